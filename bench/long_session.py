@@ -1,55 +1,14 @@
 """1,000 turns, each with one call and a distinct 2 KB result: in mode full, then by default."""
 
-import json
-import random
 import sys
-import sysconfig
 import zlib
 from dataclasses import replace
-from pathlib import Path
 
-from measure import MB, Bench, Figure
+from excerpts import source_excerpts, write_agent
+from measure import MB, Bench, Figure, bytes_on_disk
 
 RESULTS = 1000
-RESULT_BYTES = 2048
-SEED = 1
 SHOWS = 51
-
-# No workspace is named, or the store would hold the payload a second time, as files.
-AGENT = f"""
-builtin = ["read_file"]
-model = {{ provider = "replay", file = "replies.jsonl" }}
-role = {{ template = "You review source code." }}
-limits = {{ turns = {RESULTS + 1} }}
-"""
-
-
-def source_excerpts() -> list[bytes]:
-    """Real source code that every machine with Python has, drawn from all over its library."""
-    library = Path(sysconfig.get_path("stdlib"))
-    # Third-party packages and tests vary by machine, and the codecs' tables compress too well.
-    left_out = {"site-packages", "dist-packages", "test", "tests", "idle_test", "encodings"}
-    excerpts: set[bytes] = set()
-    for file in library.rglob("*.py"):
-        if left_out.isdisjoint(file.relative_to(library).parts):
-            source = file.read_bytes()
-            ends = range(RESULT_BYTES, len(source) + 1, RESULT_BYTES)
-            excerpts.update(source[end - RESULT_BYTES : end] for end in ends)
-    return random.Random(SEED).sample(sorted(filter(bytes.isascii, excerpts)), RESULTS)
-
-
-def write_agent(folder: Path, results: list[bytes], mode: str) -> Path:
-    (folder / "files").mkdir(parents=True)
-    with (folder / "replies.jsonl").open("w") as replies:
-        for number, result in enumerate(results):
-            name = f"files/excerpt-{number}.py"
-            (folder / name).write_bytes(result)
-            call = {"function": {"name": "read_file", "arguments": {"path": name}}}
-            print(json.dumps({"tool_calls": [call]}), file=replies)
-        print(json.dumps({"content": "I have read them all."}), file=replies)
-    agent = folder / "agent.toml"
-    agent.write_text(f'{AGENT}context = {{ mode = "{mode}" }}\n')
-    return agent
 
 
 def measure_mode(bench: Bench, results: list[bytes], mode: str) -> list[Figure]:
@@ -61,7 +20,7 @@ def measure_mode(bench: Bench, results: list[bytes], mode: str) -> list[Figure]:
     if stored != results:
         sys.exit("bench: the store does not hold the results")
     show = bench.repeat(SHOWS, "show", "long")
-    store = bench.store_bytes() / sum(map(len, results))
+    store = bytes_on_disk(bench.store) / sum(map(len, results))
     figures = [
         Figure("store on disk", store, "x payload", limit=0.75),
         Figure("commits", bench.commits() / turns, "a turn", limit=2, digits=3),
@@ -74,7 +33,7 @@ def measure_mode(bench: Bench, results: list[bytes], mode: str) -> list[Figure]:
 
 
 def measure(bench: Bench) -> list[Figure]:
-    results = source_excerpts()
+    results = source_excerpts(RESULTS)
     payload = b"".join(results)
     zlib_each = sum(len(zlib.compress(result)) for result in results)
     figures = [

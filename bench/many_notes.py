@@ -9,7 +9,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from measure import MB, Bench, Figure
+from measure import MB, Bench, Figure, bytes_on_disk
 from scripted import harness
 
 np = import_module("numpy")
@@ -90,9 +90,9 @@ def measure(bench: Bench) -> Iterator[Figure]:
 
         yield Figure("text of the notes", sum(map(len, notes)) / MB, "MB")
         yield Figure("adding them", bench.run("memory", "add", file, "--scope", "all").seconds, "s")
-        yield Figure("store", bench.store_bytes() / MB, "MB")
+        yield Figure("store", bytes_on_disk(bench.store) / MB, "MB")
         bench.run("memory", "embed", "--scope", "all", "--agent", hybrid)
-        yield Figure("  with vectors", bench.store_bytes() / MB, "MB")
+        yield Figure("  with vectors", bytes_on_disk(bench.store) / MB, "MB")
 
         yield Figure("query by keywords, median", search(perdure, queries).milliseconds, "ms")
         both = search(perdure, queries, "--agent", hybrid)

@@ -1,15 +1,18 @@
 """What benchmarks share: figures, and ways to measure the real binary from outside."""
 
 import json
+import re
 import statistics
 import struct
 import subprocess
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 MB = 1_000_000
+BUILD = Path(__file__).resolve().parents[1] / "build"
 
 # A child's peak memory counts what its parent held when it forked, so a bare interpreter starts the
 # binary, and not this process.
@@ -32,17 +35,58 @@ class Figure:
     limit: float | None = None
     digits: int = 2
     least: float | None = None
+    rounds: tuple[float, ...] = ()  # If the value is a median: of these.
 
     @property
     def missed(self) -> bool:
         too_low = self.least is not None and self.value < self.least
         return too_low or (self.limit is not None and self.value > self.limit)
 
+    @property
+    def spread(self) -> str:
+        if len(self.rounds) < 2:
+            return "one round" if self.rounds else ""
+        return f"{min(self.rounds):.{self.digits}f} to {max(self.rounds):.{self.digits}f}"
+
+    @property
+    def target(self) -> str:
+        if self.limit is not None:
+            return f"at most {self.limit:g}"
+        return "" if self.least is None else f"at least {self.least:g}"
+
+
+class Usage(NamedTuple):
+    processor_seconds: float  # Of the main thread.
+    heap_bytes: int  # With the stack.
+    resident_bytes: int
+
+
+def usage_of(pid: int) -> Usage:
+    kilobytes = dict(re.findall(r"(\w+):\s+(\d+) kB", Path(f"/proc/{pid}/status").read_text()))
+    nanoseconds = int(Path(f"/proc/{pid}/schedstat").read_text().split()[0])
+    return Usage(nanoseconds / 1e9, *(1024 * int(kilobytes[key]) for key in ["RssAnon", "VmRSS"]))
+
+
+def bytes_on_disk(folder: Path) -> int:
+    """Each file counts with its length or its allocated blocks, whichever is more."""
+    files = [path.stat() for path in folder.rglob("*") if path.is_file()]
+    return sum(max(file.st_size, file.st_blocks * 512) for file in files)
+
 
 @dataclass(frozen=True)
 class Cost:
     seconds: float
     resident_bytes: int
+
+
+@dataclass(frozen=True)
+class Scope:
+    """How much of `peers` to run. An empty list stands for all."""
+
+    rows: Sequence[str] = ()
+    contenders: Sequence[str] = ()
+    turns: int = 1000
+    rounds: int = 3
 
 
 @dataclass(frozen=True)
@@ -55,6 +99,7 @@ class Bench:
     vocabulary: Path | None = None
     conversations: Path | None = None
     model_cache: Path | None = None
+    scope: Scope = Scope()
 
     @property
     def store(self) -> Path:
@@ -88,11 +133,6 @@ class Bench:
             statistics.median(cost.seconds for cost in costs),
             max(cost.resident_bytes for cost in costs),
         )
-
-    def store_bytes(self) -> int:
-        """Each file counts with its length or its allocated blocks, whichever is more."""
-        files = [path.stat() for path in self.store.rglob("*") if path.is_file()]
-        return sum(max(file.st_size, file.st_blocks * 512) for file in files)
 
     def commits(self) -> int:
         """LMDB's own count: the higher transaction id in the data file's two meta pages."""

@@ -9,18 +9,19 @@ import long_session
 import many_notes
 import moving
 import note_recall
+import peers
 import recordings
 import small_window
 import waiting
 import workers
-from measure import Bench, Figure
-
-BUILD = Path(__file__).resolve().parents[1] / "build"
+from measure import BUILD, Bench, Figure, Scope
+from peers.contenders import CONTENDERS
 
 # A benchmark is a module with a one-line docstring and `measure(Bench) -> Iterable[Figure]`.
 BENCHMARKS = {
     module.__name__: module
     for module in [
+        peers,
         long_session,
         small_window,
         recordings,
@@ -34,18 +35,25 @@ BENCHMARKS = {
 
 
 def row(figure: Figure) -> str:
-    text = f"  {figure.name:<44}{figure.value:>8.{figure.digits}f} {figure.unit:<11}"
-    if figure.limit is not None:
-        text += f"at most {figure.limit:<6g}{'MISSED' if figure.missed else 'met'}"
-    if figure.least is not None:
-        text += f"at least {figure.least:<5g}{'MISSED' if figure.missed else 'met'}"
+    text = f"  {figure.name:<52}{figure.value:>9.{figure.digits}f} {figure.unit:<11}"
+    text += f"{figure.spread:<20}" if figure.rounds else ""
+    if figure.target:
+        text += f"{figure.target:<14}{'MISSED' if figure.missed else 'met'}"
     return text.rstrip()
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise ValueError(text)
+    return int(text)
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"of: {', '.join(BENCHMARKS)}")
     parser.add_argument("--binary", type=Path, default=BUILD / "release" / "perdure")
+    # Not the system's temporary folder, which may be in memory, where a sync costs nothing.
+    parser.add_argument("--under", type=Path, default=BUILD, help="a folder on the disk to measure")
     parser.add_argument("--recordings", type=Path, help="a folder of OpenAI-format transcripts")
     parser.add_argument("--vocabulary", type=Path, help="o200k_base.tiktoken, or cl100k_base's")
     parser.add_argument(
@@ -54,16 +62,21 @@ def main() -> int:
     parser.add_argument(
         "--models", type=Path, metavar="FILE", help="use real models, and keep their outputs here"
     )
+    part = parser.add_argument_group("a part of peers")
+    part.add_argument("--rows", nargs="+", choices=peers.ROWS, default=())
+    part.add_argument("--contenders", nargs="+", choices=CONTENDERS, default=())
+    part.add_argument("--turns", type=positive, default=Scope.turns, help="scales every row")
+    part.add_argument("--rounds", type=positive, default=Scope.rounds)
     options = parser.parse_args()
     if unknown := set(options.names) - set(BENCHMARKS):
         parser.error(f"no such benchmark: {', '.join(sorted(unknown))}")
+    if not options.under.is_dir():
+        parser.error(f"{options.under} is not a folder")
 
     missed = False
-    BUILD.mkdir(exist_ok=True)
     for name in options.names or BENCHMARKS:
         print(f"{name}: {BENCHMARKS[name].__doc__}", flush=True)
-        # Not the system's temporary folder, which may be in memory, where a sync costs nothing.
-        with tempfile.TemporaryDirectory(prefix="bench-", dir=BUILD) as folder:
+        with tempfile.TemporaryDirectory(prefix="bench-", dir=options.under.resolve()) as folder:
             bench = Bench(
                 options.binary.resolve(),
                 Path(folder),
@@ -71,6 +84,7 @@ def main() -> int:
                 options.vocabulary,
                 options.conversations,
                 options.models,
+                Scope(options.rows, options.contenders, options.turns, options.rounds),
             )
             for figure in BENCHMARKS[name].measure(bench):
                 print(row(figure), flush=True)

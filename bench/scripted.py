@@ -12,6 +12,7 @@ sys.path.append(str(Path(__file__).resolve().parents[1] / "tests" / "e2e"))
 # Tests carry no types, so these are imported in a way that leaves them unchecked.
 harness = importlib.import_module("harness")
 context = importlib.import_module("harness.context")
+served = importlib.import_module("harness.served")
 transcripts = importlib.import_module("harness.recordings")
 
 SUMMARY_WORDS = 330  # With its identifiers and its JSON, about the 400 tokens that are asked for.

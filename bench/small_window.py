@@ -1,17 +1,15 @@
 """5,000 turns of one chat in an 8,000-token window: time and memory, early against late."""
 
-import re
 import statistics
 import subprocess
 import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
-from long_session import source_excerpts
-from measure import MB, Bench, Figure
+from excerpts import source_excerpts
+from measure import MB, Bench, Figure, usage_of
 from scripted import context, harness, machine, stand_in_summary
 
 TURNS = 5000
@@ -35,11 +33,7 @@ class Sample:
 
 
 def sample(pid: int, request: Any) -> Sample:
-    status = Path(f"/proc/{pid}/status").read_text()
-    kilobytes = dict(re.findall(r"(\w+):\s+(\d+) kB", status))
-    running = int(Path(f"/proc/{pid}/schedstat").read_text().split()[0]) / 1e9
-    heap, resident = (1024 * int(kilobytes[name]) for name in ["RssAnon", "VmRSS"])
-    return Sample(time.perf_counter(), running, heap, resident, context.size(request))
+    return Sample(time.perf_counter(), *usage_of(pid), context.size(request))
 
 
 def messages() -> list[str]:
@@ -55,7 +49,7 @@ def is_question(turn: int) -> bool:
 
 
 def chat(bench: Bench) -> list[Sample]:
-    excerpts = source_excerpts()
+    excerpts = source_excerpts(1000)
     samples: list[Sample] = []
 
     def reply(request: Any) -> Any:

@@ -1,25 +1,14 @@
 """What 10,000 sessions that wait for approval add to a server's memory."""
 
-import importlib
 import json
-import re
 import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
-from typing import Any
 
-from measure import MB, Bench, Figure
-from scripted import harness
+from measure import MB, Bench, Figure, usage_of
+from scripted import harness, served
 
 SESSIONS = 10_000
-
-served = importlib.import_module("harness.served")
-
-
-def resident(server: Any, field: str) -> float:
-    status = Path(f"/proc/{server.process.pid}/status").read_text()
-    return int(re.findall(rf"{field}:\s+(\d+) kB", status)[0]) * 1024 / MB
 
 
 def measure(bench: Bench) -> Iterator[Figure]:
@@ -33,7 +22,7 @@ def measure(bench: Bench) -> Iterator[Figure]:
         )
         server = served.Served(machine, agent)
         server.start(wait=True)
-        before = resident(server, "VmRSS"), resident(server, "RssAnon")
+        before = usage_of(server.process.pid)
 
         def start(number: int) -> str:
             return str(server.start(id=f"s{number}", wait=True)["status"])
@@ -41,9 +30,13 @@ def measure(bench: Bench) -> Iterator[Figure]:
         with ThreadPoolExecutor(8) as pool:
             if set(pool.map(start, range(SESSIONS))) != {"waiting"}:
                 sys.exit("bench: not every session waits")
-        yield Figure("Added to the resident set", resident(server, "VmRSS") - before[0], "MB", 50)
-        yield Figure("... of that, heap and stack", resident(server, "RssAnon") - before[1], "MB")
+        after = usage_of(server.process.pid)
+        added = after.resident_bytes - before.resident_bytes
+        yield Figure("Added to the resident set", added / MB, "MB", 50)
+        heap = after.heap_bytes - before.heap_bytes
+        yield Figure("... of that, heap and stack", heap / MB, "MB")
 
         server.process.crash()
-        restarted = served.Served(machine, agent)
-        yield Figure("Added after a restart", resident(restarted, "VmRSS") - before[0], "MB", 50)
+        restarted = usage_of(served.Served(machine, agent).process.pid)
+        added = restarted.resident_bytes - before.resident_bytes
+        yield Figure("Added after a restart", added / MB, "MB", 50)

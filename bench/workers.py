@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from long_session import source_excerpts, write_agent
+from excerpts import source_excerpts, write_agent
 from measure import Bench, Figure
 from scripted import harness
 
@@ -130,7 +130,7 @@ def figures_of(name: str, load: Load) -> Iterator[Figure]:
 def measure(bench: Bench) -> Iterator[Figure]:
     if not postgres.PROGRAMS:
         sys.exit("bench: install PostgreSQL's server; `./dev test` does")
-    agent = write_agent(bench.folder / "agent", source_excerpts()[:CALLS], "auto")
+    agent = write_agent(bench.folder / "agent", source_excerpts(CALLS), "auto")
     files = [str(agent.parent / f"files/excerpt-{number}.py") for number in range(CALLS)]
     # The server's own settings, which sync every commit. /tmp may be in memory.
     with postgres.Cluster(settings=[], under="/var/tmp") as cluster:

@@ -1,0 +1,14 @@
+# The programs that `./dev bench peers` runs. They land beside the perdure binary.
+add_custom_target(bench_programs)
+add_dependencies(bench_programs perdure)
+
+function(bench_program name source)
+  add_executable(${name} EXCLUDE_FROM_ALL ${source})
+  target_link_libraries(${name} PRIVATE ${ARGN})
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+  add_dependencies(bench_programs ${name})
+endfunction()
+
+bench_program(bench_perdure players/on_perdure.cpp perdure::perdure perdure_support)
+bench_program(bench_lmdb players/on_lmdb.cpp perdure_support PkgConfig::lmdb)
+bench_program(bench_fill peers/fill_store.cpp perdure_operations)

@@ -1,0 +1,54 @@
+"""Who is measured, and how each is started."""
+
+import os
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+
+from measure import BUILD, Bench
+
+Command = list[str | Path]
+
+PERDURE = "Perdure"
+LMDB = "Bare LMDB commits"
+LANGGRAPH_BEST = "LangGraph at its best"
+LANGGRAPH_DEFAULT = "LangGraph by default"
+DBOS = "DBOS"
+PI = "pi-durable"
+
+# By their names on the command line.
+CONTENDERS = {
+    "perdure": PERDURE,
+    "lmdb": LMDB,
+    "langgraph-best": LANGGRAPH_BEST,
+    "langgraph-default": LANGGRAPH_DEFAULT,
+    "dbos": DBOS,
+    "pi": PI,
+}
+
+BENCH = Path(__file__).resolve().parents[1]
+
+# Without the user's own variables, which could name a proxy or turn on a peer's tracing.
+ENVIRONMENT = {"PATH": os.environ["PATH"], "PYTHONPATH": str(BENCH)}
+
+
+def chosen(bench: Bench, among: Iterable[str]) -> list[str]:
+    wanted = [CONTENDERS[key] for key in bench.scope.contenders or CONTENDERS]
+    return [name for name in among if name in wanted]
+
+
+def player(bench: Bench, name: str) -> Command:
+    commands: dict[str, Command] = {
+        PERDURE: [bench.binary.with_name("bench_perdure")],
+        LMDB: [bench.binary.with_name("bench_lmdb")],
+        LANGGRAPH_BEST: [sys.executable, "-m", "players.on_sqlite", "langgraph-best"],
+        LANGGRAPH_DEFAULT: [sys.executable, "-m", "players.on_sqlite", "langgraph-default"],
+        DBOS: [sys.executable, "-m", "players.on_sqlite", "dbos"],
+        PI: ["node", BENCH / "players" / "on_pi.mjs", BUILD / "pi-durable"],
+    }
+    return commands[name]
+
+
+def langgraph_over_http(name: str, url: str, store: Path, histories: list[int]) -> Command:
+    kind = "best" if name == LANGGRAPH_BEST else "default"
+    return [sys.executable, "-m", "players.over_http", kind, url, store, *map(str, histories)]

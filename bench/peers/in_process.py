@@ -1,0 +1,105 @@
+"""Durable turns with the model and the tools in process: their time, store and syncs."""
+
+import re
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from excerpts import RESULT_BYTES, source_excerpts
+from measure import Bench, bytes_on_disk
+
+from peers.contenders import (
+    CONTENDERS,
+    DBOS,
+    ENVIRONMENT,
+    LANGGRAPH_BEST,
+    LANGGRAPH_DEFAULT,
+    LMDB,
+    PERDURE,
+    PI,
+    chosen,
+    player,
+)
+from peers.rounds import empty_store, interleaved
+from peers.table import Table
+from peers.work import Work, reading_script, recorded_script, text_bytes, write_work
+
+SYNC_CALLS = "fsync,fdatasync,msync,sync_file_range"
+TRACED_TURNS = (10, 110)  # Their difference leaves out what is done once.
+SPEED_TARGETS = {LANGGRAPH_BEST: 3, LANGGRAPH_DEFAULT: 40, DBOS: None, PI: None}
+
+
+@dataclass(frozen=True)
+class Played:
+    milliseconds_a_turn: float
+    store_bytes: int
+
+
+def play(bench: Bench, name: str, work: Work, under: Sequence[str | Path] = ()) -> Played:
+    with empty_store(bench) as store:
+        command = [*under, *player(bench, name), work.folder, store]
+        played = subprocess.run(command, env=ENVIRONMENT, stdout=subprocess.PIPE, check=False)
+        if played.returncode != 0:
+            sys.exit(f"bench: {name} exited with {played.returncode}")
+        seconds, calls = played.stdout.split()
+        if int(calls) != work.calls:
+            sys.exit(f"bench: {name} made {int(calls)} calls of {work.calls}")
+        return Played(1000 * float(seconds) / work.turns, bytes_on_disk(store))
+
+
+def compare(bench: Bench, work: Work, payload: int, what: str, targets: bool) -> Iterator[Table]:
+    names = chosen(bench, CONTENDERS.values())
+    played = interleaved(bench, names, lambda name: play(bench, name, work))
+
+    times = Table(f"A durable turn, {what}", "ms", plotted=True)
+    times.fill(played, lambda each: each.milliseconds_a_turn)
+    times.ratio(PERDURE, LMDB, most=1.25 if targets else None)
+    for peer, least in SPEED_TARGETS.items():
+        times.ratio(peer, PERDURE, least=least if targets else None)
+    yield times
+
+    sizes = Table(f"Store against payload, {what}", "x payload", digits=3, plotted=True)
+    sizes.fill(played, lambda each: each.store_bytes / payload)
+    yield sizes.limit(PERDURE, 0.70 if targets else None)
+
+
+def turn(bench: Bench) -> Iterator[Table]:
+    turns = bench.scope.turns
+    work = write_work(bench.folder / "work", [reading_script(source_excerpts(turns))])
+    return compare(bench, work, turns * RESULT_BYTES, f"{turns:,} results of 2 KB", targets=True)
+
+
+def recordings(bench: Bench) -> Iterator[Table]:
+    if not bench.recordings:
+        print("  the recordings are not played: that needs --recordings")
+        return
+    files = sorted(bench.recordings.glob("*.json"))
+    if not files:
+        sys.exit(f"bench: {bench.recordings} has no .json file")
+    scripts = [recorded_script(file, f"recording-{number}") for number, file in enumerate(files)]
+    work = write_work(bench.folder / "work", scripts)
+    what = f"{work.turns:,} recorded turns"
+    yield from compare(bench, work, text_bytes(scripts), what, targets=False)
+
+
+def syncs(bench: Bench) -> Iterator[Table]:
+    trace = bench.folder / "trace"
+    strace: list[str | Path] = ["strace", "-f", "--seccomp-bpf", "-e", SYNC_CALLS, "-o", trace]
+    results = source_excerpts(max(TRACED_TURNS))
+    short, long = (
+        write_work(bench.folder / str(turns), [reading_script(results[:turns])])
+        for turns in TRACED_TURNS
+    )
+
+    def count(name: str, work: Work) -> int:
+        play(bench, name, work, under=strace)
+        return len(re.findall(r"^\d+ +\w+\(", trace.read_text(), re.MULTILINE))
+
+    counts = {
+        name: [count(name, long) - count(name, short)]
+        for name in chosen(bench, CONTENDERS.values())
+    }
+    turns = long.turns - short.turns
+    yield Table("Calls that sync the disk", "a turn").fill(counts, lambda calls: calls / turns)

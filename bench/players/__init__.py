@@ -1,0 +1,6 @@
+"""The agent loop of each runtime that is measured, with a script in place of the model and tools.
+
+A player is a program that takes a folder of work, with `scripts.json`, and an empty folder for its
+store. It plays each script as a session. Then it prints the seconds that they took, without its own
+start and the opening of its store, and the number of calls that it made.
+"""
