@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/operations/running.hpp"
+#include "runtime/operations/starting.hpp"
 
 namespace perdure {
 namespace {

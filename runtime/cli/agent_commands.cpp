@@ -5,9 +5,9 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 
-#include "runtime/cli/running.hpp"
 #include "runtime/cli/terminal.hpp"
-#include "runtime/operations/checking.hpp"
+#include "runtime/cli/typed_input.hpp"
+#include "runtime/operations/agent_check.hpp"
 #include "support/files.hpp"
 #include "support/text.hpp"
 

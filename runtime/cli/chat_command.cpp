@@ -3,11 +3,11 @@
 #include <fmt/core.h>
 
 #include "runtime/cli/commands.hpp"
-#include "runtime/cli/running.hpp"
 #include "runtime/cli/terminal.hpp"
-#include "runtime/operations/deciding.hpp"
-#include "runtime/operations/inspecting.hpp"
+#include "runtime/cli/typed_input.hpp"
+#include "runtime/operations/inbox.hpp"
 #include "runtime/operations/scopes.hpp"
+#include "runtime/operations/session_report.hpp"
 #include "support/hash.hpp"
 #include "support/text.hpp"
 

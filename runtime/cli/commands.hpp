@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "runtime/operations/inspecting.hpp"
-#include "runtime/operations/running.hpp"
+#include "runtime/operations/session_report.hpp"
+#include "runtime/operations/starting.hpp"
 #include "runtime/operations/tuning.hpp"
 #include "runtime/operations/worker.hpp"
 #include "runtime/server/serve.hpp"

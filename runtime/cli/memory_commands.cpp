@@ -3,9 +3,9 @@
 #include <fmt/core.h>
 
 #include "runtime/cli/progress_bar.hpp"
-#include "runtime/cli/running.hpp"
 #include "runtime/cli/table.hpp"
 #include "runtime/cli/terminal.hpp"
+#include "runtime/cli/typed_input.hpp"
 #include "runtime/operations/memory.hpp"
 #include "runtime/operations/scopes.hpp"
 #include "support/log.hpp"

@@ -7,8 +7,8 @@
 #include "runtime/cli/reports.hpp"
 #include "runtime/cli/terminal.hpp"
 #include "runtime/operations/explaining.hpp"
-#include "runtime/operations/inspecting.hpp"
-#include "runtime/operations/time_travel.hpp"
+#include "runtime/operations/forking.hpp"
+#include "runtime/operations/session_report.hpp"
 
 namespace perdure {
 namespace {

@@ -2,10 +2,10 @@
 
 #include "runtime/cli/commands.hpp"
 #include "runtime/cli/reports.hpp"
-#include "runtime/cli/running.hpp"
 #include "runtime/cli/terminal.hpp"
-#include "runtime/operations/deciding.hpp"
-#include "runtime/operations/inspecting.hpp"
+#include "runtime/cli/typed_input.hpp"
+#include "runtime/operations/inbox.hpp"
+#include "runtime/operations/session_report.hpp"
 
 namespace perdure {
 namespace {

@@ -13,10 +13,10 @@
 
 #include "runtime/cli/progress.hpp"
 #include "runtime/cli/reports.hpp"
-#include "runtime/cli/running.hpp"
-#include "runtime/operations/deciding.hpp"
-#include "runtime/operations/inspecting.hpp"
+#include "runtime/cli/typed_input.hpp"
+#include "runtime/operations/inbox.hpp"
 #include "runtime/operations/memory.hpp"
+#include "runtime/operations/session_report.hpp"
 #include "runtime/operations/takeover.hpp"
 #include "support/files.hpp"
 #include "support/log.hpp"

@@ -3,7 +3,7 @@
 // Runs one session for the program that the library is part of.
 
 #include "perdure/store.hpp"
-#include "runtime/operations/running.hpp"
+#include "runtime/operations/starting.hpp"
 
 namespace perdure {
 

@@ -7,10 +7,10 @@
 #include "runtime/library/embedding.hpp"
 #include "runtime/library/errors.hpp"
 #include "runtime/library/reports.hpp"
-#include "runtime/operations/deciding.hpp"
 #include "runtime/operations/exporting.hpp"
 #include "runtime/operations/importing.hpp"
-#include "runtime/operations/inspecting.hpp"
+#include "runtime/operations/inbox.hpp"
+#include "runtime/operations/session_report.hpp"
 
 namespace perdure {
 namespace {

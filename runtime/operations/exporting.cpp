@@ -11,7 +11,7 @@
 #include "checkpoints/family.hpp"
 #include "checkpoints/file_recorder.hpp"
 #include "runtime/agent/agent_secrets.hpp"
-#include "runtime/operations/inspecting.hpp"
+#include "runtime/operations/session_report.hpp"
 #include "runtime/operations/transcripts.hpp"
 #include "support/log.hpp"
 #include "support/s3.hpp"

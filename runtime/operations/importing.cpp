@@ -13,7 +13,7 @@
 #include "checkpoints/bundle.hpp"
 #include "checkpoints/family.hpp"
 #include "checkpoints/file_recorder.hpp"
-#include "runtime/operations/running.hpp"
+#include "runtime/operations/starting.hpp"
 #include "runtime/operations/transcript_import.hpp"
 #include "runtime/operations/workspace.hpp"
 #include "support/hash.hpp"

@@ -8,7 +8,7 @@
 #include <optional>
 
 #include "runtime/loop/driver.hpp"
-#include "runtime/operations/running.hpp"
+#include "runtime/operations/starting.hpp"
 #include "tools/local_tools.hpp"
 
 namespace perdure {

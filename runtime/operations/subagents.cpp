@@ -5,7 +5,7 @@
 #include <fmt/core.h>
 
 #include "checkpoints/family.hpp"
-#include "runtime/operations/inspecting.hpp"
+#include "runtime/operations/session_report.hpp"
 #include "state/template.hpp"
 #include "support/text.hpp"
 

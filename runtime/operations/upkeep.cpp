@@ -8,7 +8,7 @@
 #include "checkpoints/family.hpp"
 #include "checkpoints/note_store.hpp"
 #include "checkpoints/verify.hpp"
-#include "runtime/operations/inspecting.hpp"
+#include "runtime/operations/session_report.hpp"
 
 namespace perdure {
 namespace {

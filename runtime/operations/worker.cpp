@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "runtime/operations/fleet.hpp"
-#include "runtime/operations/served_files.hpp"
+#include "runtime/operations/served_agents.hpp"
 
 namespace perdure {
 

@@ -4,7 +4,7 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
-#include "runtime/operations/inspecting.hpp"
+#include "runtime/operations/session_report.hpp"
 #include "runtime/server/api.hpp"
 #include "support/hash.hpp"
 #include "support/process.hpp"

@@ -6,9 +6,9 @@
 
 #include "checkpoints/family.hpp"
 #include "runtime/loop/answer.hpp"
-#include "runtime/operations/inspecting.hpp"
+#include "runtime/operations/chat_history.hpp"
+#include "runtime/operations/session_report.hpp"
 #include "runtime/server/api.hpp"
-#include "runtime/server/resent_history.hpp"
 #include "support/hash.hpp"
 #include "support/text.hpp"
 #include "tools/schema.hpp"

@@ -5,8 +5,8 @@
 #include <fmt/core.h>
 
 #include "runtime/operations/explaining.hpp"
-#include "runtime/operations/inspecting.hpp"
-#include "runtime/operations/time_travel.hpp"
+#include "runtime/operations/forking.hpp"
+#include "runtime/operations/session_report.hpp"
 #include "runtime/operations/timeline.hpp"
 #include "runtime/server/api.hpp"
 #include "runtime/server/assets.hpp"

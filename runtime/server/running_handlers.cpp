@@ -6,8 +6,8 @@
 #include <fmt/core.h>
 
 #include "checkpoints/family.hpp"
-#include "runtime/operations/deciding.hpp"
-#include "runtime/operations/inspecting.hpp"
+#include "runtime/operations/inbox.hpp"
+#include "runtime/operations/session_report.hpp"
 #include "runtime/server/api.hpp"
 #include "support/hash.hpp"
 #include "support/text.hpp"

@@ -7,10 +7,10 @@
 #include <unistd.h>
 
 #include "runtime/operations/memory.hpp"
-#include "runtime/operations/served_files.hpp"
+#include "runtime/operations/served_agents.hpp"
 #include "runtime/server/api.hpp"
 #include "runtime/server/guard.hpp"
-#include "runtime/server/replays.hpp"
+#include "runtime/server/idempotency.hpp"
 #include "runtime/server/traces.hpp"
 #include "support/hash.hpp"
 #include "support/log.hpp"

@@ -12,7 +12,7 @@
 #include "runtime/loop/calls.hpp"
 #include "runtime/loop/consulting.hpp"
 #include "runtime/loop/replies.hpp"
-#include "runtime/operations/running.hpp"
+#include "runtime/operations/starting.hpp"
 #include "support/text.hpp"
 #include "testing.hpp"
 

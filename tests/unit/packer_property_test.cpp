@@ -10,7 +10,7 @@
 #include "dice.hpp"
 #include "request_checks.hpp"
 #include "runtime/context/policy.hpp"
-#include "runtime/operations/running.hpp"
+#include "runtime/operations/starting.hpp"
 #include "support/text.hpp"
 #include "support/tokens.hpp"
 #include "testing.hpp"

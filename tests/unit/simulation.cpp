@@ -3,7 +3,7 @@
 #include <fstream>
 #include <utility>
 
-#include "runtime/operations/deciding.hpp"
+#include "runtime/operations/inbox.hpp"
 
 namespace perdure {
 namespace {

@@ -14,7 +14,7 @@
 
 #include "referee.hpp"
 #include "runtime/loop/driver.hpp"
-#include "runtime/operations/running.hpp"
+#include "runtime/operations/starting.hpp"
 #include "testing.hpp"
 
 namespace perdure {

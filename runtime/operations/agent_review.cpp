@@ -1,4 +1,4 @@
-#include "runtime/operations/review.hpp"
+#include "runtime/operations/agent_review.hpp"
 
 #include <algorithm>
 #include <set>

@@ -1,4 +1,4 @@
-#include "runtime/operations/checking.hpp"
+#include "runtime/operations/agent_check.hpp"
 
 #include <algorithm>
 #include <filesystem>
@@ -8,7 +8,7 @@
 #include "runtime/agent/agent_secrets.hpp"
 #include "runtime/loop/listings.hpp"
 #include "runtime/memory/services.hpp"
-#include "runtime/operations/review.hpp"
+#include "runtime/operations/agent_review.hpp"
 #include "runtime/operations/scopes.hpp"
 #include "support/files.hpp"
 #include "support/text.hpp"

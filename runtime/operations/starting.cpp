@@ -1,4 +1,4 @@
-#include "runtime/operations/running.hpp"
+#include "runtime/operations/starting.hpp"
 
 #include <algorithm>
 #include <filesystem>

@@ -1,4 +1,4 @@
-#include "runtime/operations/inspecting.hpp"
+#include "runtime/operations/session_report.hpp"
 
 #include <algorithm>
 #include <charconv>
@@ -8,7 +8,7 @@
 
 #include "checkpoints/family.hpp"
 #include "runtime/loop/answer.hpp"
-#include "runtime/operations/review.hpp"
+#include "runtime/operations/agent_review.hpp"
 #include "support/text.hpp"
 
 namespace perdure {

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "runtime/operations/running.hpp"
+#include "runtime/operations/starting.hpp"
 #include "support/json.hpp"
 
 namespace perdure {

@@ -1,4 +1,4 @@
-#include "runtime/server/replays.hpp"
+#include "runtime/server/idempotency.hpp"
 
 #include "runtime/server/routes.hpp"
 #include "support/hash.hpp"

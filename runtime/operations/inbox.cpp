@@ -1,4 +1,4 @@
-#include "runtime/operations/deciding.hpp"
+#include "runtime/operations/inbox.hpp"
 
 #include <algorithm>
 #include <charconv>

@@ -1,4 +1,4 @@
-#include "runtime/server/resent_history.hpp"
+#include "runtime/operations/chat_history.hpp"
 
 #include <algorithm>
 #include <ranges>
@@ -8,8 +8,8 @@
 
 #include "runtime/agent/agent_secrets.hpp"
 #include "runtime/loop/answer.hpp"
-#include "runtime/operations/deciding.hpp"
-#include "runtime/operations/time_travel.hpp"
+#include "runtime/operations/forking.hpp"
+#include "runtime/operations/inbox.hpp"
 #include "support/hash.hpp"
 #include "support/text.hpp"
 

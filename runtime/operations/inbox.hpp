@@ -3,7 +3,7 @@
 #include <string>
 
 #include "runtime/operations/place.hpp"
-#include "runtime/operations/running.hpp"
+#include "runtime/operations/starting.hpp"
 
 namespace perdure {
 

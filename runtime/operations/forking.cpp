@@ -1,4 +1,4 @@
-#include "runtime/operations/time_travel.hpp"
+#include "runtime/operations/forking.hpp"
 
 #include <algorithm>
 #include <filesystem>
@@ -7,7 +7,7 @@
 #include <fmt/core.h>
 
 #include "checkpoints/file_recorder.hpp"
-#include "runtime/operations/inspecting.hpp"
+#include "runtime/operations/session_report.hpp"
 #include "runtime/operations/workspace.hpp"
 #include "support/hash.hpp"
 #include "support/log.hpp"

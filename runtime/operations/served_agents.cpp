@@ -1,11 +1,11 @@
-#include "runtime/operations/served_files.hpp"
+#include "runtime/operations/served_agents.hpp"
 
 #include <filesystem>
 #include <map>
 #include <utility>
 
-#include "runtime/operations/running.hpp"
 #include "runtime/operations/scripts.hpp"
+#include "runtime/operations/starting.hpp"
 #include "support/log.hpp"
 
 namespace perdure {

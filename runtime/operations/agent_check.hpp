@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/operations/running.hpp"
+#include "runtime/operations/starting.hpp"
 #include "support/json.hpp"
 
 namespace perdure {
