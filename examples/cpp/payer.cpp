@@ -1,7 +1,8 @@
 // Pays two invoices into ./ledger, once each, however often it is killed.
 //
-//   payer agent.toml --crash    dies just after a payment, before Perdure has heard of it
-//   payer agent.toml            finds that payment, and goes on
+//   cmake -S examples/cpp -B build/payer -DCMAKE_PREFIX_PATH=PREFIX && cmake --build build/payer
+//   build/payer/payer examples/cpp/agent.toml --crash    dies just after a payment
+//   build/payer/payer examples/cpp/agent.toml            finds that payment, and goes on
 
 #include <csignal>
 #include <filesystem>
