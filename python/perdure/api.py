@@ -2,7 +2,8 @@
 
 import json
 import os
-from collections.abc import AsyncGenerator, Mapping, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping, Sequence
 from contextlib import aclosing
 from pathlib import Path
 from typing import Any, Literal, Unpack
@@ -11,19 +12,29 @@ from perdure.connection import Connection, path_of
 from perdure.errors import UnavailableError
 from perdure.records import Checkpoint, Event, File, Labels, Note, Report, Session, Summary, Turn
 
+PAGE_SIZE = 1000
 
-class Api:
+
+class Api(ABC):
     """`wait` returns only once the server has taken the session as far as it can. A session with
     functions goes no further there: `resume` takes it on."""
 
-    async def _connect(self) -> Connection:
-        raise NotImplementedError
+    @abstractmethod
+    async def _connect(self) -> Connection: ...
 
     async def _get(self, path: str, /, **query: Any) -> Any:
         return await (await self._connect()).get(path, query)
 
-    async def _post(self, path: str, /, **body: Any) -> Any:
-        return await (await self._connect()).post(path, body or None)
+    async def _post(self, path: str, key: str | None = None, /, **body: Any) -> Any:
+        return await (await self._connect()).post(path, body or None, key)
+
+    async def _pages(self, path: str, after: int | None = None, **query: str) -> AsyncIterator[Any]:
+        while True:
+            page = await self._get(path, after=after, limit=PAGE_SIZE, **query)
+            for item in page["data"]:
+                yield item
+            if (after := page["next"]) is None:
+                return
 
     async def _change(self, id: str, /, *parts: str, **body: Any) -> Session:
         return Session.model_validate(await self._post(path_of("sessions", id, *parts), **body))
@@ -34,7 +45,7 @@ class Api:
 
     async def sessions(self) -> AsyncGenerator[Summary]:
         """The store's sessions, latest first."""
-        async for item in (await self._connect()).pages("/v1/sessions"):
+        async for item in self._pages("/v1/sessions"):
             yield Summary.model_validate(item)
 
     async def show(self, id: str, *, turn: int | None = None) -> Session:
@@ -43,7 +54,7 @@ class Api:
 
     async def events(self, id: str, *, after: int = 0) -> AsyncGenerator[Event]:
         """The session's log as it is now."""
-        async for item in (await self._connect()).pages(path_of("sessions", id, "events"), after):
+        async for item in self._pages(path_of("sessions", id, "events"), after):
             yield Event.model_validate(item)
 
     async def follow(self, id: str, *, after: int = 0) -> AsyncGenerator[Event]:
@@ -57,12 +68,12 @@ class Api:
 
     async def turns(self, id: str, *, after: int = 0) -> AsyncGenerator[Turn]:
         """A short row for each turn."""
-        async for item in (await self._connect()).pages(path_of("sessions", id, "turns"), after):
+        async for item in self._pages(path_of("sessions", id, "turns"), after):
             yield Turn.model_validate(item)
 
     async def checkpoints(self, id: str) -> AsyncGenerator[Checkpoint]:
         """Each delta and snapshot, with its size."""
-        async for item in (await self._connect()).pages(path_of("sessions", id, "checkpoints")):
+        async for item in self._pages(path_of("sessions", id, "checkpoints")):
             yield Checkpoint.model_validate(item)
 
     async def explain(self, id: str, *, turn: int | None = None) -> Report:
@@ -99,9 +110,7 @@ class Api:
         """Posts a message, which a busy session takes between two turns."""
         body = {"message": message, "agent": agent, "wait": wait, **labels}
         path = path_of("sessions", id, "messages")
-        return Session.model_validate(
-            await (await self._connect()).post(path, body, idempotency_key)
-        )
+        return Session.model_validate(await self._post(path, idempotency_key, **body))
 
     async def restart(
         self,
@@ -204,12 +213,12 @@ class Api:
 
     async def scopes(self) -> AsyncGenerator[Report]:
         """The scopes that hold notes, each with their number."""
-        async for item in (await self._connect()).pages("/v1/scopes"):
+        async for item in self._pages("/v1/scopes"):
             yield dict(item)
 
     async def notes(self, scope: str) -> AsyncGenerator[Note]:
         """A scope's notes, oldest first."""
-        async for item in (await self._connect()).pages("/v1/notes", scope=scope):
+        async for item in self._pages("/v1/notes", scope=scope):
             yield Note.model_validate(item)
 
     async def add_notes(self, scope: str, notes: Sequence[Mapping[str, Any]]) -> list[str]:

@@ -137,8 +137,7 @@ class AsyncClient(Api):
         if agent in self._agents and self._agents[agent].tools:
             raise BadInputError(f"the tools of {agent} are functions, which only `run` can call")
         body = {"agent": agent, "id": id, "message": task, "wait": wait, **inputs}
-        started = await (await self._connect()).post("/v1/sessions", body, idempotency_key)
-        return Session.model_validate(started)
+        return Session.model_validate(await self._post("/v1/sessions", idempotency_key, **body))
 
     async def _only_agent(self) -> str:
         names = list(self._agents) or await self.agents()

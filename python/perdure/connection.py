@@ -1,4 +1,4 @@
-"""Requests to one server: JSON, pages, files and event streams."""
+"""Requests to one server: JSON, files and event streams."""
 
 import asyncio
 import json
@@ -17,7 +17,6 @@ from perdure.errors import BadInputError, UnavailableError, error_for
 
 Fields = Mapping[str, Any]
 
-PAGE_SIZE = 1000
 PIECE_BYTES = 1 << 20
 CONNECT_TIMEOUT = 10
 SILENCE_TIMEOUT = 90  # A live stream has a heartbeat every 15 seconds.
@@ -106,14 +105,6 @@ class Connection:
     async def post(self, path: str, body: Fields | None = None, key: str | None = None) -> Any:
         headers = {"Idempotency-Key": key}
         return json.loads(await self.read("POST", path, content=encode(body), headers=headers))
-
-    async def pages(self, path: str, after: int | None = None, **query: str) -> AsyncGenerator[Any]:
-        while True:
-            page = await self.get(path, {"after": after, "limit": PAGE_SIZE, **query})
-            for item in page["data"]:
-                yield item
-            if (after := page["next"]) is None:
-                return
 
     async def events(
         self, method: str, path: str, body: Fields | None = None, key: str | None = None

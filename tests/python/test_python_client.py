@@ -24,7 +24,7 @@ from perdure import (
     NotFoundError,
     PerdureError,
     UnavailableError,
-    connection,
+    api,
     tool,
 )
 
@@ -105,7 +105,7 @@ def test_a_session_goes_on_after_its_agent_was_edited(client_for, model):
 
 
 def test_a_session_is_read_changed_and_forked(client_for, model, monkeypatch):
-    monkeypatch.setattr(connection, "PAGE_SIZE", 2)
+    monkeypatch.setattr(api, "PAGE_SIZE", 2)
     client = client_for(workspace="files", builtin=["write_file"])
     model.replies(call("write_file", path="a", content="hello"), "One.", "Two.", "Else.", "Forked.")
     client.run("Go.", id="job", pins=["Be brief."], metadata={"by": "test"})
