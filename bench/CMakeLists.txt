@@ -1,4 +1,8 @@
 # The programs that `./dev bench peers` runs. They land beside the perdure binary.
+if(NOT PERDURE_PROGRAM)
+  return()
+endif()
+
 add_custom_target(bench_programs)
 add_dependencies(bench_programs perdure)
 

@@ -10,6 +10,11 @@ SEED = 1
 TASK = "Read every file."
 ROLE = "You review source code."
 ANSWER = "I have read them all."
+READ_TOOL = {
+    "name": "read_file",
+    "description": "Read a file.",
+    "parameters": {"type": "object", "properties": {"path": {"type": "string"}}},
+}
 
 
 def source_excerpts(count: int) -> list[bytes]:

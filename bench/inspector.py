@@ -3,17 +3,14 @@
 import importlib
 import json
 import statistics
-import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from scripted import harness
-
-browser = importlib.import_module("harness.browser")
-served = importlib.import_module("harness.served")
+from measure import Bench, Figure
+from scripted import harness, served
 
 TURNS = 5000
 TRIALS = 5
@@ -76,27 +73,23 @@ def time_opening(page: Any, url: str) -> float:
     return 1000 * (time.perf_counter() - start)
 
 
-def report(name: str, trial: Callable[[], float]) -> None:
-    print(f"{name:<40}{statistics.median(trial() for _ in range(TRIALS)):>7.0f} ms", flush=True)
+def median_of(name: str, trial: Callable[[], float]) -> Figure:
+    return Figure(name, statistics.median(trial() for _ in range(TRIALS)), "ms", digits=0)
 
 
-def main() -> None:
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        harness.Machine(Path(folder)) as machine,
-        browser.chromium() as chromium,
-    ):
+def measure(bench: Bench) -> Iterator[Figure]:
+    browser = importlib.import_module("harness.browser")  # Only this needs Playwright.
+    if not browser.find_chromium():
+        print("  not run: it needs Chromium or Chrome on PATH")
+        return
+    with harness.Machine(bench.folder / "here") as machine, browser.chromium() as chromium:
+        machine.binary = bench.binary
         server = served.Served(machine, run_long_session(machine))
         page = chromium.new_page(viewport={"width": 1360, "height": 860})
         url = f"{server.url}/#session=job&token={served.TOKEN}"
-        report("open, until the last turn is listed", partial(time_opening, page, url))
-        report("a frame while scrolling", partial(page.evaluate, TIME_SCROLLING))
+        yield median_of("open, until the last turn is listed", partial(time_opening, page, url))
+        yield median_of("a frame while scrolling", partial(page.evaluate, TIME_SCROLLING))
+        step_up = partial(page.evaluate, TIME_PANEL, {"key": "ArrowUp"})
         for tab in ["prompt", "context", "changes", "state", "events"]:
             page.evaluate(TIME_PANEL, {"tab": tab})
-            report(
-                f"another turn, in {tab}", partial(page.evaluate, TIME_PANEL, {"key": "ArrowUp"})
-            )
-
-
-if __name__ == "__main__":
-    main()
+            yield median_of(f"another turn, in {tab}", step_up)

@@ -4,7 +4,7 @@ import sys
 import zlib
 from dataclasses import replace
 
-from excerpts import source_excerpts, write_agent
+from excerpts import TASK, source_excerpts, write_agent
 from measure import MB, Bench, Figure, bytes_on_disk
 
 RESULTS = 1000
@@ -14,7 +14,7 @@ SHOWS = 51
 def measure_mode(bench: Bench, results: list[bytes], mode: str) -> list[Figure]:
     turns = RESULTS + 1  # The last one answers.
     agent = write_agent(bench.folder, results, mode)
-    run = bench.run("run", agent, "Read every file.", "--id", "long")
+    run = bench.run("run", agent, TASK, "--id", "long")
     events = [entry["event"] for entry in bench.report("log", "long")]
     stored = [event["output"].encode() for event in events if event["type"] == "call_finished"]
     if stored != results:

@@ -42,11 +42,14 @@ class Figure:
         too_low = self.least is not None and self.value < self.least
         return too_low or (self.limit is not None and self.value > self.limit)
 
+    def show(self, value: float) -> str:
+        return f"{value:,.{self.digits}f}"
+
     @property
     def spread(self) -> str:
         if len(self.rounds) < 2:
             return "one round" if self.rounds else ""
-        return f"{min(self.rounds):.{self.digits}f} to {max(self.rounds):.{self.digits}f}"
+        return f"{self.show(min(self.rounds))} to {self.show(max(self.rounds))}"
 
     @property
     def target(self) -> str:

@@ -5,6 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import inspector
 import long_session
 import many_notes
 import moving
@@ -30,12 +31,13 @@ BENCHMARKS = {
         note_recall,
         waiting,
         workers,
+        inspector,
     ]
 }
 
 
 def row(figure: Figure) -> str:
-    text = f"  {figure.name:<52}{figure.value:>9.{figure.digits}f} {figure.unit:<11}"
+    text = f"  {figure.name:<52}{figure.show(figure.value):>9} {figure.unit:<11}"
     text += f"{figure.spread:<20}" if figure.rounds else ""
     if figure.target:
         text += f"{figure.target:<14}{'MISSED' if figure.missed else 'met'}"

@@ -12,8 +12,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from excerpts import source_excerpts, write_agent
+from excerpts import TASK, source_excerpts, write_agent
 from measure import Bench, Figure
+from peers.contenders import ENVIRONMENT
+from peers.work import reading_script
 from scripted import harness
 
 postgres = importlib.import_module("harness.postgres")
@@ -65,7 +67,7 @@ def run_perdure(bench: Bench, database: Any, agent: Path, workers: int, at_once:
         machine.binary = bench.binary
         machine.env["PERDURE_STORE"] = database.url
         for _ in range(SESSIONS):
-            machine("run", agent, "Read every file.", "--detach", cwd=agent.parent)
+            machine("run", agent, TASK, "--detach", cwd=agent.parent)
         database.sql("checkpoint")
         server = database.cluster.server.pid
         position, busy = log_position(database), processor_seconds(server)
@@ -91,7 +93,7 @@ def run_perdure(bench: Bench, database: Any, agent: Path, workers: int, at_once:
 def run_rival(database: Any, job: dict[str, Any], workers: int) -> float:
     """Its start-up is not timed, and its sessions are handed out, with no queue to claim from."""
     job = job | {"url": database.url, "sessions": RIVAL_SESSIONS // workers}
-    command = [sys.executable, str(Path(__file__).with_name("rivals.py"))]
+    command = [sys.executable, "-m", "players.on_postgres"]
 
     def tell(process: Any, line: str) -> None:
         print(line, file=process.stdin, flush=True)
@@ -105,7 +107,7 @@ def run_rival(database: Any, job: dict[str, Any], workers: int) -> float:
         for number in range(workers):
             pipe = subprocess.PIPE
             process = stack.enter_context(
-                subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True)
+                subprocess.Popen(command, stdin=pipe, stdout=pipe, env=ENVIRONMENT, text=True)
             )
             stack.callback(process.kill)
             running.append(process)
@@ -130,8 +132,9 @@ def figures_of(name: str, load: Load) -> Iterator[Figure]:
 def measure(bench: Bench) -> Iterator[Figure]:
     if not postgres.PROGRAMS:
         sys.exit("bench: install PostgreSQL's server; `./dev test` does")
-    agent = write_agent(bench.folder / "agent", source_excerpts(CALLS), "auto")
-    files = [str(agent.parent / f"files/excerpt-{number}.py") for number in range(CALLS)]
+    results = source_excerpts(CALLS)
+    agent = write_agent(bench.folder / "agent", results, "auto")
+    script = reading_script(results)
     # The server's own settings, which sync every commit. /tmp may be in memory.
     with postgres.Cluster(settings=[], under="/var/tmp") as cluster:
         alone = run_perdure(bench, cluster.new_database(), agent, workers=1, at_once=1)
@@ -142,7 +145,7 @@ def measure(bench: Bench) -> Iterator[Figure]:
             yield from figures_of(f"{label}: Perdure", ours)
             best = 0.0
             for runtime, choices in RIVALS.items():
-                jobs = [{"runtime": runtime, "files": files} | choice for choice in choices]
+                jobs = [{"runtime": runtime, "script": script} | choice for choice in choices]
                 rate = max(run_rival(cluster.new_database(), job, workers) for job in jobs)
                 yield Figure(f"{label}: {runtime}", rate, "turns/s", digits=0)
                 best = max(best, rate)

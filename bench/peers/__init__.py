@@ -3,9 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from measure import Bench, Figure
+from measure import BUILD, Bench, Figure
 
 from peers import growth, in_process, listing, over_http, resuming, side_by_side
+from peers.contenders import PI_PLAYER
+from peers.markdown import markdown
+from peers.plots import save_plots, terminal_plot
+from peers.table import Table
 
 ROWS = {
     "turn": in_process.turn,
@@ -19,11 +23,25 @@ ROWS = {
 }
 
 
-def measure(bench: Bench) -> Iterator[Figure]:
+def measure_rows(bench: Bench) -> Iterator[Table]:
     for row in dict.fromkeys(bench.scope.rows or ROWS):
         folder = bench.folder / row
         folder.mkdir()
-        for table in ROWS[row](replace(bench, folder=folder)):
-            if table.medians:
-                print(f"\n  {table.title}")
-                yield from (replace(figure, name=f"  {figure.name}") for figure in table.figures)
+        yield from (each for each in ROWS[row](replace(bench, folder=folder)) if each.medians)
+
+
+def measure(bench: Bench) -> Iterator[Figure]:
+    if not PI_PLAYER.exists():
+        print("  pi-durable is left out: `./dev bench` installs it, given Node 22.19 or micromamba")
+    tables = []
+    for table in measure_rows(bench):
+        tables.append(table)
+        print(f"\n  {table.title}")
+        yield from (replace(figure, name=f"  {figure.name}") for figure in table.figures)
+
+    (BUILD / "peers.md").write_text(markdown(tables))
+    print(f"\n  The tables are in {BUILD / 'peers.md'}")
+    if plotted := [table for table in tables if table.plotted and len(table.medians) > 1]:
+        save_plots(plotted, BUILD / "peers.svg")
+        print(f"  The plots are in {BUILD / 'peers.svg'}\n")
+        print(*map(terminal_plot, plotted), sep="\n")

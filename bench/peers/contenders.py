@@ -27,6 +27,7 @@ CONTENDERS = {
 }
 
 BENCH = Path(__file__).resolve().parents[1]
+PI_PLAYER = BUILD / "pi-durable" / "on_pi.mjs"
 
 # Without the user's own variables, which could name a proxy or turn on a peer's tracing.
 ENVIRONMENT = {"PATH": os.environ["PATH"], "PYTHONPATH": str(BENCH)}
@@ -34,21 +35,20 @@ ENVIRONMENT = {"PATH": os.environ["PATH"], "PYTHONPATH": str(BENCH)}
 
 def chosen(bench: Bench, among: Iterable[str]) -> list[str]:
     wanted = [CONTENDERS[key] for key in bench.scope.contenders or CONTENDERS]
-    return [name for name in among if name in wanted]
+    return [name for name in among if name in wanted and (name != PI or PI_PLAYER.exists())]
 
 
 def player(bench: Bench, name: str) -> Command:
     commands: dict[str, Command] = {
         PERDURE: [bench.binary.with_name("bench_perdure")],
         LMDB: [bench.binary.with_name("bench_lmdb")],
-        LANGGRAPH_BEST: [sys.executable, "-m", "players.on_sqlite", "langgraph-best"],
-        LANGGRAPH_DEFAULT: [sys.executable, "-m", "players.on_sqlite", "langgraph-default"],
-        DBOS: [sys.executable, "-m", "players.on_sqlite", "dbos"],
-        PI: ["node", BENCH / "players" / "on_pi.mjs", BUILD / "pi-durable"],
+        LANGGRAPH_BEST: [sys.executable, "-m", "players.on_langgraph", "best"],
+        LANGGRAPH_DEFAULT: [sys.executable, "-m", "players.on_langgraph", "default"],
+        DBOS: [sys.executable, "-m", "players.on_dbos"],
+        PI: ["node", PI_PLAYER],
     }
     return commands[name]
 
 
-def langgraph_over_http(name: str, url: str, store: Path, histories: list[int]) -> Command:
-    kind = "best" if name == LANGGRAPH_BEST else "default"
-    return [sys.executable, "-m", "players.over_http", kind, url, store, *map(str, histories)]
+def langgraph_over_http(url: str, store: Path, histories: list[int]) -> Command:
+    return [sys.executable, "-m", "players.langgraph_over_http", url, store, *map(str, histories)]

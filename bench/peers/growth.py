@@ -74,5 +74,5 @@ def growth(bench: Bench) -> Iterator[Table]:
     }
     first, last = windows
     for name, unit, quantity in QUANTITIES:
-        table = Table(f"Perdure early and late: {name}", unit).fill(windows, quantity)
+        table = Table(f"Early and late: {name}", unit).fill(windows, quantity)
         yield table.ratio(last, first, most=FLAT)

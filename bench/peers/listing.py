@@ -36,5 +36,5 @@ def listing(bench: Bench) -> Iterator[Table]:
     stores = {f"{count:,} sessions": filled(count) for count in counts}
     costs = interleaved(bench, stores, lambda name: stores[name].repeat(STARTS, *PAGE))
     few, many = stores
-    table = Table(f"Perdure's first page of {FEW} sessions", "ms", digits=1)
+    table = Table("The first page of list", "ms", digits=1)
     yield table.fill(costs, lambda cost: 1000 * cost.seconds).ratio(many, few, most=AS_FAST)

@@ -39,7 +39,7 @@ def langgraph_turn(bench: Bench, stub: Stub) -> float:
     starts = [max(middle - WINDOW_TURNS // 2, 0) for middle in middles]
     means = []
     with empty_store(bench) as store:
-        command = langgraph_over_http(LANGGRAPH_BEST, stub.url, store, starts)
+        command = langgraph_over_http(stub.url, store, starts)
         with stub.client(command, bench.folder) as process:
             for start in starts:
                 first = request = stub.receive(process)
@@ -57,6 +57,6 @@ def over_http(bench: Bench) -> Iterator[Table]:
     trials = {PERDURE: perdure_turn, LANGGRAPH_BEST: langgraph_turn}
     with Stub() as stub:
         seconds = interleaved(bench, chosen(bench, trials), lambda name: trials[name](bench, stub))
-    title = f"A turn over HTTP, with the full history of up to {bench.scope.turns:,}"
+    title = f"A turn over HTTP, full history, {bench.scope.turns:,} turns"
     table = Table(title, "ms", plotted=True).fill(seconds, lambda each: 1000 * each)
     yield table.ratio(LANGGRAPH_BEST, PERDURE, least=30)

@@ -38,6 +38,6 @@ def side_by_side(bench: Bench) -> Iterator[Table]:
                     sys.exit("bench: Perdure did not take every turn")
                 return SESSIONS * turns / (time.perf_counter() - start)
 
-    table = Table("Perdure's sessions at once", "turns/s", digits=0)
+    table = Table("Sessions at once", "turns/s", digits=0)
     table.fill(interleaved(bench, [ALONE, TOGETHER], turns_a_second), float)
     yield table.ratio(TOGETHER, ALONE, least=5)

@@ -20,6 +20,10 @@ class Table:
     ratios: list[Figure] = field(default_factory=list)
 
     @property
+    def label(self) -> str:
+        return f"{self.title} ({self.unit})"
+
+    @property
     def figures(self) -> list[Figure]:
         return [*self.medians.values(), *self.ratios]
 

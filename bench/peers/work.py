@@ -6,16 +6,11 @@ from pathlib import Path
 from typing import Any
 
 import tomli_w
-from excerpts import ANSWER, ROLE, TASK, excerpt_path
+from excerpts import ANSWER, READ_TOOL, ROLE, TASK, excerpt_path
 from players.script import Call, Exchange, Reply, Script, calls_of, replies_of
 from scripted import transcripts
 
 ANSWERING = Reply(text=ANSWER, calls=[])
-READ_TOOL = {
-    "name": "read_file",
-    "description": "Read a file.",
-    "parameters": {"type": "object", "properties": {"path": {"type": "string"}}},
-}
 
 
 @dataclass(frozen=True)
