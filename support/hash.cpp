@@ -1,14 +1,12 @@
 #include "support/hash.hpp"
 
-#include <array>
 #include <memory>
 #include <random>
 
-#include <fmt/format.h>
-#include <fmt/ranges.h>
 #include <openssl/evp.h>
-#include <openssl/sha.h>
 #include <xxhash.h>
+
+#include "support/sha256.hpp"
 
 // The same checksums with the widest vectors that the processor has.
 #if defined(__x86_64__) && __has_include(<xxh_x86dispatch.h>)
@@ -22,9 +20,9 @@ std::uint64_t checksum(std::string_view bytes, std::uint64_t seed) {
 }
 
 std::string digest(std::string_view bytes) {
-  std::array<unsigned char, SHA256_DIGEST_LENGTH> sum{};
-  SHA256(reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size(), sum.data());
-  return fmt::format("{:02x}", fmt::join(sum, ""));
+  Sha256 sum;
+  sum.add(bytes);
+  return sum.digest();
 }
 
 std::string random_name(std::size_t length) {

@@ -38,13 +38,6 @@ Decision report(const Settlement& settlement) {
       subject.call);
 }
 
-Decision ask(const Session& session, Account account) {
-  ModelRequest request{session.turn + 1, request_body(build_prompt(session))};
-  const Role& role = session.agent.role;
-  ModelAsked asked{digest(request.body), role.version, digest(role.text), std::move(account)};
-  return {{std::move(asked)}, {std::move(request)}};
-}
-
 Decision prepare_and_ask(const Session& session) {
   if (!session.gauge.probed && session.agent.model->provider != Provider::replay) {
     return {{}, {FindWindow()}};
@@ -54,7 +47,10 @@ Decision prepare_and_ask(const Session& session) {
   }
   Preparation next = prepare_request(session);
   if (auto* account = std::get_if<Account>(&next)) {
-    return ask(session, std::move(*account));
+    const Role& role = session.agent.role;
+    return {{ModelAsked{.role_version = role.version,
+                        .role_hash = digest(role.text),
+                        .account = std::move(*account)}}};
   }
   if (auto* event = std::get_if<Event>(&next)) {
     const auto* began = std::get_if<SummaryBegan>(event);
@@ -265,11 +261,19 @@ Decision next_move(const Session& session) {
 
 }  // namespace
 
-Decision decide(const Session& session) {
+Decision decide(const Session& session, RequestWriter& writer) {
   Decision next = next_move(session);
+  if (next.events.empty()) {
+    return next;
+  }
+  if (auto* asked = std::get_if<ModelAsked>(&next.events.front())) {
+    WrittenRequest request = writer.write(build_prompt(session));
+    asked->request_hash = std::move(request.hash);
+    next.actions.emplace_back(ModelRequest{session.turn + 1, std::move(request.body)});
+  }
   // Stopping would throw away the summary that is being written, to be paid for again later.
-  const bool stops = !next.events.empty() && std::holds_alternative<Stopped>(next.events.front());
-  return stops && session.summarizing ? Decision() : next;
+  const bool stops = std::holds_alternative<Stopped>(next.events.front());
+  return stops && session.summarizing ? Decision() : std::move(next);
 }
 
 }  // namespace perdure

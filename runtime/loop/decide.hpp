@@ -6,6 +6,7 @@
 
 #include "runtime/context/packer.hpp"
 #include "runtime/models/model.hpp"
+#include "runtime/models/request_writer.hpp"
 #include "state/session.hpp"
 
 namespace perdure {
@@ -35,7 +36,8 @@ struct Decision {
 };
 
 // The next thing to do; nothing if there is none until an action ends. Reads no clock, disk or
-// network, so a resumed session needs no other path than a live one.
-[[nodiscard]] Decision decide(const Session& session);
+// network, so a resumed session needs no other path than a live one. `writer` only saves time: any
+// other would give the same request.
+[[nodiscard]] Decision decide(const Session& session, RequestWriter& writer);
 
 }  // namespace perdure

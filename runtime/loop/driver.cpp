@@ -116,7 +116,7 @@ void Driver::decide_all() {
   }
 
   for (bool more = true; more && may_decide();) {
-    Decision decision = decide(*session_);
+    Decision decision = decide(*session_, writer_);
     for (Action& action : decision.actions) {
       if (std::optional<Event> answer = look_up(action)) {
         decision.events.push_back(std::move(*answer));

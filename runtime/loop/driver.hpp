@@ -95,6 +95,7 @@ class Driver {
   World world_;
   Observer observer_;
   OnIdle on_idle_;
+  RequestWriter writer_;
   std::map<std::string, Handle> running_;  // By call id, or by a name for the other actions.
   std::vector<Entry> uncommitted_;
   std::vector<Action> due_;  // Once those are committed.

@@ -13,13 +13,7 @@ namespace {
 // A server refuses a max_tokens above the model's own limit, and that of Claude Opus 4 is this.
 constexpr std::size_t usual_max_tokens = 32'000;
 constexpr std::size_t least_thinking_budget = 1024;
-
-// The user's side and the model's take turns, and the user's is first and last.
-struct Conversation {
-  std::vector<Json::Array> messages{1};
-  std::size_t lasting_blocks = 0;  // Of the first message.
-  bool thought_first = true;       // Whether the turn in progress starts with thinking.
-};
+constexpr std::size_t marked_passages = 2;
 
 void add_text(Json::Array& blocks, std::string_view text) {
   if (!trim(text).empty()) {
@@ -47,10 +41,15 @@ Json result_block(const std::string& id, const CallFinished& result) {
   return block;
 }
 
-void add_reply(Conversation& conversation, const Exchange& exchange,
-               const std::vector<Piece>& pieces) {
+Json wire_message(std::string_view role, Json::Array blocks) {
+  Json message = Json::Object{{"role", role}};
+  message.set("content", std::move(blocks));
+  return message;
+}
+
+// The model's message. The blocks of its results go to `results`.
+Json wire_reply(const Exchange& exchange, const std::vector<Piece>& pieces, Json::Array& results) {
   Json::Array blocks;
-  Json::Array results;
   for (const Piece& piece : pieces) {
     if (piece.kind == Piece::Kind::kept) {
       blocks.push_back(piece.fields);
@@ -64,69 +63,85 @@ void add_reply(Conversation& conversation, const Exchange& exchange,
       results.push_back(result_block(piece.call.id, *exchange.results.at(results.size())));
     }
   }
-  conversation.messages.push_back(std::move(blocks));
-  conversation.messages.push_back(std::move(results));
+  return wire_message("assistant", std::move(blocks));
 }
 
-Conversation converse(const Prompt& prompt, const std::string& origin) {
-  Conversation conversation;
-  std::set<std::string> ids;
-  bool in_turn = false;  // Anthropic's turn lasts until a reply has no call.
-  for (const Exchange& exchange : prompt.exchanges) {
-    Json::Array& blocks = conversation.messages.back();
-    for (const Image* image : exchange.images) {
-      blocks.push_back(image_block(*image));
-    }
-    std::string_view input = exchange.input;
-    if (&exchange == &prompt.exchanges.front() && prompt.lasting > 0) {
-      add_text(blocks, input.substr(0, prompt.lasting));
-      input.remove_prefix(std::min(prompt.lasting, input.size()));
-      conversation.lasting_blocks = blocks.size();
-    }
-    add_text(blocks, input);
-    if (blocks.empty()) {
-      add_text(blocks, "(empty)");
-    }
-    if (exchange.reply != nullptr) {
-      const std::vector<Piece> pieces = pieces_for(exchange, origin, ids);
-      add_reply(conversation, exchange, pieces);
-      const bool thought = !pieces.empty() && pieces.front().kind == Piece::Kind::kept;
-      conversation.thought_first =
-          exchange.results.empty() || (in_turn ? conversation.thought_first : thought);
-      in_turn = !exchange.results.empty();
-    }
+// Has the server cache the request up to the last of `blocks`.
+void mark(Json::Array& blocks, const Prompt& prompt) {
+  // Writing to the cache costs extra, and nothing follows a request for a summary.
+  const bool alone = prompt.agent->tools.empty() && prompt.lasting == 0 &&
+                     prompt.exchanges.front().reply == nullptr;
+  // At the top of a request, the user's would be a fifth marker. So it is the form of ours.
+  const Json extra = stored_object(prompt.agent->model.value().extra);
+  const Json* own = extra.find("cache_control");
+  const Json marker = own != nullptr ? *own : Json::Object{{"type", "ephemeral"}};
+  if (marker.is_object() && !alone && !blocks.empty()) {
+    blocks.back().set("cache_control", marker);
   }
-  if (conversation.messages.back().empty()) {
-    add_text(conversation.messages.back(), "Go on.");  // Newer models refuse a prefill.
-  }
-  return conversation;
 }
 
+// The user's side and the model's take turns, and the user's is first and last.
+//
 // Besides the one on the tools and the role, a request may have three markers. A fold keeps the
 // first. The second is where the last request ended: a marker finds an entry only up to 20 blocks
 // before it, and a turn with ten calls is longer.
-void mark(Conversation& conversation, const Json& marker) {
-  std::vector<Json::Array>& messages = conversation.messages;
-  if (conversation.lasting_blocks > 0) {
-    messages.front()[conversation.lasting_blocks - 1].set("cache_control", marker);
+Json::Array wire_messages(const Passage& passage, WireIds& ids) {
+  const Prompt& prompt = passage.prompt;
+  Json::Array messages;
+  Json::Array blocks;
+  if (const Exchange* answered = passage.answered) {
+    messages.push_back(wire_reply(*answered, pieces_for(*answered, passage.origin, ids), blocks));
   }
-  if (messages.size() >= 3) {
-    messages[messages.size() - 3].back().set("cache_control", marker);
+  if (const Exchange* next = passage.next) {
+    for (const Image* image : next->images) {
+      blocks.push_back(image_block(*image));
+    }
+    std::string_view input = next->input;
+    if (passage.answered == nullptr && prompt.lasting > 0) {
+      add_text(blocks, input.substr(0, prompt.lasting));
+      input.remove_prefix(std::min(prompt.lasting, input.size()));
+      mark(blocks, prompt);
+    }
+    add_text(blocks, input);
   }
-  messages.back().back().set("cache_control", marker);
+  if (blocks.empty()) {
+    // Newer models refuse a request that ends with their own words.
+    add_text(blocks, passage.next != nullptr ? "(empty)" : "Go on.");
+  }
+  if (passage.later < marked_passages) {
+    mark(blocks, prompt);
+  }
+  messages.push_back(wire_message("user", std::move(blocks)));
+  return messages;
+}
+
+// Whether the turn in progress starts with thinking. Anthropic's lasts until a reply has no call.
+bool thought_first(const Prompt& prompt) {
+  const Exchange* first = nullptr;
+  for (const Exchange& exchange : prompt.exchanges) {
+    if (exchange.reply != nullptr && (first == nullptr || exchange.results.empty())) {
+      first = exchange.results.empty() ? nullptr : &exchange;
+    }
+  }
+  if (first == nullptr) {
+    return true;
+  }
+  WireIds ids;
+  const std::vector<Piece> pieces = pieces_for(*first, origin_of(prompt.agent->model.value()), ids);
+  return !pieces.empty() && pieces.front().kind == Piece::Kind::kept;
 }
 
 // Thinking with a budget has to start a turn, and cannot once that turn's thinking is withheld or
 // is another model's. Anthropic then serves the request without it, and older servers refuse.
 // Adaptive thinking has no such rule. The budget has to be below max_tokens, also for a summary.
-Json usable_thinking(Json thinking, std::size_t max_tokens, bool thought_first) {
+Json usable_thinking(Json thinking, std::size_t max_tokens, const Prompt& prompt) {
   if (thinking["type"].text() != "enabled") {
     return thinking;
   }
   if (count_of(thinking["budget_tokens"]) >= max_tokens) {
     thinking.set("budget_tokens", std::max(max_tokens / 2, least_thinking_budget));
   }
-  return thought_first && max_tokens > least_thinking_budget ? thinking : Json();
+  return thought_first(prompt) && max_tokens > least_thinking_budget ? thinking : Json();
 }
 
 Json::Array wire_tools(const Agent& agent) {
@@ -139,53 +154,50 @@ Json::Array wire_tools(const Agent& agent) {
   return tools;
 }
 
-}  // namespace
-
-std::string anthropic_request(const Prompt& prompt, const ModelSettings& model) {
-  Conversation conversation = converse(prompt, origin_of(model));
+Json options(const Prompt& prompt) {
+  const ModelSettings& model = prompt.agent->model.value();
   const std::size_t max_tokens =
       model.max_output_tokens > 0
           ? model.max_output_tokens
           : std::min(window_of(model, {prompt.window}) / 4, usual_max_tokens);
   Json request =
       Json::Object{{"model", model.name}, {"stream", model.stream}, {"max_tokens", max_tokens}};
-  Json marker = Json::Object{{"type", "ephemeral"}};
   const Json extra = stored_object(model.extra);
   for (const auto& [key, value] : extra.members()) {
-    if (key == "cache_control") {
-      marker = value;  // At the top it would be a fifth marker, so it is the form of ours.
-    } else if (key != "thinking") {
+    if (key == "thinking") {
+      if (Json thinking = usable_thinking(value, max_tokens, prompt); !thinking.is_null()) {
+        request.set(key, std::move(thinking));
+      }
+    } else if (key != "cache_control") {
       request.set(key, value);
-    } else if (Json thinking = usable_thinking(value, max_tokens, conversation.thought_first);
-               !thinking.is_null()) {
-      request.set(key, std::move(thinking));
     }
   }
+  return request;
+}
 
+Json preamble(const Prompt& prompt) {
   Json::Array tools = wire_tools(*prompt.agent);
   Json::Array system;
   add_text(system, prompt.role);
-  // Writing to the cache costs extra, and nothing follows a request for a summary.
-  const bool alone = tools.empty() && prompt.lasting == 0 && conversation.messages.size() == 1;
-  if (marker.is_object() && !alone) {
-    if (Json::Array& opening = system.empty() ? tools : system; !opening.empty()) {
-      opening.back().set("cache_control", marker);
-    }
-    mark(conversation, marker);
-  }
+  mark(system.empty() ? tools : system, prompt);
+  Json request;
   if (!tools.empty()) {
     request.set("tools", std::move(tools));
   }
   if (!system.empty()) {
     request.set("system", std::move(system));
   }
-  Json::Array messages;
-  for (Json::Array& blocks : conversation.messages) {
-    messages.emplace_back(Json::Object{{"role", messages.size() % 2 == 0 ? "user" : "assistant"}});
-    messages.back().set("content", std::move(blocks));
-  }
-  request.set("messages", std::move(messages));
-  return serialize(request);
+  return request;
+}
+
+}  // namespace
+
+RequestForm anthropic_request() {
+  return {.options = options,
+          .preamble = preamble,
+          .list = "messages",
+          .messages = wire_messages,
+          .unsettled = marked_passages};
 }
 
 }  // namespace perdure

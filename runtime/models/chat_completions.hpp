@@ -13,8 +13,7 @@
 
 namespace perdure {
 
-// `messages` comes last, so that a request starts with the bytes of the one before it.
-[[nodiscard]] std::string chat_request(const Prompt& prompt, const ModelSettings& model);
+[[nodiscard]] RequestForm chat_request();
 
 [[nodiscard]] Json::Array tool_definitions(const Agent& agent);
 

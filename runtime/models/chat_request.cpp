@@ -85,27 +85,49 @@ void add_input(Json::Array& messages, const Exchange& before, const Exchange& ex
   }
 }
 
-Json::Array wire_messages(const Prompt& prompt, const ModelSettings& model) {
-  const std::string origin = origin_of(model);
-  Json::Array messages;
-  if (!trim(prompt.role).empty()) {
-    messages.push_back(said("system", prompt.role));
-  }
+Json::Array wire_messages(const Passage& passage, WireIds&) {
+  const Dialect dialect = passage.prompt.agent->model.value().dialect;
   const Exchange none;
-  const Exchange* before = &none;
-  for (const Exchange& exchange : prompt.exchanges) {
-    add_input(messages, *std::exchange(before, &exchange), exchange, model.dialect);
-    if (exchange.reply != nullptr) {
-      messages.push_back(wire_reply(exchange, exchange.reply->origin == origin, model.dialect));
-    }
-    for (std::size_t index = 0; index < exchange.results.size(); ++index) {
-      const std::string& output = exchange.results[index]->output;
-      messages.push_back(said("tool", output.empty() ? "(no output)" : std::string_view(output)));
-      messages.back().set("tool_call_id", wire_id(exchange.turn, index));
-    }
+  const Exchange& answered = passage.answered != nullptr ? *passage.answered : none;
+  Json::Array messages;
+  if (answered.reply != nullptr) {
+    messages.push_back(wire_reply(answered, answered.reply->origin == passage.origin, dialect));
+  } else if (!trim(passage.prompt.role).empty()) {
+    messages.push_back(said("system", passage.prompt.role));
   }
-  add_input(messages, *before, none, model.dialect);
+  for (std::size_t index = 0; index < answered.results.size(); ++index) {
+    messages.push_back(said("tool", wire_output(*answered.results[index])));
+    messages.back().set("tool_call_id", wire_id(answered.turn, index));
+  }
+  add_input(messages, answered, passage.next != nullptr ? *passage.next : none, dialect);
   return messages;
+}
+
+Json options(const Prompt& prompt) {
+  const ModelSettings& model = prompt.agent->model.value();
+  Json request = Json::Object{{"model", model.name}, {"stream", model.stream}};
+  // Mistral refuses fields that it does not know, and reports usage unasked.
+  if (model.stream && model.dialect != Dialect::mistral) {
+    request.set("stream_options", Json::Object{{"include_usage", true}});
+  }
+  if (model.max_output_tokens > 0) {
+    // OpenAI's reasoning models refuse the old name; Ollama ignores the new one.
+    request.set(model.dialect == Dialect::openai ? "max_completion_tokens" : "max_tokens",
+                model.max_output_tokens);
+  }
+  if (!model.stream && model.dialect == Dialect::qwen) {
+    request.set("enable_thinking", false);  // Some of its models think only in a stream.
+  }
+  add_members(request, stored_object(model.extra));
+  return request;
+}
+
+Json preamble(const Prompt& prompt) {
+  Json request;
+  if (!prompt.agent->tools.empty()) {
+    request.set("tools", tool_definitions(*prompt.agent));
+  }
+  return request;
 }
 
 }  // namespace
@@ -136,26 +158,8 @@ Json assistant_message(const ModelReplied& reply) {
   return message;
 }
 
-std::string chat_request(const Prompt& prompt, const ModelSettings& model) {
-  Json request = Json::Object{{"model", model.name}, {"stream", model.stream}};
-  // Mistral refuses fields that it does not know, and reports usage unasked.
-  if (model.stream && model.dialect != Dialect::mistral) {
-    request.set("stream_options", Json::Object{{"include_usage", true}});
-  }
-  if (model.max_output_tokens > 0) {
-    // OpenAI's reasoning models refuse the old name; Ollama ignores the new one.
-    request.set(model.dialect == Dialect::openai ? "max_completion_tokens" : "max_tokens",
-                model.max_output_tokens);
-  }
-  if (!model.stream && model.dialect == Dialect::qwen) {
-    request.set("enable_thinking", false);  // Some of its models think only in a stream.
-  }
-  add_members(request, stored_object(model.extra));
-  if (!prompt.agent->tools.empty()) {
-    request.set("tools", tool_definitions(*prompt.agent));
-  }
-  request.set("messages", wire_messages(prompt, model));
-  return serialize(request);
+RequestForm chat_request() {
+  return {.options = options, .preamble = preamble, .list = "messages", .messages = wire_messages};
 }
 
 }  // namespace perdure

@@ -1,16 +1,12 @@
 #include "runtime/models/model.hpp"
 
-#include "runtime/models/protocol.hpp"
 #include "runtime/models/remote_model.hpp"
 #include "runtime/models/replay.hpp"
+#include "runtime/models/request_writer.hpp"
 
 namespace perdure {
 
-std::string request_body(const Prompt& prompt) {
-  PERDURE_CHECK(prompt.agent->model.has_value());
-  const ModelSettings& model = *prompt.agent->model;
-  return protocol_of(model).request(prompt, model);
-}
+std::string request_body(const Prompt& prompt) { return RequestWriter().write(prompt).body; }
 
 std::unique_ptr<Model> connect_model(const Agent& agent, const ModelSettings& settings,
                                      const Secrets& secrets, EventLoop& loop, HttpClient& http) {

@@ -22,13 +22,13 @@ const Protocol& protocol_of(const ModelSettings& model) {
                              .key_header = "Authorization",
                              .key_prefix = "Bearer ",
                              .image_part = R"({"type":"image_url",)",
-                             .request = chat_request,
+                             .request = chat_request(),
                              .reader = chat_reader};
   static const Protocol responses{.path = "/responses",
                                   .key_header = "Authorization",
                                   .key_prefix = "Bearer ",
                                   .image_part = R"({"type":"input_image",)",
-                                  .request = responses_request,
+                                  .request = responses_request(),
                                   .reader = responses_reader};
   // Anthropic's own clients take a base URL without the version, so proxies publish theirs so.
   static const Protocol anthropic{.path = "/messages",
@@ -36,7 +36,7 @@ const Protocol& protocol_of(const ModelSettings& model) {
                                   .key_header = "x-api-key",
                                   .headers = {{"anthropic-version", "2023-06-01"}},
                                   .image_part = R"({"type":"image",)",
-                                  .request = anthropic_request,
+                                  .request = anthropic_request(),
                                   .reader = anthropic_reader};
   if (model.provider == Provider::anthropic) {
     return anthropic;

@@ -3,6 +3,7 @@
 // All that differs between the wire protocols. Sending and retrying are the same for each.
 
 #include <memory>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -25,6 +26,28 @@ class ReplyReader {
   [[nodiscard]] virtual ModelOutcome finish(const std::string& origin) const = 0;
 };
 
+// A stretch of a request's list of messages: a reply, its results, and the input that follows them.
+struct Passage {
+  const Prompt& prompt;
+  const std::string& origin;  // Of the model that it goes to.
+  const Exchange* answered;   // Null in the first passage, which has only an input.
+  const Exchange* next;       // Null if the prompt ends with the results.
+  std::size_t later;          // How many passages come after it.
+};
+
+// The calls' ids that a request holds so far.
+using WireIds = std::set<std::string>;
+
+// A request is one object: the options, the preamble, and last the list of messages. So it starts
+// with the bytes of the request before it.
+struct RequestForm {
+  Json (*options)(const Prompt&);
+  Json (*preamble)(const Prompt&);  // From the role, the tools and the model's settings.
+  std::string_view list;            // Its key.
+  Json::Array (*messages)(const Passage&, WireIds&);
+  std::size_t unsettled = 1;  // How many of the last passages the next request may write otherwise.
+};
+
 struct Protocol {
   std::string_view path;     // Under api_url().
   std::string_view version;  // What a base URL is taken to end in, if it does not.
@@ -32,7 +55,7 @@ struct Protocol {
   std::string_view key_prefix;
   std::vector<Header> headers;
   std::string_view image_part;  // What a request with an image holds. No JSON string can.
-  std::string (*request)(const Prompt&, const ModelSettings&);
+  RequestForm request;
   std::unique_ptr<ReplyReader> (*reader)();
 };
 

@@ -62,18 +62,15 @@ void add_reply(Json::Array& items, const Exchange& exchange, const std::vector<P
   std::ranges::move(outputs, std::back_inserter(items));
 }
 
-Json::Array wire_input(const Prompt& prompt, const std::string& origin) {
+Json::Array wire_input(const Passage& passage, WireIds& ids) {
   Json::Array items;
-  std::set<std::string> ids;
-  for (const Exchange& exchange : prompt.exchanges) {
-    if (!exchange.input.empty() || !exchange.images.empty()) {
-      items.emplace_back(Json::Object{{"type", "message"},
-                                      {"role", "user"},
-                                      {"content", content_of(exchange.input, exchange.images)}});
-    }
-    if (exchange.reply != nullptr) {
-      add_reply(items, exchange, pieces_for(exchange, origin, ids));
-    }
+  if (passage.answered != nullptr) {
+    add_reply(items, *passage.answered, pieces_for(*passage.answered, passage.origin, ids));
+  }
+  if (const Exchange* next = passage.next;
+      next != nullptr && (!next->input.empty() || !next->images.empty())) {
+    items.emplace_back(Json::Object{
+        {"type", "message"}, {"role", "user"}, {"content", content_of(next->input, next->images)}});
   }
   return items;
 }
@@ -91,9 +88,8 @@ Json::Array wire_tools(const Agent& agent) {
   return tools;
 }
 
-}  // namespace
-
-std::string responses_request(const Prompt& prompt, const ModelSettings& model) {
+Json options(const Prompt& prompt) {
+  const ModelSettings& model = prompt.agent->model.value();
   Json request = Json::Object{{"model", model.name},
                               {"stream", model.stream},
                               {"store", false},
@@ -102,14 +98,24 @@ std::string responses_request(const Prompt& prompt, const ModelSettings& model) 
     request.set("max_output_tokens", model.max_output_tokens);
   }
   add_members(request, stored_object(model.extra));
+  return request;
+}
+
+Json preamble(const Prompt& prompt) {
+  Json request;
   if (!prompt.agent->tools.empty()) {
     request.set("tools", wire_tools(*prompt.agent));
   }
   if (!trim(prompt.role).empty()) {
     request.set("instructions", prompt.role);
   }
-  request.set("input", wire_input(prompt, origin_of(model)));
-  return serialize(request);
+  return request;
+}
+
+}  // namespace
+
+RequestForm responses_request() {
+  return {.options = options, .preamble = preamble, .list = "input", .messages = wire_input};
 }
 
 }  // namespace perdure

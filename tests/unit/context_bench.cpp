@@ -93,7 +93,7 @@ void ContextBench::say(const Spoke& message) { record(Queued{message}); }
 std::optional<std::string> ContextBench::next_request() {
   constexpr int most_steps = 30;
   for (int steps = 0; session_.standing.status == Status::running;) {
-    const Decision decision = decide(session_);
+    const Decision decision = decide(session_, writer_);
     for (const Event& event : decision.events) {
       record(event);
     }

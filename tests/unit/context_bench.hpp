@@ -57,6 +57,7 @@ class ContextBench {
   [[nodiscard]] std::vector<Message> messages_in(const std::vector<Span>& spans) const;
 
   Session session_;
+  RequestWriter writer_;
   std::vector<Entry> log_;
   HistoryInMemory past_{log_};
   SummaryBegan summary_;

@@ -1,0 +1,121 @@
+#include "runtime/models/request_writer.hpp"
+
+#include <algorithm>
+#include <span>
+#include <utility>
+
+#include "runtime/models/protocol.hpp"
+#include "runtime/models/wire.hpp"
+#include "support/hash.hpp"
+
+namespace perdure {
+namespace {
+
+template <class... Texts>
+void add_texts(std::uint64_t& sum, const Texts&... texts) {
+  ((sum = checksum(texts, sum)), ...);
+}
+
+// With all that a protocol may write of them.
+void add_exchanges(std::uint64_t& sum, std::span<const Exchange> exchanges) {
+  for (const Exchange& exchange : exchanges) {
+    const ModelReplied& reply = *exchange.reply;
+    sum += exchange.turn;
+    add_texts(sum, exchange.input, reply.text, reply.origin, reply.opaque);
+    for (const Image* image : exchange.images) {
+      add_texts(sum, image->media_type, image->base64);
+    }
+    for (const ProposedCall& call : reply.calls) {
+      add_texts(sum, call.tool, call.arguments, call.model_id, call.opaque);
+    }
+    for (const CallFinished* result : exchange.results) {
+      sum += static_cast<std::uint64_t>(result->outcome);
+      add_texts(sum, result->output);
+      for (const Image& image : result->images) {
+        add_texts(sum, image.media_type, image.base64);
+      }
+    }
+  }
+}
+
+std::uint64_t checksum_of_preamble(const Prompt& prompt) {
+  std::uint64_t sum = checksum(prompt.role, prompt.lasting);
+  for (const Tool& tool : prompt.agent->tools) {
+    add_texts(sum, tool.name, tool.description, tool.parameters);
+  }
+  return sum;
+}
+
+std::size_t count_passages(const Prompt& prompt) {
+  return prompt.exchanges.size() + (prompt.exchanges.back().reply != nullptr ? 1 : 0);
+}
+
+// Up to the bracket that opens the list of messages.
+std::string opening_of(const RequestForm& form, const Prompt& prompt) {
+  Json request = form.options(prompt);
+  add_members(request, form.preamble(prompt));
+  request.set(form.list, Json::Array());
+  std::string text = serialize(request);
+  text.resize(text.size() - std::string_view("]}").size());
+  return text;
+}
+
+// With a comma after each message.
+std::string write_passages(const Prompt& prompt, std::size_t first, std::size_t end, WireIds& ids) {
+  const ModelSettings& model = prompt.agent->model.value();
+  const std::string origin = origin_of(model);
+  std::string text;
+  for (std::size_t index = first; index < end; ++index) {
+    const Passage passage{
+        .prompt = prompt,
+        .origin = origin,
+        .answered = index > 0 ? &prompt.exchanges[index - 1] : nullptr,
+        .next = index < prompt.exchanges.size() ? &prompt.exchanges[index] : nullptr,
+        .later = count_passages(prompt) - index - 1};
+    for (const Json& message : protocol_of(model).request.messages(passage, ids)) {
+      text.append(serialize(message)).append(",");
+    }
+  }
+  return text;
+}
+
+}  // namespace
+
+WrittenRequest RequestWriter::write(const Prompt& prompt) {
+  const ModelSettings& model = prompt.agent->model.value();
+  const RequestForm& form = protocol_of(model).request;
+  const std::size_t passages = count_passages(prompt);
+  const std::size_t settled = passages - std::min(passages, form.unsettled);
+
+  // Whether the prompt extends the last is checked, and not taken from what the events say.
+  const std::span<const Exchange> exchanges = std::span(prompt.exchanges).first(settled);
+  const std::size_t known = std::min(settled_.passages, settled);
+  std::uint64_t source = checksum_of_preamble(prompt);
+  add_exchanges(source, exchanges.first(known));
+  Json options = form.options(prompt);
+  if (known == 0 || settled_.source != source || settled_.model != model ||
+      settled_.options != options) {
+    settled_ = {.model = model, .options = std::move(options), .text = opening_of(form, prompt)};
+    settled_.hash.add(settled_.text);
+  }
+
+  const std::string added = write_passages(prompt, settled_.passages, settled, settled_.ids);
+  settled_.text += added;
+  settled_.hash.add(added);
+  settled_.passages = settled;
+  add_exchanges(source, exchanges.subspan(known));
+  settled_.source = source;
+
+  WireIds ids = settled_.ids;
+  std::string rest = write_passages(prompt, settled, passages, ids);
+  rest.resize(rest.size() - (rest.ends_with(',') ? 1 : 0));
+  rest += "]}";
+  Sha256 hash = settled_.hash;
+  hash.add(rest);
+  WrittenRequest request{.hash = hash.digest()};
+  request.body.reserve(settled_.text.size() + rest.size());
+  request.body.append(settled_.text).append(rest);
+  return request;
+}
+
+}  // namespace perdure

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <set>
+#include <string>
+
+#include "runtime/context/prompt.hpp"
+#include "support/json.hpp"
+#include "support/sha256.hpp"
+
+namespace perdure {
+
+struct WrittenRequest {
+  std::string body;
+  std::string hash;  // Its SHA-256.
+};
+
+// Gives a prompt its provider's form. The result depends on the prompt alone. But a prompt mostly
+// extends the one before it, so a writer that is kept writes and hashes only what is new.
+class RequestWriter {
+ public:
+  [[nodiscard]] WrittenRequest write(const Prompt& prompt);
+
+ private:
+  // The start of the last request, up to the passages that may still change.
+  struct Settled {
+    ModelSettings model;
+    Json options;
+    std::size_t passages = 0;
+    std::uint64_t source = 0;  // A checksum of the part of the prompt that they were made from.
+    std::set<std::string> ids;
+    std::string text;
+    Sha256 hash;
+  };
+
+  Settled settled_;
+};
+
+}  // namespace perdure
