@@ -32,7 +32,7 @@ void expect(bool fits, const Json& found) {
 }
 
 template <class T>
-Json to_json(const T& value) {
+Json to_json(const T& value, std::string_view left_out = {}) {
   if constexpr (std::integral<T>) {
     return value;
   } else if constexpr (std::is_enum_v<T>) {
@@ -54,7 +54,7 @@ Json to_json(const T& value) {
       members.push_back({"type", T::type});
     }
     mp_for_each<Members<T>>([&](auto member) {
-      if (!(value.*member.pointer == defaults.*member.pointer)) {
+      if (member.name != left_out && !(value.*member.pointer == defaults.*member.pointer)) {
         members.push_back({member.name, to_json(value.*member.pointer)});
       }
     });
@@ -117,13 +117,14 @@ Json encode(const Event& event) {
 }
 
 Json encode(const Entry& entry) {
-  return Json::Object{{"seq", entry.seq},
-                      {"turn", entry.turn},
-                      {"time", entry.time},
-                      {"event", encode(entry.event)}};
+  Json json = Json::Object{{"seq", entry.seq}, {"turn", entry.turn}, {"time", entry.time}};
+  json.set("event", encode(entry.event));
+  return json;
 }
 
 Json encode(const Session& session) { return to_json(session); }
+Json encode_without_agent(const Session& session) { return to_json(session, "agent"); }
+Json encode(const Agent& agent) { return to_json(agent); }
 Json encode(const Summary& summary) { return to_json(summary); }
 Json encode(const FileEntry& entry) { return to_json(entry); }
 

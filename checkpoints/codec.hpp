@@ -22,6 +22,8 @@ struct Summary {
 [[nodiscard]] Json encode(const Event& event);
 [[nodiscard]] Json encode(const Entry& entry);
 [[nodiscard]] Json encode(const Session& session);
+[[nodiscard]] Json encode_without_agent(const Session& session);
+[[nodiscard]] Json encode(const Agent& agent);
 [[nodiscard]] Json encode(const Summary& summary);
 [[nodiscard]] Json encode(const FileEntry& entry);
 

@@ -37,7 +37,8 @@ Journal::Journal(Store& store, Ownership owner, Session session)
       session_(std::move(session)),
       pending_{.expected = session_.seq},
       batched_(session_.seq),
-      sealed_(session_.snapshot_point) {}
+      sealed_(session_.snapshot_point),
+      taken_up_(session_.seq) {}
 
 void Journal::rewrite(Seq stored, std::optional<Ancestry> ancestry) {
   PERDURE_CHECK(session_.seq == session_.snapshot_point);
@@ -132,9 +133,9 @@ void Journal::commit_all(const std::vector<Journal*>& journals) {
 
 void Journal::prepare_commit() {
   if (!lines_.empty()) {
-    pending_.batches.push_back({{batched_ + 1, session_.seq}, compress(std::exchange(lines_, {}))});
+    pending_.batches.push_back({{batched_ + 1, session_.seq}, compress(lines_)});
     batched_ = session_.seq;
-    unsealed_.push_back(pending_.batches.back());
+    unsealed_ += std::exchange(lines_, {});
   }
   pending_.agent = is_child(id()) || !runs_unattended(session_) ? "" : session_.agent.name;
   pending_.runnable = is_runnable(session_);
@@ -176,21 +177,27 @@ void Journal::stage(const Entry& entry) {
 // than commit by commit, and loading decompresses a twentieth as many records.
 void Journal::stage_snapshot() {
   std::string sealed;
-  for (Seq next = sealed_ + 1; next <= batched_;) {
-    const auto own =
-        std::ranges::find(unsealed_, next, [](const Batch& batch) { return batch.span.first; });
-    const Batch batch =
-        own != unsealed_.end() ? std::move(*own) : store_->batch_holding(id(), next);
+  for (Seq next = sealed_ + 1; next <= taken_up_;) {
+    const Batch batch = store_->batch_holding(id(), next);
     sealed += decompress(batch.bytes);
     next = batch.span.last + 1;
   }
-  sealed += std::exchange(lines_, {});
+  sealed.append(std::exchange(unsealed_, {})).append(std::exchange(lines_, {}));
   pending_.batches.push_back({{sealed_ + 1, session_.seq}, compress(sealed)});
   sealed_ = batched_ = session_.seq;
-  unsealed_.clear();
 
-  const Json snapshot = detach_blobs(encode(session_), snapshot_blob_bytes, pending_.blobs);
+  Json snapshot = detach_blobs(encode_without_agent(session_), snapshot_blob_bytes, pending_.blobs);
+  snapshot.set("agent", packed_agent());
   pending_.snapshots.push_back({session_.turn, compress(serialize(snapshot))});
+}
+
+const Json& Journal::packed_agent() {
+  if (!packed_agent_ || packed_agent_->first != session_.agent) {
+    const Json member = Json::Array{encode(session_.agent)};
+    packed_agent_.emplace(
+        session_.agent, detach_blobs(member, snapshot_blob_bytes, pending_.blobs).items().front());
+  }
+  return packed_agent_->second;
 }
 
 }  // namespace perdure

@@ -1,10 +1,13 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
+#include <utility>
 
 #include "checkpoints/store.hpp"
 #include "state/session.hpp"
+#include "support/json.hpp"
 
 namespace perdure {
 
@@ -53,6 +56,7 @@ class Journal {
   void stage(const Entry& entry);
   void note_blobs(std::size_t first, Seq needed_by);
   void stage_snapshot();
+  [[nodiscard]] const Json& packed_agent();
 
   Store* store_;
   Ownership owner_;
@@ -64,7 +68,11 @@ class Journal {
   std::string lines_;                // Recorded events that are in no batch yet.
   Seq batched_;                      // The last event before those.
   Seq sealed_;                       // The last event of the last sealed batch.
-  std::vector<Batch> unsealed_;  // This owner's batches since then, which saves reading them back.
+  // The lines of this owner's batches since then, which saves reading them back.
+  std::string unsealed_;
+  Seq taken_up_;  // The last event from before this owner.
+  // The agent of the last snapshot, and how that held it. It is large, and seldom changes.
+  std::optional<std::pair<Agent, Json>> packed_agent_;
 };
 
 }  // namespace perdure
