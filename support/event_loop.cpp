@@ -6,6 +6,7 @@
 
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/posix/stream_descriptor.hpp>
+#include <boost/asio/post.hpp>
 #include <boost/asio/signal_set.hpp>
 #include <boost/asio/steady_timer.hpp>
 #include <fcntl.h>
@@ -33,6 +34,11 @@ Handle handle_for(const std::shared_ptr<Source>& source) {
           }};
 }
 
+struct Task {
+  std::function<void()> callback;
+  bool dropped = false;
+};
+
 struct Timer {
   asio::steady_timer clock;
   std::function<void()> callback;
@@ -50,6 +56,8 @@ struct Signals {
   std::function<void(int)> callback;
   bool dropped = false;
 };
+
+void stop(Task&) {}
 
 void stop(Timer& timer) { timer.clock.cancel(); }
 
@@ -98,10 +106,19 @@ EventLoop::EventLoop() : context_(std::make_unique<Context>()) {}
 EventLoop::~EventLoop() = default;
 
 Handle EventLoop::after(Milliseconds delay, std::function<void()> callback) {
+  // A timer that is due at once would still cost system calls and an interrupt.
+  if (delay <= 0) {
+    const std::shared_ptr<Task> task(new Task{.callback = std::move(callback)});
+    asio::post(context_->io, [task] {
+      if (!task->dropped) {
+        task->callback();
+      }
+    });
+    return handle_for(task);
+  }
   const std::shared_ptr<Timer> timer(
       new Timer{.clock = asio::steady_timer(context_->io), .callback = std::move(callback)});
-  timer->clock.expires_after(
-      std::chrono::milliseconds(std::clamp<Milliseconds>(delay, 0, longest_delay)));
+  timer->clock.expires_after(std::chrono::milliseconds(std::min(delay, longest_delay)));
   timer->clock.async_wait([timer](error_code) {
     if (!timer->dropped) {
       timer->callback();

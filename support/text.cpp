@@ -1,6 +1,7 @@
 #include "support/text.hpp"
 
 #include <algorithm>
+#include <functional>
 #include <memory>
 #include <new>
 #include <numeric>
@@ -47,13 +48,20 @@ std::size_t edit_distance(std::string_view from, std::string_view to) {
 }  // namespace
 
 bool is_utf8(std::string_view bytes) {
+  // ICU takes one byte at a time, where the compiler has this take sixteen.
+  if (std::reduce(bytes.begin(), bytes.end(), std::uint8_t{0}, std::bit_or<std::uint8_t>()) <
+      0x80) {
+    return true;
+  }
   UErrorCode status = U_ZERO_ERROR;
   u_strFromUTF8(nullptr, 0, nullptr, bytes.data(), static_cast<std::int32_t>(bytes.size()),
                 &status);
   return status != U_INVALID_CHAR_FOUND;
 }
 
-std::string to_utf8(std::string_view bytes) { return encoded(decoded(bytes)); }
+std::string to_utf8(std::string_view bytes) {
+  return is_utf8(bytes) ? std::string(bytes) : encoded(decoded(bytes));
+}
 
 std::string fold_case(std::string_view text) {
   std::string folded;

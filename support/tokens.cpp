@@ -1,7 +1,10 @@
 #include "support/tokens.hpp"
 
 #include <algorithm>
+#include <array>
 
+#include "support/ascii.hpp"
+#include "support/hash.hpp"
 #include "support/text.hpp"
 
 namespace perdure {
@@ -17,11 +20,7 @@ constexpr std::size_t further_sign = 25;
 constexpr std::size_t sign_before_word = 20;
 constexpr std::size_t longest_run = 16;  // Of one character that makes one token.
 
-bool is_upper(char c) { return c >= 'A' && c <= 'Z'; }
-bool is_lower(char c) { return c >= 'a' && c <= 'z'; }
-bool is_digit(char c) { return c >= '0' && c <= '9'; }
-bool is_space(char c) { return c == ' ' || (c >= '\t' && c <= '\r'); }
-bool is_sign(char c) { return c > ' ' && c < 127 && !is_upper(c) && !is_lower(c) && !is_digit(c); }
+bool is_sign(char c) { return c > ' ' && c < 127 && !is_alphanumeric(c); }
 
 std::size_t price_of_word(std::string_view letters) {
   std::size_t price = word + (late_letter * (std::max<std::size_t>(letters.size(), 6) - 6));
@@ -36,7 +35,7 @@ std::size_t price_of_word(std::string_view letters) {
 }
 
 std::size_t price_of_signs(std::string_view signs, char before, char after) {
-  if (signs.size() == 1 && before != ' ' && (is_upper(after) || is_lower(after))) {
+  if (signs.size() == 1 && before != ' ' && is_letter(after)) {
     return sign_before_word;
   }
   std::size_t price = piece * (1 + (signs.size() / longest_run));
@@ -71,9 +70,7 @@ std::size_t price_of_byte(unsigned char byte) {
   return byte < 0x80 ? piece : 0;  // A control character, or the rest of a longer one.
 }
 
-}  // namespace
-
-std::size_t estimate_tokens(std::string_view text) {
+std::size_t price_of_text(std::string_view text) {
   std::size_t total = 0;
   for (std::size_t at = 0, end = 0; at < text.size(); at = end) {
     const auto take = [&](auto belongs) {
@@ -84,7 +81,7 @@ std::size_t estimate_tokens(std::string_view text) {
     };
     const auto next = [&] { return end < text.size() ? text[end] : '\0'; };
     const char before = at > 0 ? text[at - 1] : '\0';
-    if (is_upper(text[at]) || is_lower(text[at])) {
+    if (is_letter(text[at])) {
       const std::size_t capitals = take(is_upper).size();
       const std::string_view letters = take(is_lower);
       const bool is_two_words = capitals > 1 && letters.size() > capitals;  // As in HTTPServer.
@@ -101,7 +98,25 @@ std::size_t estimate_tokens(std::string_view text) {
       total += price_of_byte(text[end++]);
     }
   }
-  return (total + 99) / 100;
+  return total;
+}
+
+}  // namespace
+
+// Each turn weighs the role, the tools and the knowledge again, and they seldom change. A checksum
+// is some fifty times as fast as an estimate, so recent estimates are kept.
+std::size_t estimate_tokens(std::string_view text) {
+  struct Estimate {
+    std::uint64_t of = 0;
+    std::size_t price = 0;
+  };
+  thread_local std::array<Estimate, 1024> recent;
+  const std::uint64_t sum = checksum(text);
+  Estimate& estimate = recent.at(sum % recent.size());
+  if (estimate.of != sum) {
+    estimate = {sum, price_of_text(text)};
+  }
+  return (estimate.price + 99) / 100;
 }
 
 std::string_view head_tokens(std::string_view text, std::size_t tokens) {

@@ -2,10 +2,8 @@
 
 #include <algorithm>
 #include <array>
-#include <iterator>
 #include <ranges>
-#include <set>
-#include <sstream>
+#include <unordered_set>
 
 #include <fmt/core.h>
 
@@ -27,8 +25,11 @@ constexpr int most_age_points = 30;
 using Words = std::vector<std::string>;
 
 Words words_in(const std::string& text) {
-  std::istringstream stream(text);
-  return {std::istream_iterator<std::string>(stream), {}};
+  Words words;
+  for (const auto word : std::views::split(text, ' ')) {
+    words.emplace_back(word.begin(), word.end());
+  }
+  return words;
 }
 
 std::string line_of(const Extract& extract) {
@@ -83,7 +84,7 @@ void add_to_ledger(Digest& digest, const Session& session, std::span<const Turn>
   Words used = words_in(digest.used);
   // The task never leaves, so its identifiers need no place here.
   const Words in_task = identifiers_in(session.window.messages.front());
-  std::set<std::string> known(ledger.begin(), ledger.end());
+  std::unordered_set<std::string> known(ledger.begin(), ledger.end());
   known.insert(in_task.begin(), in_task.end());
   for (const Turn& turn : turns) {
     for (const Message& message : turn.messages) {
@@ -97,7 +98,7 @@ void add_to_ledger(Digest& digest, const Session& session, std::span<const Turn>
       }
     }
   }
-  std::set<std::string> later(in_task.begin(), in_task.end());
+  std::unordered_set<std::string> later(in_task.begin(), in_task.end());
   std::ranges::reverse(used);
   std::erase_if(used, [&](const std::string& word) { return !later.insert(word).second; });
   std::ranges::reverse(used);
@@ -151,7 +152,7 @@ void trim_ledger(Digest& digest, std::size_t tokens) {
   Words ledger = words_in(digest.ledger);
   Words used = words_in(digest.used);
   std::vector<std::pair<std::size_t, std::string_view>> ranked;
-  std::set<std::string_view> placed;
+  std::unordered_set<std::string_view> placed;
   const auto rank = [&](const Words& words, std::size_t decay) {
     std::array<std::size_t, 3> newer = {};
     for (const std::string& word : words | std::views::reverse) {
@@ -166,7 +167,7 @@ void trim_ledger(Digest& digest, std::size_t tokens) {
 
   // Well under the bound, so that the next folds can add to it and leave its start cached.
   std::size_t room = tokens * 3 / 4;
-  std::set<std::string> dropped;
+  std::unordered_set<std::string> dropped;
   for (const auto& [claim, word] : ranked) {
     // The space before a number is a token of its own.
     if (const std::size_t size = estimate_tokens(fmt::format(" {}", word)); size <= room) {

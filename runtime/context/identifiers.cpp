@@ -1,9 +1,9 @@
 #include "runtime/context/identifiers.hpp"
 
 #include <algorithm>
-#include <cctype>
-#include <set>
+#include <unordered_set>
 
+#include "support/ascii.hpp"
 #include "support/json.hpp"
 
 namespace perdure {
@@ -11,17 +11,12 @@ namespace {
 
 constexpr std::size_t longest_identifier = 200;
 
-bool is_alphanumeric(unsigned char c) { return std::isalnum(c) != 0; }
-bool is_digit(unsigned char c) { return std::isdigit(c) != 0; }
-bool is_letter(unsigned char c) { return std::isalpha(c) != 0; }
-bool is_upper(unsigned char c) { return std::isupper(c) != 0; }
-bool is_lower(unsigned char c) { return std::islower(c) != 0; }
-
 // A colon or a comma binds only in URLs, times and amounts: not in file.py:12 or in a,b.
 bool binds(std::string_view text, std::size_t start, std::size_t at) {
   const char c = text[at];
   if (c != ':' && c != ',') {
-    return is_alphanumeric(c) || std::string_view("_-./@#~").find(c) != std::string_view::npos;
+    return is_alphanumeric(c) || c == '_' || c == '-' || c == '.' || c == '/' || c == '@' ||
+           c == '#' || c == '~';
   }
   const std::string_view rest = text.substr(at + 1);
   const auto digits =
@@ -109,7 +104,7 @@ std::vector<std::string> identifiers_in(const Message& message) {
     }
     add_text(reply.text, found);
   }
-  std::set<std::string> known;
+  std::unordered_set<std::string> known;
   std::erase_if(found, [&](const std::string& word) { return !known.insert(word).second; });
   return found;
 }

@@ -1,9 +1,7 @@
 #include "runtime/context/tally.hpp"
 
 #include <algorithm>
-#include <map>
 #include <numeric>
-#include <set>
 #include <utility>
 
 #include "support/tokens.hpp"
@@ -60,20 +58,23 @@ using Weights = std::vector<std::optional<Weight>>;
 // One for each message; nothing for a loose one.
 Weights group_weights(const Session& session, Weight fresh) {
   const Window& window = session.window;
-  std::map<int, Weight> by_turn = {{session.turn, fresh}};
-  std::set<int> replied;
+  std::vector<std::pair<int, Weight>> replies;  // By turn.
   for (const Message& message : window.messages) {
     if (const auto* reply = std::get_if<ModelReplied>(&message.body)) {
-      by_turn[message.turn - 1] = reply->weight;
-      replied.insert(message.turn);
+      replies.emplace_back(message.turn, reply->weight);
     }
   }
+  replies.emplace_back(session.turn + 1, fresh);
   Weights weights;
+  weights.reserve(window.messages.size());
+  auto own = replies.begin();
   for (const Message& message : window.messages) {
-    const bool lost_its_reply = !replied.contains(message.turn) && message.seq < window.gathered_at;
-    const auto group = by_turn.find(message.turn);
-    weights.push_back(lost_its_reply || group == by_turn.end() ? std::nullopt
-                                                               : std::optional(group->second));
+    own = std::find_if(own, replies.end(), [&](const auto& r) { return r.first >= message.turn; });
+    const bool has_reply = own->first == message.turn;
+    const auto& [next_turn, weight] = has_reply ? own[1] : own[0];
+    const bool lost_its_reply = !has_reply && message.seq < window.gathered_at;
+    weights.push_back(lost_its_reply || next_turn != message.turn + 1 ? std::nullopt
+                                                                      : std::optional(weight));
   }
   return weights;
 }
