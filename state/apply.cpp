@@ -12,6 +12,16 @@
 namespace perdure {
 namespace {
 
+constexpr Milliseconds last_time = 253'402'300'799'999;  // The end of the year 9999.
+
+Refusal objection_to_entry(const Session& s, const Entry& entry) {
+  if (entry.seq != s.seq + 1) {
+    return "it is out of sequence";
+  }
+  return entry.time < 0 || entry.time > last_time ? "its time is no date"
+                                                  : objection(s, entry.event);
+}
+
 Spoke announcement(const std::string& pin) {
   return {Speaker::runtime, "<pinned>\n" + pin + "\n</pinned>"};
 }
@@ -339,15 +349,13 @@ void spend(Session& s, const Usage& usage) {
 }
 
 void apply(Session& session, const Entry& entry) {
-  const Refusal refusal =
-      entry.seq == session.seq + 1 ? objection(session, entry.event) : "it is out of sequence";
-  if (refusal) {
+  if (const Refusal refusal = objection_to_entry(session, entry)) {
     throw Error(Error::Kind::damaged,
                 fmt::format("event {} ({}) cannot follow event {}: {}", entry.seq,
                             type_of(entry.event), session.seq, *refusal));
   }
   session.seq = entry.seq;
-  session.counters.time += time_at_work(session, entry);
+  session.counters.time = std::min(session.counters.time + time_at_work(session, entry), last_time);
   session.updated = entry.time;
   std::visit([&](const auto& event) { on(session, event); }, entry.event);
   if (std::optional<Message> message = message_of(session.window, entry)) {

@@ -165,8 +165,23 @@ Refusal object(const Session& s, const Excluded& e) {
   return unless(std::ranges::count(s.window.excluded, e.ref) == 0, "it is excluded already");
 }
 
+// A span that reached ahead would cover messages in a loaded session that a live one still shows.
+bool is_in_log(const Session& s, Span span) {
+  return span.last < span.first || (span.first > 0 && span.last <= s.seq);
+}
+
+Refusal object(const Session& s, const Folded& e) {
+  return unless(std::ranges::all_of(e.spans, [&](Span span) { return is_in_log(s, span); }),
+                "it reaches outside the log");
+}
+
+Refusal object(const Session& s, const Withheld& e) {
+  return unless(is_in_log(s, e.span), "it reaches outside the log");
+}
+
 Refusal object(const Session& s, const Summarized& e) {
-  return unless(s.summarizing && e.span.last > s.synopsis.covers, "no such summary was begun");
+  return unless(s.summarizing && e.span.last > s.synopsis.covers && e.span.last <= s.seq,
+                "no such summary was begun");
 }
 
 Refusal object(const Session& s, const Queued& e) {

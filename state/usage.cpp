@@ -15,7 +15,7 @@ constexpr Money most_money = INT64_MAX / 4;
 
 Usage operator+(Usage a, Usage b) {
   return {a.input + b.input, a.cached + b.cached, a.output + b.output, a.written + b.written,
-          std::min(a.cost, most_money) + std::min(b.cost, most_money)};
+          std::clamp<Money>(a.cost, 0, most_money) + std::clamp<Money>(b.cost, 0, most_money)};
 }
 
 Money cost_of(const Usage& usage, const Prices& prices) {
