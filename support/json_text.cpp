@@ -1,5 +1,7 @@
 // Reads and writes Json as text. The only file that includes Boost.JSON.
 
+#include <stdexcept>
+
 #include <boost/json/basic_parser_impl.hpp>
 #include <boost/json/serializer.hpp>
 
@@ -13,6 +15,16 @@ namespace {
 using boost::json::error_code;
 using Piece = boost::json::string_view;
 
+struct ParseLimits {
+  std::size_t depth;
+  std::size_t values;
+};
+
+// Two bytes of text can take a hundred of memory, and a bundle packs megabytes of them into one.
+constexpr ParseLimits foreign_limits{max_json_depth, 8'000'000};
+// What we store wraps and combines foreign values, and has to read back all the same.
+constexpr ParseLimits stored_limits{4 * max_json_depth, SIZE_MAX};
+
 // Receives the parser's callbacks. Keys and values wait on one stack until their container ends.
 class Builder {
  public:
@@ -20,6 +32,8 @@ class Builder {
   static constexpr std::size_t max_array_size = SIZE_MAX;
   static constexpr std::size_t max_key_size = SIZE_MAX;
   static constexpr std::size_t max_string_size = SIZE_MAX;
+
+  explicit Builder(std::size_t max_values) : max_values_(max_values) {}
 
   Json take() { return std::move(stack_.back().value); }
 
@@ -72,6 +86,9 @@ class Builder {
   bool push_number(Piece last) { return push(Json::Number{finish(last)}); }
 
   bool push(Json value) {
+    if (++values_ > max_values_) {
+      throw std::length_error("more than " + std::to_string(max_values_) + " values");
+    }
     stack_.push_back({std::exchange(key_, {}), std::move(value)});
     return true;
   }
@@ -83,6 +100,8 @@ class Builder {
     return top;
   }
 
+  std::size_t max_values_;
+  std::size_t values_ = 0;
   Json::Object stack_;
   std::string key_;
   std::string text_;
@@ -131,26 +150,33 @@ void write(std::string& out, const Json& value) {
   }
 }
 
-}  // namespace
-
-std::optional<Json> parse_json(std::string_view text, std::string* why) {
+std::optional<Json> parse(std::string_view text, ParseLimits limits, std::string& why) {
   boost::json::parse_options options;
-  options.max_depth = max_json_depth;
-  boost::json::basic_parser<Builder> parser(options);
-  error_code error;
-  const std::size_t used = parser.write_some(false, text.data(), text.size(), error);
-  if (!error && used == text.size()) {
-    return parser.handler().take();
-  }
-  if (why != nullptr) {
-    *why = (error ? error.message() : "extra data") + " at byte " + std::to_string(used);
+  options.max_depth = limits.depth;
+  boost::json::basic_parser<Builder> parser(options, limits.values);
+  try {
+    error_code error;
+    const std::size_t used = parser.write_some(false, text.data(), text.size(), error);
+    if (!error && used == text.size()) {
+      return parser.handler().take();
+    }
+    why = (error ? error.message() : "extra data") + " at byte " + std::to_string(used);
+  } catch (const std::length_error& error) {
+    why = error.what();
   }
   return std::nullopt;
 }
 
+}  // namespace
+
+std::optional<Json> parse_json(std::string_view text, std::string* why) {
+  std::string unwanted;
+  return parse(text, foreign_limits, why != nullptr ? *why : unwanted);
+}
+
 Json parse_stored_json(std::string_view text) {
   std::string why;
-  std::optional<Json> value = parse_json(text, &why);
+  std::optional<Json> value = parse(text, stored_limits, why);
   if (!value) {
     throw Error(Error::Kind::damaged, "stored JSON does not parse: " + why);
   }

@@ -35,4 +35,21 @@ TEST_CASE("equal values have one canonical spelling") {
   CHECK(spelled("-1") != spelled("1"));
 }
 
+TEST_CASE("a value at the limit of depth reads back from inside a stored one") {
+  const std::string deepest = std::string(max_json_depth, '[') + std::string(max_json_depth, ']');
+  const Json wrapped = Json::Object{{"kept", parse_json(deepest).value()}};
+  CHECK_FALSE(parse_json(serialize(wrapped)));
+  CHECK(serialize(parse_stored_json(serialize(wrapped))) == R"({"kept":)" + deepest + "}");
+}
+
+TEST_CASE("a text cannot fill memory with small values") {
+  std::string text = "[";
+  for (int i = 0; i < 8'000'000; ++i) {
+    text += "0,";
+  }
+  std::string why;
+  CHECK_FALSE(parse_json(text + "0]", &why));
+  CHECK(why == "more than 8000000 values");
+}
+
 }  // namespace perdure
