@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <map>
+#include <ranges>
 #include <utility>
 
 #include <fmt/core.h>
@@ -22,7 +23,7 @@ constexpr int format_version = 1;
 constexpr std::size_t events_file_bytes = std::size_t{4} << 20U;
 // One event can hold 32 MiB of output, at up to six bytes each once escaped.
 constexpr std::size_t max_file_bytes = std::size_t{256} << 20U;
-constexpr std::uint64_t max_event_bytes = std::uint64_t{8} << 30U;
+constexpr std::uint64_t max_log_bytes = std::uint64_t{8} << 30U;
 constexpr std::uint64_t max_chunk_bytes = std::uint64_t{64} << 30U;
 constexpr std::size_t max_children = 100'000;
 
@@ -74,6 +75,13 @@ void expect(bool holds, const std::string& otherwise) {
   }
 }
 
+Json parse_foreign(std::string_view text) {
+  std::string why;
+  std::optional<Json> value = parse_json(text, &why);
+  expect(value.has_value(), "it holds JSON that cannot be read: " + why);
+  return std::move(*value);
+}
+
 class BundleReader {
  public:
   BundleReader(int descriptor, const BundleVisitor& visit) : archive_(descriptor), visit_(&visit) {}
@@ -86,7 +94,7 @@ class BundleReader {
     }
     expect(file.name == "snapshot.json",
            "it holds " + brief(file.name, 80) + " where its snapshot should be");
-    expect(contents_.session.seq > 0 && decode_session(parse_stored_json(file.content)) ==
+    expect(contents_.session.seq > 0 && decode_session(parse_foreign(file.content)) ==
                                             decode_session(encode(contents_.session)),
            "its snapshot does not follow from its events");
     expect(contents_.session.moved || !contents_.moved,
@@ -135,11 +143,15 @@ class BundleReader {
   void read_log(const std::string& text, Session& session,
                 const std::function<void(const Entry&)>& visit) {
     event_bytes_ += text.size();
-    expect(!text.empty() && event_bytes_ <= max_event_bytes,
+    expect(!trim(text).empty() && event_bytes_ <= max_log_bytes,
            "its events are empty, or unpack to over 8 GiB");
-    for (const std::string_view line : lines(text)) {
-      const Entry entry = decode_entry(parse_stored_json(line));
+    // One at a time: a list of the lines could take many times the memory of the text.
+    for (const auto line : std::views::split(trim(text), '\n')) {
+      const Entry entry = decode_entry(parse_foreign({line.begin(), line.end()}));
       apply(session, entry);
+      // Snapshots are looked up by it.
+      expect(entry.turn == session.turn + (std::holds_alternative<ModelAsked>(entry.event) ? 1 : 0),
+             "its turns are out of order");
       session.window.messages.clear();
       visit(entry);
     }

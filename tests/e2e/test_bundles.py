@@ -150,6 +150,12 @@ def without_an_event(bundle):
     return pack(with_checksums(files | {EVENTS: b"".join(lines[:5] + lines[6:])}))
 
 
+def with_a_wrong_turn(bundle):
+    files = unpack(bundle)
+    events = files[EVENTS].replace(b'"turn":1,', b'"turn":2147483647,', 1)
+    return pack(with_checksums(files | {EVENTS: events}))
+
+
 def with_a_stray_file(bundle):
     return pack(with_checksums(unpack(bundle) | {"../stray": b"text"}))
 
@@ -162,6 +168,7 @@ DAMAGE = {
     "a byte flipped": lambda bundle: bundle[:500] + bytes([bundle[500] ^ 1]) + bundle[501:],
     "altered": altered,
     "an event missing": without_an_event,
+    "a wrong turn": with_a_wrong_turn,
     "a stray file": with_a_stray_file,
 }
 
