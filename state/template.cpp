@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <iterator>
+#include <utility>
 
 #include <fmt/core.h>
 
@@ -43,17 +44,25 @@ std::vector<Piece> split(std::string_view text) {
 
 std::string text_of(const Variable& variable) { return as_text(parse_stored_json(variable.value)); }
 
-// Follows the quotes and parentheses that `text` opens and closes; the innermost comes last.
-void track_quotes(std::string_view text, std::string& open) {
+// Where a shell stands after some text.
+struct Quoting {
+  std::string open;           // Quotes and parentheses; the innermost comes last.
+  bool after_dollar = false;  // The text ends in a $ that would join what follows.
+};
+
+void track_quotes(std::string_view text, Quoting& quoting) {
+  std::string& open = quoting.open;
   for (std::size_t i = 0; i < text.size(); ++i) {
     const char inside = open.empty() ? '(' : open.back();
     const char c = text[i];
+    const bool after_dollar = std::exchange(quoting.after_dollar, false);
     if (c == '\\' && inside != '\'') {
       ++i;
+    } else if (c == '$' && inside != '\'') {
+      quoting.after_dollar = !after_dollar;  // $$ is whole.
     } else if (!open.empty() && c == (inside == '(' ? ')' : inside)) {
       open.pop_back();
-    } else if (inside == '(' ? c == '\'' || c == '"' || c == '('
-                             : inside == '"' && c == '(' && i > 0 && text[i - 1] == '$') {
+    } else if (inside == '(' ? c == '\'' || c == '"' || c == '(' : c == '(' && after_dollar) {
       open += c;
     }
   }
@@ -64,19 +73,22 @@ void track_quotes(std::string_view text, std::string& open) {
 std::string expand_shell_command(std::string_view text, const Variables& variables) {
   std::string assignments;
   std::string command;
-  std::string open;
+  Quoting quoting;
   int count = 0;
   for (const Piece& piece : split(text)) {
     const Variable* variable = find_variable(variables, piece.name);
     if (variable == nullptr) {
       command += piece.written;
-      track_quotes(piece.written, open);
+      track_quotes(piece.written, quoting);
       continue;
     }
     assignments += fmt::format("perdure_{}={}; ", ++count, shell_quote(text_of(*variable)));
+    if (std::exchange(quoting.after_dollar, false)) {
+      command.insert(command.end() - 1, '\\');  // In ${{price}}, it is the sign of a currency.
+    }
     // This form is one word both inside and outside double quotes.
     command += fmt::format(R"({1}${{perdure_{0}+"$perdure_{0}"}}{1})", count,
-                           open.ends_with('\'') ? "'" : "");
+                           quoting.open.ends_with('\'') ? "'" : "");
   }
   return assignments + command;
 }

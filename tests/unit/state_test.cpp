@@ -100,6 +100,15 @@ TEST_CASE("in a shell command a value is data, within any quotes") {
   CHECK(shell_command(R"(echo \" "'" {{v}})", value) == assignment + R"(echo \" "'" )" + word);
 }
 
+TEST_CASE("in a shell command a dollar sign before a value stays a dollar sign") {
+  const std::string word = R"(${perdure_1+"$perdure_1"})";
+  CHECK(shell_command("echo ${{v}}", "5") == R"(perdure_1=5; echo \$)" + word);
+  CHECK(shell_command(R"(echo "${{v}}")", "5") == R"(perdure_1=5; echo "\$)" + word + '"');
+  CHECK(shell_command(R"(echo \${{v}})", "5") == R"(perdure_1=5; echo \$)" + word);
+  CHECK(shell_command("echo '${{v}}'", "5") == "perdure_1=5; echo '$'" + word + "''");
+  CHECK(shell_command("echo $${{v}}", "5") == "perdure_1=5; echo $$" + word);
+}
+
 TEST_CASE("folds that touch are merged, and take their messages and stand-ins with them") {
   Window window{.gathered = {.knowledge = "known"}};
   for (Seq seq = 1; seq <= 10; ++seq) {
