@@ -1,6 +1,8 @@
 #include "support/regex.hpp"
 
+#include <algorithm>
 #include <array>
+#include <charconv>
 #include <cstdlib>
 
 #include <fmt/core.h>
@@ -23,8 +25,29 @@ PCRE2_SPTR units(std::string_view text) {
   return reinterpret_cast<PCRE2_SPTR>(text.empty() ? "" : text.data());
 }
 
+// What an item of a pattern can cost that its progress through the text does not show.
+struct Overhead {
+  std::uint32_t groups = 0;  // All their places are copied at each point of return.
+  std::size_t reach = 0;     // How far a count or a back reference can read before it fails.
+};
+
+Overhead overhead_of(const pcre2_code* code, std::string_view pattern) {
+  Overhead overhead;
+  std::uint32_t back_references = 0;
+  pcre2_pattern_info(code, PCRE2_INFO_CAPTURECOUNT, &overhead.groups);
+  pcre2_pattern_info(code, PCRE2_INFO_BACKREFMAX, &back_references);
+  overhead.reach = back_references > 0 ? SIZE_MAX : 0;
+  for (std::size_t at = 0; (at = pattern.find('{', at)) != std::string_view::npos;) {
+    std::size_t least = 0;
+    std::from_chars(pattern.begin() + ++at, pattern.end(), least);
+    overhead.reach = std::max(overhead.reach, least);
+  }
+  return overhead;
+}
+
 struct Meter {
   std::int64_t steps = 0;
+  std::int64_t steps_per_item = 0;
   std::int64_t position = 0;
 };
 
@@ -33,7 +56,7 @@ struct Meter {
 int charge(pcre2_callout_block* progress, void* data) {
   Meter& meter = *static_cast<Meter*>(data);
   const auto position = static_cast<std::int64_t>(progress->current_position);
-  meter.steps -= 1 + (std::abs(position - meter.position) / 4);
+  meter.steps -= meter.steps_per_item + (std::abs(position - meter.position) / 4);
   meter.position = position;
   return meter.steps < 0 ? PCRE2_ERROR_CALLOUT : 0;
 }
@@ -42,7 +65,7 @@ int charge(pcre2_callout_block* progress, void* data) {
 
 struct Regex::Compiled {
   Owned<pcre2_code> code{nullptr, pcre2_code_free};
-  Owned<pcre2_match_data> match{pcre2_match_data_create(1, nullptr), pcre2_match_data_free};
+  Overhead overhead;
   Owned<pcre2_match_context> context{pcre2_match_context_create(nullptr), pcre2_match_context_free};
 };
 
@@ -50,13 +73,14 @@ std::optional<Regex> Regex::compile(std::string_view pattern, std::string* why) 
   constexpr std::uint32_t options = PCRE2_UTF | PCRE2_NEVER_BACKSLASH_C | PCRE2_ALT_BSUX |
                                     PCRE2_DOLLAR_ENDONLY | PCRE2_AUTO_CALLOUT;
   auto compiled = std::make_shared<Compiled>();
-  PERDURE_CHECK(compiled->match && compiled->context);
+  PERDURE_CHECK(compiled->context);
   pcre2_set_heap_limit(compiled->context.get(), heap_limit_kib);
   int error = 0;
   PCRE2_SIZE offset = 0;
   compiled->code.reset(
       pcre2_compile(units(pattern), pattern.size(), options, &error, &offset, nullptr));
   if (compiled->code) {
+    compiled->overhead = overhead_of(compiled->code.get(), pattern);
     return Regex(std::move(compiled));
   }
   if (why != nullptr) {
@@ -68,13 +92,18 @@ std::optional<Regex> Regex::compile(std::string_view pattern, std::string* why) 
 }
 
 Regex::Found Regex::search(std::string_view text, std::int64_t& steps) const {
+  // Not kept with the pattern, since it holds on to all the memory that a search has used.
+  const Owned<pcre2_match_data> match(pcre2_match_data_create(1, nullptr), pcre2_match_data_free);
+  PERDURE_CHECK(match);
+  const auto [groups, reach] = compiled_->overhead;
+  const std::size_t unseen = (groups / 2) + (std::min(reach, text.size()) / 16);
   // Checking the encoding and skipping to a possible start are fast, but not free.
-  Meter meter{.steps = steps - 1 - static_cast<std::int64_t>(text.size() / 8)};
+  Meter meter{.steps = steps - 1 - static_cast<std::int64_t>(text.size() / 8),
+              .steps_per_item = 1 + static_cast<std::int64_t>(unseen)};
   pcre2_set_callout(compiled_->context.get(), charge, &meter);
-  const int result = meter.steps < 0
-                         ? PCRE2_ERROR_CALLOUT
-                         : pcre2_match(compiled_->code.get(), units(text), text.size(), 0, 0,
-                                       compiled_->match.get(), compiled_->context.get());
+  const int result = meter.steps < 0 ? PCRE2_ERROR_CALLOUT
+                                     : pcre2_match(compiled_->code.get(), units(text), text.size(),
+                                                   0, 0, match.get(), compiled_->context.get());
   steps = meter.steps;
   if (result >= 0) {
     return Found::yes;

@@ -17,6 +17,7 @@ namespace {
 // Counted, not timed, so that the same arguments always get the same answer. About a second's work.
 constexpr std::int64_t max_steps = 100'000'000;
 constexpr std::size_t steps_per_schema = 200;
+constexpr std::size_t steps_per_pattern = 50'000;  // A short one can compile to 64 KiB.
 constexpr std::size_t max_depth = 4 * max_json_depth;
 constexpr std::size_t longest_quote = 200;
 
@@ -28,22 +29,35 @@ std::string item_path(const std::string& path, std::size_t index) {
   return fmt::format("{}[{}]", path, index);
 }
 
-Refusal find_repeated_key(const Json& value, const std::string& path) {
+// The path to it from `value`. It is spelt only once it is found, as paths can be long and many.
+std::optional<std::string> find_repeated_key(const Json& value) {
   std::set<std::string_view> keys;
   for (const auto& [key, member] : value.members()) {
     if (!keys.insert(key).second) {
-      return member_path(path, key) + " is given more than once";
+      return member_path("", key);
     }
-    if (Refusal refusal = find_repeated_key(member, member_path(path, key))) {
-      return refusal;
+    if (const std::optional<std::string> rest = find_repeated_key(member)) {
+      return member_path("", key) + *rest;
     }
   }
   for (std::size_t i = 0; i < value.items().size(); ++i) {
-    if (Refusal refusal = find_repeated_key(value.items()[i], item_path(path, i))) {
-      return refusal;
+    if (const std::optional<std::string> rest = find_repeated_key(value.items()[i])) {
+      return item_path("", i) + *rest;
     }
   }
   return std::nullopt;
+}
+
+// The steps that it takes to find a schema's keywords, and to read its bounds and types.
+std::size_t steps_to_read(const Json& schema) {
+  std::size_t steps = steps_per_schema + schema["type"].text().size();
+  for (const Json::Member& keyword : schema.members()) {
+    steps += 10 + keyword.value.digits().size();
+  }
+  for (const Json& type : schema["type"].items()) {
+    steps += 10 + type.text().size();
+  }
+  return steps;
 }
 
 // One schema applied to one value.
@@ -69,8 +83,7 @@ class Validator {
     if (at.depth > max_depth) {
       throw bad_input("the schema refers to itself too deeply");
     }
-    spend(steps_per_schema + at.path.size() + (at.schema.members().size() * 10) +
-          at.value.digits().size());
+    spend(steps_to_read(at.schema) + at.path.size() + at.value.digits().size());
     if (at.schema.is_bool()) {
       return at.schema.is_true() ? Refusal() : at.path + " is not allowed";
     }
@@ -102,11 +115,13 @@ class Validator {
     const auto [entry, added] = patterns_.try_emplace(pattern);
     std::optional<Regex>& regex = entry->second;
     if (added) {
+      spend(steps_per_pattern);
       regex = Regex::compile(pattern);
     }
     const Regex::Found found = regex ? regex->search(text, steps_) : Regex::Found::gave_up;
     if (found == Regex::Found::gave_up) {
-      throw bad_input(fmt::format("the pattern {} takes too many steps", pattern));
+      throw bad_input(fmt::format("the pattern {} {}", brief(pattern, longest_quote),
+                                  regex ? "takes too many steps" : "is malformed"));
     }
     return found == Regex::Found::yes;
   }
@@ -181,7 +196,7 @@ class Validator {
       }
     }
     for (const Json& name : at.schema["required"].items()) {
-      spend(members.size());
+      spend(members.size() + name.text().size());
       if (at.value.find(name.text()) == nullptr) {
         return member_path(at.path, name.text()) + " is required";
       }
@@ -297,8 +312,8 @@ class Validator {
 
 Refusal validate(const Json& schema, const Json& value) {
   const std::string path = "arguments";
-  if (Refusal refusal = find_repeated_key(value, path)) {
-    return refusal;
+  if (const std::optional<std::string> repeated = find_repeated_key(value)) {
+    return path + *repeated + " is given more than once";
   }
   try {
     return Validator(schema).check({.schema = schema, .value = value, .path = path});

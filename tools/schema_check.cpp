@@ -23,6 +23,14 @@ Refusal unless(bool fine, std::string_view wanted) {
   return fine ? Refusal() : fmt::format("must be {}", wanted);
 }
 
+// Each schema that waits holds its place, so one that grew with the keys above it could fill
+// memory.
+std::string inside(const std::string& place, std::string_view key) {
+  constexpr std::size_t longest_place = 200;
+  const std::string whole = fmt::format("{}/{}", place, tail(key, longest_place));
+  return whole.size() > longest_place ? fmt::format("…{}", tail(whole, longest_place)) : whole;
+}
+
 Refusal check_types(const Json& value) {
   const std::vector<std::string> types{"array",  "boolean", "integer", "null",
                                        "number", "object",  "string"};
@@ -86,7 +94,7 @@ class Checker {
         return fmt::format("{} must be a schema: an object, true or false", place);
       }
       for (const auto& [keyword, value] : schema->members()) {
-        const std::string inner = fmt::format("{}/{}", place, keyword);
+        const std::string inner = inside(place, keyword);
         if (const Refusal refusal = check_keyword(keyword, value, inner)) {
           return fmt::format("{} {}", inner, *refusal);
         }
@@ -112,7 +120,7 @@ class Checker {
     if (is_any(keyword, {"allOf", "anyOf", "oneOf", "prefixItems"}) ||
         (keyword == "items" && value.is_array())) {
       for (std::size_t i = 0; i < value.items().size(); ++i) {
-        add(value.items()[i], fmt::format("{}/{}", place, i));
+        add(value.items()[i], inside(place, std::to_string(i)));
       }
       return unless(value.is_array(), "an array of schemas");
     }
@@ -136,9 +144,9 @@ class Checker {
   Refusal add_members(const Json& schemas, const std::string& place, bool keys_are_patterns) {
     for (const auto& [key, schema] : schemas.members()) {
       if (const Refusal refusal = keys_are_patterns ? check_pattern(key) : Refusal()) {
-        return fmt::format("has '{}', which {}", key, *refusal);
+        return fmt::format("has '{}', which {}", brief(key, 100), *refusal);
       }
-      add(schema, fmt::format("{}/{}", place, key));
+      add(schema, inside(place, key));
     }
     return unless(schemas.is_object(), "an object of schemas");
   }

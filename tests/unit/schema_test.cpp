@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "support/regex.hpp"
+#include "support/text.hpp"
 #include "testing.hpp"
 
 namespace perdure {
@@ -11,6 +13,10 @@ std::string verdict(const std::string& schema, const std::string& value) {
   const Json parsed = parse_stored_json(schema);
   REQUIRE(check_schema(parsed).value_or("sound") == "sound");
   return validate(parsed, parse_stored_json(value)).value_or("valid");
+}
+
+std::string repeated(const std::string& text, std::size_t count, std::string_view separator = "") {
+  return join(std::vector(count, text), separator);
 }
 
 }  // namespace
@@ -82,6 +88,35 @@ TEST_CASE("a long string passes a plain pattern, and cannot stall a quadratic on
   const std::string text = serialize(std::string(1'000'000, 'a'));
   CHECK(verdict(R"({"pattern":"^[a-z]+$"})", text) == "valid");
   CHECK_THAT(verdict(R"({"pattern":"[a-z]+\\d"})", text), says("too many steps"));
+}
+
+TEST_CASE("a pattern pays for what it reads in vain, and for its groups") {
+  const auto search = [](const std::string& pattern, const std::string& text) {
+    std::int64_t steps = 20'000;
+    return Regex::compile(pattern).value().search(text, steps);
+  };
+  const std::string runs = repeated(std::string(999, 'a'), 3, "!");
+  CHECK(search("[a-z]{999}", runs) == Regex::Found::yes);
+  CHECK(search("[a-z]{1000}", runs) == Regex::Found::gave_up);
+  CHECK(search(R"(^(a+)!\1!\1$)", runs) == Regex::Found::yes);
+  CHECK(search(R"(^(a+!).*?\1\1\1)", runs) == Regex::Found::gave_up);
+  CHECK(search("^(?:a|b)*", runs) == Regex::Found::yes);
+  CHECK(search("^(?:a|b)*" + repeated("()", 200), runs) == Regex::Found::gave_up);
+}
+
+TEST_CASE("long bounds and lists of types are paid for each time that they are read") {
+  const std::string numbers = '[' + repeated("1", 2000, ",") + ']';
+  CHECK_THAT(verdict(R"({"items":{"maximum":)" + std::string(100'000, '9') + "}}", numbers),
+             says("too many steps"));
+  CHECK_THAT(
+      verdict(R"({"items":{"type":[)" + repeated(R"("integer")", 5000, ",") + "]}}", numbers),
+      says("too many steps"));
+}
+
+TEST_CASE("the place of a fault in a schema stays short under a long key") {
+  const Json schema = parse_stored_json(R"({"properties":{")" + std::string(100'000, 'k') +
+                                        R"(":{"minimum":"1"}}})");
+  CHECK(check_schema(schema) == "…" + std::string(192, 'k') + "/minimum must be a number");
 }
 
 TEST_CASE("a schema that cannot be applied is refused with the place") {
