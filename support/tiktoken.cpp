@@ -5,15 +5,13 @@
 #include <vector>
 
 #include <fmt/core.h>
-#include <openssl/evp.h>
 
 #define PCRE2_CODE_UNIT_WIDTH 8
-#include <algorithm>
-
 #include <pcre2.h>
 
 #include "support/error.hpp"
 #include "support/files.hpp"
+#include "support/hash.hpp"
 #include "support/text.hpp"
 #include "support/tokens.hpp"
 
@@ -43,13 +41,9 @@ Ranks read_ranks(const std::string& path) {
     ++number;
     const std::string_view encoded = line.substr(0, line.find(' '));
     const std::string_view digits = trim(line.substr(encoded.size()));
-    std::string token(encoded.size(), '\0');
-    const int size = EVP_DecodeBlock(reinterpret_cast<unsigned char*>(token.data()),
-                                     reinterpret_cast<const unsigned char*>(encoded.data()),
-                                     static_cast<int>(encoded.size()));
+    std::string token = from_base64(encoded).value_or("");
     std::size_t rank = 0;
-    if (size > 0 && std::from_chars(digits.begin(), digits.end(), rank).ec == std::errc()) {
-      token.resize(size - std::ranges::count(encoded, '='));
+    if (!token.empty() && std::from_chars(digits.begin(), digits.end(), rank).ec == std::errc()) {
       ranks.emplace(std::move(token), rank);
     } else if (!trim(line).empty()) {
       throw bad_input(fmt::format("{}:{}: expected a token in base64 and its rank", path, number));

@@ -48,8 +48,10 @@ TEST_CASE("a vocabulary merges the pair of lowest rank first, within each word")
   CHECK(tiktoken.count("好") == 3);
   CHECK(tiktoken.count("\xFF") == 3);  // As U+FFFD, which is what gets sent.
 
-  std::ofstream(path) << "YmM= 0\nnot a token\n";
-  CHECK_THROWS_WITH(Tiktoken(path), says("tiny.tiktoken:2: expected a token"));
+  for (const char* line : {"not a token", "==== 1"}) {
+    std::ofstream(path) << "YmM= 0\n" << line << '\n';
+    CHECK_THROWS_WITH(Tiktoken(path), says("tiny.tiktoken:2: expected a token"));
+  }
 }
 
 }  // namespace perdure
