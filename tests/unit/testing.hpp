@@ -1,7 +1,5 @@
 #pragma once
 
-#include <cstdlib>
-#include <filesystem>
 #include <string>
 
 #if PERDURE_CATCH_VERSION >= 3
@@ -12,6 +10,7 @@
 #include <catch2/catch.hpp>
 #endif
 
+#include "scratch.hpp"
 #include "support/error.hpp"
 
 namespace perdure {
@@ -24,26 +23,5 @@ inline auto says(const std::string& part) {
   return Catch::Matchers::Contains(part);
 #endif
 }
-
-// A directory that is removed with the object.
-class Scratch {
- public:
-  Scratch() {
-    std::string name = std::filesystem::temp_directory_path() / "perdure-test-XXXXXX";
-    PERDURE_CHECK(mkdtemp(name.data()) != nullptr);
-    path_ = std::filesystem::canonical(name);
-  }
-  Scratch(const Scratch&) = delete;
-  Scratch& operator=(const Scratch&) = delete;
-  ~Scratch() {
-    std::error_code ignored;
-    std::filesystem::remove_all(path_, ignored);
-  }
-
-  [[nodiscard]] const std::filesystem::path& path() const { return path_; }
-
- private:
-  std::filesystem::path path_;
-};
 
 }  // namespace perdure
