@@ -1,20 +1,31 @@
 #include "checkpoints/lmdb.hpp"
 
+#include <algorithm>
 #include <cerrno>
+#include <filesystem>
+#include <mutex>
 
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <lmdb.h>
+#include <sys/file.h>
+#include <sys/stat.h>
 
+#include "checkpoints/lmdb_survey.hpp"
 #include "support/error.hpp"
 
 namespace perdure {
 namespace {
 
 constexpr std::size_t first_map_size = std::size_t{16} << 20U;
-constexpr unsigned max_readers = 1024;
+constexpr unsigned max_readers = 1022;
+constexpr off_t lock_file_size = (off_t{max_readers} + 2) * 64;  // LMDB's header is two slots long.
+// Transactions in quick succession share their checks. One that follows a wait makes its own.
+constexpr std::chrono::milliseconds guard_life(10);
 // Pages that were read stay in the resident set until the file is mapped anew.
 constexpr std::size_t most_touched_bytes = std::size_t{16} << 20U;
+
+using Environment = std::unique_ptr<MDB_env, void (*)(MDB_env*)>;
 
 // Stays inside this file: Database retries, or turns it into an Error.
 struct Failure : std::exception {
@@ -51,46 +62,78 @@ std::string_view view_of(const MDB_val& value) {
 
 // With a page that is read, Linux maps its neighbours. That adds up for values on pages of their
 // own.
-std::size_t resident_cost(const MDB_val& value) {
+std::size_t resident_cost(std::string_view value) {
   constexpr std::size_t neighbours = std::size_t{1} << 20U;
-  return value.mv_size + (value.mv_size > 1024 ? neighbours : 0);
+  return value.size() + (value.size() > 1024 ? neighbours : 0);
+}
+
+Environment open_environment(const std::string& path, unsigned flags) {
+  MDB_env* created = nullptr;
+  require(mdb_env_create(&created));
+  Environment environment(created, mdb_env_close);
+  require(mdb_env_set_maxreaders(created, max_readers));
+  require(mdb_env_set_mapsize(created, first_map_size));  // LMDB raises it to fit the file.
+  require(mdb_env_open(created, path.c_str(), flags, 0600));
+  int data_file = -1;
+  require(mdb_env_get_fd(created, &data_file));
+  require(fcntl(data_file, F_SETFD, FD_CLOEXEC) == 0 ? MDB_SUCCESS : errno);
+  return environment;
+}
+
+// LMDB leaves holes in its lock file and writes it through a map, which on a full disk is SIGBUS.
+void allocate_lock_file(const std::string& directory) {
+  const std::string path = directory + "/lock.mdb";
+  struct stat status{};
+  if (stat(path.c_str(), &status) == 0 && status.st_blocks * S_BLKSIZE >= lock_file_size) {
+    return;
+  }
+  const Descriptor file(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
+  if (!file ||
+      TEMP_FAILURE_RETRY(fallocate(file.get(), FALLOC_FL_KEEP_SIZE, 0, lock_file_size)) != 0) {
+    require(errno == EOPNOTSUPP ? MDB_SUCCESS : errno);
+  }
 }
 
 }  // namespace
 
-Transaction::Transaction(MDB_txn* transaction, std::size_t& touched)
-    : transaction_(transaction), touched_(&touched) {
+std::string data_file_in(const std::string& directory) { return directory + "/data.mdb"; }
+
+Transaction::Transaction(MDB_txn* transaction, lmdb::Guard& guard, std::size_t& touched)
+    : transaction_(transaction), guard_(&guard), touched_(&touched) {
   require(mdb_dbi_open(transaction_, nullptr, 0, &database_));
 }
 
 std::optional<std::string_view> Transaction::get(std::string_view key) const {
   const std::optional<std::string_view> value = peek(key);
-  *touched_ += resident_cost(value_of(value.value_or("")));
+  *touched_ += resident_cost(value.value_or(""));
   return value;
-}
-
-void Transaction::scan(std::string_view prefix, const std::function<void(Row)>& visit) const {
-  MDB_cursor* opened = nullptr;
-  require(mdb_cursor_open(transaction_, database_, &opened));
-  const std::unique_ptr<MDB_cursor, void (*)(MDB_cursor*)> cursor(opened, mdb_cursor_close);
-  MDB_val at = value_of(prefix);
-  MDB_val value;
-  for (MDB_cursor_op move = MDB_SET_RANGE;
-       found(mdb_cursor_get(opened, &at, &value, move)) && view_of(at).starts_with(prefix);
-       move = MDB_NEXT) {
-    visit({view_of(at), view_of(value)});
-  }
-}
-
-std::optional<std::string_view> Transaction::peek(std::string_view key) const {
-  MDB_val wanted = value_of(key);
-  MDB_val value{};
-  const bool present = found(mdb_get(transaction_, database_, &wanted, &value));
-  return present ? std::optional(view_of(value)) : std::nullopt;
 }
 
 std::optional<Transaction::Row> Transaction::seek(std::string_view key,
                                                   std::string_view prefix) const {
+  const std::optional<Row> row = peek_from(key, prefix);
+  *touched_ += row ? resident_cost(row->value) : 0;
+  return row;
+}
+
+void Transaction::scan(std::string_view prefix, const std::function<void(Row)>& visit) const {
+  for (std::string key(prefix); const std::optional<Row> row = peek_from(key, prefix);) {
+    visit(*row);
+    key.assign(row->key).push_back('\0');
+  }
+}
+
+std::optional<std::string_view> Transaction::peek(std::string_view key) const {
+  guard_->check_key(key);
+  MDB_val wanted = value_of(key);
+  MDB_val value{};
+  const bool present = found(mdb_get(transaction_, database_, &wanted, &value));
+  return present ? std::optional(view_of(value).substr(lmdb::key_mark_size)) : std::nullopt;
+}
+
+std::optional<Transaction::Row> Transaction::peek_from(std::string_view key,
+                                                       std::string_view prefix) const {
+  guard_->check_key(key);
   MDB_cursor* cursor = nullptr;
   require(mdb_cursor_open(transaction_, database_, &cursor));
   MDB_val at = value_of(key);
@@ -100,61 +143,160 @@ std::optional<Transaction::Row> Transaction::seek(std::string_view key,
   if (!found(code) || !view_of(at).starts_with(prefix)) {
     return std::nullopt;
   }
-  *touched_ += resident_cost(value);
-  return Row{view_of(at), view_of(value)};
+  return Row{view_of(at), view_of(value).substr(lmdb::key_mark_size)};
 }
 
 void Transaction::put(std::string_view key, std::string_view value) {
+  // A smaller value could keep all the pages of the old one, which the guard would take for damage.
+  const std::size_t old_size = peek(key).value_or("").size();
+  if (old_size > std::max(value.size(), guard_->version().file->page_size() / 2)) {
+    erase(key);
+  }
   MDB_val at = value_of(key);
-  MDB_val bytes = value_of(value);
-  *touched_ += resident_cost(value_of(value));
-  require(mdb_put(transaction_, database_, &at, &bytes, 0));
+  MDB_val room{lmdb::key_mark_size + value.size(), nullptr};
+  *touched_ += resident_cost(value);
+  require(mdb_put(transaction_, database_, &at, &room, MDB_RESERVE));
+  std::ranges::copy(value,
+                    std::ranges::copy(lmdb::key_mark(key), static_cast<char*>(room.mv_data)).out);
 }
 
 void Transaction::erase(std::string_view key) {
+  if (!peek(key)) {
+    return;
+  }
+  guard_->check_erasure(key);
   const std::string copy(key);  // `key` may point into the page that is about to change.
   MDB_val at = value_of(copy);
-  found(mdb_del(transaction_, database_, &at, nullptr));
+  require(mdb_del(transaction_, database_, &at, nullptr));
+}
+
+bool Database::exists(const std::string& directory) {
+  for (const std::string& path : {lmdb::WitnessFile::path_in(directory), data_file_in(directory)}) {
+    if (struct stat status{}; stat(path.c_str(), &status) == 0) {
+      return true;
+    }
+    if (errno != ENOENT) {
+      throw bad_input(system_failure("cannot open a store in " + directory).what());
+    }
+  }
+  return false;
+}
+
+void Database::create(const std::string& directory) {
+  const Descriptor lock = open_to_read(directory);
+  if (TEMP_FAILURE_RETRY(flock(lock.get(), LOCK_EX)) != 0) {
+    throw system_failure("cannot lock " + directory);
+  }
+  if (exists(directory)) {
+    return;
+  }
+  const std::string draft = directory + "/.perdure-new";
+  std::filesystem::remove(draft);
+  try {
+    require(mdb_env_sync(open_environment(draft, MDB_NOSUBDIR | MDB_NOLOCK).get(), 1));
+  } catch (const Failure& failure) {
+    throw explained(failure, directory);
+  }
+  std::filesystem::rename(draft, data_file_in(directory));
+  sync_directory(directory);
 }
 
 Database::Database(std::string directory, bool writable)
-    : directory_(std::move(directory)), environment_(nullptr, mdb_env_close) {
-  try {
-    MDB_env* environment = nullptr;
-    require(mdb_env_create(&environment));
-    environment_.reset(environment);
-    require(mdb_env_set_maxreaders(environment, max_readers));
-    require(mdb_env_set_mapsize(environment, first_map_size));  // LMDB raises it to fit the file.
-    require(mdb_env_open(environment, directory_.c_str(), MDB_NOTLS | (writable ? 0 : MDB_RDONLY),
-                         0600));
-    int data_file = -1;
-    require(mdb_env_get_fd(environment, &data_file));
-    require(fcntl(data_file, F_SETFD, FD_CLOEXEC) == 0 ? MDB_SUCCESS : errno);
-    // A reader that was killed would keep freed pages from being reused.
-    require(mdb_reader_check(environment, nullptr));
-  } catch (const Failure& failure) {
-    throw explained(failure, directory_);
-  }
-}
+    : directory_(std::move(directory)),
+      writable_(writable),
+      witness_file_(directory_, writable),
+      environment_(nullptr, mdb_env_close) {}
 
 void Database::read(const std::function<void(const Transaction&)>& body) {
   transact(MDB_RDONLY, body);
 }
 
-void Database::write(const std::function<void(Transaction&)>& body) { transact(0, body); }
+void Database::write(const std::function<void(Transaction&)>& body) {
+  const std::scoped_lock writing(witness_file_);
+  transact(0, [&](Transaction& transaction) {
+    guard_->check_free_pages();
+    body(transaction);
+  });
+  // The commit stands whatever happens here, and the next transaction meets any damage.
+  const std::size_t before = guard_->version().meta.commit;
+  guard_.reset();
+  file_->measure();
+  if (std::optional<lmdb::Version> version = witness_file_.write_after(*file_, before)) {
+    guard(std::move(*version));
+  }
+}
+
+void Database::verify() {
+  read([&](const Transaction&) {
+    lmdb::require_sound(guard_->version(),
+                        lmdb::survey(guard_->version(), [](const lmdb::Node&) {}));
+  });
+}
+
+void Database::copy_to(const std::string& directory) {
+  verify();
+  replace_file(data_file_in(directory), 0600, [&](int file) {
+    int code = 0;
+    while ((code = mdb_env_copyfd2(environment_.get(), file, MDB_CP_COMPACT)) == MDB_MAP_RESIZED) {
+      remap(2);
+    }
+    if (code != MDB_SUCCESS) {
+      throw explained(Failure(code), directory);
+    }
+  });
+}
+
+void Database::compact() {
+  verify();  // While there is still a witness to hold it against.
+  witness_file_.clear();
+  copy_to(directory_);
+  close();
+  write([](Transaction&) {});
+}
+
+void Database::open() {
+  close();
+  file_ = std::make_unique<lmdb::DataFile>(data_file_in(directory_));
+  measure();
+  if (!file_->meta(0) || !file_->meta(1)) {
+    throw file_->damage("a meta page is malformed");
+  }
+  allocate_lock_file(directory_);
+  environment_ = open_environment(directory_, MDB_NOTLS | (writable_ ? 0 : MDB_RDONLY));
+  // A reader that was killed would keep freed pages from being reused.
+  require(mdb_reader_check(environment_.get(), nullptr));
+}
+
+void Database::close() {
+  guard_.reset();
+  environment_.reset();
+}
 
 void Database::transact(unsigned flags, const std::function<void(Transaction&)>& body) {
-  if (touched_ > most_touched_bytes) {
-    remap(1);
-  }
-  for (;;) {
+  for (std::optional<std::size_t> doubted;;) {
     try {
+      if (!environment_) {
+        open();
+      }
+      measure();
+      if (touched_ > most_touched_bytes) {
+        remap(1);
+      }
       MDB_txn* begun = nullptr;
       require(mdb_txn_begin(environment_.get(), nullptr, flags, &begun));
-      std::unique_ptr<MDB_txn, void (*)(MDB_txn*)> open(begun, mdb_txn_abort);
-      Transaction transaction(begun, touched_);
+      std::unique_ptr<MDB_txn, void (*)(MDB_txn*)> live(begun, mdb_txn_abort);
+      const std::size_t commit = mdb_txn_id(begun) - (flags == MDB_RDONLY ? 0 : 1);
+      try {
+        renew_guard(commit, flags != MDB_RDONLY);
+      } catch (const Error&) {
+        if (std::exchange(doubted, commit) == commit) {
+          throw;
+        }
+        continue;  // It may only be that a writer has overtaken us.
+      }
+      Transaction transaction(begun, *guard_, touched_);
       body(transaction);
-      require(mdb_txn_commit(open.release()));
+      require(mdb_txn_commit(live.release()));
       return;
     } catch (const Failure& failure) {
       // MAP_RESIZED: another process has written past the end of our map.
@@ -166,22 +308,36 @@ void Database::transact(unsigned flags, const std::function<void(Transaction&)>&
   }
 }
 
+// LMDB reads both meta pages through its map before any guard can go ahead.
+void Database::measure() {
+  if (!file_->measure()) {
+    guard_.reset();
+  }
+  if (file_->page_count() < 2) {
+    throw file_->damage("it is cut short");
+  }
+}
+
+// A reader may have come just before the witness, for lack of which a writer checks every page.
+void Database::renew_guard(std::size_t commit, bool writing) {
+  if (!guard_ || guard_->version().meta.commit != commit ||
+      (writing && !guard_->version().has_witness) || Clock::now() - guarded_at_ > guard_life) {
+    measure();
+    guard(lmdb::version_at(*file_, commit, witness_file_.read()));
+  }
+}
+
+void Database::guard(lmdb::Version version) {
+  guard_ = std::make_unique<lmdb::Guard>(std::move(version));
+  guarded_at_ = Clock::now();
+}
+
 void Database::remap(std::size_t factor) {
   MDB_envinfo info;
   mdb_env_info(environment_.get(), &info);
   touched_ = 0;
   if (const int code = mdb_env_set_mapsize(environment_.get(), factor * info.me_mapsize)) {
-    throw explained(Failure(code), directory_);
-  }
-}
-
-void Database::copy_to(int descriptor) {
-  int code = 0;
-  while ((code = mdb_env_copyfd2(environment_.get(), descriptor, MDB_CP_COMPACT)) ==
-         MDB_MAP_RESIZED) {
-    remap(2);
-  }
-  if (code != MDB_SUCCESS) {
+    close();  // It has no map now.
     throw explained(Failure(code), directory_);
   }
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "checkpoints/family.hpp"
 #include "checkpoints/lmdb_records.hpp"
 
 namespace perdure {
@@ -73,6 +74,20 @@ void update_lists(Transaction& transaction, const Ownership& owner, const Commit
 void remove_from_lists(Transaction& transaction, const std::string& session) {
   unlist(transaction, session);
   transaction.erase(queue_key(session));
+}
+
+void mend_list(Transaction& transaction, const std::set<std::string>& sessions) {
+  for (const Listed& listed : list_recent(transaction, {}, SIZE_MAX)) {
+    put_checked(transaction, key_of(listed.session, "t"), list_key(listed));
+  }
+  for (const std::string& session : sessions) {
+    if (transaction.get(head_key(session)) && !is_child(session)) {
+      const std::string key = key_of(session, "t");
+      const std::string place(get_checked(transaction, key).value_or(list_key({0, session})));
+      transaction.put(place, {});
+      put_checked(transaction, key, place);
+    }
+  }
 }
 
 void poke(Transaction& transaction, const std::string& session) {

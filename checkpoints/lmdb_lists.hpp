@@ -2,6 +2,7 @@
 
 // The two lists of an LMDB store's sessions: by time, and those that a worker may have to take.
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -13,6 +14,9 @@ namespace perdure {
 // Writes only what has changed, which at most commits is nothing.
 void update_lists(Transaction& transaction, const Ownership& owner, const Commit& commit);
 void remove_from_lists(Transaction& transaction, const std::string& session);
+
+// After records were lost: gives each of these sessions one place, if need be at the end.
+void mend_list(Transaction& transaction, const std::set<std::string>& sessions);
 
 void poke(Transaction& transaction, const std::string& session);
 [[nodiscard]] std::uint64_t pokes_of(const Transaction& transaction, const std::string& session);

@@ -1,7 +1,5 @@
 #include "checkpoints/lmdb_notes.hpp"
 
-#include <fmt/core.h>
-
 #include "checkpoints/lmdb_postings.hpp"
 #include "checkpoints/lmdb_records.hpp"
 #include "checkpoints/lmdb_scope.hpp"
@@ -32,17 +30,9 @@ HistoryTotals history_totals(const Transaction& transaction, const std::string& 
   return {{take_number(*bytes), take_number(*bytes)}, take_number(*bytes), take_number(*bytes)};
 }
 
-struct Census {
-  std::uint64_t records = 0;
-  std::uint64_t damaged = 0;
-};
-
 Census census_of(const Transaction& transaction, const std::string& prefix) {
   Census census;
-  transaction.scan(prefix, [&](Transaction::Row row) {
-    ++census.records;
-    census.damaged += is_sound(row) ? 0 : 1;
-  });
+  transaction.scan(prefix, [&](Transaction::Row row) { count_record(census, is_sound(row)); });
   return census;
 }
 
@@ -213,10 +203,7 @@ class LmdbNotes final : public NoteStore {
       std::vector<std::string> damage;
       const auto check = [&](const char* part, const char* what) {
         const Census census = census_of(transaction, prefix_of(scope) + part);
-        if (census.damaged > 0) {
-          damage.push_back(fmt::format("{} of its {} records of {} fail their checksums",
-                                       census.damaged, census.records, what));
-        }
+        report_damage(census, what, damage);
         return census.records;
       };
       if (check("n/", "notes") != number_at(transaction, totals_key(scope))) {

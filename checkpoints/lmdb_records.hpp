@@ -15,14 +15,12 @@
 //   s/ID/p/TURN                 a snapshot
 //   s/ID/t                      its key under t/
 //   s/ID/w                      how often it was poked, and the agent as which workers may take it
-//   t/COUNTDOWN ID              empty: the sessions, by 2^63 - 1 less the time of their last start
-//   or stop
-//
-// lmdb_scope.hpp has the keys of notes, and lmdb_notes.hpp those that tie them to sessions.
+//   t/COUNTDOWN ID              empty: by 2^63 - 1 less the time of its last start or stop
 //   w/ID                        empty: it is runnable or poked
 //
-// Each value that is not the format or empty starts with a checksum of the rest that is seeded with
-// the key, so a value under the wrong key is caught too.
+// lmdb_scope.hpp has the keys of notes, and lmdb_notes.hpp those that tie them to sessions.
+//
+// Each value that is not empty has a checksum, with its key for its place.
 
 #include <cstdint>
 #include <functional>
@@ -31,6 +29,7 @@
 #include <string_view>
 
 #include "checkpoints/lmdb.hpp"
+#include "checkpoints/records.hpp"
 
 namespace perdure {
 
@@ -40,10 +39,6 @@ inline constexpr std::string_view format_version = "1";
 // Whatever may be a store's first write starts with this.
 void mark_format(Transaction& transaction);
 
-[[nodiscard]] std::string number_bytes(std::uint64_t number);
-
-// Removes a number from the front of `bytes`.
-std::uint64_t take_number(std::string_view& bytes);
 [[nodiscard]] std::uint64_t number_after(std::string_view prefix, std::string_view key);
 
 [[nodiscard]] std::string head_key(const std::string& session);

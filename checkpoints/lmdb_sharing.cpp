@@ -11,6 +11,8 @@
 namespace perdure {
 namespace {
 
+constexpr std::size_t hash_size = 32;
+
 std::optional<Ancestry> ancestry_of(const Transaction& transaction, const std::string& session) {
   auto bytes = get_checked(transaction, key_of(session, "a"));
   if (!bytes) {
@@ -108,9 +110,7 @@ void bequeath(Transaction& transaction, const std::string& session,
 }  // namespace
 
 std::string blob_key(const std::string& hash) {
-  if (hash.size() != 64 || hash.find_first_not_of("0123456789abcdef") != std::string::npos) {
-    throw Error(Error::Kind::damaged, "a blob's name is not a hash");
-  }
+  check_blob_name(hash);
   return "b/" + boost::algorithm::unhex(hash);
 }
 
@@ -167,6 +167,24 @@ void remove_session(Transaction& transaction, const std::string& session) {
   });
   erase_all(transaction, key_of(session, ""));
   transaction.erase(head_key(session));
+}
+
+void mend_sharing(Transaction& transaction, const std::set<std::string>& sessions) {
+  for_each_key(transaction, "r/", [&](const std::string& key) {
+    const std::string held = key_of(key.substr(2 + hash_size), "b/") + key.substr(2, hash_size);
+    if (!transaction.get(held)) {
+      put_checked(transaction, held, number_bytes(0));
+    }
+  });
+  for (const std::string& session : sessions) {
+    const std::string blobs = key_of(session, "b/");
+    for_each_key(transaction, blobs, [&](const std::string& key) {
+      transaction.put("r/" + key.substr(blobs.size()) + session, "");
+    });
+    if (const std::optional<Ancestry> ancestry = sound_ancestry(transaction, session)) {
+      set_ancestry(transaction, session, *ancestry);
+    }
+  }
 }
 
 }  // namespace perdure

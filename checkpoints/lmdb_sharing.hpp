@@ -2,6 +2,7 @@
 
 // What sessions in an LMDB store have in common: blobs, and the history that forks share.
 
+#include <set>
 #include <string>
 
 #include "checkpoints/lmdb.hpp"
@@ -23,5 +24,9 @@ void add_fork(Transaction& transaction, const std::string& session, const Ancest
 // The fork that shares most with the session takes that over. The rest goes, as does each blob that
 // no other session holds.
 void remove_session(Transaction& transaction, const std::string& session);
+
+// Each hold on a blob and each link to a parent is recorded at both ends. After records were lost,
+// this restores one end from the other, so that no deletion takes what another session needs.
+void mend_sharing(Transaction& transaction, const std::set<std::string>& sessions);
 
 }  // namespace perdure

@@ -10,7 +10,9 @@
 #include "checkpoints/lmdb_lists.hpp"
 #include "checkpoints/lmdb_notes.hpp"
 #include "checkpoints/lmdb_records.hpp"
+#include "checkpoints/lmdb_rescue.hpp"
 #include "checkpoints/lmdb_sharing.hpp"
+#include "checkpoints/verify.hpp"
 #include "support/error.hpp"
 #include "support/lock.hpp"
 #include "support/text.hpp"
@@ -91,7 +93,7 @@ void make_private_directory(const std::filesystem::path& directory) {
   sync_directory(directory.parent_path());
 }
 
-class LmdbStore final : public LocalStore {
+class LmdbStore final : public LocalStore, public StoreFile {
  public:
   LmdbStore(const std::string& directory, Access access)
       : directory_(directory),
@@ -99,26 +101,20 @@ class LmdbStore final : public LocalStore {
         in_use_(shared_lock(lock_file_, in_use)),
         database_(directory, access == Access::write),
         notes_(lmdb_notes(database_)) {
-    database_.read([&](const Transaction& transaction) {
-      const auto format = transaction.get(format_key);
-      if (!format && transaction.seek("\x01", "")) {
-        throw bad_input(fmt::format("{} holds a database that is not a Perdure store", directory));
+    try {
+      check_format();
+    } catch (const Error& error) {
+      // A reader goes on, to what is sound.
+      if (error.kind() != Error::Kind::damaged || access == Access::write) {
+        throw;
       }
-      if (format && format != format_version) {
-        throw bad_input(fmt::format(
-            "the store in {} has format {}, and this Perdure reads format {}; upgrade Perdure",
-            directory, brief(*format, 20), format_version));
-      }
-    });
+    }
   }
 
   Ownership own(const std::string& session) override {
     std::optional<Ownership> owner = try_to_own(session);
     if (!owner) {
-      throw Error(Error::Kind::owned,
-                  fmt::format("session {0} is busy: another process is running it; wait for that "
-                              "one, or stop it with `perdure cancel {0}`",
-                              session));
+      throw session_is_busy(session);
     }
     return std::move(*owner);
   }
@@ -180,16 +176,35 @@ class LmdbStore final : public LocalStore {
     return ids;
   }
 
+  void verify_file() override {
+    database_.verify();
+    check_format();
+    database_.read(check_bookkeeping);
+  }
+
   void back_up(const std::string& directory) override {
     make_private_directory(directory);
-    replace_file(directory + "/data.mdb", 0600, [&](int file) { database_.copy_to(file); });
+    try {
+      check_format();
+      database_.read(check_bookkeeping);
+      database_.copy_to(directory);
+    } catch (const Error& error) {
+      if (error.kind() != Error::Kind::damaged) {
+        throw;
+      }
+      if (!make_exclusive(in_use_, in_use)) {
+        throw Error(Error::Kind::damaged,
+                    fmt::format("{}; first stop the other processes that use it", error.what()));
+      }
+      throw Error(Error::Kind::damaged, rescue_store(directory_, directory));
+    }
   }
 
   bool shrink() override {
     if (!make_exclusive(in_use_, in_use)) {
       return false;
     }
-    back_up(directory_);
+    database_.compact();
     return true;
   }
 
@@ -278,6 +293,18 @@ class LmdbStore final : public LocalStore {
   NoteStore& notes() override { return *notes_; }
 
  private:
+  void check_format() {
+    database_.read([&](const Transaction& transaction) {
+      const std::optional<std::string_view> format = transaction.get(format_key);
+      if (format ? !is_sound({format_key, *format}) : transaction.seek("\x01", "").has_value()) {
+        throw transaction.damage("it does not say its format");
+      }
+      if (format && checked({format_key, *format}) != format_version) {
+        throw other_format(directory_, brief(checked({format_key, *format}), 20), format_version);
+      }
+    });
+  }
+
   std::optional<Ownership> try_to_own(const std::string& session) {
     Descriptor lock = try_lock(lock_file_, "session:" + session);
     if (!lock) {
@@ -287,8 +314,8 @@ class LmdbStore final : public LocalStore {
     Ownership owner{session, 1, {held.get(), [held](void*) { unlock(*held); }}};
     try {
       database_.read([&](const Transaction& transaction) {
-        owner.pokes = pokes_of(transaction, session);
         owner.epoch += read_head(transaction, session).value_or(Head()).epoch;
+        owner.pokes = pokes_of(transaction, session);
       });
     } catch (const Error& error) {
       // Whoever deletes a damaged session must own it. Any commit will meet the damage again.
@@ -308,24 +335,14 @@ class LmdbStore final : public LocalStore {
 
 }  // namespace
 
-bool store_exists(const std::string& directory) {
-  std::error_code missing;
-  // The data file is empty for a moment while another process creates the store.
-  const bool filled = std::filesystem::file_size(directory + "/data.mdb", missing) > 0;
-  if (missing && missing != std::errc::no_such_file_or_directory) {
-    throw bad_input(fmt::format("cannot open a store in {}: {}", directory, missing.message()));
-  }
-  return filled && !missing;
-}
+bool store_exists(const std::string& directory) { return Database::exists(directory); }
 
 std::unique_ptr<LocalStore> open_lmdb_store(const std::string& directory, Access access) {
-  if (access == Access::read || store_exists(directory)) {
-    return std::make_unique<LmdbStore>(directory, access);
+  if (access == Access::write && !store_exists(directory)) {
+    make_private_directory(std::filesystem::absolute(directory));
+    Database::create(directory);
   }
-  make_private_directory(std::filesystem::absolute(directory));
-  auto store = std::make_unique<LmdbStore>(directory, access);
-  sync_directory(directory);
-  return store;
+  return std::make_unique<LmdbStore>(directory, access);
 }
 
 std::string lock_file_of(const std::string& directory) { return directory + "/owners.lock"; }

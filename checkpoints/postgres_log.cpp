@@ -6,7 +6,7 @@
 #include <fmt/core.h>
 
 #include "checkpoints/postgres_owners.hpp"
-#include "support/error.hpp"
+#include "checkpoints/records.hpp"
 
 namespace perdure {
 namespace {
@@ -113,9 +113,7 @@ std::string letter_place(std::string_view session, std::uint64_t number) {
 }
 
 std::string blob_place(const std::string& hash) {
-  if (hash.size() != 64 || hash.find_first_not_of("0123456789abcdef") != std::string::npos) {
-    throw Error(Error::Kind::damaged, "a blob's name is not a hash");
-  }
+  check_blob_name(hash);
   return "blob " + hash;
 }
 

@@ -5,6 +5,7 @@
 #include <boost/algorithm/hex.hpp>
 #include <fmt/core.h>
 
+#include "checkpoints/records.hpp"
 #include "support/hash.hpp"
 #include "support/text.hpp"
 

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "checkpoints/postgres_note_records.hpp"
+#include "checkpoints/records.hpp"
 #include "support/text.hpp"
 
 namespace perdure {
@@ -17,16 +18,6 @@ std::string select_postings(const char* totals, const char* texts, const char* o
       "from {} where terms @> array[term] and {} || '' = $1) from ({}) totals "
       "left join unnest($2::bigint[]) with ordinality wanted (term, place) on true order by place",
       texts, owner, totals);
-}
-
-struct Census {
-  std::uint64_t records = 0;
-  std::uint64_t damaged = 0;
-};
-
-void count(Census& census, bool sound) {
-  ++census.records;
-  census.damaged += sound ? 0 : 1;
 }
 
 using RowVisitor = std::function<void(const Rows&, int)>;
@@ -177,30 +168,27 @@ class PostgresNotes final : public NoteStore {
         "select number, time, length, terms::text, counts, terms_sum, record from notes "
         "where scope = $3 and number > $1 order by number limit $2",
         {scope}, [&](const Rows& rows, int row) {
-          count(parts["notes"], has_checksum(note_place(scope), rows.bytes(row, 6)));
-          count(parts["words"], has_sound_terms(rows, row));
+          count_record(parts["notes"], has_checksum(note_place(scope), rows.bytes(row, 6)));
+          count_record(parts["words"], has_sound_terms(rows, row));
         });
     const Rows stamps = stamp_rows(scope);
     for (int row = 0; row < stamps.size(); ++row) {
-      count(parts["files"],
-            has_checksum(stamp_place(scope), stamps.bytes(row, 0)) &&
-                (stamps.is_null(row, 1) || has_checksum(stamp_place(scope), stamps.bytes(row, 1))));
+      count_record(parts["files"], has_checksum(stamp_place(scope), stamps.bytes(row, 0)) &&
+                                       (stamps.is_null(row, 1) ||
+                                        has_checksum(stamp_place(scope), stamps.bytes(row, 1))));
     }
     const Rows models = client_->read("select model from models where scope = $1", {scope});
     for (int model = 0; model < models.size(); ++model) {
       const std::string key(models.bytes(model, 0));
       for_each_vector(scope, key, [&](const Rows& rows, int row) {
-        count(parts["vectors"],
-              has_checksum(vector_place(scope, key, rows.count(row, 0)), rows.bytes(row, 1)));
+        count_record(parts["vectors"], has_checksum(vector_place(scope, key, rows.count(row, 0)),
+                                                    rows.bytes(row, 1)));
       });
     }
 
     std::vector<std::string> damage;
     for (const auto& [what, census] : parts) {
-      if (census.damaged > 0) {
-        damage.push_back(fmt::format("{} of its {} records of {} fail their checksums",
-                                     census.damaged, census.records, what));
-      }
+      report_damage(census, what, damage);
     }
     const Rows miscounted = client_->read(
         "select from scopes where name = $1 and notes <> (select count(*) from notes "
@@ -217,7 +205,8 @@ class PostgresNotes final : public NoteStore {
     for_each_row(
         "select number, 0::bigint, length, terms::text, counts, terms_sum from history "
         "where session = $3 and number > $1 order by number limit $2",
-        {session}, [&](const Rows& rows, int row) { count(census, has_sound_terms(rows, row)); });
+        {session},
+        [&](const Rows& rows, int row) { count_record(census, has_sound_terms(rows, row)); });
     if (census.damaged > 0) {
       return {"the index of its history is damaged, so a search may miss some of it"};
     }

@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "checkpoints/records.hpp"
 #include "support/hash.hpp"
 #include "support/lock.hpp"
 #include "support/text.hpp"
@@ -59,10 +60,7 @@ Ownership Owners::own(const std::string& session) {
     taken = write_under(live_lease(), "own", {session});
   }
   if (taken.is_null()) {
-    throw Error(Error::Kind::owned,
-                fmt::format("session {0} is busy: another process is running it; wait for that "
-                            "one, or stop it with `perdure cancel {0}`",
-                            session));
+    throw session_is_busy(session);
   }
   return admit(taken);
 }

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "checkpoints/records.hpp"
+
 namespace perdure {
 namespace {
 
@@ -91,10 +93,7 @@ void prepare_schema(Connection& connection, const Deadline& deadline) {
     format = stored_format(connection, deadline);
   }
   if (format != std::ssize(steps)) {
-    throw bad_input(fmt::format(
-        "the store in this database has format {}, and this Perdure reads format {}; upgrade "
-        "Perdure",
-        format, steps.size()));
+    throw other_format("this database", std::to_string(format), std::to_string(steps.size()));
   }
 }
 

@@ -6,6 +6,7 @@
 #include "checkpoints/postgres_note_records.hpp"
 #include "checkpoints/postgres_notes.hpp"
 #include "checkpoints/postgres_owners.hpp"
+#include "checkpoints/records.hpp"
 
 namespace perdure {
 namespace {

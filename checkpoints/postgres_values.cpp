@@ -4,41 +4,29 @@
 
 #include <libpq-fe.h>
 
-#include "support/error.hpp"
-#include "support/hash.hpp"
+#include "checkpoints/records.hpp"
 
 namespace perdure {
 namespace {
 
-constexpr std::size_t checksum_size = 8;
 constexpr std::size_t array_length_at = 12;
 
-std::string big_endian(std::uint64_t number, std::size_t size) {
-  std::string bytes(size, '\0');
-  for (; size > 0; number >>= 8U) {
-    bytes[--size] = static_cast<char>(number);
-  }
-  return bytes;
-}
-
-std::string checksum_of(std::string_view place, std::string_view bytes) {
-  return big_endian(checksum(bytes, checksum(place)), checksum_size);
-}
+std::string int4_bytes(std::uint64_t number) { return number_bytes(number).substr(4); }
 
 }  // namespace
 
 SqlValue::SqlValue(std::int64_t number)
-    : bytes_(big_endian(static_cast<std::uint64_t>(number), 8)) {}
+    : bytes_(number_bytes(static_cast<std::uint64_t>(number))) {}
 
 SqlValue::SqlValue(std::uint64_t number)
-    : bytes_(big_endian(std::min<std::uint64_t>(number, INT64_MAX), 8)) {}
+    : bytes_(number_bytes(std::min<std::uint64_t>(number, INT64_MAX))) {}
 
 Columns::Columns(const std::vector<SqlType>& types) {
   for (const SqlType type : types) {
     // Dimensions, flags, the items' type, their number, and the first index.
     std::string& array = arrays_.emplace_back();
     for (const std::uint32_t field : {1U, 0U, static_cast<std::uint32_t>(type), 0U, 1U}) {
-      array += big_endian(field, 4);
+      array += int4_bytes(field);
     }
   }
 }
@@ -47,7 +35,7 @@ void Columns::add(const Parameters& row) {
   PERDURE_CHECK(row.size() == arrays_.size());
   for (std::size_t column = 0; column < row.size(); ++column) {
     const std::optional<std::string>& item = row[column].bytes();
-    arrays_[column] += big_endian(item ? item->size() : UINT32_MAX, 4);
+    arrays_[column] += int4_bytes(item ? item->size() : UINT32_MAX);
     arrays_[column] += item ? std::string_view(*item) : "";
   }
   ++rows_;
@@ -55,7 +43,7 @@ void Columns::add(const Parameters& row) {
 
 void Columns::move_to(Parameters& parameters) {
   for (std::string& array : arrays_) {
-    array.replace(array_length_at, 4, big_endian(rows_, 4));
+    array.replace(array_length_at, 4, int4_bytes(rows_));
     parameters.emplace_back(std::move(array));
   }
   arrays_.clear();
@@ -83,22 +71,6 @@ std::int64_t from_big_endian(std::string_view bytes) {
     number = number << 8U | static_cast<unsigned char>(byte);
   }
   return static_cast<std::int64_t>(number);
-}
-
-std::string with_checksum(std::string_view place, std::string_view bytes) {
-  return checksum_of(place, bytes).append(bytes);
-}
-
-bool has_checksum(std::string_view place, std::string_view record) {
-  return record.size() >= checksum_size &&
-         record.starts_with(checksum_of(place, record.substr(checksum_size)));
-}
-
-std::string_view without_checksum(std::string_view place, std::string_view record) {
-  if (!has_checksum(place, record)) {
-    throw Error(Error::Kind::damaged, "a record fails its checksum");
-  }
-  return record.substr(checksum_size);
 }
 
 }  // namespace perdure

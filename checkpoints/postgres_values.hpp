@@ -81,12 +81,4 @@ class Rows {
 
 [[nodiscard]] std::int64_t from_big_endian(std::string_view bytes);
 
-// As in LMDB, a record starts with a checksum of the rest. Its seed is what the record is stored
-// as, so that a sound value in the wrong row fails too.
-[[nodiscard]] std::string with_checksum(std::string_view place, std::string_view bytes);
-[[nodiscard]] bool has_checksum(std::string_view place, std::string_view record);
-
-// Throws a `damaged` Error unless the record has its checksum.
-[[nodiscard]] std::string_view without_checksum(std::string_view place, std::string_view record);
-
 }  // namespace perdure

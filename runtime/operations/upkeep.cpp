@@ -50,12 +50,16 @@ bool has_expired(const Place& place, const std::string& id, Milliseconds age) {
 }  // namespace
 
 Json verify_store(const Place& place, const std::string& id) {
-  std::vector<std::string> ids =
-      place.store ? place.store->sessions("") : std::vector<std::string>();
+  std::vector<std::string> ids;
   if (!id.empty()) {
     require_session(place, id);
     ids = descendants(*place.store, id);
     ids.insert(ids.begin(), id);
+  } else if (place.store) {
+    if (auto* file = dynamic_cast<StoreFile*>(place.store.get())) {
+      file->verify_file();
+    }
+    ids = place.store->sessions("");
   }
   Json::Array reports;
   for (const std::string& session : ids) {

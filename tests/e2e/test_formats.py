@@ -1,5 +1,6 @@
 """Stores and bundles of every format must always open. make_fixtures.py wrote them."""
 
+import ctypes
 import json
 import subprocess
 from pathlib import Path
@@ -23,6 +24,13 @@ FILES = {
 every_format = pytest.mark.parametrize(
     "fixture", sorted(FIXTURES.glob("format-*")), ids=lambda folder: folder.name
 )
+
+
+def checksum(data, seed=0):
+    xxh3 = ctypes.CDLL("libxxhash.so.0").XXH3_64bits_withSeed
+    xxh3.argtypes = [ctypes.c_char_p, ctypes.c_size_t, ctypes.c_uint64]
+    xxh3.restype = ctypes.c_uint64
+    return xxh3(data, len(data), seed)
 
 
 def assert_whole(machine):
@@ -71,13 +79,16 @@ def test_the_present_format_has_its_fixtures(perdure, model):
 
     manifest = json.loads(unpack(perdure.export().read_bytes())["manifest.json"])
 
-    for version in [manifest["version"], records(perdure)[b"format"].decode()]:
+    for version in [manifest["version"], records(perdure)[b"format"][8:].decode()]:
         assert (FIXTURES / f"format-{version}").is_dir()
 
 
 def test_a_store_of_a_newer_format_is_refused_untouched(perdure, model):
     work(perdure, model)
-    subprocess.run(["mdb_load", "-T", perdure.store], input=b"format\n99\n", check=True)
+    seed = checksum(b"format")
+    value = (seed % 2**32).to_bytes(4) + checksum(b"99", seed).to_bytes(8) + b"99"
+    record = "format\n" + "".join(f"\\{byte:02x}" for byte in value) + "\n"
+    subprocess.run(["mdb_load", "-T", perdure.store], input=record, text=True, check=True)
     before = data_of(perdure)
 
     for command in [["list"], ["resume", "job"], ["gc"], ["delete", "job"]]:

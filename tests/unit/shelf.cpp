@@ -8,7 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "checkpoints/lmdb.hpp"
+#include "checkpoints/lmdb_records.hpp"
 #include "support/files.hpp"
 #include "support/text.hpp"
 
@@ -112,8 +112,9 @@ void Shelf::set_format(int version) {
   if (backend_ == Backend::postgres) {
     sql(fmt::format("update format set version = {}", version));
   } else {
-    underneath(
-        [&](Transaction& transaction) { transaction.put("format", std::to_string(version)); });
+    underneath([&](Transaction& transaction) {
+      put_checked(transaction, "format", std::to_string(version));
+    });
   }
 }
 

@@ -16,10 +16,10 @@ def data_of(machine: Machine) -> bytes:
 
 
 def records(machine: Machine) -> dict[bytes, bytes]:
-    """Each key and value, as LMDB's own tool reads them."""
+    """Each key and value, as LMDB's own tool reads them, less the key's checksum."""
     dump = subprocess.check_output(["mdb_dump", machine.store], text=True)
     fields = [bytes.fromhex(line) for line in dump.splitlines() if line.startswith(" ")]
-    return dict(zip(fields[::2], fields[1::2], strict=True))
+    return {key: value[4:] for key, value in zip(fields[::2], fields[1::2], strict=True)}
 
 
 def damage(machine: Machine, value: bytes):

@@ -1,0 +1,81 @@
+#include "checkpoints/records.hpp"
+
+#include <boost/endian/conversion.hpp>
+#include <fmt/core.h>
+
+#include "support/hash.hpp"
+
+namespace perdure {
+namespace {
+
+constexpr std::size_t number_size = sizeof(std::uint64_t);
+
+std::string checksum_of(std::string_view place, std::string_view bytes) {
+  return number_bytes(checksum(bytes, checksum(place)));
+}
+
+}  // namespace
+
+std::string number_bytes(std::uint64_t number) {
+  std::string bytes(number_size, '\0');
+  boost::endian::store_big_u64(reinterpret_cast<unsigned char*>(bytes.data()), number);
+  return bytes;
+}
+
+std::uint64_t take_number(std::string_view& bytes) {
+  if (bytes.size() < number_size) {
+    throw Error(Error::Kind::damaged, "a record is too short");
+  }
+  const auto* start = reinterpret_cast<const unsigned char*>(bytes.data());
+  bytes.remove_prefix(number_size);
+  return boost::endian::load_big_u64(start);
+}
+
+std::string with_checksum(std::string_view place, std::string_view bytes) {
+  return checksum_of(place, bytes).append(bytes);
+}
+
+bool has_checksum(std::string_view place, std::string_view record) {
+  return record.size() >= number_size &&
+         record.starts_with(checksum_of(place, record.substr(number_size)));
+}
+
+std::string_view without_checksum(std::string_view place, std::string_view record) {
+  if (!has_checksum(place, record)) {
+    throw Error(Error::Kind::damaged, "a record fails its checksum");
+  }
+  return record.substr(number_size);
+}
+
+void check_blob_name(std::string_view hash) {
+  if (hash.size() != 64 || hash.find_first_not_of("0123456789abcdef") != std::string_view::npos) {
+    throw Error(Error::Kind::damaged, "a blob's name is not a hash");
+  }
+}
+
+void count_record(Census& census, bool sound) {
+  ++census.records;
+  census.damaged += sound ? 0 : 1;
+}
+
+void report_damage(const Census& census, std::string_view what, std::vector<std::string>& damage) {
+  if (census.damaged > 0) {
+    damage.push_back(fmt::format("{} of its {} records of {} fail their checksums", census.damaged,
+                                 census.records, what));
+  }
+}
+
+Error session_is_busy(std::string_view session) {
+  return {Error::Kind::owned,
+          fmt::format("session {0} is busy: another process is running it; wait for that one, or "
+                      "stop it with `perdure cancel {0}`",
+                      session)};
+}
+
+Error other_format(std::string_view where, std::string_view found, std::string_view ours) {
+  return bad_input(fmt::format(
+      "the store in {} has format {}, and this Perdure reads format {}; upgrade Perdure", where,
+      found, ours));
+}
+
+}  // namespace perdure

@@ -1,0 +1,45 @@
+#pragma once
+
+// What every store does alike: how it protects a record, and how it words what it refuses.
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "support/error.hpp"
+
+namespace perdure {
+
+// Big-endian, so that the bytes sort as the numbers do.
+[[nodiscard]] std::string number_bytes(std::uint64_t number);
+
+// Removes a number from the front of `bytes`.
+std::uint64_t take_number(std::string_view& bytes);
+
+// A record starts with a checksum of the rest. Its seed is what the record is stored as, so that a
+// sound value in the wrong place fails too.
+[[nodiscard]] std::string with_checksum(std::string_view place, std::string_view bytes);
+[[nodiscard]] bool has_checksum(std::string_view place, std::string_view record);
+
+// Throws a `damaged` Error unless the record has its checksum.
+[[nodiscard]] std::string_view without_checksum(std::string_view place, std::string_view record);
+
+// Throws a `damaged` Error unless this is a SHA-256 in hex.
+void check_blob_name(std::string_view hash);
+
+struct Census {
+  std::uint64_t records = 0;
+  std::uint64_t damaged = 0;
+};
+
+void count_record(Census& census, bool sound);
+
+// Adds a line to `damage` if any of these records of `what` is damaged.
+void report_damage(const Census& census, std::string_view what, std::vector<std::string>& damage);
+
+[[nodiscard]] Error session_is_busy(std::string_view session);
+[[nodiscard]] Error other_format(std::string_view where, std::string_view found,
+                                 std::string_view ours);
+
+}  // namespace perdure

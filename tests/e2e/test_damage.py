@@ -1,0 +1,292 @@
+"""A damaged data file gives the right result or a clear error, and never anything else.
+
+PERDURE_SEEDS says how many cases the sweep tries, and PERDURE_FIRST_SEED where it starts.
+"""
+
+import json
+import os
+import random
+import shutil
+import struct
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from harness import Gate, Machine, Marks, call
+from harness.memory import add
+from harness.stores import data_of, noise
+
+PAGE = os.sysconf("SC_PAGE_SIZE")
+SESSIONS = ["counter", "fork", "job", "stopped"]
+READINGS = [
+    ("list",),
+    ("memory", "list", "--scope", "shared"),
+    ("memory", "search", "dog", "--scope", "shared"),
+    *((command, session) for session in SESSIONS for command in ["show", "log"]),
+]
+# Of a meta page, on a 64-bit machine.
+FREE_ROOT, ROOT, COMMIT = 80, 128, 144
+
+
+class Scene:
+    """A store with a long session, its fork, a cancellation in an inbox, and notes. "job" was
+    killed in the first of two payments, and the last commit is the start of that payment."""
+
+    def __init__(self, machine: Machine, gate: Gate):
+        self.machine = machine
+        self.marks = Marks(machine.home / "marks")
+        counting = [call("set_variables", variables={"n": n}) for n in range(12)]
+        counting[3] += call("pin", text="Count on.")
+        task = noise(9000).hex()
+        machine("run", self.agent("counter", counting), task, "--id", "counter")
+        machine("fork", "counter", "--turn", 11, "--id", "fork")
+        add(machine, "The plan needs a dog.", *(f"Note {n} is about cats." for n in range(30)))
+        asking = self.agent("stopped", [call("mark", name="never")], approval=True)
+        machine("run", asking, "Ask.", "--id", "stopped", status=3)
+        machine("cancel", "stopped")
+        payments = [call("mark", name="a"), call("mark", name="b")]
+        self.payer = self.agent("job", payments, after=gate, check=self.marks.check)
+        machine.start(self.payer, "Pay.").crash_at(gate)
+        self.sound = {reading: machine.json(*reading) for reading in READINGS}
+        self.data, self.witness = data_of(machine), (machine.store / "witness").read_bytes()
+        self.paid = self.marks.path.read_text()
+
+    def agent(self, name, replies, **mark) -> Path:
+        messages = [{"tool_calls": reply.calls} for reply in replies] + [{"content": "Done."}]
+        self.machine.write(f"{name}.jsonl", "".join(json.dumps(each) + "\n" for each in messages))
+        return self.machine.workflow(
+            f"{name}.toml",
+            model={"provider": "replay", "file": f"{name}.jsonl"},
+            role={"template": "You are being tested."},
+            tools={"mark": self.marks.tool(**mark)},
+        )
+
+    def put(self, data: bytes, witness=True):
+        """Starts over with this data file."""
+        (self.machine.store / "data.mdb").write_bytes(data)
+        (self.machine.store / "witness").write_bytes(self.witness if witness else b"")
+        self.marks.path.write_text(self.paid)
+
+    def number(self, at: int) -> int:
+        return struct.unpack_from("Q", self.data, at)[0]
+
+    def with_number(self, at: int, number: int) -> bytes:
+        return self.data[:at] + struct.pack("Q", number) + self.data[at + 8 :]
+
+    def with_flip(self, at: int, mask: int = 1) -> bytes:
+        return self.data[:at] + bytes([self.data[at] ^ mask]) + self.data[at + 1 :]
+
+    @property
+    def metas(self) -> list[int]:
+        """Where the two meta pages are, the older first."""
+        return sorted([0, PAGE], key=lambda at: self.number(at + COMMIT))
+
+    def attempt(self, *command) -> bytes | None:
+        """The output, or None after a clear error."""
+        result = self.machine(*command, status=None)
+        if result.status == 0:
+            return result.data
+        assert result.status == 1, (command, result)
+        assert any(word in result.err + result.out for word in ["damaged", "use a backup"]), result
+        return None
+
+    def refused(self, *options, readings=READINGS) -> set:
+        """The readings that end in a clear error. All others have to be exact."""
+        refused = set()
+        for reading in readings:
+            output = self.attempt(*reading, *options, "--json")
+            found, sound = output and json.loads(output), self.sound[reading]
+            if found and reading == ("list",) and found != sound:
+                by_id = {each["id"]: each for each in sound}
+                assert {each["id"] for each in found} == set(by_id)
+                assert all(each["status"] == "damaged" or each in sound for each in found)
+                found = None
+            if found is None:
+                refused.add(reading)
+            else:
+                assert found == sound, reading
+        return refused
+
+    def pay(self, *options) -> bool:
+        """Runs the job again, as a scheduler would. Nothing may ever be paid twice."""
+        output = self.attempt("run", self.payer, "Pay.", "--id", "job", *options)
+        assert self.marks.names in ([["a", "b"]] if output else [["a"], ["a", "b"]])
+        assert output in (None, b"Done.\n")
+        return output is not None
+
+    def rescue(self) -> tuple[Path, str]:
+        copy = self.machine.home / "copy"
+        shutil.rmtree(copy, ignore_errors=True)
+        result = self.machine("backup", copy, status=None)
+        assert result.status in (0, 1), result
+        return copy, result.err
+
+    def examine(self) -> str:
+        """Tries everything on the store as it is, and says how bad it was."""
+        refused = self.refused()
+        if self.attempt("verify") is not None:
+            assert not refused
+            assert self.pay()
+            self.machine("verify")
+            return "harmless"
+        saved = self.sessions_saved()
+        self.pay()
+        others = [reading for reading in READINGS[1:] if "job" not in reading]
+        assert self.refused(readings=others) <= refused, "a commit has spread the damage"
+        return f"reported; {saved} sessions saved"
+
+    def sessions_saved(self) -> int:
+        """How many are exact in a copy. Each other is damaged there, or its loss was announced."""
+        copy, report = self.rescue()
+        if not (copy / "data.mdb").exists() or "latest commits may be missing" in report:
+            assert report
+            return 0
+        listed = {each["id"] for each in self.machine.json("list", "--store", copy)}
+        assert listed == set(SESSIONS) or "cannot be named" in report
+        readings = [reading for reading in READINGS if reading[-1] in listed]
+        lost = self.refused("--store", copy, readings=readings)
+        assert not lost or self.attempt("verify", "--store", copy) is None
+        return len(listed - {session for _, session in lost})
+
+
+@pytest.fixture(scope="module")
+def made(tmp_path_factory):
+    home = tmp_path_factory.mktemp("damage")
+    with Machine(home) as machine, Gate(home / "gate") as gate:
+        yield Scene(machine, gate)
+
+
+@pytest.fixture
+def scene(made):
+    made.put(made.data)
+    return made
+
+
+def test_a_sweep_of_flipped_bytes_and_truncations(scene):
+    outcomes = Counter()
+    pages = len(scene.data) // PAGE
+    content = [at for at, byte in enumerate(scene.data) if byte]
+    first = int(os.environ.get("PERDURE_FIRST_SEED", "0"))
+    for seed in range(first, first + int(os.environ.get("PERDURE_SEEDS", "20"))):
+        dice = random.Random(seed)
+        kind = ["header", "anywhere", "content", "truncation"][seed % 4]
+        at = {
+            "header": (seed // 4 * 7919 % pages) * PAGE + dice.randrange(24),
+            "content": dice.choice(content),
+        }.get(kind, dice.randrange(len(scene.data)))
+        mask = dice.choice([1 << dice.randrange(8), dice.randrange(1, 256)])
+        data = scene.data[:at] if kind == "truncation" else scene.with_flip(at, mask)
+        scene.put(data, witness=dice.random() < 0.7)
+        print(f"seed {seed}: {kind} at {at}")
+        outcomes[kind, scene.examine()] += 1
+
+    print(f"{pages} pages:", *sorted(outcomes.items()), sep="\n")
+    assert any(outcome != "harmless" for _, outcome in outcomes)
+
+
+@pytest.mark.parametrize("size", [None, 0, 100, PAGE, 2 * PAGE])
+def test_a_data_file_that_is_gone_or_emptied_never_becomes_a_new_store(scene, size):
+    scene.put(scene.data[:size], witness=size is None)
+    if size is None:
+        (scene.machine.store / "data.mdb").unlink()
+
+    assert not scene.pay()
+    for command in [["list"], ["verify"], ["gc"]]:
+        assert "data.mdb" in scene.machine(*command, status=1).err
+    assert not (scene.rescue()[0] / "data.mdb").exists()
+
+
+@pytest.mark.parametrize("witness", [True, False])
+@pytest.mark.parametrize(("meta", "change"), [(1, -2), (0, 2)])
+def test_a_wrong_commit_number_does_not_take_back_the_start_of_a_call(scene, meta, change, witness):
+    at = scene.metas[meta] + COMMIT
+    scene.put(scene.with_number(at, scene.number(at) + change), witness)
+
+    assert not scene.pay()
+
+    copy, report = scene.rescue()
+    assert "all of its records" in report
+    assert not scene.refused("--store", copy)
+    assert scene.pay("--store", copy)
+
+
+@pytest.mark.parametrize("witness", [True, False])
+def test_a_page_number_that_leads_to_an_earlier_state_is_damage(scene, witness):
+    older, newer = scene.metas
+    scene.put(scene.with_number(newer + ROOT, scene.number(older + ROOT)), witness)
+
+    assert scene.refused() == set(READINGS)
+    assert not scene.pay()
+
+
+def test_an_older_data_file_is_taken_only_on_purpose(scene):
+    assert scene.pay()
+    (scene.machine.store / "data.mdb").write_bytes(scene.data)
+
+    assert "remove the file `witness`" in scene.machine("list", status=1).err
+    (scene.machine.store / "witness").unlink()
+    assert not scene.refused()
+
+
+@pytest.mark.parametrize("witness", [True, False])
+def test_a_free_list_that_names_a_page_in_use_stops_every_write(scene, witness):
+    leaf = scene.number(scene.metas[1] + FREE_ROOT) * PAGE
+    row = leaf + struct.unpack_from("H", scene.data, leaf + 16)[0]
+    lowest = row + 24 + 8 * (scene.number(row + 16) - 1)
+    scene.put(scene.with_number(lowest, scene.number(scene.metas[1] + ROOT)), witness)
+    before = data_of(scene.machine)
+
+    assert not scene.pay()
+    scene.machine("gc", status=1)
+    assert data_of(scene.machine) == before
+    if witness:
+        assert not scene.refused()
+        assert scene.pay("--store", scene.rescue()[0])
+
+
+@pytest.mark.parametrize(
+    ("key", "harmed"), [(b"h/job", "job"), (b"s/stopped/i/", "stopped"), (b"format", None)]
+)
+def test_a_wrong_key_is_not_an_absent_record_and_the_copy_has_the_rest(scene, key, harmed):
+    assert key in scene.data
+    scene.put(scene.data.replace(key, key[:-1] + bytes([key[-1] ^ 1])))
+
+    assert scene.refused() >= ({("show", harmed)} if harmed else set())
+    assert "backup DIR" in scene.machine("verify", status=1).err
+    copy, _ = scene.rescue()
+
+    lost = {("list",), ("show", harmed), ("log", harmed)} if harmed else set()
+    assert scene.refused("--store", copy) == lost
+    assert scene.pay("--store", copy) == (harmed != "job")
+    if harmed:
+        assert f"{harmed}: damaged" in scene.machine("verify", "--store", copy, status=1).out
+        scene.machine("delete", harmed, "--store", copy)
+    scene.machine("verify", "--store", copy)
+
+
+def test_a_wrong_entry_in_the_list_is_reported_and_made_again(scene):
+    entry = scene.data[scene.data.index(b"t/\x7f\xff") :][:10]
+    scene.put(scene.data.replace(entry, entry[:-1] + bytes([entry[-1] ^ 1])))
+
+    assert ("list",) in scene.refused()
+    copy, _ = scene.rescue()
+
+    assert sorted(each["id"] for each in scene.machine.json("list", "--store", copy)) == SESSIONS
+    assert not scene.refused("--store", copy, readings=READINGS[1:])
+
+
+@pytest.mark.parametrize("size", [0, 3 * PAGE])
+def test_a_file_that_is_cut_short_under_a_run_stops_it_before_its_next_call(
+    tmp_path, model, marks, gate, size
+):
+    model.replies(call("mark", name="a") + call("mark", name="b"))
+    with Machine(tmp_path / "here", model.settings) as machine:
+        running = machine.start(machine.agent(tools={"mark": marks.tool(after=gate)}), "Go.")
+        gate.wait()
+
+        os.truncate(machine.store / "data.mdb", size)
+        gate.open()
+
+        assert "data.mdb is" in running.finish(status=1).err
+    assert marks.names == ["a"]

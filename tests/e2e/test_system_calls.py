@@ -1,0 +1,67 @@
+"""What the kernel sees: no effect begins before the commit that allows it is on the disk."""
+
+import re
+import shutil
+import subprocess
+
+import pytest
+
+from harness import Machine, call
+
+CAN_TRACE = (
+    shutil.which("strace")
+    and subprocess.run(["strace", "-o", "/dev/null", "true"], check=False).returncode == 0
+)
+CALLS = "openat,write,writev,pwrite64,pwritev,fdatasync,fsync,execve,sendto"
+
+
+def steps_in(trace: str) -> list[tuple[str, bytes]]:
+    """The steps in order, each with the bytes that it wrote. Only a call that has returned counts
+    as a write or a sync, while one that has merely begun counts as an effect."""
+    steps, begun, synchronous = [], {}, None
+    for line in trace.splitlines():
+        process, text = line.split(maxsplit=1)
+        if text.startswith("<..."):
+            text = begun.pop(process) + text.partition("resumed>")[2]
+        elif re.match(r"execve\(\"[^\"]*/sh\"", text):
+            steps.append(("spawn", b""))
+        elif re.match(r'sendto\(.*"POST ', text):
+            steps.append(("request", b""))
+        if text.endswith("<unfinished ...>"):
+            begun[process] = text.removesuffix("<unfinished ...>")
+        elif found := re.match(r"openat\(.*/data\.mdb\", .*O_DSYNC.*= (\d+)", text):
+            synchronous = found[1]
+        elif found := re.match(r"(\w+)\((\d+)<[^>]*/data\.mdb>.* = \d+$", text):
+            strings = re.findall(r'"((?:[^"\\]|\\.)*)"', text)
+            data = "".join(strings).encode().decode("unicode_escape").encode("latin-1")
+            kind = "sync" if "sync" in found[1] else "meta" if found[2] == synchronous else "pages"
+            steps.append((kind, data))
+    return steps
+
+
+@pytest.mark.skipif(not CAN_TRACE, reason="strace cannot trace here")
+def test_a_start_is_synced_before_the_spawn_and_a_result_before_the_request(tmp_path, model, marks):
+    model.replies(call("mark", name="a"), call("mark", name="b"), "Done.")
+    trace = tmp_path / "trace"
+    with Machine(tmp_path / "here", model.settings) as machine:
+        agent = machine.agent(tools={"mark": marks.tool()})
+        perdure, machine.binary = machine.binary, "strace"
+        machine.env["ASAN_OPTIONS"] = "detect_leaks=0"  # That needs ptrace for itself.
+        options = ["-f", "-y", "-s", 70_000, "-e", f"trace={CALLS}", "-o", trace]
+        machine(*options, perdure, "run", agent, "Go.", "--id", "job")
+        machine.binary = perdure
+        log = machine.json("log", "job")
+
+    steps = steps_in(trace.read_text())
+    effects = [place for place, (kind, _) in enumerate(steps) if kind in ("spawn", "request")]
+    assert [steps[place][0] for place in effects] == ["request", "spawn"] * 2 + ["request"]
+    causes = [entry for entry in log if entry["event"]["type"] in ("model_asked", "call_started")]
+    for since, place, cause in zip([-1, *effects], effects, causes, strict=False):
+        before = steps[since + 1 : place]
+        # LMDB syncs the pages, and then writes the meta page through a descriptor with O_DSYNC.
+        assert [kind for kind, _ in before[-3:]] == ["pages", "sync", "meta"]
+        # A batch's key ends in its last seq. A result is in the batch of the next request.
+        key = b"s/job/e/" + cause["seq"].to_bytes(8)
+        assert any(key in data for _, data in before)
+        assert not any(key in data for _, data in steps[: since + 1])
+    assert len(causes) == len(effects)
