@@ -2,12 +2,13 @@
 
 #include <fmt/core.h>
 
-#include "runtime/cli/commands.hpp"
+#include "runtime/cli/foreground.hpp"
 #include "runtime/cli/terminal.hpp"
 #include "runtime/cli/typed_input.hpp"
 #include "runtime/operations/inbox.hpp"
+#include "runtime/operations/resuming.hpp"
 #include "runtime/operations/scopes.hpp"
-#include "runtime/operations/session_report.hpp"
+#include "runtime/operations/starting.hpp"
 #include "support/hash.hpp"
 #include "support/text.hpp"
 
@@ -19,10 +20,11 @@ constexpr std::string_view help =
     "NAME apply to the next message. Ctrl-D leaves.";
 
 std::vector<std::string> current_pins(const Place& place, const std::string& id) {
-  const Json session = show_session(find_session(place, id));
+  const Session session = current_state(find_session(place, id));
   std::vector<std::string> pins;
-  for (const Json& pin : session["pins"].items()) {
-    pins.push_back(pin.text());
+  pins.reserve(session.pins.size());
+  for (const Pinned& pin : session.pins) {
+    pins.push_back(pin.text);
   }
   return pins;
 }
@@ -81,8 +83,7 @@ int chat_command(const Options& options) {
   Input next = first;
   next.id = next.id.empty() ? random_name(8) : next.id;
   check_new_id(next.id);
-  Host host(place);
-  const auto toolbox = std::make_shared<Toolbox>();
+  Foreground foreground(options, place);
   if (!place.store->head(next.id)) {
     // A mistake in the file should not wait until a first message has been typed.
     static_cast<void>(
@@ -98,11 +99,11 @@ int chat_command(const Options& options) {
       break;
     }
     try {
-      if (!line->empty() && !obey(place, typed_text(*line, "a line"), next)) {
+      if (!line->empty() && !obey(place, checked_text(*line, "a line"), next)) {
         next.message = *line;
         const bool begun = place.store->head(next.id).has_value();
-        status = run_to_a_stop(options, host, toolbox,
-                               begun ? resume_with(place, next) : begin_session(place, next));
+        status = foreground.run_to_a_stop(begun ? resume_or_queue(place, next)
+                                                : begin_session(place, next));
         next = {.id = next.id, .agent_file = first.agent_file, .model = first.model};
       }
     } catch (const Error& error) {

@@ -1,63 +1,17 @@
 #pragma once
 
-#include <optional>
 #include <string>
-#include <vector>
 
-#include "runtime/operations/session_report.hpp"
-#include "runtime/operations/starting.hpp"
-#include "runtime/operations/tuning.hpp"
-#include "runtime/operations/worker.hpp"
-#include "runtime/server/serve.hpp"
+#include "runtime/cli/options.hpp"
 
 namespace perdure {
 
 enum ExitStatus { exit_done, exit_failed, exit_bad_input, exit_waiting, exit_owned };
-
-struct MemoryOptions {
-  std::vector<std::string> scopes;
-  std::vector<std::string> tags;
-  std::vector<std::string> paths;
-  std::vector<std::string> ids;
-  std::size_t top = 0;
-  bool floor = false;
-  bool all = false;  // Forget them all, or embed them all again.
-};
-
-// The command line. Each command reads the members that it has options for.
-struct Options {
-  std::string store;
-  bool json = false;
-  Input input;
-  std::vector<std::string> assignments;  // NAME=VALUE
-  std::optional<int> turn;
-  bool request = false;
-  std::string call;
-  std::string text;  // A denial's reason, a settled call's result, a pin, or an age.
-  bool happened = false;
-  std::string file;
-  std::string format = "bundle";
-  std::string type;
-  std::optional<double> importance;
-  std::vector<std::string> metadata;  // NAME=VALUE
-  std::string without;
-  bool ask = false;
-  bool move = false;
-  bool dry_run = false;
-  int from_turn = 0;
-  std::string item;  // A pin, a ref, or the session to fork.
-  TuneOptions tuning;
-  std::vector<std::string> images;  // Files.
-  Page page;
-  MemoryOptions memory;
-  ServeOptions serving;
-  WorkerOptions working;
-  bool detach = false;
-};
+inline constexpr int exit_by_signal = 128;  // Plus the signal's number, as shells have it.
 
 using Handler = int (*)(const Options&);
 
-// Each returns the exit status.
+// Each returns the exit status, or throws an Error whose kind gives it.
 int run_command(const Options& options);
 int resume_command(const Options& options);
 int chat_command(const Options& options);
@@ -98,8 +52,5 @@ int delete_command(const Options& options);
 int gc_command(const Options& options);
 int verify_command(const Options& options);
 int backup_command(const Options& options);
-
-// Says what was recorded and how to go on, or prints the session as JSON.
-int acknowledge(const Options& options, const Log& log, const std::string& what);
 
 }  // namespace perdure

@@ -4,7 +4,7 @@
 
 #include <fmt/core.h>
 
-#include "runtime/cli/commands.hpp"
+#include "runtime/cli/next_steps.hpp"
 #include "runtime/cli/progress_bar.hpp"
 #include "runtime/cli/reports.hpp"
 #include "runtime/cli/table.hpp"
@@ -60,6 +60,21 @@ std::string arrival_text(const ImportResult& result) {
   }
 }
 
+// Shows what the session would run, and offers a person at the terminal to trust it.
+void review_import(const Options& options, const Place& place, const std::string& id) {
+  const Session session = current_state(find_session(place, id));
+  print(Stream::err,
+        review_text(review_agent(session.agent, session.workspace.path, session.scope_values)) +
+            left_out_text(files_report(session)));
+  if (!options.input.trust && is_interactive() && options.file != "-" && !options.json) {
+    const std::string answer =
+        fold_case(ask_person("", "Trust it to do that? [y/N] ").value_or(""));
+    if (answer == "y" || answer == "yes") {
+      trust_session(place, id);
+    }
+  }
+}
+
 }  // namespace
 
 int export_command(const Options& options) {
@@ -90,17 +105,7 @@ int import_command(const Options& options) {
   const ImportResult result = import_session(
       place, {options.file, input.id, input.workspace, input.trust, progress_bar("Importing")});
   if (result.arrival != Arrival::known && result.arrival != Arrival::transcript) {
-    const Session session = current_state(find_session(place, result.id));
-    print(Stream::err,
-          review_text(review_agent(session.agent, session.workspace.path, session.scope_values)) +
-              left_out_text(files_report(session)));
-    if (!input.trust && is_interactive() && options.file != "-" && !options.json) {
-      const std::string answer =
-          fold_case(ask_person("", "Trust it to do that? [y/N] ").value_or(""));
-      if (answer == "y" || answer == "yes") {
-        trust_session(place, result.id);
-      }
-    }
+    review_import(options, place, result.id);
   }
   Host host(place);
   index_now(host);
@@ -109,14 +114,14 @@ int import_command(const Options& options) {
 
 int fork_command(const Options& options) {
   const Place place = open_place(options.store, Intent::change);
-  const Json fork = fork_session(place, options.item, options.turn.value(), input_of(options));
+  const Json fork = fork_session(place, options.parent, options.turn.value(), input_of(options));
   if (options.json) {
     print_json(fork);
     return exit_done;
   }
   print_line(Stream::out, fork["id"].text());
   print_line(Stream::err,
-             fmt::format("Forked {} after turn {} as session {}, which works in {}", options.item,
+             fmt::format("Forked {} after turn {} as session {}, which works in {}", options.parent,
                          *options.turn, cell(fork["id"]), fork["workspace"].text()));
   if (fork["files"].is_null()) {
     print_line(Stream::err, "It has no named workspace, so no files were brought back.",

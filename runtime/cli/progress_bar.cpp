@@ -9,16 +9,6 @@
 
 namespace perdure {
 
-std::string size_text(std::uint64_t bytes) {
-  auto size = static_cast<double>(bytes);
-  for (const char* unit : {"kB", "MB", "GB"}) {
-    if (size /= 1000; bytes >= 1000 && (size < 1000 || unit[0] == 'G')) {
-      return fmt::format("{:.1f} {}", size, unit);
-    }
-  }
-  return fmt::format("{} bytes", bytes);
-}
-
 OnProgress progress_bar(std::string title) {
   static constexpr std::uint64_t width = 30;
   return [title = std::move(title), visible = is_terminal(Stream::err), shown = UINT64_MAX](

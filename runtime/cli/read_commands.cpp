@@ -1,14 +1,18 @@
 // The commands that only read.
 
+#include <algorithm>
 #include <charconv>
 
 #include "runtime/cli/commands.hpp"
 #include "runtime/cli/context_reports.hpp"
+#include "runtime/cli/next_steps.hpp"
 #include "runtime/cli/reports.hpp"
 #include "runtime/cli/terminal.hpp"
 #include "runtime/operations/explaining.hpp"
-#include "runtime/operations/forking.hpp"
+#include "runtime/operations/session_list.hpp"
 #include "runtime/operations/session_report.hpp"
+#include "runtime/operations/timeline.hpp"
+#include "runtime/operations/turn_diff.hpp"
 
 namespace perdure {
 namespace {
@@ -43,9 +47,25 @@ std::vector<Span> turn_ranges(const std::string& text) {
 
 }  // namespace
 
+// A table is for a person, who wants the latest sessions at once. A program gets all that it does
+// not limit.
 int list_command(const Options& options) {
-  return present(options, list_sessions(open_place(options.store, Intent::read), options.page),
-                 list_text);
+  constexpr std::size_t usual_rows = 100;
+  const Place place = open_place(options.store, Intent::read);
+  if (options.json) {
+    print_json(list_sessions(place, options.page));
+    return exit_done;
+  }
+  const std::size_t limit = options.page.limit == Page().limit ? usual_rows : options.page.limit;
+  Json::Array rows = list_sessions(place, {options.page.after, limit + 1}).items();
+  const bool has_more = rows.size() > limit;
+  rows.resize(std::min(rows.size(), limit));
+  print(Stream::out, list_text(rows));
+  if (has_more) {
+    print_line(Stream::err, "There are more: add --after " + rows.back()["cursor"].text(),
+               Style::dim);
+  }
+  return exit_done;
 }
 
 int show_command(const Options& options) {

@@ -1,85 +1,75 @@
 // The commands that record something about a session without running it.
 
-#include "runtime/cli/commands.hpp"
-#include "runtime/cli/reports.hpp"
-#include "runtime/cli/terminal.hpp"
+#include <functional>
+
+#include "runtime/cli/next_steps.hpp"
 #include "runtime/cli/typed_input.hpp"
 #include "runtime/operations/inbox.hpp"
-#include "runtime/operations/session_report.hpp"
 
 namespace perdure {
 namespace {
 
-int post(const Options& options, Event decision, const std::string& what) {
+int record(const Options& options, const std::string& what,
+           const std::function<void(const Place&, const std::string& id)>& post) {
   const Place place = open_place(options.store, Intent::change);
-  post_decision(place, options.input.id, std::move(decision));
+  post(place, options.input.id);
   return acknowledge(options, find_session(place, options.input.id), what);
+}
+
+int decide(const Options& options, const std::string& what, const Event& decision) {
+  return record(options, what, [&](const Place& place, const std::string& id) {
+    post_decision(place, id, decision);
+  });
 }
 
 }  // namespace
 
-int acknowledge(const Options& options, const Log& log, const std::string& what) {
-  const Json session = show_session(log);
-  if (options.json) {
-    print_json(session);
-  } else {
-    print(Stream::err, what + "\n" + next_steps_text(session, options.store));
-  }
-  return exit_done;
-}
-
 int approve_command(const Options& options) {
-  return post(options, Approved{options.call, 0, options.text}, "Approved.");
+  return decide(options, "Approved.", Approved{options.call, 0, options.arguments});
 }
 
 int answer_command(const Options& options) {
-  return post(options, Answered{options.call, typed_text(options.text, "an answer")}, "Answered.");
+  return decide(options, "Answered.", Answered{options.call, options.text});
 }
+
+int deny_command(const Options& options) {
+  return decide(options, "Denied.", Denied{options.call, options.reason});
+}
+
+int settle_command(const Options& options) {
+  return decide(options, "Settled.", Settled{options.call, options.happened, options.result});
+}
+
+int cancel_command(const Options& options) { return decide(options, "Cancelled.", Cancelled{}); }
 
 int send_command(const Options& options) {
   const Input input = input_of(options);
   if (input.message.empty()) {
     throw bad_input("the message is empty");
   }
-  const Place place = open_place(options.store, Intent::change);
-  post_message(place, input);
-  return acknowledge(options, find_session(place, input.id), "Queued.");
+  return record(options, "Queued.",
+                [&](const Place& place, const std::string&) { post_message(place, input); });
 }
-
-int deny_command(const Options& options) {
-  return post(options, Denied{options.call, options.text}, "Denied.");
-}
-
-int settle_command(const Options& options) {
-  return post(options, Settled{options.call, options.happened, options.text}, "Settled.");
-}
-
-int cancel_command(const Options& options) { return post(options, Cancelled{}, "Cancelled."); }
 
 int pin_command(const Options& options) {
-  const Place place = open_place(options.store, Intent::change);
-  const std::string& id = options.input.id;
-  const Pinned pin{typed_text(options.text, "a pin")};
-  if (const Refusal refusal = objection({}, pin)) {
-    throw bad_input(*refusal);  // Before the pin that it replaces is gone.
+  if (options.old_pin.empty()) {
+    return decide(options, "Pinned.", Pinned{options.text});
   }
-  if (!options.item.empty()) {
-    unpin(place, id, options.item);
-  }
-  post_decision(place, id, pin);
-  return acknowledge(options, find_session(place, id), "Pinned.");
+  return record(options, "Pinned.", [&](const Place& place, const std::string& id) {
+    replace_pin(place, id, options.old_pin, {options.text});
+  });
 }
 
 int unpin_command(const Options& options) {
-  const Place place = open_place(options.store, Intent::change);
-  unpin(place, options.input.id, options.item);
-  return acknowledge(options, find_session(place, options.input.id), "Unpinned.");
+  return record(options, "Unpinned.", [&](const Place& place, const std::string& id) {
+    unpin(place, id, options.old_pin);
+  });
 }
 
 int exclude_command(const Options& options) {
-  const Place place = open_place(options.store, Intent::change);
-  exclude(place, options.input.id, options.item);
-  return acknowledge(options, find_session(place, options.input.id), "Excluded.");
+  return record(options, "Excluded.", [&](const Place& place, const std::string& id) {
+    exclude(place, id, options.ref);
+  });
 }
 
 }  // namespace perdure

@@ -7,8 +7,6 @@
 #include <fmt/core.h>
 
 #include "checkpoints/codec.hpp"
-#include "checkpoints/family.hpp"
-#include "runtime/cli/progress_bar.hpp"
 #include "runtime/cli/table.hpp"
 #include "support/text.hpp"
 
@@ -32,10 +30,6 @@ std::string steps_text(const Json& steps) {
     }
   }
   return text;
-}
-
-bool holds_call(const Json& calls, const Json& call) {
-  return std::ranges::count(calls.items(), call) > 0;
 }
 
 }  // namespace
@@ -182,57 +176,6 @@ std::string left_out_text(const Json& files) {
     text += fmt::format("Left out {}: {}\n", cell(file["path"]), cell(file["reason"]));
   }
   return text;
-}
-
-std::string call_text(const Json& call) {
-  return fmt::format("Call {}: {} {}\n  {}\n", cell(call["call"]), cell(call["tool"]),
-                     serialize(call["arguments"]), call["reason"].text());
-}
-
-std::string next_steps_text(const Json& session, const std::string& store) {
-  const std::string& status = session["status"].text();
-  const auto command = [&](std::string_view verb, const std::string& rest = {}) {
-    return fmt::format(
-        "    perdure {} {}{}{}\n", verb, root_of(session["id"].text()), rest,
-        store.empty()
-            ? ""
-            : " --store " + (store.find("://") == std::string::npos ? shell_quote(store) : "URL"));
-  };
-  if (status == "moved") {
-    return "It will not run here. If the bundle is lost, write it again or take the session "
-           "back:\n" +
-           command("export", " --move -o FILE") + command("resume", " --reclaim");
-  }
-  std::string text;
-  for (const Json& call : session["waiting"].items()) {
-    if (!holds_call(session["unknown"], call)) {
-      const std::string id = " " + shell_quote(call["call"].text());
-      text +=
-          call_text(call) +
-          (call["question"].is_true() ? command("answer", id + " TEXT") : command("approve", id)) +
-          command("deny", id);
-    }
-  }
-  for (const Json& call : session["unknown"].items()) {
-    const std::string id = " " + shell_quote(call["call"].text());
-    text += call_text(call) + command("settle", id + " --happened") +
-            command("settle", id + " --not-happened");
-  }
-  for (const Json& call : session["interrupted"].items()) {
-    text += call_text(call);
-  }
-  if (session["needs_agent"].is_true()) {
-    return text + "To go on:\n" +
-           command("resume",
-                   status == "done" ? " MESSAGE --agent AGENT.toml" : " --agent AGENT.toml");
-  }
-  if (status == "cancelled" && !session["model"].is_null()) {
-    return text + "To take it up again, send a message:\n" + command("resume", " MESSAGE");
-  }
-  if (status == "done" || status == "running" || status == "cancelled") {
-    return text;
-  }
-  return text + "To go on:\n" + command("resume", session["trusted"].is_true() ? "" : " --trust");
 }
 
 }  // namespace perdure

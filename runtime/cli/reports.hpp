@@ -19,10 +19,4 @@ namespace perdure {
 [[nodiscard]] std::string files_text(const Json& files);
 [[nodiscard]] std::string left_out_text(const Json& files);
 
-// One call with all of its arguments: nobody should approve what they cannot see.
-[[nodiscard]] std::string call_text(const Json& call);
-
-// The commands that move a session on. `store` is the --store option to repeat, if one was given.
-[[nodiscard]] std::string next_steps_text(const Json& session, const std::string& store);
-
 }  // namespace perdure

@@ -7,7 +7,6 @@
 #include <fmt/core.h>
 
 #include "runtime/cli/commands.hpp"
-#include "runtime/cli/progress_bar.hpp"
 #include "runtime/cli/table.hpp"
 #include "runtime/cli/terminal.hpp"
 #include "runtime/operations/upkeep.hpp"
@@ -29,6 +28,25 @@ Milliseconds duration_in(std::string_view text) {
 
 std::string size_in(const Json& bytes) { return size_text(bytes.integer().value_or(0)); }
 
+bool is_damaged(const Json& report) { return !report["sound"].is_true(); }
+bool is_of_scope(const Json& report) { return report["scope"].is_string(); }
+
+void print_damage(const Json& report) {
+  if (is_damaged(report)) {
+    print_line(
+        Stream::out,
+        is_of_scope(report)
+            ? fmt::format("The scope {} is damaged; forget it with --all, and add its notes again",
+                          cell(report["scope"]))
+            : fmt::format("{}: damaged; its last good turn is {}", cell(report["id"]),
+                          cell(report["last_good_turn"])),
+        Style::bad);
+  }
+  for (const Json& damage : report["damage"].items()) {
+    print_line(Stream::out, "  " + damage.text());
+  }
+}
+
 }  // namespace
 
 int delete_command(const Options& options) {
@@ -41,7 +59,7 @@ int delete_command(const Options& options) {
 
 int gc_command(const Options& options) {
   const GcOptions wanted{
-      options.text.empty() ? std::nullopt : std::optional(duration_in(options.text)),
+      options.older_than.empty() ? std::nullopt : std::optional(duration_in(options.older_than)),
       options.dry_run};
   const Json report = collect_garbage(
       open_place(options.store, options.dry_run ? Intent::read : Intent::change), wanted);
@@ -70,30 +88,12 @@ int gc_command(const Options& options) {
 int verify_command(const Options& options) {
   const Place place = open_place(options.store, Intent::read);
   const Json reports = verify_store(place, options.input.id);
-  const auto damaged = std::ranges::count_if(
-      reports.items(), [](const Json& report) { return !report["sound"].is_true(); });
+  const auto damaged = std::ranges::count_if(reports.items(), is_damaged);
   if (options.json) {
     print_json(reports);
   } else {
-    for (const Json& report : reports.items()) {
-      if (!report["sound"].is_true() && report["scope"].is_string()) {
-        print_line(
-            Stream::out,
-            fmt::format("The scope {} is damaged; forget it with --all, and add its notes again",
-                        cell(report["scope"])),
-            Style::bad);
-      } else if (!report["sound"].is_true()) {
-        print_line(Stream::out,
-                   fmt::format("{}: damaged; its last good turn is {}", cell(report["id"]),
-                               cell(report["last_good_turn"])),
-                   Style::bad);
-      }
-      for (const Json& damage : report["damage"].items()) {
-        print_line(Stream::out, "  " + damage.text());
-      }
-    }
-    const auto scopes = std::ranges::count_if(
-        reports.items(), [](const Json& report) { return report["scope"].is_string(); });
+    std::ranges::for_each(reports.items(), print_damage);
+    const auto scopes = std::ranges::count_if(reports.items(), is_of_scope);
     print_line(
         Stream::out,
         fmt::format("Sessions checked: {}.{} Damaged: {}.", std::ssize(reports.items()) - scopes,

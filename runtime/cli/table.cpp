@@ -10,6 +10,16 @@ namespace perdure {
 
 std::string cell(const Json& value) { return value.is_null() ? "" : brief(as_text(value), 100); }
 
+std::string size_text(std::uint64_t bytes) {
+  auto size = static_cast<double>(bytes);
+  for (const char* unit : {"kB", "MB", "GB"}) {
+    if (size /= 1000; bytes >= 1000 && (size < 1000 || unit[0] == 'G')) {
+      return fmt::format("{:.1f} {}", size, unit);
+    }
+  }
+  return fmt::format("{} bytes", bytes);
+}
+
 std::string table(const Json& rows, const std::vector<std::string>& keys) {
   std::vector<std::string> text(rows.items().size() + 1);
   for (const std::string& key : keys) {

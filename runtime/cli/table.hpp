@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -9,6 +10,9 @@ namespace perdure {
 
 // A value as one short line; empty for null.
 [[nodiscard]] std::string cell(const Json& value);
+
+// "1.5 MB"
+[[nodiscard]] std::string size_text(std::uint64_t bytes);
 
 // One column for each key, headed by it.
 [[nodiscard]] std::string table(const Json& rows, const std::vector<std::string>& keys);

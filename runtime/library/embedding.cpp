@@ -3,8 +3,6 @@
 #include <filesystem>
 #include <utility>
 
-#include <fmt/core.h>
-
 #include "runtime/agent/table.hpp"
 #include "runtime/library/functions.hpp"
 #include "runtime/operations/memory.hpp"
@@ -52,13 +50,6 @@ Observer text_observer(const std::function<void(std::string_view)>& take) {
 }
 
 }  // namespace
-
-std::string checked_text(const std::string& text, std::string_view what) {
-  if (!is_utf8(text) || text.size() > max_message_bytes) {
-    throw bad_input(fmt::format("{} must be UTF-8, and at most 16 MiB", what));
-  }
-  return text;
-}
 
 Input embedded_input(const Place& place, const api::Agent& agent, const std::string& id,
                      const std::string& message, const api::RunOptions& options) {

@@ -7,9 +7,7 @@
 
 namespace perdure {
 
-// Throws bad input unless it is UTF-8, and no longer than a message may be.
-[[nodiscard]] std::string checked_text(const std::string& text, std::string_view what);
-
+// Throws bad input. An agent that is given as text is written to a file beside the store.
 [[nodiscard]] Input embedded_input(const Place& place, const api::Agent& agent,
                                    const std::string& id, const std::string& message,
                                    const api::RunOptions& options);

@@ -6,8 +6,8 @@
 #include <fmt/core.h>
 
 #include "runtime/library/reports.hpp"
+#include "runtime/operations/input.hpp"
 #include "support/text.hpp"
-#include "tools/schema.hpp"
 
 namespace perdure {
 namespace {
@@ -15,17 +15,16 @@ namespace {
 // For a client of the server that takes the session over. Nothing here times a function out.
 constexpr Milliseconds usual_timeout = 120'000;
 
+// Null if it has none.
 Json schema_of(const api::Tool& given) {
-  if (given.parameters.empty()) {
-    return Json::Object{{"type", "object"}, {"properties", Json::Object()}};
-  }
   std::string why;
-  const std::optional<Json> schema = parse_json(given.parameters, &why);
-  if (const Refusal refusal = schema ? check_schema(*schema) : why) {
+  std::optional<Json> schema =
+      given.parameters.empty() ? Json() : parse_json(given.parameters, &why);
+  if (!schema) {
     throw bad_input(
-        fmt::format("the parameters of {} are not a usable JSON Schema: {}", given.name, *refusal));
+        fmt::format("the parameters of {} are not a usable JSON Schema: {}", given.name, why));
   }
-  return *schema;
+  return std::move(*schema);
 }
 
 Effect stored_effect(api::Effect effect) {
@@ -78,21 +77,14 @@ Tool stored_tool(const api::Tool& given) {
         "{} needs a function under `run`, a description in UTF-8 and a settling time of 0 or more",
         given.name));
   }
-  const Json schema = schema_of(given);
-  for (const std::string& name : given.key) {
-    if (schema["properties"].find(name) == nullptr) {
-      throw bad_input(
-          fmt::format("the key '{}' is not a parameter of {}", brief(name, 80), given.name));
-    }
-  }
-  return {.name = given.name,
-          .description = given.description,
-          .parameters = serialize(schema),
-          .kind = ToolKind::function,
-          .effect = stored_effect(given.effect),
-          .key = given.key,
-          .approval = given.approval,
-          .timeout = std::max<Milliseconds>(usual_timeout, given.settling.count())};
+  Tool tool{.name = given.name,
+            .description = given.description,
+            .kind = ToolKind::function,
+            .effect = stored_effect(given.effect),
+            .key = given.key,
+            .approval = given.approval,
+            .timeout = std::max<Milliseconds>(usual_timeout, given.settling.count())};
+  return with_parameters(std::move(tool), schema_of(given));
 }
 
 const api::Tool& Functions::function_of(const Tool& tool) const {

@@ -10,6 +10,7 @@
 #include "runtime/operations/exporting.hpp"
 #include "runtime/operations/importing.hpp"
 #include "runtime/operations/inbox.hpp"
+#include "runtime/operations/session_list.hpp"
 #include "runtime/operations/session_report.hpp"
 
 namespace perdure {
@@ -34,8 +35,8 @@ Handle claim(const std::string& directory) {
           }};
 }
 
-void decide(const Place& place, const std::string& id, const auto& make_decision) {
-  with_public_errors([&] { post_decision(place, id, make_decision()); });
+void decide(const Place& place, const std::string& id, const Event& decision) {
+  with_public_errors([&] { post_decision(place, id, decision); });
 }
 
 }  // namespace
@@ -88,26 +89,23 @@ Session Store::resume(const Agent& agent, const std::string& id, const std::stri
 }
 
 void Store::approve(const std::string& id, const std::string& call, const std::string& new_json) {
-  decide(parts_->place, id, [&] { return Approved{call, 0, checked_text(new_json, "arguments")}; });
+  decide(parts_->place, id, Approved{call, 0, new_json});
 }
 
 void Store::deny(const std::string& id, const std::string& call, const std::string& reason) {
-  decide(parts_->place, id, [&] { return Denied{call, checked_text(reason, "a reason")}; });
+  decide(parts_->place, id, Denied{call, reason});
 }
 
 void Store::answer(const std::string& id, const std::string& call, const std::string& text) {
-  decide(parts_->place, id, [&] { return Answered{call, checked_text(text, "an answer")}; });
+  decide(parts_->place, id, Answered{call, text});
 }
 
 void Store::settle(const std::string& id, const std::string& call, bool happened,
                    const std::string& result) {
-  decide(parts_->place, id,
-         [&] { return Settled{call, happened, checked_text(result, "a result")}; });
+  decide(parts_->place, id, Settled{call, happened, result});
 }
 
-void Store::cancel(const std::string& id) {
-  decide(parts_->place, id, [] { return Cancelled{}; });
-}
+void Store::cancel(const std::string& id) { decide(parts_->place, id, Cancelled{}); }
 
 Session Store::show(const std::string& id) const {
   return with_public_errors(

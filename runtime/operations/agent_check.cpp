@@ -9,6 +9,7 @@
 #include "runtime/loop/listings.hpp"
 #include "runtime/memory/services.hpp"
 #include "runtime/operations/agent_review.hpp"
+#include "runtime/operations/awaiting.hpp"
 #include "runtime/operations/scopes.hpp"
 #include "support/files.hpp"
 #include "support/text.hpp"
@@ -46,14 +47,6 @@ class Checker {
   [[nodiscard]] const Json::Array& findings() const { return findings_; }
 
  private:
-  template <class Outcome>
-  Outcome await(const std::function<Handle(std::function<void(Outcome)>)>& start) {
-    std::optional<Outcome> outcome;
-    const Handle pending = start([&](Outcome got) { outcome = std::move(got); });
-    loop_.run_until([&] { return outcome.has_value(); });
-    return std::move(*outcome);
-  }
-
   // The session gets the tools, so that the model is offered them too.
   void check_server(const std::string& owner, Session& session, const McpServer& server) {
     const Descriptor locks = temporary_file(fs::temp_directory_path());
@@ -63,7 +56,8 @@ class Checker {
                                     .lock_file = fmt::format("/proc/self/fd/{}", locks.get()),
                                     .secrets = secrets_,
                                     .servers = {server}});
-    auto listing = await<Listing>([&](const auto& done) { return tools->list(server, done); });
+    auto listing =
+        await<Listing>(loop_, [&](const auto& done) { return tools->list(server, done); });
     const std::vector<std::string> names = tool_names({.tools = listing.tools});
     Event event = event_after(session, server.name, std::move(listing));
     const auto* stopped = std::get_if<Stopped>(&event);
@@ -84,7 +78,7 @@ class Checker {
       const auto model = connect_model(agent, settings, secrets_, loop_, http_);
       const Prompt prompt{.agent = &agent,
                           .exchanges = {{"Call no tool, and reply with the word OK."}}};
-      const auto outcome = await<ModelOutcome>([&](const auto& done) {
+      const auto outcome = await<ModelOutcome>(loop_, [&](const auto& done) {
         return model->ask({1, request_body(prompt)}, {[](std::string_view) {}, done});
       });
       if (const auto* failure = std::get_if<ModelFailure>(&outcome)) {
@@ -92,7 +86,7 @@ class Checker {
         return;
       }
       const auto told =
-          await<WindowOutcome>([&](const auto& done) { return model->find_window(done); });
+          await<WindowOutcome>(loop_, [&](const auto& done) { return model->find_window(done); });
       const auto* tokens = std::get_if<std::size_t>(&told);
       add(what, true,
           fmt::format("it replies, and its window is taken as {} tokens",
@@ -107,14 +101,14 @@ class Checker {
                         agent.rerank_model};
     const std::string question = "What is the capital of France?";
     if (memory.embedder) {
-      const auto served =
-          await<Served<Vector>>([&](const auto& done) { return embed(memory, {question}, done); });
+      const auto served = await<Served<Vector>>(
+          loop_, [&](const auto& done) { return embed(memory, {question}, done); });
       add(owner + "embedding model " + memory.embedder->name, !served.failure,
           served.failure ? *served.failure
                          : fmt::format("its vectors have {} dimensions", served.values[0].size()));
     }
     if (memory.reranker) {
-      const auto served = await<Served<float>>([&](const auto& done) {
+      const auto served = await<Served<float>>(loop_, [&](const auto& done) {
         return rerank(memory, question, {"The capital of France is Paris."}, done);
       });
       add(owner + "reranker " + memory.reranker->name, !served.failure,

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/operations/starting.hpp"
+#include "runtime/operations/input.hpp"
 #include "support/json.hpp"
 
 namespace perdure {

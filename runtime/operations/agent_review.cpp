@@ -7,15 +7,12 @@
 #include <unistd.h>
 
 #include "runtime/agent/agent_secrets.hpp"
+#include "runtime/operations/report_parts.hpp"
 #include "support/process.hpp"
 #include "support/text.hpp"
 
 namespace perdure {
 namespace {
-
-Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
-
-Json texts(const auto& all) { return Json::Array(all.begin(), all.end()); }
 
 bool is_installed(const std::string& program) {
   return program.starts_with('/') ? access(program.c_str(), X_OK) == 0
@@ -54,7 +51,7 @@ void add_model(Review& review, const ModelSettings& model) {
   secrets.insert(secrets.begin(), model.api_key_env);
   std::erase(secrets, "");
   for (const std::string& url : {model.base_url, model.tokenize_url}) {
-    const Json entry = Json::Object{{"url", url}, {"env", texts(secrets)}};
+    const Json entry = Json::Object{{"url", url}, {"env", array_of(secrets)}};
     if (!url.empty() && std::ranges::count(review.models, entry) == 0) {
       review.models.push_back(entry);
     }
@@ -67,7 +64,7 @@ void add_tool(Review& review, const std::string& owner, const Tool& tool) {
                                          {"url", text_or_null(tool.url)},
                                          {"check", text_or_null(command_line(tool.check))},
                                          {"approval", tool.approval},
-                                         {"env", texts(tool.env)}});
+                                         {"env", array_of(tool.env)}});
 }
 
 void add_memory(Review& review, const MemorySettings& memory, const Variables& given) {
@@ -134,10 +131,10 @@ Json review_agent(const Agent& agent, const std::string& workspace, const Variab
   return Json::Object{{"models", std::move(review.models)},
                       {"workspace", workspace},
                       {"tools", std::move(review.tools)},
-                      {"memory_reads", texts(review.reads)},
-                      {"memory_writes", texts(review.writes)},
-                      {"missing_secrets", texts(missing)},
-                      {"missing_programs", texts(review.missing_programs)}};
+                      {"memory_reads", array_of(review.reads)},
+                      {"memory_writes", array_of(review.writes)},
+                      {"missing_secrets", array_of(missing)},
+                      {"missing_programs", array_of(review.missing_programs)}};
 }
 
 }  // namespace perdure

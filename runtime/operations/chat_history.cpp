@@ -7,9 +7,12 @@
 #include <fmt/core.h>
 
 #include "runtime/agent/agent_secrets.hpp"
-#include "runtime/loop/answer.hpp"
+#include "runtime/operations/chat_outcome.hpp"
 #include "runtime/operations/forking.hpp"
 #include "runtime/operations/inbox.hpp"
+#include "runtime/operations/input_events.hpp"
+#include "runtime/operations/report_parts.hpp"
+#include "runtime/operations/starting.hpp"
 #include "support/hash.hpp"
 #include "support/text.hpp"
 
@@ -29,8 +32,7 @@ Json essence(const Line& line) {
   } else if (const auto* reply = std::get_if<ModelReplied>(&line)) {
     parts.emplace_back(trim(reply->text));
     for (const ProposedCall& call : reply->calls) {
-      parts.emplace_back(call.tool +
-                         canonical(parse_json(call.arguments).value_or(call.arguments)));
+      parts.emplace_back(call.tool + canonical(arguments_report(call.arguments)));
     }
   } else {
     parts.emplace_back(std::get<CallFinished>(line).output);
@@ -96,7 +98,10 @@ Match match(const Log& log, const Session& session, const ChatHistory& history) 
   }
   std::vector<Entry> earlier;
   scan(log, {1, session.exchanged_at - 1},
-       [&](const Entry& entry, std::size_t) { return earlier.push_back(entry), true; },
+       [&](const Entry& entry, std::size_t) {
+         earlier.push_back(entry);
+         return true;
+       },
        {Exchanged::type});
   for (const Entry& entry : earlier | std::views::reverse) {
     if (const auto found = match_at(log, session, entry, history)) {
@@ -104,13 +109,6 @@ Match match(const Log& log, const Session& session, const ChatHistory& history) 
     }
   }
   return {};
-}
-
-void record(Journal& journal, Event event) {
-  if (const Refusal refusal = objection(journal.session(), event)) {
-    throw bad_input(*refusal);
-  }
-  journal.record(std::move(event), wall_clock());
 }
 
 // Clients often send a tool's result without offering the tool again.
@@ -132,7 +130,7 @@ Journal with_new_lines(const Place& place, const Fleet& fleet, const std::string
   if (std::ranges::any_of(
           lines, [](const Line& line) { return std::holds_alternative<ModelReplied>(line); })) {
     input.history = Transcript{.lines = {lines.begin(), lines.end()}};
-    return fleet.resume(std::move(input));
+    return fleet.agents().resume(std::move(input));
   }
   keep_open_tools(*input.caller, current_state(find_session(place, id)));
   if (const auto* first = lines.empty() ? nullptr : std::get_if<Spoke>(&lines.front());
@@ -140,11 +138,12 @@ Journal with_new_lines(const Place& place, const Fleet& fleet, const std::string
       post_answer(place, {.id = id, .message = first->text, .images = first->images})) {
     lines = lines.subspan(1);
   }
-  Journal journal = fleet.resume(std::move(input));
+  Journal journal = fleet.agents().resume(std::move(input));
   const Session& session = journal.session();
   for (const Line& line : lines) {
     if (const auto* result = std::get_if<CallFinished>(&line)) {
-      record(journal, Answered{result->call, redact(secrets_of(session.agent), result->output)});
+      record_checked(journal,
+                     Answered{result->call, redact(secrets_of(session.agent), result->output)});
     } else {
       const auto& spoke = std::get<Spoke>(line);
       record_input(journal, {.message = trim(spoke.text).empty() ? "(no text)" : spoke.text,
@@ -152,8 +151,7 @@ Journal with_new_lines(const Place& place, const Fleet& fleet, const std::string
     }
   }
   for (const Call& call : session.calls) {
-    if (call.stage == Stage::waiting && is_question(session, call) &&
-        find_tool(session.agent, call.tool)->from_caller) {
+    if (awaits_client(session, call)) {
       throw bad_input(fmt::format("the tool call {} has no message with its result", call.id));
     }
   }
@@ -164,7 +162,7 @@ ChatPlace start(Fleet& fleet, Journal journal, const ChatHistory& history) {
   if (has_functions(journal.session().agent)) {
     throw bad_input("the tools of that session are functions in a program");
   }
-  record(journal, Exchanged{history.lines.size(), history.hashes.back(), history.request});
+  record_checked(journal, Exchanged{history.lines.size(), history.hashes.back(), history.request});
   ChatPlace place{journal.id(), journal.session().seq};
   fleet.run(std::move(journal));
   return place;
@@ -174,7 +172,7 @@ ChatPlace start(Fleet& fleet, Journal journal, const ChatHistory& history) {
 void retry(Fleet& fleet, const Log& log, const Session& session, Seq exchange) {
   if (!log.store->is_owned(log.id) && exchange == session.exchanged_at &&
       !outcome_at(log, exchange).complete && session.standing.limit == Limit::none) {
-    fleet.run(fleet.resume({.id = log.id}));
+    fleet.run(fleet.agents().resume({.id = log.id}));
   }
 }
 
@@ -211,7 +209,7 @@ ChatPlace submit(const Place& place, Fleet& fleet, const std::string& id,
       return start(fleet, begin_session(place, std::move(input)), history);
     }
     const Session session = current_state(*log);
-    const ServedAgent* agent = fleet.agent_of(session);
+    const ServedAgent* agent = fleet.agents().of(session);
     refuse_if_moved(session, current);
     if (!session.trusted || agent == nullptr || agent->file != history.input.agent_file) {
       throw bad_input(fmt::format("session {} does not belong to that agent", current));
@@ -234,56 +232,6 @@ ChatPlace submit(const Place& place, Fleet& fleet, const std::string& id,
     current = fork;
   }
   throw bad_input("that history has been edited too often in one place; name another session");
-}
-
-ChatOutcome outcome_at(const Log& log, Seq exchange) {
-  ChatOutcome outcome;
-  Seq last = exchange;
-  const auto note = [&](const Entry& entry, std::size_t) {
-    const auto* stopped = std::get_if<Stopped>(&entry.event);
-    if (const auto* reply = std::get_if<ModelReplied>(&entry.event)) {
-      outcome = {*reply, entry.turn, outcome.usage + reply->usage, false, outcome.ran_tools};
-    } else if (std::holds_alternative<CallStarted>(entry.event)) {
-      outcome.ran_tools = true;
-    } else if (std::holds_alternative<Exchanged>(entry.event)) {
-      return false;
-    } else if (stopped != nullptr && stopped->status == Status::waiting) {
-      last = entry.seq;
-    }
-    outcome.complete = (stopped != nullptr && stopped->status == Status::done) ||
-                       (std::holds_alternative<Forked>(entry.event) && outcome.turn > 0 &&
-                        outcome.reply.calls.empty());
-    last = outcome.complete ? entry.seq : last;
-    return !outcome.complete;
-  };
-  scan(log, {exchange + 1, log.head.seq}, note,
-       {ModelReplied::type, CallStarted::type, Stopped::type, Exchanged::type, Forked::type});
-  if (last == exchange) {
-    return outcome;
-  }
-  const Session then = load_state(log, last, outcome.turn);
-  if (outcome.complete) {
-    outcome.reply.text = final_answer(then);
-    return outcome;
-  }
-  const auto is_clients = [&](const Call& call) {
-    return call.stage == Stage::waiting && is_question(then, call) &&
-           find_tool(then.agent, call.tool)->from_caller;
-  };
-  const auto needs_person = [&](const Call& call) {
-    return call.stage != Stage::proposed && !is_clients(call);
-  };
-  std::erase_if(outcome.reply.calls, [&](const ProposedCall& made) {
-    const Call* call = find_call(then, made.id);
-    return call == nullptr || !is_clients(*call);
-  });
-  outcome.complete = !outcome.reply.calls.empty() && std::ranges::none_of(then.calls, needs_person);
-  const auto held = std::ranges::find_if(then.calls, needs_person);
-  if (outcome.reply.calls.empty() && held != then.calls.end() && is_question(then, *held)) {
-    outcome.reply.text = parse_stored_json(held->arguments)["question"].text();
-    outcome.complete = outcome.is_question = true;
-  }
-  return outcome;
 }
 
 }  // namespace perdure

@@ -19,17 +19,6 @@ struct ChatHistory {
 
 [[nodiscard]] ChatHistory chat_history(std::vector<Line> lines, Input input);
 
-// What the session did about one request.
-struct ChatOutcome {
-  ModelReplied reply;  // The last, with only the calls that wait for the client.
-  int turn = 0;
-
-  Usage usage;            // Of all turns.
-  bool complete = false;  // It has an answer, or needs nothing but the client's results.
-  bool ran_tools = false;
-  bool is_question = false;  // The text is that of ask_user, and the next message is the answer.
-};
-
 struct ChatPlace {
   std::string id;
   Seq exchange = 0;
@@ -39,7 +28,5 @@ struct ChatPlace {
 // `owned` Error if the session is busy with another request.
 [[nodiscard]] ChatPlace submit(const Place& place, Fleet& fleet, const std::string& id,
                                const ChatHistory& history);
-
-[[nodiscard]] ChatOutcome outcome_at(const Log& log, Seq exchange);
 
 }  // namespace perdure

@@ -11,6 +11,7 @@
 #include "checkpoints/family.hpp"
 #include "checkpoints/file_recorder.hpp"
 #include "runtime/agent/agent_secrets.hpp"
+#include "runtime/operations/awaiting.hpp"
 #include "runtime/operations/session_report.hpp"
 #include "runtime/operations/transcripts.hpp"
 #include "support/log.hpp"
@@ -59,11 +60,9 @@ void await_processes(const Place& place, const Journal& journal) {
     if (call.stage == Stage::interrupted && tool != nullptr && is_local(*tool)) {
       Tool unchecked = *tool;
       unchecked.check = {};
-      bool gone = false;
-      const Handle waiting =
-          tools->investigate(unchecked, {journal.id(), call.id, call.arguments, call.started_at},
-                             [&](const Finding&) { gone = true; });
-      loop.run_until([&] { return gone; });
+      const Invocation invocation{journal.id(), call.id, call.arguments, call.started_at};
+      await<Finding>(
+          loop, [&](const auto& done) { return tools->investigate(unchecked, invocation, done); });
     }
   }
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 
 #include "runtime/operations/place.hpp"
@@ -15,7 +16,7 @@ struct ExportOptions {
   std::string target;  // A file, s3://BUCKET/KEY, or "-" for standard output.
   ExportFormat format = ExportFormat::bundle;
   bool move = false;
-  OnProgress progress;
+  OnProgress progress = [](std::uint64_t, std::uint64_t) {};
 };
 
 // A file is written whole or not at all, and only its owner can read it. For a bundle, the

@@ -1,8 +1,8 @@
 #include "runtime/operations/fleet.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <csignal>
-#include <filesystem>
 #include <iterator>
 #include <ranges>
 #include <set>
@@ -12,21 +12,17 @@
 #include <sys/eventfd.h>
 #include <sys/resource.h>
 
-#include "runtime/agent/table.hpp"
 #include "runtime/operations/memory.hpp"
 #include "runtime/operations/takeover.hpp"
-#include "support/files.hpp"
 #include "support/log.hpp"
 
 namespace perdure {
 namespace {
 
-namespace fs = std::filesystem;
-
 constexpr Milliseconds poll_interval = 1000;
 constexpr Milliseconds time_aside = 60'000;
-constexpr std::size_t claims_a_round =
-    16;  // So that requests are answered, and other workers get some.
+// So that requests are answered, and other workers get some.
+constexpr std::size_t claims_a_round = 16;
 
 // A pin or an exclusion changes what the next request holds, but is no reason to make one.
 bool has_mail(const Log& log, const Session& session) {
@@ -53,15 +49,6 @@ bool is_out_of_our_hands(const std::exception_ptr& failure) {
   }
 }
 
-bool has_same_text(const std::string& file, const std::string& other) {
-  constexpr std::size_t limit = std::size_t{4} << 20U;
-  try {
-    return read_file(file, limit) == read_file(other, limit);
-  } catch (const Error&) {
-    return false;
-  }
-}
-
 // Each running session holds a lock and a connection.
 void raise_descriptor_limit() {
   constexpr rlim_t plenty = 65'536;
@@ -73,85 +60,14 @@ void raise_descriptor_limit() {
 
 }  // namespace
 
-std::vector<ServedAgent> read_served_agents(const std::vector<std::string>& files) {
-  std::vector<ServedAgent> agents;
-  for (const std::string& file : files) {
-    try {
-      static_cast<void>(read_definition({.agent_file = file}, {}));
-    } catch (const MissingVariable& lacking) {
-      log_debug(lacking.what());
-    }
-    const std::string name = Table(read_toml(file)).text("name", fs::path(file).stem().string());
-    if (std::ranges::count(agents, name, &ServedAgent::name) > 0) {
-      throw bad_input(
-          fmt::format("two agents are named {}; give {} a 'name' of its own", name, file));
-    }
-    agents.push_back({name, fs::weakly_canonical(fs::absolute(file))});
-  }
-  return agents;
-}
-
-Fleet::Fleet(Host& host, std::vector<ServedAgent> agents, std::size_t max_running, OnEntry on_entry)
+Fleet::Fleet(Host& host, const FleetOptions& options, OnEntry on_entry)
     : host_(&host),
-      agents_(std::move(agents)),
-      max_running_(max_running),
-      on_entry_(std::move(on_entry)),
-      watchers_(std::make_shared<decltype(watchers_)::element_type>()) {
+      agents_(*host.place, options.agent_files),
+      max_running_(options.max_running),
+      grace_(std::llround(options.grace * 1000)),
+      on_entry_(std::move(on_entry)) {
+  host.guarded_files = [this] { return agents_.paths(); };
   raise_descriptor_limit();
-}
-
-const ServedAgent* Fleet::agent_named(std::string_view name) const {
-  const auto found = std::ranges::find(agents_, name, &ServedAgent::name);
-  return found == agents_.end() ? nullptr : &*found;
-}
-
-// Agents in different folders often share a name, so that alone is not enough.
-const ServedAgent* Fleet::agent_of(const Session& session) const {
-  const auto same_file = std::ranges::find(agents_, session.agent.source, &ServedAgent::file);
-  if (same_file != agents_.end()) {
-    return &*same_file;
-  }
-  std::error_code absent;
-  const ServedAgent* named = agent_named(session.agent.name);
-  const bool is_another =
-      named != nullptr && fs::is_regular_file(session.agent.source, absent) &&
-      !(host_->place->store->is_shared() && has_same_text(session.agent.source, named->file));
-  return is_another ? nullptr : named;
-}
-
-Journal Fleet::resume(Input input) const {
-  refuse_child(input.id, "resume");
-  const Ownership owner = host_->place->store->own(input.id);
-  return resume(owner, std::move(input));
-}
-
-Journal Fleet::resume(const Ownership& owner, Input input) const {
-  const Place& place = *host_->place;
-  if (!input.agent_file.empty()) {
-    return resume_owned(place, owner, input);
-  }
-  const Session session = current_state(find_session(place, input.id));
-  const ServedAgent* agent = agent_of(session);
-  refuse_if_moved(session, input.id);
-  if (agent == nullptr || !session.trusted) {
-    throw bad_input(
-        fmt::format("session {} {}; name one of the served agents to carry it on", input.id,
-                    session.trusted ? "was begun with an agent file that is not served here"
-                                    : "came from a bundle, which nobody has trusted"));
-  }
-  try {
-    input.agent_file = agent->file;
-    return resume_owned(place, owner, input);
-  } catch (const Error& error) {
-    if (error.kind() != Error::Kind::bad_input || input.caller) {
-      throw;
-    }
-    input.agent_file.clear();
-    Journal journal = resume_owned(place, owner, input);
-    log_warning(
-        fmt::format("session {} goes on with the agent that it had: {}", input.id, error.what()));
-    return journal;
-  }
 }
 
 void Fleet::run(Journal journal) {
@@ -163,7 +79,7 @@ void Fleet::run(Journal journal) {
     was_full_ = true;
     return;
   }
-  const ServedAgent* agent = agent_of(session);
+  const ServedAgent* agent = agents_.of(session);
   RunOptions options{observer(id), {.agent_file = agent != nullptr ? agent->file : ""}};
   auto live = std::make_unique<Live>(Live{std::move(journal)});
   live->run = start_run(*host_, live->journal, std::move(options),
@@ -176,36 +92,12 @@ void Fleet::run(Journal journal) {
 Observer Fleet::observer(const std::string& id) {
   return {[this, id](const Session& session, const Entry& entry) {
             on_entry_(id, session, entry);
-            tell(id, [&](const Watcher& watcher) { watcher.on_entry(session, entry); });
+            watchers_.tell(id, [&](const Watcher& watcher) { watcher.on_entry(session, entry); });
           },
           [this, id](std::string_view text) {
-            tell(id, [&](const Watcher& watcher) { watcher.on_text(text); });
+            watchers_.tell(id, [&](const Watcher& watcher) { watcher.on_text(text); });
           },
           [this](const std::string& child) { return observer(child); }};
-}
-
-// A watcher may drop itself or another.
-void Fleet::tell(const std::string& id, const std::function<void(const Watcher&)>& news) {
-  std::vector<std::weak_ptr<Watcher>> watchers;
-  for (auto [at, end] = watchers_->equal_range(id); at != end; ++at) {
-    watchers.push_back(at->second);
-  }
-  for (const auto& watcher : watchers) {
-    if (const auto live = watcher.lock()) {
-      news(*live);
-    }
-  }
-}
-
-Handle Fleet::watch(const std::string& id, Watcher watcher) {
-  const auto place = watchers_->emplace(id, std::weak_ptr<Watcher>());
-  const std::shared_ptr<Watcher> kept(new Watcher(std::move(watcher)),
-                                      [all = watchers_, place](Watcher* gone) {
-                                        all->erase(place);
-                                        delete gone;
-                                      });
-  place->second = kept;
-  return kept;
 }
 
 void Fleet::conclude(const std::string& id, const std::exception_ptr& failure) {
@@ -216,7 +108,8 @@ void Fleet::conclude(const std::string& id, const std::exception_ptr& failure) {
     wake(id);  // It may have been posted as the run was ending.
   }
   if (!live_.contains(id)) {
-    tell(id, [&](const Watcher& watcher) { watcher.on_stop(failure ? message_of(failure) : ""); });
+    watchers_.tell(
+        id, [&](const Watcher& watcher) { watcher.on_stop(failure ? message_of(failure) : ""); });
   }
   if (std::exchange(was_full_, false)) {
     claim_after(0);
@@ -244,8 +137,8 @@ bool Fleet::may_go_on(const Log& log, const Session& session) const {
 void Fleet::take(const Ownership& owner) {
   try {
     const Log log = find_session(*host_->place, owner.session);
-    if (may_go_on(log, current_state(log))) {
-      run(resume(owner, {.id = log.id}));
+    if (const Session session = current_state(log); may_go_on(log, session)) {
+      run(agents_.resume(owner, session, {.id = log.id}));
       return;
     }
     // A commit shows that its letters have been seen.
@@ -266,7 +159,7 @@ void Fleet::wake(const std::string& id) {
   try {
     const Log log = find_session(*host_->place, id);
     if (const Session session = current_state(log);
-        may_go_on(log, session) && agent_of(session) != nullptr) {
+        may_go_on(log, session) && agents_.of(session) != nullptr) {
       take(log.store->own(id));
     }
   } catch (const Error& error) {
@@ -298,14 +191,13 @@ void Fleet::claim() {
   std::set<std::string> except;
   std::ranges::copy(std::views::keys(aside_), std::inserter(except, except.end()));
   std::ranges::copy(std::views::keys(live_), std::inserter(except, except.end()));
-  std::vector<std::string> names(agents_.size());
-  std::ranges::transform(agents_, names.begin(), &ServedAgent::name);
   const std::size_t wanted =
       std::min(claims_a_round, max_running_ - std::min(max_running_, live_.size()));
   was_full_ = wanted == 0;
   try {
     const std::vector<Ownership> owners =
-        was_full_ ? std::vector<Ownership>() : host_->place->store->claim(names, except, wanted);
+        was_full_ ? std::vector<Ownership>()
+                  : host_->place->store->claim(agents_.names(), except, wanted);
     trouble_.clear();
     std::ranges::for_each(owners, [this](const Ownership& owner) { take(owner); });
     if (!was_full_ && owners.size() == wanted) {
@@ -328,7 +220,7 @@ void Fleet::index_notes() {
 
 void Fleet::drop(const std::string& id) {
   if (live_.erase(id) > 0) {
-    tell(id, [](const Watcher& watcher) { watcher.on_stop({}); });
+    watchers_.tell(id, [](const Watcher& watcher) { watcher.on_stop({}); });
   }
 }
 
@@ -342,7 +234,7 @@ bool Fleet::is_under_way(const std::string& id) const {
   }
   const Session session = current_state(*log);
   return status_of(session) == Status::running ||
-         (claiming_ && may_go_on(*log, session) && agent_of(session) != nullptr);
+         (claiming_ && may_go_on(*log, session) && agents_.of(session) != nullptr);
 }
 
 Handle Fleet::await_rest(const std::string& id, std::function<void(const std::string&)> done) {
@@ -371,32 +263,37 @@ Handle Fleet::await_rest(const std::string& id, std::function<void(const std::st
   return wait;
 }
 
-void Fleet::run_until_signal(Milliseconds grace, const bool& ended,
-                             const std::function<void()>& on_ready) {
-  bool over = false;
+void Fleet::run_until_signal(const std::function<void()>& on_ready) {
   Handle deadline;
   const Handle signals = host_->loop.on_signals({SIGINT, SIGTERM, SIGHUP}, [&](int) {
-    over = std::exchange(winding_down_, true);
+    over_ = over_ || std::exchange(winding_down_, true);
     timer_.reset();
     for (const auto& [id, live] : live_) {
       live->run->wind_down();
     }
-    deadline = host_->loop.after(grace, [&] { over = true; });
+    deadline = host_->loop.after(grace_, [this] { end_now(); });
   });
   on_ready();
-  const auto finished = [&] { return over || ended || (winding_down_ && live_.empty()); };
+  const auto finished = [this] { return over_ || (winding_down_ && live_.empty()); };
   while (!finished()) {
     try {
       host_->loop.run_until(finished);
     } catch (const std::exception& error) {
-      log_warning(
-          error.what());  // What one session or request fails to handle must not end the others.
+      // What one session or request fails to handle must not end the others.
+      log_warning(error.what());
     }
   }
   winding_down_ = true;
   while (!live_.empty()) {
     drop(std::string(live_.begin()->first));
   }
+}
+
+void work(const Place& place, const FleetOptions& options, const std::function<void()>& on_ready) {
+  Host host(place);
+  Fleet fleet(host, options, [](const std::string&, const Session&, const Entry&) {});
+  fleet.start_claiming();
+  fleet.run_until_signal(on_ready);
 }
 
 }  // namespace perdure

@@ -3,27 +3,14 @@
 #include <map>
 #include <memory>
 #include <string>
-#include <vector>
+#include <utility>
 
+#include "runtime/operations/fleet_options.hpp"
 #include "runtime/operations/run.hpp"
+#include "runtime/operations/served_agents.hpp"
+#include "runtime/operations/watchers.hpp"
 
 namespace perdure {
-
-struct ServedAgent {
-  std::string name;
-  std::string file;  // Absolute.
-};
-
-// Throws bad input for a file that is not an agent, and for two of one name. A variable without a
-// value passes, as each session can bring its own.
-[[nodiscard]] std::vector<ServedAgent> read_served_agents(const std::vector<std::string>& files);
-
-struct Watcher {
-  std::function<void(const Session&, const Entry&)> on_entry = [](const Session&, const Entry&) {};
-  std::function<void(std::string_view)> on_text = [](std::string_view) {};
-  // Its run here has ended. `failure` is empty unless the store or this machine ended it.
-  std::function<void(const std::string& failure)> on_stop = [](const std::string&) {};
-};
 
 // Runs many sessions of some agents on one host. A session that waits is in the store alone.
 class Fleet {
@@ -31,16 +18,10 @@ class Fleet {
   // Is told of each durable entry of every session and subagent.
   using OnEntry = std::function<void(const std::string& id, const Session&, const Entry&)>;
 
-  Fleet(Host& host, std::vector<ServedAgent> agents, std::size_t max_running, OnEntry on_entry);
+  // Throws bad input, as ServedAgents does. It has the host guard the files of all its agents.
+  Fleet(Host& host, const FleetOptions& options, OnEntry on_entry);
 
-  [[nodiscard]] const std::vector<ServedAgent>& agents() const { return agents_; }
-  [[nodiscard]] const ServedAgent* agent_named(std::string_view name) const;
-
-  // The one that the session was begun with. After a move, the one of its name.
-  [[nodiscard]] const ServedAgent* agent_of(const Session& session) const;
-
-  // With the file that `input` names, or else with the served agent that the session has.
-  [[nodiscard]] Journal resume(Input input) const;
+  [[nodiscard]] const ServedAgents& agents() const { return agents_; }
 
   // Commits what the journal holds. Runs the session if there is room, and else leaves it to be
   // claimed.
@@ -60,16 +41,18 @@ class Fleet {
   [[nodiscard]] bool is_under_way(const std::string& id) const;
   [[nodiscard]] std::size_t running() const { return live_.size(); }
 
-  [[nodiscard]] Handle watch(const std::string& id, Watcher watcher);
+  [[nodiscard]] Handle watch(const std::string& id, Watcher watcher) {
+    return watchers_.add(id, std::move(watcher));
+  }
 
   // Calls back once it is no longer under way, or its run here has failed.
   [[nodiscard]] Handle await_rest(const std::string& id,
                                   std::function<void(const std::string& failure)> done);
 
-  // Runs the host's loop until a signal, or until `ended`. After a signal nothing new starts, and
-  // calls with effects have `grace` to finish, or until the next signal.
-  void run_until_signal(Milliseconds grace, const bool& ended,
-                        const std::function<void()>& on_ready);
+  // Runs the host's loop. After a signal nothing new starts, and calls with effects have the grace
+  // period to finish, or until the next signal.
+  void run_until_signal(const std::function<void()>& on_ready);
+  void end_now() { over_ = true; }  // With no grace.
   [[nodiscard]] bool is_winding_down() const { return winding_down_; }
 
  private:
@@ -80,9 +63,7 @@ class Fleet {
   };
 
   [[nodiscard]] Observer observer(const std::string& id);
-  void tell(const std::string& id, const std::function<void(const Watcher&)>& news);
   void conclude(const std::string& id, const std::exception_ptr& failure);
-  [[nodiscard]] Journal resume(const Ownership& owner, Input input) const;
   [[nodiscard]] bool may_go_on(const Log& log, const Session& session) const;
   void take(const Ownership& owner);
   void set_aside(const std::string& id, const std::exception_ptr& failure);
@@ -91,10 +72,11 @@ class Fleet {
   void index_notes();
 
   Host* host_;
-  std::vector<ServedAgent> agents_;
+  ServedAgents agents_;
   std::size_t max_running_;
+  Milliseconds grace_;
   OnEntry on_entry_;
-  std::shared_ptr<std::multimap<std::string, std::weak_ptr<Watcher>>> watchers_;
+  Watchers watchers_;
   std::map<std::string, std::unique_ptr<Live>> live_;
   std::map<std::string, Milliseconds> aside_;  // Those that failed here, and until when.
   bool claiming_ = false;
@@ -104,6 +86,10 @@ class Fleet {
   Handle bell_;
   Handle indexing_;
   bool winding_down_ = false;
+  bool over_ = false;
 };
+
+// Runs whatever sessions of these agents can go on, until a signal.
+void work(const Place& place, const FleetOptions& options, const std::function<void()>& on_ready);
 
 }  // namespace perdure

@@ -1,12 +1,13 @@
 #include "runtime/operations/forking.hpp"
 
-#include <algorithm>
 #include <filesystem>
 #include <map>
 
 #include <fmt/core.h>
 
 #include "checkpoints/file_recorder.hpp"
+#include "runtime/operations/input_events.hpp"
+#include "runtime/operations/report_parts.hpp"
 #include "runtime/operations/session_report.hpp"
 #include "runtime/operations/workspace.hpp"
 #include "support/hash.hpp"
@@ -16,50 +17,6 @@ namespace perdure {
 namespace {
 
 namespace fs = std::filesystem;
-
-using Items = std::map<std::string, Json>;
-
-Json differences(const char* key, const Items& before, const Items& after, bool with_values) {
-  Items all = before;
-  all.insert(after.begin(), after.end());
-  Json::Array changes;
-  for (const auto& [name, unused] : all) {
-    const Json from = before.contains(name) ? before.at(name) : Json();
-    const Json to = after.contains(name) ? after.at(name) : Json();
-    if (from != to || before.contains(name) != after.contains(name)) {
-      const char* later = after.contains(name) ? "changed" : "removed";
-      changes.emplace_back(
-          Json::Object{{key, name}, {"change", before.contains(name) ? later : "added"}});
-      if (with_values) {
-        changes.back().set("from", from);
-        changes.back().set("to", to);
-      }
-    }
-  }
-  return changes;
-}
-
-struct Moment {
-  Items steps;
-  Items variables;
-  Items files;
-};
-
-Moment moment_after(const Log& log, int turn) {
-  const Json shown = show_session(log, turn);
-  Moment moment;
-  for (const Json& step : shown["steps"].items()) {
-    moment.steps[step["id"].text()] = step;
-  }
-  for (const auto& [name, value] : shown["variables"].members()) {
-    moment.variables[name] = value;
-  }
-  for (auto& [path, entry] : manifest_at(log, state_after_turn(log, turn).seq)) {
-    entry.stamp = 0;
-    moment.files[path] = encode(entry);
-  }
-  return moment;
-}
 
 // Forking its last good turn rescues a damaged session, so damage after that turn only warns.
 bool reads_whole(const std::function<void()>& read, std::string_view otherwise) {
@@ -90,12 +47,11 @@ Json later_effects(const Log& log, Session session) {
                           call.tool != "shell";
       if (call.effect != Effect::none && !undone &&
           places.try_emplace(call.id, effects.size()).second) {
-        effects.emplace_back(
-            Json::Object{{"turn", entry.turn},
-                         {"call", call.id},
-                         {"tool", call.tool},
-                         {"arguments", parse_json(call.arguments).value_or(call.arguments)},
-                         {"outcome", "unfinished"}});
+        effects.emplace_back(Json::Object{{"turn", entry.turn},
+                                          {"call", call.id},
+                                          {"tool", call.tool},
+                                          {"arguments", arguments_report(call.arguments)},
+                                          {"outcome", "unfinished"}});
       }
     } else if (const auto* finished = std::get_if<CallFinished>(&entry.event);
                finished != nullptr && places.contains(finished->call)) {
@@ -122,33 +78,21 @@ WorkspaceSet fork_workspace(const Session& parent, const Input& changes, const s
                              : id);
 }
 
-}  // namespace
-
-Json diff_turns(const Log& log, int from, int to) {
-  const Moment before = moment_after(log, from);
-  const Moment after = moment_after(log, to);
-  return Json::Object{{"id", log.id},
-                      {"from", from},
-                      {"to", to},
-                      {"steps", differences("id", before.steps, after.steps, true)},
-                      {"variables", differences("name", before.variables, after.variables, true)},
-                      {"files", differences("path", before.files, after.files, false)}};
+// It shares the parent's records up to a snapshot, and has its own copy of the events after that.
+Journal copy_history(const Place& place, const Log& log, const Session& then,
+                     const std::string& id) {
+  Journal journal = new_journal(place, id, load_state(log, then.snapshot_point, then.turn));
+  journal.rewrite(0, Ancestry{log.id, then.snapshot_point, journal.session().turn, then.seq});
+  scan(log, {then.snapshot_point + 1, then.seq}, [&](const Entry& entry, std::size_t) {
+    journal.replay(entry);
+    return true;
+  });
+  return journal;
 }
 
-Json fork_session(const Place& place, const std::string& parent, int turn, const Input& changes) {
-  const Log log = find_session(place, parent);
-  refuse_child(parent, "fork");
-  const Session then = state_after_turn(log, turn);
-  // The part that cannot be read may be where the session came out of a bundle.
-  Session now = then;
-  if (!reads_whole([&] { now = current_state(log); }, "the fork needs --trust")) {
-    now.trusted = false;
-  }
-  Journal journal = new_journal(place, changes.id, load_state(log, then.snapshot_point, turn));
-  journal.rewrite(0, Ancestry{parent, then.snapshot_point, journal.session().turn, then.seq});
-  scan(log, {then.snapshot_point + 1, then.seq},
-       [&](const Entry& entry, std::size_t) { return journal.replay(entry), true; });
-
+// `then` is the parent where the fork leaves it, and `now` at its end.
+void record_fork(Journal& journal, const std::string& parent, const Session& then,
+                 const Session& now) {
   // Nobody reviewed an agent that a bundle's history held, but its end did not.
   const bool trusted =
       now.trusted && (now.imported_at < then.seq
@@ -160,15 +104,34 @@ Json fork_session(const Place& place, const std::string& parent, int turn, const
   if (trusted && is_foreign) {
     journal.record(Trusted{}, wall_clock());
   }
+}
+
+Manifest sound_manifest(const Log& log, Seq seq) {
+  Manifest manifest = manifest_at(log, seq);
+  if (const Refusal refusal = check_manifest(manifest)) {
+    throw Error(Error::Kind::damaged, *refusal);
+  }
+  return manifest;
+}
+
+}  // namespace
+
+Json fork_session(const Place& place, const std::string& parent, int turn, const Input& changes) {
+  const Log log = find_session(place, parent);
+  refuse_child(parent, "fork");
+  const Session then = state_after_turn(log, turn);
+  // The part that cannot be read may be where the session came out of a bundle.
+  Session now = then;
+  if (!reads_whole([&] { now = current_state(log); }, "the fork needs --trust")) {
+    now.trusted = false;
+  }
+  Journal journal = copy_history(place, log, then, changes.id);
+  record_fork(journal, parent, then, now);
   const WorkspaceSet workspace = fork_workspace(now, changes, journal.id());
   if (workspace.named && workspace == now.workspace) {
     throw bad_input("a fork needs a workspace of its own; name another with --workspace");
   }
-  const Manifest manifest = manifest_at(log, then.seq);
-  if (const Refusal refusal = check_manifest(manifest)) {
-    throw Error(Error::Kind::damaged, *refusal);
-  }
-  FileRestorer files(workspace.path, manifest, {});
+  FileRestorer files(workspace.path, sound_manifest(log, then.seq), {});
   refuse_conflicts(files, workspace);
 
   Input input = changes;

@@ -2,13 +2,11 @@
 
 #include <string>
 
-#include "runtime/operations/starting.hpp"
+#include "runtime/operations/input.hpp"
+#include "runtime/operations/place.hpp"
 #include "support/json.hpp"
 
 namespace perdure {
-
-// How the plan, the variables and the files after turn `to` differ from those after turn `from`.
-[[nodiscard]] Json diff_turns(const Log& log, int from, int to);
 
 // Starts a new session from the end of a turn, with that turn's files in a new workspace, and does
 // not run it. `changes` names it, and can give it other variables, pins, a model, a role or an

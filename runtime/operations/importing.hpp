@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 
 #include "runtime/operations/place.hpp"
@@ -12,7 +13,7 @@ struct ImportOptions {
   std::string id;         // Empty keeps the bundle's.
   std::string workspace;  // Where its files go; chosen if empty.
   bool trust = false;
-  OnProgress progress;
+  OnProgress progress = [](std::uint64_t, std::uint64_t) {};
 };
 
 enum class Arrival {

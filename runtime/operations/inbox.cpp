@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <charconv>
-#include <iterator>
 
 #include <fmt/core.h>
 
@@ -53,74 +52,123 @@ void check_edit(const Session& session, const Approved& approved) {
   }
 }
 
-void post_to(const Place& place, const std::string& id, Event decision) {
-  for (;;) {
-    const Log log = find_session(place, id);
-    const Session session = current_state(log);
-    const Session root = is_child(id) ? current_state(find_session(place, root_of(id))) : session;
-    refuse_if_moved(root, root_of(id));
-    if (const Refusal refusal = objection(session, decision)) {
-      throw bad_input(*refusal);
-    }
-    const Secrets secrets = secrets_of(root.agent);  // With those of its subagents.
-    if (auto* denied = std::get_if<Denied>(&decision)) {
-      denied->reason = redact(secrets, denied->reason);
-    } else if (auto* settled = std::get_if<Settled>(&decision)) {
-      refuse_if_running(log, settled->call);
-      settled->result = redact(secrets, settled->result);
-    } else if (auto* pinned = std::get_if<Pinned>(&decision)) {
-      pinned->text = redact(secrets, pinned->text);
-    } else if (auto* answered = std::get_if<Answered>(&decision)) {
-      answered->text = redact(secrets, answered->text);
-    } else if (auto* approved = std::get_if<Approved>(&decision)) {
-      approved->seen = log.head.seq;
-      approved->arguments = redact(secrets, approved->arguments);
-      check_edit(session, *approved);
-    } else if (std::holds_alternative<Queued>(decision) && session.queue.size() >= max_queued) {
-      throw bad_input(
-          fmt::format("{} messages are waiting already; resume the session first", max_queued));
-    }
-    if (place.store->post(id, {log.head.posted + 1, serialize(encode(decision))})) {
+// A session as a sender found it. A letter is taken only if no other was posted since.
+struct Addressee {
+  Log log;
+  Session session;
+};
+
+Addressee addressee(const Place& place, const std::string& id) {
+  Log log = find_session(place, id);
+  Session session = current_state(log);
+  return {std::move(log), std::move(session)};
+}
+
+void clean_text(Event& decision, const Secrets& secrets) {
+  const auto clean = [&](std::string& text, std::string_view what) {
+    text = redact(secrets, checked_text(text, what));
+  };
+  if (auto* denied = std::get_if<Denied>(&decision)) {
+    clean(denied->reason, "a reason");
+  } else if (auto* settled = std::get_if<Settled>(&decision)) {
+    clean(settled->result, "a result");
+  } else if (auto* pinned = std::get_if<Pinned>(&decision)) {
+    clean(pinned->text, "a pin");
+  } else if (auto* answered = std::get_if<Answered>(&decision)) {
+    clean(answered->text, "an answer");
+  } else if (auto* approved = std::get_if<Approved>(&decision)) {
+    clean(approved->arguments, "arguments");
+  }
+}
+
+// Throws bad input if the decision does not apply.
+Letter letter_for(const Addressee& to, const Session& root, Event decision) {
+  refuse_if_moved(root, root_of(to.log.id));
+  if (const Refusal refusal = objection(to.session, decision)) {
+    throw bad_input(*refusal);
+  }
+  clean_text(decision, secrets_of(root.agent));  // With those of its subagents.
+  if (const auto* settled = std::get_if<Settled>(&decision)) {
+    refuse_if_running(to.log, settled->call);
+  } else if (auto* approved = std::get_if<Approved>(&decision)) {
+    approved->seen = to.log.head.seq;
+    check_edit(to.session, *approved);
+  } else if (std::holds_alternative<Queued>(decision) && to.session.queue.size() >= max_queued) {
+    throw bad_input(
+        fmt::format("{} messages are waiting already; resume the session first", max_queued));
+  }
+  return {to.log.head.posted + 1, serialize(encode(decision))};
+}
+
+void post(const Place& place, Addressee to, const Event& decision) {
+  const std::string id = to.log.id;
+  for (;; to = addressee(place, id)) {
+    const Letter letter = is_child(id)
+                              ? letter_for(to, addressee(place, root_of(id)).session, decision)
+                              : letter_for(to, to.session, decision);
+    if (place.store->post(id, letter)) {
       return;
     }
   }
 }
 
+bool may_be_answer(const Input& input) { return !input.message.empty() && input.images.empty(); }
+
+const Call* open_question(const Session& session) {
+  const auto question = std::ranges::find_if(session.calls, [&](const Call& call) {
+    return call.stage == Stage::waiting && call.tool == "ask_user" && is_question(session, call);
+  });
+  return question == session.calls.end() ? nullptr : &*question;
+}
+
+// To its own question, or else to the first of its subagents'.
+bool answer_question(const Place& place, const Addressee& to, const Input& input) {
+  if (const Call* question = open_question(to.session)) {
+    post(place, to, Answered{question->id, input.message, input.key});
+    return true;
+  }
+  const std::vector<Member> children = open_descendants(to.log, to.session);
+  const auto asker = std::ranges::find_if(
+      children, [](const Member& child) { return open_question(child.session) != nullptr; });
+  if (asker == children.end()) {
+    return false;
+  }
+  post(place, addressee(place, asker->id),
+       Answered{open_question(asker->session)->id, input.message, input.key});
+  return true;
+}
+
 }  // namespace
 
-void post_decision(const Place& place, const std::string& id, Event decision) {
+void post_decision(const Place& place, const std::string& id, const Event& decision) {
   const std::string call = call_in(decision);
-  const bool cancels = std::holds_alternative<Cancelled>(decision);
-  const Log log = find_session(place, id);
-  const std::vector<Member> children = open_descendants(log, current_state(log));
+  Addressee to = addressee(place, id);
+  const std::vector<Member> children = open_descendants(to.log, to.session);
   const auto holder = std::ranges::find_if(children, [&](const Member& child) {
     return find_call(child.session, call) != nullptr ||
            find_unknown(child.session, call) != nullptr;
   });
-  post_to(place, holder == children.end() ? id : holder->id, std::move(decision));
+  post(place, holder == children.end() ? std::move(to) : addressee(place, holder->id), decision);
   for (const Member& child : children) {
-    if (cancels && !objection(child.session, Cancelled{})) {
-      post_to(place, child.id, Cancelled{});
+    if (std::holds_alternative<Cancelled>(decision) && !objection(child.session, decision)) {
+      post(place, addressee(place, child.id), decision);
     }
   }
 }
 
 bool post_answer(const Place& place, const Input& input) {
-  if (input.message.empty() || !input.images.empty()) {
-    return false;
+  return may_be_answer(input) && answer_question(place, addressee(place, input.id), input);
+}
+
+void post_message(const Place& place, const Input& input) {
+  Addressee to = addressee(place, input.id);
+  if (may_be_answer(input) && answer_question(place, to, input)) {
+    return;
   }
-  const Log log = find_session(place, input.id);
-  std::vector<Member> family = {{log.id, current_state(log)}};
-  std::ranges::move(open_descendants(log, family.front().session), std::back_inserter(family));
-  for (const auto& [id, session] : family) {
-    for (const Call& call : session.calls) {
-      if (call.stage == Stage::waiting && call.tool == "ask_user" && is_question(session, call)) {
-        post_to(place, id, Answered{call.id, input.message, input.key});
-        return true;
-      }
-    }
-  }
-  return false;
+  refuse_child(input.id, "send");
+  check_message(to.session.agent, input);
+  const Queued queued{message_in(without_secrets(input, to.session.agent)), input.key};
+  post(place, std::move(to), queued);
 }
 
 bool was_sent(const Place& place, const Input& input) {
@@ -134,23 +182,27 @@ bool was_sent(const Place& place, const Input& input) {
   });
 }
 
-void post_message(const Place& place, const Input& input) {
-  if (!post_answer(place, input)) {
-    refuse_child(input.id, "send");
-    post_to(place, input.id,
-            queued_message(current_state(find_session(place, input.id)).agent, input));
-  }
-}
-
 void unpin(const Place& place, const std::string& id, const std::string& pin) {
-  const Session session = current_state(find_session(place, id));
+  const Addressee to = addressee(place, id);
+  const Session& session = to.session;
   const std::size_t number = is_pinned(session, pin) ? 0 : number_in(pin);
   if (!is_pinned(session, pin) && (number == 0 || number > session.pins.size())) {
     throw bad_input(
         fmt::format("session {0} has no such pin; `perdure show {0}` numbers the {1} it has", id,
                     session.pins.size()));
   }
-  post_decision(place, id, Unpinned{number > 0 ? session.pins[number - 1].text : pin});
+  post(place, to, Unpinned{number > 0 ? session.pins[number - 1].text : pin});
+}
+
+void replace_pin(const Place& place, const std::string& id, const std::string& pin,
+                 const Pinned& replacement) {
+  // Before the old one is gone.
+  checked_text(replacement.text, "a pin");
+  if (const Refusal refusal = objection({}, replacement)) {
+    throw bad_input(*refusal);
+  }
+  unpin(place, id, pin);
+  post_decision(place, id, replacement);
 }
 
 void exclude(const Place& place, const std::string& id, const std::string& ref) {

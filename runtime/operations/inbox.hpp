@@ -1,30 +1,34 @@
 #pragma once
 
+// Posts what a person says or decides to a session's inbox, for its present or next owner. It is
+// durable, and free of the agent's secrets, when the function returns.
+
 #include <string>
 
+#include "runtime/operations/input.hpp"
 #include "runtime/operations/place.hpp"
-#include "runtime/operations/starting.hpp"
 
 namespace perdure {
 
-// Durably records a person's decision for the session's owner, present or
-// next. One that does not apply is bad input, so of two
-// people who decide on one call at once, the second is told.
-// A decision on a call goes to the subagent that has the call, and a cancellation to all of them.
-void post_decision(const Place& place, const std::string& id, Event decision);
+// One that does not apply is bad input, so of two people who decide on one call at once, the second
+// is told. A decision on a call goes to the subagent that has the call, and a cancellation to all
+// of them.
+void post_decision(const Place& place, const std::string& id, const Event& decision);
 
 // If the session waits for an answer to ask_user, the message is that answer. Returns whether it
 // was.
 bool post_answer(const Place& place, const Input& input);
 
+// As that answer, or else to be delivered between turns.
+void post_message(const Place& place, const Input& input);
+
 // Whether a message with the input's key was taken before, as a message or as an answer.
 [[nodiscard]] bool was_sent(const Place& place, const Input& input);
 
-// For the session's owner, present or next. It is delivered between turns.
-void post_message(const Place& place, const Input& input);
-
 // `pin` is its text, or its number as `show` lists them.
 void unpin(const Place& place, const std::string& id, const std::string& pin);
+void replace_pin(const Place& place, const std::string& id, const std::string& pin,
+                 const Pinned& replacement);
 
 // Puts a placeholder in the place of one message, reply or result in all later requests.
 void exclude(const Place& place, const std::string& id, const std::string& ref);

@@ -9,8 +9,8 @@
 #include <string>
 #include <vector>
 
+#include "runtime/operations/report_parts.hpp"
 #include "runtime/operations/run.hpp"
-#include "runtime/operations/session_report.hpp"
 #include "support/files.hpp"
 
 namespace perdure {

@@ -8,7 +8,7 @@
 #include "runtime/context/identifiers.hpp"
 #include "runtime/context/summary.hpp"
 #include "runtime/context/wording.hpp"
-#include "runtime/operations/starting.hpp"
+#include "runtime/operations/input.hpp"
 #include "support/tokens.hpp"
 
 namespace perdure {

@@ -11,6 +11,7 @@
 
 #include "checkpoints/file_recorder.hpp"
 #include "runtime/agent/agent_secrets.hpp"
+#include "runtime/operations/input_events.hpp"
 #include "runtime/operations/memory.hpp"
 #include "runtime/operations/scripts.hpp"
 #include "runtime/operations/subagents.hpp"

@@ -1,11 +1,14 @@
 #include "runtime/operations/served_agents.hpp"
 
-#include <filesystem>
-#include <map>
+#include <algorithm>
 #include <utility>
 
+#include <fmt/core.h>
+
+#include "runtime/agent/table.hpp"
 #include "runtime/operations/scripts.hpp"
 #include "runtime/operations/starting.hpp"
+#include "support/files.hpp"
 #include "support/log.hpp"
 
 namespace perdure {
@@ -13,47 +16,142 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Each session brings its own variables, and any value will do to find the paths.
+// The file and all that it names. Each session brings its own variables, so stand-ins take their
+// place. An error that may be a stand-in's fault is no reason to refuse the file.
 std::vector<std::string> paths_in(const std::string& file) {
-  for (Variables known;;) {
+  for (Variables stand_ins;;) {
     try {
-      return original_paths(read_definition({.agent_file = file}, known).agent);
+      return original_paths(read_definition({.agent_file = file}, stand_ins).agent);
     } catch (const MissingVariable& lacking) {
-      assign(known, {{lacking.name(), R"("1")"}});
+      assign(stand_ins, {{lacking.name(), R"("1")"}});
     } catch (const Error& error) {
-      log_debug(error.what());
+      if (stand_ins.empty()) {
+        throw;
+      }
+      log_warning(
+          fmt::format("other agents' tools can write the scripts of {}, which does not "
+                      "read with \"1\" for each variable that has no default: {}",
+                      file, error.what()));
       return {fs::weakly_canonical(fs::absolute(file))};
     }
   }
 }
 
-fs::file_time_type written_at(const std::string& path) {
+fs::file_time_type last_written(const std::string& path) {
   std::error_code absent;
   return fs::last_write_time(path, absent);
 }
 
+bool has_same_text(const std::string& file, const std::string& other) {
+  constexpr std::size_t limit = std::size_t{4} << 20U;
+  try {
+    return read_file(file, limit) == read_file(other, limit);
+  } catch (const Error&) {
+    return false;
+  }
+}
+
 }  // namespace
 
-std::function<std::vector<std::string>()> files_of_agents(std::vector<std::string> agent_files) {
-  return [files = std::move(agent_files),
-          known = std::map<std::string, fs::file_time_type>()]() mutable {
-    bool changed = known.empty();
-    for (auto& [path, time] : known) {
-      const fs::file_time_type now = written_at(path);
-      changed = std::exchange(time, now) != now || changed;
+ServedAgents::ServedAgents(const Place& place, const std::vector<std::string>& files)
+    : place_(&place), files_(files) {
+  for (const std::string& file : files) {
+    note_paths(paths_in(file));
+    const std::string name = Table(read_toml(file)).text("name", fs::path(file).stem().string());
+    if (named(name) != nullptr) {
+      throw bad_input(
+          fmt::format("two agents are named {}; give {} a 'name' of its own", name, file));
     }
-    for (const std::string& file : changed ? files : std::vector<std::string>()) {
-      for (const std::string& path : paths_in(file)) {
-        known.try_emplace(path, written_at(path));
-      }
+    agents_.push_back({name, fs::weakly_canonical(fs::absolute(file))});
+  }
+}
+
+std::vector<std::string> ServedAgents::names() const {
+  std::vector<std::string> names(agents_.size());
+  std::ranges::transform(agents_, names.begin(), &ServedAgent::name);
+  return names;
+}
+
+const ServedAgent* ServedAgents::named(std::string_view name) const {
+  const auto found = std::ranges::find(agents_, name, &ServedAgent::name);
+  return found == agents_.end() ? nullptr : &*found;
+}
+
+// Agents in different folders often share a name, so that alone is not enough.
+const ServedAgent* ServedAgents::of(const Session& session) const {
+  const auto same_file = std::ranges::find(agents_, session.agent.source, &ServedAgent::file);
+  if (same_file != agents_.end()) {
+    return &*same_file;
+  }
+  std::error_code absent;
+  const ServedAgent* namesake = named(session.agent.name);
+  const bool is_another =
+      namesake != nullptr && fs::is_regular_file(session.agent.source, absent) &&
+      !(place_->store->is_shared() && has_same_text(session.agent.source, namesake->file));
+  return is_another ? nullptr : namesake;
+}
+
+Journal ServedAgents::resume(Input input) const {
+  if (!input.agent_file.empty()) {
+    return resume_session(*place_, input);
+  }
+  refuse_child(input.id, "resume");
+  const Ownership owner = place_->store->own(input.id);
+  const Session session = current_state(find_session(*place_, input.id));
+  return resume(owner, session, std::move(input));
+}
+
+Journal ServedAgents::resume(const Ownership& owner, const Session& session, Input input) const {
+  if (!input.reclaim) {
+    refuse_if_moved(session, input.id);
+  }
+  const ServedAgent* agent = of(session);
+  if (agent == nullptr || !session.trusted) {
+    throw bad_input(
+        fmt::format("session {} {}; name one of the served agents to carry it on", input.id,
+                    session.trusted ? "was begun with an agent file that is not served here"
+                                    : "came from a bundle, which nobody has trusted"));
+  }
+  try {
+    input.agent_file = agent->file;
+    return resume_owned(*place_, owner, input);
+  } catch (const Error& error) {
+    if (error.kind() != Error::Kind::bad_input || input.caller) {
+      throw;
     }
-    std::vector<std::string> paths;
-    paths.reserve(known.size());
-    for (const auto& [path, time] : known) {
-      paths.push_back(path);
+    input.agent_file.clear();
+    Journal journal = resume_owned(*place_, owner, input);
+    log_warning(
+        fmt::format("session {} goes on with the agent that it had: {}", input.id, error.what()));
+    return journal;
+  }
+}
+
+std::vector<std::string> ServedAgents::paths() {
+  bool changed = false;
+  for (auto& [path, time] : written_at_) {
+    const fs::file_time_type now = last_written(path);
+    changed = std::exchange(time, now) != now || changed;
+  }
+  for (const std::string& file : changed ? files_ : std::vector<std::string>()) {
+    try {
+      note_paths(paths_in(file));
+    } catch (const Error& error) {
+      log_debug(error.what());  // Its sessions go on with what it named before.
     }
-    return paths;
-  };
+  }
+  std::vector<std::string> paths;
+  paths.reserve(written_at_.size());
+  for (const auto& [path, time] : written_at_) {
+    paths.push_back(path);
+  }
+  return paths;
+}
+
+void ServedAgents::note_paths(const std::vector<std::string>& paths) {
+  for (const std::string& path : paths) {
+    written_at_.try_emplace(path, last_written(path));
+  }
 }
 
 }  // namespace perdure

@@ -1,51 +1,15 @@
 #include "runtime/operations/session_report.hpp"
 
-#include <algorithm>
-#include <charconv>
 #include <map>
 
 #include <fmt/core.h>
 
-#include "checkpoints/family.hpp"
 #include "runtime/loop/answer.hpp"
 #include "runtime/operations/agent_review.hpp"
-#include "support/text.hpp"
+#include "runtime/operations/session_list.hpp"
 
 namespace perdure {
 namespace {
-
-Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
-
-Json texts(const auto& all) { return Json::Array(all.begin(), all.end()); }
-
-Json list_entry(const Log& log) {
-  Status status = log.summary.status;
-  if (status == Status::running && is_abandoned(log)) {
-    status = Status::interrupted;
-  }
-  if (!log.head.inbox.empty()) {
-    status = status_of(current_state(log));
-  }
-  return Json::Object{{"id", log.id},
-                      {"status", name_of(status)},
-                      {"turn", log.summary.turn},
-                      {"agent", log.summary.agent},
-                      {"task", log.summary.task},
-                      {"updated", format_time(log.summary.updated)}};
-}
-
-// Null for one that was deleted meanwhile.
-Json list_entry(Store& store, const std::string& id) {
-  try {
-    const std::optional<Log> log = open_log(store, id);
-    return log ? list_entry(*log) : Json();
-  } catch (const Error& error) {
-    if (error.kind() != Error::Kind::damaged) {
-      throw;
-    }
-    return Json::Object{{"id", id}, {"status", "damaged"}, {"reason", error.what()}};
-  }
-}
 
 // The session keeps little of old done steps, so those come from the log.
 std::vector<Step> all_steps(const Log& log, const Session& session) {
@@ -72,20 +36,38 @@ std::vector<Step> all_steps(const Log& log, const Session& session) {
   return steps;
 }
 
-Json step_report(const Step& step, const Variables& variables) {
-  return Json::Object{{"id", step.id},
-                      {"goal", goal_text(step, variables)},
-                      {"needs", texts(step.needs)},
-                      {"done", !is_open(step)},
-                      {"result", is_open(step) ? Json() : Json(step.result)}};
+Json steps_report(const Log& log, const Session& session) {
+  Json::Array steps;
+  for (const Step& step : all_steps(log, session)) {
+    steps.emplace_back(Json::Object{{"id", step.id},
+                                    {"goal", goal_text(step, session.variables)},
+                                    {"needs", array_of(step.needs)},
+                                    {"done", !is_open(step)},
+                                    {"result", is_open(step) ? Json() : Json(step.result)}});
+  }
+  return steps;
+}
+
+Json variables_report(const Variables& variables) {
+  Json::Object values;
+  for (const Variable& variable : variables) {
+    values.push_back({variable.name, parse_stored_json(variable.value)});
+  }
+  return values;
+}
+
+Json pins_report(const std::vector<Pinned>& pins) {
+  Json::Array texts;
+  for (const Pinned& pin : pins) {
+    texts.emplace_back(pin.text);
+  }
+  return texts;
 }
 
 Json call_report(const std::string& id, const std::string& tool, const std::string& arguments,
                  const std::string& reason) {
-  return Json::Object{{"call", id},
-                      {"tool", tool},
-                      {"arguments", parse_json(arguments).value_or(arguments)},
-                      {"reason", reason}};
+  return Json::Object{
+      {"call", id}, {"tool", tool}, {"arguments", arguments_report(arguments)}, {"reason", reason}};
 }
 
 struct CallReports {
@@ -129,28 +111,6 @@ Json usage_report(const Session& session) {
       {"cost", usage.cost == 0 ? Json() : Json::Number{format_money(usage.cost)}}};
 }
 
-Json children_report(const Log& log) {
-  Json::Array children;
-  for (const std::string& id : descendants(*log.store, log.id)) {
-    if (!is_child(id.substr(log.id.size() + 1))) {
-      children.push_back(list_entry(*log.store, id));
-    }
-  }
-  return children;
-}
-
-Listed place_after(const std::string& cursor) {
-  Listed place;
-  const auto [end, error] =
-      std::from_chars(cursor.data(), cursor.data() + cursor.size(), place.time);
-  if (!cursor.empty() &&
-      (error != std::errc() || *end != '.' || place.time < 0 || cursor.size() > 200)) {
-    throw bad_input("that is not the cursor of a listed session");
-  }
-  place.session = cursor.empty() ? "" : end + 1;
-  return place;
-}
-
 }  // namespace
 
 Json answer_of(const Session& session) {
@@ -161,33 +121,8 @@ Json answer_of(const Session& session) {
   return done ? Json(session.plan.steps.back().result) : Json();
 }
 
-Json list_sessions(const Place& place, const Page& page) {
-  Json::Array sessions;
-  const Listed after = place_after(page.after);
-  for (const auto& [time, id] :
-       place.store ? place.store->recent(after, page.limit) : std::vector<Listed>()) {
-    if (Json entry = list_entry(*place.store, id); !entry.is_null()) {
-      entry.set("cursor", fmt::format("{}.{}", time, id));
-      sessions.push_back(std::move(entry));
-    }
-  }
-  return sessions;
-}
-
 Json show_session(const Log& log, std::optional<int> turn) {
   const Session session = turn ? state_after_turn(log, *turn) : current_state(log);
-  Json::Object variables;
-  for (const Variable& variable : session.variables) {
-    variables.push_back({variable.name, parse_stored_json(variable.value)});
-  }
-  Json::Array steps;
-  for (const Step& step : all_steps(log, session)) {
-    steps.push_back(step_report(step, session.variables));
-  }
-  Json::Array pins;
-  for (const Pinned& pin : session.pins) {
-    pins.emplace_back(pin.text);
-  }
   Json report =
       Json::Object{{"id", log.id},
                    {"status", name_of(status_of(session))},
@@ -201,13 +136,13 @@ Json show_session(const Log& log, std::optional<int> turn) {
                    {"needs_agent", session.agent.source.empty()},
                    {"updated", format_time(session.updated)},
                    {"answer", answer_of(session)},
-                   {"variables", std::move(variables)},
-                   {"steps", std::move(steps)},
-                   {"pins", std::move(pins)},
+                   {"variables", variables_report(session.variables)},
+                   {"steps", steps_report(log, session)},
+                   {"pins", pins_report(session.pins)},
                    {"model", session.agent.model ? Json(session.agent.model->name) : Json()},
                    {"queued", session.queue.size()},
                    {"usage", usage_report(session)},
-                   {"children", children_report(log)},
+                   {"children", list_children(log)},
                    {"seq", session.seq},
                    {"trusted", session.trusted}};
   CallReports calls;
@@ -222,27 +157,6 @@ Json show_session(const Log& log, std::optional<int> turn) {
     report.set("review", review_agent(session.agent, session.workspace.path, session.scope_values));
   }
   return report;
-}
-
-Json list_checkpoints(const Log& log) {
-  Json::Array checkpoints;
-  const auto add = [&](const Entry& entry, const char* kind, std::size_t bytes) {
-    checkpoints.emplace_back(Json::Object{{"seq", entry.seq},
-                                          {"turn", entry.turn},
-                                          {"kind", kind},
-                                          {"bytes", bytes},
-                                          {"event", type_of(entry.event)}});
-  };
-  scan(log, {1, log.head.seq}, [&](const Entry& entry, std::size_t) {
-    add(entry, "delta", serialize(encode(entry)).size());
-    if (std::holds_alternative<TurnEnded>(entry.event)) {
-      if (const std::optional<Session> snapshot = read_snapshot(log, entry.turn)) {
-        add(entry, "snapshot", serialize(encode(*snapshot)).size());
-      }
-    }
-    return true;
-  });
-  return checkpoints;
 }
 
 Json files_report(const Session& session) {

@@ -6,6 +6,7 @@
 
 #include "checkpoints/family.hpp"
 #include "runtime/operations/session_report.hpp"
+#include "runtime/operations/starting.hpp"
 #include "state/template.hpp"
 #include "support/text.hpp"
 

@@ -14,8 +14,10 @@ class Subagents {
   Subagents(Host& host, const Journal& parent, const RunOptions& options)
       : host_(&host), parent_(&parent), options_(&options) {}
 
+  // As ToolRunner::run. Dropping the handle is a crash of the child.
   [[nodiscard]] Handle run(const Invocation& invocation, std::function<void(ToolResult)> done);
 
+  // As Run's, for each child that runs.
   void nudge();
   void wind_down();
 

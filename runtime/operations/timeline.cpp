@@ -4,9 +4,6 @@
 #include <map>
 #include <utility>
 
-#include "checkpoints/file_recorder.hpp"
-#include "checkpoints/packing.hpp"
-#include "runtime/operations/place.hpp"
 #include "support/text.hpp"
 
 namespace perdure {
@@ -131,18 +128,25 @@ Json list_turns(const Log& log, int after, int count) {
   return rows;
 }
 
-Json file_at_turn(const Log& log, int turn, const std::string& path) {
-  const Manifest files = manifest_at(log, state_after_turn(log, turn).seq);
-  const auto file = files.find(path);
-  if (file == files.end()) {
-    return Json::Object{{"path", path}, {"size", Json()}, {"text", Json()}};
-  }
-  const std::vector<std::string>& chunks = file->second.chunks;
-  const std::string text =
-      chunks.size() == 1 ? decompress(log.store->blob(chunks[0])) : file->second.target;
-  const bool shown = chunks.size() <= 1 && is_utf8(text) && text.find('\0') == std::string::npos;
-  return Json::Object{
-      {"path", path}, {"size", file->second.size}, {"text", shown ? Json(text) : Json()}};
+Json list_checkpoints(const Log& log, Span span) {
+  Json::Array checkpoints;
+  const auto add = [&](const Entry& entry, const char* kind, std::size_t bytes) {
+    checkpoints.emplace_back(Json::Object{{"seq", entry.seq},
+                                          {"turn", entry.turn},
+                                          {"kind", kind},
+                                          {"bytes", bytes},
+                                          {"event", type_of(entry.event)}});
+  };
+  scan(log, span, [&](const Entry& entry, std::size_t) {
+    add(entry, "delta", serialize(encode(entry)).size());
+    if (std::holds_alternative<TurnEnded>(entry.event)) {
+      if (const std::optional<Session> snapshot = read_snapshot(log, entry.turn)) {
+        add(entry, "snapshot", serialize(encode(*snapshot)).size());
+      }
+    }
+    return true;
+  });
+  return checkpoints;
 }
 
 }  // namespace perdure

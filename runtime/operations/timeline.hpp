@@ -1,5 +1,9 @@
 #pragma once
 
+// A session's log as rows. Only the part that is asked for is read.
+
+#include <cstdint>
+
 #include "checkpoints/reader.hpp"
 #include "support/json.hpp"
 
@@ -9,8 +13,7 @@ namespace perdure {
 // request, the calls, and what happened to the session before or during it.
 [[nodiscard]] Json list_turns(const Log& log, int after, int count);
 
-// A file of the workspace as it was after a turn. Its `text` is null if it is absent, large or
-// binary.
-[[nodiscard]] Json file_at_turn(const Log& log, int turn, const std::string& path);
+// The events in `span` and the snapshots among them, with their sizes before compression.
+[[nodiscard]] Json list_checkpoints(const Log& log, Span span = {1, UINT64_MAX});
 
 }  // namespace perdure

@@ -7,7 +7,7 @@
 #include "runtime/agent/sections.hpp"
 #include "runtime/context/packer.hpp"
 #include "runtime/context/wording.hpp"
-#include "runtime/operations/starting.hpp"
+#include "runtime/operations/input.hpp"
 #include "runtime/operations/transcripts.hpp"
 #include "support/hash.hpp"
 #include "support/text.hpp"

@@ -8,7 +8,7 @@
 #include "checkpoints/family.hpp"
 #include "checkpoints/note_store.hpp"
 #include "checkpoints/verify.hpp"
-#include "runtime/operations/session_report.hpp"
+#include "runtime/operations/session_list.hpp"
 
 namespace perdure {
 namespace {

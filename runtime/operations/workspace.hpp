@@ -10,6 +10,7 @@ namespace perdure {
 // With the path absolute and its links resolved. It need not exist yet.
 [[nodiscard]] WorkspaceSet named_workspace(const std::string& path);
 
+// Throws bad input if it is missing and cannot be made.
 void create_workspace(const WorkspaceSet& workspace);
 
 // Throws bad input that names the files in the way, if there are any.

@@ -5,9 +5,10 @@
 #include <map>
 
 #include "runtime/operations/fleet.hpp"
+#include "runtime/operations/report_parts.hpp"
 #include "runtime/server/attendance.hpp"
+#include "runtime/server/http_errors.hpp"
 #include "runtime/server/metrics.hpp"
-#include "runtime/server/routes.hpp"
 
 namespace perdure {
 
@@ -17,6 +18,7 @@ struct Backend {
   Fleet& fleet;
   Attendance& attendance;
   Metrics& metrics;
+  int jobs = 0;  // Commands that run in processes of their own.
 };
 
 // A request that fits its operation's description. A session that its path names exists.
@@ -30,11 +32,14 @@ struct ApiCall {
   std::string key;  // A hash of its Idempotency-Key, or empty.
 };
 
-// By operationId.
+// By operationId. A handler answers through `reply`, now or later, or throws.
 using ApiHandlers = std::map<std::string, void (*)(ApiCall&)>;
 
-[[nodiscard]] ApiHandlers running_handlers();
+[[nodiscard]] ApiHandlers site_handlers();
+[[nodiscard]] ApiHandlers steering_handlers();
+[[nodiscard]] ApiHandlers attending_handlers();
 [[nodiscard]] ApiHandlers reading_handlers();
+[[nodiscard]] ApiHandlers event_handlers();
 [[nodiscard]] ApiHandlers job_handlers();
 [[nodiscard]] ApiHandlers openai_handlers();
 [[nodiscard]] ApiHandlers memory_handlers();
@@ -49,15 +54,22 @@ inline void send_json(Reply& reply, const Json& body, int status = 200) {
                            : std::nullopt;
 }
 
-// Throws an HttpError that lists the agents, if there is no such one.
-[[nodiscard]] const ServedAgent& served_agent(const Fleet& fleet, const std::string& name);
+// A parameter that is required or has a default.
+[[nodiscard]] int number(const ApiCall& call, std::string_view name);
 
-// From a description with `name`, `description` and `parameters`. Throws bad input.
-[[nodiscard]] Tool callers_tool(const Json& described, ToolKind kind);
+[[nodiscard]] Log log_of(const ApiCall& call);
 
-// From a data: URL. Throws bad input; the server fetches nothing for a client.
-[[nodiscard]] Image image_at(const std::string& url);
+// Both throw an HttpError if there is no such one.
+void require_known(const Place& place, const std::string& id);
+[[nodiscard]] const ServedAgent& served_agent(const ApiCall& call, const std::string& name);
 
-[[nodiscard]] Variables variables_in(const Json& object);
+// For a session that the client has not named. The same Idempotency-Key gives the same id.
+[[nodiscard]] std::string new_session_id(const ApiCall& call);
+
+// `next` is the `after` of the next page, and null on the last.
+void send_page(const ApiCall& call, const Json& items, const Json& next);
+
+// The same for a list whose items have cursors.
+void send_listed(const ApiCall& call, const std::function<Json(const Page&)>& list);
 
 }  // namespace perdure

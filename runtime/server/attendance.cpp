@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "runtime/server/routes.hpp"
 #include "support/hash.hpp"
 
 namespace perdure {

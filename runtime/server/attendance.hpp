@@ -3,7 +3,7 @@
 #include <map>
 #include <memory>
 
-#include "runtime/server/http_server.hpp"
+#include "runtime/server/http_exchange.hpp"
 #include "support/json.hpp"
 #include "tools/tool_runner.hpp"
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "runtime/server/http_errors.hpp"
 #include "support/hash.hpp"
 #include "support/text.hpp"
 
@@ -14,8 +15,6 @@ std::string without_port(const std::string& host) {
   }
   return host.substr(0, host.find(':'));
 }
-
-}  // namespace
 
 Refusal check_host_and_origin(const Request& request, const ServeOptions& options) {
   const std::string host = fold_case(header_value(request, "host"));
@@ -39,6 +38,30 @@ bool has_token(const Request& request, const std::string& token) {
   const std::string given = header_value(request, "authorization");
   return fold_case(given.substr(0, scheme.size())) == scheme &&
          digest(trim(std::string_view(given).substr(scheme.size()))) == digest(token);
+}
+
+bool has_body(const Request& request) {
+  return std::ranges::any_of(request.headers, [](const Header& header) {
+    return header.name == "transfer-encoding" ||
+           (header.name == "content-length" && header.value != "0");
+  });
+}
+
+}  // namespace
+
+Route guarded_route(const Request& request, const ServeOptions& options) {
+  if (const Refusal refusal = check_host_and_origin(request, options)) {
+    throw HttpError(403, *refusal);
+  }
+  Route route = find_route(request);
+  if (!route.is_public && !has_token(request, options.token)) {
+    throw HttpError(401, "send the server's token as `Authorization: Bearer TOKEN`",
+                    {{"WWW-Authenticate", "Bearer"}});
+  }
+  if (route.is_public && has_body(request)) {
+    throw HttpError(400, "this path takes no body");
+  }
+  return route;
 }
 
 }  // namespace perdure

@@ -1,6 +1,6 @@
 #include "runtime/server/idempotency.hpp"
 
-#include "runtime/server/routes.hpp"
+#include "runtime/server/http_errors.hpp"
 #include "support/hash.hpp"
 
 namespace perdure {
@@ -11,7 +11,7 @@ constexpr std::size_t bytes_an_entry = 512;
 
 }  // namespace
 
-bool Replays::admit(const std::string& key, const Request& request, Reply& reply) {
+bool KeptResponses::admit(const std::string& key, const Request& request, Reply& reply) {
   const std::string hash = digest(request.target + '\n' + request.body);
   const auto [known, is_new] = known_.try_emplace(key, hash);
   if (is_new) {
@@ -34,7 +34,7 @@ bool Replays::admit(const std::string& key, const Request& request, Reply& reply
 }
 
 // A request that was refused has done nothing, and can be made again.
-void Replays::remember(const std::string& key, const Response& response) {
+void KeptResponses::remember(const std::string& key, const Response& response) {
   if (response.status >= 400) {
     return;
   }

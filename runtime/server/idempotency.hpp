@@ -5,13 +5,13 @@
 #include <optional>
 #include <string>
 
-#include "runtime/server/http_server.hpp"
+#include "runtime/server/http_exchange.hpp"
 
 namespace perdure {
 
 // The responses to the latest requests with an Idempotency-Key. What must not happen twice even
 // after a restart, such as a new session or a message, also carries its key into the store.
-class Replays {
+class KeptResponses {
  public:
   // False if it has answered, as the request was made before. Throws an HttpError if the key was
   // used for another request, or for one that is still under way.

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "runtime/operations/session_report.hpp"
-#include "runtime/server/api.hpp"
+#include "runtime/server/request_input.hpp"
 #include "support/hash.hpp"
 #include "support/process.hpp"
 #include "support/text.hpp"
@@ -54,13 +54,13 @@ void check_ending(const ProcessResult& result) {
 
 void start(const ApiCall& call, ProcessRequest request,
            const std::function<void(std::string)>& then) {
-  static int jobs = 0;
+  int& jobs = call.backend.jobs;
   if (jobs >= max_jobs) {
     throw HttpError(429, fmt::format("{} exports, imports or checks are under way", jobs),
                     {{"Retry-After", "1"}});
   }
   ++jobs;
-  call.reply.keep(Handle(nullptr, [](void*) { --jobs; }));
+  call.reply.keep(Handle(nullptr, [&jobs](void*) { --jobs; }));
   call.reply.keep(run_process(call.backend.host.loop, std::move(request),
                               [&reply = call.reply, then](const ProcessResult& result) {
                                 answer_errors(reply, [&] {
@@ -88,6 +88,18 @@ void add_option(Words& words, const char* option, const Json& value) {
   }
 }
 
+// A client names no path.
+std::string new_workspace(const Place& place) {
+  return fmt::format("--workspace={}/{}", workspaces_directory(place), random_name(12));
+}
+
+const char* extension_of(const std::string& format) {
+  if (format == "bundle") {
+    return ".perdure";
+  }
+  return format == "replay" ? ".jsonl" : ".json";
+}
+
 // The file has no name, so a crash leaves nothing behind.
 void export_session(ApiCall& call) {
   const auto file = std::make_shared<Descriptor>(temporary_file(call.backend.place.directory));
@@ -97,7 +109,7 @@ void export_session(ApiCall& call) {
   ProcessRequest request = job(call.backend.place, std::move(words));
   request.words.insert(request.words.begin(),
                        {"/bin/sh", "-c", R"(exec "$@" >"$0")", path_of(*file)});
-  const std::string name = call.id + (format == "bundle" ? ".perdure" : ".json");
+  const std::string name = call.id + extension_of(format);
   start(call, std::move(request), [&reply = call.reply, file, name](const std::string&) {
     reply.send_file({200,
                      "",
@@ -111,19 +123,15 @@ void export_session(ApiCall& call) {
 void import_session(ApiCall& call) {
   const auto file = std::make_shared<Descriptor>(std::move(call.request.upload));
   call.reply.keep(file);
-  Words words = {
-      "import", path_of(*file),
-      fmt::format("--workspace={}/{}", workspaces_directory(call.backend.place), random_name(12))};
+  Words words = {"import", path_of(*file), new_workspace(call.backend.place)};
   add_option(words, "id", call.parameters["id"]);
   send_report(call, std::move(words), 201);
 }
 
 void fork(ApiCall& call) {
   const Place& place = call.backend.place;
-  std::string id = call.body["id"].text();
-  if (id.empty()) {
-    id = call.key.empty() ? random_name(12) : call.key.substr(0, 20);
-  }
+  const std::string id =
+      call.body["id"].is_string() ? call.body["id"].text() : new_session_id(call);
   if (const std::optional<Log> made = call.key.empty() ? std::nullopt : open_log(*place.store, id);
       made && current_state(*made).parent == call.id) {
     send_json(call.reply, show_session(*made));
@@ -131,15 +139,14 @@ void fork(ApiCall& call) {
   }
   Words words = {"fork", call.id, "--id=" + id};
   add_option(words, "turn", call.body["turn"]);
-  if (current_state(find_session(place, call.id)).workspace.named) {
-    words.push_back(fmt::format("--workspace={}/{}", workspaces_directory(place), random_name(12)));
+  if (current_state(log_of(call)).workspace.named) {
+    words.push_back(new_workspace(place));
   }
   if (call.body["agent"].is_string()) {
-    words.push_back("--agent=" + served_agent(call.backend.fleet, call.body["agent"].text()).file);
+    words.push_back("--agent=" + served_agent(call, call.body["agent"].text()).file);
   }
   for (const Variable& variable : variables_in(call.body["variables"])) {
-    words.push_back(
-        fmt::format("--var={}={}", variable.name, as_text(parse_stored_json(variable.value))));
+    words.push_back(fmt::format("--json-var={}={}", variable.name, variable.value));
   }
   for (const Json& pin : call.body["pins"].items()) {
     add_option(words, "pin", pin);

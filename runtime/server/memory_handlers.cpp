@@ -1,47 +1,30 @@
 // The operations on notes.
 
 #include "runtime/operations/memory.hpp"
-#include "runtime/server/api.hpp"
+#include "runtime/server/request_input.hpp"
 
 namespace perdure {
 namespace {
 
-std::vector<std::string> texts(const Json& list) {
-  std::vector<std::string> all;
-  all.reserve(list.items().size());
-  for (const Json& item : list.items()) {
-    all.push_back(item.text());
-  }
-  return all;
-}
-
 // The agent lends its models, and keeps its secrets out of the notes.
 Agent agent_in(const ApiCall& call) {
   const Json& name = call.body["agent"];
-  return memory_agent(name.is_null() ? "" : served_agent(call.backend.fleet, name.text()).file,
+  return memory_agent(name.is_null() ? "" : served_agent(call, name.text()).file,
                       variables_in(call.body["variables"]));
 }
 
-Page page_in(const ApiCall& call) {
-  return {call.parameters["after"].text(),
-          static_cast<std::size_t>(*whole_number(call.parameters["limit"]))};
+void scopes(ApiCall& call) {
+  send_listed(call, [&](const Page& page) { return list_scopes(call.backend.place, page); });
 }
-
-void send_page(const ApiCall& call, const Json& items) {
-  const bool is_last = items.items().size() < page_in(call).limit;
-  send_json(call.reply, Json::Object{{"data", items},
-                                     {"next", is_last ? Json() : items.items().back()["cursor"]}});
-}
-
-void scopes(ApiCall& call) { send_page(call, list_scopes(call.backend.place, page_in(call))); }
 
 void list(ApiCall& call) {
-  send_page(call,
-            list_notes(call.backend.place, call.parameters["scope"].text(), {}, page_in(call)));
+  send_listed(call, [&](const Page& page) {
+    return list_notes(call.backend.place, call.parameters["scope"].text(), {}, page);
+  });
 }
 
 void add(ApiCall& call) {
-  const Addition addition{call.body["scope"].text(), texts(call.body["tags"])};
+  const Addition addition{call.body["scope"].text(), texts_in(call.body["tags"])};
   send_json(call.reply,
             add_notes(call.backend.place, agent_in(call), addition, call.body["notes"]));
 }
@@ -49,9 +32,9 @@ void add(ApiCall& call) {
 void search(ApiCall& call) {
   NoteSearch wanted;
   wanted.query = call.body["query"].text();
-  wanted.scopes = texts(call.body["scopes"]);
+  wanted.scopes = texts_in(call.body["scopes"]);
   wanted.variables = variables_in(call.body["variables"]);
-  wanted.tags = texts(call.body["tags"]);
+  wanted.tags = texts_in(call.body["tags"]);
   wanted.top = whole_number(call.body["top"]).value_or(0);
   const auto agent = std::make_shared<Agent>(agent_in(call));
   const auto done = [&reply = call.reply, agent](const Json& report,
@@ -68,7 +51,7 @@ void search(ApiCall& call) {
 
 void forget(ApiCall& call) {
   const Forgetting wanted{
-      call.body["scope"].text(), texts(call.body["ids"]), {}, call.body["all"].is_true()};
+      call.body["scope"].text(), texts_in(call.body["ids"]), {}, call.body["all"].is_true()};
   send_json(call.reply, forget_notes(call.backend.place, wanted));
 }
 

@@ -6,8 +6,9 @@
 
 #include <fmt/core.h>
 
+#include "runtime/operations/report_parts.hpp"
 #include "runtime/server/assets.hpp"
-#include "support/log.hpp"
+#include "runtime/server/http_errors.hpp"
 #include "support/text.hpp"
 #include "tools/schema.hpp"
 #include "tools/schema_ref.hpp"
@@ -57,6 +58,26 @@ Refusal check(const Json& schema, const Json& value) {
   return validate(known->second, value);
 }
 
+// Each as text. The query cannot replace one that is in the path.
+Json path_and_query(const Route& route, const Request& request) {
+  Json given = route.parameters;
+  const std::size_t mark = request.target.find('?');
+  for (const std::string& pair :
+       split(mark == std::string::npos ? "" : request.target.substr(mark + 1), '&')) {
+    const std::size_t sign = std::min(pair.find('='), pair.size());
+    const std::string name = percent_decoded(pair.substr(0, sign));
+    if (route.parameters.find(name) == nullptr) {
+      given.set(name, to_utf8(percent_decoded(
+                          replace_all(pair.substr(std::min(sign + 1, pair.size())), "+", " "))));
+    }
+  }
+  return given;
+}
+
+Json header_parameter(const Request& request, const std::string& name) {
+  return text_or_null(to_utf8(header_value(request, fold_case(name))));
+}
+
 }  // namespace
 
 Route find_route(const Request& request) {
@@ -85,26 +106,13 @@ Route find_route(const Request& request) {
 }
 
 Json read_parameters(const Route& route, const Request& request) {
-  Json given = route.parameters;
-  const std::size_t mark = request.target.find('?');
-  for (const std::string& pair :
-       split(mark == std::string::npos ? "" : request.target.substr(mark + 1), '&')) {
-    const std::size_t sign = std::min(pair.find('='), pair.size());
-    const std::string name = percent_decoded(pair.substr(0, sign));
-    if (route.parameters.find(name) == nullptr) {
-      given.set(name, to_utf8(percent_decoded(
-                          replace_all(pair.substr(std::min(sign + 1, pair.size())), "+", " "))));
-    }
-  }
+  const Json given = path_and_query(route, request);
   Json parameters = Json::Object();
   for (const Json& entry : (*route.operation)["parameters"].items()) {
     const Json& parameter = *resolved(&entry);
     const std::string& name = parameter["name"].text();
     const Json& schema = parameter["schema"];
-    const std::string header =
-        parameter["in"].text() == "header" ? header_value(request, fold_case(name)) : "";
-    Json value = parameter["in"].text() == "header" ? Json() : given[name];
-    value = header.empty() ? value : to_utf8(header);
+    Json value = parameter["in"].text() == "header" ? header_parameter(request, name) : given[name];
     if (value.is_null() && !parameter["required"].is_true()) {
       parameters.set(name, schema["default"]);
       continue;
@@ -132,54 +140,6 @@ Json read_body(const Route& route, const Request& request) {
     throw bad_input("the body: " + *refusal);
   }
   return std::move(*body);
-}
-
-Json error_body(int status, const std::string& message) {
-  static const std::map<int, const char*> types = {{401, "authentication_error"},
-                                                   {403, "permission_error"},
-                                                   {404, "not_found_error"},
-                                                   {409, "conflict_error"}};
-  const char* usual = status < 500 ? "invalid_request_error" : "server_error";
-  return Json::Object{
-      {"error", Json::Object{{"message", message},
-                             {"type", types.contains(status) ? types.at(status) : usual}}}};
-}
-
-Response error_response(int status, const std::string& message) {
-  return {status, serialize(error_body(status, message))};
-}
-
-Response current_error() {
-  try {
-    throw;
-  } catch (const HttpError& error) {
-    Response response = error_response(error.status(), error.what());
-    response.headers = error.headers();
-    return response;
-  } catch (const std::exception& failure) {
-    const auto* error = dynamic_cast<const Error*>(&failure);
-    const Error::Kind kind = error != nullptr ? error->kind() : Error::Kind::failed;
-    if (kind == Error::Kind::bad_input || kind == Error::Kind::owned) {
-      return error_response(kind == Error::Kind::owned ? 409 : 400, failure.what());
-    }
-    log_warning(failure.what());
-    return error_response(kind == Error::Kind::unavailable ? 503 : 500, failure.what());
-  }
-}
-
-void answer_errors(Reply& reply, const std::function<void()>& work) {
-  try {
-    work();
-  } catch (const std::exception&) {
-    Response response = current_error();
-    reply.write("event: error\ndata: " + response.body + "\n\n");  // If a stream has begun.
-    reply.end_stream();
-    reply.send(std::move(response));
-  }
-}
-
-std::string server_event(std::string_view name, const Json& data) {
-  return fmt::format("event: {}\ndata: {}\n\n", name, serialize(data));
 }
 
 }  // namespace perdure

@@ -1,22 +1,20 @@
 #pragma once
 
-#include <cstddef>
 #include <functional>
 #include <string>
 #include <vector>
 
+#include "runtime/operations/fleet_options.hpp"
 #include "runtime/operations/place.hpp"
 
 namespace perdure {
 
 struct ServeOptions {
-  std::vector<std::string> agent_files;
+  FleetOptions fleet{.max_running = 2000, .grace = 25};  // Kubernetes allows 30 seconds.
   std::string address = "127.0.0.1";
   int port = 7383;
   std::vector<std::string> hosts;  // Besides the names of loopback.
-  std::size_t max_running = 2000;
-  double grace = 25;      // Seconds, as for a worker. Kubernetes allows 30.
-  bool attached = false;  // To the program that holds the other end of standard input.
+  bool attached = false;           // To the program that holds the other end of standard input.
   std::string token;
 };
 

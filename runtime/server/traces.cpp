@@ -1,14 +1,11 @@
 #include "runtime/server/traces.hpp"
 
-#include <cstdlib>
-#include <ranges>
 #include <utility>
 
 #include <fmt/core.h>
 
 #include "checkpoints/codec.hpp"
 #include "support/hash.hpp"
-#include "support/log.hpp"
 #include "support/text.hpp"
 
 namespace perdure {
@@ -16,42 +13,11 @@ namespace {
 
 constexpr int internal_kind = 1;
 constexpr int client_kind = 3;
-constexpr int error_status = 2;
-constexpr std::size_t most_waiting_spans = 10'000;
 constexpr std::size_t most_content_bytes = 16'000;
 const std::string run_key = "run";
 const std::string chat_key = "chat";
 
-std::string setting(const std::string& name) {
-  const char* value = std::getenv(("OTEL_" + name).c_str());
-  return value != nullptr ? value : "";
-}
-
-std::string exporter_setting(const std::string& name) {
-  const std::string own = setting("EXPORTER_OTLP_TRACES_" + name);
-  return own.empty() ? setting("EXPORTER_OTLP_" + name) : own;
-}
-
 std::string random_id(std::size_t bytes) { return digest(random_name(32)).substr(0, 2 * bytes); }
-
-Json any_value(const Json& value) {
-  if (!value.is_array()) {
-    return Json::Object{{value.is_number() ? "intValue" : "stringValue", as_text(value)}};
-  }
-  Json::Array values;
-  for (const Json& item : value.items()) {
-    values.push_back(any_value(item));
-  }
-  return Json::Object{{"arrayValue", Json::Object{{"values", std::move(values)}}}};
-}
-
-Json key_values(const Json& attributes) {
-  Json::Array pairs;
-  for (const auto& [key, value] : attributes.members()) {
-    pairs.emplace_back(Json::Object{{"key", key}, {"value", any_value(value)}});
-  }
-  return pairs;
-}
 
 std::string provider_name(const ModelSettings& model) {
   static const std::map<Dialect, std::string> names = {{Dialect::deepseek, "deepseek"},
@@ -103,38 +69,13 @@ std::string new_input(const Session& session) {
 
 }  // namespace
 
-Traces::Traces(EventLoop& loop, HttpClient& http)
-    : loop_(&loop),
-      http_(&http),
-      url_(setting("EXPORTER_OTLP_TRACES_ENDPOINT")),
-      with_content_(fold_case(setting("INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT")) == "true") {
-  if (const std::string base = setting("EXPORTER_OTLP_ENDPOINT"); url_.empty() && !base.empty()) {
-    url_ = base + (base.ends_with('/') ? "" : "/") + "v1/traces";
-  }
-  if (fold_case(setting("SDK_DISABLED")) == "true" || setting("TRACES_EXPORTER") == "none") {
-    url_.clear();
-  }
-  if (const Refusal refusal = url_.empty() ? Refusal() : check_url(url_)) {
-    throw bad_input("the OTLP endpoint: " + *refusal);
-  }
-  if (!url_.empty() && exporter_setting("PROTOCOL") == "grpc") {
-    throw bad_input(
-        "traces are sent as http/json; name the collector's HTTP port, and unset "
-        "OTEL_EXPORTER_OTLP_PROTOCOL");
-  }
-  const std::string headers = exporter_setting("HEADERS");
-  for (const auto part : std::views::split(headers, ',')) {
-    const std::string pair(part.begin(), part.end());
-    if (const std::size_t sign = pair.find('='); sign != std::string::npos) {
-      headers_.push_back(
-          {std::string(trim(pair.substr(0, sign))), percent_decoded(trim(pair.substr(sign + 1)))});
-    }
-  }
-}
+Traces::Traces(OtlpExporter& exporter)
+    : exporter_(&exporter),
+      with_content_(fold_case(otel_setting("INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT")) ==
+                    "true") {}
 
 // A subagent's run goes under the call that it answers.
-Traces::OpenSpan Traces::run_span(const std::string& id, const Session& session,
-                                  Milliseconds now) const {
+OpenSpan Traces::run_span(const std::string& id, const Session& session, Milliseconds now) const {
   const Agent& agent = session.agent;
   OpenSpan span{
       random_id(16),
@@ -157,7 +98,7 @@ Traces::OpenSpan Traces::run_span(const std::string& id, const Session& session,
 }
 
 void Traces::note_entry(const std::string& id, const Session& session, const Entry& entry) {
-  if (url_.empty()) {
+  if (!exporter_->is_on()) {
     return;
   }
   OpenSpans& spans = open_[id];
@@ -226,55 +167,9 @@ void Traces::note_in_run(OpenSpans& spans, const Session& session, const Entry& 
 
 void Traces::end(OpenSpans& spans, const std::string& key, Milliseconds now,
                  const std::string& error) {
-  constexpr Milliseconds batching = 1000;
-  auto node = spans.extract(key);
-  if (!node || ended_.size() >= most_waiting_spans) {
-    return;
+  if (auto node = spans.extract(key)) {
+    exporter_->add(std::move(node.mapped()), now, error);
   }
-  OpenSpan& span = node.mapped();
-  if (!error.empty()) {
-    span.attributes.set("error.type", error);
-  }
-  ended_.emplace_back(
-      Json::Object{{"traceId", span.trace},
-                   {"spanId", span.id},
-                   {"parentSpanId", span.parent},
-                   {"name", span.name},
-                   {"kind", span.kind},
-                   {"startTimeUnixNano", fmt::format("{}000000", span.start)},
-                   {"endTimeUnixNano", fmt::format("{}000000", now)},
-                   {"attributes", key_values(span.attributes)},
-                   {"status", Json::Object{{"code", error.empty() ? 0 : error_status}}}});
-  if (!timer_) {
-    timer_ = loop_->after(batching, [this] { flush(); });
-  }
-}
-
-void Traces::flush() {
-  constexpr Milliseconds patience = 5000;
-  timer_.reset();
-  if (ended_.empty() || sending_) {
-    return;
-  }
-  const std::string service = setting("SERVICE_NAME");
-  const Json resource = Json::Object{
-      {"attributes",
-       key_values(Json::Object{{"service.name", service.empty() ? "perdure" : service}})}};
-  const Json scope = Json::Object{{"scope", Json::Object{{"name", "perdure"}}},
-                                  {"spans", std::exchange(ended_, {})}};
-  const Json body = Json::Object{
-      {"resourceSpans",
-       Json::Array{Json::Object{{"resource", resource}, {"scopeSpans", Json::Array{scope}}}}}};
-  sending_ =
-      http_->send({.url = url_, .headers = headers_, .body = serialize(body), .timeout = patience},
-                  [this](const HttpResponse& response) {
-                    if (response.status / 100 != 2) {
-                      log_warning(fmt::format("some spans were lost: status {}. {}",
-                                              response.status, response.problem));
-                    }
-                    sending_.reset();
-                    flush();
-                  });
 }
 
 }  // namespace perdure

@@ -4,6 +4,7 @@ from harness import Gate, Machine, Marks, ScriptedModel
 from harness.context import summary
 from harness.memory import Services
 from harness.postgres import PROGRAMS, Cluster
+from harness.served import Served
 from harness.workers import SharedMachine, Site
 
 # These run on PostgreSQL too. The others do with --postgres.
@@ -99,6 +100,12 @@ def elsewhere(new_machine):
     """A second machine, with its own store."""
     with new_machine("elsewhere") as machine:
         yield machine
+
+
+@pytest.fixture
+def server(perdure, agent):
+    """Serves the test module's own `agent`."""
+    return Served(perdure, agent)
 
 
 @pytest.fixture

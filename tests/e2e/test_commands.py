@@ -3,6 +3,7 @@
 import pytest
 
 from harness import call
+from harness.served import Served
 
 
 def conversation(request):
@@ -124,6 +125,7 @@ def test_a_misspelt_session_suggests_the_nearest(perdure, model):
         (["Go.", "--base-url", "localhost"], "--base-url"),
         (["Go.", "--frobnicate"], "perdure run --help"),
         (["\udcff"], "UTF-8"),
+        (["Go.", "--pin", "\udcff"], "a pin must be UTF-8"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -148,3 +150,30 @@ def test_list_comes_in_pages_with_the_latest_first(perdure, model):
 
     assert [each["id"] for each in first + rest] == ["b", "a", "c"]
     perdure("list", "--after", "nonsense", status=2)
+
+
+def test_the_table_of_sessions_is_one_page_and_says_how_to_go_on(perdure, model):
+    model.always("Done.")
+    server = Served(perdure, perdure.agent())
+    for number in range(101):
+        server.start(id=f"s{number}", wait=True)
+
+    first = perdure("list")
+    rest = perdure("list", "--after", first.err.split()[-1])
+
+    shown = [row.split()[0] for page in (first, rest) for row in page.out.splitlines()[1:]]
+    assert (len(first.out.splitlines()), rest.err) == (1 + 100, "")
+    assert shown == [each["id"] for each in perdure.json("list")]
+
+
+@pytest.mark.parametrize(
+    "command", [["deny", "--reason"], ["approve", "--arguments"]], ids=lambda words: words[0]
+)
+def test_a_decision_that_is_not_utf8_is_refused(perdure, model, marks, command):
+    model.replies(call("mark", name="a"))
+    perdure.run(perdure.agent(tools={"mark": marks.tool(approval=True)}), "Go.", status=3)
+    [waiting] = perdure.waiting()
+    verb, option = command
+
+    assert "must be UTF-8" in perdure(verb, "job", waiting, option, "\udcff", status=2).err
+    assert perdure.waiting() == [waiting]

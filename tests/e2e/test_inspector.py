@@ -60,11 +60,6 @@ def agent(perdure, marks):
     return perdure.agent(workspace="work", builtin=["ask_user", "write_file"], tools=tools)
 
 
-@pytest.fixture
-def server(perdure, agent):
-    return Served(perdure, agent)
-
-
 def visit(page: Page, server: Served, place: str = "session=job"):
     page.goto(f"{server.url}/#{place}&token={TOKEN}")
 

@@ -20,11 +20,6 @@ def agent(perdure, marks):
     return perdure.agent(builtin=["ask_user"], tools=tools)
 
 
-@pytest.fixture
-def server(perdure, agent):
-    return Served(perdure, agent)
-
-
 def test_a_session_is_the_same_to_the_api_and_the_command_line(perdure, model, server):
     model.replies(call("mark", name="a"), "Done.", "Again.")
 
@@ -280,6 +275,32 @@ def test_forks_second_opinions_and_upkeep(model, server):
     assert server.post(f"{JOB}/tune")["conversations"] == 1
     assert all(each["sound"] for each in server.post("/v1/verify"))
     assert len(server.post("/v1/gc", older_than="0s")["expired"]) == 2
+
+
+def test_an_export_is_named_for_its_format(model, server):
+    model.replies("Done.")
+    server.start(wait=True)
+
+    for kind, name in [("bundle", "job.perdure"), ("atif", "job.json"), ("replay", "job.jsonl")]:
+        assert (
+            server.request("POST", f"{JOB}/export", {"format": kind}).headers.get_filename() == name
+        )
+
+
+def test_a_forks_variables_keep_their_types(model, server):
+    model.replies("Done.")
+    server.start(wait=True)
+    variables = {"n": 2**64 + 1, "digits": "17", "ids": [1, None], "text": "a=\0b"}
+
+    assert server.post(f"{JOB}/fork", turn=1, variables=variables)["variables"] == variables
+
+
+def test_an_agent_is_served_even_if_a_variable_can_take_only_some_values(perdure):
+    tools = {"pick": shell_tool("cat", parameters={"properties": {"size": {"enum": ["S", "M"]}}})}
+    steps = [{"id": "a", "goal": "Pick.", "tool": "pick", "arguments": {"size": "{{size}}"}}]
+    server = Served(perdure, perdure.workflow(tools=tools, steps=steps))
+
+    assert server.start("", variables={"size": "M"}, wait=True)["status"] == "done"
 
 
 def attend(server: Served, **body):

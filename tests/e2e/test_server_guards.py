@@ -17,8 +17,8 @@ START = {"agent": "agent", "message": "Go."}
 
 
 @pytest.fixture
-def server(perdure):
-    return Served(perdure, perdure.agent())
+def agent(perdure):
+    return perdure.agent()
 
 
 def raw(server: Served, request: str) -> bytes:

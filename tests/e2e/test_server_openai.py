@@ -21,11 +21,6 @@ def agent(perdure, marks):
     return perdure.agent(tools=tools, model={"retries": 1})
 
 
-@pytest.fixture
-def server(perdure, agent):
-    return Served(perdure, agent)
-
-
 @pytest.fixture(params=["whole", "streamed"])
 def ask(request, openai, server):
     """Sends the messages, and returns the reply as a client would add it to them."""

@@ -156,6 +156,21 @@ TEST_CASE("an observer's exception leaves the run, which can be resumed") {
   CHECK(desk.run().answer == "Done.");
 }
 
+TEST_CASE("a session's files go with it") {
+  Desk here({done_reply});
+  Desk there({done_reply});
+  std::filesystem::create_directory(here.folder / "work");
+  std::ofstream(here.folder / "work/note") << "hello";
+  here.run({.workspace = here.folder / "work"});
+
+  here.store.export_session("job", here.folder / "job.perdure");
+  there.store.import_session(here.folder / "job.perdure", "", there.folder / "work");
+
+  std::string note;
+  std::ifstream(there.folder / "work/note") >> note;
+  CHECK(note == "hello");
+}
+
 TEST_CASE("a session moves to another store, and is barred in the first") {
   const Texts replies = {call_to_pay("17"), done_reply};
   Desk here(replies);

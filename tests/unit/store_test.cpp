@@ -3,7 +3,7 @@
 
 #include "checkpoints/journal.hpp"
 #include "checkpoints/packing.hpp"
-#include "runtime/operations/session_report.hpp"
+#include "runtime/operations/session_list.hpp"
 #include "shelf.hpp"
 
 namespace perdure {

@@ -1,3 +1,5 @@
+// The commands that run many sessions until they are stopped.
+
 #include <algorithm>
 #include <cstdlib>
 
@@ -5,6 +7,7 @@
 
 #include "runtime/cli/commands.hpp"
 #include "runtime/cli/terminal.hpp"
+#include "runtime/operations/fleet.hpp"
 #include "support/hash.hpp"
 
 namespace perdure {
@@ -19,9 +22,7 @@ int serve_command(const Options& options) {
   }
   serve(open_place(options.store, Intent::create), serving, [&](const std::string& url) {
     if (options.json) {
-      print_line(Stream::out,
-                 serialize(Json::Object{{"url", url},
-                                        {"token", generated ? Json(serving.token) : Json()}}));
+      print_json(Json::Object{{"url", url}, {"token", generated ? Json(serving.token) : Json()}});
     } else if (generated) {
       print(Stream::err, fmt::format("Serving at {0}\nToken: {1}\nInspector: {0}/#token={1}\n", url,
                                      serving.token));
@@ -35,7 +36,7 @@ int serve_command(const Options& options) {
 int worker_command(const Options& options) {
   work(open_place(options.store, Intent::create), options.working, [&] {
     if (options.json) {
-      print_line(Stream::out, serialize(Json::Object{{"ready", true}}));
+      print_json(Json::Object{{"ready", true}});
     } else {
       print_line(Stream::err, "Ready. `perdure run --detach` queues a task.");
     }

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <memory>
+
+#include "runtime/cli/commands.hpp"
+#include "runtime/operations/run.hpp"
+
+namespace perdure {
+
+// Runs a session in this process, for `run`, `resume` and `chat`. Its MCP servers keep going from
+// one run to the next.
+class Foreground {
+ public:
+  Foreground(const Options& options, const Place& place) : options_(&options), host_(place) {}
+
+  // Shows progress, asks a person at a terminal, reports the end, and returns the exit status.
+  int run_to_a_stop(Journal first);
+
+ private:
+  const Options* options_;
+  Host host_;
+  std::shared_ptr<Toolbox> toolbox_ = std::make_shared<Toolbox>();
+};
+
+}  // namespace perdure

@@ -1,0 +1,317 @@
+#include "runtime/cli/grammar.hpp"
+
+#include <CLI/CLI.hpp>
+
+#include "runtime/cli/commands.hpp"
+#include "runtime/cli/memory_grammar.hpp"
+#include "runtime/cli/terminal.hpp"
+#include "support/text.hpp"
+
+namespace perdure {
+namespace {
+
+class Grammar {
+ public:
+  Grammar() {
+    app_.set_version_flag("--version", "perdure " PERDURE_VERSION);
+    app_.require_subcommand(0, 1)->fallthrough();
+    add_common(app_);
+    add_running();
+    add_reading();
+    add_recording();
+    add_moving();
+    add_memory();
+    add_upkeep();
+    add_serving();
+  }
+
+  int run(int argc, char** argv) {
+    try {
+      app_.parse(argc, argv);
+    } catch (const CLI::Success& request) {
+      return app_.exit(request);
+    } catch (const CLI::ParseError& error) {
+      throw usage_error(error.what());
+    }
+    if (chosen_ == nullptr) {
+      print(Stream::err, app_.help());
+      return exit_bad_input;
+    }
+    return chosen_(options_);
+  }
+
+ private:
+  Error usage_error(const std::string& message) {
+    if (!app_.get_subcommands().empty()) {
+      return bad_input(message + "; see `perdure " + app_.get_subcommands()[0]->get_name() +
+                       " --help`");
+    }
+    const std::string hint =
+        app_.remaining().empty() ? "" : did_you_mean(app_.remaining()[0], names_);
+    return bad_input(message + (hint.empty() ? "; see `perdure --help`" : hint));
+  }
+
+  void add_common(CLI::App& app) {
+    app.add_option("--store", options_.store,
+                   "A directory, or postgresql://... (or PERDURE_STORE)");
+    app.add_flag("--json", options_.json, "Print JSON");
+  }
+
+  CLI::App& subcommand(CLI::App& parent, const std::string& name, const std::string& description,
+                       Handler handler) {
+    CLI::App& app = *parent.add_subcommand(name, description);
+    app.fallthrough(false)->callback([this, handler] { chosen_ = handler; });
+    add_common(app);
+    return app;
+  }
+
+  CLI::App& command(const std::string& name, const std::string& description, Handler handler) {
+    names_.push_back(name);
+    return subcommand(app_, name, description, handler);
+  }
+
+  CLI::App& session_command(const std::string& name, const std::string& description,
+                            Handler handler) {
+    CLI::App& app = command(name, description, handler);
+    app.add_option("ID", options_.input.id, "The session")->required();
+    return app;
+  }
+
+  CLI::App& call_command(const std::string& name, const std::string& description, Handler handler) {
+    CLI::App& app = session_command(name, description, handler);
+    app.add_option("CALL", options_.call, "The call's id, as `show` gives it")->required();
+    return app;
+  }
+
+  void add_model(CLI::App& app) {
+    ModelOverride& model = options_.input.model;
+    app.add_option("--model", model.name, "The model: PROVIDER/NAME, or its name on the server");
+    app.add_option("--base-url", model.base_url, "The model's server");
+    app.add_option("--api-key-env", model.api_key_env, "The variable that holds its key");
+  }
+
+  void add_changes(CLI::App& app) {
+    Input& input = options_.input;
+    app.add_option("--workspace", input.workspace, "The directory that tools work in");
+    app.add_option("--var", options_.assignments, "Set a variable: NAME=VALUE")
+        ->allow_extra_args(false);
+    app.add_option("--pin", input.pins, "Text that every request carries")->allow_extra_args(false);
+    add_model(app);
+  }
+
+  void add_input(CLI::App& app) {
+    add_changes(app);
+    add_labels(app);
+  }
+
+  void add_labels(CLI::App& app) {
+    Input& input = options_.input;
+    app.add_option("--image", options_.images, "An image to send with the message")
+        ->allow_extra_args(false);
+    app.add_option("--mode", input.labels.override.mode, "The context mode, for this message");
+    app.add_option("--preset", input.labels.override.preset, "A context preset, for this message");
+    app.add_option("--type", options_.type, "What kind of message it is")
+        ->check(CLI::IsMember({"instruction", "data", "chatter"}));
+    app.add_option_function<double>(
+           "--importance", [this](double value) { options_.importance = value; },
+           "How long the message should stay in view")
+        ->check(CLI::Range(0.0, 1.0));
+    app.add_option("--meta", options_.metadata, "Store NAME=VALUE with the message")
+        ->allow_extra_args(false);
+  }
+
+  CLI::Option* add_turn(CLI::App& app, const std::string& name, const std::string& description) {
+    return app
+        .add_option_function<int>(
+            name, [this](int turn) { options_.turn = turn; }, description)
+        ->check(CLI::Range(0, 1'000'000'000));
+  }
+
+  void add_running() {
+    Input& input = options_.input;
+    CLI::App& run = command("run", "Start a session", run_command);
+    run.add_option("AGENT", input.agent_file, "The agent file")->required();
+    run.add_option("TASK", input.message, "What to do; - reads standard input");
+    run.add_option("--id", input.id, "The session's id; running it again resumes it");
+    run.add_flag("--detach", options_.detach, "Queue it for a worker, and print its id");
+    add_input(run);
+
+    CLI::App& resume = session_command("resume", "Carry a session on", resume_command);
+    resume.add_option("MESSAGE", input.message, "What to say; - reads standard input");
+    resume.add_option("--agent", input.agent_file, "Go on with this agent file");
+    resume.add_flag("--trust", input.trust, "Let an imported session run what it names");
+    resume.add_flag("--reclaim", input.reclaim, "Take back a moved session whose bundle was lost");
+    add_input(resume);
+
+    CLI::App& chat = command("chat", "Talk with an agent, a line a message", chat_command);
+    chat.add_option("AGENT", input.agent_file, "The agent file")->required();
+    chat.add_option("--id", input.id, "The session to start or continue");
+    add_input(chat);
+
+    CLI::App& init = command("init", "Write an agent file to start from", init_command);
+    init.add_option("FILE", options_.file, "By default agent.toml");
+    add_model(init);
+
+    CLI::App& check =
+        command("check", "Check an agent file, and try its models and servers", check_command);
+    check.add_option("AGENT", input.agent_file, "The agent file")->required();
+    add_changes(check);
+  }
+
+  void add_reading() {
+    CLI::App& list = command("list", "List the sessions", list_command);
+    list.add_option("--limit", options_.page.limit,
+                    "At most this many; by default 100, and all as JSON")
+        ->check(CLI::PositiveNumber);
+    list.add_option("--after", options_.page.after, "Start after the one with this cursor");
+    add_turn(session_command("show", "Show a session's state", show_command), "--turn",
+             "As it was after this turn");
+    CLI::App& diff =
+        session_command("diff", "Compare the plan, variables and files of two turns", diff_command);
+    diff.add_option("FROM,--from", options_.from_turn, "A turn; 0 is the start")
+        ->required()
+        ->check(CLI::Range(0, 1'000'000'000));
+    add_turn(diff, "TO,--to", "Another turn")->required();
+    session_command("log", "Print a session's events", log_command);
+    session_command("checkpoints", "List a session's deltas and snapshots", checkpoints_command);
+    CLI::App& explain = session_command("explain", "Account for a model request", explain_command);
+    add_turn(explain, "--turn", "This turn's request, and not the latest");
+    explain.add_flag("--request", options_.request, "Print it exactly as it was sent");
+    explain.add_option("--without", options_.without, "Leave out these turns: 3,7-9");
+    explain.add_flag("--ask", options_.ask, "Send it again, and run no tool")
+        ->excludes("--request");
+
+    CLI::App& tune =
+        command("tune", "Compare the context modes on past conversations", tune_command);
+    tune.add_option("TRANSCRIPT", options_.tuning.sources, "Files of chat messages, or session ids")
+        ->required();
+    tune.add_option("--agent", options_.tuning.agent_file, "Use this file's [context] and window");
+    tune.add_option("--window", options_.tuning.window, "The window, in tokens")
+        ->check(CLI::Range(256, 1'000'000'000));
+  }
+
+  void add_recording() {
+    call_command("approve", "Let a waiting call run", approve_command)
+        .add_option("--arguments", options_.arguments, "With these arguments instead, as JSON");
+    call_command("answer", "Answer the agent's question", answer_command)
+        .add_option("TEXT", options_.text, "The answer")
+        ->required();
+    CLI::App& send =
+        session_command("send", "Queue a message, and do not run the session", send_command);
+    send.add_option("MESSAGE", options_.input.message, "What to say; - reads standard input")
+        ->required();
+    add_labels(send);
+    call_command("deny", "Refuse a waiting call", deny_command)
+        .add_option("--reason", options_.reason, "What to tell the model");
+
+    CLI::App& settle = call_command("settle", "Say what became of a call in doubt", settle_command);
+    auto* verdict = settle.add_option_group("verdict")->require_option(1);
+    auto* happened = verdict->add_flag("--happened", options_.happened, "It took effect");
+    verdict->add_flag("--not-happened")->description("It did not");
+    settle.add_option("--result", options_.result, "What it would have returned")->needs(happened);
+
+    CLI::App& pin = session_command("pin", "Have every request carry some text", pin_command);
+    pin.add_option("TEXT", options_.text, "The text")->required();
+    pin.add_option("--replace", options_.old_pin, "The number or text of a pin to remove");
+    session_command("unpin", "Remove a pin", unpin_command)
+        .add_option("PIN", options_.old_pin, "Its number, as `show` gives it, or its text")
+        ->required();
+    session_command("exclude", "Keep one item out of all later requests", exclude_command)
+        .add_option("REF", options_.ref, "Its ref, as `explain` or `log` gives it")
+        ->required();
+
+    session_command("cancel", "Stop a session and its calls", cancel_command);
+  }
+
+  void add_moving() {
+    Input& input = options_.input;
+    CLI::App& out = session_command("export", "Write a session to a file", export_command);
+    out.add_option("-o,--output", options_.file,
+                   "A file, s3://BUCKET/KEY, or - for standard output")
+        ->required();
+    out.add_flag("--move", options_.move, "Hand it over: it will not run here again");
+    out.add_option("--format", options_.format, "Only a bundle can be resumed as it was")
+        ->check(CLI::IsMember({"bundle", "messages", "atif", "replay"}));
+
+    CLI::App& in =
+        command("import", "Read a session from a bundle or a chat transcript", import_command);
+    in.add_option("FILE", options_.file, "A file, s3://BUCKET/KEY, or - for standard input")
+        ->required();
+    in.add_option("--id", input.id, "Another id than the one it had");
+    in.add_option("--workspace", input.workspace, "Where its files go");
+    in.add_flag("--trust", input.trust, "Let it run what it names");
+
+    CLI::App& fork = command("fork", "Start a new session from a past turn", fork_command);
+    fork.add_option("ID", options_.parent, "The session")->required();
+    add_turn(fork, "--turn", "After this turn; 0 is the start")->required();
+    fork.add_option("--id", input.id, "The new session's id");
+    fork.add_option("--role", input.role_file, "A file with another role template");
+    fork.add_option("--agent", input.agent_file, "Another agent file");
+    add_changes(fork);
+    // Hidden: it is how the server passes on a value that is not a string.
+    fork.add_option("--json-var", options_.json_assignments)->allow_extra_args(false)->group("");
+  }
+
+  static void add_fleet(CLI::App& app, FleetOptions& fleet) {
+    app.add_option("AGENT", fleet.agent_files, "The agent files")->required();
+    app.add_option("--max-running", fleet.max_running, "Sessions at once; others wait their turn")
+        ->capture_default_str()
+        ->check(CLI::PositiveNumber);
+    app.add_option("--grace", fleet.grace,
+                   "Seconds for calls with effects to finish after a signal")
+        ->capture_default_str()
+        ->check(CLI::Range(0.0, 86400.0));
+  }
+
+  void add_serving() {
+    ServeOptions& serving = options_.serving;
+    CLI::App& serve =
+        command("serve", "Serve agents over HTTP, with a web inspector", serve_command);
+    serve.add_option("--port", serving.port, "0 takes a free one")
+        ->capture_default_str()
+        ->check(CLI::Range(0, 65535));
+    serve.add_option("--host", serving.address, "The address to listen on")->capture_default_str();
+    serve.add_option("--allow-host", serving.hosts, "A name that clients reach it by")
+        ->allow_extra_args(false);
+    add_fleet(serve, serving.fleet);
+    serve.add_flag("--attached", serving.attached, "End at once when standard input closes");
+
+    add_fleet(
+        command("worker", "Run the queued and interrupted sessions of some agents", worker_command),
+        options_.working);
+  }
+
+  void add_memory() {
+    CLI::App& group = command("memory", "Add, search, list and forget long-term notes", nullptr);
+    group.require_subcommand(1)->callback([] {});
+    add_memory_commands(
+        [&](const char* name, const char* description, Handler handler) -> CLI::App& {
+          return subcommand(group, name, description, handler);
+        },
+        options_);
+  }
+
+  void add_upkeep() {
+    session_command("delete", "Remove a session from the store", delete_command);
+    CLI::App& gc = command("gc", "Reclaim space, and shrink the store's file", gc_command);
+    gc.add_option("--older-than", options_.older_than,
+                  "Also delete finished sessions this old: 30d");
+    gc.add_flag("--dry-run", options_.dry_run, "Only say what would be deleted");
+    command("verify", "Check every record", verify_command)
+        .add_option("ID", options_.input.id, "Only this session");
+    command("backup", "Copy the store, even while it is in use", backup_command)
+        .add_option("DIR", options_.file, "A new directory")
+        ->required();
+  }
+
+  CLI::App app_{"Perdure runs tool-calling agents that survive crashes and moves.", "perdure"};
+  Options options_;
+  std::vector<std::string> names_;
+  Handler chosen_ = nullptr;
+};
+
+}  // namespace
+
+int run_command_line(int argc, char** argv) { return Grammar().run(argc, argv); }
+
+}  // namespace perdure

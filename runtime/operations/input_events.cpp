@@ -1,0 +1,221 @@
+#include "runtime/operations/input_events.hpp"
+
+#include <algorithm>
+#include <filesystem>
+#include <iterator>
+
+#include <fmt/core.h>
+
+#include "checkpoints/family.hpp"
+#include "checkpoints/file_recorder.hpp"
+#include "runtime/context/packer.hpp"
+#include "runtime/context/work_context.hpp"
+#include "runtime/loop/answer.hpp"
+#include "runtime/operations/agent_change.hpp"
+#include "runtime/operations/scopes.hpp"
+#include "runtime/operations/transcript_import.hpp"
+#include "runtime/operations/workspace.hpp"
+#include "state/template.hpp"
+#include "support/files.hpp"
+#include "support/hash.hpp"
+#include "support/text.hpp"
+
+namespace perdure {
+namespace {
+
+// What a server has listed stays for as long as its entry does, so that requests keep their prefix.
+void keep_listed_tools(Agent& agent, const Agent& before) {
+  for (const Tool& tool : before.tools) {
+    const McpServer* server = find_server(agent, tool.server);
+    if (tool.kind == ToolKind::mcp && server != nullptr && find_tool(agent, tool.name) == nullptr) {
+      agent.tools.push_back(tool);
+    }
+  }
+  std::ranges::sort(agent.tools, {}, &Tool::name);
+}
+
+// An empty directory gets the session's files. Any other is taken as the user has prepared it.
+void change_workspace(Journal& journal, const WorkspaceSet& workspace) {
+  const Session& session = journal.session();
+  create_workspace(workspace);
+  if (workspace.named && session.files.count > 0 && std::filesystem::is_empty(workspace.path)) {
+    const Log log = open_log(journal.store(), journal.id()).value();
+    FileRestorer files(workspace.path, manifest_at(log, session.files.recorded_at), {});
+    files.restore(journal.store());
+    files.keep();
+  }
+  if (workspace != session.workspace) {
+    record_checked(journal, workspace);
+  }
+}
+
+void record_work(Journal& journal, const Input& input, const Variables& defaults,
+                 std::vector<Step> steps) {
+  Variables variables = defaults;
+  assign(variables, input.variables);
+  if (!variables.empty()) {
+    record_checked(journal, VariablesSet{std::move(variables)});
+  }
+  for (const std::string& pin : input.pins) {
+    if (!is_pinned(journal.session(), pin)) {
+      record_checked(journal, Pinned{pin});
+    }
+  }
+  if (!steps.empty()) {
+    record_checked(journal, StepsPlanned{std::move(steps)});
+  }
+}
+
+// The role keeps the values that it had, unless the user gives others.
+void record_agent(Journal& journal, Agent agent, const Input& input, Variables scope_values) {
+  const Session& session = journal.session();
+  Variables known = session.variables;
+  assign(known, session.role_values);
+  assign(known, input.variables);
+  Variables values;
+  for (const std::string& name : placeholders(agent.role.text)) {
+    if (const Variable* variable = find_variable(known, name)) {
+      assign(values, {*variable});
+    }
+  }
+  std::string role = expand(agent.role.text, values);
+  for (const std::string& more : {agent.instructions, answer_instructions(agent)}) {
+    role += more.empty() || role.empty() ? more : "\n\n" + more;
+  }
+  if (agent != session.agent || role != session.role || scope_values != session.scope_values) {
+    record_checked(journal, AgentSet{std::move(agent), std::move(role), std::move(values),
+                                     std::move(scope_values)});
+  }
+}
+
+Role read_role_file(const std::string& path, const Session& session, const Input& input) {
+  Role role{std::filesystem::path(path).filename(), as_typed(read_file(path, max_message_bytes))};
+  if (!is_utf8(role.text)) {
+    throw bad_input(path + " is not UTF-8; save it as UTF-8");
+  }
+  for (const std::string& name : placeholders(role.text)) {
+    if (find_variable(session.variables, name) == nullptr &&
+        find_variable(input.variables, name) == nullptr) {
+      throw bad_input(
+          fmt::format("{0}: the variable '{1}' has no value: pass --var {1}=VALUE", path, name));
+    }
+  }
+  return role;
+}
+
+Caller caller_of(const Agent& agent) {
+  Caller caller{{}, agent.instructions, agent.caller_schema};
+  std::ranges::copy_if(agent.tools, std::back_inserter(caller.tools), &Tool::from_caller);
+  return caller;
+}
+
+// A session that nobody trusts keeps nothing of its own that could run, nor a path that it named.
+Definition change_agent(Journal& journal, const Input& input) {
+  const Session& session = journal.session();
+  Variables known = session.variables;
+  assign(known, input.variables);
+  Definition definition = read_definition(input, known);
+  if (session.trusted) {
+    keep_listed_tools(definition.agent, session.agent);
+  }
+  if (session.trusted && session.agent.model_is_chosen && input.keeps_chosen_model &&
+      input.model == ModelOverride() && definition.agent.name == session.agent.name) {
+    definition.agent.model = session.agent.model;
+    definition.agent.fallbacks = session.agent.fallbacks;
+    definition.agent.model_is_chosen = true;
+  }
+  if (session.trusted && !input.caller) {
+    add_caller(definition.agent, caller_of(session.agent));
+  }
+  definition.steps = steps_after_change(session, definition);
+
+  const bool is_foreign = !session.trusted || session.agent.source.empty();
+  if (!session.trusted) {
+    record_checked(journal, Trusted{.calls = false});
+  }
+  if (is_foreign && !session.placed_here) {
+    change_workspace(journal, choose_workspace(input, definition));
+  }
+  return definition;
+}
+
+// A subagent's variables hold what its parent's model wrote.
+Variables given_values(Variables earlier, const Input& input) {
+  assign(earlier, is_child(input.id) ? input.scope_values : input.variables);
+  return earlier;
+}
+
+// The session's own, with the input's model.
+Definition keep_agent(const Session& session, const Input& input) {
+  Definition definition{session.agent};
+  override_model(definition.agent, input.model);
+  definition.agent.model_is_chosen =
+      session.agent.model_is_chosen || input.model != ModelOverride();
+  return definition;
+}
+
+// The knowledge zone stays as it is until a fold, so what is new goes just before the next input.
+void record_changes(Journal& journal, const Input& input, Definition definition,
+                    Variables scope_values) {
+  const Session& session = journal.session();
+  const std::size_t room =
+      session.agent.model ? budget_of(session, session.agent.context).limit / 4 : 0;
+  const std::string work_before = describe_work(session, room);
+  record_work(journal, input, definition.defaults, std::move(definition.steps));
+  record_agent(journal, std::move(definition.agent), input, std::move(scope_values));
+  if (std::string work = describe_work(session, room);
+      session.agent.model && work != work_before && session.window.gather_due.empty()) {
+    record_checked(journal, Queued{{Speaker::runtime, std::move(work)}});
+  }
+}
+
+}  // namespace
+
+void record_checked(Journal& journal, Event event) {
+  if (const Refusal refusal = objection(journal.session(), event)) {
+    throw bad_input(*refusal);
+  }
+  journal.record(std::move(event), wall_clock());
+}
+
+void record_start(Journal& journal, const Input& input, Definition definition,
+                  const WorkspaceSet& workspace) {
+  record_checked(journal, Began{random_name(12), is_child(input.id) ? "" : task_hash(input)});
+  record_checked(journal, workspace);
+  record_work(journal, input, definition.defaults, std::move(definition.steps));
+  Variables scope_values = scope_values_for(definition.agent, given_values({}, input));
+  record_agent(journal, std::move(definition.agent), input, std::move(scope_values));
+  if (input.history) {
+    record_history(journal, *input.history);
+  } else if (journal.session().agent.model) {
+    record_checked(journal, message_in(input));
+    record_checked(journal, open_context(journal.session()));
+  }
+}
+
+void record_input(Journal& journal, const Input& input) {
+  const Session& session = journal.session();
+  // With an agent of one's own, nobody has reviewed the scopes that a bundle names.
+  const Variables earlier =
+      session.trusted || !names_agent(input) ? session.scope_values : Variables();
+  Definition definition =
+      names_agent(input) ? change_agent(journal, input) : keep_agent(session, input);
+  if (!input.role_file.empty()) {
+    definition.agent.role = read_role_file(input.role_file, session, input);
+  }
+  check_message(definition.agent, input);
+  const Input clean = without_secrets(input, definition.agent);
+  Variables scope_values = scope_values_for(definition.agent, given_values(earlier, clean));
+  if (!input.workspace.empty()) {
+    change_workspace(journal, named_workspace(input.workspace));
+  }
+  record_changes(journal, clean, std::move(definition), std::move(scope_values));
+  if (input.history) {
+    record_history(journal, *input.history);
+  }
+  if (!clean.message.empty()) {
+    record_checked(journal, Queued{message_in(clean), input.key});
+  }
+}
+
+}  // namespace perdure
