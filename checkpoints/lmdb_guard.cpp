@@ -19,6 +19,8 @@ void Guard::check_key(std::string_view key) {
   }
   if (pages_.size() > most_pages_kept) {
     pages_.clear();
+    large_rows_.clear();
+    surrounded_.clear();
   }
   const Leaf leaf = find(key, Side::at);
   const std::vector<Node>& rows = leaf.page->nodes;
@@ -46,13 +48,18 @@ void Guard::check_erasure(std::string_view key) {
   if (version_.meta.main.depth == 0) {
     return;
   }
+  const Leaf own = find(key, Side::at);
+  if (surrounded_.contains(own.page)) {
+    return;
+  }
   for (const bool onward : {false, true}) {
-    std::optional<Leaf> leaf = next_to(find(key, Side::at), onward);
+    std::optional<Leaf> leaf = next_to(own, onward);
     for (std::size_t used = 0; leaf && used <= version_.file->page_size() / 4;) {
       used += leaf->page->used;
       leaf = next_to(*leaf, onward);
     }
   }
+  surrounded_.insert(own.page);
 }
 
 void Guard::check_free_pages() const {
@@ -108,9 +115,15 @@ const Page& Guard::page(PageNumber number, bool is_branch, KeyRange range) {
   return known->second;
 }
 
-void Guard::check_row(const Node& row) const {
+void Guard::check_row(const Node& row) {
+  if (large_rows_.contains(&row)) {
+    return;
+  }
   if (!is_intact(version_, row)) {
     throw version_.file->damage(row_finding(row));
+  }
+  if (row.page != 0) {
+    large_rows_.insert(&row);
   }
 }
 

@@ -5,8 +5,10 @@
 //
 // It sees the last commit and not the writes since. Those are made of pages that it has checked.
 
+#include <optional>
 #include <string_view>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "checkpoints/lmdb_version.hpp"
 
@@ -38,10 +40,14 @@ class Guard {
   Leaf find(std::string_view key, Side side);
   std::optional<Leaf> next_to(const Leaf& leaf, bool onward);
   const Page& page(PageNumber number, bool is_branch, KeyRange range);
-  void check_row(const Node& row) const;
+  void check_row(const Node& row);
 
   Version version_;
-  std::unordered_map<PageNumber, Page> pages_;  // Those that are checked, and of late.
+
+  // What was checked of late, and need not be read again.
+  std::unordered_map<PageNumber, Page> pages_;
+  std::unordered_set<const Node*> large_rows_;
+  std::unordered_set<const Page*> surrounded_;  // Leaves, for their neighbours.
 };
 
 }  // namespace perdure::lmdb

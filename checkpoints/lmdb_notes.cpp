@@ -36,13 +36,26 @@ Census census_of(const Transaction& transaction, const std::string& prefix) {
   return census;
 }
 
+void naming_notes(const std::function<void()>& work) {
+  try {
+    work();
+  } catch (const Error& error) {
+    if (error.kind() != Error::Kind::damaged) {
+      throw;
+    }
+    throw Error(
+        Error::Kind::damaged,
+        std::string("the store is damaged among its notes; see `perdure verify`: ") + error.what());
+  }
+}
+
 class LmdbNotes final : public NoteStore {
  public:
   explicit LmdbNotes(Database& database) : database_(&database) {}
 
   NoteCounts change(const NoteChange& change) override {
     NoteCounts counts;
-    database_->write([&](Transaction& transaction) {
+    write([&](Transaction& transaction) {
       mark_format(transaction);
       counts = change_scope(transaction, change);
     });
@@ -51,7 +64,7 @@ class LmdbNotes final : public NoteStore {
 
   std::size_t remove_scope(const std::string& scope) override {
     std::size_t count = 0;
-    database_->write([&](Transaction& transaction) {
+    write([&](Transaction& transaction) {
       count = census_of(transaction, prefix_of(scope) + "n/").records;
       erase_scope(transaction, scope);
     });
@@ -114,20 +127,19 @@ class LmdbNotes final : public NoteStore {
 
   void add_vectors(const std::string& scope, const std::string& model, NoteNumber after,
                    const std::vector<Embedded>& vectors) override {
-    database_->write([&](Transaction& transaction) {
+    write([&](Transaction& transaction) {
       add_vectors_to(transaction, prefix_of(scope), model, after, vectors);
     });
   }
 
   void remove_vectors(const std::string& scope) override {
-    database_->write(
-        [&](Transaction& transaction) { erase_all_vectors(transaction, prefix_of(scope)); });
+    write([&](Transaction& transaction) { erase_all_vectors(transaction, prefix_of(scope)); });
   }
 
   void scan_vectors(const std::string& scope, const std::string& model,
                     const VectorVisitor& visit) override {
-    database_->read([&](const Transaction& transaction) {
-      scan_vectors_in(transaction, prefix_of(scope), model, visit);
+    read([&](const Transaction& transaction) {
+      return scan_vectors_in(transaction, prefix_of(scope), model, visit), true;
     });
   }
 
@@ -146,7 +158,7 @@ class LmdbNotes final : public NoteStore {
   void work_off(const Backlog& seen, const std::vector<NoteChange>& changes, Seq indexed,
                 bool finished) override {
     const std::string& session = seen.session;
-    database_->write([&](Transaction& transaction) {
+    write([&](Transaction& transaction) {
       if (!transaction.get(queue_key(session)) ||
           number_at(transaction, key_of(session, "q")) != seen.indexed) {
         return;
@@ -169,7 +181,7 @@ class LmdbNotes final : public NoteStore {
 
   void add_history(const std::string& session, const std::vector<EventTerms>& texts,
                    HistoryMark mark) override {
-    database_->write([&](Transaction& transaction) {
+    write([&](Transaction& transaction) {
       HistoryTotals totals = history_totals(transaction, session);
       PostingEdits postings(key_of(session, "x/p/"));
       for (const auto& [seq, terms] : texts) {
@@ -194,8 +206,7 @@ class LmdbNotes final : public NoteStore {
   }
 
   void remove_history(const std::string& session) override {
-    database_->write(
-        [&](Transaction& transaction) { erase_all(transaction, key_of(session, "x/")); });
+    write([&](Transaction& transaction) { erase_all(transaction, key_of(session, "x/")); });
   }
 
   std::vector<std::string> scope_damage(const std::string& scope) override {
@@ -236,8 +247,14 @@ class LmdbNotes final : public NoteStore {
   template <class Body>
   std::invoke_result_t<Body, const Transaction&> read(const Body& body) {
     std::invoke_result_t<Body, const Transaction&> result{};
-    database_->read([&](const Transaction& transaction) { result = body(transaction); });
+    naming_notes([&] {
+      database_->read([&](const Transaction& transaction) { result = body(transaction); });
+    });
     return result;
+  }
+
+  void write(const std::function<void(Transaction&)>& body) {
+    naming_notes([&] { database_->write(body); });
   }
 
   Database* database_;

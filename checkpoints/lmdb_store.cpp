@@ -2,6 +2,7 @@
 
 #include <cerrno>
 #include <filesystem>
+#include <utility>
 
 #include <fmt/core.h>
 #include <sys/stat.h>
@@ -38,7 +39,7 @@ std::uint64_t letters_posted(const Transaction& transaction, const std::string& 
 }
 
 void erase_numbered(Transaction& transaction, const std::string& prefix, Span numbers) {
-  for (;;) {
+  while (numbers.first <= numbers.last) {
     const auto row = transaction.seek(prefix + number_bytes(numbers.first), prefix);
     if (!row || number_after(prefix, row->key) > numbers.last) {
       return;
@@ -53,7 +54,9 @@ void write_commit(Transaction& transaction, const Ownership& owner, const Commit
   if (head.epoch > owner.epoch || head.seq != commit.expected) {
     throw Error(Error::Kind::owned, fmt::format("another process took session {} over", session));
   }
-  mark_format(transaction);
+  if (head.seq == 0) {
+    mark_format(transaction);
+  }
   for (const Blob& blob : commit.blobs) {
     add_blob(transaction, session, blob);
   }
@@ -65,15 +68,15 @@ void write_commit(Transaction& transaction, const Ownership& owner, const Commit
   }
   update_lists(transaction, owner, commit);
   const std::string events = key_of(session, "e/");
+  Seq seq = head.seq;
   for (const auto& [span, bytes] : commit.batches) {
-    erase_numbered(transaction, events, {span.first, UINT64_MAX});
+    erase_numbered(transaction, events, {span.first, std::exchange(seq, span.last)});
     put_checked(transaction, events + number_bytes(span.last), number_bytes(span.first) + bytes);
   }
   for (const auto& [turn, bytes] : commit.snapshots) {
     put_checked(transaction, key_of(session, "p/") + number_bytes(turn), bytes);
   }
   erase_numbered(transaction, key_of(session, "i/"), {1, commit.drained});
-  const Seq seq = commit.batches.empty() ? head.seq : commit.batches.back().span.last;
   if (commit.has_notes) {
     queue_session(transaction, session, seq);
   }
