@@ -64,9 +64,12 @@ std::string compress(std::string_view text) {
 }
 
 std::string decompress(std::string_view bytes) {
+  thread_local const std::unique_ptr<ZSTD_DCtx, decltype(&ZSTD_freeDCtx)> context(ZSTD_createDCtx(),
+                                                                                  ZSTD_freeDCtx);
   const auto size = ZSTD_getFrameContentSize(bytes.data(), bytes.size());
   std::string text(size < ZSTD_CONTENTSIZE_ERROR ? size : 0, '\0');
-  if (ZSTD_decompress(text.data(), text.size(), bytes.data(), bytes.size()) != size) {
+  if (ZSTD_decompressDCtx(context.get(), text.data(), text.size(), bytes.data(), bytes.size()) !=
+      size) {
     throw Error(Error::Kind::damaged, "a record does not decompress");
   }
   return text;

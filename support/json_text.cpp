@@ -33,7 +33,9 @@ class Builder {
   static constexpr std::size_t max_key_size = SIZE_MAX;
   static constexpr std::size_t max_string_size = SIZE_MAX;
 
-  explicit Builder(std::size_t max_values) : max_values_(max_values) {}
+  explicit Builder(std::size_t max_values) : max_values_(max_values) {
+    stack_.reserve(usual_stack);
+  }
 
   Json take() { return std::move(stack_.back().value); }
 
@@ -73,23 +75,29 @@ class Builder {
   bool on_null(error_code&) { return push(Json()); }
 
  private:
+  static constexpr std::size_t usual_stack = 14;  // As much as malloc's fast path holds.
+
   static bool gather(std::string& whole, Piece part) {
     whole.append(part.data(), part.size());
     return true;
   }
 
   std::string finish(Piece last) {
+    if (text_.empty()) {
+      return {last.data(), last.size()};
+    }
     gather(text_, last);
     return std::exchange(text_, {});
   }
 
   bool push_number(Piece last) { return push(Json::Number{finish(last)}); }
 
-  bool push(Json value) {
+  bool push(Json&& value) {
     if (++values_ > max_values_) {
       throw std::length_error("more than " + std::to_string(max_values_) + " values");
     }
-    stack_.push_back({std::exchange(key_, {}), std::move(value)});
+    stack_.push_back({std::move(key_), std::move(value)});
+    key_.clear();
     return true;
   }
 
