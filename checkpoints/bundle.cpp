@@ -211,8 +211,7 @@ class BundleReader {
 
 }  // namespace
 
-void write_bundle(const Log& log, const std::optional<Entry>& move, int descriptor,
-                  const OnProgress& progress) {
+void write_bundle(const Log& log, bool moves, int descriptor, const OnProgress& progress) {
   ArchiveWriter archive(descriptor);
   std::string sums;
   const auto add = [&](const std::string& name, std::string_view content) {
@@ -222,37 +221,29 @@ void write_bundle(const Log& log, const std::optional<Entry>& move, int descript
   add("manifest.json", serialize(Json::Object{{"format", format_name},
                                               {"version", format_version},
                                               {"session", log.id},
-                                              {"moved", move.has_value()}}) +
+                                              {"moved", moves}}) +
                            '\n');
 
-  Session session = load_state(log, log.head.seq, log.summary.turn);
-  const bool adds_move = move && move->seq > log.head.seq;
-  if (adds_move) {
-    apply(session, *move);
-  }
+  const Session session = load_state(log, log.head.seq, log.summary.turn);
   Holdings holdings;
-  const auto add_log = [&](const Log& source, const std::string& folder, const Entry* last) {
+  const auto add_log = [&](const Log& source, const std::string& folder) {
     std::string events;
     Seq first = 1;
     const auto add_entry = [&](const Entry& entry, std::size_t) {
       note_files(holdings, entry);
       events += serialize(encode(entry)) + '\n';
-      if (events.size() >= events_file_bytes ||
-          entry.seq == (last != nullptr ? last->seq : source.head.seq)) {
+      if (events.size() >= events_file_bytes || entry.seq == source.head.seq) {
         add(fmt::format("{}/{:010}.jsonl", folder, first), std::exchange(events, {}));
         first = entry.seq + 1;
       }
       return true;
     };
     scan(source, {1, source.head.seq}, add_entry);
-    if (last != nullptr) {
-      add_entry(*last, 0);
-    }
   };
-  add_log(log, "events", adds_move ? &*move : nullptr);
+  add_log(log, "events");
   add("snapshot.json", serialize(encode(session)) + '\n');
   for (const std::string& id : descendants(*log.store, log.id)) {
-    add_log(open_log(*log.store, id).value(), "children/" + id.substr(log.id.size() + 1), nullptr);
+    add_log(open_log(*log.store, id).value(), "children/" + id.substr(log.id.size() + 1));
   }
   add("workspace.json", workspace_text(holdings.files));
 

@@ -12,7 +12,6 @@
 
 #include <cstdint>
 #include <functional>
-#include <optional>
 #include <string>
 #include <string_view>
 
@@ -21,9 +20,8 @@
 
 namespace perdure {
 
-// `move` is the entry that will bar the source; the bundle holds it before the log does.
-void write_bundle(const Log& log, const std::optional<Entry>& move, int descriptor,
-                  const OnProgress& progress);
+// If it `moves` the session, the log must end in the event that bars the source.
+void write_bundle(const Log& log, bool moves, int descriptor, const OnProgress& progress);
 
 struct BundleContents {
   std::string id;

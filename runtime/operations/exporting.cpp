@@ -14,6 +14,7 @@
 #include "runtime/operations/awaiting.hpp"
 #include "runtime/operations/session_report.hpp"
 #include "runtime/operations/transcripts.hpp"
+#include "support/hash.hpp"
 #include "support/log.hpp"
 #include "support/s3.hpp"
 #include "tools/local_tools.hpp"
@@ -118,18 +119,26 @@ void export_bundle(const Place& place, const ExportOptions& options) {
                     load_state(log, log.head.seq, log.summary.turn));
     bring_up_to_date(place, *journal);
   }
+  // Barred first, so that no crash leaves both the source and a bundle that can run. Writing the
+  // bundle of a moved session again is the first way back from losing it.
+  const bool bars = options.move && !journal->session().moved;
+  if (bars) {
+    journal->record(Moved{}, wall_clock());
+    journal->commit();
+  }
   const Log log = find_session(place, options.id);
-  std::optional<Entry> move;
-  if (options.move) {
-    // Writing the bundle of a moved session again is the first way back from losing it.
-    move = journal->session().moved ? entry_at(log, log.head.seq)
-                                    : journal->record(Moved{}, wall_clock());
-  } else {
+  if (!options.move) {
     journal.reset();
   }
-  deliver(place, options, [&](int file) { write_bundle(log, move, file, options.progress); });
-  if (journal) {
-    journal->commit();
+  try {
+    deliver(place, options,
+            [&](int file) { write_bundle(log, options.move, file, options.progress); });
+  } catch (const std::exception&) {
+    if (bars) {
+      journal->record(Reclaimed{random_name(12)}, wall_clock());
+      journal->commit();
+    }
+    throw;
   }
 }
 
