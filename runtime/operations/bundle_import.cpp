@@ -222,15 +222,12 @@ ImportResult import_bundle(const Place& place, const ImportOptions& options,
       journals.root.store_blobs();
       files->restore(*place.store);
     }
-    commit_together(journals);
+    commit_with_files(files ? &*files : nullptr, [&] { commit_together(journals); });
   } catch (...) {
     if (!local) {
       place.store->remove(against.owner);
     }
     throw;
-  }
-  if (files) {
-    files->keep();
   }
   const Arrival first_arrival = bundle.moved ? Arrival::moved : Arrival::copied;
   return {id, local ? Arrival::continued : first_arrival};

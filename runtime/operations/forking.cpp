@@ -142,8 +142,7 @@ Json fork_session(const Place& place, const std::string& parent, int turn, const
   if (workspace.named) {
     files.restore(*place.store);
   }
-  journal.commit();
-  files.keep();
+  commit_with_files(&files, [&] { journal.commit(); });
 
   Json report = show_session(find_session(place, journal.id()));
   report.set("later_effects", later_effects(log, then));

@@ -26,6 +26,24 @@ void refuse_conflicts(const FileRestorer& files, const WorkspaceSet& workspace) 
   }
 }
 
+void commit_with_files(FileRestorer* files, const std::function<void()>& commit) {
+  const auto keep = [files] {
+    if (files != nullptr) {
+      files->keep();
+    }
+  };
+  try {
+    commit();
+  } catch (const Error& error) {
+    // It may have been stored, and the session's next run would then record the files as removed.
+    if (error.kind() == Error::Kind::unavailable) {
+      keep();
+    }
+    throw;
+  }
+  keep();
+}
+
 void create_workspace(const WorkspaceSet& workspace) {
   std::error_code error;
   fs::create_directories(workspace.path, error);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 
 #include "checkpoints/file_restorer.hpp"
@@ -15,5 +16,8 @@ void create_workspace(const WorkspaceSet& workspace);
 
 // Throws bad input that names the files in the way, if there are any.
 void refuse_conflicts(const FileRestorer& files, const WorkspaceSet& workspace);
+
+// Keeps the restored files, if any, unless `commit` surely failed.
+void commit_with_files(FileRestorer* files, const std::function<void()>& commit);
 
 }  // namespace perdure

@@ -125,7 +125,7 @@ void fuzz(std::string_view input) {
   check_workspace(scratch.path() / "workspace", bundle.contents.files, *store);
 
   const Descriptor exported = temporary_file(scratch.path());
-  write_bundle(log, std::nullopt, exported.get(), ignore_progress);
+  write_bundle(log, false, exported.get(), ignore_progress);
   const Unpacked again = unpack(exported);
   PERDURE_CHECK(again.log == bundle.log && again.chunks == bundle.chunks);
 }
