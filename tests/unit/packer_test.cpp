@@ -7,9 +7,9 @@
 #include "request_checks.hpp"
 #include "runtime/context/packing.hpp"
 #include "runtime/context/work_context.hpp"
-#include "simulation.hpp"
 #include "support/text.hpp"
 #include "support/tokens.hpp"
+#include "testing.hpp"
 
 namespace perdure {
 namespace {
@@ -117,7 +117,8 @@ TEST_CASE("the count follows a provider that reports double, even if every reque
   for (int turn = 0; turn < 20; ++turn) {
     bench.tool_output = [=] { return prose(turn % 2 == 0 ? 200 : 2000); };
     reported = 2 * estimate_tokens(bench.next_request().value());
-    bench.answer(ModelReplied{.calls = {call_of("look")}, .usage = {.input = reported}});
+    bench.answer(
+        ModelReplied{.calls = {{.tool = "look", .arguments = "{}"}}, .usage = {.input = reported}});
   }
   CHECK(size_of(bench.session().account) > reported * 95 / 100);
   CHECK(size_of(bench.session().account) < reported * 105 / 100);
@@ -166,23 +167,6 @@ TEST_CASE("a large work context shows what the ready steps need, and refs to the
   const std::string squeezed = describe_work(bench.session(), 300);
   CHECK(estimate_tokens(squeezed) <= 300);
   CHECK_THAT(squeezed, says("Check the ledger.") && says("the ledger: the cat"));
-}
-
-TEST_CASE("an agent file can name a policy that a library user has registered") {
-  register_policy("goldfish", [](const Situation&) {
-    return Selection{.verbatim = 1, .at_once = true, .remnant = Remnant::nothing};
-  });
-  Simulation sim(bench_agent(8000, "mode = 'goldfish'"));
-  for (const char* result : {"first result", "second result"}) {
-    sim.will_call({call_of("look")});
-    sim.attempts.push_back({.result = {.output = result}});
-  }
-  sim.say("Look twice.");
-  sim.run_until_idle();
-
-  CHECK(sim.state().account.mode == "goldfish");
-  CHECK_THAT(sim.referee().last_request(),
-             says("Look twice.") && says("second result") && !says("first result"));
 }
 
 }  // namespace perdure

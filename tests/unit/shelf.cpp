@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "checkpoints/lmdb_records.hpp"
+#include "memory_store.hpp"
 #include "support/files.hpp"
 #include "support/text.hpp"
 
@@ -44,6 +45,12 @@ const std::vector<Backend>& backends() {
   return all;
 }
 
+std::vector<Backend> backends_and_memory() {
+  std::vector<Backend> all = backends();
+  all.push_back(Backend::memory);
+  return all;
+}
+
 Commit one_event(Seq seq, std::string bytes) {
   Commit commit{.expected = seq - 1, .summary = "{}"};
   commit.batches.push_back({{seq, seq}, std::move(bytes)});
@@ -60,6 +67,10 @@ Shelf::Shelf(Backend backend)
 }
 
 void Shelf::open(Intent intent) {
+  if (backend_ == Backend::memory) {
+    place.store = place.store ? std::move(place.store) : memory_store();
+    return;
+  }
   place.store.reset();
   place = open_place(location_, intent);
 }

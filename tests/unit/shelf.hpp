@@ -11,7 +11,7 @@ namespace perdure {
 
 class Transaction;
 
-enum class Backend { lmdb, postgres };
+enum class Backend { lmdb, postgres, memory };
 
 // Whether PERDURE_TEST_POSTGRES names a database that the tests may empty. It warns if not.
 // tests/e2e/test_postgres.py starts one, and runs the tests that are tagged [stores] with it.
@@ -19,6 +19,9 @@ enum class Backend { lmdb, postgres };
 
 // For `GENERATE(from_range(backends()))`.
 [[nodiscard]] const std::vector<Backend>& backends();
+
+// Those and the simulation's, which can be neither reopened nor reached from underneath.
+[[nodiscard]] std::vector<Backend> backends_and_memory();
 
 [[nodiscard]] Commit one_event(Seq seq, std::string bytes = "event");
 

@@ -43,8 +43,56 @@ std::string authors(Store& store, const std::string& id) {
 
 }  // namespace
 
+TEST_CASE("a session has one owner, until that one lets go", "[stores]") {
+  const Shelf shelf(GENERATE(from_range(backends_and_memory())));
+  std::optional<Ownership> owner = shelf.store().own("a");
+
+  CHECK(shelf.store().is_owned("a"));
+  CHECK_THROWS_WITH(shelf.store().own("a"), says("busy"));
+  CHECK_NOTHROW(shelf.store().own("b"));
+
+  owner.reset();
+  CHECK_FALSE(shelf.store().is_owned("a"));
+  CHECK_NOTHROW(shelf.store().own("a"));
+}
+
+TEST_CASE("an owner that was succeeded cannot commit, even at the right place in the log",
+          "[stores]") {
+  const Shelf shelf(GENERATE(from_range(backends_and_memory())));
+  Store& store = shelf.store();
+  Ownership old = store.own("a");
+  store.commit(old, one_event(1));
+  old.lock.reset();
+  const Ownership heir = store.own("a");
+  store.commit(heir, one_event(2));
+
+  CHECK_THROWS_WITH(store.commit(old, one_event(3)), says("took session a over"));
+  CHECK_THROWS(store.commit(heir, one_event(2, "again")));
+
+  CHECK(store.head("a")->seq == 2);
+  CHECK(store.batch_holding("a", 2).bytes == "event");
+}
+
+TEST_CASE("letters are numbered without gaps, and stay until a commit drains them", "[stores]") {
+  Shelf shelf(GENERATE(from_range(backends_and_memory())));
+  CHECK_FALSE(shelf.store().post("a", {1, "to nobody"}));
+  shelf.store().commit(shelf.store().own("a"), one_event(1));
+  CHECK(shelf.store().post("a", {1, "first"}));
+  CHECK_FALSE(shelf.store().post("a", {1, "rival"}));
+  CHECK_FALSE(shelf.store().post("a", {3, "early"}));
+  CHECK(shelf.store().post("a", {2, "second"}));
+
+  shelf.open();
+  shelf.store().commit(shelf.store().own("a"), {.expected = 1, .summary = "{}", .drained = 1});
+
+  const Head head = shelf.store().head("a").value();
+  CHECK(head.posted == 2);
+  REQUIRE(head.inbox.size() == 1);
+  CHECK(head.inbox[0].bytes == "second");
+}
+
 TEST_CASE("commits that are made together all happen, or none does", "[stores]") {
-  const Shelf shelf(GENERATE(from_range(backends())));
+  const Shelf shelf(GENERATE(from_range(backends_and_memory())));
   Store& store = shelf.store();
   const Ownership a = store.own("a");
   const Ownership b = store.own("b");
@@ -60,7 +108,7 @@ TEST_CASE("commits that are made together all happen, or none does", "[stores]")
 }
 
 TEST_CASE("a batch replaces all from its start on, and keeps any bytes", "[stores]") {
-  Shelf shelf(GENERATE(from_range(backends())));
+  Shelf shelf(GENERATE(from_range(backends_and_memory())));
   const std::string bytes("'\\\0\xFF", 4);
   {
     Store& store = shelf.store();
@@ -87,7 +135,7 @@ TEST_CASE("a batch replaces all from its start on, and keeps any bytes", "[store
 }
 
 TEST_CASE("sessions are found by prefix, and listed with the latest first", "[stores]") {
-  const Shelf shelf(GENERATE(from_range(backends())));
+  const Shelf shelf(GENERATE(from_range(backends_and_memory())));
   Store& store = shelf.store();
   for (const auto& [id, time] :
        std::map<std::string, Milliseconds>{{"a", 5}, {"B", 7}, {"a_b", 7}, {"a-b", -1}}) {
@@ -109,7 +157,7 @@ TEST_CASE("sessions are found by prefix, and listed with the latest first", "[st
 }
 
 TEST_CASE("blobs that are stored ahead make no session, and can be swept up", "[stores]") {
-  Shelf shelf(GENERATE(from_range(backends())));
+  Shelf shelf(GENERATE(from_range(backends_and_memory())));
   Store& store = shelf.store();
   store.commit(store.own("a"), {.blobs = {blob_of("chunk", 1)}});
   static_cast<void>(store.own("b"));
@@ -136,7 +184,8 @@ TEST_CASE("storing a blob again mends it", "[stores]") {
 }
 
 TEST_CASE("forks keep what they share, in whichever order their family is deleted", "[stores]") {
-  Shelf shelf(GENERATE(from_range(backends())));
+  const Backend backend = GENERATE(from_range(backends_and_memory()));
+  Shelf shelf(backend);
   const std::string order = GENERATE("abcd", "bacd", "dcba", "cabd");
   CAPTURE(order);
   Store& store = shelf.store();
@@ -156,11 +205,11 @@ TEST_CASE("forks keep what they share, in whichever order their family is delete
   }
 
   CHECK_THROWS_WITH(extend(store, "e", {2, 2}, Ancestry{"a", 1, 1, 1}), says("was deleted"));
-  CHECK(shelf.bytes_of({order.back()}) == 0);
+  CHECK((backend == Backend::memory || shelf.bytes_of({order.back()}) == 0));
 }
 
 TEST_CASE("an owner finds the letters that are posted, until it drains them", "[stores]") {
-  const Shelf shelf(GENERATE(from_range(backends())));
+  const Shelf shelf(GENERATE(from_range(backends_and_memory())));
   Store& store = shelf.store();
   store.commit(store.own("a"), one_event(1));
   REQUIRE(store.post("a", {1, "before"}));
@@ -172,6 +221,26 @@ TEST_CASE("an owner finds the letters that are posted, until it drains them", "[
   CHECK(store.inbox(owner).at(0).bytes == "during");
   store.commit(owner, {.expected = 1, .summary = "{}", .drained = 2});
   CHECK(store.inbox(owner).empty());
+}
+
+TEST_CASE("a session can be claimed while it is runnable or poked, and has no owner", "[stores]") {
+  const Shelf shelf(GENERATE(from_range(backends_and_memory())));
+  Store& store = shelf.store();
+  for (const std::string id : {"idle", "ready"}) {
+    Commit commit = one_event(1);
+    commit.agent = "clerk";
+    commit.runnable = id == "ready";
+    store.commit(store.own(id), commit);
+  }
+
+  CHECK(store.claim({"other"}, {}, 9).empty());
+  CHECK(store.claim({"clerk"}, {"ready"}, 9).empty());
+  const std::vector<Ownership> claimed = store.claim({"clerk"}, {}, 9);
+  REQUIRE(claimed.size() == 1);
+  CHECK(claimed[0].session == "ready");
+
+  REQUIRE(store.post("idle", {1, "wake up"}));
+  CHECK(store.claim({"clerk"}, {}, 9).at(0).session == "idle");
 }
 
 TEST_CASE("a session's notes are indexed once, and go with it", "[stores]") {
@@ -190,18 +259,32 @@ TEST_CASE("a session's notes are indexed once, and go with it", "[stores]") {
   notes.work_off(seen, {change}, 1, true);
   change.added[0].note.id = "2";
   notes.work_off(seen, {change}, 1, true);  // As another process might.
-  notes.add_history("a", {{1, terms}}, {1, 1});
 
   CHECK_FALSE(notes.backlog(""));
   CHECK(notes.scopes("", 9).at(0).notes == 1);
-  const Postings found = notes.history_postings("a", {"blue", "red"});
-  CHECK((found.texts == 1 && found.length == 70'000 && found.lists.at(0).empty()));
-  CHECK(found.lists.at(1).at(0).length == UINT16_MAX);
-  CHECK(found.lists.at(1).at(0).count == UINT8_MAX);
   CHECK(notes.session_damage("a").empty());
 
   store.remove(owner);
   CHECK(notes.scopes("", 9).empty());
+}
+
+TEST_CASE("the index of a session's history caps its counts, and goes with it", "[stores]") {
+  const Shelf shelf(GENERATE(from_range(backends_and_memory())));
+  Store& store = shelf.store();
+  NoteStore& notes = store.notes();
+  const Ownership owner = store.own("a");
+  store.commit(owner, one_event(1));
+
+  notes.add_history("a", {{1, {{{"red", 300}}, 70'000}}}, {1, 1});
+
+  const Postings found = notes.history_postings("a", {"blue", "red"});
+  CHECK((found.texts == 1 && found.length == 70'000 && found.lists.at(0).empty()));
+  CHECK(found.lists.at(1).at(0).length == UINT16_MAX);
+  CHECK(found.lists.at(1).at(0).count == UINT8_MAX);
+  CHECK(notes.history_mark("a").indexed == 1);
+  CHECK(notes.session_damage("a").empty());
+
+  store.remove(owner);
   CHECK(notes.history_mark("a").indexed == 0);
   CHECK(notes.history_postings("a", {"red"}).lists.at(0).empty());
 }

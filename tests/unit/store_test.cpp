@@ -24,54 +24,6 @@ std::vector<Event> every_event(std::index_sequence<indices...>) {
 
 }  // namespace
 
-TEST_CASE("a session has one owner, until that one lets go", "[stores]") {
-  const Shelf shelf(GENERATE(from_range(backends())));
-  std::optional<Ownership> owner = shelf.store().own("a");
-
-  CHECK(shelf.store().is_owned("a"));
-  CHECK_THROWS_WITH(shelf.store().own("a"), says("busy"));
-  CHECK_NOTHROW(shelf.store().own("b"));
-
-  owner.reset();
-  CHECK_FALSE(shelf.store().is_owned("a"));
-  CHECK_NOTHROW(shelf.store().own("a"));
-}
-
-TEST_CASE("an owner that was succeeded cannot commit, even at the right place in the log",
-          "[stores]") {
-  const Shelf shelf(GENERATE(from_range(backends())));
-  Store& store = shelf.store();
-  Ownership old = store.own("a");
-  store.commit(old, one_event(1));
-  old.lock.reset();
-  const Ownership heir = store.own("a");
-  store.commit(heir, one_event(2));
-
-  CHECK_THROWS_WITH(store.commit(old, one_event(3)), says("took session a over"));
-  CHECK_THROWS(store.commit(heir, one_event(2, "again")));
-
-  CHECK(store.head("a")->seq == 2);
-  CHECK(store.batch_holding("a", 2).bytes == "event");
-}
-
-TEST_CASE("letters are numbered without gaps, and stay until a commit drains them", "[stores]") {
-  Shelf shelf(GENERATE(from_range(backends())));
-  CHECK_FALSE(shelf.store().post("a", {1, "to nobody"}));
-  shelf.store().commit(shelf.store().own("a"), one_event(1));
-  CHECK(shelf.store().post("a", {1, "first"}));
-  CHECK_FALSE(shelf.store().post("a", {1, "rival"}));
-  CHECK_FALSE(shelf.store().post("a", {3, "early"}));
-  CHECK(shelf.store().post("a", {2, "second"}));
-
-  shelf.open();
-  shelf.store().commit(shelf.store().own("a"), {.expected = 1, .summary = "{}", .drained = 1});
-
-  const Head head = shelf.store().head("a").value();
-  CHECK(head.posted == 2);
-  REQUIRE(head.inbox.size() == 1);
-  CHECK(head.inbox[0].bytes == "second");
-}
-
 TEST_CASE("a store grows by itself, even severalfold in one commit", "[stores]") {
   Shelf shelf(GENERATE(from_range(backends())));
   const std::string large(std::size_t{40} << 20U, 'x');

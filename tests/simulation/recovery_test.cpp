@@ -1,8 +1,10 @@
 #include <algorithm>
 
-#include "simulation.hpp"
+#include "runtime/context/policy.hpp"
+#include "story.hpp"
+#include "support/text.hpp"
 
-namespace perdure {
+namespace perdure::sim {
 namespace {
 
 using enum Outcome;
@@ -24,15 +26,10 @@ std::string tool_step(const std::string& id, const std::string& tool, const std:
   return "[[steps]]\nid = '" + id + "'\ntool = '" + tool + "'\nneeds = [" + needs + "]\n";
 }
 
-void pay_and_crash(Simulation& sim) {
+void pay_and_crash(Story& sim) {
   sim.say("Pay invoice 17.");
   sim.run_until_tool_acts();
   sim.crash();
-}
-
-void resume_until_idle(Simulation& sim) {
-  sim.resume();
-  sim.run_until_idle();
 }
 
 // Three steps that run by themselves, then one for a model that takes a dozen turns over it.
@@ -43,41 +40,40 @@ std::string long_story(const std::string& keys) {
          "[[steps]]\nid = 'work'\nneeds = ['c']\n";
 }
 
-ModelOutcome long_story_reply(const ModelRequest& request) {
-  switch (request.turn) {
+ModelReplied long_story_reply(int turn) {
+  switch (turn) {
     case 1:
-      return ModelReplied{.calls = {call_of("look"), call_of("look"), pay(1)}};
+      return {.calls = {call_of("look"), call_of("look"), pay(1)}};
     case 10:
-      return ModelReplied{.calls = {pay(2)}};
+      return {.calls = {pay(2)}};
     case 11:
-      return ModelReplied{.calls = {call_of("complete_step", R"({"id": "work", "result": "x"})")}};
+      return {.calls = {call_of("complete_step", R"({"id": "work", "result": "x"})")}};
     case 12:
-      return ModelReplied{.text = "Done."};
+      return {.text = "Done."};
     default:
-      return ModelReplied{
-          .calls = {call_of("pin", R"({"text": "Rule )" + std::to_string(request.turn) + "\"}")}};
+      return {.calls = {call_of("pin", R"({"text": "Rule )" + std::to_string(turn) + "\"}")}};
   }
 }
 
 // Plays the long story with a mishap at the `target`-th boundary where it can strike, and returns
 // the types of its events. Nothing if the story has fewer boundaries.
 std::vector<std::string_view> play_with(Mishap mishap, int target, bool with_check) {
-  Simulation sim(long_story(with_check ? checked : ""));
-  sim.improvise = long_story_reply;
+  Story sim(long_story(with_check ? checked : ""));
+  sim.world.script.answer = [](const Session& at) { return Answer{long_story_reply(at.turn + 1)}; };
   int crossed = 0;
-  sim.mishap_at = [&](Boundary boundary) {
-    const bool possible = mishap == Mishap::crash || boundary == Boundary::before_commit;
+  sim.world.script.mishap_at = [&](Boundary boundary) {
+    const bool possible = mishap == Mishap::crash || boundary < Boundary::before_effect;
     return possible && crossed++ == target ? mishap : Mishap::none;
   };
-  resume_until_idle(sim);
-  if (sim.mishaps() == 0) {
+  sim.resume_until_idle();
+  if (sim.world.mishaps == 0) {
     return {};
   }
-  resume_until_idle(sim);
+  sim.resume_until_idle();
   if (sim.status() == Status::waiting) {
     CHECK_FALSE(with_check);
     sim.settle_truthfully(sim.state().unknowns.at(0).call);
-    resume_until_idle(sim);
+    sim.resume_until_idle();
   }
 
   CHECK(sim.status() == Status::done);
@@ -109,91 +105,91 @@ TEST_CASE("a crash at any boundary repeats no effect, and always recovers the sa
   CHECK(boundary > 60);
 }
 
-TEST_CASE("any commit may fail: the run stops there, and later goes on from the one before") {
+TEST_CASE("any commit may fail, stored or not: the run stops there, and later goes on") {
   int commit = 0;
   for (;; ++commit) {
     CAPTURE(commit);
-    if (play_with(Mishap::full_disk, commit, true).empty()) {
+    if (play_with(Mishap::failure, commit, true).empty()) {
       break;
     }
   }
-  CHECK(commit > 15);
+  CHECK(commit > 30);
 }
 
 TEST_CASE("a crash never repeats a payment, and the reply's other calls keep their results") {
-  Simulation sim(payer());
+  Story sim(payer());
   sim.will_call({pay(16), pay(17), pay(18)});
   sim.say("Pay three invoices.");
   sim.run_until_tool_acts();
   sim.run_until_tool_acts();
 
   sim.crash();
-  resume_until_idle(sim);
+  sim.resume_until_idle();
 
   CHECK(sim.times_acted("pay") == 3);
   CHECK(sim.outcomes() == Outcomes{succeeded, unknown, succeeded});
-  CHECK_THAT(sim.referee().last_request(), says("Outcome unknown"));
+  CHECK_THAT(sim.last_request(), says("Outcome unknown"));
 }
 
 TEST_CASE("a retry in other words waits for a person, and is dropped if the payment happened") {
-  Simulation sim(payer());
+  Story sim(payer());
   sim.will_call({pay(17)});
   sim.will_call({call_of("pay", R"({"note": "again", "invoice": "17"})")});
   pay_and_crash(sim);
-  resume_until_idle(sim);
-  REQUIRE(sim.waiting_calls().size() == 1);
+  sim.resume_until_idle();
+  REQUIRE(waiting_calls(sim.state()).size() == 1);
 
   sim.settle_truthfully(sim.state().unknowns.at(0).call);
-  resume_until_idle(sim);
+  sim.resume_until_idle();
 
   CHECK(sim.times_acted("pay") == 1);
   CHECK(sim.outcomes() == Outcomes{unknown, not_run});
-  CHECK_THAT(sim.referee().last_request(), says("It did happen"));
+  CHECK_THAT(sim.last_request(), says("It did happen"));
 }
 
 TEST_CASE("an approval does not cover a doubt that arose after it was given") {
-  Simulation sim(payer("approval = true"));
+  Story sim(payer("approval = true"));
   sim.will_call({pay(17), pay(17)});
-  sim.attempts = {lost_after_acting()};
+  sim.world.script.attempts = {lost_after_acting()};
   sim.say("Pay invoice 17.");
   sim.run_until_idle();
-  const std::vector<std::string> calls = sim.waiting_calls();
+  const std::vector<std::string> calls = waiting_calls(sim.state());
   sim.decide(Approved{.call = calls.at(0)});
   sim.resume();
   sim.run_until_tool_acts();
-  sim.move();  // The call is lost, and its investigation begins.
+  sim.run_until_call_is(Stage::investigating);
 
   sim.decide(Approved{.call = calls.at(1)});
   sim.run_until_idle();
 
   CHECK(sim.times_acted("pay") == 1);
-  CHECK(sim.waiting_calls() == std::vector{calls.at(1)});
+  CHECK(waiting_calls(sim.state()) == std::vector{calls.at(1)});
 }
 
 TEST_CASE("an interrupted step is settled before an earlier one starts") {
-  Simulation sim(scripted_tool("pay", "approval = true") + tool_step("a", "pay", "") +
-                 tool_step("b", "pay", ""));
-  resume_until_idle(sim);
-  const std::vector<std::string> calls = sim.waiting_calls();
+  Story sim(scripted_tool("pay", "approval = true") + tool_step("a", "pay", "") +
+            tool_step("b", "pay", ""));
+  sim.resume_until_idle();
+  const std::vector<std::string> calls = waiting_calls(sim.state());
   sim.decide(Approved{.call = calls.at(1)});
   sim.resume();
   sim.run_until_tool_acts();
   sim.crash();
 
   sim.decide(Approved{.call = calls.at(0)});
-  resume_until_idle(sim);
+  sim.resume_until_idle();
 
   CHECK(sim.times_acted("pay") == 1);
   CHECK(sim.status() == Status::waiting);
 }
 
 TEST_CASE("a settlement outlasts a cancellation") {
-  Simulation sim(payer());
+  Story sim(payer());
   sim.will_call({pay(17)});
   pay_and_crash(sim);
   sim.settle_truthfully(sim.state().calls.at(0).id);
   sim.decide(Cancelled{});
-  resume_until_idle(sim);
+  sim.resume_until_idle();
 
   sim.say("Carry on.");
   sim.run_until_idle();
@@ -202,10 +198,10 @@ TEST_CASE("a settlement outlasts a cancellation") {
 }
 
 TEST_CASE("a call that is still running cannot be settled, even behind a cancellation") {
-  Simulation sim(payer());
+  Story sim(payer());
   sim.will_call({pay(17)});
   sim.say("Pay invoice 17.");
-  sim.move();
+  sim.run_until_call_is(Stage::started);
 
   sim.decide(Cancelled{});
 
@@ -213,47 +209,81 @@ TEST_CASE("a call that is still running cannot be settled, even behind a cancell
 }
 
 TEST_CASE("a stored denial governs, even if the gate is gone") {
-  Simulation sim(payer("approval = true"));
+  Story sim(payer("approval = true"));
   sim.will_call({pay(17)});
   sim.say("Pay invoice 17.");
   sim.run_until_idle();
-  sim.resume({.agent_file = sim.write_agent_file(payer())});
-  const std::string call = sim.waiting_calls().at(0);
+  sim.resume({.definition = parse_agent(payer())});
+  sim.run_until_idle();
+  const std::string call = waiting_calls(sim.state()).at(0);
 
   sim.decide(Denied{.call = call, .reason = "Too dear."});
   CHECK_THROWS_WITH(sim.decide(Approved{.call = call}), says("not waiting for a person"));
-  resume_until_idle(sim);
+  sim.resume_until_idle();
 
   CHECK(sim.times_acted("pay") == 0);
-  CHECK_THAT(sim.referee().last_request(), says("Too dear."));
+  CHECK_THAT(sim.last_request(), says("Too dear."));
 }
 
 TEST_CASE("a restart leaves the next request as it was, whatever the model did to the variables") {
-  Simulation sim(payer() + "[role]\ntemplate = 'You work for {{firm}}.'\n[variables]\nfirm = 'A'");
+  Story sim(payer() + "[role]\ntemplate = 'You work for {{firm}}.'\n[variables]\nfirm = 'A'");
   sim.will_call({call_of("set_variables", R"({"variables": {"firm": "B"}})")});
+  const auto asks_again = [&] {
+    return sim.stored().turn == 1 && sim.stored().phase == Phase::asking;
+  };
   sim.say("Begin.");
-  sim.move();
-  const std::string before = sim.referee().last_request();
+  sim.run_until(asks_again);
+  const std::string before = sim.last_request();
 
   sim.crash();
-  sim.resume();
+  sim.resume_until_idle();
 
-  CHECK(sim.referee().last_request() == before);
+  CHECK(sim.last_request() == before);
+}
+
+TEST_CASE("a stream that is cut leaves nothing in the log, and is asked for again") {
+  Story sim(payer());
+  const std::size_t cut_at = GENERATE(1, 30, 60, 99);
+  sim.world.script.answers.push_back(
+      {{.text = "I pay.", .calls = {pay(17)}}, Answer::Trouble::cut, cut_at});
+  sim.say("Pay invoice 17.");
+  sim.run_until_idle();
+
+  CHECK(sim.times_acted("pay") == 0);
+  CHECK(sim.state().turn == 1);
+  CHECK(sim.state().answer == "Done.");
+}
+
+TEST_CASE("an agent file can name a policy that a library user has registered") {
+  register_policy("goldfish", [](const Situation&) {
+    return Selection{.verbatim = 1, .at_once = true, .remnant = Remnant::nothing};
+  });
+  Story sim(replace_all(scripted_model, "[context]", "[context]\nmode = 'goldfish'") +
+            scripted_tool("look", "effect = 'none'"));
+  for (const char* result : {"first result", "second result"}) {
+    sim.will_call({call_of("look")});
+    sim.world.script.attempts.push_back({.result = {.output = result}});
+  }
+  sim.say("Look twice.");
+  sim.run_until_idle();
+
+  CHECK(sim.state().account.mode == "goldfish");
+  CHECK_THAT(sim.last_request(),
+             says("Look twice.") && says("second result") && !says("first result"));
 }
 
 TEST_CASE("a turn takes at most two commits") {
   constexpr int turns = 25;
-  Simulation sim(payer());
+  Story sim(payer());
   for (int invoice = 1; invoice < turns; ++invoice) {
     sim.will_call({pay(invoice)});
   }
   sim.say("Pay them all.");
-  sim.poll_inbox();
   sim.run_until_idle();
 
   CHECK(sim.state().turn == turns);
   constexpr int to_begin = 1;  // The task is durable before the server is asked for its window.
-  CHECK(sim.commits() <= to_begin + (2 * turns));
+  CHECK(sim.world.commits <= to_begin + (2 * turns));
 }
 
-}  // namespace perdure
+}  // namespace perdure::sim

@@ -1,0 +1,112 @@
+#include "chronicle.hpp"
+
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+
+#include <fmt/core.h>
+
+#include "support/error.hpp"
+#include "support/text.hpp"
+
+namespace perdure::sim {
+namespace {
+
+constexpr auto kinds = std::to_array<std::string_view>({
+    "step",
+    "commit",
+    // Faults.
+    "crash before a commit",
+    "crash after a commit",
+    "crash before an effect",
+    "crash after an effect",
+    "crash between steps",
+    "commit failed",
+    "commit failed, yet was stored",
+    "model unreachable",
+    "model overloaded",
+    "model refused the request",
+    "model overflowed",
+    "model's stream cut",
+    "tool failed",
+    "tool never began",
+    "tool timed out before acting",
+    "tool timed out after acting",
+    "check could not tell",
+    "wind-down",
+    // Owners, forks and moves.
+    "rival owner refused",
+    "owner frozen",
+    "stale owner refused",
+    "fork",
+    "fork of a running session",
+    "export",
+    "export interrupted",
+    "import",
+    "import interrupted",
+    "import of open calls",
+    "import of files",
+    "import of notes",
+    "import into a former home",
+    "barred source refused",
+    "barred source deleted",
+    // Checks that do not run at every step.
+    "folded message recalled",
+    "request explained",
+    "schedule on LMDB",
+    "snapshot",
+    // Events.
+    "model_replied",
+    "call_finished",
+    "call_lost",
+    "call_cleared",
+    "outcome unknown",
+    "approved",
+    "denied",
+    "settled",
+    "cancelled",
+    "queued",
+
+    "step_completed",
+    "folded",
+    "unfolded",
+    "summarized",
+    "retrieved",
+    "excluded",
+    "unpinned",
+    "counted",
+    "reclaimed",
+});
+static_assert(kinds.size() <= Chronicle().counts.size());
+
+}  // namespace
+
+std::span<const std::string_view> counted_kinds() { return kinds; }
+
+void count_if_listed(std::string_view kind) {
+  if (const auto* found = std::ranges::find(kinds, kind); found != kinds.end()) {
+    ++chronicle.counts.at(found - kinds.begin());
+  }
+}
+
+void happened(std::string_view kind, std::string_view detail) {
+  PERDURE_CHECK(std::ranges::find(kinds, kind) != kinds.end());
+  count_if_listed(kind);
+  trace(kind, detail);
+}
+
+void trace(std::string_view what, std::string_view detail) {
+  if (chronicle.traces) {
+    fmt::print("{}{}{}\n", what, detail.empty() ? "" : ": ", printable(brief(detail, 200)));
+    std::fflush(stdout);  // The next step may abort.
+  }
+}
+
+void broken(std::string_view rule, std::string_view detail) {
+  fmt::print("This does not hold: {}{}{}\n", rule, detail.empty() ? "" : ": ",
+             printable(head(detail, 1000)));
+  std::fflush(stdout);
+  std::abort();
+}
+
+}  // namespace perdure::sim

@@ -1,0 +1,218 @@
+// The part of a Simulation that is about promises 4 and 5: owners, forks and moves.
+
+#include <filesystem>
+#include <set>
+
+#include "checkpoints/note_store.hpp"
+#include "chronicle.hpp"
+#include "runtime/operations/exporting.hpp"
+#include "runtime/operations/forking.hpp"
+#include "runtime/operations/importing.hpp"
+#include "runtime/operations/inbox.hpp"
+#include "runtime/operations/memory.hpp"
+#include "simulation.hpp"
+
+namespace perdure::sim {
+namespace {
+
+namespace fs = std::filesystem;
+
+void require_refusal(std::string_view rule, const std::function<void()>& attempt) {
+  try {
+    attempt();
+  } catch (const Error& error) {
+    require(error.kind() == Error::Kind::owned, rule, error.what());
+    return;
+  }
+  broken(rule);
+}
+
+bool can_run_in(const Machine& machine, const std::string& id) {
+  const std::optional<Head> head = machine.store().head(id);
+  return head && head->summary.find(R"("status":"moved")") == std::string::npos;
+}
+
+bool same_calls(const Session& one, const Session& other) {
+  return std::ranges::equal(one.calls, other.calls, [](Call left, const Call& arrived) {
+    left.started_at = arrived.started_at;  // By the clock of the machine that it is on.
+    return left == arrived;
+  });
+}
+
+std::multiset<std::string> notes_of(Host& host, const std::string& id, const std::string& scope) {
+  index_now(host);
+  std::multiset<std::string> texts;
+  for (const Note& note : host.place->store->notes().notes(scope, 0, max_notes_found)) {
+    if (note.origin == session_origin(id)) {
+      texts.insert(note.text);
+    }
+  }
+  return texts;
+}
+
+}  // namespace
+
+Machine& Simulation::abroad() { return machines_.at(life_->home == machines_.data() ? 1 : 0); }
+
+std::string Simulation::bundle() const { return directory_ + "/" + life_->id + ".perdure"; }
+
+bool Simulation::has_bundle() const { return fs::exists(bundle()); }
+
+void Simulation::check_owners() const {
+  require(life_->home->store().is_owned(life_->id) == is_running(),
+          "4. a session is owned exactly while a process runs it");
+  for (const Machine& machine : machines_) {
+    require(
+        can_run_in(machine, life_->id) == (&machine == life_->home && exists() && !stored().moved),
+        "4. a session can run in one store, and in none while it moves");
+  }
+}
+
+// Owners.
+
+void Simulation::try_rival() {
+  const std::string& id = life_->id;
+  command(*life_->home, [&](Host& host) {
+    require_refusal("4. a session that is running cannot be resumed",
+                    [&] { static_cast<void>(resume_session(*host.place, {.id = id})); });
+    require_refusal("4. a session that is running cannot be moved", [&] {
+      export_session(*host.place, {id, bundle(), ExportFormat::bundle, true});
+    });
+  });
+  happened("rival owner refused", id);
+}
+
+void Simulation::freeze_owner() {
+  life_->owner->freeze();
+  life_->stale_owner = std::move(life_->owner);
+  after_step();
+}
+
+void Simulation::thaw_stale_owner() {
+  if (!life_->stale_owner || !life_->stale_owner->is_succeeded()) {
+    return;
+  }
+  trace("the stale owner wakes", life_->id);
+  for (int steps = 0; !life_->stale_owner->has_ended(); ++steps) {
+    require(steps < 1000, "4. a stale owner stops");
+    life_->stale_owner->step();
+  }
+  life_->stale_owner.reset();
+  after_step();
+}
+
+// Forks.
+
+void Simulation::fork(int turn) {
+  const std::string id = "fork" + std::to_string(lives_.size());
+  Machine& home = *life_->home;
+  trace("forking " + life_->id + " at turn " + std::to_string(turn));
+  fs::remove_all(home.workspace_of(id));  // As a person would, after a fork that was killed.
+  Process(world, home, id, nullptr).perform([&](Host& host) {
+    fork_session(*host.place, life_->id, turn,
+                 {.id = id, .workspace = setting_.has_files ? home.workspace_of(id) : ""});
+  });
+  if (const std::optional<Log> log = open_log(home.store(), id)) {
+    happened(is_running() ? "fork of a running session" : "fork", id);
+    lives_.emplace_back(id, &home, Referee(world.truths, setting_.thorough));
+    lives_.back().referee.inherit(*log, referee());
+  }
+  after_step();
+}
+
+// Moves.
+
+void Simulation::export_move() {
+  trace("exporting", life_->id);
+  fs::create_directories(directory_);
+  const bool finished = command(*life_->home, [&](Host& host) {
+    export_session(*host.place, {life_->id, bundle(), ExportFormat::bundle, true});
+  });
+  happened(finished ? "export" : "export interrupted", life_->id);
+  require(has_bundle() || !finished, "5. an export writes a bundle");
+  require(stored().moved || !has_bundle(),
+          "4. once the bundle of a move exists, the source is barred");
+  after_step();
+}
+
+void Simulation::import_bundle(bool trust) {
+  const std::string& id = life_->id;
+  Machine& source = *life_->home;
+  Machine& target = abroad();
+  const bool returns = target.store().head(id).has_value();
+  trace("importing", id);
+  life_->import_was_tried = true;
+  const bool finished = command(target, [&](Host& host) {
+    import_session(*host.place, {.source = bundle(),
+                                 .workspace = setting_.has_files ? target.workspace_of(id) : "",
+                                 .trust = trust});
+  });
+  happened(finished ? "import" : "import interrupted", id);
+  if (can_run_in(target, id)) {
+    count_if_listed(returns ? "import into a former home" : "");
+    fs::remove(bundle());
+    life_->import_was_tried = false;
+    life_->home = &target;
+    check_arrival(source, Session(stored()));
+  } else {
+    require(!finished, "5. an import brings the session");
+  }
+  after_step();
+}
+
+void Simulation::check_arrival(Machine& source, const Session& left) {
+  life_->referee.committed(log(), nullptr);
+  life_->referee.audit(log(), 0);
+  life_->referee.check_files();
+  const Session& here = stored();
+  require(here.plan == left.plan && here.variables == left.variables && here.pins == left.pins &&
+              here.agent == left.agent && here.window == left.window && here.queue == left.queue &&
+              here.unknowns == left.unknowns && same_calls(left, here),
+          "5. a session arrives with its plan, variables, prompt and open calls");
+  count_if_listed(here.calls.empty() ? "" : "import of open calls");
+  count_if_listed(here.files.count == 0 ? "" : "import of files");
+
+  // The notes of a session wait until it is trusted.
+  if (const std::string scope = written_scope(here);
+      !scope.empty() && here.trusted && left.trusted) {
+    std::multiset<std::string> notes;
+    command(source, [&](Host& host) { notes = notes_of(host, life_->id, scope); });
+    command(*life_->home, [&](Host& host) {
+      require(notes_of(host, life_->id, scope) == notes, "5. a session arrives with its notes");
+    });
+    count_if_listed(notes.empty() ? "" : "import of notes");
+  }
+}
+
+void Simulation::reclaim() {
+  trace("the bundle is lost", life_->id);
+  fs::remove(bundle());
+  resume({.trust = true, .reclaim = true});
+}
+
+void Simulation::try_barred_source() {
+  const std::string& id = life_->id;
+  Machine& source = stored().moved ? *life_->home : abroad();
+  if (!source.store().head(id)) {
+    return;
+  }
+  command(source, [&](Host& host) {
+    require_refusal("4. a source cannot be resumed after a move", [&] {
+      static_cast<void>(resume_session(*host.place, {.id = id, .trust = true}));
+    });
+    require_refusal("4. a source takes no decision after a move",
+                    [&] { post_decision(*host.place, id, Pinned{"Too late."}); });
+  });
+  happened("barred source refused", id);
+}
+
+void Simulation::delete_barred_source() {
+  Machine& source = abroad();
+  if (!life_->stale_owner && source.store().head(life_->id)) {
+    command(source, [&](Host& host) { delete_session(*host.place, life_->id); });
+    fs::remove_all(source.workspace_of(life_->id));
+    happened("barred source deleted", life_->id);
+  }
+}
+
+}  // namespace perdure::sim
