@@ -198,7 +198,8 @@ std::string as_typed(std::string_view text) {
   if (text.starts_with(byte_order_mark)) {
     text.remove_prefix(byte_order_mark.size());
   }
-  return replace_all(text, "\r\n", "\n");
+  // Beside LFs, a lone CR is content, such as a progress bar's.
+  return replace_all(text, text.find('\n') == std::string_view::npos ? "\r" : "\r\n", "\n");
 }
 
 std::string shell_quote(std::string_view text) {
