@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <filesystem>
 #include <memory>
+#include <system_error>
 #include <unordered_set>
 #include <utility>
 
@@ -12,29 +12,23 @@
 #include <sys/stat.h>
 
 #include "checkpoints/file_content.hpp"
+#include "checkpoints/ignore_files.hpp"
 #include "support/credentials.hpp"
-#include "support/files.hpp"
+#include "support/error.hpp"
 #include "support/hash.hpp"
-#include "support/text.hpp"
 
 namespace perdure {
 namespace {
 
-namespace fs = std::filesystem;
-
 constexpr std::size_t most_left_out = 100;
-constexpr std::size_t max_ignore_file_bytes = std::size_t{1} << 20U;
 constexpr std::size_t overlap_bytes = 16'384;  // So that a secret across two chunks is seen whole.
 constexpr std::string_view holds_a_secret = "it holds a secret";
 
 std::string ignore_text(const std::string& directory, const std::vector<std::string>& names) {
   std::string text;
-  for (const std::string name : {".gitignore", ".perdureignore"}) {
-    std::error_code absent;
-    if (const std::string file = directory + name;
-        std::ranges::binary_search(names, name) && fs::is_regular_file(file, absent) &&
-        fs::file_size(file, absent) <= max_ignore_file_bytes) {
-      text += as_typed(read_file(file, max_ignore_file_bytes)) + '\n';
+  for (const std::string name : ignore_file_names) {
+    if (std::ranges::binary_search(names, name)) {
+      text += read_ignore_file(directory + name) + '\n';
     }
   }
   return text;
@@ -163,7 +157,13 @@ void FileRecorder::walk(Walk& state, const std::string& directory, std::uint64_t
     return;
   }
   const std::size_t inherited_rules = state.rules.size();
-  const std::string rules = ignore_text(absolute, opened.names);
+  std::string rules;
+  try {
+    rules = ignore_text(absolute, opened.names);
+  } catch (const Error& error) {
+    state.leave_out(directory, error.what());
+    return;
+  }
   add_ignore_rules(state.rules, directory, rules);
   rules_sum = checksum(rules, rules_sum);
   // Under the same rules, a path that was wanted still is.

@@ -1,0 +1,25 @@
+#include "checkpoints/ignore_files.hpp"
+
+#include <filesystem>
+
+#include "support/error.hpp"
+#include "support/files.hpp"
+#include "support/text.hpp"
+
+namespace perdure {
+
+std::string read_ignore_file(const std::string& path) {
+  constexpr std::size_t max_bytes = std::size_t{1} << 20U;
+  if (std::error_code absent; !std::filesystem::is_regular_file(path, absent)) {
+    return {};
+  }
+  const std::string name = std::filesystem::path(path).filename();
+  std::string text = as_typed(read_all(open_to_read(path).get(), name, max_bytes));
+  // In UTF-16, no rule would match. Other bytes are left alone, as a file's name may have any.
+  if (text.find('\0') != std::string::npos) {
+    throw bad_input(name + " is not text in UTF-8; save it as UTF-8");
+  }
+  return text;
+}
+
+}  // namespace perdure

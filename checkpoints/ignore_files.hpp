@@ -1,0 +1,14 @@
+#pragma once
+
+#include <array>
+#include <string>
+
+namespace perdure {
+
+inline constexpr std::array ignore_file_names = {".gitignore", ".perdureignore"};
+
+// Empty unless there is a regular file. Throws bad input if it is too large, or cannot be read as
+// text. Its directory then has to be left out, as the rules may be all that keeps a file private.
+[[nodiscard]] std::string read_ignore_file(const std::string& path);
+
+}  // namespace perdure
