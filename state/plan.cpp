@@ -47,6 +47,9 @@ Refusal check_step(const Plan& plan, const Step& step, const Needs& open) {
   if (is_done(plan, step.id)) {
     return fmt::format("step '{}' is already done; give new work a new id", step.id);
   }
+  if (step.needs.size() > max_open_steps) {
+    return fmt::format("a step needs at most {} others", max_open_steps);
+  }
   for (const std::string& need : step.needs) {
     if (!open.contains(need) && !is_done(plan, need)) {
       std::vector<std::string> known;

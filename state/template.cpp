@@ -6,6 +6,7 @@
 
 #include <fmt/core.h>
 
+#include "support/error.hpp"
 #include "support/json.hpp"
 #include "support/text.hpp"
 
@@ -43,6 +44,19 @@ std::vector<Piece> split(std::string_view text) {
 }
 
 std::string text_of(const Variable& variable) { return as_text(parse_stored_json(variable.value)); }
+
+// A short template can name a long value any number of times.
+void refuse_huge_values(const std::vector<std::string>& names, const Variables& variables) {
+  constexpr std::size_t max_bytes = std::size_t{64} << 20U;
+  std::size_t bytes = 0;
+  for (const std::string& name : names) {
+    const Variable* variable = find_variable(variables, name);
+    if (bytes += variable == nullptr ? 0 : variable->value.size(); bytes > max_bytes) {
+      throw bad_input(fmt::format(
+          "the values in a template hold at most 64 MiB, and '{}' goes past that", name));
+    }
+  }
+}
 
 // Where a shell stands after some text.
 struct Quoting {
@@ -155,6 +169,7 @@ std::vector<std::string> argument_placeholders(std::string_view arguments) {
 }
 
 std::string expand(std::string_view text, const Variables& variables) {
+  refuse_huge_values(placeholders(text), variables);
   std::string expanded;
   for (const Piece& piece : split(text)) {
     const Variable* variable = find_variable(variables, piece.name);
@@ -165,6 +180,7 @@ std::string expand(std::string_view text, const Variables& variables) {
 
 std::string expand_arguments(std::string_view arguments, const Tool& tool,
                              const Variables& variables) {
+  refuse_huge_values(argument_placeholders(arguments), variables);
   const Json written = parse_stored_json(arguments);
   Json expanded = expand_value(written, parse_stored_json(tool.parameters), variables);
   if (tool.kind == ToolKind::workspace && tool.name == "shell" && written["command"].is_string()) {

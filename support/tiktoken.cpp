@@ -49,6 +49,9 @@ Ranks read_ranks(const std::string& path) {
       throw bad_input(fmt::format("{}:{}: expected a token in base64 and its rank", path, number));
     }
   }
+  if (ranks.empty()) {
+    throw bad_input(path + " holds no token");
+  }
   return ranks;
 }
 

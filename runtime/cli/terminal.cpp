@@ -2,6 +2,7 @@
 
 #include <array>
 #include <csignal>
+#include <cstdio>
 #include <cstdlib>
 #include <iostream>
 
@@ -11,11 +12,14 @@
 #include <termios.h>
 #include <unistd.h>
 
+#include "support/error.hpp"
 #include "support/files.hpp"
 #include "support/text.hpp"
 
 namespace perdure {
 namespace {
+
+constexpr std::size_t max_line_bytes = std::size_t{16} << 20U;
 
 // A run must not fail because nobody is reading its progress any more.
 void write_to(Stream stream, std::string_view bytes) {
@@ -66,7 +70,14 @@ std::optional<std::string> read_line(std::string_view prompt) {
     print(Stream::err, prompt, Style::bold);
   }
   std::string line;
-  if (!std::getline(std::cin, line)) {
+  int next = 0;
+  while ((next = std::getchar()) != '\n' && next != EOF) {
+    if (line.size() == max_line_bytes) {
+      throw bad_input("a line of standard input holds at most 16 MiB");
+    }
+    line += static_cast<char>(next);
+  }
+  if (next == EOF && line.empty()) {
     return std::nullopt;
   }
   return std::string(trim(as_typed(line)));

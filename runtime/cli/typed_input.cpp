@@ -45,6 +45,9 @@ Input input_of(const Options& options) {
     }
   }
   input.message = trim(input.message).empty() ? "" : checked_text(input.message, "a message");
+  if (options.assignments.size() > max_variables) {
+    throw bad_input(fmt::format("a session holds at most {} variables", max_variables));
+  }
   for (const auto& [name, value] : assignments(options.assignments, "--var")) {
     assign(input.variables, {{name, serialize(value)}});
   }

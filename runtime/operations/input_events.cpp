@@ -18,6 +18,7 @@
 #include "state/template.hpp"
 #include "support/files.hpp"
 #include "support/hash.hpp"
+#include "support/saved_text.hpp"
 #include "support/text.hpp"
 
 namespace perdure {
@@ -74,7 +75,8 @@ void record_agent(Journal& journal, Agent agent, const Input& input, Variables s
   assign(known, input.variables);
   Variables values;
   for (const std::string& name : placeholders(agent.role.text)) {
-    if (const Variable* variable = find_variable(known, name)) {
+    const Variable* variable = find_variable(known, name);
+    if (variable != nullptr && find_variable(values, name) == nullptr) {
       assign(values, {*variable});
     }
   }
@@ -89,10 +91,8 @@ void record_agent(Journal& journal, Agent agent, const Input& input, Variables s
 }
 
 Role read_role_file(const std::string& path, const Session& session, const Input& input) {
-  Role role{std::filesystem::path(path).filename(), as_typed(read_file(path, max_message_bytes))};
-  if (!is_utf8(role.text)) {
-    throw bad_input(path + " is not UTF-8; save it as UTF-8");
-  }
+  Role role{std::filesystem::path(path).filename(),
+            saved_text(read_file(path, max_message_bytes), path)};
   for (const std::string& name : placeholders(role.text)) {
     if (find_variable(session.variables, name) == nullptr &&
         find_variable(input.variables, name) == nullptr) {
