@@ -1,7 +1,6 @@
 #include "runtime/operations/importing.hpp"
 
 #include <algorithm>
-#include <array>
 #include <filesystem>
 
 #include <fmt/core.h>
@@ -21,6 +20,25 @@ namespace fs = std::filesystem;
 
 constexpr std::uint64_t max_source_bytes = std::uint64_t{72} << 30U;
 
+constexpr std::size_t telling_bytes = 512;  // A header of tar.
+
+// Refuses what can be neither that nor a bundle, which starts as zstd does or as tar does.
+bool is_transcript(int file, const std::string& name) {
+  constexpr std::size_t tar_magic_at = 257;
+  std::string start(telling_bytes, '\0');
+  start.resize(std::max<ssize_t>(pread(file, start.data(), start.size(), 0), 0));
+  const std::string text(trim(as_typed(start)));
+  if (!start.empty() && (text.empty() || text.starts_with('[') || text.starts_with('{'))) {
+    return true;
+  }
+  if (!start.starts_with("\x28\xb5\x2f\xfd") && start.find("ustar", tar_magic_at) != tar_magic_at) {
+    throw bad_input(fmt::format(
+        "{} is {}. Nothing was imported", name,
+        start.empty() ? "empty" : "neither a bundle nor a transcript in JSON and UTF-8"));
+  }
+  return false;
+}
+
 // A pipe or a download is copied to a file first.
 Descriptor rereadable(const Place& place, const ImportOptions& options, const std::string& name) {
   if (is_s3_url(options.source)) {
@@ -35,26 +53,18 @@ Descriptor rereadable(const Place& place, const ImportOptions& options, const st
     return source;
   }
   Descriptor copy = temporary_file(place.directory);
-  read_pieces(source.get(), name, max_source_bytes,
-              [&](std::string_view piece) { write_all(copy.get(), "a temporary file", piece); });
+  std::uint64_t copied = 0;
+  read_pieces(source.get(), name, max_source_bytes, [&](std::string_view piece) {
+    write_all(copy.get(), "a temporary file", piece);
+    copied += piece.size();
+    // Only a bundle may take up much of the disk.
+    if (copied >= telling_bytes && is_transcript(copy.get(), name) &&
+        copied > max_transcript_bytes) {
+      throw bad_input(
+          fmt::format("{} is larger than the limit of {} bytes", name, max_transcript_bytes));
+    }
+  });
   return copy;
-}
-
-// Refuses what can be neither that nor a bundle, which starts as zstd does or as tar does.
-bool is_transcript(int file, const std::string& name) {
-  std::array<char, 256> start{};
-  const ssize_t count = pread(file, start.data(), start.size(), 0);
-  const std::string text =
-      as_typed({start.data(), static_cast<std::size_t>(std::max<ssize_t>(count, 0))});
-  if (trim(text).starts_with('[') || trim(text).starts_with('{')) {
-    return true;
-  }
-  if (!text.starts_with("\x28\xb5\x2f\xfd") && text.find('\0') == std::string::npos) {
-    throw bad_input(
-        fmt::format("{} is {}. Nothing was imported", name,
-                    text.empty() ? "empty" : "neither a bundle nor a transcript in JSON"));
-  }
-  return false;
 }
 
 }  // namespace
