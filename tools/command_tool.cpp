@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "support/json.hpp"
-#include "tools/notes.hpp"
+#include "tools/remarks.hpp"
 #include "tools/sandbox.hpp"
 
 namespace perdure {
@@ -42,7 +42,7 @@ std::string shown(const Secrets& secrets, const Captured& stream, bool cut_off) 
   std::string text = cut_off || stream.discarded > 0 ? redact_cut(secrets, stream.bytes)
                                                      : redact(secrets, stream.bytes);
   if (stream.discarded > 0) {
-    add_note(text, fmt::format("{} more bytes were discarded", stream.discarded));
+    add_remark(text, fmt::format("{} more bytes were discarded", stream.discarded));
   }
   return text;
 }
@@ -114,10 +114,10 @@ ToolResult command_result(const Secrets& secrets, const ProcessResult& process) 
     return {.ending = ToolResult::Ending::succeeded, .output = std::move(output)};
   }
   if (!process.errors.bytes.empty()) {
-    add_note(output, "standard error");
+    add_remark(output, "standard error");
     output += shown(secrets, process.errors, cut_off);
   }
-  add_note(output, cut_off ? process.problem : fmt::format("exit status {}", process.status));
+  add_remark(output, cut_off ? process.problem : fmt::format("exit status {}", process.status));
   return {.ending = cut_off ? ToolResult::Ending::lost : ToolResult::Ending::failed,
           .output = std::move(output)};
 }

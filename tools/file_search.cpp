@@ -11,7 +11,7 @@
 #include "support/credentials.hpp"
 #include "support/regex.hpp"
 #include "support/text.hpp"
-#include "tools/notes.hpp"
+#include "tools/remarks.hpp"
 
 namespace perdure {
 namespace {
@@ -19,6 +19,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::size_t max_walked = 100'000;
+constexpr std::size_t max_glob_bytes = 1000;
 constexpr std::size_t max_listed = 1000;
 constexpr std::size_t max_matches = 200;
 constexpr std::size_t max_line_bytes = 300;
@@ -69,6 +70,9 @@ std::optional<std::vector<Entry>> children(const Workspace& workspace, const Ent
 }
 
 Tree walk(const Workspace& workspace, const FileSelection& selection) {
+  if (selection.glob.size() > max_glob_bytes) {
+    throw bad_input(fmt::format("a glob has at most {} bytes", max_glob_bytes));
+  }
   const fs::path start = workspace.to_read(selection.path);
   if (!fs::exists(start)) {
     throw bad_input(fmt::format("{} does not exist", selection.path));
@@ -94,10 +98,10 @@ Tree walk(const Workspace& workspace, const FileSelection& selection) {
   return tree;
 }
 
-void note_unopened(std::string& output, const Tree& tree) {
+void remark_on_unopened(std::string& output, const Tree& tree) {
   if (tree.unopened > 0) {
-    add_note(output, fmt::format("folders left out as credentials, unreadable or too many: {}",
-                                 tree.unopened));
+    add_remark(output, fmt::format("folders left out as credentials, unreadable or too many: {}",
+                                   tree.unopened));
   }
 }
 
@@ -162,11 +166,12 @@ std::string list_files(const Workspace& workspace, const FileSelection& selectio
     output += entry.name + (entry.type == fs::file_type::directory ? "/\n" : "\n");
   }
   if (total == 0) {
-    add_note(output, "no files");
+    add_remark(output, "no files");
   } else if (total > max_listed) {
-    add_note(output, fmt::format("{} more were left out; narrow path or glob", total - max_listed));
+    add_remark(output,
+               fmt::format("{} more were left out; narrow path or glob", total - max_listed));
   }
-  note_unopened(output, tree);
+  remark_on_unopened(output, tree);
   return workspace.redacted(output);
 }
 
@@ -189,18 +194,18 @@ std::string search_files(const Workspace& workspace, const FileSelection& select
       ++refused;
     } else if (const Refusal stop =
                    search_text(search, *regex, workspace.redacted(file.name), *text)) {
-      add_note(search.output, *stop + "; narrow pattern, path or glob");
+      add_remark(search.output, *stop + "; narrow pattern, path or glob");
       break;
     }
   }
   if (search.output.empty()) {
-    add_note(search.output, "no matches");
+    add_remark(search.output, "no matches");
   }
   if (refused > 0) {
-    add_note(search.output,
-             fmt::format("files left out as credentials, unreadable or too large: {}", refused));
+    add_remark(search.output,
+               fmt::format("files left out as credentials, unreadable or too large: {}", refused));
   }
-  note_unopened(search.output, tree);
+  remark_on_unopened(search.output, tree);
   return search.output;
 }
 

@@ -1,6 +1,7 @@
 #include "tools/file_tools.hpp"
 
 #include <algorithm>
+#include <cstring>
 #include <tuple>
 
 #include <fmt/core.h>
@@ -11,7 +12,7 @@
 #include "support/files.hpp"
 #include "support/text.hpp"
 #include "tools/file_search.hpp"
-#include "tools/notes.hpp"
+#include "tools/remarks.hpp"
 #include "tools/workspace.hpp"
 
 namespace perdure {
@@ -53,7 +54,8 @@ std::string read_lines(const Workspace& workspace, const Json& arguments) {
   const std::string_view rest = skip_lines(from, limit);
   std::string output(from.substr(0, from.size() - rest.size()));
   if (!rest.empty()) {
-    add_note(output, fmt::format("lines {} to {} were left out", first + limit, count_lines(text)));
+    add_remark(output,
+               fmt::format("lines {} to {} were left out", first + limit, count_lines(text)));
   }
   return output;
 }
@@ -123,13 +125,19 @@ bool ends_in_crlf(std::string_view text, std::size_t offset) {
   return end != npos && text.substr(0, end).ends_with('\r');
 }
 
+// string_view::find can take the product of the two sizes, and memmem takes their sum.
+std::size_t find_in(std::string_view text, std::string_view wanted) {
+  const void* found = memmem(text.data(), text.size(), wanted.data(), wanted.size());
+  return found == nullptr ? npos : static_cast<const char*>(found) - text.data();
+}
+
 std::size_t find_once(std::string_view text, std::string_view wanted, const std::string& name) {
-  const std::size_t at = text.find(wanted);
+  const std::size_t at = find_in(text, wanted);
   if (at == npos) {
     throw bad_input(fmt::format(
         "old_text does not occur in {}; read the file and copy the text, spaces included", name));
   }
-  if (text.find(wanted, at + 1) != npos) {
+  if (find_in(text.substr(at + 1), wanted) != npos) {
     throw bad_input(fmt::format(
         "old_text occurs more than once in {}; include more of the lines around it", name));
   }

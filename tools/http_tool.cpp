@@ -4,7 +4,7 @@
 
 #include <fmt/core.h>
 
-#include "tools/notes.hpp"
+#include "tools/remarks.hpp"
 
 namespace perdure {
 namespace {
@@ -41,10 +41,10 @@ ToolResult http_result(const Secrets& secrets, const HttpResponse& response) {
       .ending = ending_of(response),
       .output = whole ? redact(secrets, response.body) : redact_cut(secrets, response.body)};
   if (result.ending != ToolResult::Ending::succeeded && response.status != 0) {
-    add_note(result.output, fmt::format("HTTP status {}", response.status));
+    add_remark(result.output, fmt::format("HTTP status {}", response.status));
   }
   if (!whole) {
-    add_note(result.output, redact(secrets, response.problem));
+    add_remark(result.output, redact(secrets, response.problem));
   }
   return result;
 }

@@ -5,8 +5,10 @@
 
 #include <fmt/core.h>
 
+#include "support/is_among.hpp"
 #include "support/log.hpp"
 #include "support/text.hpp"
+#include "tools/call_key.hpp"
 #include "tools/mcp_connection.hpp"
 #include "tools/mcp_headers.hpp"
 #include "tools/mcp_names.hpp"
@@ -16,10 +18,6 @@
 
 namespace perdure {
 namespace {
-
-bool has(const std::vector<std::string>& names, std::string_view name) {
-  return std::ranges::find(names, name) != names.end();
-}
 
 // A gate on a misspelt name would leave the tool itself open.
 Refusal check_names(const McpServer& server, const std::vector<Json>& listed) {
@@ -31,7 +29,7 @@ Refusal check_names(const McpServer& server, const std::vector<Json>& listed) {
   for (const auto& [key, named] : {std::pair("only", server.only),
                                    std::pair("except", server.except), std::pair("tools", ruled)}) {
     for (const std::string& name : named) {
-      if (!has(names, name)) {
+      if (!is_among(name, names)) {
         const std::string hint = did_you_mean(name, names);
         return fmt::format("it has no tool '{}', which the agent file names under '{}'{}", name,
                            key, hint.empty() ? "; it has: " + join(names, ", ") : hint);
@@ -89,22 +87,6 @@ Tool tool_for(const McpServer& server, const Json& entry) {
   return tool;
 }
 
-// A misspelt key would make all calls look alike.
-Refusal check_key(const Tool& tool) {
-  const Json schema = parse_stored_json(tool.parameters);
-  std::vector<std::string> parameters;
-  for (const Json::Member& property : schema["properties"].members()) {
-    parameters.push_back(property.key);
-  }
-  for (const std::string& name : tool.key) {
-    if (!parameters.empty() && !has(parameters, name)) {
-      return fmt::format("the key '{}' is not a parameter of {}{}", name, tool.remote_name,
-                         did_you_mean(name, parameters));
-    }
-  }
-  return std::nullopt;
-}
-
 }  // namespace
 
 Listing catalog_of(const McpServer& server, const std::vector<Json>& listed,
@@ -115,12 +97,12 @@ Listing catalog_of(const McpServer& server, const std::vector<Json>& listed,
   std::vector<Tool> tools;
   for (const Json& entry : listed) {
     const std::string& name = entry["name"].text();
-    if (has(server.except, name) || (!server.only.empty() && !has(server.only, name))) {
+    if (is_among(name, server.except) || (!server.only.empty() && !is_among(name, server.only))) {
       continue;
     }
     if (const Refusal refusal = why_unusable(entry, mirrors_parameters)) {
       const std::string problem = fmt::format("its tool '{}' cannot be used: {}", name, *refusal);
-      if (has(server.only, name)) {
+      if (is_among(name, server.only)) {
         return {.failure = problem};
       }
       log_warning(

@@ -14,7 +14,7 @@ namespace {
 
 constexpr const char* mark = "x-mcp-header";
 
-bool is_token(std::string_view name) {
+bool is_header_name(std::string_view name) {
   return !name.empty() && std::ranges::all_of(name, [](char c) {
     return std::isalnum(static_cast<unsigned char>(c)) != 0 ||
            std::string_view("!#$%&'*+-.^_`|~").find(c) != std::string_view::npos;
@@ -37,7 +37,7 @@ bool holds_mark(const Json& value) {
 Refusal check_marks(const Json& schema, std::set<std::string>& taken) {
   for (const auto& [keyword, value] : schema.members()) {
     if (keyword == mark) {
-      if (!is_token(value.text()) || !taken.insert(fold_case(value.text())).second) {
+      if (!is_header_name(value.text()) || !taken.insert(fold_case(value.text())).second) {
         return fmt::format("its {} {} is not a header's name, or is there twice", mark,
                            serialize(value));
       }
@@ -78,7 +78,7 @@ void add_marked(const Json& schema, const Json& arguments, std::vector<Header>& 
     const Json& value = arguments[name];
     if (value.is_object()) {
       add_marked(property, value, headers);
-    } else if (!value.is_null() && is_token(property[mark].text())) {
+    } else if (!value.is_null() && is_header_name(property[mark].text())) {
       headers.push_back({"Mcp-Param-" + property[mark].text(), encoded(spelled(value))});
     }
   }

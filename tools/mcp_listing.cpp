@@ -11,6 +11,7 @@ namespace perdure {
 namespace {
 
 constexpr int max_pages = 1000;
+constexpr std::size_t max_listed_tools = 10'000;
 constexpr std::size_t max_listing_bytes = std::size_t{16} << 20U;
 constexpr std::size_t max_failure_bytes = 4000;
 
@@ -42,9 +43,10 @@ class Lister {
     bytes_ += serialize(tools).size();
     // An empty string is a cursor too.
     const Json& cursor = reply.value["nextCursor"];
-    if (++pages_ > max_pages || bytes_ > max_listing_bytes) {
-      finish({.failure = fmt::format("its list of tools goes on past {} pages or {} bytes",
-                                     max_pages, max_listing_bytes)});
+    if (++pages_ > max_pages || listed_.size() > max_listed_tools || bytes_ > max_listing_bytes) {
+      finish(
+          {.failure = fmt::format("its list of tools goes on past {} pages, {} tools or {} bytes",
+                                  max_pages, max_listed_tools, max_listing_bytes)});
     } else if (cursor.is_string()) {
       ask(Json::Object{{"cursor", cursor}});
     } else {

@@ -4,7 +4,7 @@
 
 #include "support/hash.hpp"
 #include "support/text.hpp"
-#include "tools/notes.hpp"
+#include "tools/remarks.hpp"
 #include "tools/schema.hpp"
 
 namespace perdure {
@@ -43,15 +43,15 @@ void add_bytes(const Secrets& secrets, const Json& label, const std::string& bas
   const std::optional<std::string> bytes = from_base64(base64);
   const std::string what = type.empty() ? "data" : type;
   if (!bytes) {
-    add_note(result.output, what + " that is not base64 was left out");
+    add_remark(result.output, what + " that is not base64 was left out");
   } else if (!is_image && is_utf8(*bytes) && bytes->find('\0') == std::string::npos) {
     add_text(result.output, *bytes);
   } else if (holds_secret(secrets, *bytes) || holds_secret(secrets, base64)) {
-    add_note(result.output, what + " that holds a secret was left out");
+    add_remark(result.output, what + " that holds a secret was left out");
   } else if (is_image || !image_type(*bytes).empty()) {
     result.images.push_back({type, base64});
   } else {
-    add_note(result.output, fmt::format("{} bytes of {} were left out", bytes->size(), what));
+    add_remark(result.output, fmt::format("{} bytes of {} were left out", bytes->size(), what));
   }
 }
 
@@ -63,15 +63,15 @@ void add_block(const Secrets& secrets, const Json& block, ToolResult& result) {
     add_bytes(secrets, block["mimeType"], block["data"].text(), type == "image", result);
   } else if (type == "resource") {
     const Json& resource = block["resource"];
-    add_note(result.output, "resource " + resource["uri"].text());
+    add_remark(result.output, "resource " + resource["uri"].text());
     if (resource["blob"].is_string()) {
       add_bytes(secrets, resource["mimeType"], resource["blob"].text(), false, result);
     } else {
       add_text(result.output, resource["text"].text());
     }
   } else if (type == "resource_link") {
-    add_note(result.output, trim(fmt::format("link {} {} {}", block["uri"].text(),
-                                             block["name"].text(), block["description"].text())));
+    add_remark(result.output, trim(fmt::format("link {} {} {}", block["uri"].text(),
+                                               block["name"].text(), block["description"].text())));
   } else {
     add_text(result.output, as_text(block));
   }
@@ -100,7 +100,7 @@ ToolResult mcp_result(const Secrets& secrets, const Tool& tool, const Json& resu
     const std::optional<Json> schema = failed ? std::nullopt : parse_json(tool.output_schema);
     if (const Refusal refusal =
             schema ? validate(*schema, redacted(secrets, structured)) : Refusal()) {
-      add_note(made.output, "this does not fit the tool's output schema: " + *refusal);
+      add_remark(made.output, "this does not fit the tool's output schema: " + *refusal);
     }
   }
   made.output = redact(secrets, made.output);

@@ -1,18 +1,14 @@
 #include "tools/mcp_schema.hpp"
 
 #include <algorithm>
-#include <initializer_list>
 #include <optional>
 
+#include "support/is_among.hpp"
 #include "tools/schema.hpp"
 #include "tools/schema_ref.hpp"
 
 namespace perdure {
 namespace {
-
-bool is_any(std::string_view word, std::initializer_list<std::string_view> words) {
-  return std::ranges::find(words, word) != words.end();
-}
 
 Json pruned(const Json& schema, const Json& root);
 
@@ -30,21 +26,21 @@ Json each_pruned(const Json& value, const Json& root) {
 
 // Nothing if the keyword has to go.
 std::optional<Json> pruned_value(const std::string& keyword, const Json& value, const Json& root) {
-  if (is_any(keyword, {"properties", "$defs", "definitions"})) {
+  if (is_among(keyword, {"properties", "$defs", "definitions"})) {
     Json::Object schemas;
     for (const auto& [name, schema] : value.members()) {
       schemas.push_back({name, pruned(schema, root)});
     }
     return schemas;
   }
-  if (is_any(keyword, {"allOf", "anyOf", "prefixItems", "items", "additionalItems",
-                       "additionalProperties", "then", "else"})) {
+  if (is_among(keyword, {"allOf", "anyOf", "prefixItems", "items", "additionalItems",
+                         "additionalProperties", "then", "else"})) {
     return each_pruned(value, root);
   }
   bool usable = false;
   if (keyword == "$ref") {
     usable = follow_ref(root, value.text()) != nullptr;
-  } else if (is_any(keyword, {"oneOf", "not", "if"})) {
+  } else if (is_among(keyword, {"oneOf", "not", "if"})) {
     // Under these, a schema that allows more can make the whole allow less.
     usable = each_pruned(value, root) == value;
   } else {

@@ -1,11 +1,11 @@
 // Checks a schema itself. Values are checked in schema.cpp.
 
 #include <algorithm>
-#include <initializer_list>
 #include <set>
 
 #include <fmt/core.h>
 
+#include "support/is_among.hpp"
 #include "support/regex.hpp"
 #include "support/text.hpp"
 #include "tools/decimal.hpp"
@@ -14,10 +14,6 @@
 
 namespace perdure {
 namespace {
-
-bool is_any(std::string_view word, std::initializer_list<std::string_view> words) {
-  return std::ranges::find(words, word) != words.end();
-}
 
 Refusal unless(bool fine, std::string_view wanted) {
   return fine ? Refusal() : fmt::format("must be {}", wanted);
@@ -69,11 +65,11 @@ Refusal check_assertion(std::string_view keyword, const Json& value) {
   if (keyword == "multipleOf") {
     return unless(is_divisor(value), "a number above 0 with at most 18 significant digits");
   }
-  if (is_any(keyword, {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"})) {
+  if (is_among(keyword, {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"})) {
     return unless(value.is_number(), "a number");
   }
-  if (is_any(keyword, {"minLength", "maxLength", "minItems", "maxItems", "minProperties",
-                       "maxProperties"})) {
+  if (is_among(keyword, {"minLength", "maxLength", "minItems", "maxItems", "minProperties",
+                         "maxProperties"})) {
     return unless(is_integer(value) && std::is_gteq(compare_numbers(value, 0)),
                   "an integer, 0 or more");
   }
@@ -114,18 +110,18 @@ class Checker {
     if (keyword == "$ref") {
       return add_target(value.text());
     }
-    if (is_any(keyword, {"properties", "patternProperties", "$defs", "definitions"})) {
+    if (is_among(keyword, {"properties", "patternProperties", "$defs", "definitions"})) {
       return add_members(value, place, keyword == "patternProperties");
     }
-    if (is_any(keyword, {"allOf", "anyOf", "oneOf", "prefixItems"}) ||
+    if (is_among(keyword, {"allOf", "anyOf", "oneOf", "prefixItems"}) ||
         (keyword == "items" && value.is_array())) {
       for (std::size_t i = 0; i < value.items().size(); ++i) {
         add(value.items()[i], inside(place, std::to_string(i)));
       }
       return unless(value.is_array(), "an array of schemas");
     }
-    if (is_any(keyword,
-               {"items", "additionalItems", "additionalProperties", "not", "if", "then", "else"})) {
+    if (is_among(keyword, {"items", "additionalItems", "additionalProperties", "not", "if", "then",
+                           "else"})) {
       add(value, place);
     }
     return check_assertion(keyword, value);

@@ -1,6 +1,7 @@
 #include "tools/workspace.hpp"
 
 #include <algorithm>
+#include <climits>
 
 #include <fmt/core.h>
 
@@ -54,6 +55,9 @@ fs::path Workspace::as_written(const std::string& given) const {
 fs::path Workspace::to_read(const std::string& given) const {
   if (given.find('\0') != std::string::npos) {
     throw bad_input("a path cannot hold a NUL character");
+  }
+  if (given.size() > PATH_MAX) {
+    throw bad_input(fmt::format("a path has at most {} bytes", PATH_MAX));
   }
   fs::path path = fs::weakly_canonical(as_written(given));
   if (!is_within(path, root_)) {

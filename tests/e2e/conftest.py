@@ -2,6 +2,7 @@ import pytest
 
 from harness import Gate, Machine, Marks, ScriptedModel
 from harness.context import summary
+from harness.mcp import KINDS, serve
 from harness.memory import Services
 from harness.postgres import PROGRAMS, Cluster
 from harness.served import Served
@@ -86,6 +87,13 @@ def writer():
 def services():
     """An embedding model and a reranker."""
     with Services() as server:
+        yield server
+
+
+@pytest.fixture(params=KINDS, ids="-".join)
+def any_mcp(tmp_path, request):
+    """An MCP server on each transport, in each era."""
+    with serve(tmp_path / "server", *request.param) as server:
         yield server
 
 

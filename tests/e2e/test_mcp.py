@@ -8,7 +8,7 @@ import pytest
 
 from harness import call
 from harness.anthropic_model import AnthropicModel
-from harness.mcp import KINDS, HttpMcp, Mcp, serve
+from harness.mcp import HttpMcp, Mcp, serve
 from harness.mcp_core import LEGACY, MODERN, text, tool
 from harness.protocol_server import png
 
@@ -16,12 +16,6 @@ FORM = {
     "method": "elicitation/create",
     "params": {"message": "Sure?", "requestedSchema": {"properties": {"ok": {"default": True}}}},
 }
-
-
-@pytest.fixture(params=KINDS, ids="-".join)
-def each(tmp_path, request):
-    with serve(tmp_path / "server", *request.param) as server:
-        yield server
 
 
 @pytest.fixture
@@ -41,40 +35,42 @@ def listed(perdure) -> dict[str, dict]:
     return {each["name"]: each for each in perdure.events("tools_listed")[0]["tools"]}
 
 
-def test_every_page_is_listed_and_a_tool_is_called_with_its_exact_arguments(perdure, model, each):
-    each.offer(*map(tool, "edcba"))
+def test_every_page_is_listed_and_a_tool_is_called_with_its_exact_arguments(
+    perdure, model, any_mcp
+):
+    any_mcp.offer(*map(tool, "edcba"))
     model.replies(call("s__a", '{"n": 18446744073709551617}'), call("s__e"), "Done.")
 
-    perdure.run(agent_for(perdure, each), "Go.")
+    perdure.run(agent_for(perdure, any_mcp), "Go.")
 
     assert model.requests[0].tools == ["recall", "s__a", "s__b", "s__c", "s__d", "s__e"]
     assert model.requests[2].results == ["a ran", "e ran"]
-    assert each.received("tools/call")[0]["params"]["arguments"] == {"n": 2**64 + 1}
-    assert len(each.received("initialize")) == (0 if each.modern else 1)
+    assert any_mcp.received("tools/call")[0]["params"]["arguments"] == {"n": 2**64 + 1}
+    assert len(any_mcp.received("initialize")) == (0 if any_mcp.modern else 1)
 
 
-def test_errors_reach_the_model_and_leave_nothing_in_doubt(perdure, model, each):
+def test_errors_reach_the_model_and_leave_nothing_in_doubt(perdure, model, any_mcp):
     failing = giving(text("no such invoice") | {"isError": True})
     model.replies(failing, call("s__act", error="bad params"), "Done.")
 
-    perdure.run(agent_for(perdure, each), "Go.")
+    perdure.run(agent_for(perdure, any_mcp), "Go.")
 
     assert "no such invoice" in model.requests[1].last
     assert "bad params (error -32602)" in model.requests[2].last
     assert [event["outcome"] for event in perdure.events("call_finished")] == ["failed"] * 2
 
 
-def test_a_forms_defaults_are_taken_only_for_a_call_without_effect(perdure, model, each):
+def test_a_forms_defaults_are_taken_only_for_a_call_without_effect(perdure, model, any_mcp):
     sampling = {"method": "sampling/createMessage", "params": {}}
     model.replies(*(call(name, ask=FORM) for name in ["s__look", "s__act"]))
     model.replies(call("s__act", ask=sampling), "Done.")
 
-    perdure.run(agent_for(perdure, each, tools={"look": {"effect": "none"}}), "Go.")
+    perdure.run(agent_for(perdure, any_mcp, tools={"look": {"effect": "none"}}), "Go.")
 
     accepted, declined, unknown = model.requests[3].results
     assert json.loads(accepted) == {"action": "accept", "content": {"ok": True}}
     assert json.loads(declined) == {"action": "decline"}
-    assert ("does not offer" if each.modern else "-32601") in unknown
+    assert ("does not offer" if any_mcp.modern else "-32601") in unknown
 
 
 def test_a_ping_is_answered(perdure, model, server):

@@ -7,14 +7,8 @@ from pathlib import Path
 import pytest
 
 from harness import await_exit, call, is_alive
-from harness.mcp import KINDS, HttpMcp, Mcp, serve
+from harness.mcp import HttpMcp, Mcp
 from harness.mcp_core import LEGACY, MODERN
-
-
-@pytest.fixture(params=KINDS, ids="-".join)
-def each(tmp_path, request):
-    with serve(tmp_path / "server", *request.param) as server:
-        yield server
 
 
 @pytest.fixture
@@ -45,37 +39,39 @@ def parent_of(pid: int) -> int:
     return int(Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].split()[1])
 
 
-def test_a_server_that_acts_and_dies_leaves_an_unknown_outcome(perdure, model, each):
+def test_a_server_that_acts_and_dies_leaves_an_unknown_outcome(perdure, model, any_mcp):
     model.replies(call("s__act", mark="a", crash=True), call("s__look"), call("s__act", mark="a"))
 
-    perdure.run(agent_for(perdure, each), "Go.", status=3)
+    perdure.run(agent_for(perdure, any_mcp), "Go.", status=3)
 
     assert "Outcome unknown" in model.requests[1].last
     assert model.requests[2].last == "look ran"
-    assert each.notes("marks") == ["a"]
+    assert any_mcp.notes("marks") == ["a"]
 
 
-def test_a_reply_after_the_deadline_is_not_taken_for_the_next_calls(perdure, model, each):
+def test_a_reply_after_the_deadline_is_not_taken_for_the_next_calls(perdure, model, any_mcp):
     model.replies(call("s__act", mark="a", late=True), call("s__look"), "Done.")
 
-    perdure.run(agent_for(perdure, each, timeout=1), "Go.")
+    perdure.run(agent_for(perdure, any_mcp, timeout=1), "Go.")
 
     assert "Outcome unknown" in model.requests[1].last
     assert "timed out after 1 s" in model.requests[1].last
     assert model.requests[2].last == "look ran"
-    assert each.notes("marks") == ["a"]
-    cancelled = [note["params"]["requestId"] for note in each.received("notifications/cancelled")]
-    closes_the_stream = each.modern and isinstance(each, HttpMcp)
-    assert cancelled == ([] if closes_the_stream else [each.received("tools/call")[0]["id"]])
+    assert any_mcp.notes("marks") == ["a"]
+    cancelled = [
+        note["params"]["requestId"] for note in any_mcp.received("notifications/cancelled")
+    ]
+    closes_the_stream = any_mcp.modern and isinstance(any_mcp, HttpMcp)
+    assert cancelled == ([] if closes_the_stream else [any_mcp.received("tools/call")[0]["id"]])
 
 
-def test_a_check_finds_the_effect_of_a_lost_call(perdure, model, each):
+def test_a_check_finds_the_effect_of_a_lost_call(perdure, model, any_mcp):
     model.replies(call("s__act", mark="a", crash=True), "Done.")
 
-    perdure.run(agent_for(perdure, each, check=each.check), "Go.")
+    perdure.run(agent_for(perdure, any_mcp, check=any_mcp.check), "Go.")
 
     assert model.requests[1].last == "found the mark"
-    assert each.notes("marks") == ["a"]
+    assert any_mcp.notes("marks") == ["a"]
 
 
 def test_an_idempotent_call_is_repeated_a_bounded_number_of_times(perdure, model, tmp_path):

@@ -6,11 +6,11 @@
 namespace perdure {
 
 // Appends a remark of ours to a tool's output, in brackets and on a line of its own.
-inline void add_note(std::string& output, std::string_view note) {
+inline void add_remark(std::string& output, std::string_view remark) {
   if (!output.empty() && !output.ends_with('\n')) {
     output += '\n';
   }
-  output.append("[").append(note).append("]\n");
+  output.append("[").append(remark).append("]\n");
 }
 
 }  // namespace perdure

@@ -1,0 +1,30 @@
+#include "tools/call_key.hpp"
+
+#include <string>
+#include <vector>
+
+#include <fmt/core.h>
+
+#include "support/is_among.hpp"
+#include "support/json.hpp"
+#include "support/text.hpp"
+
+namespace perdure {
+
+Refusal check_key(const Tool& tool) {
+  const Json schema = parse_stored_json(tool.parameters);
+  std::vector<std::string> parameters;
+  for (const Json::Member& property : schema["properties"].members()) {
+    parameters.push_back(property.key);
+  }
+  for (const std::string& name : tool.key) {
+    if (!parameters.empty() && !is_among(name, parameters)) {
+      return fmt::format("the key '{}' is not a parameter of {}{}", name,
+                         tool.kind == ToolKind::mcp ? tool.remote_name : tool.name,
+                         did_you_mean(name, parameters));
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace perdure
