@@ -4,6 +4,7 @@
 #include <cctype>
 #include <cmath>
 #include <filesystem>
+#include <set>
 
 #include <fmt/core.h>
 #include <unistd.h>
@@ -11,6 +12,7 @@
 #include "runtime/agent/sections.hpp"
 #include "state/template.hpp"
 #include "support/files.hpp"
+#include "support/saved_text.hpp"
 #include "support/text.hpp"
 #include "tools/schema.hpp"
 
@@ -25,6 +27,20 @@ constexpr std::size_t max_subagent_depth = 3;
 
 fs::path beside(const Agent& agent, const std::string& path) {
   return fs::path(agent.source).parent_path() / path;
+}
+
+// Opening a pipe would wait for a writer, who may never come.
+void require_regular_file(const fs::path& path) {
+  if (access(path.c_str(), R_OK) != 0) {
+    throw bad_input(system_failure("cannot read " + path.string()).what());
+  }
+  if (std::error_code vanished; !fs::is_regular_file(path, vanished)) {
+    throw bad_input(path.string() + " is not a regular file");
+  }
+}
+
+std::string attached_text(const Table& table, Agent& agent) {
+  return saved_text(attach_file(table, "file", agent).content, table.text("file"));
 }
 
 Variables read_defaults(const Table& table, const Variables& known) {
@@ -50,10 +66,7 @@ Role read_role(const Table& table, Agent& agent, const Variables& variables) {
                                                           : table.text("version"),
             .text = table.text("template")};
   if (table.has("file")) {
-    role.text = as_typed(attach_file(table, "file", agent, table.text("file")).content);
-    if (!is_utf8(role.text)) {
-      throw table.error("file", table.text("file") + " is not UTF-8; save it as UTF-8");
-    }
+    role.text = attached_text(table, agent);
   }
   for (const std::string& name : placeholders(role.text)) {
     if (find_variable(variables, name) == nullptr) {
@@ -103,15 +116,12 @@ AnswerRule read_answer(const Table& table, Agent& agent) {
     throw table.error("schema", "[answer] needs a [model], and either 'schema' or 'file'");
   }
   const char* key = table.has("file") ? "file" : "schema";
-  std::string why;
-  const std::optional<Json> schema =
-      table.has("file")
-          ? parse_json(as_typed(attach_file(table, key, agent, table.text(key)).content), &why)
-          : table.object(key);
-  if (const Refusal refusal = schema ? check_schema(*schema) : why) {
+  const Json schema = table.has("file") ? saved_json(attached_text(table, agent), table.text(key))
+                                        : table.object(key);
+  if (const Refusal refusal = check_schema(schema)) {
     throw table.error(key, "the answer's schema is not a usable JSON Schema: " + *refusal);
   }
-  return {serialize(*schema), table.integer("repairs", 0, usual_repairs)};
+  return {serialize(schema), table.integer("repairs", 0, usual_repairs)};
 }
 
 // What the reading of a file knows from those that led to it.
@@ -144,7 +154,7 @@ Tool read_subagent(const Table& table, const std::string& name, const Variables&
   table.allow({"agent", "description", "budget", "approval"});
   Lineage below{lineage.modes, lineage.sources, parent.model, lineage.subagents};
   below.sources.push_back(parent.source);
-  const fs::path path = fs::weakly_canonical(beside(parent, table.required_text("agent")));
+  const fs::path path = fs::weakly_canonical(named_file(table, "agent", parent));
   if (std::ranges::count(below.sources, path.string()) > 0) {
     throw table.error("agent", "an agent cannot be its own subagent, nor that of one below it");
   }
@@ -152,9 +162,6 @@ Tool read_subagent(const Table& table, const std::string& name, const Variables&
     throw table.error("agent",
                       fmt::format("an agent has at most {} subagents in all, {} levels deep",
                                   max_subagents, max_subagent_depth));
-  }
-  if (access(path.c_str(), R_OK) != 0) {
-    throw table.error("agent", system_failure("cannot read " + path.string()).what());
   }
   const double share = table.has("budget") ? table.value("budget").number().value_or(0) : 0.5;
   if (share < 0.01 || share > 1) {
@@ -166,8 +173,11 @@ Tool read_subagent(const Table& table, const std::string& name, const Variables&
   if (std::ranges::count(scope_placeholders(child.agent), "task") > 0) {
     throw table.error("agent", "a subagent's scope cannot use {{task}}, which a model writes");
   }
-  for (const std::string& used : placeholders_of(child)) {
-    if (const Variable* inherited = find_variable(variables, used)) {
+  const std::vector<std::string> names = placeholders_of(child);
+  std::set<std::string_view> seen;
+  for (const std::string& used : names) {
+    const Variable* inherited = find_variable(variables, used);
+    if (inherited != nullptr && seen.insert(used).second) {
       assign(child.defaults, {*inherited});
     }
   }
@@ -235,8 +245,17 @@ Definition read_definition(const std::string& path, const ModelOverride& model,
 
 }  // namespace
 
-const AgentFile& attach_file(const Table& table, std::string_view key, Agent& agent,
-                             const std::string& path) {
+std::string named_file(const Table& table, std::string_view key, const Agent& agent) {
+  const fs::path path = beside(agent, table.required_text(key));
+  try {
+    require_regular_file(path);
+  } catch (const Error& error) {
+    throw table.error(key, error.what());
+  }
+  return path;
+}
+
+const AgentFile& attach_file(Agent& agent, const std::string& path) {
   const std::string normal =
       beside(agent, path).lexically_normal().lexically_relative(beside(agent, ""));
   if (const AgentFile* known = find_file(agent, normal)) {
@@ -244,22 +263,32 @@ const AgentFile& attach_file(const Table& table, std::string_view key, Agent& ag
   }
   try {
     const fs::path original = beside(agent, normal).lexically_normal();
+    require_regular_file(original);
     agent.files.push_back({.path = normal,
                            .content = read_file(original, max_attached_bytes),
                            .executable = access(original.c_str(), X_OK) == 0});
   } catch (const Error& error) {
-    throw table.error(key, fmt::format("{}; paths are relative to the agent file", error.what()));
+    throw bad_input(fmt::format("{}; paths are relative to the agent file", error.what()));
   }
   std::size_t bytes = 0;
   for (const AgentFile& file : agent.files) {
     bytes += file.content.size();
   }
   if (bytes > max_attached_bytes) {
-    throw table.error(key,
-                      "the files that travel with an agent hold at most 32 MiB in all; name a "
-                      "large program by its absolute path, or put it on PATH");
+    throw bad_input(
+        "the files that travel with an agent hold at most 32 MiB in all; name a "
+        "large program by its absolute path, or put it on PATH");
   }
   return agent.files.back();
+}
+
+const AgentFile& attach_file(const Table& table, std::string_view key, Agent& agent) {
+  const std::string path = table.required_text(key);
+  try {
+    return attach_file(agent, path);
+  } catch (const Error& error) {
+    throw table.error(key, error.what());
+  }
 }
 
 void check_variable_name(const Table& table, std::string_view key, const std::string& name) {

@@ -1,7 +1,6 @@
 // [context] and its presets.
 
 #include <algorithm>
-#include <cmath>
 
 #include "runtime/agent/sections.hpp"
 
@@ -32,13 +31,7 @@ ContextSettings read_settings(const Table& table, const std::vector<std::string>
   settings.auto_pin = table.flag("auto_pin", settings.auto_pin);
   settings.summarizer = table.choice("summarizer", {"model", "extract"}, settings.summarizer);
   settings.summary_every = table.integer("summary_every", 1, settings.summary_every);
-  if (table.has("summary_score")) {
-    const double score = table.value("summary_score").number().value_or(-1);
-    if (score < 0 || score > 1) {
-      throw table.error("summary_score", "'summary_score' must be a number from 0 to 1");
-    }
-    settings.summary_score = static_cast<int>(std::lround(score * 100));
-  }
+  settings.summary_score = table.share("summary_score", settings.summary_score);
   return settings;
 }
 

@@ -8,6 +8,7 @@
 
 #include "runtime/agent/table.hpp"
 #include "support/files.hpp"
+#include "support/saved_text.hpp"
 #include "support/text.hpp"
 #include "tools/mcp_references.hpp"
 
@@ -15,6 +16,7 @@ namespace perdure {
 namespace {
 
 constexpr std::size_t max_file_bytes = std::size_t{4} << 20U;
+constexpr std::size_t max_pairs = 100;
 
 // Other clients take a number or a boolean for its text.
 std::string text_of(const Json& value, std::string_view key) {
@@ -38,6 +40,9 @@ std::vector<Header> pairs_of(const Json& entry, std::string_view key) {
         fmt::format("'{}' must be a table of names and values, such as "
                     "{{ TOKEN = \"${{TOKEN}}\" }}",
                     key));
+  }
+  if (entry[key].members().size() > max_pairs) {
+    throw bad_input(fmt::format("'{}' holds at most {} entries", key, max_pairs));
   }
   const auto allowed = [](unsigned char c) {
     return std::isalnum(c) != 0 || c == '_' || c == '-' || c == '.';
@@ -72,19 +77,16 @@ Json read_entries(const std::string& path) {
   // is 0, might never end.
   std::error_code failure;
   if (std::filesystem::file_size(path, failure) == 0 || failure) {
-    throw bad_input(
-        fmt::format("cannot read {}: {}", path, failure ? failure.message() : "it is empty"));
+    const bool is_special = failure == std::errc::not_supported;
+    const std::string why = is_special ? "it is not a regular file" : failure.message();
+    throw bad_input(fmt::format("cannot read {}: {}", path, failure ? why : "it is empty"));
   }
-  const std::string text = as_typed(read_file(path, max_file_bytes));
+  const std::string text = saved_text(read_file(path, max_file_bytes), path);
   if (!trim(text).starts_with('{') && !path.ends_with(".json")) {
     return read_toml(path)->root["mcp"];
   }
-  std::string why;
-  const std::optional<Json> file = parse_json(text, &why);
-  if (!file) {
-    throw bad_input(fmt::format("{} is not valid JSON: {}", path, why));
-  }
-  return (*file)[file->find("mcpServers") != nullptr ? "mcpServers" : "servers"];
+  const Json file = saved_json(text, path);
+  return file[file.find("mcpServers") != nullptr ? "mcpServers" : "servers"];
 }
 
 McpEntry read_entry(const Json& entry) {

@@ -15,6 +15,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr std::size_t max_servers = 200;
+
 // A server's entry, and where a mistake in it is reported.
 struct Origin {
   std::string name;
@@ -66,23 +68,7 @@ Command command_of(const McpEntry& entry, const Origin& origin, Agent& agent) {
   if (entry.words.empty() || !entry.cwd.empty() || entry.words[0].find("${") != std::string::npos) {
     return {entry.words};
   }
-  const Json words = Json::Array(entry.words.begin(), entry.words.end());
-  const Table table(
-      std::make_shared<const TomlFile>(TomlFile{"", Json::Object{{"command", words}}}));
-  Agent neighbour{.source = origin.source};
-  try {
-    Command command = read_command(table, "command", neighbour);
-    if (command.script) {
-      std::string& script = command.words[*command.script];
-      script =
-          attach_file(table, "command", agent, fs::path(origin.source).parent_path() / script).path;
-    }
-    return command;
-  } catch (const Error& error) {
-    // Without the file and the line, which that table does not have.
-    const std::string message = error.what();
-    throw bad_input(message.substr(message.find(' ') + 1));
-  }
+  return command_in(fs::path(origin.source).parent_path(), entry.words, agent);
 }
 
 McpServer read_server(const Origin& origin, Agent& agent) {
@@ -108,6 +94,12 @@ McpServer read_server(const Origin& origin, Agent& agent) {
   }
 }
 
+void require_few(const Table& root, std::string_view key, const Json& servers) {
+  if (servers.members().size() > max_servers) {
+    throw root.error(key, fmt::format("a file names at most {} servers", max_servers));
+  }
+}
+
 std::vector<Origin> origins_in_file(const Table& root, const Agent& agent) {
   if (!root.has("mcp_servers")) {
     return {};
@@ -123,6 +115,7 @@ std::vector<Origin> origins_in_file(const Table& root, const Agent& agent) {
   if (!entries.is_object()) {
     throw root.error("mcp_servers", path + " has no object named mcpServers");
   }
+  require_few(root, "mcp_servers", entries);
   std::vector<Origin> origins;
   for (const auto& [name, entry] : entries.members()) {
     if (&entry == entries.find(name)) {
@@ -140,6 +133,7 @@ std::vector<Origin> origins_of(const Table& root, const Agent& agent) {
   keys.insert(keys.end(), {"disabled", "only", "except", "trust_annotations", "effect", "approval",
                            "timeout", "tools"});
   const Table all = root.table("mcp");
+  require_few(root, "mcp", root.value("mcp"));
   for (const std::string& name : all.keys()) {
     const Table table = all.table(name);
     table.allow(keys);

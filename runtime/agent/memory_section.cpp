@@ -1,6 +1,5 @@
 // `knowledge`, [memory], [embedding_model] and [rerank_model].
 
-#include <cmath>
 #include <filesystem>
 
 #include <fmt/core.h>
@@ -16,14 +15,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr int most_notes = 100;
-
-int read_share(const Table& table, std::string_view key, int otherwise) {
-  const double share = table.value(key).number().value_or(-1);
-  if (table.has(key) && (share < 0 || share > 1)) {
-    throw table.error(key, fmt::format("'{}' must be a number from 0 to 1", key));
-  }
-  return table.has(key) ? static_cast<int>(std::lround(share * 100)) : otherwise;
-}
 
 std::size_t read_count(const Table& table, std::string_view key, std::size_t otherwise) {
   const int count = table.integer(key, 1, static_cast<int>(otherwise));
@@ -114,10 +105,10 @@ void read_memory(const Table& root, Agent& agent) {
   memory.top = read_count(table, "top", memory.top);
   memory.keep = read_count(table, "keep", memory.keep);
   memory.tokens = table.integer("tokens", 100, static_cast<int>(memory.tokens));
-  memory.vector_weight = read_share(table, "vector_weight", memory.vector_weight);
-  memory.min_overlap = read_share(table, "min_overlap", memory.min_overlap);
-  memory.min_similarity = read_share(table, "min_similarity", memory.min_similarity);
-  memory.min_score = read_share(table, "min_score", memory.min_score);
+  memory.vector_weight = table.share("vector_weight", memory.vector_weight);
+  memory.min_overlap = table.share("min_overlap", memory.min_overlap);
+  memory.min_similarity = table.share("min_similarity", memory.min_similarity);
+  memory.min_score = table.share("min_score", memory.min_score);
   memory.judge = table.flag("judge", false);
   if (memory.judge && (agent.rerank_model || judge_of(agent) == nullptr)) {
     throw table.error("judge",

@@ -1,10 +1,8 @@
 // [model], [[fallback]] and [summary_model].
 
-#include <filesystem>
 #include <utility>
 
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include "runtime/agent/sections.hpp"
 #include "runtime/agent/services.hpp"
@@ -84,10 +82,7 @@ void read_counting(const Table& table, const Agent& agent, ModelSettings& model)
   model.prices = read_prices(table.table("prices"));
   model.tokenize_url = table.text("tokenize_url");
   if (table.has("tokenizer")) {
-    model.tokenizer = std::filesystem::path(agent.source).parent_path() / table.text("tokenizer");
-    if (access(model.tokenizer.c_str(), R_OK) != 0) {
-      throw table.error("tokenizer", system_failure("cannot read " + model.tokenizer).what());
-    }
+    model.tokenizer = named_file(table, "tokenizer", agent);
   }
 }
 
@@ -184,7 +179,7 @@ void read_models(const Table& root, const ModelOverride& model, Agent& agent) {
       throw root.error("fallback", "a [[fallback]] needs a [model] to stand in for");
     }
   } else if (agent.model->provider == Provider::replay) {
-    agent.model->file = attach_file(table, "file", agent, table.required_text("file")).path;
+    agent.model->file = attach_file(table, "file", agent).path;
   } else {
     check_address(table, *agent.model, "[model]");
   }

@@ -12,14 +12,25 @@
 
 namespace perdure {
 
-// Reads a file that `key` names relative to the agent file, and makes it travel with the agent.
-const AgentFile& attach_file(const Table& table, std::string_view key, Agent& agent,
-                             const std::string& path);
+// The path of the file that `key` names, relative to the agent file. Refuses all but a regular file
+// that can be read.
+[[nodiscard]] std::string named_file(const Table& table, std::string_view key, const Agent& agent);
+
+// Reads a file, relative to the agent file, and makes it travel with the agent. Throws bad input
+// that names no line.
+const AgentFile& attach_file(Agent& agent, const std::string& path);
+
+// The same for the file that `key` names, with its line.
+const AgentFile& attach_file(const Table& table, std::string_view key, Agent& agent);
 
 // Refuses what is not an environment variable's name, without repeating it: it may be the value.
 void check_variable_name(const Table& table, std::string_view key, const std::string& name);
 
-// A list of words. A script that it names is attached.
+// Attaches the script that `words` name in `folder`, if any. Throws bad input that names no line.
+[[nodiscard]] Command command_in(const std::string& folder, std::vector<std::string> words,
+                                 Agent& agent);
+
+// The same for a list of words in the agent file, with its line.
 [[nodiscard]] Command read_command(const Table& table, std::string_view key, Agent& agent);
 
 // Refuses a value that looks like a credential, unless it is ${NAME} for a name in `env`.

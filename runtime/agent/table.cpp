@@ -5,9 +5,16 @@
 
 #include <fmt/core.h>
 
+#include "support/saved_text.hpp"
 #include "support/text.hpp"
 
 namespace perdure {
+namespace {
+
+// Entries are found by name, and checked against each other, in time that grows with their square.
+constexpr std::size_t max_entries = 1000;
+
+}  // namespace
 
 Table::Table(std::shared_ptr<const TomlFile> file) : file_(std::move(file)), value_(&file_->root) {}
 
@@ -45,6 +52,7 @@ std::vector<std::string> Table::texts(std::string_view key) const {
   const Json::Array& items = value(key).items();
   expect(key, value(key).is_array() && std::ranges::all_of(items, &Json::is_string),
          R"(a list of strings, such as ["a", "b"])");
+  expect_few(key, items.size());
   std::vector<std::string> all(items.size());
   std::ranges::transform(items, all.begin(), &Json::text);
   return all;
@@ -68,6 +76,12 @@ Milliseconds Table::seconds(std::string_view key, Milliseconds otherwise) const 
   const double number = value(key).number().value_or(0);
   expect(key, number >= 0.001 && number <= thirty_days, "a number of seconds, up to 30 days");
   return has(key) ? std::llround(number * 1000) : otherwise;
+}
+
+int Table::share(std::string_view key, int otherwise) const {
+  const double number = value(key).number().value_or(-1);
+  expect(key, number >= 0 && number <= 1, "a number from 0 to 1");
+  return has(key) ? static_cast<int>(std::lround(number * 100)) : otherwise;
 }
 
 Money Table::money(std::string_view key, Money otherwise) const {
@@ -100,6 +114,7 @@ Json Table::object(std::string_view key) const {
 
 Table Table::table(std::string_view key) const {
   expect(key, value(key).is_object(), fmt::format("a table: write [{}]", path_to(key)));
+  expect_few(key, value(key).members().size());
   return child(value(key), path_to(key));
 }
 
@@ -107,6 +122,7 @@ std::vector<Table> Table::tables(std::string_view key) const {
   const Json::Array& items = value(key).items();
   expect(key, value(key).is_array() && std::ranges::all_of(items, &Json::is_object),
          fmt::format("a list of tables: write [[{}]]", path_to(key)));
+  expect_few(key, items.size());
   std::vector<Table> all;
   all.reserve(items.size());
   for (const Json& item : items) {
@@ -117,8 +133,7 @@ std::vector<Table> Table::tables(std::string_view key) const {
 
 Error Table::error(std::string_view key, const std::string& message) const {
   const auto found = file_->lines.find(has(key) ? &value(key) : value_);
-  return bad_input(fmt::format("{}:{}: {}", file_->path,
-                               found == file_->lines.end() ? 1 : found->second, message));
+  return error_at_line(file_->path, found == file_->lines.end() ? 1 : found->second, message);
 }
 
 Table Table::child(const Json& value, std::string name) const {
@@ -135,6 +150,12 @@ std::string Table::path_to(std::string_view key) const {
 void Table::expect(std::string_view key, bool fits, std::string_view kind) const {
   if (has(key) && !fits) {
     throw error(key, fmt::format("'{}' must be {}", path_to(key), kind));
+  }
+}
+
+void Table::expect_few(std::string_view key, std::size_t entries) const {
+  if (entries > max_entries) {
+    throw error(key, fmt::format("'{}' holds at most {} entries", path_to(key), max_entries));
   }
 }
 

@@ -24,7 +24,8 @@ struct TomlFile {
 [[nodiscard]] std::shared_ptr<const TomlFile> read_toml(const std::string& path);
 
 // One table of a TOML file, possibly absent. A value of the wrong kind throws bad input that names
-// its line; a missing one gives the default.
+// its line, and so does a table or list with more entries than any agent needs. A missing value
+// gives the default.
 class Table {
  public:
   explicit Table(std::shared_ptr<const TomlFile> file);
@@ -43,6 +44,8 @@ class Table {
   [[nodiscard]] bool flag(std::string_view key, bool otherwise) const;
   [[nodiscard]] int integer(std::string_view key, int least, int otherwise) const;
   [[nodiscard]] Milliseconds seconds(std::string_view key, Milliseconds otherwise) const;
+  // A number from 0 to 1, in hundredths.
+  [[nodiscard]] int share(std::string_view key, int otherwise) const;
   [[nodiscard]] Money money(std::string_view key, Money otherwise) const;
 
   // `names` spells the enumerators in their order.
@@ -67,6 +70,7 @@ class Table {
   [[nodiscard]] Table child(const Json& value, std::string name) const;
   [[nodiscard]] std::string path_to(std::string_view key) const;
   void expect(std::string_view key, bool fits, std::string_view kind) const;
+  void expect_few(std::string_view key, std::size_t entries) const;
 
   std::shared_ptr<const TomlFile> file_;
   const Json* value_;

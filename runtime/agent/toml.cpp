@@ -9,17 +9,48 @@
 
 #include "runtime/agent/table.hpp"
 #include "support/files.hpp"
-#include "support/text.hpp"
+#include "support/saved_text.hpp"
 
 namespace perdure {
 namespace {
 
 constexpr std::size_t max_file_bytes = std::size_t{4} << 20U;
-// toml++ bounds the nesting of values, but recurses once for each dot in a key.
-constexpr std::ptrdiff_t max_dots_in_a_line = 5000;
+constexpr std::size_t max_depth = max_json_depth / 2;
 
-Error error_at(const std::string& path, std::size_t line, std::string_view message) {
-  return bad_input(fmt::format("{}:{}: {}", path, line, message));
+Error too_deep(const std::string& path, std::size_t line) {
+  return error_at_line(path, line, fmt::format("values are nested at most {} deep", max_depth));
+}
+
+// The length of the comment or string that `text` starts with.
+std::size_t literal_length(std::string_view text) {
+  if (text.starts_with('#')) {
+    return text.find('\n');
+  }
+  const char mark = text[0];
+  const bool multiline = text.starts_with(std::string(3, mark));
+  const std::string_view quote = text.substr(0, multiline ? 3 : 1);
+  std::size_t at = quote.size();
+  while (at < text.size() && !text.substr(at).starts_with(quote)) {
+    at += mark == '"' && text[at] == '\\' ? 2 : 1;
+  }
+  // Such a string's content may end in quotation marks.
+  return multiline ? text.find_first_not_of(mark, at) : at + 1;
+}
+
+// toml++ bounds the nesting of values, but recurses once for each dot in a key, until the stack
+// overflows.
+void refuse_deep_keys(std::string_view text, const std::string& path) {
+  std::size_t dots = 0;
+  for (std::size_t at = 0; at < text.size();) {
+    const char next = text[at];
+    if (next == '=' || next == ',' || next == '\n') {
+      dots = 0;
+    } else if (next == '.' && ++dots > max_depth) {
+      throw too_deep(path, std::ranges::count(text.substr(0, at), '\n') + 1);
+    }
+    const bool is_literal = next == '#' || next == '"' || next == '\'';
+    at += is_literal ? std::min(literal_length(text.substr(at)), text.size()) : 1;
+  }
 }
 
 // The values in a table or array. toml++ sorts keys, but the author's order matters to a model.
@@ -51,7 +82,7 @@ Json scalar(const toml::node& node, const std::string& path) {
   }
   if (const auto* real = node.as_floating_point()) {
     if (!std::isfinite(real->get())) {
-      throw error_at(path, node.source().begin.line, "a number must be finite");
+      throw error_at_line(path, node.source().begin.line, "a number must be finite");
     }
     return Json::Number{fmt::format("{}", real->get())};
   }
@@ -61,8 +92,8 @@ Json scalar(const toml::node& node, const std::string& path) {
 }
 
 Json to_json(const toml::node& node, const std::string& path, std::size_t depth) {
-  if (depth > max_json_depth / 2) {
-    throw error_at(path, node.source().begin.line, "values are nested too deeply");
+  if (depth > max_depth) {
+    throw too_deep(path, node.source().begin.line);
   }
   if (node.is_value()) {
     return scalar(node, path);
@@ -92,24 +123,15 @@ void note_lines(const toml::node& node, const Json& json, TomlFile& file) {
 }  // namespace
 
 std::shared_ptr<const TomlFile> read_toml(const std::string& path) {
-  const std::string text = as_typed(read_file(path, max_file_bytes));
-  std::size_t number = 0;
-  for (const std::string_view line : lines(text)) {
-    ++number;
-    if (!is_utf8(line)) {
-      throw error_at(path, number, "this line is not UTF-8; save the file as UTF-8");
-    }
-    if (std::ranges::count(line, '.') > max_dots_in_a_line) {
-      throw error_at(path, number, fmt::format("a line holds at most {} dots", max_dots_in_a_line));
-    }
-  }
+  const std::string text = saved_text(read_file(path, max_file_bytes), path);
+  refuse_deep_keys(text, path);
   try {
     const toml::table root = toml::parse(text);
     auto file = std::make_shared<TomlFile>(TomlFile{path, to_json(root, path, 0)});
     note_lines(root, file->root, *file);
     return file;
   } catch (const toml::parse_error& error) {
-    throw error_at(path, error.source().begin.line, error.description());
+    throw error_at_line(path, error.source().begin.line, error.description());
   }
 }
 

@@ -7,8 +7,10 @@
 #include <fmt/core.h>
 
 #include "runtime/agent/sections.hpp"
+#include "support/is_among.hpp"
 #include "support/text.hpp"
 #include "tools/builtin.hpp"
+#include "tools/call_key.hpp"
 #include "tools/schema.hpp"
 
 namespace perdure {
@@ -18,30 +20,26 @@ namespace fs = std::filesystem;
 
 constexpr Milliseconds default_timeout = 120'000;
 
-bool has(const std::vector<std::string>& names, std::string_view name) {
-  return std::ranges::find(names, name) != names.end();
-}
-
-bool is_token(std::string_view name) {
+bool is_plain_name(std::string_view name) {
   const auto allowed = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_' || c == '-'; };
   return !name.empty() && name.size() <= 64 && std::ranges::all_of(name, allowed);
 }
 
-// The word that an interpreter takes as its script, if that is a file beside the agent file. Other
+// The word that an interpreter takes as its script, if that is a file in `folder`. Other
 // arguments are left alone: they may name data in the workspace.
 std::optional<std::size_t> interpreted_script(const std::vector<std::string>& words,
-                                              const Agent& agent) {
+                                              const fs::path& folder) {
   std::string program = fs::path(words[0]).filename();
   program.erase(program.find_last_not_of("0123456789.") + 1);
-  if (!has({"sh", "bash", "dash", "zsh", "python", "node", "ruby", "perl", "php", "lua"},
-           program)) {
+  if (!is_among(program,
+                {"sh", "bash", "dash", "zsh", "python", "node", "ruby", "perl", "php", "lua"})) {
     return std::nullopt;
   }
   const auto word = std::find_if(words.begin() + 1, words.end(),
                                  [](const std::string& text) { return !text.starts_with('-'); });
   std::error_code ignored;
   if (word == words.end() || word->starts_with('/') ||
-      !fs::is_regular_file(fs::path(agent.source).parent_path() / *word, ignored)) {
+      !fs::is_regular_file(folder / *word, ignored)) {
     return std::nullopt;
   }
   return word - words.begin();
@@ -61,17 +59,8 @@ void read_conduct(const Table& table, Tool& tool, Agent& agent) {
   if (table.has("key")) {
     tool.key = table.texts("key");
   }
-  // A misspelt key would make all calls look alike.
-  std::vector<std::string> parameters;
-  const Json schema = parse_stored_json(tool.parameters);
-  for (const Json::Member& property : schema["properties"].members()) {
-    parameters.push_back(property.key);
-  }
-  for (const std::string& name : tool.key) {
-    if (!parameters.empty() && !has(parameters, name)) {
-      throw table.error("key", fmt::format("'{}' is not a parameter of {}{}", name, tool.name,
-                                           did_you_mean(name, parameters)));
-    }
+  if (const Refusal refusal = check_key(tool)) {
+    throw table.error("key", *refusal);
   }
 }
 
@@ -142,26 +131,33 @@ void select_tools(const Table& root, std::string_view key, const std::vector<Too
 
 }  // namespace
 
-Command read_command(const Table& table, std::string_view key, Agent& agent) {
-  Command command{.words = table.texts(key)};
-  std::vector<std::string>& words = command.words;
-  if (!table.has(key)) {
-    return command;
+Command command_in(const std::string& folder, std::vector<std::string> words, Agent& agent) {
+  const bool relative_program = words[0].find('/') != std::string::npos && words[0][0] != '/';
+  const std::optional<std::size_t> script =
+      relative_program ? std::optional<std::size_t>(0) : interpreted_script(words, folder);
+  if (script) {
+    const AgentFile& file = attach_file(agent, fs::path(folder) / words[*script]);
+    if (relative_program && !file.executable) {
+      throw bad_input(fmt::format("{0} is not executable; run chmod +x {0}", words[0]));
+    }
+    words[*script] = file.path;
   }
+  return {std::move(words), script};
+}
+
+Command read_command(const Table& table, std::string_view key, Agent& agent) {
+  if (!table.has(key)) {
+    return {};
+  }
+  std::vector<std::string> words = table.texts(key);
   if (words.empty() || words[0].empty() || join(words, "").find('\0') != std::string::npos) {
     throw table.error(key, fmt::format("'{}' must start with a program, and hold no NUL", key));
   }
-  const bool relative_program = words[0].find('/') != std::string::npos && words[0][0] != '/';
-  command.script =
-      relative_program ? std::optional<std::size_t>(0) : interpreted_script(words, agent);
-  if (command.script) {
-    const AgentFile& file = attach_file(table, key, agent, words[*command.script]);
-    if (relative_program && !file.executable) {
-      throw table.error(key, fmt::format("{0} is not executable; run chmod +x {0}", words[0]));
-    }
-    words[*command.script] = file.path;
+  try {
+    return command_in(fs::path(agent.source).parent_path(), std::move(words), agent);
+  } catch (const Error& error) {
+    throw table.error(key, error.what());
   }
-  return command;
 }
 
 // The definition is stored and exported, so a credential may enter a header only by name.
@@ -176,7 +172,7 @@ std::vector<Header> read_headers(const Table& table, const std::vector<std::stri
     const auto named = [&](const char* part) {
       return fold_case(name).find(part) != std::string::npos;
     };
-    if (!is_token(name) || value.find_first_of("\r\n") != std::string::npos) {
+    if (!is_plain_name(name) || value.find_first_of("\r\n") != std::string::npos) {
       throw table.error(name, "a header needs a plain name and a value of one line");
     }
     if (rest.find("${") != std::string::npos) {
@@ -205,7 +201,7 @@ void read_tools(const Table& root, const SubagentReader& read_subagent, Agent& a
     const Table table = tools.table(name);
     const auto given = std::ranges::find(agent.tools, name, &Tool::name);
     if (given == agent.tools.end()) {
-      if (!is_token(name)) {
+      if (!is_plain_name(name)) {
         throw table.error("", "a tool's name has 1 to 64 of the letters A-Z, digits, _ and -");
       }
       agent.tools.push_back(table.has("agent") ? read_subagent(table, name)
