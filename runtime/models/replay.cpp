@@ -5,6 +5,8 @@
 #include <fmt/core.h>
 
 #include "runtime/models/chat_completions.hpp"
+#include "runtime/models/transcript.hpp"
+#include "support/saved_text.hpp"
 #include "support/text.hpp"
 
 namespace perdure {
@@ -19,29 +21,21 @@ Refusal check_message(const Json& message) {
   if (message.find("content") == nullptr && calls.is_null()) {
     return R"(expected an object with "content" or "tool_calls")";
   }
-  return {};
+  return check_content(message["content"]);
 }
 
 class ReplayModel final : public Model {
  public:
   ReplayModel(const AgentFile& recording, EventLoop& loop) : path_(recording.path), loop_(&loop) {
-    const std::string text = as_typed(recording.content);
-    int number = 0;
-    for (const std::string_view line : lines(text)) {
-      ++number;
-      if (trim(line).empty()) {
-        continue;
-      }
-      std::string why;
-      const Json message = parse_json(line, &why).value_or(Json());
-      if (const Refusal refusal = why.empty() ? check_message(message) : "not JSON: " + why) {
-        throw bad_input(fmt::format("{}:{}: {}", path_, number, *refusal));
+    read_json_lines(saved_text(recording.content, path_), path_, [this](const Json& message) {
+      if (const Refusal refusal = check_message(message)) {
+        throw bad_input(*refusal);
       }
       ChatReply reply;
       reply.add_message(message, true);
       reply.set_finish_reason(message["finish_reason"].text());
       replies_.push_back(reply.finish("replay"));
-    }
+    });
     if (replies_.empty()) {
       throw bad_input(path_ + " holds no reply");
     }

@@ -5,30 +5,38 @@
 #include <fmt/core.h>
 
 #include "runtime/models/chat_completions.hpp"
+#include "support/saved_text.hpp"
 #include "support/text.hpp"
 
 namespace perdure {
 namespace {
 
-Json as_document(const std::string& text, const std::string& name) {
-  std::string why;
-  if (std::optional<Json> whole = parse_json(text, &why)) {
-    return whole->find("role") != nullptr ? Json(Json::Array{*whole}) : std::move(*whole);
+constexpr std::size_t max_declared_tools = 1000;
+// Each stays in the session's state, and so in every snapshot, until a person settles it.
+constexpr std::size_t max_unanswered_calls = 1000;
+
+Json as_document(std::string_view text, const std::string& name) {
+  const std::string_view body = trim(text);
+  const std::size_t first_end = body.find('\n');
+  if (first_end == std::string_view::npos || !parse_json(body.substr(0, first_end))) {
+    Json whole = saved_json(text, name);
+    return whole.find("role") != nullptr ? Json(Json::Array{whole}) : std::move(whole);
   }
   Json::Array messages;
-  int number = 0;
-  for (const std::string_view line : lines(text)) {
-    ++number;
-    std::string line_why;
-    if (std::optional<Json> message = parse_json(line, &line_why)) {
-      messages.push_back(std::move(*message));
-    } else if (!trim(line).empty()) {
-      throw bad_input(messages.empty()
-                          ? fmt::format("{} is not JSON in UTF-8: {}", name, why)
-                          : fmt::format("{}:{}: not JSON: {}", name, number, line_why));
+  read_json_lines(text, name, [&](Json message) { messages.push_back(std::move(message)); });
+  return messages;
+}
+
+std::size_t unanswered_calls(const Transcript& transcript) {
+  std::size_t count = 0;
+  for (const Line& line : transcript.lines) {
+    if (const auto* reply = std::get_if<ModelReplied>(&line)) {
+      count += reply->calls.size();
+    } else if (std::holds_alternative<CallFinished>(line)) {
+      --count;
     }
   }
-  return messages;
+  return count;
 }
 
 Refusal add_result(Transcript& transcript, const Json& message, std::vector<std::string>& open) {
@@ -44,6 +52,12 @@ Refusal add_result(Transcript& transcript, const Json& message, std::vector<std:
 
 Refusal add_message(Transcript& transcript, const Json& message, std::vector<std::string>& open) {
   const std::string& role = message["role"].text();
+  if (role.empty() && message["messages"].is_array()) {
+    return "it is a whole conversation; give each in a file of its own";
+  }
+  if (Refusal refusal = check_content(message["content"])) {
+    return refusal;
+  }
   if (role == "tool") {
     return add_result(transcript, message, open);
   }
@@ -73,10 +87,25 @@ Refusal add_message(Transcript& transcript, const Json& message, std::vector<std
 
 }  // namespace
 
+Refusal check_content(const Json& content) {
+  const auto is_anthropic = [](const Json& part) {
+    return part["type"].text() == "tool_use" || part["type"].text() == "tool_result";
+  };
+  if (std::ranges::any_of(content.items(), is_anthropic)) {
+    return "its calls or results are in Anthropic's format; convert them to OpenAI's chat format";
+  }
+  const bool has_parts =
+      content.is_array() && std::ranges::all_of(content.items(), &Json::is_object);
+  if (!content.is_null() && !content.is_string() && !has_parts) {
+    return R"(its "content" must be a string or a list of parts)";
+  }
+  return {};
+}
+
 Transcript parse_transcript(std::string_view text, const std::string& name) {
-  const Json document = as_document(as_typed(text), name);
+  const Json document = as_document(saved_text(text, name), name);
   const Json::Array& messages = (document.is_array() ? document : document["messages"]).items();
-  Transcript transcript{.originals = messages};
+  Transcript transcript;
   std::vector<std::string> open;
   for (std::size_t index = 0; index < messages.size(); ++index) {
     if (const Refusal refusal = add_message(transcript, messages[index], open)) {
@@ -88,6 +117,13 @@ Transcript parse_transcript(std::string_view text, const std::string& name) {
                     " holds no conversation: expected a list of messages, an object with "
                     "\"messages\", or a message a line");
   }
+  if (document["tools"].items().size() > max_declared_tools ||
+      unanswered_calls(transcript) > max_unanswered_calls) {
+    throw bad_input(
+        fmt::format("{}: a transcript has at most {} tools, and {} calls without a result", name,
+                    max_declared_tools, max_unanswered_calls));
+  }
+  transcript.originals = messages;
   for (const Json& tool : document["tools"].items()) {
     const Json& function = tool["function"];
     transcript.tools.push_back(

@@ -26,6 +26,9 @@ struct Transcript {
 inline constexpr std::string_view transcript_origin = "transcript";
 inline constexpr std::size_t max_transcript_bytes = std::size_t{256} << 20U;
 
+// Refuses the `content` of a message if its words or calls would be passed over in silence.
+[[nodiscard]] Refusal check_content(const Json& content);
+
 // Throws bad input that names the message at fault.
 [[nodiscard]] Transcript parse_transcript(std::string_view text, const std::string& name);
 

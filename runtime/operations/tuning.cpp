@@ -17,6 +17,8 @@ namespace perdure {
 namespace {
 
 constexpr std::size_t endless_window = 1'000'000'000;
+// Each turn's request is weighed, and under `full` it holds all the turns before it.
+constexpr std::ptrdiff_t max_turns = 10'000;
 
 Transcript transcript_of(const Log& log) {
   const Session session = current_state(log);
@@ -136,6 +138,13 @@ Json tune(const Place& place, const TuneOptions& options) {
   std::map<std::string, Rehearsal> by_mode;
   for (const std::string& source : options.sources) {
     const Transcript transcript = read_source(place, source);
+    const auto is_reply = [](const Line& line) {
+      return std::holds_alternative<ModelReplied>(line);
+    };
+    if (std::ranges::count_if(transcript.lines, is_reply) > max_turns) {
+      throw bad_input(
+          fmt::format("{}: tune takes at most {} turns of a conversation", source, max_turns));
+    }
     add(whole, runs.emplace_back(rehearse(transcript, unlimited)));
     for (const std::string& mode : policy_names()) {
       agent.context.mode = mode;
