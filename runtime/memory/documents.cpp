@@ -6,10 +6,12 @@
 #include <fmt/core.h>
 
 #include "checkpoints/file_content.hpp"
+#include "checkpoints/ignore_files.hpp"
 #include "runtime/memory/chunking.hpp"
 #include "support/credentials.hpp"
 #include "support/files.hpp"
 #include "support/hash.hpp"
+#include "support/saved_text.hpp"
 #include "support/text.hpp"
 
 namespace perdure {
@@ -20,8 +22,12 @@ namespace fs = std::filesystem;
 std::string origin_of(const std::string& path) { return "file:" + to_utf8(path); }
 
 std::string resolved(const std::string& path) {
-  std::error_code unreadable;
-  const fs::path whole = fs::weakly_canonical(fs::absolute(path), unreadable);
+  std::error_code problem;
+  fs::path whole = fs::absolute(path, problem);
+  whole = problem ? whole : fs::weakly_canonical(whole, problem);
+  if (problem) {
+    throw bad_input(fmt::format("cannot read '{}': {}", brief(path, 200), problem.message()));
+  }
   return whole.has_filename() ? whole : whole.parent_path();
 }
 
@@ -36,10 +42,7 @@ std::map<std::string, std::string> stamps_under(NoteStore& store, const std::str
 }
 
 std::string read_document(const std::string& file, const Secrets& secrets) {
-  const std::string text = as_typed(read_file(file, max_document_bytes));
-  if (!is_utf8(text) || text.find('\0') != std::string::npos) {
-    throw bad_input("it is not text in UTF-8");
-  }
+  const std::string text = saved_text(read_file(file, max_document_bytes), "");
   if (holds_private_key(text)) {
     throw bad_input("it holds a private key");
   }
@@ -77,7 +80,8 @@ DocumentIndexer::DocumentIndexer(NoteStore& store, const std::string& path, Inta
   std::error_code problem;
   const fs::file_status status = fs::status(root_, problem);
   if (fs::is_directory(status)) {
-    add_ignore_rules(folders_.emplace_back().rules, "", ".*");
+    add_ignore_rules(rules_, "", ".*");
+    folders_.push_back({"", rules_.size()});
   } else if (fs::is_regular_file(status)) {
     files_ = {root_};
   } else {
@@ -89,9 +93,9 @@ DocumentIndexer::DocumentIndexer(NoteStore& store, const std::string& path, Inta
 
 bool DocumentIndexer::step() {
   if (!folders_.empty()) {
-    Folder folder = std::move(folders_.back());
+    const Folder folder = std::move(folders_.back());
     folders_.pop_back();
-    list(std::move(folder));
+    list(folder);
   } else if (next_ < files_.size()) {
     const std::string& file = files_[next_++];
     try {
@@ -114,16 +118,18 @@ bool DocumentIndexer::step() {
 }
 
 // Links are not followed, as they could lead to anything.
-void DocumentIndexer::list(Folder folder) {
+void DocumentIndexer::list(const Folder& folder) {
   const std::string absolute = root_ + '/' + folder.path;
-  std::error_code problem;
-  for (const char* name : {".gitignore", ".perdureignore"}) {
-    if (const std::string rules = absolute + name;
-        fs::is_regular_file(rules, problem) &&
-        fs::file_size(rules, problem) <= max_document_bytes) {
-      add_ignore_rules(folder.rules, folder.path, as_typed(read_file(rules, max_document_bytes)));
+  rules_.resize(folder.inherited_rules);
+  try {
+    for (const char* name : ignore_file_names) {
+      add_ignore_rules(rules_, folder.path, read_ignore_file(absolute + name));
     }
+  } catch (const Error& error) {
+    counts_.left_out.push_back({name_of(absolute), error.what()});
+    return;
   }
+  std::error_code problem;
   std::vector<fs::directory_entry> entries(fs::directory_iterator(absolute, problem), {});
   if (problem) {
     counts_.left_out.push_back({name_of(absolute), problem.message()});
@@ -132,11 +138,11 @@ void DocumentIndexer::list(Folder folder) {
   for (const fs::directory_entry& entry : entries) {
     const std::string path = folder.path + entry.path().filename().string();
     const fs::file_status status = entry.symlink_status(problem);
-    if (is_ignored(folder.rules, path, fs::is_directory(status))) {
+    if (is_ignored(rules_, path, fs::is_directory(status))) {
       continue;
     }
     if (fs::is_directory(status)) {
-      folders_.push_back({path + '/', folder.rules});
+      folders_.push_back({path + '/', rules_.size()});
     } else if (fs::is_regular_file(status)) {
       files_.push_back(entry.path());
     } else {
@@ -168,9 +174,8 @@ void DocumentIndexer::index(const std::string& file) {
     change.stamp = inside + outside;
     change.clears = !before.starts_with(inside);
     if (change.clears && is_json_lines(file)) {
-      for (GivenNote& given : notes_in_lines(text, intake_)) {
-        add_to_change(change, std::move(given));
-      }
+      std::vector<GivenNote> notes = notes_in_lines(text, intake_);
+      add_to_change(change, notes);
     } else if (change.clears) {
       add_chunks(change, name_of(file), text, intake_.tags);
     }

@@ -45,10 +45,10 @@ class DocumentIndexer {
  private:
   struct Folder {
     std::string path;  // Relative to the root, with a final slash; or empty.
-    std::vector<IgnoreRule> rules;
+    std::size_t inherited_rules = 0;
   };
 
-  void list(Folder folder);
+  void list(const Folder& folder);
   void index(const std::string& file);
   [[nodiscard]] std::string name_of(const std::string& file) const;
 
@@ -56,7 +56,9 @@ class DocumentIndexer {
   Intake intake_;
   std::string root_;
   std::map<std::string, std::string> stale_;  // The stamps of those under the root not yet seen.
-  std::vector<Folder> folders_;
+  std::vector<Folder>
+      folders_;  // Taken depth first, so `rules_` starts with those of the folders above.
+  std::vector<IgnoreRule> rules_;
   std::vector<std::string> files_;  // Absolute.
   std::size_t next_ = 0;
   DocumentCounts counts_;

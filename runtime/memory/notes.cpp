@@ -9,12 +9,14 @@
 #include "state/memory.hpp"
 #include "support/credentials.hpp"
 #include "support/hash.hpp"
+#include "support/saved_text.hpp"
 #include "support/text.hpp"
 
 namespace perdure {
 namespace {
 
 constexpr std::size_t max_label_bytes = 1000;
+constexpr std::size_t max_labels = 1000;
 
 std::string label_in(const Json& value, std::string_view key) {
   const std::string& text = value.is_number() ? value.digits() : value.text();
@@ -27,6 +29,9 @@ std::string label_in(const Json& value, std::string_view key) {
 
 // A list, or one alone.
 std::vector<std::string> labels_in(const Json& value, std::string_view key) {
+  if (value.items().size() > max_labels) {
+    throw bad_input(fmt::format("'{}' holds at most {} entries", key, max_labels));
+  }
   std::vector<std::string> labels;
   for (const Json& item : value.is_array() ? value.items() : Json::Array{value}) {
     labels.push_back(label_in(item, key));
@@ -37,7 +42,9 @@ std::vector<std::string> labels_in(const Json& value, std::string_view key) {
 
 }  // namespace
 
-std::string tag_term(std::string_view tag) { return fmt::format("\x01{}", tag); }
+std::string tag_term(std::string_view tag) {
+  return fmt::format("\x01{}", head(fold_forms(tag), max_term_bytes - 1));
+}
 
 NewNote new_note(Note note, std::string thread) {
   Terms terms = terms_of(note.text);
@@ -84,41 +91,35 @@ GivenNote note_from(const Json& value, const Intake& intake) {
 std::vector<GivenNote> notes_in_lines(std::string_view text, const Intake& intake) {
   std::vector<GivenNote> notes;
   std::unordered_map<std::string, std::size_t> places;
-  std::size_t number = 0;
-  for (const std::string_view line : lines(text)) {
-    ++number;
-    if (trim(line).empty()) {
-      continue;
+  read_json_lines(text, "", [&](const Json& value) {
+    GivenNote given = note_from(value, intake);
+    const auto [place, is_new] = places.try_emplace(given.note.id, notes.size());
+    if (is_new) {
+      notes.push_back(std::move(given));
+    } else if (notes[place->second].note.text != given.note.text) {
+      throw bad_input(fmt::format("an earlier line has the id '{}' too", brief(given.note.id, 80)));
     }
-    try {
-      std::string why;
-      const std::optional<Json> value = parse_json(line, &why);
-      if (!value) {
-        throw bad_input(fmt::format("each line must be one JSON object, in UTF-8 ({})", why));
-      }
-      GivenNote given = note_from(*value, intake);
-      const auto [place, is_new] = places.try_emplace(given.note.id, notes.size());
-      if (is_new) {
-        notes.push_back(std::move(given));
-      } else if (notes[place->second].note.text != given.note.text) {
-        throw bad_input(
-            fmt::format("an earlier line has the id '{}' too", brief(given.note.id, 80)));
-      }
-    } catch (const Error& error) {
-      throw bad_input(fmt::format("line {}: {}", number, error.what()));
-    }
-  }
+  });
   return notes;
 }
 
-void add_to_change(NoteChange& change, GivenNote given) {
-  for (std::string& id : given.replaces) {
-    std::erase_if(change.added, [&](const NewNote& earlier) { return earlier.note.id == id; });
-    change.removed.push_back(std::move(id));
+void add_to_change(NoteChange& change, std::span<GivenNote> given) {
+  std::unordered_map<std::string, std::size_t> last_replaced_by;
+  for (std::size_t place = 0; place < given.size(); ++place) {
+    for (std::string& id : given[place].replaces) {
+      last_replaced_by[id] = place;
+      change.removed.push_back(std::move(id));
+    }
   }
-  given.note.origin = change.origin;
-  std::string thread = given.note.source;
-  change.added.push_back(new_note(std::move(given.note), std::move(thread)));
+  for (std::size_t place = 0; place < given.size(); ++place) {
+    Note& note = given[place].note;
+    if (const auto by = last_replaced_by.find(note.id);
+        by == last_replaced_by.end() || by->second <= place) {
+      note.origin = change.origin;
+      std::string thread = note.source;
+      change.added.push_back(new_note(std::move(note), std::move(thread)));
+    }
+  }
 }
 
 }  // namespace perdure

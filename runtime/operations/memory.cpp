@@ -15,6 +15,7 @@
 #include "runtime/memory/vectorizer.hpp"
 #include "runtime/operations/scopes.hpp"
 #include "support/credentials.hpp"
+#include "support/saved_text.hpp"
 #include "support/text.hpp"
 
 namespace perdure {
@@ -22,6 +23,7 @@ namespace {
 
 constexpr std::size_t max_lines_bytes = std::size_t{256} << 20U;
 constexpr std::size_t notes_a_commit = 2000;
+constexpr std::size_t max_scopes_searched = 1000;
 
 void require_scope(const std::string& scope) { check_intake({scope}); }
 
@@ -42,20 +44,20 @@ NoteCounts add_lines(NoteStore& store, const std::string& path, const Intake& in
   if (is_credential_path(path)) {
     throw bad_input(name + ": it may hold credentials");
   }
-  const std::string text = as_typed(path == "-" ? read_all(STDIN_FILENO, name, max_lines_bytes)
-                                                : read_file(path, max_lines_bytes));
+  const std::string bytes = path == "-" ? read_all(STDIN_FILENO, name, max_lines_bytes)
+                                        : read_file(path, max_lines_bytes);
   std::vector<GivenNote> notes;
   try {
-    notes = notes_in_lines(text, intake);
+    notes = notes_in_lines(saved_text(bytes, ""), intake);
   } catch (const Error& error) {
     throw bad_input(fmt::format("{}, {}. None of it was added", name, error.what()));
   }
   NoteCounts counts;
   for (std::size_t next = 0; next < notes.size();) {
     NoteChange change{intake.scope};
-    for (; next < notes.size() && change.added.size() < notes_a_commit; ++next) {
-      add_to_change(change, std::move(notes[next]));
-    }
+    const std::size_t count = std::min(notes.size() - next, notes_a_commit);
+    add_to_change(change, std::span(notes).subspan(next, count));
+    next += count;
     add_up(counts, store.change(change));
     progress(next, notes.size());
   }
@@ -82,6 +84,9 @@ Json search_report(const SearchResult& result) {
 }
 
 std::vector<Shelf> shelves_for(const Agent& agent, const NoteSearch& search) {
+  if (search.scopes.size() > max_scopes_searched) {
+    throw bad_input(fmt::format("a search takes at most {} scopes", max_scopes_searched));
+  }
   MemorySettings named{.reads = search.scopes};
   std::ranges::for_each(search.scopes, require_scope);
   std::vector<Shelf> shelves =
@@ -124,16 +129,18 @@ Json add_notes(const Place& place, const Agent& agent, const Addition& addition,
   if (!notes.is_array() || notes.items().size() > notes_a_commit) {
     throw bad_input(fmt::format("give a list of at most {} notes", notes_a_commit));
   }
-  NoteChange change{intake.scope};
+  std::vector<GivenNote> given;
   Json::Array ids;
   for (const Json& value : notes.items()) {
     try {
-      add_to_change(change, note_from(value, intake));
+      given.push_back(note_from(value, intake));
     } catch (const Error& error) {
       throw bad_input(fmt::format("note {}: {}", ids.size() + 1, error.what()));
     }
-    ids.emplace_back(change.added.back().note.id);
+    ids.emplace_back(given.back().note.id);
   }
+  NoteChange change{intake.scope};
+  add_to_change(change, given);
   const NoteCounts counts = place.store->notes().change(change);
   return Json::Object{{"scope", intake.scope},
                       {"added", counts.added},
@@ -252,7 +259,7 @@ Json list_notes(const Place& place, const std::string& scope, const std::vector<
     for (const Note& note : notes) {
       after = note.number;
       const auto is_on_note = [&](const std::string& tag) {
-        return std::ranges::count(note.tags, tag) > 0;
+        return std::ranges::count(note.tags, tag_term(tag), tag_term) > 0;
       };
       if (listed.size() < page.limit && std::ranges::all_of(tags, is_on_note)) {
         listed.push_back(note_report(scope, note));

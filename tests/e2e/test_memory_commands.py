@@ -96,6 +96,12 @@ def test_a_note_replaces_the_one_with_its_id_or_those_that_it_names(perdure):
     assert found(perdure, "Paris cat") == []
 
 
+def test_in_one_file_a_note_replaces_only_those_before_it(perdure):
+    add(perdure, "Old.", {"text": "New.", "replaces": ["1", "2", "3"]}, "Later.")
+
+    assert texts(perdure) == ["New.", "Later."]
+
+
 def test_listing_goes_by_pages(perdure):
     add(perdure, *[f"note {n}" for n in range(250)])
     add(perdure, "one", scope="user:ann")
@@ -151,6 +157,15 @@ def test_a_folder_is_indexed_again_only_where_it_changed(perdure):
 
     assert (report["added"], report["removed"], report["unchanged"]) == (1, 2, 1)
     assert texts(perdure) == ["apples", "figs", "limes"]
+
+
+def test_an_ignore_file_holds_below_its_own_folder_only(perdure):
+    files = {f"{folder}/{name}": folder + name for folder in ["a", "b", "b/c"] for name in "xyz"}
+    fill(perdure.work / "d", files | {".gitignore": "x", "b/.gitignore": "y\n!x"})
+
+    add_paths(perdure, "d")
+
+    assert sorted(texts(perdure)) == ["ay", "az", "b/cx", "b/cz", "bx", "bz"]
 
 
 def test_credentials_links_and_ignored_files_stay_out(perdure):
@@ -224,6 +239,16 @@ def test_forgetting_leaves_no_record(perdure, services):
     perdure("memory", "forget", "--all", "--scope", "other")
 
     assert list(records(perdure)) == [b"format"]
+
+
+def test_a_path_that_cannot_be_resolved_forgets_nothing(perdure):
+    fill(perdure.work, {"kept.txt": "apples"})
+    (perdure.work / "loop").symlink_to("loop")
+    add_paths(perdure, "kept.txt")
+
+    perdure("memory", "forget", "--file", "loop", "--scope", "shared", status=2)
+
+    assert texts(perdure) == ["apples"]
 
 
 def test_a_kill_while_adding_loses_and_duplicates_nothing(perdure):
