@@ -45,6 +45,9 @@ Json json_from(std::string_view text, std::string_view name, std::size_t first_l
     return std::move(*value);
   }
   const std::size_t end = why.rfind(at_byte);
+  if (end == std::string::npos) {
+    throw error_at_line(name, first_line, why);  // It is too large, at no one place.
+  }
   const std::string_view before = text.substr(0, std::stoull(why.substr(end + at_byte.size())));
   const std::string_view slip = usual_slip(before, text.substr(before.size()));
   throw error_at_line(name, first_line + std::ranges::count(before, '\n'),

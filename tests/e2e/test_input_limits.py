@@ -177,6 +177,7 @@ FAR_BEYOND = {
     "large role": (agent(MODEL + '[role]\nfile = "r"', {"r": b" " * 32 * MIB}), "32 MiB in all"),
     "deep keys in deep values": (agent(DEEP_KEYS), "at most 50 deep"),
     "a long value many times": (agent(MODEL + LONG_VALUE), "64 MiB"),
+    "many JSON values": (("import t", {"t": "[" + "0," * 8_000_000 + "0]"}), "8000000 values"),
     "long conversation": (
         ("tune ./t", {"t": json.dumps([ASK, {"role": "assistant", "content": "a"}] * 10_001)}),
         "10000 turns",
