@@ -10,7 +10,10 @@ from pathlib import Path
 
 from harness.gate import PATIENCE, Gate, await_exit, await_readable
 
-BINARY = Path(__file__).parents[3] / "build" / "release" / "perdure"
+BINARY = Path(os.environ.get("PERDURE_BINARY", Path(__file__).parents[3] / "build/release/perdure"))
+
+# Set by ./dev test --sanitize, which collects the reports of every process.
+SANITIZERS = {name: value for name, value in os.environ.items() if name.endswith("SAN_OPTIONS")}
 
 # A shell's background job ignores Ctrl-C, and the programs under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -80,6 +83,7 @@ class Machine(ExitStack):
         self.work.mkdir(parents=True)
         self.model_settings = model_settings
         self.env = {"PATH": os.environ["PATH"], "HOME": str(home), "PERDURE_STORE": str(self.store)}
+        self.env |= SANITIZERS
 
     def write(self, name: str, text: str) -> Path:
         """Writes a file beside the agent file; one that starts with #! is executable."""
