@@ -186,7 +186,12 @@ void Journal::stage_snapshot() {
   pending_.batches.push_back({{sealed_ + 1, session_.seq}, compress(sealed)});
   sealed_ = batched_ = session_.seq;
 
-  Json snapshot = detach_blobs(encode_without_agent(session_), snapshot_blob_bytes, pending_.blobs);
+  // The latest calls differ in every snapshot, so a blob of them would never be shared.
+  Json state = encode_without_agent(session_);
+  const Json deeds = Json::Array(state["deeds"].items());
+  state.set("deeds", Json::Array());
+  Json snapshot = detach_blobs(state, snapshot_blob_bytes, pending_.blobs);
+  snapshot.set("deeds", deeds);
   snapshot.set("agent", packed_agent());
   pending_.snapshots.push_back({session_.turn, compress(serialize(snapshot))});
 }

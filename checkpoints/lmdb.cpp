@@ -18,7 +18,8 @@ namespace perdure {
 namespace {
 
 constexpr std::size_t first_map_size = std::size_t{16} << 20U;
-constexpr unsigned max_readers = 1022;
+// A reader holds a slot only during a transaction, and each adds to the size of every store.
+constexpr unsigned max_readers = 254;
 constexpr off_t lock_file_size = (off_t{max_readers} + 2) * 64;  // LMDB's header is two slots long.
 // Transactions in quick succession share their checks. One that follows a wait makes its own.
 constexpr std::chrono::milliseconds guard_life(10);

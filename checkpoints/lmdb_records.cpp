@@ -41,6 +41,16 @@ void erase_all(Transaction& transaction, const std::string& prefix) {
   for_each_key(transaction, prefix, [&](const std::string& key) { transaction.erase(key); });
 }
 
+void erase_numbered(Transaction& transaction, const std::string& prefix, Span numbers) {
+  while (numbers.first <= numbers.last) {
+    const auto row = transaction.seek(prefix + number_bytes(numbers.first), prefix);
+    if (!row || number_after(prefix, row->key) > numbers.last) {
+      return;
+    }
+    transaction.erase(row->key);
+  }
+}
+
 void mark_format(Transaction& transaction) {
   if (!transaction.get(format_key)) {
     put_checked(transaction, std::string(format_key), format_version);

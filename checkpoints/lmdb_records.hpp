@@ -30,6 +30,7 @@
 
 #include "checkpoints/lmdb.hpp"
 #include "checkpoints/records.hpp"
+#include "state/seq.hpp"
 
 namespace perdure {
 
@@ -57,5 +58,8 @@ void for_each_key(const Transaction& transaction, const std::string& prefix,
                   const std::function<void(const std::string&)>& visit);
 
 void erase_all(Transaction& transaction, const std::string& prefix);
+
+// Those whose number, which follows `prefix`, is among `numbers`.
+void erase_numbered(Transaction& transaction, const std::string& prefix, Span numbers);
 
 }  // namespace perdure

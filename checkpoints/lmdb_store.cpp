@@ -8,12 +8,12 @@
 #include <sys/stat.h>
 
 #include "checkpoints/family.hpp"
+#include "checkpoints/lmdb_batches.hpp"
 #include "checkpoints/lmdb_lists.hpp"
 #include "checkpoints/lmdb_notes.hpp"
 #include "checkpoints/lmdb_records.hpp"
 #include "checkpoints/lmdb_rescue.hpp"
 #include "checkpoints/lmdb_sharing.hpp"
-#include "checkpoints/verify.hpp"
 #include "support/error.hpp"
 #include "support/lock.hpp"
 #include "support/text.hpp"
@@ -38,16 +38,6 @@ std::uint64_t letters_posted(const Transaction& transaction, const std::string& 
   return bytes ? take_number(*bytes) : 0;
 }
 
-void erase_numbered(Transaction& transaction, const std::string& prefix, Span numbers) {
-  while (numbers.first <= numbers.last) {
-    const auto row = transaction.seek(prefix + number_bytes(numbers.first), prefix);
-    if (!row || number_after(prefix, row->key) > numbers.last) {
-      return;
-    }
-    transaction.erase(row->key);
-  }
-}
-
 void write_commit(Transaction& transaction, const Ownership& owner, const Commit& commit) {
   const std::string& session = owner.session;
   const Head head = read_head(transaction, session).value_or(Head());
@@ -67,11 +57,9 @@ void write_commit(Transaction& transaction, const Ownership& owner, const Commit
     add_fork(transaction, session, *commit.ancestry);
   }
   update_lists(transaction, owner, commit);
-  const std::string events = key_of(session, "e/");
   Seq seq = head.seq;
-  for (const auto& [span, bytes] : commit.batches) {
-    erase_numbered(transaction, events, {span.first, std::exchange(seq, span.last)});
-    put_checked(transaction, events + number_bytes(span.last), number_bytes(span.first) + bytes);
+  for (const Batch& batch : commit.batches) {
+    put_batch(transaction, session, batch, std::exchange(seq, batch.span.last));
   }
   for (const auto& [turn, bytes] : commit.snapshots) {
     put_checked(transaction, key_of(session, "p/") + number_bytes(turn), bytes);
@@ -96,7 +84,7 @@ void make_private_directory(const std::filesystem::path& directory) {
   sync_directory(directory.parent_path());
 }
 
-class LmdbStore final : public LocalStore, public StoreFile {
+class LmdbStore final : public LocalStore {
  public:
   LmdbStore(const std::string& directory, Access access)
       : directory_(directory),
@@ -261,11 +249,8 @@ class LmdbStore final : public LocalStore, public StoreFile {
   Batch batch_holding(const std::string& session, Seq seq) override {
     Batch batch;
     database_.read([&](const Transaction& transaction) {
-      const std::string prefix = key_of(keeper_of_event(transaction, session, seq), "e/");
-      if (const auto row = transaction.seek(prefix + number_bytes(seq), prefix)) {
-        std::string_view bytes = checked(*row);
-        batch = {{take_number(bytes), number_after(prefix, row->key)}, std::string(bytes)};
-      }
+      batch = find_batch(transaction, keeper_of_event(transaction, session, seq), seq)
+                  .value_or(Batch());
     });
     if (!contains(batch.span, seq)) {
       throw Error(Error::Kind::damaged, "a record is missing");

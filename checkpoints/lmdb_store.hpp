@@ -10,6 +10,10 @@ namespace perdure {
 // A store that is a directory, and the upkeep that a database server would do by itself.
 class LocalStore : public Store {
  public:
+  // For damage where no session or note is. Throws a `damaged` Error that says what is wrong, and
+  // how to save the rest.
+  virtual void verify_file() = 0;
+
   // Writes a whole store as of one instant, while others go on using this one.
   virtual void back_up(const std::string& directory) = 0;
 

@@ -17,13 +17,4 @@ struct Soundness {
 // the content of its files against their hashes.
 [[nodiscard]] Soundness verify_session(Store& store, const std::string& id);
 
-// A store that keeps its own file, which can be damaged where no session or note is.
-class StoreFile {
- public:
-  virtual ~StoreFile() = default;
-
-  // Throws a `damaged` Error that says what is wrong, and how to save the rest.
-  virtual void verify_file() = 0;
-};
-
 }  // namespace perdure

@@ -56,8 +56,8 @@ Json verify_store(const Place& place, const std::string& id) {
     ids = descendants(*place.store, id);
     ids.insert(ids.begin(), id);
   } else if (place.store) {
-    if (auto* file = dynamic_cast<StoreFile*>(place.store.get())) {
-      file->verify_file();
+    if (auto* local = dynamic_cast<LocalStore*>(place.store.get())) {
+      local->verify_file();
     }
     ids = place.store->sessions("");
   }
