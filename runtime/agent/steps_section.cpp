@@ -110,7 +110,7 @@ bool saved_earlier(const Workflow& flow, std::size_t index, const std::string& n
   return saved;
 }
 
-// Returns whether all of `names` already have their final values.
+// Returns whether all of `names` already have their final values. Null stands for one to come.
 bool check_variables(const Workflow& flow, std::size_t index, const std::vector<std::string>& names,
                      std::string_view key, const Variables& variables) {
   // The model may set any variable as it completes a step.
@@ -120,9 +120,11 @@ bool check_variables(const Workflow& flow, std::size_t index, const std::vector<
   }
   bool final = true;
   for (const std::string& name : names) {
-    if (saved_earlier(flow, index, name, key) || after_model) {
+    const Variable* given = find_variable(variables, name);
+    if (saved_earlier(flow, index, name, key) || after_model ||
+        (given != nullptr && given->value == "null")) {
       final = false;
-    } else if (find_variable(variables, name) == nullptr) {
+    } else if (given == nullptr) {
       throw missing_variable(flow.tables[index], key, name, variables);
     }
   }

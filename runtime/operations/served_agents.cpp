@@ -16,23 +16,13 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// The file and all that it names. Each session brings its own variables, so stand-ins take their
-// place. An error that may be a stand-in's fault is no reason to refuse the file.
+// The file and all that it names. Each session brings its own variables, so null takes their place.
 std::vector<std::string> paths_in(const std::string& file) {
   for (Variables stand_ins;;) {
     try {
       return original_paths(read_definition({.agent_file = file}, stand_ins).agent);
     } catch (const MissingVariable& lacking) {
-      assign(stand_ins, {{lacking.name(), R"("1")"}});
-    } catch (const Error& error) {
-      if (stand_ins.empty()) {
-        throw;
-      }
-      log_warning(
-          fmt::format("other agents' tools can write the scripts of {}, which does not "
-                      "read with \"1\" for each variable that has no default: {}",
-                      file, error.what()));
-      return {fs::weakly_canonical(fs::absolute(file))};
+      assign(stand_ins, {{lacking.name(), "null"}});
     }
   }
 }

@@ -168,7 +168,13 @@ def test_schemathesis_finds_no_server_error(perdure, model, marks):
 
 def test_no_agent_can_write_the_files_of_another(perdure, model):
     script = perdure.write("work/pay.sh", "#!/bin/sh\n")
-    keys = {"tools": {"pay": {"command": ["./pay.sh"]}}, "role": {"template": "For {{user}}."}}
+    # No value that could stand in for a session's variables fits this schema.
+    pay = {"command": ["./pay.sh"], "parameters": {"properties": {"to": {"enum": ["bakery"]}}}}
+    keys = {
+        "tools": {"pay": pay},
+        "role": {"template": "For {{user}}."},
+        "steps": [{"id": "pay", "tool": "pay", "arguments": {"to": "{{payee}}"}}],
+    }
     other = perdure.agent("work/other.toml", **keys)
     server = Served(perdure, perdure.agent(builtin=["write_file"]), other)
     writes = [call("write_file", path=path.name, content="mine") for path in (other, script)]
