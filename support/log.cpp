@@ -10,11 +10,18 @@
 namespace perdure {
 namespace {
 
+// spdlog takes a name that it does not know for "off", and a typo must not hide warnings.
+spdlog::level::level_enum wanted_level() {
+  const char* setting = std::getenv("PERDURE_LOG");
+  const std::string name = fold_case(setting != nullptr ? setting : "");
+  const spdlog::level::level_enum level = spdlog::level::from_str(name);
+  return level == spdlog::level::off && name != "off" ? spdlog::level::warn : level;
+}
+
 void write(spdlog::level::level_enum level, std::string_view message) {
   static spdlog::logger logger = [] {
     spdlog::logger made("perdure", std::make_shared<spdlog::sinks::stderr_sink_mt>());
-    const char* wanted = std::getenv("PERDURE_LOG");
-    made.set_level(wanted != nullptr ? spdlog::level::from_str(wanted) : spdlog::level::warn);
+    made.set_level(wanted_level());
     made.set_pattern("%n: %l: %v");
     return made;
   }();

@@ -177,3 +177,12 @@ def test_a_decision_that_is_not_utf8_is_refused(perdure, model, marks, command):
 
     assert "must be UTF-8" in perdure(verb, "job", waiting, option, "\udcff", status=2).err
     assert perdure.waiting() == [waiting]
+
+
+@pytest.mark.parametrize(("level", "shown"), [("WARN", True), ("dbug", True), ("off", False)])
+def test_only_off_hides_warnings(perdure, model, level, shown):
+    model.replies("Done.")
+    perdure.env["PERDURE_LOG"] = level
+    agent = perdure.agent(tools={"pay": {"command": ["true"], "env": ["ABSENT_TOKEN"]}})
+
+    assert ("ABSENT_TOKEN is not set" in perdure.run(agent, "Go.").err) == shown
