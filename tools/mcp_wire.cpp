@@ -1,10 +1,10 @@
 #include "tools/mcp_wire.hpp"
 
 #include <algorithm>
-#include <charconv>
 
 #include <fmt/core.h>
 
+#include "support/surrogates.hpp"
 #include "support/text.hpp"
 #include "support/version.hpp"
 
@@ -21,28 +21,6 @@ Json capabilities(bool harmless) {
     offered.set("elicitation", Json::Object{{"form", Json::Object()}});
   }
   return offered;
-}
-
-// The code unit of a \uXXXX at `at`; otherwise 0.
-unsigned escape_at(std::string_view text, std::size_t at) {
-  unsigned unit = 0;
-  if (at + 6 <= text.size() && text.substr(at, 2) == "\\u") {
-    std::from_chars(text.data() + at + 2, text.data() + at + 6, unit, 16);
-  }
-  return unit;
-}
-
-std::string mended(std::string_view bytes) {
-  std::string text = to_utf8(bytes);
-  for (std::size_t at = text.find('\\'); at != std::string::npos; at = text.find('\\', at + 2)) {
-    const unsigned unit = escape_at(text, at);
-    if ((unit & 0xFC00U) == 0xD800U && (escape_at(text, at + 6) & 0xFC00U) == 0xDC00U) {
-      at += 6;
-    } else if ((unit & 0xF800U) == 0xD800U) {
-      text.replace(at + 2, 4, "FFFD");
-    }
-  }
-  return text;
 }
 
 // Nothing unless the form has defaults, and they are all that it requires.
@@ -105,7 +83,7 @@ std::vector<Json> parse_messages(std::string_view text) {
   text.remove_prefix(text.starts_with(byte_order_mark) ? byte_order_mark.size() : 0);
   std::optional<Json> parsed = parse_json(text);
   if (!parsed) {
-    parsed = parse_json(mended(text));
+    parsed = parse_json(mend_json(text, LoneSurrogate::replaced));
   }
   std::vector<Json> messages;
   if (parsed && parsed->is_array()) {

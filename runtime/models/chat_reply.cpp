@@ -1,24 +1,12 @@
 #include <algorithm>
-#include <charconv>
 
 #include "runtime/models/chat_completions.hpp"
 #include "runtime/models/wire.hpp"
+#include "support/surrogates.hpp"
 #include "support/text.hpp"
 
 namespace perdure {
 namespace {
-
-// Which half of a surrogate pair the escape at the start of `text` is: 1, 2, or 0 for neither.
-int surrogate_half(std::string_view text) {
-  unsigned unit = 0;
-  if (text.size() >= 6 && text.starts_with("\\u")) {
-    std::from_chars(text.data() + 2, text.data() + 6, unit, 16);
-  }
-  if (unit < 0xD800 || unit > 0xDFFF) {
-    return 0;
-  }
-  return unit < 0xDC00 ? 1 : 2;
-}
 
 Usage usage_of(const Json& usage) {
   return {.input = count_of(usage["prompt_tokens"]),
@@ -66,17 +54,7 @@ std::string content_text(const Json& content) {
 }
 
 std::optional<Json> parse_wire_json(std::string_view text) {
-  const std::string valid = to_utf8(text);
-  std::string_view rest = valid;
-  std::string mended;
-  for (std::size_t at = rest.find('\\'); at != std::string_view::npos; at = rest.find('\\')) {
-    const int half = surrogate_half(rest.substr(at));
-    const bool pair = half == 1 && surrogate_half(rest.substr(at + 6)) == 2;
-    const std::string_view escape = rest.substr(at, pair ? 12 : 2);
-    mended.append(rest.substr(0, at)).append(half != 0 && !pair ? "\\" : "").append(escape);
-    rest.remove_prefix(at + escape.size());
-  }
-  return parse_json(mended.append(rest));
+  return parse_json(mend_json(text, LoneSurrogate::as_text));
 }
 
 std::string ChatReply::add(const Json& completion) {
