@@ -27,8 +27,11 @@ const ModelService* service_wanted(const ModelSettings& old, const ModelOverride
 // Whether the model is this service's, perhaps behind a proxy.
 bool is_served_by(const ModelSettings& model, const ModelService& service) {
   const ModelService* host = service_at(model.base_url);
+  // Any server may speak the plain dialect, so that does not make one a proxy.
+  const bool has_its_dialect =
+      model.dialect == service.dialect && (host != nullptr || service.dialect != Dialect::plain);
   return model.provider == service.provider && (host == nullptr || host == &service) &&
-         (service.provider != Provider::openai_chat || model.dialect == service.dialect);
+         (service.provider != Provider::openai_chat || has_its_dialect);
 }
 
 bool stays_with_provider(const ModelSettings& old, const ModelService* service,
