@@ -71,7 +71,7 @@ def test_a_run_stops_wherever_the_disk_fills_and_goes_on_when_there_is_room(
     agent = machine.agent(tools={"mark": marks.tool(check=marks.check)}, context={"mode": "full"})
     made_when_stopped = set()
 
-    for pages in [0, 1, 2, 3, *range(17, 60, 2)]:
+    for pages in range(48):
         command = ["run", agent, pages, "--id", "job", "--store", disk.mount / f"store-{pages}"]
         disk.leave(pages)
         result = machine(*command, status=None)
@@ -104,12 +104,13 @@ def test_a_full_store_can_be_read_and_no_upkeep_leaves_half_a_file(machine, disk
             ["export", "job", "--move", "-o", disk.mount / "bundle"],
         ]:
             assert says_full(machine(*command, status=None)), command
-        assert machine.show() == shown
+        # A move bars the session before it writes, and takes that back.
+        assert machine.show() | {"seq": shown["seq"], "updated": shown["updated"]} == shown
         machine("verify")
         files = {path.name for path in disk.seen.rglob("*") if path.is_file()}
         assert files == {"ballast", "data.mdb", "lock.mdb", "owners.lock", "witness"}
 
     disk.leave(0)
     machine("backup", machine.home / "copy")
-    assert machine.show("--store", machine.home / "copy") == shown
+    assert machine.show("--store", machine.home / "copy") == machine.show()
     machine.export()

@@ -146,7 +146,9 @@ def test_cancelling_the_parent_ends_the_childs_calls(perdure, model, helper, fam
 
     assert [each["status"] for each in perdure.show()["children"]] == ["cancelled"]
     perdure.resume("What happened?")
-    assert "Outcome unknown" in model.requests[-1].results[0]
+    # The words depend on which of the two sees the cancellation first.
+    [result] = perdure.events("call_finished")
+    assert (result["outcome"], result["output"]) == ("unknown", model.requests[-1].results[0])
     assert marks.names == []
 
 
