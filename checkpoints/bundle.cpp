@@ -224,7 +224,7 @@ void write_bundle(const Log& log, bool moves, int descriptor, const OnProgress& 
                                               {"moved", moves}}) +
                            '\n');
 
-  const Session session = load_state(log, log.head.seq, log.summary.turn);
+  const Session session = load_state(log);
   Holdings holdings;
   const auto add_log = [&](const Log& source, const std::string& folder) {
     std::string events;

@@ -42,8 +42,8 @@ void read_entries(const Log& log, Seq& next, Seq last, const EntryVisitor& visit
 
 Error damage_report(const std::string& id, const std::string& finding) {
   return {Error::Kind::damaged,
-          fmt::format("session {0} is damaged: {1}. Other sessions are not affected; `perdure "
-                      "delete {0}` removes this one",
+          fmt::format("session {0} is damaged: {1}. `perdure verify` tells whether anything else "
+                      "is, and `perdure delete {0}` removes this session",
                       id, finding)};
 }
 
@@ -157,6 +157,8 @@ Session load_state(const Log& log, Seq last, int turn) {
   return session;
 }
 
+Session load_state(const Log& log) { return load_state(log, log.head.seq, log.summary.turn); }
+
 void scan_messages(const Log& log, const Window& window, const std::vector<Span>& spans,
                    const MessageVisitor& visit) {
   bool wanted = true;
@@ -184,7 +186,7 @@ void load_messages(const Log& log, Session& session) {
 }
 
 Session load(const Log& log) {
-  Session session = load_state(log, log.head.seq, log.summary.turn);
+  Session session = load_state(log);
   load_messages(log, session);
   return session;
 }

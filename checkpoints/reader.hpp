@@ -44,6 +44,7 @@ void scan(const Log& log, Span span, const EntryVisitor& visit,
 // The session after event `last`, which is in turn `turn` or follows it, without its messages.
 // Starts from the newest sound snapshot.
 [[nodiscard]] Session load_state(const Log& log, Seq last, int turn);
+[[nodiscard]] Session load_state(const Log& log);  // After its last event.
 
 // Takes a message, and returns whether to go on.
 using MessageVisitor = std::function<bool(Message)>;

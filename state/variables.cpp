@@ -1,10 +1,10 @@
 #include "state/variables.hpp"
 
 #include <algorithm>
-#include <cctype>
 
 #include <fmt/core.h>
 
+#include "support/ascii.hpp"
 #include "support/json.hpp"
 #include "support/text.hpp"
 
@@ -28,8 +28,8 @@ void assign(Variables& variables, const Variables& changes, Seq seq) {
 }
 
 bool is_variable_name(std::string_view name) {
-  const auto allowed = [](unsigned char c) {
-    return std::isalnum(c) != 0 || c == '_' || c == '-' || c == '.' || c >= 0x80;
+  const auto allowed = [](char c) {
+    return is_alphanumeric(c) || c == '_' || c == '-' || c == '.' || !is_ascii(c);
   };
   return !name.empty() && name.size() <= 64 && std::ranges::all_of(name, allowed) && is_utf8(name);
 }

@@ -108,7 +108,7 @@ EventLoop::~EventLoop() = default;
 Handle EventLoop::after(Milliseconds delay, std::function<void()> callback) {
   // A timer that is due at once would still cost system calls and an interrupt.
   if (delay <= 0) {
-    const std::shared_ptr<Task> task(new Task{.callback = std::move(callback)});
+    const auto task = std::make_shared<Task>(Task{.callback = std::move(callback)});
     asio::post(context_->io, [task] {
       if (!task->dropped) {
         task->callback();

@@ -1,12 +1,12 @@
 #include "support/s3.hpp"
 
 #include <algorithm>
-#include <cctype>
 #include <cstdlib>
 
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include "support/ascii.hpp"
 #include "support/files.hpp"
 #include "support/hash.hpp"
 #include "support/http.hpp"
@@ -32,10 +32,9 @@ std::string first_set(std::initializer_list<const char*> names, const char* othe
 // Older versions of curl sign a URL as it is written, so it is written as it must be signed.
 std::string encoded(std::string_view text, std::string_view plain) {
   std::string out;
-  for (const unsigned char c : text) {
-    const bool kept =
-        std::isalnum(c) != 0 || plain.find(static_cast<char>(c)) != std::string_view::npos;
-    out += kept ? std::string(1, static_cast<char>(c)) : fmt::format("%{:02X}", c);
+  for (const char c : text) {
+    const bool kept = is_alphanumeric(c) || plain.find(c) != std::string_view::npos;
+    out += kept ? std::string(1, c) : fmt::format("%{:02X}", static_cast<unsigned char>(c));
   }
   return out;
 }

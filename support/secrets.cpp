@@ -1,12 +1,12 @@
 #include "support/secrets.hpp"
 
 #include <algorithm>
-#include <cctype>
 #include <cstdlib>
 #include <initializer_list>
 
 #include <fmt/core.h>
 
+#include "support/ascii.hpp"
 #include "support/error.hpp"
 #include "support/json.hpp"
 #include "support/text.hpp"
@@ -21,17 +21,16 @@ constexpr std::size_t shortest_secret_line = 20;
 
 using Words = std::initializer_list<std::string_view>;
 
-bool is_made_of(std::string_view text, int (*kind)(int), std::string_view others = {}) {
-  return std::ranges::all_of(text, [&](char c) {
-    return kind(static_cast<unsigned char>(c)) != 0 || others.find(c) != std::string_view::npos;
-  });
+bool is_made_of(std::string_view text, bool (*is_of_kind)(char), std::string_view others = {}) {
+  return std::ranges::all_of(
+      text, [&](char c) { return is_of_kind(c) || others.find(c) != std::string_view::npos; });
 }
 
 // Base64 can start with a slash too, but hardly with a folder in small letters.
 bool is_path(std::string_view value) {
   const std::size_t start = value.find('/') + 1;
   return (value.starts_with('/') || value.starts_with("./") || value.starts_with("~/")) &&
-         is_made_of(value.substr(start, value.find('/', start) - start), std::islower, "._") &&
+         is_made_of(value.substr(start, value.find('/', start) - start), is_lower, "._") &&
          value.find_first_of("+=@?\n") == std::string_view::npos;
 }
 
@@ -40,7 +39,7 @@ bool is_bare_url(std::string_view value) {
   constexpr std::size_t longest_path = 8;
   const std::size_t path = value.find('/', value.find("//") + 2);
   return (value.starts_with("http://") || value.starts_with("https://")) &&
-         is_made_of(value, std::isalnum, ":/.-") &&
+         is_made_of(value, is_alphanumeric, ":/.-") &&
          (path == std::string_view::npos || value.size() - path <= longest_path);
 }
 
@@ -68,8 +67,8 @@ bool is_plain_setting(const std::string& name, std::string_view value) {
                          "version", "type",        "transport", "encoding", "model",    "provider",
                          "name",    "branch",      "dir",       "accept"};
   return is_path(value) || is_bare_url(value) || std::ranges::count(common, fold_case(value)) > 0 ||
-         (value.size() <= longest_number && is_made_of(value, std::isdigit, ".")) ||
-         (value.size() <= longest_choice && is_made_of(value, std::isalnum, "._-/") &&
+         (value.size() <= longest_number && is_made_of(value, is_digit, ".")) ||
+         (value.size() <= longest_choice && is_made_of(value, is_alphanumeric, "._-/") &&
           std::ranges::any_of(choices, ends_in));
 }
 

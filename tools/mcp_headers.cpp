@@ -1,11 +1,11 @@
 #include "tools/mcp_headers.hpp"
 
 #include <algorithm>
-#include <cctype>
 #include <set>
 
 #include <fmt/core.h>
 
+#include "support/ascii.hpp"
 #include "support/hash.hpp"
 #include "support/text.hpp"
 
@@ -16,7 +16,7 @@ constexpr const char* mark = "x-mcp-header";
 
 bool is_header_name(std::string_view name) {
   return !name.empty() && std::ranges::all_of(name, [](char c) {
-    return std::isalnum(static_cast<unsigned char>(c)) != 0 ||
+    return is_alphanumeric(c) ||
            std::string_view("!#$%&'*+-.^_`|~").find(c) != std::string_view::npos;
   });
 }

@@ -1,10 +1,10 @@
 #include "tools/mcp_names.hpp"
 
 #include <algorithm>
-#include <cctype>
 
 #include <fmt/core.h>
 
+#include "support/ascii.hpp"
 #include "support/hash.hpp"
 
 namespace perdure {
@@ -16,8 +16,7 @@ constexpr std::size_t longest_cut_prefix = 24;
 
 std::string plain(std::string_view name) {
   std::string text(name);
-  std::ranges::replace_if(
-      text, [](unsigned char c) { return std::isalnum(c) == 0 && c != '-'; }, '_');
+  std::ranges::replace_if(text, [](char c) { return !is_alphanumeric(c) && c != '-'; }, '_');
   return text;
 }
 

@@ -1,12 +1,13 @@
 #include "tools/mcp_references.hpp"
 
 #include <algorithm>
-#include <cctype>
+
+#include "support/ascii.hpp"
 
 namespace perdure {
 
 std::vector<Reference> references_in(std::string_view text) {
-  const auto in_name = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; };
+  const auto in_name = [](char c) { return is_alphanumeric(c) || c == '_'; };
   std::vector<Reference> found;
   for (std::size_t open = text.find("${"); open != std::string_view::npos;) {
     const std::size_t close = text.find('}', open);
@@ -16,8 +17,7 @@ std::vector<Reference> references_in(std::string_view text) {
     std::string_view inside = text.substr(open + 2, close - open - 2);
     inside.remove_prefix(inside.starts_with("env:") && !inside.starts_with("env:-") ? 4 : 0);
     const std::string_view name = inside.substr(0, inside.find(":-"));
-    if (!name.empty() && std::isdigit(static_cast<unsigned char>(name[0])) == 0 &&
-        std::ranges::all_of(name, in_name)) {
+    if (!name.empty() && !is_digit(name[0]) && std::ranges::all_of(name, in_name)) {
       found.push_back({.start = open, .end = close + 1, .name = std::string(name)});
       if (name.size() < inside.size()) {
         found.back().fallback = inside.substr(name.size() + 2);

@@ -1,7 +1,6 @@
 #include "runtime/agent/agent_file.hpp"
 
 #include <algorithm>
-#include <cctype>
 #include <cmath>
 #include <filesystem>
 #include <set>
@@ -11,6 +10,7 @@
 
 #include "runtime/agent/sections.hpp"
 #include "state/template.hpp"
+#include "support/ascii.hpp"
 #include "support/files.hpp"
 #include "support/saved_text.hpp"
 #include "support/text.hpp"
@@ -292,7 +292,7 @@ const AgentFile& attach_file(const Table& table, std::string_view key, Agent& ag
 }
 
 void check_variable_name(const Table& table, std::string_view key, const std::string& name) {
-  const auto allowed = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; };
+  const auto allowed = [](char c) { return is_alphanumeric(c) || c == '_'; };
   if (name.empty() || !std::ranges::all_of(name, allowed)) {
     throw table.error(
         key, fmt::format("'{}' takes the name of an environment variable, never a value", key));

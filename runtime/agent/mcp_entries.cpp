@@ -1,12 +1,12 @@
 #include "runtime/agent/mcp_entries.hpp"
 
 #include <algorithm>
-#include <cctype>
 #include <filesystem>
 
 #include <fmt/core.h>
 
 #include "runtime/agent/table.hpp"
+#include "support/ascii.hpp"
 #include "support/files.hpp"
 #include "support/saved_text.hpp"
 #include "support/text.hpp"
@@ -44,8 +44,8 @@ std::vector<Header> pairs_of(const Json& entry, std::string_view key) {
   if (entry[key].members().size() > max_pairs) {
     throw bad_input(fmt::format("'{}' holds at most {} entries", key, max_pairs));
   }
-  const auto allowed = [](unsigned char c) {
-    return std::isalnum(c) != 0 || c == '_' || c == '-' || c == '.';
+  const auto allowed = [](char c) {
+    return is_alphanumeric(c) || c == '_' || c == '-' || c == '.';
   };
   std::vector<Header> pairs;
   for (const auto& [name, value] : entry[key].members()) {

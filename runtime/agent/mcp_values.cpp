@@ -1,11 +1,11 @@
 #include "runtime/agent/mcp_values.hpp"
 
 #include <algorithm>
-#include <cctype>
 #include <set>
 
 #include <fmt/core.h>
 
+#include "support/ascii.hpp"
 #include "tools/mcp_references.hpp"
 
 namespace perdure {
@@ -63,9 +63,8 @@ std::string free_name(const McpServer& server, const std::string& key, bool is_h
     return key;
   }
   std::string name = fmt::format("MCP_{}_{}", server.name, key);
-  std::ranges::transform(name, name.begin(), [](unsigned char c) {
-    return std::isalnum(c) != 0 ? static_cast<char>(std::toupper(c)) : '_';
-  });
+  std::ranges::transform(name, name.begin(),
+                         [](char c) { return is_alphanumeric(c) ? to_upper(c) : '_'; });
   while (!taken.insert(name).second) {
     name.insert(0, "_");
   }

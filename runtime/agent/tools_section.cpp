@@ -1,12 +1,12 @@
 // `builtin`, `runtime_tools` and [tools.NAME].
 
 #include <algorithm>
-#include <cctype>
 #include <filesystem>
 
 #include <fmt/core.h>
 
 #include "runtime/agent/sections.hpp"
+#include "support/ascii.hpp"
 #include "support/is_among.hpp"
 #include "support/text.hpp"
 #include "tools/builtin.hpp"
@@ -21,7 +21,7 @@ namespace fs = std::filesystem;
 constexpr Milliseconds default_timeout = 120'000;
 
 bool is_plain_name(std::string_view name) {
-  const auto allowed = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_' || c == '-'; };
+  const auto allowed = [](char c) { return is_alphanumeric(c) || c == '_' || c == '-'; };
   return !name.empty() && name.size() <= 64 && std::ranges::all_of(name, allowed);
 }
 
@@ -88,12 +88,19 @@ void read_builtin(const Table& table, Tool& tool, Agent& agent) {
 }
 
 Tool read_own_tool(const Table& table, const std::string& name, Agent& agent) {
+  if (!table.has("command") && !table.has("url") &&
+      std::ranges::count(builtin_tools(), name, &Tool::name) > 0) {
+    throw table.error(
+        "url",
+        fmt::format(
+            "[tools.{}] needs either 'command' or 'url' or 'agent', or its name under 'builtin'",
+            name));
+  }
   table.allow({"description", "parameters", "command", "url", "headers", "effect", "check", "key",
                "approval", "timeout", "env"});
   if (table.has("command") == table.has("url")) {
-    const bool built_in = std::ranges::count(builtin_tools(), name, &Tool::name) > 0;
-    throw table.error("url", fmt::format("[tools.{}] needs either 'command' or 'url' or 'agent'{}",
-                                         name, built_in ? ", or its name under 'builtin'" : ""));
+    throw table.error("url",
+                      fmt::format("[tools.{}] needs either 'command' or 'url' or 'agent'", name));
   }
   Json schema = table.object("parameters");
   if (const Refusal refusal = schema.is_null() ? Refusal() : check_schema(schema)) {

@@ -62,7 +62,7 @@ std::string show_text(const Json& session) {
   }
   text += usage["cost"].is_null() ? "" : fmt::format("  cost       {}\n", cell(usage["cost"]));
   text += session["queued"].integer() > 0
-              ? fmt::format("  queued     {} messages\n", cell(session["queued"]))
+              ? fmt::format("  queued     {} (messages and pins)\n", cell(session["queued"]))
               : "";
 
   std::string variables;

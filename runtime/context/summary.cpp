@@ -1,7 +1,6 @@
 #include "runtime/context/summary.hpp"
 
 #include <algorithm>
-#include <cctype>
 #include <cstdlib>
 #include <map>
 
@@ -9,6 +8,7 @@
 
 #include "runtime/context/identifiers.hpp"
 #include "state/template.hpp"
+#include "support/ascii.hpp"
 #include "support/json.hpp"
 #include "support/text.hpp"
 #include "support/tokens.hpp"
@@ -48,7 +48,7 @@ std::string_view speaker_of(const Message& message) {
 // Not as part of a longer word: a summary that says 2500 has lost 250.
 bool mentions(std::string_view text, std::string_view word) {
   const auto goes_on = [&](std::size_t at) {
-    return at < text.size() && std::isalnum(static_cast<unsigned char>(text[at])) != 0;
+    return at < text.size() && is_alphanumeric(text[at]);
   };
   for (std::size_t at = text.find(word); at != std::string_view::npos;
        at = text.find(word, at + 1)) {

@@ -1,7 +1,6 @@
 #include "runtime/context/terms.hpp"
 
 #include <algorithm>
-#include <cctype>
 #include <sstream>
 #include <unordered_map>
 #include <unordered_set>
@@ -9,6 +8,7 @@
 #include <fmt/core.h>
 
 #include "runtime/context/identifiers.hpp"
+#include "support/ascii.hpp"
 #include "support/hash.hpp"
 #include "support/text.hpp"
 
@@ -46,12 +46,11 @@ bool is_stop_word(const std::string& word) {
   return stop_words.contains(word);
 }
 
-bool is_ascii(char c) { return static_cast<unsigned char>(c) < 0x80; }
-bool is_word_byte(unsigned char c) { return c >= 0x80 || std::isalnum(c) != 0; }
+bool is_word_byte(char c) { return !is_ascii(c) || is_alphanumeric(c); }
 
 std::string lower_case(std::string_view ascii) {
   std::string lower(ascii);
-  std::ranges::transform(lower, lower.begin(), [](unsigned char c) { return std::tolower(c); });
+  std::ranges::transform(lower, lower.begin(), to_lower);
   return lower;
 }
 
@@ -72,10 +71,8 @@ void add_word(Terms& terms, const std::string& word, std::uint32_t count) {
 // camelCase counts whole and in its parts.
 void add_ascii(Terms& terms, std::string_view word, std::uint32_t count) {
   add_word(terms, lower_case(word), count);
-  const auto is_hump = [](unsigned char a, unsigned char b) {
-    return std::islower(a) != 0 && std::isupper(b) != 0;
-  };
-  const bool is_name = std::ranges::none_of(word, [](char c) { return c >= '0' && c <= '9'; });
+  const auto is_hump = [](char a, char b) { return is_lower(a) && is_upper(b); };
+  const bool is_name = std::ranges::none_of(word, is_digit);
   for (std::string_view rest = word; is_name && !rest.empty();) {
     const auto hump =
         static_cast<std::size_t>(std::ranges::adjacent_find(rest, is_hump) - rest.begin());

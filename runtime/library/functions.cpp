@@ -1,12 +1,12 @@
 #include "runtime/library/functions.hpp"
 
 #include <algorithm>
-#include <cctype>
 
 #include <fmt/core.h>
 
 #include "runtime/library/reports.hpp"
 #include "runtime/operations/input.hpp"
+#include "support/ascii.hpp"
 #include "support/text.hpp"
 
 namespace perdure {
@@ -64,9 +64,7 @@ Finding ask_check(const api::Tool& function, const api::Call& call) {
 }  // namespace
 
 Tool stored_tool(const api::Tool& given) {
-  const auto allowed = [](unsigned char c) {
-    return c < 0x80 && (std::isalnum(c) != 0 || c == '_' || c == '-');
-  };
+  const auto allowed = [](char c) { return is_alphanumeric(c) || c == '_' || c == '-'; };
   if (given.name.empty() || given.name.size() > 64 || !std::ranges::all_of(given.name, allowed)) {
     throw bad_input(
         fmt::format("'{}' is not a tool's name: use 1 to 64 of the letters A-Z, digits, _ and -",

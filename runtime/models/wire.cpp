@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 
 #include <fmt/core.h>
 
+#include "support/ascii.hpp"
 #include "support/text.hpp"
 #include "tools/schema_ref.hpp"
 
@@ -67,8 +67,7 @@ std::string wire_id(int turn, std::size_t index) {
 
 std::string wire_name(std::string_view name) {
   std::string valid(name.substr(0, 64));
-  std::ranges::replace_if(
-      valid, [](unsigned char c) { return std::isalnum(c) == 0 && c != '-'; }, '_');
+  std::ranges::replace_if(valid, [](char c) { return !is_alphanumeric(c) && c != '-'; }, '_');
   return valid.empty() ? "_" : valid;
 }
 

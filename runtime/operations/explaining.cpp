@@ -104,7 +104,7 @@ Json ask_again(const Log& log, std::optional<int> turn, const std::vector<Span>&
   Session session = session_at(log, entry);
   const ModelSettings& settings = session.agent.model.value();
   // The server that this turn used may have come in a bundle, and have been replaced since.
-  const Session now = load_state(log, log.head.seq, log.summary.turn);
+  const Session now = load_state(log);
   if (!now.trusted || (now.imported_at > entry.seq && now.agent.model != settings)) {
     throw bad_input(
         "that request names a server from a bundle that was not trusted, so it is not sent");

@@ -87,8 +87,7 @@ void bring_up_to_date(const Place& place, Journal& journal) {
   }
   for (const std::string& id : descendants(*place.store, journal.id())) {
     const Log log = find_session(place, id);
-    Journal child(*place.store, own_descendant(*place.store, id),
-                  load_state(log, log.head.seq, log.summary.turn));
+    Journal child(*place.store, own_descendant(*place.store, id), load_state(log));
     come_to_rest(place, child);
     child.commit();
   }
@@ -115,8 +114,7 @@ void export_bundle(const Place& place, const ExportOptions& options) {
   if (options.move || !place.store->is_owned(options.id)) {
     Ownership owner = place.store->own(options.id);
     const Log log = find_session(place, options.id);
-    journal.emplace(*place.store, std::move(owner),
-                    load_state(log, log.head.seq, log.summary.turn));
+    journal.emplace(*place.store, std::move(owner), load_state(log));
     bring_up_to_date(place, *journal);
   }
   // Barred first, so that no crash leaves both the source and a bundle that can run. Writing the

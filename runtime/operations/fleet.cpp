@@ -142,7 +142,7 @@ void Fleet::take(const Ownership& owner) {
       return;
     }
     // A commit shows that its letters have been seen.
-    Journal journal(*log.store, owner, load_state(log, log.head.seq, log.summary.turn));
+    Journal journal(*log.store, owner, load_state(log));
     journal.drain_inbox(wall_clock());
     Journal::commit_all({&journal});
   } catch (const std::exception&) {

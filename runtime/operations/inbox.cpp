@@ -23,7 +23,7 @@ std::size_t number_in(std::string_view text) {
 
 // A cancellation in the inbox makes a call look interrupted before its owner has ended it.
 void refuse_if_running(const Log& log, const std::string& id) {
-  const Session stored = load_state(log, log.head.seq, log.summary.turn);
+  const Session stored = load_state(log);
   const Call* call = find_call(stored, id);
   if (call != nullptr && call->stage != Stage::interrupted && !is_abandoned(log)) {
     throw bad_input(

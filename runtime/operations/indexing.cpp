@@ -51,7 +51,7 @@ class Indexing {
   void work_on(const Backlog& backlog) {
     Store& store = *host_->place->store;
     const std::optional<Log> log = open_log(store, backlog.session);
-    const Session session = log ? load_state(*log, log->head.seq, log->summary.turn) : Session();
+    const Session session = log ? load_state(*log) : Session();
     const BacklogStep step =
         log ? next_backlog_step(*log, session, backlog.indexed) : BacklogStep();
     store.notes().work_off(backlog, step.changes, step.indexed, step.finished);

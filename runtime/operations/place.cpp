@@ -1,7 +1,6 @@
 #include "runtime/operations/place.hpp"
 
 #include <algorithm>
-#include <cctype>
 #include <cstdlib>
 #include <filesystem>
 #include <iterator>
@@ -10,6 +9,7 @@
 
 #include "checkpoints/family.hpp"
 #include "checkpoints/postgres.hpp"
+#include "support/ascii.hpp"
 #include "support/hash.hpp"
 #include "support/text.hpp"
 
@@ -74,8 +74,8 @@ Place open_place(const std::string& location, Intent intent) {
 }
 
 void check_session_id(const std::string& id) {
-  const auto allowed = [](unsigned char c) {
-    return std::isalnum(c) != 0 || c == '_' || c == '-' || c == '.' || c == ':';
+  const auto allowed = [](char c) {
+    return is_alphanumeric(c) || c == '_' || c == '-' || c == '.' || c == ':';
   };
   const std::string root = root_of(id);
   if (root.empty() || root.size() > 128 || id.size() > 250 || id[0] == '.' || id[0] == '-' ||
@@ -112,7 +112,7 @@ Log find_session(const Place& place, const std::string& id) {
 }
 
 Session current_state(const Log& log) {
-  Session session = load_state(log, log.head.seq, log.summary.turn);
+  Session session = load_state(log);
   const auto note_if_abandoned = [&] {
     if (status_of(session) == Status::running && is_abandoned(log)) {
       advance(session, Stopped{Status::interrupted}, session.updated);
@@ -164,9 +164,8 @@ void refuse_if_moved(const Session& session, const std::string& id) {
   if (session.moved) {
     throw Error(Error::Kind::owned,
                 fmt::format("session {0} has moved away; carry it on where it was imported. If the "
-                            "bundle was lost, "
-                            "`perdure export {0} --move` writes it again, and `perdure resume {0} "
-                            "--reclaim` takes the session back",
+                            "bundle was lost, `perdure export {0} --move -o FILE` writes it again, "
+                            "and `perdure resume {0} --reclaim` takes the session back",
                             id));
   }
 }
@@ -174,6 +173,9 @@ void refuse_if_moved(const Session& session, const std::string& id) {
 Session state_after_turn(const Log& log, int turn) {
   const std::optional<Entry> end =
       turn == 0 ? find_in_turn(log, 1, ModelAsked::type) : find_in_turn(log, turn, TurnEnded::type);
+  if (!end && turn == 0) {
+    throw bad_input(fmt::format("session {} has no turn 0, as it has never asked a model", log.id));
+  }
   if (!end) {
     throw bad_input(fmt::format("session {} has no finished turn {}; it is at turn {}", log.id,
                                 turn, log.summary.turn));

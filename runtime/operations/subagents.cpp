@@ -49,7 +49,7 @@ Input child_input(const Place& place, const Session& parent, const Invocation& i
   }
   agent.limits = child_limits(parent, subagent);
   if (const std::optional<Log> log = open_log(*place.store, input.id)) {
-    const Limits given = load_state(*log, log->head.seq, log->summary.turn).agent.limits;
+    const Limits given = load_state(*log).agent.limits;
     agent.limits.tokens = given.tokens;
     agent.limits.cost = given.cost;
     agent.limits.time = given.time;

@@ -143,7 +143,7 @@ Json MessageSpeller::message_for(const Event& event) {
 }
 
 void write_messages(const Log& log, const TextSink& out) {
-  const Session session = load_state(log, log.head.seq, log.summary.turn);
+  const Session session = load_state(log);
   out(R"({"tools":)" + printable(serialize(tool_definitions(session.agent))) + R"(,"messages":[)");
   ItemWriter messages(out);
   MessageSpeller speller;
@@ -168,7 +168,7 @@ void write_messages(const Log& log, const TextSink& out) {
 }
 
 void write_atif(const Log& log, const TextSink& out) {
-  const Session session = load_state(log, log.head.seq, log.summary.turn);
+  const Session session = load_state(log);
   Json agent = Json::Object{
       {"name", session.agent.name},
       {"version", session.agent.role.version.empty() ? "unversioned" : session.agent.role.version},

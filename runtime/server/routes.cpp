@@ -9,6 +9,7 @@
 #include "runtime/operations/report_parts.hpp"
 #include "runtime/server/assets.hpp"
 #include "runtime/server/http_errors.hpp"
+#include "support/ascii.hpp"
 #include "support/text.hpp"
 #include "tools/schema.hpp"
 #include "tools/schema_ref.hpp"
@@ -91,8 +92,7 @@ Route find_route(const Request& request) {
     std::vector<std::string> allowed;
     for (const auto& [method, operation] : methods.members()) {
       allowed.emplace_back(method.size(), ' ');
-      std::ranges::transform(method, allowed.back().begin(),
-                             [](char c) { return static_cast<char>(std::toupper(c)); });
+      std::ranges::transform(method, allowed.back().begin(), to_upper);
       if (allowed.back() == request.method) {
         return {&operation, operation["operationId"].text(), std::move(*parameters),
                 operation["security"].is_array(),

@@ -17,6 +17,7 @@ MISTAKES = [
     (MODEL + "[limit] #!\nturns = 3", "did you mean 'limits'"),
     (MODEL + 'base_ulr = "x" #!', "did you mean 'base_url'"),
     (MODEL + TOOL + "aproval = true #!", "did you mean 'approval'"),
+    (MODEL + "[tools.shell] #!\nsandbox = true", "its name under 'builtin'"),
     (MODEL + TOOL + 'effect = "idempotant" #!', "did you mean 'idempotent'"),
     ('builtin = ["read_fiel"] #!\n' + MODEL, "did you mean 'read_file'"),
     (MODEL + TOOL + INVOICE + 'key = ["invioce"] #!', "did you mean 'invoice'"),

@@ -22,10 +22,13 @@ struct Conversation {
 
 void add_turn(Conversation& talk, Dice& dice) {
   std::vector<Exchange>& exchanges = talk.prompt.exchanges;
-  Exchange& exchange = exchanges.back().reply != nullptr ? exchanges.emplace_back() : exchanges.back();
+  Exchange& exchange =
+      exchanges.back().reply != nullptr ? exchanges.emplace_back() : exchanges.back();
   const std::string thought = R"({"pieces":[{"kept":{"type":"thinking"}}],"size":3})";
-  ModelReplied& reply = talk.replies.emplace_back(ModelReplied{
-      .text = "So.", .origin = origin_of(talk.agent.model.value()), .opaque = dice.word({"", thought})});
+  ModelReplied& reply =
+      talk.replies.emplace_back(ModelReplied{.text = "So.",
+                                             .origin = origin_of(talk.agent.model.value()),
+                                             .opaque = dice.word({"", thought})});
   for (std::size_t calls = dice.below(3); calls > 0; --calls) {
     reply.calls.push_back({.tool = "pay", .arguments = "{}", .model_id = dice.word({"a", "b"})});
     exchange.results.push_back(&talk.results.emplace_back(CallFinished{.output = "Paid."}));
@@ -81,10 +84,10 @@ TEST_CASE("a writer that is kept gives the same request as a new one, whatever h
     Dice dice(seed);
     Conversation talk;
     talk.agent.tools = {{.name = "pay", .parameters = "{}"}};
-    talk.agent.model = ModelSettings{
-        .provider = dice.among<Provider>(
-            {Provider::openai_chat, Provider::openai_responses, Provider::anthropic}),
-        .extra = R"({"thinking":{"type":"enabled","budget_tokens":2000}})"};
+    talk.agent.model =
+        ModelSettings{.provider = dice.among<Provider>(
+                          {Provider::openai_chat, Provider::openai_responses, Provider::anthropic}),
+                      .extra = R"({"thinking":{"type":"enabled","budget_tokens":2000}})"};
     RequestWriter kept;
     for (int turn = 0; turn < 25; ++turn) {
       talk.prompt.role = talk.role;
