@@ -48,9 +48,8 @@ std::size_t edit_distance(std::string_view from, std::string_view to) {
 }  // namespace
 
 bool is_utf8(std::string_view bytes) {
-  // ICU takes one byte at a time, where the compiler has this take sixteen.
-  if (std::reduce(bytes.begin(), bytes.end(), std::uint8_t{0}, std::bit_or<std::uint8_t>()) <
-      0x80) {
+  // Most text is ASCII, over which ICU takes several times as long as this.
+  if (std::reduce(bytes.begin(), bytes.end(), std::uint8_t{0}, std::bit_or<>()) < 0x80) {
     return true;
   }
   UErrorCode status = U_ZERO_ERROR;
