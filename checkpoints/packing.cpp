@@ -10,7 +10,14 @@
 namespace perdure {
 namespace {
 
-constexpr int compression_level = 3;
+// A small record is mostly a commit's own batch, which is soon sealed, and a large one a chunk of a
+// file, of which there can be gigabytes. What lies between is most of what stays in a store.
+int level_for(std::size_t bytes) {
+  if (bytes < 4096) {
+    return 1;
+  }
+  return bytes < 262'144 ? 5 : 3;
+}
 
 template <class Transform>
 Json map_children(const Json& value, const Transform& transform) {
@@ -56,7 +63,7 @@ std::string compress(std::string_view text) {
                                                                                   ZSTD_freeCCtx);
   std::string bytes(ZSTD_compressBound(text.size()), '\0');
   const std::size_t size = ZSTD_compressCCtx(context.get(), bytes.data(), bytes.size(), text.data(),
-                                             text.size(), compression_level);
+                                             text.size(), level_for(text.size()));
   PERDURE_CHECK(ZSTD_isError(size) == 0);
   bytes.resize(size);
   bytes.shrink_to_fit();
