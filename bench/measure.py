@@ -115,12 +115,14 @@ class Bench:
             [sys.executable, "-I", "-S", "-c", LAUNCHER, *command],
             cwd=self.folder,
             stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
+            capture_output=True,
             text=True,
             check=False,
         )
         if launched.returncode != 0:
-            sys.exit(f"bench: perdure {words[0]} exited with {launched.returncode}")
+            sys.exit(
+                f"bench: perdure {words[0]} exited with {launched.returncode}: {launched.stderr}"
+            )
         seconds, resident = launched.stdout.split()
         return Cost(float(seconds), int(resident))
 
