@@ -71,20 +71,28 @@ bool detach() {
 }
 
 // -1, with errno set, if the program did not start. vfork spares a second copy of the runtime's
-// page tables and shares `failure`; posix_spawn, which does the same, is not async-signal-safe.
+// page tables; posix_spawn, which does the same, is not async-signal-safe. The reason for a failure
+// comes through a pipe, since TSan and emulators turn vfork into fork.
 pid_t start_program(const SupervisorOrders& orders) {
   sigset_t none;
   sigemptyset(&none);
-  volatile int failure = 0;
+  std::array<int, 2> failures{};
+  if (pipe2(failures.data(), O_CLOEXEC) != 0) {
+    return -1;
+  }
   const pid_t program = vfork();  // NOLINT(bugprone-unsafe-functions): see above.
   if (program == 0) {
     setpgid(0, 0);
     pthread_sigmask(SIG_SETMASK, &none, nullptr);
     execve(orders.program, orders.arguments, orders.environment);
-    failure = errno;
-    _exit(127);
+    const int reason = errno;
+    _exit(write(failures[1], &reason, sizeof reason) < 0 ? 126 : 127);
   }
-  if (failure != 0) {
+  int failure = errno;
+  close(failures[1]);
+  const bool failed = program < 0 || read(failures[0], &failure, sizeof failure) > 0;
+  close(failures[0]);
+  if (failed) {
     errno = failure;
     return -1;
   }

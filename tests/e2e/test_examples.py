@@ -10,12 +10,14 @@ from pathlib import Path
 import pytest
 
 from harness import Reply, call
+from harness.machine import BINARY
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
 def demo(folder: Path, *arguments: str, **variables: str) -> subprocess.CompletedProcess[str]:
-    command = [sys.executable, EXAMPLES / "invoices" / "demo.py", "--folder", folder, *arguments]
+    command = [sys.executable, EXAMPLES / "invoices" / "demo.py", "--binary", BINARY]
+    command += ["--folder", folder, *arguments]
     return subprocess.run(
         command,
         env=os.environ | variables,
