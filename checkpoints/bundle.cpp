@@ -76,9 +76,9 @@ void expect(bool holds, const std::string& otherwise) {
 }
 
 Json parse_foreign(std::string_view text) {
-  std::string why;
-  std::optional<Json> value = parse_json(text, &why);
-  expect(value.has_value(), "it holds JSON that cannot be read: " + why);
+  JsonFault fault;
+  std::optional<Json> value = parse_json(text, &fault);
+  expect(value.has_value(), "it holds JSON that cannot be read: " + describe(fault));
   return std::move(*value);
 }
 
@@ -260,17 +260,15 @@ BundleContents read_bundle(int descriptor, const std::string& name, const Bundle
   if (lseek(descriptor, 0, SEEK_SET) != 0) {
     throw system_failure("cannot read " + name);
   }
-  try {
-    return BundleReader(descriptor, visit).read();
-  } catch (const Error& error) {
-    if (error.kind() != Error::Kind::damaged) {
-      throw;
-    }
+  BundleContents contents;
+  if (const Refusal damage =
+          damage_in([&] { contents = BundleReader(descriptor, visit).read(); })) {
     throw bad_input(
         fmt::format("{} is not a whole, unaltered Perdure bundle: {}. Nothing was imported; export "
                     "the session again",
-                    name, error.what()));
+                    name, *damage));
   }
+  return contents;
 }
 
 }  // namespace perdure

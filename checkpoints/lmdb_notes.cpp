@@ -37,15 +37,9 @@ Census census_of(const Transaction& transaction, const std::string& prefix) {
 }
 
 void naming_notes(const std::function<void()>& work) {
-  try {
-    work();
-  } catch (const Error& error) {
-    if (error.kind() != Error::Kind::damaged) {
-      throw;
-    }
-    throw Error(
-        Error::Kind::damaged,
-        std::string("the store is damaged among its notes; see `perdure verify`: ") + error.what());
+  if (const Refusal damage = damage_in(work)) {
+    throw Error(Error::Kind::damaged,
+                "the store is damaged among its notes; see `perdure verify`: " + *damage);
   }
 }
 

@@ -40,9 +40,7 @@ NewNote from_record(std::string_view bytes, NoteNumber number) {
                  parts.at(4).integer().value_or(0),
                  parts.at(5).text(),
                  number}};
-  for (const Json& tag : parts.at(3).items()) {
-    found.note.tags.push_back(tag.text());
-  }
+  found.note.tags = texts_in(parts.at(3));
   found.terms.length = static_cast<std::uint32_t>(parts.at(6).integer().value_or(0));
   for (const Json& term : parts.at(7).items()) {
     found.terms.counts.emplace_hint(found.terms.counts.end(), term.text(), 1);

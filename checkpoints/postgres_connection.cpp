@@ -1,7 +1,6 @@
 #include "checkpoints/postgres_connection.hpp"
 
 #include <algorithm>
-#include <chrono>
 #include <climits>
 #include <ctime>
 
@@ -66,13 +65,6 @@ SqlError::SqlError(Kind kind, const std::string& message, std::string_view state
   state.copy(state_.data(), state_.size() - 1);
 }
 
-// A process should not end while a thread is inside its TLS library.
-Connection::~Connection() {
-  if (dialing_.valid()) {
-    dialing_.wait_for(std::chrono::seconds(1));
-  }
-}
-
 Rows Connection::run(const std::string& statement, const Parameters& parameters,
                      const Deadline& deadline) {
   std::vector<const char*> values;
@@ -121,20 +113,20 @@ void Connection::open(const Deadline& deadline) {
   if (link_) {
     return;
   }
-  if (!dialing_.valid()) {
-    dialing_ = dial(address_);
+  if (!dialing_) {
+    dialing_.emplace(address_);
   }
-  while (dialing_.wait_for(std::chrono::milliseconds(deadline_check_interval)) !=
-         std::future_status::ready) {
+  std::optional<Dialed> dialed;
+  while (!(dialed = dialing_->await(deadline_check_interval))) {
     if (boot_clock() >= deadline()) {
       throw unreachable("it does not answer");
     }
   }
-  Dialed dialed = dialing_.get();
-  if (!dialed.link) {
-    throw unreachable(dialed.failure, dialed.refused ? refused_state : "");
+  dialing_.reset();
+  if (!dialed->link) {
+    throw unreachable(dialed->failure, dialed->refused ? refused_state : "");
   }
-  link_ = std::move(dialed.link);
+  link_ = std::move(dialed->link);
   prepared_.clear();
   try {
     await_result(PQsendQuery(link_.get(), settings), deadline);

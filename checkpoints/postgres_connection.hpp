@@ -3,6 +3,7 @@
 #include <array>
 #include <functional>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -44,9 +45,6 @@ inline constexpr std::string_view refused_state = "08004";
 class Connection {
  public:
   explicit Connection(Address address) : address_(std::move(address)) {}
-  Connection(const Connection&) = delete;
-  Connection& operator=(const Connection&) = delete;
-  ~Connection();
 
   // One transaction and, but for the statement's first use, one round trip.
   Rows run(const std::string& statement, const Parameters& parameters, const Deadline& deadline);
@@ -71,7 +69,7 @@ class Connection {
 
   Address address_;
   Link link_{nullptr, nullptr};
-  std::future<Dialed> dialing_;  // Outlasts a caller that gives up, for the next to wait on.
+  std::optional<Dialing> dialing_;  // Outlasts a caller that gives up, for the next to wait on.
   std::map<std::string, std::string> prepared_;  // Names, by statement.
   std::uint64_t times_opened_ = 0;
 };

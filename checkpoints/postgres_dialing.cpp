@@ -1,5 +1,6 @@
 #include "checkpoints/postgres_dialing.hpp"
 
+#include <chrono>
 #include <csignal>
 #include <vector>
 
@@ -87,11 +88,23 @@ Address parse_address(const std::string& url) {
   return address;
 }
 
-std::future<Dialed> dial(const Address& address) {
+Dialing::Dialing(const Address& address) {
   const auto promise = std::make_shared<std::promise<Dialed>>();
-  std::future<Dialed> future = promise->get_future();
-  quiet_thread([promise, address] { promise->set_value(connect_to(address)); }).detach();
-  return future;
+  outcome_ = promise->get_future();
+  thread_ = quiet_thread([promise, address] { promise->set_value(connect_to(address)); });
+}
+
+Dialing::~Dialing() {
+  if (outcome_.valid() && !await(1000)) {
+    thread_.detach();
+  } else {
+    thread_.join();
+  }
+}
+
+std::optional<Dialed> Dialing::await(Milliseconds patience) {
+  const auto status = outcome_.wait_for(std::chrono::milliseconds(patience));
+  return status == std::future_status::ready ? std::optional(outcome_.get()) : std::nullopt;
 }
 
 std::thread quiet_thread(std::function<void()> body) {

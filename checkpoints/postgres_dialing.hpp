@@ -4,8 +4,11 @@
 #include <future>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <thread>
+
+#include "support/time.hpp"
 
 struct pg_conn;
 
@@ -27,7 +30,23 @@ struct Dialed {
 
 // Connects on a thread of its own. libpq cannot look a name up without blocking, and a caller that
 // hangs there for longer than its lease could not stop its tools.
-[[nodiscard]] std::future<Dialed> dial(const Address& address);
+class Dialing {
+ public:
+  explicit Dialing(const Address& address);
+  Dialing(const Dialing&) = delete;
+  Dialing& operator=(const Dialing&) = delete;
+
+  // A process should not end while a thread is inside its TLS or Kerberos library, and neither
+  // should a hung server hold it up. So this waits for a second, and then leaves the thread behind.
+  ~Dialing();
+
+  // Nothing if it takes longer. The outcome is given once.
+  [[nodiscard]] std::optional<Dialed> await(Milliseconds patience);
+
+ private:
+  std::future<Dialed> outcome_;
+  std::thread thread_;
+};
 
 // A thread that takes no signals, which are the event loop's to handle.
 [[nodiscard]] std::thread quiet_thread(std::function<void()> body);

@@ -110,9 +110,7 @@ Note note_in(const Rows& rows, int row, const std::string& scope) {
             .time = rows.number(row, 1),
             .origin = parts.at(4).text(),
             .number = rows.count(row, 0)};
-  for (const Json& tag : parts.at(3).items()) {
-    note.tags.push_back(tag.text());
-  }
+  note.tags = texts_in(parts.at(3));
   return note;
 }
 

@@ -14,19 +14,6 @@
 namespace perdure {
 namespace {
 
-// The message of a `damaged` Error that `work` throws.
-Refusal damage_in(const std::function<void()>& work) {
-  try {
-    work();
-    return {};
-  } catch (const Error& error) {
-    if (error.kind() != Error::Kind::damaged) {
-      throw;
-    }
-    return error.what();
-  }
-}
-
 class Verifier {
  public:
   explicit Verifier(Store& store) : store_(&store) {}

@@ -25,4 +25,16 @@ std::string message_of(const std::exception_ptr& failure) {
   }
 }
 
+Refusal damage_in(const std::function<void()>& work) {
+  try {
+    work();
+    return {};
+  } catch (const Error& error) {
+    if (error.kind() != Error::Kind::damaged) {
+      throw;
+    }
+    return error.what();
+  }
+}
+
 }  // namespace perdure

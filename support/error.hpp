@@ -1,6 +1,7 @@
 #pragma once
 
 #include <exception>
+#include <functional>
 #include <optional>
 #include <stdexcept>
 #include <string>
@@ -35,6 +36,9 @@ class Error : public std::runtime_error {
 
 // Why something is not allowed, or nothing if it is. For refusals that a run survives.
 using Refusal = std::optional<std::string>;
+
+// The message of the `damaged` Error that `work` throws, if it does. Any other failure passes.
+[[nodiscard]] Refusal damage_in(const std::function<void()>& work);
 
 [[noreturn]] void check_failed(const char* condition, const char* file, int line);
 

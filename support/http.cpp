@@ -17,6 +17,7 @@ namespace {
 using Ending = HttpResponse::Ending;
 
 constexpr long connect_timeout = 10'000;
+constexpr long upload_buffer = 262'144;  // curl sends one of these in each round of the loop.
 
 bool is_loopback(const std::string& host) {
   const std::string name = fold_case(host);
@@ -97,6 +98,7 @@ class Transfer : public std::enable_shared_from_this<Transfer> {
     if (request_.body) {
       set(CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(request_.body->size()));
       set(CURLOPT_POSTFIELDS, request_.body->data());
+      set(CURLOPT_UPLOAD_BUFFERSIZE, upload_buffer);
       if (!request_.signer) {
         add_header("Expect:");  // curl before 8.3 would sign this as if it were a header.
       }

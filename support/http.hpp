@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "support/error.hpp"
@@ -26,12 +27,19 @@ struct AwsSigner {
   std::string secret;
 };
 
+// A model's request can be megabytes, which its writer, its retries and curl all read in place.
+using Body = std::shared_ptr<const std::string>;
+
+[[nodiscard]] inline Body body_of(std::string bytes) {
+  return std::make_shared<const std::string>(std::move(bytes));
+}
+
 struct HttpRequest {
   std::string url;
-  std::vector<Header> headers;      // One that holds a line break makes the request `unsent`.
-  std::optional<std::string> body;  // POSTed as JSON. Without one, the request is a GET.
-  Milliseconds timeout = 0;         // For the whole exchange; 0 for none.
-  Milliseconds idle_timeout = 0;    // For a stretch with no bytes; 0 for none.
+  std::vector<Header> headers;    // One that holds a line break makes the request `unsent`.
+  Body body;                      // POSTed as JSON. Without one, the request is a GET.
+  Milliseconds timeout = 0;       // For the whole exchange; 0 for none.
+  Milliseconds idle_timeout = 0;  // For a stretch with no bytes; 0 for none.
   // curl silently sends a POST again if a reused connection closes before any reply.
   bool send_at_most_once = false;
   std::string method;  // In place of GET or POST.

@@ -130,4 +130,10 @@ std::string as_text(const Json& value) {
   return value.is_string() ? value.text() : serialize(value);
 }
 
+std::vector<std::string> texts_in(const Json& list) {
+  std::vector<std::string> texts(list.items().size());
+  std::ranges::transform(list.items(), texts.begin(), &Json::text);
+  return texts;
+}
+
 }  // namespace perdure

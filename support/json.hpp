@@ -79,10 +79,19 @@ struct Json::Member {
 
 inline constexpr std::size_t max_json_depth = 100;
 
-// Nothing if `text` is not one JSON value in UTF-8; then `why`, if given, is set.
-[[nodiscard]] std::optional<Json> parse_json(std::string_view text, std::string* why = nullptr);
+struct JsonFault {
+  std::string what;
+  std::optional<std::size_t> offset;  // Nothing if the text is too large as a whole.
+};
 
-// For text that was already checked. Throws a `damaged` Error otherwise.
+[[nodiscard]] std::string describe(const JsonFault& fault);
+
+// Nothing unless `text` is one JSON value in UTF-8, within max_json_depth and of at most eight
+// million values; then `fault`, if given, is set.
+[[nodiscard]] std::optional<Json> parse_json(std::string_view text, JsonFault* fault = nullptr);
+
+// For text that was already checked, which may be larger and four times as deep. Throws a `damaged`
+// Error otherwise.
 [[nodiscard]] Json parse_stored_json(std::string_view text);
 
 // Always valid JSON: bytes that are not UTF-8 become U+FFFD.
@@ -93,5 +102,8 @@ inline constexpr std::size_t max_json_depth = 100;
 
 // A string as it is, anything else serialized.
 [[nodiscard]] std::string as_text(const Json& value);
+
+// Of a list of strings.
+[[nodiscard]] std::vector<std::string> texts_in(const Json& list);
 
 }  // namespace perdure

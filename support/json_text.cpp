@@ -25,7 +25,7 @@ constexpr ParseLimits foreign_limits{max_json_depth, 8'000'000};
 // What we store wraps and combines foreign values, and has to read back all the same.
 constexpr ParseLimits stored_limits{4 * max_json_depth, SIZE_MAX};
 
-// Receives the parser's callbacks. Keys and values wait on one stack until their container ends.
+// Receives the parser's callbacks. Keys and values wait on stacks until their container ends.
 class Builder {
  public:
   static constexpr std::size_t max_object_size = SIZE_MAX;
@@ -34,10 +34,11 @@ class Builder {
   static constexpr std::size_t max_string_size = SIZE_MAX;
 
   explicit Builder(std::size_t max_values) : max_values_(max_values) {
-    stack_.reserve(usual_stack);
+    values_.reserve(usual_stack);
+    keys_.reserve(usual_stack);
   }
 
-  Json take() { return std::move(stack_.back().value); }
+  Json take() { return std::move(values_.back()); }
 
   static bool on_document_begin(error_code&) { return true; }
   static bool on_document_end(error_code&) { return true; }
@@ -48,26 +49,34 @@ class Builder {
   bool on_object_begin(error_code&) { return push(Json()); }
 
   bool on_array_end(std::size_t size, error_code&) {
-    Json::Array items;
-    items.reserve(size);
-    for (Json::Member& entry : pop(size)) {
-      items.push_back(std::move(entry.value));
-    }
-    stack_.back().value = std::move(items);
+    const auto first = std::make_move_iterator(values_.end() - static_cast<std::ptrdiff_t>(size));
+    Json::Array items(first, std::make_move_iterator(values_.end()));
+    values_.resize(values_.size() - size);
+    values_.back() = std::move(items);
     return true;
   }
 
   bool on_object_end(std::size_t size, error_code&) {
-    Json::Object members = pop(size);
-    stack_.back().value = std::move(members);
+    Json::Object members;
+    members.reserve(size);
+    for (std::size_t left = size; left > 0; --left) {
+      members.push_back(
+          {std::move(keys_[keys_.size() - left]), std::move(values_[values_.size() - left])});
+    }
+    keys_.resize(keys_.size() - size);
+    values_.resize(values_.size() - size);
+    values_.back() = std::move(members);
     return true;
   }
 
-  bool on_key_part(Piece part, std::size_t, error_code&) { return gather(key_, part); }
-  bool on_key(Piece last, std::size_t, error_code&) { return gather(key_, last); }
-  bool on_string_part(Piece part, std::size_t, error_code&) { return gather(text_, part); }
+  bool on_key_part(Piece part, std::size_t, error_code&) { return gather(part); }
+  bool on_key(Piece last, std::size_t, error_code&) {
+    keys_.push_back(finish(last));
+    return true;
+  }
+  bool on_string_part(Piece part, std::size_t, error_code&) { return gather(part); }
   bool on_string(Piece last, std::size_t, error_code&) { return push(finish(last)); }
-  bool on_number_part(Piece part, error_code&) { return gather(text_, part); }
+  bool on_number_part(Piece part, error_code&) { return gather(part); }
   bool on_int64(std::int64_t, Piece last, error_code&) { return push_number(last); }
   bool on_uint64(std::uint64_t, Piece last, error_code&) { return push_number(last); }
   bool on_double(double, Piece last, error_code&) { return push_number(last); }
@@ -77,8 +86,8 @@ class Builder {
  private:
   static constexpr std::size_t usual_stack = 14;  // As much as malloc's fast path holds.
 
-  static bool gather(std::string& whole, Piece part) {
-    whole.append(part.data(), part.size());
+  bool gather(Piece part) {
+    text_.append(part.data(), part.size());
     return true;
   }
 
@@ -86,32 +95,24 @@ class Builder {
     if (text_.empty()) {
       return {last.data(), last.size()};
     }
-    gather(text_, last);
+    gather(last);
     return std::exchange(text_, {});
   }
 
   bool push_number(Piece last) { return push(Json::Number{finish(last)}); }
 
   bool push(Json&& value) {
-    if (++values_ > max_values_) {
+    if (++count_ > max_values_) {
       throw std::length_error("more than " + std::to_string(max_values_) + " values");
     }
-    stack_.push_back({std::move(key_), std::move(value)});
-    key_.clear();
+    values_.push_back(std::move(value));
     return true;
   }
 
-  Json::Object pop(std::size_t count) {
-    const auto first = stack_.end() - static_cast<std::ptrdiff_t>(count);
-    Json::Object top(std::make_move_iterator(first), std::make_move_iterator(stack_.end()));
-    stack_.erase(first, stack_.end());
-    return top;
-  }
-
   std::size_t max_values_;
-  std::size_t values_ = 0;
-  Json::Object stack_;
-  std::string key_;
+  std::size_t count_ = 0;
+  Json::Array values_;
+  std::vector<std::string> keys_;
   std::string text_;
 };
 
@@ -158,7 +159,7 @@ void write(std::string& out, const Json& value) {
   }
 }
 
-std::optional<Json> parse(std::string_view text, ParseLimits limits, std::string& why) {
+std::optional<Json> parse(std::string_view text, ParseLimits limits, JsonFault& fault) {
   boost::json::parse_options options;
   options.max_depth = limits.depth;
   boost::json::basic_parser<Builder> parser(options, limits.values);
@@ -168,25 +169,29 @@ std::optional<Json> parse(std::string_view text, ParseLimits limits, std::string
     if (!error && used == text.size()) {
       return parser.handler().take();
     }
-    why = (error ? error.message() : "extra data") + " at byte " + std::to_string(used);
+    fault = {error ? error.message() : "extra data", used};
   } catch (const std::length_error& error) {
-    why = error.what();
+    fault = {error.what()};
   }
   return std::nullopt;
 }
 
 }  // namespace
 
-std::optional<Json> parse_json(std::string_view text, std::string* why) {
-  std::string unwanted;
-  return parse(text, foreign_limits, why != nullptr ? *why : unwanted);
+std::string describe(const JsonFault& fault) {
+  return fault.offset ? fault.what + " at byte " + std::to_string(*fault.offset) : fault.what;
+}
+
+std::optional<Json> parse_json(std::string_view text, JsonFault* fault) {
+  JsonFault unwanted;
+  return parse(text, foreign_limits, fault != nullptr ? *fault : unwanted);
 }
 
 Json parse_stored_json(std::string_view text) {
-  std::string why;
-  std::optional<Json> value = parse(text, stored_limits, why);
+  JsonFault fault;
+  std::optional<Json> value = parse(text, stored_limits, fault);
   if (!value) {
-    throw Error(Error::Kind::damaged, "stored JSON does not parse: " + why);
+    throw Error(Error::Kind::damaged, "stored JSON does not parse: " + describe(fault));
   }
   return std::move(*value);
 }

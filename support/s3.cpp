@@ -90,7 +90,7 @@ class Object {
     }
     const HttpRequest request{.url = url_ + query,
                               .headers = std::move(headers),
-                              .body = std::move(body),
+                              .body = body ? body_of(std::move(*body)) : nullptr,
                               .idle_timeout = patience,
                               .method = method,
                               .signer = signer_};

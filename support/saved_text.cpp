@@ -39,19 +39,17 @@ std::string_view usual_slip(std::string_view before, std::string_view after) {
 
 Json json_from(std::string_view text, std::string_view name, std::size_t first_line,
                std::string_view otherwise) {
-  constexpr std::string_view at_byte = " at byte ";
-  std::string why;
-  if (std::optional<Json> value = parse_json(text, &why)) {
+  JsonFault fault;
+  if (std::optional<Json> value = parse_json(text, &fault)) {
     return std::move(*value);
   }
-  const std::size_t end = why.rfind(at_byte);
-  if (end == std::string::npos) {
-    throw error_at_line(name, first_line, why);  // It is too large, at no one place.
+  if (!fault.offset) {
+    throw error_at_line(name, first_line, fault.what);
   }
-  const std::string_view before = text.substr(0, std::stoull(why.substr(end + at_byte.size())));
+  const std::string_view before = text.substr(0, *fault.offset);
   const std::string_view slip = usual_slip(before, text.substr(before.size()));
   throw error_at_line(name, first_line + std::ranges::count(before, '\n'),
-                      fmt::format("not JSON: {} in column {}{}", why.substr(0, end),
+                      fmt::format("not JSON: {} in column {}{}", fault.what,
                                   count_characters(before.substr(before.rfind('\n') + 1)) + 1,
                                   slip.empty() ? otherwise : slip));
 }

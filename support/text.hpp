@@ -51,7 +51,8 @@ namespace perdure {
 [[nodiscard]] std::string replace_all(std::string_view text, std::string_view from,
                                       std::string_view to);
 
-// A file as an editor saved it, without the byte order mark and with LF line ends.
+// A file as an editor saved it, without the byte order mark and with LF line ends. A CR
+// ends a line only in a file that has no LF.
 [[nodiscard]] std::string as_typed(std::string_view text);
 
 // One word for a POSIX shell, whatever it holds.

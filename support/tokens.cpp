@@ -104,7 +104,7 @@ std::size_t price_of_text(std::string_view text) {
 }  // namespace
 
 // Each turn weighs the role, the tools and the knowledge again, and they seldom change. A checksum
-// is some fifty times as fast as an estimate, so recent estimates are kept.
+// costs far less than an estimate, so recent estimates are kept.
 std::size_t estimate_tokens(std::string_view text) {
   struct Estimate {
     std::uint64_t of = 0;

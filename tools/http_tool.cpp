@@ -21,7 +21,7 @@ ToolResult::Ending ending_of(const HttpResponse& response) {
 HttpRequest http_request(const Secrets& secrets, const Tool& tool, const Invocation& invocation) {
   HttpRequest request{.url = tool.url,
                       .headers = {{.name = "Idempotency-Key", .value = invocation.call}},
-                      .body = invocation.arguments,
+                      .body = body_of(invocation.arguments),
                       .timeout = tool.timeout,
                       .send_at_most_once = tool.effect != Effect::none};
   for (const Header& header : tool.headers) {

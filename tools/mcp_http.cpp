@@ -95,7 +95,7 @@ class HttpTransport final : public McpTransport {
   [[nodiscard]] HttpRequest post_of(const Json& message, std::vector<Header> headers) const {
     headers.push_back({"Accept", "application/json, text/event-stream"});
     HttpRequest request = request_with(std::move(headers));
-    request.body = serialize(message);
+    request.body = body_of(serialize(message));
     return request;
   }
 

@@ -102,11 +102,11 @@ std::size_t Table::index_among(std::string_view key, const std::string& name,
 }
 
 Json Table::object(std::string_view key) const {
-  std::string why;
+  JsonFault fault;
   const std::optional<Json> json =
-      value(key).is_string() ? parse_json(value(key).text(), &why) : value(key);
+      value(key).is_string() ? parse_json(value(key).text(), &fault) : value(key);
   if (!json) {
-    throw error(key, fmt::format("'{}' is not valid JSON: {}", path_to(key), why));
+    throw error(key, fmt::format("'{}' is not valid JSON: {}", path_to(key), describe(fault)));
   }
   expect(key, json->is_object(), "a table, or a JSON object in a string");
   return *json;

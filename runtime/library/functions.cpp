@@ -17,12 +17,12 @@ constexpr Milliseconds usual_timeout = 120'000;
 
 // Null if it has none.
 Json schema_of(const api::Tool& given) {
-  std::string why;
+  JsonFault fault;
   std::optional<Json> schema =
-      given.parameters.empty() ? Json() : parse_json(given.parameters, &why);
+      given.parameters.empty() ? Json() : parse_json(given.parameters, &fault);
   if (!schema) {
-    throw bad_input(
-        fmt::format("the parameters of {} are not a usable JSON Schema: {}", given.name, why));
+    throw bad_input(fmt::format("the parameters of {} are not a usable JSON Schema: {}", given.name,
+                                describe(fault)));
   }
   return std::move(*schema);
 }

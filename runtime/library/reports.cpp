@@ -12,7 +12,7 @@ api::Status status_named(const std::string& name) {
   return statuses.at(name);
 }
 
-std::map<std::string, std::string> texts_in(const Json& object) {
+std::map<std::string, std::string> texts_by_name(const Json& object) {
   std::map<std::string, std::string> texts;
   for (const auto& [name, value] : object.members()) {
     texts[name] = as_text(value);
@@ -32,14 +32,11 @@ std::vector<api::OpenCall> open_calls(const Json& reports) {
 }
 
 api::Step public_step(const Json& report) {
-  api::Step step{.id = report["id"].text(),
-                 .goal = report["goal"].text(),
-                 .done = report["done"].is_true(),
-                 .result = report["result"].text()};
-  for (const Json& need : report["needs"].items()) {
-    step.needs.push_back(need.text());
-  }
-  return step;
+  return {.id = report["id"].text(),
+          .goal = report["goal"].text(),
+          .needs = texts_in(report["needs"]),
+          .done = report["done"].is_true(),
+          .result = report["result"].text()};
 }
 
 int turn_in(const Json& report) { return static_cast<int>(report["turn"].integer().value_or(0)); }
@@ -47,7 +44,8 @@ int turn_in(const Json& report) { return static_cast<int>(report["turn"].integer
 }  // namespace
 
 api::Call public_call(const std::string& id, const std::string& tool, const Json& arguments) {
-  return {.id = id, .tool = tool, .json = serialize(arguments), .arguments = texts_in(arguments)};
+  return {
+      .id = id, .tool = tool, .json = serialize(arguments), .arguments = texts_by_name(arguments)};
 }
 
 api::Session public_session(const Json& shown) {
@@ -56,7 +54,7 @@ api::Session public_session(const Json& shown) {
                        .reason = shown["reason"].text(),
                        .answer = shown["answer"].text(),
                        .turn = turn_in(shown),
-                       .variables = texts_in(shown["variables"]),
+                       .variables = texts_by_name(shown["variables"]),
                        .waiting = open_calls(shown["waiting"]),
                        .unknown = open_calls(shown["unknown"]),
                        .json = serialize(shown)};

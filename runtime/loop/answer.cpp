@@ -42,9 +42,9 @@ Refusal check_answer(const Session& session) {
   if (schema.empty()) {
     return {};
   }
-  std::string why;
-  const std::optional<Json> value = parse_json(final_answer(session), &why);
-  return value ? validate(parse_stored_json(schema), *value) : "it is not JSON: " + why;
+  JsonFault fault;
+  const std::optional<Json> value = parse_json(final_answer(session), &fault);
+  return value ? validate(parse_stored_json(schema), *value) : "it is not JSON: " + describe(fault);
 }
 
 }  // namespace perdure

@@ -181,10 +181,10 @@ Decision advance_calls(const Session& session) {
 }
 
 Refusal check_arguments(const Tool& tool, const std::string& arguments) {
-  std::string why = "they are not an object";
-  const std::optional<Json> value = parse_json(arguments, &why);
+  JsonFault fault{"they are not an object"};
+  const std::optional<Json> value = parse_json(arguments, &fault);
   if (!value || !value->is_object()) {
-    return "the arguments must be a valid JSON object: " + why;
+    return "the arguments must be a valid JSON object: " + describe(fault);
   }
   const Refusal refusal = validate(parse_stored_json(tool.parameters), *value);
   return refusal ? "invalid arguments: " + *refusal : refusal;

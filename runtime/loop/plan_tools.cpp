@@ -42,10 +42,8 @@ std::string outlook(const Plan& plan) {
 Answer plan_steps(const Session& session, const Json& arguments) {
   std::vector<Step> steps;
   for (const Json& item : arguments["steps"].items()) {
-    Step step{.id = item["id"].text(), .goal = item["goal"].text()};
-    for (const Json& need : item["needs"].items()) {
-      step.needs.push_back(need.text());
-    }
+    Step step{
+        .id = item["id"].text(), .goal = item["goal"].text(), .needs = texts_in(item["needs"])};
     if (const Step* known = find_step(session.plan, step.id);
         known != nullptr && known->from_file) {
       return {fmt::format("step '{}' is already in the plan, and cannot be changed", step.id)};
@@ -128,14 +126,6 @@ Answer pin(const Session& session, const Json& arguments) {
     answer.changes.emplace_back(pinned);
   }
   return answer;
-}
-
-std::vector<std::string> texts_in(const Json& list) {
-  std::vector<std::string> texts;
-  for (const Json& item : list.items()) {
-    texts.push_back(item.text());
-  }
-  return texts;
 }
 
 // The note's id is the session's and the event's, and a session does not know its own.

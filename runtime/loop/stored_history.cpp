@@ -11,17 +11,12 @@ constexpr std::size_t bytes_a_step = 262'144;
 
 // The log has all that the index had, so damage to the index only makes it start again.
 bool is_intact(const Journal& journal, const std::function<void()>& use) {
-  try {
-    use();
-    return true;
-  } catch (const Error& error) {
-    if (error.kind() != Error::Kind::damaged) {
-      throw;
-    }
+  const Refusal damage = damage_in(use);
+  if (damage) {
     log_warning("the index of the session's history is damaged, and is made again");
     journal.store().notes().remove_history(journal.id());
-    return false;
   }
+  return !damage;
 }
 
 }  // namespace

@@ -22,7 +22,9 @@ class Request {
         http_(memory.http),
         secrets_(memory.secrets),
         retries_(model.retries),
-        request_{.url = api_url(model, path), .body = std::move(body), .timeout = model.timeout},
+        request_{.url = api_url(model, path),
+                 .body = body_of(std::move(body)),
+                 .timeout = model.timeout},
         done_(std::move(done)) {
     try {
       request_.headers = request_headers(model, secrets_);

@@ -6,7 +6,7 @@
 
 namespace perdure {
 
-std::string request_body(const Prompt& prompt) { return RequestWriter().write(prompt).body; }
+Body request_body(const Prompt& prompt) { return RequestWriter().write(prompt).body; }
 
 std::unique_ptr<Model> connect_model(const Agent& agent, const ModelSettings& settings,
                                      const Secrets& secrets, EventLoop& loop, HttpClient& http) {

@@ -16,7 +16,7 @@ namespace perdure {
 
 struct ModelRequest {
   int turn = 0;
-  std::string body;
+  Body body;
 };
 
 struct ModelFailure {
@@ -57,7 +57,7 @@ class Model {
 };
 
 // The exact bytes to send. Pure, which is how `explain` can rebuild a past request.
-[[nodiscard]] std::string request_body(const Prompt& prompt);
+[[nodiscard]] Body request_body(const Prompt& prompt);
 
 // One of the agent's models. Throws bad input if its key is not set or its recording does not
 // parse.

@@ -136,7 +136,7 @@ class Asking {
       failure->message = redact(endpoint_->secrets, trim(failure->message));
       const std::string_view image_part = protocol_of(endpoint_->settings).image_part;
       failure->about_images =
-          failure->about_images && request_.body.find(image_part) != std::string::npos;
+          failure->about_images && request_.body->find(image_part) != std::string::npos;
       if (failure->about_images) {
         failure->kind = ModelFailure::Kind::permanent;  // llama.cpp refuses one with a 500.
       }
@@ -223,8 +223,8 @@ class RemoteModel final : public Model {
     const bool same_host = url_host(settings.tokenize_url) == url_host(settings.base_url);
     HttpRequest request{.url = settings.tokenize_url,
                         .headers = same_host ? endpoint_.headers : std::vector<Header>(),
-                        .body = serialize(Json::Object{
-                            {"model", settings.name}, {"content", text}, {"prompt", text}}),
+                        .body = body_of(serialize(Json::Object{
+                            {"model", settings.name}, {"content", text}, {"prompt", text}})),
                         .timeout = patience};
     return endpoint_.http->send(std::move(request), [done](const HttpResponse& response) {
       const Json answer = parse_json(response.body).value_or(Json());

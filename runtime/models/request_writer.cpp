@@ -50,9 +50,8 @@ std::size_t count_passages(const Prompt& prompt) {
   return prompt.exchanges.size() + (prompt.exchanges.back().reply != nullptr ? 1 : 0);
 }
 
-// Up to the bracket that opens the list of messages.
-std::string opening_of(const RequestForm& form, const Prompt& prompt) {
-  Json request = form.options(prompt);
+// From the options up to the bracket that opens the list of messages.
+std::string opening_of(const RequestForm& form, const Prompt& prompt, Json request) {
   add_members(request, form.preamble(prompt));
   request.set(form.list, Json::Array());
   std::string text = serialize(request);
@@ -95,12 +94,16 @@ WrittenRequest RequestWriter::write(const Prompt& prompt) {
   Json options = form.options(prompt);
   if (known == 0 || settled_.source != source || settled_.model != model ||
       settled_.options != options) {
-    settled_ = {.model = model, .options = std::move(options), .text = opening_of(form, prompt)};
-    settled_.hash.add(settled_.text);
+    body_ = std::make_shared<std::string>(opening_of(form, prompt, options));
+    settled_ = {.model = model, .options = std::move(options), .size = body_->size()};
+    settled_.hash.add(*body_);
+  } else if (body_.use_count() > 1) {
+    body_ = std::make_shared<std::string>(*body_);  // Someone still reads the last request.
   }
 
   const std::string added = write_passages(prompt, settled_.passages, settled, settled_.ids);
-  settled_.text += added;
+  body_->resize(settled_.size);
+  settled_.size = body_->append(added).size();
   settled_.hash.add(added);
   settled_.passages = settled;
   add_exchanges(source, exchanges.subspan(known));
@@ -112,10 +115,8 @@ WrittenRequest RequestWriter::write(const Prompt& prompt) {
   rest += "]}";
   Sha256 hash = settled_.hash;
   hash.add(rest);
-  WrittenRequest request{.hash = hash.digest()};
-  request.body.reserve(settled_.text.size() + rest.size());
-  request.body.append(settled_.text).append(rest);
-  return request;
+  body_->append(rest);
+  return {body_, hash.digest()};
 }
 
 }  // namespace perdure

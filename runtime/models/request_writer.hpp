@@ -2,17 +2,19 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <set>
 #include <string>
 
 #include "runtime/context/prompt.hpp"
+#include "support/http.hpp"
 #include "support/json.hpp"
 #include "support/sha256.hpp"
 
 namespace perdure {
 
 struct WrittenRequest {
-  std::string body;
+  Body body;
   std::string hash;  // Its SHA-256.
 };
 
@@ -30,11 +32,12 @@ class RequestWriter {
     std::size_t passages = 0;
     std::uint64_t source = 0;  // A checksum of the part of the prompt that they were made from.
     std::set<std::string> ids;
-    std::string text;
+    std::size_t size = 0;
     Sha256 hash;
   };
 
   Settled settled_;
+  std::shared_ptr<std::string> body_;  // Of the last request.
 };
 
 }  // namespace perdure

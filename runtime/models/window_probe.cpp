@@ -99,7 +99,8 @@ class Probe {
       return;
     }
     loaded_ = true;
-    send({.url = root_ + "/api/generate", .body = serialize(Json::Object{{"model", model_.name}})},
+    send({.url = root_ + "/api/generate",
+          .body = body_of(serialize(Json::Object{{"model", model_.name}}))},
          &Probe::read_loading);
   }
 

@@ -34,7 +34,7 @@ Session session_at(const Log& log, const Entry& request) {
   }
   Session session = load_state(log, request.seq, request.turn - 1);
   load_messages(log, session);
-  if (digest(request_body(build_prompt(session))) !=
+  if (digest(*request_body(build_prompt(session))) !=
       std::get<ModelAsked>(request.event).request_hash) {
     throw Error(
         Error::Kind::damaged,
@@ -94,7 +94,7 @@ Explanation explain_request(const Log& log, std::optional<int> turn,
   Session session = session_at(log, entry);
   Json account = account_report(log, entry, session);
   remove_turns(session, without);
-  std::string request = request_body(build_prompt(session));
+  std::string request = *request_body(build_prompt(session));
   account.set("bytes", request.size());
   return {std::move(request), std::move(account)};
 }

@@ -20,16 +20,11 @@ namespace fs = std::filesystem;
 
 // Forking its last good turn rescues a damaged session, so damage after that turn only warns.
 bool reads_whole(const std::function<void()>& read, std::string_view otherwise) {
-  try {
-    read();
-    return true;
-  } catch (const Error& error) {
-    if (error.kind() != Error::Kind::damaged) {
-      throw;
-    }
+  const Refusal damage = damage_in(read);
+  if (damage) {
     log_warning(fmt::format("the parent's later history is damaged, so {}", otherwise));
-    return false;
   }
+  return !damage;
 }
 
 // A file tool's work is in the workspace, which the fork gets as it was.

@@ -27,15 +27,15 @@ Json list_entry(const Log& log) {
 
 // Null for one that was deleted meanwhile.
 Json list_entry(Store& store, const std::string& id) {
-  try {
+  Json entry;
+  const Refusal damage = damage_in([&] {
     const std::optional<Log> log = open_log(store, id);
-    return log ? list_entry(*log) : Json();
-  } catch (const Error& error) {
-    if (error.kind() != Error::Kind::damaged) {
-      throw;
-    }
-    return Json::Object{{"id", id}, {"status", "damaged"}, {"reason", error.what()}};
+    entry = log ? list_entry(*log) : Json();
+  });
+  if (damage) {
+    entry = Json::Object{{"id", id}, {"status", "damaged"}, {"reason", *damage}};
   }
+  return entry;
 }
 
 // A cursor is TIME.ID.

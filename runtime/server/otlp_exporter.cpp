@@ -126,16 +126,16 @@ void OtlpExporter::flush() {
   const Json body = Json::Object{
       {"resourceSpans",
        Json::Array{Json::Object{{"resource", resource}, {"scopeSpans", Json::Array{scope}}}}}};
-  sending_ =
-      http_->send({.url = url_, .headers = headers_, .body = serialize(body), .timeout = patience},
-                  [this](const HttpResponse& response) {
-                    if (response.status / 100 != 2) {
-                      log_warning(fmt::format("some spans were lost: status {}. {}",
-                                              response.status, response.problem));
-                    }
-                    sending_.reset();
-                    flush();
-                  });
+  sending_ = http_->send(
+      {.url = url_, .headers = headers_, .body = body_of(serialize(body)), .timeout = patience},
+      [this](const HttpResponse& response) {
+        if (response.status / 100 != 2) {
+          log_warning(fmt::format("some spans were lost: status {}. {}", response.status,
+                                  response.problem));
+        }
+        sending_.reset();
+        flush();
+      });
 }
 
 }  // namespace perdure

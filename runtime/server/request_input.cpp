@@ -58,13 +58,4 @@ Variables variables_in(const Json& object) {
   return variables;
 }
 
-std::vector<std::string> texts_in(const Json& list) {
-  std::vector<std::string> all;
-  all.reserve(list.items().size());
-  for (const Json& item : list.items()) {
-    all.push_back(item.text());
-  }
-  return all;
-}
-
 }  // namespace perdure

@@ -20,6 +20,5 @@ namespace perdure {
 [[nodiscard]] Image image_at(const std::string& url);
 
 [[nodiscard]] Variables variables_in(const Json& object);
-[[nodiscard]] std::vector<std::string> texts_in(const Json& list);
 
 }  // namespace perdure

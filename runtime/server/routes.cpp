@@ -133,10 +133,12 @@ Json read_body(const Route& route, const Request& request) {
   if (schema.is_null()) {
     return {};
   }
-  std::string why;
-  std::optional<Json> body =
-      trim(request.body).empty() ? Json(Json::Object()) : parse_json(as_typed(request.body), &why);
-  if (const Refusal refusal = body ? check(schema, *body) : "it is not JSON in UTF-8: " + why) {
+  JsonFault fault;
+  std::optional<Json> body = trim(request.body).empty()
+                                 ? Json(Json::Object())
+                                 : parse_json(as_typed(request.body), &fault);
+  if (const Refusal refusal =
+          body ? check(schema, *body) : "it is not JSON in UTF-8: " + describe(fault)) {
     throw bad_input("the body: " + *refusal);
   }
   return std::move(*body);

@@ -246,7 +246,7 @@ Handle Process::send(HttpRequest request, std::function<void(HttpResponse)> done
     return after(world_->script.latency(),
                  [done = std::move(done), response = side_response(request)] { done(response); });
   }
-  std::string body = std::move(*request.body);
+  std::string body = *request.body;
   const bool is_summary = body.find(R"("tools":[)") == std::string::npos;
   trace(is_summary ? "  request for a summary" : "  request");
   // A stale owner may still retry the request that it had recorded.

@@ -98,7 +98,7 @@ void RequestReferee::asked(const Session& stored, const std::vector<Entry>& log,
     return;
   }
   const Json body = valid_body(request);
-  require(request_body(build_prompt(stored)) == request, "3. the log rebuilds a request exactly");
+  require(*request_body(build_prompt(stored)) == request, "3. the log rebuilds a request exactly");
   check_size(stored, request);
   check_view(stored, log, body);
   // One that was queued since the request was recorded waits for the next.

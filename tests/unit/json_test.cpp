@@ -23,9 +23,9 @@ TEST_CASE("bytes that are not UTF-8 serialize as valid JSON") {
 TEST_CASE("text that is not one JSON value is refused with a reason") {
   const std::string text = GENERATE(as<std::string>(), "", "{", "{} {}", "\"\\ud800\"", "\"\xFF\"",
                                     std::string(1000, '[') + std::string(1000, ']'));
-  std::string why;
-  CHECK_FALSE(parse_json(text, &why));
-  CHECK_THAT(why, says("at byte"));
+  JsonFault fault;
+  CHECK_FALSE(parse_json(text, &fault));
+  CHECK_THAT(describe(fault), says("at byte"));
 }
 
 TEST_CASE("equal values have one canonical spelling") {
@@ -47,9 +47,9 @@ TEST_CASE("a text cannot fill memory with small values") {
   for (int i = 0; i < 8'000'000; ++i) {
     text += "0,";
   }
-  std::string why;
-  CHECK_FALSE(parse_json(text + "0]", &why));
-  CHECK(why == "more than 8000000 values");
+  JsonFault fault;
+  CHECK_FALSE(parse_json(text + "0]", &fault));
+  CHECK(describe(fault) == "more than 8000000 values");
 }
 
 }  // namespace perdure

@@ -144,7 +144,7 @@ TEST_CASE("an HTTP tool's request carries the call id and only the secrets that 
   const HttpRequest request = http_request(secrets, tool, {.call = "c1", .arguments = "{ }"});
   CHECK(request.headers ==
         std::vector<Header>{{"Idempotency-Key", "c1"}, {"Authorization", "Bearer ${OTHER}"}});
-  CHECK(request.body == "{ }");
+  CHECK(*request.body == "{ }");
   CHECK(request.send_at_most_once);
 
   CHECK_THROWS_WITH(http_request({}, tool, {}), says("TOKEN"));

@@ -89,12 +89,17 @@ TEST_CASE("a writer that is kept gives the same request as a new one, whatever h
                           {Provider::openai_chat, Provider::openai_responses, Provider::anthropic}),
                       .extra = R"({"thinking":{"type":"enabled","budget_tokens":2000}})"};
     RequestWriter kept;
+    WrittenRequest held{body_of(""), digest("")};
     for (int turn = 0; turn < 25; ++turn) {
       talk.prompt.role = talk.role;
       const WrittenRequest request = kept.write(talk.prompt);
-      REQUIRE(request.body == request_body(talk.prompt));
-      REQUIRE(request.hash == digest(request.body));
-      REQUIRE(parse_json(request.body));
+      REQUIRE(*request.body == *request_body(talk.prompt));
+      REQUIRE(request.hash == digest(*request.body));
+      REQUIRE(parse_json(*request.body));
+      REQUIRE(held.hash == digest(*held.body));
+      if (dice.percent(20)) {
+        held = request;
+      }
       add_turn(talk, dice);
       if (dice.percent(40)) {
         change_the_past(talk, dice);
