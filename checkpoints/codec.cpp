@@ -112,6 +112,10 @@ T decode(const Json& json) {
 
 }  // namespace
 
+Summary summary_of(const Session& session) {
+  return {session.agent.name, session.task, status_of(session), session.turn, session.updated};
+}
+
 Json encode(const Event& event) {
   return std::visit([](const auto& e) { return to_json(e); }, event);
 }

@@ -19,6 +19,8 @@ struct Summary {
   bool operator==(const Summary&) const = default;
 };
 
+[[nodiscard]] Summary summary_of(const Session& session);
+
 [[nodiscard]] Json encode(const Event& event);
 [[nodiscard]] Json encode(const Entry& entry);
 [[nodiscard]] Json encode(const Session& session);

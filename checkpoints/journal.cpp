@@ -139,8 +139,7 @@ void Journal::prepare_commit() {
   }
   pending_.agent = is_child(id()) || !runs_unattended(session_) ? "" : session_.agent.name;
   pending_.runnable = is_runnable(session_);
-  pending_.summary = serialize(encode(Summary{
-      session_.agent.name, session_.task, status_of(session_), session_.turn, session_.updated}));
+  pending_.summary = serialize(encode(summary_of(session_)));
   // Not at every commit, which would then write more pages.
   if (listed_as_ != status_of(session_) && !is_child(id())) {
     pending_.listed_at = session_.updated;

@@ -4,14 +4,13 @@
 //
 //   format                      the format version, in decimal
 //   b/HASH                      a blob
-//   h/ID                        seq, epoch, summary
+//   h/ID                        seq, epoch, the last letter posted and the last drained, summary
 //   r/HASH ID                   empty: this session holds the blob
 //   s/ID/a                      a fork's shared seq, shared turn, and parent
 //   s/ID/b/HASH                 the first seq that needs the blob
 //   s/ID/e/LAST_SEQ             first seq, a batch of events
 //   s/ID/f/FORK_ID              empty: this session is that one's parent
 //   s/ID/i/NUMBER               a letter
-//   s/ID/n                      the number of the last letter posted
 //   s/ID/p/TURN                 a snapshot
 //   s/ID/t                      its key under t/
 //   s/ID/w                      how often it was poked, and the agent as which workers may take it

@@ -2,16 +2,22 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <iterator>
+#include <map>
 #include <set>
 
+#include <boost/icl/interval_set.hpp>
 #include <fmt/core.h>
 
+#include "checkpoints/lmdb_heads.hpp"
 #include "checkpoints/lmdb_lists.hpp"
 #include "checkpoints/lmdb_notes.hpp"
 #include "checkpoints/lmdb_records.hpp"
 #include "checkpoints/lmdb_scope.hpp"
 #include "checkpoints/lmdb_sharing.hpp"
+#include "checkpoints/lmdb_store.hpp"
 #include "checkpoints/lmdb_survey.hpp"
+#include "checkpoints/reader.hpp"
 #include "support/hash.hpp"
 
 namespace perdure {
@@ -30,26 +36,29 @@ bool is_bookkeeping(std::string_view key) {
 
 class Losses {
  public:
-  explicit Losses(std::vector<lmdb::Gap> gaps) : gaps_(std::move(gaps)) {}
+  void add(const lmdb::Gap& gap) { keys_ += Keys::interval_type::right_open(gap.low, gap.high); }
 
-  [[nodiscard]] bool any() const { return !gaps_.empty(); }
+  [[nodiscard]] bool any() const { return !keys_.empty(); }
+
+  // Of a key from `low` up to, but without, `high`.
+  [[nodiscard]] bool between(const std::string& low, const std::string& high) const {
+    return intersects(keys_, Keys::interval_type::right_open(low, high));
+  }
 
   // Of a key that starts with `prefix`.
   [[nodiscard]] bool under(const std::string& prefix) const {
-    return std::ranges::any_of(gaps_, [&](const lmdb::Gap& gap) {
-      return (gap.low <= prefix || gap.low.starts_with(prefix)) &&
-             std::max(gap.low, prefix) < gap.high;
-    });
+    return between(prefix, prefix + std::string(longest_key, '\xFF'));
   }
 
   [[nodiscard]] bool of(const Transaction& transaction, const std::string& key) const {
-    return std::ranges::any_of(
-               gaps_, [&](const lmdb::Gap& gap) { return gap.low <= key && key < gap.high; }) &&
-           !transaction.get(key);
+    return between(key, key + '\0') && !transaction.get(key);
   }
 
  private:
-  std::vector<lmdb::Gap> gaps_;
+  using Keys = boost::icl::interval_set<std::string>;
+  static constexpr std::size_t longest_key = 511;  // LMDB's limit.
+
+  Keys keys_;
 };
 
 // Leaves out the bookkeeping that is damaged, and counts that as lost.
@@ -65,13 +74,13 @@ Losses copy_rows(const lmdb::Version& version, Database& copy) {
     rows.clear();
     bytes = 0;
   };
-  std::vector<lmdb::Gap> gaps;
-  lmdb::Survey found = lmdb::survey(version, [&](const lmdb::Node& row) {
+  Losses lost;
+  const lmdb::Survey found = lmdb::salvage(version, [&](const lmdb::Node& row) {
     const std::string key(row.key);
     const std::string stored = version.file->value(row);
     std::string value = stored.substr(std::min(lmdb::key_mark_size, stored.size()));
     if (stored.size() < row.size || (is_bookkeeping(key) && !is_sound({key, value}))) {
-      gaps.push_back({key, key + '\0'});
+      lost.add({key, key + '\0'});
       return;
     }
     bytes += key.size() + value.size();
@@ -81,8 +90,10 @@ Losses copy_rows(const lmdb::Version& version, Database& copy) {
     }
   });
   commit();
-  gaps.insert(gaps.end(), found.gaps.begin(), found.gaps.end());
-  return Losses(std::move(gaps));
+  for (const lmdb::Gap& gap : found.gaps) {
+    lost.add(gap);
+  }
+  return lost;
 }
 
 // All that any record still names.
@@ -99,23 +110,46 @@ std::set<std::string> sessions_named(const Transaction& transaction) {
   return ids;
 }
 
-// A missing event, snapshot or blob is noticed by whoever needs it. These would not be.
-void mend_session(Transaction& transaction, const std::string& id, const Losses& lost) {
-  if (lost.of(transaction, head_key(id))) {
+bool has_sound_head(const Transaction& transaction, const std::string& id) {
+  const std::string key = head_key(id);
+  return is_sound({key, transaction.get(key).value_or(lost_record)});
+}
+
+// The heads that these sessions would have, if their logs end where they can no longer be read.
+std::map<std::string, HeadRow> heads_from_logs(const std::string& directory,
+                                               const std::vector<std::string>& ids) {
+  const std::unique_ptr<LocalStore> store = open_lmdb_store(directory, Access::read);
+  std::map<std::string, HeadRow> heads;
+  for (const std::string& id : ids) {
+    const Log log = open_remains(*store, id);
+    heads[id] = {.seq = log.head.seq - 1, .summary = serialize(encode(log.summary))};
+  }
+  return heads;
+}
+
+// A head says nothing that the log and the inbox do not, if those are sure to be whole.
+void mend_head(Transaction& transaction, const std::string& id, HeadRow head, const Losses& lost) {
+  const std::string inbox = key_of(id, "i/");
+  const std::string after_log = key_of(id, "e/") + number_bytes(head.seq + 1);
+  if (head.seq == 0 || transaction.seek(after_log, key_of(id, "e/")) ||
+      lost.between(after_log, inbox) || lost.under(inbox)) {
     transaction.put(head_key(id), lost_record);
+    return;
   }
-  // A session that is known to have no count of letters has never had one.
-  const std::string posted = key_of(id, "n");
-  if (lost.of(transaction, posted) || (transaction.get(posted) && lost.under(key_of(id, "i/")))) {
-    transaction.put(posted, lost_record);
-  }
+  for_each_key(transaction, inbox, [&](const std::string& key) {
+    head.drained = head.posted == 0 ? number_after(inbox, key) - 1 : head.drained;
+    head.posted = number_after(inbox, key);
+  });
+  put_head_row(transaction, id, head);
+}
+
+// A missing event, snapshot, blob or letter is noticed by whoever needs it. These would not be.
+void mend_session(Transaction& transaction, const std::string& id, const Losses& lost) {
   if (lost.under(key_of(id, "x/"))) {
     erase_all(transaction, key_of(id, "x/"));
   }
-  const std::string head = head_key(id);
-  const Transaction::Row row{head, transaction.get(head).value_or("")};
-  if (is_sound(row) && lost.of(transaction, "q/" + id)) {
-    queue_session(transaction, id, number_after("", checked(row)));
+  if (has_sound_head(transaction, id) && lost.of(transaction, "q/" + id)) {
+    queue_session(transaction, id, get_head_row(transaction, id).value().seq);
   }
   if (lost.of(transaction, "w/" + id)) {
     poke(transaction, id);
@@ -139,17 +173,43 @@ void mend_scopes(Transaction& transaction, const Losses& lost) {
   });
 }
 
-// Returns whether rows may have been lost.
-bool fill(const std::string& directory, const lmdb::Version& version) {
+struct Copied {
+  Losses lost;
+  std::set<std::string> sessions;
+  std::vector<std::string> headless;
+};
+
+Copied copy_store(const lmdb::Version& version, const std::string& directory) {
   Database::create(directory);
   Database copy(directory, true);
-  const Losses lost = copy_rows(version, copy);
-  copy.write([&](Transaction& transaction) {
+  Copied copied{copy_rows(version, copy)};
+  copy.write([](Transaction& transaction) {
     if (!transaction.seek("\x01", "")) {
       throw Error(Error::Kind::damaged, "no record of the store can be read; use a backup");
     }
     mark_format(transaction);
-    const std::set<std::string> ids = sessions_named(transaction);
+  });
+  copy.read([&](const Transaction& transaction) {
+    copied.sessions = sessions_named(transaction);
+    // What an import left when it was killed never had a head.
+    std::ranges::copy_if(copied.sessions, std::back_inserter(copied.headless), [&](const auto& id) {
+      return transaction.get(head_key(id)) ? !has_sound_head(transaction, id)
+                                           : copied.lost.of(transaction, head_key(id));
+    });
+  });
+  return copied;
+}
+
+// Returns whether rows may have been lost.
+bool fill(const std::string& directory, const lmdb::Version& version) {
+  const Copied copied = copy_store(version, directory);
+  const std::map<std::string, HeadRow> heads = heads_from_logs(directory, copied.headless);
+  Database(directory, true).write([&](Transaction& transaction) {
+    const Losses& lost = copied.lost;
+    const std::set<std::string>& ids = copied.sessions;
+    for (const auto& [id, head] : heads) {
+      mend_head(transaction, id, head, lost);
+    }
     for (const std::string& id : ids) {
       mend_session(transaction, id, lost);
     }
@@ -157,7 +217,7 @@ bool fill(const std::string& directory, const lmdb::Version& version) {
     mend_sharing(transaction, ids);
     mend_scopes(transaction, lost);
   });
-  return lost.any();
+  return copied.lost.any();
 }
 
 }  // namespace
@@ -174,8 +234,9 @@ void check_bookkeeping(const Transaction& transaction) {
 
 std::string rescue_store(const std::string& source, const std::string& target) {
   const lmdb::DataFile file(data_file_in(source));
-  const std::optional<lmdb::Witness> witness = lmdb::WitnessFile(source, false).read();
-  const lmdb::Version version = lmdb::latest_version(file, witness);
+  const lmdb::WitnessFile witness_file(source, false);
+  const std::optional<lmdb::Witness> witness = witness_file.read();
+  const lmdb::Version version = lmdb::latest_version(file, witness_file);
   const bool is_last =
       version.has_witness ||
       (file.meta(0) && file.meta(1) && (!witness || witness->meta.commit < version.meta.commit));

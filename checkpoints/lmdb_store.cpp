@@ -1,5 +1,6 @@
 #include "checkpoints/lmdb_store.hpp"
 
+#include <algorithm>
 #include <cerrno>
 #include <filesystem>
 #include <utility>
@@ -9,6 +10,7 @@
 
 #include "checkpoints/family.hpp"
 #include "checkpoints/lmdb_batches.hpp"
+#include "checkpoints/lmdb_heads.hpp"
 #include "checkpoints/lmdb_lists.hpp"
 #include "checkpoints/lmdb_notes.hpp"
 #include "checkpoints/lmdb_records.hpp"
@@ -23,24 +25,9 @@ namespace {
 
 constexpr std::string_view in_use = "store";  // The lock that all who have it open share.
 
-// Without the inbox.
-std::optional<Head> read_head(const Transaction& transaction, const std::string& session) {
-  auto bytes = get_checked(transaction, head_key(session));
-  if (!bytes) {
-    return std::nullopt;
-  }
-  return Head{
-      .seq = take_number(*bytes), .epoch = take_number(*bytes), .summary = std::string(*bytes)};
-}
-
-std::uint64_t letters_posted(const Transaction& transaction, const std::string& session) {
-  auto bytes = get_checked(transaction, key_of(session, "n"));
-  return bytes ? take_number(*bytes) : 0;
-}
-
 void write_commit(Transaction& transaction, const Ownership& owner, const Commit& commit) {
   const std::string& session = owner.session;
-  const Head head = read_head(transaction, session).value_or(Head());
+  const HeadRow head = get_head_row(transaction, session).value_or(HeadRow());
   if (head.epoch > owner.epoch || head.seq != commit.expected) {
     throw Error(Error::Kind::owned, fmt::format("another process took session {} over", session));
   }
@@ -64,12 +51,13 @@ void write_commit(Transaction& transaction, const Ownership& owner, const Commit
   for (const auto& [turn, bytes] : commit.snapshots) {
     put_checked(transaction, key_of(session, "p/") + number_bytes(turn), bytes);
   }
-  erase_numbered(transaction, key_of(session, "i/"), {1, commit.drained});
+  erase_numbered(transaction, key_of(session, "i/"), {head.drained + 1, commit.drained});
   if (commit.has_notes) {
     queue_session(transaction, session, seq);
   }
-  put_checked(transaction, head_key(session),
-              number_bytes(seq) + number_bytes(owner.epoch) + commit.summary);
+  put_head_row(
+      transaction, session,
+      {seq, owner.epoch, head.posted, std::max(head.drained, commit.drained), commit.summary});
 }
 
 // Syncs each new directory into its parent: a commit is no more durable than the path to it.
@@ -202,11 +190,8 @@ class LmdbStore final : public LocalStore {
   bool post(const std::string& session, const Letter& letter) override {
     bool next = false;
     database_.write([&](Transaction& transaction) {
-      next = transaction.get(head_key(session)) &&
-             letter.number == letters_posted(transaction, session) + 1;
+      next = add_letter(transaction, session, letter);
       if (next) {
-        put_checked(transaction, key_of(session, "i/") + number_bytes(letter.number), letter.bytes);
-        put_checked(transaction, key_of(session, "n"), number_bytes(letter.number));
         poke(transaction, root_of(session));
       }
     });
@@ -231,18 +216,7 @@ class LmdbStore final : public LocalStore {
 
   std::optional<Head> head(const std::string& session) override {
     std::optional<Head> head;
-    database_.read([&](const Transaction& transaction) {
-      head = read_head(transaction, session);
-      if (!head) {
-        return;
-      }
-      head->posted = letters_posted(transaction, session);
-      const std::string prefix = key_of(session, "i/");
-      for_each_key(transaction, prefix, [&](const std::string& key) {
-        head->inbox.push_back(
-            {number_after(prefix, key), std::string(get_checked(transaction, key).value())});
-      });
-    });
+    database_.read([&](const Transaction& transaction) { head = read_head(transaction, session); });
     return head;
   }
 
@@ -302,7 +276,7 @@ class LmdbStore final : public LocalStore {
     Ownership owner{session, 1, {held.get(), [held](void*) { unlock(*held); }}};
     try {
       database_.read([&](const Transaction& transaction) {
-        owner.epoch += read_head(transaction, session).value_or(Head()).epoch;
+        owner.epoch += get_head_row(transaction, session).value_or(HeadRow()).epoch;
         owner.pokes = pokes_of(transaction, session);
       });
     } catch (const Error& error) {

@@ -4,38 +4,62 @@
 #include <span>
 #include <utility>
 
+#include <boost/icl/interval_set.hpp>
 #include <fmt/format.h>
+
+#include "checkpoints/lmdb_strays.hpp"
 
 namespace perdure::lmdb {
 namespace {
+
+using Keys = boost::icl::interval_set<std::string>;
+
+Keys::interval_type keys_in(KeyRange range) {
+  return Keys::interval_type::right_open(std::string(range.low), std::string(range.high));
+}
 
 class Surveyor {
  public:
   Surveyor(const Version& version, const std::function<void(const Node&)>& visit)
       : version_(&version), visit_(&visit), taken_(version.file->page_count()) {}
 
-  Survey run() {
+  void walk_trees() {
     const Meta& meta = version_->meta;
     const FreeList& free = version_->free;
     if (!free.whole ||
         !std::ranges::all_of(free.holders, [&](PageNumber page) { return take(page); })) {
-      found_.findings.emplace_back("its list of free pages is wrong");
+      findings_.emplace_back("its list of free pages is wrong");
     }
     if (meta.main.depth > 0) {
       walk(meta.main.root, meta.main.depth, {});
     }
     const auto pages = static_cast<std::size_t>(std::ranges::count(taken_, true));
-    if (found_.findings.empty() &&
+    if (findings_.empty() &&
         (rows_ != meta.main.rows || 2 + pages + free.pages.size() != meta.last_page + 1 ||
          free.holders.size() != meta.free.branches + meta.free.leaves + meta.free.overflows)) {
-      found_.findings.emplace_back("its pages do not add up");
+      findings_.emplace_back("its pages do not add up");
     }
-    if (rows_ == meta.main.rows) {
-      found_.gaps.clear();
-    } else if (found_.gaps.empty()) {
+  }
+
+  void read_strays() {
+    for (const auto& [page, low, high] : stray_leaves(*version_, taken_)) {
+      lost_ -= keys_in({low, high});
+      last_key_.clear();
+      read_rows(version_->file->page(page, false), {low, high});
+    }
+  }
+
+  Survey result() {
+    if (rows_ == version_->meta.main.rows) {
+      lost_.clear();
+    } else if (lost_.empty()) {
       lose({});
     }
-    return std::move(found_);
+    Survey found{std::move(findings_)};
+    for (const Keys::interval_type& gap : lost_) {
+      found.gaps.push_back({gap.lower(), gap.upper()});
+    }
+    return found;
   }
 
  private:
@@ -48,14 +72,12 @@ class Surveyor {
     return true;
   }
 
-  void lose(KeyRange range) {
-    found_.gaps.push_back({std::string(range.low), std::string(range.high)});
-  }
+  void lose(KeyRange range) { lost_ += keys_in(range); }
 
   void walk(PageNumber number, std::size_t height, KeyRange range) {
     const Page page = take(number) ? version_->file->page(number, height > 1) : Page();
     if (!page.whole || !is_in_order(page) || !lies_in(page, range)) {
-      found_.findings.push_back(page_finding(*version_->file, number));
+      findings_.push_back(page_finding(*version_->file, number));
     }
     // One wrong key, here or above, loses no other row. A page that belongs elsewhere loses all.
     const auto belongs = [&](const Node& node) {
@@ -80,7 +102,7 @@ class Surveyor {
       if (!*visit_ || is_intact(*version_, row)) {
         take_row(row);
       } else {
-        found_.findings.push_back(row_finding(row));
+        findings_.push_back(row_finding(row));
         // If only its value is out of reach, there is no cause to doubt its key.
         if (!leaf.whole || has_its_pages(*version_, row)) {
           losing = true;
@@ -105,7 +127,7 @@ class Surveyor {
     }
     for (std::size_t i = 0; i < version_->file->pages_needed(row); ++i) {
       if (!take(row.page + i)) {
-        found_.findings.push_back(page_finding(*version_->file, row.page + i));
+        findings_.push_back(page_finding(*version_->file, row.page + i));
         break;
       }
     }
@@ -119,13 +141,23 @@ class Surveyor {
   std::vector<bool> taken_;
   std::size_t rows_ = 0;  // That are intact and in order.
   std::string last_key_;
-  Survey found_;
+  std::vector<std::string> findings_;
+  Keys lost_;
 };
 
 }  // namespace
 
 Survey survey(const Version& version, const std::function<void(const Node&)>& visit) {
-  return Surveyor(version, visit).run();
+  Surveyor surveyor(version, visit);
+  surveyor.walk_trees();
+  return surveyor.result();
+}
+
+Survey salvage(const Version& version, const std::function<void(const Node&)>& visit) {
+  Surveyor surveyor(version, visit);
+  surveyor.walk_trees();
+  surveyor.read_strays();
+  return surveyor.result();
 }
 
 void require_sound(const Version& version, const Survey& found) {

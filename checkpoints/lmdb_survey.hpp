@@ -24,6 +24,9 @@ struct Survey {
 // Visits each intact row. With a null `visit` it checks no row, and reads no page of a large value.
 [[nodiscard]] Survey survey(const Version& version, const std::function<void(const Node&)>& visit);
 
+// The same, and then those that a lost branch has put out of reach.
+[[nodiscard]] Survey salvage(const Version& version, const std::function<void(const Node&)>& visit);
+
 // Throws a `damaged` Error with the first findings, if there are any.
 void require_sound(const Version& version, const Survey& found);
 

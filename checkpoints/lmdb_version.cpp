@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
+#include <utility>
 
 #include <fcntl.h>
 #include <fmt/core.h>
@@ -107,8 +108,9 @@ struct StoredWitness {
   std::uint64_t checksum = 0;
 };
 
-std::uint64_t checksum_of(const Witness& witness) {
-  return checksum({reinterpret_cast<const char*>(&witness), sizeof witness});
+template <class Value>
+std::string_view bytes_of(const Value* values, std::size_t count = 1) {
+  return {reinterpret_cast<const char*>(values), count * sizeof(Value)};
 }
 
 }  // namespace
@@ -126,8 +128,17 @@ std::string WitnessFile::path_in(const std::string& directory) { return director
 std::optional<Witness> WitnessFile::read() const {
   StoredWitness stored;
   const bool sound = file_ && pread(file_.get(), &stored, sizeof stored, 0) == sizeof stored &&
-                     stored.checksum == checksum_of(stored.witness);
+                     stored.checksum == checksum(bytes_of(&stored.witness));
   return sound ? std::optional(stored.witness) : std::nullopt;
+}
+
+FreeList WitnessFile::free_list(const Witness& witness) const {
+  FreeList list{.whole = true, .pages = std::vector<PageNumber>(witness.free_count)};
+  const std::string_view copy = bytes_of(list.pages.data(), list.pages.size());
+  const bool sound = pread(file_.get(), list.pages.data(), copy.size(), sizeof(StoredWitness)) ==
+                         std::ssize(copy) &&
+                     checksum(copy) == witness.copy_checksum;
+  return sound ? list : FreeList();
 }
 
 std::optional<Version> WitnessFile::write_after(const DataFile& file, std::size_t before) const {
@@ -140,9 +151,13 @@ std::optional<Version> WitnessFile::write_after(const DataFile& file, std::size_
     if (!version.free.whole) {
       break;
     }
-    StoredWitness stored{{*meta, version.free.checksum}};
-    stored.checksum = checksum_of(stored.witness);
-    version.has_witness = pwrite(file_.get(), &stored, sizeof stored, 0) == sizeof stored;
+    const std::vector<PageNumber>& pages = version.free.pages;
+    const std::string_view copy = bytes_of(pages.data(), pages.size());
+    StoredWitness stored{{*meta, version.free.checksum, pages.size(), checksum(copy)}};
+    stored.checksum = checksum(bytes_of(&stored.witness));
+    const std::string record = std::string(bytes_of(&stored)).append(copy);
+    version.has_witness =
+        std::cmp_greater_equal(pwrite(file_.get(), record.data(), record.size(), 0), sizeof stored);
     return version;
   }
   return std::nullopt;
@@ -191,7 +206,8 @@ Version version_at(const DataFile& file, std::size_t commit,
   return version;
 }
 
-Version latest_version(const DataFile& file, const std::optional<Witness>& witness) {
+Version latest_version(const DataFile& file, const WitnessFile& witness_file) {
+  const std::optional<Witness> witness = witness_file.read();
   std::vector<Version> versions;
   // The witness stands in for a meta page, unless it is that of another file.
   if (witness) {
@@ -206,7 +222,11 @@ Version latest_version(const DataFile& file, const std::optional<Witness>& witne
     }
   }
   PERDURE_CHECK(!versions.empty());
-  return *std::ranges::max_element(versions, {}, true_commit);
+  Version latest = *std::ranges::max_element(versions, {}, true_commit);
+  if (latest.has_witness && !latest.free.whole) {
+    latest.free = witness_file.free_list(witness.value());
+  }
+  return latest;
 }
 
 bool is_in_use(const Version& version, PageNumber page) {

@@ -33,6 +33,8 @@ struct Version {
 struct Witness {
   Meta meta;
   std::uint64_t free_checksum = 0;
+  std::size_t free_count = 0;  // The numbers of these pages follow it in the file.
+  std::uint64_t copy_checksum = 0;
 };
 
 class WitnessFile {
@@ -42,6 +44,9 @@ class WitnessFile {
   [[nodiscard]] static std::string path_in(const std::string& directory);
 
   [[nodiscard]] std::optional<Witness> read() const;
+
+  // Its copy of the list of free pages, for when the data file has lost that. It has no holders.
+  [[nodiscard]] FreeList free_list(const Witness& witness) const;
 
   // For the commit that follows `before`, or for that one if the transaction changed nothing. A
   // failure leaves the witness out of date, which is safe.
@@ -65,8 +70,9 @@ class WitnessFile {
 [[nodiscard]] Version version_at(const DataFile& file, std::size_t commit,
                                  const std::optional<Witness>& witness);
 
-// The latest that can be made out, if a meta page is damaged. Nobody else may have the store open.
-[[nodiscard]] Version latest_version(const DataFile& file, const std::optional<Witness>& witness);
+// The latest that can be made out, if a meta page or the list of free pages is damaged. Nobody else
+// may have the store open.
+[[nodiscard]] Version latest_version(const DataFile& file, const WitnessFile& witness_file);
 
 // A number that leads to a free page may find an earlier state there, with all its checksums right.
 [[nodiscard]] bool is_in_use(const Version& version, PageNumber page);

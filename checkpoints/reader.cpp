@@ -11,8 +11,6 @@
 namespace perdure {
 namespace {
 
-bool is_damage(const Error& error) { return error.kind() == Error::Kind::damaged; }
-
 // Saves parsing a line: its event's type is the first thing after its three numbers.
 bool has_type(std::string_view line, const std::vector<std::string_view>& types) {
   constexpr std::string_view marker = R"("type":")";
@@ -50,18 +48,20 @@ Error damage_report(const std::string& id, const std::string& finding) {
 std::string last_good_point(const Log& log) {
   Seq next = 1;
   int turn = 0;
-  try {
-    const auto note = [&](const Entry& entry, std::size_t) {
-      turn = std::holds_alternative<TurnEnded>(entry.event) ? entry.turn : turn;
-      return true;
-    };
-    read_entries(log, next, log.head.seq, note, {});
-  } catch (const Error& error) {
-    if (!is_damage(error)) {
-      throw;
-    }
-  }
+  const auto note = [&](const Entry& entry, std::size_t) {
+    turn = std::holds_alternative<TurnEnded>(entry.event) ? entry.turn : turn;
+    return true;
+  };
+  static_cast<void>(damage_in([&] { read_entries(log, next, log.head.seq, note, {}); }));
   return fmt::format("its last good point is turn {}, event {}", turn, next - 1);
+}
+
+EntryVisitor applying_to(Session& session) {
+  return [&session](const Entry& entry, std::size_t) {
+    apply(session, entry);
+    session.window.messages.clear();
+    return true;
+  };
 }
 
 std::string inserted_text(const Event& source) {
@@ -87,21 +87,27 @@ Session newest_snapshot(const Log& log, Seq last, int turn) {
 }  // namespace
 
 std::optional<Log> open_log(Store& store, const std::string& id) {
-  try {
-    std::optional<Head> head = store.head(id);
-    if (!head) {
-      return std::nullopt;
+  std::optional<Log> log;
+  const Refusal damage = damage_in([&] {
+    if (std::optional<Head> head = store.head(id)) {
+      Summary summary = decode_summary(parse_stored_json(head->summary));
+      log = Log{&store, id, std::move(*head), std::move(summary)};
     }
-    Summary summary = decode_summary(parse_stored_json(head->summary));
-    return Log{&store, id, std::move(*head), std::move(summary)};
-  } catch (const Error& error) {
-    if (!is_damage(error)) {
-      throw;
-    }
+  });
+  if (damage) {
     const Log unbounded{&store, id, {.seq = UINT64_MAX}};
-    throw damage_report(
-        id, fmt::format("{} in its head; {}", error.what(), last_good_point(unbounded)));
+    throw damage_report(id, fmt::format("{} in its head; {}", *damage, last_good_point(unbounded)));
   }
+  return log;
+}
+
+Log open_remains(Store& store, const std::string& id) {
+  Log log{&store, id, {.seq = 1}};
+  Session session;
+  static_cast<void>(
+      damage_in([&] { read_entries(log, log.head.seq, UINT64_MAX, applying_to(session), {}); }));
+  log.summary = summary_of(session);
+  return log;
 }
 
 bool is_abandoned(const Log& log) {
@@ -112,14 +118,10 @@ bool is_abandoned(const Log& log) {
 void scan(const Log& log, Span span, const EntryVisitor& visit,
           const std::vector<std::string_view>& types) {
   Seq next = span.first;
-  try {
-    read_entries(log, next, std::min(span.last, log.head.seq), visit, types);
-  } catch (const Error& error) {
-    if (!is_damage(error)) {
-      throw;
-    }
-    throw damage_report(
-        log.id, fmt::format("{} at event {}; {}", error.what(), next, last_good_point(log)));
+  const Seq last = std::min(span.last, log.head.seq);
+  if (const Refusal damage = damage_in([&] { read_entries(log, next, last, visit, types); })) {
+    throw damage_report(log.id,
+                        fmt::format("{} at event {}; {}", *damage, next, last_good_point(log)));
   }
 }
 
@@ -133,27 +135,22 @@ Entry entry_at(const Log& log, Seq seq) {
 }
 
 std::optional<Session> read_snapshot(const Log& log, int turn) {
-  try {
+  std::optional<Session> session;
+  const Refusal damage = damage_in([&] {
     if (const std::optional<Snapshot> snapshot = log.store->snapshot(log.id, turn)) {
-      return decode_session(attach_blobs(decompress(snapshot->bytes), *log.store));
+      session = decode_session(attach_blobs(decompress(snapshot->bytes), *log.store));
     }
-  } catch (const Error& error) {
-    if (!is_damage(error)) {
-      throw;
-    }
+  });
+  if (damage) {
     log_warning(fmt::format("session {}: the snapshot of turn {} is damaged ({}); using the log",
-                            log.id, turn, error.what()));
+                            log.id, turn, *damage));
   }
-  return std::nullopt;
+  return session;
 }
 
 Session load_state(const Log& log, Seq last, int turn) {
   Session session = newest_snapshot(log, last, turn);
-  scan(log, {session.seq + 1, last}, [&](const Entry& entry, std::size_t) {
-    apply(session, entry);
-    session.window.messages.clear();
-    return true;
-  });
+  scan(log, {session.seq + 1, last}, applying_to(session));
   return session;
 }
 

@@ -25,6 +25,10 @@ struct Log {
 // Nothing if the store has no such session.
 [[nodiscard]] std::optional<Log> open_log(Store& store, const std::string& id);
 
+// For a session whose head is lost. The log ends at the first event that cannot be read, so that
+// whoever reads to its end meets damage. Its summary is as of the event before.
+[[nodiscard]] Log open_remains(Store& store, const std::string& id);
+
 // Whether the session has no owner, and has had none that committed since the log was opened.
 [[nodiscard]] bool is_abandoned(const Log& log);
 

@@ -27,6 +27,11 @@ bool reads_whole(const std::function<void()>& read, std::string_view otherwise) 
   return !damage;
 }
 
+Log parent_log(const Place& place, const std::string& id) {
+  Log log;
+  return damage_in([&] { log = find_session(place, id); }) ? open_remains(*place.store, id) : log;
+}
+
 // A file tool's work is in the workspace, which the fork gets as it was.
 Json later_effects(const Log& log, Session session) {
   const bool has_files = session.workspace.named;
@@ -112,7 +117,7 @@ Manifest sound_manifest(const Log& log, Seq seq) {
 }  // namespace
 
 Json fork_session(const Place& place, const std::string& parent, int turn, const Input& changes) {
-  const Log log = find_session(place, parent);
+  const Log log = parent_log(place, parent);
   refuse_child(parent, "fork");
   const Session then = state_after_turn(log, turn);
   // The part that cannot be read may be where the session came out of a bundle.
