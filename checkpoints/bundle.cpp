@@ -10,7 +10,7 @@
 
 #include "checkpoints/archive.hpp"
 #include "checkpoints/family.hpp"
-#include "checkpoints/file_recorder.hpp"
+#include "checkpoints/manifest.hpp"
 #include "checkpoints/packing.hpp"
 #include "support/hash.hpp"
 #include "support/text.hpp"

@@ -16,6 +16,10 @@ namespace {
 
 using boost::mp11::mp_for_each;
 
+// In a bundle, the two bytes of {} can stand for a struct of kilobytes. The largest real record, a
+// full workspace, takes a quarter of this.
+constexpr std::size_t most_list_bytes = std::size_t{128} << 20U;
+
 template <class T>
 using Members = boost::describe::describe_members<T, boost::describe::mod_public>;
 
@@ -74,7 +78,7 @@ std::string bytes_from(const Json& json) {
 }
 
 template <class T>
-void from_json(const Json& json, T& value) {
+void from_json(const Json& json, T& value, std::size_t& room) {
   if constexpr (std::same_as<T, bool>) {
     expect(json.is_bool(), json);
     value = json.is_true();
@@ -87,17 +91,23 @@ void from_json(const Json& json, T& value) {
   } else if constexpr (std::same_as<T, std::string>) {
     value = bytes_from(json);
   } else if constexpr (Optional<T>) {
-    from_json(json, value.emplace());
+    from_json(json, value.emplace(), room);
   } else if constexpr (Vector<T>) {
     expect(json.is_array(), json);
+    const std::size_t bytes = json.items().size() * sizeof(typename T::value_type);
+    if (bytes > room) {
+      throw Error(Error::Kind::damaged, "a record holds too many items");
+    }
+    room -= bytes;
+    value.reserve(json.items().size());
     for (const Json& item : json.items()) {
-      from_json(item, value.emplace_back());
+      from_json(item, value.emplace_back(), room);
     }
   } else {
     expect(json.is_object(), json);
     mp_for_each<Members<T>>([&](auto member) {
       if (const Json* found = json.find(member.name)) {
-        from_json(*found, value.*member.pointer);
+        from_json(*found, value.*member.pointer, room);
       }
     });
   }
@@ -106,7 +116,8 @@ void from_json(const Json& json, T& value) {
 template <class T>
 T decode(const Json& json) {
   T value{};
-  from_json(json, value);
+  std::size_t room = most_list_bytes;
+  from_json(json, value, room);
   return value;
 }
 

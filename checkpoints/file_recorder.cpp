@@ -24,16 +24,6 @@ constexpr std::size_t most_left_out = 100;
 constexpr std::size_t overlap_bytes = 16'384;  // So that a secret across two chunks is seen whole.
 constexpr std::string_view holds_a_secret = "it holds a secret";
 
-std::string ignore_text(const std::string& directory, const std::vector<std::string>& names) {
-  std::string text;
-  for (const std::string name : ignore_file_names) {
-    if (std::ranges::binary_search(names, name)) {
-      text += read_ignore_file(directory + name) + '\n';
-    }
-  }
-  return text;
-}
-
 // Every call pays for a walk. Looking names up in their open directory, and parsing no paths, makes
 // it several times faster than std::filesystem.
 class Directory {
@@ -83,36 +73,19 @@ bool may_hold_unset_secret(const Session& session, const Secrets& secrets,
 
 struct FileRecorder::Walk {
   std::string root;
+  const Secrets* secrets;
   std::vector<IgnoreRule> rules;
   std::unordered_set<const FileEntry*> present;
   std::uint64_t bytes = 0;
   FilesRecorded changes;
 
+  // One that holds a secret is always listed, which is how it is known while the secret is unset.
   void leave_out(const std::string& path, const std::string& reason) {
-    if (changes.left_out.size() < most_left_out) {
-      changes.left_out.push_back({path, reason});
+    if (changes.left_out.size() < most_left_out || reason == holds_a_secret) {
+      changes.left_out.push_back({redact(*secrets, path), redact(*secrets, reason)});
     }
   }
 };
-
-Manifest manifest_at(const Log& log, Seq last) {
-  Manifest manifest;
-  const auto add = [&](const Entry& entry, std::size_t) {
-    apply_changes(manifest, std::get<FilesRecorded>(entry.event));
-    return true;
-  };
-  scan(log, {1, last}, add, {FilesRecorded::type});
-  return manifest;
-}
-
-void apply_changes(Manifest& manifest, const FilesRecorded& changes) {
-  for (const std::string& path : changes.removed) {
-    manifest.erase(path);
-  }
-  for (const FileEntry& entry : changes.changed) {
-    manifest[entry.path] = entry;
-  }
-}
 
 FileRecorder::FileRecorder(Journal& journal, std::string store, Secrets secrets)
     : journal_(&journal), store_(std::move(store)), secrets_(std::move(secrets)) {
@@ -123,10 +96,10 @@ FileRecorder::FileRecorder(Journal& journal, std::string store, Secrets secrets)
 
 std::optional<FilesRecorded> FileRecorder::changes() {
   const Session& session = journal_->session();
-  Walk state{.root = session.workspace.path};
+  Walk state{.root = session.workspace.path, .secrets = &secrets_};
   // A repository's history can be huge, and can hold secrets that no scan would find. A bundle
   // that was written into the workspace would be inside every later one.
-  add_ignore_rules(state.rules, "", ".git\n.perdure-*\n*.perdure");
+  add_ignore_rules(state.rules, "", ".git\n.perdure-*\n*.perdure", Ruler::perdure);
   state.present.reserve(manifest_.size());
   walk(state, "", 1);
 
@@ -157,15 +130,18 @@ void FileRecorder::walk(Walk& state, const std::string& directory, std::uint64_t
     return;
   }
   const std::size_t inherited_rules = state.rules.size();
-  std::string rules;
   try {
-    rules = ignore_text(absolute, opened.names);
+    for (const auto& [name, ruler] : ignore_files) {
+      const bool exists = std::ranges::binary_search(opened.names, std::string(name));
+      const std::string rules = exists ? read_ignore_file(absolute + name) : "";
+      add_ignore_rules(state.rules, directory, rules, ruler);
+      rules_sum = checksum(rules, rules_sum);
+    }
   } catch (const Error& error) {
+    state.rules.resize(inherited_rules);
     state.leave_out(directory, error.what());
     return;
   }
-  add_ignore_rules(state.rules, directory, rules);
-  rules_sum = checksum(rules, rules_sum);
   // Under the same rules, a path that was wanted still is.
   const bool same_rules = std::exchange(rules_sums_[directory], rules_sum) == rules_sum;
 
@@ -219,7 +195,7 @@ void FileRecorder::visit(Walk& state, FileEntry entry, bool was_wanted) {
                                                                        : check_entry(entry);
   }
   if (refusal) {
-    state.leave_out(redact(secrets_, entry.path), redact(secrets_, *refusal));
+    state.leave_out(entry.path, *refusal);
     return;
   }
   if (!same) {

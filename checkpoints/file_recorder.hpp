@@ -8,14 +8,10 @@
 
 #include "checkpoints/ignore.hpp"
 #include "checkpoints/journal.hpp"
-#include "checkpoints/reader.hpp"
+#include "checkpoints/manifest.hpp"
 #include "support/secrets.hpp"
 
 namespace perdure {
-
-// The workspace as it was last recorded, up to event `last`.
-[[nodiscard]] Manifest manifest_at(const Log& log, Seq last);
-void apply_changes(Manifest& manifest, const FilesRecorded& changes);
 
 // Finds what has changed in a named workspace. It reads only the files whose stamps have.
 class FileRecorder {

@@ -67,7 +67,7 @@ BOOST_DESCRIBE_STRUCT(Counted, (), (part, weight))
 BOOST_DESCRIBE_STRUCT(Counters, (),
                       (turns, repeats, reminders, duds, calls, this_turn, last_turn, answers,
                        outages, tokens, cost, time))
-BOOST_DESCRIBE_STRUCT(Deed, (), (call, summary, outcome, ref))
+BOOST_DESCRIBE_STRUCT(Deed, (), (call, summary, outcome, ref, reply))
 BOOST_DESCRIBE_STRUCT(Definition, (), (agent, workspace, defaults, steps))
 BOOST_DESCRIBE_STRUCT(Denied, (), (call, reason))
 BOOST_DESCRIBE_STRUCT(Digest, (), (extracts, ledger, used, turns, tokens))
@@ -149,7 +149,7 @@ BOOST_DESCRIBE_STRUCT(Subagent, (), (tool, share, definition))
 BOOST_DESCRIBE_STRUCT(Summarized, (), (span, failure, topics, recent, version, usage, last_turn))
 BOOST_DESCRIBE_STRUCT(Summary, (), (agent, task, status, turn, updated))
 BOOST_DESCRIBE_STRUCT(SummaryBegan, (), (span, reason, last_turn))
-BOOST_DESCRIBE_STRUCT(Synopsis, (), (covers, gaps, turn, topics, recent, version, last_turn))
+BOOST_DESCRIBE_STRUCT(Synopsis, (), (covers, gaps, turn, topics, recent, last_turn))
 BOOST_DESCRIBE_STRUCT(Tool, (),
                       (name, description, parameters, kind, command, url, headers, effect, check,
                        key, approval, timeout, env, server, remote_name, output_schema, sandbox,

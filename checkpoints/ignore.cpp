@@ -40,10 +40,15 @@ bool matches(std::span<const std::string> patterns, std::span<const std::string>
   return reached.back();
 }
 
+bool applies(const IgnoreRule& rule, std::span<const std::string> names) {
+  return rule.anywhere ? fnmatch(rule.parts[0].c_str(), names.back().c_str(), 0) == 0
+                       : matches(rule.parts, names.subspan(std::ranges::count(rule.base, '/')));
+}
+
 }  // namespace
 
 void add_ignore_rules(std::vector<IgnoreRule>& rules, const std::string& base,
-                      std::string_view text) {
+                      std::string_view text, Ruler by) {
   const std::string typed = as_typed(text);
   for (std::string_view line : lines(typed)) {
     while (line.ends_with(' ') && !line.ends_with("\\ ")) {
@@ -52,8 +57,10 @@ void add_ignore_rules(std::vector<IgnoreRule>& rules, const std::string& base,
     if (line.starts_with('#')) {
       continue;
     }
-    IgnoreRule rule{
-        .base = base, .directories_only = line.ends_with('/'), .includes = line.starts_with('!')};
+    IgnoreRule rule{.base = base,
+                    .directories_only = line.ends_with('/'),
+                    .includes = line.starts_with('!'),
+                    .by = by};
     line.remove_prefix(rule.includes ? 1 : 0);
     rule.parts = components(line);
     rule.anywhere = rule.parts.size() == 1 && !line.starts_with('/');
@@ -65,14 +72,12 @@ void add_ignore_rules(std::vector<IgnoreRule>& rules, const std::string& base,
 
 bool is_ignored(const std::vector<IgnoreRule>& rules, std::string_view path, bool is_directory) {
   const std::vector<std::string> names = components(path);
-  for (const IgnoreRule& rule : rules | std::views::reverse) {
-    if ((rule.directories_only && !is_directory) || !path.starts_with(rule.base)) {
-      continue;
-    }
-    if (rule.anywhere
-            ? fnmatch(rule.parts[0].c_str(), names.back().c_str(), 0) == 0
-            : matches(rule.parts, std::span(names).subspan(std::ranges::count(rule.base, '/')))) {
-      return !rule.includes;
+  for (const Ruler ruler : {Ruler::perdure, Ruler::git}) {
+    for (const IgnoreRule& rule : rules | std::views::reverse) {
+      if (rule.by == ruler && (is_directory || !rule.directories_only) &&
+          path.starts_with(rule.base) && applies(rule, names)) {
+        return !rule.includes;
+      }
     }
   }
   return false;

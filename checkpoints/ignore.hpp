@@ -6,6 +6,9 @@
 
 namespace perdure {
 
+// Perdure's own rules, built in or from a .perdureignore, have the last word over all of Git's.
+enum class Ruler { perdure, git };
+
 // One line of a .gitignore or .perdureignore.
 struct IgnoreRule {
   std::string base;                // The directory of its file, with a final slash; or empty.
@@ -13,12 +16,14 @@ struct IgnoreRule {
   bool anywhere = false;           // It has one part, which may match at any depth.
   bool directories_only = false;
   bool includes = false;  // It started with '!'.
+  Ruler by = Ruler::perdure;
 };
 
 void add_ignore_rules(std::vector<IgnoreRule>& rules, const std::string& base,
-                      std::string_view text);
+                      std::string_view text, Ruler by);
 
-// The last rule that matches decides. As in Git, the caller does not enter an ignored directory.
+// A ruler's last rule that matches decides. As in Git, the caller does not enter an ignored
+// directory.
 [[nodiscard]] bool is_ignored(const std::vector<IgnoreRule>& rules, std::string_view path,
                               bool is_directory);
 

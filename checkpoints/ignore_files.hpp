@@ -2,10 +2,14 @@
 
 #include <array>
 #include <string>
+#include <utility>
+
+#include "checkpoints/ignore.hpp"
 
 namespace perdure {
 
-inline constexpr std::array ignore_file_names = {".gitignore", ".perdureignore"};
+inline constexpr std::array ignore_files = {std::pair{".gitignore", Ruler::git},
+                                            std::pair{".perdureignore", Ruler::perdure}};
 
 // Empty unless there is a regular file. Throws bad input if it is too large, or cannot be read as
 // text. Its directory then has to be left out, as the rules may be all that keeps a file private.

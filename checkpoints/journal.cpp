@@ -20,6 +20,7 @@ namespace {
 constexpr std::size_t event_blob_bytes = 16'384;
 constexpr std::size_t snapshot_blob_bytes = 1024;
 constexpr std::size_t most_pending_blob_bytes = std::size_t{8} << 20U;
+constexpr std::size_t most_unsealed_bytes = std::size_t{8} << 20U;
 constexpr std::size_t bytes_to_index_a_blob = 262'144;  // The pages that its keys map.
 
 // An import's notes wait until it is trusted, and an excluded message may have become a note.
@@ -133,9 +134,7 @@ void Journal::commit_all(const std::vector<Journal*>& journals) {
 
 void Journal::prepare_commit() {
   if (!lines_.empty()) {
-    pending_.batches.push_back({{batched_ + 1, session_.seq}, compress(lines_)});
-    batched_ = session_.seq;
-    unsealed_ += std::exchange(lines_, {});
+    stage_batch();
   }
   pending_.agent = is_child(id()) || !runs_unattended(session_) ? "" : session_.agent.name;
   pending_.runnable = is_runnable(session_);
@@ -144,6 +143,12 @@ void Journal::prepare_commit() {
   if (listed_as_ != status_of(session_) && !is_child(id())) {
     pending_.listed_at = session_.updated;
   }
+}
+
+void Journal::stage_batch() {
+  pending_.batches.push_back({{batched_ + 1, session_.seq}, compress(lines_)});
+  batched_ = session_.seq;
+  unsealed_ += std::exchange(lines_, {});
 }
 
 // Those that are not committed yet are too new to have been folded or excluded.
@@ -168,6 +173,11 @@ void Journal::stage(const Entry& entry) {
   pending_.has_notes = pending_.has_notes || bears_on_notes(session_, entry.event);
   if (entry.seq == session_.snapshot_point) {
     stage_snapshot();
+  } else if (unsealed_.size() + lines_.size() > most_unsealed_bytes) {
+    // A workflow has no snapshots to wait for. These batches stay as they are.
+    stage_batch();
+    unsealed_.clear();
+    sealed_ = batched_;
   }
   note_blobs(first_blob, entry.seq);
 }

@@ -55,6 +55,7 @@ class Journal {
   void reload_messages();
   void stage(const Entry& entry);
   void note_blobs(std::size_t first, Seq needed_by);
+  void stage_batch();
   void stage_snapshot();
   [[nodiscard]] const Json& packed_agent();
 

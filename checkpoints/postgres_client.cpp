@@ -58,7 +58,7 @@ Client::~Client() {
   }
 }
 
-Rows Client::read(const std::string& statement, const Parameters& parameters) {
+Rows Client::retrying(const std::string& statement, const Parameters& parameters) {
   Rows rows;
   persist(
       [&](const Deadline& deadline) { rows = connection_.run(statement, parameters, deadline); });
@@ -73,9 +73,9 @@ Json Client::write(const std::string& function, Parameters parameters) {
   const std::string receipt = fmt::format("${}, ${}", parameters.size() + 1, parameters.size() + 2);
   parameters.insert(parameters.end(), {id_, ++writes_});
   const Rows rows =
-      read(fmt::format("select coalesce(find_receipt({0}), keep_receipt({0}, {1}({2})))", receipt,
-                       function, arguments),
-           parameters);
+      retrying(fmt::format("select coalesce(find_receipt({0}), keep_receipt({0}, {1}({2})))",
+                           receipt, function, arguments),
+               parameters);
   return rows.is_null(0, 0) ? Json() : parse_stored_json(rows.bytes(0, 0));
 }
 

@@ -27,7 +27,7 @@ class Client {
   ~Client();
 
   // For what does no harm when it is repeated.
-  Rows read(const std::string& statement, const Parameters& parameters);
+  Rows retrying(const std::string& statement, const Parameters& parameters);
 
   // Calls a function of the schema exactly once, and gives its answer. The call has a number, which
   // is stored with the answer in the same transaction, and a retry finds that instead of running.

@@ -36,7 +36,7 @@ class PostgresNotes final : public NoteStore {
   }
 
   std::vector<Scope> scopes(const std::string& after, std::size_t count) override {
-    const Rows rows = client_->read(
+    const Rows rows = client_->retrying(
         "select name, notes from scopes where name > $1 order by name limit $2", {after, count});
     std::vector<Scope> found;
     found.reserve(rows.size());
@@ -47,13 +47,13 @@ class PostgresNotes final : public NoteStore {
   }
 
   std::optional<Note> note(const std::string& scope, NoteNumber number) override {
-    const Rows rows = client_->read(
+    const Rows rows = client_->retrying(
         "select number, time, record from notes where scope = $1 and number = $2", {scope, number});
     return rows.size() > 0 ? std::optional(note_in(rows, 0, scope)) : std::nullopt;
   }
 
   std::vector<Note> notes(const std::string& scope, NoteNumber after, std::size_t count) override {
-    const Rows rows = client_->read(
+    const Rows rows = client_->retrying(
         "select number, time, record from notes where scope = $1 and number > $2 "
         "order by number limit $3",
         {scope, after, count});
@@ -84,8 +84,8 @@ class PostgresNotes final : public NoteStore {
 
   NoteNumber embedded(const std::string& scope, const std::string& model) override {
     return client_
-        ->read("select max(embedded) from models where scope = $1 and model = $2",
-               {scope, name_key(model)})
+        ->retrying("select max(embedded) from models where scope = $1 and model = $2",
+                   {scope, name_key(model)})
         .count(0, 0);
   }
 
@@ -116,7 +116,7 @@ class PostgresNotes final : public NoteStore {
   }
 
   std::optional<Backlog> backlog(const std::string& after) override {
-    const Rows rows = client_->read(
+    const Rows rows = client_->retrying(
         "select session, indexed, due from backlog where queued and session > $1 "
         "order by session limit 1",
         {after});
@@ -138,7 +138,7 @@ class PostgresNotes final : public NoteStore {
 
   HistoryMark history_mark(const std::string& session) override {
     const Rows rows =
-        client_->read("select indexed, reply from history_marks where session = $1", {session});
+        client_->retrying("select indexed, reply from history_marks where session = $1", {session});
     return rows.size() > 0 ? HistoryMark{rows.count(0, 0), rows.count(0, 1)} : HistoryMark();
   }
 
@@ -177,7 +177,7 @@ class PostgresNotes final : public NoteStore {
                                        (stamps.is_null(row, 1) ||
                                         has_checksum(stamp_place(scope), stamps.bytes(row, 1))));
     }
-    const Rows models = client_->read("select model from models where scope = $1", {scope});
+    const Rows models = client_->retrying("select model from models where scope = $1", {scope});
     for (int model = 0; model < models.size(); ++model) {
       const std::string key(models.bytes(model, 0));
       for_each_vector(scope, key, [&](const Rows& rows, int row) {
@@ -190,7 +190,7 @@ class PostgresNotes final : public NoteStore {
     for (const auto& [what, census] : parts) {
       report_damage(census, what, damage);
     }
-    const Rows miscounted = client_->read(
+    const Rows miscounted = client_->retrying(
         "select from scopes where name = $1 and notes <> (select count(*) from notes "
         "where scope = $1)",
         {scope});
@@ -219,7 +219,7 @@ class PostgresNotes final : public NoteStore {
   }
 
   Rows stamp_rows(const std::string& scope) {
-    return client_->read("select name, stamp from stamps where scope = $1", {scope});
+    return client_->retrying("select name, stamp from stamps where scope = $1", {scope});
   }
 
   Postings find(const std::string& statement, const std::string& owner,
@@ -229,7 +229,7 @@ class PostgresNotes final : public NoteStore {
     for (const std::string& term : terms) {
       keys.push_back(term_key(owner, term));
     }
-    return postings_in(client_->read(statement, {owner, array_of(SqlType::bigint, keys)}),
+    return postings_in(client_->retrying(statement, {owner, array_of(SqlType::bigint, keys)}),
                        terms.size());
   }
 
@@ -238,7 +238,7 @@ class PostgresNotes final : public NoteStore {
   void for_each_row(const std::string& statement, Parameters parameters, const RowVisitor& visit) {
     parameters.insert(parameters.begin(), {0, rows_a_page});
     for (;;) {
-      const Rows rows = client_->read(statement, parameters);
+      const Rows rows = client_->retrying(statement, parameters);
       for (int row = 0; row < rows.size(); ++row) {
         visit(rows, row);
       }

@@ -28,7 +28,7 @@ create table notes (
   terms_sum bigint not null,
   record bytea not null,
   primary key (scope, number),
-  unique (scope, id)
+  unique (id, scope)  -- The other way round, a plan could take it for a look-up by number.
 );
 create index on notes (origin, scope) where origin is not null;
 create index on notes using gin (terms) with (gin_pending_list_limit = 256);
@@ -113,10 +113,17 @@ end $$;
 
 -- Gives the scope's totals without those notes, for the caller to store once.
 create function drop_notes(s scopes, numbers bigint[]) returns scopes language plpgsql as $$
+declare doomed bigint; size bigint;
 begin
-  delete from vectors where scope = s.name and number = any (numbers);
-  with dropped as (delete from notes where scope = s.name and number = any (numbers) returning length)
-  select s.notes - count(*), s.length - coalesce(sum(length), 0) into s.notes, s.length from dropped;
+  -- One by one: where most scopes are small, the plan for a list reads the whole scope.
+  foreach doomed in array numbers loop
+    delete from vectors where scope = s.name and number = doomed;
+    delete from notes where scope = s.name and number = doomed returning length into size;
+    if found then
+      s.notes := s.notes - 1;
+      s.length := s.length - size;
+    end if;
+  end loop;
   if s.last = any (numbers) then
     s.thread := null;
   end if;

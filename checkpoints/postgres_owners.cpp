@@ -82,7 +82,7 @@ std::vector<Ownership> Owners::claim(const std::vector<std::string>& agents,
 
 bool Owners::is_owned(const std::string& session) {
   catch_up();
-  const Rows rows = client_.read(
+  const Rows rows = client_.retrying(
       "select h.id, h.site from sessions s join holders h on h.id = s.holder "
       "where s.id = $1 and h.expires_at > clock_timestamp()",
       {session});
@@ -154,8 +154,8 @@ Lease& Owners::live_lease() {
     holder->lock = try_lock(lock_file_, lock_name(id));
     site_ = site_of(lock_file_);
     const Milliseconds asked_at = boot_clock();
-    client_.read("select enrol($1, $2, $3, $4)",
-                 {id, site_, fmt::format("{} {}", host_name(), getpid()), length_});
+    client_.retrying("select enrol($1, $2, $3, $4)",
+                     {id, site_, fmt::format("{} {}", host_name(), getpid()), length_});
     holder->lease = std::make_shared<Lease>(id, length_, asked_at);
     keeper().keep(holder->lease);
     holder_ = std::move(holder);
@@ -177,7 +177,7 @@ void Owners::catch_up() {
 
 // Frees the sessions of holders whose leases have run out, and of those here that have died.
 void Owners::evict() {
-  const Rows rows = client_.read(
+  const Rows rows = client_.retrying(
       "select id, site = $1, expires_at <= clock_timestamp() from holders "
       "where site = $1 or expires_at <= clock_timestamp()",
       {site_});

@@ -112,8 +112,8 @@ class PostgresStore final : public Store {
       return {};
     }
     std::vector<Letter> letters = letters_in(
-        client_->read("select number, record from letters where session = $1 order by number",
-                      {owner.session}),
+        client_->retrying("select number, record from letters where session = $1 order by number",
+                          {owner.session}),
         owner.session);
     owners_->note_mail(owner.session, !letters.empty());
     return letters;
@@ -122,20 +122,20 @@ class PostgresStore final : public Store {
   // Ids are ASCII.
   std::vector<std::string> sessions(const std::string& prefix) override {
     return first_column(
-        client_->read("select id from sessions where id >= $1 and id < $1 || chr(127) "
-                      "and summary is not null order by id",
-                      {prefix}));
+        client_->retrying("select id from sessions where id >= $1 and id < $1 || chr(127) "
+                          "and summary is not null order by id",
+                          {prefix}));
   }
 
   std::vector<std::string> leftovers() override {
     return first_column(
-        client_->read("select id from sessions s where summary is null "
-                      "and exists (select from holds where session = s.id) order by id",
-                      {}));
+        client_->retrying("select id from sessions s where summary is null "
+                          "and exists (select from holds where session = s.id) order by id",
+                          {}));
   }
 
   std::vector<Listed> recent(const Listed& after, std::size_t count) override {
-    const Rows rows = client_->read(
+    const Rows rows = client_->retrying(
         "select listed_at, id from sessions where listed_at is not null "
         "and (-listed_at, id) > (-$1::bigint, $2::text) order by -listed_at, id limit $3",
         {after.time, after.session, count});
@@ -149,7 +149,7 @@ class PostgresStore final : public Store {
 
   std::optional<Head> head(const std::string& session) override {
     ahead_ = {};
-    const Rows rows = client_->read(
+    const Rows rows = client_->retrying(
         "select number, record, seq, epoch, summary, posted from sessions "
         "left join letters on session = id where id = $1 and summary is not null order by number",
         {session});
@@ -169,7 +169,8 @@ class PostgresStore final : public Store {
       const Rows& last = ahead_.rows;
       const bool reads_on = ahead_.session == session && last.size() > 0 &&
                             span_at(last, last.size() - 1).last + 1 == seq;
-      Rows rows = client_->read(select_batches, {session, seq, reads_on ? batches_read_ahead : 1});
+      Rows rows =
+          client_->retrying(select_batches, {session, seq, reads_on ? batches_read_ahead : 1});
       ahead_ = {session, std::move(rows)};
       batch = fetched_batch(session, seq);
     }
@@ -181,7 +182,7 @@ class PostgresStore final : public Store {
 
   std::string blob(const std::string& hash) override {
     const std::string place = blob_place(hash);
-    const Rows rows = client_->read("select record from blobs where hash = $1", {hash});
+    const Rows rows = client_->retrying("select record from blobs where hash = $1", {hash});
     if (rows.size() == 0) {
       throw Error(Error::Kind::damaged, "a blob is missing");
     }
@@ -189,7 +190,7 @@ class PostgresStore final : public Store {
   }
 
   std::optional<Snapshot> snapshot(const std::string& session, int turn) override {
-    const Rows rows = client_->read(
+    const Rows rows = client_->retrying(
         "select coalesce(author, session), record from snapshots "
         "where session = (select keeper($1, null, $2)) and turn = $2",
         {session, turn});

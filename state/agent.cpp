@@ -4,6 +4,8 @@
 #include <iterator>
 #include <set>
 
+#include "support/ascii.hpp"
+
 namespace perdure {
 
 bool Agent::operator==(const Agent&) const = default;
@@ -99,6 +101,11 @@ std::vector<std::string> secret_names(const Agent& agent) {
     names.insert(tool.env.begin(), tool.env.end());
   }
   return {names.begin(), names.end()};
+}
+
+bool is_plain_name(std::string_view name) {
+  const auto allowed = [](char c) { return is_alphanumeric(c) || c == '_' || c == '-'; };
+  return !name.empty() && name.size() <= 64 && std::ranges::all_of(name, allowed);
 }
 
 }  // namespace perdure

@@ -22,9 +22,7 @@ Refusal objection_to_entry(const Session& s, const Entry& entry) {
                                                   : objection(s, entry.event);
 }
 
-Spoke announcement(const std::string& pin) {
-  return {Speaker::runtime, "<pinned>\n" + pin + "\n</pinned>"};
-}
+Spoke announcement(const std::string& pin) { return {Speaker::runtime, describe_pins({{pin}})}; }
 
 // What was folded under other settings may belong in the prompt under these.
 void start_over(Session& s, const char* reason) {

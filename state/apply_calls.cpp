@@ -33,10 +33,20 @@ void note_decision(Session& s) {
 }
 
 void remember_deed(Session& s, const Call& call, Outcome outcome) {
-  s.deeds.push_back({call.id, call.tool + " " + brief(call.arguments, 160), outcome, s.seq});
+  s.deeds.push_back({call.id, call.tool + " " + brief(call.arguments, 160), outcome, s.seq,
+                     call.step.empty() ? s.last_reply : 0});
   if (s.deeds.size() > remembered_deeds) {
     s.deeds.erase(s.deeds.begin());
     ++s.older_deeds;
+  }
+}
+
+// The model is not shown the result of a step's call.
+void remember_effect(Session& s, std::uint64_t key, Seq ref, const std::string& step) {
+  std::erase_if(s.keyed_effects, [&](const KeyedEffect& made) { return made.key == key; });
+  s.keyed_effects.push_back({key, ref, step.empty() ? ref : 0});
+  if (s.keyed_effects.size() > remembered_keys) {
+    s.keyed_effects.erase(s.keyed_effects.begin());
   }
 }
 
@@ -47,14 +57,10 @@ void remember_key(Session& s, const Call& call, Outcome outcome) {
   }
   const auto known = std::ranges::find(s.keyed_effects, *key, &KeyedEffect::key);
   if (outcome == Outcome::succeeded) {
-    std::erase_if(s.keyed_effects, [&](const KeyedEffect& made) { return made.key == *key; });
-    s.keyed_effects.push_back({*key, s.seq, s.seq});
-  } else if (known != s.keyed_effects.end() && call.veto == Veto::none &&
-             contains(s.window.folded, known->told_at)) {
+    remember_effect(s, *key, s.seq, call.step);
+  } else if (known != s.keyed_effects.end() && call.veto == Veto::none && call.step.empty() &&
+             is_untold(s, *known)) {
     known->told_at = s.seq;  // This result is the warning.
-  }
-  if (s.keyed_effects.size() > remembered_keys) {
-    s.keyed_effects.erase(s.keyed_effects.begin());
   }
 }
 
@@ -62,6 +68,11 @@ void settle_unknown(Session& s, const Settled& e) {
   const Unknown subject = *find_unknown(s, e.call);
   if (subject.step.empty() || e.happened) {
     s.settlements.push_back({subject, e});
+  }
+  const std::optional<std::uint64_t> key =
+      declared_key(s, {.tool = subject.tool, .arguments = subject.arguments});
+  if (key && e.happened) {
+    remember_effect(s, *key, subject.since, subject.step);
   }
   // The gate looks at these calls again.
   for (Call& call : s.calls) {

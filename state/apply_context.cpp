@@ -34,7 +34,8 @@ void on(Session& s, const Excluded& e) {
     }
   }
   s.window.unfold_due = "an item was excluded";
-  std::erase_if(s.deeds, [&](const Deed& deed) { return deed.ref == e.ref; });
+  std::erase_if(s.deeds,
+                [&](const Deed& deed) { return deed.ref == e.ref || deed.reply == e.ref; });
   if (e.ref <= s.synopsis.covers || s.summarizing) {
     s.synopsis = {};  // It may tell of the item.
     s.summarizing = false;
@@ -68,7 +69,7 @@ void on(Session& s, const Summarized& e) {
   if (e.failure.empty()) {
     synopsis.topics = e.topics;
     synopsis.recent = e.recent;
-    synopsis.version = e.version;
+
   } else if (add_span(synopsis.gaps, e.span); synopsis.gaps.size() > remembered_gaps) {
     synopsis.gaps.erase(synopsis.gaps.begin());
   }

@@ -57,7 +57,6 @@ struct Synopsis {
   int turn = 0;            // When it was last brought up to date.
   std::vector<Topic> topics;
   std::string recent;
-  std::string version;  // Of the instructions.
   bool operator==(const Synopsis&) const = default;
 };
 

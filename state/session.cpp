@@ -121,4 +121,16 @@ Entry advance(Session& session, Event event, Milliseconds now) {
   return entry;
 }
 
+bool is_untold(const Session& session, const KeyedEffect& made) {
+  return made.told_at == 0 || contains(session.window.folded, made.told_at);
+}
+
+std::string describe_pins(const std::vector<Pinned>& pins) {
+  std::string text;
+  for (const Pinned& pin : pins) {
+    text += pin.text + '\n';
+  }
+  return pins.empty() ? "" : "<pinned>\n" + text + "</pinned>";
+}
+
 }  // namespace perdure

@@ -69,6 +69,7 @@ struct Deed {
   std::string summary;  // The tool and the start of its arguments.
   Outcome outcome = Outcome::succeeded;
   Seq ref = 0;
+  Seq reply = 0;  // That made it, unless a step did.
   bool operator==(const Deed&) const = default;
 };
 
@@ -76,7 +77,7 @@ struct Deed {
 struct KeyedEffect {
   std::uint64_t key = 0;  // A checksum of the tool's name and the key's values.
   Seq ref = 0;
-  Seq told_at = 0;  // The latest result that tells the model of it.
+  Seq told_at = 0;  // The latest result that tells the model of it, if any does.
   bool operator==(const KeyedEffect&) const = default;
 };
 
@@ -226,6 +227,9 @@ struct Session {
 
 [[nodiscard]] bool is_pinned(const Session& session, std::string_view text);
 
+// As the prompt shows them. Empty if there are none.
+[[nodiscard]] std::string describe_pins(const std::vector<Pinned>& pins);
+
 // Whether the call waits for an answer, and not for approval.
 [[nodiscard]] bool is_question(const Session& session, const Call& call);
 
@@ -241,6 +245,9 @@ struct Session {
 
 // Nothing unless the call is to a `once` tool for which the agent file declares a key.
 [[nodiscard]] std::optional<std::uint64_t> declared_key(const Session& session, const Call& call);
+
+// Whether no result in the prompt tells of it.
+[[nodiscard]] bool is_untold(const Session& session, const KeyedEffect& made);
 
 // The id of the session's `offset`-th next call, from 0.
 [[nodiscard]] std::string next_call_id(const Session& session, std::size_t offset = 0);

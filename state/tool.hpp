@@ -5,12 +5,15 @@
 #include <cstddef>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "support/http.hpp"
 #include "support/time.hpp"
 
 namespace perdure {
+
+inline constexpr Milliseconds default_tool_timeout = 120'000;
 
 // What running a call twice would do, from harmless to harmful.
 enum class Effect { none, idempotent, once };
@@ -62,5 +65,8 @@ struct Tool {
   return tool.kind == ToolKind::command || tool.kind == ToolKind::http ||
          tool.kind == ToolKind::workspace || tool.kind == ToolKind::mcp;
 }
+
+// What every provider takes as the name of a tool.
+[[nodiscard]] bool is_plain_name(std::string_view name);
 
 }  // namespace perdure

@@ -2,7 +2,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <optional>
 #include <string>
 #include <string_view>
 
@@ -16,10 +15,5 @@ namespace perdure {
 
 // Unpredictable lower-case letters and digits, five bits each.
 [[nodiscard]] std::string random_name(std::size_t length);
-
-[[nodiscard]] std::string to_base64(std::string_view bytes);
-
-// Nothing unless `text` is padded base64, perhaps in lines.
-[[nodiscard]] std::optional<std::string> from_base64(std::string_view text);
 
 }  // namespace perdure

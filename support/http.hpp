@@ -76,6 +76,8 @@ inline constexpr std::size_t max_response_bytes = std::size_t{32} << 20U;
 
 // A part of a URL with each %XX as the byte that it stands for.
 [[nodiscard]] std::string percent_decoded(std::string_view text);
+[[nodiscard]] std::string percent_encoded(
+    std::string_view text);  // All but letters, digits and -._~
 
 // libcurl on the event loop. It follows no redirect, since curl would forward key headers, and
 // never sends a request for a loopback host through a proxy. It outlives its handles.

@@ -76,4 +76,12 @@ std::string percent_decoded(std::string_view text) {
   return {bytes.get(), static_cast<std::size_t>(size)};
 }
 
+std::string percent_encoded(std::string_view text) {
+  const std::unique_ptr<char, decltype(&curl_free)> escaped(
+      curl_easy_escape(nullptr, std::string(text).c_str(), static_cast<int>(text.size())),
+      curl_free);
+  PERDURE_CHECK(escaped != nullptr);
+  return escaped.get();
+}
+
 }  // namespace perdure

@@ -1,6 +1,6 @@
 #include "support/image.hpp"
 
-#include "support/hash.hpp"
+#include "support/base64.hpp"
 
 namespace perdure {
 

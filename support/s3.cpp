@@ -6,7 +6,6 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
-#include "support/ascii.hpp"
 #include "support/files.hpp"
 #include "support/hash.hpp"
 #include "support/http.hpp"
@@ -29,16 +28,6 @@ std::string first_set(std::initializer_list<const char*> names, const char* othe
   return otherwise;
 }
 
-// Older versions of curl sign a URL as it is written, so it is written as it must be signed.
-std::string encoded(std::string_view text, std::string_view plain) {
-  std::string out;
-  for (const char c : text) {
-    const bool kept = is_alphanumeric(c) || plain.find(c) != std::string_view::npos;
-    out += kept ? std::string(1, c) : fmt::format("%{:02X}", static_cast<unsigned char>(c));
-  }
-  return out;
-}
-
 // S3's answers are flat, and the values that we read hold no markup.
 std::string element(const std::string& xml, const std::string& name) {
   const std::size_t open = xml.find("<" + name + ">");
@@ -55,7 +44,7 @@ class Object {
     const std::string rest = url.substr(scheme.size());
     const std::string bucket = rest.substr(0, rest.find('/'));
     const std::string key = rest.substr(bucket.size());
-    if (bucket.empty() || encoded(bucket, "-._") != bucket || key.size() < 2 ||
+    if (bucket.empty() || percent_encoded(bucket) != bucket || key.size() < 2 ||
         key.ends_with('/') || (key + '/').find("/../") != std::string::npos ||
         (key + '/').find("/./") != std::string::npos) {
       throw bad_input(fmt::format("{} does not name an object: write s3://BUCKET/KEY", url));
@@ -72,7 +61,8 @@ class Object {
           endpoint.empty() ? fmt::format("https://s3.{}.amazonaws.com", signer_.region) : endpoint;
       endpoint = endpoint.substr(0, endpoint.find_last_not_of('/') + 1) + '/' + bucket;
     }
-    url_ = endpoint + encoded(key, "-._~/");
+    // Older versions of curl sign a URL as it is written, so it is written as it must be signed.
+    url_ = endpoint + replace_all(percent_encoded(key), "%2F", "/");
     if (const Refusal refusal = check_url(url_)) {
       throw bad_input("AWS_ENDPOINT_URL: " + *refusal);
     }
@@ -159,7 +149,7 @@ void upload_to_s3(const std::string& url, int file, const OnProgress& progress) 
     return;
   }
   const std::string upload =
-      "uploadId=" + encoded(element(object.send("POST", "?uploads=", "").body, "UploadId"), "-._~");
+      "uploadId=" + percent_encoded(element(object.send("POST", "?uploads=", "").body, "UploadId"));
   try {
     std::string parts;
     for (std::uint64_t offset = 0, number = 1; offset < size; offset += part_bytes, ++number) {

@@ -10,16 +10,6 @@
 namespace perdure {
 namespace {
 
-// Unlike lines(), it takes no memory for each line of a large file.
-void each_line(std::string_view text,
-               const std::function<void(std::string_view line, std::size_t number)>& take) {
-  for (std::size_t number = 1; !text.empty(); ++number) {
-    const std::string_view line = text.substr(0, text.find('\n'));
-    take(line, number);
-    text.remove_prefix(std::min(line.size() + 1, text.size()));
-  }
-}
-
 // UTF-16 without a byte order mark can pass for UTF-8, but for its NULs.
 bool is_text(std::string_view bytes) {
   return bytes.find('\0') == std::string_view::npos && is_utf8(bytes);
@@ -67,6 +57,7 @@ std::string saved_text(std::string_view bytes, std::string_view name) {
       if (!is_text(line)) {
         throw error_at_line(name, number, "not text in UTF-8; save the file as UTF-8");
       }
+      return true;
     });
   }
   return text;
@@ -80,7 +71,7 @@ void read_json_lines(std::string_view text, std::string_view name,
                      const std::function<void(Json)>& take) {
   each_line(text, [&](std::string_view line, std::size_t number) {
     if (trim(line).empty()) {
-      return;
+      return true;
     }
     Json value = json_from(line, name, number, "; each line must be one JSON object");
     try {
@@ -88,6 +79,7 @@ void read_json_lines(std::string_view text, std::string_view name,
     } catch (const Error& error) {
       throw error_at_line(name, number, error.what());
     }
+    return true;
   });
 }
 

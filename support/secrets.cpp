@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <initializer_list>
+#include <set>
 
 #include <fmt/core.h>
 
@@ -88,6 +89,22 @@ std::vector<std::string_view> telling_parts(std::string_view value) {
   return parts;
 }
 
+// As it is, and as it stands in a JSON string. Python escapes all that is not ASCII, PHP that and
+// slashes, and Go what HTML would read.
+std::set<std::string> spellings_of(std::string_view text) {
+  const std::string quoted = serialize(text);
+  const std::string escaped = quoted.substr(1, quoted.size() - 2);
+  const std::string ascii = escaped_to_ascii(escaped);
+  const std::string for_html = replace_all(
+      replace_all(replace_all(escaped, "&", "\\u0026"), "<", "\\u003c"), ">", "\\u003e");
+  return {std::string(text),
+          escaped,
+          replace_all(escaped, "/", "\\/"),
+          ascii,
+          replace_all(ascii, "/", "\\/"),
+          for_html};
+}
+
 // Each spelling to hide with its stand-in. Longest first, as one value may hold another.
 Secrets spellings(const Secrets& secrets) {
   Secrets all;
@@ -98,13 +115,8 @@ Secrets spellings(const Secrets& secrets) {
     }
     const std::string stand_in = "[secret " + name + "]";
     for (const std::string_view part : telling_parts(value)) {
-      all.push_back({stand_in, std::string(part)});
-      const std::string quoted = serialize(part);
-      const std::string escaped = quoted.substr(1, quoted.size() - 2);
-      for (const std::string& other : {escaped, replace_all(escaped, "/", "\\/")}) {
-        if (other != all.back().value) {
-          all.push_back({stand_in, other});
-        }
+      for (const std::string& spelling : spellings_of(part)) {
+        all.push_back({stand_in, spelling});
       }
     }
   }
@@ -135,6 +147,14 @@ std::string redact(const Secrets& secrets, std::string_view text) {
     clean = replace_all(clean, value, stand_in);
   }
   return clean;
+}
+
+std::string mask(const Secrets& secrets, std::string_view text) {
+  std::string masked(text);
+  for (const Secret& secret : spellings(secrets)) {
+    masked = replace_all(masked, secret.value, std::string(secret.value.size(), '\xFF'));
+  }
+  return masked;
 }
 
 bool holds_secret(const Secrets& secrets, std::string_view text) {

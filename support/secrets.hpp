@@ -24,10 +24,13 @@ using Secrets = std::vector<Secret>;
 // would match everywhere.
 [[nodiscard]] std::string redact(const Secrets& secrets, std::string_view text);
 
-[[nodiscard]] bool holds_secret(const Secrets& secrets, std::string_view text);
-
 // The same for text that was cut short, where the end may be the start of a value.
 [[nodiscard]] std::string redact_cut(const Secrets& secrets, std::string_view text);
+
+// Covers each value with as many bytes that are not UTF-8, so that all else keeps its offset.
+[[nodiscard]] std::string mask(const Secrets& secrets, std::string_view text);
+
+[[nodiscard]] bool holds_secret(const Secrets& secrets, std::string_view text);
 
 // `text` with each ${NAME} as its value. Throws bad input, which calls the text `what`, for a name
 // that is not set or not `allowed`.

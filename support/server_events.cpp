@@ -5,6 +5,8 @@
 #include <cstdint>
 #include <utility>
 
+#include "support/text.hpp"
+
 namespace perdure {
 
 std::vector<std::string> EventStream::feed(std::string_view bytes) {
@@ -33,9 +35,8 @@ void EventStream::reconnect() {
 }
 
 void EventStream::end_line(std::vector<std::string>& events) {
-  constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
-  if (std::exchange(at_start_, false) && line_.starts_with(byte_order_mark)) {
-    line_.erase(0, byte_order_mark.size());
+  if (std::exchange(at_start_, false)) {
+    line_ = std::string(without_byte_order_mark(line_));
   }
   if (line_.empty()) {
     last_id_ = id_;

@@ -129,6 +129,16 @@ std::string printable(std::string_view text) {
   return encoded(shown);
 }
 
+std::string escaped_to_ascii(std::string_view text) {
+  const icu::UnicodeString units = decoded(text);
+  std::string escaped;
+  for (const unsigned unit : std::u16string_view(units.getBuffer(), units.length())) {
+    escaped +=
+        unit < 0x80 ? std::string(1, static_cast<char>(unit)) : fmt::format("\\u{:04x}", unit);
+  }
+  return escaped;
+}
+
 std::string_view trim(std::string_view text) {
   constexpr std::string_view space = " \t\r\n";
   text.remove_prefix(std::min(text.find_first_not_of(space), text.size()));
@@ -137,12 +147,19 @@ std::string_view trim(std::string_view text) {
 
 std::vector<std::string_view> lines(std::string_view text) {
   std::vector<std::string_view> found;
-  while (!text.empty()) {
+  each_line(text, [&](std::string_view line, std::size_t) { return found.push_back(line), true; });
+  return found;
+}
+
+void each_line(std::string_view text,
+               const std::function<bool(std::string_view line, std::size_t number)>& take) {
+  for (std::size_t number = 1; !text.empty(); ++number) {
     const std::string_view line = text.substr(0, text.find('\n'));
     text.remove_prefix(std::min(line.size() + 1, text.size()));
-    found.push_back(line.ends_with('\r') ? line.substr(0, line.size() - 1) : line);
+    if (!take(line.ends_with('\r') ? line.substr(0, line.size() - 1) : line, number)) {
+      return;
+    }
   }
-  return found;
 }
 
 std::vector<std::string> words_of(std::string_view text) {
@@ -192,11 +209,13 @@ std::string replace_all(std::string_view text, std::string_view from, std::strin
   return result.append(text);
 }
 
+std::string_view without_byte_order_mark(std::string_view text) {
+  constexpr std::string_view mark = "\xEF\xBB\xBF";
+  return text.substr(text.starts_with(mark) ? mark.size() : 0);
+}
+
 std::string as_typed(std::string_view text) {
-  constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
-  if (text.starts_with(byte_order_mark)) {
-    text.remove_prefix(byte_order_mark.size());
-  }
+  text = without_byte_order_mark(text);
   // Beside LFs, a lone CR is content, such as a progress bar's.
   return replace_all(text, text.find('\n') == std::string_view::npos ? "\r" : "\r\n", "\n");
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -35,10 +36,17 @@ namespace perdure {
 // Spells out the characters that a terminal would obey, other than newline and tab.
 [[nodiscard]] std::string printable(std::string_view text);
 
+// Writes all that is not ASCII as \uXXXX, as many writers of JSON do.
+[[nodiscard]] std::string escaped_to_ascii(std::string_view text);
+
 [[nodiscard]] std::string_view trim(std::string_view text);
 
 // Without their LF or CRLF. A final line end starts no further line.
 [[nodiscard]] std::vector<std::string_view> lines(std::string_view text);
+
+// The same, numbered from 1 and with no memory for each, for as long as `take` returns true.
+void each_line(std::string_view text,
+               const std::function<bool(std::string_view line, std::size_t number)>& take);
 
 // The words and numbers, by Unicode's rules and a dictionary for scripts without spaces.
 [[nodiscard]] std::vector<std::string> words_of(std::string_view text);
@@ -50,6 +58,8 @@ namespace perdure {
 
 [[nodiscard]] std::string replace_all(std::string_view text, std::string_view from,
                                       std::string_view to);
+
+[[nodiscard]] std::string_view without_byte_order_mark(std::string_view text);
 
 // A file as an editor saved it, without the byte order mark and with LF line ends. A CR
 // ends a line only in a file that has no LF.

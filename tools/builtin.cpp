@@ -5,12 +5,10 @@
 namespace perdure {
 namespace {
 
-constexpr Milliseconds builtin_timeout = 120'000;
-
 // Completes a tool whose `parameters` give only the properties, so that a misspelt one is refused.
 Tool builtin(Tool tool, Json::Array required) {
   tool.kind = ToolKind::workspace;
-  tool.timeout = builtin_timeout;
+  tool.timeout = default_tool_timeout;
   Json schema;
   schema.set("type", "object");
   schema.set("properties", parse_stored_json(tool.parameters));

@@ -37,16 +37,17 @@ struct Tree {
   std::size_t unopened = 0;    // Folders that were passed over.
 };
 
-bool fits(const Entry& entry, std::string glob) {
-  for (const std::string_view anywhere : {"./", "**/"}) {
-    if (glob.starts_with(anywhere)) {
-      glob.erase(0, anywhere.size());
-    }
+bool fits(const Entry& entry, std::string_view glob) {
+  const auto matches = [](const std::string& pattern, const std::string& name) {
+    return fnmatch(pattern.c_str(), name.c_str(), 0) == 0;
+  };
+  if (glob.find('/') == std::string_view::npos) {
+    return glob.empty() || matches(std::string(glob), fs::path(entry.name).filename());
   }
-  const bool by_path = glob.find('/') != std::string::npos;
-  const std::string subject = by_path ? entry.name : fs::path(entry.name).filename().native();
-  // Without FNM_PATHNAME, * crosses folders.
-  return glob.empty() || fnmatch(replace_all(glob, "**/", "*").c_str(), subject.c_str(), 0) == 0;
+  // Without FNM_PATHNAME, * crosses folders. With each slash doubled, /*/ is no folder or many.
+  const auto doubled = [](std::string_view path) { return "//" + replace_all(path, "/", "//"); };
+  glob.remove_prefix(glob.starts_with("./") ? 2 : 0);
+  return matches(replace_all(doubled(glob), "//**//", "/*/"), doubled(entry.name));
 }
 
 // Nothing if the folder cannot be read.
@@ -135,23 +136,23 @@ struct Search {
 Refusal search_text(Search& search, const Regex& regex, const std::string& name,
                     std::string_view text) {
   search.steps -= static_cast<std::int64_t>(text.size() / 2);
-  std::size_t number = 0;
-  for (const std::string_view line : lines(text)) {
-    ++number;
+  Refusal stop;
+  each_line(text, [&](std::string_view line, std::size_t number) {
     const Regex::Found found = regex.search(line, search.steps);
-    if (found == Regex::Found::gave_up) {
-      return fmt::format("the search was too much work and stopped at {}:{}", name, number);
-    }
     if (found == Regex::Found::no) {
-      continue;
+      return true;
     }
-    if (++search.matches > max_matches) {
-      return fmt::format("matches from {}:{} on were left out", name, number);
+    if (found == Regex::Found::gave_up) {
+      stop = fmt::format("the search was too much work and stopped at {}:{}", name, number);
+    } else if (++search.matches > max_matches) {
+      stop = fmt::format("matches from {}:{} on were left out", name, number);
+    } else {
+      search.output += fmt::format("{}:{}:{}{}\n", name, number, head(line, max_line_bytes),
+                                   line.size() > max_line_bytes ? "…" : "");
     }
-    search.output += fmt::format("{}:{}:{}{}\n", name, number, head(line, max_line_bytes),
-                                 line.size() > max_line_bytes ? "…" : "");
-  }
-  return std::nullopt;
+    return !stop;
+  });
+  return stop;
 }
 
 }  // namespace

@@ -156,11 +156,11 @@ std::string edit(const Workspace& workspace, const Json& arguments) {
   workspace.refuse_stand_ins(new_text);
 
   std::string content = workspace.content(file);
-  // First in what the model can see, so that guessing at a secret neither reveals nor damages it.
-  find_once(with_lf(workspace.redacted(content)), old_text, name);
-  const std::size_t found = find_once(with_lf(content), old_text, name);
-  const std::size_t begin = original_offset(content, found);
-  const std::size_t end = original_offset(content, found + old_text.size());
+  // Only in what the model can see, so that guessing at a secret neither reveals nor damages it.
+  const std::string visible = workspace.masked(content);
+  const std::size_t found = find_once(with_lf(visible), old_text, name);
+  const std::size_t begin = original_offset(visible, found);
+  const std::size_t end = original_offset(visible, found + old_text.size());
   const bool crlf = ends_in_crlf(content, begin);
   content.replace(begin, end - begin,
                   crlf ? replace_all(with_lf(new_text), "\n", "\r\n") : new_text);

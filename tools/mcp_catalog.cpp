@@ -74,7 +74,7 @@ Tool tool_for(const McpServer& server, const Json& entry) {
             .parameters = serialize(usable_parameters(entry["inputSchema"])),
             .kind = ToolKind::mcp,
             .effect = effect_of(server, entry["annotations"]),
-            .timeout = default_mcp_timeout,
+            .timeout = default_tool_timeout,
             .server = server.name,
             .remote_name = name,
             .output_schema = output.is_object() && !check_schema(output) ? serialize(output) : ""};

@@ -133,7 +133,7 @@ bool McpConnection::mirrors_parameters() const {
 
 Milliseconds McpConnection::patience() const {
   const Milliseconds timeout = server().defaults.timeout;
-  return timeout > 0 ? std::max(timeout, least_patience) : default_mcp_timeout;
+  return timeout > 0 ? std::max(timeout, least_patience) : default_tool_timeout;
 }
 
 bool McpConnection::is_open() const {

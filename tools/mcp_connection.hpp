@@ -5,11 +5,10 @@
 #include <string>
 #include <vector>
 
+#include "state/tool.hpp"
 #include "tools/mcp_transport.hpp"
 
 namespace perdure {
-
-inline constexpr Milliseconds default_mcp_timeout = 120'000;
 
 // The way to one server. It opens a transport when there is something to send and none is open.
 class McpConnection : public std::enable_shared_from_this<McpConnection> {

@@ -6,7 +6,7 @@
 #include <fmt/core.h>
 
 #include "support/ascii.hpp"
-#include "support/hash.hpp"
+#include "support/base64.hpp"
 #include "support/text.hpp"
 
 namespace perdure {

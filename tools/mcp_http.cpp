@@ -191,10 +191,12 @@ class HttpTransport final : public McpTransport {
       reply.problem =
           brief(to_utf8(redact(site().tools->secrets, response.body)), shown_body_bytes);
     }
-    // The protocol has 404 for a session that is over, but many servers answer 400 and say so.
+    // The protocol has 404 for a session that is over, but many servers answer 400 and fault its
+    // id. The call is then sent again, so a tool's own complaint about some session must not count.
+    const std::string complaint = replace_all(fold_case(reply.problem), "-", " ");
     const bool expired =
         response.status == 404 ||
-        (response.status == 400 && fold_case(reply.problem).find("session") != std::string::npos);
+        (response.status == 400 && complaint.find("session id") != std::string::npos);
     if (expired && !session_.empty()) {
       reply.ending = Ending::stale;
       expired_ = true;

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "support/hash.hpp"
+#include "support/base64.hpp"
 #include "support/text.hpp"
 #include "tools/remarks.hpp"
 #include "tools/schema.hpp"
@@ -99,7 +99,7 @@ ToolResult mcp_result(const Secrets& secrets, const Tool& tool, const Json& resu
     // The call has had its effect, so a misfit must not look like a failure that invites a retry.
     const std::optional<Json> schema = failed ? std::nullopt : parse_json(tool.output_schema);
     if (const Refusal refusal =
-            schema ? validate(*schema, redacted(secrets, structured)) : Refusal()) {
+            schema ? validate(*schema, redacted(secrets, structured), "output") : Refusal()) {
       add_remark(made.output, "this does not fit the tool's output schema: " + *refusal);
     }
   }

@@ -79,8 +79,7 @@ McpRequest cancellation_of(std::int64_t id) {
 }
 
 std::vector<Json> parse_messages(std::string_view text) {
-  constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
-  text.remove_prefix(text.starts_with(byte_order_mark) ? byte_order_mark.size() : 0);
+  text = without_byte_order_mark(text);
   std::optional<Json> parsed = parse_json(text);
   if (!parsed) {
     parsed = parse_json(mend_json(text, LoneSurrogate::replaced));

@@ -6,6 +6,7 @@
 #include "support/credentials.hpp"
 #include "support/error.hpp"
 #include "support/process.hpp"
+#include "tools/workspace.hpp"
 
 namespace perdure {
 namespace {
@@ -13,8 +14,8 @@ namespace {
 namespace fs = std::filesystem;
 using Words = std::vector<std::string>;
 
-bool is_inside(const fs::path& path, const fs::path& root) {
-  return std::ranges::mismatch(root, path).in1 == root.end() && path != root;
+bool is_below(const fs::path& path, const fs::path& root) {
+  return is_within(path, root) && path != root;
 }
 
 void hide(Words& words, const fs::path& path) {
@@ -28,7 +29,7 @@ void hide(Words& words, const fs::path& path) {
 
 // A mount point cannot be renamed, so no folder above `path` can be swapped for another either.
 void pin_folders_above(Words& words, const fs::path& path, const fs::path& workspace) {
-  if (const fs::path above = path.parent_path(); is_inside(above, workspace)) {
+  if (const fs::path above = path.parent_path(); is_below(above, workspace)) {
     pin_folders_above(words, above, workspace);
     words.insert(words.end(), {"--bind", above, above});
   }
@@ -93,7 +94,7 @@ std::vector<std::string> sandbox_words(const ToolSite& site, const Tool& tool) {
   guarded.insert(guarded.end(), finds.repositories.begin(), finds.repositories.end());
   std::erase_if(guarded, [&](const std::string& path) {
     std::error_code absent;
-    return !is_inside(path, workspace) || !fs::exists(path, absent);
+    return !is_below(path, workspace) || !fs::exists(path, absent);
   });
   for (const std::string& path : guarded) {
     pin_folders_above(words, path, workspace);
@@ -106,9 +107,12 @@ std::vector<std::string> sandbox_words(const ToolSite& site, const Tool& tool) {
     hide(words, path);
   }
   readable.push_back(workspace);
-  if (std::ranges::any_of(readable,
-                          [&](const std::string& path) { return is_inside(site.store, path); })) {
-    hide(words, site.store);
+  // A folder is seen under the name that it was given, which may be that of a link.
+  for (const fs::path path : readable) {
+    std::error_code absent;
+    if (const fs::path real = fs::canonical(path, absent); is_within(site.store, real)) {
+      hide(words, (path / fs::path(site.store).lexically_relative(real)).lexically_normal());
+    }
   }
   words.insert(words.end(), {"--remount-ro", "/", "--"});
   return words;

@@ -11,8 +11,8 @@ namespace perdure {
 void require_sandbox(const Tool& tool);
 
 // The start of a command line that runs the rest under bubblewrap. It sees the system's programs
-// and the workspace, without the network, and with what file tools keep from a model hidden or
-// read-only.
+// and the workspace, without the network, and neither the store nor files with the names of
+// credentials. What file tools may not write is read-only.
 [[nodiscard]] std::vector<std::string> sandbox_words(const ToolSite& site, const Tool& tool);
 
 }  // namespace perdure

@@ -6,6 +6,7 @@
 
 #include <fmt/core.h>
 
+#include "support/is_among.hpp"
 #include "support/regex.hpp"
 #include "support/text.hpp"
 #include "tools/schema_bounds.hpp"
@@ -48,6 +49,12 @@ std::optional<std::string> find_repeated_key(const Json& value) {
   return std::nullopt;
 }
 
+bool is_unenforced(const Json::Member& keyword) {
+  return is_among(keyword.key,
+                  {"contains", "dependencies", "dependentRequired", "dependentSchemas", "format",
+                   "propertyNames", "unevaluatedItems", "unevaluatedProperties"});
+}
+
 // The steps that it takes to find a schema's keywords, and to read its bounds and types.
 std::size_t steps_to_read(const Json& schema) {
   std::size_t steps = steps_per_schema + schema["type"].text().size();
@@ -76,7 +83,7 @@ Place against(const Place& at, const Json& schema) { return inside(at, schema, a
 
 class Validator {
  public:
-  explicit Validator(const Json& root) : root_(root) {}
+  explicit Validator(const Json& root) : references_(root) {}
 
   // Gives up by throwing, as `not` would turn a refusal into a pass.
   Refusal check(const Place& at) {
@@ -84,6 +91,7 @@ class Validator {
       throw bad_input("the schema refers to itself too deeply");
     }
     spend(steps_to_read(at.schema) + at.path.size() + at.value.digits().size());
+    doubts_ += std::ranges::any_of(at.schema.members(), is_unenforced) ? 1 : 0;
     if (at.schema.is_bool()) {
       return at.schema.is_true() ? Refusal() : at.path + " is not allowed";
     }
@@ -258,7 +266,7 @@ class Validator {
     spend(ref->text().size());
     const auto [entry, added] = targets_.try_emplace(ref);
     if (added) {
-      entry->second = follow_ref(root_, ref->text());
+      entry->second = references_.follow(ref->text());
     }
     if (entry->second == nullptr) {
       throw bad_input("a $ref leads nowhere");
@@ -268,15 +276,23 @@ class Validator {
 
   Refusal check_condition(const Place& at) {
     if (const Json* banned = at.schema.find("not");
-        banned != nullptr && !check(against(at, *banned))) {
+        banned != nullptr && fit(at, *banned) == Fit::yes) {
       return fmt::format("{} must not match {}", at.path, brief(spelling(*banned), longest_quote));
     }
     const Json* condition = at.schema.find("if");
-    if (condition == nullptr) {
-      return std::nullopt;
+    const Fit met = condition == nullptr ? Fit::maybe : fit(at, *condition);
+    return met == Fit::maybe ? Refusal()
+                             : check(against(at, at.schema[met == Fit::yes ? "then" : "else"]));
+  }
+
+  // Where to fit is to be refused, a keyword that is not enforced must not count as met.
+  enum class Fit { no, maybe, yes };
+  Fit fit(const Place& at, const Json& schema) {
+    const std::size_t before = doubts_;
+    if (check(against(at, schema))) {
+      return Fit::no;
     }
-    const bool met = !check(against(at, *condition));
-    return check(against(at, at.schema[met ? "then" : "else"]));
+    return doubts_ == before ? Fit::yes : Fit::maybe;
   }
 
   Refusal check_alternatives(const Place& at, std::string_view keyword) {
@@ -284,6 +300,7 @@ class Validator {
     if (alternatives == nullptr) {
       return std::nullopt;
     }
+    const std::size_t doubts_before = doubts_;
     std::vector<std::string> reasons;
     for (const Json& schema : alternatives->items()) {
       if (const Refusal refusal = check(against(at, schema))) {
@@ -297,12 +314,14 @@ class Validator {
       return fmt::format("{} fits none of its alternatives: {}", at.path,
                          brief(join(reasons, "; or "), 5 * longest_quote));
     }
-    return fitting == 1 ? Refusal()
-                        : fmt::format("{} must fit exactly one of its alternatives, not {}",
-                                      at.path, fitting);
+    return fitting == 1 || doubts_ > doubts_before
+               ? Refusal()
+               : fmt::format("{} must fit exactly one of its alternatives, not {}", at.path,
+                             fitting);
   }
 
-  const Json& root_;
+  References references_;
+  std::size_t doubts_ = 0;  // Schemas met that say more than is enforced.
   std::int64_t steps_ = max_steps;
   std::map<std::string, std::optional<Regex>> patterns_;
   std::map<const Json*, const Json*> targets_;
@@ -310,15 +329,14 @@ class Validator {
 
 }  // namespace
 
-Refusal validate(const Json& schema, const Json& value) {
-  const std::string path = "arguments";
+Refusal validate(const Json& schema, const Json& value, const std::string& name) {
   if (const std::optional<std::string> repeated = find_repeated_key(value)) {
-    return path + *repeated + " is given more than once";
+    return name + *repeated + " is given more than once";
   }
   try {
-    return Validator(schema).check({.schema = schema, .value = value, .path = path});
+    return Validator(schema).check({.schema = schema, .value = value, .path = name});
   } catch (const Error& error) {
-    return fmt::format("the arguments cannot be checked against the schema: {}", error.what());
+    return fmt::format("the {} cannot be checked against the schema: {}", name, error.what());
   }
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <string>
+
 #include "support/error.hpp"
 #include "support/json.hpp"
 
@@ -9,9 +11,10 @@ namespace perdure {
 // `type`, a pattern that does not compile, or a $ref that is remote or leads nowhere.
 [[nodiscard]] Refusal check_schema(const Json& schema);
 
-// Says where and how `value` fails the schema, in words that let a model correct it. An object that
-// repeats a key always fails, since a tool might read another of the values than a person approved.
-// Time and depth are bounded whatever the schema and the value.
-[[nodiscard]] Refusal validate(const Json& schema, const Json& value);
+// Says where and how `value`, which it calls `name`, fails the schema, in words that let a model
+// correct it. An object that repeats a key always fails, since a tool might read another of the
+// values than a person approved. Time and depth are bounded whatever the schema and the value.
+[[nodiscard]] Refusal validate(const Json& schema, const Json& value,
+                               const std::string& name = "arguments");
 
 }  // namespace perdure

@@ -15,6 +15,8 @@
 namespace perdure {
 namespace {
 
+constexpr std::size_t longest_place = 200;
+
 Refusal unless(bool fine, std::string_view wanted) {
   return fine ? Refusal() : fmt::format("must be {}", wanted);
 }
@@ -22,7 +24,6 @@ Refusal unless(bool fine, std::string_view wanted) {
 // Each schema that waits holds its place, so one that grew with the keys above it could fill
 // memory.
 std::string inside(const std::string& place, std::string_view key) {
-  constexpr std::size_t longest_place = 200;
   const std::string whole = fmt::format("{}/{}", place, tail(key, longest_place));
   return whole.size() > longest_place ? fmt::format("…{}", tail(whole, longest_place)) : whole;
 }
@@ -79,10 +80,9 @@ Refusal check_assertion(std::string_view keyword, const Json& value) {
 // Visits each schema once, from a list, so that neither a cycle nor a long chain of $ref matters.
 class Checker {
  public:
-  explicit Checker(const Json& root) : root_(root) {}
+  explicit Checker(const Json& root) : references_(root) { add(root, "#"); }
 
   Refusal check() {
-    add(root_, "#");
     while (!waiting_.empty()) {
       const auto [schema, place] = std::move(waiting_.back());
       waiting_.pop_back();
@@ -128,12 +128,12 @@ class Checker {
   }
 
   Refusal add_target(const std::string& ref) {
-    const Json* target = follow_ref(root_, ref);
+    const Json* target = references_.follow(ref);
     if (target == nullptr) {
       return fmt::format("must name a part of this schema, such as #/$defs/Name; '{}' does not",
                          brief(ref, 100));
     }
-    add(*target, ref);
+    add(*target, brief(ref, longest_place));
     return std::nullopt;
   }
 
@@ -147,7 +147,7 @@ class Checker {
     return unless(schemas.is_object(), "an object of schemas");
   }
 
-  const Json& root_;
+  References references_;
   std::set<const Json*> seen_;
   std::vector<std::pair<const Json*, std::string>> waiting_;
 };

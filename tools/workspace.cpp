@@ -16,11 +16,6 @@ namespace fs = std::filesystem;
 
 constexpr std::size_t max_file_bytes = std::size_t{32} << 20U;
 
-bool is_within(const fs::path& path, const fs::path& folder) {
-  const fs::path relative = path.lexically_relative(folder);
-  return !relative.empty() && *relative.begin() != "..";
-}
-
 // weakly_canonical leaves a link in place only if it leads nowhere, and a write would follow it.
 bool has_dangling_link(fs::path path) {
   for (; path.has_relative_path(); path = path.parent_path()) {
@@ -36,6 +31,11 @@ bool in_git_folder(const std::string& name) {
 }
 
 }  // namespace
+
+bool is_within(const fs::path& path, const fs::path& folder) {
+  const fs::path relative = path.lexically_relative(folder);
+  return !relative.empty() && *relative.begin() != "..";
+}
 
 Workspace::Workspace(const ToolSite& site) : read_only_(site.read_only), secrets_(site.secrets) {
   if (!fs::is_directory(site.workspace)) {
@@ -101,6 +101,10 @@ std::string Workspace::content(const fs::path& file) const {
   if (!fs::is_regular_file(status)) {
     throw bad_input(fmt::format("{} is {}", name(file),
                                 fs::is_directory(status) ? "a folder" : "not a regular file"));
+  }
+  if (fs::file_size(file) > max_file_bytes) {
+    throw bad_input(
+        fmt::format("{} is larger than the limit of {} bytes", name(file), max_file_bytes));
   }
   std::string bytes = read_all(open_to_read(file).get(), name(file), max_file_bytes);
   if (holds_private_key(bytes)) {

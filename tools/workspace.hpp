@@ -9,6 +9,10 @@
 
 namespace perdure {
 
+// Also if it is the folder itself. It looks at the names alone.
+[[nodiscard]] bool is_within(const std::filesystem::path& path,
+                             const std::filesystem::path& folder);
+
 // Decides which files the file tools may touch. It guards against the paths that a model gives, not
 // against another process that swaps a folder for a link in between. Refusals are thrown as Errors.
 class Workspace {
@@ -31,6 +35,7 @@ class Workspace {
 
   // Text as the model may see it.
   [[nodiscard]] std::string redacted(std::string_view text) const;
+  [[nodiscard]] std::string masked(std::string_view text) const { return mask(secrets_, text); }
 
   // Refuses text in which the model has copied the stand-in for a secret.
   void refuse_stand_ins(std::string_view text) const;

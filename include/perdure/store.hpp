@@ -16,7 +16,7 @@ namespace perdure::api {
 // Give either `file` or `toml`.
 struct Agent {
   std::string file;
-  std::string toml;         // An agent file's text. Paths in it must be absolute.
+  std::string toml;         // An agent file's text, with absolute paths and no secret values.
   std::vector<Tool> tools;  // Besides those that it defines.
 };
 

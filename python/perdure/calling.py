@@ -88,17 +88,20 @@ async def attempt(
     tool: Tool[..., Any], arguments: object, lock: CallLock | None, keep: Callable[[Result], None]
 ) -> Result:
     """`keep` gets a success before the lock is free, even if this was cancelled meanwhile."""
+    results: list[Result] = []
+
+    # Once, since reading an iterator uses it up.
+    def on_return(value: object) -> None:
+        results.append(Result("succeeded", as_text(value)))
+        keep(results[0])
+
     try:
         values = tool.parameters.read(arguments)
-        value = await call(
-            lambda: tool.function(**values),
-            lock,
-            lambda value: keep(Result("succeeded", as_text(value))),
-        )
+        await call(lambda: tool.function(**values), lock, on_return)
     except Exception as error:
         log.info("the tool %s raised", tool.name, exc_info=True)
         return Result("unknown" if may_have_acted(error) else "failed", describe(error))
-    return Result("succeeded", as_text(value))
+    return results[0]
 
 
 async def check(tool: Tool[..., Any], arguments: object, lock: CallLock) -> Result:

@@ -36,7 +36,8 @@ def given(fields: Fields | None) -> dict[str, Any]:
 def encode(body: Fields | None) -> bytes | None:
     if body is None:
         return None
-    return json.dumps(given(body), default=to_jsonable_python, allow_nan=False).encode()
+    text = json.dumps(given(body), default=to_jsonable_python, allow_nan=False, ensure_ascii=False)
+    return text.encode(errors="backslashreplace")  # A lone surrogate becomes JSON's escape for it.
 
 
 async def refusal(response: httpx2.Response) -> Exception:

@@ -70,7 +70,9 @@ ModelSettings read_address(const Table& table, ModelOverride& given) {
   if (!given.name.empty() && (name.empty() || !names_service)) {
     name = std::exchange(given.name, {});
   }
-  const bool takes_url = given.name.empty() && !check_url(given.base_url);
+  // A service has an address already, and the file's key is meant for that one.
+  const bool has_address = names_service && !is_open_model(name);
+  const bool takes_url = !has_address && given.name.empty() && !check_url(given.base_url);
   const std::string url = takes_url ? std::exchange(given.base_url, {}) : "";
   const ModelService* service = service_meant(name, url);
   return model_at(service == nullptr && url.empty() ? maker_of(provider) : service, name, url);

@@ -18,11 +18,10 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr Milliseconds default_timeout = 120'000;
-
-bool is_plain_name(std::string_view name) {
-  const auto allowed = [](char c) { return is_alphanumeric(c) || c == '_' || c == '-'; };
-  return !name.empty() && name.size() <= 64 && std::ranges::all_of(name, allowed);
+// Python's -W and -X, and a shell's -o, as in -euo pipefail.
+bool takes_value(std::string_view option) {
+  return is_among(option, {"-W", "-X"}) || (option.starts_with('-') && option.ends_with('o') &&
+                                            option.size() <= 5 && option[1] != '-');
 }
 
 // The word that an interpreter takes as its script, if that is a file in `folder`. Other
@@ -35,8 +34,10 @@ std::optional<std::size_t> interpreted_script(const std::vector<std::string>& wo
                 {"sh", "bash", "dash", "zsh", "python", "node", "ruby", "perl", "php", "lua"})) {
     return std::nullopt;
   }
-  const auto word = std::find_if(words.begin() + 1, words.end(),
-                                 [](const std::string& text) { return !text.starts_with('-'); });
+  auto word = words.begin() + 1;
+  while (word != words.end() && (word->starts_with('-') || takes_value(word[-1]))) {
+    ++word;
+  }
   std::error_code ignored;
   if (word == words.end() || word->starts_with('/') ||
       !fs::is_regular_file(folder / *word, ignored)) {
@@ -114,7 +115,7 @@ Tool read_own_tool(const Table& table, const std::string& name, Agent& agent) {
             .kind = table.has("url") ? ToolKind::http : ToolKind::command,
             .command = read_command(table, "command", agent),
             .url = table.text("url"),
-            .timeout = default_timeout};
+            .timeout = default_tool_timeout};
   if (const Refusal refusal = table.has("url") ? check_url(tool.url) : Refusal()) {
     throw table.error("url", "'url': " + *refusal);
   }

@@ -8,6 +8,7 @@
 #include "runtime/operations/inbox.hpp"
 #include "runtime/operations/resuming.hpp"
 #include "runtime/operations/scopes.hpp"
+#include "runtime/operations/session_state.hpp"
 #include "runtime/operations/starting.hpp"
 #include "support/hash.hpp"
 #include "support/text.hpp"

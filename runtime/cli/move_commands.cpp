@@ -16,6 +16,7 @@
 #include "runtime/operations/importing.hpp"
 #include "runtime/operations/memory.hpp"
 #include "runtime/operations/session_report.hpp"
+#include "runtime/operations/session_state.hpp"
 #include "support/text.hpp"
 
 namespace perdure {

@@ -12,8 +12,6 @@
 namespace perdure {
 namespace {
 
-constexpr std::size_t uncached_price = 10;  // In cached tokens.
-constexpr std::size_t output_price = 4;     // In uncached input tokens.
 constexpr std::size_t brief_turn_tokens = 450;
 constexpr int usual_summary_batch = 5;  // Turns.
 

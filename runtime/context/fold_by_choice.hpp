@@ -8,6 +8,9 @@
 
 namespace perdure {
 
+inline constexpr std::size_t uncached_price = 10;  // In cached tokens.
+inline constexpr std::size_t output_price = 4;     // In uncached input tokens.
+
 // A fold or the start of a summary, if one is due or pays.
 [[nodiscard]] std::optional<Event> fold_by_choice(const Packing& p);
 

@@ -27,10 +27,15 @@ std::string reason_to_fit(const Session& session) {
 Trial try_folding(const Packing& p, std::size_t count) {
   Folded folded = gather(p, count, reason_to_fit(p.session));
   const Gathered& gathered = folded.gathered.value();
-  const std::size_t tokens =
-      p.tally.role + p.tally.task + p.tally.input + p.tally.lasting +
-      counted_notes(p.session, estimate_tokens(gathered.knowledge + gathered.notes)) +
-      tokens_in(std::span(p.tally.turns).subspan(count));
+  // As one text, like the tally. If the two rounded differently, a fold that changes nothing could
+  // seem to help, again and again.
+  std::string notes = gathered.knowledge + gathered.notes;
+  for (const Insert& insert : p.session.window.inserts) {
+    notes += insert.lasting ? insert.text : "";
+  }
+  const std::size_t tokens = p.tally.role + p.tally.task + p.tally.input +
+                             counted_notes(p.session, estimate_tokens(notes)) +
+                             tokens_in(std::span(p.tally.turns).subspan(count));
   return {count, std::move(folded), tokens};
 }
 

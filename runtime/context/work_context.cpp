@@ -195,12 +195,6 @@ std::string paragraphs(std::vector<std::string> parts) {
   return join(parts, "\n\n");
 }
 
-std::string describe_pins(const std::vector<Pinned>& pins) {
-  Lines texts(pins.size());
-  std::ranges::transform(pins, texts.begin(), &Pinned::text);
-  return pins.empty() ? "" : fmt::format("<pinned>\n{}\n</pinned>", join(texts, "\n"));
-}
-
 std::string describe_work(const Session& session, std::size_t room, DeedList deeds) {
   constexpr std::size_t fewest_bytes = 80;
   View view = full_view(session, deeds);

@@ -18,9 +18,6 @@ namespace perdure {
 // The parts that are not empty, a blank line between each two.
 [[nodiscard]] std::string paragraphs(std::vector<std::string> parts);
 
-// Empty for no pins.
-[[nodiscard]] std::string describe_pins(const std::vector<Pinned>& pins);
-
 // Which deeds to list: the latest `most` of those before an event.
 struct DeedList {
   Seq before = UINT64_MAX;

@@ -13,7 +13,6 @@ namespace perdure {
 namespace {
 
 // For a client of the server that takes the session over. Nothing here times a function out.
-constexpr Milliseconds usual_timeout = 120'000;
 
 // Null if it has none.
 Json schema_of(const api::Tool& given) {
@@ -64,8 +63,7 @@ Finding ask_check(const api::Tool& function, const api::Call& call) {
 }  // namespace
 
 Tool stored_tool(const api::Tool& given) {
-  const auto allowed = [](char c) { return is_alphanumeric(c) || c == '_' || c == '-'; };
-  if (given.name.empty() || given.name.size() > 64 || !std::ranges::all_of(given.name, allowed)) {
+  if (!is_plain_name(given.name)) {
     throw bad_input(
         fmt::format("'{}' is not a tool's name: use 1 to 64 of the letters A-Z, digits, _ and -",
                     brief(given.name, 80)));
@@ -81,7 +79,7 @@ Tool stored_tool(const api::Tool& given) {
             .effect = stored_effect(given.effect),
             .key = given.key,
             .approval = given.approval,
-            .timeout = std::max<Milliseconds>(usual_timeout, given.settling.count())};
+            .timeout = std::max<Milliseconds>(default_tool_timeout, given.settling.count())};
   return with_parameters(std::move(tool), schema_of(given));
 }
 

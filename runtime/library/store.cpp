@@ -4,7 +4,7 @@
 #include <mutex>
 #include <set>
 
-#include "runtime/library/embedding.hpp"
+#include "runtime/library/embedded_run.hpp"
 #include "runtime/library/errors.hpp"
 #include "runtime/library/reports.hpp"
 #include "runtime/operations/exporting.hpp"
@@ -12,6 +12,7 @@
 #include "runtime/operations/inbox.hpp"
 #include "runtime/operations/session_list.hpp"
 #include "runtime/operations/session_report.hpp"
+#include "runtime/operations/upkeep.hpp"
 
 namespace perdure {
 namespace {
@@ -135,7 +136,9 @@ void Store::export_session(const std::string& id, const std::string& target, Exp
 Session Store::import_session(const std::string& source, const std::string& id,
                               const std::string& workspace) {
   return with_public_errors([&] {
-    const ImportOptions options{.source = source, .id = id, .workspace = workspace};
+    // To the command line, that name is standard input.
+    const ImportOptions options{
+        .source = source == "-" ? "./-" : source, .id = id, .workspace = workspace};
     return show(perdure::import_session(parts_->place, options).id);
   });
 }

@@ -44,7 +44,8 @@ Refusal check_answer(const Session& session) {
   }
   JsonFault fault;
   const std::optional<Json> value = parse_json(final_answer(session), &fault);
-  return value ? validate(parse_stored_json(schema), *value) : "it is not JSON: " + describe(fault);
+  return value ? validate(parse_stored_json(schema), *value, "answer")
+               : "it is not JSON: " + describe(fault);
 }
 
 }  // namespace perdure

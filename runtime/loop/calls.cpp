@@ -46,7 +46,7 @@ Decision refuse(const Session& session, const Call& call, const std::string& why
 
 // A warning in answer to the reply that is being carried out has not been read yet.
 bool is_out_of_sight(const Session& session, const KeyedEffect& made) {
-  return contains(session.window.folded, made.told_at) ||
+  return is_untold(session, made) ||
          (made.told_at != made.ref && made.told_at > session.last_reply);
 }
 
@@ -67,14 +67,14 @@ Refusal veto(const Session& session, const Call& call) {
     return fmt::format("there is no tool named '{}'. The tools are: {}", brief(call.tool, 100),
                        join(tool_names(session.agent), ", "));
   }
-  // The model can no longer see that it made this call, so it is told once before it may repeat it.
+  // The model cannot see that this call was made, so it is told once before it may repeat it.
   const std::optional<std::uint64_t> key = declared_key(session, call);
   const auto earlier = std::ranges::find_if(
       session.keyed_effects, [&](const KeyedEffect& made) { return made.key == key; });
   if (earlier != session.keyed_effects.end() && call.step.empty() && call.started_at == 0 &&
       is_out_of_sight(session, *earlier)) {
     return fmt::format(
-        "you made this call earlier, and it succeeded; its result is at ref {}. Make it "
+        "this call was made earlier, and it succeeded; its result is at ref {}. Make it "
         "again only if it should happen twice.",
         earlier->ref);
   }

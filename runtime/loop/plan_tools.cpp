@@ -115,7 +115,9 @@ Answer pin(const Session& session, const Json& arguments) {
     return {"`replaces` must be the exact text of a pin that you made"};
   }
   const bool only_removes = !replaced.empty() && trim(pinned.text).empty();
-  if (const Refusal refusal = only_removes ? Refusal() : objection(session, pinned)) {
+  Session without{.pins = session.pins};
+  std::erase(without.pins, Pinned{replaced, Pinner::model});
+  if (const Refusal refusal = only_removes ? Refusal() : objection(without, pinned)) {
     return {*refusal};
   }
   Answer answer{only_removes ? "Unpinned." : "Pinned: " + pinned.text};

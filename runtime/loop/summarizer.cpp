@@ -54,11 +54,16 @@ class Summarizing {
     const std::size_t fits = std::min(room, estimated_notes(session(), room));
     const bool too_small = fits < taken + least_source_tokens;
     // Where no piece would fit, it gives up on as much as it can at once.
-    read_source(too_small ? most_source_tokens : std::min(fits - taken, most_source_tokens));
+    std::string failure = too_small ? "the window is too small" : "";
+    try {
+      read_source(too_small ? most_source_tokens : std::min(fits - taken, most_source_tokens));
+    } catch (const Error& error) {
+      failure = error.what();  // Thrown from this callback, it would leave the session waiting.
+    }
 
     draft_.summary = {.span = source_.span, .last_turn = source_.last_turn};
-    if (source_.messages.empty() || too_small) {
-      finish(too_small ? "the window is too small" : "there was nothing left to summarize");
+    if (source_.messages.empty() || !failure.empty()) {
+      finish(failure.empty() ? "there was nothing left to summarize" : failure);
       return;
     }
     ask(instructions, summary_input(session(), source_), &Summarizing::judge);

@@ -80,7 +80,7 @@ DocumentIndexer::DocumentIndexer(NoteStore& store, const std::string& path, Inta
   std::error_code problem;
   const fs::file_status status = fs::status(root_, problem);
   if (fs::is_directory(status)) {
-    add_ignore_rules(rules_, "", ".*");
+    add_ignore_rules(rules_, "", ".*", Ruler::perdure);
     folders_.push_back({"", rules_.size()});
   } else if (fs::is_regular_file(status)) {
     files_ = {root_};
@@ -122,8 +122,8 @@ void DocumentIndexer::list(const Folder& folder) {
   const std::string absolute = root_ + '/' + folder.path;
   rules_.resize(folder.inherited_rules);
   try {
-    for (const char* name : ignore_file_names) {
-      add_ignore_rules(rules_, folder.path, read_ignore_file(absolute + name));
+    for (const auto& [name, ruler] : ignore_files) {
+      add_ignore_rules(rules_, folder.path, read_ignore_file(absolute + name), ruler);
     }
   } catch (const Error& error) {
     counts_.left_out.push_back({name_of(absolute), error.what()});

@@ -6,6 +6,7 @@
 #include <fmt/core.h>
 
 #include "runtime/models/protocol.hpp"
+#include "runtime/models/wire.hpp"
 #include "support/text.hpp"
 
 namespace perdure {
@@ -81,10 +82,7 @@ class Request {
 Handle post_to(const Memory& memory, const ModelSettings& model, std::string_view path, Json body,
                std::function<void(ServiceReply)> done) {
   body.set("model", model.name);
-  const Json extra = parse_json(model.extra).value_or(Json());
-  for (const auto& [key, value] : extra.members()) {
-    body.set(key, value);
-  }
+  add_members(body, stored_object(model.extra));
   return std::make_shared<Request>(memory, model, path, serialize(body), std::move(done));
 }
 

@@ -8,6 +8,8 @@
 namespace perdure {
 namespace {
 
+constexpr std::size_t most_streamed_fields = 16;  // Of a block, which has one or two.
+
 struct Block {
   Json start;
   std::map<std::string, std::string> added;  // By deltas, to each field.
@@ -16,7 +18,11 @@ struct Block {
 Piece piece_of(const Block& block) {
   Json whole = block.start;
   for (const auto& [field, text] : block.added) {
-    whole.set(field, block.start[field].text() + text);
+    if (field == "partial_json" && block.start["type"].text() != "tool_use") {
+      whole.set("input", parse_json(text).value_or(Json::Object{}));  // Of a server's own tool.
+    } else {
+      whole.set(field, block.start[field].text() + text);
+    }
   }
   const std::string& type = whole["type"].text();
   if (type == "text") {
@@ -87,7 +93,8 @@ class AnthropicReply final : public ReplyReader {
   // Each kind of delta names the field that it continues.
   static std::string add_delta(Block& block, const Json& delta) {
     for (const auto& [field, value] : delta.members()) {
-      if (field != "type" && value.is_string()) {
+      if (field != "type" && value.is_string() &&
+          (block.added.size() < most_streamed_fields || block.added.contains(field))) {
         block.added[field] += value.text();
       }
     }
@@ -110,9 +117,10 @@ class AnthropicReply final : public ReplyReader {
     if (status["stop_reason"].is_string()) {
       stop_reason_ = status["stop_reason"].text();
     }
-    for (const auto& [name, count] : usage.members()) {
-      if (count.is_number()) {
-        usage_.set(name, count);
+    for (const char* name : {"input_tokens", "output_tokens", "cache_read_input_tokens",
+                             "cache_creation_input_tokens"}) {
+      if (usage[name].is_number()) {
+        usage_.set(name, usage[name]);
       }
     }
   }

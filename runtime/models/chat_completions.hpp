@@ -41,12 +41,14 @@ class ChatReply final : public ReplyReader {
 
  private:
   void add_call(const Json& fragment, bool whole);
+  [[nodiscard]] bool is_whole_object(const std::string& arguments);
 
   ModelReplied reply_;
   std::map<std::int64_t, std::size_t> call_at_index_;
   std::map<std::string, std::string> reasoning_;
   Json::Array reasoning_details_;
   std::string finish_reason_;
+  std::size_t bytes_parsed_ = 0;
   bool has_message_ = false;
   bool streamed_ = false;
   bool refused_ = false;

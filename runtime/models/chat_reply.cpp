@@ -8,6 +8,8 @@
 namespace perdure {
 namespace {
 
+constexpr std::size_t most_fields = 64;  // Of a block of reasoning, which has five or six.
+
 Usage usage_of(const Json& usage) {
   return {.input = count_of(usage["prompt_tokens"]),
           .cached = std::max(count_of(usage["prompt_tokens_details"]["cached_tokens"]),
@@ -27,6 +29,7 @@ Json::Array joined(const Json::Array& fragments) {
       const std::string field = type.substr(type.find('.') + 1);
       std::string text = block[field].text();
       for (; next != fragments.end() && (*next)["type"].text() == type &&
+             block.members().size() <= most_fields && next->members().size() <= most_fields &&
              block["signature"].text().empty();
            ++next) {
         text += (*next)[field].text();
@@ -114,8 +117,8 @@ void ChatReply::add_call(const Json& fragment, bool whole) {
   }
   if (continues && !name.empty() && !calls[at].tool.empty()) {
     const bool same = id.empty() ? index && name == calls[at].tool : id == calls[at].model_id;
-    const bool next_object = as_text(function["arguments"]).starts_with('{') &&
-                             parse_json(calls[at].arguments).has_value();
+    const bool next_object =
+        as_text(function["arguments"]).starts_with('{') && is_whole_object(calls[at].arguments);
     at = same && !next_object ? at : calls.size();
   }
   if (at == max_calls) {
@@ -133,6 +136,15 @@ void ChatReply::add_call(const Json& fragment, bool whole) {
   if (fragment["extra_content"].is_object()) {
     call.opaque = serialize(Json::Object{{"extra_content", fragment["extra_content"]}});
   }
+}
+
+// Any number of fragments may ask, so all that is parsed for them has a bound.
+bool ChatReply::is_whole_object(const std::string& arguments) {
+  if (!trim(arguments).ends_with('}')) {
+    return false;
+  }
+  bytes_parsed_ += arguments.size();
+  return bytes_parsed_ <= max_response_bytes && parse_json(arguments).has_value();
 }
 
 ModelOutcome ChatReply::finish(const std::string& origin) const {

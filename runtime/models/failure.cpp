@@ -90,12 +90,14 @@ ModelFailure classify_failure(int status, std::string_view body) {
   }
   const Json& error = json["error"].is_null() ? json : json["error"];
   const Json& words = error.is_object() ? error["message"] : error;
-  const std::string detail = brief(words.is_null() ? to_utf8(body) : as_text(words), 600);
+  const std::string said = words.is_null() ? to_utf8(body) : as_text(words);
+  // An error inside a reply has yet to be redacted, and a cut could leave most of a secret.
+  const std::string detail = status == 200 ? said : brief(said, 600);
   if (status == 200) {
     status = static_cast<int>(error["code"].integer().value_or(200) % 1000);
   }
 
-  const std::string folded = fold_case(detail + std::string(head(body, 20'000)));
+  const std::string folded = fold_case(brief(said, 600) + std::string(head(body, 20'000)));
   const auto shows = [&](const auto& signs) {
     return std::ranges::any_of(
         signs, [&](const char* sign) { return folded.find(sign) != std::string::npos; });

@@ -17,6 +17,7 @@ namespace perdure {
 namespace {
 
 constexpr Milliseconds longest_retry_after = 120'000;
+constexpr std::size_t longest_failure = 1000;
 
 struct Endpoint {
   ModelSettings settings;
@@ -117,15 +118,15 @@ class Asking {
     if (response.ending != HttpResponse::Ending::complete) {
       return transient(no_reply(*endpoint_, response.problem));
     }
-    const std::string body = redact(endpoint_->secrets, response.body);
     if (response.status / 100 != 2) {
-      return classify_failure(response.status, body);
+      return classify_failure(response.status, redact(endpoint_->secrets, response.body));
     }
-    reception_.reply->add(parse_wire_json(body).value_or(Json()));
+    // A reply is redacted field by field later, as its names and signatures have to stay whole.
+    reception_.reply->add(parse_wire_json(response.body).value_or(Json()));
     ModelOutcome outcome = reception_.reply->finish(origin_of(endpoint_->settings));
     if (std::holds_alternative<ModelReplied>(outcome) && !reception_.reply->has_message()) {
       return transient("the model's server sent no reply in its protocol, but: " +
-                       brief(body, 200));
+                       brief(redact(endpoint_->secrets, response.body), 200));
     }
     return outcome;
   }
@@ -133,7 +134,7 @@ class Asking {
   void conclude(const HttpResponse& response) {
     ModelOutcome outcome = outcome_of(response);
     if (auto* failure = std::get_if<ModelFailure>(&outcome)) {
-      failure->message = redact(endpoint_->secrets, trim(failure->message));
+      failure->message = brief(redact(endpoint_->secrets, failure->message), longest_failure);
       const std::string_view image_part = protocol_of(endpoint_->settings).image_part;
       failure->about_images =
           failure->about_images && request_.body->find(image_part) != std::string::npos;

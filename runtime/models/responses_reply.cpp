@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <optional>
+#include <utility>
 
 #include "runtime/models/pieces.hpp"
 #include "runtime/models/responses.hpp"
@@ -102,7 +103,9 @@ class ResponsesReply final : public ReplyReader {
   }
 
   void end(const Json& response) {
-    ended_ = true;
+    if (std::exchange(ended_, true)) {
+      return;
+    }
     const std::string& status = response["status"].text();
     if (!response["error"].is_null() || status == "failed" || status == "cancelled") {
       fail(response["error"].is_null() ? Json("the response is " + status) : response["error"]);

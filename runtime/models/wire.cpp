@@ -15,7 +15,7 @@ namespace {
 constexpr std::array combinators = {"allOf", "anyOf", "oneOf"};
 
 struct Flattening {
-  const Json* root = nullptr;
+  References references;
   Json properties = Json::Object{};
   Json::Array required;
   int steps_left = 200;  // References may form a cycle.
@@ -45,7 +45,7 @@ void gather(Flattening& flat, const Json& schema, bool binding) {
     }
   }
   if (const Json* target =
-          schema["$ref"].is_string() ? follow_ref(*flat.root, schema["$ref"].text()) : nullptr) {
+          schema["$ref"].is_string() ? flat.references.follow(schema["$ref"].text()) : nullptr) {
     gather(flat, *target, binding);
   }
   for (const std::string_view combinator : combinators) {
@@ -77,7 +77,7 @@ std::string_view wire_output(const CallFinished& result) {
 
 Json object_schema(const Tool& tool) {
   const Json schema = parse_stored_json(tool.parameters);
-  Flattening flat{&schema};
+  Flattening flat{References(schema)};
   gather(flat, schema, true);
   Json result = Json::Object{{"type", "object"}};
   for (const auto& [key, value] : schema.members()) {

@@ -10,7 +10,8 @@
 
 #include "checkpoints/bundle.hpp"
 #include "checkpoints/family.hpp"
-#include "checkpoints/file_recorder.hpp"
+#include "checkpoints/manifest.hpp"
+#include "runtime/operations/session_state.hpp"
 #include "runtime/operations/workspace.hpp"
 #include "support/hash.hpp"
 
@@ -91,6 +92,12 @@ Survey survey_bundle(Store& store, const ImportOptions& options, const BundleFil
                    [&](std::uint64_t done, std::uint64_t all) { options.progress(done, 2 * all); },
                    compare_child});
   return survey;
+}
+
+// A parent's log stands still while its subagent works.
+bool is_known(const Survey& survey) {
+  const auto has_all = [](const Comparison& log) { return log.common == log.last; };
+  return has_all(survey.root) && std::ranges::all_of(survey.children | std::views::values, has_all);
 }
 
 bool has_diverged(const Survey& survey) {
@@ -191,7 +198,7 @@ ImportResult import_bundle(const Place& place, const ImportOptions& options,
   const BundleContents& bundle = survey.bundle;
   const Comparison& against = survey.root;
   const std::string& id = against.owner.session;
-  if (against.common == against.last) {
+  if (is_known(survey)) {
     return {id, Arrival::known};
   }
   if (has_diverged(survey)) {

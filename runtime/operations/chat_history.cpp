@@ -12,6 +12,7 @@
 #include "runtime/operations/inbox.hpp"
 #include "runtime/operations/input_events.hpp"
 #include "runtime/operations/report_parts.hpp"
+#include "runtime/operations/session_state.hpp"
 #include "runtime/operations/starting.hpp"
 #include "support/hash.hpp"
 #include "support/text.hpp"
@@ -81,7 +82,9 @@ std::optional<Match> match_at(const Log& log, const Session& session, const Entr
   const bool brings_replies = std::ranges::any_of(
       std::span(history.lines).subspan(heard),
       [](const Line& line) { return std::holds_alternative<ModelReplied>(line); });
-  if (entry.seq == session.exchanged_at && (session.calls.empty() || !brings_replies)) {
+  // If our calls were closed some other way, the client's results have no call here to go with.
+  const bool at_rest = session.calls.empty() && (!outcome.complete || outcome.reply.calls.empty());
+  if (entry.seq == session.exchanged_at && (at_rest || !brings_replies)) {
     return Match{Match::Kind::continued, entry.seq, heard};
   }
   return outcome.complete && outcome.reply.calls.empty() && !outcome.is_question

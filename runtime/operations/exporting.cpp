@@ -1,5 +1,6 @@
 #include "runtime/operations/exporting.hpp"
 
+#include <algorithm>
 #include <cerrno>
 #include <filesystem>
 #include <map>
@@ -13,7 +14,8 @@
 #include "runtime/agent/agent_secrets.hpp"
 #include "runtime/operations/awaiting.hpp"
 #include "runtime/operations/session_report.hpp"
-#include "runtime/operations/transcripts.hpp"
+#include "runtime/operations/session_state.hpp"
+#include "runtime/operations/transcript_export.hpp"
 #include "support/hash.hpp"
 #include "support/log.hpp"
 #include "support/s3.hpp"
@@ -109,6 +111,28 @@ void bring_up_to_date(const Place& place, Journal& journal) {
   journal.commit();
 }
 
+bool has_letters(Store& store, const std::string& id) {
+  std::vector<std::string> family = descendants(store, id);
+  family.push_back(id);
+  return std::ranges::any_of(
+      family, [&](const std::string& member) { return !store.head(member).value().inbox.empty(); });
+}
+
+// Until this commit, senders are told that their letters are taken. So if one has come since the
+// inboxes were drained, it starts again.
+void bar(const Place& place, Journal& journal) {
+  for (;;) {
+    journal.drain_inbox(wall_clock());
+    journal.record(Moved{}, wall_clock());
+    journal.commit();
+    if (!has_letters(*place.store, journal.id())) {
+      return;
+    }
+    journal.record(Reclaimed{random_name(12)}, wall_clock());
+    bring_up_to_date(place, journal);
+  }
+}
+
 void export_bundle(const Place& place, const ExportOptions& options) {
   std::optional<Journal> journal;
   if (options.move || !place.store->is_owned(options.id)) {
@@ -121,8 +145,7 @@ void export_bundle(const Place& place, const ExportOptions& options) {
   // bundle of a moved session again is the first way back from losing it.
   const bool bars = options.move && !journal->session().moved;
   if (bars) {
-    journal->record(Moved{}, wall_clock());
-    journal->commit();
+    bar(place, *journal);
   }
   const Log log = find_session(place, options.id);
   if (!options.move) {

@@ -13,6 +13,7 @@
 #include <sys/resource.h>
 
 #include "runtime/operations/memory.hpp"
+#include "runtime/operations/session_state.hpp"
 #include "runtime/operations/takeover.hpp"
 #include "support/log.hpp"
 

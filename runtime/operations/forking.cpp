@@ -5,10 +5,11 @@
 
 #include <fmt/core.h>
 
-#include "checkpoints/file_recorder.hpp"
+#include "checkpoints/manifest.hpp"
 #include "runtime/operations/input_events.hpp"
 #include "runtime/operations/report_parts.hpp"
 #include "runtime/operations/session_report.hpp"
+#include "runtime/operations/session_state.hpp"
 #include "runtime/operations/workspace.hpp"
 #include "support/hash.hpp"
 #include "support/log.hpp"
@@ -136,8 +137,8 @@ Json fork_session(const Place& place, const std::string& parent, int turn, const
 
   Input input = changes;
   input.workspace.clear();
-  record_input(journal, input);
   journal.record(workspace, wall_clock());
+  record_input(journal, input);  // An agent of one's own replaces a directory that a bundle named.
   journal.record(Stopped{Status::interrupted, "it is a fork that has not run yet"}, wall_clock());
   if (workspace.named) {
     files.restore(*place.store);

@@ -7,7 +7,9 @@
 
 #include "checkpoints/family.hpp"
 #include "runtime/agent/agent_secrets.hpp"
+#include "runtime/context/wording.hpp"
 #include "runtime/loop/calls.hpp"
+#include "runtime/operations/session_state.hpp"
 #include "support/secrets.hpp"
 
 namespace perdure {
@@ -100,6 +102,15 @@ Letter letter_for(const Addressee& to, const Session& root, Event decision) {
   return {to.log.head.posted + 1, serialize(encode(decision))};
 }
 
+// The session may have moved since its sender looked.
+void refuse_if_left_behind(const Place& place, const std::string& id, const Letter& letter) {
+  const Log root = find_session(place, root_of(id));
+  if (root.summary.status == Status::moved &&
+      std::ranges::count(find_session(place, id).head.inbox, letter.number, &Letter::number) > 0) {
+    refuse_if_moved(load_state(root), root.id);
+  }
+}
+
 void post(const Place& place, Addressee to, const Event& decision) {
   const std::string id = to.log.id;
   for (;; to = addressee(place, id)) {
@@ -107,6 +118,7 @@ void post(const Place& place, Addressee to, const Event& decision) {
                               ? letter_for(to, addressee(place, root_of(id)).session, decision)
                               : letter_for(to, to.session, decision);
     if (place.store->post(id, letter)) {
+      refuse_if_left_behind(place, id, letter);
       return;
     }
   }
@@ -136,6 +148,20 @@ bool answer_question(const Place& place, const Addressee& to, const Input& input
   post(place, addressee(place, asker->id),
        Answered{open_question(asker->session)->id, input.message, input.key});
   return true;
+}
+
+Unpinned removal_of(const Addressee& to, const std::string& pin) {
+  const Session& session = to.session;
+  if (is_pinned(session, pin)) {
+    return {pin};
+  }
+  const std::size_t number = number_in(pin);
+  if (number == 0 || number > session.pins.size()) {
+    throw bad_input(
+        fmt::format("session {0} has no such pin; `perdure show {0}` numbers the {1} it has",
+                    to.log.id, session.pins.size()));
+  }
+  return {session.pins[number - 1].text};
 }
 
 }  // namespace
@@ -184,24 +210,21 @@ bool was_sent(const Place& place, const Input& input) {
 
 void unpin(const Place& place, const std::string& id, const std::string& pin) {
   const Addressee to = addressee(place, id);
-  const Session& session = to.session;
-  const std::size_t number = is_pinned(session, pin) ? 0 : number_in(pin);
-  if (!is_pinned(session, pin) && (number == 0 || number > session.pins.size())) {
-    throw bad_input(
-        fmt::format("session {0} has no such pin; `perdure show {0}` numbers the {1} it has", id,
-                    session.pins.size()));
-  }
-  post(place, to, Unpinned{number > 0 ? session.pins[number - 1].text : pin});
+  post(place, to, removal_of(to, pin));
 }
 
 void replace_pin(const Place& place, const std::string& id, const std::string& pin,
                  const Pinned& replacement) {
+  const Addressee to = addressee(place, id);
+  const Unpinned removal = removal_of(to, pin);
   // Before the old one is gone.
   checked_text(replacement.text, "a pin");
-  if (const Refusal refusal = objection({}, replacement)) {
+  Session without = to.session;
+  std::erase_if(without.pins, [&](const Pinned& old) { return old.text == removal.text; });
+  if (const Refusal refusal = objection(without, replacement)) {
     throw bad_input(*refusal);
   }
-  unpin(place, id, pin);
+  post(place, to, removal);
   post_decision(place, id, replacement);
 }
 
@@ -215,6 +238,15 @@ void exclude(const Place& place, const std::string& id, const std::string& ref) 
                     id, ref));
   }
   post_decision(place, id, Excluded{seq});
+  // What was pinned automatically from a message would carry it on.
+  const Entry entry = entry_at(log, seq);
+  const auto* spoke = std::get_if<Spoke>(&entry.event);
+  for (const std::string& rule : constraints_in(spoke != nullptr ? spoke->text : "")) {
+    const Addressee to = addressee(place, id);
+    if (std::ranges::count(to.session.pins, Pinned{rule, Pinner::rule}) > 0) {
+      post(place, to, Unpinned{rule});
+    }
+  }
 }
 
 }  // namespace perdure

@@ -7,7 +7,7 @@
 #include <fmt/core.h>
 
 #include "checkpoints/family.hpp"
-#include "checkpoints/file_recorder.hpp"
+#include "checkpoints/manifest.hpp"
 #include "runtime/context/packer.hpp"
 #include "runtime/context/work_context.hpp"
 #include "runtime/loop/answer.hpp"
@@ -39,9 +39,10 @@ void keep_listed_tools(Agent& agent, const Agent& before) {
 void change_workspace(Journal& journal, const WorkspaceSet& workspace) {
   const Session& session = journal.session();
   create_workspace(workspace);
-  if (workspace.named && session.files.count > 0 && std::filesystem::is_empty(workspace.path)) {
-    const Log log = open_log(journal.store(), journal.id()).value();
-    FileRestorer files(workspace.path, manifest_at(log, session.files.recorded_at), {});
+  const std::optional<Log> log = open_log(journal.store(), journal.id());  // A fork has none yet.
+  if (log && workspace.named && session.files.count > 0 &&
+      std::filesystem::is_empty(workspace.path)) {
+    FileRestorer files(workspace.path, manifest_at(*log, session.files.recorded_at), {});
     files.restore(journal.store());
     files.keep();
   }

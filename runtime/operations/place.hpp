@@ -42,24 +42,6 @@ void require_session(const Place& place, const std::string& id);
 // Throws an `owned` Error that names the ways back, if the session has moved.
 void refuse_if_moved(const Session& session, const std::string& id);
 
-// Without its messages. Turn 0 is the state before the first request.
-[[nodiscard]] Session state_after_turn(const Log& log, int turn);
-
-// The session as its next owner will find it: without its messages, but with the decisions in its
-// inbox, and as `interrupted` if its owner died.
-[[nodiscard]] Session current_state(const Log& log);
-
-struct Member {
-  std::string id;
-  Session session;
-};
-
-// The subagents whose calls are open, and theirs, each as current_state() gives it.
-[[nodiscard]] std::vector<Member> open_descendants(const Log& log, const Session& session);
-
-// Removes its subagents and the stored copies of its scripts too. Works on a damaged one too.
-void delete_session(const Place& place, const std::string& id);
-
 // For the locks that show a call's processes to be alive. An owner that has lost the session and is
 // frozen may never let go of its own, so each takeover has another file.
 [[nodiscard]] std::string call_locks(const Place& place, const Ownership& owner);

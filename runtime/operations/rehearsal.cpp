@@ -1,10 +1,11 @@
 #include "runtime/operations/rehearsal.hpp"
 
 #include <algorithm>
+#include <map>
 #include <ranges>
-#include <set>
 
 #include "runtime/context/excerpts.hpp"
+#include "runtime/context/fold_by_choice.hpp"
 #include "runtime/context/identifiers.hpp"
 #include "runtime/context/summary.hpp"
 #include "runtime/context/wording.hpp"
@@ -14,8 +15,7 @@
 namespace perdure {
 namespace {
 
-constexpr double cached_price = 0.1;
-constexpr double output_price = 4;
+constexpr double cached_price = 1.0 / uncached_price;
 
 class Player {
  public:
@@ -91,8 +91,9 @@ class Player {
     log_.push_back(advance(session_, std::move(event), 0));
     if (!session_.window.messages.empty() && session_.window.messages.back().seq == session_.seq) {
       last_message_ = session_.seq;
-      std::ranges::move(identifiers_in(session_.window.messages.back()),
-                        std::inserter(known_, known_.end()));
+      for (std::string& word : identifiers_in(session_.window.messages.back())) {
+        last_mentions_[std::move(word)] = session_.seq;
+      }
     }
   }
 
@@ -136,7 +137,7 @@ class Player {
     const std::size_t summary = session_.agent.context.summary_tokens;
     result_.summary_cost += static_cast<double>(estimate_tokens(summary_instructions(session_)) +
                                                 summary + source.tokens) +
-                            (output_price * static_cast<double>(summary));
+                            static_cast<double>(output_price * summary);
     ++result_.folds;
   }
 
@@ -155,7 +156,10 @@ class Player {
   [[nodiscard]] bool is_blind(const ProposedCall& call) const {
     return std::ranges::any_of(identifiers_in(Message{.body = ModelReplied{.calls = {call}}}),
                                [&](const std::string& word) {
-                                 return distinctness(word) == 2 && known_.contains(word) &&
+                                 const auto mention = last_mentions_.find(word);
+                                 return distinctness(word) == 2 &&
+                                        mention != last_mentions_.end() &&
+                                        contains(session_.window.folded, mention->second) &&
                                         !is_in_request(word);
                                });
   }
@@ -165,7 +169,7 @@ class Player {
   HistoryInMemory past_{log_};
   std::vector<ProposedCall> open_;
   Seq last_message_ = 0;
-  std::set<std::string> known_;
+  std::map<std::string, Seq> last_mentions_;
   Rehearsal result_;
 };
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 #include <thread>
+#include <utility>
 
 #include <fmt/core.h>
 
@@ -40,15 +41,32 @@ std::optional<Journal> try_to_resume(const Place& place, const Input& input) {
   }
 }
 
-Journal resume_or_queue(const Place& place, Input input) {
+Journal resume_or_answer(const Place& place, Input input) {
+  refuse_child(input.id, "resume");
+  Ownership owner = place.store->own(input.id);
   if (post_answer(place, input)) {
     input.message.clear();
   }
+  return resume_owned(place, std::move(owner), input);
+}
+
+Journal resume_or_queue(const Place& place, Input input) {
   if (input.message.empty()) {
     return resume_session(place, input);
   }
+  const bool answered = post_answer(place, input);
+  if (answered) {
+    input.message.clear();
+  }
   if (std::optional<Journal> journal = try_to_resume(place, input)) {
     return std::move(*journal);
+  }
+  if (answered) {
+    throw Error(
+        Error::Kind::owned,
+        fmt::format("session {} is busy, so the process that is running it takes the answer. "
+                    "Do not send it again",
+                    input.id));
   }
   if (!input.agent_file.empty() || !input.workspace.empty() || !input.variables.empty() ||
       !input.pins.empty() || input.model != ModelOverride()) {

@@ -12,7 +12,11 @@ namespace perdure {
 [[nodiscard]] std::optional<Journal> try_to_resume(const Place& place, const Input& input);
 
 // As resume_session(), and a message that answers the agent's question is recorded as that. If
-// another process has the session, the message is queued for it and an `owned` Error says so.
+// another process has the session, nothing is recorded.
+[[nodiscard]] Journal resume_or_answer(const Place& place, Input input);
+
+// The same, but if another process has the session, the message is queued for it and an `owned`
+// Error says so.
 [[nodiscard]] Journal resume_or_queue(const Place& place, Input input);
 
 // Whether a message or a decision on a call is in the inbox. What was posted as a run was ending

@@ -61,8 +61,8 @@ class Run {
 [[nodiscard]] std::unique_ptr<Run> start_run(Host& host, Journal& journal, RunOptions options,
                                              Run::OnStop on_stop);
 
-// Runs the loop until the session stops. SIGINT or SIGTERM ends the run early, and is returned:
-// calls with effects get three seconds to finish, or until the next signal.
+// Runs the loop until the session stops. SIGINT, SIGTERM or SIGHUP ends the run early, and is
+// returned: calls with effects get three seconds to finish, or until the next signal.
 std::optional<int> drive(Host& host, Journal& journal, RunOptions options);
 
 inline constexpr Milliseconds grace_period = 3000;

@@ -7,6 +7,7 @@
 
 #include "runtime/agent/table.hpp"
 #include "runtime/operations/scripts.hpp"
+#include "runtime/operations/session_state.hpp"
 #include "runtime/operations/starting.hpp"
 #include "support/files.hpp"
 #include "support/log.hpp"

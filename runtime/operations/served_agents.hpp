@@ -8,6 +8,7 @@
 
 #include "runtime/operations/input.hpp"
 #include "runtime/operations/place.hpp"
+#include "runtime/operations/session_state.hpp"
 
 namespace perdure {
 

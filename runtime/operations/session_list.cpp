@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include "checkpoints/family.hpp"
+#include "runtime/operations/session_state.hpp"
 
 namespace perdure {
 namespace {

@@ -7,6 +7,7 @@
 #include "runtime/loop/answer.hpp"
 #include "runtime/operations/agent_review.hpp"
 #include "runtime/operations/session_list.hpp"
+#include "runtime/operations/session_state.hpp"
 
 namespace perdure {
 namespace {

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "runtime/operations/input_events.hpp"
+#include "runtime/operations/session_state.hpp"
 #include "runtime/operations/workspace.hpp"
 #include "support/hash.hpp"
 

@@ -8,7 +8,7 @@
 #include "runtime/context/packer.hpp"
 #include "runtime/context/wording.hpp"
 #include "runtime/operations/input.hpp"
-#include "runtime/operations/transcripts.hpp"
+#include "runtime/operations/transcript_export.hpp"
 #include "support/hash.hpp"
 #include "support/text.hpp"
 

@@ -10,6 +10,7 @@
 #include "runtime/agent/sections.hpp"
 #include "runtime/context/policy.hpp"
 #include "runtime/operations/rehearsal.hpp"
+#include "runtime/operations/session_state.hpp"
 #include "runtime/operations/starting.hpp"
 #include "support/files.hpp"
 

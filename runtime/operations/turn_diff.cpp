@@ -2,9 +2,10 @@
 
 #include <map>
 
-#include "checkpoints/file_recorder.hpp"
+#include "checkpoints/manifest.hpp"
 #include "checkpoints/packing.hpp"
 #include "runtime/operations/session_report.hpp"
+#include "runtime/operations/session_state.hpp"
 #include "support/text.hpp"
 
 namespace perdure {

@@ -9,6 +9,7 @@
 #include "checkpoints/note_store.hpp"
 #include "checkpoints/verify.hpp"
 #include "runtime/operations/session_list.hpp"
+#include "runtime/operations/session_state.hpp"
 
 namespace perdure {
 namespace {
@@ -48,6 +49,20 @@ bool has_expired(const Place& place, const std::string& id, Milliseconds age) {
 }
 
 }  // namespace
+
+void delete_session(const Place& place, const std::string& id) {
+  require_session(place, id);
+  if (std::ranges::count(place.store->sessions(root_of(id)), root_of(id)) > 0) {
+    refuse_child(id, "delete");
+  }
+  const Ownership owner = place.store->own(id);
+  // The parent goes first: without its child, it would do that one's work again.
+  std::filesystem::remove_all(scripts_directory(place, id));
+  place.store->remove(owner);
+  for (const std::string& child : descendants(*place.store, id)) {
+    place.store->remove(own_descendant(*place.store, child));
+  }
+}
 
 Json verify_store(const Place& place, const std::string& id) {
   std::vector<std::string> ids;

@@ -26,4 +26,7 @@ Json collect_garbage(Place place, const GcOptions& options);
 // `directory` becomes a store. It must not be one already.
 void back_up_store(const Place& place, const std::string& directory);
 
+// Removes its subagents and the stored copies of its scripts too. Works on a damaged one too.
+void delete_session(const Place& place, const std::string& id);
+
 }  // namespace perdure

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "runtime/operations/inbox.hpp"
+#include "runtime/operations/resuming.hpp"
 #include "runtime/operations/session_report.hpp"
 #include "runtime/operations/starting.hpp"
 #include "runtime/server/request_input.hpp"
@@ -19,7 +20,8 @@ Tool function_tool(const Json& described) {
   tool.effect = effects.at(described["effect"].text());
   tool.key = texts_in(described["key"]);
   tool.approval = described["approval"].is_true();
-  tool.timeout = std::llround(described["timeout"].number().value_or(120) * 1000);
+  const std::optional<double> seconds = described["timeout"].number();
+  tool.timeout = seconds ? std::llround(*seconds * 1000) : default_tool_timeout;
   return described_tool(std::move(tool), described);
 }
 
@@ -34,11 +36,11 @@ Journal attended_journal(const ApiCall& call) {
     return begin_session(place, std::move(input));
   }
   require_known(place, input.id);
-  if (was_sent(place, input) || post_answer(place, input)) {
+  if (was_sent(place, input)) {
     input.message.clear();
     input.images.clear();
   }
-  return resume_session(place, input);
+  return resume_or_answer(place, std::move(input));
 }
 
 void attend(ApiCall& call) {

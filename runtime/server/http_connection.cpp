@@ -12,6 +12,7 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include "runtime/server/http_errors.hpp"
 #include "runtime/server/send_queue.hpp"
 #include "support/error.hpp"
 #include "support/text.hpp"
@@ -150,12 +151,12 @@ class BeastConnection final : public HttpConnection,
 
   void refuse(error_code error) {
     if (error == http::error::body_limit) {
-      refuse(all_->handlers.refusal(413, "a body holds at most 32 MiB, and a bundle 16 GiB"));
+      refuse(error_response(413, "a body holds at most 32 MiB, and a bundle 16 GiB"));
     } else if (error == http::error::header_limit) {
-      refuse(all_->handlers.refusal(431, "a request's head holds at most 16 KiB"));
+      refuse(error_response(431, "a request's head holds at most 16 KiB"));
     } else if (error.category() == make_error_code(http::error::bad_method).category() &&
                error != http::error::end_of_stream) {
-      refuse(all_->handlers.refusal(400, "this is not HTTP/1.1: " + error.message()));
+      refuse(error_response(400, "this is not HTTP/1.1: " + error.message()));
     } else {
       close();
     }
@@ -215,7 +216,7 @@ class BeastConnection final : public HttpConnection,
     } else if (request_.body.size() + piece.size() > max_body_bytes) {
       refuse(http::error::body_limit);
     } else if (request_.body.size() >= piece_bytes && all_->buffered > max_buffered_bytes) {
-      refuse(all_->handlers.refusal(429, "too many large bodies are arriving at once"));
+      refuse(error_response(429, "too many large bodies are arriving at once"));
     } else {
       request_.body += piece;
       buffered_ += piece.size();
@@ -228,7 +229,7 @@ class BeastConnection final : public HttpConnection,
     try {
       write_all(request_.upload.get(), "the upload", piece);
     } catch (const Error& error) {
-      refuse(all_->handlers.refusal(507, error.what()));
+      refuse(error_response(507, error.what()));
       return;
     }
     read_body();

@@ -65,7 +65,7 @@ using Admission = std::variant<Response, RequestHandler>;
 // None of them may throw.
 struct HttpHandlers {
   std::function<Admission(Request&)> admit;  // Is given the head alone.
-  std::function<Response(int status, const std::string& message)> refusal;
+
   std::function<void(int status)> on_status;
 };
 

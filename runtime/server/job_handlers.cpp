@@ -1,10 +1,13 @@
 // The operations that can take minutes. Each runs the command line's in a process of its own, so
 // that the loop goes on meanwhile.
 
+#include <algorithm>
+
 #include <fmt/core.h>
 #include <unistd.h>
 
 #include "runtime/operations/session_report.hpp"
+#include "runtime/operations/session_state.hpp"
 #include "runtime/server/request_input.hpp"
 #include "support/hash.hpp"
 #include "support/process.hpp"
@@ -16,6 +19,7 @@ namespace {
 using Words = std::vector<std::string>;
 
 constexpr int max_jobs = 8;
+constexpr std::size_t max_word_bytes = 128'000;  // Linux passes no word of 128 KiB to a program.
 
 std::string path_of(const Descriptor& file) {
   return fmt::format("/proc/{}/fd/{}", getpid(), file.get());
@@ -23,11 +27,18 @@ std::string path_of(const Descriptor& file) {
 
 // Each word that comes from a client is the value of an option, or the id of a session.
 ProcessRequest job(const Place& place, Words words) {
+  if (std::ranges::any_of(words,
+                          [](const std::string& word) { return word.size() > max_word_bytes; })) {
+    throw bad_input(
+        fmt::format("a variable or a pin of a fork holds at most {} bytes", max_word_bytes));
+  }
   words.insert(words.begin(), fmt::format("/proc/{}/exe", getpid()));
   Words environment = {"PERDURE_STORE=" + (place.url.empty() ? place.directory : place.url),
                        "PERDURE_LOG=off"};
   for (char** entry = environ; *entry != nullptr; ++entry) {
-    if (!std::string_view(*entry).starts_with("PERDURE_")) {
+    // A job knows an agent's secrets by these, whatever they are called.
+    const std::string_view text = *entry;
+    if (!text.starts_with("PERDURE_STORE=") && !text.starts_with("PERDURE_LOG=")) {
       environment.emplace_back(*entry);
     }
   }
@@ -130,9 +141,11 @@ void import_session(ApiCall& call) {
 
 void fork(ApiCall& call) {
   const Place& place = call.backend.place;
-  const std::string id =
-      call.body["id"].is_string() ? call.body["id"].text() : new_session_id(call);
-  if (const std::optional<Log> made = call.key.empty() ? std::nullopt : open_log(*place.store, id);
+  const bool is_named = call.body["id"].is_string();
+  const std::string id = is_named ? call.body["id"].text() : new_session_id(call);
+  // Only an id that came from the key shows that this request was made before.
+  if (const std::optional<Log> made =
+          is_named || call.key.empty() ? std::nullopt : open_log(*place.store, id);
       made && current_state(*made).parent == call.id) {
     send_json(call.reply, show_session(*made));
     return;

@@ -24,7 +24,7 @@ const Json& description() {
 
 const Json* resolved(const Json* node) {
   const Json& ref = (*node)["$ref"];
-  return ref.is_string() ? follow_ref(description(), ref.text()) : node;
+  return ref.is_string() ? References(description()).follow(ref.text()) : node;
 }
 
 std::vector<std::string> split(std::string_view text, char separator) {

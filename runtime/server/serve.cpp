@@ -37,10 +37,9 @@ class Server {
   }
 
   void run(const std::function<void(const std::string&)>& on_ready) {
-    const Listener listener =
-        listen(host_.loop, options_->address, options_->port,
-               {[this](Request& request) { return admit(request); }, error_response,
-                [this](int status) { metrics_.note_response(status); }});
+    const Listener listener = listen(host_.loop, options_->address, options_->port,
+                                     {[this](Request& request) { return admit(request); },
+                                      [this](int status) { metrics_.note_response(status); }});
     const Handle lifeline = options_->attached ? watch_input() : nullptr;
     if (options_->attached) {
       index_now(host_);  // What the last one left, as it ended without warning.
@@ -101,7 +100,7 @@ class Server {
     }
     if (const std::string& key = call.parameters["Idempotency-Key"].text(); !key.empty()) {
       call.key = digest(key);
-      // A chat completion and an import know a repeat by its content.
+      // A chat completion knows a repeat by its content, and an upload is too large to compare.
       if (route.name != "createChatCompletion" && !route.takes_file &&
           !kept_.admit(call.key, request, reply)) {
         return;

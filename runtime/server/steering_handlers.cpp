@@ -4,8 +4,11 @@
 
 #include "checkpoints/family.hpp"
 #include "runtime/operations/inbox.hpp"
+#include "runtime/operations/resuming.hpp"
 #include "runtime/operations/session_report.hpp"
+#include "runtime/operations/session_state.hpp"
 #include "runtime/operations/starting.hpp"
+#include "runtime/operations/upkeep.hpp"
 #include "runtime/server/request_input.hpp"
 
 namespace perdure {
@@ -77,10 +80,8 @@ void deliver(const Place& place, Fleet& fleet, Input input) {
     post_message(place, input);
     return;
   }
-  if (is_served && post_answer(place, input)) {
-    input.message.clear();
-  }
-  run_unattended(fleet, fleet.agents().resume(std::move(input)));
+  run_unattended(fleet, is_served ? resume_or_answer(place, std::move(input))
+                                  : fleet.agents().resume(std::move(input)));
 }
 
 void send_message(ApiCall& call) {

@@ -237,7 +237,7 @@ def test_a_payment_that_was_folded_away_is_not_repeated_unawares(perdure, model,
     perdure.run(payer(perdure, marks), TASK)
 
     assert marks.names == ["invoice-17", "invoice-18"]
-    assert "you made this call earlier" in model.requests[-2].last
+    assert "this call was made earlier" in model.requests[-2].last
 
 
 def test_a_model_that_was_told_may_pay_again(perdure, model, marks):

@@ -4,7 +4,7 @@
 #include <map>
 
 #include "checkpoints/archive.hpp"
-#include "checkpoints/file_recorder.hpp"
+#include "checkpoints/manifest.hpp"
 #include "log_lines.hpp"
 #include "support/hash.hpp"
 #include "support/text.hpp"

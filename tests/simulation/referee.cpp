@@ -6,7 +6,7 @@
 
 #include <fmt/core.h>
 
-#include "checkpoints/file_recorder.hpp"
+#include "checkpoints/manifest.hpp"
 #include "chronicle.hpp"
 #include "runtime/context/excerpts.hpp"
 #include "runtime/operations/explaining.hpp"

@@ -11,6 +11,7 @@
 #include <string>
 
 #include "process.hpp"
+#include "runtime/operations/session_state.hpp"
 
 namespace perdure::sim {
 

@@ -10,6 +10,7 @@
 #include "runtime/operations/importing.hpp"
 #include "runtime/operations/inbox.hpp"
 #include "runtime/operations/memory.hpp"
+#include "runtime/operations/upkeep.hpp"
 #include "simulation.hpp"
 
 namespace perdure::sim {

@@ -4,6 +4,7 @@
 #include "checkpoints/journal.hpp"
 #include "checkpoints/packing.hpp"
 #include "runtime/operations/session_list.hpp"
+#include "runtime/operations/upkeep.hpp"
 #include "shelf.hpp"
 
 namespace perdure {

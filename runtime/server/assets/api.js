@@ -117,6 +117,10 @@ export async function* events(path, signal) {
   const reader = response.body?.pipeThrough(new TextDecoderStream()).getReader();
   let rest = "";
   for (let piece; (piece = (await reader?.read())?.value) !== undefined;) {
+    if (!piece.includes("\n")) {
+      rest += piece; // Splitting all of a long event for each piece would take quadratic time.
+      continue;
+    }
     const blocks = (rest + piece).split("\n\n");
     rest = blocks.pop() ?? "";
     for (const lines of blocks.map((block) => block.split("\n"))) {

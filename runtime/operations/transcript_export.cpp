@@ -1,4 +1,4 @@
-#include "runtime/operations/transcripts.hpp"
+#include "runtime/operations/transcript_export.hpp"
 
 #include <utility>
 
@@ -68,7 +68,7 @@ class AtifSteps {
     const Event& event = entry.event;
     if (const auto* set = std::get_if<AgentSet>(&event);
         set != nullptr && !set->role.empty() && std::exchange(role_, set->role) != set->role) {
-      begin(entry, "system", set->role);
+      role_set_at_ = entry.time;
     } else if (const auto* spoke = std::get_if<Spoke>(&event)) {
       begin(entry, spoke->speaker == Speaker::user ? "user" : "system", spoke->text);
     } else if (const auto* reply = std::get_if<ModelReplied>(&event)) {
@@ -86,14 +86,27 @@ class AtifSteps {
   }
 
   int finish() {
+    tell_role();
     steps_.add(Json());
     return count_;
   }
 
  private:
+  // Only before another step, as the results of calls that are open belong to the last.
+  void tell_role() {
+    if (const std::optional<Milliseconds> time = std::exchange(role_set_at_, std::nullopt)) {
+      add_step(*time, "system", role_);
+    }
+  }
+
   void begin(const Entry& entry, const char* source, const std::string& message) {
+    tell_role();
+    add_step(entry.time, source, message);
+  }
+
+  void add_step(Milliseconds time, const char* source, const std::string& message) {
     steps_.add(Json::Object{{"step_id", ++count_},
-                            {"timestamp", format_time(entry.time)},
+                            {"timestamp", format_time(time)},
                             {"source", source},
                             {"message", message}});
   }
@@ -114,6 +127,7 @@ class AtifSteps {
   ItemWriter steps_;
   int count_ = 0;
   std::string role_;
+  std::optional<Milliseconds> role_set_at_;       // While it has no step yet.
   std::map<std::string, std::string> tools_;      // By step.
   std::map<std::string, std::string> arguments_;  // By call.
 };

@@ -7,7 +7,7 @@
 
 namespace perdure {
 
-// Throws bad input. An agent that is given as text is written to a file beside the store.
+// Throws bad input. An agent that is given as text is written to a file in the store's directory.
 [[nodiscard]] Input embedded_input(const Place& place, const api::Agent& agent,
                                    const std::string& id, const std::string& message,
                                    const api::RunOptions& options);

@@ -1,7 +1,9 @@
-#include "runtime/library/embedding.hpp"
+#include "runtime/library/embedded_run.hpp"
 
 #include <filesystem>
 #include <utility>
+
+#include <fmt/core.h>
 
 #include "runtime/agent/table.hpp"
 #include "runtime/library/functions.hpp"
@@ -9,12 +11,29 @@
 #include "runtime/operations/run.hpp"
 #include "support/files.hpp"
 #include "support/hash.hpp"
+#include "support/secrets.hpp"
 #include "support/text.hpp"
 
 namespace perdure {
 namespace {
 
 namespace fs = std::filesystem;
+
+// The text is kept in the store's directory, where no secret may be.
+void refuse_literal_secrets(const Table& root) {
+  for (const auto& [server, entry] : root.value("mcp").members()) {
+    for (const char* part : {"env", "headers"}) {
+      for (const auto& [name, value] : entry[part].members()) {
+        if (value.text().find("${") == std::string::npos &&
+            holds_secret({{name, value.text()}}, value.text())) {
+          throw bad_input(fmt::format(
+              "an agent's text is stored, so give '{}' of [mcp.{}] as ${{VARIABLE}}, or use a file",
+              name, server));
+        }
+      }
+    }
+  }
+}
 
 // The folder is named by the text, so one text never replaces another. The file's name is the
 // agent's by default, which has to stay the same when the text is edited.
@@ -25,9 +44,15 @@ std::string file_holding(const Place& place, const std::string& toml) {
     fs::create_directories(folder);
     replace_file(file, 0600, [&](int descriptor) { write_all(descriptor, file, toml); });
   }
-  const Table root(read_toml(file));
-  if (root.has("workspace") && !root.text("workspace").starts_with('/')) {
-    throw bad_input("in an agent's text, 'workspace' must be an absolute path");
+  try {
+    const Table root(read_toml(file));
+    refuse_literal_secrets(root);
+    if (root.has("workspace") && !root.text("workspace").starts_with('/')) {
+      throw bad_input("in an agent's text, 'workspace' must be an absolute path");
+    }
+  } catch (const Error&) {
+    fs::remove_all(folder);
+    throw;
   }
   return file;
 }

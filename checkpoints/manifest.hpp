@@ -1,0 +1,11 @@
+#pragma once
+
+#include "checkpoints/reader.hpp"
+
+namespace perdure {
+
+// The workspace as it was last recorded, up to event `last`.
+[[nodiscard]] Manifest manifest_at(const Log& log, Seq last);
+void apply_changes(Manifest& manifest, const FilesRecorded& changes);
+
+}  // namespace perdure
