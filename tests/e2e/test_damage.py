@@ -246,7 +246,7 @@ def test_a_free_list_that_names_a_page_in_use_stops_every_write(scene, witness):
 
 
 @pytest.mark.parametrize(
-    ("key", "harmed"), [(b"h/job", "job"), (b"s/stopped/i/", "stopped"), (b"format", None)]
+    ("key", "harmed"), [(b"s/stopped/i/", "stopped"), (b"h/job", None), (b"format", None)]
 )
 def test_a_wrong_key_is_not_an_absent_record_and_the_copy_has_the_rest(scene, key, harmed):
     assert key in scene.data
@@ -258,11 +258,71 @@ def test_a_wrong_key_is_not_an_absent_record_and_the_copy_has_the_rest(scene, ke
 
     lost = {("list",), ("show", harmed), ("log", harmed)} if harmed else set()
     assert scene.refused("--store", copy) == lost
-    assert scene.pay("--store", copy) == (harmed != "job")
+    assert scene.pay("--store", copy)
     if harmed:
         assert f"{harmed}: damaged" in scene.machine("verify", "--store", copy, status=1).out
         scene.machine("delete", harmed, "--store", copy)
     scene.machine("verify", "--store", copy)
+
+
+def test_a_lost_root_loses_no_record(scene):
+    at = scene.number(scene.metas[1] + ROOT) * PAGE
+    scene.put(scene.data[:at] + bytes(PAGE) + scene.data[at + PAGE :])
+
+    assert scene.refused() == set(READINGS)
+    copy, report = scene.rescue()
+
+    assert "all of its records" in report
+    assert not scene.refused("--store", copy)
+    assert scene.pay("--store", copy)
+
+
+def test_a_head_is_made_again_with_its_inbox(scene):
+    scene.put(scene.data.replace(b"h/stopped", b"h/stoppee"))
+
+    copy, _ = scene.rescue()
+
+    assert not scene.refused("--store", copy)
+    assert scene.machine.json("show", "stopped", "--store", copy)["status"] == "cancelled"
+
+
+def test_a_session_without_its_head_and_last_events_can_only_be_forked(scene):
+    last = scene.machine.json("log", "counter")[-1]["seq"]
+    end = b"s/counter/e/" + struct.pack(">Q", last)
+    scene.put(scene.data.replace(b"h/counter", b"h/countes").replace(end, end[:-1] + b"\xff"))
+
+    copy, _ = scene.rescue()
+
+    assert (
+        "last good point is turn 12"
+        in scene.machine("show", "counter", "--store", copy, status=1).err
+    )
+    fork = scene.machine.json("fork", "counter", "--turn", 12, "--store", copy)
+    assert (fork["variables"], fork["trusted"]) == ({"n": 11}, False)
+
+
+@pytest.mark.parametrize("backed_up", [False, True])
+def test_a_file_that_is_cut_short_spares_the_sessions_before_the_cut(scene, tmp_path, backed_up):
+    agent = scene.agent("talker", [])
+    with Machine(tmp_path) as machine:
+        for number in range(20):
+            task = random.Random(number).randbytes(6000).hex()
+            machine("run", agent, task, "--id", f"s{number:02}")
+        logs = {each["id"]: machine.json("log", each["id"]) for each in machine.json("list")}
+        store = tmp_path / "backup" if backed_up else machine.store
+        if backed_up:
+            machine("backup", store)
+        os.truncate(store / "data.mdb", (store / "data.mdb").stat().st_size * 3 // 4)
+
+        machine("backup", tmp_path / "copy", "--store", store, status=1)
+
+        saved = {}
+        for session in logs:
+            result = machine("log", session, "--json", "--store", tmp_path / "copy", status=None)
+            if result.status == 0:
+                saved[session] = json.loads(result.out)
+        assert saved.items() <= logs.items()
+        assert 10 <= len(saved) < 20
 
 
 def test_a_wrong_entry_in_the_list_is_reported_and_made_again(scene):
