@@ -6,6 +6,7 @@ PERDURE_SEEDS says how many cases the sweep tries, and PERDURE_FIRST_SEED where 
 import json
 import os
 import random
+import re
 import shutil
 import struct
 from collections import Counter
@@ -326,8 +327,7 @@ def test_a_file_that_is_cut_short_spares_the_sessions_before_the_cut(scene, tmp_
 
 
 def test_a_wrong_entry_in_the_list_is_reported_and_made_again(scene):
-    entry = scene.data[scene.data.index(b"t/\x7f\xff") :][:10]
-    scene.put(scene.data.replace(entry, entry[:-1] + bytes([entry[-1] ^ 1])))
+    scene.put(re.sub(rb"(?s)(t/\x7f\xff.{6})counter", rb"\1countes", scene.data))
 
     assert ("list",) in scene.refused()
     copy, _ = scene.rescue()

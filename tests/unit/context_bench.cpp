@@ -99,7 +99,7 @@ std::optional<std::string> ContextBench::next_request() {
     }
     for (const Action& action : decision.actions) {
       if (const auto* request = std::get_if<ModelRequest>(&action)) {
-        return request->body;
+        return *request->body;
       }
       perform(action);
     }
