@@ -91,6 +91,25 @@ def test_a_message_that_is_too_large_does_not_block_the_next(perdure, model):
     assert max(map(size, model.requests)) <= 1500
 
 
+@pytest.mark.parametrize("words", range(1, 9))
+def test_a_request_that_is_one_token_too_large_is_made_to_fit(perdure, elsewhere, model, words):
+    """With some lengths, the pin and the note round to a token less apart than together."""
+
+    def last_total(machine, budget):
+        machine.write("facts.txt", "The walrus lives in Oslo harbour.")
+        keys = {"knowledge": ["facts.txt"], "context": {"mode": "full", "max_input_tokens": budget}}
+        model.replies(filler(1500), "In Oslo.")
+        machine.run(reader(machine, **keys), TASK, "--pin", filler(words))
+        machine.resume("Which harbour has the walrus?")
+        return machine.accounts()[-1]["total"]
+
+    model.count = lambda request: 3 * size(request)  # So each estimate is scaled, and rounded.
+    whole = last_total(perdure, 50_000)
+
+    assert "lives in Oslo" in model.requests[-1].text
+    assert last_total(elsewhere, whole - 1) < whole
+
+
 LLAMA_CPP = {"/props": {"default_generation_settings": {"n_ctx": 3000}}}
 VLLM = {
     "/v1/models": {

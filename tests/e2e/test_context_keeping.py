@@ -128,6 +128,24 @@ def test_the_model_replaces_its_own_pins_and_not_a_users(perdure, model):
     assert model.requests[-1].last.startswith("Error")
 
 
+def test_a_pin_that_the_model_replaces_leaves_its_room_to_the_new_one(perdure, model):
+    old, new = "a" * 9000, "b" * 9000
+    model.replies(call("pin", text=old), call("pin", text=new, replaces=old), "Done.")
+
+    perdure.run(perdure.agent(), TASK)
+
+    assert perdure.show()["pins"] == [new]
+
+
+def test_a_replacement_that_is_refused_leaves_the_old_pin(perdure, model):
+    pins = ["Use euros.", "a" * 9000]
+    model.replies("Noted.")
+    perdure.run(reader(perdure), TASK, "--pin", pins[0], "--pin", pins[1])
+
+    assert "16000 bytes" in perdure("pin", "job", "b" * 9000, "--replace", 1, status=2).err
+    assert perdure.show()["pins"] == pins
+
+
 def test_a_message_has_a_time_a_type_an_importance_and_metadata(perdure, model):
     model.always("Noted.")
     perdure.chat(reader(perdure), TASK, "Thanks!", '{"rows": 3}', "Remember that I like tea.")
@@ -160,9 +178,9 @@ def test_chatter_goes_first_and_an_important_message_last(perdure, model):
     assert not any("the sky" in block(request, "earlier") for request in model.requests)
 
 
-def ref_of(perdure, text):
-    entries = perdure.json("log", "job")
-    return next(entry["seq"] for entry in entries if text in entry["event"].get("output", ""))
+def ref_of(perdure, text, kind="call_finished"):
+    entries = [entry for entry in perdure.json("log", "job") if entry["event"]["type"] == kind]
+    return next(entry["seq"] for entry in entries if text in json.dumps(entry["event"]))
 
 
 @pytest.mark.parametrize("context", [{}, SHORT], ids=["shown", "folded"])
@@ -177,6 +195,30 @@ def test_an_excluded_item_leaves_the_requests_and_recall_but_not_the_store(perdu
     assert code(3) in model.requests[-2].text
     assert perdure.events("call_finished")[1]["output"] == page(2, 200)
     assert code(2) in perdure("explain", "job", "--turn", 3, "--request").out
+
+
+def test_an_excluded_reply_takes_its_calls_out_of_the_work_context(perdure, model):
+    model.replies(call("mail", body="PRIVATE-4711"), *reads(perdure, 3), "Done.", "Noted.")
+    perdure.run(reader(perdure, context=SHORT, tools={"mail": shell_tool("echo sent")}), TASK)
+    assert "PRIVATE-4711" in block(model.requests[-1], "work_context")
+
+    perdure("exclude", "job", ref_of(perdure, "PRIVATE-4711", "model_replied"))
+    perdure.resume("Go on.")
+
+    assert b"PRIVATE-4711" not in model.requests[-1].body
+
+
+def test_an_excluded_message_takes_its_automatic_pin_along(perdure, model):
+    rule = "You must use the code HUSH-99."
+    model.always("Noted.")
+    perdure.chat(reader(perdure), "Hello.", f"It rains. {rule}", "/pin Be brief.")
+    assert perdure.show()["pins"] == [rule, "Be brief."]
+
+    perdure("exclude", "job", ref_of(perdure, rule, "spoke"))
+    perdure.resume("Go on.")
+
+    assert "HUSH-99" not in model.requests[-1].text
+    assert perdure.show()["pins"] == ["Be brief."]
 
 
 def test_excluding_what_the_provider_rejects_lets_the_session_go_on(perdure, model):
@@ -227,8 +269,9 @@ def test_recall_searches_what_was_folded_and_reads_it_whole(perdure, model):
     assert model.requests[-1].last == page(2, 600)
 
 
-def payer(perdure, marks):
-    return reader(perdure, context=SHORT, tools={"pay": marks.tool(key=["name"])})
+def payer(perdure, marks, after=":", **keys):
+    tools = {"pay": marks.tool(after=after, key=["name"])}
+    return reader(perdure, context=SHORT, tools=tools, **keys)
 
 
 def test_a_payment_that_was_folded_away_is_not_repeated_unawares(perdure, model, marks):
@@ -238,6 +281,31 @@ def test_a_payment_that_was_folded_away_is_not_repeated_unawares(perdure, model,
 
     assert marks.names == ["invoice-17", "invoice-18"]
     assert "this call was made earlier" in model.requests[-2].last
+
+
+def test_a_payment_that_was_settled_and_folded_away_is_not_repeated_unawares(
+    perdure, model, marks, gate
+):
+    model.replies(PAY, "I cannot tell.", *reads(perdure, 3), PAY, "Done.")
+    perdure.start(payer(perdure, marks, after=gate), TASK).crash_at(gate)
+    perdure.resume()
+    perdure("settle", "job", *marks.ids, "--happened")
+
+    perdure.resume("Go on.")
+
+    assert marks.names == ["invoice-17"]
+    assert "this call was made earlier" in model.requests[-1].last
+
+
+@pytest.mark.parametrize("tries", [1, 2])
+def test_the_model_is_warned_once_of_a_payment_that_a_step_made(perdure, model, marks, tries):
+    steps = [{"id": "pay", "tool": "pay", "arguments": {"name": "invoice-17"}}]
+    model.replies(*[PAY] * tries, "Done.")
+
+    perdure.run(payer(perdure, marks, steps=steps), TASK)
+
+    assert marks.names == ["invoice-17"] * tries
+    assert "this call was made earlier" in model.requests[1].last
 
 
 def test_a_model_that_was_told_may_pay_again(perdure, model, marks):
