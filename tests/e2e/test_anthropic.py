@@ -32,6 +32,7 @@ def test_a_reply_goes_back_block_for_block(perdure, model, marks, agent, streami
     blocks = [
         {"type": "thinking", "thinking": "First a ✓"},
         {"type": "redacted_thinking", "data": "hidden"},
+        {"type": "server_tool_use", "id": "s1", "name": "web_search", "input": {"query": "é"}},
         {"type": "text", "text": "Marking é."},
         mark("a"),
         {"type": "thinking", "thinking": ""},

@@ -72,6 +72,21 @@ def test_nothing_of_the_old_provider_reaches_the_new_one(perdure, model, claude)
     assert [account["window"] for account in perdure.accounts()] == [9000, 128_000]
 
 
+@pytest.mark.parametrize(
+    "service",
+    [{"name": "anthropic/scripted"}, {"provider": "anthropic", "name": "scripted"}],
+    ids=["prefix", "provider"],
+)
+def test_the_files_key_for_a_service_does_not_follow_a_base_url(perdure, claude, service):
+    perdure.env["WORK_KEY"] = KEY
+    agent = perdure.workflow(model=service | {"api_key_env": "WORK_KEY"})
+    claude.replies("Done.")
+
+    perdure.run(agent, "Go.", "--base-url", claude.settings["base_url"])
+
+    assert KEY not in str(claude.requests[0].post.headers)
+
+
 def test_a_header_of_the_file_replaces_the_protocols(perdure, claude):
     claude.replies("Done.")
     headers = {"Anthropic-Version": "2099-01-01"}

@@ -170,6 +170,19 @@ def test_a_redirect_does_not_take_the_key_elsewhere(perdure, model, agent):
     assert "Redirects are not followed" in result.err
 
 
+@pytest.mark.parametrize("key", ["test", "1234"])
+def test_a_key_that_is_part_of_a_name_or_a_number_spoils_no_reply(perdure, model, marks, key):
+    perdure.env["MODEL_KEY"] = key
+    reply = call("run_tests", name="a").whole()
+    reply.body = json.dumps(json.loads(reply.body) | {"created": 1761234567})
+    model.replies(reply, "Done.")
+    settings = {"api_key_env": "MODEL_KEY", "stream": False, "retries": 0}
+
+    perdure.run(perdure.agent(model=settings, tools={"run_tests": marks.tool()}), "Go.")
+
+    assert marks.names == ["a"]
+
+
 @pytest.mark.parametrize(
     ("dialect", "fields"),
     [

@@ -66,6 +66,18 @@ def test_it_sees_no_credentials_and_nothing_of_home_but_what_is_named(perdure, s
 
 
 @needs_bwrap
+@pytest.mark.parametrize("readable", ["{home}/", ".", "{home}/../link"])
+def test_it_sees_no_store_in_a_readable_folder_however_that_is_named(perdure, shell, readable):
+    link = perdure.home.with_name("link")
+    link.symlink_to(perdure.home)
+
+    output = shell(f"ls -R {perdure.home} {link}", readable=[readable.format(home=perdure.home)])
+
+    assert "agent.toml" in output
+    assert "data.mdb" not in output
+
+
+@needs_bwrap
 def test_it_cannot_change_its_agent_or_gits_hooks(perdure, shell):
     perdure.write("work/.git/hooks/pre-commit", "old")
     attempts = "echo x >>conf/agent.toml; mv conf moved; echo new >.git/hooks/pre-commit; mv .git g"

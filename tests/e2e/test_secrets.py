@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import call, error, shell_tool
+from harness import call, error, shell_tool, stream
 from harness.bundles import unpack
 
 KEY = "dummy-key-0123456789"
@@ -43,6 +43,44 @@ def test_a_key_that_the_server_echoes_in_an_error_is_hidden(perdure, model, agen
 
     assert "api_key_env" in result.err
     assert KEY not in all_that_is_kept(perdure, model) + result.err
+
+
+def test_a_long_error_in_a_stream_is_not_cut_in_the_middle_of_a_key(perdure, model, agent):
+    message = f"{'x' * 580} {KEY} is not valid."  # An error is cut after 600 bytes.
+    model.replies(stream({"error": {"code": 401, "message": message}}))
+
+    result = perdure.run(agent, "Go.", status=1)
+
+    assert "xxx" in result.err
+    assert KEY[:10] not in all_that_is_kept(perdure, model) + result.err
+
+
+@pytest.mark.parametrize(
+    ("secret", "printed"),
+    [
+        ("dummy-pässwörd-😀", r"dummy-p\u00e4ssw\u00f6rd-\ud83d\ude00"),
+        ("dummy-a&b<c>d", r"dummy-a\u0026b\u003cc\u003ed"),
+    ],
+    ids=["Python", "Go"],
+)
+def test_a_secret_is_hidden_as_a_writer_of_json_escapes_it(perdure, model, secret, printed):
+    perdure.env["PASSWORD"] = secret
+    tools = {"dump": {"command": ["printf", '"%s"', printed], "env": ["PASSWORD"]}}
+    model.replies(call("dump"), "Done.")
+
+    perdure.run(perdure.agent(tools=tools), "Go.")
+
+    assert model.requests[-1].last == '"[secret PASSWORD]"'
+
+
+def test_an_edit_finds_its_text_only_outside_secrets(perdure, model):
+    perdure.env["MODEL_KEY"] = KEY
+    settings = perdure.write("work/settings", f"key={KEY}\nport=1234\n")
+    model.replies(call("edit_file", path="settings", old_text="1234", new_text="80"), "Done.")
+
+    perdure.run(perdure.agent(model={"api_key_env": "MODEL_KEY"}, builtin=["edit_file"]), "Go.")
+
+    assert settings.read_text() == f"key={KEY}\nport=80\n"
 
 
 def test_an_import_lists_the_secrets_that_are_still_needed(perdure, elsewhere, model, agent):

@@ -4,6 +4,8 @@ import os
 import shutil
 import subprocess
 
+import pytest
+
 from harness import shell_tool
 from harness.bundles import unpack
 from harness.stores import data_of, noise
@@ -111,6 +113,22 @@ def test_perdureignore_has_the_last_word_and_a_new_rule_counts_at_once(perdure, 
     assert changes(perdure)[1] == ([".perdureignore", "out", "sub"], ["sub/data"])
 
 
+@pytest.mark.parametrize(
+    ("rules", "private"),
+    [
+        ({".gitignore": ".*\n!.git*\n"}, ".git/HEAD"),
+        ({".perdureignore": "*.csv\n", "sub/.gitignore": "!data.csv\n"}, "sub/data.csv"),
+    ],
+    ids=["built in", ".perdureignore"],
+)
+def test_no_gitignore_brings_back_what_perdure_ignores(perdure, model, rules, private):
+    fill(perdure.work, rules | {private: "text"})
+
+    work(perdure, model)
+
+    assert changes(perdure) == [(list(rules), [])]
+
+
 def test_credentials_secrets_and_links_that_leave_stay_behind(perdure, elsewhere, model):
     secret = perdure.env["TOKEN"] = "hunter2-hunter2"
     key = "-----BEGIN PRIVATE KEY-----\nc2VjcmV0\n-----END PRIVATE KEY-----\n"
@@ -136,8 +154,20 @@ def test_credentials_secrets_and_links_that_leave_stay_behind(perdure, elsewhere
         assert text not in kept
 
 
-def test_a_file_that_held_a_secret_stays_behind_where_the_secret_is_not_set(perdure, model):
+def test_a_secret_in_the_name_of_a_file_of_credentials_is_not_stored(perdure, model):
     perdure.env["TOKEN"] = "hunter2-hunter2"
+    fill(perdure.work, {"hunter2-hunter2.key": "text"})
+
+    work(perdure, model, model={"api_key_env": "TOKEN"})
+
+    [recorded] = perdure.events("files_recorded")
+    assert [file["path"] for file in recorded["left_out"]] == ["[secret TOKEN].key"]
+
+
+@pytest.mark.parametrize("others", [0, 100], ids=["alone", "after a full list of others"])
+def test_a_file_that_held_a_secret_stays_behind_where_the_secret_is_not_set(perdure, model, others):
+    perdure.env["TOKEN"] = "hunter2-hunter2"
+    fill(perdure.work, {f"{number}/.env": "" for number in range(others)})
     fill(perdure.work, {"settings": "token = hunter2-hunter2"})
     work(perdure, model, model={"api_key_env": "TOKEN"})
     del perdure.env["TOKEN"]
