@@ -190,6 +190,25 @@ def test_a_schema_that_cannot_be_applied_loses_only_the_part_that_cannot(perdure
     assert model.requests[2].last == "act ran"
 
 
+UNCHECKABLE = {
+    "oneOf over a pruned $ref": {
+        "properties": {"x": {"oneOf": [{"$ref": "#/$defs/a"}, {"$ref": "#/$defs/b"}]}},
+        "$defs": {"a": {"$ref": "other.json"}, "b": {"type": "array"}},
+    },
+    "not contains": {"properties": {"x": {"not": {"contains": {"const": "--force"}}}}},
+}
+
+
+@pytest.mark.parametrize("schema", UNCHECKABLE.values(), ids=UNCHECKABLE)
+def test_a_part_of_a_schema_that_is_not_applied_refuses_no_value(perdure, model, server, schema):
+    server.offer(tool("act", inputSchema=schema))
+    model.replies(call("s__act", x=["--help"]), "Done.")
+
+    perdure.run(agent_for(perdure, server), "Go.")
+
+    assert model.requests[1].last == "act ran"
+
+
 def test_each_kind_of_content_is_shown_as_text_or_noted(perdure, model, server):
     blob = base64.b64encode(b"in a blob").decode()
     content = [

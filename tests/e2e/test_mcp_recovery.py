@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import await_exit, call, is_alive
+from harness import Response, await_exit, call, is_alive
 from harness.mcp import HttpMcp, Mcp
 from harness.mcp_core import LEGACY, MODERN
 
@@ -217,6 +217,22 @@ def test_an_expired_session_is_renewed_and_the_last_one_is_ended(perdure, model,
     assert model.requests[2].last == "act ran"
     assert remote.notes("marks") == ["a"]
     assert remote.ended == ["session-2"]
+
+
+@pytest.mark.parametrize(
+    ("complaint", "sent"),
+    [("No valid session ID provided", 2), ("Paid, but the checkout session is still open", 1)],
+)
+def test_a_400_has_a_call_sent_again_only_if_it_faults_the_sessions_id(
+    perdure, model, remote, complaint, sent
+):
+    usual = remote.call
+    remote.call = lambda made: Response(complaint, 400) if remote.sessions == 1 else usual(made)
+    model.replies(call("s__act"), "Done.")
+
+    perdure.run(agent_for(perdure, remote), "Go.")
+
+    assert (remote.sessions, len(remote.received("tools/call"))) == (sent, sent)
 
 
 @pytest.mark.parametrize(("revision", "told"), [(LEGACY, "act ran"), (MODERN, "Outcome unknown")])

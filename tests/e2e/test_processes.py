@@ -3,6 +3,7 @@
 import pytest
 
 from harness import await_exit, call, is_alive, shell_tool
+from harness.workspaces import fill
 
 # Each writes its id to a file and keeps the call's output open for longer than any test waits.
 SLEEPERS = {
@@ -118,3 +119,33 @@ def test_file_tools_work_in_the_named_workspace_and_nowhere_else(perdure, model)
     assert "one three" in inside
     assert "workspace" in refused
     assert "not for the model" not in perdure("log", "job", "--json").out
+
+
+@pytest.mark.parametrize(
+    ("glob", "found"),
+    [
+        ("**/tests/*.py", ["pkg/tests/b.py", "tests/a.py"]),
+        ("src/**/test_*.py", ["src/test_2.py", "src/x/y/test_3.py"]),
+    ],
+)
+def test_two_stars_in_a_glob_stand_for_any_number_of_whole_folders(perdure, model, glob, found):
+    fill(perdure.work, dict.fromkeys([*found, "contests/c.py", "src/contest_1.py"], ""))
+    model.replies(call("list_files", glob=glob), "Done.")
+
+    perdure.run(perdure.agent(builtin=["list_files"]), "Go.")
+
+    assert sorted(model.requests[-1].last.splitlines()) == found
+
+
+@pytest.mark.parametrize(
+    ("interpreter", "script"),
+    [(["python3", "-X", "utf8"], "print('ran')"), (["bash", "-euo", "pipefail"], "echo ran")],
+    ids=["python", "bash"],
+)
+def test_a_script_is_found_behind_an_option_that_takes_a_value(perdure, model, interpreter, script):
+    perdure.write("script", script)
+    model.replies(call("tool"), "Done.")
+
+    perdure.run(perdure.agent(tools={"tool": {"command": [*interpreter, "script"]}}), "Go.")
+
+    assert model.requests[-1].last == "ran\n"

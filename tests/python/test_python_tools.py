@@ -82,6 +82,25 @@ def test_an_exception_fails_the_call_and_no_result_does(client_for, model):
     assert model.requests[-1].results[2:5] == ["[[...]]", r"b'\xff'", "a?"]
 
 
+def test_an_iterator_is_recorded_with_its_items(client_for, model):
+    model.replies(call("count"), "Done.")
+
+    client_for(tool(lambda: iter([1, 2, 3]), name="count")).run("Go.")
+
+    assert model.requests[-1].last == "[1,2,3]"
+
+
+def test_millions_of_emoji_are_recorded_whole(client_for, model):
+    text = "😀" * 3_000_000
+    model.replies(call("smile"), "Done.")
+    client = client_for(tool(lambda: text, name="smile"))
+
+    client.run("Go.", id="job")
+
+    [end] = [each.event for each in client.events("job") if each.type == "call_finished"]
+    assert len(end["output"]) == len(text)
+
+
 def test_calls_without_effect_run_side_by_side_in_the_callers_context(client_for, model):
     both = threading.Barrier(2, timeout=PATIENCE)
     user = contextvars.ContextVar("user")
