@@ -1,6 +1,7 @@
 """Time travel: show --turn, diff and fork."""
 
 from itertools import permutations
+from pathlib import Path
 
 import pytest
 
@@ -140,6 +141,34 @@ def test_a_fork_of_an_untrusted_session_is_untrusted(perdure, elsewhere, model):
     fork(elsewhere, 1)
 
     assert "--trust" in elsewhere("resume", "fork", status=2).err
+
+
+@pytest.mark.parametrize("keys", [{}, {"workspace": "own"}], ids=["unnamed", "named"])
+def test_a_fork_with_ones_own_agent_leaves_the_directory_that_a_bundle_names(
+    perdure, elsewhere, model, keys
+):
+    model.replies("Done.")
+    perdure.run(perdure.agent(), "Go.")
+    elsewhere("import", perdure.export())
+
+    made = fork(elsewhere, 1, "--agent", elsewhere.agent(**keys))
+
+    assert made["workspace"] == str(elsewhere.home / keys.get("workspace", "work"))
+
+
+def test_a_fork_with_ones_own_agent_gets_the_files_of_a_turn_between_two_imports(
+    perdure, elsewhere, model
+):
+    work(perdure, model, "echo text > note")
+    bundle = perdure.export("--move")
+    perdure("delete", "job")
+    perdure("import", bundle, "--trust")
+    work_on(perdure, model)
+    elsewhere("import", perdure.export())
+
+    made = fork(elsewhere, 3, "--agent", elsewhere.agent(workspace="own"))
+
+    assert tree(Path(made["workspace"])) == {"note": ("file", b"text\n")}
 
 
 def test_a_fork_survives_its_parents_journey(perdure, elsewhere, model):

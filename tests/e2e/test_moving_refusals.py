@@ -43,6 +43,11 @@ def with_a_huge_file(bundle):
     return zstd(first.tobuf() + manifest.ljust(512, b"\0") + huge.tobuf() + bytes(1 << 20))
 
 
+def with_countless_subagents(bundle):
+    subagents = ",".join(["{}"] * 300_000)
+    return replaced(bundle, '"agent":{', f'"agent":{{"subagents":[{subagents}],')
+
+
 def with_another_snapshot(bundle):
     files = unpack(bundle)
     snapshot = files["snapshot.json"].replace(b"Done.", b"Lost.")
@@ -64,6 +69,7 @@ REFUSALS = {
     "a path through a link": (with_text("pointer_file", "pointer/file"), "below a file or a link"),
     "a size that lies": (with_text('"size":1200000', '"size":99000000000'), "not listed soundly"),
     "oversize": (with_a_huge_file, "over the limit of"),
+    "a list that would fill memory": (with_countless_subagents, "too many items"),
 }
 
 

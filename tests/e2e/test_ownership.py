@@ -4,6 +4,8 @@ import os
 import signal
 from pathlib import Path
 
+import pytest
+
 from harness import await_exit, call, is_alive
 
 
@@ -60,9 +62,9 @@ def test_a_suspended_owner_is_not_taken_over(perdure, model, marks, gate):
     assert marks.names == ["a", "b"]
 
 
-def test_a_tool_that_outlives_the_owner_holds_no_lock_and_cannot_race_its_check(
-    perdure, model, marks, gate
-):
+@pytest.fixture
+def outlived(perdure, model, marks, gate):
+    """A session whose owner has crashed, and whose tool still waits at the gate."""
     agent = perdure.agent(tools={"mark": marks.tool(before=gate, check=marks.check)})
     model.replies(call("mark", name="a"), "Done.")
     owner = perdure.start(agent, "Go.")
@@ -75,6 +77,12 @@ def test_a_tool_that_outlives_the_owner_holds_no_lock_and_cannot_race_its_check(
     await_exit(supervisor)
     owner.crash()
     assert is_alive(tool)
+
+
+@pytest.mark.usefixtures("outlived")
+def test_a_tool_that_outlives_the_owner_holds_no_lock_and_cannot_race_its_check(
+    perdure, model, marks, gate
+):
     assert perdure.show()["status"] == "interrupted"
 
     successor = perdure.spawn("resume", "job")
@@ -84,3 +92,17 @@ def test_a_tool_that_outlives_the_owner_holds_no_lock_and_cannot_race_its_check(
     successor.finish()
     assert marks.names == ["a"]
     assert model.requests[-1].results == ["found the mark"]
+
+
+@pytest.mark.usefixtures("outlived")
+def test_a_message_sent_while_a_move_waits_goes_along(perdure, elsewhere, model, gate):
+    exporter = perdure.spawn("export", "job", "--move", "-o", "bundle")
+    exporter.await_error("its processes are still running")
+
+    perdure("send", "job", "Be brief.")
+    gate.open()
+    exporter.finish()
+
+    elsewhere("import", perdure.work / "bundle", "--trust")
+    elsewhere.resume()
+    assert model.requests[-1].last == "Be brief."

@@ -9,6 +9,7 @@ from contextlib import closing
 import pytest
 
 from harness import Response, Server, call, shell_tool
+from harness.bundles import unpack
 from harness.served import Served, server_events
 
 JOB = "/v1/sessions/job"
@@ -295,6 +296,41 @@ def test_a_forks_variables_keep_their_types(model, server):
     assert server.post(f"{JOB}/fork", turn=1, variables=variables)["variables"] == variables
 
 
+def test_a_fork_refuses_a_variable_past_its_limit_and_names_that(model, server):
+    model.replies("Done.")
+    server.start(wait=True)
+
+    refused = server.request("POST", f"{JOB}/fork", {"turn": 1, "variables": {"v": "x" * 200_000}})
+
+    assert (refused.status, "128000 bytes" in refused.error) == (400, True)
+
+
+def test_a_new_idempotency_key_does_not_get_the_older_fork_with_its_id(model, server):
+    model.replies("Done.")
+    server.start(wait=True)
+
+    def fork(turn, key):
+        body = {"turn": turn, "id": "fork"}
+        return server.request("POST", f"{JOB}/fork", body, {"Idempotency-Key": key})
+
+    assert [fork(0, "one").status, fork(1, "two").status] == [201, 400]
+
+
+def test_exports_and_forks_know_a_secret_whose_name_starts_with_perdure(perdure, model):
+    secret = "dummy-key-0123456789"
+    agent = perdure.agent(workspace="work", tools={"pay": shell_tool(":", env=["PERDURE_BANK"])})
+    server = Served(perdure, agent, env={"PERDURE_BANK": secret})
+    model.replies("Done.")
+    server.start(wait=True)
+    perdure.write("work/settings", f"key = {secret}")
+
+    bundle = server.request("POST", f"{JOB}/export", {}).data
+    fork = server.post(f"{JOB}/fork", turn=1, pins=[f"Use {secret}."])
+
+    assert secret.encode() not in b"".join(unpack(bundle).values())
+    assert fork["pins"] == ["Use [secret PERDURE_BANK]."]
+
+
 def test_an_agent_is_served_even_if_a_variable_can_take_only_some_values(perdure):
     tools = {"pick": shell_tool("cat", parameters={"properties": {"size": {"enum": ["S", "M"]}}})}
     steps = [{"id": "a", "goal": "Pick.", "tool": "pick", "arguments": {"size": "{{size}}"}}]
@@ -383,6 +419,13 @@ def test_notes_are_added_found_listed_and_forgotten(server):
     assert [each["scope"] for each in server.get("/v1/scopes")["data"]] == ["user:ada"]
 
 
+def test_a_request_takes_2000_notes_and_a_search_1000_scopes(server):
+    scopes = [f"s{number}" for number in range(1000)]
+    server.post("/v1/notes", scope=scopes[-1], notes=[{"text": f"Tea {n}."} for n in range(2000)])
+
+    assert server.post("/v1/notes/search", query="tea 1999", scopes=scopes)["notes"]
+
+
 def test_a_worker_takes_what_is_queued_and_what_is_approved(perdure, model, agent, marks):
     model.replies(call("gated", name="a"), "Done.")
     reader = Served(perdure, perdure.agent("other.toml"))
@@ -409,6 +452,24 @@ def test_a_repeated_answer_does_not_answer_the_next_question(perdure, model, age
         server.process.crash()
 
         assert after["waiting"][0]["arguments"] == {"question": "Delete all?"}
+
+
+@pytest.mark.parametrize(
+    ("path", "more"),
+    [(f"{JOB}/messages", {}), ("/v1/runs", {"id": "job", "resume": True})],
+    ids=["messages", "runs"],
+)
+def test_an_answer_that_is_refused_as_busy_is_not_recorded(perdure, model, gate, path, more):
+    tools = {"slow": shell_tool(f"{gate}", effect="none")}
+    server = Served(perdure, perdure.agent(builtin=["ask_user"], tools=tools))
+    model.replies(call("ask_user", question="Pay?") + call("slow"))
+    server.start()
+    gate.wait()
+
+    refused = server.request("POST", path, {"agent": "agent", "message": "Yes."} | more)
+
+    assert refused.status == 409
+    assert [each["tool"] for each in server.get(JOB)["waiting"]] == ["ask_user"]
 
 
 def test_a_model_that_was_chosen_for_a_session_stays(perdure, model, agent, server):

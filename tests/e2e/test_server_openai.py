@@ -141,6 +141,19 @@ def test_a_call_without_its_result_is_refused(ask, openai, model):
     assert ask("Weather?", tools=[WEATHER]) == reply
 
 
+def test_a_history_may_hold_the_result_of_a_call_that_a_person_answered(ask, model, server):
+    model.replies(call("weather"), error(401, "Bad key."), "Take a coat.")
+    reply = ask("Weather?", tools=[WEATHER])
+    [made] = reply["tool_calls"]
+    server.post(f"/v1/sessions/job/calls/{made['id']}/answer", text="rain", wait=True)
+    result = {"role": "tool", "tool_call_id": made["id"], "content": "rain"}
+    said = {"role": "assistant", "content": "It is wet."}
+
+    final = ask("Weather?", reply, result, said, "What now?", tools=[WEATHER])
+
+    assert (final["content"], model.requests[-1].results) == ("Take a coat.", ["rain"])
+
+
 def test_a_pending_approval_is_an_error_that_is_not_retried(ask, openai, model, server, marks):
     model.replies(call("gated", name="a"), "Paid.")
 

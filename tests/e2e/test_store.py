@@ -8,6 +8,7 @@ import stat
 from pathlib import Path
 
 from harness import Response, Server, call, shell_tool
+from harness.workspaces import fill
 
 MIB = 1 << 20
 
@@ -116,6 +117,22 @@ def test_the_store_grows_with_new_content_and_resuming_does_not(perdure, model, 
     assert first_size - start < 2 * MIB
     assert second_size - first_size < 1.25 * (first_size - start)
     assert second_memory - first_memory < MIB
+
+
+def test_many_megabytes_of_events_without_a_snapshot_read_back_and_move(perdure, elsewhere):
+    """Each result is just too short to be stored apart from its event."""
+    files = {f"f{seed}": noise(16_000, seed) for seed in range(560)}
+    fill(perdure.work, files)
+    steps = [{"id": name, "tool": "read_file", "arguments": {"path": name}} for name in files]
+    perdure.run(perdure.workflow(builtin=["read_file"], steps=steps))
+
+    elsewhere("import", perdure.export())
+
+    assert all(each["kind"] != "snapshot" for each in perdure.json("checkpoints", "job"))
+    for machine in [perdure, elsewhere]:
+        machine("verify")
+        outputs = [event["output"] for event in machine.events("call_finished")]
+        assert sorted(outputs) == sorted(files.values())
 
 
 def test_many_processes_run_their_sessions_in_one_new_store(perdure, model, marks):

@@ -134,6 +134,25 @@ def test_an_import_never_rewinds_a_child(perdure, elsewhere, model, helper, fami
     assert "gone on both" in perdure("import", elsewhere.export("--move"), status=2).err
 
 
+def test_a_later_bundle_is_taken_if_only_a_child_has_gone_on(
+    perdure, elsewhere, model, helper, family, gate, other_gate
+):
+    tools = {"one": shell_tool(f"{gate}"), "two": shell_tool(f"{other_gate}")}
+    model.replies(call("child", task="Wait."))
+    helper.replies(call("one"), call("two"))
+    run = perdure.start(family({"tools": tools}), "Go.")
+    gate.wait()
+    elsewhere("import", perdure.export())
+    gate.open()
+    other_gate.wait()
+    later = perdure.export()
+    run.crash()
+
+    assert "forward" in elsewhere("import", later).err
+    [child] = elsewhere.show()["children"]
+    assert elsewhere.json("show", child["id"])["turn"] == 2
+
+
 def test_cancelling_the_parent_ends_the_childs_calls(perdure, model, helper, family, marks, gate):
     model.replies(call("child", task="Pay."), "I see.")
     helper.replies(call("pay", name="a"))

@@ -152,6 +152,19 @@ def test_atif_has_a_step_for_each_message_with_results_beside_their_calls(perdur
     assert atif["final_metrics"]["total_prompt_tokens"] == 200
 
 
+def test_atif_keeps_a_result_beside_its_call_if_the_role_changed_between(perdure, model, marks):
+    tools = {"mark": marks.tool(approval=True)}
+    model.replies(call("mark", name="a"), "Done.")
+    perdure.run(perdure.agent(tools=tools), "Go.", status=3)
+    perdure("approve", "job", *perdure.waiting())
+    perdure.resume("--agent", perdure.agent(tools=tools, role={"template": "A new role."}))
+
+    _, _, calling, role, _ = exported(perdure, "atif")["steps"]
+
+    assert (role["message"], "observation" in role) == ("A new role.", False)
+    assert [each["source_call_id"] for each in calling["observation"]["results"]] == marks.ids
+
+
 def test_atif_holds_the_calls_of_a_workflow(perdure, marks):
     steps = [{"id": "one", "tool": "mark", "arguments": {"name": "a"}}]
     perdure.run(perdure.workflow(tools={"mark": marks.tool()}, steps=steps))
