@@ -49,7 +49,7 @@ BOOST_DESCRIBE_STRUCT(Calibration, (), (bias, correction))
 BOOST_DESCRIBE_STRUCT(Call, (),
                       (id, tool, arguments, step, stage, veto, reason, gated, approved_at, effect,
                        started_at, losses, lost_output, may_have_happened, settled_result, copied,
-                       at_limit))
+                       at_limit, timeout))
 BOOST_DESCRIBE_STRUCT(CallCleared, (), (call, may_have_happened))
 BOOST_DESCRIBE_STRUCT(CallFinished, (), (call, outcome, output, shown, step, images, usage))
 BOOST_DESCRIBE_STRUCT(CallLost, (), (call, output))

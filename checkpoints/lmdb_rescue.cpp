@@ -9,6 +9,7 @@
 #include <boost/icl/interval_set.hpp>
 #include <fmt/core.h>
 
+#include "checkpoints/family.hpp"
 #include "checkpoints/lmdb_heads.hpp"
 #include "checkpoints/lmdb_lists.hpp"
 #include "checkpoints/lmdb_notes.hpp"
@@ -200,6 +201,30 @@ Copied copy_store(const lmdb::Version& version, const std::string& directory) {
   return copied;
 }
 
+// A parent would start a subagent anew of which no record is left, and that would repeat its calls.
+std::vector<std::string> vanished_children(const std::string& directory, const Copied& copied) {
+  const std::unique_ptr<LocalStore> store = open_lmdb_store(directory, Access::read);
+  std::vector<std::string> vanished;
+  for (const std::string& id : copied.sessions) {
+    Session parent;
+    const auto load = [&] {
+      const std::optional<Log> log = open_log(*store, id);
+      parent = log ? load_state(*log) : Session();
+    };
+    if (!copied.lost.under(head_key(child_id(id, ""))) || damage_in(load)) {
+      continue;
+    }
+    for (const Call& call : parent.calls) {
+      const std::string child = child_id(id, call.id);
+      if (call.started_at != 0 && find_subagent(parent.agent, call.tool) != nullptr &&
+          !copied.sessions.contains(child) && copied.lost.under(head_key(child))) {
+        vanished.push_back(child);
+      }
+    }
+  }
+  return vanished;
+}
+
 // Returns whether rows may have been lost.
 bool fill(const std::string& directory, const lmdb::Version& version) {
   const Copied copied = copy_store(version, directory);
@@ -216,6 +241,12 @@ bool fill(const std::string& directory, const lmdb::Version& version) {
     mend_list(transaction, ids);
     mend_sharing(transaction, ids);
     mend_scopes(transaction, lost);
+  });
+  const std::vector<std::string> vanished = vanished_children(directory, copied);
+  Database(directory, true).write([&](Transaction& transaction) {
+    for (const std::string& id : vanished) {
+      transaction.put(head_key(id), lost_record);
+    }
   });
   return copied.lost.any();
 }
@@ -248,6 +279,7 @@ std::string rescue_store(const std::string& source, const std::string& target) {
   try {
     lossy = fill(draft, version);
     std::filesystem::rename(data_file_in(draft), data_file_in(target));
+    std::filesystem::rename(lmdb::WitnessFile::path_in(draft), lmdb::WitnessFile::path_in(target));
   } catch (...) {
     std::filesystem::remove_all(draft);
     throw;

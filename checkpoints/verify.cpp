@@ -19,15 +19,19 @@ class Verifier {
   explicit Verifier(Store& store) : store_(&store) {}
 
   Soundness verify(const std::string& id) {
-    const Refusal damage = damage_in([&] {
-      const std::optional<Log> log = open_log(*store_, id);
+    std::optional<Log> log;
+    const Refusal in_head = damage_in([&] { log = open_log(*store_, id); });
+    if (in_head) {
+      log = open_remains(*store_, id);
+    }
+    const Refusal in_log = damage_in([&] {
       if (log) {
         scan(*log, {1, log->head.seq},
              [&](const Entry& entry, std::size_t) { return check(*log, entry), true; });
         static_cast<void>(inbox_events(*log));
       }
     });
-    if (damage) {
+    if (const Refusal& damage = in_head ? in_head : in_log) {
       found_.damage.push_back(*damage);
     }
     std::ranges::move(store_->notes().session_damage(id), std::back_inserter(found_.damage));

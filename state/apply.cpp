@@ -149,8 +149,11 @@ void on(Session& s, const Imported& e) {
     if (call.started_at != 0) {
       call.started_at = s.updated;  // The other machine's clock says nothing here.
     }
-    // The source keeps the right to run what it had begun or been allowed to.
-    if (e.copy && (call.effect == Effect::once || call.approved_at > 0)) {
+    // The source keeps the right to run it.
+    const Tool* tool = find_tool(s.agent, call.tool);
+    const bool once =
+        call.effect == Effect::once || (tool != nullptr && tool->effect == Effect::once);
+    if (e.copy && (once || call.approved_at > 0)) {
       call.gated = call.copied = true;
       call.approved_at = 0;
     }

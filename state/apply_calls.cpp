@@ -166,7 +166,9 @@ void on(Session& s, const CallStarted& e) {
   Call& call = call_named(s, e.call);
   call.stage = Stage::started;
   call.started_at = s.updated;
-  call.effect = std::max(call.effect, find_tool(s.agent, call.tool)->effect);
+  const Tool& tool = *find_tool(s.agent, call.tool);
+  call.effect = std::max(call.effect, tool.effect);
+  call.timeout = std::max(call.timeout, tool.timeout);
 }
 
 void on(Session& s, const CallLost& e) {

@@ -121,6 +121,11 @@ Entry advance(Session& session, Event event, Milliseconds now) {
   return entry;
 }
 
+Tool as_attempted(Tool tool, const Call& call) {
+  tool.timeout = std::max(tool.timeout, call.timeout);
+  return tool;
+}
+
 bool is_untold(const Session& session, const KeyedEffect& made) {
   return made.told_at == 0 || contains(session.window.folded, made.told_at);
 }

@@ -45,6 +45,7 @@ struct Call {
 
   Effect effect = Effect::none;  // The most harmful that its tool had when an attempt started.
   Milliseconds started_at = 0;
+  Milliseconds timeout = 0;  // The longest that an attempt had.
   int losses = 0;
   std::string lost_output;
   bool may_have_happened = false;
@@ -245,6 +246,9 @@ struct Session {
 
 // Nothing unless the call is to a `once` tool for which the agent file declares a key.
 [[nodiscard]] std::optional<std::uint64_t> declared_key(const Session& session, const Call& call);
+
+// An attempt may be at work for as long as it was given, whatever the tool says by now.
+[[nodiscard]] Tool as_attempted(Tool tool, const Call& call);
 
 // Whether no result in the prompt tells of it.
 [[nodiscard]] bool is_untold(const Session& session, const KeyedEffect& made);

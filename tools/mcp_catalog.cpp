@@ -39,6 +39,10 @@ Refusal check_names(const McpServer& server, const std::vector<Json>& listed) {
   return std::nullopt;
 }
 
+bool is_offered(const McpServer& server, const std::string& name) {
+  return !is_among(name, server.except) && (server.only.empty() || is_among(name, server.only));
+}
+
 Refusal why_unusable(const Json& entry, bool mirrors_parameters) {
   if (entry["name"].text().empty()) {
     return "it has no name";
@@ -66,6 +70,15 @@ void apply(const McpRule& rule, Tool& tool) {
   tool.key = rule.key.empty() ? tool.key : rule.key;
 }
 
+void apply_rules(const McpServer& server, Tool& tool) {
+  apply(server.defaults, tool);
+  if (const auto rule = std::ranges::find(server.rules, tool.remote_name, &McpRule::tool);
+      rule != server.rules.end()) {
+    apply(*rule, tool);
+    tool.effect = rule->effect.value_or(tool.effect);
+  }
+}
+
 Tool tool_for(const McpServer& server, const Json& entry) {
   const std::string& name = entry["name"].text();
   const Json& output = entry["outputSchema"];
@@ -78,16 +91,21 @@ Tool tool_for(const McpServer& server, const Json& entry) {
             .server = server.name,
             .remote_name = name,
             .output_schema = output.is_object() && !check_schema(output) ? serialize(output) : ""};
-  apply(server.defaults, tool);
-  if (const auto rule = std::ranges::find(server.rules, name, &McpRule::tool);
-      rule != server.rules.end()) {
-    apply(*rule, tool);
-    tool.effect = rule->effect.value_or(tool.effect);
-  }
+  apply_rules(server, tool);
   return tool;
 }
 
 }  // namespace
+
+std::optional<Tool> under_new_rules(const McpServer& server, Tool tool) {
+  if (!is_offered(server, tool.remote_name)) {
+    return std::nullopt;
+  }
+  tool.effect =
+      std::max(tool.effect, server.trust_annotations ? Effect::none : effect_of(server, {}));
+  apply_rules(server, tool);
+  return tool;
+}
 
 Listing catalog_of(const McpServer& server, const std::vector<Json>& listed,
                    bool mirrors_parameters, const Secrets& secrets) {
@@ -97,7 +115,7 @@ Listing catalog_of(const McpServer& server, const std::vector<Json>& listed,
   std::vector<Tool> tools;
   for (const Json& entry : listed) {
     const std::string& name = entry["name"].text();
-    if (is_among(name, server.except) || (!server.only.empty() && !is_among(name, server.only))) {
+    if (!is_offered(server, name)) {
       continue;
     }
     if (const Refusal refusal = why_unusable(entry, mirrors_parameters)) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "support/json.hpp"
@@ -12,5 +13,9 @@ namespace perdure {
 // `mirrors_parameters` says whether the rules for `x-mcp-header` bind.
 [[nodiscard]] Listing catalog_of(const McpServer& server, const std::vector<Json>& listed,
                                  bool mirrors_parameters, const Secrets& secrets);
+
+// A tool that was listed under another entry for its server, for its open calls until the next
+// listing. Nothing if it is no longer offered.
+[[nodiscard]] std::optional<Tool> under_new_rules(const McpServer& server, Tool tool);
 
 }  // namespace perdure

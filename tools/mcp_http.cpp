@@ -50,6 +50,16 @@ struct Aside {
   Handle transfer;
 };
 
+// If so, the request is sent again. So it must not be a tool's own complaint about some session, as
+// an error that answers the request may be. The first words are those of the SDK's examples.
+bool faults_session_id(std::string_view problem, bool answers_request) {
+  std::string words = fold_case(problem);
+  std::erase_if(words, [](char c) { return c == ' ' || c == '-' || c == '_'; });
+  const auto says = [&](const char* sign) { return words.find(sign) != std::string::npos; };
+  return says("novalidsessionidprovided") ||
+         (!answers_request && (says("sessionid") || says("invalidsession")));
+}
+
 class HttpTransport final : public McpTransport {
  public:
   explicit HttpTransport(const McpSite& site) : McpTransport(site), server_(filled_in(site)) {}
@@ -191,15 +201,13 @@ class HttpTransport final : public McpTransport {
       reply.problem =
           brief(to_utf8(redact(site().tools->secrets, response.body)), shown_body_bytes);
     }
-    // The protocol has 404 for a session that is over, but many servers answer 400 and fault its
-    // id. The call is then sent again, so a tool's own complaint about some session must not count.
-    const std::string complaint = replace_all(fold_case(reply.problem), "-", " ");
-    const bool expired =
-        response.status == 404 ||
-        (response.status == 400 && complaint.find("session id") != std::string::npos);
-    if (expired && !session_.empty()) {
-      reply.ending = Ending::stale;
-      expired_ = true;
+    // The protocol has 404 for a session that is over, but many servers answer 400 and say so.
+    if (!session_.empty() && (response.status == 404 ||
+                              (response.status == 400 &&
+                               fold_case(reply.problem).find("session") != std::string::npos))) {
+      expired_ = response.status == 404 ||
+                 faults_session_id(reply.problem, has_error && messages[0]["id"].is_number());
+      reply.ending = expired_ ? Ending::stale : Ending::lost;
       close();
     } else if (response.status >= 500) {
       reply.ending = Ending::lost;

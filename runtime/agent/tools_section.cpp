@@ -6,7 +6,6 @@
 #include <fmt/core.h>
 
 #include "runtime/agent/sections.hpp"
-#include "support/ascii.hpp"
 #include "support/is_among.hpp"
 #include "support/text.hpp"
 #include "tools/builtin.hpp"
@@ -18,10 +17,13 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Python's -W and -X, and a shell's -o, as in -euo pipefail.
-bool takes_value(std::string_view option) {
-  return is_among(option, {"-W", "-X"}) || (option.starts_with('-') && option.ends_with('o') &&
-                                            option.size() <= 5 && option[1] != '-');
+bool takes_value(std::string_view program, std::string_view option) {
+  if (program == "python") {
+    return is_among(option, {"-W", "-X"});
+  }
+  // As in -euo pipefail.
+  return program.ends_with("sh") && option.starts_with('-') && !option.starts_with("--") &&
+         option.ends_with('o');
 }
 
 // The word that an interpreter takes as its script, if that is a file in `folder`. Other
@@ -35,7 +37,7 @@ std::optional<std::size_t> interpreted_script(const std::vector<std::string>& wo
     return std::nullopt;
   }
   auto word = words.begin() + 1;
-  while (word != words.end() && (word->starts_with('-') || takes_value(word[-1]))) {
+  while (word != words.end() && (word->starts_with('-') || takes_value(program, word[-1]))) {
     ++word;
   }
   std::error_code ignored;

@@ -53,8 +53,8 @@ std::string arrival_text(const ImportResult& result) {
       return fmt::format("Brought session {} forward.", result.id);
     case Arrival::copied:
       return fmt::format(
-          "Imported session {}. It is a copy: what the source had started or been allowed to run "
-          "needs approval here.",
+          "Imported session {}. It is a copy: calls that the source may run too need approval "
+          "here.",
           result.id);
     default:
       return fmt::format("Imported session {}.", result.id);

@@ -6,13 +6,10 @@
 
 #include "runtime/library/reports.hpp"
 #include "runtime/operations/input.hpp"
-#include "support/ascii.hpp"
 #include "support/text.hpp"
 
 namespace perdure {
 namespace {
-
-// For a client of the server that takes the session over. Nothing here times a function out.
 
 // Null if it has none.
 Json schema_of(const api::Tool& given) {
@@ -73,13 +70,15 @@ Tool stored_tool(const api::Tool& given) {
         "{} needs a function under `run`, a description in UTF-8 and a settling time of 0 or more",
         given.name));
   }
-  Tool tool{.name = given.name,
-            .description = given.description,
-            .kind = ToolKind::function,
-            .effect = stored_effect(given.effect),
-            .key = given.key,
-            .approval = given.approval,
-            .timeout = std::max<Milliseconds>(default_tool_timeout, given.settling.count())};
+  Tool tool{
+      .name = given.name,
+      .description = given.description,
+      .kind = ToolKind::function,
+      .effect = stored_effect(given.effect),
+      .key = given.key,
+      .approval = given.approval,
+      // For a client of the server that takes the session over. Nothing here times a function out.
+      .timeout = std::max<Milliseconds>(default_tool_timeout, given.settling.count())};
   return with_parameters(std::move(tool), schema_of(given));
 }
 

@@ -104,9 +104,7 @@ std::optional<ApprovalAsked> approval_needed(const Session& session, const Call&
   if (gated && call.approved_at == 0) {
     if (call.copied) {
       return ApprovalAsked{
-          call.id,
-          "it was started or approved before this copy was made, so the source may run it too",
-          true};
+          call.id, "it was open when this copy was made, so the source may run it too", true};
     }
     return ApprovalAsked{
         call.id, tool.approval ? tool.name + " needs approval" : "it needs fresh approval", true};
@@ -209,11 +207,15 @@ std::vector<Event> events_after(const Session& session, const Call& call, ToolRe
     return {CallPaused{call.id, result.ending == stalled, result.ending == at_limit,
                        std::move(result.output)}};
   }
-  if (effect_of(session, call) != Effect::none) {
-    // An attempt that never began says nothing about the one before it.
-    if (result.ending == lost || (result.ending == unsent && call.may_have_happened)) {
-      return {CallLost{call.id, std::move(result.output)}};
-    }
+  // An attempt that never began says nothing about the one before it. Nor does one that a server
+  // turns down, as it may do just because that one is at work, or has worked.
+  const Tool* tool = find_tool(session.agent, call.tool);
+  const bool is_remote =
+      tool != nullptr && (tool->kind == ToolKind::http || tool->kind == ToolKind::mcp);
+  const bool tells_nothing = result.ending == unsent || (result.ending == failed && is_remote);
+  if (effect_of(session, call) != Effect::none &&
+      (result.ending == lost || (tells_nothing && call.may_have_happened))) {
+    return {CallLost{call.id, std::move(result.output)}};
   }
   Outcome outcome = result.ending == succeeded ? Outcome::succeeded : Outcome::failed;
   outcome = result.ending == in_doubt ? Outcome::unknown : outcome;

@@ -88,6 +88,12 @@ void Driver::wind_down() {
   });
 }
 
+void Driver::commit_files() {
+  if (record_files()) {
+    journal_->commit();
+  }
+}
+
 bool Driver::may_decide() const {
   const bool between_turns = !session_->in_turn && session_->calls.empty();
   const bool awaits_answer = std::ranges::any_of(running_, [](const auto& action) {
@@ -106,10 +112,8 @@ void Driver::decide_all() {
     uncommitted_.push_back(std::move(entry));
   }
   // At the start, since people change files too, and with the result of each call that may have.
-  if (std::exchange(files_may_differ_, false) && world_.changed_files) {
-    if (std::optional<FilesRecorded> changes = world_.changed_files()) {
-      record({std::move(*changes)});
-    }
+  if (std::exchange(files_may_differ_, false)) {
+    record_files();
   }
   if (!session_->summarizing) {
     running_.erase(summarizing);
@@ -165,6 +169,15 @@ std::optional<Event> Driver::look_up(const Action& action) const {
   }
   return world_.tiktoken != nullptr ? counted(*wanted, world_.tiktoken->count(wanted->text))
                                     : counted(*wanted, std::nullopt);
+}
+
+bool Driver::record_files() {
+  std::optional<FilesRecorded> changes =
+      world_.changed_files ? world_.changed_files() : std::nullopt;
+  if (changes) {
+    record({std::move(*changes)});
+  }
+  return changes.has_value();
 }
 
 void Driver::record(std::vector<Event> events) {
@@ -247,8 +260,8 @@ void Driver::start(const InvestigateCall& action) {
     record(events_after(*session_, call, Finding()));
     return;
   }
-  running_[call.id] =
-      world_.tools->investigate(*tool, invocation_of(call), [this, id = call.id](Finding finding) {
+  running_[call.id] = world_.tools->investigate(
+      as_attempted(*tool, call), invocation_of(call), [this, id = call.id](Finding finding) {
         conclude_call(id, events_after(*session_, *find_call(*session_, id), std::move(finding)));
       });
 }

@@ -57,6 +57,9 @@ class Driver {
   // Starts nothing more, and gives up what is safe to repeat. Other calls may still finish.
   void wind_down();
 
+  // Makes what has changed in the workspace durable now, in the middle of a call.
+  void commit_files();
+
   [[nodiscard]] bool busy() const { return !running_.empty() || committing_; }
 
  private:
@@ -69,6 +72,7 @@ class Driver {
   void decide_all();
   void act();
   [[nodiscard]] std::optional<Event> look_up(const Action& action) const;
+  bool record_files();
   void record(std::vector<Event> events);
   void conclude(const std::string& action, std::vector<Event> events);
   void conclude_call(const std::string& id, std::vector<Event> events);

@@ -4,7 +4,10 @@
 
 #include <fmt/core.h>
 
+#include "checkpoints/family.hpp"
+#include "runtime/operations/session_state.hpp"
 #include "support/json.hpp"
+#include "tools/mcp_catalog.hpp"
 
 namespace perdure {
 namespace {
@@ -84,6 +87,40 @@ std::vector<Step> steps_after_change(const Session& session, const Definition& d
     changed.push_back(step);
   }
   return changed;
+}
+
+void keep_listed_tools(Agent& agent, const Agent& before) {
+  for (const Tool& tool : before.tools) {
+    const McpServer* server = find_server(agent, tool.server);
+    if (tool.kind != ToolKind::mcp || server == nullptr || find_tool(agent, tool.name) != nullptr) {
+      continue;
+    }
+    const bool is_same = std::ranges::count(before.servers, *server) > 0;
+    if (std::optional<Tool> kept = is_same ? tool : under_new_rules(*server, tool)) {
+      agent.tools.push_back(std::move(*kept));
+    }
+  }
+  std::ranges::sort(agent.tools, {}, &Tool::name);
+}
+
+void check_open_subagents(Store& store, const std::string& id, const Session& session,
+                          const Agent& agent) {
+  for (const Call& call : session.calls) {
+    const Subagent* subagent = find_subagent(agent, call.tool);
+    const std::optional<Log> log =
+        subagent == nullptr ? std::nullopt : open_log(store, child_id(id, call.id));
+    if (!log) {
+      continue;
+    }
+    const Session child = current_state(*log);
+    Definition definition = subagent->definition;
+    if (!definition.agent.model && definition.steps.empty()) {
+      definition.agent.model = agent.model;
+    }
+    keep_listed_tools(definition.agent, child.agent);
+    static_cast<void>(steps_after_change(child, definition));
+    check_open_subagents(store, log->id, child, definition.agent);
+  }
 }
 
 }  // namespace perdure

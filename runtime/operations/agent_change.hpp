@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "checkpoints/store.hpp"
 #include "runtime/agent/agent_file.hpp"
 #include "state/session.hpp"
 
@@ -11,5 +12,13 @@ namespace perdure {
 // Throws bad input that names the open call or step which depends on what the definition drops.
 [[nodiscard]] std::vector<Step> steps_after_change(const Session& session,
                                                    const Definition& definition);
+
+// What a server has listed stays for as long as its entry does, so that requests keep their prefix.
+void keep_listed_tools(Agent& agent, const Agent& before);
+
+// Throws what steps_after_change() would for a subagent that is at work, before its parent has
+// taken the change.
+void check_open_subagents(Store& store, const std::string& id, const Session& session,
+                          const Agent& agent);
 
 }  // namespace perdure

@@ -61,7 +61,7 @@ void await_processes(const Place& place, const Journal& journal) {
   for (const Call& call : session.calls) {
     const Tool* tool = find_tool(session.agent, call.tool);
     if (call.stage == Stage::interrupted && tool != nullptr && is_local(*tool)) {
-      Tool unchecked = *tool;
+      Tool unchecked = as_attempted(*tool, call);
       unchecked.check = {};
       const Invocation invocation{journal.id(), call.id, call.arguments, call.started_at};
       await<Finding>(

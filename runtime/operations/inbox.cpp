@@ -7,7 +7,6 @@
 
 #include "checkpoints/family.hpp"
 #include "runtime/agent/agent_secrets.hpp"
-#include "runtime/context/wording.hpp"
 #include "runtime/loop/calls.hpp"
 #include "runtime/operations/session_state.hpp"
 #include "support/secrets.hpp"
@@ -238,15 +237,17 @@ void exclude(const Place& place, const std::string& id, const std::string& ref) 
                     id, ref));
   }
   post_decision(place, id, Excluded{seq});
-  // What was pinned automatically from a message would carry it on.
-  const Entry entry = entry_at(log, seq);
-  const auto* spoke = std::get_if<Spoke>(&entry.event);
-  for (const std::string& rule : constraints_in(spoke != nullptr ? spoke->text : "")) {
-    const Addressee to = addressee(place, id);
-    if (std::ranges::count(to.session.pins, Pinned{rule, Pinner::rule}) > 0) {
-      post(place, to, Unpinned{rule});
+  // What was pinned automatically from a message follows it in the log, and would carry it on.
+  scan(log, {seq + 1, log.head.seq}, [&](const Entry& next, std::size_t) {
+    const auto* pin = std::get_if<Pinned>(&next.event);
+    if (pin == nullptr || pin->by != Pinner::rule) {
+      return false;
     }
-  }
+    if (const Addressee to = addressee(place, id); std::ranges::count(to.session.pins, *pin) > 0) {
+      post(place, to, Unpinned{pin->text});
+    }
+    return true;
+  });
 }
 
 }  // namespace perdure

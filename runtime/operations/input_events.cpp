@@ -24,17 +24,6 @@
 namespace perdure {
 namespace {
 
-// What a server has listed stays for as long as its entry does, so that requests keep their prefix.
-void keep_listed_tools(Agent& agent, const Agent& before) {
-  for (const Tool& tool : before.tools) {
-    const McpServer* server = find_server(agent, tool.server);
-    if (tool.kind == ToolKind::mcp && server != nullptr && find_tool(agent, tool.name) == nullptr) {
-      agent.tools.push_back(tool);
-    }
-  }
-  std::ranges::sort(agent.tools, {}, &Tool::name);
-}
-
 // An empty directory gets the session's files. Any other is taken as the user has prepared it.
 void change_workspace(Journal& journal, const WorkspaceSet& workspace) {
   const Session& session = journal.session();
@@ -129,6 +118,7 @@ Definition change_agent(Journal& journal, const Input& input) {
     add_caller(definition.agent, caller_of(session.agent));
   }
   definition.steps = steps_after_change(session, definition);
+  check_open_subagents(journal.store(), journal.id(), session, definition.agent);
 
   const bool is_foreign = !session.trusted || session.agent.source.empty();
   if (!session.trusted) {

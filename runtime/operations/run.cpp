@@ -109,7 +109,9 @@ class LiveRun final : public Run, ToolRunner {
         journal_(&journal),
         options_(std::move(options)),
         on_stop_(std::move(on_stop)),
-        subagents_(host, journal, options_),
+        subagents_(
+            host, journal, options_,
+            options_.record_files ? options_.record_files : [this] { driver_->commit_files(); }),
         edition_(edition_of(session().agent)) {
     if (session().standing.status == Status::running) {
       connect();
@@ -179,6 +181,8 @@ class LiveRun final : public Run, ToolRunner {
     if (session().workspace.named) {
       recorder_.emplace(*journal_, host_->place->directory, secrets);
       world.changed_files = [this] { return recorder_->changes(); };
+    } else if (options_.record_files) {
+      world.changed_files = [this] { return options_.record_files(), std::nullopt; };
     }
     driver_.emplace(*journal_, std::move(world), options_.observer,
                     [this](const std::exception_ptr& failure) { stop_soon(failure); });

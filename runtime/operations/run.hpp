@@ -37,7 +37,9 @@ struct RunOptions {
   Observer observer;
   Input source;  // If this names an agent file, a change to that takes effect at the next turn.
   std::shared_ptr<Toolbox> toolbox = std::make_shared<Toolbox>();
-  const ToolSite* parent = nullptr;  // For a subagent.
+  // For a subagent. Its files are its root's, and have to be durable there before its results are.
+  const ToolSite* parent = nullptr;
+  std::function<void()> record_files;
 };
 
 // One session, running on the host's loop until it stops. Dropping it is the same as a crash.

@@ -86,14 +86,24 @@ ToolResult result_of(const Session& child) {
       doubts.push_back(call.tool + " " + brief(call.arguments, 200));
     }
   }
+  std::vector<std::string> made;
+  for (const Deed& deed : child.deeds) {
+    if (deed.outcome == Outcome::succeeded) {
+      made.push_back(deed.summary);
+    }
+  }
   if (!doubts.empty()) {
-    result.ending = in_doubt;
     result.output +=
         "\nThese calls of the subagent may or may not have taken effect: " + join(doubts, "; ");
-  } else if (cancelled && !child.deeds.empty()) {
-    result.output +=
-        " By then it had made the call " + child.deeds.back().summary + ", and perhaps others.";
   }
+  // Another call would start a new child, so whoever allows that has to know.
+  const bool has_acted = !made.empty() || child.older_deeds > 0;
+  if (has_acted && (cancelled || !doubts.empty())) {
+    result.output +=
+        "\nAnother try would repeat its calls that did take effect, the latest being: " +
+        join(made, "; ");
+  }
+  result.ending = !doubts.empty() || (cancelled && has_acted) ? in_doubt : result.ending;
   return result;
 }
 
@@ -119,7 +129,8 @@ Handle Subagents::run(const Invocation& invocation, std::function<void(ToolResul
                                       !find_call(parent, invocation.call)->gated));
     const Observer& observer = options_->observer;
     RunOptions options{.observer = observer.for_child ? observer.for_child(input.id) : Observer(),
-                       .parent = &options_->toolbox->site};
+                       .parent = &options_->toolbox->site,
+                       .record_files = record_files_};
     child->run = start_run(*host_, *child->journal, std::move(options), on_stop);
   } catch (const Error&) {
     child->refusal =

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <functional>
 #include <memory>
+#include <utility>
 #include <vector>
 
 #include "runtime/operations/run.hpp"
@@ -11,8 +13,12 @@ namespace perdure {
 // is carried on by resuming its child, and nothing in it happens twice.
 class Subagents {
  public:
-  Subagents(Host& host, const Journal& parent, const RunOptions& options)
-      : host_(&host), parent_(&parent), options_(&options) {}
+  Subagents(Host& host, const Journal& parent, const RunOptions& options,
+            std::function<void()> record_files)
+      : host_(&host),
+        parent_(&parent),
+        options_(&options),
+        record_files_(std::move(record_files)) {}
 
   // As ToolRunner::run. Dropping the handle is a crash of the child.
   [[nodiscard]] Handle run(const Invocation& invocation, std::function<void(ToolResult)> done);
@@ -27,6 +33,7 @@ class Subagents {
   Host* host_;
   const Journal* parent_;
   const RunOptions* options_;
+  std::function<void()> record_files_;
   std::vector<std::weak_ptr<Child>> children_;
 };
 

@@ -45,7 +45,8 @@ bool has_expired(const Place& place, const std::string& id, Milliseconds age) {
   const Status status = status_of(session);
   return status == Status::moved ||
          ((status == Status::done || status == Status::cancelled) && session.unknowns.empty() &&
-          std::ranges::count(session.calls, Effect::once, &Call::effect) == 0);
+          std::ranges::count(session.calls, Effect::none, &Call::effect) ==
+              std::ssize(session.calls));
 }
 
 }  // namespace
