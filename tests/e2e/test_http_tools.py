@@ -1,5 +1,6 @@
 """Tools that are a POST to a URL."""
 
+import re
 import socket
 
 import pytest
@@ -7,6 +8,7 @@ import pytest
 from harness import HANG_UP, Response, Server, call
 
 FIND_PAYMENT = ["sh", "-c", "cat payment || exit 10"]
+IN_PROGRESS = Response("a request with this key is in progress", 409)
 
 
 def answering(*responses):
@@ -86,6 +88,23 @@ def test_an_idempotent_call_is_sent_again_with_the_same_key(perdure, model):
     assert model.requests[-1].results == ["paid"]
 
 
+@pytest.mark.parametrize(
+    ("last", "outcome"),
+    [(Response("paid"), "succeeded"), (IN_PROGRESS, "unknown")],
+    ids=["200", "409"],
+)
+def test_a_retry_that_is_turned_down_says_nothing_of_the_attempt_before(
+    perdure, model, last, outcome
+):
+    model.replies(call("pay"), "Done.")
+    with answering(HANG_UP, IN_PROGRESS, last) as bank:
+        perdure.run(perdure.agent(tools={"pay": {"url": bank.url, "effect": "idempotent"}}), "Go.")
+
+    [finished] = perdure.events("call_finished")
+    assert finished.get("outcome", "succeeded") == outcome
+    assert keys_sent(bank) == [finished["call"]] * 3
+
+
 def test_a_check_is_not_believed_while_the_server_may_still_be_at_work(perdure, model):
     model.replies(call("pay"), "Done.")
     with answering(HANG_UP) as bank:
@@ -99,6 +118,20 @@ def test_a_check_is_not_believed_while_the_server_may_still_be_at_work(perdure, 
 
     assert len(bank.posts) == 1
     assert model.requests[-1].results == ["paid late"]
+
+
+def test_a_lowered_timeout_does_not_shorten_the_wait_for_an_earlier_attempt(perdure, model, gate):
+    model.replies(call("pay"))
+    with Server(gate.before(HANG_UP)) as bank:
+        tool = {"url": bank.url, "check": FIND_PAYMENT, "timeout": 3600}
+        perdure.start(perdure.agent(tools={"pay": tool}), "Go.").crash_at(gate)
+
+        lowered = perdure.agent(tools={"pay": tool | {"timeout": 50}})
+        resumed = perdure.spawn("resume", "job", "--agent", lowered)
+        said = resumed.await_error("may still be at work")
+        resumed.crash()
+
+    assert float(re.search(r"waiting up to (\S+) s", said)[1]) > 50
 
 
 def test_a_check_is_believed_once_the_timeout_has_passed(perdure, model):

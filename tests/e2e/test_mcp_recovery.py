@@ -1,12 +1,13 @@
 """What becomes of an MCP call that is cut short, and of a server's processes."""
 
+import json
 import os
 import signal
 from pathlib import Path
 
 import pytest
 
-from harness import Response, await_exit, call, is_alive
+from harness import Response, await_exit, call, is_alive, shell_tool
 from harness.mcp import HttpMcp, Mcp
 from harness.mcp_core import LEGACY, MODERN
 
@@ -83,6 +84,23 @@ def test_an_idempotent_call_is_repeated_a_bounded_number_of_times(perdure, model
     assert server.notes("marks") == ["a"] * 3
     assert "exited with status 7" in model.requests[1].last
     assert "out of luck" in model.requests[1].last
+
+
+def test_approval_that_is_added_to_a_servers_entry_holds_for_an_open_call(
+    perdure, model, tmp_path, gate
+):
+    server = Mcp(tmp_path / "server")
+    model.replies(call("wait") + call("s__act", mark="a"), "Done.")
+    tools = {"wait": shell_tool(f"{gate}", effect="idempotent")}
+    perdure.start(perdure.agent(tools=tools, mcp={"s": server.entry}), "Go.").crash_at(gate)
+
+    stricter = perdure.agent(tools=tools, mcp={"s": server.entry | {"approval": True}})
+    perdure.resume("--agent", stricter, status=3)
+
+    assert server.notes("marks") == []
+    perdure("approve", "job", *perdure.waiting())
+    perdure.resume()
+    assert server.notes("marks") == ["a"]
 
 
 def test_a_read_that_times_out_spares_the_read_beside_it(perdure, model, tmp_path):
@@ -220,14 +238,29 @@ def test_an_expired_session_is_renewed_and_the_last_one_is_ended(perdure, model,
 
 
 @pytest.mark.parametrize(
-    ("complaint", "sent"),
-    [("No valid session ID provided", 2), ("Paid, but the checkout session is still open", 1)],
+    ("form", "complaint", "sent"),
+    [
+        ("text", "No valid session ID provided", 2),
+        ("text", "No transport found for sessionId", 2),
+        ("text", "Invalid session", 2),
+        ("null id", "No transport found for sessionId", 2),
+        ("null id", "Invalid session", 2),
+        ("text", "Paid, but the checkout session is still open", 1),
+        ("answer", "Paid, but the checkout session id is stale", 1),
+    ],
 )
 def test_a_400_has_a_call_sent_again_only_if_it_faults_the_sessions_id(
-    perdure, model, remote, complaint, sent
+    perdure, model, remote, form, complaint, sent
 ):
+    def refuse(made):
+        if form == "text":
+            return Response(complaint, 400)
+        error = {"code": -32000, "message": complaint}
+        reply = {"jsonrpc": "2.0", "id": made["id"] if form == "answer" else None, "error": error}
+        return Response(json.dumps(reply), 400, {"Content-Type": "application/json"})
+
     usual = remote.call
-    remote.call = lambda made: Response(complaint, 400) if remote.sessions == 1 else usual(made)
+    remote.call = lambda made: refuse(made) if remote.sessions == 1 else usual(made)
     model.replies(call("s__act"), "Done.")
 
     perdure.run(agent_for(perdure, remote), "Go.")

@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from harness import Machine, call
+from harness import Machine, call, shell_tool
 from harness.bundles import pack, unpack, with_checksums
 from harness.stores import noise, records
 from harness.terminal import Terminal
@@ -200,6 +200,19 @@ def test_a_copy_asks_before_it_runs_what_the_source_had_started(
 ):
     model.replies(call("mark", name="a"), "Done.")
     tools = {"mark": marks.tool(before=gate, check=marks.check)}
+    perdure.start(perdure.agent(tools=tools), "Go.").crash_at(gate)
+    arrive(elsewhere, perdure.export())
+
+    assert "the source may run it too" in elsewhere.resume(status=3).err
+    perdure.resume()
+    assert marks.names == ["a"]
+
+
+def test_a_copy_asks_before_it_runs_a_call_that_waited_behind_another(
+    perdure, elsewhere, model, marks, gate
+):
+    model.replies(call("wait") + call("mark", name="a"), "Done.")
+    tools = {"wait": shell_tool(f"{gate}", effect="none"), "mark": marks.tool()}
     perdure.start(perdure.agent(tools=tools), "Go.").crash_at(gate)
     arrive(elsewhere, perdure.export())
 

@@ -48,14 +48,15 @@ class Process(subprocess.Popen):
         )
         return result
 
-    def await_error(self, text: str):
-        """Reads standard error until it has held `text`."""
+    def await_error(self, text: str) -> str:
+        """Reads standard error until it has held `text`, and returns what it has read."""
         seen = b""
         while text.encode() not in seen:
             await_readable(self.stderr, repr(text))
             more = os.read(self.stderr.fileno(), 4096)
             assert more, f"standard error ended without {text!r}: {seen!r}"
             seen += more
+        return seen.decode(errors="replace")
 
     def crash(self):
         """Sends SIGKILL, and requires that the process was still running."""
