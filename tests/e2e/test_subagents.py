@@ -213,6 +213,55 @@ def test_an_unknown_outcome_in_a_child_gates_the_next_child(perdure, model, help
     assert marks.names == ["a"]
 
 
+def test_a_child_that_ends_in_doubt_names_its_calls_that_took_effect(
+    perdure, model, helper, family, marks
+):
+    agent = family({"tools": {"pay": marks.tool(), "mail": shell_tool("kill -9 $$")}})
+    model.replies(call("child", task="Pay."), "I see.")
+    helper.replies(call("pay", name="invoice-17"), call("mail"), "It may have failed.")
+
+    perdure.run(agent, "Go.", status=None)
+
+    [result] = perdure.events("call_finished")
+    assert result["outcome"] == "unknown"
+    assert "invoice-17" in result["output"].partition("did take effect")[2]
+
+
+def test_a_child_that_is_cancelled_alone_after_it_has_acted_gates_the_next_child(
+    perdure, model, helper, family, marks, gate
+):
+    agent = family({"tools": {"pay": marks.tool(), "wait": shell_tool(f"{gate}", effect="none")}})
+    model.replies(call("child", task="Pay."), call("child", task="Try again."))
+    helper.replies(call("pay", name="invoice-17"), call("wait"))
+    run = perdure.start(agent, "Go.")
+    gate.wait()
+    [child] = perdure.show()["children"]
+
+    perdure("cancel", child["id"])
+    run.finish(3)
+    perdure.resume(status=3)
+
+    [result] = perdure.events("call_finished")
+    assert result["outcome"] == "unknown"
+    assert "invoice-17" in result["output"].partition("did take effect")[2]
+    assert marks.names == ["invoice-17"]
+
+
+def test_a_change_that_takes_the_tool_of_a_childs_open_call_is_refused(
+    perdure, model, helper, family, marks, gate
+):
+    model.replies(call("child", task="Pay."), "Done.")
+    helper.replies(call("pay", name="a"), "Paid.")
+    agent = family({"tools": {"pay": marks.tool(after=gate, check=marks.check)}})
+    perdure.start(agent, "Go.").crash_at(gate)
+
+    changed = family({"tools": {"mail": marks.tool()}})
+    assert "pay" in perdure.resume("--agent", changed, status=2).err
+
+    assert perdure.resume().out == "Done.\n"
+    assert marks.names == ["a"]
+
+
 def test_an_outage_in_a_child_leaves_both_resumable(perdure, model, helper, family, marks):
     agent = family({"model": {"retries": 0}, "tools": {"pay": marks.tool()}})
     model.replies(call("child", task="Pay."), "Done.")

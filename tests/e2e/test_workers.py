@@ -80,6 +80,28 @@ def test_a_dead_workers_files_are_restored_by_the_next(tmp_path, site, database,
     assert database.number("select takeovers from sessions") == 1
 
 
+def test_the_files_of_a_subagent_at_work_are_restored_by_the_next_worker(
+    tmp_path, site, model, gate
+):
+    desk = site("desk")
+    tools = {"write": shell_tool("echo draft >report.txt"), "read": shell_tool("cat report.txt")}
+    desk.agent("child.toml", tools=tools)
+    agent = desk.agent(tools={"child": {"agent": "child.toml"}})
+    model.replies(call("child", task="Write."), call("write"), gate.before("Lost."))
+    model.replies(call("read"), lambda request: request.last, "Done.")
+    desk.run(agent, "Go.", "--detach", "--workspace", tmp_path / "files")
+    doomed = start_worker(site("one", **SHORT_LEASE), agent)
+    gate.wait()
+
+    doomed.crash()
+    for report in list(tmp_path.rglob("report.txt")):
+        shutil.rmtree(report.parent)
+    start_worker(site("two"), agent)
+
+    await_status(desk, "done")
+    assert model.requests[-1].last.strip() == "draft"
+
+
 def test_a_frozen_worker_that_wakes_commits_nothing_and_starts_no_call(
     site, database, model, marks, gate
 ):
