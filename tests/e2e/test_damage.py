@@ -278,6 +278,37 @@ def test_a_lost_root_loses_no_record(scene):
     assert scene.pay("--store", copy)
 
 
+def test_the_copy_of_a_damaged_store_survives_a_lost_root_too(scene):
+    scene.put(scene.data.replace(b"h/stopped", b"h/stoppee"))
+    copy, _ = scene.rescue()
+    data = (copy / "data.mdb").read_bytes()
+    newer = max([0, PAGE], key=lambda meta: struct.unpack_from("Q", data, meta + COMMIT))
+    at = struct.unpack_from("Q", data, newer + ROOT)[0] * PAGE
+    (copy / "data.mdb").write_bytes(data[:at] + bytes(PAGE) + data[at + PAGE :])
+
+    second = copy / "second"
+    assert "all of its records" in scene.machine("backup", second, "--store", copy, status=None).err
+
+    assert not scene.refused("--store", second)
+
+
+def test_a_subagent_of_which_no_record_is_left_is_not_started_anew(tmp_path, model, marks, gate):
+    model.replies(call("child", task="Pay."), call("mark", name="a"))
+    with Machine(tmp_path / "here", model.settings) as machine:
+        machine.agent("child.toml", tools={"mark": marks.tool(after=gate)})
+        machine.start(machine.agent(tools={"child": {"agent": "child.toml"}}), "Go.").crash_at(gate)
+        [child] = [each["id"] for each in machine.show()["children"]]
+        data = data_of(machine).replace(f"/{child}".encode(), f"/{child[:-1]}~".encode())
+        (machine.store / "data.mdb").write_bytes(data)
+        copy = tmp_path / "copy"
+
+        machine("backup", copy, status=1)
+
+        assert f"{child} is damaged" in machine.resume("--store", copy, status=1).err
+        assert f"{child}: damaged" in machine("verify", "--store", copy, status=1).out
+    assert marks.names == ["a"]
+
+
 def test_a_head_is_made_again_with_its_inbox(scene):
     scene.put(scene.data.replace(b"h/stopped", b"h/stoppee"))
 

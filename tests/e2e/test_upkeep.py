@@ -102,6 +102,18 @@ def test_gc_expires_only_what_is_old_finished_and_asked_for(perdure, model, mark
     assert ids(perdure) == {"waiting"}
 
 
+def test_gc_keeps_a_cancelled_session_whose_idempotent_call_is_in_doubt(
+    perdure, model, marks, gate
+):
+    model.replies(call("mark"))
+    agent = perdure.agent(tools={"mark": marks.tool(after=gate, effect="idempotent")})
+    perdure.start(agent, "Go.").crash_at(gate)
+    perdure("cancel", "job")
+
+    assert perdure.json("gc", "--older-than", "0s")["expired"] == []
+    assert perdure.show()["status"] == "cancelled"
+
+
 def test_a_store_in_use_can_be_backed_up_verified_and_collected(
     perdure, elsewhere, model, marks, gate
 ):
@@ -143,6 +155,15 @@ def test_a_damaged_session_is_named_harms_no_other_and_can_be_deleted(perdure, m
     perdure("delete", "job")
     perdure("resume", "rescued", "--trust")
     perdure("verify")
+
+
+def test_verify_finds_the_last_good_turn_behind_a_damaged_head(perdure, model):
+    work(perdure, model, "true", "true")
+    damage(perdure, records(perdure)[b"h/job"])
+
+    [report] = perdure.json("verify", "job", status=1)
+
+    assert report["last_good_turn"] == 3
 
 
 def test_verify_names_a_damaged_file_and_no_move_hides_it(perdure, model):
