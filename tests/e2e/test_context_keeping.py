@@ -221,6 +221,18 @@ def test_an_excluded_message_takes_its_automatic_pin_along(perdure, model):
     assert perdure.show()["pins"] == ["Be brief."]
 
 
+def test_excluding_a_message_that_repeats_a_rule_leaves_the_pin_of_the_first(perdure, model):
+    rule = "You must answer in French."
+    model.always("Noted.")
+    perdure.chat(reader(perdure), "Hello.", f"It rains. {rule}", f"It snows. {rule}")
+
+    perdure("exclude", "job", ref_of(perdure, "It snows.", "spoke"))
+    perdure.resume("Go on.")
+
+    assert "It snows." not in model.requests[-1].text
+    assert perdure.show()["pins"] == [rule]
+
+
 def test_excluding_what_the_provider_rejects_lets_the_session_go_on(perdure, model):
     model.replies(*reads(perdure, 1))
     model.always(lambda request: error(400, "Bad.") if code(1) in request.text else "Done.")

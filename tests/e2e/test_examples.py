@@ -60,6 +60,11 @@ def test_the_demo_pays_each_invoice_once(tmp_path):
     assert "check found it, so it did not run again" in result.stdout
     assert "check found nothing, so it ran again" in result.stdout
     assert "\x1b" not in result.stdout
+    store = tmp_path / "server" / "store"
+    log = json.loads(subprocess.check_output([BINARY, "log", "march", "--json", "--store", store]))
+    saved = {file["path"] for entry in log for file in entry["event"].get("changed", [])}
+    assert "ledger.jsonl" in saved
+    assert not saved & {".hang-at", ".hanging"}, "a fork would hang"
 
 
 def test_the_demos_bank_pays_twice_if_it_is_asked_twice(tmp_path):

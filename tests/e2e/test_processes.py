@@ -1,5 +1,7 @@
 """How commands are run, and that none of their processes outlives its call."""
 
+import shutil
+
 import pytest
 
 from harness import await_exit, call, is_alive, shell_tool
@@ -149,3 +151,13 @@ def test_a_script_is_found_behind_an_option_that_takes_a_value(perdure, model, i
     perdure.run(perdure.agent(tools={"tool": {"command": [*interpreter, "script"]}}), "Go.")
 
     assert model.requests[-1].last == "ran\n"
+
+
+@pytest.mark.skipif(not shutil.which("perl"), reason="Perl is not installed")
+def test_a_script_is_not_taken_for_the_value_of_another_interpreters_option(perdure, model):
+    perdure.write("t.pl", 'print "ran";')
+    model.replies(call("tool"), "Done.")
+
+    perdure.run(perdure.agent(tools={"tool": {"command": ["perl", "-W", "t.pl"]}}), "Go.")
+
+    assert model.requests[-1].last == "ran"
