@@ -29,7 +29,7 @@ bool holds_rows(const Version& version, const Page& leaf) {
 
 std::vector<StrayLeaf> stray_leaves(const Version& version, const std::vector<bool>& reached) {
   // A copy that was never written to has no witness, and no free page either.
-  if (!version.free.whole || !(version.has_witness || version.meta.free.depth == 0)) {
+  if (!version.free.whole || (!version.has_witness && version.meta.free.depth > 0)) {
     return {};
   }
   const DataFile& file = *version.file;
