@@ -1,5 +1,7 @@
 // An input is a schema on its first line, and a value on each of the others.
 
+#include <algorithm>
+#include <array>
 #include <optional>
 
 #include "support/text.hpp"
@@ -36,7 +38,12 @@ void check_laws(const Json& schema, const Json& value) {
   PERDURE_CHECK(gives(passes(Json::Object{{"const", value}}, respelt), true));
 
   // Inside another schema, a $ref would lead elsewhere.
-  if (serialize(schema).find("$ref") == std::string::npos) {
+  const std::string text = serialize(schema);
+  const auto has = [&](const char* word) { return text.find(word) != std::string::npos; };
+  // A value that passes only for want of enforcement is not sure to fit, so it passes `not` too.
+  constexpr std::array unenforced = {"\"contains\"", "\"dependen", "\"format\"",
+                                     "\"propertyNames\"", "\"unevaluated"};
+  if (!has("$ref") && (!*verdict || std::ranges::none_of(unenforced, has))) {
     PERDURE_CHECK(gives(passes(Json::Object{{"not", schema}}, value), !*verdict));
     PERDURE_CHECK(
         gives(passes(Json::Object{{"oneOf", Json::Array{schema, true}}}, value), !*verdict));
