@@ -121,7 +121,9 @@ void fuzz(std::string_view input) {
   const Scratch scratch;
   const std::unique_ptr<Store> store = open_lmdb_store(scratch.path() / "store", Access::write);
   const Log log = store_log(*store, bundle);
-  PERDURE_CHECK(encode(load(log)) == encode(bundle.contents.session));
+  // As values: a window that has nothing but messages is spelt {}, and an empty one is left out.
+  PERDURE_CHECK(decode_session(encode(load(log))) ==
+                decode_session(encode(bundle.contents.session)));
   check_workspace(scratch.path() / "workspace", bundle.contents.files, *store);
 
   const Descriptor exported = temporary_file(scratch.path());
