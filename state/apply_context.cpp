@@ -69,7 +69,6 @@ void on(Session& s, const Summarized& e) {
   if (e.failure.empty()) {
     synopsis.topics = e.topics;
     synopsis.recent = e.recent;
-
   } else if (add_span(synopsis.gaps, e.span); synopsis.gaps.size() > remembered_gaps) {
     synopsis.gaps.erase(synopsis.gaps.begin());
   }

@@ -23,8 +23,9 @@ const Json& description() {
 }
 
 const Json* resolved(const Json* node) {
+  static References references(description());
   const Json& ref = (*node)["$ref"];
-  return ref.is_string() ? References(description()).follow(ref.text()) : node;
+  return ref.is_string() ? references.follow(ref.text()) : node;
 }
 
 std::vector<std::string> split(std::string_view text, char separator) {
