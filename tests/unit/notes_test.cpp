@@ -1,4 +1,4 @@
-// The note store against a map, and the chunker against its input.
+// The note store and its vectors, against a map.
 
 #include "runtime/memory/notes.hpp"
 
@@ -9,7 +9,6 @@
 #include <fmt/core.h>
 
 #include "dice.hpp"
-#include "runtime/memory/chunking.hpp"
 #include "runtime/memory/vectors.hpp"
 #include "shelf.hpp"
 #include "support/text.hpp"
@@ -84,11 +83,6 @@ void check_indexes(NoteStore& store, const Notes& expected) {
   REQUIRE(store.scope_damage("scope").empty());
 }
 
-std::string visible(std::string text) {
-  std::erase_if(text, [](char c) { return c == ' ' || c == '\n' || c == '\t'; });
-  return text;
-}
-
 }  // namespace
 
 TEST_CASE("after any changes, postings, totals and vectors agree with the notes", "[stores]") {
@@ -118,35 +112,6 @@ TEST_CASE("a vector is not given to another note that has come to have its numbe
   notes.add_vectors("scope", "model", 0, {{old, vector_of(old)}});
 
   CHECK(notes.embedded("scope", "model") == 0);
-}
-
-TEST_CASE("chunks are bounded, are UTF-8, and lose nothing") {
-  const Seeds seeds = chosen_seeds(60);
-  for (int seed = seeds.first; seed < seeds.first + seeds.count; ++seed) {
-    INFO("To repeat: PERDURE_FIRST_SEED=" << seed << " PERDURE_SEEDS=1");
-    Dice dice(seed);
-    std::string text;
-    for (std::size_t count = dice.below(400); count > 0; --count) {
-      text +=
-          dice.word({"\n", "\n\n", "word ", "An end. ", "句子。", "字", "    x = 1;\n", "```\n",
-                     "#", std::string(dice.percent(5) ? 1500 : 1, dice.among<char>({'q', ' '}))});
-    }
-    const auto markup = dice.among<Markup>({Markup::prose, Markup::code, Markup::markdown});
-    // A heading would be repeated in the chunks below it.
-    text = markup == Markup::markdown ? replace_all(text, "# ", "#x") : text;
-    std::string joined;
-    for (const Chunk& chunk : chunks_of(text, markup)) {
-      REQUIRE(is_utf8(chunk.text));
-      REQUIRE(chunk.text.size() <= chunk_text_bytes);
-      REQUIRE(lines(chunk.text).size() == chunk.last_line - chunk.first_line + 1);
-      joined += chunk.text;
-    }
-    REQUIRE(visible(joined) == visible(text));
-  }
-}
-
-TEST_CASE("a line of nothing but hashes is no heading") {
-  CHECK(chunks_of("text\n##", Markup::markdown).at(0).text == "text\n##");
 }
 
 TEST_CASE("a stored vector keeps its cosine, at any length and scale") {

@@ -6,7 +6,25 @@ namespace perdure {
 
 using Events = std::vector<std::string>;
 
-TEST_CASE("events are the same wherever their bytes are cut") {
+TEST_CASE("a stream holds the same events wherever it is cut in three") {
+  const std::string_view stream =
+      "\uFEFFdata: 😀\r\n\r\n: comment\n\nevent: x\ndata:a\rdata:  b\r\rdata: [DONE]\n\ndata: half";
+  for (std::size_t first = 0; first <= stream.size(); ++first) {
+    for (std::size_t second = first; second <= stream.size(); ++second) {
+      EventStream parser;
+      Events events;
+      for (const std::string_view part :
+           {stream.substr(0, first), stream.substr(first, second - first), stream.substr(second)}) {
+        const Events more = parser.feed(part);
+        events.insert(events.end(), more.begin(), more.end());
+      }
+      CAPTURE(first, second);
+      REQUIRE(events == Events{"😀", "a\n b", "[DONE]"});
+    }
+  }
+}
+
+TEST_CASE("the last id and the delay to retry are the same wherever a stream is cut") {
   const std::string bytes =
       "\xEF\xBB\xBF"
       "data: a\r\ndata:b\r\n\r\n: note\n\nid: 7\nretry: 250\ndata:\n\nretry: soon\rdata:  c\r\r";
