@@ -31,6 +31,8 @@ class ContextBench {
  public:
   // `first` is recorded before the task.
   ContextBench(const std::string& agent_toml, const Spoke& task, std::vector<Event> first = {});
+  ContextBench(const ContextBench&) = delete;  // `past_` points to its own log.
+  ContextBench& operator=(const ContextBench&) = delete;
 
   std::function<std::string()> tool_output;
   std::function<std::optional<std::size_t>(const std::string&)> count_tokens;

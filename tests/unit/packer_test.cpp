@@ -65,17 +65,16 @@ TEST_CASE("history borrows the share that knowledge does not use") {
 }
 
 TEST_CASE("as space gets short, notes go before the latest turn, and that before variables") {
-  ContextBench bench(bench_agent(4000, "mode = 'retrieval'"), task,
-                     {Pinned{"Never pay twice."}, VariablesSet{{{"depot", R"("Leeds")"}}}});
-  for (int page = 0; page < 6; ++page) {
-    bench.take_turn(orders(page));
-  }
   const std::string latest = prose(500) + "is the latest";
-  bench.take_turn(latest);
   const auto request_with_room_for = [&](std::size_t tokens) {
-    ContextBench copy = bench;
-    copy.say({.text = "ORD100007 ORD100008? " + leaving_room_for(tokens, copy)});
-    return copy.next_request().value();
+    ContextBench bench(bench_agent(4000, "mode = 'retrieval'"), task,
+                       {Pinned{"Never pay twice."}, VariablesSet{{{"depot", R"("Leeds")"}}}});
+    for (int page = 0; page < 6; ++page) {
+      bench.take_turn(orders(page));
+    }
+    bench.take_turn(latest);
+    bench.say({.text = "ORD100007 ORD100008? " + leaving_room_for(tokens, bench)});
+    return bench.next_request().value();
   };
 
   const std::string roomy = request_with_room_for(2400);
