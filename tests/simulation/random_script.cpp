@@ -122,7 +122,6 @@ Attempt any_attempt(Dice& dice) {
 
 }  // namespace
 
-// No call takes two throws of the dice among its arguments, whose order compilers may choose.
 Script troubled_script(Dice& dice, std::size_t mishap_chance) {
   Script script;
   script.answer = [&](const Session& session) { return any_answer(dice, session); };

@@ -17,13 +17,14 @@ std::string visible(std::string text) {
 TEST_CASE("chunks are bounded, are UTF-8, and lose nothing") {
   const Seeds seeds = chosen_seeds(60);
   for (int seed = seeds.first; seed < seeds.first + seeds.count; ++seed) {
-    INFO("To repeat: PERDURE_FIRST_SEED=" << seed << " PERDURE_SEEDS=1");
+    INFO(how_to_repeat(seed));
     Dice dice(seed);
     std::string text;
     for (std::size_t count = dice.below(400); count > 0; --count) {
-      text +=
-          dice.word({"\n", "\n\n", "word ", "An end. ", "句子。", "字", "    x = 1;\n", "```\n",
-                     "#", std::string(dice.percent(5) ? 1500 : 1, dice.among<char>({'q', ' '}))});
+      const char filler = dice.among<char>({'q', ' '});
+      const std::string run(dice.percent(5) ? 1500 : 1, filler);
+      text += dice.word(
+          {"\n", "\n\n", "word ", "An end. ", "句子。", "字", "    x = 1;\n", "```\n", "#", run});
     }
     const auto markup = dice.among<Markup>({Markup::prose, Markup::code, Markup::markdown});
     // A heading would be repeated in the chunks below it.

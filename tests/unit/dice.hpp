@@ -27,7 +27,12 @@ inline Seeds chosen_seeds(int usual_count) {
   return {first, count, first == 1 && count >= usual_count};
 }
 
-// The standard fixes the engine's numbers, but not those of its distributions.
+inline std::string how_to_repeat(int seed) {
+  return "To repeat: PERDURE_FIRST_SEED=" + std::to_string(seed) + " PERDURE_SEEDS=1";
+}
+
+// The standard fixes the engine's numbers, but not those of its distributions. Nor does it fix the
+// order of a call's arguments or of the sides of a +, so neither may hold two throws.
 class Dice {
  public:
   explicit Dice(int seed) : engine_(seed) {}

@@ -31,7 +31,7 @@ NoteChange random_change(Dice& dice, Notes& expected) {
   }
   for (std::size_t count = dice.below(150); count > 0; --count) {
     const Note note{.id = std::to_string(dice.below(200)),
-                    .text = dice.word(colours()) + " " + dice.word(colours()),
+                    .text = join({dice.word(colours()), dice.word(colours())}, " "),
                     .origin = change.origin};
     change.added.push_back(new_note(expected[note.id] = note, dice.word({"", "thread"})));
   }
@@ -89,7 +89,7 @@ TEST_CASE("after any changes, postings, totals and vectors agree with the notes"
   const Backend backend = GENERATE(from_range(backends()));
   const Seeds seeds = chosen_seeds(2);
   for (int seed = seeds.first; seed < seeds.first + seeds.count; ++seed) {
-    INFO("To repeat: PERDURE_FIRST_SEED=" << seed << " PERDURE_SEEDS=1");
+    INFO(how_to_repeat(seed));
     const Shelf shelf(backend);
     Dice dice(seed);
     Notes expected;

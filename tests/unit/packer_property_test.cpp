@@ -143,8 +143,8 @@ class Conversation {
     if (dice_.percent(95)) {
       return any_text(any_size());
     }
-    return dice_.word({"", "\x89PNG"}) +
-           std::string(30'000, dice_.among<char>({'\xFF', '\0', 'q'}));
+    const std::string run(30'000, dice_.among<char>({'\xFF', '\0', 'q'}));
+    return dice_.word({"", "\x89PNG"}) + run;
   }
 
   Spoke any_message() {
@@ -347,7 +347,7 @@ TEST_CASE("for any history, budget and mode, a request is valid, fits, and holds
   const Seeds seeds = chosen_seeds(30);
   std::set<std::string_view> types;
   for (int seed = seeds.first; seed < seeds.first + seeds.count; ++seed) {
-    INFO("To repeat: PERDURE_FIRST_SEED=" << seed << " PERDURE_SEEDS=1");
+    INFO(how_to_repeat(seed));
     Conversation conversation(seed);
     for (const Entry& entry : conversation.play(60).log()) {
       types.insert(type_of(entry.event));

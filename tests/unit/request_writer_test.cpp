@@ -80,7 +80,7 @@ void change_the_past(Conversation& talk, Dice& dice) {
 TEST_CASE("a writer that is kept gives the same request as a new one, whatever has changed") {
   const Seeds seeds = chosen_seeds(60);
   for (int seed = seeds.first; seed < seeds.first + seeds.count; ++seed) {
-    CAPTURE(seed);
+    INFO(how_to_repeat(seed));
     Dice dice(seed);
     Conversation talk;
     talk.agent.tools = {{.name = "pay", .parameters = "{}"}};
