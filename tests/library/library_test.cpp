@@ -10,23 +10,18 @@ namespace {
 using Texts = std::vector<std::string>;
 using Found = std::optional<std::string>;
 
-TEST_CASE("a lambda runs on the caller's thread, with every digit and no signal taken") {
+std::vector<void (*)(int)> signal_handlers() {
+  std::vector<void (*)(int)> all;
+  for (const int number : {SIGINT, SIGTERM, SIGHUP, SIGPIPE, SIGCHLD}) {
+    struct sigaction action{};
+    sigaction(number, nullptr, &action);
+    all.push_back(action.sa_handler);
+  }
+  return all;
+}
+
+TEST_CASE("a run gives its answer, and running it again repeats nothing") {
   Desk desk({call_to_pay("123456789012345678901234567890"), done_reply});
-  const auto handlers = [] {
-    std::vector<void (*)(int)> all;
-    for (const int number : {SIGINT, SIGTERM, SIGHUP, SIGPIPE, SIGCHLD}) {
-      struct sigaction action{};
-      sigaction(number, nullptr, &action);
-      all.push_back(action.sa_handler);
-    }
-    return all;
-  };
-  desk.afterwards = [&, before = handlers(), caller = std::this_thread::get_id()](const Call&) {
-    CHECK(std::this_thread::get_id() == caller);
-    CHECK(handlers() == before);
-    CHECK(desk.store.show("job").status == Status::running);
-    CHECK(refusal_of([&] { desk.run(); }) == Error::Kind::owned);
-  };
   std::string text;
   RunOptions options;
   options.variables = {{"company", "Larkspur"}};
@@ -41,6 +36,34 @@ TEST_CASE("a lambda runs on the caller's thread, with every digit and no signal 
   CHECK(desk.run(options).answer == "Done.");
   CHECK(desk.paid == Texts{"123456789012345678901234567890"});
   CHECK(desk.store.list().at(0).task == "Pay.");
+}
+
+TEST_CASE("a function runs on the caller's thread, with no signal taken") {
+  Desk desk({call_to_pay("17"), done_reply});
+  desk.afterwards = [before = signal_handlers(), caller = std::this_thread::get_id()](const Call&) {
+    CHECK(std::this_thread::get_id() == caller);
+    CHECK(signal_handlers() == before);
+  };
+
+  desk.run();
+
+  CHECK(desk.paid == Texts{"17"});
+}
+
+TEST_CASE("a function can look at its session, but not run it") {
+  Desk desk({call_to_pay("17"), done_reply});
+  // Kept for afterwards, as an exception in the function would only fail its call.
+  std::optional<Status> seen;
+  std::optional<Error::Kind> refusal;
+  desk.afterwards = [&](const Call&) {
+    seen = desk.store.show("job").status;
+    refusal = refusal_of([&] { desk.run(); });
+  };
+
+  CHECK(desk.run().status == Status::done);
+
+  CHECK(seen == Status::running);
+  CHECK(refusal == Error::Kind::owned);
 }
 
 TEST_CASE("after a crash, the check decides whether the call runs again") {
@@ -95,7 +118,7 @@ TEST_CASE("a call that may still act is checked again once it has settled") {
   CHECK(desk.paid == Texts{"17"});
 }
 
-TEST_CASE("an exception fails the call, and the run goes on") {
+TEST_CASE("an exception leaves no doubt to check, and the model goes on") {
   Desk desk({call_to_pay("17"), done_reply});
   desk.afterwards = [](const Call&) { throw std::runtime_error("no funds"); };
   desk.pay().check = [](const Call&) -> Found { throw Crash(); };

@@ -233,11 +233,13 @@ TEST_CASE("a restart leaves the next request as it was, whatever the model did t
   };
   sim.say("Begin.");
   sim.run_until(asks_again);
+  REQUIRE(find_variable(sim.stored().variables, "firm")->value == R"("B")");
   const std::string before = sim.last_request();
 
   sim.crash();
   sim.resume_until_idle();
 
+  CHECK(sim.status() == Status::done);
   CHECK(sim.last_request() == before);
 }
 

@@ -38,8 +38,8 @@ TEST_CASE("timers fire in the order they are due, and never inside after()") {
   EventLoop loop;
   std::string order;
   const Handle never = loop.after(std::numeric_limits<Milliseconds>::max(), [&] { order += '!'; });
-  const Handle first = loop.after(0, [&] { order += 'a'; });
   const Handle second = loop.after(2, [&] { order += 'b'; });
+  const Handle first = loop.after(0, [&] { order += 'a'; });
   CHECK(order.empty());
   loop.run_until([&] { return order.size() == 2; });
   CHECK(order == "ab");

@@ -65,7 +65,7 @@ class Shelf {
   std::string location_;
 
  public:
-  Place place;
+  Place place;  // Last, so that it is closed before its folder is removed.
 };
 
 }  // namespace perdure
