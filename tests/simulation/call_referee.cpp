@@ -43,7 +43,7 @@ void CallReferee::finished(const CallFinished& result) {
   }
   const Truth& truth = (*truths_)[result.call];
   if (result.outcome == Outcome::unknown) {
-    count_if_listed("outcome unknown");
+    count_one("outcome unknown");
     doubts_[result.call] = {};
   } else if (result.outcome == Outcome::succeeded) {
     require(truth.acts > 0, "1. a call that is reported to have succeeded has acted", result.call);

@@ -66,7 +66,6 @@ constexpr auto kinds = std::to_array<std::string_view>({
     "settled",
     "cancelled",
     "queued",
-
     "step_completed",
     "folded",
     "unfolded",
@@ -89,9 +88,13 @@ void count_if_listed(std::string_view kind) {
   }
 }
 
-void happened(std::string_view kind, std::string_view detail) {
+void count_one(std::string_view kind) {
   PERDURE_CHECK(std::ranges::find(kinds, kind) != kinds.end());
   count_if_listed(kind);
+}
+
+void happened(std::string_view kind, std::string_view detail) {
+  count_one(kind);
   trace(kind, detail);
 }
 

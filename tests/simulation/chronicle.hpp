@@ -20,8 +20,11 @@ struct Chronicle {
 
 inline Chronicle chronicle;
 
-// Counts and traces it. The first takes only one of counted_kinds(); the second passes over others.
+// These take one of counted_kinds(), and the second also traces it.
+void count_one(std::string_view kind);
 void happened(std::string_view kind, std::string_view detail = {});
+
+// For the types of events, of which only some are counted.
 void count_if_listed(std::string_view kind);
 
 void trace(std::string_view what, std::string_view detail = {});

@@ -181,7 +181,7 @@ void Process::start(const std::function<Journal()>& open) {
 }
 
 void Process::step() {
-  count_if_listed("step");
+  count_one("step");
   as_run([this] { agenda_.step(); });
 }
 

@@ -137,7 +137,7 @@ void Referee::check_recall(const Log& log, const Folded& fold) const {
       const ToolResult page =
           read_page(stored_, history, static_cast<std::int64_t>(message.seq), 0);
       require(page.output.starts_with(head(words, 40)), "2. what is folded can be recalled", words);
-      count_if_listed("folded message recalled");
+      count_one("folded message recalled");
     }
   }
 }
@@ -184,7 +184,7 @@ void Referee::check_explanation(const Log& log, int turn) const {
   require(
       digest(explain_request(log, turn).request) == std::get<ModelAsked>(asked->event).request_hash,
       "3. `explain` gives a request byte for byte");
-  count_if_listed("request explained");
+  count_one("request explained");
 }
 
 void Referee::check_files() const {

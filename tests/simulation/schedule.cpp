@@ -271,7 +271,10 @@ void play_schedule(int seed) {
   const bool with_notes = seed % 1200 == 0;
   const RandomAgent& agent = random_agent(static_cast<int>(dice.below(agent_count)), with_notes);
   const std::size_t steps = dice.percent(on_lmdb ? 25 : 1) ? 150 : 10 + dice.below(16);
-  Setting setting{agent.definition, dice.percent(on_lmdb ? 25 : 10), on_lmdb, seed % 300 == 0};
+  Setting setting{.agent = agent.definition,
+                  .has_files = dice.percent(on_lmdb ? 25 : 10),
+                  .on_lmdb = on_lmdb,
+                  .thorough = seed % 300 == 0};
   if (chronicle.traces) {
     fmt::print("Seed {} has the agent\n{}\n", seed, agent.toml);
   }

@@ -13,7 +13,10 @@ namespace perdure::sim {
 class Story : public Simulation {
  public:
   explicit Story(const std::string& agent_toml, bool has_files = false)
-      : Simulation({parse_agent(agent_toml), has_files, true, true}) {}
+      : Simulation({.agent = parse_agent(agent_toml),
+                    .has_files = has_files,
+                    .on_lmdb = true,
+                    .thorough = true}) {}
 
   void will_call(std::vector<ProposedCall> calls) {
     world.script.answers.push_back({{.calls = std::move(calls)}});

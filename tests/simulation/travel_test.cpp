@@ -3,6 +3,8 @@
 namespace perdure::sim {
 namespace {
 
+constexpr bool with_files = true;
+
 std::string payer() { return scripted_model + scripted_tool("pay"); }
 
 void pay_once_more(Story& sim) {
@@ -29,7 +31,7 @@ TEST_CASE("a move that is cut short never leaves both a bundle and a source that
 }
 
 TEST_CASE("a session that comes back keeps its files, even if the import seems to fail") {
-  Story sim(payer(), true);
+  Story sim(payer(), with_files);
   pay_once_more(sim);
   sim.export_move();
   sim.import_bundle();
@@ -45,7 +47,7 @@ TEST_CASE("a session that comes back keeps its files, even if the import seems t
 }
 
 TEST_CASE("a fork has its files, even if its commit seems to fail") {
-  Story sim(payer(), true);
+  Story sim(payer(), with_files);
   pay_once_more(sim);
   const Files files = files_in(sim.stored().workspace.path);
   sim.will_suffer(Mishap::failure, Boundary::after_commit);

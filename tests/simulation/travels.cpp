@@ -150,7 +150,9 @@ void Simulation::import_bundle(bool trust) {
   });
   happened(finished ? "import" : "import interrupted", id);
   if (can_run_in(target, id)) {
-    count_if_listed(returns ? "import into a former home" : "");
+    if (returns) {
+      count_one("import into a former home");
+    }
     fs::remove(bundle());
     life_->import_was_tried = false;
     life_->home = &target;
@@ -170,8 +172,12 @@ void Simulation::check_arrival(Machine& source, const Session& left) {
               here.agent == left.agent && here.window == left.window && here.queue == left.queue &&
               here.unknowns == left.unknowns && same_calls(left, here),
           "5. a session arrives with its plan, variables, prompt and open calls");
-  count_if_listed(here.calls.empty() ? "" : "import of open calls");
-  count_if_listed(here.files.count == 0 ? "" : "import of files");
+  if (!here.calls.empty()) {
+    count_one("import of open calls");
+  }
+  if (here.files.count > 0) {
+    count_one("import of files");
+  }
 
   // The notes of a session wait until it is trusted.
   if (const std::string scope = written_scope(here);
@@ -181,7 +187,9 @@ void Simulation::check_arrival(Machine& source, const Session& left) {
     command(*life_->home, [&](Host& host) {
       require(notes_of(host, life_->id, scope) == notes, "5. a session arrives with its notes");
     });
-    count_if_listed(notes.empty() ? "" : "import of notes");
+    if (!notes.empty()) {
+      count_one("import of notes");
+    }
   }
 }
 
