@@ -8,6 +8,7 @@
 #include "log_lines.hpp"
 #include "support/hash.hpp"
 #include "support/text.hpp"
+#include "target.hpp"
 
 namespace perdure {
 namespace {

@@ -1,7 +1,6 @@
 // An input describes a bundle; see bundle_builder.hpp. One that is accepted goes into a store and a
 // workspace, and out again.
 
-#include <algorithm>
 #include <filesystem>
 #include <map>
 

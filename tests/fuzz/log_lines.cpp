@@ -14,16 +14,4 @@ Json as_next_entry(const Session& session, const Json& event) {
                       {"event", event}};
 }
 
-bool is_refused(Error::Kind kind, const std::function<void()>& work) {
-  try {
-    work();
-    return false;
-  } catch (const Error& error) {
-    if (error.kind() != kind) {
-      throw;
-    }
-    return true;
-  }
-}
-
 }  // namespace perdure

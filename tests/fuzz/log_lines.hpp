@@ -1,7 +1,5 @@
 #pragma once
 
-#include <functional>
-
 #include "state/session.hpp"
 #include "support/json.hpp"
 
@@ -10,8 +8,5 @@ namespace perdure {
 // Makes an event the entry that would come next in `session`, so that lines can be moved about. The
 // event may give the entry's "seq", "turn" or "time" among its own members.
 [[nodiscard]] Json as_next_entry(const Session& session, const Json& event);
-
-// Whether `work` throws an Error of this kind. Any other comes out.
-[[nodiscard]] bool is_refused(Error::Kind kind, const std::function<void()>& work);
 
 }  // namespace perdure

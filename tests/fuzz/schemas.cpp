@@ -26,16 +26,19 @@ std::optional<bool> passes(const Json& schema, const Json& value) {
   return !refusal;
 }
 
+bool gives_up_or_says(std::optional<bool> verdict, bool wanted) {
+  return verdict.value_or(wanted) == wanted;
+}
+
 void check_laws(const Json& schema, const Json& value) {
   const std::optional<bool> verdict = passes(schema, value);
   if (!verdict) {
     return;
   }
-  const auto gives = [](std::optional<bool> found, bool wanted) { return found != !wanted; };
   // The order of keys and the spelling of numbers mean nothing.
   const Json respelt = parse_stored_json(canonical(value));
-  PERDURE_CHECK(gives(passes(schema, respelt), *verdict));
-  PERDURE_CHECK(gives(passes(Json::Object{{"const", value}}, respelt), true));
+  PERDURE_CHECK(gives_up_or_says(passes(schema, respelt), *verdict));
+  PERDURE_CHECK(gives_up_or_says(passes(Json::Object{{"const", value}}, respelt), true));
 
   // Inside another schema, a $ref would lead elsewhere.
   const std::string text = serialize(schema);
@@ -44,9 +47,9 @@ void check_laws(const Json& schema, const Json& value) {
   constexpr std::array unenforced = {"\"contains\"", "\"dependen", "\"format\"",
                                      "\"propertyNames\"", "\"unevaluated"};
   if (!has("$ref") && (!*verdict || std::ranges::none_of(unenforced, has))) {
-    PERDURE_CHECK(gives(passes(Json::Object{{"not", schema}}, value), !*verdict));
-    PERDURE_CHECK(
-        gives(passes(Json::Object{{"oneOf", Json::Array{schema, true}}}, value), !*verdict));
+    PERDURE_CHECK(gives_up_or_says(passes(Json::Object{{"not", schema}}, value), !*verdict));
+    PERDURE_CHECK(gives_up_or_says(
+        passes(Json::Object{{"oneOf", Json::Array{schema, true}}}, value), !*verdict));
   }
 }
 
