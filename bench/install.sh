@@ -6,9 +6,7 @@ install_pi_durable() {
   local node=$root/build/node
   PATH=$node/bin:$PATH
   if ! has_recent_node && command -v micromamba >/dev/null; then
-    echo "dev: installing nodejs" >&2
-    micromamba create --quiet --yes --prefix "$node" --override-channels --channel conda-forge \
-      nodejs=24 >&2 || true
+    install_with_conda "$node" nodejs=24 || true
     hash -r
   fi
   local player=$root/build/pi-durable/on_pi.mjs

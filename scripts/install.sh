@@ -72,14 +72,19 @@ install_python_packages() {
   fi
 }
 
+# Takes a folder to install into, and a package of conda-forge.
+install_with_conda() {
+  echo "dev: installing $2" >&2
+  micromamba create --quiet --yes --prefix "$1" --override-channels --channel conda-forge "$2" >&2
+}
+
 # Installs an S3 server into build/seaweedfs. Without one, the tests that need it are skipped.
 install_seaweedfs() {
   local prefix=$root/build/seaweedfs
   if ! command -v weed >/dev/null && [[ ! -x $prefix/bin/weed ]] &&
     command -v micromamba >/dev/null; then
-    echo "dev: installing seaweedfs" >&2
-    micromamba create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge \
-      seaweedfs=4.18 >&2 || echo "dev: that failed, so the tests of s3:// are skipped" >&2
+    install_with_conda "$prefix" seaweedfs=4.18 ||
+      echo "dev: that failed, so the tests of s3:// are skipped" >&2
   fi
 }
 
