@@ -5,11 +5,13 @@ import functools
 import importlib
 import json
 import re
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 from unittest import mock
+
+tiktoken = importlib.import_module("tiktoken")
+public = importlib.import_module("tiktoken_ext.openai_public")
 
 Tokens = tuple[int, ...]
 
@@ -22,11 +24,6 @@ CODE_NAME = re.compile(r"_|[a-z][A-Z]")
 
 class Counter:
     def __init__(self, vocabulary: Path) -> None:
-        try:
-            tiktoken = importlib.import_module("tiktoken")
-            public = importlib.import_module("tiktoken_ext.openai_public")
-        except ImportError:
-            sys.exit("bench: this needs the Python packages of bench/requirements.txt")
         pairs = map(bytes.split, vocabulary.read_bytes().splitlines())
         ranks = {base64.b64decode(token): int(rank) for token, rank in pairs}
         # tiktoken's own definition of the encoding, with this file in place of its download.

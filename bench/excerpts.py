@@ -1,9 +1,12 @@
 """Results for a tool to return: distinct pieces of real source code, and an agent to read them."""
 
-import json
 import random
+import sys
 import sysconfig
 from pathlib import Path
+from typing import Any
+
+from replay_file import REPLIES, calling, saying, write_replies
 
 RESULT_BYTES = 2048
 SEED = 1
@@ -50,18 +53,23 @@ def write_excerpts(folder: Path, results: list[bytes]) -> None:
 def write_agent(folder: Path, results: list[bytes], mode: str) -> Path:
     """It reads each result from a file, and answers. It has to be run in `folder`."""
     write_excerpts(folder, results)
-    with (folder / "replies.jsonl").open("w") as replies:
-        for number in range(len(results)):
-            call = {"function": {"name": "read_file", "arguments": {"path": excerpt_path(number)}}}
-            print(json.dumps({"tool_calls": [call]}), file=replies)
-        print(json.dumps({"content": ANSWER}), file=replies)
+    reads = [calling("read_file", path=excerpt_path(number)) for number in range(len(results))]
+    write_replies(folder, [*reads, saying(ANSWER)])
     agent = folder / "agent.toml"
     # No workspace is named, or the store would hold the payload a second time, as files.
     agent.write_text(f"""
 builtin = ["read_file"]
-model = {{ provider = "replay", file = "replies.jsonl" }}
+model = {{ provider = "replay", file = "{REPLIES}" }}
 role = {{ template = "{ROLE}" }}
 limits = {{ turns = {len(results) + 1} }}
 context = {{ mode = "{mode}" }}
 """)
     return agent
+
+
+def require_results(log: list[Any], results: list[bytes]) -> None:
+    """That agent ends as done even if every read fails. `log` is from `perdure log --json`."""
+    events = [entry["event"] for entry in log]
+    stored = [event["output"].encode() for event in events if event["type"] == "call_finished"]
+    if stored != results:
+        sys.exit("bench: the store does not hold the results")

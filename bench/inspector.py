@@ -1,7 +1,6 @@
 """How long the inspector takes to answer, in Chromium, on a session of 5,000 turns."""
 
 import importlib
-import json
 import statistics
 import time
 from collections.abc import Callable, Iterator
@@ -10,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from measure import Bench, Figure
-from scripted import harness, served
+from replay_file import REPLIES, calling, saying, write_replies
+from scripted import machine, served
 
 TURNS = 5000
 TRIALS = 5
@@ -45,21 +45,19 @@ TIME_SCROLLING = """async () => {
 }"""
 
 
-def run_long_session(machine: Any) -> Path:
-    replies: list[dict[str, Any]] = []
-    for number in range(TURNS - 1):
-        (machine.work / f"{number}.txt").write_text(f"Line of file {number}.\n" * 40)
-        function = {"name": "read_file", "arguments": {"path": f"{number}.txt"}}
-        replies.append({"tool_calls": [{"function": function}]})
-    replies.append({"content": "I have read them all."})
-    machine.write("replies.jsonl", "".join(json.dumps(reply) + "\n" for reply in replies))
-    agent: Path = machine.workflow(
+def run_long_session(perdure: Any) -> Path:
+    names = [f"{number}.txt" for number in range(TURNS - 1)]
+    for number, name in enumerate(names):
+        (perdure.work / name).write_text(f"Line of file {number}.\n" * 40)
+    reads = [calling("read_file", path=name) for name in names]
+    write_replies(perdure.home, [*reads, saying("I have read them all.")])
+    agent: Path = perdure.workflow(
         builtin=["read_file"],
-        model={"provider": "replay", "file": "replies.jsonl"},
+        model={"provider": "replay", "file": REPLIES},
         role={"template": "You read files."},
         limits={"turns": TURNS},
     )
-    run = machine.start(agent, "Read every file.")
+    run = perdure.start(agent, "Read every file.")
     run.wait()  # For longer than a test would.
     run.finish()
     return agent
@@ -82,9 +80,8 @@ def measure(bench: Bench) -> Iterator[Figure]:
     if not browser.find_chromium():
         print("  not run: it needs Chromium or Chrome on PATH")
         return
-    with harness.Machine(bench.folder / "here") as machine, browser.chromium() as chromium:
-        machine.binary = bench.binary
-        server = served.Served(machine, run_long_session(machine))
+    with machine(bench) as perdure, browser.chromium() as chromium:
+        server = served.Served(perdure, run_long_session(perdure))
         page = chromium.new_page(viewport={"width": 1360, "height": 860})
         url = f"{server.url}/#session=job&token={served.TOKEN}"
         yield median_of("open, until the last turn is listed", partial(time_opening, page, url))

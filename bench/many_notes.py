@@ -9,8 +9,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from measure import MB, Bench, Figure, bytes_on_disk
-from scripted import harness
+from measure import MB, Bench, Figure, bytes_on_disk, processor_seconds
+from scripted import harness, machine
 
 np = import_module("numpy")
 
@@ -40,8 +40,11 @@ def vectors(random: Any, topics: Any, count: int) -> Any:
     return (1000 * (topics[random.integers(TOPICS, size=count)] + noise)).astype(np.int16)
 
 
-def processor_seconds(pid: int) -> float:
-    return int(Path(f"/proc/{pid}/schedstat").read_text().split()[0]) / 1e9
+def nearest_by_cosine(stored: Any, asked: Any) -> Any:
+    """For each of `asked`, the numbers of its TOP nearest, in any order."""
+    stored, asked = stored.astype(np.float32), asked.astype(np.float32)
+    unit = stored / np.linalg.norm(stored, axis=1, keepdims=True)
+    return np.argpartition(-(asked @ unit.T), TOP)[:, :TOP].tolist()
 
 
 def search(perdure: Any, queries: list[str], *options: str | Path) -> Searches:
@@ -82,8 +85,7 @@ def measure(bench: Bench) -> Iterator[Figure]:
     file = bench.folder / "notes.jsonl"
     rows = ({"id": i, "text": text, "source": f"page {i // 10}"} for i, text in enumerate(notes))
     file.write_text("".join(json.dumps(row) + "\n" for row in rows))
-    with harness.Server(respond) as server, harness.Machine(bench.folder) as perdure:
-        perdure.binary = bench.binary
+    with harness.Server(respond) as server, machine(bench) as perdure:
         model = {"name": "drawn", "base_url": f"{server.url}/v1"}
         hybrid = perdure.workflow("hybrid.toml", embedding_model=model)
         alone = perdure.workflow("alone.toml", embedding_model=model, memory={"vector_weight": 1})
@@ -103,10 +105,7 @@ def measure(bench: Bench) -> Iterator[Figure]:
         once = bench.repeat(11, "memory", "search", queries[0], "--scope", "all", "--agent", hybrid)
         yield Figure("  with process start", 1000 * once.seconds, "ms")
 
-    unit = stored.astype(np.float32) / np.linalg.norm(
-        stored.astype(np.float32), axis=1, keepdims=True
-    )
-    exact = np.argpartition(-(asked.astype(np.float32) @ unit.T), TOP)[:, :TOP].tolist()
+    exact = nearest_by_cosine(stored, asked)
     shares = [len(set(ids) & set(best)) / TOP for ids, best in zip(found, exact, strict=True)]
     yield Figure(
         f"share of the exact top {TOP} by cosine", statistics.mean(shares), digits=3, least=0.95

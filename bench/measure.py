@@ -3,11 +3,10 @@
 import json
 import re
 import statistics
-import struct
 import subprocess
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -32,9 +31,10 @@ class Figure:
     name: str
     value: float
     unit: str = ""
+    _: KW_ONLY
     limit: float | None = None
-    digits: int = 2
     least: float | None = None
+    digits: int = 2
     rounds: tuple[float, ...] = ()  # If the value is a median: of these.
 
     @property
@@ -59,15 +59,20 @@ class Figure:
 
 
 class Usage(NamedTuple):
-    processor_seconds: float  # Of the main thread.
+    processor_seconds: float
     heap_bytes: int  # With the stack.
     resident_bytes: int
 
 
+def processor_seconds(pid: int) -> float:
+    """Of the main thread."""
+    return int(Path(f"/proc/{pid}/schedstat").read_text().split()[0]) / 1e9
+
+
 def usage_of(pid: int) -> Usage:
     kilobytes = dict(re.findall(r"(\w+):\s+(\d+) kB", Path(f"/proc/{pid}/status").read_text()))
-    nanoseconds = int(Path(f"/proc/{pid}/schedstat").read_text().split()[0])
-    return Usage(nanoseconds / 1e9, *(1024 * int(kilobytes[key]) for key in ["RssAnon", "VmRSS"]))
+    heap, resident = (1024 * int(kilobytes[key]) for key in ["RssAnon", "VmRSS"])
+    return Usage(processor_seconds(pid), heap, resident)
 
 
 def bytes_on_disk(folder: Path) -> int:
@@ -138,14 +143,3 @@ class Bench:
             statistics.median(cost.seconds for cost in costs),
             max(cost.resident_bytes for cost in costs),
         )
-
-    def commits(self) -> int:
-        """LMDB's own count: the higher transaction id in the data file's two meta pages."""
-        meta = struct.Struct("=16x I 20x I 100x Q")  # On a 64-bit machine: magic, page size, id.
-        with (self.store / "data.mdb").open("rb") as data:
-            magic, page_size, first = meta.unpack(data.read(meta.size))
-            data.seek(page_size)
-            second_magic, _, second = meta.unpack(data.read(meta.size))
-        if {magic, second_magic} != {0xBEEFC0DE}:
-            sys.exit("bench: data.mdb does not have the layout of 64-bit LMDB")
-        return int(max(first, second))

@@ -1,15 +1,16 @@
 """What workspace checkpoints add to a turn, and the memory that moving a gigabyte takes."""
 
 import filecmp
-import json
 import os
 import shutil
+import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
 from measure import MB, Bench, Cost, Figure
+from replay_file import REPLIES, calling, saying, write_replies
 
 FILES = 10_000
 TURNS = 50
@@ -19,17 +20,11 @@ IGNORED = "*.o\n*.log\n/build/\nnode_modules/\n**/cache/**\n!keep.log\n"
 
 def write_agent(folder: Path) -> Path:
     """It answers once, and to the next message it rewrites one file in each turn."""
-    replies: list[object] = [{"content": "Ready."}]
-    for turn in range(TURNS):
-        arguments = {"path": "0/0/0.txt", "content": f"Turn {turn}."}
-        replies.append(
-            {"tool_calls": [{"function": {"name": "write_file", "arguments": arguments}}]}
-        )
-    replies.append({"content": "Done."})
-    (folder / "replies.jsonl").write_text("".join(json.dumps(reply) + "\n" for reply in replies))
+    writes = [calling("write_file", path="0/0/0.txt", content=f"Turn {n}.") for n in range(TURNS)]
+    write_replies(folder, [saying("Ready."), *writes, saying("Done.")])
     agent = folder / "agent.toml"
     agent.write_text(
-        'builtin = ["write_file"]\n[model]\nprovider = "replay"\nfile = "replies.jsonl"\n'
+        f'builtin = ["write_file"]\n[model]\nprovider = "replay"\nfile = "{REPLIES}"\n'
     )
     return agent
 
@@ -38,7 +33,7 @@ def seconds_a_turn(bench: Bench, session: str) -> float:
     """Process start and the first look at every file are counted too."""
     seconds = bench.run("resume", session, "Write.").seconds
     if bench.report("show", session)["turn"] != TURNS + 2:
-        raise SystemExit(f"bench: session {session} did not take its turns")
+        sys.exit(f"bench: session {session} did not take its turns")
     return seconds / TURNS
 
 
@@ -53,12 +48,12 @@ def checkpoints(bench: Bench, agent: Path) -> Iterator[Figure]:
     first = bench.run("run", agent, "Hello.", "--id", "many", "--workspace", many)
     yield Figure("first checkpoint of 10,000 files", first.seconds, "s")
     added = seconds_a_turn(bench, "many") - seconds_a_turn(bench, "empty")
-    yield Figure("added to a turn that changes one", added * 1000, "ms", 100, 1)
+    yield Figure("added to a turn that changes one", added * 1000, "ms", limit=100, digits=1)
 
 
 def figures(name: str, cost: Cost) -> Iterator[Figure]:
     yield Figure(f"{name}, time", cost.seconds, "s", digits=1)
-    yield Figure(f"{name}, resident", cost.resident_bytes / MB, "MB", 100, 1)
+    yield Figure(f"{name}, resident", cost.resident_bytes / MB, "MB", limit=100, digits=1)
 
 
 def arrive(bench: Bench, source: Path, original: Path) -> Cost:
@@ -68,7 +63,7 @@ def arrive(bench: Bench, source: Path, original: Path) -> Cost:
     workspace = there.folder / "work"
     cost = there.run("import", source, "--workspace", workspace)
     if not all(filecmp.cmp(file, workspace / file.name, False) for file in original.iterdir()):
-        raise SystemExit("bench: the files that arrived differ")
+        sys.exit("bench: the files that arrived differ")
     shutil.rmtree(there.folder)
     return cost
 

@@ -75,7 +75,7 @@ def floor(bench: Bench, files: list[Path], *options: str) -> Iterator[Figure]:
 
 def measure(bench: Bench) -> Iterator[Figure]:
     if bench.conversations is None:
-        print("  skipped: name a folder with --conversations")
+        print("  not run: it needs --conversations")
         return
     files = sorted(bench.conversations.resolve().glob("*.notes.jsonl"))
     for notes in files:

@@ -115,10 +115,10 @@ def cost_figures(replayer: Replayer, files: list[Path], ours: Bill, long: bool) 
     cost_limit = 0.55 if long else 1.05
 
     def share(name: str, part: float, of: float, limit: float | None = None) -> Figure:
-        return Figure(f"  {name}", part / of, "x full", limit, digits=3)
+        return Figure(f"  {name}", part / of, "x full", limit=limit, digits=3)
 
     def percent(name: str, calls: int, limit: float | None = None) -> Figure:
-        return Figure(f"  {name}", 100 * calls / ours.calls, "%", limit)
+        return Figure(f"  {name}", 100 * calls / ours.calls, "%", limit=limit)
 
     yield Figure("runs of 40 to 250 calls" if long else "shorter runs", len(files), digits=0)
     yield Figure("  calls", ours.calls, digits=0)
@@ -188,5 +188,7 @@ def measure(bench: Bench) -> Iterator[Figure]:
     largest = max(bill.largest for bill in [*bills, exact])
     yield Figure(f"largest request in {WINDOW:,}", largest / WINDOW, "x window", limit=1)
     largest = replayer.bill(files, extract, context_window=SMALL_WINDOW).largest
-    yield Figure(f"largest request in {SMALL_WINDOW:,}", largest / SMALL_WINDOW, "x window", 1)
+    yield Figure(
+        f"largest request in {SMALL_WINDOW:,}", largest / SMALL_WINDOW, "x window", limit=1
+    )
     yield from disagreements(replayer, short, vocabulary)

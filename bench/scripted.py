@@ -18,8 +18,9 @@ transcripts = importlib.import_module("harness.recordings")
 SUMMARY_WORDS = 330  # With its identifiers and its JSON, about the 400 tokens that are asked for.
 
 
-def machine(bench: Bench, name: str, model: Any) -> Any:
-    made = harness.Machine(bench.folder / name, model.settings)
+def machine(bench: Bench, name: str = ".", model: Any = None) -> Any:
+    """Runs the benchmark's binary, with its home in the folder `name`."""
+    made = harness.Machine(bench.folder / name, model.settings if model else None)
     made.binary = bench.binary
     return made
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from excerpts import source_excerpts
-from measure import MB, Bench, Figure, usage_of
+from measure import MB, Bench, Figure, Usage, usage_of
 from scripted import context, harness, machine, stand_in_summary
 
 TURNS = 5000
@@ -26,14 +26,12 @@ class Sample:
     """The process and its request, as that arrives."""
 
     seconds: float
-    processor_seconds: float
-    heap_bytes: int
-    resident_bytes: int
+    usage: Usage
     tokens: int
 
 
 def sample(pid: int, request: Any) -> Sample:
-    return Sample(time.perf_counter(), *usage_of(pid), context.size(request))
+    return Sample(time.perf_counter(), usage_of(pid), context.size(request))
 
 
 def messages() -> list[str]:
@@ -83,6 +81,23 @@ def chat(bench: Bench) -> list[Sample]:
     return samples
 
 
+def mean_step(
+    clock: list[float], chosen: Callable[[int], bool] = lambda _: True
+) -> tuple[float, float]:
+    """The milliseconds that a chosen turn adds to the clock, early and late."""
+    early, late = (
+        statistics.mean(1000 * (clock[turn] - clock[turn - 1]) for turn in filter(chosen, turns))
+        for turns in (EARLY, LATE)
+    )
+    return early, late
+
+
+def peak(sizes: list[int]) -> tuple[float, float]:
+    """In MB, early and late."""
+    early, late = (max(sizes[turn] for turn in turns) / MB for turns in (EARLY, LATE))
+    return early, late
+
+
 def compare(name: str, early: float, late: float, unit: str, limit: float | None) -> list[Figure]:
     return [
         Figure(f"{name}, early", early, unit),
@@ -93,27 +108,19 @@ def compare(name: str, early: float, late: float, unit: str, limit: float | None
 
 def measure(bench: Bench) -> list[Figure]:
     samples = chat(bench)
-
-    def step(turn: int, clock: str) -> float:
-        return 1000 * float(getattr(samples[turn], clock) - getattr(samples[turn - 1], clock))
-
-    def mean(clock: str, chosen: Callable[[int], bool] = lambda _: True) -> tuple[float, float]:
-        early, late = ([step(t, clock) for t in filter(chosen, at)] for at in (EARLY, LATE))
-        return statistics.mean(early), statistics.mean(late)
-
-    def peak(name: str) -> tuple[float, float]:
-        early, late = (max(getattr(samples[t], name) for t in at) / MB for at in (EARLY, LATE))
-        return early, late
-
-    questions = mean("processor_seconds", is_question)
-    others = mean("processor_seconds", lambda turn: not is_question(turn))
+    seconds = [each.seconds for each in samples]
+    processor = [each.usage.processor_seconds for each in samples]
+    heap = [each.usage.heap_bytes for each in samples]
+    resident = [each.usage.resident_bytes for each in samples]
+    questions = mean_step(processor, is_question)
+    others = mean_step(processor, lambda turn: not is_question(turn))
     largest = max(each.tokens for each in samples) / WINDOW
     return [
-        *compare("processor time a turn", *mean("processor_seconds"), "ms", FLAT),
+        *compare("processor time a turn", *mean_step(processor), "ms", FLAT),
         *compare("processor time for a question", *questions, "ms", FLAT),
         *compare("processor time for other turns", *others, "ms", FLAT),
-        *compare("elapsed time a turn", *mean("seconds"), "ms", None),
-        *compare("heap and stack", *peak("heap_bytes"), "MB", FLAT),
-        *compare("resident, with the store's map", *peak("resident_bytes"), "MB", None),
+        *compare("elapsed time a turn", *mean_step(seconds), "ms", None),
+        *compare("heap and stack", *peak(heap), "MB", FLAT),
+        *compare("resident, with the store's map", *peak(resident), "MB", None),
         Figure("largest request", largest, "x window", limit=1),
     ]

@@ -12,11 +12,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from excerpts import TASK, source_excerpts, write_agent
+from excerpts import TASK, require_results, source_excerpts, write_agent
 from measure import Bench, Figure
 from peers.contenders import ENVIRONMENT
 from peers.work import reading_script
-from scripted import harness
+from scripted import machine
 
 postgres = importlib.import_module("harness.postgres")
 
@@ -47,15 +47,15 @@ class Load:
     log_bytes: float
 
 
-def processor_seconds(pid: int) -> float:
-    """Of a process and its children, living and dead."""
+def tree_seconds(pid: int) -> float:
+    """The processor time of a process and its children, living and dead."""
     try:
         fields = Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].split()
         children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
     except (FileNotFoundError, ProcessLookupError):
         return 0
     own = sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")
-    return own + sum(processor_seconds(int(child)) for child in children)
+    return own + sum(tree_seconds(int(child)) for child in children)
 
 
 def log_position(database: Any) -> int:
@@ -63,28 +63,29 @@ def log_position(database: Any) -> int:
 
 
 def run_perdure(bench: Bench, database: Any, agent: Path, workers: int, at_once: int) -> Load:
-    with harness.Machine(bench.folder / database.name) as machine:
-        machine.binary = bench.binary
-        machine.env["PERDURE_STORE"] = database.url
+    with machine(bench, database.name) as perdure:
+        perdure.env["PERDURE_STORE"] = database.url
         for _ in range(SESSIONS):
-            machine("run", agent, TASK, "--detach", cwd=agent.parent)
+            perdure("run", agent, TASK, "--detach", cwd=agent.parent)
         database.sql("checkpoint")
         server = database.cluster.server.pid
-        position, busy = log_position(database), processor_seconds(server)
+        position, busy = log_position(database), tree_seconds(server)
 
         start = time.time()
         command = ["worker", agent, "--max-running", at_once]
-        running = [machine.spawn(*command, stderr=subprocess.DEVNULL) for _ in range(workers)]
+        running = [perdure.spawn(*command, stderr=subprocess.DEVNULL) for _ in range(workers)]
         # Seldom, as asking costs time too. The sessions themselves tell when they ended.
         left = "select count(*) from sessions where runnable"
         postgres.until(lambda: database.number(left) == 0, "the last session", interval=1)
-        busy = processor_seconds(server) - busy
-        working = sum(processor_seconds(worker.pid) for worker in running)
+        busy = tree_seconds(server) - busy
+        working = sum(tree_seconds(worker.pid) for worker in running)
         written = log_position(database) - position
 
-        ends = [(each["status"], each["turn"]) for each in machine.json("list")]
+        sessions = perdure.json("list")
+        ends = [(each["status"], each["turn"]) for each in sessions]
         if ends != [("done", CALLS + 1)] * SESSIONS:
             sys.exit("bench: Perdure did not take every turn")
+        require_results(perdure.json("log", sessions[0]["id"]), source_excerpts(CALLS))
         seconds = database.number("select max(listed_at) from sessions") / 1000 - start
         turns = SESSIONS * (CALLS + 1)
         return Load(turns / seconds, working / turns, busy / turns, written / turns)
