@@ -111,8 +111,15 @@ def elsewhere(new_machine):
 
 
 @pytest.fixture
+def agent(perdure, marks):
+    """It can `mark`, do so as `gated` once that is approved, and `ask_user`."""
+    tools = {"mark": marks.tool(), "gated": marks.tool(approval=True)}
+    return perdure.agent(builtin=["ask_user"], tools=tools)
+
+
+@pytest.fixture
 def server(perdure, agent):
-    """Serves the test module's own `agent`."""
+    """Serves `agent`, which a test module may define for itself."""
     return Served(perdure, agent)
 
 

@@ -5,11 +5,6 @@ import pytest
 from harness import call, shell_tool
 
 
-@pytest.fixture
-def agent(perdure, marks):
-    return perdure.agent(tools={"gated": marks.tool(approval=True), "mark": marks.tool()})
-
-
 def test_a_request_for_approval_outlives_a_crash(perdure, model, marks, gate):
     slow = shell_tool(f"{gate}", effect="idempotent")
     agent = perdure.agent(tools={"slow": slow, "gated": marks.tool(approval=True)})

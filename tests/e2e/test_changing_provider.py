@@ -9,7 +9,6 @@ from harness.anthropic_model import AnthropicModel, anthropic_error
 from harness.context import reader, reads
 from harness.protocol_server import think
 from harness.responses_model import ResponsesModel
-from harness.strict import RejectedError
 
 KEY = "dummy-key-0123456789"
 PRICES = {"input": 3, "output": 15}
@@ -144,16 +143,3 @@ def test_a_summary_is_written_in_the_protocol_of_its_own_model(perdure, model, c
 
     assert claude.requests
     assert not any(each.holds("cache_control") for each in claude.requests)
-
-
-@pytest.mark.parametrize("provider", sdk.REQUESTS)
-def test_the_check_against_an_sdk_finds_an_unknown_field_deep_inside(provider):
-    def request(**more):
-        messages = [{"role": "user", "content": "Hello.", **more}]
-        if provider == "openai-responses":
-            return {"model": "m", "input": messages}
-        return {"model": "m", "max_tokens": 9, "messages": messages}
-
-    sdk.validate(provider, request())
-    with pytest.raises(RejectedError):
-        sdk.validate(provider, request(colour="red"))

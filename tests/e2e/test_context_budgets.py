@@ -6,9 +6,8 @@ import json
 import pytest
 
 from harness import Response, Server, call, error, shell_tool
-from harness.context import block, filler, page, pages_in, reader, reads, size, tokens
+from harness.context import TASK, block, filler, page, pages_in, reader, reads, size, tokens
 
-TASK = "Read the pages."
 TOO_LARGE = error(400, "Your input exceeds the context window.", "context_length_exceeded")
 
 

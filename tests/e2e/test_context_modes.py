@@ -6,9 +6,8 @@ from itertools import groupby, pairwise
 import pytest
 
 from harness import call
-from harness.context import block, code, filler, pages_in, reader, reads, size
+from harness.context import TASK, block, code, filler, pages_in, reader, reads, size
 
-TASK = "Read the pages."
 MODES = ["auto", "full", "hybrid", "retrieval", "sliding", "stateless", "summary"]
 
 

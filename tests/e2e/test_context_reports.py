@@ -5,9 +5,7 @@ import json
 import pytest
 
 from harness import call, error
-from harness.context import code, page, pages_in, reader, reads, size
-
-TASK = "Read the pages."
+from harness.context import TASK, code, page, pages_in, reader, reads, size
 
 
 @pytest.fixture

@@ -7,9 +7,19 @@ from itertools import pairwise
 import pytest
 
 from harness import Reply, call, error
-from harness.context import block, code, pages_in, reader, reads, required, size, summary
+from harness.context import (
+    TASK,
+    block,
+    code,
+    pages_in,
+    reader,
+    reads,
+    ref_of,
+    required,
+    size,
+    summary,
+)
 
-TASK = "Read the pages."
 BATCHED = {"mode": "summary"}
 CADENCE = {"mode": "summary", "recent_turns": 2, "summary_every": 3}
 
@@ -260,12 +270,10 @@ def test_no_span_is_summarized_again_after_its_turns_have_come_back(perdure, mod
 
 def test_a_summary_that_saw_an_excluded_item_is_written_again(perdure, model, writer):
     read_in_turns(perdure, model, reader(perdure, writer=writer, context=CADENCE), 9)
-    entries = perdure.json("log", "job")
-    ref = next(entry["seq"] for entry in entries if code(1) in entry["event"].get("output", ""))
     writer.requests, model.requests = [], []
     model.always("Noted.")
 
-    perdure("exclude", "job", ref)
+    perdure("exclude", "job", ref_of(perdure, code(1)))
     perdure.resume("Go on.")
     perdure.resume("And on.")
 

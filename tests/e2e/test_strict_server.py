@@ -1,9 +1,10 @@
-"""Every other test relies on the scripted server to notice an invalid request."""
+"""Every other test relies on the scripted servers to notice an invalid request."""
 
 import json
 
 import pytest
 
+from harness import sdk
 from harness.strict import RejectedError, accept
 
 SYSTEM = {"role": "system", "content": "Be brief."}
@@ -53,3 +54,16 @@ def test_a_valid_conversation_is_accepted():
 def test_a_request_that_breaks_a_rule_is_rejected(rule, body):
     with pytest.raises(RejectedError, match=rule):
         accept(body)
+
+
+@pytest.mark.parametrize("provider", sdk.REQUESTS)
+def test_the_check_against_an_sdk_finds_an_unknown_field_deep_inside(provider):
+    def greeting(**more):
+        messages = [{"role": "user", "content": "Hello.", **more}]
+        if provider == "openai-responses":
+            return {"model": "m", "input": messages}
+        return {"model": "m", "max_tokens": 9, "messages": messages}
+
+    sdk.validate(provider, greeting())
+    with pytest.raises(RejectedError):
+        sdk.validate(provider, greeting(colour="red"))

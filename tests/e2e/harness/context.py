@@ -7,6 +7,8 @@ from pathlib import Path
 from harness.machine import Machine
 from harness.model import Reply, Request, call
 
+TASK = "Read the pages."
+SHORT = {"mode": "sliding", "recent_turns": 1}  # A context that folds after every turn.
 TOKEN = re.compile(r"[A-Za-z]{1,8}|[0-9]{1,3}|\S")
 PROSE = "the clerk read each line of it with care and then put it back on the shelf"
 
@@ -78,3 +80,9 @@ def summary(facts="The pages were read.", name="Reading", ended=False, **members
         return json.dumps({"topics": [topic], "recent": "All is going well."} | members)
 
     return write
+
+
+def ref_of(perdure: Machine, text: str, kind: str = "call_finished") -> int:
+    """The ref of the first event of this kind that holds `text`."""
+    entries = [entry for entry in perdure.json("log", "job") if entry["event"]["type"] == kind]
+    return next(entry["seq"] for entry in entries if text in json.dumps(entry["event"]))

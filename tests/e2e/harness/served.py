@@ -11,6 +11,7 @@ from harness.gate import PATIENCE, await_readable
 from harness.machine import Machine
 
 TOKEN = "the-token-of-this-test"
+JOB = "/v1/sessions/job"
 
 
 @dataclass

@@ -1,0 +1,68 @@
+"""`exclude` takes an item out of the requests, and leaves it in the store."""
+
+import pytest
+
+from harness import call, error, shell_tool
+from harness.context import SHORT, TASK, block, code, page, reader, reads, ref_of
+
+
+@pytest.mark.parametrize("context", [{}, SHORT], ids=["shown", "folded"])
+def test_an_excluded_item_leaves_the_requests_and_recall_but_not_the_store(perdure, model, context):
+    model.replies(*reads(perdure, 4), "Done.", call("recall", query="ends page 2"), "Noted.")
+    perdure.run(reader(perdure, context=context), TASK)
+
+    perdure("exclude", "job", ref_of(perdure, code(2)))
+    perdure.resume("Go on.")
+
+    assert not any(code(2) in request.text for request in model.requests[-2:])
+    assert code(3) in model.requests[-2].text
+    assert perdure.events("call_finished")[1]["output"] == page(2, 200)
+    assert code(2) in perdure("explain", "job", "--turn", 3, "--request").out
+
+
+def test_an_excluded_reply_takes_its_calls_out_of_the_work_context(perdure, model):
+    model.replies(call("mail", body="PRIVATE-4711"), *reads(perdure, 3), "Done.", "Noted.")
+    perdure.run(reader(perdure, context=SHORT, tools={"mail": shell_tool("echo sent")}), TASK)
+    assert "PRIVATE-4711" in block(model.requests[-1], "work_context")
+
+    perdure("exclude", "job", ref_of(perdure, "PRIVATE-4711", "model_replied"))
+    perdure.resume("Go on.")
+
+    assert b"PRIVATE-4711" not in model.requests[-1].body
+
+
+def test_an_excluded_message_takes_its_automatic_pin_along(perdure, model):
+    rule = "You must use the code HUSH-99."
+    model.always("Noted.")
+    perdure.chat(reader(perdure), "Hello.", f"It rains. {rule}", "/pin Be brief.")
+    assert perdure.show()["pins"] == [rule, "Be brief."]
+
+    perdure("exclude", "job", ref_of(perdure, rule, "spoke"))
+    perdure.resume("Go on.")
+
+    assert "HUSH-99" not in model.requests[-1].text
+    assert perdure.show()["pins"] == ["Be brief."]
+
+
+def test_excluding_a_message_that_repeats_a_rule_leaves_the_pin_of_the_first(perdure, model):
+    rule = "You must answer in French."
+    model.always("Noted.")
+    perdure.chat(reader(perdure), "Hello.", f"It rains. {rule}", f"It snows. {rule}")
+
+    perdure("exclude", "job", ref_of(perdure, "It snows.", "spoke"))
+    perdure.resume("Go on.")
+
+    assert "It snows." not in model.requests[-1].text
+    assert perdure.show()["pins"] == [rule]
+
+
+def test_excluding_what_the_provider_rejects_lets_the_session_go_on(perdure, model):
+    model.replies(*reads(perdure, 1))
+    model.always(lambda request: error(400, "Bad.") if code(1) in request.text else "Done.")
+    agent = reader(perdure)
+    perdure.run(agent, TASK, status=1)
+
+    perdure.chat(agent, f"/exclude {ref_of(perdure, code(1))}", "Go on.")
+
+    assert model.requests[-1].results == ["[Excluded by the user.]"]
+    perdure("exclude", "job", 1, status=2)

@@ -1,0 +1,47 @@
+"""The server's metrics and traces."""
+
+import itertools
+import json
+
+import pytest
+
+from harness import Response, Server, call
+from harness.served import Served
+
+
+def test_metrics_count_turns_tokens_and_calls(model, server):
+    model.replies(call("mark", name="a"), "Done.")
+    server.start(wait=True)
+
+    lines = server.request("GET", "/metrics").data.decode().splitlines()
+
+    assert 'perdure_turns_total{agent="agent"} 2' in lines
+    assert 'perdure_tokens_total{agent="agent",kind="input"} 200' in lines
+    assert 'perdure_calls_total{agent="agent",outcome="succeeded"} 1' in lines
+    assert 'perdure_model_seconds_bucket{le="+Inf"} 2' in lines
+
+
+@pytest.mark.parametrize("with_content", [False, True])
+def test_traces_follow_the_genai_conventions(perdure, model, agent, with_content):
+    model.replies(call("mark", name="confidential"), "Done.")
+    with Server(lambda _post: Response("{}")) as collector:
+        env = {
+            "OTEL_EXPORTER_OTLP_ENDPOINT": collector.url,
+            "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT": str(with_content),
+        }
+        server = Served(perdure, agent, env=env)
+        server.start("A confidential task.", wait=True)
+        server.process.terminate()
+        server.process.finish(0)
+
+    bodies = [post.body for post in collector.posts]
+    batches = [json.loads(body)["resourceSpans"][0]["scopeSpans"][0]["spans"] for body in bodies]
+    *parts, run = itertools.chain(*batches)
+    assert run["name"] == "invoke_agent agent"
+    names = [part["name"] for part in parts]
+    assert names == ["chat scripted", "execute_tool mark", "chat scripted"]
+    parents = {(part["traceId"], part["parentSpanId"]) for part in parts}
+    assert parents == {(run["traceId"], run["spanId"])}
+    attributes = {each["key"]: each["value"] for each in parts[0]["attributes"]}
+    assert attributes["gen_ai.usage.input_tokens"] == {"intValue": "100"}
+    assert (b"confidential" in b"".join(bodies)) == with_content
