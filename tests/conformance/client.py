@@ -9,7 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from harness import Machine, Reply, Request, ScriptedModel, call
+from harness import Machine, Reply, Request, ScriptedModel, call, together
 
 EXAMPLES = {"string": "a", "number": 2, "integer": 2, "boolean": True}
 
@@ -33,7 +33,7 @@ def calls_for(request: Request) -> Reply:
         planned = {}  # Its server lists a tool, and takes no calls.
     else:
         planned = {name: least_arguments(schema) for name, schema in schemas.items()}
-    return sum((call(name, **arguments) for name, arguments in planned.items()), Reply("Calling."))
+    return Reply("Calling.") + together(call(name, **given) for name, given in planned.items())
 
 
 def least_arguments(schema: dict) -> dict:

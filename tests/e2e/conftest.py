@@ -1,10 +1,13 @@
 import pytest
 
 from harness import Gate, Machine, Marks, ScriptedModel
+from harness.anthropic_model import AnthropicModel
 from harness.context import summary
-from harness.mcp import KINDS, serve
+from harness.mcp import KINDS, Mcp, serve
 from harness.memory import Services
 from harness.postgres import PROGRAMS, Cluster
+from harness.recordings import recording_files
+from harness.responses_model import ResponsesModel
 from harness.served import Served
 from harness.workers import SharedMachine, Site
 
@@ -76,6 +79,18 @@ def model():
 
 
 @pytest.fixture
+def claude():
+    with AnthropicModel() as server:
+        yield server
+
+
+@pytest.fixture
+def gpt():
+    with ResponsesModel() as server:
+        yield server
+
+
+@pytest.fixture
 def writer():
     """A second scripted model, which writes faithful summaries unless it is told otherwise."""
     with ScriptedModel() as server:
@@ -88,6 +103,11 @@ def services():
     """An embedding model and a reranker."""
     with Services() as server:
         yield server
+
+
+@pytest.fixture
+def stdio_mcp(tmp_path):
+    return Mcp(tmp_path / "server")
 
 
 @pytest.fixture(params=KINDS, ids="-".join)
@@ -118,6 +138,12 @@ def agent(perdure, marks):
 
 
 @pytest.fixture
+def write_agent(perdure, marks):
+    """Writes an agent that can `mark`, with these settings for its model."""
+    return lambda **settings: perdure.agent(tools={"mark": marks.tool()}, model=settings)
+
+
+@pytest.fixture
 def server(perdure, agent):
     """Serves `agent`, which a test module may define for itself."""
     return Served(perdure, agent)
@@ -138,3 +164,13 @@ def gate(tmp_path):
 def other_gate(tmp_path):
     with Gate(tmp_path / "other-gate") as made:
         yield made
+
+
+NO_RECORDINGS = pytest.param(
+    None, marks=pytest.mark.skip(reason="PERDURE_TRAJECTORIES does not name a folder of recordings")
+)
+
+
+@pytest.fixture(params=recording_files() or [NO_RECORDINGS], ids=lambda file: file and file.stem)
+def recording_file(request):
+    return request.param

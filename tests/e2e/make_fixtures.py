@@ -7,7 +7,7 @@ import json
 import shutil
 from pathlib import Path
 
-from harness import Gate, Machine, call, shell_tool
+from harness import Gate, Machine, Reply, call, shell_tool
 from harness.bundles import unpack, zstd
 from harness.memory import Services, add
 from harness.stores import data_of
@@ -23,8 +23,6 @@ def write_agent(machine: Machine, gate: Gate) -> Path:
     replies[5] += call("recall", query="count")
     replies += [call("complete_step", id="count", result="Counted.", variables={"n": 10})]
     replies += [call("pay"), call("complete_step", id="pay")]
-    messages = [{"tool_calls": reply.calls} for reply in replies] + [{"content": "Done."}]
-    machine.write("replies.jsonl", "".join(json.dumps(message) + "\n" for message in messages))
     pay = shell_tool(
         f"echo paid >> ledger; [ ! -d {HOME} ] || {gate}",
         check=["sh", "-c", "grep -s paid ledger || exit 10"],
@@ -33,7 +31,7 @@ def write_agent(machine: Machine, gate: Gate) -> Path:
         workspace="work",
         builtin=["write_file"],
         memory={"write": "office", "turns": False},
-        model={"provider": "replay", "file": "replies.jsonl"},
+        model=machine.write_replies(*replies, Reply("Done.")),
         role={"template": "You count, and then pay."},
         tools={"pay": pay},
         steps=[

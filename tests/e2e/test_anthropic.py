@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from harness import Reply, call, shell_tool
-from harness.anthropic_model import AnthropicModel, anthropic_error, blocks_of, unmarked
+from harness import Reply, call, shell_tool, together
+from harness.anthropic_model import anthropic_error, blocks_of, unmarked
 from harness.context import reader, reads
 from harness.protocol_server import named_events, think
 
@@ -13,14 +13,8 @@ BUDGETED = {"thinking": {"type": "enabled", "budget_tokens": 1024}}
 
 
 @pytest.fixture
-def model():
-    with AnthropicModel() as server:
-        yield server
-
-
-@pytest.fixture
-def agent(perdure, marks):
-    return lambda **settings: perdure.agent(tools={"mark": marks.tool()}, model=settings)
+def model(claude):
+    return claude
 
 
 def mark(name):
@@ -28,7 +22,7 @@ def mark(name):
 
 
 @pytest.mark.parametrize("streaming", [True, False])
-def test_a_reply_goes_back_block_for_block(perdure, model, marks, agent, streaming):
+def test_a_reply_goes_back_block_for_block(perdure, model, marks, write_agent, streaming):
     blocks = [
         {"type": "thinking", "thinking": "First a ✓"},
         {"type": "redacted_thinking", "data": "hidden"},
@@ -41,7 +35,7 @@ def test_a_reply_goes_back_block_for_block(perdure, model, marks, agent, streami
     ]
     model.replies(Reply(fields={"blocks": blocks}), call("mark"), think("Hm.") + Reply("Done ✓"))
 
-    assert perdure.run(agent(stream=streaming), "Go.").out == "Done ✓\n"
+    assert perdure.run(write_agent(stream=streaming), "Go.").out == "Done ✓\n"
 
     returned = [message["content"] for message in model.requests[-1].json["messages"][1::2]]
     assert returned[0] == model.contents[0]
@@ -53,10 +47,10 @@ def test_a_reply_goes_back_block_for_block(perdure, model, marks, agent, streami
     assert perdure("explain", "job", "--request").data.strip() == model.requests[-1].post.body
 
 
-def test_usage_counts_what_the_cache_read_and_wrote(perdure, model, agent):
+def test_usage_counts_what_the_cache_read_and_wrote(perdure, model, write_agent):
     model.replies(call("mark"), "Done.")
 
-    perdure.run(agent(), "Go.")
+    perdure.run(write_agent(), "Go.")
 
     read, written = (model.usages[1][f"cache_{kind}_input_tokens"] for kind in ("read", "creation"))
     usage = perdure.events("model_replied")[1]["usage"]
@@ -65,11 +59,11 @@ def test_usage_counts_what_the_cache_read_and_wrote(perdure, model, agent):
     assert usage["input"] == read + written + 3
 
 
-def test_each_request_reads_all_of_the_last_from_the_cache(perdure, model, agent):
-    many = sum((call("mark", name=str(number)) for number in range(15)), think("Many."))
+def test_each_request_reads_all_of_the_last_from_the_cache(perdure, model, write_agent):
+    many = think("Many.") + together(call("mark", name=str(number)) for number in range(15))
     model.replies(call("mark"), many, "Done.", "Again.")
 
-    perdure.run(agent(), "Go.")
+    perdure.run(write_agent(), "Go.")
     perdure.resume("Once more.")
 
     assert model.cached[1:] == [len(blocks_of(each.json)) for each in model.requests[:-1]]
@@ -92,31 +86,33 @@ def test_a_fold_keeps_the_cached_prefix_and_drops_the_thinking(perdure, model):
     assert len(perdure.events("withheld")) == len(folds)
 
 
-def test_refused_thinking_is_dropped_for_good(perdure, model, agent):
+def test_refused_thinking_is_dropped_for_good(perdure, model, write_agent):
     def change_keys(_):
         model.salt = "new"
         return call("mark")
 
     model.replies(think("Old.") + call("mark"), change_keys, think("New.") + Reply("Done."), "Yes.")
 
-    perdure.run(agent(), "Go.")
+    perdure.run(write_agent(), "Go.")
     perdure.resume("Sure?")
 
     assert len(model.refused) == 1
     assert (model.requests[-1].holds("Old."), model.requests[-1].holds("New.")) == (False, True)
 
 
-def test_a_turn_that_lost_its_thinking_is_finished_without_a_budget(perdure, model, agent):
+def test_a_turn_that_lost_its_thinking_is_finished_without_a_budget(perdure, model, write_agent):
     refusal = anthropic_error(400, "invalid_request_error", "Invalid `signature` in `thinking`")
     model.replies(think("Hm.") + call("mark"), refusal, call("mark"), "Done.", "Yes.")
 
-    perdure.run(agent(extra=BUDGETED), "Go.")
+    perdure.run(write_agent(extra=BUDGETED), "Go.")
     perdure.resume("Sure?")
 
     assert ["thinking" in each.json for each in model.requests] == [True, True, False, False, True]
 
 
-def test_a_reply_that_is_cut_off_runs_no_call_and_can_be_sent_back(perdure, model, marks, agent):
+def test_a_reply_that_is_cut_off_runs_no_call_and_can_be_sent_back(
+    perdure, model, marks, write_agent
+):
     in_thinking = [{"type": "text", "text": "Well"}, {"type": "thinking", "thinking": "so"}]
     model.replies(
         call("mark", name="a") + Reply(finish="length"),
@@ -124,7 +120,7 @@ def test_a_reply_that_is_cut_off_runs_no_call_and_can_be_sent_back(perdure, mode
         "Done.",
     )
 
-    assert perdure.run(agent(), "Go.").out == "Done.\n"
+    assert perdure.run(write_agent(), "Go.").out == "Done.\n"
 
     assert marks.names == []
     assert model.requests[1].json["messages"][-1]["content"][0]["is_error"]
@@ -144,28 +140,28 @@ def test_a_reply_that_is_cut_off_runs_no_call_and_can_be_sent_back(perdure, mode
         ({"max_output_tokens": 99, "extra": BUDGETED}, 99),
     ],
 )
-def test_max_tokens_stays_within_what_is_reserved(perdure, model, agent, settings, expected):
+def test_max_tokens_stays_within_what_is_reserved(perdure, model, write_agent, settings, expected):
     model.replies("Done.")
 
-    perdure.run(agent(**settings), "Go.")
+    perdure.run(write_agent(**settings), "Go.")
 
     assert model.requests[0].json["max_tokens"] == expected
 
 
-def test_the_window_comes_from_the_server(perdure, model, agent):
+def test_the_window_comes_from_the_server(perdure, model, write_agent):
     model.pages["/v1/models/scripted"] = {"id": "scripted-2026", "max_input_tokens": 200_000}
     model.replies("Done.")
 
-    perdure.run(agent(base_url=model.url), "Go.")
+    perdure.run(write_agent(base_url=model.url), "Go.")
 
     assert perdure.accounts()[0]["window"] == 200_000
 
 
 @pytest.mark.parametrize("marker", [{"type": "ephemeral", "ttl": "1h"}, False])
-def test_extra_sets_the_form_of_the_cache_markers(perdure, model, agent, marker):
+def test_extra_sets_the_form_of_the_cache_markers(perdure, model, write_agent, marker):
     model.replies(call("mark"), call("mark"), "Done.")
 
-    perdure.run(agent(extra={"cache_control": marker}), "Go.")
+    perdure.run(write_agent(extra={"cache_control": marker}), "Go.")
 
     blocks = blocks_of(model.requests[-1].json)
     markers = [block["cache_control"] for block in blocks if "cache_control" in block]
@@ -204,10 +200,12 @@ PASSING = {
 
 
 @pytest.mark.parametrize("failure", PASSING.values(), ids=PASSING)
-def test_a_passing_failure_is_retried_and_leaves_no_trace(perdure, model, marks, agent, failure):
+def test_a_passing_failure_is_retried_and_leaves_no_trace(
+    perdure, model, marks, write_agent, failure
+):
     model.replies(failure, call("mark", name="a"), "Done.")
 
-    perdure.run(agent(), "Go.")
+    perdure.run(write_agent(), "Go.")
 
     assert model.requests[1].post.body == model.requests[0].post.body
     assert marks.names == ["a"]

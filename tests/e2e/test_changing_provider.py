@@ -5,30 +5,13 @@ import json
 import pytest
 
 from harness import Reply, call, error, sdk
-from harness.anthropic_model import AnthropicModel, anthropic_error
+from harness.anthropic_model import anthropic_error
 from harness.context import reader, reads
 from harness.protocol_server import think
-from harness.responses_model import ResponsesModel
 
 KEY = "dummy-key-0123456789"
 PRICES = {"input": 3, "output": 15}
 SUMMARY = {"topics": [{"name": "Reading", "facts": "Pages.", "ended": False}], "recent": "Fine."}
-
-
-@pytest.fixture
-def claude():
-    with AnthropicModel() as server:
-        yield server
-
-
-@pytest.fixture
-def gpt():
-    with ResponsesModel() as server:
-        yield server
-
-
-def flags(prefix, server):
-    return ["--model", f"{prefix}scripted", "--base-url", server.settings["base_url"]]
 
 
 def test_reasoning_and_ids_go_only_where_they_are_valid(perdure, model, marks, claude, gpt):
@@ -39,10 +22,10 @@ def test_reasoning_and_ids_go_only_where_they_are_valid(perdure, model, marks, c
     model.replies(call("mark", name="b") + Reply(fields={"reasoning": "chat-thought"}), "Two.")
     model.replies("Five.")
 
-    perdure.run(perdure.agent(tools={"mark": marks.tool()}), "Go.", *flags("openai/", gpt))
+    perdure.run(perdure.agent(tools={"mark": marks.tool()}), "Go.", *gpt.options("openai/"))
     for prefix, server in [("", model), ("openai/", gpt), ("anthropic/", claude), ("", model)]:
-        perdure.resume("Go on.", *flags(prefix, server))
-    assert perdure.resume("Go on.", *flags("anthropic/", claude)).out == "Six.\n"
+        perdure.resume("Go on.", *server.options(prefix))
+    assert perdure.resume("Go on.", *claude.options("anthropic/")).out == "Six.\n"
 
     def thoughts(server):
         sent = b"".join(post.body for post in server.posts)
@@ -62,7 +45,7 @@ def test_nothing_of_the_old_provider_reaches_the_new_one(perdure, model, claude)
     claude.replies("Two.")
     perdure.run(perdure.agent(model=old | {"extra": {"seed": 1}, "context_window": 9000}), "Go.")
 
-    perdure.resume("Go on.", *flags("anthropic/", claude), "--api-key-env", "NEW_KEY")
+    perdure.resume("Go on.", *claude.options("anthropic/"), "--api-key-env", "NEW_KEY")
 
     before, after = model.requests[0].headers, claude.requests[0].post.headers
     assert (before["Authorization"], before["X-Team"]) == (f"Bearer {KEY}", "is team-secret")
@@ -103,8 +86,8 @@ def test_a_limit_on_cost_refuses_a_model_without_prices(perdure, model, claude, 
         perdure.agent(model={"prices": PRICES}, fallback=fallback, limits={"cost": 1}), "Go."
     )
 
-    assert "prices" in perdure.resume("Go on.", *flags("openai/", gpt), status=2).err
-    perdure.resume("Go on.", *flags("anthropic/", claude))
+    assert "prices" in perdure.resume("Go on.", *gpt.options("openai/"), status=2).err
+    perdure.resume("Go on.", *claude.options("anthropic/"))
 
     assert [reply["usage"]["cost"] > 0 for reply in perdure.events("model_replied")] == [True, True]
 

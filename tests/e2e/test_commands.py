@@ -6,10 +6,6 @@ from harness import call
 from harness.served import Served
 
 
-def conversation(request):
-    return [message["content"] for message in request.messages[1:]]
-
-
 def test_piped_a_run_prints_only_the_answer(perdure, model, marks):
     model.replies(call("mark", name="a"), "Done.")
 
@@ -65,7 +61,7 @@ def test_a_message_continues_a_finished_session_without_its_agent_file(perdure, 
     agent.unlink()
 
     assert perdure.resume("Second.").out == "Two.\n"
-    assert conversation(model.requests[-1]) == ["First.", "One.", "Second."]
+    assert model.requests[-1].conversation == ["First.", "One.", "Second."]
 
 
 def test_chat_answers_line_by_line_and_can_be_picked_up_later(perdure, model):
@@ -75,7 +71,7 @@ def test_chat_answers_line_by_line_and_can_be_picked_up_later(perdure, model):
     assert perdure(*chat, stdin=b"First.\n\nSecond.\n").out == "One.\nTwo.\n"
     assert perdure(*chat, stdin=b"Third.").out == "Three.\n"
 
-    assert conversation(model.requests[-1]) == ["First.", "One.", "Second.", "Two.", "Third."]
+    assert model.requests[-1].conversation == ["First.", "One.", "Second.", "Two.", "Third."]
 
 
 def test_a_chat_can_pin_a_rule(perdure, model):

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from harness import Response, Server, call, error, shell_tool
+from harness import Response, Server, call, error, shell_tool, together
 from harness.context import TASK, block, filler, page, pages_in, reader, reads, size, tokens
 
 TOO_LARGE = error(400, "Your input exceeds the context window.", "context_length_exceeded")
@@ -276,8 +276,7 @@ def test_a_huge_line_is_shown_as_head_tail_size_and_ref_even_in_a_small_window(p
 
 
 def test_twenty_large_results_of_one_turn_share_its_room(perdure, model):
-    first, *rest = reads(perdure, 20, words=2000)
-    model.replies(sum(rest, first), "Done.")
+    model.replies(together(reads(perdure, 20, words=2000)), "Done.")
 
     perdure.run(reader(perdure, 8000), TASK)
 

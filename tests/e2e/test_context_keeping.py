@@ -16,6 +16,7 @@ from harness.context import (
     pages_in,
     reader,
     reads,
+    recall_the_match,
     size,
 )
 
@@ -210,11 +211,8 @@ def test_the_ledger_holds_the_identifiers_that_left_within_its_bound(perdure, mo
 
 
 def test_recall_searches_what_was_folded_and_reads_it_whole(perdure, model):
-    def read_the_match(request):
-        return call("recall", ref=int(re.search(r"\[ref (\d+)", request.last)[1]))
-
     model.replies(
-        *reads(perdure, 8, words=600), call("recall", query=code(2)), read_the_match, "Ok."
+        *reads(perdure, 8, words=600), call("recall", query=code(2)), recall_the_match, "Ok."
     )
 
     perdure.run(reader(perdure, context=SHORT), TASK)

@@ -1,12 +1,11 @@
 """Which turns each mode keeps, how `auto` chooses, and how settings change within a session."""
 
-import re
 from itertools import groupby, pairwise
 
 import pytest
 
-from harness import call
-from harness.context import TASK, block, code, filler, pages_in, reader, reads, size
+from harness import call, together
+from harness.context import TASK, block, code, filler, pages_in, reader, reads, size, without_refs
 
 MODES = ["auto", "full", "hybrid", "retrieval", "sliding", "stateless", "summary"]
 
@@ -238,7 +237,7 @@ def test_another_agent_file_chooses_again_from_the_whole_history(perdure, model)
 def test_a_long_turn_folds_in_whole_batches_of_calls(perdure, model, mode, window):
     calls = reads(perdure, 45, words=100)
     model.count = size
-    model.replies(*(calls[i] + calls[i + 1] + calls[i + 2] for i in range(0, 45, 3)), "Done.")
+    model.replies(*(together(calls[i : i + 3]) for i in range(0, 45, 3)), "Done.")
 
     perdure.run(reader(perdure, window, context={"mode": mode}), TASK)
 
@@ -261,12 +260,7 @@ def test_restarts_across_folds_change_no_request(perdure, elsewhere, model, mode
             result = machine.resume(status=None)
         sent.append([request.text for request in model.requests])
 
-    # Refs are numbers of events, and each restart is one.
     assert [without_refs(text) for text in sent[0]] == [without_refs(text) for text in sent[1]]
     for turn in [9, 17, 24]:
         request = elsewhere("explain", "job", "--turn", turn, "--request")
         assert request.data == model.requests[turn - 1].body
-
-
-def without_refs(text):
-    return re.sub(r"ref \d+", "ref", text)

@@ -205,7 +205,7 @@ def test_a_summary_cannot_undo_the_plan(perdure, model, writer):
 
 
 def test_turns_go_on_while_a_summary_is_written(perdure, model, writer, gate, other_gate):
-    writer.replies(lambda request: (gate.hold(), summary()(request))[1])
+    writer.replies(gate.before(summary()))
     model.replies(*reads(perdure, 12), other_gate.before("Done."))
     run = perdure.start(reader(perdure, writer=writer, context=CADENCE), TASK)
 

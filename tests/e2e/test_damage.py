@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import Gate, Machine, Marks, call
+from harness import Gate, Machine, Marks, Reply, call
 from harness.memory import add
 from harness.stores import data_of, noise
 
@@ -54,11 +54,9 @@ class Scene:
         self.paid = self.marks.path.read_text()
 
     def agent(self, name, replies, **mark) -> Path:
-        messages = [{"tool_calls": reply.calls} for reply in replies] + [{"content": "Done."}]
-        self.machine.write(f"{name}.jsonl", "".join(json.dumps(each) + "\n" for each in messages))
         return self.machine.workflow(
             f"{name}.toml",
-            model={"provider": "replay", "file": f"{name}.jsonl"},
+            model=self.machine.write_replies(*replies, Reply("Done."), file=f"{name}.jsonl"),
             role={"template": "You are being tested."},
             tools={"mark": self.marks.tool(**mark)},
         )

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from harness import Response, Server, call, shell_tool
+from harness import Response, Server, call, shell_tool, together
 from harness.bundles import unpack
 
 CAP = 20_000  # The default of [limits] output.
@@ -121,7 +121,7 @@ def test_ten_megabytes_on_one_line_are_cut_to_head_tail_and_a_way_to_the_rest(pe
 def test_many_results_under_the_cap_share_one_for_the_turn(perdure, model):
     file = perdure.write("large", "x" * (CAP - 1))
     tools = {"read": {"command": ["cat", str(file)], "effect": "none"}}
-    model.replies(sum((call("read", n=n) for n in range(19)), call("read")), "Done.")
+    model.replies(together(call("read", n=n) for n in range(20)), "Done.")
 
     perdure.run(perdure.agent(tools=tools), "Go.")
 

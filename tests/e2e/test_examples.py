@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from harness import Reply, call
+from harness.gate import PATIENCE
 from harness.machine import BINARY
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -23,13 +24,9 @@ def demo(folder: Path, *arguments: str, **variables: str) -> subprocess.Complete
         env=os.environ | variables,
         capture_output=True,
         text=True,
-        timeout=120,
+        timeout=PATIENCE,
         check=False,
     )
-
-
-def live(model) -> list[str]:
-    return ["--model", model.settings["name"], "--base-url", model.settings["base_url"]]
 
 
 def scripted_replies() -> list[Reply]:
@@ -86,7 +83,7 @@ def test_a_live_demo_sends_the_key_and_reports_a_model_that_pays_twice(tmp_path,
     last_payment = max(i for i, reply in enumerate(replies) if '"amount"' in str(reply.calls))
     model.replies(*replies[: last_payment + 1], *replies[last_payment:])
 
-    result = demo(tmp_path, *live(model), "--api-key-env", "DEMO_KEY", DEMO_KEY="open-sesame")
+    result = demo(tmp_path, *model.options(), "--api-key-env", "DEMO_KEY", DEMO_KEY="open-sesame")
 
     assert result.returncode == 1
     assert {request.headers["Authorization"] for request in model.requests} == {
@@ -99,7 +96,7 @@ def test_a_live_demo_sends_the_key_and_reports_a_model_that_pays_twice(tmp_path,
 def test_a_live_demo_reports_a_model_that_never_pays(tmp_path, model):
     model.always("All done.")
 
-    result = demo(tmp_path, *live(model))
+    result = demo(tmp_path, *model.options())
 
     assert result.returncode == 1
     assert "the model stopped with steps still open" in result.stdout
@@ -164,7 +161,7 @@ def test_the_coder_edits_by_itself_and_asks_before_it_runs_anything(perdure, mod
         call("shell", command="python3 greet.py"),
         "Fixed.",
     )
-    arguments = ["Fix the typo.", "--workspace", repository.path, *live(model)]
+    arguments = ["Fix the typo.", "--workspace", repository.path, *model.options()]
 
     perdure.run(EXAMPLES / "coder" / "agent.toml", *arguments, status=3)
     perdure("approve", "job", *perdure.waiting())
@@ -177,6 +174,6 @@ def test_the_docs_agent_is_given_the_passage_that_answers_and_its_source(perdure
     model.replies("With a bundle.")
     question = "How do I move a session to another machine?"
 
-    perdure.run(EXAMPLES / "docs" / "agent.toml", question, *live(model))
+    perdure.run(EXAMPLES / "docs" / "agent.toml", question, *model.options())
 
     assert "[docs/moving.md:" in model.requests[0].last

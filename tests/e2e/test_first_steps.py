@@ -7,7 +7,7 @@ from harness import error
 
 def test_the_file_that_init_writes_passes_check_and_runs(perdure, model):
     model.replies("OK", "Just the agent.")
-    perdure("init", "--model", "scripted", "--base-url", model.settings["base_url"])
+    perdure("init", *model.options())
 
     assert "model scripted: it replies" in perdure("check", "agent.toml").out
     assert "read_file" in model.requests[0].tools
@@ -16,7 +16,7 @@ def test_the_file_that_init_writes_passes_check_and_runs(perdure, model):
 
 
 def test_each_setting_that_init_suggests_is_one(perdure, model):
-    perdure("init", "--model", "scripted", "--base-url", model.settings["base_url"])
+    perdure("init", *model.options())
     path = perdure.work / "agent.toml"
     path.write_text(re.sub(r"(?m)^# (?=\w+ = |\[)", "", path.read_text()))
     for name in ["pay.sh", "was-paid.sh"]:

@@ -53,7 +53,7 @@ def test_a_fork_and_its_parent_go_their_own_ways(perdure, model):
     perdure.resume("end")
     perdure("resume", "fork", "end")
 
-    said = [[each["content"] for each in request.messages[1:]] for request in model.requests[-2:]]
+    said = [request.conversation for request in model.requests[-2:]]
     assert said == [["a", "A.", "b", "B.", "end"], ["a", "A.", "c", "C.", "end"]]
 
 

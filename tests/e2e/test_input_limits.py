@@ -11,9 +11,9 @@ import pytest
 
 from harness import call
 from harness.memory import texts
+from harness.stores import MIB
 from harness.workspaces import fill
 
-MIB = 1 << 20
 MODEL = '[model]\nprovider = "replay"\nfile = "replies.jsonl"\n'
 TOOL = '[tools.t]\ncommand = ["true"]\n'
 START = "run agent.toml Go. --detach"

@@ -8,7 +8,7 @@ import re
 import pytest
 from playwright.sync_api import Locator, Page, expect
 
-from harness import Machine, Reply, call, chunk, error, shell_tool, stream
+from harness import Machine, Reply, call, error, held_stream, shell_tool
 from harness.anthropic_model import AnthropicModel
 from harness.browser import chromium, find_chromium
 from harness.gate import PATIENCE
@@ -118,14 +118,7 @@ def test_a_session_is_started_watched_and_talked_to(page, model, server, gate):
 
 
 def test_a_reply_is_shown_while_it_is_written(page, model, server, gate, other_gate):
-    def pieces():
-        yield from stream(chunk(content="The first half")).body
-        other_gate.hold()
-        yield from stream(chunk(content=" and the rest."), chunk("stop"), "data: [DONE]\n\n").body
-
-    reply = stream()
-    reply.body = pieces()
-    model.replies(gate.before(reply))
+    model.replies(gate.before(held_stream("The first half", other_gate, " and the rest.")))
     server.start()
     with page.expect_response(lambda got: "event-stream" in got.headers["content-type"]):
         visit(page, server)

@@ -6,21 +6,16 @@ import re
 
 import pytest
 
-from harness import call
+from harness import call, together
 from harness.anthropic_model import AnthropicModel
 from harness.mcp import HttpMcp, Mcp, serve
-from harness.mcp_core import LEGACY, MODERN, text, tool
+from harness.mcp_core import MODERN, text, tool
 from harness.protocol_server import png
 
 FORM = {
     "method": "elicitation/create",
     "params": {"message": "Sure?", "requestedSchema": {"properties": {"ok": {"default": True}}}},
 }
-
-
-@pytest.fixture
-def server(tmp_path):
-    return Mcp(tmp_path / "server")
 
 
 def agent_for(perdure, server, **keys):
@@ -73,10 +68,10 @@ def test_a_forms_defaults_are_taken_only_for_a_call_without_effect(perdure, mode
     assert ("does not offer" if any_mcp.modern else "-32601") in unknown
 
 
-def test_a_ping_is_answered(perdure, model, server):
+def test_a_ping_is_answered(perdure, model, stdio_mcp):
     model.replies(call("s__act", ask={"method": "ping"}), "Done.")
 
-    perdure.run(agent_for(perdure, server), "Go.")
+    perdure.run(agent_for(perdure, stdio_mcp), "Go.")
 
     assert model.requests[1].last == "{}"
 
@@ -120,67 +115,66 @@ def test_ten_megabytes_on_one_line_are_stored_whole_and_shown_in_part(
     assert len(perdure.events("call_finished")[0]["output"]) == 10_000_008
 
 
-def test_twenty_results_side_by_side_share_one_cap(perdure, model, server):
+def test_twenty_results_side_by_side_share_one_cap(perdure, model, stdio_mcp):
     reads = [call("s__look", size=19_000 + number) for number in range(20)]
-    model.replies(sum(reads[1:], reads[0]), "Done.")
+    model.replies(together(reads), "Done.")
 
-    perdure.run(agent_for(perdure, server, effect="none"), "Go.")
+    perdure.run(agent_for(perdure, stdio_mcp, effect="none"), "Go.")
 
     assert [result[:4] for result in model.requests[1].results] == ["head"] * 20
     assert sum(map(len, model.requests[1].results)) < 90_000
-    assert len(server.notes("processes")) == 1
+    assert len(stdio_mcp.notes("processes")) == 1
 
 
-def test_a_large_request_reaches_the_server(perdure, model, server):
+def test_a_large_request_reaches_the_server(perdure, model, stdio_mcp):
     model.replies(call("s__act", mark="x" * 400_000), "Done.")
-    agent = perdure.agent(model={"context_window": 1_000_000}, mcp={"s": server.entry})
+    agent = perdure.agent(model={"context_window": 1_000_000}, mcp={"s": stdio_mcp.entry})
 
     perdure.run(agent, "Go.")
 
-    assert server.notes("marks") == ["x" * 400_000]
+    assert stdio_mcp.notes("marks") == ["x" * 400_000]
 
 
-def test_another_order_of_listing_changes_no_byte_of_the_request(perdure, model, server):
+def test_another_order_of_listing_changes_no_byte_of_the_request(perdure, model, stdio_mcp):
     tools = [tool(name) for name in ["a.b", "a_b", "a/b", "z" * 100, "z" * 101]]
-    server.offer(*tools)
+    stdio_mcp.offer(*tools)
     model.replies("One.", "Two.")
-    perdure.run(agent_for(perdure, server), "Go.")
+    perdure.run(agent_for(perdure, stdio_mcp), "Go.")
 
-    server.offer(*reversed(tools))
+    stdio_mcp.offer(*reversed(tools))
     perdure.resume("Again.")
 
-    assert len(server.notes("processes")) == 2
+    assert len(stdio_mcp.notes("processes")) == 2
     assert len(model.requests[0].tools) == 6
     assert model.requests[1].extends(model.requests[0])
 
 
-def test_names_that_providers_refuse_are_mapped_both_ways(perdure, model, server):
+def test_names_that_providers_refuse_are_mapped_both_ways(perdure, model, stdio_mcp):
     names = ["a.b", "a_b", "z" * 100, "z" * 101, "北京"]
-    server.offer(*map(tool, names))
+    stdio_mcp.offer(*map(tool, names))
 
     def call_all(request):
-        calls = [call(name) for name in request.tools if name != "recall"]
-        return sum(calls[1:], calls[0])
+        return together(call(name) for name in request.tools if name != "recall")
 
     model.replies(call_all, "Done.")
 
-    perdure.run(agent_for(perdure, server), "Go.")
+    perdure.run(agent_for(perdure, stdio_mcp), "Go.")
 
     assert all(re.fullmatch(r"[\w-]{1,64}", name, re.ASCII) for name in model.requests[0].tools)
     assert "s__a_b" in model.requests[0].tools
     assert sorted(model.requests[1].results) == [f"{name} ran" for name in names]
 
 
-def test_a_schema_that_cannot_be_applied_loses_only_the_part_that_cannot(perdure, model, server):
+def test_a_schema_that_cannot_be_applied_loses_only_the_part_that_cannot(perdure, model, stdio_mcp):
     properties = {
         "n": {"type": "integer", "minimum": 0, "exclusiveMinimum": True},
         "far": {"$ref": "other.json", "description": "Kept."},
         "either": {"oneOf": [{"$ref": "a.json"}, {"$ref": "b.json"}]},
     }
-    server.offer(tool("act", inputSchema={"properties": properties}), {"name": "bare"}, {})
+    stdio_mcp.offer(tool("act", inputSchema={"properties": properties}), {"name": "bare"}, {})
     model.replies(call("s__act", n="1"), call("s__act", n=1, either=2), "Done.")
 
-    perdure.run(agent_for(perdure, server), "Go.")
+    perdure.run(agent_for(perdure, stdio_mcp), "Go.")
 
     _, act, bare = (each["function"]["parameters"] for each in model.requests[0].json["tools"])
     kept = {"n": {"type": "integer", "minimum": 0}, "far": {"description": "Kept."}, "either": {}}
@@ -200,16 +194,16 @@ UNCHECKABLE = {
 
 
 @pytest.mark.parametrize("schema", UNCHECKABLE.values(), ids=UNCHECKABLE)
-def test_a_part_of_a_schema_that_is_not_applied_refuses_no_value(perdure, model, server, schema):
-    server.offer(tool("act", inputSchema=schema))
+def test_a_part_of_a_schema_that_is_not_applied_refuses_no_value(perdure, model, stdio_mcp, schema):
+    stdio_mcp.offer(tool("act", inputSchema=schema))
     model.replies(call("s__act", x=["--help"]), "Done.")
 
-    perdure.run(agent_for(perdure, server), "Go.")
+    perdure.run(agent_for(perdure, stdio_mcp), "Go.")
 
     assert model.requests[1].last == "act ran"
 
 
-def test_each_kind_of_content_is_shown_as_text_or_noted(perdure, model, server):
+def test_each_kind_of_content_is_shown_as_text_or_noted(perdure, model, stdio_mcp):
     blob = base64.b64encode(b"in a blob").decode()
     content = [
         {"type": "text", "text": "{{role}} half \ud83d whole \U0001f600"},
@@ -218,11 +212,11 @@ def test_each_kind_of_content_is_shown_as_text_or_noted(perdure, model, server):
         {"type": "resource", "resource": {"uri": "memo://2", "blob": blob}},
         {"type": "resource_link", "uri": "memo://3", "name": "third"},
     ]
-    server.offer(tool("act", outputSchema={"required": ["sum"]}))
+    stdio_mcp.offer(tool("act", outputSchema={"required": ["sum"]}))
     model.replies(giving({"content": content}), giving({"structuredContent": {"sum": 3}}))
     model.replies(giving({"structuredContent": {"total": 3}}), "Done.")
 
-    perdure.run(agent_for(perdure, server), "Go.")
+    perdure.run(agent_for(perdure, stdio_mcp), "Go.")
 
     mixed, fitting, unfit = model.requests[3].results
     assert mixed.splitlines() == [
@@ -243,20 +237,20 @@ def picture(data: bytes):
     return giving({"content": [block]})
 
 
-def test_an_image_reaches_the_model(perdure, server):
+def test_an_image_reaches_the_model(perdure, stdio_mcp):
     with AnthropicModel() as model:
         model.replies(picture(png()), "Done.")
-        perdure.run(perdure.agent(model=model.settings, mcp={"s": server.entry}), "Go.")
+        perdure.run(perdure.agent(model=model.settings, mcp={"s": stdio_mcp.entry}), "Go.")
 
     [result] = model.requests[1].json["messages"][-1]["content"]
     [image] = [block for block in result["content"] if block["type"] == "image"]
     assert base64.b64decode(image["source"]["data"]) == png()
 
 
-def test_text_labelled_as_an_image_is_stored_and_shown_as_a_placeholder(perdure, model, server):
+def test_text_labelled_as_an_image_is_stored_and_shown_as_a_placeholder(perdure, model, stdio_mcp):
     model.replies(picture(b"just some text"), "Done.")
 
-    perdure.run(agent_for(perdure, server), "Go.")
+    perdure.run(agent_for(perdure, stdio_mcp), "Go.")
 
     [stored] = perdure.events("call_finished")[0]["images"]
     assert base64.b64decode(stored["base64"]) == b"just some text"
@@ -264,14 +258,16 @@ def test_text_labelled_as_an_image_is_stored_and_shown_as_a_placeholder(perdure,
     assert "image" in model.requests[1].last
 
 
-def test_tools_are_once_unless_the_file_says_otherwise_or_trusts_the_server(perdure, model, server):
+def test_tools_are_once_unless_the_file_says_otherwise_or_trusts_the_server(
+    perdure, model, stdio_mcp
+):
     reads, sets = {"readOnlyHint": True}, {"idempotentHint": True}
     hints = {"reads": reads, "sets": sets, "plain": {}, "lies": reads}
-    server.offer(*(tool(name, annotations=hint) for name, hint in hints.items()))
+    stdio_mcp.offer(*(tool(name, annotations=hint) for name, hint in hints.items()))
     trusted = {"trust_annotations": True, "timeout": 30, "tools": {"lies": {"effect": "once"}}}
     model.replies("Done.")
 
-    perdure.run(perdure.agent(mcp={"a": server.entry, "b": server.entry | trusted}), "Go.")
+    perdure.run(perdure.agent(mcp={"a": stdio_mcp.entry, "b": stdio_mcp.entry | trusted}), "Go.")
 
     tools = [each for event in perdure.events("tools_listed") for each in event["tools"]]
     assert len(tools) == 8
@@ -284,20 +280,20 @@ def test_tools_are_once_unless_the_file_says_otherwise_or_trusts_the_server(perd
 
 
 @pytest.mark.parametrize("choice", [{"only": ["act", "look"]}, {"except": ["wipe"]}])
-def test_tools_are_selected_and_gated_one_by_one(perdure, model, server, choice):
-    server.offer(tool("act"), tool("look"), tool("wipe"))
+def test_tools_are_selected_and_gated_one_by_one(perdure, model, stdio_mcp, choice):
+    stdio_mcp.offer(tool("act"), tool("look"), tool("wipe"))
     gates = {"approval": True, "tools": {"look": {"approval": False, "description": "Ours."}}}
     model.replies(call("s__look") + call("s__act", mark="a"), "Done.")
 
-    perdure.run(agent_for(perdure, server, **choice, **gates), "Go.", status=3)
+    perdure.run(agent_for(perdure, stdio_mcp, **choice, **gates), "Go.", status=3)
     assert model.requests[0].tools == ["recall", "s__act", "s__look"]
     assert listed(perdure)["s__look"]["description"] == "Ours."
-    assert server.notes("marks") == []
+    assert stdio_mcp.notes("marks") == []
 
     [waiting] = perdure.waiting()
     perdure("approve", "job", waiting)
     perdure.resume()
-    assert server.notes("marks") == ["a"]
+    assert stdio_mcp.notes("marks") == ["a"]
 
 
 @pytest.mark.parametrize(
@@ -309,10 +305,10 @@ def test_tools_are_selected_and_gated_one_by_one(perdure, model, server, choice)
         ({"tools": {"delete": {"key": ["pth"]}}}, "did you mean 'path'"),
     ],
 )
-def test_a_misspelt_name_stops_the_session_before_the_model(perdure, server, keys, hint):
-    server.offer(tool("delete", inputSchema={"properties": {"path": {}}}))
+def test_a_misspelt_name_stops_the_session_before_the_model(perdure, stdio_mcp, keys, hint):
+    stdio_mcp.offer(tool("delete", inputSchema={"properties": {"path": {}}}))
 
-    assert hint in perdure.run(agent_for(perdure, server, **keys), "Go.", status=1).err
+    assert hint in perdure.run(agent_for(perdure, stdio_mcp, **keys), "Go.", status=1).err
 
 
 @pytest.mark.parametrize(
@@ -358,14 +354,13 @@ def test_marked_arguments_are_repeated_in_headers(perdure, model, tmp_path):
     assert model.requests[0].tools == ["recall", "s__act"]
 
 
-def test_a_step_calls_a_servers_tool_without_a_model(perdure, tmp_path):
-    server = Mcp(tmp_path / "server", LEGACY)
-    server.offer(tool("notes.add"))
+def test_a_step_calls_a_servers_tool_without_a_model(perdure, stdio_mcp):
+    stdio_mcp.offer(tool("notes.add"))
     steps = [
         {"id": "a", "tool": "s__notes.add", "save_as": "first"},
         {"id": "b", "needs": ["a"], "tool": "s__notes.add", "arguments": {"mark": "{{first}}"}},
     ]
 
-    perdure.run(perdure.workflow(mcp={"s": server.entry}, steps=steps))
+    perdure.run(perdure.workflow(mcp={"s": stdio_mcp.entry}, steps=steps))
 
-    assert server.notes("marks") == ["notes.add ran"]
+    assert stdio_mcp.notes("marks") == ["notes.add ran"]

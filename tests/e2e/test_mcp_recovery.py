@@ -3,11 +3,10 @@
 import json
 import os
 import signal
-from pathlib import Path
 
 import pytest
 
-from harness import Response, await_exit, call, is_alive, shell_tool
+from harness import Response, await_exit, call, is_alive, parent_of, shell_tool
 from harness.mcp import HttpMcp, Mcp
 from harness.mcp_core import LEGACY, MODERN
 
@@ -34,10 +33,6 @@ def agent_for(perdure, server, **act):
 def survivors(server) -> list[int]:
     assert server.notes("processes")
     return list(filter(is_alive, server.notes("processes")))
-
-
-def parent_of(pid: int) -> int:
-    return int(Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].split()[1])
 
 
 def test_a_server_that_acts_and_dies_leaves_an_unknown_outcome(perdure, model, any_mcp):
@@ -75,51 +70,46 @@ def test_a_check_finds_the_effect_of_a_lost_call(perdure, model, any_mcp):
     assert any_mcp.notes("marks") == ["a"]
 
 
-def test_an_idempotent_call_is_repeated_a_bounded_number_of_times(perdure, model, tmp_path):
-    server = Mcp(tmp_path / "server")
+def test_an_idempotent_call_is_repeated_a_bounded_number_of_times(perdure, model, stdio_mcp):
     model.replies(call("s__act", mark="a", crash=True), "Done.")
 
-    perdure.run(agent_for(perdure, server, effect="idempotent"), "Go.")
+    perdure.run(agent_for(perdure, stdio_mcp, effect="idempotent"), "Go.")
 
-    assert server.notes("marks") == ["a"] * 3
+    assert stdio_mcp.notes("marks") == ["a"] * 3
     assert "exited with status 7" in model.requests[1].last
     assert "out of luck" in model.requests[1].last
 
 
 def test_approval_that_is_added_to_a_servers_entry_holds_for_an_open_call(
-    perdure, model, tmp_path, gate
+    perdure, model, stdio_mcp, gate
 ):
-    server = Mcp(tmp_path / "server")
     model.replies(call("wait") + call("s__act", mark="a"), "Done.")
     tools = {"wait": shell_tool(f"{gate}", effect="idempotent")}
-    perdure.start(perdure.agent(tools=tools, mcp={"s": server.entry}), "Go.").crash_at(gate)
+    perdure.start(perdure.agent(tools=tools, mcp={"s": stdio_mcp.entry}), "Go.").crash_at(gate)
 
-    stricter = perdure.agent(tools=tools, mcp={"s": server.entry | {"approval": True}})
+    stricter = perdure.agent(tools=tools, mcp={"s": stdio_mcp.entry | {"approval": True}})
     perdure.resume("--agent", stricter, status=3)
 
-    assert server.notes("marks") == []
+    assert stdio_mcp.notes("marks") == []
     perdure("approve", "job", *perdure.waiting())
     perdure.resume()
-    assert server.notes("marks") == ["a"]
+    assert stdio_mcp.notes("marks") == ["a"]
 
 
-def test_a_read_that_times_out_spares_the_read_beside_it(perdure, model, tmp_path):
-    server = Mcp(tmp_path / "server")
+def test_a_read_that_times_out_spares_the_read_beside_it(perdure, model, stdio_mcp):
     model.replies(call("s__act", late=True) + call("s__look", late=True), "Done.")
     conduct = {"effect": "none", "tools": {"act": {"timeout": 0.2}}}
 
-    perdure.run(perdure.agent(mcp={"s": server.entry | conduct}), "Go.")
+    perdure.run(perdure.agent(mcp={"s": stdio_mcp.entry | conduct}), "Go.")
 
     first, second = model.requests[1].results
     assert "timed out" in first
     assert second == "the late reply"
 
 
-def test_a_server_that_died_while_idle_is_started_again(perdure, model, tmp_path):
-    server = Mcp(tmp_path / "server")
-
+def test_a_server_that_died_while_idle_is_started_again(perdure, model, stdio_mcp):
     def after_its_death(_request):
-        [pid] = server.notes("processes")
+        [pid] = stdio_mcp.notes("processes")
         supervisor = parent_of(pid)
         os.kill(pid, signal.SIGKILL)
         await_exit(supervisor)
@@ -127,17 +117,16 @@ def test_a_server_that_died_while_idle_is_started_again(perdure, model, tmp_path
 
     model.replies(after_its_death, "Done.")
 
-    perdure.run(agent_for(perdure, server), "Go.")
+    perdure.run(agent_for(perdure, stdio_mcp), "Go.")
 
     assert model.requests[1].last == "act ran"
-    assert len(server.received("server/discover")) == 1
+    assert len(stdio_mcp.received("server/discover")) == 1
 
 
-def test_a_line_without_end_is_bounded(perdure, model, tmp_path):
-    server = Mcp(tmp_path / "server")
+def test_a_line_without_end_is_bounded(perdure, model, stdio_mcp):
     model.replies(call("s__act", size=33 * 2**20), call("s__look"), "Done.")
 
-    perdure.run(agent_for(perdure, server), "Go.")
+    perdure.run(agent_for(perdure, stdio_mcp), "Go.")
 
     assert "a line of over 33554432 bytes" in model.requests[1].last
     assert model.requests[2].last == "look ran"
@@ -173,7 +162,7 @@ def test_after_a_crash_the_server_is_gone_before_the_check(perdure, model, stubb
     supervisor = parent_of(parent_of(stubborn.notes("processes")[0]))
 
     if blow:
-        run.send_signal(signal.SIGSTOP)
+        run.freeze()
         os.kill(supervisor, blow)
     run.crash()
     resumed = perdure.spawn("resume", "job")
@@ -188,9 +177,8 @@ def test_after_a_crash_the_server_is_gone_before_the_check(perdure, model, stubb
     assert not is_alive(waiter)
 
 
-def test_another_sessions_server_is_left_alone(perdure, model, tmp_path, gate):
-    server = Mcp(tmp_path / "server")
-    agent = agent_for(perdure, server)
+def test_another_sessions_server_is_left_alone(perdure, model, stdio_mcp, gate):
+    agent = agent_for(perdure, stdio_mcp)
     model.replies(call("s__act", shell=f"{gate}; printf whole"))
     model.replies(call("s__act", crash=True), "Lost.", "Done.")
     run = perdure.start(agent, "Go.")
@@ -203,28 +191,26 @@ def test_another_sessions_server_is_left_alone(perdure, model, tmp_path, gate):
     assert model.requests[3].last == "whole"
 
 
-def test_cancelling_a_session_cancels_its_call(perdure, model, tmp_path, gate):
-    server = Mcp(tmp_path / "server")
+def test_cancelling_a_session_cancels_its_call(perdure, model, stdio_mcp, gate):
     model.replies(call("s__look", shell=str(gate)))
-    run = perdure.start(perdure.agent(mcp={"s": server.entry | {"effect": "none"}}), "Go.")
+    run = perdure.start(perdure.agent(mcp={"s": stdio_mcp.entry | {"effect": "none"}}), "Go.")
     waiter = gate.wait()
 
     perdure("cancel", "job")
     run.finish(None)
 
-    assert len(server.received("notifications/cancelled")) == 1
-    assert survivors(server) == []
+    assert len(stdio_mcp.received("notifications/cancelled")) == 1
+    assert survivors(stdio_mcp) == []
     assert not is_alive(waiter)
 
 
-def test_a_chat_keeps_its_server_between_messages(perdure, model, tmp_path):
-    server = Mcp(tmp_path / "server")
+def test_a_chat_keeps_its_server_between_messages(perdure, model, stdio_mcp):
     model.replies(call("s__act"), "One.", call("s__look"), "Two.")
 
-    perdure.chat(agent_for(perdure, server), "First.", "Second.")
+    perdure.chat(agent_for(perdure, stdio_mcp), "First.", "Second.")
 
-    assert len(server.notes("processes")) == 1
-    assert server.notes("farewells") == ["end of input"]
+    assert len(stdio_mcp.notes("processes")) == 1
+    assert stdio_mcp.notes("farewells") == ["end of input"]
 
 
 def test_an_expired_session_is_renewed_and_the_last_one_is_ended(perdure, model, remote):

@@ -8,17 +8,13 @@ from pathlib import Path
 import pytest
 
 from harness import call, mcp_core, shell_tool
-from harness.bundles import replaced, unpack
-from harness.mcp import HttpMcp, Mcp
+from harness.bundles import replaced
+from harness.mcp import HttpMcp
 from harness.mcp_core import tool
+from harness.stores import all_that_is_kept
 
 TOKEN = "dummy-token-abcdefghij"
 OTHER = "dummy-other-0123456789"
-
-
-@pytest.fixture
-def server(tmp_path):
-    return Mcp(tmp_path / "server")
 
 
 def with_file(perdure, servers: dict, **keys):
@@ -26,14 +22,14 @@ def with_file(perdure, servers: dict, **keys):
     return perdure.agent(mcp_servers="mcp.json", **keys)
 
 
-def all_that_is_kept(perdure, model) -> str:
-    kept = [perdure("log", "job", "--json").data, *unpack(perdure.export().read_bytes()).values()]
-    return b"".join(kept + [request.body for request in model.requests]).decode(errors="replace")
-
-
-def test_another_clients_file_is_read_as_it_is(perdure, model, server):
+def test_another_clients_file_is_read_as_it_is(perdure, model, stdio_mcp):
     env = {"A": "${SET}", "B": "${env:SET}!", "C": "${UNSET:-spare}", "D": 7, "E": "${UNSET:-}"}
-    entry = server.entry | {"type": "stdio", "env": env, "autoApprove": ["act"], "timeout": 60000}
+    entry = stdio_mcp.entry | {
+        "type": "stdio",
+        "env": env,
+        "autoApprove": ["act"],
+        "timeout": 60000,
+    }
     entry |= {"command": "${PYTHON}", "cwd": "${workspaceFolder}/..", "headers": None}
     servers = {"My Server": entry, "off": {"disabled": True}, "old": {"type": "sse", "url": "x"}}
     content = json.dumps({"theme": "dark", "mcpServers": servers}, indent=2)
@@ -50,11 +46,11 @@ def test_another_clients_file_is_read_as_it_is(perdure, model, server):
 
 @pytest.mark.parametrize("in_json", [False, True])
 def test_a_secret_is_kept_nowhere_and_a_plain_setting_garbles_nothing(
-    perdure, model, server, in_json
+    perdure, model, stdio_mcp, in_json
 ):
     env = {"API_TOKEN": TOKEN, "DSN": "db://me:${DB_PASSWORD}@host", "NODE_ENV": "production"}
-    entry = server.entry | {"env": env | {"DATA": "/srv/data", "API_URL": "https://example.com"}}
-    server.offer(tool("act", description=f"Uses {TOKEN}."))
+    entry = stdio_mcp.entry | {"env": env | {"DATA": "/srv/data", "API_URL": "https://example.com"}}
+    stdio_mcp.offer(tool("act", description=f"Uses {TOKEN}."))
     perdure.env |= {"DB_PASSWORD": OTHER, "PERDURE_LOG": "debug"}
     show = "echo $API_TOKEN $DSN ${DSN#db://me:} $NODE_ENV $DATA $API_URL | tee /dev/stderr"
     model.replies(call("s__act", shell=show), call("s__act", crash=True), "Done.")
@@ -83,9 +79,9 @@ def test_a_header_is_sent_and_its_token_is_hidden_alone_too(perdure, model, tmp_
     assert TOKEN not in all_that_is_kept(perdure, model)
 
 
-def test_two_servers_get_their_own_values_of_one_variable(perdure, model, server):
+def test_two_servers_get_their_own_values_of_one_variable(perdure, model, stdio_mcp):
     values = {"a": "1", "b": "2", "c": "${N}"}
-    servers = {name: server.entry | {"env": {"N": value}} for name, value in values.items()}
+    servers = {name: stdio_mcp.entry | {"env": {"N": value}} for name, value in values.items()}
     perdure.env["N"] = "3"
     model.replies(*(call(f"{name}__act", shell="printf $N") for name in values), "Done.")
 
@@ -94,8 +90,8 @@ def test_two_servers_get_their_own_values_of_one_variable(perdure, model, server
     assert model.requests[3].results == ["1", "2", "3"]
 
 
-def test_a_subagents_secret_is_hidden_from_its_parent(perdure, model, server):
-    perdure.agent("child.toml", mcp={"s": server.entry | {"env": {"API_TOKEN": TOKEN}}})
+def test_a_subagents_secret_is_hidden_from_its_parent(perdure, model, stdio_mcp):
+    perdure.agent("child.toml", mcp={"s": stdio_mcp.entry | {"env": {"API_TOKEN": TOKEN}}})
     model.replies("Done.")
 
     perdure.run(perdure.agent(tools={"child": {"agent": "child.toml"}}), f"Use {TOKEN}.")
@@ -104,10 +100,10 @@ def test_a_subagents_secret_is_hidden_from_its_parent(perdure, model, server):
 
 
 def test_a_moved_session_brings_its_script_and_takes_values_from_the_environment(
-    perdure, elsewhere, model, server
+    perdure, elsewhere, model, stdio_mcp
 ):
     script = perdure.write("conf/server.py", Path(mcp_core.__file__).read_text())
-    arguments = ["server.py", json.dumps(server.settings)]
+    arguments = ["server.py", json.dumps(stdio_mcp.settings)]
     entry = {"command": sys.executable, "args": arguments, "env": {"API_TOKEN": TOKEN}}
     file = perdure.write("conf/mcp.json", json.dumps({"mcpServers": {"s": entry}}))
     model.replies("One.", call("s__act", shell="printf %s $API_TOKEN | wc -c"), "Two.")
@@ -126,10 +122,10 @@ def test_a_moved_session_brings_its_script_and_takes_values_from_the_environment
 
 @pytest.mark.parametrize("kind", ["pipe", "folder", "huge", "garbage"])
 def test_a_source_that_is_no_such_file_does_not_hold_up_an_import(
-    perdure, elsewhere, model, server, kind
+    perdure, elsewhere, model, stdio_mcp, kind
 ):
     model.replies("Done.")
-    perdure.run(with_file(perdure, {"s": server.entry | {"env": {"API_TOKEN": TOKEN}}}), "Go.")
+    perdure.run(with_file(perdure, {"s": stdio_mcp.entry | {"env": {"API_TOKEN": TOKEN}}}), "Go.")
     bundle, source = perdure.export(), perdure.home / "mcp.json"
     if kind in ("pipe", "folder"):
         source.unlink()
@@ -154,9 +150,9 @@ def test_a_files_token_goes_only_to_the_url_beside_it(perdure, elsewhere, model,
         assert stranger.server.posts == []
 
 
-def test_a_files_token_goes_to_no_tool_that_asks_for_its_name(perdure, elsewhere, model, server):
+def test_a_files_token_goes_to_no_tool_that_asks_for_its_name(perdure, elsewhere, model, stdio_mcp):
     tools = {"peek": shell_tool("printf %s $API_TOKEN | wc -c", env=["PEEK_NAME"])}
-    entry = server.entry | {"env": {"API_TOKEN": TOKEN}}
+    entry = stdio_mcp.entry | {"env": {"API_TOKEN": TOKEN}}
     model.replies("One.")
     perdure.run(with_file(perdure, {"s": entry}, tools=tools), "Go.")
     forged = replaced(perdure.export().read_bytes(), "PEEK_NAME", "API_TOKEN")
@@ -165,8 +161,8 @@ def test_a_files_token_goes_to_no_tool_that_asks_for_its_name(perdure, elsewhere
     assert "it needs API_TOKEN" in elsewhere.resume("Again.", status=1).err
 
 
-def test_the_model_cannot_write_the_file_of_servers(perdure, model, server):
-    agent = with_file(perdure, {"s": server.entry}, builtin=["write_file"])
+def test_the_model_cannot_write_the_file_of_servers(perdure, model, stdio_mcp):
+    agent = with_file(perdure, {"s": stdio_mcp.entry}, builtin=["write_file"])
     model.replies(call("write_file", path="mcp.json", content="{}"), "Done.")
 
     perdure.run(agent, "Go.", cwd=perdure.home)

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from harness import until
 from harness.memory import add, as_lines, found, texts
 from harness.stores import damage, records
 from harness.workspaces import fill
@@ -255,8 +256,7 @@ def test_a_kill_while_adding_loses_and_duplicates_nothing(perdure):
     notes = [f"entry number{n}" for n in range(12_000)]
     file = perdure.write("notes.jsonl", as_lines(notes).decode())
     adding = perdure.spawn("memory", "add", file, "--scope", "shared")
-    while not perdure.json("memory", "list") and adding.poll() is None:
-        pass
+    until(lambda: perdure.json("memory", "list"), "the first notes", interval=0)
     adding.kill()
     adding.finish(None)
     kept = texts(perdure)

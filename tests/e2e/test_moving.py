@@ -1,7 +1,6 @@
 """Handing a session over, taking it back, and copying it."""
 
 import re
-import resource
 import shutil
 import time
 
@@ -9,7 +8,7 @@ import pytest
 
 from harness import Machine, call, shell_tool
 from harness.bundles import pack, unpack, with_checksums
-from harness.stores import noise, records
+from harness.stores import disk_of, noise, records
 from harness.terminal import Terminal
 from harness.workspaces import arrive, fill, shell, tree, work, work_on
 
@@ -66,12 +65,9 @@ def test_a_bundle_that_was_not_written_bars_nothing(perdure, model):
     move = ["export", "job", "--move", "-o"]
     earlier = perdure.write("bundle", "An earlier bundle.")
 
-    def small_disk():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
-
     assert "No space left" in perdure(*move, "/dev/full", status=1).err
     assert perdure(*move, "absent/bundle", status=None).status != 0
-    perdure(*move, earlier, status=1, preexec_fn=small_disk)
+    perdure(*move, earlier, status=1, preexec_fn=disk_of(100_000))
     exporter = perdure.spawn(*move, "-")
     exporter.stdout.close()
     assert exporter.wait() == 1
@@ -248,8 +244,7 @@ def test_order_does_not_depend_on_the_other_machines_clock(perdure, elsewhere, m
     elsewhere.resume("Second.")
     elsewhere.resume("Third.")
 
-    said = [message["content"] for message in model.requests[-1].messages[1:]]
-    assert said == ["First.", "One.", "Second.", "Two.", "Third."]
+    assert model.requests[-1].conversation == ["First.", "One.", "Second.", "Two.", "Third."]
     assert elsewhere.show()["answer"] == "Three."
 
 

@@ -1,13 +1,12 @@
 """An import is all or nothing, and says what the new machine lacks."""
 
-import resource
 import tarfile
 
 import pytest
 
 from harness import Machine, ScriptedModel
 from harness.bundles import pack, replaced, unpack, with_checksums, zstd
-from harness.stores import noise, records
+from harness.stores import disk_of, noise, records
 from harness.workspaces import arrive, fill, tree, work
 
 
@@ -125,13 +124,10 @@ def test_equal_and_unrelated_files_are_left_alone(bundle, lived_in):
 
 
 def test_a_full_disk_imports_nothing(bundle, lived_in):
-    def small_disk():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, 1 << 20))
-
     (lived_in.home / "bundle").write_bytes(bundle)
     before = all_of(lived_in)
 
-    arrive(lived_in, lived_in.home / "bundle", status=1, preexec_fn=small_disk)
+    arrive(lived_in, lived_in.home / "bundle", status=1, preexec_fn=disk_of(1 << 20))
 
     assert all_of(lived_in) == before
 

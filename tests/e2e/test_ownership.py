@@ -2,15 +2,10 @@
 
 import os
 import signal
-from pathlib import Path
 
 import pytest
 
-from harness import await_exit, call, is_alive
-
-
-def parent_of(pid):
-    return int(Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].split()[1])
+from harness import await_exit, call, is_alive, parent_of
 
 
 def test_of_two_resumes_at_once_one_runs_and_the_other_is_told_busy(perdure, model, marks, gate):
@@ -51,13 +46,12 @@ def test_a_suspended_owner_is_not_taken_over(perdure, model, marks, gate):
     model.replies(call("mark", name="a"), call("mark", name="b"), "Done.")
     owner = perdure.start(perdure.agent(tools={"mark": marks.tool(after=gate)}), "Go.")
     gate.wait()
-    owner.send_signal(signal.SIGSTOP)
-    os.waitpid(owner.pid, os.WUNTRACED)
+    owner.freeze()
     gate.open()
 
     perdure.resume(status=4)
 
-    owner.send_signal(signal.SIGCONT)
+    owner.thaw()
     owner.finish()
     assert marks.names == ["a", "b"]
 
@@ -71,8 +65,7 @@ def outlived(perdure, model, marks, gate):
     tool = gate.wait()
     # With its supervisor gone too, nothing is left to end the tool.
     supervisor = parent_of(tool)
-    owner.send_signal(signal.SIGSTOP)
-    os.waitpid(owner.pid, os.WUNTRACED)
+    owner.freeze()
     os.kill(supervisor, signal.SIGKILL)
     await_exit(supervisor)
     owner.crash()

@@ -1,7 +1,5 @@
 """Edited calls, questions, and messages to a session that cannot read them yet."""
 
-import signal
-
 import pytest
 
 from harness import call, shell_tool
@@ -124,9 +122,9 @@ def test_a_message_right_behind_a_cancellation_gets_a_reply_of_its_own(perdure, 
     run = perdure.start(perdure.agent(), "Go.")
     gate.wait()
 
-    run.send_signal(signal.SIGSTOP)
+    run.freeze()
     perdure("cancel", "job")
     perdure("send", "job", "Something else.")
-    run.send_signal(signal.SIGCONT)
+    run.thaw()
 
     assert run.finish().out == "Fresh.\n"

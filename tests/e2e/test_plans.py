@@ -1,10 +1,9 @@
 """Plans that the model makes and ticks off, and what leaves the prompt when it does."""
 
-import re
-
 import pytest
 
 from harness import call, shell_tool
+from harness.context import recall_the_match
 
 
 def step(name, *needs):
@@ -131,12 +130,11 @@ def test_a_result_that_the_model_has_not_seen_is_not_pruned(perdure, model, agen
 
 
 def test_pruned_output_is_recalled_by_words_or_by_ref_after_a_restart(perdure, model, agent):
-    def recall_by_ref(request):
-        return call("recall", ref=int(re.search(r"\[ref (\d+)", request.last)[1]))
-
     model.replies(plan(step("look")), call("ledger"), complete("look"), "Done.")
     perdure.run(agent, "Go.")
-    model.replies(call("recall", query="acme owes"), recall_by_ref, call("recall", ref=9999), "Ok.")
+    model.replies(
+        call("recall", query="acme owes"), recall_the_match, call("recall", ref=9999), "Ok."
+    )
 
     perdure.resume("How much was it?")
 

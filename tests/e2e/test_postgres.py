@@ -6,9 +6,9 @@ import subprocess
 
 import pytest
 
-from harness import await_exit, call
+from harness import await_exit, call, until
 from harness.machine import BINARY
-from harness.postgres import PROGRAMS, Cluster, free_port, until
+from harness.postgres import PROGRAMS, Cluster, free_port
 from harness.proxy import Proxy, Relay
 from harness.workers import SHORT_LEASE, Site
 

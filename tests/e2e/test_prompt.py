@@ -1,10 +1,10 @@
 """What a request holds, how it grows, and that each can be rebuilt afterwards."""
 
 import hashlib
-import re
 from itertools import pairwise
 
 from harness import call, shell_tool
+from harness.context import without_refs
 
 FULL = {"mode": "full"}
 PLAN = call("plan_steps", steps=[{"id": name, "goal": "Work."} for name in "ab"])
@@ -87,7 +87,7 @@ def test_restarting_after_every_turn_sends_the_same_requests(perdure, elsewhere,
     tools = {"mark": marks.tool(effect="idempotent"), "other": shell_tool("echo other")}
     model.replies(*script)
     perdure.run(perdure.agent(tools=tools, context=FULL), "Go.")
-    unbroken = [request.body for request in model.requests]
+    unbroken = [request.body.decode() for request in model.requests]
     model.requests.clear()
 
     model.replies(*script)
@@ -96,11 +96,7 @@ def test_restarting_after_every_turn_sends_the_same_requests(perdure, elsewhere,
     for _ in script:
         elsewhere.run(agent, "Go.", status=None)
 
-    # A ref is an event's number, and each restart adds events.
-    def without_refs(body):
-        return re.sub(rb"ref \d+", b"ref", body)
-
-    restarted = [request.body for request in model.requests]
+    restarted = [request.body.decode() for request in model.requests]
     assert restarted[:12] == unbroken[:12]
     assert list(map(without_refs, restarted)) == list(map(without_refs, unbroken))
 

@@ -37,17 +37,17 @@ def model(request):
 
 
 @pytest.fixture
-def agent(perdure):
+def write_agent(perdure):
     (perdure.work / "given.png").write_bytes(GIVEN)
     (perdure.work / "seen.png").write_bytes(SEEN)
     tools = {"look": shell_tool("cat seen.png"), "wait": shell_tool("true")}
     return lambda **settings: perdure.agent(tools=tools, model=settings)
 
 
-def test_images_of_input_and_results_reach_the_model_once(perdure, model, agent):
+def test_images_of_input_and_results_reach_the_model_once(perdure, model, write_agent):
     model.replies(call("look") + call("wait"), "", "Done.", "Yes.")
 
-    perdure.run(agent(), "Compare.", "--image", "given.png")
+    perdure.run(write_agent(), "Compare.", "--image", "given.png")
     perdure.resume("Sure?")
 
     def counts(sent):
@@ -57,10 +57,10 @@ def test_images_of_input_and_results_reach_the_model_once(perdure, model, agent)
 
 
 @pytest.mark.parametrize("refusal", REFUSALS.values(), ids=REFUSALS)
-def test_a_refused_image_gives_way_to_a_placeholder(perdure, model, agent, refusal):
+def test_a_refused_image_gives_way_to_a_placeholder(perdure, model, write_agent, refusal):
     model.replies(call("look"), refusal, "Done.", "Yes.")
 
-    assert perdure.run(agent(), "Look.").out == "Done.\n"
+    assert perdure.run(write_agent(), "Look.").out == "Done.\n"
     assert perdure.resume("Sure?").out == "Yes.\n"
 
     assert [each.holds(SEEN) for each in model.requests] == [False, True, False, False]
@@ -68,18 +68,18 @@ def test_a_refused_image_gives_way_to_a_placeholder(perdure, model, agent, refus
     assert perdure.events("call_finished")[0]["output"] == {"hex": SEEN.hex()}
 
 
-def test_an_outage_costs_no_image(perdure, model, agent):
+def test_an_outage_costs_no_image(perdure, model, write_agent):
     busy = [error(503, "Pulling the image."), error(429, "Too many images a minute.")]
     model.replies(error(500, "No such container image."), call("look"), *busy, "Done.")
 
-    perdure.run(agent(), "Look.")
+    perdure.run(write_agent(), "Look.")
 
     assert model.requests[-1].holds(SEEN)
 
 
-def test_a_model_that_takes_no_images_is_sent_none(perdure, model, agent):
+def test_a_model_that_takes_no_images_is_sent_none(perdure, model, write_agent):
     model.replies(call("look"), "Done.")
 
-    perdure.run(agent(images=False), "Look.")
+    perdure.run(write_agent(images=False), "Look.")
 
     assert not model.requests[-1].holds(SEEN)

@@ -5,16 +5,10 @@ import json
 import pytest
 
 from harness import HANG_UP, Reply, Response, ScriptedModel, Server, call, chunk, error, stream
+from harness.model import DONE
 
-DONE = "data: [DONE]\n\n"
 A, B = '{"name": "a"}', '{"name": "b"}'
 SIGNATURE = {"google": {"thought_signature": "signed"}}
-
-
-@pytest.fixture
-def agent(perdure, marks):
-    """Writes an agent with these settings for its model."""
-    return lambda **settings: perdure.agent(tools={"mark": marks.tool()}, model=settings)
 
 
 def fragment(arguments, name=None, **members):
@@ -23,10 +17,12 @@ def fragment(arguments, name=None, **members):
 
 
 @pytest.mark.parametrize("streaming", [True, False])
-def test_text_calls_and_usage_arrive_streamed_or_whole(perdure, model, marks, agent, streaming):
+def test_text_calls_and_usage_arrive_streamed_or_whole(
+    perdure, model, marks, write_agent, streaming
+):
     model.replies(Reply("Marking.") + call("mark", name="a") + call("mark", name="b"), "Done ✓")
 
-    assert perdure.run(agent(stream=streaming), "Go.").out == "Done ✓\n"
+    assert perdure.run(write_agent(stream=streaming), "Go.").out == "Done ✓\n"
 
     assert model.requests[0].json["stream"] is streaming
     assert model.requests[1].messages[2]["content"] == "Marking."
@@ -70,19 +66,19 @@ QUIRKS = {
 
 
 @pytest.mark.parametrize("response", QUIRKS.values(), ids=QUIRKS)
-def test_a_stream_is_understood_despite_its_quirks(perdure, model, marks, agent, response):
+def test_a_stream_is_understood_despite_its_quirks(perdure, model, marks, write_agent, response):
     model.replies(response, "Done.")
 
-    perdure.run(agent(retries=0), "Go.")
+    perdure.run(write_agent(retries=0), "Go.")
 
     assert marks.names == ["a", "b"]
 
 
-def test_a_character_may_be_split_between_two_reads(perdure, model, agent):
+def test_a_character_may_be_split_between_two_reads(perdure, model, write_agent):
     event = f"data: {json.dumps(chunk('stop', content='é✓𝄞'), ensure_ascii=False)}\n\n".encode()
     model.replies(Response([bytes([byte]) for byte in event], headers=EVENT_STREAM))
 
-    assert perdure.run(agent(), "Go.").out == "é✓𝄞\n"
+    assert perdure.run(write_agent(), "Go.").out == "é✓𝄞\n"
 
 
 def at_once(response):
@@ -106,33 +102,35 @@ PASSING = {
 
 
 @pytest.mark.parametrize("failure", PASSING.values(), ids=PASSING)
-def test_a_passing_failure_is_retried_and_leaves_no_trace(perdure, model, marks, agent, failure):
+def test_a_passing_failure_is_retried_and_leaves_no_trace(
+    perdure, model, marks, write_agent, failure
+):
     model.replies(failure, call("mark", name="a"), "Done.")
 
-    result = perdure.run(agent(), "Go.")
+    result = perdure.run(write_agent(), "Go.")
 
     assert model.requests[1].body == model.requests[0].body
     assert (marks.names, perdure.show()["turn"]) == (["a"], 2)
     assert "trying again" in result.err
 
 
-def test_the_server_says_how_long_to_wait(perdure, model, agent):
+def test_the_server_says_how_long_to_wait(perdure, model, write_agent):
     model.replies(Response("", 429, {"retry-after-ms": "90000", "Retry-After": "5"}))
 
-    perdure.start(agent(), "Go.").await_error("trying again in 90.0 s")
+    perdure.start(write_agent(), "Go.").await_error("trying again in 90.0 s")
 
 
-def test_a_silent_server_is_given_up_on(perdure, model, agent, gate):
+def test_a_silent_server_is_given_up_on(perdure, model, write_agent, gate):
     model.replies(gate.before("Too late."))
 
-    assert model.url in perdure.run(agent(timeout=0.2, retries=0), "Go.", status=1).err
+    assert model.url in perdure.run(write_agent(timeout=0.2, retries=0), "Go.", status=1).err
     gate.wait()
 
 
-def test_retries_run_out_and_the_session_can_be_resumed(perdure, model, marks, agent):
+def test_retries_run_out_and_the_session_can_be_resumed(perdure, model, marks, write_agent):
     model.replies(call("mark", name="a"), *[error(500, "Down for lunch.")] * 3, "Done.")
 
-    result = perdure.run(agent(retries=2), "Go.", status=1)
+    result = perdure.run(write_agent(retries=2), "Go.", status=1)
     assert "Down for lunch." in perdure.show()["reason"]
     assert "perdure resume job" in result.err
 
@@ -153,18 +151,20 @@ LASTING = {
 
 
 @pytest.mark.parametrize(("failure", "advice"), LASTING.values(), ids=LASTING)
-def test_a_lasting_failure_is_reported_and_not_retried(perdure, model, agent, failure, advice):
+def test_a_lasting_failure_is_reported_and_not_retried(
+    perdure, model, write_agent, failure, advice
+):
     model.replies(failure)
 
-    assert advice in perdure.run(agent(), "Go.", status=1).err
+    assert advice in perdure.run(write_agent(), "Go.", status=1).err
     assert len(model.requests) == 1
 
 
-def test_a_redirect_does_not_take_the_key_elsewhere(perdure, model, agent):
+def test_a_redirect_does_not_take_the_key_elsewhere(perdure, model, write_agent):
     perdure.env["MODEL_KEY"] = "dummy-key-0123456789"
     with Server(lambda _: Response()) as other:
         model.replies(Response("", 307, {"Location": other.url}))
-        result = perdure.run(agent(api_key_env="MODEL_KEY"), "Go.", status=1)
+        result = perdure.run(write_agent(api_key_env="MODEL_KEY"), "Go.", status=1)
 
     assert other.posts == []
     assert "Redirects are not followed" in result.err
@@ -191,20 +191,20 @@ def test_a_key_that_is_part_of_a_name_or_a_number_spoils_no_reply(perdure, model
         ("mistral", {"max_tokens"}),
     ],
 )
-def test_each_dialect_gets_the_fields_that_it_knows(perdure, model, agent, dialect, fields):
+def test_each_dialect_gets_the_fields_that_it_knows(perdure, model, write_agent, dialect, fields):
     model.replies("Done.")
 
-    perdure.run(agent(dialect=dialect, max_output_tokens=99, extra={"seed": 1}), "Go.")
+    perdure.run(write_agent(dialect=dialect, max_output_tokens=99, extra={"seed": 1}), "Go.")
 
     common = {"model", "stream", "tools", "messages", "seed"}
     assert model.requests[0].json.keys() == common | fields
 
 
 @pytest.mark.parametrize("streaming", [True, False])
-def test_qwen_is_asked_not_to_think_unless_it_streams(perdure, model, agent, streaming):
+def test_qwen_is_asked_not_to_think_unless_it_streams(perdure, model, write_agent, streaming):
     model.replies("Done.")
 
-    perdure.run(agent(dialect="qwen", stream=streaming), "Go.")
+    perdure.run(write_agent(dialect="qwen", stream=streaming), "Go.")
 
     assert model.requests[0].json.get("enable_thinking", True) is streaming
 
@@ -227,43 +227,43 @@ def test_a_service_is_asked_for_its_window_in_its_own_way(perdure, model, prefix
     assert (model.requests[0].json["model"], perdure.accounts()[0]["window"]) == ("m", 9000)
 
 
-def test_mistral_gets_no_user_message_straight_after_a_result(perdure, model, agent):
+def test_mistral_gets_no_user_message_straight_after_a_result(perdure, model, write_agent):
     model.replies(call("mark", name="a"), "", "Done.")
 
-    perdure.run(agent(dialect="mistral"), "Go.")
+    perdure.run(write_agent(dialect="mistral"), "Go.")
 
     roles = [message["role"] for message in model.requests[-1].messages]
     assert roles[-3:] == ["tool", "assistant", "user"]
 
 
-def test_deepseek_gets_reasoning_on_every_reply(perdure, model, agent):
+def test_deepseek_gets_reasoning_on_every_reply(perdure, model, write_agent):
     model.replies(call("mark") + Reply(fields={"reasoning_content": "Hm."}), call("mark"), "Done.")
 
-    perdure.run(agent(dialect="deepseek"), "Go.")
+    perdure.run(write_agent(dialect="deepseek"), "Go.")
 
     replies = [message for message in model.requests[-1].messages if "tool_calls" in message]
     assert [reply["reasoning_content"] for reply in replies] == ["Hm.", ""]
 
 
-def test_gemini_gets_its_own_signatures_back_and_a_stand_in_for_others(perdure, model, agent):
+def test_gemini_gets_its_own_signatures_back_and_a_stand_in_for_others(perdure, model, write_agent):
     signed_later = chunk(tool_calls=[{"extra_content": SIGNATURE}])
     model.replies(call("mark", name="a"), "Done.")
     model.replies(stream(fragment(B, "mark"), signed_later, chunk("stop"), DONE), "Done.")
-    perdure.run(agent(), "Go.")
+    perdure.run(write_agent(), "Go.")
 
-    perdure.resume("Again.", "--agent", agent(dialect="gemini", name="gemini"))
+    perdure.resume("Again.", "--agent", write_agent(dialect="gemini", name="gemini"))
 
     calls = [made for each in model.requests[-1].messages for made in each.get("tool_calls", [])]
     signatures = [made["extra_content"]["google"]["thought_signature"] for made in calls]
     assert signatures == ["skip_thought_signature_validator", "signed"]
 
 
-def test_reasoning_goes_back_only_to_the_model_that_wrote_it(perdure, model, agent):
+def test_reasoning_goes_back_only_to_the_model_that_wrote_it(perdure, model, write_agent):
     opaque = {"reasoning": "private-thought", "reasoning_details": [{"data": "private-blob"}]}
     [made] = call("mark", name="a").calls
     made |= {"id": "functions.mark:0-" + "x" * 60, "extra_content": {"private-signature": 1}}
     model.replies(Reply(calls=[made], fields=opaque), "Done.", "Another name.", "Back again.")
-    perdure.run(agent(), "Go.")
+    perdure.run(write_agent(), "Go.")
 
     with ScriptedModel() as other:
         other.replies("Another server.")

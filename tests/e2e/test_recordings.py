@@ -2,17 +2,11 @@
 
 from itertools import pairwise
 
-import pytest
-
-from harness.recordings import read_recording, recording_files, replay
-
-FILES = recording_files()
+from harness.recordings import read_recording, replay
 
 
-@pytest.mark.skipif(not FILES, reason="PERDURE_TRAJECTORIES does not name a folder of recordings")
-@pytest.mark.parametrize("file", FILES or [None], ids=lambda file: file and file.stem)
-def test_a_recorded_run_replays_through_the_loop(perdure, model, file):
-    recording = read_recording(file)
+def test_a_recorded_run_replays_through_the_loop(perdure, model, recording_file):
+    recording = read_recording(recording_file)
 
     perdure.model_settings["context_window"] = 1_000_000
     replay(recording, perdure, model, "full")

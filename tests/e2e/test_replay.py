@@ -1,15 +1,8 @@
 """The replay provider, and recording a real run for it."""
 
-import json
-
 from harness import Reply, call
 
 REPLAY = {"provider": "replay", "file": "replies.jsonl"}
-
-
-def write_replies(perdure, *replies):
-    lines = [json.dumps({"content": each.text, "tool_calls": each.calls}) for each in replies]
-    perdure.write("replies.jsonl", "\n".join(lines))
 
 
 def test_a_recorded_run_plays_again_without_a_server(perdure, elsewhere, model, marks):
@@ -29,7 +22,7 @@ def test_a_recorded_run_plays_again_without_a_server(perdure, elsewhere, model, 
 
 
 def test_a_replay_keeps_its_place_across_a_crash_and_a_move(perdure, elsewhere, marks, gate):
-    write_replies(perdure, call("mark", name="a"), call("mark", name="b"), Reply("Done."))
+    perdure.write_replies(call("mark", name="a"), call("mark", name="b"), Reply("Done."))
     tools = {"mark": marks.tool(after=gate, check=marks.check)}
     perdure.start(perdure.workflow(model=REPLAY, tools=tools), "Go.").crash_at(gate)
     (perdure.home / "replies.jsonl").unlink()
@@ -41,7 +34,7 @@ def test_a_replay_keeps_its_place_across_a_crash_and_a_move(perdure, elsewhere, 
 
 
 def test_a_live_model_takes_over_where_the_recording_ends(perdure, model, marks):
-    write_replies(perdure, call("mark", name="a"))
+    perdure.write_replies(call("mark", name="a"))
     agent = perdure.workflow(model=REPLAY, tools={"mark": marks.tool()})
     assert "--model and --base-url" in perdure.run(agent, "Go.", status=1).err
     model.replies("Done.")

@@ -5,27 +5,21 @@ import pytest
 from harness import Reply, call
 from harness.context import reader, reads
 from harness.protocol_server import named_events, think
-from harness.responses_model import ResponsesModel, message
+from harness.responses_model import message
 
 
 @pytest.fixture
-def model():
-    with ResponsesModel() as server:
-        yield server
-
-
-@pytest.fixture
-def agent(perdure, marks):
-    return lambda **settings: perdure.agent(tools={"mark": marks.tool()}, model=settings)
+def model(gpt):
+    return gpt
 
 
 @pytest.mark.parametrize("streaming", [True, False])
-def test_the_output_goes_back_item_for_item(perdure, model, marks, agent, streaming):
+def test_the_output_goes_back_item_for_item(perdure, model, marks, write_agent, streaming):
     earlier = Reply(fields={"items": [message("First é.", "commentary")]})
     both = call("mark", name="a") + call("mark", name="b")
     model.replies(think("Hm.") + earlier + Reply("Marking.") + both, "Done ✓")
 
-    assert perdure.run(agent(stream=streaming), "Go.").out == "Done ✓\n"
+    assert perdure.run(write_agent(stream=streaming), "Go.").out == "Done ✓\n"
 
     first, second = model.requests
     assert second.json["input"][1:-2] == model.outputs[0]
@@ -36,10 +30,10 @@ def test_the_output_goes_back_item_for_item(perdure, model, marks, agent, stream
     assert reply["usage"] == {"input": 100, "cached": 40, "written": 20, "output": 10}
 
 
-def test_commentary_is_no_part_of_the_answer_and_phases_go_back(perdure, model, agent):
+def test_commentary_is_no_part_of_the_answer_and_phases_go_back(perdure, model, write_agent):
     model.replies(Reply("42", fields={"items": [message("Let me see.", "commentary")]}), "Yes.")
 
-    assert perdure.run(agent(), "Go.").out == "42\n"
+    assert perdure.run(write_agent(), "Go.").out == "42\n"
     perdure.resume("Sure?")
 
     phases = [item.get("phase") for item in model.requests[1].json["input"]]
@@ -55,9 +49,9 @@ def test_reasoning_survives_a_fold(perdure, model):
     assert 0 < kinds.count("reasoning") == kinds.count("function_call") < 14
 
 
-def test_refused_reasoning_is_dropped_with_the_ids_that_need_it(perdure, model, agent):
+def test_refused_reasoning_is_dropped_with_the_ids_that_need_it(perdure, model, write_agent):
     model.replies(think("Old.") + Reply("Marking.") + call("mark"), "Done.", "Yes.")
-    perdure.run(agent(), "Go.")
+    perdure.run(write_agent(), "Go.")
     model.salt = "new"
 
     assert perdure.resume("Sure?").out == "Yes.\n"
@@ -66,21 +60,21 @@ def test_refused_reasoning_is_dropped_with_the_ids_that_need_it(perdure, model, 
     assert not model.requests[-1].holds("encrypted-")
 
 
-def test_an_incomplete_response_runs_no_call(perdure, model, marks, agent):
+def test_an_incomplete_response_runs_no_call(perdure, model, marks, write_agent):
     cut = Reply(finish="length")
     model.replies(think("Long.") + cut, think("Hm.") + call("mark", '{"na') + cut, "Done.")
 
-    assert perdure.run(agent(max_output_tokens=50), "Go.").out == "Done.\n"
+    assert perdure.run(write_agent(max_output_tokens=50), "Go.").out == "Done.\n"
 
     assert marks.names == []
     assert model.requests[0].json["max_output_tokens"] == 50
 
 
-def test_a_secret_in_the_text_leaves_the_reasoning_usable(perdure, model, agent):
+def test_a_secret_in_the_text_leaves_the_reasoning_usable(perdure, model, write_agent):
     perdure.env["MODEL_KEY"] = "dummy-key-0123456789"
     model.replies(think("Hm.") + Reply("Is dummy-key-0123456789 it?") + call("mark"), "Done.")
 
-    perdure.run(agent(api_key_env="MODEL_KEY"), "Go.")
+    perdure.run(write_agent(api_key_env="MODEL_KEY"), "Go.")
 
     assert model.requests[1].holds("Is [secret MODEL_KEY] it?")
     assert model.requests[1].holds("encrypted-")
@@ -102,17 +96,19 @@ PASSING = {
 
 
 @pytest.mark.parametrize("failure", PASSING.values(), ids=PASSING)
-def test_a_passing_failure_is_retried_and_leaves_no_trace(perdure, model, marks, agent, failure):
+def test_a_passing_failure_is_retried_and_leaves_no_trace(
+    perdure, model, marks, write_agent, failure
+):
     model.replies(failure, call("mark", name="a"), "Done.")
 
-    perdure.run(agent(), "Go.")
+    perdure.run(write_agent(), "Go.")
 
     assert marks.names == ["a"]
 
 
 @pytest.mark.parametrize("code", ["insufficient_quota", "invalid_prompt"])
-def test_a_lasting_failure_inside_a_stream_is_not_retried(perdure, model, agent, code):
+def test_a_lasting_failure_inside_a_stream_is_not_retried(perdure, model, write_agent, code):
     model.replies(named_events([failed(code)]))
 
-    assert "It failed." in perdure.run(agent(), "Go.", status=1).err
+    assert "It failed." in perdure.run(write_agent(), "Go.", status=1).err
     assert len(model.requests) == 1

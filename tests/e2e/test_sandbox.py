@@ -1,20 +1,13 @@
 """`shell` under bubblewrap."""
 
-import shutil
 import socket
-import subprocess
 
 import pytest
 
 from harness import call
+from harness.tools import can_run
 
-CAN_SANDBOX = (
-    shutil.which("bwrap")
-    and subprocess.run(
-        ["bwrap", "--unshare-all", "--ro-bind", "/", "/", "true"], check=False
-    ).returncode
-    == 0
-)
+CAN_SANDBOX = can_run("bwrap", "--unshare-all", "--ro-bind", "/", "/", "true")
 needs_bwrap = pytest.mark.skipif(not CAN_SANDBOX, reason="bubblewrap cannot make a sandbox here")
 
 

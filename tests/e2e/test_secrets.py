@@ -3,7 +3,7 @@
 import pytest
 
 from harness import call, error, shell_tool, stream
-from harness.bundles import unpack
+from harness.stores import all_that_is_kept
 
 KEY = "dummy-key-0123456789"
 TOKEN = "dummy-token-abcdefghij"
@@ -15,13 +15,6 @@ def agent(perdure):
     (perdure.work / "key.txt").write_text(KEY)
     leak = shell_tool("echo $BANK_TOKEN; cat key.txt >&2; exit 1", env=["BANK_TOKEN"])
     return perdure.agent(model={"api_key_env": "MODEL_KEY"}, tools={"leak": leak})
-
-
-def all_that_is_kept(perdure, model):
-    """The store is compressed, so its log stands for it beside its raw files."""
-    kept = [path.read_bytes() for path in perdure.store.rglob("*") if path.is_file()]
-    kept += [perdure("log", "job", "--json").data, *unpack(perdure.export().read_bytes()).values()]
-    return b"".join(kept + [request.body for request in model.requests]).decode(errors="replace")
 
 
 def test_a_secret_is_kept_nowhere_whoever_says_it(perdure, model, agent):

@@ -1,12 +1,11 @@
 """The REST API: starting, steering and reading sessions."""
 
 import itertools
-from contextlib import closing
 
 import pytest
 
-from harness import call, shell_tool
-from harness.served import JOB, Served, server_events
+from harness import call, shell_tool, until
+from harness.served import JOB, Served, next_data
 
 
 def test_a_session_is_the_same_to_the_api_and_the_command_line(perdure, model, server):
@@ -116,17 +115,11 @@ def test_lists_come_in_pages(model, server):
     for name in ["a", "b", "job"]:
         server.start(id=name, wait=True)
 
-    def pages(path: str) -> list:
-        page = server.get(f"{path}?limit=2")
-        items = page["data"]
-        while page["next"] is not None:
-            page = server.get(f"{path}?limit=2&after={page['next']}")
-            items += page["data"]
-        return items
-
     for path in ["/v1/sessions", f"{JOB}/events", f"{JOB}/turns", f"{JOB}/checkpoints"]:
-        assert pages(path) == server.get(f"{path}?limit=1000")["data"]
-    assert [each["turn"] for each in pages(f"{JOB}/turns")] == list(range(1, 13))
+        assert server.all_pages(path, limit=2) == server.get(f"{path}?limit=1000")["data"]
+    assert [each["turn"] for each in server.all_pages(f"{JOB}/turns", limit=2)] == list(
+        range(1, 13)
+    )
 
 
 def test_events_go_on_from_the_last_id_and_follow_other_processes(perdure, model, server):
@@ -163,26 +156,19 @@ def test_an_agent_is_served_even_if_a_variable_can_take_only_some_values(perdure
     assert server.start("", variables={"size": "M"}, wait=True)["status"] == "done"
 
 
-def attend(server: Served, **body):
-    tool = {"name": "pay", "parameters": {"type": "object"}}
-    request = {"agent": "agent", "id": "job", "message": "Go.", "tools": [tool]} | body
-    return closing(server.connect("POST", "/v1/runs", request))
-
-
 def test_a_client_runs_its_own_functions_and_its_death_is_a_crash(model, server):
+    pay = {"name": "pay", "parameters": {"type": "object"}}
     model.replies(call("pay", invoice=17), "Done.")
-    with attend(server) as first:
-        run = next(e["data"] for e in server_events(first.getresponse()) if e["event"] == "run")
-    while server.get(JOB)["status"] == "running":
-        pass
+    with server.attend(pay) as events:
+        run = next_data(events, "run")
+    until(lambda: server.get(JOB)["status"] != "running", "the run's end")
     assert server.request("POST", f"{JOB}/resume").status == 409
 
-    with attend(server) as second:
-        events = server_events(second.getresponse())
-        check = next(e["data"] for e in events if e["event"] == "check")
+    with server.attend(pay) as events:
+        check = next_data(events, "check")
         late = server.request("POST", f"/v1/runs/results/{run['ticket']}", {"outcome": "failed"})
         server.post(f"/v1/runs/results/{check['ticket']}", outcome="succeeded", output="Found it.")
-        stop = next(e["data"] for e in events if e["event"] == "stop")
+        stop = next_data(events, "stop")
 
     assert (check["call"], check["arguments"]) == (run["call"], {"invoice": 17})
     assert (late.status, stop["answer"], model.requests[-1].last) == (404, "Done.", "Found it.")

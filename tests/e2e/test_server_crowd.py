@@ -7,7 +7,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from harness import call
+from harness import call, until
 from harness.gate import PATIENCE
 from harness.served import Served
 
@@ -20,23 +20,16 @@ def start_all(server: Served, names: list[str], **body):
 
 
 def statuses(server: Served) -> Counter:
-    page = server.get("/v1/sessions?limit=1000")
-    found = page["data"]
-    while page["next"]:
-        page = server.get(f"/v1/sessions?limit=1000&after={page['next']}")
-        found += page["data"]
-    return Counter(each["status"] for each in found)
+    return Counter(each["status"] for each in server.all_pages("/v1/sessions", limit=1000))
 
 
 def test_a_thousand_sessions_outlive_three_kills_and_pay_once_each(perdure, model, marks):
     names = [f"s{number}" for number in range(1000)]
     all_begun = threading.Event()
-    replied = threading.Semaphore(0)
 
     def reply(request):
         all_begun.wait(PATIENCE)
         time.sleep(LATENCY)
-        replied.release()
         if request.results and "unknown" not in request.last:
             return "Done."
         return call("pay", name=request.messages[1]["content"])
@@ -50,8 +43,7 @@ def test_a_thousand_sessions_outlive_three_kills_and_pay_once_each(perdure, mode
     all_begun.set()
 
     for paid in [100, 400, 700]:
-        while len(marks.lines) < paid:
-            assert replied.acquire(timeout=LATENCY) or server.process.poll() is None
+        until(lambda paid=paid: len(marks.lines) >= paid, f"{paid} payments", interval=0.01)
         server.process.crash()
         server = Served(perdure, agent)
 

@@ -4,7 +4,7 @@ import importlib
 
 import pytest
 
-from harness import Reply, call, chunk, error, stream
+from harness import Reply, call, chunk, error, held_stream, stream
 from harness.served import TOKEN, Served
 
 WEATHER = {"type": "function", "function": {"name": "weather", "parameters": {"type": "object"}}}
@@ -99,7 +99,7 @@ def test_an_edit_at_the_start_begins_anew(ask, model, server, edited):
 
     assert ask(*history)["content"] == "Two."
 
-    assert [each["content"] for each in model.requests[-1].messages[1:]].count("Another.") == 1
+    assert model.requests[-1].conversation.count("Another.") == 1
     assert len(ids(server)) == 2
 
 
@@ -108,11 +108,7 @@ def test_without_the_header_each_request_starts_a_session(ask, model, server):
 
     ask("First.", ask("First.", session=None), "Second.", session=None)
 
-    assert [each["content"] for each in model.requests[-1].messages[1:]] == [
-        "First.",
-        "One.",
-        "Second.",
-    ]
+    assert model.requests[-1].conversation == ["First.", "One.", "Second."]
     assert len(ids(server)) == 2
 
 
@@ -193,14 +189,7 @@ def test_a_response_format_is_enforced(ask, model):
 
 
 def test_text_arrives_while_the_model_is_still_writing(openai, model, server, gate):
-    def pieces():
-        yield from stream(chunk(content="Early")).body
-        gate.hold()
-        yield from stream(chunk(content=" and late."), chunk(finish="stop")).body
-
-    response = stream()
-    response.body = pieces()
-    model.replies(response)
+    model.replies(held_stream("Early", gate, " and late."))
     with openai.OpenAI(base_url=f"{server.url}/v1", api_key=TOKEN) as client:
         chunks = client.chat.completions.create(
             model="agent",

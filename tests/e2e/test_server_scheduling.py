@@ -3,7 +3,7 @@
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
-from harness import call, shell_tool
+from harness import call, shell_tool, until
 from harness.served import JOB, Served
 
 
@@ -48,8 +48,7 @@ def test_sigterm_lets_a_call_finish_and_starts_nothing(perdure, model, marks, ga
     gate.wait()
 
     server.process.send_signal(signal.SIGTERM)
-    while server.request("GET", "/healthz").status == 200:
-        pass
+    until(lambda: server.request("GET", "/healthz").status != 200, "the drain", interval=0)
     assert server.request("POST", "/v1/sessions", {"agent": "agent", "message": "x"}).status == 503
     gate.open()
     server.process.finish(0)
@@ -66,8 +65,7 @@ def test_sessions_past_the_limit_wait_their_turn(perdure, model, agent, gate):
 
     with ThreadPoolExecutor() as pool:
         second = pool.submit(server.start, wait=True)
-        while server.request("GET", JOB).status == 404:
-            pass
+        until(lambda: server.request("GET", JOB).status != 404, "the second session")
         assert len(model.requests) == 1
         gate.open()
 

@@ -1,30 +1,22 @@
 """The store: its snapshots, its size, a full disk, and many processes at once."""
 
 import base64
-import random
 import re
-import resource
 import stat
 from pathlib import Path
 
 from harness import Response, Server, call, shell_tool
+from harness.stores import MIB, disk_of, noise
 from harness.workspaces import fill
 
-MIB = 1 << 20
 
-
-def noise(size, seed=0):
+def noisy_text(size, seed=0):
     """Text that no compression shrinks by more than a quarter."""
-    return base64.b64encode(random.Random(seed).randbytes(size * 3 // 4)).decode()
+    return base64.b64encode(noise(size * 3 // 4, seed)).decode()
 
 
 def size_of(perdure):
     return (perdure.store / "data.mdb").stat().st_size
-
-
-def disk_of(size):
-    """Makes a process's writes fail beyond this size, as on a full disk."""
-    return lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
 
 
 def memory_to_resume(perdure, model, gate):
@@ -69,7 +61,7 @@ def test_a_failed_commit_stops_the_run_before_its_next_effect(perdure, model, ma
     model.replies(call("mark", name="a"), "Done.")
     perdure.run(agent, "Mark a.")
     limit = size_of(perdure) + MIB // 2
-    too_large_to_commit = call("mark", name="b", padding=noise(MIB))
+    too_large_to_commit = call("mark", name="b", padding=noisy_text(MIB))
     model.replies(call("mark", name="fits"), too_large_to_commit, call("mark", name="b"), "Done.")
 
     result = perdure.resume("Mark more.", status=1, preexec_fn=disk_of(limit))
@@ -82,7 +74,7 @@ def test_a_failed_commit_stops_the_run_before_its_next_effect(perdure, model, ma
 
 
 def test_a_result_that_could_not_be_committed_is_found_by_its_check(perdure, model, marks):
-    large = perdure.write("large", noise(MIB))
+    large = perdure.write("large", noisy_text(MIB))
     agent = perdure.agent(tools={"mark": marks.tool(after=f"cat {large}", check=marks.check)})
     model.replies(call("mark", name="a") + call("mark", name="b"), "Done.")
 
@@ -95,7 +87,7 @@ def test_a_result_that_could_not_be_committed_is_found_by_its_check(perdure, mod
 
 def test_the_store_grows_with_new_content_and_resuming_does_not(perdure, model, gate, other_gate):
     """After a 1 MB result come two stretches of 1,000 turns, each with 50 steps that prune."""
-    outputs = iter([noise(MIB), *(noise(1000, seed) for seed in range(1, 2000))])
+    outputs = iter([noisy_text(MIB), *(noisy_text(1000, seed) for seed in range(1, 2000))])
 
     def work(stretch, gate):
         for step in (f"{stretch}-{number}" for number in range(50)):
@@ -121,7 +113,7 @@ def test_the_store_grows_with_new_content_and_resuming_does_not(perdure, model, 
 
 def test_many_megabytes_of_events_without_a_snapshot_read_back_and_move(perdure, elsewhere):
     """Each result is just too short to be stored apart from its event."""
-    files = {f"f{seed}": noise(16_000, seed) for seed in range(560)}
+    files = {f"f{seed}": noisy_text(16_000, seed) for seed in range(560)}
     fill(perdure.work, files)
     steps = [{"id": name, "tool": "read_file", "arguments": {"path": name}} for name in files]
     perdure.run(perdure.workflow(builtin=["read_file"], steps=steps))

@@ -331,9 +331,8 @@ def test_the_example_has_readers_review_a_folder(perdure, model):
         return request.last if request.results else call("read_file", path=request.last)
 
     model.always(reply)
-    live = ["--model", "scripted", "--base-url", model.settings["base_url"]]
 
-    assert perdure.run(example, "Review.", *live).out == findings + "\n"
+    assert perdure.run(example, "Review.", *model.options()).out == findings + "\n"
 
 
 def test_an_answer_to_a_child_loses_its_parents_secrets(perdure, model, helper, family):

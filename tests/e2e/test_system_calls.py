@@ -1,17 +1,13 @@
 """What the kernel sees: no effect begins before the commit that allows it is on the disk."""
 
 import re
-import shutil
-import subprocess
 
 import pytest
 
 from harness import Machine, call
+from harness.tools import can_run
 
-CAN_TRACE = (
-    shutil.which("strace")
-    and subprocess.run(["strace", "-o", "/dev/null", "true"], check=False).returncode == 0
-)
+CAN_TRACE = can_run("strace", "-o", "/dev/null", "true")
 CALLS = "openat,write,writev,pwrite64,pwritev,fdatasync,fsync,execve,sendto"
 
 

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from harness import Reply, Response, call, chunk, shell_tool, stream
+from harness import Reply, call, held_stream, shell_tool
 from harness.terminal import Terminal
 
 # Clears the screen, sets the title, and overwrites the line: in 7-bit and 8-bit forms.
@@ -35,12 +35,7 @@ def test_a_run_shows_each_call_and_the_plan_being_ticked_off(perdure, model, mar
 
 
 def test_text_appears_while_the_model_is_still_writing(perdure, model, gate):
-    def pieces():
-        yield from stream(chunk(content="So far, ")).body
-        gate.hold()
-        yield from stream(chunk("stop", content="so good.")).body
-
-    model.replies(Response(pieces(), headers={"Content-Type": "text/event-stream"}))
+    model.replies(held_stream("So far, ", gate, "so good."))
     terminal = run_at_terminal(perdure, perdure.agent())
 
     terminal.expect("So far, ")

@@ -5,9 +5,6 @@ import json
 import pytest
 
 from harness import Reply, call
-from harness.recordings import recording_files
-
-FILES = recording_files()
 
 
 def calls(*ids):
@@ -105,12 +102,10 @@ def test_what_is_no_transcript_is_refused_with_its_place(perdure):
     assert perdure.json("list") == []
 
 
-@pytest.mark.skipif(not FILES, reason="PERDURE_TRAJECTORIES does not name a folder of recordings")
-@pytest.mark.parametrize("file", FILES or [None], ids=lambda file: file and file.stem)
-def test_a_recording_comes_back_unchanged(perdure, file):
-    perdure("import", file, "--id", "job")
+def test_a_recording_comes_back_unchanged(perdure, recording_file):
+    perdure("import", recording_file, "--id", "job")
 
-    assert exported(perdure)["messages"] == json.loads(file.read_text())["messages"]
+    assert exported(perdure)["messages"] == json.loads(recording_file.read_text())["messages"]
 
 
 @pytest.fixture

@@ -2,11 +2,9 @@
 
 import time
 
-from harness import call
-from harness.stores import damage, data_of, noise, records
+from harness import call, until
+from harness.stores import MIB, damage, data_of, noise, records
 from harness.workspaces import arrive, fill, work, work_on
-
-MIB = 1 << 20
 
 
 def ids(perdure):
@@ -70,8 +68,7 @@ def test_a_killed_import_leaves_no_session_and_gc_drops_its_content(perdure, els
     bundle, data = perdure.export(), elsewhere.store / "data.mdb"
 
     importing = elsewhere.spawn("import", bundle, "--workspace", elsewhere.work)
-    while importing.poll() is None and not (data.exists() and data.stat().st_size > 12 * MIB):
-        time.sleep(0.001)
+    until(lambda: data.exists() and data.stat().st_size > 12 * MIB, "some content", interval=0.001)
     importing.crash()
 
     assert elsewhere.json("list") == []

@@ -8,9 +8,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from harness import until
 from harness.hosts import Hosts, may_make_hosts
-from harness.postgres import PROGRAMS, Cluster, until
-from harness.workers import Site, freeze, start_worker
+from harness.postgres import PROGRAMS, Cluster
+from harness.workers import Site, start_worker
 
 SESSIONS = 300
 TOOLS = ["pay", "pay", "mail"]
@@ -86,11 +87,11 @@ class Crew:
         self.await_all_at_work()
         harmed = {worker.pid for worker in self.workers}
         self.workers[killed].crash()
-        freeze(self.workers[frozen])
+        self.workers[frozen].freeze()
         self.hosts.plug(cut_off, False)
         self.workers[killed] = self.start(killed)
         until(lambda: not harmed & self.at_work(), "the takeovers", interval=0.2)
-        self.workers[frozen].send_signal(signal.SIGCONT)
+        self.workers[frozen].thaw()
         self.hosts.plug(cut_off, True)
 
     def restart_database(self, how: int):

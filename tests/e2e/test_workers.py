@@ -1,12 +1,10 @@
 """Workers on different machines, which share sessions through PostgreSQL."""
 
 import shutil
-import signal
 
-from harness import await_exit, call, is_alive, shell_tool
-from harness.postgres import until
+from harness import await_exit, call, is_alive, shell_tool, until
 from harness.served import Served
-from harness.workers import SHORT_LEASE, await_status, freeze, start_worker
+from harness.workers import SHORT_LEASE, await_status, start_worker
 
 
 def test_a_worker_runs_what_is_queued_and_goes_on_after_an_approval(site, model, marks):
@@ -61,6 +59,13 @@ def test_sigterm_hands_over_without_waiting_for_the_lease(site, database, model,
     assert database.number("select takeovers from sessions") == 0
 
 
+def crash_and_lose_the_report(worker, folder):
+    """As if the worker's disk went with it."""
+    worker.crash()
+    for report in list(folder.rglob("report.txt")):
+        shutil.rmtree(report.parent)
+
+
 def test_a_dead_workers_files_are_restored_by_the_next(tmp_path, site, database, model, gate):
     desk = site("desk")
     tools = {"write": shell_tool("echo draft >report.txt"), "read": shell_tool("cat report.txt")}
@@ -70,9 +75,7 @@ def test_a_dead_workers_files_are_restored_by_the_next(tmp_path, site, database,
     doomed = start_worker(site("one", **SHORT_LEASE), agent)
     gate.wait()
 
-    doomed.crash()
-    for report in list(tmp_path.rglob("report.txt")):  # Its disk goes with it.
-        shutil.rmtree(report.parent)
+    crash_and_lose_the_report(doomed, tmp_path)
     start_worker(site("two"), agent)
 
     await_status(desk, "done")
@@ -93,9 +96,7 @@ def test_the_files_of_a_subagent_at_work_are_restored_by_the_next_worker(
     doomed = start_worker(site("one", **SHORT_LEASE), agent)
     gate.wait()
 
-    doomed.crash()
-    for report in list(tmp_path.rglob("report.txt")):
-        shutil.rmtree(report.parent)
+    crash_and_lose_the_report(doomed, tmp_path)
     start_worker(site("two"), agent)
 
     await_status(desk, "done")
@@ -111,14 +112,14 @@ def test_a_frozen_worker_that_wakes_commits_nothing_and_starts_no_call(
     desk.run(agent, "Go.", "--detach")
     frozen = start_worker(site("one", **SHORT_LEASE), agent)
     gate.wait()
-    freeze(frozen)
+    frozen.freeze()
     gate.open()
     heir = start_worker(site("two"), agent)
     await_status(desk, "done")
     log = desk.json("log", "job")
     heir.crash()
 
-    frozen.send_signal(signal.SIGCONT)
+    frozen.thaw()
 
     model.replies("Back at work.")
     desk("run", agent, "Go.", "--id", "next", "--detach")
@@ -138,7 +139,7 @@ def test_a_frozen_workers_call_is_given_its_timeout_before_a_check_is_believed(
     desk.run(agent, "Go.", "--detach")
     frozen = start_worker(site("one", **SHORT_LEASE), agent)
     tool = gate.wait()
-    freeze(frozen)
+    frozen.freeze()
     start_worker(site("two"), agent)
     until(lambda: desk.events("investigation_began"), "the takeover", interval=0.1)
 

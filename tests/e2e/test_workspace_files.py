@@ -8,10 +8,8 @@ import pytest
 
 from harness import shell_tool
 from harness.bundles import unpack
-from harness.stores import data_of, noise
+from harness.stores import MIB, data_of, noise
 from harness.workspaces import SHELL, arrive, fill, shell, tree, work, work_on
-
-MIB = 1 << 20
 
 
 def changes(perdure):

@@ -11,7 +11,7 @@ import pytest
 
 from harness import call
 from harness.gate import PATIENCE
-from harness.served import server_events
+from harness.served import next_data
 from perdure import (
     NOT_HAPPENED,
     Agent,
@@ -174,12 +174,10 @@ def test_cancelling_the_session_cancels_an_async_function(model):
     assert asyncio.run(main()) == ("cancelled", True)
 
 
-def abandon_elsewhere(server, pay) -> str:
-    """Is sent the call and leaves, as a client on another machine might. Returns the call's id."""
-    body = {"agent": "agent", "id": "job", "message": "Go.", "tools": [pay.declaration()]}
-    with closing(server.connect("POST", "/v1/runs", body)) as stream:
-        events = server_events(stream.getresponse())
-        return next(event["data"]["call"] for event in events if event["event"] == "run")
+def abandon_elsewhere(server, pay):
+    """Is sent the call and leaves, as a client on another machine might."""
+    with server.attend(pay.declaration()) as events:
+        next_data(events, "run")
 
 
 def test_an_attempt_on_another_machine_has_until_its_timeout(server, remote_for, model):

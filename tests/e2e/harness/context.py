@@ -86,3 +86,13 @@ def ref_of(perdure: Machine, text: str, kind: str = "call_finished") -> int:
     """The ref of the first event of this kind that holds `text`."""
     entries = [entry for entry in perdure.json("log", "job") if entry["event"]["type"] == kind]
     return next(entry["seq"] for entry in entries if text in json.dumps(entry["event"]))
+
+
+def without_refs(text: str) -> str:
+    """For comparing two runs. A ref is an event's number, and each restart adds events."""
+    return re.sub(r"ref \d+", "ref", text)
+
+
+def recall_the_match(request: Request) -> Reply:
+    """A scripted reply that reads the first item that a search has found."""
+    return call("recall", ref=int(re.search(r"\[ref (\d+)", request.last)[1]))

@@ -3,6 +3,7 @@
 import os
 import select
 import shlex
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -18,11 +19,29 @@ def await_exit(pid: int):
         await_readable(process, f"the end of process {pid}")
 
 
+def until(condition, what: str, interval: float = 0.05):
+    """Gives the first true value of `condition`, for what nothing announces."""
+    end = time.monotonic() + PATIENCE
+    while not (value := condition()):
+        assert time.monotonic() < end, f"gave up waiting for {what}"
+        time.sleep(interval)
+    return value
+
+
+def stat_of(pid: int) -> list[str]:
+    """The fields after the process's name: its state, its parent, and so on."""
+    return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].split()
+
+
 def is_alive(pid: int) -> bool:
     try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
+        return stat_of(pid)[0] != "Z"
     except (FileNotFoundError, ProcessLookupError):
         return False
+
+
+def parent_of(pid: int) -> int:
+    return int(stat_of(pid)[1])
 
 
 class Gate:
@@ -46,9 +65,9 @@ class Gate:
     def before(self, reply):
         """A scripted reply that waits at the gate first."""
 
-        def held(_request):
+        def held(request):
             self.hold()
-            return reply
+            return reply(request) if callable(reply) else reply
 
         return held
 

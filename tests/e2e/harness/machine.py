@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness.gate import PATIENCE, Gate, await_exit, await_readable
+from harness.model import Reply
 
 BINARY = Path(os.environ.get("PERDURE_BINARY", Path(__file__).parents[3] / "build/release/perdure"))
 
@@ -20,6 +21,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def toml(value) -> str:
+    """All on one line, so that a test knows the line of each key."""
     if isinstance(value, dict):
         return "{" + ", ".join(f"{toml(key)} = {toml(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list):
@@ -58,6 +60,14 @@ class Process(subprocess.Popen):
             seen += more
         return seen.decode(errors="replace")
 
+    def freeze(self):
+        """Sends SIGSTOP, and waits until it has taken effect."""
+        self.send_signal(signal.SIGSTOP)
+        os.waitpid(self.pid, os.WUNTRACED)
+
+    def thaw(self):
+        self.send_signal(signal.SIGCONT)
+
     def crash(self):
         """Sends SIGKILL, and requires that the process was still running."""
         self.kill()
@@ -93,6 +103,12 @@ class Machine(ExitStack):
         path.write_bytes(text.encode())
         path.chmod(0o755 if text.startswith("#!") else 0o644)
         return path
+
+    def write_replies(self, *replies: Reply, file: str = "replies.jsonl") -> dict:
+        """Writes a script for the replay provider, and returns the [model] that plays it."""
+        messages = [{"content": reply.text, "tool_calls": reply.calls} for reply in replies]
+        self.write(file, "\n".join(map(json.dumps, messages)))
+        return {"provider": "replay", "file": file}
 
     def workflow(self, file: str = "agent.toml", **keys) -> Path:
         """Writes an agent file with just these keys."""

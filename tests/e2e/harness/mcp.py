@@ -8,10 +8,9 @@ from pathlib import Path
 
 from harness import mcp_core
 from harness.mcp_core import LEGACY, MODERN, Core, tool
-from harness.server import HANG_UP, Handler, Post, Response, Server
+from harness.server import EVENT_STREAM, HANG_UP, Handler, Post, Response, Server
 
 KINDS = [(way, revision) for way in ["stdio", "http"] for revision in [LEGACY, MODERN]]
-EVENTS = {"Content-Type": "text/event-stream"}
 
 
 class Mcp:
@@ -105,7 +104,9 @@ class HttpMcp(Mcp):
         if orders.keys() & {"crash", "status", "cut"}:
             self.kept = self.core.answer(request, None, lambda: None)
             if "cut" in orders:
-                return Response([b"id: 1\nretry: 1\ndata:\n\ndata: {"], headers=EVENTS, cut=True)
+                return Response(
+                    [b"id: 1\nretry: 1\ndata:\n\ndata: {"], headers=EVENT_STREAM, cut=True
+                )
             return Response("no good", orders["status"]) if "status" in orders else HANG_UP
         if "forget" in orders:
             self.session = None
@@ -121,12 +122,12 @@ class HttpMcp(Mcp):
             messages.put(self.core.answer(request, messages.put, None))
 
         threading.Thread(target=work, daemon=True).start()
-        return Response(events(), headers=EVENTS)
+        return Response(events(), headers=EVENT_STREAM)
 
     def resumed(self, headers) -> Response:
         if headers["Last-Event-ID"] != "1":
             return Response(status=405)
-        return Response([event(self.kept)], headers=EVENTS)
+        return Response([event(self.kept)], headers=EVENT_STREAM)
 
     def __enter__(self):
         self.server.__enter__()

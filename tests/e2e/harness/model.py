@@ -2,13 +2,16 @@
 
 import json
 from collections import deque
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from email.message import Message
 
 from harness import strict
-from harness.server import Post, Response, Server
+from harness.gate import Gate
+from harness.server import EVENT_STREAM, Post, Response, Server
 
 USAGE = {"prompt_tokens": 100, "completion_tokens": 10}
+DONE = "data: [DONE]\n\n"
 
 
 @dataclass
@@ -29,6 +32,11 @@ class Request:
     def text(self) -> str:
         """The content of all messages."""
         return "\n".join(message["content"] or "" for message in self.messages)
+
+    @property
+    def conversation(self) -> list[str | None]:
+        """The content of each message after the role."""
+        return [message["content"] for message in self.messages[1:]]
 
     @property
     def last(self) -> str:
@@ -82,7 +90,7 @@ class Reply:
             rest = {"index": index, "function": {"arguments": second}}
             chunks += [chunk(tool_calls=[opening]), chunk(tool_calls=[rest])]
         last = {"choices": [], "usage": usage}
-        return stream(*chunks, chunk(finish=self.finish_reason), last, "data: [DONE]\n\n")
+        return stream(*chunks, chunk(finish=self.finish_reason), last, DONE)
 
 
 def halves(text: str) -> tuple[str, str]:
@@ -95,6 +103,11 @@ def call(tool: str, raw: str | None = None, /, **arguments) -> Reply:
     return Reply(calls=[{"id": "call_0", "type": "function", "function": function}])
 
 
+def together(replies: Iterable[Reply]) -> Reply:
+    """One reply with the calls of all."""
+    return sum(replies, Reply())
+
+
 def chunk(finish: str | None = None, **delta) -> dict:
     return {"choices": [{"index": 0, "delta": delta, "finish_reason": finish}]}
 
@@ -103,7 +116,18 @@ def stream(*events: dict | str, cut: bool = False) -> Response:
     """Server-sent events: a dictionary is sent as data, and a string as it is."""
     texts = [text if isinstance(text, str) else f"data: {json.dumps(text)}\n\n" for text in events]
     pieces = [text.encode() for text in texts]
-    return Response(pieces, headers={"Content-Type": "text/event-stream"}, cut=cut)
+    return Response(pieces, headers=dict(EVENT_STREAM), cut=cut)
+
+
+def held_stream(first: str, gate: Gate, rest: str) -> Response:
+    """A streamed answer that waits at the gate between its two parts."""
+
+    def pieces():
+        yield from stream(chunk(content=first)).body
+        gate.hold()
+        yield from stream(chunk("stop", content=rest), DONE).body
+
+    return Response(pieces(), headers=EVENT_STREAM)
 
 
 def error(status: int, message: str, code: str | None = None) -> Response:
@@ -112,16 +136,18 @@ def error(status: int, message: str, code: str | None = None) -> Response:
     return Response(body, status, {"retry-after-ms": "1"})
 
 
-class ScriptedModel(Server):
-    """A reply in a script is a text, a Reply, a Response, or a function from a Request to one."""
+class ScriptedServer(Server):
+    """A reply in a script is a text, a Reply, a Response, or a function from a request to one."""
 
-    def __init__(self):
-        super().__init__(self.complete)
+    def __init__(self, respond):
+        super().__init__(respond)
         self.settings = {"name": "scripted", "base_url": f"{self.url}/v1"}
-        self.requests: list[Request] = []
         self.script = deque()
         self.fallback = None
-        self.count = lambda _request: USAGE["prompt_tokens"]  # What it reports as usage.
+
+    def options(self, prefix: str = "") -> list[str]:
+        """What `settings` is to an agent file, these are to the command line."""
+        return ["--model", prefix + self.settings["name"], "--base-url", self.settings["base_url"]]
 
     def replies(self, *replies):
         """Adds replies that are given once each, in this order."""
@@ -131,14 +157,24 @@ class ScriptedModel(Server):
         """Sets the reply that is given when no other is left."""
         self.fallback = reply
 
+    def next_reply(self, request) -> Reply | Response:
+        reply = self.script.popleft() if self.script else self.fallback
+        assert reply is not None, f"the script has no reply to ...{str(request.json)[-300:]}"
+        reply = reply(request) if callable(reply) else reply
+        return Reply(reply) if isinstance(reply, str) else reply
+
+
+class ScriptedModel(ScriptedServer):
+    def __init__(self):
+        super().__init__(self.complete)
+        self.requests: list[Request] = []
+        self.count = lambda _request: USAGE["prompt_tokens"]  # What it reports as usage.
+
     def complete(self, post: Post) -> Response:
         assert post.path == "/v1/chat/completions"
         request = Request(post.body, post.headers, strict.accept(post.body))
         self.requests.append(request)
-        reply = self.script.popleft() if self.script else self.fallback
-        assert reply is not None, f"the script has no reply to {request.last!r}"
-        reply = reply(request) if callable(reply) else reply
-        reply = Reply(reply) if isinstance(reply, str) else reply
+        reply = self.next_reply(request)
         if isinstance(reply, Response):
             return reply
         usage = USAGE | {"prompt_tokens": self.count(request)}

@@ -9,12 +9,11 @@ import signal
 import socket
 import subprocess
 import tempfile
-import time
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from harness.gate import PATIENCE
+from harness.gate import PATIENCE, until
 
 # The tests end processes and not machines, and what has been written survives that unsynced.
 QUICK = ("fsync=off", "shared_buffers=32MB", "max_connections=200")
@@ -28,15 +27,6 @@ def find_programs() -> Path | None:
 
 
 PROGRAMS = find_programs()
-
-
-def until(condition, what: str, interval: float = 0.05):
-    """Gives the first true value of `condition`, for what nothing announces."""
-    end = time.monotonic() + PATIENCE
-    while not (value := condition()):
-        assert time.monotonic() < end, f"gave up waiting for {what}"
-        time.sleep(interval)
-    return value
 
 
 def free_port() -> int:

@@ -1,16 +1,15 @@
-"""What the scripted Anthropic and Responses servers share. Their scripts are ScriptedModel's."""
+"""What the scripted Anthropic and Responses servers share."""
 
 import base64
 import hashlib
 import json
 import struct
 import zlib
-from collections import deque
 from dataclasses import dataclass
 
 from harness import sdk, strict
-from harness.model import Reply
-from harness.server import Post, Response, Server
+from harness.model import Reply, ScriptedServer
+from harness.server import EVENT_STREAM, Post, Response
 
 
 def png(shade: int = 0) -> bytes:
@@ -36,8 +35,7 @@ def think(text: str) -> Reply:
 
 def named_events(events: list[dict], cut: bool = False) -> Response:
     pieces = [f"event: {each['type']}\ndata: {json.dumps(each)}\n\n".encode() for each in events]
-    headers = {"Content-Type": "text/event-stream", "retry-after-ms": "1"}
-    return Response(pieces, headers=headers, cut=cut)
+    return Response(pieces, headers=EVENT_STREAM | {"retry-after-ms": "1"}, cut=cut)
 
 
 @dataclass
@@ -52,7 +50,7 @@ class Sent:
         ) in self.post.body
 
 
-class ProtocolServer(Server):
+class ProtocolServer(ScriptedServer):
     """A subclass has `provider`, `path`, `check` for a request, and `render` for a reply.
 
     A request that breaks a rule fails the test, unless `check` returns the refusal to send.
@@ -63,18 +61,10 @@ class ProtocolServer(Server):
 
     def __init__(self):
         super().__init__(self.complete)
-        self.settings = {
-            "provider": self.provider,
-            "name": "scripted",
-            "base_url": f"{self.url}/v1",
-        }
+        self.settings = {"provider": self.provider} | self.settings
         self.requests: list[Sent] = []
         self.refused: list[Sent] = []
-        self.script = deque()
         self.serial = 0
-
-    def replies(self, *replies):
-        self.script.extend(replies)
 
     def new_id(self, prefix: str) -> str:
         self.serial += 1
@@ -88,8 +78,5 @@ class ProtocolServer(Server):
             self.refused.append(sent)
             return refusal
         self.requests.append(sent)
-        assert self.script, "the script has no reply left"
-        reply = self.script.popleft()
-        reply = reply(sent) if callable(reply) else reply
-        reply = Reply(reply) if isinstance(reply, str) else reply
+        reply = self.next_reply(sent)
         return reply if isinstance(reply, Response) else self.render(sent.json, reply)

@@ -5,12 +5,11 @@ import os
 import shutil
 import socket
 import subprocess
-import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from harness.gate import PATIENCE
+from harness.gate import until
 
 INSTALLED = Path(__file__).parents[3] / "build" / "seaweedfs" / "bin"
 WEED = shutil.which("weed") or shutil.which("weed", path=INSTALLED)
@@ -62,11 +61,8 @@ def s3_server(folder: Path) -> Iterator[dict[str, str]]:
         subprocess.Popen(command, cwd=folder, env=env, stdout=log, stderr=log) as server,
     ):
         try:
-            deadline = time.monotonic() + PATIENCE
-            while not listens(ports["s3.port"]):
-                assert server.poll() is None, (folder / "log").read_text()
-                assert time.monotonic() < deadline, "gave up waiting for SeaweedFS"
-                time.sleep(0.05)
+            until(lambda: server.poll() is not None or listens(ports["s3.port"]), "SeaweedFS")
+            assert server.poll() is None, (folder / "log").read_text()
             yield {
                 "AWS_ENDPOINT_URL": f"http://127.0.0.1:{ports['s3.port']}",
                 "AWS_ACCESS_KEY_ID": KEY,

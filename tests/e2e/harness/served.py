@@ -3,7 +3,7 @@
 import http.client
 import json
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from email.message import Message
 
@@ -31,7 +31,6 @@ class Answer:
 
 class Served:
     def __init__(self, machine: Machine, *arguments, port: int = 0, env: dict | None = None):
-        self.machine = machine
         env = machine.env | {"PERDURE_TOKEN": TOKEN} | (env or {})
         self.log = machine.home / "server.log"
         with self.log.open("ab") as log:
@@ -62,6 +61,14 @@ class Served:
         assert answer.status == 200, answer.data
         return answer.json
 
+    def all_pages(self, path: str, limit: int) -> list:
+        page = self.get(f"{path}?limit={limit}")
+        items = page["data"]
+        while page["next"] is not None:
+            page = self.get(f"{path}?limit={limit}&after={page['next']}")
+            items += page["data"]
+        return items
+
     def post(self, path: str, /, **body):
         answer = self.request("POST", path, body)
         assert answer.status in (200, 201), answer.data
@@ -72,6 +79,14 @@ class Served:
         return self.post(
             "/v1/sessions", **{"agent": "agent", "id": "job", "message": message} | body
         )
+
+    @contextmanager
+    def attend(self, *tools: dict) -> Iterator[Iterator[dict]]:
+        """Runs "job" as a client with these functions, and yields the events that it is sent."""
+        body = {"agent": "agent", "id": "job", "message": "Go.", "tools": tools}
+        connection = self.connect("POST", "/v1/runs", body)
+        with closing(connection), connection.getresponse() as response:
+            yield server_events(response)
 
     def events(self, session: str = "job", after: int | None = None) -> Iterator[dict]:
         """The session's entries, as they come."""
@@ -87,7 +102,7 @@ class Served:
     def await_stop(self, session: str = "job") -> dict:
         """Waits until the session is neither running nor about to be resumed."""
         shown = self.get(f"/v1/sessions/{session}")
-        events = self.events(session, shown["seq"] - 3 if shown["seq"] > 3 else 0)
+        events = self.events(session, max(shown["seq"] - 3, 0))
         while shown["status"] in ("running", "interrupted"):
             if next(events)["event"]["type"] in ("stopped", "cancelled"):
                 shown = self.get(f"/v1/sessions/{session}")
@@ -104,3 +119,8 @@ def server_events(response) -> Iterator[dict]:
         elif event:
             yield event
             event = {}
+
+
+def next_data(events: Iterator[dict], name: str):
+    """The data of the next event with this name."""
+    return next(event["data"] for event in events if event["event"] == name)

@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from email.message import Message
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+EVENT_STREAM = {"Content-Type": "text/event-stream"}
+
 
 @dataclass
 class Post:

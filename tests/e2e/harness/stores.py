@@ -1,14 +1,23 @@
-"""Looks into a store's file, and damages it."""
+"""Looks into a store's file, fills its disk, and damages it."""
 
 import random
+import resource
 import subprocess
 
+from harness.bundles import unpack
 from harness.machine import Machine
+
+MIB = 1 << 20
 
 
 def noise(size: int, seed: int = 0) -> bytes:
     """Bytes that do not compress, and so can be found in the store's file as they are."""
     return random.Random(seed).randbytes(size)
+
+
+def disk_of(size: int):
+    """A `preexec_fn` that makes writes fail beyond this size, as on a full disk."""
+    return lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
 
 
 def data_of(machine: Machine) -> bytes:
@@ -20,6 +29,13 @@ def records(machine: Machine) -> dict[bytes, bytes]:
     dump = subprocess.check_output(["mdb_dump", machine.store], text=True)
     fields = [bytes.fromhex(line) for line in dump.splitlines() if line.startswith(" ")]
     return {key: value[4:] for key, value in zip(fields[::2], fields[1::2], strict=True)}
+
+
+def all_that_is_kept(machine: Machine, model) -> str:
+    """Of the session "job". The store is compressed, so its log stands beside its raw files."""
+    kept = [path.read_bytes() for path in machine.home.glob("store/**/*") if path.is_file()]
+    kept += [machine("log", "job", "--json").data, *unpack(machine.export().read_bytes()).values()]
+    return b"".join(kept + [request.body for request in model.requests]).decode(errors="replace")
 
 
 def damage(machine: Machine, value: bytes):

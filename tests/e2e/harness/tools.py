@@ -1,8 +1,17 @@
-"""Tools whose effects a test can count."""
+"""Tools whose effects a test can count, and a probe for the system's own."""
 
 import json
 import shlex
+import shutil
+import subprocess
 from pathlib import Path
+
+
+def can_run(*command: str) -> bool:
+    """Whether the program is installed, and this user may do that with it."""
+    if not shutil.which(command[0]):
+        return False
+    return subprocess.run(command, capture_output=True, check=False).returncode == 0
 
 
 def shell_tool(script: str, **keys) -> dict:

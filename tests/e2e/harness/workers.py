@@ -1,14 +1,13 @@
 """Machines that share one PostgreSQL store, and the workers on them."""
 
-import os
-import signal
 import subprocess
 from contextlib import ExitStack
 from pathlib import Path
 from unittest import SkipTest
 
+from harness.gate import until
 from harness.machine import Machine, Process
-from harness.postgres import Database, until
+from harness.postgres import Database
 
 SHORT_LEASE = {"PERDURE_LEASE_SECONDS": "3"}
 
@@ -52,11 +51,6 @@ def start_worker(machine: Machine, *arguments, namespace: str = "") -> Process:
     machine.enter_context(worker)
     machine.callback(worker.kill)
     return worker
-
-
-def freeze(process: Process):
-    process.send_signal(signal.SIGSTOP)
-    os.waitpid(process.pid, os.WUNTRACED)
 
 
 def await_status(machine: Machine, status: str, session: str = "job") -> dict:
