@@ -141,9 +141,10 @@ def test_nobody_is_asked_about_a_call_with_invalid_arguments(perdure, model, age
     assert "invalid arguments" in model.requests[-1].last
 
 
-def test_the_shell_asks_unless_told_not_to(perdure, model):
+def test_the_shell_needs_approval_by_default(perdure, model):
     model.replies(call("shell", command="touch ran"))
 
     perdure.run(perdure.agent(builtin=["shell"]), "Go.", status=3)
 
+    assert [each["tool"] for each in perdure.show()["waiting"]] == ["shell"]
     assert not (perdure.work / "ran").exists()

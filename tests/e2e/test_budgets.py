@@ -52,7 +52,7 @@ def test_a_server_that_reports_no_usage_does_not_lift_the_budget(perdure, model)
 
 
 def test_the_limit_on_time_stops_a_workflow_between_steps(perdure, marks):
-    tools = {"mark": marks.tool(before="sleep 0.01")}
+    tools = {"mark": marks.tool(before="sleep 0.01")}  # So that one step uses up the limit.
     steps = [{"id": name, "tool": "mark", "arguments": {"name": name}} for name in "ab"]
     steps[1]["needs"] = ["a"]
     agent = perdure.workflow(tools=tools, steps=steps, limits={"seconds": 0.005})

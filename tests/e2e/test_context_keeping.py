@@ -111,7 +111,8 @@ def test_a_removed_pin_leaves_wherever_it_was_announced(perdure, model):
 
     perdure.chat(reader(perdure), "Hello.", "/pin Use yen.", "Go on.", "/unpin 1", "And on.")
 
-    assert ["Use yen." in block(request, "pinned") for request in model.requests] == [0, 1, 0]
+    pinned = ["Use yen." in block(request, "pinned") for request in model.requests]
+    assert pinned == [False, True, False]
 
 
 def test_chat_lists_and_removes_pins_before_its_first_message(perdure, model):

@@ -103,19 +103,19 @@ def test_a_failure_to_ask_again_is_reported(perdure, model, session):
     assert "No such model." in perdure("explain", "job", "--ask", status=1).err
 
 
-def test_an_untrusted_session_is_not_sent_anywhere(perdure, elsewhere, session):
+def test_an_untrusted_session_is_not_sent_anywhere(perdure, elsewhere, model, session):
     elsewhere("import", perdure.export())
 
     assert "not trusted" in elsewhere("explain", "job", "--ask", status=2).err
+    assert len(model.requests) == 7
 
 
 def transcript(perdure, turns):
     """From turn 31 on, each call uses the code that was read 30 turns before."""
     messages = [{"role": "system", "content": "You read."}, {"role": "user", "content": TASK}]
     for turn in range(1, turns + 1):
-        made = call("read", after=code(turn - 30) if turn > 30 else "").calls[0] | {
-            "id": f"c{turn}"
-        }
+        [made] = call("read", after=code(turn - 30) if turn > 30 else "").calls
+        made["id"] = f"c{turn}"
         messages.append({"role": "assistant", "content": None, "tool_calls": [made]})
         messages.append({"role": "tool", "tool_call_id": f"c{turn}", "content": page(turn, 400)})
     return perdure.write(f"{turns}.json", json.dumps({"messages": messages}))
@@ -171,23 +171,32 @@ def test_tune_replays_a_session_with_steps_and_an_open_call(perdure, model, mark
 
 
 ODD_TRANSCRIPTS = {
-    "not JSON": "hello",
-    "no messages": "[]",
-    "a result without a call": '[{"role": "tool", "tool_call_id": "x", "content": "y"}]',
     "replies alone": '[{"role": "assistant", "content": "a"}, {"role": "assistant"}]',
     "an empty message": '[{"role": "user", "content": ""}, {"role": "assistant", "content": "a"}]',
-    "a late result": json.dumps(
-        [
-            {"role": "assistant", "tool_calls": call("t").calls * 2},
-            {"role": "user", "content": "Well?"},
-            {"role": "tool", "tool_call_id": "call_0", "content": "y"},
-        ]
-    ),
 }
 
 
-@pytest.mark.parametrize("kind", ODD_TRANSCRIPTS)
-def test_an_odd_transcript_is_replayed_or_refused_by_name(perdure, kind):
-    result = perdure("tune", perdure.write("odd.json", ODD_TRANSCRIPTS[kind]), status=None)
+@pytest.mark.parametrize("text", ODD_TRANSCRIPTS.values(), ids=ODD_TRANSCRIPTS)
+def test_an_odd_transcript_is_replayed(perdure, text):
+    assert perdure.json("tune", perdure.write("odd.json", text))["conversations"] == 1
 
-    assert result.status == 0 or (result.status == 2 and "odd.json" in result.err), result.err
+
+LATE_RESULT = [
+    {"role": "assistant", "tool_calls": call("t").calls * 2},
+    {"role": "user", "content": "Well?"},
+    {"role": "tool", "tool_call_id": "call_0", "content": "y"},
+]
+BAD_TRANSCRIPTS = {
+    "not JSON": "hello",
+    "holds no conversation": "[]",
+    "message 1: it is a result": '[{"role": "tool", "tool_call_id": "x", "content": "y"}]',
+    "message 3: it is a result": json.dumps(LATE_RESULT),
+}
+
+
+@pytest.mark.parametrize("reason", BAD_TRANSCRIPTS)
+def test_a_bad_transcript_is_refused_by_name(perdure, reason):
+    refusal = perdure("tune", perdure.write("bad.json", BAD_TRANSCRIPTS[reason]), status=2).err
+
+    assert "bad.json" in refusal
+    assert reason in refusal

@@ -87,9 +87,9 @@ def test_summary_mode_starts_one_when_the_history_is_redundant(
 
     perdure.run(reader(perdure, writer=writer, context={"mode": "summary"}), TASK)
 
-    assert ["redundancy" in began["reason"] for began in perdure.events("summary_began")] == [
-        1
-    ] * due
+    reasons = [began["reason"] for began in perdure.events("summary_began")]
+    assert len(reasons) == due
+    assert all("redundancy" in reason for reason in reasons)
 
 
 def test_lasting_facts_come_first_and_the_recent_state_nearer_the_input(perdure, model, writer):
@@ -230,7 +230,7 @@ def test_a_turn_that_would_not_fit_waits_for_its_summary(perdure, model, writer)
     assert "The pages were read." in first_fold.text
 
 
-def test_turns_whose_extracts_find_no_room_are_summarized(perdure, model, writer):
+def test_an_early_turn_keeps_its_extract_or_is_summarized(perdure, model, writer):
     model.replies(*reads(perdure, 22), "Done.")
 
     perdure.run(reader(perdure, 3000, writer), TASK)

@@ -32,13 +32,22 @@ def faults():
 @pytest.fixture(scope="module")
 def window(faults):
     """One for all tests, since opening it costs more than most of them do."""
+
+    def note_message(said):
+        if "Failed to load" not in said.text:  # Chromium says that of each refusal by the API.
+            faults.append(said.text)
+
+    def note_request(sent):
+        if "//127.0.0.1:" not in sent.url:
+            faults.append(sent.url)
+
     expect.set_options(timeout=PATIENCE * 1000)
     with chromium() as browser:
         page = browser.new_page(reduced_motion="reduce")
         page.set_default_timeout(PATIENCE * 1000)
         page.on("pageerror", lambda fault: faults.append(str(fault)))
-        page.on("console", lambda said: "Failed to load" in said.text or faults.append(said.text))
-        page.on("request", lambda sent: "//127.0.0.1:" in sent.url or faults.append(sent.url))
+        page.on("console", note_message)
+        page.on("request", note_request)
         yield page
 
 
@@ -210,7 +219,7 @@ def test_it_outlives_a_crash_and_settles_the_call(page, perdure, model, marks, g
     assert ("Receipt 7" in model.requests[-1].text) == happened
 
 
-def test_text_from_a_session_is_only_ever_text(page, perdure, model, server):
+def test_text_from_a_session_is_only_ever_text(page, model, server):
     steps = [{"id": "one", "goal": HOSTILE}]
     calls = call("plan_steps", steps=steps) + call("set_variables", variables={"v": HOSTILE})
     calls += call("write_file", path="<i>.html", content=HOSTILE) + call("<svg onload=alert(3)>")

@@ -168,6 +168,7 @@ def test_the_model_cannot_write_the_file_of_servers(perdure, model, stdio_mcp):
     perdure.run(agent, "Go.", cwd=perdure.home)
 
     assert "mcpServers" in (perdure.home / "mcp.json").read_text()
+    assert [event["outcome"] for event in perdure.events("call_finished")] == ["failed"]
 
 
 @pytest.mark.parametrize(
@@ -197,5 +198,5 @@ def test_a_mistake_is_named_with_its_line(perdure, keys, why):
 
     error = perdure.run(perdure.agent(**keys), "Go.", status=2).err
 
-    assert "agent.toml:" in error
+    assert f"agent.toml:{1 + len(keys)}:" in error  # The last key, after the role.
     assert why in error

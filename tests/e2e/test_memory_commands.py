@@ -110,10 +110,8 @@ def test_listing_goes_by_pages(perdure):
     first = perdure.json("memory", "list", "--scope", "shared", "--limit", 120)
     rest = perdure.json("memory", "list", "--scope", "shared", "--after", first[-1]["cursor"])
 
-    assert (len(first), [note["text"] for note in first + rest]) == (
-        120,
-        [f"note {n}" for n in range(250)],
-    )
+    assert len(first) == 120
+    assert [note["text"] for note in first + rest] == [f"note {n}" for n in range(250)]
     scopes = perdure.json("memory", "list")
     assert [(each["scope"], each["notes"]) for each in scopes] == [("shared", 250), ("user:ann", 1)]
 
@@ -197,7 +195,7 @@ def test_credentials_links_and_ignored_files_stay_out(perdure):
         (b'{"text": "x", "tags": [{}]}', "'tags'"),
         (json.dumps({"text": "x" * 20_000}).encode(), "16384 bytes"),
     ],
-    ids=range(5),
+    ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_a_bad_line_is_named_and_nothing_is_added(perdure, line, reason):
     refused = perdure(
@@ -210,21 +208,22 @@ def test_a_bad_line_is_named_and_nothing_is_added(perdure, line, reason):
 
 
 @pytest.mark.parametrize(
-    "command",
+    ("command", "complaint"),
     [
-        ["add", "missing.md", "--scope", "s"],
-        ["add", "-"],
-        ["add", "-", "--scope", "two words"],
-        ["search", "x"],
-        ["search", " ", "--scope", "s"],
-        ["forget", "--scope", "s"],
-        ["forget", "nothing", "--scope", "s"],
-        ["embed", "--scope", "s"],
-        [],
+        (["add", "missing.md", "--scope", "s"], "cannot read missing.md"),
+        (["add", "-"], "name one scope"),
+        (["add", "-", "--scope", "two words"], "is not a scope"),
+        (["search", "x"], "name a scope"),
+        (["search", " ", "--scope", "s"], "takes some text"),
+        (["forget", "--scope", "s"], "say what to forget"),
+        (["forget", "nothing", "--scope", "s"], "no such note"),
+        (["embed", "--scope", "s"], "[embedding_model]"),
+        ([], "perdure memory --help"),
     ],
+    ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_bad_usage_is_refused(perdure, command):
-    assert perdure("memory", *command, status=2).err
+def test_bad_usage_is_named(perdure, command, complaint):
+    assert complaint in perdure("memory", *command, status=2).err
 
 
 def test_forgetting_leaves_no_record(perdure, services):

@@ -36,7 +36,7 @@ def test_a_preference_returns_where_it_matters_and_for_its_user_alone(perdure, m
     assert not ask(perdure, model, agent, BOOKING, "--var", "user=bob")
 
 
-def test_a_preference_in_chinese(perdure, model):
+def test_a_preference_in_chinese_returns_only_where_it_matters(perdure, model):
     agent = perdure.agent(memory={"write": "shared"})
     model.always("好的")
     perdure.run(agent, "我订机票时喜欢靠窗的座位。")

@@ -45,7 +45,7 @@ def test_bad_arguments_are_explained_to_the_model(perdure, model, marks, agent, 
     assert reason in model.requests[-1].last
 
 
-def test_no_text_for_the_arguments_means_none(perdure, model, marks, agent):
+def test_no_text_for_the_arguments_means_none(perdure, model, agent):
     model.replies(call("mark", ""), "Done.")
 
     perdure.run(agent, "Go.")

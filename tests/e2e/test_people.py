@@ -46,7 +46,7 @@ def test_a_person_at_the_terminal_edits_denies_and_answers(perdure, model, marks
     assert model.requests[-1].results[2] == "Because I Said So"
 
 
-def test_a_question_is_answered_days_later(perdure, model, agent):
+def test_a_question_is_answered_after_its_run_has_ended(perdure, model, agent):
     model.replies(call("ask_user", question="Which account?"), "Done.")
     stopped = perdure.run(agent, "Go.", status=3)
     [waiting] = perdure.waiting()

@@ -164,7 +164,8 @@ def test_a_write_that_arrives_after_its_repetition_changes_nothing(site, databas
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGQUIT], ids=["clean", "crash"])
-def test_a_restart_within_the_lease_only_pauses_a_run(tmp_path, cluster, model, marks, gate, how):
+@pytest.mark.skipif(not PROGRAMS, reason="PostgreSQL's server is not installed")
+def test_a_restart_within_the_lease_only_pauses_a_run(tmp_path, model, marks, gate, how):
     with Cluster() as own, Site(tmp_path, own.new_database(), model.settings) as site:
         here = site("here", PERDURE_LEASE_SECONDS="300")
         model.replies(call("mark", name="a"), call("mark", name="b"), "Done.")

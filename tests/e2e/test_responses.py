@@ -103,6 +103,7 @@ def test_a_passing_failure_is_retried_and_leaves_no_trace(
 
     perdure.run(write_agent(), "Go.")
 
+    assert model.requests[1].post.body == model.requests[0].post.body
     assert marks.names == ["a"]
 
 

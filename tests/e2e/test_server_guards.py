@@ -5,7 +5,7 @@ import resource
 import socket
 import subprocess
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 import pytest
 
@@ -97,21 +97,23 @@ def test_input_past_a_limit_is_refused_before_it_is_read(server):
     assert "not JSON" in server.request("POST", "/v1/sessions", b"[" * 100_000).error
 
 
-def test_a_body_can_wait_for_leave_and_a_connection_can_be_used_again(server, model):
-    model.always("Done.")
+def test_a_client_that_expects_100_continue_gets_it(server):
     assert b" 100 " in raw(server, head("Content-Length: 2", "Expect: 100-continue"))
 
-    connection = server.connect("GET", "/healthz")
-    for _ in range(3):
-        assert connection.getresponse().read()
-        connection.request("GET", "/healthz")
-    connection.close()
+
+def test_a_connection_can_be_used_again(server):
+    with closing(server.connect("GET", "/healthz")) as connection:
+        connection.auto_open = False  # Or it would replace a closed connection unnoticed.
+        for _ in range(3):
+            assert json.load(connection.getresponse()) == {"status": "ok"}
+            connection.request("GET", "/healthz")
 
 
 def test_idle_connections_past_the_limit_block_nobody(server):
-    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    usual, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 8192), most))
     with ExitStack() as stack:
+        stack.callback(resource.setrlimit, resource.RLIMIT_NOFILE, (usual, most))
         for _ in range(4200):
             idle = stack.enter_context(socket.create_connection(("127.0.0.1", server.port)))
             idle.sendall(b"GET /hea")
@@ -139,9 +141,9 @@ def test_schemathesis_finds_no_server_error(perdure, model, marks):
     parameters = description["components"]["parameters"]
     parameters["Id"]["schema"] = {"type": "string", "enum": ["job"]}
     parameters["Call"]["schema"] = {"type": "string", "enum": [waiting["call"]]}
-    text = json.dumps(description).replace(
-        '"description": "The name of a served agent."', '"enum": ["agent"]'
-    )
+    any_agent = '"description": "The name of a served agent."'
+    assert any_agent in json.dumps(description)
+    text = json.dumps(description).replace(any_agent, '"enum": ["agent"]')
     command = [sys.executable, "-m", "schemathesis.cli", "run", perdure.write("api.json", text)]
     options = {
         "--url": server.url,
@@ -183,6 +185,7 @@ def test_no_agent_can_write_the_files_of_another(perdure, model):
     server.start(wait=True)
 
     assert "mine" not in other.read_text() + script.read_text()
+    assert [event["outcome"] for event in perdure.events("call_finished")] == ["failed"] * 2
 
 
 def test_no_fork_makes_a_bundles_earlier_agent_trusted(perdure, elsewhere, model):

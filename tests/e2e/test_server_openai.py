@@ -121,10 +121,8 @@ def test_the_clients_tools_come_back_to_it(ask, model, marks, session):
     result = {"role": "tool", "tool_call_id": made["id"], "content": "rain"}
     final = ask("Weather?", reply, result, tools=[WEATHER], session=session)
 
-    assert (made["function"]["name"], made["function"]["arguments"]) == (
-        "weather",
-        '{"city": "Oslo"}',
-    )
+    assert made["function"]["name"] == "weather"
+    assert made["function"]["arguments"] == '{"city": "Oslo"}'
     assert (final["content"], model.requests[-1].last, marks.names) == ("It rains.", "rain", ["a"])
 
 
@@ -249,3 +247,5 @@ def test_a_retry_renews_no_limit_of_a_subagent(perdure, ask, openai, model):
     for _ in range(2):
         with pytest.raises(openai.ConflictError, match="limit"):
             ask("Go.")
+
+    assert len(model.requests) == 2

@@ -103,7 +103,7 @@ def test_the_question_shows_all_of_the_arguments_with_nothing_hidden(perdure, mo
     model.replies(call("shell", command=command))
     terminal = run_at_terminal(perdure, perdure.agent(builtin=["shell"]))
 
-    terminal.expect(r"\r\u202e; echo the end")
+    terminal.expect("echo " + "harmless " * 300 + r"\r\u202e; echo the end")
     terminal.expect("Run it?")
 
 

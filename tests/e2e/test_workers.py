@@ -103,9 +103,7 @@ def test_the_files_of_a_subagent_at_work_are_restored_by_the_next_worker(
     assert model.requests[-1].last.strip() == "draft"
 
 
-def test_a_frozen_worker_that_wakes_commits_nothing_and_starts_no_call(
-    site, database, model, marks, gate
-):
+def test_a_frozen_worker_that_wakes_commits_nothing_and_starts_no_call(site, model, marks, gate):
     desk = site("desk")
     agent = desk.agent(tools={"mark": marks.tool()})
     model.replies(gate.before(call("mark", name="stale")), call("mark", name="fresh"), "Done.")

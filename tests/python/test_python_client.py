@@ -129,13 +129,13 @@ def test_a_session_is_read_changed_and_forked(client_for, model, monkeypatch):
     client.exclude("job", next(e.seq for e in client.events("job") if e.type == "call_finished"))
     assert client.fork("job", turn=1, new_id="fork").parent == "job"
     assert client.restart("fork", wait=True).answer == "Forked."
-    assert all(report["sound"] for report in client.verify())
+    assert [report["sound"] for report in client.verify()] == [True, True]
     client.delete("fork")
     assert [each.id for each in client.sessions()] == ["job"]
     assert len(client.gc(older_than="0s", dry_run=True)["expired"]) == 1
 
 
-def test_a_session_with_functions_moves_to_another_store(model, machine):
+def test_a_session_with_functions_moves_to_another_store(model):
     paid = []
 
     @tool(approval=True)

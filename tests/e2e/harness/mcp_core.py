@@ -138,6 +138,9 @@ def serve_stdio(settings: dict):
         print("out of luck", file=sys.stderr, flush=True)
         os._exit(7)
 
+    def reply(request: dict):
+        send(core.answer(request, send, crash))
+
     if settings.get("stubborn"):
         signal.signal(signal.SIGTERM, lambda *_: core.note("farewells", "SIGTERM"))
     if settings.get("noisy"):
@@ -150,8 +153,7 @@ def serve_stdio(settings: dict):
             if probed == "exits":
                 crash()
         elif core.take(message):
-            reply = lambda request=message: send(core.answer(request, send, crash))  # noqa: E731
-            threading.Thread(target=reply, daemon=True).start()
+            threading.Thread(target=reply, args=[message], daemon=True).start()
     core.note("farewells", "end of input")
     while settings.get("stubborn"):
         signal.pause()

@@ -37,9 +37,8 @@ class Services(Server):
         for word in words(text):
             for place, meaning in enumerate(MEANINGS):
                 vector[place] += 10 * (word in meaning)
-            vector[
-                len(MEANINGS) + zlib.crc32(word.encode()) % (self.dimensions - len(MEANINGS))
-            ] += 1
+            faint = zlib.crc32(word.encode()) % (self.dimensions - len(MEANINGS))
+            vector[len(MEANINGS) + faint] += 1
         return vector
 
     def score(self, text: str) -> float:

@@ -90,11 +90,9 @@ class ResponsesModel(ProtocolServer):
             require(tool["strict"] is False, "a strict schema must require every property")
         check_calls(items)
         self.check_pairs(items)
-        for item in items:
-            if item["type"] == "reasoning" and item["encrypted_content"] != self.encrypt(
-                item["id"]
-            ):
-                return error(400, "It could not be verified.", "invalid_encrypted_content")
+        reasoning = [item for item in items if item["type"] == "reasoning"]
+        if any(item["encrypted_content"] != self.encrypt(item["id"]) for item in reasoning):
+            return error(400, "It could not be verified.", "invalid_encrypted_content")
         return None
 
     def output_of(self, reply: Reply) -> list[dict]:
