@@ -18,7 +18,11 @@ void Guard::check_key(std::string_view key) {
     return;
   }
   if (pages_.size() > most_pages_kept) {
-    pages_.clear();
+    // Branches are few, and the next key is likely to pass them again.
+    std::erase_if(pages_, [](const auto& known) { return !known.second.is_branch; });
+    if (pages_.size() > most_pages_kept * 3 / 4) {
+      pages_.clear();
+    }
     large_rows_.clear();
     surrounded_.clear();
   }

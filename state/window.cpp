@@ -6,6 +6,7 @@
 
 #include <fmt/core.h>
 
+#include "support/hash.hpp"
 #include "support/json.hpp"
 #include "support/text.hpp"
 #include "support/tokens.hpp"
@@ -61,6 +62,13 @@ void check_images(Message& message) {
   }
 }
 
+std::uint64_t checksum_of_images(const std::vector<Image>& images, std::uint64_t sum) {
+  for (const Image& image : images) {
+    sum = checksum_of_all({image.media_type, image.base64}, sum);
+  }
+  return sum;
+}
+
 // Takes out what the window withholds, and estimates what is left.
 void settle(const Window& window, Message& message) {
   message.tokens = framing_tokens;
@@ -78,6 +86,7 @@ void settle(const Window& window, Message& message) {
     message.tokens += image_tokens * images_in(message)->size();
   }
   message.tokens += estimate_tokens(text_of(message));
+  message.checksum = checksum_of(message);
 }
 
 CallFinished as_shown(const CallFinished& result, Seq ref) {
@@ -157,6 +166,23 @@ std::string text_of(const Message& message) {
     text += fmt::format("{}{} {}", text.empty() ? "" : "\n", call.tool, call.arguments);
   }
   return text;
+}
+
+std::uint64_t checksum_of(const Message& message) {
+  if (const auto* spoke = std::get_if<Spoke>(&message.body)) {
+    return checksum_of_images(spoke->images, checksum(spoke->text));
+  }
+  if (const auto* result = std::get_if<CallFinished>(&message.body)) {
+    return checksum_of_images(result->images,
+                              checksum_of_all({result->call, result->output},
+                                              static_cast<std::uint64_t>(result->outcome)));
+  }
+  const auto& reply = std::get<ModelReplied>(message.body);
+  std::uint64_t sum = checksum_of_all({reply.text, reply.origin, reply.opaque}, message.turn);
+  for (const ProposedCall& call : reply.calls) {
+    sum = checksum_of_all({call.id, call.tool, call.arguments, call.model_id, call.opaque}, sum);
+  }
+  return sum;
 }
 
 std::vector<Span> spans_outside(const std::vector<Span>& gaps, Span whole) {

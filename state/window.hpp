@@ -20,7 +20,8 @@ struct Message {
   int turn = 0;
   Milliseconds time = 0;
   std::variant<Spoke, ModelReplied, CallFinished> body;
-  std::size_t tokens = 0;  // Estimated.
+  std::size_t tokens = 0;      // Estimated.
+  std::uint64_t checksum = 0;  // Of the body, so that a change shows without reading it.
   bool operator==(const Message&) const = default;
 };
 
@@ -57,6 +58,9 @@ struct Window {
 
 // The text of a message, with the tools and arguments of its calls.
 [[nodiscard]] std::string text_of(const Message& message);
+
+// Of all that a request may hold of it.
+[[nodiscard]] std::uint64_t checksum_of(const Message& message);
 
 // What `gaps` leaves of `whole`.
 [[nodiscard]] std::vector<Span> spans_outside(const std::vector<Span>& gaps, Span whole);

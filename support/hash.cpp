@@ -17,6 +17,13 @@ std::uint64_t checksum(std::string_view bytes, std::uint64_t seed) {
   return XXH3_64bits_withSeed(bytes.data(), bytes.size(), seed);
 }
 
+std::uint64_t checksum_of_all(std::initializer_list<std::string_view> parts, std::uint64_t seed) {
+  for (const std::string_view part : parts) {
+    seed = checksum(part, seed);
+  }
+  return seed;
+}
+
 std::string digest(std::string_view bytes) {
   Sha256 sum;
   sum.add(bytes);

@@ -17,8 +17,8 @@ namespace fs = std::filesystem;
 constexpr std::size_t max_file_bytes = std::size_t{32} << 20U;
 
 // weakly_canonical leaves a link in place only if it leads nowhere, and a write would follow it.
-bool has_dangling_link(fs::path path) {
-  for (; path.has_relative_path(); path = path.parent_path()) {
+bool has_dangling_link(fs::path path, const fs::path& root) {
+  for (; path != root && path.has_relative_path(); path = path.parent_path()) {
     if (fs::is_symlink(path)) {
       return true;
     }
@@ -63,7 +63,7 @@ fs::path Workspace::to_read(const std::string& given) const {
   if (!is_within(path, root_)) {
     throw bad_input(fmt::format("{} is outside the workspace", given));
   }
-  if (has_dangling_link(path)) {
+  if (has_dangling_link(path, root_)) {
     throw bad_input(fmt::format("{} is or passes a link that leads nowhere", given));
   }
   if (in_store(path)) {

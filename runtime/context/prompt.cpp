@@ -49,6 +49,7 @@ Prompt build_prompt(const Session& session) {
   Prompt prompt{
       .agent = &session.agent, .role = session.role, .exchanges = {{window.gathered.knowledge}}};
   prompt.window = budget_of(session, {}).window;
+  prompt.exchanges.reserve(window.messages.size() / 2 + 1);
   auto insert = window.inserts.begin();
   const auto add_inserts_up_to = [&](Seq seq) {
     for (; insert != window.inserts.end() && insert->at <= seq; ++insert) {
@@ -71,6 +72,7 @@ Prompt build_prompt(const Session& session) {
     } else {
       add_result(prompt, std::get<CallFinished>(message.body));
     }
+    prompt.exchanges.back().checksum += message.checksum;
   }
   add_inserts_up_to(UINT64_MAX);
   for (const Exchange& exchange : prompt.exchanges) {

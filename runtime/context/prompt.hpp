@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -15,6 +16,7 @@ struct Exchange {
   int turn = 0;
   std::vector<const CallFinished*> results;  // In the order of the reply's calls.
   std::vector<const Image*> images;          // Those that came with the input.
+  std::uint64_t checksum = 0;                // The sum of those of its messages.
 };
 
 // A request before it takes a provider's form. It points into the session that it was made from.

@@ -11,37 +11,16 @@
 namespace perdure {
 namespace {
 
-template <class... Texts>
-void add_texts(std::uint64_t& sum, const Texts&... texts) {
-  ((sum = checksum(texts, sum)), ...);
-}
-
-// With all that a protocol may write of them.
 void add_exchanges(std::uint64_t& sum, std::span<const Exchange> exchanges) {
   for (const Exchange& exchange : exchanges) {
-    const ModelReplied& reply = *exchange.reply;
-    sum += exchange.turn;
-    add_texts(sum, exchange.input, reply.text, reply.origin, reply.opaque);
-    for (const Image* image : exchange.images) {
-      add_texts(sum, image->media_type, image->base64);
-    }
-    for (const ProposedCall& call : reply.calls) {
-      add_texts(sum, call.tool, call.arguments, call.model_id, call.opaque);
-    }
-    for (const CallFinished* result : exchange.results) {
-      sum += static_cast<std::uint64_t>(result->outcome);
-      add_texts(sum, result->output);
-      for (const Image& image : result->images) {
-        add_texts(sum, image.media_type, image.base64);
-      }
-    }
+    sum = checksum(exchange.input, sum + exchange.checksum);
   }
 }
 
 std::uint64_t checksum_of_preamble(const Prompt& prompt) {
   std::uint64_t sum = checksum(prompt.role, prompt.lasting);
   for (const Tool& tool : prompt.agent->tools) {
-    add_texts(sum, tool.name, tool.description, tool.parameters);
+    sum = checksum_of_all({tool.name, tool.description, tool.parameters}, sum);
   }
   return sum;
 }

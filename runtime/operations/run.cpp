@@ -89,12 +89,17 @@ std::optional<Tiktoken> vocabulary_of(const Agent& agent) {
   return Tiktoken(agent.model->tokenizer);
 }
 
-// When the agent's files were last written. It stays the same while one is missing.
-std::vector<fs::file_time_type> edition_of(const Agent& agent) {
+std::vector<fs::path> files_of(const Agent& agent) {
+  const std::vector<std::string> paths = original_paths(agent);
+  return {paths.begin(), paths.end()};
+}
+
+// Nothing while one is missing.
+std::vector<fs::file_time_type> times_written(const std::vector<fs::path>& files) {
   std::vector<fs::file_time_type> times;
-  for (const std::string& path : original_paths(agent)) {
+  for (const fs::path& file : files) {
     std::error_code missing;
-    times.push_back(fs::last_write_time(path, missing));
+    times.push_back(fs::last_write_time(file, missing));
     if (missing) {
       return {};
     }
@@ -112,7 +117,7 @@ class LiveRun final : public Run, ToolRunner {
         subagents_(
             host, journal, options_,
             options_.record_files ? options_.record_files : [this] { driver_->commit_files(); }),
-        edition_(edition_of(session().agent)) {
+        edition_(times_written(files_of(session().agent))) {
     if (session().standing.status == Status::running) {
       connect();
     } else {
@@ -163,6 +168,7 @@ class LiveRun final : public Run, ToolRunner {
                            connect_model(agent, *settings, secrets, host_->loop, host_->http));
     }
     tiktoken_ = vocabulary_of(agent);
+    agent_files_ = files_of(agent);
 
     World world{.model = [this](const ModelSettings& settings) -> Model& {
                   return *std::ranges::find(models_, settings, &Connection::first)->second;
@@ -196,7 +202,7 @@ class LiveRun final : public Run, ToolRunner {
   }
 
   [[nodiscard]] bool is_outdated() const {
-    const auto now = options_.source.agent_file.empty() ? edition_ : edition_of(session().agent);
+    const auto now = options_.source.agent_file.empty() ? edition_ : times_written(agent_files_);
     return !now.empty() && now != edition_;
   }
 
@@ -222,7 +228,7 @@ class LiveRun final : public Run, ToolRunner {
 
   void take_up_changed_file() {
     const Input& source = options_.source;
-    edition_ = edition_of(session().agent);
+    edition_ = times_written(agent_files_);
     try {
       record_input(*journal_, {.agent_file = source.agent_file, .model = source.model});
     } catch (const Error& error) {
@@ -270,7 +276,8 @@ class LiveRun final : public Run, ToolRunner {
   RunOptions options_;
   OnStop on_stop_;
   Subagents subagents_;
-  std::vector<fs::file_time_type> edition_;
+  std::vector<fs::path> agent_files_;
+  std::vector<fs::file_time_type> edition_;  // When they were written, as of their last reading.
   std::vector<Connection> models_;
   std::optional<Tiktoken> tiktoken_;
   std::optional<FileRecorder> recorder_;
