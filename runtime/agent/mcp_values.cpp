@@ -13,18 +13,6 @@ namespace {
 
 using Names = std::set<std::string>;
 
-// Whether it has nothing but references, or one after the scheme of an Authorization header.
-bool holds_no_value(const std::string& text) {
-  std::string rest;
-  std::size_t done = 0;
-  for (const Reference& reference : references_in(text)) {
-    rest += text.substr(done, reference.start - done) + reference.fallback.value_or("");
-    done = reference.end;
-  }
-  rest += text.substr(done);
-  return rest.empty() || (done > 0 && (rest == "Bearer " || rest == "Basic " || rest == "Token "));
-}
-
 std::vector<std::string> names_in(const std::string& text) {
   std::vector<std::string> names;
   for (const Reference& reference : references_in(text)) {
@@ -47,7 +35,7 @@ Names referenced_by(const McpServer& server) {
   }
   for (const std::vector<Header>* pairs : {&server.env, &server.headers}) {
     for (const Header& pair : *pairs) {
-      if (holds_no_value(pair.value)) {
+      if (literal_part(pair.value).empty()) {
         std::ranges::copy(names_in(pair.value), std::inserter(names, names.end()));
       }
     }
@@ -95,6 +83,17 @@ void add_values(const std::vector<Header>& stored, const std::vector<Header>& wr
 
 }  // namespace
 
+std::string literal_part(const std::string& text) {
+  std::string rest;
+  std::size_t done = 0;
+  for (const Reference& reference : references_in(text)) {
+    rest += text.substr(done, reference.start - done) + reference.fallback.value_or("");
+    done = reference.end;
+  }
+  rest += text.substr(done);
+  return done > 0 && (rest == "Bearer " || rest == "Basic " || rest == "Token ") ? "" : rest;
+}
+
 void withhold_values(Agent& agent) {
   for (McpServer& server : agent.servers) {
     const Names names = referenced_by(server);
@@ -105,7 +104,7 @@ void withhold_values(Agent& agent) {
   for (McpServer& server : agent.servers) {
     for (std::vector<Header>* pairs : {&server.env, &server.headers}) {
       for (Header& pair : *pairs) {
-        if (!holds_no_value(pair.value)) {
+        if (!literal_part(pair.value).empty()) {
           server.secrets.push_back(free_name(server, pair.name, pairs == &server.headers, taken));
           pair.value = "${" + server.secrets.back() + "}";
         }

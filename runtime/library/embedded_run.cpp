@@ -5,6 +5,7 @@
 
 #include <fmt/core.h>
 
+#include "runtime/agent/mcp_values.hpp"
 #include "runtime/agent/table.hpp"
 #include "runtime/library/functions.hpp"
 #include "runtime/operations/memory.hpp"
@@ -24,8 +25,8 @@ void refuse_literal_secrets(const Table& root) {
   for (const auto& [server, entry] : root.value("mcp").members()) {
     for (const char* part : {"env", "headers"}) {
       for (const auto& [name, value] : entry[part].members()) {
-        if (value.text().find("${") == std::string::npos &&
-            holds_secret({{name, value.text()}}, value.text())) {
+        if (const std::string literal = literal_part(value.text());
+            holds_secret({{name, literal}}, literal)) {
           throw bad_input(fmt::format(
               "an agent's text is stored, so give '{}' of [mcp.{}] as ${{VARIABLE}}, or use a file",
               name, server));
