@@ -68,7 +68,7 @@ class AtifSteps {
     const Event& event = entry.event;
     if (const auto* set = std::get_if<AgentSet>(&event);
         set != nullptr && !set->role.empty() && std::exchange(role_, set->role) != set->role) {
-      role_set_at_ = entry.time;
+      untold_roles_.emplace_back(entry.time, role_);
     } else if (const auto* spoke = std::get_if<Spoke>(&event)) {
       begin(entry, spoke->speaker == Speaker::user ? "user" : "system", spoke->text);
     } else if (const auto* reply = std::get_if<ModelReplied>(&event)) {
@@ -86,21 +86,21 @@ class AtifSteps {
   }
 
   int finish() {
-    tell_role();
+    tell_roles();
     steps_.add(Json());
     return count_;
   }
 
  private:
   // Only before another step, as the results of calls that are open belong to the last.
-  void tell_role() {
-    if (const std::optional<Milliseconds> time = std::exchange(role_set_at_, std::nullopt)) {
-      add_step(*time, "system", role_);
+  void tell_roles() {
+    for (const auto& [time, role] : std::exchange(untold_roles_, {})) {
+      add_step(time, "system", role);
     }
   }
 
   void begin(const Entry& entry, const char* source, const std::string& message) {
-    tell_role();
+    tell_roles();
     add_step(entry.time, source, message);
   }
 
@@ -127,7 +127,7 @@ class AtifSteps {
   ItemWriter steps_;
   int count_ = 0;
   std::string role_;
-  std::optional<Milliseconds> role_set_at_;       // While it has no step yet.
+  std::vector<std::pair<Milliseconds, std::string>> untold_roles_;
   std::map<std::string, std::string> tools_;      // By step.
   std::map<std::string, std::string> arguments_;  // By call.
 };
