@@ -29,6 +29,13 @@ namespace perdure {
   return store.sessions(id + ':');
 }
 
+// Those, and then the session itself.
+[[nodiscard]] inline std::vector<std::string> family_of(Store& store, const std::string& id) {
+  std::vector<std::string> family = descendants(store, id);
+  family.push_back(id);
+  return family;
+}
+
 // For one who owns the root, which keeps all others away. It holds no lock of its own, as a session
 // can have more children than a process has descriptors.
 [[nodiscard]] inline Ownership own_descendant(Store& store, const std::string& id) {

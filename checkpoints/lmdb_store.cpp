@@ -80,13 +80,10 @@ class LmdbStore final : public LocalStore {
         in_use_(shared_lock(lock_file_, in_use)),
         database_(directory, access == Access::write),
         notes_(lmdb_notes(database_)) {
-    try {
+    if (access == Access::write) {
       check_format();
-    } catch (const Error& error) {
-      // A reader goes on, to what is sound.
-      if (error.kind() != Error::Kind::damaged || access == Access::write) {
-        throw;
-      }
+    } else {
+      static_cast<void>(damage_in([this] { check_format(); }));  // It goes on, to what is sound.
     }
   }
 
@@ -163,19 +160,16 @@ class LmdbStore final : public LocalStore {
 
   void back_up(const std::string& directory) override {
     make_private_directory(directory);
-    try {
+    const Refusal damage = damage_in([&] {
       check_format();
       database_.read(check_bookkeeping);
       database_.copy_to(directory);
-    } catch (const Error& error) {
-      if (error.kind() != Error::Kind::damaged) {
-        throw;
-      }
-      if (!make_exclusive(in_use_, in_use)) {
-        throw Error(Error::Kind::damaged,
-                    fmt::format("{}; first stop the other processes that use it", error.what()));
-      }
-      throw Error(Error::Kind::damaged, rescue_store(directory_, directory));
+    });
+    if (damage) {
+      throw Error(Error::Kind::damaged,
+                  make_exclusive(in_use_, in_use)
+                      ? rescue_store(directory_, directory)
+                      : *damage + "; first stop the other processes that use it");
     }
   }
 
@@ -274,17 +268,13 @@ class LmdbStore final : public LocalStore {
     }
     const auto held = std::make_shared<Descriptor>(std::move(lock));
     Ownership owner{session, 1, {held.get(), [held](void*) { unlock(*held); }}};
-    try {
+    // Whoever deletes a damaged session must own it. Any commit will meet the damage again.
+    static_cast<void>(damage_in([&] {
       database_.read([&](const Transaction& transaction) {
         owner.epoch += get_head_row(transaction, session).value_or(HeadRow()).epoch;
         owner.pokes = pokes_of(transaction, session);
       });
-    } catch (const Error& error) {
-      // Whoever deletes a damaged session must own it. Any commit will meet the damage again.
-      if (error.kind() != Error::Kind::damaged) {
-        throw;
-      }
-    }
+    }));
     return owner;
   }
 

@@ -20,6 +20,15 @@ const Subagent* find_subagent(const Agent& agent, std::string_view tool) {
   return found == agent.subagents.end() ? nullptr : &*found;
 }
 
+Definition definition_under(const Agent& parent, const Subagent& subagent) {
+  Definition definition = subagent.definition;
+  if (!definition.agent.model && definition.steps.empty()) {
+    definition.agent.model = parent.model;
+    definition.agent.fallbacks = parent.fallbacks;
+  }
+  return definition;
+}
+
 std::vector<const ModelSettings*> models_of(const Agent& agent) {
   std::vector<const ModelSettings*> models = chat_models_of(agent);
   for (const std::optional<ModelSettings>* model : {&agent.embedding_model, &agent.rerank_model}) {

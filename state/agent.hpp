@@ -121,6 +121,9 @@ struct Subagent {
 [[nodiscard]] const McpServer* find_server(const Agent& agent, std::string_view name);
 [[nodiscard]] const Subagent* find_subagent(const Agent& agent, std::string_view tool);
 
+// One that has neither a model nor steps of its own uses its parent's models.
+[[nodiscard]] Definition definition_under(const Agent& parent, const Subagent& subagent);
+
 // The one that answers, its fallbacks, and those that help it.
 [[nodiscard]] std::vector<const ModelSettings*> models_of(const Agent& agent);
 

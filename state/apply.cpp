@@ -150,10 +150,7 @@ void on(Session& s, const Imported& e) {
       call.started_at = s.updated;  // The other machine's clock says nothing here.
     }
     // The source keeps the right to run it.
-    const Tool* tool = find_tool(s.agent, call.tool);
-    const bool once =
-        call.effect == Effect::once || (tool != nullptr && tool->effect == Effect::once);
-    if (e.copy && (once || call.approved_at > 0)) {
+    if (e.copy && (effect_of(s, call) == Effect::once || call.approved_at > 0)) {
       call.gated = call.copied = true;
       call.approved_at = 0;
     }

@@ -121,6 +121,11 @@ Entry advance(Session& session, Event event, Milliseconds now) {
   return entry;
 }
 
+Effect effect_of(const Session& session, const Call& call) {
+  const Tool* tool = find_tool(session.agent, call.tool);
+  return tool == nullptr ? call.effect : std::max(call.effect, tool->effect);
+}
+
 Tool as_attempted(Tool tool, const Call& call) {
   tool.timeout = std::max(tool.timeout, call.timeout);
   return tool;

@@ -247,6 +247,9 @@ struct Session {
 // Nothing unless the call is to a `once` tool for which the agent file declares a key.
 [[nodiscard]] std::optional<std::uint64_t> declared_key(const Session& session, const Call& call);
 
+// The effect that it had when it started binds too, whatever the agent file has come to say.
+[[nodiscard]] Effect effect_of(const Session& session, const Call& call);
+
 // An attempt may be at work for as long as it was given, whatever the tool says by now.
 [[nodiscard]] Tool as_attempted(Tool tool, const Call& call);
 

@@ -76,8 +76,9 @@ inline constexpr std::size_t max_response_bytes = std::size_t{32} << 20U;
 
 // A part of a URL with each %XX as the byte that it stands for.
 [[nodiscard]] std::string percent_decoded(std::string_view text);
-[[nodiscard]] std::string percent_encoded(
-    std::string_view text);  // All but letters, digits and -._~
+
+// The reverse, for all but letters, digits and -._~
+[[nodiscard]] std::string percent_encoded(std::string_view text);
 
 // libcurl on the event loop. It follows no redirect, since curl would forward key headers, and
 // never sends a request for a loopback host through a proxy. It outlives its handles.

@@ -264,14 +264,11 @@ class Validator {
       return std::nullopt;
     }
     spend(ref->text().size());
-    const auto [entry, added] = targets_.try_emplace(ref);
-    if (added) {
-      entry->second = references_.follow(ref->text());
-    }
-    if (entry->second == nullptr) {
+    const Json* target = references_.follow(ref->text());
+    if (target == nullptr) {
       throw bad_input("a $ref leads nowhere");
     }
-    return check(against(at, *entry->second));
+    return check(against(at, *target));
   }
 
   Refusal check_condition(const Place& at) {
@@ -324,7 +321,6 @@ class Validator {
   std::size_t doubts_ = 0;  // Schemas met that say more than is enforced.
   std::int64_t steps_ = max_steps;
   std::map<std::string, std::optional<Regex>> patterns_;
-  std::map<const Json*, const Json*> targets_;
 };
 
 }  // namespace

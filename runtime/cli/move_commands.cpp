@@ -61,13 +61,18 @@ std::string arrival_text(const ImportResult& result) {
   }
 }
 
+// Nothing for "-", which is a standard stream.
+std::optional<std::string> named_file(const Options& options) {
+  return options.file == "-" ? std::nullopt : std::optional(options.file);
+}
+
 // Shows what the session would run, and offers a person at the terminal to trust it.
 void review_import(const Options& options, const Place& place, const std::string& id) {
   const Session session = current_state(find_session(place, id));
   print(Stream::err,
         review_text(review_agent(session.agent, session.workspace.path, session.scope_values)) +
             left_out_text(files_report(session)));
-  if (!options.input.trust && is_interactive() && options.file != "-" && !options.json) {
+  if (!options.input.trust && is_interactive() && named_file(options) && !options.json) {
     const std::string answer =
         fold_case(ask_person("", "Trust it to do that? [y/N] ").value_or(""));
     if (answer == "y" || answer == "yes") {
@@ -84,14 +89,14 @@ int export_command(const Options& options) {
                                                        {"atif", ExportFormat::atif},
                                                        {"replay", ExportFormat::replay}};
   const ExportFormat format = formats.at(options.format);
-  if (format == ExportFormat::bundle && options.file == "-" && is_terminal(Stream::out)) {
+  if (format == ExportFormat::bundle && !named_file(options) && is_terminal(Stream::out)) {
     throw bad_input("a bundle is not text; name a file with -o, or send it through a pipe");
   }
   const Place place =
       open_place(options.store, format == ExportFormat::bundle ? Intent::change : Intent::read);
-  const Json report = export_session(
-      place, {options.input.id, options.file, format, options.move, progress_bar("Exporting")});
-  if (options.json && options.file != "-") {
+  const Json report = export_session(place, {options.input.id, named_file(options), format,
+                                             options.move, progress_bar("Exporting")});
+  if (options.json && named_file(options)) {
     print_json(report);
   }
   if (format == ExportFormat::bundle) {
@@ -103,8 +108,8 @@ int export_command(const Options& options) {
 int import_command(const Options& options) {
   const Input& input = options.input;
   const Place place = open_place(options.store, Intent::create);
-  const ImportResult result = import_session(
-      place, {options.file, input.id, input.workspace, input.trust, progress_bar("Importing")});
+  const ImportResult result = import_session(place, {named_file(options), input.id, input.workspace,
+                                                     input.trust, progress_bar("Importing")});
   if (result.arrival != Arrival::known && result.arrival != Arrival::transcript) {
     review_import(options, place, result.id);
   }

@@ -29,10 +29,9 @@ Trial try_folding(const Packing& p, std::size_t count) {
   const Gathered& gathered = folded.gathered.value();
   // As one text, like the tally. If the two rounded differently, a fold that changes nothing could
   // seem to help, again and again.
-  std::string notes = gathered.knowledge + gathered.notes;
-  for (const Insert& insert : p.session.window.inserts) {
-    notes += insert.lasting ? insert.text : "";
-  }
+  std::vector<Insert> lasting;
+  std::ranges::copy_if(p.session.window.inserts, std::back_inserter(lasting), &Insert::lasting);
+  const std::string notes = notes_text(gathered, lasting);
   const std::size_t tokens = p.tally.role + p.tally.task + p.tally.input +
                              counted_notes(p.session, estimate_tokens(notes)) +
                              tokens_in(std::span(p.tally.turns).subspan(count));

@@ -42,13 +42,7 @@ std::size_t uncorrected_role(const Session& session) {
                  session.gauge.role.weight);
 }
 
-std::string notes_text(const Window& window) {
-  std::string text = window.gathered.knowledge + window.gathered.notes;
-  for (const Insert& insert : window.inserts) {
-    text += insert.text;
-  }
-  return text;
-}
+std::string notes_of(const Window& window) { return notes_text(window.gathered, window.inserts); }
 
 // A turn's reply, its results and the input after them are weighed as one group: as fresh text
 // until the next reply, which then carries their weight. That says nothing about a part of the
@@ -94,7 +88,7 @@ std::vector<const Message*> messages_of(const Session& session, Part part) {
 
 // The estimate of a part's messages, with the notes for that part.
 std::size_t estimate_of(const Session& session, Part part) {
-  std::size_t tokens = part == Part::notes ? estimate_tokens(notes_text(session.window)) : 0;
+  std::size_t tokens = part == Part::notes ? estimate_tokens(notes_of(session.window)) : 0;
   for (const Message* message : messages_of(session, part)) {
     tokens += message->tokens;
   }
@@ -149,7 +143,7 @@ Tally tally_of(const Session& session, bool unanswered_may_go) {
   const std::span<const Message> messages = session.window.messages;
   const std::vector<std::size_t> tokens = message_tokens(
       session, with_bias(session, session.gauge.fresh), with_bias(session, session.gauge.notes));
-  Tally tally{.knowledge = counted_notes(session, estimate_tokens(notes_text(session.window)))};
+  Tally tally{.knowledge = counted_notes(session, estimate_tokens(notes_of(session.window)))};
   for (const Insert& insert : session.window.inserts) {
     tally.lasting += insert.lasting ? counted_notes(session, estimate_tokens(insert.text)) : 0;
   }
@@ -202,6 +196,14 @@ std::size_t total(const Tally& tally) {
   return tally.role + tally.knowledge + tally.task + tally.input + tokens_in(tally.turns);
 }
 
+std::string notes_text(const Gathered& gathered, std::span<const Insert> inserts) {
+  std::string text = gathered.knowledge + gathered.notes;
+  for (const Insert& insert : inserts) {
+    text += insert.text;
+  }
+  return text;
+}
+
 std::size_t counted_notes(const Session& session, std::size_t estimate) {
   return weighed(estimate, with_bias(session, session.gauge.notes));
 }
@@ -225,7 +227,7 @@ std::optional<CountTokens> uncounted_part(const Session& session) {
     return std::nullopt;
   }
   const Part part = gauge.notes.current ? Part::fresh : Part::notes;
-  std::string text = part == Part::notes ? notes_text(session.window) : "";
+  std::string text = part == Part::notes ? notes_of(session.window) : "";
   for (const Message* message : messages_of(session, part)) {
     text += text_of(*message) + "\n";
   }
@@ -276,7 +278,7 @@ void calibrate(const Session& session, ModelReplied& reply) {
   const std::vector<std::size_t> tokens = message_tokens(session, reply.weight, notes);
   reply.calibration.correction = static_cast<std::int64_t>(
       reported - uncorrected_role(session) - std::reduce(tokens.begin(), tokens.end()) -
-      weighed(estimate_tokens(notes_text(session.window)), notes));
+      weighed(estimate_tokens(notes_of(session.window)), notes));
 }
 
 }  // namespace perdure

@@ -51,6 +51,9 @@ struct Tally {
 // Whether the prompt holds this message under every policy.
 [[nodiscard]] bool always_stays(const Session& session, Seq seq);
 
+// The knowledge zone and the inserts, which are counted as one text.
+[[nodiscard]] std::string notes_text(const Gathered& gathered, std::span<const Insert> inserts);
+
 // Between a count of the knowledge zone's kind of text and its estimate, and back.
 [[nodiscard]] std::size_t counted_notes(const Session& session, std::size_t estimate);
 [[nodiscard]] std::size_t estimated_notes(const Session& session, std::size_t count);

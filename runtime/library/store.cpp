@@ -136,9 +136,7 @@ void Store::export_session(const std::string& id, const std::string& target, Exp
 Session Store::import_session(const std::string& source, const std::string& id,
                               const std::string& workspace) {
   return with_public_errors([&] {
-    // To the command line, that name is standard input.
-    const ImportOptions options{
-        .source = source == "-" ? "./-" : source, .id = id, .workspace = workspace};
+    const ImportOptions options{.source = source, .id = id, .workspace = workspace};
     return show(perdure::import_session(parts_->place, options).id);
   });
 }

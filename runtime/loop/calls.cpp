@@ -16,12 +16,6 @@ namespace {
 // Timeouts and the like. Crashes do not count: they say nothing about the call.
 constexpr int max_losses = 3;
 
-// The effect that it had when it started binds too, whatever the agent file has come to say.
-Effect effect_of(const Session& session, const Call& call) {
-  const Tool* tool = find_tool(session.agent, call.tool);
-  return tool == nullptr ? call.effect : std::max(call.effect, tool->effect);
-}
-
 bool runs_alone(const Session& session, const Call& call) {
   const Tool* tool = find_tool(session.agent, call.tool);
   return effect_of(session, call) != Effect::none || (tool != nullptr && is_plan_tool(*tool));

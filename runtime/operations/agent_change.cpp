@@ -113,10 +113,7 @@ void check_open_subagents(Store& store, const std::string& id, const Session& se
       continue;
     }
     const Session child = current_state(*log);
-    Definition definition = subagent->definition;
-    if (!definition.agent.model && definition.steps.empty()) {
-      definition.agent.model = agent.model;
-    }
+    Definition definition = definition_under(agent, *subagent);
     keep_listed_tools(definition.agent, child.agent);
     static_cast<void>(steps_after_change(child, definition));
     check_open_subagents(store, log->id, child, definition.agent);

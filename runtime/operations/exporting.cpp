@@ -26,17 +26,21 @@ namespace {
 
 namespace fs = std::filesystem;
 
+std::string name_of_target(const ExportOptions& options) {
+  return options.target.value_or("standard output");
+}
+
 void deliver(const Place& place, const ExportOptions& options,
              const std::function<void(int)>& write) {
-  const std::string& target = options.target;
+  const std::string target = name_of_target(options);
   if (std::error_code absent; is_s3_url(target)) {
     const Descriptor draft = temporary_file(place.directory);
     write(draft.get());
     upload_to_s3(target, draft.get(), options.progress);
-  } else if (target == "-" || fs::is_other(target, absent)) {
+  } else if (!options.target || fs::is_other(target, absent)) {
     // A pipe or a device is written to, and not replaced.
-    const Descriptor stream(target == "-" ? dup(STDOUT_FILENO)
-                                          : open(target.c_str(), O_WRONLY | O_CLOEXEC));
+    const Descriptor stream(options.target ? open(target.c_str(), O_WRONLY | O_CLOEXEC)
+                                           : dup(STDOUT_FILENO));
     if (!stream) {
       throw system_failure("cannot write " + target);
     }
@@ -112,10 +116,9 @@ void bring_up_to_date(const Place& place, Journal& journal) {
 }
 
 bool has_letters(Store& store, const std::string& id) {
-  std::vector<std::string> family = descendants(store, id);
-  family.push_back(id);
-  return std::ranges::any_of(
-      family, [&](const std::string& member) { return !store.head(member).value().inbox.empty(); });
+  return std::ranges::any_of(family_of(store, id), [&](const std::string& member) {
+    return !store.head(member).value().inbox.empty();
+  });
 }
 
 // Until this commit, senders are told that their letters are taken. So if one has come since the
@@ -170,8 +173,9 @@ Json export_session(const Place& place, const ExportOptions& options) {
   if (options.move && options.format != ExportFormat::bundle) {
     throw bad_input("only a bundle can carry a session on, so --move takes no other --format");
   }
-  if (is_s3_url(options.target)) {
-    check_s3_access(options.target);
+  const std::string target = name_of_target(options);
+  if (is_s3_url(target)) {
+    check_s3_access(target);
   }
   if (options.format == ExportFormat::bundle) {
     refuse_child(options.id, "export");
@@ -182,13 +186,13 @@ Json export_session(const Place& place, const ExportOptions& options) {
         {ExportFormat::atif, write_atif},
         {ExportFormat::replay, write_recording}};
     deliver(place, options, [&](int file) {
-      writers.at(options.format)(
-          log, [&](std::string_view text) { write_all(file, options.target, text); });
+      writers.at(options.format)(log,
+                                 [&](std::string_view text) { write_all(file, target, text); });
     });
   }
   const Session session = current_state(find_session(place, options.id));
   return Json::Object{{"id", options.id},
-                      {"file", options.target},
+                      {"file", target},
                       {"status", name_of(status_of(session))},
                       {"turn", session.turn},
                       {"files", files_report(session)}};

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 
 #include "runtime/operations/place.hpp"
@@ -13,7 +14,7 @@ enum class ExportFormat { bundle, messages, atif, replay };
 
 struct ExportOptions {
   std::string id;
-  std::string target;  // A file, s3://BUCKET/KEY, or "-" for standard output.
+  std::optional<std::string> target;  // A file or s3://BUCKET/KEY; nothing for standard output.
   ExportFormat format = ExportFormat::bundle;
   bool move = false;
   OnProgress progress = [](std::uint64_t, std::uint64_t) {};

@@ -41,13 +41,13 @@ bool is_transcript(int file, const std::string& name) {
 
 // A pipe or a download is copied to a file first.
 Descriptor rereadable(const Place& place, const ImportOptions& options, const std::string& name) {
-  if (is_s3_url(options.source)) {
+  if (options.source && is_s3_url(*options.source)) {
     Descriptor copy = temporary_file(place.directory);
-    download_from_s3(options.source, copy.get(), max_source_bytes, options.progress);
+    download_from_s3(*options.source, copy.get(), max_source_bytes, options.progress);
     return copy;
   }
   Descriptor source =
-      options.source == "-" ? Descriptor(dup(STDIN_FILENO)) : open_to_read(options.source);
+      options.source ? open_to_read(*options.source) : Descriptor(dup(STDIN_FILENO));
   struct stat status{};
   if (fstat(source.get(), &status) == 0 && S_ISREG(status.st_mode)) {
     return source;
@@ -70,7 +70,7 @@ Descriptor rereadable(const Place& place, const ImportOptions& options, const st
 }  // namespace
 
 ImportResult import_session(const Place& place, const ImportOptions& options) {
-  const std::string name = options.source == "-" ? "standard input" : options.source;
+  const std::string name = options.source.value_or("standard input");
   const Descriptor file = rereadable(place, options, name);
   if (!is_transcript(file.get(), name)) {
     return import_bundle(place, options, {file.get(), name});

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 
 #include "runtime/operations/place.hpp"
@@ -9,9 +10,9 @@
 namespace perdure {
 
 struct ImportOptions {
-  std::string source;     // A file, s3://BUCKET/KEY, or "-" for standard input.
-  std::string id;         // Empty keeps the bundle's.
-  std::string workspace;  // Where its files go; chosen if empty.
+  std::optional<std::string> source;  // A file or s3://BUCKET/KEY; nothing for standard input.
+  std::string id;                     // Empty keeps the bundle's.
+  std::string workspace;              // Where its files go; chosen if empty.
   bool trust = false;
   OnProgress progress = [](std::uint64_t, std::uint64_t) {};
 };

@@ -200,9 +200,7 @@ bool was_sent(const Place& place, const Input& input) {
   if (input.key.empty()) {
     return false;
   }
-  std::vector<std::string> family = descendants(*place.store, input.id);
-  family.push_back(input.id);
-  return std::ranges::any_of(family, [&](const std::string& id) {
+  return std::ranges::any_of(family_of(*place.store, input.id), [&](const std::string& id) {
     return std::ranges::count(current_state(find_session(place, id)).message_keys, input.key) > 0;
   });
 }

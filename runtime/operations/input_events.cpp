@@ -28,9 +28,10 @@ namespace {
 void change_workspace(Journal& journal, const WorkspaceSet& workspace) {
   const Session& session = journal.session();
   create_workspace(workspace);
-  const std::optional<Log> log = open_log(journal.store(), journal.id());  // A fork has none yet.
-  if (log && workspace.named && session.files.count > 0 &&
-      std::filesystem::is_empty(workspace.path)) {
+  const bool lacks_files =
+      workspace.named && session.files.count > 0 && std::filesystem::is_empty(workspace.path);
+  // A fork has no log yet.
+  if (const auto log = lacks_files ? open_log(journal.store(), journal.id()) : std::nullopt) {
     FileRestorer files(workspace.path, manifest_at(*log, session.files.recorded_at), {});
     files.restore(journal.store());
     files.keep();

@@ -13,6 +13,7 @@
 #include "runtime/context/policy.hpp"
 #include "runtime/memory/documents.hpp"
 #include "runtime/memory/vectorizer.hpp"
+#include "runtime/operations/awaiting.hpp"
 #include "runtime/operations/scopes.hpp"
 #include "support/credentials.hpp"
 #include "support/saved_text.hpp"
@@ -230,17 +231,15 @@ Handle search_memory(Host& host, const Agent& agent, const NoteSearch& search,
 }
 
 Json await_report(Host& host, const std::function<Handle(const OnReport&)>& start) {
-  std::optional<Json> report;
-  std::exception_ptr failure;
-  const Handle pending = start([&](Json made, const std::exception_ptr& problem) {
-    report = std::move(made);
-    failure = problem;
+  using Outcome = std::pair<Json, std::exception_ptr>;
+  auto [report, failure] = await<Outcome>(host.loop, [&](const auto& done) {
+    return start(
+        [done](Json made, const std::exception_ptr& problem) { done({std::move(made), problem}); });
   });
-  host.loop.run_until([&] { return report.has_value(); });
   if (failure) {
     std::rethrow_exception(failure);
   }
-  return std::move(*report);
+  return std::move(report);
 }
 
 Json list_notes(const Place& place, const std::string& scope, const std::vector<std::string>& tags,

@@ -40,13 +40,9 @@ Limits child_limits(const Session& parent, const Subagent& subagent) {
 Input child_input(const Place& place, const Session& parent, const Invocation& invocation) {
   const Subagent& subagent = *find_subagent(parent.agent, find_call(parent, invocation.call)->tool);
   Input input{.id = child_id(invocation.session, invocation.call),
-              .definition = subagent.definition,
+              .definition = definition_under(parent.agent, subagent),
               .scope_values = parent.scope_values};
   Agent& agent = input.definition->agent;
-  if (!agent.model && input.definition->steps.empty()) {
-    agent.model = parent.agent.model;
-    agent.fallbacks = parent.agent.fallbacks;
-  }
   agent.limits = child_limits(parent, subagent);
   if (const std::optional<Log> log = open_log(*place.store, input.id)) {
     const Limits given = load_state(*log).agent.limits;
