@@ -209,9 +209,25 @@ class BundleReader {
   std::size_t children_ = 0;
 };
 
+// Brings `root` up to the same instant. A child's files are in the root's log, so a child that was
+// read later could have a result without them.
+std::vector<Log> open_children(Log& root) {
+  for (;;) {
+    std::vector<Log> children;
+    for (const std::string& id : descendants(*root.store, root.id)) {
+      children.push_back(open_log(*root.store, id).value());
+    }
+    const Seq before = std::exchange(root, open_log(*root.store, root.id).value()).head.seq;
+    if (children.empty() || root.head.seq == before) {
+      return children;
+    }
+  }
+}
+
 }  // namespace
 
-void write_bundle(const Log& log, bool moves, int descriptor, const OnProgress& progress) {
+void write_bundle(Log log, bool moves, int descriptor, const OnProgress& progress) {
+  const std::vector<Log> children = open_children(log);
   ArchiveWriter archive(descriptor);
   std::string sums;
   const auto add = [&](const std::string& name, std::string_view content) {
@@ -242,8 +258,8 @@ void write_bundle(const Log& log, bool moves, int descriptor, const OnProgress& 
   };
   add_log(log, "events");
   add("snapshot.json", serialize(encode(session)) + '\n');
-  for (const std::string& id : descendants(*log.store, log.id)) {
-    add_log(open_log(*log.store, id).value(), "children/" + id.substr(log.id.size() + 1));
+  for (const Log& child : children) {
+    add_log(child, "children/" + child.id.substr(log.id.size() + 1));
   }
   add("workspace.json", workspace_text(holdings.files));
 

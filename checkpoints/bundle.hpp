@@ -21,7 +21,7 @@
 namespace perdure {
 
 // If it `moves` the session, the log must end in the event that bars the source.
-void write_bundle(const Log& log, bool moves, int descriptor, const OnProgress& progress);
+void write_bundle(Log log, bool moves, int descriptor, const OnProgress& progress);
 
 struct BundleContents {
   std::string id;

@@ -130,7 +130,7 @@ BOOST_DESCRIBE_STRUCT(Session, (),
                        override, synopsis, summarizing, retrieved, gauge, account, role_values,
                        imported_at, keyed_effects, worked_ahead, files, moved, parent, placed_here,
                        listed, message_keys, exchanged_at, scope_values, consulted, unnoted,
-                       notes_after))
+                       notes_after, distrusts_bundle))
 BOOST_DESCRIBE_STRUCT(Settled, (), (call, happened, result))
 BOOST_DESCRIBE_STRUCT(Settlement, (), (subject, verdict))
 BOOST_DESCRIBE_STRUCT(ShownNote, (), (scope, id, source, score, sum))

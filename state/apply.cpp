@@ -31,14 +31,19 @@ void start_over(Session& s, const char* reason) {
   }
 }
 
-// The time up to the outcome of an action. Any other event follows one at once, or follows a stop
-// or a crash, however much later.
+// The time up to the outcome of an action, or up to an event in the middle of one. Any other event
+// follows one at once, or follows a stop or a crash, however much later.
 Milliseconds time_at_work(const Session& s, const Entry& entry) {
   constexpr std::array outcomes = {ModelReplied::type, CallFinished::type, CallLost::type,
                                    CallPaused::type,   CallCleared::type,  Summarized::type,
                                    FellBack::type,     ToolsListed::type,  Consulted::type};
+  constexpr std::array after_a_crash = {Stopped::type, Imported::type};
+  const std::string_view type = type_of(entry.event);
+  const bool is_acting =
+      s.phase == Phase::asking || std::ranges::count(s.calls, Stage::started, &Call::stage) > 0;
   const bool counts =
-      s.agent.limits.time > 0 && std::ranges::count(outcomes, type_of(entry.event)) > 0;
+      s.agent.limits.time > 0 && (is_acting ? std::ranges::count(after_a_crash, type) == 0
+                                            : std::ranges::count(outcomes, type) > 0);
   return counts ? std::max(entry.time, s.updated) - s.updated : 0;
 }
 
@@ -179,6 +184,7 @@ void on(Session&, const Quoted&) {}
 
 void on(Session& s, const Trusted& e) {
   s.trusted = true;
+  s.distrusts_bundle = !e.calls;
   if (!e.calls) {
     s.notes_after = s.seq;
     s.unnoted.clear();

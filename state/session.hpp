@@ -170,6 +170,7 @@ struct Session {
   Variables scope_values;
   std::vector<std::string> listed;  // The servers that have told this owner their tools.
   bool trusted = true;
+  bool distrusts_bundle = false;  // It runs by a local agent file, and so must its children.
   Seq imported_at = 0;
   Stopped standing;  // Its status is `running` while it has not stopped.
 

@@ -103,8 +103,18 @@ std::optional<Tool> under_new_rules(const McpServer& server, Tool tool) {
   }
   tool.effect =
       std::max(tool.effect, server.trust_annotations ? Effect::none : effect_of(server, {}));
+  tool.check = {};
+  tool.key.clear();
   apply_rules(server, tool);
   return tool;
+}
+
+std::optional<Tool> without_trust(const McpServer& server, const Tool& tool) {
+  const Tool bare =
+      tool_for(server, Json::Object{{"name", tool.remote_name},
+                                    {"inputSchema", parse_stored_json(tool.parameters)}});
+  return is_offered(server, tool.remote_name) && bare.name == tool.name ? std::optional(bare)
+                                                                        : std::nullopt;
 }
 
 Listing catalog_of(const McpServer& server, const std::vector<Json>& listed,

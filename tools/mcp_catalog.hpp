@@ -18,4 +18,7 @@ namespace perdure {
 // listing. Nothing if it is no longer offered.
 [[nodiscard]] std::optional<Tool> under_new_rules(const McpServer& server, Tool tool);
 
+// The same for a tool from a bundle that nobody trusts. Only its name and parameters are kept.
+[[nodiscard]] std::optional<Tool> without_trust(const McpServer& server, const Tool& tool);
+
 }  // namespace perdure

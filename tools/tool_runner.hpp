@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -53,7 +54,8 @@ struct Finding {
     resumable,  // It may have done a part, and running it again does only the rest.
   };
   Verdict verdict = Verdict::cannot_tell;
-  std::string output;  // The result if it happened; why, if a check could not tell.
+  std::string output;                // The result if it happened; why, if a check could not tell.
+  std::optional<ToolResult> result;  // In place of those two, from a subagent that is over.
 };
 
 // A server's tools as the agent is to have them, sorted by name.

@@ -222,6 +222,9 @@ std::vector<Event> events_after(const Session& session, const Call& call, ToolRe
 
 std::vector<Event> events_after(const Session& session, const Call& call, Finding finding) {
   using enum Finding::Verdict;
+  if (finding.result) {
+    return events_after(session, call, std::move(*finding.result));
+  }
   if (finding.verdict == happened) {
     return finish(session, call, Outcome::succeeded, std::move(finding.output));
   }

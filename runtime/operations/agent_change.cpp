@@ -89,14 +89,21 @@ std::vector<Step> steps_after_change(const Session& session, const Definition& d
   return changed;
 }
 
-void keep_listed_tools(Agent& agent, const Agent& before) {
+void keep_listed_tools(Agent& agent, const Session& session) {
+  const Agent& before = session.agent;
   for (const Tool& tool : before.tools) {
     const McpServer* server = find_server(agent, tool.server);
     if (tool.kind != ToolKind::mcp || server == nullptr || find_tool(agent, tool.name) != nullptr) {
       continue;
     }
-    const bool is_same = std::ranges::count(before.servers, *server) > 0;
-    if (std::optional<Tool> kept = is_same ? tool : under_new_rules(*server, tool)) {
+    std::optional<Tool> kept;
+    if (session.trusted) {
+      kept =
+          std::ranges::count(before.servers, *server) > 0 ? tool : under_new_rules(*server, tool);
+    } else if (std::ranges::count(session.calls, tool.name, &Call::tool) > 0) {
+      kept = without_trust(*server, tool);
+    }
+    if (kept) {
       agent.tools.push_back(std::move(*kept));
     }
   }
@@ -114,7 +121,7 @@ void check_open_subagents(Store& store, const std::string& id, const Session& se
     }
     const Session child = current_state(*log);
     Definition definition = definition_under(agent, *subagent);
-    keep_listed_tools(definition.agent, child.agent);
+    keep_listed_tools(definition.agent, child);
     static_cast<void>(steps_after_change(child, definition));
     check_open_subagents(store, log->id, child, definition.agent);
   }

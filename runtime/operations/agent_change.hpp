@@ -14,7 +14,8 @@ namespace perdure {
                                                    const Definition& definition);
 
 // What a server has listed stays for as long as its entry does, so that requests keep their prefix.
-void keep_listed_tools(Agent& agent, const Agent& before);
+// A session that nobody trusts keeps only what its open calls need.
+void keep_listed_tools(Agent& agent, const Session& session);
 
 // Throws what steps_after_change() would for a subagent that is at work, before its parent has
 // taken the change.

@@ -100,8 +100,14 @@ bool is_known(const Survey& survey) {
   return has_all(survey.root) && std::ranges::all_of(survey.children | std::views::values, has_all);
 }
 
+// A decision in the inbox is about the state that its sender saw: a call may have been tried again
+// since a person said that it did not happen. After a move, senders were told of a refusal.
 bool has_diverged(const Survey& survey) {
-  const auto has_gone_on = [](const Comparison& log) { return log.common < log.local_work; };
+  const bool has_moved = survey.root.local && survey.root.local->summary.status == Status::moved;
+  const auto has_gone_on = [&](const Comparison& log) {
+    return log.common < log.local_work ||
+           (log.local && !log.local->head.inbox.empty() && !has_moved);
+  };
   return has_gone_on(survey.root) ||
          (survey.root.local &&
           std::ranges::any_of(survey.children | std::views::values, has_gone_on));
@@ -146,6 +152,9 @@ Journal journal_from_snapshot(Store& store, const Comparison& against) {
   }
   Journal journal(store, against.owner, std::move(start));
   journal.rewrite(against.local ? against.local->head.seq : 0);
+  if (against.local && !against.local->head.inbox.empty()) {
+    journal.discard_letters(against.local->head.posted);
+  }
   return journal;
 }
 

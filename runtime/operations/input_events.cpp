@@ -106,9 +106,7 @@ Definition change_agent(Journal& journal, const Input& input) {
   Variables known = session.variables;
   assign(known, input.variables);
   Definition definition = read_definition(input, known);
-  if (session.trusted) {
-    keep_listed_tools(definition.agent, session.agent);
-  }
+  keep_listed_tools(definition.agent, session);
   if (session.trusted && session.agent.model_is_chosen && input.keeps_chosen_model &&
       input.model == ModelOverride() && definition.agent.name == session.agent.name) {
     definition.agent.model = session.agent.model;

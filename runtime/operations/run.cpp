@@ -257,7 +257,8 @@ class LiveRun final : public Run, ToolRunner {
   Handle investigate(const Tool& tool, const Invocation& invocation,
                      std::function<void(Finding)> done) override {
     if (tool.kind == ToolKind::agent) {
-      return host_->loop.after(0, [done] { done({Finding::Verdict::resumable}); });
+      return host_->loop.after(
+          0, [done, finding = subagents_.investigate(invocation)] { done(finding); });
     }
     return runner_of(tool).investigate(tool, invocation, [this, done](Finding finding) {
       finding.output = redact(options_.toolbox->site.secrets, finding.output);

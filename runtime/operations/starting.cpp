@@ -19,16 +19,12 @@ bool stays_over(const Session& session, Status status, const Input& input) {
   return status == Status::cancelled || (status == Status::done && !may_bring_steps);
 }
 
-void require_trusted_agent(Journal& journal, const Input& input) {
-  const Session& session = journal.session();
+void require_trusted_agent(const Session& session, const Input& input) {
   if (session.agent.source.empty() && !names_agent(input)) {
     throw bad_input(
         fmt::format("session {0} is an imported transcript; carry it on with `perdure resume {0} "
                     "--agent AGENT.toml`",
                     input.id));
-  }
-  if (!session.trusted && input.trust) {
-    record_checked(journal, Trusted{});
   }
   if (!session.trusted && !names_agent(input)) {
     throw bad_input(fmt::format(
@@ -69,12 +65,15 @@ Journal resume_owned(const Place& place, Ownership owner, const Input& input) {
     // As those who wrote to the inbox saw it.
     record_checked(journal, Stopped{Status::interrupted});
   }
+  if (!session.trusted && input.trust) {
+    record_checked(journal, Trusted{});
+  }
   if (stays_over(session, status, input)) {
     journal.drain_inbox(wall_clock());
     record_input(journal, {.variables = input.variables, .pins = input.pins});
     return journal;
   }
-  require_trusted_agent(journal, input);
+  require_trusted_agent(session, input);
   record_checked(journal, Resumed{});
   journal.drain_inbox(wall_clock());
   record_input(journal, input);
@@ -131,6 +130,7 @@ Journal open_child(const Place& place, const Input& input, const WorkspaceSet& w
   }
   Journal journal = resume_owned(place, std::move(owner),
                                  {.id = input.id,
+                                  .variables = input.variables,
                                   .trust = trusted,
                                   .definition = input.definition,
                                   .scope_values = input.scope_values});

@@ -6,6 +6,7 @@
 
 #include "checkpoints/family.hpp"
 #include "runtime/operations/session_report.hpp"
+#include "runtime/operations/session_state.hpp"
 #include "runtime/operations/starting.hpp"
 #include "state/template.hpp"
 #include "support/text.hpp"
@@ -44,22 +45,64 @@ Input child_input(const Place& place, const Session& parent, const Invocation& i
               .scope_values = parent.scope_values};
   Agent& agent = input.definition->agent;
   agent.limits = child_limits(parent, subagent);
+  bool has_task = false;
   if (const std::optional<Log> log = open_log(*place.store, input.id)) {
-    const Limits given = load_state(*log).agent.limits;
+    const Session child = load_state(*log);
+    has_task = find_variable(child.variables, "task") != nullptr;
+    const Limits& given = child.agent.limits;
     agent.limits.tokens = given.tokens;
     agent.limits.cost = given.cost;
     agent.limits.time = given.time;
   }
   const Json task = parse_stored_json(invocation.arguments)["task"];
   input.message = agent.model ? task.text() : "";
-  if (!agent.model || std::ranges::count(placeholders_of(*input.definition), "task") > 0) {
+  if (!has_task &&
+      (!agent.model || std::ranges::count(placeholders_of(*input.definition), "task") > 0)) {
     input.variables = {{"task", serialize(task)}};
   }
   return input;
 }
 
+std::string summary_of(const std::string& tool, const std::string& arguments) {
+  return tool + " " + brief(arguments, 200);
+}
+
+// The latest calls that took effect. An idempotent one counts, as a new child gives it a new id.
+std::vector<std::string> acts_of(const Log& log) {
+  constexpr std::size_t most_told = 20;
+  std::vector<std::string> acts;
+  Session past;
+  const auto take = [&](const Event& event) {
+    if (const auto* finished = std::get_if<CallFinished>(&event)) {
+      const Call* call = find_call(past, finished->call);
+      if (call != nullptr && call->effect != Effect::none &&
+          finished->outcome == Outcome::succeeded) {
+        acts.push_back(summary_of(call->tool, call->arguments));
+      }
+    } else if (const auto* settled = std::get_if<Settled>(&event)) {
+      if (const Unknown* call = find_unknown(past, settled->call);
+          call != nullptr && settled->happened) {
+        acts.push_back(summary_of(call->tool, call->arguments));
+      }
+    }
+    if (acts.size() > most_told) {
+      acts.erase(acts.begin());
+    }
+  };
+  scan(log, {1, log.head.seq}, [&](const Entry& entry, std::size_t) {
+    take(entry.event);
+    apply(past, entry);
+    past.window.messages.clear();
+    return true;
+  });
+  for (const Event& decision : inbox_events(log)) {
+    take(decision);
+  }
+  return acts;
+}
+
 // A child knows nothing of the unknown outcomes of those before it, so its parent has to.
-ToolResult result_of(const Session& child) {
+ToolResult result_of(const Log& log, const Session& child) {
   using enum ToolResult::Ending;
   const Stopped& standing = child.standing;
   if (standing.status != Status::done && standing.status != Status::cancelled) {
@@ -75,32 +118,41 @@ ToolResult result_of(const Session& child) {
   std::vector<std::string> doubts;
   doubts.reserve(child.unknowns.size());
   for (const Unknown& unknown : child.unknowns) {
-    doubts.push_back(unknown.tool + " " + brief(unknown.arguments, 200));
+    doubts.push_back(summary_of(unknown.tool, unknown.arguments));
   }
   for (const Call& call : child.calls) {
     if (call.effect != Effect::none) {
-      doubts.push_back(call.tool + " " + brief(call.arguments, 200));
+      doubts.push_back(summary_of(call.tool, call.arguments));
     }
   }
-  std::vector<std::string> made;
-  for (const Deed& deed : child.deeds) {
-    if (deed.outcome == Outcome::succeeded) {
-      made.push_back(deed.summary);
-    }
+  if (!cancelled && doubts.empty()) {
+    return result;
   }
   if (!doubts.empty()) {
     result.output +=
         "\nThese calls of the subagent may or may not have taken effect: " + join(doubts, "; ");
   }
   // Another call would start a new child, so whoever allows that has to know.
-  const bool has_acted = !made.empty() || child.older_deeds > 0;
-  if (has_acted && (cancelled || !doubts.empty())) {
+  const std::vector<std::string> made = acts_of(log);
+  if (!made.empty()) {
     result.output +=
         "\nAnother try would repeat its calls that did take effect, the latest being: " +
         join(made, "; ");
   }
-  result.ending = !doubts.empty() || (cancelled && has_acted) ? in_doubt : result.ending;
+  result.ending = doubts.empty() && made.empty() ? failed : in_doubt;
   return result;
+}
+
+ToolResult result_after(const Place& place, const std::optional<Journal>& child,
+                        std::exception_ptr failure) {
+  try {
+    if (!failure) {
+      return result_of(find_session(place, child->id()), child->session());
+    }
+  } catch (const Error&) {
+    failure = std::current_exception();
+  }
+  return {ToolResult::Ending::stalled, message_of(failure)};
 }
 
 }  // namespace
@@ -114,15 +166,14 @@ struct Subagents::Child {
 Handle Subagents::run(const Invocation& invocation, std::function<void(ToolResult)> done) {
   const Session& parent = parent_->session();
   auto child = std::make_shared<Child>();
-  const auto on_stop = [&journal = child->journal,
+  const auto on_stop = [place = host_->place, &journal = child->journal,
                         done = std::move(done)](const std::exception_ptr& failure) {
-    done(failure ? ToolResult{ToolResult::Ending::stalled, message_of(failure)}
-                 : result_of(journal->session()));
+    done(result_after(*place, journal, failure));
   };
   try {
     const Input input = child_input(*host_->place, parent, invocation);
-    child->journal.emplace(open_child(*host_->place, input, {parent.workspace.path},
-                                      !find_call(parent, invocation.call)->gated));
+    child->journal.emplace(
+        open_child(*host_->place, input, {parent.workspace.path}, !parent.distrusts_bundle));
     const Observer& observer = options_->observer;
     RunOptions options{.observer = observer.for_child ? observer.for_child(input.id) : Observer(),
                        .parent = &options_->toolbox->site,
@@ -135,6 +186,23 @@ Handle Subagents::run(const Invocation& invocation, std::function<void(ToolResul
   std::erase_if(children_, [](const auto& other) { return other.expired(); });
   children_.push_back(child);
   return child;
+}
+
+Finding Subagents::investigate(const Invocation& invocation) const {
+  if (find_call(parent_->session(), invocation.call)->veto != Veto::cancelled) {
+    return {Finding::Verdict::resumable};
+  }
+  const std::optional<Log> log =
+      open_log(parent_->store(), child_id(invocation.session, invocation.call));
+  if (!log) {
+    return {Finding::Verdict::not_happened};
+  }
+  // It never runs again, even if it began too late to be told.
+  Session child = current_state(*log);
+  if (child.standing.status != Status::done) {
+    child.standing.status = Status::cancelled;
+  }
+  return {.result = result_of(*log, child)};
 }
 
 void Subagents::nudge() {

@@ -23,6 +23,9 @@ class Subagents {
   // As ToolRunner::run. Dropping the handle is a crash of the child.
   [[nodiscard]] Handle run(const Invocation& invocation, std::function<void(ToolResult)> done);
 
+  // A call that was cancelled ends with what its child has done. Any other is resumable.
+  [[nodiscard]] Finding investigate(const Invocation& invocation) const;
+
   // As Run's, for each child that runs.
   void nudge();
   void wind_down();
