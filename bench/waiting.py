@@ -20,6 +20,7 @@ def measure(bench: Bench) -> Iterator[Figure]:
             tools={"pay": {"command": ["true"], "approval": True}},
         )
         server = served.Served(perdure, agent)
+        fresh = usage_of(server.process.pid)
         server.start(wait=True)
         before = usage_of(server.process.pid)
 
@@ -37,5 +38,5 @@ def measure(bench: Bench) -> Iterator[Figure]:
 
         server.process.crash()
         restarted = usage_of(served.Served(perdure, agent).process.pid)
-        added = restarted.resident_bytes - before.resident_bytes
+        added = restarted.resident_bytes - fresh.resident_bytes
         yield Figure("Added after a restart", added / MB, "MB", limit=MOST_MB)

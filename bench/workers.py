@@ -12,11 +12,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from excerpts import TASK, require_results, source_excerpts, write_agent
+from excerpts import require_results, source_excerpts, write_agent
 from measure import Bench, Figure
 from peers.contenders import ENVIRONMENT
 from peers.work import reading_script
-from scripted import machine
+from scripted import harness, machine
 
 postgres = importlib.import_module("harness.postgres")
 
@@ -65,18 +65,19 @@ def log_position(database: Any) -> int:
 def run_perdure(bench: Bench, database: Any, agent: Path, workers: int, at_once: int) -> Load:
     with machine(bench, database.name) as perdure:
         perdure.env["PERDURE_STORE"] = database.url
-        for _ in range(SESSIONS):
-            perdure("run", agent, TASK, "--detach", cwd=agent.parent)
+        fill = [bench.binary.with_name("bench_fill"), database.url, agent]
+        subprocess.run([*fill, "0"], env=perdure.env, check=True)  # It makes the tables.
         database.sql("checkpoint")
         server = database.cluster.server.pid
         position, busy = log_position(database), tree_seconds(server)
 
         start = time.time()
+        subprocess.run([*fill, str(SESSIONS)], cwd=agent.parent, env=perdure.env, check=True)
         command = ["worker", agent, "--max-running", at_once]
         running = [perdure.spawn(*command, stderr=subprocess.DEVNULL) for _ in range(workers)]
         # Seldom, as asking costs time too. The sessions themselves tell when they ended.
         left = "select count(*) from sessions where runnable"
-        postgres.until(lambda: database.number(left) == 0, "the last session", interval=1)
+        harness.until(lambda: database.number(left) == 0, "the last session", interval=1)
         busy = tree_seconds(server) - busy
         working = sum(tree_seconds(worker.pid) for worker in running)
         written = log_position(database) - position

@@ -22,11 +22,11 @@ from peers.contenders import (
     chosen,
     player,
 )
-from peers.rounds import empty_store, interleaved
+from peers.rounds import empty_store, in_memory, interleaved
 from peers.table import Table
 from peers.work import Work, reading_script, recorded_script, text_bytes, write_work
 
-SYNC_CALLS = "fsync,fdatasync,msync,sync_file_range"
+SYNC_CALLS = ["fsync", "fdatasync", "msync", "sync_file_range"]
 TRACED_TURNS = (10, 110)  # Their difference leaves out what is done once.
 SPEED_TARGETS = {LANGGRAPH_BEST: 3, LANGGRAPH_DEFAULT: 40, DBOS: None, PI: None}
 
@@ -68,7 +68,13 @@ def compare(bench: Bench, work: Work, payload: int, what: str, targets: bool) ->
 def turn(bench: Bench) -> Iterator[Table]:
     turns = bench.scope.turns
     work = write_work(bench.folder / "work", [reading_script(source_excerpts(turns))])
-    return compare(bench, work, turns * RESULT_BYTES, f"{turns:,} results of 2 KB", targets=True)
+    what = f"{turns:,} results of 2 KB"
+    yield from compare(bench, work, turns * RESULT_BYTES, what, targets=True)
+    with in_memory(bench) as diskless:
+        names = chosen(bench, [PERDURE, LMDB, LANGGRAPH_BEST])
+        played = interleaved(bench, names, lambda name: play(diskless, name, work))
+    table = Table("The same turn with the store in memory", "ms")
+    yield table.fill(played, lambda each: each.milliseconds_a_turn).ratio(LANGGRAPH_BEST, PERDURE)
 
 
 def recordings(bench: Bench) -> Iterator[Table]:
@@ -84,9 +90,17 @@ def recordings(bench: Bench) -> Iterator[Table]:
     yield from compare(bench, work, text_bytes(scripts), what, targets=False)
 
 
+def count_syncs(trace: str) -> int:
+    """With the writes to a file that is open with O_DSYNC, as LMDB's is for its meta pages."""
+    synced = re.findall(r"O_DSYNC.* = (\d+)$", trace, re.MULTILINE)
+    calls = re.findall(r"^\d+ +(\w+)\((\w+)", trace, re.MULTILINE)
+    return sum(name in SYNC_CALLS or file in synced for name, file in calls)
+
+
 def syncs(bench: Bench) -> Iterator[Table]:
     trace = bench.folder / "trace"
-    strace: list[str | Path] = ["strace", "-f", "--seccomp-bpf", "-e", SYNC_CALLS, "-o", trace]
+    traced = ",".join([*SYNC_CALLS, "openat", "pwrite64"])
+    strace: list[str | Path] = ["strace", "-f", "--seccomp-bpf", "-e", traced, "-o", trace]
     results = source_excerpts(max(TRACED_TURNS))
     short, long = (
         write_work(bench.folder / str(turns), [reading_script(results[:turns])])
@@ -95,7 +109,7 @@ def syncs(bench: Bench) -> Iterator[Table]:
 
     def count(name: str, work: Work) -> int:
         play(bench, name, work, under=strace)
-        return len(re.findall(r"^\d+ +\w+\(", trace.read_text(), re.MULTILINE))
+        return count_syncs(trace.read_text())
 
     counts = {
         name: [count(name, long) - count(name, short)]

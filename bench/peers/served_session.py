@@ -1,10 +1,12 @@
 """A session of the perdure binary that reads a file in each turn, with the stub as its model."""
 
+import json
+import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
 import tomli_w
-from excerpts import ROLE, TASK
+from excerpts import ROLE, TASK, excerpt_path, require_results
 from measure import Bench
 
 from peers.stub import Request, Stub
@@ -42,3 +44,6 @@ def take_turns(
             yield process.pid, request
             if number < turns:
                 stub.answer(request, reading_reply(number))
+    log = subprocess.check_output([bench.binary, "log", SESSION, "--json", "--store", store])
+    files = [bench.folder / excerpt_path(number) for number in range(turns)]
+    require_results(json.loads(log), [file.read_bytes() for file in files])

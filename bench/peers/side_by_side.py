@@ -1,43 +1,63 @@
-"""The same sessions through one server, one at a time and all at once."""
+"""The same sessions one at a time and all at once, and the most that the machine could give."""
 
 import sys
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import Any
 
-from excerpts import TASK, source_excerpts, write_agent
+from excerpts import TASK, require_results, source_excerpts, write_agent
 from measure import Bench
-from scripted import harness, served
+from scripted import machine, served
 
 from peers.contenders import PERDURE, chosen
-from peers.rounds import empty_store, interleaved
+from peers.rounds import empty_store, in_memory, interleaved
 from peers.table import Table
 
 SESSIONS = 64
 ALONE, TOGETHER = "One session", f"{SESSIONS} sessions"
+# They never wait for a disk or for each other, so threads in one server could do no better.
+CEILING = f"{SESSIONS} sessions on two servers in memory"
+
+
+def turns_a_second(bench: Bench, results: list[bytes], at_once: int, servers: int = 1) -> float:
+    turns = len(results) + 1
+    with ExitStack() as stack:
+
+        def serve() -> tuple[Any, Any]:
+            home = stack.enter_context(empty_store(bench))
+            perdure = stack.enter_context(machine(replace(bench, folder=home)))
+            return perdure, served.Served(perdure, write_agent(perdure.work, results, "auto"))
+
+        machines, serving = zip(*(serve() for _ in range(servers)), strict=True)
+
+        def run(number: int) -> tuple[str, int]:
+            session = serving[number % servers].start(TASK, id=f"s{number}", wait=True)
+            return session["status"], session["turn"]
+
+        with ThreadPoolExecutor(at_once) as pool:
+            start = time.perf_counter()
+            if set(pool.map(run, range(SESSIONS))) != {("done", turns)}:
+                sys.exit("bench: Perdure did not take every turn")
+            seconds = time.perf_counter() - start
+        require_results(machines[0].json("log", "s0"), results)
+        return SESSIONS * turns / seconds
 
 
 def side_by_side(bench: Bench) -> Iterator[Table]:
     if not chosen(bench, [PERDURE]):
         return
     results = source_excerpts(max(bench.scope.turns // 10, 1))
-    turns = len(results) + 1
-
-    def turns_a_second(name: str) -> float:
-        with empty_store(bench) as home, harness.Machine(home) as machine:
-            machine.binary = bench.binary
-            server = served.Served(machine, write_agent(machine.work, results, "auto"))
-
-            def run(number: int) -> tuple[str, int]:
-                session = server.start(TASK, id=f"s{number}", wait=True)
-                return session["status"], session["turn"]
-
-            with ThreadPoolExecutor(SESSIONS if name == TOGETHER else 1) as pool:
-                start = time.perf_counter()
-                if set(pool.map(run, range(SESSIONS))) != {("done", turns)}:
-                    sys.exit("bench: Perdure did not take every turn")
-                return SESSIONS * turns / (time.perf_counter() - start)
-
-    table = Table("Sessions at once", "turns/s", digits=0)
-    table.fill(interleaved(bench, [ALONE, TOGETHER], turns_a_second), float)
-    yield table.ratio(TOGETHER, ALONE, least=5)
+    with in_memory(bench) as diskless:
+        trials = {
+            ALONE: lambda: turns_a_second(bench, results, 1),
+            TOGETHER: lambda: turns_a_second(bench, results, SESSIONS),
+            CEILING: lambda: turns_a_second(diskless, results, SESSIONS, servers=2),
+        }
+        rates = interleaved(bench, trials, lambda name: trials[name]())
+    for title, name, least in [("Sessions at once", TOGETHER, 5), ("Their ceiling", CEILING, None)]:
+        table = Table(title, "turns/s", digits=0)
+        table.fill({each: rates[each] for each in (ALONE, name)}, float)
+        yield table.ratio(name, ALONE, least=least)
