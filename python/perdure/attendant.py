@@ -46,7 +46,6 @@ class Attendant:
         self._name = secrets.token_hex(8)
         self._session = ""
         self._tickets: dict[str, str] = {}  # By call id: the only one that still counts.
-        self._lost: set[str] = set()  # Calls whose function has left a request on its way.
         self._tasks: set[asyncio.Task[None]] = set()
         self._crash: asyncio.Future[BaseException] = asyncio.Future()
 
@@ -83,7 +82,7 @@ class Attendant:
                         on_text(data["text"])
                     case "run" | "check":
                         self._begin(event.event, data)
-                    case "stop":
+                    case "stop" if data["status"] != "interrupted":
                         return Session.model_validate(data)
                     case "error":
                         raise PerdureError(data["error"]["message"], 500)
@@ -143,7 +142,7 @@ class Attendant:
             lambda success: self._unreported.update({order.call: success}),
         )
         if result.outcome == "unknown":
-            self._lost.add(order.call)
+            lock.note_loss()
         return result
 
     async def _check(self, order: Order, lock: CallLock) -> Result:
@@ -159,7 +158,7 @@ class Attendant:
     def _last_attempt_is_over(self, order: Order, lock: CallLock) -> bool:
         """With the lock taken, it is if it ran here. One elsewhere has until its timeout."""
         remaining = order.settles_at - time.monotonic()
-        if remaining <= 0 or order.call in self._lost:
+        if remaining <= 0 or lock.was_lost():
             return remaining <= 0
         if self._connection.is_private:
             return True

@@ -52,7 +52,14 @@ class CallLock:
         os.pwrite(self._descriptor, json.dumps(notes).encode().ljust(256), 0)
 
     def note_attempt(self) -> None:
-        self._write(self._read() | {"attempted": time.time()})
+        self._write(self._read() | {"attempted": time.time(), "lost": False})
+
+    def note_loss(self) -> None:
+        """The function has left a request on its way, which may yet arrive."""
+        self._write(self._read() | {"lost": True})
+
+    def was_lost(self) -> bool:
+        return bool(self._read().get("lost"))
 
     def attempt_age(self) -> float | None:
         """Seconds since the last attempt here began, if there was one."""
