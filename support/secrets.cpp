@@ -1,9 +1,11 @@
 #include "support/secrets.hpp"
 
 #include <algorithm>
+#include <cstdint>
 #include <cstdlib>
 #include <initializer_list>
 #include <set>
+#include <utility>
 
 #include <fmt/core.h>
 
@@ -124,6 +126,22 @@ Secrets spellings(const Secrets& secrets) {
   return all;
 }
 
+std::string with_stand_ins(const Secrets& all_spellings, std::string text) {
+  for (const auto& [stand_in, value] : all_spellings) {
+    text = replace_all(text, value, stand_in);
+  }
+  return text;
+}
+
+// The first place before `cut` from which `value` goes on past it, or may once more has come.
+std::size_t start_across(std::string_view text, std::size_t cut, std::string_view value) {
+  std::size_t at = cut - std::min(cut, value.size() - 1);
+  while (at < cut && !value.starts_with(text.substr(at, value.size()))) {
+    ++at;
+  }
+  return at;
+}
+
 }  // namespace
 
 Secrets read_secrets(const std::vector<std::string>& names) {
@@ -142,12 +160,26 @@ std::string secret_value(const Secrets& secrets, std::string_view name) {
 }
 
 std::string redact(const Secrets& secrets, std::string_view text) {
-  std::string clean(text);
-  for (const auto& [stand_in, value] : spellings(secrets)) {
-    clean = replace_all(clean, value, stand_in);
-  }
-  return clean;
+  return with_stand_ins(spellings(secrets), std::string(text));
 }
+
+Redactor::Redactor(const Secrets& secrets) : spellings_(spellings(secrets)) {}
+
+std::string Redactor::add(std::string_view piece) {
+  held_ += piece;
+  std::size_t cut = held_.size();
+  // Values may overlap, so moving the cut for one can put it inside another.
+  for (std::size_t before = SIZE_MAX; std::exchange(before, cut) != cut;) {
+    for (const Secret& spelling : spellings_) {
+      cut = start_across(held_, cut, spelling.value);
+    }
+  }
+  std::string ready = held_.substr(0, cut);
+  held_.erase(0, cut);
+  return with_stand_ins(spellings_, std::move(ready));
+}
+
+std::string Redactor::finish() { return with_stand_ins(spellings_, std::exchange(held_, {})); }
 
 std::string mask(const Secrets& secrets, std::string_view text) {
   std::string masked(text);

@@ -27,6 +27,20 @@ using Secrets = std::vector<Secret>;
 // The same for text that was cut short, where the end may be the start of a value.
 [[nodiscard]] std::string redact_cut(const Secrets& secrets, std::string_view text);
 
+// The same for text that comes in pieces. Together, its results are redact() of the whole.
+class Redactor {
+ public:
+  explicit Redactor(const Secrets& secrets);
+
+  // Holds back an end that may be the start of a value.
+  [[nodiscard]] std::string add(std::string_view piece);
+  [[nodiscard]] std::string finish();
+
+ private:
+  Secrets spellings_;
+  std::string held_;
+};
+
 // Covers each value with as many bytes that are not UTF-8, so that all else keeps its offset.
 [[nodiscard]] std::string mask(const Secrets& secrets, std::string_view text);
 

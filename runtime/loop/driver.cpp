@@ -204,10 +204,17 @@ void Driver::conclude_call(const std::string& id, std::vector<Event> events) {
 }
 
 void Driver::start(ModelRequest request) {
-  const auto done = [this](ModelOutcome outcome) {
+  const auto redactor = std::make_shared<Redactor>(world_.secrets);
+  const auto on_text = [this, redactor](std::string_view text) {
+    observer_.on_text(redactor->add(text));
+  };
+  const auto done = [this, redactor](ModelOutcome outcome) {
+    if (std::holds_alternative<ModelReplied>(outcome)) {
+      observer_.on_text(redactor->finish());
+    }
     conclude(asking, events_after(*session_, std::move(outcome), world_.secrets));
   };
-  running_[asking] = model().ask(std::move(request), {.on_text = observer_.on_text, .done = done});
+  running_[asking] = model().ask(std::move(request), {.on_text = on_text, .done = done});
 }
 
 void Driver::start(const FindWindow&) {

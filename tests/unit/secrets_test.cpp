@@ -1,5 +1,6 @@
 #include "support/secrets.hpp"
 
+#include "dice.hpp"
 #include "testing.hpp"
 
 namespace perdure {
@@ -32,6 +33,31 @@ TEST_CASE("the start of a secret is hidden where text was cut") {
   const Secrets secrets{{.name = "KEY", .value = "sk-123456"}};
   CHECK(redact_cut(secrets, "sk-123456 sk-1234") == "[secret KEY] [secret KEY]");
   CHECK(redact_cut(secrets, "no keys") == "no keys");
+}
+
+TEST_CASE("text in pieces is redacted as the whole is, wherever it is cut") {
+  const Secrets secrets{{"KEY", "abab-1"}, {"TOKEN", "-1-2-abab"}, {"PASSWORD", "2-ab"}};
+  const Seeds seeds = chosen_seeds(300);
+  for (int seed = seeds.first; seed < seeds.first + seeds.count; ++seed) {
+    INFO(how_to_repeat(seed));
+    Dice dice(seed);
+    Redactor redactor(secrets);
+    std::string whole;
+    std::string shown;
+    for (int pieces = 0; pieces < 30; ++pieces) {
+      const std::string piece = dice.word({"a", "b", "ab", "abab", "-1", "-2-", " ", ""});
+      whole += piece;
+      shown += redactor.add(piece);
+    }
+    REQUIRE(shown + redactor.finish() == redact(secrets, whole));
+  }
+}
+
+TEST_CASE("only what may start a secret is held back") {
+  Redactor redactor({{.name = "KEY", .value = "sk-123456"}});
+  CHECK(redactor.add("It is sk-12") == "It is ");
+  CHECK(redactor.add("3456, or sk") == "[secret KEY], or ");
+  CHECK(redactor.add("y.") == "sky.");
 }
 
 TEST_CASE("a plain setting is not hidden") {
