@@ -114,10 +114,11 @@ class Object {
     if (!answered) {
       return {Error::Kind::failed, fmt::format("cannot reach {}: {}", name_, response.problem)};
     }
+    const std::string code = brief(element(response.body, "Code"), 80);
+    const std::string message = brief(element(response.body, "Message"), 300);
     return {response.status < 500 ? Error::Kind::bad_input : Error::Kind::failed,
-            fmt::format("{}: the server answered {} {}: {}", name_, response.status,
-                        brief(element(response.body, "Code"), 80),
-                        brief(element(response.body, "Message"), 300))};
+            fmt::format("{}: the server answered {}{}", name_, response.status,
+                        code.empty() ? "" : " " + code + ": " + message)};
   }
 
   std::string name_;

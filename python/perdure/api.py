@@ -9,10 +9,16 @@ from pathlib import Path
 from typing import Any, Literal, Unpack
 
 from perdure.connection import Connection, path_of
-from perdure.errors import UnavailableError
+from perdure.errors import BadInputError, UnavailableError
 from perdure.records import Checkpoint, Event, File, Labels, Note, Report, Session, Summary, Turn
 
 PAGE_SIZE = 1000
+
+
+def local_path(path: str | os.PathLike[str]) -> Path:
+    if "://" in os.fspath(path):
+        raise BadInputError("the client takes a local path; `perdure export` and `import` take S3")
+    return Path(path)
 
 
 class Api(ABC):
@@ -198,13 +204,14 @@ class Api(ABC):
     ) -> None:
         """Writes the session to a file. After `move`, it no longer runs in this store."""
         body = {"format": format, "move": move}
-        await (await self._connect()).download(path_of("sessions", id, "export"), body, Path(path))
+        route = path_of("sessions", id, "export")
+        await (await self._connect()).download(route, body, local_path(path))
 
     async def import_session(
         self, path: str | os.PathLike[str], *, id: str | None = None
     ) -> Session:
         """Reads a bundle or a transcript. It runs only when resumed with one of your agents."""
-        arrived = await (await self._connect()).upload("/v1/imports", {"id": id}, Path(path))
+        arrived = await (await self._connect()).upload("/v1/imports", {"id": id}, local_path(path))
         return Session.model_validate(arrived)
 
     async def delete(self, id: str) -> None:

@@ -74,8 +74,10 @@ ToolResult read_page(const Session& session, const History& history, std::int64_
   const std::string text = ref > 0 ? text_at(session, entry_at(history, ref)) : "";
   if (offset < 0 || offset >= std::ssize(text)) {
     return {ToolResult::Ending::failed,
-            text.empty() ? fmt::format("Error: there is no text at ref {}; try a query", ref)
-                         : fmt::format("Error: ref {} has {} bytes", ref, text.size())};
+            text.empty()
+                ? fmt::format(
+                      "Error: there is no text at ref {}; to search, give a query and no ref", ref)
+                : fmt::format("Error: ref {} has {} bytes", ref, text.size())};
   }
   const std::size_t start = character_start(text, offset);
   std::string page(head(std::string_view(text).substr(start), session.agent.limits.output));

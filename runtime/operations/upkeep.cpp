@@ -139,6 +139,9 @@ Json collect_garbage(Place place, const GcOptions& options) {
 }
 
 void back_up_store(const Place& place, const std::string& directory) {
+  if (directory.find("://") != std::string::npos) {
+    throw bad_input("a backup goes to a directory on this machine, and not to a URL");
+  }
   if (store_exists(directory)) {
     throw bad_input(fmt::format("{} holds a store already; name a new directory", directory));
   }

@@ -12,6 +12,9 @@ namespace perdure {
 namespace fs = std::filesystem;
 
 WorkspaceSet named_workspace(const std::string& path) {
+  if (path.find("://") != std::string::npos) {
+    throw bad_input("a workspace is a directory on this machine, and not a URL");
+  }
   const fs::path resolved = fs::weakly_canonical(fs::absolute(path));
   return {resolved.has_filename() ? resolved : resolved.parent_path(), true};
 }
