@@ -29,10 +29,10 @@ namespace perdure {
   return store.sessions(id + ':');
 }
 
-// Those, and then the session itself.
+// The session itself, and then those.
 [[nodiscard]] inline std::vector<std::string> family_of(Store& store, const std::string& id) {
   std::vector<std::string> family = descendants(store, id);
-  family.push_back(id);
+  family.insert(family.begin(), id);
   return family;
 }
 

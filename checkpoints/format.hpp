@@ -43,8 +43,8 @@ BOOST_DESCRIBE_STRUCT(AgentSet, (), (agent, role, role_values, scope_values))
 BOOST_DESCRIBE_STRUCT(AnswerRule, (), (schema, repairs))
 BOOST_DESCRIBE_STRUCT(Answered, (), (call, text, key))
 BOOST_DESCRIBE_STRUCT(ApprovalAsked, (), (call, reason, gated))
-BOOST_DESCRIBE_STRUCT(Approved, (), (call, seen, arguments))
-BOOST_DESCRIBE_STRUCT(Began, (), (nonce, task_hash))
+BOOST_DESCRIBE_STRUCT(Approved, (), (call, seen, arguments, key))
+BOOST_DESCRIBE_STRUCT(Began, (), (nonce, task_hash, key))
 BOOST_DESCRIBE_STRUCT(Calibration, (), (bias, correction))
 BOOST_DESCRIBE_STRUCT(Call, (),
                       (id, tool, arguments, step, stage, veto, reason, gated, approved_at, effect,
@@ -55,7 +55,7 @@ BOOST_DESCRIBE_STRUCT(CallFinished, (), (call, outcome, output, shown, step, ima
 BOOST_DESCRIBE_STRUCT(CallLost, (), (call, output))
 BOOST_DESCRIBE_STRUCT(CallPaused, (), (call, failed, reason, at_limit))
 BOOST_DESCRIBE_STRUCT(CallStarted, (), (call))
-BOOST_DESCRIBE_STRUCT(Cancelled, (), ())
+BOOST_DESCRIBE_STRUCT(Cancelled, (), (key))
 BOOST_DESCRIBE_STRUCT(Command, (), (words, script))
 BOOST_DESCRIBE_STRUCT(Concluded, (), (scope, refs))
 BOOST_DESCRIBE_STRUCT(Consulted, (), (notes, shown, in_view, warnings, usage))
@@ -69,7 +69,7 @@ BOOST_DESCRIBE_STRUCT(Counters, (),
                        outages, tokens, cost, time))
 BOOST_DESCRIBE_STRUCT(Deed, (), (call, summary, outcome, ref, reply))
 BOOST_DESCRIBE_STRUCT(Definition, (), (agent, workspace, defaults, steps))
-BOOST_DESCRIBE_STRUCT(Denied, (), (call, reason))
+BOOST_DESCRIBE_STRUCT(Denied, (), (call, reason, key))
 BOOST_DESCRIBE_STRUCT(Digest, (), (extracts, ledger, used, turns, tokens))
 BOOST_DESCRIBE_STRUCT(Exchanged, (), (messages, history, request))
 BOOST_DESCRIBE_STRUCT(Excluded, (), (ref))
@@ -108,6 +108,7 @@ BOOST_DESCRIBE_STRUCT(ModelSettings, (),
                        max_output_tokens, extra, retries, timeout, file, tokenizer, tokenize_url,
                        headers, env, images, prices))
 BOOST_DESCRIBE_STRUCT(Moved, (), ())
+BOOST_DESCRIBE_STRUCT(Noting, (), (consulted, unnoted, after))
 BOOST_DESCRIBE_STRUCT(Overflowed, (), (message, window, ceiling))
 BOOST_DESCRIBE_STRUCT(Override, (), (preset, mode))
 BOOST_DESCRIBE_STRUCT(Pinned, (), (text, by))
@@ -118,10 +119,11 @@ BOOST_DESCRIBE_STRUCT(Queued, (), (message, key))
 BOOST_DESCRIBE_STRUCT(Quoted, (), (json, replaces))
 BOOST_DESCRIBE_STRUCT(Reclaimed, (), (nonce))
 BOOST_DESCRIBE_STRUCT(Remembered, (), (scope, text, tags, replaces))
-BOOST_DESCRIBE_STRUCT(Resumed, (), ())
+BOOST_DESCRIBE_STRUCT(Resumed, (), (key))
 BOOST_DESCRIBE_STRUCT(RetiredStep, (), (id, done_at))
 BOOST_DESCRIBE_STRUCT(Retrieved, (), (hits, excerpts))
 BOOST_DESCRIBE_STRUCT(Role, (), (version, text))
+// Boost.Describe takes up to 52 members, so group further ones in structs.
 BOOST_DESCRIBE_STRUCT(Session, (),
                       (seq, turn, updated, snapshot_point, origin, workspace, agent, role, trusted,
                        standing, plan, variables, pins, window, queue, phase, in_turn, answer, task,
@@ -129,9 +131,8 @@ BOOST_DESCRIBE_STRUCT(Session, (),
                        settlements, deeds, older_deeds, counters, usage, first_user_message,
                        override, synopsis, summarizing, retrieved, gauge, account, role_values,
                        imported_at, keyed_effects, worked_ahead, files, moved, parent, placed_here,
-                       listed, message_keys, exchanged_at, scope_values, consulted, unnoted,
-                       notes_after, distrusts_bundle))
-BOOST_DESCRIBE_STRUCT(Settled, (), (call, happened, result))
+                       listed, request_keys, exchanged_at, scope_values, noting, distrusts_bundle))
+BOOST_DESCRIBE_STRUCT(Settled, (), (call, happened, result, key))
 BOOST_DESCRIBE_STRUCT(Settlement, (), (subject, verdict))
 BOOST_DESCRIBE_STRUCT(ShownNote, (), (scope, id, source, score, sum))
 BOOST_DESCRIBE_STRUCT(Span, (), (first, last))

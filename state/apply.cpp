@@ -47,6 +47,16 @@ Milliseconds time_at_work(const Session& s, const Entry& entry) {
   return counts ? std::max(entry.time, s.updated) - s.updated : 0;
 }
 
+void remember_request(Session& s, const std::string& key) {
+  constexpr std::size_t remembered_keys = 64;
+  if (!key.empty()) {
+    s.request_keys.push_back(key);
+  }
+  if (s.request_keys.size() > remembered_keys) {
+    s.request_keys.erase(s.request_keys.begin());
+  }
+}
+
 Phase phase_after(const ModelReplied& reply) {
   if (!reply.calls.empty()) {
     return Phase::calling;
@@ -171,7 +181,7 @@ void on(Session& s, const Reclaimed& e) {
 
 void on(Session& s, const Forked& e) {
   s.parent = e.parent;
-  s.notes_after = s.seq;
+  s.noting.after = s.seq;
   s.origin.nonce = e.nonce;
   s.trusted = e.trusted;
   s.imported_at = e.trusted ? s.imported_at : s.seq;
@@ -186,8 +196,8 @@ void on(Session& s, const Trusted& e) {
   s.trusted = true;
   s.distrusts_bundle = !e.calls;
   if (!e.calls) {
-    s.notes_after = s.seq;
-    s.unnoted.clear();
+    s.noting.after = s.seq;
+    s.noting.unnoted.clear();
     for (Call& call : s.calls) {
       call.gated = true;
       call.approved_at = 0;
@@ -239,7 +249,6 @@ void on(Session& s, const Unpinned& e) {
 void on(Session& s, const Exchanged&) { s.exchanged_at = s.seq; }
 
 void on(Session& s, const Queued& e) {
-  remember_message(s, e.key);
   s.queue.push_back(e.message);
   if (e.message.speaker == Speaker::user) {
     s.standing = {};
@@ -336,16 +345,6 @@ void interrupt(Session& s) {
   s.summarizing = false;
 }
 
-void remember_message(Session& s, const std::string& key) {
-  constexpr std::size_t remembered_keys = 64;
-  if (!key.empty()) {
-    s.message_keys.push_back(key);
-  }
-  if (s.message_keys.size() > remembered_keys) {
-    s.message_keys.erase(s.message_keys.begin());
-  }
-}
-
 void spend(Session& s, const Usage& usage) {
   s.usage = s.usage + usage;
   s.counters.tokens += usage.input + usage.output;
@@ -361,7 +360,14 @@ void apply(Session& session, const Entry& entry) {
   session.seq = entry.seq;
   session.counters.time = std::min(session.counters.time + time_at_work(session, entry), last_time);
   session.updated = entry.time;
-  std::visit([&](const auto& event) { on(session, event); }, entry.event);
+  std::visit(
+      [&](const auto& event) {
+        if constexpr (requires { event.key; }) {
+          remember_request(session, event.key);
+        }
+        on(session, event);
+      },
+      entry.event);
   if (std::optional<Message> message = message_of(session.window, entry)) {
     session.gauge.fresh.current = false;
     session.window.messages.push_back(std::move(*message));

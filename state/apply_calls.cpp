@@ -144,7 +144,7 @@ void on(Session& s, const Answered& e) {
   Call& call = call_named(s, e.call);
   release(call, Veto::none);
   call.settled_result = e.text;
-  remember_message(s, e.key);
+
   note_decision(s);
 }
 

@@ -20,10 +20,10 @@ std::vector<std::string> scopes_of(const MemorySettings& memory, const Variables
 }  // namespace
 
 void on(Session&, const Remembered&) {}
-void on(Session& s, const Concluded&) { s.unnoted.clear(); }
+void on(Session& s, const Concluded&) { s.noting.unnoted.clear(); }
 
 void on(Session& s, const Consulted& e) {
-  s.consulted = true;
+  s.noting.consulted = true;
   spend(s, e.usage);
   for (Insert& earlier : s.window.inserts) {
     const auto is_there = [&](const ShownNote& note) {
@@ -43,15 +43,15 @@ void on(Session& s, const Consulted& e) {
 
 // The task's notes come before it, where their leaving would break the whole cached prefix.
 void note_message(Session& s, const Spoke& message) {
-  s.consulted = false;
+  s.noting.consulted = false;
   for (Insert& earlier : s.window.inserts) {
     earlier.lasting = earlier.lasting && earlier.at == s.first_user_message;
   }
   if (s.agent.memory.turns && message.kind != MessageKind::chatter) {
-    s.unnoted.push_back(s.seq);
+    s.noting.unnoted.push_back(s.seq);
   }
-  if (s.unnoted.size() > most_unnoted) {
-    s.unnoted.erase(s.unnoted.begin());
+  if (s.noting.unnoted.size() > most_unnoted) {
+    s.noting.unnoted.erase(s.noting.unnoted.begin());
   }
 }
 
@@ -59,11 +59,11 @@ void note_message(Session& s, const Spoke& message) {
 void note_scopes(Session& s, const AgentSet& e) {
   if (scopes_of(s.agent.memory, s.scope_values) != scopes_of(e.agent.memory, e.scope_values)) {
     std::erase_if(s.window.inserts, [](const Insert& shown) { return !shown.notes.empty(); });
-    s.unnoted.clear();
-    s.consulted = s.gauge.notes.current = false;
+    s.noting.unnoted.clear();
+    s.noting.consulted = s.gauge.notes.current = false;
   }
   if (!e.agent.memory.turns) {
-    s.unnoted.clear();
+    s.noting.unnoted.clear();
   }
   s.scope_values = e.scope_values;
 }

@@ -34,6 +34,7 @@ struct Approved {
   std::string call;
   Seq seen = 0;           // The last event that the person could know of.
   std::string arguments;  // If the person changed them.
+  std::string key;        // As for Queued.
   bool operator==(const Approved&) const = default;
 };
 
@@ -41,6 +42,7 @@ struct Denied {
   static constexpr std::string_view type = "denied";
   std::string call;
   std::string reason;
+  std::string key;  // As for Queued.
   bool operator==(const Denied&) const = default;
 };
 
@@ -111,6 +113,7 @@ struct Settled {
   std::string call;
   bool happened = false;
   std::string result;
+  std::string key;  // As for Queued.
   bool operator==(const Settled&) const = default;
 };
 

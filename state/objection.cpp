@@ -185,7 +185,7 @@ Refusal object(const Session& s, const Summarized& e) {
 }
 
 Refusal object(const Session& s, const Queued& e) {
-  return unless(std::ranges::count(s.message_keys, e.key) == 0, "that message was sent already");
+  return unless(std::ranges::count(s.request_keys, e.key) == 0, "that message was sent already");
 }
 
 Refusal object(const Session& s, const Spoke&) { return unless(!s.in_turn, "a turn is open"); }

@@ -150,6 +150,14 @@ struct FileTotals {
   bool operator==(const FileTotals&) const = default;
 };
 
+// Where a session stands with its long-term notes.
+struct Noting {
+  bool consulted = false;    // Since the last user message.
+  std::vector<Seq> unnoted;  // The latest messages that are to become notes once they are answered.
+  Seq after = 0;             // The notes up to here are a parent's, or are private to the session.
+  bool operator==(const Noting&) const = default;
+};
+
 inline constexpr int turns_per_snapshot = 10;
 
 // All working state. A snapshot is this struct, without the window's texts.
@@ -180,7 +188,7 @@ struct Session {
 
   Window window;
   std::vector<Spoke> queue;
-  std::vector<std::string> message_keys;  // The latest few.
+  std::vector<std::string> request_keys;  // The latest few.
   Seq exchanged_at = 0;
   Phase phase = Phase::unanswered;
   bool in_turn = false;  // From a reply until its calls have finished.
@@ -199,9 +207,7 @@ struct Session {
   Gauge gauge;
   Account account;  // Of the last request.
 
-  bool consulted = false;    // Since the last user message.
-  std::vector<Seq> unnoted;  // The latest messages that are to become notes once they are answered.
-  Seq notes_after = 0;       // The notes up to here are a parent's, or are private to the session.
+  Noting noting;
 
   std::vector<Call> calls;
   std::vector<Unknown> unknowns;

@@ -18,6 +18,7 @@ struct Began {
   static constexpr std::string_view type = "began";
   std::string nonce;      // Starts each call id, which makes those unique across sessions.
   std::string task_hash;  // Lets `run` tell whether it is being repeated.
+  std::string key;        // As for Queued.
   bool operator==(const Began&) const = default;
 };
 
@@ -63,6 +64,7 @@ struct FellBack {
 // A process took the session over: whatever was running is not, and failures get another try.
 struct Resumed {
   static constexpr std::string_view type = "resumed";
+  std::string key;  // As for Queued.
   bool operator==(const Resumed&) const = default;
 };
 
@@ -130,6 +132,7 @@ struct Trusted {
 
 struct Cancelled {
   static constexpr std::string_view type = "cancelled";
+  std::string key;  // As for Queued.
   bool operator==(const Cancelled&) const = default;
 };
 

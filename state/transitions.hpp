@@ -13,8 +13,6 @@ void interrupt(Session& s);
 // The calls of subagents that had stopped are taken up again, as after a crash.
 void unpause(Session& s);
 
-void remember_message(Session& s, const std::string& key);
-
 // Counts it for the session, and against its limits.
 void spend(Session& s, const Usage& usage);
 

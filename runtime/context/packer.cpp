@@ -53,7 +53,7 @@ std::optional<Retrieve> retrieval(const Packing& p) {
 
 // Once for each input. Notes then stay as pins do, so they get only half of knowledge's share.
 std::optional<Consult> consultation(const Session& session) {
-  if (session.consulted || !has_notes_to_read(session.agent.memory)) {
+  if (session.noting.consulted || !has_notes_to_read(session.agent.memory)) {
     return std::nullopt;
   }
   std::vector<std::string> inputs;

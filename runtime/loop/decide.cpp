@@ -75,8 +75,8 @@ Decision deliver(const Session& session, const Spoke& message) {
 
 Decision finish_or_repair(const Session& session) {
   const Refusal flaw = check_answer(session);
-  if (!flaw && !session.unnoted.empty() && !session.agent.memory.writes.empty()) {
-    Concluded concluded{written_scope(session), session.unnoted};
+  if (!flaw && !session.noting.unnoted.empty() && !session.agent.memory.writes.empty()) {
+    Concluded concluded{written_scope(session), session.noting.unnoted};
     concluded.refs.push_back(session.last_reply);
     return {{std::move(concluded)}};
   }

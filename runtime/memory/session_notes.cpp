@@ -104,8 +104,8 @@ BacklogStep next_backlog_step(const Log& log, const Session& session, Seq indexe
   if (!session.trusted) {
     return {.indexed = indexed};
   }
-  const Span span{std::max(indexed, session.notes_after) + 1,
-                  std::max(indexed, session.notes_after) + events_a_step};
+  const Span span{std::max(indexed, session.noting.after) + 1,
+                  std::max(indexed, session.noting.after) + events_a_step};
   const bool finished = span.last >= log.head.seq;
   Reader reader(log, session);
   const auto read = [&](const Entry& entry, std::size_t) {

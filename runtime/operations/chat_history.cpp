@@ -7,6 +7,7 @@
 #include <fmt/core.h>
 
 #include "runtime/agent/agent_secrets.hpp"
+#include "runtime/context/work_context.hpp"
 #include "runtime/operations/chat_outcome.hpp"
 #include "runtime/operations/forking.hpp"
 #include "runtime/operations/inbox.hpp"
@@ -50,6 +51,22 @@ bool is_our_reply(const Line& line, const ModelReplied& ours) {
                             &ProposedCall::id);
 }
 
+// How many of `lines` are replies that the session has gone on from, and their answers.
+std::size_t count_overtaken(std::span<const Line> lines, const ChatOutcome& outcome) {
+  const auto is_answer = [&](const Line& line) {
+    const auto* spoke = std::get_if<Spoke>(&line);
+    return spoke != nullptr ? std::ranges::count(outcome.answers, spoke->text) > 0
+                            : std::holds_alternative<CallFinished>(line);
+  };
+  auto next = lines.begin();
+  for (const ModelReplied& reply : outcome.overtaken) {
+    if (next != lines.end() && is_our_reply(*next, reply)) {
+      next = std::find_if_not(next + 1, lines.end(), is_answer);
+    }
+  }
+  return next - lines.begin();
+}
+
 struct Match {
   enum class Kind { same, continued, edited };
   Kind kind = Kind::edited;
@@ -67,18 +84,26 @@ std::optional<Match> match_at(const Log& log, const Session& session, const Entr
     return std::nullopt;
   }
   const ChatOutcome outcome = outcome_at(log, entry.seq);
-  if (exchange.messages == size) {
+  const std::size_t known =
+      exchange.messages +
+      count_overtaken(std::span(history.lines).subspan(exchange.messages), outcome);
+  // A fork starts from an answer, so it would make the calls since then a second time.
+  const auto may_start_over = [&] {
+    return outcome.complete && !outcome.ran_tools && !ran_tools_before(log, entry.seq);
+  };
+  if (known == size) {
     // Instructions often hold the time of day, which must not make a retry do everything again.
     const bool is_retry =
-        exchange.request == history.request || outcome.ran_tools || !outcome.complete;
+        exchange.request == history.request || known > exchange.messages || !may_start_over();
     return is_retry ? std::optional(Match{Match::Kind::same, entry.seq}) : std::nullopt;
   }
-  const Line& next = history.lines[exchange.messages];
-  if (outcome.complete ? !is_our_reply(next, outcome.reply)
-                       : !std::holds_alternative<Spoke>(next)) {
+  // A client that gave up waiting has no reply to send back.
+  const Line& next = history.lines[known];
+  const bool has_reply = outcome.complete && is_our_reply(next, outcome.reply);
+  if (!has_reply && (!std::holds_alternative<Spoke>(next) || may_start_over())) {
     return std::nullopt;
   }
-  const std::size_t heard = exchange.messages + (outcome.complete ? 1 : 0);
+  const std::size_t heard = known + (has_reply ? 1 : 0);
   const bool brings_replies = std::ranges::any_of(
       std::span(history.lines).subspan(heard),
       [](const Line& line) { return std::holds_alternative<ModelReplied>(line); });
@@ -125,6 +150,18 @@ void keep_open_tools(Caller& caller, const Session& session) {
   }
 }
 
+// The client may have carried out a call that was cancelled here meanwhile.
+Event event_for(const Session& session, const CallFinished& result) {
+  const std::string output = redact(secrets_of(session.agent), result.output);
+  const Call* call = find_call(session, result.call);
+  if (call == nullptr || call->veto != Veto::cancelled) {
+    return Answered{result.call, output};
+  }
+  const std::string about =
+      fmt::format("Your call of {} did run, before it could be cancelled.", call->tool);
+  return Queued{{Speaker::runtime, data_block("result", about, output)}};
+}
+
 Journal with_new_lines(const Place& place, const Fleet& fleet, const std::string& id,
                        const ChatHistory& history, std::size_t heard) {
   std::span<const Line> lines = std::span(history.lines).subspan(heard);
@@ -136,17 +173,18 @@ Journal with_new_lines(const Place& place, const Fleet& fleet, const std::string
     return fleet.agents().resume(std::move(input));
   }
   keep_open_tools(*input.caller, current_state(find_session(place, id)));
+  input.has_sequel = !lines.empty();
+  Journal journal = fleet.agents().resume(std::move(input));
   if (const auto* first = lines.empty() ? nullptr : std::get_if<Spoke>(&lines.front());
       first != nullptr &&
       post_answer(place, {.id = id, .message = first->text, .images = first->images})) {
+    journal.drain_inbox(wall_clock());
     lines = lines.subspan(1);
   }
-  Journal journal = fleet.agents().resume(std::move(input));
   const Session& session = journal.session();
   for (const Line& line : lines) {
     if (const auto* result = std::get_if<CallFinished>(&line)) {
-      record_checked(journal,
-                     Answered{result->call, redact(secrets_of(session.agent), result->output)});
+      record_checked(journal, event_for(session, *result));
     } else {
       const auto& spoke = std::get<Spoke>(line);
       record_input(journal, {.message = trim(spoke.text).empty() ? "(no text)" : spoke.text,
@@ -162,9 +200,6 @@ Journal with_new_lines(const Place& place, const Fleet& fleet, const std::string
 }
 
 ChatPlace start(Fleet& fleet, Journal journal, const ChatHistory& history) {
-  if (has_functions(journal.session().agent)) {
-    throw bad_input("the tools of that session are functions in a program");
-  }
   record_checked(journal, Exchanged{history.lines.size(), history.hashes.back(), history.request});
   ChatPlace place{journal.id(), journal.session().seq};
   fleet.run(std::move(journal));
@@ -216,6 +251,9 @@ ChatPlace submit(const Place& place, Fleet& fleet, const std::string& id,
     refuse_if_moved(session, current);
     if (!session.trusted || agent == nullptr || agent->file != history.input.agent_file) {
       throw bad_input(fmt::format("session {} does not belong to that agent", current));
+    }
+    if (has_functions(session.agent)) {
+      throw bad_input("the tools of that session are functions in a program");
     }
     const Match found = match(*log, session, history);
     if (found.kind == Match::Kind::same) {

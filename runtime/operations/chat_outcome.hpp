@@ -12,10 +12,16 @@ struct ChatOutcome {
   bool complete = false;  // It has an answer, or needs nothing but the client's results.
   bool ran_tools = false;
   bool is_question = false;  // The text is that of ask_user, and the next message is the answer.
+  // The replies before this one that were answered some other way than by a request, and with what.
+  std::vector<ModelReplied> overtaken;
+  std::vector<std::string> answers;
 };
 
 // `exchange` is the seq of that request's Exchanged event.
 [[nodiscard]] ChatOutcome outcome_at(const Log& log, Seq exchange);
+
+// Whether a tool ran between the last answer before `exchange` and it.
+[[nodiscard]] bool ran_tools_before(const Log& log, Seq exchange);
 
 // Whether it is a call of one of the client's own tools, and waits for the client's result.
 [[nodiscard]] bool awaits_client(const Session& session, const Call& call);

@@ -116,9 +116,10 @@ void bring_up_to_date(const Place& place, Journal& journal) {
 }
 
 bool has_letters(Store& store, const std::string& id) {
-  return std::ranges::any_of(family_of(store, id), [&](const std::string& member) {
+  const auto has_some = [&](const std::string& member) {
     return !store.head(member).value().inbox.empty();
-  });
+  };
+  return std::ranges::any_of(family_of(store, id), has_some);
 }
 
 // Until this commit, senders are told that their letters are taken. So if one has come since the

@@ -64,6 +64,7 @@ void raise_descriptor_limit() {
 Fleet::Fleet(Host& host, const FleetOptions& options, OnEntry on_entry)
     : host_(&host),
       agents_(*host.place, options.agent_files),
+      claimed_names_(agents_.names()),
       max_running_(options.max_running),
       grace_(std::llround(options.grace * 1000)),
       on_entry_(std::move(on_entry)) {
@@ -74,13 +75,16 @@ Fleet::Fleet(Host& host, const FleetOptions& options, OnEntry on_entry)
 void Fleet::run(Journal journal) {
   const std::string id = journal.id();
   const Session& session = journal.session();
+  const ServedAgent* agent = agents_.of(session);
+  if (agent != nullptr && std::ranges::count(claimed_names_, session.agent.name) == 0) {
+    claimed_names_.push_back(session.agent.name);
+  }
   if (winding_down_ ||
       (claiming_ && live_.size() >= max_running_ && !has_functions(session.agent))) {
     detach(*host_->place, std::move(journal));
     was_full_ = true;
     return;
   }
-  const ServedAgent* agent = agents_.of(session);
   RunOptions options{observer(id), {.agent_file = agent != nullptr ? agent->file : ""}};
   auto live = std::make_unique<Live>(Live{std::move(journal)});
   live->run = start_run(*host_, live->journal, std::move(options),
@@ -198,7 +202,7 @@ void Fleet::claim() {
   try {
     const std::vector<Ownership> owners =
         was_full_ ? std::vector<Ownership>()
-                  : host_->place->store->claim(agents_.names(), except, wanted);
+                  : host_->place->store->claim(claimed_names_, except, wanted);
     trouble_.clear();
     std::ranges::for_each(owners, [this](const Ownership& owner) { take(owner); });
     if (!was_full_ && owners.size() == wanted) {

@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "runtime/operations/fleet_options.hpp"
 #include "runtime/operations/run.hpp"
@@ -73,6 +74,7 @@ class Fleet {
 
   Host* host_;
   ServedAgents agents_;
+  std::vector<std::string> claimed_names_;  // Theirs, and those that their files have had since.
   std::size_t max_running_;
   Milliseconds grace_;
   OnEntry on_entry_;

@@ -201,7 +201,7 @@ bool was_sent(const Place& place, const Input& input) {
     return false;
   }
   return std::ranges::any_of(family_of(*place.store, input.id), [&](const std::string& id) {
-    return std::ranges::count(current_state(find_session(place, id)).message_keys, input.key) > 0;
+    return std::ranges::count(current_state(find_session(place, id)).request_keys, input.key) > 0;
   });
 }
 

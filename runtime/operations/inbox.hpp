@@ -22,7 +22,7 @@ bool post_answer(const Place& place, const Input& input);
 // As that answer, or else to be delivered between turns.
 void post_message(const Place& place, const Input& input);
 
-// Whether a message with the input's key was taken before, as a message or as an answer.
+// Whether a request with the input's key has been carried out, among the session's latest.
 [[nodiscard]] bool was_sent(const Place& place, const Input& input);
 
 // `pin` is its text, or its number as `show` lists them.

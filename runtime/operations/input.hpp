@@ -51,6 +51,7 @@ struct Input {
   std::string key;                       // See Queued.
   std::optional<Transcript> history;     // Messages from elsewhere, in place of `message`.
   Variables scope_values;                // For a subagent: its parent's.
+  bool has_sequel = false;               // Its sender records a message next.
 };
 
 // These turn what a shell was given into parts of an Input, and throw bad input.

@@ -170,7 +170,8 @@ void record_checked(Journal& journal, Event event) {
 
 void record_start(Journal& journal, const Input& input, Definition definition,
                   const WorkspaceSet& workspace) {
-  record_checked(journal, Began{random_name(12), is_child(input.id) ? "" : task_hash(input)});
+  record_checked(journal,
+                 Began{random_name(12), is_child(input.id) ? "" : task_hash(input), input.key});
   record_checked(journal, workspace);
   record_work(journal, input, definition.defaults, std::move(definition.steps));
   Variables scope_values = scope_values_for(definition.agent, given_values({}, input));

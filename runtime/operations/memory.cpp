@@ -231,8 +231,8 @@ Handle search_memory(Host& host, const Agent& agent, const NoteSearch& search,
 }
 
 Json await_report(Host& host, const std::function<Handle(const OnReport&)>& start) {
-  using Outcome = std::pair<Json, std::exception_ptr>;
-  auto [report, failure] = await<Outcome>(host.loop, [&](const auto& done) {
+  using Reported = std::pair<Json, std::exception_ptr>;
+  auto [report, failure] = await<Reported>(host.loop, [&](const auto& done) {
     return start(
         [done](Json made, const std::exception_ptr& problem) { done({std::move(made), problem}); });
   });

@@ -12,7 +12,7 @@ namespace {
 
 // `status` is what the session will have once its inbox is drained.
 bool stays_over(const Session& session, Status status, const Input& input) {
-  if (!input.message.empty() || input.history) {
+  if (!input.message.empty() || input.history || input.has_sequel) {
     return false;
   }
   const bool may_bring_steps = names_agent(input) && session.trusted;
@@ -46,7 +46,8 @@ Input repeated(const Session& existing, const Input& input) {
           .model = input.model,
           .keeps_chosen_model = input.keeps_chosen_model,
           .definition = keeps_agent ? std::nullopt : input.definition,
-          .caller = input.caller};
+          .caller = input.caller,
+          .key = input.key};
 }
 
 }  // namespace
@@ -74,8 +75,11 @@ Journal resume_owned(const Place& place, Ownership owner, const Input& input) {
     return journal;
   }
   require_trusted_agent(session, input);
-  record_checked(journal, Resumed{});
+  record_checked(journal, Resumed{input.message.empty() ? input.key : ""});
   journal.drain_inbox(wall_clock());
+  if (input.has_sequel && session.standing.status == Status::cancelled) {
+    record_checked(journal, Resumed{});  // The cancellation was still in the inbox.
+  }
   record_input(journal, input);
   return journal;
 }

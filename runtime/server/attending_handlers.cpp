@@ -33,6 +33,7 @@ Journal attended_journal(const ApiCall& call) {
     input.caller->tools.push_back(function_tool(tool));
   }
   if (!call.body["resume"].is_true()) {
+    input.id = input.id.empty() ? new_session_id(call) : input.id;
     return begin_session(place, std::move(input));
   }
   require_known(place, input.id);
@@ -67,7 +68,8 @@ void attend(ApiCall& call) {
       reply.end_stream();
     });
   };
-  reply.keep(backend.fleet.watch(id, {.on_text = on_text, .on_stop = on_stop}));
+  reply.keep(backend.fleet.watch(id, {.on_text = on_text}));
+  reply.keep(backend.fleet.await_rest(id, on_stop));
   reply.keep(backend.attendance.attend(id, reply));
   reply.keep(Handle(nullptr, [&fleet = backend.fleet, id, over](void*) {
     if (!*over) {

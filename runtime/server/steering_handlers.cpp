@@ -52,8 +52,9 @@ void create_session(ApiCall& call) {
   }
   const std::string id = input.id;
   const std::optional<Log> known = open_log(*backend.place.store, id);
-  if (known && backend.place.store->is_owned(id)) {
+  if (known && (backend.place.store->is_owned(id) || was_sent(backend.place, input))) {
     require_same_task(current_state(*known), call.body["agent"].text(), input);
+    backend.fleet.wake(id);
   } else {
     run_unattended(backend.fleet, begin_session(backend.place, std::move(input)));
   }
@@ -63,7 +64,9 @@ void create_session(ApiCall& call) {
 void resume(ApiCall& call) {
   Fleet& fleet = call.backend.fleet;
   Input input = input_of(call);
-  if (!call.backend.place.store->is_owned(call.id)) {
+  if (was_sent(call.backend.place, input)) {
+    fleet.wake(call.id);  // To resume it again would renew a limit that it has reached since.
+  } else if (!call.backend.place.store->is_owned(call.id)) {
     run_unattended(fleet, fleet.agents().resume(std::move(input)));
   } else if (!input.agent_file.empty() || !input.variables.empty() || input.reclaim) {
     throw HttpError(409,
@@ -96,11 +99,14 @@ void send_message(ApiCall& call) {
   send_session(call, call.id, 200);
 }
 
-void decide(ApiCall& call, const Event& decision) {
-  post_decision(call.backend.place, call.id, decision);
-  if (!std::holds_alternative<Pinned>(decision)) {
-    call.backend.fleet.wake(root_of(call.id));
+// A call may be waiting again, for another reason, by the time that a request is repeated.
+template <class Decision>
+void decide(ApiCall& call, Decision decision) {
+  decision.key = call.key;
+  if (!was_sent(call.backend.place, {.id = call.id, .key = call.key})) {
+    post_decision(call.backend.place, call.id, decision);
   }
+  call.backend.fleet.wake(root_of(call.id));
   send_session(call, call.id, 200);
 }
 
@@ -114,10 +120,14 @@ void approve(ApiCall& call) {
 void deny(ApiCall& call) { decide(call, Denied{call_of(call), call.body["reason"].text()}); }
 void answer(ApiCall& call) { decide(call, Answered{call_of(call), call.body["text"].text()}); }
 void cancel(ApiCall& call) { decide(call, Cancelled{}); }
-void pin(ApiCall& call) { decide(call, Pinned{call.body["text"].text()}); }
 
 void settle(ApiCall& call) {
   decide(call, Settled{call_of(call), call.body["happened"].is_true(), call.body["result"].text()});
+}
+
+void pin(ApiCall& call) {
+  post_decision(call.backend.place, call.id, Pinned{call.body["text"].text()});
+  send_session(call, call.id, 200);
 }
 
 void remove_pin(ApiCall& call) {

@@ -252,6 +252,12 @@ TEST_CASE("mistakes are refused before anything is stored") {
       [](Desk& desk) { desk.pay().run = nullptr; },
       [](Desk& desk) { desk.agent.file = "also.toml"; },
       [](Desk& desk) { desk.agent.toml.insert(0, "workspace = 'relative'"); },
+      [](Desk& desk) {
+        desk.agent.toml += "\n[mcp.bank]\ncommand = 'true'\nenv.TOKEN = 'sk-12345678'";
+      },
+      [](Desk& desk) {
+        desk.agent.toml += "\n[mcp.bank]\ncommand = 'true'\nenv.TOKEN = '${HOME}:sk-12345678'";
+      },
       [](Desk& desk) { desk.store.run(desk.agent, "job", "\xff"); },
       [](Desk& desk) { desk.store.resume(desk.agent, "absent"); },
       [](Desk& desk) { const Store again(desk.folder / "store/"); }};

@@ -34,7 +34,7 @@ Rows grow(Database& database, Dice& dice, int commits, std::size_t erasures, Row
   for (; commits > 0; --commits) {
     database.write([&](Transaction& transaction) {
       transaction.put("first", "");  // As in a store, one row always stays.
-      rows["first"];
+      rows.emplace("first", "");
       change_at_random(transaction, rows, dice, erasures);
     });
   }
@@ -61,7 +61,7 @@ bool meets_damage(const std::function<void()>& work) {
   }
 }
 
-// A value has a checksum of its own, a layer above. So one may differ, but in no more than a byte.
+// A value has a checksum of its own, a layer above. So one may differ in a byte, or in its length.
 bool is_the_same_but_for_a_byte(std::string_view found, std::string_view written) {
   std::size_t differences = 0;
   for (std::size_t i = 0; i < std::min(found.size(), written.size()); ++i) {
