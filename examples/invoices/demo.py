@@ -125,7 +125,8 @@ def lay_out(options: argparse.Namespace) -> tuple[Machine, Machine]:
     )
     for machine in (first, second):
         shutil.rmtree(machine.folder, ignore_errors=True)
-    shutil.copytree(EXAMPLE, first.folder, ignore=shutil.ignore_patterns("demo.py", "ledger.jsonl"))
+    left_out = shutil.ignore_patterns("demo.py", "ledger.jsonl", "report.md")
+    shutil.copytree(EXAMPLE, first.folder, ignore=left_out)
     second.folder.mkdir()
     if options.api_key_env:
         agent = first.folder / "agent.toml"
