@@ -122,6 +122,15 @@ def test_importing_with_trust_shares_them_at_once(elsewhere, bundle):
     assert texts(elsewhere, "user:bob") == ["Bob's bike is green."]
 
 
+def test_trusting_a_session_that_is_done_shares_them_too(elsewhere, bundle):
+    elsewhere("import", bundle)
+
+    elsewhere.resume("--trust")
+
+    assert elsewhere.show()["trusted"]
+    assert texts(elsewhere, "user:bob") == ["Bob's bike is green."]
+
+
 def test_under_a_local_agent_they_stay_private_and_its_scope_is_not_the_bundles(
     elsewhere, model, bundle
 ):

@@ -162,6 +162,50 @@ def test_divergence_is_refused_and_either_choice_works(perdure, elsewhere, model
     assert perdure.json("import", bundle)["turn"] == 3
 
 
+def test_a_settlement_of_one_attempt_is_not_carried_over_to_the_next(
+    perdure, elsewhere, model, marks, gate, other_gate
+):
+    model.replies(call("mark", name="a"))
+    agent = perdure.agent(tools={"mark": marks.tool(before=gate, after=other_gate)})
+    perdure.start(agent, "Go.").crash_at(gate)
+    [started] = perdure.events("call_started")
+    arrive(elsewhere, perdure.export())
+    for machine in [perdure, elsewhere]:
+        machine("settle", "job", started["call"], "--not-happened")
+    perdure.spawn("resume", "job").crash_at(other_gate)
+    bundle, before = perdure.export("--move"), records(elsewhere)
+
+    assert "gone on both" in arrive(elsewhere, bundle, status=2).err
+    assert (records(elsewhere), marks.names) == (before, ["a"])
+
+
+def test_a_cancelled_copy_refuses_what_its_source_became(perdure, elsewhere, model, agent):
+    model.replies(call("gated", name="a"), call("gated", name="b"))
+    perdure.run(agent, "Go.", status=3)
+    arrive(elsewhere, perdure.export())
+    elsewhere("cancel", "job")
+    perdure("approve", "job", *perdure.waiting())
+    perdure.resume(status=3)
+
+    assert "gone on both" in arrive(elsewhere, perdure.export("--move"), status=2).err
+    assert elsewhere.show()["status"] == "cancelled"
+
+
+def test_a_session_that_moved_away_with_a_decision_comes_back(
+    perdure, elsewhere, model, agent, marks
+):
+    model.replies(call("gated", name="a"), call("gated", name="b"))
+    perdure.run(agent, "Go.", status=3)
+    perdure("approve", "job", *perdure.waiting())
+    arrive(elsewhere, perdure.export("--move"))
+    elsewhere.resume(status=3)
+    perdure("cancel", "job", status=4)
+
+    assert "forward" in perdure("import", elsewhere.export("--move"), "--trust").err
+    assert [each["arguments"] for each in perdure.show()["waiting"]] == [{"name": "b"}]
+    assert marks.names == ["a"]
+
+
 @pytest.mark.parametrize("recorded", [False, True])
 def test_a_continuation_never_overwrites_a_persons_edit(perdure, elsewhere, model, recorded):
     work(perdure, model, "echo 1 > note")
