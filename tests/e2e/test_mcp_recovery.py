@@ -8,7 +8,7 @@ import pytest
 
 from harness import Response, await_exit, call, is_alive, parent_of, shell_tool
 from harness.mcp import HttpMcp, Mcp
-from harness.mcp_core import LEGACY, MODERN
+from harness.mcp_core import LEGACY, MODERN, tool
 
 
 @pytest.fixture
@@ -93,6 +93,51 @@ def test_approval_that_is_added_to_a_servers_entry_holds_for_an_open_call(
     assert stdio_mcp.notes("marks") == []
     perdure("approve", "job", *perdure.waiting())
     perdure.resume()
+    assert stdio_mcp.notes("marks") == ["a"]
+
+
+def test_a_check_that_is_taken_from_a_servers_entry_no_longer_clears_an_open_call(
+    perdure, model, stdio_mcp
+):
+    model.replies(call("s__act", mark="a", crash=True), "Done.")
+    never = ["sh", "-c", "exit 10"]
+    perdure.run(agent_for(perdure, stdio_mcp, approval=True, check=never), "Go.", status=3)
+    perdure("approve", "job", *perdure.waiting())
+
+    perdure.resume("--agent", agent_for(perdure, stdio_mcp, approval=True))
+
+    assert "Outcome unknown" in model.requests[1].last
+    assert stdio_mcp.notes("marks") == ["a"]
+
+
+def test_a_key_that_is_taken_from_a_servers_entry_no_longer_exempts_an_open_call(
+    perdure, model, stdio_mcp, gate
+):
+    model.replies(call("s__act", mark="a", crash=True), call("wait") + call("s__act", mark="b"))
+    stdio_mcp.offer(tool("act", inputSchema={"type": "object", "properties": {"mark": {}}}))
+    tools = {"wait": shell_tool(f"{gate}", effect="idempotent")}
+    keyed = stdio_mcp.entry | {"tools": {"act": {"key": ["mark"]}}}
+    perdure.start(perdure.agent(tools=tools, mcp={"s": keyed}), "Go.").crash_at(gate)
+
+    perdure.resume("--agent", perdure.agent(tools=tools, mcp={"s": stdio_mcp.entry}), status=3)
+
+    assert [each["arguments"] for each in perdure.show()["waiting"]] == [{"mark": "b"}]
+    assert stdio_mcp.notes("marks") == ["a"]
+
+
+def test_an_untrusted_imports_open_call_needs_a_new_approval_under_a_local_agent(
+    perdure, elsewhere, model, stdio_mcp
+):
+    model.replies(call("s__act", mark="a"), "Done.")
+    perdure.run(agent_for(perdure, stdio_mcp, approval=True), "Go.", status=3)
+    perdure("approve", "job", *perdure.waiting())
+    elsewhere("import", perdure.export("--move"))
+
+    elsewhere.resume("--agent", agent_for(elsewhere, stdio_mcp), status=3)
+
+    assert stdio_mcp.notes("marks") == []
+    elsewhere("approve", "job", *elsewhere.waiting())
+    elsewhere.resume()
     assert stdio_mcp.notes("marks") == ["a"]
 
 
