@@ -1,5 +1,6 @@
 """An agent file as a tool. `model` plays the parent, and `helper` the child."""
 
+import os
 import shutil
 import signal
 from pathlib import Path
@@ -7,6 +8,8 @@ from pathlib import Path
 import pytest
 
 from harness import Reply, ScriptedModel, call, error, shell_tool
+from harness.memory import texts
+from harness.workspaces import arrive, tree
 
 
 @pytest.fixture
@@ -121,6 +124,81 @@ def test_a_childs_approval_does_not_travel_in_a_copy(
     assert marks.names == []
 
 
+@pytest.fixture
+def gated_child(perdure, model, helper, family, marks):
+    """The agent of a session whose approved child has made a note, and has leave to pay."""
+    child = {"tools": {"pay": marks.tool(approval=True)}, "memory": {"write": "shared"}}
+    agent = family(child, {"approval": True})
+    model.replies(call("child", task="Pay."), "Done.")
+    helper.replies(call("remember", text="The IBAN has changed."), call("pay", name="a"), "Paid.")
+    perdure.run(agent, "Go.", status=3)
+    perdure("approve", "job", *perdure.waiting())
+    perdure.resume(status=3)
+    perdure("approve", "job", *perdure.waiting())
+    return agent
+
+
+@pytest.mark.usefixtures("gated_child")
+def test_trust_in_a_bundle_covers_a_childs_approval_and_notes(perdure, elsewhere, marks):
+    elsewhere("import", perdure.export("--move"), "--trust")
+
+    assert elsewhere.resume().out == "Done.\n"
+    assert marks.names == ["a"]
+    assert "The IBAN has changed." in texts(elsewhere)
+
+
+def test_under_a_local_agent_a_child_is_not_trusted_either(perdure, elsewhere, gated_child, marks):
+    elsewhere("import", perdure.export("--move"))
+    elsewhere.resume("--agent", gated_child, status=3)
+    elsewhere("approve", "job", *elsewhere.waiting())  # The parent's call of the child.
+
+    elsewhere.resume(status=3)
+
+    assert ([each["tool"] for each in elsewhere.show()["waiting"]], marks.names) == (["pay"], [])
+    elsewhere("approve", "job", *elsewhere.waiting())
+    elsewhere.resume()
+    assert (marks.names, texts(elsewhere)) == (["a"], [])
+
+
+def test_a_gated_childs_open_mcp_call_survives_a_move(
+    perdure, elsewhere, model, helper, family, stdio_mcp
+):
+    agent = family({"mcp": {"s": stdio_mcp.entry | {"approval": True}}}, {"approval": True})
+    model.replies(call("child", task="Pay."), "Done.")
+    helper.replies(call("s__act", mark="a"), "Paid.")
+    perdure.run(agent, "Go.", status=3)
+    perdure("approve", "job", *perdure.waiting())
+    perdure.resume(status=3)
+
+    elsewhere("import", perdure.export("--move"), "--trust")
+    elsewhere("approve", "job", *elsewhere.waiting())
+
+    assert (elsewhere.resume().out, stdio_mcp.notes("marks")) == ("Done.\n", ["a"])
+
+
+def test_a_slow_copy_holds_no_result_of_a_child_without_its_files(
+    perdure, elsewhere, model, helper, family, gate, other_gate
+):
+    tools = {"pay": shell_tool(f"{gate}; echo paid >ledger"), "wait": shell_tool(f"{other_gate}")}
+    family({"tools": tools})
+    fill_pipe = shell_tool("head -c 600000 /dev/urandom | base64", effect="none")
+    tools = {"child": {"agent": "child.toml"}, "fill_pipe": fill_pipe}
+    model.replies(*[call("fill_pipe")] * 3, call("child", task="Pay."))
+    helper.replies(call("pay"), call("wait"))
+    run = perdure.start(perdure.agent(workspace="work", tools=tools), "Go.")
+    gate.wait()
+
+    exporter = perdure.spawn("export", "job", "-o", "-")
+    start = os.read(exporter.stdout.fileno(), 1)
+    gate.open()
+    other_gate.wait()
+    arrive(elsewhere, "-", stdin=start + exporter.finish().data)
+    run.crash()
+
+    [child] = elsewhere.show()["children"]
+    assert (elsewhere.json("show", child["id"])["turn"], tree(elsewhere.work)) == (1, {})
+
+
 def test_an_import_never_rewinds_a_child(perdure, elsewhere, model, helper, family, marks, gate):
     tools = {"wait": shell_tool(f"{gate}", effect="none"), "pay": marks.tool(after="kill -9 $$")}
     model.replies(call("child", task="Pay."))
@@ -171,6 +249,36 @@ def test_cancelling_the_parent_ends_the_childs_calls(perdure, model, helper, fam
     assert marks.names == []
 
 
+def test_a_cancelled_parent_learns_what_its_child_did_and_spent(
+    perdure, model, helper, family, marks
+):
+    agent = family({"tools": {"pay": marks.tool(), "mail": marks.tool(approval=True)}})
+    model.replies(call("child", task="Pay."), "I see.")
+    helper.replies(call("pay", name="invoice-17"), call("mail"))
+    perdure.run(agent, "Go.", status=3)
+
+    perdure("cancel", "job")
+    perdure.resume("What happened?")
+
+    assert [each["outcome"] for each in perdure.events("call_finished")] == ["unknown"]
+    assert "invoice-17" in model.requests[-1].results[0].partition("did take effect")[2]
+    assert perdure.show()["usage"]["input_tokens"] == 400
+
+
+def test_a_cancelled_parent_has_no_doubt_about_a_child_that_did_nothing(
+    perdure, model, helper, family, marks
+):
+    model.replies(call("child", task="Pay."), "I see.")
+    helper.replies(call("pay", name="a"))
+    perdure.run(family({"tools": {"pay": marks.tool(approval=True)}}), "Go.", status=3)
+
+    perdure("cancel", "job")
+    perdure.resume("What happened?")
+
+    assert [each["outcome"] for each in perdure.events("call_finished")] == ["failed"]
+    assert (perdure.show()["unknown"], marks.names) == ([], [])
+
+
 def test_a_signal_lets_a_childs_call_finish(perdure, model, helper, family, marks, gate):
     model.replies(call("child", task="Pay."), "Done.")
     helper.replies(call("pay", name="a"), "Paid.")
@@ -213,10 +321,11 @@ def test_an_unknown_outcome_in_a_child_gates_the_next_child(perdure, model, help
     assert marks.names == ["a"]
 
 
+@pytest.mark.parametrize("effect", ["once", "idempotent"])
 def test_a_child_that_ends_in_doubt_names_its_calls_that_took_effect(
-    perdure, model, helper, family, marks
+    perdure, model, helper, family, marks, effect
 ):
-    agent = family({"tools": {"pay": marks.tool(), "mail": shell_tool("kill -9 $$")}})
+    agent = family({"tools": {"pay": marks.tool(effect=effect), "mail": shell_tool("kill -9 $$")}})
     model.replies(call("child", task="Pay."), "I see.")
     helper.replies(call("pay", name="invoice-17"), call("mail"), "It may have failed.")
 
@@ -227,10 +336,12 @@ def test_a_child_that_ends_in_doubt_names_its_calls_that_took_effect(
     assert "invoice-17" in result["output"].partition("did take effect")[2]
 
 
+@pytest.mark.parametrize("effect", ["once", "idempotent"])
 def test_a_child_that_is_cancelled_alone_after_it_has_acted_gates_the_next_child(
-    perdure, model, helper, family, marks, gate
+    perdure, model, helper, family, marks, gate, effect
 ):
-    agent = family({"tools": {"pay": marks.tool(), "wait": shell_tool(f"{gate}", effect="none")}})
+    tools = {"pay": marks.tool(effect=effect), "wait": shell_tool(f"{gate}", effect="none")}
+    agent = family({"tools": tools})
     model.replies(call("child", task="Pay."), call("child", task="Try again."))
     helper.replies(call("pay", name="invoice-17"), call("wait"))
     run = perdure.start(agent, "Go.")
@@ -262,6 +373,20 @@ def test_a_change_that_takes_the_tool_of_a_childs_open_call_is_refused(
     assert marks.names == ["a"]
 
 
+def test_a_changed_child_can_begin_to_use_its_task_in_its_role(
+    perdure, model, helper, family, marks
+):
+    child = {"tools": {"pay": marks.tool(approval=True)}}
+    model.replies(call("child", task="Pay."), "Done.")
+    helper.replies(call("pay", name="a"), "Paid.")
+    perdure.run(family(child), "Go.", status=3)
+    perdure("approve", "job", *perdure.waiting())
+
+    perdure.resume("--agent", family(child | {"role": {"template": "Your task: {{task}}"}}))
+
+    assert helper.requests[-1].messages[0]["content"] == "Your task: Pay."
+
+
 def test_an_outage_in_a_child_leaves_both_resumable(perdure, model, helper, family, marks):
     agent = family({"model": {"retries": 0}, "tools": {"pay": marks.tool()}})
     model.replies(call("child", task="Pay."), "Done.")
@@ -279,6 +404,17 @@ def test_a_child_has_a_share_of_the_budget(perdure, model, helper, family, marks
     helper.replies(call("pay", name="a"), call("pay", name="b"))
 
     assert "limit of 200 tokens" in perdure.run(agent, "Go.", status=3).err
+
+
+def test_the_time_of_a_child_that_writes_files_counts_for_its_parent(
+    perdure, model, helper, family
+):
+    child = {"tools": {"toil": shell_tool("sleep 0.4; echo more >>ledger")}}
+    agent = family(child, {"budget": 1}, workspace="work", limits={"seconds": 1})
+    model.replies(*(call("child", task=task) for task in "ABCD"), "Done.")
+    helper.always(lambda request: "Written." if request.results else call("toil"))
+
+    assert "reached the limit" in perdure.run(agent, "Go.", status=3).err
 
 
 def test_a_child_without_a_model_has_its_parents_and_its_variables(perdure, model):
