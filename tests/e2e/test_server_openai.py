@@ -4,8 +4,9 @@ import importlib
 
 import pytest
 
-from harness import Reply, call, chunk, error, held_stream, stream
-from harness.served import TOKEN, Served
+from harness import Reply, call, chunk, error, held_stream, shell_tool, stream
+from harness.model import DONE
+from harness.served import JOB, TOKEN, Served, next_data
 
 WEATHER = {"type": "function", "function": {"name": "weather", "parameters": {"type": "object"}}}
 
@@ -44,6 +45,15 @@ def ask(request, openai, server):
 
 def ids(server: Served) -> list[str]:
     return sorted(each["id"] for each in server.get("/v1/sessions")["data"])
+
+
+def clock(hour: int) -> dict:
+    return {"role": "system", "content": f"It is {hour}:00."}
+
+
+def result_for(reply: dict, content: str) -> dict:
+    [made] = reply["tool_calls"]
+    return {"role": "tool", "tool_call_id": made["id"], "content": content}
 
 
 def test_the_models_are_the_agents(openai, server):
@@ -201,14 +211,69 @@ def test_text_arrives_while_the_model_is_still_writing(openai, model, server, ga
         assert list(chunks)[-1].usage is not None
 
 
+@pytest.mark.parametrize("size", [1, 100], ids=["cut across chunks", "in one chunk"])
+def test_a_secret_is_hidden_in_a_stream(perdure, openai, model, size):
+    secret = perdure.env["BANK_TOKEN"] = "dummy-token-abcdefghij"
+    server = Served(perdure, perdure.agent(tools={"pay": shell_tool(":", env=["BANK_TOKEN"])}))
+    text = f"It is {secret}, a dummy"  # The end might be the start of the secret.
+    pieces = [chunk(content=text[at : at + size]) for at in range(0, len(text), size)]
+    model.replies(stream(*pieces, chunk("stop"), DONE))
+
+    with openai.OpenAI(base_url=f"{server.url}/v1", api_key=TOKEN) as client:
+        chunks = client.chat.completions.create(
+            model="agent", messages=[{"role": "user", "content": "Go."}], stream=True
+        )
+        heard = "".join(each.choices[0].delta.content or "" for each in chunks)
+
+    assert heard == "It is [secret BANK_TOKEN], a dummy"
+
+
 def test_other_instructions_get_a_new_reply_only_if_no_tool_ran(ask, model, marks):
-    morning, noon = ({"role": "system", "content": f"It is {hour}:00."} for hour in (9, 12))
+    morning, noon = clock(9), clock(12)
     model.replies(call("mark", name="a"), "Paid.", "Nine.", "Twelve.")
 
     assert ask(morning, "Pay.") == ask(noon, "Pay.")
     times = [ask(system, "Time?", session="other")["content"] for system in (morning, noon)]
 
     assert (marks.names, times) == (["a"], ["Nine.", "Twelve."])
+
+
+@pytest.mark.parametrize(
+    "pause",
+    [call("weather"), call("ask_user", question="A receipt?")],
+    ids=["client's tool", "question"],
+)
+def test_other_instructions_repeat_no_tool_of_an_earlier_exchange_in_the_turn(
+    perdure, ask, model, server, marks, pause
+):
+    perdure.agent(builtin=["ask_user"], tools={"mark": marks.tool()})
+    model.replies(call("mark", name="a"), pause, "Paid.")
+    reply = ask(clock(9), "Pay.", tools=[WEATHER])
+    history = ["Pay.", reply, result_for(reply, "rain") if reply.get("tool_calls") else "No."]
+
+    answers = [ask(clock(hour), *history, tools=[WEATHER])["content"] for hour in (10, 11)]
+
+    assert (answers, marks.names, ids(server)) == (["Paid.", "Paid."], ["a"], ["job"])
+
+
+def test_other_instructions_repeat_no_tool_of_an_exchange_that_failed(ask, openai, model, marks):
+    model.replies(call("mark", name="a"), error(401, "Bad key."), "Paid.")
+    with pytest.raises(openai.InternalServerError):
+        ask(clock(9), "Pay.")
+
+    answers = [ask(clock(hour), "Pay.", "Hello?")["content"] for hour in (10, 11)]
+
+    assert (answers, marks.names) == (["Paid.", "Paid."], ["a"])
+
+
+def test_a_history_that_lacks_a_reply_for_which_a_tool_ran_goes_on(ask, model, server, marks):
+    model.replies(call("mark", name="a"), "Paid.", "It is paid.")
+    ask("Pay.")
+
+    assert ask("Pay.", "Hello?")["content"] == "It is paid."
+
+    assert model.requests[-1].conversation[-2:] == ["Paid.", "Hello?"]
+    assert (ids(server), marks.names) == (["job"], ["a"])
 
 
 def test_the_clients_own_retry_finds_its_session_without_the_header(model, server, marks):
@@ -223,9 +288,8 @@ def test_the_clients_own_retry_finds_its_session_without_the_header(model, serve
 def test_a_result_needs_no_second_offer_of_its_tool(ask, model):
     model.replies(call("weather"), "It rains.")
     reply = ask("Weather?", tools=[WEATHER])
-    result = {"role": "tool", "tool_call_id": reply["tool_calls"][0]["id"], "content": "rain"}
 
-    assert ask("Weather?", reply, result)["content"] == "It rains."
+    assert ask("Weather?", reply, result_for(reply, "rain"))["content"] == "It rains."
 
 
 def test_a_question_is_a_reply_and_the_next_message_answers_it(perdure, ask, model):
@@ -237,6 +301,73 @@ def test_a_question_is_a_reply_and_the_next_message_answers_it(perdure, ask, mod
     assert question["content"] == "Which colour?"
     assert ask("Paint it.", question, "Blue.")["content"] == "Painted."
     assert model.requests[-1].results == ["Blue."]
+
+
+def test_an_answer_in_a_request_that_is_refused_is_not_taken(perdure, ask, openai, model, server):
+    perdure.agent(builtin=["ask_user"])
+    model.replies(call("ask_user", question="Which colour?"), "Painted.")
+    history = ["Paint it.", ask("Paint it."), "Blue."]
+    perdure.write("agent.toml", "broken [")
+
+    with pytest.raises(openai.BadRequestError):
+        ask(*history)
+
+    assert [each["tool"] for each in server.get(JOB)["waiting"]] == ["ask_user"]
+    perdure.agent(builtin=["ask_user"])
+    assert (ask(*history)["content"], model.requests[-1].results) == ("Painted.", ["Blue."])
+
+
+def test_an_answer_that_came_through_the_rest_api_is_not_taken_twice(
+    perdure, ask, model, server, marks
+):
+    perdure.agent(builtin=["ask_user"], tools={"mark": marks.tool()})
+    model.replies(call("ask_user", question="Sure?"), call("mark", name="a"), "Paid.", "Welcome.")
+    history = ["Pay.", ask("Pay."), "Yes."]
+    server.post(f"{JOB}/messages", message="Yes.", wait=True)
+
+    paid = ask(*history)
+    last = ask(*history, paid, "Thanks.")
+
+    assert (paid["content"], last["content"]) == ("Paid.", "Welcome.")
+    assert model.requests[-1].text.count("Yes.") == 1
+    assert (ids(server), marks.names) == (["job"], ["a"])
+
+
+def test_the_request_after_a_cancellation_has_the_current_agent_and_its_own_tools(
+    perdure, ask, openai, model, server, marks
+):
+    model.replies(call("gated", name="a"), "Dropped.")
+    with pytest.raises(openai.ConflictError):
+        ask(clock(9), "Pay.")
+    server.post(f"{JOB}/cancel", wait=True)
+    perdure.agent(tools={"gated": marks.tool(approval=True)}, runtime_tools=[])
+
+    ask(clock(10), "Pay.", "Never mind.", tools=[WEATHER])
+
+    assert model.requests[-1].messages[0]["content"].endswith("It is 10:00.")
+    assert (model.requests[-1].tools, ids(server)) == (["gated", "weather"], ["job"])
+
+
+def test_the_result_of_a_call_that_was_cancelled_meanwhile_reaches_the_model(ask, model, server):
+    model.replies(call("weather"), "It rains.")
+    reply = ask("Weather?", tools=[WEATHER])
+    server.post(f"{JOB}/cancel", wait=True)
+
+    final = ask("Weather?", reply, result_for(reply, "drizzle"), tools=[WEATHER])
+
+    assert (final["content"], ids(server)) == ("It rains.", ["job"])
+    assert "drizzle" in model.requests[-1].last
+
+
+def test_a_session_whose_tools_are_functions_is_refused(ask, openai, model, server):
+    model.replies(error(401, "Bad key."))
+    with server.attend({"name": "pay", "parameters": {"type": "object"}}) as events:
+        before = next_data(events, "stop")
+
+    with pytest.raises(openai.BadRequestError, match="functions in a program"):
+        ask("How far are you?")
+
+    assert (server.get(JOB)["seq"], ids(server)) == (before["seq"], ["job"])
 
 
 def test_a_retry_renews_no_limit_of_a_subagent(perdure, ask, openai, model):
