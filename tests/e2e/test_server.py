@@ -1,11 +1,14 @@
 """The REST API: starting, steering and reading sessions."""
 
 import itertools
+from contextlib import closing
 
 import pytest
 
 from harness import call, shell_tool, until
 from harness.served import JOB, Served, next_data
+
+KEY = {"Idempotency-Key": "k"}
 
 
 def test_a_session_is_the_same_to_the_api_and_the_command_line(perdure, model, server):
@@ -91,6 +94,78 @@ def test_an_idempotency_key_holds_across_a_restart(perdure, model, agent):
         server.process.crash()
 
     assert (len(ids), len(model.requests)) == (2, 2)
+
+
+@pytest.mark.parametrize("mishap", ["disconnect", "restart"])
+def test_a_repeated_approval_does_not_cover_a_doubt_that_arose_since(
+    perdure, model, marks, gate, mishap
+):
+    pay = marks.tool(after=f"{gate}; kill -9 $$", approval=True, key=["name"])
+    agent = perdure.agent(tools={"pay": pay})
+    model.replies(call("pay", name="a") + call("pay", name="a"))
+    server = Served(perdure, agent)
+    first, second = (each["call"] for each in server.start(wait=True)["waiting"])
+    approval = ("POST", f"{JOB}/calls/{second}/approve", {"wait": True}, KEY)
+    server.post(f"{JOB}/calls/{first}/approve")
+    gate.wait()
+    with closing(server.connect(*approval)):
+        until(lambda: not server.get(JOB)["waiting"], "the approval")
+    gate.open()
+    server.await_stop()
+    if mishap == "restart":
+        server.process.crash()
+        server = Served(perdure, agent)
+
+    after = server.request(*approval).json
+
+    assert ([each["call"] for each in after["waiting"]], marks.names) == ([second], ["a"])
+
+
+def test_a_repeated_settlement_says_nothing_of_a_later_attempt(
+    perdure, model, marks, gate, other_gate
+):
+    def settle():
+        server = Served(perdure, perdure.agent("other.toml"))
+        path = f"{JOB}/calls/{started['call']}/settle"
+        assert server.request("POST", path, {"happened": False}, KEY).status == 200
+        server.process.crash()
+
+    model.replies(call("mark", name="a"), "Done.")
+    agent = perdure.agent(tools={"mark": marks.tool(before=gate, after=other_gate)})
+    perdure.start(agent, "Go.").crash_at(gate)
+    [started] = perdure.events("call_started")
+    settle()
+    perdure.spawn("resume", "job").crash_at(other_gate)
+
+    settle()
+    perdure.resume(status=None)
+
+    assert marks.names == ["a"]
+    assert "Outcome unknown" in model.requests[-1].last
+
+
+def test_a_repeated_start_or_resumption_renews_no_limit(perdure, model, marks):
+    agent = perdure.agent(tools={"mark": marks.tool()}, limits={"turns": 1})
+    model.always(lambda request: call("mark", name=str(len(request.results))))
+    start = {"agent": "agent", "id": "job", "message": "Go."}
+
+    for path, body, made in [("/v1/sessions", start, ["0"]), (f"{JOB}/resume", {}, ["0", "1"])]:
+        for _life in range(2):
+            server = Served(perdure, agent)
+            after = server.request("POST", path, body | {"wait": True}, {"Idempotency-Key": path})
+            server.process.crash()
+
+            assert (after.json["status"], marks.names) == ("waiting", made)
+
+
+def test_a_repeated_run_makes_one_session(model, server, marks):
+    model.always(lambda request: "Paid." if request.results else call("mark", name="a"))
+    body = {"agent": "agent", "message": "Pay.", "tools": []}
+
+    for _ in range(2):
+        assert b"Paid." in server.request("POST", "/v1/runs", body, KEY).data
+
+    assert (len(server.get("/v1/sessions")["data"]), marks.names) == (1, ["a"])
 
 
 def test_the_id_of_a_running_session_takes_only_the_same_task(perdure, model, server, gate):
@@ -180,7 +255,7 @@ def test_a_repeated_answer_does_not_answer_the_next_question(perdure, model, age
     for _ in range(2):
         server = Served(perdure, agent)
         server.start(wait=True)
-        after = server.request("POST", f"{JOB}/messages", yes, {"Idempotency-Key": "k"}).json
+        after = server.request("POST", f"{JOB}/messages", yes, KEY).json
         server.process.crash()
 
         assert after["waiting"][0]["arguments"] == {"question": "Delete all?"}

@@ -4,7 +4,7 @@ import signal
 from concurrent.futures import ThreadPoolExecutor
 
 from harness import call, shell_tool, until
-from harness.served import JOB, Served
+from harness.served import JOB, Served, next_data
 
 
 def test_a_restart_resumes_what_was_running(perdure, model, marks, gate):
@@ -70,6 +70,44 @@ def test_sessions_past_the_limit_wait_their_turn(perdure, model, agent, gate):
         gate.open()
 
         assert second.result()["answer"] == "Two."
+
+
+def test_a_full_server_reports_a_run_that_is_done(perdure, model, agent, gate):
+    server = Served(perdure, agent, "--max-running", 1)
+    model.replies("Done.", gate.before("Late."))
+    server.start(wait=True)
+    server.start(id="slow")
+    gate.wait()
+
+    with server.attend() as events:
+        assert next_data(events, "stop")["answer"] == "Done."
+
+
+def test_a_run_that_is_cancelled_while_it_waits_its_turn_ends(perdure, model, agent, gate):
+    server = Served(perdure, agent, "--max-running", 1)
+    model.replies(gate.before("Late."))
+    server.start(id="slow")
+    gate.wait()
+
+    with server.attend() as events:
+        server.post(f"{JOB}/cancel")
+
+        assert next_data(events, "stop")["status"] == "cancelled"
+
+
+def test_a_session_that_waits_its_turn_is_taken_up_after_its_agent_was_renamed(
+    perdure, model, gate
+):
+    server = Served(perdure, perdure.agent(name="payer"), "--max-running", 1)
+    model.replies(gate.before("One."), "Two.")
+    server.start(agent="payer", id="slow")
+    gate.wait()
+    perdure.agent(name="cashier")
+
+    server.start(agent="payer")
+    gate.open()
+
+    assert server.await_stop()["answer"] == "Two."
 
 
 def test_a_worker_takes_what_is_queued_and_what_is_approved(perdure, model, agent, marks):
