@@ -161,6 +161,19 @@ def test_a_session_with_functions_moves_to_another_store(model):
             here.resume("job")
 
 
+def test_a_url_is_refused_as_the_path_of_a_bundle(client_for, model):
+    model.replies("Done.")
+    client = client_for()
+    client.run("Go.", id="job")
+
+    with pytest.raises(BadInputError, match="local path"):
+        client.export_session("job", "s3://bucket/job.perdure", move=True)
+    with pytest.raises(BadInputError, match="local path"):
+        client.import_session("s3://bucket/job.perdure")
+
+    assert client.show("job").status == "done"
+
+
 def test_a_server_at_a_url_runs_sessions_by_itself(server, model, gate, monkeypatch):
     monkeypatch.setenv("PERDURE_TOKEN", TOKEN)
     monkeypatch.setenv("HTTP_PROXY", model.url)  # It would refuse these requests.

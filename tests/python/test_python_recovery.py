@@ -5,19 +5,22 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from contextlib import closing
 
 import pytest
 
-from harness import call
+from harness import call, until
 from harness.gate import PATIENCE
-from harness.served import next_data
+from harness.served import TOKEN, Served, next_data
 from perdure import (
     NOT_HAPPENED,
     Agent,
     AsyncClient,
+    Client,
     ConflictError,
     OutcomeUnknownError,
+    UnavailableError,
     async_client,
     current_call,
     tool,
@@ -133,6 +136,30 @@ def test_a_request_that_may_be_on_its_way_is_checked_again_at_the_timeout(client
     assert (attempts, answers) == ([17], [])
 
 
+def test_a_request_that_may_be_on_its_way_is_waited_for_across_a_restart(
+    machine, server, remote_for, model
+):
+    arrivals = []
+
+    def check(invoice: int):
+        if server.process.poll() is None:
+            server.process.crash()
+        return "It arrived." if time.monotonic() > arrivals[0] else NOT_HAPPENED
+
+    @tool(check=check, timeout=4)
+    def pay(invoice: int):
+        arrivals.append(time.monotonic() + 2)
+        raise TimeoutError
+
+    with pytest.raises(UnavailableError):
+        remote_for(pay).run("Go.", id="job")
+    restarted = Served(machine, machine.agent())
+
+    with Client(Agent.served("agent", tools=[pay]), url=restarted.url, token=TOKEN) as client:
+        assert client.resume("job").answer == "Done."
+    assert (len(arrivals), model.requests[-1].last) == (1, "It arrived.")
+
+
 def test_a_cancelled_runs_thread_keeps_the_next_runs_check_waiting(client_for, model, gate):
     bank = Bank(before=gate.hold)
     pay = tool(bank.pay, check=bank.check)
@@ -216,6 +243,19 @@ def test_an_earlier_run_cannot_start_a_call_that_a_later_one_has_cleared():
     lock = CallLock.try_to_take("call")
     assert (lock.admits("earlier"), lock.admits("later")) == (False, True)
     lock.release()
+
+
+def test_a_run_whose_server_is_told_to_stop_raises(server, remote_for):
+    def stop_the_server():
+        server.process.terminate()
+        until(lambda: server.request("GET", "/healthz").status != 200, "the drain", interval=0)
+
+    bank = Bank(after=stop_the_server)
+
+    with pytest.raises(UnavailableError):
+        remote_for(tool(bank.pay)).run("Go.", id="job")
+
+    assert len(bank.paid) == 1
 
 
 def test_a_session_that_is_running_elsewhere_is_refused(client_for, monkeypatch):
