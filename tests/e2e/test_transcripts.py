@@ -160,6 +160,19 @@ def test_atif_keeps_a_result_beside_its_call_if_the_role_changed_between(perdure
     assert [each["source_call_id"] for each in calling["observation"]["results"]] == marks.ids
 
 
+def test_atif_keeps_both_of_two_roles_with_no_step_between(perdure, model, marks):
+    tools = {"mark": marks.tool(approval=True)}
+    model.replies(call("mark", name="a"))
+    perdure.run(perdure.agent(tools=tools), "Go.", status=3)
+    for role in ["Second.", "Third."]:
+        perdure.resume("--agent", perdure.agent(tools=tools, role={"template": role}), status=3)
+
+    steps = exported(perdure, "atif")["steps"]
+
+    roles = [step["message"] for step in steps if step["source"] == "system"]
+    assert roles == ["You are being tested.", "Second.", "Third."]
+
+
 def test_atif_holds_the_calls_of_a_workflow(perdure, marks):
     steps = [{"id": "one", "tool": "mark", "arguments": {"name": "a"}}]
     perdure.run(perdure.workflow(tools={"mark": marks.tool()}, steps=steps))

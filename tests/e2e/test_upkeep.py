@@ -133,6 +133,14 @@ def test_a_store_in_use_can_be_backed_up_verified_and_collected(
     assert (elsewhere.store / "data.mdb").stat().st_mode & 0o077 == 0
 
 
+def test_a_backup_to_a_url_is_refused(perdure, model):
+    model.replies("Done.")
+    perdure.run(perdure.agent(), "Go.")
+
+    assert "not to a URL" in perdure("backup", "s3://bucket/backup", status=2).err
+    assert list(perdure.work.iterdir()) == []
+
+
 def test_a_damaged_session_is_named_harms_no_other_and_can_be_deleted(perdure, model):
     work(perdure, model, "true", "true", "true")
     model.always("Done.")

@@ -236,3 +236,10 @@ def test_hooks_stay_behind_even_if_a_repository_is_asked_for(perdure, model):
 
     assert files["count"] == 2
     assert ".git/hooks/run" in [file["path"] for file in files["left_out"]]
+
+
+def test_a_url_is_refused_as_a_workspace(perdure):
+    refusal = perdure.run(perdure.agent(), "Go.", "--workspace", "s3://bucket/files", status=2)
+
+    assert "not a URL" in refusal.err
+    assert list(perdure.work.iterdir()) == []
