@@ -116,10 +116,11 @@ void bring_up_to_date(const Place& place, Journal& journal) {
 }
 
 bool has_letters(Store& store, const std::string& id) {
-  const auto has_some = [&](const std::string& member) {
-    return !store.head(member).value().inbox.empty();
-  };
-  return std::ranges::any_of(family_of(store, id), has_some);
+  std::size_t letters = 0;
+  for (const std::string& member : family_of(store, id)) {
+    letters += store.head(member).value().inbox.size();
+  }
+  return letters > 0;
 }
 
 // Until this commit, senders are told that their letters are taken. So if one has come since the

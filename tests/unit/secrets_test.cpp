@@ -54,7 +54,7 @@ TEST_CASE("text in pieces is redacted as the whole is, wherever it is cut") {
 }
 
 TEST_CASE("only what may start a secret is held back") {
-  Redactor redactor({{.name = "KEY", .value = "sk-123456"}});
+  Redactor redactor(Secrets{{.name = "KEY", .value = "sk-123456"}});
   CHECK(redactor.add("It is sk-12") == "It is ");
   CHECK(redactor.add("3456, or sk") == "[secret KEY], or ");
   CHECK(redactor.add("y.") == "sky.");
