@@ -55,8 +55,11 @@ bool is_our_reply(const Line& line, const ModelReplied& ours) {
 std::size_t count_overtaken(std::span<const Line> lines, const ChatOutcome& outcome) {
   const auto is_answer = [&](const Line& line) {
     const auto* spoke = std::get_if<Spoke>(&line);
-    return spoke != nullptr ? std::ranges::count(outcome.answers, spoke->text) > 0
-                            : std::holds_alternative<CallFinished>(line);
+    const auto* result = std::get_if<CallFinished>(&line);
+    return std::ranges::any_of(outcome.answers, [&](const Answered& answer) {
+      return (spoke != nullptr && spoke->text == answer.text) ||
+             (result != nullptr && result->call == answer.call);
+    });
   };
   auto next = lines.begin();
   for (const ModelReplied& reply : outcome.overtaken) {
@@ -73,6 +76,7 @@ struct Match {
   Seq exchange = 0;       // For an edit, the last before it that ended in an answer, if any.
   std::size_t heard = 0;  // The lines that the session has up to there.
   int turn = 0;
+  bool lacks_reply = false;  // The client never got ours.
 };
 
 // Nothing unless the history holds that exchange and what came of it.
@@ -100,7 +104,9 @@ std::optional<Match> match_at(const Log& log, const Session& session, const Entr
   // A client that gave up waiting has no reply to send back.
   const Line& next = history.lines[known];
   const bool has_reply = outcome.complete && is_our_reply(next, outcome.reply);
-  if (!has_reply && (!std::holds_alternative<Spoke>(next) || may_start_over())) {
+  const bool is_late_result =
+      known > exchange.messages && std::holds_alternative<CallFinished>(next);
+  if (!has_reply && !is_late_result && (!std::holds_alternative<Spoke>(next) || may_start_over())) {
     return std::nullopt;
   }
   const std::size_t heard = known + (has_reply ? 1 : 0);
@@ -110,7 +116,8 @@ std::optional<Match> match_at(const Log& log, const Session& session, const Entr
   // If our calls were closed some other way, the client's results have no call here to go with.
   const bool at_rest = session.calls.empty() && (!outcome.complete || outcome.reply.calls.empty());
   if (entry.seq == session.exchanged_at && (at_rest || !brings_replies)) {
-    return Match{Match::Kind::continued, entry.seq, heard};
+    return Match{Match::Kind::continued, entry.seq, heard, 0,
+                 outcome.complete && !has_reply && !is_late_result};
   }
   return outcome.complete && outcome.reply.calls.empty() && !outcome.is_question
              ? std::optional(Match{Match::Kind::edited, entry.seq, heard, outcome.turn})
@@ -150,21 +157,32 @@ void keep_open_tools(Caller& caller, const Session& session) {
   }
 }
 
-// The client may have carried out a call that was cancelled here meanwhile.
+// The client may have carried out a call that was cancelled or denied here meanwhile.
 Event event_for(const Session& session, const CallFinished& result) {
   const std::string output = redact(secrets_of(session.agent), result.output);
-  const Call* call = find_call(session, result.call);
-  if (call == nullptr || call->veto != Veto::cancelled) {
+  if (const Call* call = find_call(session, result.call);
+      call != nullptr && call->veto == Veto::none) {
     return Answered{result.call, output};
   }
-  const std::string about =
-      fmt::format("Your call of {} did run, before it could be cancelled.", call->tool);
-  return Queued{{Speaker::runtime, data_block("result", about, output)}};
+  return Queued{
+      {Speaker::runtime,
+       data_block("result", "An earlier call of yours did run, whatever you were told.", output)}};
+}
+
+// What the client says next is no answer to a question that it never got.
+void close_unseen_calls(Journal& journal) {
+  const Session& session = journal.session();
+  for (const Call& call : std::vector(session.calls)) {
+    if (call.stage == Stage::waiting && is_question(session, call)) {
+      record_checked(journal,
+                     Answered{call.id, "Error: not run: this call never reached the user."});
+    }
+  }
 }
 
 Journal with_new_lines(const Place& place, const Fleet& fleet, const std::string& id,
-                       const ChatHistory& history, std::size_t heard) {
-  std::span<const Line> lines = std::span(history.lines).subspan(heard);
+                       const ChatHistory& history, const Match& found) {
+  std::span<const Line> lines = std::span(history.lines).subspan(found.heard);
   Input input = history.input;
   input.id = id;
   if (std::ranges::any_of(
@@ -175,9 +193,11 @@ Journal with_new_lines(const Place& place, const Fleet& fleet, const std::string
   keep_open_tools(*input.caller, current_state(find_session(place, id)));
   input.has_sequel = !lines.empty();
   Journal journal = fleet.agents().resume(std::move(input));
-  if (const auto* first = lines.empty() ? nullptr : std::get_if<Spoke>(&lines.front());
-      first != nullptr &&
-      post_answer(place, {.id = id, .message = first->text, .images = first->images})) {
+  if (found.lacks_reply) {
+    close_unseen_calls(journal);
+  } else if (const auto* first = lines.empty() ? nullptr : std::get_if<Spoke>(&lines.front());
+             first != nullptr &&
+             post_answer(place, {.id = id, .message = first->text, .images = first->images})) {
     journal.drain_inbox(wall_clock());
     lines = lines.subspan(1);
   }
@@ -261,7 +281,7 @@ ChatPlace submit(const Place& place, Fleet& fleet, const std::string& id,
       return {current, found.exchange};
     }
     if (found.kind == Match::Kind::continued) {
-      return start(fleet, with_new_lines(place, fleet, current, history, found.heard), history);
+      return start(fleet, with_new_lines(place, fleet, current, history, found), history);
     }
     const std::string& parting = history.hashes[std::min(found.heard + 1, history.lines.size())];
     const std::string fork = id.substr(0, 110) + "." + digest(current + parting).substr(0, 16);

@@ -25,58 +25,88 @@ void read_waiting_calls(const Session& then, ChatOutcome& outcome) {
   }
 }
 
-// The reply that a client was given as the session came to wait at `rest`, if any.
-void note_overtaken(const Log& log, Seq rest, ChatOutcome& outcome) {
-  ChatOutcome then{outcome.reply};
-  read_waiting_calls(load_state(log, rest, outcome.turn), then);
-  if (then.complete) {
-    outcome.overtaken.push_back(std::move(then.reply));
+// Follows the events after an exchange.
+struct Reading {
+  const Log* log;
+  ChatOutcome outcome;
+  Seq rest = 0;          // Where the session last came to rest, unless it has gone on since.
+  bool decided = false;  // Someone has answered or denied a call since then.
+};
+
+// Keeps the reply that a client was given as the session came to wait, if any.
+void leave_rest(Reading& reading) {
+  reading.decided = false;
+  if (const Seq rest = std::exchange(reading.rest, 0); rest > 0) {
+    ChatOutcome then{reading.outcome.reply};
+    read_waiting_calls(load_state(*reading.log, rest, reading.outcome.turn), then);
+    if (then.complete) {
+      reading.outcome.overtaken.push_back(std::move(then.reply));
+    }
   }
 }
 
-// Up to the answer or the next exchange. Returns where the session came to rest after its last
-// reply, or 0.
-Seq read_turns(const Log& log, Seq exchange, ChatOutcome& outcome) {
-  Seq rest = 0;
-  const auto note = [&](const Entry& entry, std::size_t) {
-    const auto* stopped = std::get_if<Stopped>(&entry.event);
-    if (const auto* reply = std::get_if<ModelReplied>(&entry.event)) {
-      if (rest > 0) {
-        note_overtaken(log, std::exchange(rest, 0), outcome);
-      }
-      outcome.reply = *reply;
-      outcome.turn = entry.turn;
-      outcome.usage = outcome.usage + reply->usage;
-    } else if (const auto* answered = std::get_if<Answered>(&entry.event)) {
-      outcome.answers.push_back(answered->text);
-    } else if (std::holds_alternative<CallStarted>(entry.event)) {
-      outcome.ran_tools = true;
-    } else if (std::holds_alternative<Exchanged>(entry.event)) {
-      return false;
-    } else if (stopped != nullptr && stopped->status == Status::waiting) {
-      rest = entry.seq;
-    }
-    outcome.complete = (stopped != nullptr && stopped->status == Status::done) ||
-                       (std::holds_alternative<Forked>(entry.event) && outcome.turn > 0 &&
-                        outcome.reply.calls.empty());
-    rest = outcome.complete ? entry.seq : rest;
-    return !outcome.complete;
+void note_decision(Reading& reading, const Event& event) {
+  const auto* answered = std::get_if<Answered>(&event);
+  if (answered != nullptr) {
+    reading.outcome.answers.push_back(*answered);
+  }
+  reading.decided = reading.decided || answered != nullptr || std::holds_alternative<Denied>(event);
+}
+
+void note(Reading& reading, const Entry& entry) {
+  ChatOutcome& outcome = reading.outcome;
+  const auto* stopped = std::get_if<Stopped>(&entry.event);
+  const auto* reply = std::get_if<ModelReplied>(&entry.event);
+  if (reply != nullptr || (stopped != nullptr && reading.decided)) {
+    leave_rest(reading);
+  }
+  if (reply != nullptr) {
+    outcome.reply = *reply;
+    outcome.turn = entry.turn;
+    outcome.usage = outcome.usage + reply->usage;
+  }
+  note_decision(reading, entry.event);
+  outcome.ran_tools = outcome.ran_tools || std::holds_alternative<CallStarted>(entry.event);
+  outcome.complete = (stopped != nullptr && stopped->status == Status::done) ||
+                     (std::holds_alternative<Forked>(entry.event) && outcome.turn > 0 &&
+                      outcome.reply.calls.empty());
+  if (outcome.complete || (stopped != nullptr && stopped->status == Status::waiting)) {
+    reading.rest = entry.seq;
+  }
+}
+
+// Up to the answer or the next exchange. The answers just before that one are its own.
+Reading read_turns(const Log& log, Seq exchange) {
+  Reading reading{&log};
+  bool is_over = false;
+  const auto read = [&](const Entry& entry, std::size_t) {
+    note(reading, entry);
+    is_over = reading.outcome.complete || std::holds_alternative<Exchanged>(entry.event);
+    return !is_over;
   };
-  scan(log, {exchange + 1, log.head.seq}, note,
-       {ModelReplied::type, Answered::type, CallStarted::type, Stopped::type, Exchanged::type,
-        Forked::type});
-  return rest;
+  scan(log, {exchange + 1, log.head.seq}, read,
+       {ModelReplied::type, Answered::type, Denied::type, CallStarted::type, Stopped::type,
+        Exchanged::type, Forked::type});
+  if (!is_over) {
+    for (const Event& decision : inbox_events(log)) {
+      note_decision(reading, decision);
+    }
+    if (reading.decided) {
+      leave_rest(reading);
+    }
+  }
+  return reading;
 }
 
 }  // namespace
 
 ChatOutcome outcome_at(const Log& log, Seq exchange) {
-  ChatOutcome outcome;
-  const Seq rest = read_turns(log, exchange, outcome);
-  if (rest == 0) {
+  const Reading reading = read_turns(log, exchange);
+  ChatOutcome outcome = reading.outcome;
+  if (reading.rest == 0) {
     return outcome;
   }
-  const Session then = load_state(log, rest, outcome.turn);
+  const Session then = load_state(log, reading.rest, outcome.turn);
   if (outcome.complete) {
     outcome.reply.text = final_answer(then);
   } else {

@@ -14,7 +14,7 @@ struct ChatOutcome {
   bool is_question = false;  // The text is that of ask_user, and the next message is the answer.
   // The replies before this one that were answered some other way than by a request, and with what.
   std::vector<ModelReplied> overtaken;
-  std::vector<std::string> answers;
+  std::vector<Answered> answers;
 };
 
 // `exchange` is the seq of that request's Exchanged event.
