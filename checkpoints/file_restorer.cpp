@@ -10,12 +10,13 @@
 #include "checkpoints/file_content.hpp"
 #include "checkpoints/packing.hpp"
 #include "support/files.hpp"
-#include "support/hash.hpp"
 
 namespace perdure {
 namespace {
 
 namespace fs = std::filesystem;
+
+constexpr std::string_view aside_name = ".perdure-restoring";
 
 fs::file_type type_at(const fs::path& path) {
   std::error_code absent;
@@ -89,6 +90,10 @@ FileRestorer::FileRestorer(std::string root, const Manifest& wanted, const Manif
   }
 }
 
+bool FileRestorer::was_cut_short(const std::string& root) {
+  return fs::exists(fs::path(root) / aside_name);
+}
+
 FileRestorer::~FileRestorer() {
   for (const auto& step : undo_ | std::views::reverse) {
     step();
@@ -126,10 +131,11 @@ void FileRestorer::move(const fs::path& from, const fs::path& to) {
 void FileRestorer::restore(Store& store) {
   PERDURE_CHECK(conflicts_.empty());
   make_directories(root_);
+  aside_ = fs::path(root_) / aside_name;
+  fs::remove_all(aside_);
   if (!has_work()) {
     return;
   }
-  aside_ = fs::path(root_) / (".perdure-" + random_name(8));
   fs::create_directory(aside_);
   undo_.emplace_back([aside = aside_] {
     std::error_code ignored;

@@ -20,6 +20,9 @@ class FileRestorer {
   FileRestorer& operator=(const FileRestorer&) = delete;
   ~FileRestorer();
 
+  // Whether a process died as it restored files there.
+  [[nodiscard]] static bool was_cut_short(const std::string& root);
+
   [[nodiscard]] const std::vector<std::string>& conflicts() const { return conflicts_; }
   [[nodiscard]] bool has_work() const { return !to_write_.empty() || !to_remove_.empty(); }
 

@@ -12,6 +12,7 @@
 #include "checkpoints/family.hpp"
 #include "checkpoints/manifest.hpp"
 #include "runtime/operations/session_state.hpp"
+#include "runtime/operations/takeover.hpp"
 #include "runtime/operations/workspace.hpp"
 #include "support/hash.hpp"
 
@@ -237,6 +238,7 @@ ImportResult import_bundle(const Place& place, const ImportOptions& options,
     if (files) {
       journals.root.store_blobs();
       files->restore(*place.store);
+      mark_workspace(place, journals.root);
     }
     commit_with_files(files ? &*files : nullptr, [&] { commit_together(journals); });
   } catch (...) {

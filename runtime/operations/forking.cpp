@@ -10,6 +10,7 @@
 #include "runtime/operations/report_parts.hpp"
 #include "runtime/operations/session_report.hpp"
 #include "runtime/operations/session_state.hpp"
+#include "runtime/operations/takeover.hpp"
 #include "runtime/operations/workspace.hpp"
 #include "support/hash.hpp"
 #include "support/log.hpp"
@@ -142,6 +143,7 @@ Json fork_session(const Place& place, const std::string& parent, int turn, const
   journal.record(Stopped{Status::interrupted, "it is a fork that has not run yet"}, wall_clock());
   if (workspace.named) {
     files.restore(*place.store);
+    mark_workspace(place, journal);
   }
   commit_with_files(&files, [&] { journal.commit(); });
 

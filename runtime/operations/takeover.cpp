@@ -1,5 +1,6 @@
 #include "runtime/operations/takeover.hpp"
 
+#include <algorithm>
 #include <filesystem>
 
 #include <fcntl.h>
@@ -33,13 +34,29 @@ bool is_free(const std::string& path) {
   return !refused && fs::is_empty(path, refused);
 }
 
+// An older copy may have every file, and also some that the session has removed since.
+bool is_up_to_date(const std::string& directory, const Log& log, const Manifest& files) {
+  std::error_code absent;
+  bool is_same =
+      fs::is_directory(directory, absent) && !FileRestorer(directory, files, {}).has_work();
+  const auto is_gone = [&](const std::string& path) {
+    const fs::file_status status = fs::symlink_status(fs::path(directory) / path, absent);
+    return files.contains(path) || !fs::exists(status) || fs::is_directory(status);
+  };
+  const auto look = [&](const Entry& entry, std::size_t) {
+    is_same = is_same && std::ranges::all_of(std::get<FilesRecorded>(entry.event).removed, is_gone);
+    return is_same;
+  };
+  scan(log, {1, log.head.seq}, look, {FilesRecorded::type});
+  return is_same;
+}
+
 void restore(const Place& place, Journal& journal) {
   const Session& session = journal.session();
-  const Manifest files = manifest_at(find_session(place, journal.id()), session.files.recorded_at);
+  const Log log = find_session(place, journal.id());
+  const Manifest files = manifest_at(log, session.files.recorded_at);
   if (!is_free(session.workspace.path)) {
-    std::error_code absent;
-    if (fs::is_directory(session.workspace.path, absent) &&
-        !FileRestorer(session.workspace.path, files, {}).has_work()) {
+    if (is_up_to_date(session.workspace.path, log, files)) {
       return;
     }
     const std::string path =
@@ -70,13 +87,22 @@ void adopt_workspace(const Place& place, Journal& journal) {
     }
     return;
   }
-  // One that has not been seen yet was named a moment ago, or on a machine that has not run it.
-  const bool is_other = session.files.directory != 0 && found != session.files.directory;
-  if (journal.committed() > 0 && (is_other || found == 0)) {
+  if (journal.committed() > 0 && (is_another_directory(place, session) || found == 0)) {
     restore(place, journal);
   }
+  mark_workspace(place, journal);
+}
+
+// One that has not been seen yet was named a moment ago.
+bool is_another_directory(const Place& place, const Session& session) {
+  return place.store->is_shared() && session.files.directory != 0 &&
+         identity_of(session.workspace.path) != session.files.directory;
+}
+
+void mark_workspace(const Place& place, Journal& journal) {
+  const Session& session = journal.session();
   if (const std::uint64_t identity = identity_of(session.workspace.path);
-      identity != session.files.directory) {
+      place.store->is_shared() && session.workspace.named && identity != session.files.directory) {
     journal.record(WorkspaceSeen{identity}, wall_clock());
   }
 }

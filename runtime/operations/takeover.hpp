@@ -11,6 +11,12 @@ namespace perdure {
 // gets a new one.
 void adopt_workspace(const Place& place, Journal& journal);
 
+// Whether what is at the path of its named workspace is not what it last worked in.
+[[nodiscard]] bool is_another_directory(const Place& place, const Session& session);
+
+// Records that the directory at that path, on this machine, has the session's files.
+void mark_workspace(const Place& place, Journal& journal);
+
 // Commits the session with its files as they are now, for a worker to run.
 void detach(const Place& place, Journal journal);
 
