@@ -25,23 +25,13 @@ namespace perdure {
 }
 
 // Children, theirs, and so on.
-[[nodiscard]] inline std::vector<std::string> descendants(Store& store, const std::string& id) {
-  return store.sessions(id + ':');
-}
+[[nodiscard]] std::vector<std::string> descendants(Store& store, const std::string& id);
 
 // The session itself, and then those.
-[[nodiscard]] inline std::vector<std::string> family_of(Store& store, const std::string& id) {
-  std::vector<std::string> family = descendants(store, id);
-  family.insert(family.begin(), id);
-  return family;
-}
+[[nodiscard]] std::vector<std::string> family_of(Store& store, const std::string& id);
 
 // For one who owns the root, which keeps all others away. It holds no lock of its own, as a session
 // can have more children than a process has descriptors.
-[[nodiscard]] inline Ownership own_descendant(Store& store, const std::string& id) {
-  Ownership owner = store.own(id);
-  owner.lock.reset();
-  return owner;
-}
+[[nodiscard]] Ownership own_descendant(Store& store, const std::string& id);
 
 }  // namespace perdure

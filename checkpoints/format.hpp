@@ -37,7 +37,7 @@ BOOST_DESCRIBE_STRUCT(Agent, (),
                       (name, source, model, role, limits, tools, files, context, presets,
                        summary_model, summary_role, fallbacks, servers, subagents, answer,
                        instructions, caller_schema, memory, embedding_model, rerank_model,
-                       model_is_chosen))
+                       model_is_chosen, fell_back))
 BOOST_DESCRIBE_STRUCT(AgentFile, (), (path, content, executable))
 BOOST_DESCRIBE_STRUCT(AgentSet, (), (agent, role, role_values, scope_values))
 BOOST_DESCRIBE_STRUCT(AnswerRule, (), (schema, repairs))
@@ -144,8 +144,8 @@ BOOST_DESCRIBE_STRUCT(Step, (),
                        failure, planned_at))
 BOOST_DESCRIBE_STRUCT(StepCalled, (), (step, call, arguments))
 BOOST_DESCRIBE_STRUCT(StepCompleted, (), (id, result))
-BOOST_DESCRIBE_STRUCT(StepsPlanned, (), (steps))
-BOOST_DESCRIBE_STRUCT(Stopped, (), (status, reason, limit))
+BOOST_DESCRIBE_STRUCT(StepsPlanned, (), (steps, dropped))
+BOOST_DESCRIBE_STRUCT(Stopped, (), (status, reason, limit, decided))
 BOOST_DESCRIBE_STRUCT(Subagent, (), (tool, share, definition))
 BOOST_DESCRIBE_STRUCT(Summarized, (), (span, failure, topics, recent, version, usage, last_turn))
 BOOST_DESCRIBE_STRUCT(Summary, (), (agent, task, status, turn, updated))
@@ -161,9 +161,9 @@ BOOST_DESCRIBE_STRUCT(Trusted, (), (calls))
 BOOST_DESCRIBE_STRUCT(TurnEnded, (), ())
 BOOST_DESCRIBE_STRUCT(Unfolded, (), ())
 BOOST_DESCRIBE_STRUCT(Unknown, (), (call, tool, arguments, step, since, cause))
-BOOST_DESCRIBE_STRUCT(Unpinned, (), (text))
+BOOST_DESCRIBE_STRUCT(Unpinned, (), (text, key))
 BOOST_DESCRIBE_STRUCT(Usage, (), (input, cached, output, written, cost))
-BOOST_DESCRIBE_STRUCT(Variable, (), (name, value, set_at, lifted))
+BOOST_DESCRIBE_STRUCT(Variable, (), (name, value, set_at, lifted, is_default))
 BOOST_DESCRIBE_STRUCT(VariablesSet, (), (variables))
 BOOST_DESCRIBE_STRUCT(Weighing, (), (weight, current))
 BOOST_DESCRIBE_STRUCT(Window, (),

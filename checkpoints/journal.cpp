@@ -26,8 +26,8 @@ constexpr std::size_t bytes_to_index_a_blob = 262'144;  // The pages that its ke
 // An import's notes wait until it is trusted, and an excluded message may have become a note.
 bool bears_on_notes(const Session& session, const Event& event) {
   return std::holds_alternative<Remembered>(event) || std::holds_alternative<Concluded>(event) ||
-         (!session.agent.memory.writes.empty() &&
-          (std::holds_alternative<Trusted>(event) || std::holds_alternative<Excluded>(event)));
+         std::holds_alternative<Excluded>(event) ||
+         (!session.agent.memory.writes.empty() && std::holds_alternative<Trusted>(event));
 }
 
 }  // namespace

@@ -29,6 +29,12 @@ Definition definition_under(const Agent& parent, const Subagent& subagent) {
   return definition;
 }
 
+void fall_back(Agent& agent) {
+  std::swap(agent.model.value(), agent.fallbacks.front());
+  std::ranges::rotate(agent.fallbacks, agent.fallbacks.begin() + 1);
+  agent.fell_back = (agent.fell_back + 1) % (agent.fallbacks.size() + 1);
+}
+
 std::vector<const ModelSettings*> models_of(const Agent& agent) {
   std::vector<const ModelSettings*> models = chat_models_of(agent);
   for (const std::optional<ModelSettings>* model : {&agent.embedding_model, &agent.rerank_model}) {

@@ -89,6 +89,7 @@ struct Agent {
   std::vector<Tool> tools;  // Sorted by name.
   std::vector<AgentFile> files;
   std::vector<ModelSettings> fallbacks;  // Next first.
+  std::size_t fell_back = 0;             // How far those two have moved on from the file's order.
   std::vector<McpServer> servers;        // `tools` has theirs once they have listed them.
   std::vector<Subagent> subagents;
   AnswerRule answer;
@@ -106,7 +107,7 @@ struct Agent {
 struct Definition {
   Agent agent;
   std::string workspace;  // Absolute; empty if the file names none.
-  Variables defaults;     // Those under [variables] that were not already known.
+  Variables defaults;     // Those under [variables] that are new, or were edited.
   std::vector<Step> steps;
   bool operator==(const Definition&) const = default;
 };
@@ -123,6 +124,9 @@ struct Subagent {
 
 // One that has neither a model nor steps of its own uses its parent's models.
 [[nodiscard]] Definition definition_under(const Agent& parent, const Subagent& subagent);
+
+// Makes the next fallback its model, and that the last fallback.
+void fall_back(Agent& agent);
 
 // The one that answers, its fallbacks, and those that help it.
 [[nodiscard]] std::vector<const ModelSettings*> models_of(const Agent& agent);

@@ -120,9 +120,7 @@ void on(Session& s, const ToolsListed& e) {
 }
 
 void on(Session& s, const FellBack&) {
-  std::vector<ModelSettings>& fallbacks = s.agent.fallbacks;
-  std::swap(*s.agent.model, fallbacks.front());
-  std::ranges::rotate(fallbacks, fallbacks.begin() + 1);
+  fall_back(s.agent);
   ++s.counters.outages;
   s.phase = s.phase == Phase::asking ? Phase::unanswered : s.phase;
   note_new_agent(s, true, false);
@@ -212,7 +210,10 @@ void on(Session& s, const Stopped& e) {
 
 // The work context.
 
-void on(Session& s, const StepsPlanned& e) { add_steps(s.plan, e.steps, s.seq); }
+void on(Session& s, const StepsPlanned& e) {
+  add_steps(s.plan, e.steps, s.seq);
+  drop_steps(s.plan, e.dropped);
+}
 
 void on(Session& s, const StepCompleted& e) {
   complete(s.plan, e.id, e.result, s.seq);

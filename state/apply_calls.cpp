@@ -26,8 +26,8 @@ void release(Call& call, Veto veto) {
 }
 
 void note_decision(Session& s) {
-  if (s.standing.status == Status::waiting && s.standing.limit == Limit::none &&
-      std::ranges::count(s.calls, Stage::waiting, &Call::stage) == 0) {
+  s.standing.decided = s.standing.status == Status::waiting && s.standing.limit == Limit::none;
+  if (s.standing.decided && std::ranges::count(s.calls, Stage::waiting, &Call::stage) == 0) {
     s.standing.reason = "a person has decided, and it can be resumed";
   }
 }

@@ -36,6 +36,10 @@ void on(Session& s, const Excluded& e) {
   s.window.unfold_due = "an item was excluded";
   std::erase_if(s.deeds,
                 [&](const Deed& deed) { return deed.ref == e.ref || deed.reply == e.ref; });
+  // It may be the call or the result from which the model knew of any later effect.
+  for (KeyedEffect& made : s.keyed_effects) {
+    made.told_at = made.told_at >= e.ref ? 0 : made.told_at;
+  }
   if (e.ref <= s.synopsis.covers || s.summarizing) {
     s.synopsis = {};  // It may tell of the item.
     s.summarizing = false;

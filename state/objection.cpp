@@ -136,7 +136,14 @@ Refusal object(const Session& s, const Cancelled&) {
   return unless(s.standing.status != Status::done, "the session is already done");
 }
 
-Refusal object(const Session& s, const StepsPlanned& e) { return check_steps(s.plan, e.steps); }
+Refusal object(const Session& s, const StepsPlanned& e) {
+  const auto is_dropped = [&](const Call& call) {
+    return std::ranges::count(e.dropped, call.step) > 0;
+  };
+  return std::ranges::any_of(s.calls, is_dropped) ? "a step that it drops has an open call"
+                                                  : check_steps(s.plan, e.steps);
+}
+
 Refusal object(const Session& s, const StepCompleted& e) { return check_completion(s.plan, e.id); }
 
 // Not the total number: a step whose call has acted must be able to save its output.

@@ -184,6 +184,15 @@ void add_steps(Plan& plan, const std::vector<Step>& steps, Seq seq) {
   }
 }
 
+void drop_steps(Plan& plan, const std::vector<std::string>& ids) {
+  const std::set<std::string_view> dropped(ids.begin(), ids.end());
+  std::erase_if(plan.steps,
+                [&](const Step& step) { return is_open(step) && dropped.contains(step.id); });
+  for (Step& step : plan.steps) {
+    std::erase_if(step.needs, [&](const std::string& need) { return dropped.contains(need); });
+  }
+}
+
 Refusal check_completion(const Plan& plan, std::string_view id) {
   if (is_done(plan, id)) {
     return fmt::format("step '{}' is already done", id);

@@ -64,6 +64,9 @@ inline constexpr std::size_t max_open_steps = 1000;
 // A step with the id of an open one replaces it.
 void add_steps(Plan& plan, const std::vector<Step>& steps, Seq seq = 0);
 
+// Those that are open leave the plan, and no step needs them any more.
+void drop_steps(Plan& plan, const std::vector<std::string>& ids);
+
 // Refuses a step that is unknown, done or blocked.
 [[nodiscard]] Refusal check_completion(const Plan& plan, std::string_view id);
 

@@ -50,7 +50,7 @@ bool runs_unattended(const Session& session) {
 
 bool is_runnable(const Session& session) {
   const Stopped& standing = session.standing;
-  return standing.status == Status::running ||
+  return standing.status == Status::running || standing.decided ||
          (standing.status == Status::interrupted && standing.reason.empty());
 }
 

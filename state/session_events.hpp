@@ -146,12 +146,14 @@ struct Stopped {
   Status status = Status::running;
   std::string reason;
   Limit limit = Limit::none;  // The one that resuming renews.
+  bool decided = false;       // Given by apply(): a person has decided on a call since.
   bool operator==(const Stopped&) const = default;
 };
 
 struct StepsPlanned {
   static constexpr std::string_view type = "steps_planned";
   std::vector<Step> steps;
+  std::vector<std::string> dropped;  // Open steps that the agent file no longer has.
   bool operator==(const StepsPlanned&) const = default;
 };
 
@@ -183,6 +185,7 @@ inline constexpr std::size_t max_pinned_bytes = 16'000;
 struct Unpinned {
   static constexpr std::string_view type = "unpinned";
   std::string text;
+  std::string key;  // As for Queued.
   bool operator==(const Unpinned&) const = default;
 };
 

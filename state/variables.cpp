@@ -27,6 +27,11 @@ void assign(Variables& variables, const Variables& changes, Seq seq) {
   }
 }
 
+bool replaces(const Variable& filed, const Variables& known) {
+  const Variable* old = find_variable(known, filed.name);
+  return old == nullptr || old->lifted || (old->is_default && old->value != filed.value);
+}
+
 bool is_variable_name(std::string_view name) {
   const auto allowed = [](char c) {
     return is_alphanumeric(c) || c == '_' || c == '-' || c == '.' || !is_ascii(c);

@@ -12,9 +12,10 @@ namespace perdure {
 
 struct Variable {
   std::string name;
-  std::string value;    // JSON text.
-  Seq set_at = 0;       // Given by apply().
-  bool lifted = false;  // From a summary, which may change no other kind.
+  std::string value;        // JSON text.
+  Seq set_at = 0;           // Given by apply().
+  bool lifted = false;      // From a summary, which may change no other kind.
+  bool is_default = false;  // From the agent file, so an edit of that changes it.
   bool operator==(const Variable&) const = default;
 };
 
@@ -25,6 +26,9 @@ inline constexpr std::size_t max_variables = 1000;
 
 [[nodiscard]] const Variable* find_variable(const Variables& variables, std::string_view name);
 void assign(Variables& variables, const Variables& changes, Seq seq = 0);
+
+// Whether the agent file's value for a variable takes the place of the one that is `known`.
+[[nodiscard]] bool replaces(const Variable& filed, const Variables& known);
 
 // Up to 64 bytes of letters of any script, digits, '_', '-' and '.'.
 [[nodiscard]] bool is_variable_name(std::string_view name);

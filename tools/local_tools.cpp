@@ -24,9 +24,6 @@ using Clock = std::chrono::steady_clock;
 
 constexpr Milliseconds poll_interval = 20;
 constexpr Milliseconds back_off = 250;
-// An attempt that begins no later than this keeps its whole timeout, and a takeover waits that much
-// more.
-constexpr Milliseconds deadline_slack = 250;
 constexpr int looks_before_warning =
     125;  // A server that is asked to end takes two seconds at most.
 

@@ -10,6 +10,10 @@
 
 namespace perdure {
 
+// An attempt that begins no later than this keeps its whole timeout, and a takeover waits that much
+// more.
+inline constexpr Milliseconds deadline_slack = 250;
+
 // Where a session's tools run. All paths are absolute.
 struct ToolSite {
   std::string workspace;

@@ -46,11 +46,12 @@ std::string attached_text(const Table& table, Agent& agent) {
 Variables read_defaults(const Table& table, const Variables& known) {
   Variables defaults;
   for (const std::string& name : table.keys()) {
-    const Variable variable{name, serialize(table.value(name))};
+    const Variable variable{
+        .name = name, .value = serialize(table.value(name)), .is_default = true};
     if (const Refusal refusal = check_assignment(defaults, {variable})) {
       throw table.error(name, *refusal);
     }
-    if (find_variable(known, name) == nullptr) {
+    if (replaces(variable, known)) {
       defaults.push_back(variable);
     }
   }

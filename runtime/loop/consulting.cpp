@@ -90,7 +90,11 @@ NoteQuery note_query(const Session& session, const std::string& id, std::string 
       return std::ranges::count(note.tags, turn_tag) == 0 &&
              contains(session.window.folded, ref_of(note));
     }
-    return trim(note.text) != asked;
+    // A fork does not know all its ancestors, so it takes any turn at that place for theirs.
+    const bool is_excluded = !session.parent.empty() &&
+                             std::ranges::count(note.tags, turn_tag) > 0 &&
+                             std::ranges::count(session.window.excluded, ref_of(note)) > 0;
+    return !is_excluded && trim(note.text) != asked;
   };
   const MemorySettings& memory = session.agent.memory;
   return {std::move(text), shelves_of(memory, session.scope_values), memory.top, true, true,

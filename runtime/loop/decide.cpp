@@ -38,6 +38,12 @@ Decision report(const Settlement& settlement) {
       subject.call);
 }
 
+// Another of the agent's models may have a larger window.
+Decision give_up_on_model(const Session& session, std::string reason) {
+  return {
+      events_after(session, ModelFailure{ModelFailure::Kind::exhausted, std::move(reason)}, {})};
+}
+
 Decision prepare_and_ask(const Session& session) {
   if (!session.gauge.probed && session.agent.model->provider != Provider::replay) {
     return {{}, {FindWindow()}};
@@ -53,6 +59,9 @@ Decision prepare_and_ask(const Session& session) {
                         .account = std::move(*account)}}};
   }
   if (auto* event = std::get_if<Event>(&next)) {
+    if (auto* misfit = std::get_if<Stopped>(event)) {
+      return give_up_on_model(session, std::move(misfit->reason));
+    }
     const auto* began = std::get_if<SummaryBegan>(event);
     return began != nullptr ? Decision{{*began}, {*began}} : Decision{{std::move(*event)}};
   }
@@ -163,8 +172,8 @@ Decision ask_within_limits(const Session& session) {
   }
   if (session.gauge.overflows > 1) {
     const Account& last = session.account;
-    return stop(
-        Status::failed,
+    return give_up_on_model(
+        session,
         fmt::format("the provider refused the request as too large, and again after a fold to {} "
                     "tokens: {} of role and tools, {} of knowledge, {} of history. Set [model] "
                     "context_window, or shorten what is largest",

@@ -214,7 +214,8 @@ void Driver::start(ModelRequest request) {
     }
     conclude(asking, events_after(*session_, std::move(outcome), world_.secrets));
   };
-  running_[asking] = model().ask(std::move(request), {.on_text = on_text, .done = done});
+  running_[asking] = model().ask(
+      std::move(request), {on_text, done, [redactor] { static_cast<void>(redactor->finish()); }});
 }
 
 void Driver::start(const FindWindow&) {

@@ -73,7 +73,8 @@ std::vector<Event> completion(const Step& step, const std::string& result) {
 
 std::optional<std::string> lacking_variable(const Step& step, const Variables& variables) {
   for (const std::string& name : argument_placeholders(step.arguments)) {
-    if (find_variable(variables, name) == nullptr) {
+    if (const Variable* variable = find_variable(variables, name);
+        variable == nullptr || variable->lifted) {
       return name;
     }
   }

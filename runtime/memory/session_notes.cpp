@@ -31,11 +31,8 @@ class Reader {
       if (is_shared(entry, concluded->scope)) {
         conclude(*concluded);
       }
-    } else if (const std::string scope = written_scope(*session_); !scope.empty()) {
-      NoteChange& change = change_in(scope);
-      for (std::size_t part = 0; part < most_parts; ++part) {
-        change.removed.push_back(id_of(std::get<Excluded>(entry.event).ref, part));
-      }
+    } else {
+      exclude(std::get<Excluded>(entry.event).ref, entry.seq);
     }
   }
 
@@ -88,6 +85,21 @@ class Reader {
                                         origin_));
       }
     }
+  }
+
+  // From the scope that it went to, which the session may have left since.
+  void exclude(Seq ref, Seq now) {
+    const auto remove = [&](const Entry& entry, std::size_t) {
+      const auto& concluded = std::get<Concluded>(entry.event);
+      if (std::ranges::count(concluded.refs, ref) > 0 && is_shared(entry, concluded.scope)) {
+        NoteChange& change = change_in(concluded.scope);
+        for (std::size_t part = 0; part < most_parts; ++part) {
+          change.removed.push_back(id_of(ref, part));
+        }
+      }
+      return false;  // The first after a message is the only one that can hold it.
+    };
+    scan(*log_, {ref, now}, remove, {Concluded::type});
   }
 
   const Log* log_;

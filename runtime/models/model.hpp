@@ -42,6 +42,7 @@ using WindowOutcome = std::variant<std::size_t, ModelFailure>;
 struct ModelCallbacks {
   std::function<void(std::string_view)> on_text;  // For display only: an attempt may yet fail.
   std::function<void(ModelOutcome)> done;
+  std::function<void()> on_retry = [] {};  // The text so far is void.
 };
 
 // The seam between the loop and a model. An implementation retries by itself.

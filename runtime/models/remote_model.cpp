@@ -147,6 +147,7 @@ class Asking {
       const Milliseconds delay = retry_after(response).value_or(backoff(failures_ + 1));
       if (retry && delay <= longest_retry_after && failures_++ < endpoint_->settings.retries) {
         warn_of_retry(failure->message, delay);
+        callbacks_.on_retry();
         pending_ = endpoint_->loop->after(delay, [this] { attempt(); });
         return;
       }

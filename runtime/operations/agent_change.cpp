@@ -35,7 +35,7 @@ void check_call(const Session& session, const Call& call, const Agent& agent) {
   }
 }
 
-// A step that the file no longer has stays in the plan, so it must still be possible.
+// A step that stays in the plan must still be possible.
 void check_kept_step(const Session& session, const Step& step, const Agent& agent) {
   if (!step.tool.empty() && !session.trusted) {
     throw refusal(
@@ -63,19 +63,27 @@ bool is_under_way(const Session& session, const std::string& step) {
 
 }  // namespace
 
-std::vector<Step> steps_after_change(const Session& session, const Definition& definition) {
+StepsPlanned steps_after_change(const Session& session, const Definition& definition) {
   if (session.agent.model && !definition.agent.model) {
     throw refusal("the session has a conversation, and the file has no [model]");
   }
   for (const Call& call : session.calls) {
     check_call(session, call, definition.agent);
   }
+  StepsPlanned change;
   for (const Step& step : session.plan.steps) {
-    if (is_open(step) && std::ranges::count(definition.steps, step.id, &Step::id) == 0) {
+    if (!is_open(step) || std::ranges::count(definition.steps, step.id, &Step::id) > 0) {
+      continue;
+    }
+    // A step that was renamed must not run under both names.
+    if (!step.from_file || definition.steps.empty()) {
       check_kept_step(session, step, definition.agent);
+    } else if (is_under_way(session, step.id)) {
+      throw refusal(fmt::format("step '{}' is gone while its call is unsettled", step.id));
+    } else {
+      change.dropped.push_back(step.id);
     }
   }
-  std::vector<Step> changed;
   for (const Step& step : definition.steps) {
     const Step* known = find_step(session.plan, step.id);
     if (is_done(session.plan, step.id) || (known != nullptr && is_unchanged(*known, step))) {
@@ -84,9 +92,9 @@ std::vector<Step> steps_after_change(const Session& session, const Definition& d
     if (is_under_way(session, step.id)) {
       throw refusal(fmt::format("step '{}' has changed while its call is unsettled", step.id));
     }
-    changed.push_back(step);
+    change.steps.push_back(step);
   }
-  return changed;
+  return change;
 }
 
 void keep_listed_tools(Agent& agent, const Session& session) {

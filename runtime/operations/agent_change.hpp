@@ -8,10 +8,10 @@
 
 namespace perdure {
 
-// The steps of a new definition that the session has not done and does not have in that form.
-// Throws bad input that names the open call or step which depends on what the definition drops.
-[[nodiscard]] std::vector<Step> steps_after_change(const Session& session,
-                                                   const Definition& definition);
+// The steps of a new definition that the session has not done and does not have in that form, and
+// the open ones of the old file that these take the place of. Throws bad input that names the open
+// call or step which depends on what the definition drops.
+[[nodiscard]] StepsPlanned steps_after_change(const Session& session, const Definition& definition);
 
 // What a server has listed stays for as long as its entry does, so that requests keep their prefix.
 // A session that nobody trusts keeps only what its open calls need.

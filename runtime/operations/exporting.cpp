@@ -2,10 +2,13 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <chrono>
 #include <filesystem>
 #include <map>
+#include <thread>
 
 #include <fcntl.h>
+#include <fmt/core.h>
 #include <unistd.h>
 
 #include "checkpoints/bundle.hpp"
@@ -13,8 +16,10 @@
 #include "checkpoints/file_recorder.hpp"
 #include "runtime/agent/agent_secrets.hpp"
 #include "runtime/operations/awaiting.hpp"
+#include "runtime/operations/input_events.hpp"
 #include "runtime/operations/session_report.hpp"
 #include "runtime/operations/session_state.hpp"
+#include "runtime/operations/takeover.hpp"
 #include "runtime/operations/transcript_export.hpp"
 #include "support/hash.hpp"
 #include "support/log.hpp"
@@ -74,12 +79,24 @@ void await_processes(const Place& place, const Journal& journal) {
   }
 }
 
-// Its decisions go into the log, as the inbox does not travel.
-void come_to_rest(const Place& place, Journal& journal) {
-  if (journal.session().standing.status == Status::running) {
-    journal.record(Stopped{Status::interrupted}, wall_clock());
+// A frozen owner's call may be at work on another machine. The bundle cannot say so.
+void await_contested_calls(const Session& session, Milliseconds contested_at) {
+  for (const Call& call : session.calls) {
+    const Milliseconds left = contested_at + deadline_slack + call.timeout - wall_clock();
+    if (call.stage == Stage::interrupted && call.effect != Effect::none && left > 0 &&
+        find_subagent(session.agent, call.tool) == nullptr) {
+      log_warning(fmt::format("waiting {} for call {} of {}: its last owner may still be at work",
+                              format_duration(left), call.id, call.tool));
+      std::this_thread::sleep_for(std::chrono::milliseconds(left));
+    }
   }
-  journal.drain_inbox(wall_clock());
+}
+
+// Its decisions go into the log, as the inbox does not travel.
+void come_to_rest(const Place& place, Journal& journal, const Ownership& root) {
+  take_in_letters(journal);
+  await_contested_calls(journal.session(),
+                        std::max(root.contested_at, journal.owner().contested_at));
   if (journal.session().trusted) {
     await_processes(place, journal);
   }
@@ -94,12 +111,13 @@ void bring_up_to_date(const Place& place, Journal& journal) {
   for (const std::string& id : descendants(*place.store, journal.id())) {
     const Log log = find_session(place, id);
     Journal child(*place.store, own_descendant(*place.store, id), load_state(log));
-    come_to_rest(place, child);
+    come_to_rest(place, child, journal.owner());
     child.commit();
   }
-  come_to_rest(place, journal);
+  come_to_rest(place, journal, journal.owner());
   if (std::error_code gone; session.trusted && session.workspace.named &&
-                            fs::is_directory(session.workspace.path, gone)) {
+                            fs::is_directory(session.workspace.path, gone) &&
+                            !is_another_directory(place, session)) {
     const Secrets secrets = secrets_of(session.agent);
     if (auto changes = FileRecorder(journal, place.directory, secrets).changes()) {
       for (const std::string& name : secret_names(session.agent)) {
@@ -116,11 +134,9 @@ void bring_up_to_date(const Place& place, Journal& journal) {
 }
 
 bool has_letters(Store& store, const std::string& id) {
-  std::size_t letters = 0;
-  for (const std::string& member : family_of(store, id)) {
-    letters += store.head(member).value().inbox.size();
-  }
-  return letters > 0;
+  return std::ranges::any_of(family_of(store, id), [&](const std::string& member) {
+    return !store.head(member).value().inbox.empty();
+  });
 }
 
 // Until this commit, senders are told that their letters are taken. So if one has come since the

@@ -12,6 +12,7 @@
 #include <sys/eventfd.h>
 #include <sys/resource.h>
 
+#include "runtime/operations/input_events.hpp"
 #include "runtime/operations/memory.hpp"
 #include "runtime/operations/session_state.hpp"
 #include "runtime/operations/takeover.hpp"
@@ -35,7 +36,8 @@ bool has_mail(const Log& log, const Session& session) {
   };
   return moves_it_on(log) ||
          std::ranges::any_of(open_descendants(log, session), [&](const Member& child) {
-           return moves_it_on(open_log(*log.store, child.id).value());
+           return child.session.standing.decided ||
+                  moves_it_on(open_log(*log.store, child.id).value());
          });
 }
 
@@ -148,7 +150,7 @@ void Fleet::take(const Ownership& owner) {
     }
     // A commit shows that its letters have been seen.
     Journal journal(*log.store, owner, load_state(log));
-    journal.drain_inbox(wall_clock());
+    take_in_letters(journal);
     Journal::commit_all({&journal});
   } catch (const std::exception&) {
     set_aside(owner.session, std::current_exception());

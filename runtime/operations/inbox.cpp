@@ -205,9 +205,12 @@ bool was_sent(const Place& place, const Input& input) {
   });
 }
 
-void unpin(const Place& place, const std::string& id, const std::string& pin) {
-  const Addressee to = addressee(place, id);
-  post(place, to, removal_of(to, pin));
+void unpin(const Place& place, const std::string& id, const std::string& pin,
+           const std::string& key) {
+  if (!was_sent(place, {.id = id, .key = key})) {
+    const Addressee to = addressee(place, id);
+    post(place, to, Unpinned{removal_of(to, pin).text, key});
+  }
 }
 
 void replace_pin(const Place& place, const std::string& id, const std::string& pin,

@@ -26,7 +26,8 @@ void post_message(const Place& place, const Input& input);
 [[nodiscard]] bool was_sent(const Place& place, const Input& input);
 
 // `pin` is its text, or its number as `show` lists them.
-void unpin(const Place& place, const std::string& id, const std::string& pin);
+void unpin(const Place& place, const std::string& id, const std::string& pin,
+           const std::string& key = {});
 void replace_pin(const Place& place, const std::string& id, const std::string& pin,
                  const Pinned& replacement);
 

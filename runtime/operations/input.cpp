@@ -63,9 +63,8 @@ Definition read_definition(const Input& input, const Variables& known) {
   Definition definition =
       input.definition ? *input.definition
                        : read_agent_file(input.agent_file, input.model, known, policy_names());
-  std::erase_if(definition.defaults, [&](const Variable& variable) {
-    return find_variable(known, variable.name) != nullptr;
-  });
+  std::erase_if(definition.defaults,
+                [&](const Variable& variable) { return !replaces(variable, known); });
   definition.agent.model_is_chosen = input.model != ModelOverride();
   if (input.caller) {
     add_caller(definition.agent, *input.caller);

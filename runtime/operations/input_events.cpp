@@ -29,10 +29,12 @@ void change_workspace(Journal& journal, const WorkspaceSet& workspace) {
   const Session& session = journal.session();
   create_workspace(workspace);
   const bool lacks_files =
-      workspace.named && session.files.count > 0 && std::filesystem::is_empty(workspace.path);
+      workspace.named && session.files.count > 0 &&
+      (std::filesystem::is_empty(workspace.path) || FileRestorer::was_cut_short(workspace.path));
   // A fork has no log yet.
   if (const auto log = lacks_files ? open_log(journal.store(), journal.id()) : std::nullopt) {
     FileRestorer files(workspace.path, manifest_at(*log, session.files.recorded_at), {});
+    refuse_conflicts(files, workspace);
     files.restore(journal.store());
     files.keep();
   }
@@ -42,7 +44,7 @@ void change_workspace(Journal& journal, const WorkspaceSet& workspace) {
 }
 
 void record_work(Journal& journal, const Input& input, const Variables& defaults,
-                 std::vector<Step> steps) {
+                 StepsPlanned plan) {
   Variables variables = defaults;
   assign(variables, input.variables);
   if (!variables.empty()) {
@@ -53,16 +55,19 @@ void record_work(Journal& journal, const Input& input, const Variables& defaults
       record_checked(journal, Pinned{pin});
     }
   }
-  if (!steps.empty()) {
-    record_checked(journal, StepsPlanned{std::move(steps)});
+  if (plan != StepsPlanned()) {
+    record_checked(journal, std::move(plan));
   }
 }
 
 // The role keeps the values that it had, unless the user gives others.
-void record_agent(Journal& journal, Agent agent, const Input& input, Variables scope_values) {
+void record_agent(Journal& journal, Definition definition, const Input& input,
+                  Variables scope_values) {
+  Agent& agent = definition.agent;
   const Session& session = journal.session();
   Variables known = session.variables;
   assign(known, session.role_values);
+  assign(known, definition.defaults);
   assign(known, input.variables);
   Variables values;
   for (const std::string& name : placeholders(agent.role.text)) {
@@ -100,8 +105,27 @@ Caller caller_of(const Agent& agent) {
   return caller;
 }
 
+// A session stays with its fallback for as long as the file names the same models.
+void keep_fallback(Agent& agent, const Agent& before) {
+  if (before.fell_back == 0 || !agent.model || agent.fallbacks.size() < before.fell_back) {
+    return;
+  }
+  Agent moved = agent;
+  while (moved.fell_back < before.fell_back) {
+    fall_back(moved);
+  }
+  if (moved.model == before.model && moved.fallbacks == before.fallbacks) {
+    agent = std::move(moved);
+  }
+}
+
+struct Change {
+  Definition definition;
+  StepsPlanned plan;
+};
+
 // A session that nobody trusts keeps nothing of its own that could run, nor a path that it named.
-Definition change_agent(Journal& journal, const Input& input) {
+Change change_agent(Journal& journal, const Input& input) {
   const Session& session = journal.session();
   Variables known = session.variables;
   assign(known, input.variables);
@@ -111,12 +135,16 @@ Definition change_agent(Journal& journal, const Input& input) {
       input.model == ModelOverride() && definition.agent.name == session.agent.name) {
     definition.agent.model = session.agent.model;
     definition.agent.fallbacks = session.agent.fallbacks;
+    definition.agent.fell_back = session.agent.fell_back;
     definition.agent.model_is_chosen = true;
+  }
+  if (input.model == ModelOverride()) {
+    keep_fallback(definition.agent, session.agent);
   }
   if (session.trusted && !input.caller) {
     add_caller(definition.agent, caller_of(session.agent));
   }
-  definition.steps = steps_after_change(session, definition);
+  StepsPlanned plan = steps_after_change(session, definition);
   check_open_subagents(journal.store(), journal.id(), session, definition.agent);
 
   const bool is_foreign = !session.trusted || session.agent.source.empty();
@@ -126,7 +154,7 @@ Definition change_agent(Journal& journal, const Input& input) {
   if (is_foreign && !session.placed_here) {
     change_workspace(journal, choose_workspace(input, definition));
   }
-  return definition;
+  return {std::move(definition), std::move(plan)};
 }
 
 // A subagent's variables hold what its parent's model wrote.
@@ -145,14 +173,14 @@ Definition keep_agent(const Session& session, const Input& input) {
 }
 
 // The knowledge zone stays as it is until a fold, so what is new goes just before the next input.
-void record_changes(Journal& journal, const Input& input, Definition definition,
-                    Variables scope_values) {
+void record_changes(Journal& journal, const Input& input, Change change, Variables scope_values) {
+  auto& [definition, plan] = change;
   const Session& session = journal.session();
   const std::size_t room =
       session.agent.model ? budget_of(session, session.agent.context).limit / 4 : 0;
   const std::string work_before = describe_work(session, room);
-  record_work(journal, input, definition.defaults, std::move(definition.steps));
-  record_agent(journal, std::move(definition.agent), input, std::move(scope_values));
+  record_work(journal, input, definition.defaults, std::move(plan));
+  record_agent(journal, std::move(definition), input, std::move(scope_values));
   if (std::string work = describe_work(session, room);
       session.agent.model && work != work_before && session.window.gather_due.empty()) {
     record_checked(journal, Queued{{Speaker::runtime, std::move(work)}});
@@ -168,14 +196,21 @@ void record_checked(Journal& journal, Event event) {
   journal.record(std::move(event), wall_clock());
 }
 
+void take_in_letters(Journal& journal) {
+  if (journal.session().standing.status == Status::running) {
+    journal.record(Stopped{Status::interrupted}, wall_clock());
+  }
+  journal.drain_inbox(wall_clock());
+}
+
 void record_start(Journal& journal, const Input& input, Definition definition,
                   const WorkspaceSet& workspace) {
   record_checked(journal,
                  Began{random_name(12), is_child(input.id) ? "" : task_hash(input), input.key});
   record_checked(journal, workspace);
-  record_work(journal, input, definition.defaults, std::move(definition.steps));
+  record_work(journal, input, definition.defaults, {std::move(definition.steps)});
   Variables scope_values = scope_values_for(definition.agent, given_values({}, input));
-  record_agent(journal, std::move(definition.agent), input, std::move(scope_values));
+  record_agent(journal, std::move(definition), input, std::move(scope_values));
   if (input.history) {
     record_history(journal, *input.history);
   } else if (journal.session().agent.model) {
@@ -189,8 +224,9 @@ void record_input(Journal& journal, const Input& input) {
   // With an agent of one's own, nobody has reviewed the scopes that a bundle names.
   const Variables earlier =
       session.trusted || !names_agent(input) ? session.scope_values : Variables();
-  Definition definition =
-      names_agent(input) ? change_agent(journal, input) : keep_agent(session, input);
+  Change change =
+      names_agent(input) ? change_agent(journal, input) : Change{keep_agent(session, input)};
+  Definition& definition = change.definition;
   if (!input.role_file.empty()) {
     definition.agent.role = read_role_file(input.role_file, session, input);
   }
@@ -200,7 +236,7 @@ void record_input(Journal& journal, const Input& input) {
   if (!input.workspace.empty()) {
     change_workspace(journal, named_workspace(input.workspace));
   }
-  record_changes(journal, clean, std::move(definition), std::move(scope_values));
+  record_changes(journal, clean, std::move(change), std::move(scope_values));
   if (input.history) {
     record_history(journal, *input.history);
   }

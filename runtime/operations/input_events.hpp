@@ -10,6 +10,9 @@ namespace perdure {
 // For an event that a user's input shaped: an objection to it is bad input, and not damage.
 void record_checked(Journal& journal, Event event);
 
+// For an owner that will not run the session: records its inbox as the senders saw it.
+void take_in_letters(Journal& journal);
+
 // The first events of a session. `input` has been checked, and holds no secret.
 void record_start(Journal& journal, const Input& input, Definition definition,
                   const WorkspaceSet& workspace);

@@ -34,6 +34,10 @@ std::vector<Step> all_steps(const Log& log, const Session& session) {
     return true;
   };
   scan(log, {1, session.seq}, note, {StepsPlanned::type, StepCompleted::type});
+  // The open steps are as the plan has them now: it may have dropped some.
+  std::erase_if(steps, [&](const Step& step) {
+    return is_open(step) && find_step(session.plan, step.id) == nullptr;
+  });
   return steps;
 }
 

@@ -1,5 +1,7 @@
 #include "runtime/operations/starting.hpp"
 
+#include <algorithm>
+
 #include <fmt/core.h>
 
 #include "runtime/operations/input_events.hpp"
@@ -16,7 +18,10 @@ bool stays_over(const Session& session, Status status, const Input& input) {
     return false;
   }
   const bool may_bring_steps = names_agent(input) && session.trusted;
-  return status == Status::cancelled || (status == Status::done && !may_bring_steps);
+  const bool would_renew_again = session.standing.limit != Limit::none &&
+                                 std::ranges::count(session.request_keys, input.key) > 0;
+  return would_renew_again || status == Status::cancelled ||
+         (status == Status::done && !may_bring_steps);
 }
 
 void require_trusted_agent(const Session& session, const Input& input) {

@@ -101,6 +101,28 @@ std::vector<std::string> acts_of(const Log& log) {
   return acts;
 }
 
+// What a child that is over has done, with its own children that were still at work.
+struct Traces {
+  std::vector<std::string> acts;
+  std::vector<std::string> doubts;
+  Usage usage;
+};
+
+void add_traces(Traces& traces, const Log& log, const Session& child) {
+  std::ranges::move(acts_of(log), std::back_inserter(traces.acts));
+  traces.usage = traces.usage + child.usage;
+  for (const Unknown& unknown : child.unknowns) {
+    traces.doubts.push_back(summary_of(unknown.tool, unknown.arguments));
+  }
+  for (const Call& call : child.calls) {
+    if (const std::optional<Log> below = open_log(*log.store, child_id(log.id, call.id))) {
+      add_traces(traces, *below, current_state(*below));
+    } else if (call.effect != Effect::none) {
+      traces.doubts.push_back(summary_of(call.tool, call.arguments));
+    }
+  }
+}
+
 // A child knows nothing of the unknown outcomes of those before it, so its parent has to.
 ToolResult result_of(const Log& log, const Session& child) {
   using enum ToolResult::Ending;
@@ -115,25 +137,19 @@ ToolResult result_of(const Log& log, const Session& child) {
                     cancelled ? "Error: a person cancelled the subagent." : answer_of(child).text(),
                     {},
                     child.usage};
-  std::vector<std::string> doubts;
-  doubts.reserve(child.unknowns.size());
-  for (const Unknown& unknown : child.unknowns) {
-    doubts.push_back(summary_of(unknown.tool, unknown.arguments));
-  }
-  for (const Call& call : child.calls) {
-    if (call.effect != Effect::none) {
-      doubts.push_back(summary_of(call.tool, call.arguments));
-    }
-  }
-  if (!cancelled && doubts.empty()) {
+  if (!cancelled && child.unknowns.empty()) {
     return result;
   }
+  Traces traces;
+  add_traces(traces, log, child);
+  const auto& [made, doubts, usage] = traces;
+  result.usage = usage;
   if (!doubts.empty()) {
     result.output +=
         "\nThese calls of the subagent may or may not have taken effect: " + join(doubts, "; ");
   }
   // Another call would start a new child, so whoever allows that has to know.
-  const std::vector<std::string> made = acts_of(log);
+
   if (!made.empty()) {
     result.output +=
         "\nAnother try would repeat its calls that did take effect, the latest being: " +

@@ -8,6 +8,7 @@
 #include "checkpoints/family.hpp"
 #include "checkpoints/note_store.hpp"
 #include "checkpoints/verify.hpp"
+#include "runtime/operations/input_events.hpp"
 #include "runtime/operations/session_list.hpp"
 #include "runtime/operations/session_state.hpp"
 
@@ -35,18 +36,37 @@ void delete_orphans(const Place& place) {
   }
 }
 
+// Letters have no time, so the age of a session with some counts from when they are recorded.
+void date_letters(const Place& place, const std::string& id) {
+  const Ownership owner = place.store->own(id);
+  Journal journal(*place.store, owner, load_state(find_session(place, id)));
+  take_in_letters(journal);
+  journal.commit();
+}
+
 // One with a call in doubt still has something to tell.
-bool has_expired(const Place& place, const std::string& id, Milliseconds age) {
-  const Log log = find_session(place, id);
-  if (wall_clock() - log.summary.updated < age || place.store->is_owned(id)) {
-    return false;
-  }
+bool is_over(const Log& log) {
   const Session session = current_state(log);
   const Status status = status_of(session);
   return status == Status::moved ||
          ((status == Status::done || status == Status::cancelled) && session.unknowns.empty() &&
           std::ranges::count(session.calls, Effect::none, &Call::effect) ==
               std::ssize(session.calls));
+}
+
+bool has_expired(const Place& place, const std::string& id, const GcOptions& options) {
+  const Log log = find_session(place, id);
+  if (wall_clock() - log.summary.updated < *options.older_than || place.store->is_owned(id) ||
+      !is_over(log)) {
+    return false;
+  }
+  if (log.head.inbox.empty() || log.summary.status == Status::moved || *options.older_than == 0) {
+    return true;
+  }
+  if (!options.dry_run) {
+    date_letters(place, id);
+  }
+  return false;
 }
 
 }  // namespace
@@ -111,7 +131,7 @@ Json collect_garbage(Place place, const GcOptions& options) {
   const Json sessions = options.older_than ? list_sessions(place) : Json();
   for (const Json& session : sessions.items()) {
     const std::string& id = session["id"].text();
-    if (session["status"].text() != "damaged" && has_expired(place, id, *options.older_than)) {
+    if (session["status"].text() != "damaged" && has_expired(place, id, options)) {
       expired.emplace_back(id);
       if (!options.dry_run) {
         delete_session(place, id);

@@ -131,7 +131,7 @@ void pin(ApiCall& call) {
 }
 
 void remove_pin(ApiCall& call) {
-  unpin(call.backend.place, call.id, call.body["pin"].text());
+  unpin(call.backend.place, call.id, call.body["pin"].text(), call.key);
   send_session(call, call.id, 200);
 }
 
