@@ -1,3 +1,5 @@
+import importlib
+
 import pytest
 
 from harness import Gate, Machine, Marks, ScriptedModel
@@ -8,7 +10,7 @@ from harness.memory import Services
 from harness.postgres import PROGRAMS, Cluster
 from harness.recordings import recording_files
 from harness.responses_model import ResponsesModel
-from harness.served import Served
+from harness.served import TOKEN, Served
 from harness.workers import SharedMachine, Site
 
 # These run on PostgreSQL too. The others do with --postgres.
@@ -99,6 +101,13 @@ def writer():
 
 
 @pytest.fixture
+def helper():
+    """A second scripted model, for subagents."""
+    with ScriptedModel() as server:
+        yield server
+
+
+@pytest.fixture
 def services():
     """An embedding model and a reranker."""
     with Services() as server:
@@ -144,9 +153,47 @@ def write_agent(perdure, marks):
 
 
 @pytest.fixture
+def family(perdure, helper):
+    """Writes an agent whose tool `child` is an agent that talks to `helper`."""
+
+    def write(child: dict | None = None, entry: dict | None = None, **keys):
+        settings = helper.settings | (child or {}).get("model", {})
+        perdure.agent("child.toml", **(child or {}) | {"model": settings})
+        return perdure.agent(tools={"child": {"agent": "child.toml"} | (entry or {})}, **keys)
+
+    return write
+
+
+@pytest.fixture
 def server(perdure, agent):
     """Serves `agent`, which a test module may define for itself."""
     return Served(perdure, agent)
+
+
+@pytest.fixture
+def openai():
+    return importlib.import_module("openai")  # Slow, so not at the start of every worker.
+
+
+@pytest.fixture(params=["whole", "streamed"])
+def ask(request, openai, server):
+    """Sends the messages, and returns the reply as a client would add it to them."""
+    client = openai.OpenAI(base_url=f"{server.url}/v1", api_key=TOKEN)
+
+    def send(*messages, session: str | None = "job", **options) -> dict:
+        listed = [{"role": "user", "content": m} if isinstance(m, str) else m for m in messages]
+        headers = {"X-Perdure-Session": session} if session else {}
+        options |= {"model": "agent", "messages": listed, "extra_headers": headers}
+        if request.param == "whole":
+            completion = client.chat.completions.create(**options)
+            return completion.choices[0].message.model_dump(exclude_none=True)
+        state = importlib.import_module("openai.lib.streaming.chat").ChatCompletionStreamState()
+        for piece in client.chat.completions.create(**options, stream=True):
+            state.handle_chunk(piece)
+        return state.get_final_completion().choices[0].message.model_dump(exclude_none=True)
+
+    with client:
+        yield send
 
 
 @pytest.fixture

@@ -1,0 +1,114 @@
+"""Calls that wait in a chat: the client's own tools, questions and approvals."""
+
+import pytest
+
+from harness import call, error
+from harness.chat import WEATHER, ids, result_for
+from harness.served import JOB
+
+
+@pytest.mark.parametrize("session", ["job", None])
+def test_the_clients_tools_come_back_to_it(ask, model, marks, session):
+    model.replies(call("mark", name="a") + call("weather", city="Oslo"), "It rains.")
+
+    reply = ask("Weather?", tools=[WEATHER], session=session)
+    [made] = reply["tool_calls"]
+    result = {"role": "tool", "tool_call_id": made["id"], "content": "rain"}
+    final = ask("Weather?", reply, result, tools=[WEATHER], session=session)
+
+    assert made["function"]["name"] == "weather"
+    assert made["function"]["arguments"] == '{"city": "Oslo"}'
+    assert (final["content"], model.requests[-1].last, marks.names) == ("It rains.", "rain", ["a"])
+
+
+def test_a_call_without_its_result_is_refused(ask, openai, model):
+    model.replies(call("weather"))
+    reply = ask("Weather?", tools=[WEATHER])
+
+    with pytest.raises(openai.BadRequestError, match="no message with its result"):
+        ask("Weather?", reply, "Never mind.", tools=[WEATHER])
+    assert ask("Weather?", tools=[WEATHER]) == reply
+
+
+def test_a_history_may_hold_the_result_of_a_call_that_a_person_answered(ask, model, server):
+    model.replies(call("weather"), error(401, "Bad key."), "Take a coat.")
+    reply = ask("Weather?", tools=[WEATHER])
+    [made] = reply["tool_calls"]
+    server.post(f"/v1/sessions/job/calls/{made['id']}/answer", text="rain", wait=True)
+    result = {"role": "tool", "tool_call_id": made["id"], "content": "rain"}
+    said = {"role": "assistant", "content": "It is wet."}
+
+    final = ask("Weather?", reply, result, said, "What now?", tools=[WEATHER])
+
+    assert (final["content"], model.requests[-1].results) == ("Take a coat.", ["rain"])
+
+
+def test_a_pending_approval_is_an_error_that_is_not_retried(ask, openai, model, server, marks):
+    model.replies(call("gated", name="a"), "Paid.")
+
+    with pytest.raises(openai.ConflictError) as raised:
+        ask("Pay.")
+
+    assert raised.value.code == "approval_required"
+    assert b'perdure_http_responses_total{code="409"} 1' in server.request("GET", "/metrics").data
+    server.post(f"/v1/sessions/job/calls/{raised.value.body['waiting'][0]['call']}/approve")
+    assert (ask("Pay.")["content"], marks.names) == ("Paid.", ["a"])
+
+
+def test_a_result_needs_no_second_offer_of_its_tool(ask, model):
+    model.replies(call("weather"), "It rains.")
+    reply = ask("Weather?", tools=[WEATHER])
+
+    assert ask("Weather?", reply, result_for(reply, "rain"))["content"] == "It rains."
+
+
+def test_a_question_is_a_reply_and_the_next_message_answers_it(perdure, ask, model):
+    perdure.agent(builtin=["ask_user"])
+    model.replies(call("ask_user", question="Which colour?"), "Painted.")
+
+    question = ask("Paint it.")
+
+    assert question["content"] == "Which colour?"
+    assert ask("Paint it.", question, "Blue.")["content"] == "Painted."
+    assert model.requests[-1].results == ["Blue."]
+
+
+def test_an_answer_in_a_request_that_is_refused_is_not_taken(perdure, ask, openai, model, server):
+    perdure.agent(builtin=["ask_user"])
+    model.replies(call("ask_user", question="Which colour?"), "Painted.")
+    history = ["Paint it.", ask("Paint it."), "Blue."]
+    perdure.write("agent.toml", "broken [")
+
+    with pytest.raises(openai.BadRequestError):
+        ask(*history)
+
+    assert [each["tool"] for each in server.get(JOB)["waiting"]] == ["ask_user"]
+    perdure.agent(builtin=["ask_user"])
+    assert (ask(*history)["content"], model.requests[-1].results) == ("Painted.", ["Blue."])
+
+
+def test_an_answer_that_came_through_the_rest_api_is_not_taken_twice(
+    perdure, ask, model, server, marks
+):
+    perdure.agent(builtin=["ask_user"], tools={"mark": marks.tool()})
+    model.replies(call("ask_user", question="Sure?"), call("mark", name="a"), "Paid.", "Welcome.")
+    history = ["Pay.", ask("Pay."), "Yes."]
+    server.post(f"{JOB}/messages", message="Yes.", wait=True)
+
+    paid = ask(*history)
+    last = ask(*history, paid, "Thanks.")
+
+    assert (paid["content"], last["content"]) == ("Paid.", "Welcome.")
+    assert model.requests[-1].text.count("Yes.") == 1
+    assert (ids(server), marks.names) == (["job"], ["a"])
+
+
+def test_the_result_of_a_call_that_was_cancelled_meanwhile_reaches_the_model(ask, model, server):
+    model.replies(call("weather"), "It rains.")
+    reply = ask("Weather?", tools=[WEATHER])
+    server.post(f"{JOB}/cancel", wait=True)
+
+    final = ask("Weather?", reply, result_for(reply, "drizzle"), tools=[WEATHER])
+
+    assert (final["content"], ids(server)) == ("It rains.", ["job"])
+    assert "drizzle" in model.requests[-1].last
