@@ -112,3 +112,88 @@ def test_the_result_of_a_call_that_was_cancelled_meanwhile_reaches_the_model(ask
 
     assert (final["content"], ids(server)) == ("It rains.", ["job"])
     assert "drizzle" in model.requests[-1].last
+
+
+@pytest.mark.parametrize(
+    ("other", "heard"),
+    [(call("ask_user", question="A copy?"), b"A copy?"), (call("gated"), b"approval_required")],
+    ids=["question", "approval"],
+)
+def test_an_answer_through_the_rest_api_repeats_no_tool_while_another_call_waits(
+    model, server, marks, other, heard
+):
+    def chat(*messages):
+        body = {"model": "agent", "messages": messages}
+        return server.request("POST", "/v1/chat/completions", body, {"X-Perdure-Session": "job"})
+
+    pay, yes = ({"role": "user", "content": text} for text in ("Pay.", "Yes."))
+    model.replies(call("mark", name="a"), call("ask_user", question="A receipt?") + other)
+    question = chat(pay).json["choices"][0]["message"]
+    server.post(f"{JOB}/messages", message="Yes.", wait=True)
+
+    assert heard in chat(pay, question, yes).data
+
+    assert (ids(server), marks.names) == (["job"], ["a"])
+
+
+def test_an_answer_through_the_rest_api_is_not_taken_twice_after_the_model_failed(
+    ask, model, server
+):
+    model.replies(call("ask_user", question="Sure?"), error(401, "Bad key."), "Paid.")
+    history = ["Pay.", ask("Pay."), "Yes."]
+    assert server.post(f"{JOB}/messages", message="Yes.", wait=True)["status"] == "failed"
+
+    assert ask(*history)["content"] == "Paid."
+
+    assert (model.requests[-1].text.count("Yes."), ids(server)) == (1, ["job"])
+
+
+def test_a_client_may_bring_two_results_of_which_a_person_gave_one(ask, model, server, marks):
+    both = call("weather", city="Oslo") + call("weather", city="Rome")
+    model.replies(call("mark", name="a"), both, "Go south.")
+    reply = ask("Weather?", tools=[WEATHER])
+    oslo, rome = (made["id"] for made in reply["tool_calls"])
+    server.post(f"{JOB}/calls/{oslo}/answer", text="rain", wait=True)
+    results = [
+        {"role": "tool", "tool_call_id": made, "content": content}
+        for made, content in [(oslo, "rain"), (rome, "sun")]
+    ]
+
+    assert ask("Weather?", reply, *results, tools=[WEATHER])["content"] == "Go south."
+
+    assert model.requests[-1].results[1:] == ["rain", "sun"]
+    assert (ids(server), marks.names) == (["job"], ["a"])
+
+
+@pytest.mark.parametrize(
+    "lost",
+    [call("weather"), call("ask_user", question="Twice?")],
+    ids=["client's tool", "question"],
+)
+def test_a_call_in_a_reply_that_was_lost_is_closed_as_not_run(ask, model, server, marks, lost):
+    model.replies(call("mark", name="a"), lost, "It is paid.")
+    ask("Pay.", tools=[WEATHER])
+
+    assert ask("Pay.", "Go ahead.", tools=[WEATHER])["content"] == "It is paid."
+
+    assert "not run" in model.requests[-1].results[-1]
+    assert model.requests[-1].conversation[-1] == "Go ahead."
+    assert (ids(server), marks.names) == (["job"], ["a"])
+
+
+@pytest.mark.parametrize("closed", ["cancelled", "denied"])
+def test_the_result_of_a_call_reaches_a_model_that_was_told_it_did_not_run(
+    ask, model, server, closed
+):
+    model.replies(call("weather"), "I could not look.", "It rains.")
+    reply = ask("Weather?", tools=[WEATHER])
+    if closed == "cancelled":
+        server.post(f"{JOB}/cancel", wait=True)
+        server.post(f"{JOB}/messages", message="Well?", wait=True)
+    else:
+        server.post(f"{JOB}/calls/{reply['tool_calls'][0]['id']}/deny", wait=True)
+
+    final = ask("Weather?", reply, result_for(reply, "drizzle"), tools=[WEATHER])
+
+    assert (final["content"], ids(server)) == ("It rains.", ["job"])
+    assert "drizzle" in model.requests[-1].last
