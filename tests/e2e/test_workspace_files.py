@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from harness import shell_tool
+from harness import shell_tool, until
 from harness.bundles import unpack
 from harness.stores import MIB, data_of, noise
 from harness.workspaces import SHELL, arrive, fill, shell, tree, work, work_on
@@ -226,6 +226,22 @@ def test_resuming_in_an_empty_directory_brings_the_files_along(perdure, model):
     assert tree(perdure.home / "new") == {"note": ("file", b"text\n")}
     perdure.work.mkdir()  # The harness runs commands from there.
     assert perdure.show()["files"]["count"] == 1
+
+
+def test_a_kill_while_the_files_are_brought_along_loses_none(perdure, model, gate):
+    fill(perdure.work, {f"page-{number}": str(number) for number in range(1500)})
+    work(perdure, model)
+    new = perdure.home / "new"
+    model.always(gate.before("Still done."))
+    resuming = perdure.spawn("resume", "job", "Go.", "--workspace", new)
+    until(lambda: any(new.glob("*")), "the restore", interval=0.001)
+    resuming.crash()
+    gate.open()
+
+    perdure.resume("Go.", "--workspace", new)
+
+    assert tree(new) == tree(perdure.work)
+    assert perdure.show()["files"]["count"] == 1500
 
 
 def test_hooks_stay_behind_even_if_a_repository_is_asked_for(perdure, model):
