@@ -6,7 +6,7 @@ import pytest
 
 from harness import Reply, call, error, sdk
 from harness.anthropic_model import anthropic_error
-from harness.context import reader, reads
+from harness.context import filler, reader, reads
 from harness.protocol_server import think
 
 KEY = "dummy-key-0123456789"
@@ -116,6 +116,47 @@ def test_an_outage_of_every_provider_leaves_the_session_resumable(perdure, model
     assert "Overloaded" in perdure.run(agent, "Go.", status=1).err
 
     assert perdure.resume().out == "Done.\n"
+
+
+def test_a_fallback_whose_window_is_too_small_does_not_trap_the_session(perdure, model, claude):
+    small = claude.settings | {"context_window": 4096}
+    model.replies(error(503, "Down."), "Done.")
+    perdure.run(perdure.agent(model={"retries": 0}, fallback=small), filler(6000), status=1)
+
+    assert perdure.resume().out == "Done.\n"
+
+    assert claude.requests == []
+
+
+def test_a_session_stays_with_its_fallback_while_the_file_names_the_same_models(
+    perdure, model, claude
+):
+    keys = {"model": {"retries": 0}, "fallback": claude.settings}
+    model.always(error(503, "Down."))
+    claude.replies("One.", "Two.")
+    perdure.run(perdure.agent(**keys), "Go.")
+
+    edited = perdure.agent(role={"template": "Another role."}, **keys)
+
+    assert perdure.resume("Go on.", "--agent", edited).out == "Two.\n"
+    assert len(model.requests) == 1
+
+
+@pytest.mark.parametrize("first", ["One.", error(503, "Down.")], ids=["at once", "after an outage"])
+def test_swapping_the_model_and_its_fallback_takes_effect(perdure, model, claude, first):
+    def naming(one, other):
+        return perdure.workflow(
+            model=one.settings | {"retries": 0}, fallback=other.settings | {"retries": 0}
+        )
+
+    model.replies(first, "From the model.")
+    claude.always("From the other.")
+    perdure.run(naming(model, claude), "Go.")
+
+    swapped = perdure.resume("Go on.", "--agent", naming(claude, model))
+    swapped_back = perdure.resume("Go on.", "--agent", naming(model, claude))
+
+    assert (swapped.out, swapped_back.out) == ("From the other.\n", "From the model.\n")
 
 
 def test_a_summary_is_written_in_the_protocol_of_its_own_model(perdure, model, claude):

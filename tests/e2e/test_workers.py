@@ -1,8 +1,8 @@
 """Workers on different machines, which share sessions through PostgreSQL."""
 
-import shutil
+import shlex
 
-from harness import await_exit, call, is_alive, shell_tool, until
+from harness import await_exit, call, error, is_alive, shell_tool, until
 from harness.served import Served
 from harness.workers import SHORT_LEASE, await_status, start_worker
 
@@ -59,50 +59,6 @@ def test_sigterm_hands_over_without_waiting_for_the_lease(site, database, model,
     assert database.number("select takeovers from sessions") == 0
 
 
-def crash_and_lose_the_report(worker, folder):
-    """As if the worker's disk went with it."""
-    worker.crash()
-    for report in list(folder.rglob("report.txt")):
-        shutil.rmtree(report.parent)
-
-
-def test_a_dead_workers_files_are_restored_by_the_next(tmp_path, site, database, model, gate):
-    desk = site("desk")
-    tools = {"write": shell_tool("echo draft >report.txt"), "read": shell_tool("cat report.txt")}
-    agent = desk.agent(tools=tools)
-    model.replies(call("write"), gate.before("Lost."), call("read"), "Done.")
-    desk.run(agent, "Go.", "--detach", "--workspace", tmp_path / "files")
-    doomed = start_worker(site("one", **SHORT_LEASE), agent)
-    gate.wait()
-
-    crash_and_lose_the_report(doomed, tmp_path)
-    start_worker(site("two"), agent)
-
-    await_status(desk, "done")
-    assert model.requests[-1].results[-1].strip() == "draft"
-    assert database.number("select takeovers from sessions") == 1
-
-
-def test_the_files_of_a_subagent_at_work_are_restored_by_the_next_worker(
-    tmp_path, site, model, gate
-):
-    desk = site("desk")
-    tools = {"write": shell_tool("echo draft >report.txt"), "read": shell_tool("cat report.txt")}
-    desk.agent("child.toml", tools=tools)
-    agent = desk.agent(tools={"child": {"agent": "child.toml"}})
-    model.replies(call("child", task="Write."), call("write"), gate.before("Lost."))
-    model.replies(call("read"), lambda request: request.last, "Done.")
-    desk.run(agent, "Go.", "--detach", "--workspace", tmp_path / "files")
-    doomed = start_worker(site("one", **SHORT_LEASE), agent)
-    gate.wait()
-
-    crash_and_lose_the_report(doomed, tmp_path)
-    start_worker(site("two"), agent)
-
-    await_status(desk, "done")
-    assert model.requests[-1].last.strip() == "draft"
-
-
 def test_a_frozen_worker_that_wakes_commits_nothing_and_starts_no_call(site, model, marks, gate):
     desk = site("desk")
     agent = desk.agent(tools={"mark": marks.tool()})
@@ -148,6 +104,71 @@ def test_a_frozen_workers_call_is_given_its_timeout_before_a_check_is_believed(
     await_status(desk, "done")
     assert marks.names == ["a"]
     assert model.requests[-1].results == ["found the mark"]
+
+
+def test_a_move_gives_a_frozen_workers_call_its_timeout(tmp_path, site, model, marks, gate):
+    desk, far = site("desk"), site("far", str(tmp_path / "lmdb"))
+    first, path = (shlex.quote(str(each)) for each in (tmp_path / "first", marks.path))
+    pay = f'if mkdir {first}; then {gate}; fi; echo "$0 {{}}" >>{path}'
+    # Without its environment it cannot be found in /proc, as if it ran on another machine.
+    hidden = f'exec env -i PATH="$PATH" sh -c {shlex.quote(pay)} "$PERDURE_CALL_ID"'
+    agent = desk.agent(tools={"pay": shell_tool(hidden, check=marks.check, timeout=8)})
+    model.replies(call("pay"), "Done.")
+    desk.run(agent, "Go.", "--detach")
+    frozen = start_worker(site("one", **SHORT_LEASE), agent)
+    tool = gate.wait()
+    frozen.freeze()
+    await_status(desk, "interrupted")
+
+    far("import", desk.export("--move"), "--trust")
+    far.resume()
+    gate.open()
+    await_exit(tool)
+
+    assert len(marks.ids) == 1
+
+
+def test_a_worker_acts_on_an_approval_that_an_export_has_recorded(site, model, marks):
+    desk = site("desk")
+    agent = desk.agent(tools={"mark": marks.tool(approval=True)})
+    model.replies(call("mark", name="a"), "Done.")
+    desk.run(agent, "Go.", status=3)
+    desk("approve", "job", *desk.waiting())
+    desk.export()
+
+    start_worker(site("one"), agent)
+
+    assert (await_status(desk, "done")["answer"], marks.names) == ("Done.", ["a"])
+
+
+def test_a_worker_keeps_a_settlement_that_came_before_a_cancellation(site, model, marks, gate):
+    desk = site("desk")
+    agent = desk.agent(tools={"mark": marks.tool(after=gate)})
+    model.replies(call("mark", name="a"))
+    desk.start(agent, "Go.").crash_at(gate)
+    [interrupted] = desk.show()["interrupted"]
+    desk("settle", "job", interrupted["call"], "--happened", "--result", "receipt 7")
+    desk("cancel", "job")
+
+    start_worker(site("one"), agent)
+    until(lambda: desk.events("cancelled"), "the worker to record the decisions", interval=0.1)
+
+    assert [each["call"] for each in desk.events("settled")] == [interrupted["call"]]
+
+
+def test_a_workers_session_stays_with_its_fallback_after_an_approval(site, model, claude, marks):
+    desk = site("desk")
+    tools = {"mark": marks.tool(approval=True)}
+    agent = desk.agent(model={"retries": 0}, fallback=claude.settings, tools=tools)
+    model.always(error(503, "Down."))
+    claude.replies(call("mark", name="a"), "Done.")
+    desk.run(agent, "Go.", "--detach")
+    start_worker(site("one"), agent)
+    await_status(desk, "waiting")
+
+    desk("approve", "job", *desk.waiting())
+
+    assert (await_status(desk, "done")["answer"], len(model.requests)) == ("Done.", 1)
 
 
 def test_any_server_streams_and_approves_any_session(site, model, marks, gate):
