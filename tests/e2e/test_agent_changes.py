@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import call, shell_tool
+from harness import call, error, shell_tool
 
 
 def test_editing_the_files_does_not_change_a_session(perdure, model):
@@ -74,3 +74,113 @@ def test_a_failed_workflow_is_mended_without_repeating_its_done_steps(perdure, m
     perdure.resume("--agent", workflow("mark"))
 
     assert marks.names == ["a", "b"]
+
+
+def marking(name: str, *needs: str) -> dict:
+    return {"id": name, "tool": "mark", "arguments": {"name": name}, "needs": list(needs)}
+
+
+@pytest.fixture
+def checked(perdure, marks):
+    """Writes a workflow whose first step, "check", fails unless it is `mended`."""
+
+    def write(*steps: dict, mended: bool = False, **keys):
+        tools = {"mark": marks.tool(), "check": shell_tool("true" if mended else "false")}
+        return perdure.workflow(
+            tools=tools, steps=[{"id": "check", "tool": "check"}, *steps], **keys
+        )
+
+    return write
+
+
+def plan(perdure) -> dict[str, bool]:
+    return {step["id"]: step["done"] for step in perdure.show()["steps"]}
+
+
+def test_a_renamed_step_runs_once(perdure, marks, checked):
+    pay = marking("pay", "check")
+    perdure.run(checked(pay), status=3)
+
+    perdure.run(checked(pay | {"id": "pay_acme"}, mended=True))
+
+    assert (marks.names, plan(perdure)) == (["pay"], {"check": True, "pay_acme": True})
+
+
+def test_a_deleted_step_leaves_the_plan_and_one_that_needed_it_still_runs(perdure, marks, checked):
+    perdure.run(checked(marking("pay", "check"), marking("mail", "check", "pay")), status=3)
+
+    perdure.resume("--agent", checked(marking("mail", "check"), mended=True))
+
+    assert (marks.names, plan(perdure)) == (["mail"], {"check": True, "mail": True})
+
+
+def test_a_step_of_the_model_does_not_wait_for_one_that_was_deleted(perdure, model, marks):
+    def agent(*steps):
+        return perdure.agent(tools={"mark": marks.tool()}, steps=list(steps))
+
+    review = {"id": "review", "goal": "Review it."}
+    report = {"id": "report", "goal": "Report.", "needs": ["pay"]}
+    model.replies(call("plan_steps", steps=[report]), error(401, "Bad key."))
+    perdure.run(agent(review, marking("pay", "review")), "Go.", status=1)
+    model.replies(call("complete_step", id="report"), call("complete_step", id="review"), "Done.")
+
+    perdure.resume("--agent", agent(review))
+
+    assert (marks.names, plan(perdure)) == ([], {"review": True, "report": True})
+
+
+def test_deleting_a_step_whose_call_is_unsettled_is_refused(perdure, marks, gate):
+    tools = {"mark": marks.tool(after=gate, check=marks.check)}
+    perdure.start(perdure.workflow(tools=tools, steps=[marking("pay")])).crash_at(gate)
+    log = perdure.json("log", "job")
+
+    changed = perdure.workflow(tools=tools, steps=[marking("mail")])
+    refused = perdure.resume("--agent", changed, status=2)
+
+    assert "step 'pay' is gone while its call is unsettled" in refused.err
+    assert perdure.json("log", "job") == log
+    perdure.resume()
+    assert (marks.names, plan(perdure)) == (["pay"], {"pay": True})
+
+
+def test_a_file_with_no_steps_leaves_the_plan(perdure, model, marks, checked):
+    perdure.run(checked(marking("pay", "check")), status=3)
+    model.always("Done.")
+
+    tools = {"mark": marks.tool(), "check": shell_tool("true")}
+    perdure.resume("--agent", perdure.agent(tools=tools))
+
+    assert (marks.names, plan(perdure)) == (["pay"], {"check": True, "pay": True})
+
+
+def test_an_edited_variable_reaches_an_open_step(perdure, marks, checked):
+    pay = marking("pay", "check") | {"arguments": {"name": "{{payee}}"}}
+    perdure.run(checked(pay, variables={"payee": "Acme"}), status=3)
+
+    perdure.run(checked(pay, variables={"payee": "Zenith"}, mended=True))
+
+    assert marks.names == ["Zenith"]
+
+
+def test_an_edited_variable_reaches_the_role(perdure, model):
+    role = {"template": "You work for {{company}}."}
+    model.always("Done.")
+    perdure.run(perdure.agent(role=role, variables={"company": "Acme"}), "Go.")
+
+    perdure.resume("Go on.", "--agent", perdure.agent(role=role, variables={"company": "Zenith"}))
+
+    assert model.requests[-1].messages[0]["content"] == "You work for Zenith."
+
+
+@pytest.mark.parametrize("city", ["Oslo", "Rome"], ids=["another value", "the file's own value"])
+@pytest.mark.parametrize("setter", ["--var", "model"])
+def test_an_edit_changes_only_the_variables_that_nothing_else_has_set(perdure, model, setter, city):
+    if setter == "model":
+        model.replies(call("set_variables", variables={"city": city}))
+    model.always("Done.")
+    options = ["--var", f"city={city}"] if setter == "--var" else []
+    perdure.run(perdure.agent(variables={"city": "Rome", "day": "Monday"}), "Go.", *options)
+
+    perdure.resume("Go on.", "--agent", perdure.agent(variables={"city": "Lima", "day": "Friday"}))
+
+    assert perdure.show()["variables"] == {"city": city, "day": "Friday"}

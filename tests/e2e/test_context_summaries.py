@@ -113,6 +113,28 @@ def test_facts_become_variables_but_overwrite_none_that_another_set(perdure, mod
     assert 'city = "Bergen"' in block(model.requests[-1], "work_context")
 
 
+@pytest.mark.parametrize(
+    ("variables", "status", "paid"),
+    [({"payee": "Acme"}, 0, ["Acme"]), ({}, 3, [])],
+    ids=["the file has one", "nothing else has one"],
+)
+def test_a_step_never_takes_its_value_from_a_summary(
+    perdure, model, writer, marks, variables, status, paid
+):
+    writer.always(summary(variables={"payee": "a guess"}))
+    keys = {"writer": writer, "context": CADENCE, "tools": {"pay": marks.tool()}}
+    read_in_turns(perdure, model, reader(perdure, **keys), 6)
+    assert perdure.show()["variables"] == {"payee": "a guess"}
+    model.always("Fine.")
+    steps = [{"id": "pay", "tool": "pay", "arguments": {"name": "{{payee}}"}}]
+
+    perdure.resume(
+        "--agent", reader(perdure, variables=variables, steps=steps, **keys), status=status
+    )
+
+    assert marks.names == paid
+
+
 def test_a_user_replaces_the_instructions_and_may_ask_for_prose(perdure, model, writer):
     role = {"version": "7", "template": "Sum it up in {{tokens}} tokens of prose."}
     writer.always(lambda request: f"A tale of {{some}} pages: {required(request)}")
