@@ -31,6 +31,21 @@ def test_an_excluded_reply_takes_its_calls_out_of_the_work_context(perdure, mode
     assert b"PRIVATE-4711" not in model.requests[-1].body
 
 
+@pytest.mark.parametrize(
+    "kinds", [["call_finished"], ["call_finished", "model_replied"]], ids=["result", "call too"]
+)
+def test_an_excluded_payment_is_still_guarded_by_its_key(perdure, model, marks, kinds):
+    pay = call("pay", name="invoice-17")
+    model.replies(pay, "Paid.", pay, "It was paid before.")
+    perdure.run(perdure.agent(tools={"pay": marks.tool(key=["name"])}), "Pay.")
+
+    for kind in kinds:
+        perdure("exclude", "job", ref_of(perdure, "invoice-17", kind))
+    perdure.resume("Try that again.")
+
+    assert marks.names == ["invoice-17"]
+
+
 def test_an_excluded_message_takes_its_automatic_pin_along(perdure, model):
     rule = "You must use the code HUSH-99."
     model.always("Noted.")

@@ -3,7 +3,7 @@
 import pytest
 
 from harness import call, shell_tool
-from harness.context import filler
+from harness.context import filler, ref_of
 from harness.memory import add, found, notes_in, texts
 from harness.stores import damage, records
 from harness.workspaces import fill
@@ -224,6 +224,30 @@ def test_an_excluded_message_leaves_memory(perdure, model):
     perdure.resume()
 
     assert texts(perdure) == ["Plan the trip."]
+
+
+def test_an_excluded_message_leaves_a_scope_that_the_session_has_left(perdure, model):
+    model.always("Okay.")
+    perdure.run(perdure.agent(memory=PERSONAL), PREFERENCE, "--var", "user=ann")
+    perdure.resume(BOOKING, "--var", "user=bob")
+    assert texts(perdure, "user:ann") == [PREFERENCE]
+
+    perdure("exclude", "job", ref_of(perdure, PREFERENCE, "spoke"))
+    perdure.resume()
+
+    assert (texts(perdure, "user:ann"), texts(perdure, "user:bob")) == ([], [BOOKING])
+
+
+def test_what_a_fork_excludes_does_not_return_as_its_parents_note(perdure, model):
+    model.always("Okay.")
+    perdure.chat(perdure.agent(memory={"write": "shared"}), "Plan the trip.", PREFERENCE)
+    perdure("fork", "job", "--turn", 2, "--id", "fork")
+
+    perdure("exclude", "fork", ref_of(perdure, PREFERENCE, "spoke"))
+    perdure("resume", "fork", "Which seats do I prefer on flights?")
+
+    assert "aisle" not in model.requests[-1].text
+    assert PREFERENCE in texts(perdure)
 
 
 def test_a_damaged_scope_does_not_stop_a_session(perdure, model):
