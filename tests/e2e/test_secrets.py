@@ -2,7 +2,8 @@
 
 import pytest
 
-from harness import call, error, shell_tool, stream
+from harness import call, chunk, error, shell_tool, stream
+from harness.served import Served
 from harness.stores import all_that_is_kept
 
 KEY = "dummy-key-0123456789"
@@ -36,6 +37,16 @@ def test_a_key_that_the_server_echoes_in_an_error_is_hidden(perdure, model, agen
 
     assert "api_key_env" in result.err
     assert KEY not in all_that_is_kept(perdure, model) + result.err
+
+
+def test_the_start_of_a_key_is_not_streamed_when_its_reply_breaks_off(perdure, model, agent):
+    model.replies(stream(chunk(content=f"It is {KEY[:-1]}"), cut=True), f"It is {KEY}.")
+
+    with Served(perdure, agent).attend() as events:
+        heard = str(list(events))
+
+    assert "It is [secret MODEL_KEY]." in heard
+    assert KEY[:-1] not in heard
 
 
 def test_a_long_error_in_a_stream_is_not_cut_in_the_middle_of_a_key(perdure, model, agent):

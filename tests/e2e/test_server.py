@@ -158,6 +158,35 @@ def test_a_repeated_start_or_resumption_renews_no_limit(perdure, model, marks):
             assert (after.json["status"], marks.names) == ("waiting", made)
 
 
+@pytest.mark.parametrize("resumes", [False, True], ids=["start", "resumption"])
+def test_a_repeated_run_renews_no_limit(perdure, model, marks, resumes):
+    agent = perdure.agent(tools={"mark": marks.tool()}, limits={"turns": 1})
+    model.always(lambda request: call("mark", name=str(len(request.results))))
+    if resumes:
+        perdure.run(agent, "Go.", status=3)
+    body = {"agent": "agent", "id": "job", "tools": []}
+    body |= {"resume": True} if resumes else {"message": "Go."}
+
+    for _life in range(2):
+        server = Served(perdure, agent)
+        assert server.request("POST", "/v1/runs", body, KEY).status == 200
+        server.process.crash()
+
+        assert marks.names == (["0", "1"] if resumes else ["0"])
+
+
+def test_a_repeated_unpin_does_not_remove_the_next_pin(perdure, model, agent):
+    model.replies("Done.")
+    perdure.run(agent, "Go.", "--pin", "Be brief.", "--pin", "Never pay over 100.")
+
+    for _life in range(2):
+        server = Served(perdure, agent)
+        after = server.request("POST", f"{JOB}/unpin", {"pin": "1"}, KEY).json
+        server.process.crash()
+
+        assert after["pins"] == ["Never pay over 100."]
+
+
 def test_a_repeated_run_makes_one_session(model, server, marks):
     model.always(lambda request: "Paid." if request.results else call("mark", name="a"))
     body = {"agent": "agent", "message": "Pay.", "tools": []}

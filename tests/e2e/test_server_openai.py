@@ -70,6 +70,22 @@ def test_a_secret_is_hidden_in_a_stream(perdure, openai, model, size):
     assert heard == "It is [secret BANK_TOKEN], a dummy"
 
 
+def test_text_that_was_held_back_from_a_broken_reply_does_not_spoil_the_next(
+    perdure, openai, model
+):
+    perdure.env["MODEL_KEY"] = "dummy-key-0123456789"
+    server = Served(perdure, perdure.agent(model={"api_key_env": "MODEL_KEY"}))
+    model.replies(stream(chunk(content="d"), cut=True), "done")  # It might start the key.
+
+    with openai.OpenAI(base_url=f"{server.url}/v1", api_key=TOKEN) as client:
+        chunks = client.chat.completions.create(
+            model="agent", messages=[{"role": "user", "content": "Go."}], stream=True
+        )
+        heard = "".join(each.choices[0].delta.content or "" for each in chunks)
+
+    assert heard == "done"
+
+
 def test_a_session_whose_tools_are_functions_is_refused(ask, openai, model, server):
     model.replies(error(401, "Bad key."))
     with server.attend({"name": "pay", "parameters": {"type": "object"}}) as events:
