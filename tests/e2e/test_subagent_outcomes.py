@@ -53,6 +53,42 @@ def test_a_cancelled_parent_has_no_doubt_about_a_child_that_did_nothing(
     assert (perdure.show()["unknown"], marks.names) == ([], [])
 
 
+@pytest.fixture
+def grandparent(perdure, model, helper, family, marks):
+    """An agent whose child hands the task to a clerk, who can `pay`, and `mail` with approval."""
+    tools = {"pay": marks.tool(), "mail": marks.tool(approval=True)}
+    perdure.agent("clerk.toml", model=helper.settings, tools=tools)
+    model.replies(call("child", task="Have it paid."), "I see.")
+    helper.replies(call("clerk", task="Pay."))
+    return family({"tools": {"clerk": {"agent": "clerk.toml"}}})
+
+
+def test_a_cancelled_parent_learns_what_its_grandchild_did_and_spent(
+    perdure, model, helper, grandparent
+):
+    helper.replies(call("pay", name="invoice-17"), call("mail"))
+    perdure.run(grandparent, "Go.", status=3)
+
+    perdure("cancel", "job")
+    perdure.resume("What happened?")
+
+    assert "invoice-17" in model.requests[-1].results[0].partition("did take effect")[2]
+    assert perdure.show()["usage"]["input_tokens"] == 500
+
+
+def test_a_cancelled_parent_has_no_doubt_about_a_grandchild_that_did_nothing(
+    perdure, helper, grandparent, marks
+):
+    helper.replies(call("mail"))
+    perdure.run(grandparent, "Go.", status=3)
+
+    perdure("cancel", "job")
+    perdure.resume("What happened?")
+
+    assert [each["outcome"] for each in perdure.events("call_finished")] == ["failed"]
+    assert (perdure.show()["unknown"], marks.names) == ([], [])
+
+
 def test_an_unknown_outcome_in_a_child_gates_the_next_child(perdure, model, helper, family, marks):
     agent = family({"tools": {"pay": marks.tool(after="kill -9 $$")}})
     model.replies(call("child", task="Pay."), call("child", task="Try again."))

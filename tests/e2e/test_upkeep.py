@@ -111,6 +111,22 @@ def test_gc_keeps_a_cancelled_session_whose_idempotent_call_is_in_doubt(
     assert perdure.show()["status"] == "cancelled"
 
 
+def test_gc_counts_the_age_of_an_old_session_from_its_cancellation(perdure, model, agent):
+    def expired(*options):
+        return perdure.json("gc", "--older-than", "1s", *options)["expired"]
+
+    model.replies(call("gated"), "Done.")
+    perdure.run(agent, "Go.", status=3)
+    perdure("run", agent, "Go.", "--id", "younger")
+    until(lambda: expired("--dry-run") == ["younger"], "both to be old", interval=0.2)
+
+    perdure("cancel", "job")
+
+    assert (expired(), perdure.show()["status"]) == (["younger"], "cancelled")
+    assert until(expired, "the cancellation to be old", interval=0.2) == ["job"]
+    assert ids(perdure) == set()
+
+
 def test_a_store_in_use_can_be_backed_up_verified_and_collected(
     perdure, elsewhere, model, marks, gate
 ):
