@@ -94,7 +94,7 @@ int chat_command(const Options& options) {
     print_line(Stream::err, fmt::format("Chatting in session {}. {}", next.id, help), Style::dim);
   }
   int status = exit_done;
-  while (status < exit_by_signal) {
+  while (!foreground.signal()) {
     const std::optional<std::string> line = read_line("you> ");
     if (!line) {
       break;
@@ -115,7 +115,8 @@ int chat_command(const Options& options) {
       next.labels = {};
     }
   }
-  return status;
+  const std::optional<int> signal = foreground.signal();
+  return signal ? exit_by_signal + *signal : status;
 }
 
 }  // namespace perdure

@@ -53,6 +53,7 @@ int Foreground::run_to_a_stop(Journal first) {
     std::optional<int> signal =
         drive_through_outages(host_, journal, {progress.observer(), options.input, toolbox_});
     const Log log = find_session(place, id);
+    bool is_cut_short = journal->session().standing.status == Status::running;
     journal.reset();
     progress.end_line();
 
@@ -62,6 +63,7 @@ int Foreground::run_to_a_stop(Journal first) {
                             : Asked::undecided;
     if (asked == Asked::interrupted) {
       signal = SIGINT;
+      is_cut_short = true;
       session = show_session(find_session(place, id));
     } else if (asked == Asked::decided || (!signal && has_news(find_session(place, id)))) {
       journal = try_to_resume(place, {.id = id});
@@ -74,7 +76,8 @@ int Foreground::run_to_a_stop(Journal first) {
     if (!signal) {
       index_now(host_);
     }
-    return signal ? exit_by_signal + *signal : status;
+    signal_ = signal;
+    return signal && is_cut_short ? exit_by_signal + *signal : status;
   }
 }
 

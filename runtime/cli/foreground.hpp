@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 
 #include "runtime/cli/commands.hpp"
 #include "runtime/operations/run.hpp"
@@ -16,10 +17,14 @@ class Foreground {
   // Shows progress, asks a person at a terminal, reports the end, and returns the exit status.
   int run_to_a_stop(Journal first);
 
+  // One that came during the last run, even if too late to cut it short.
+  [[nodiscard]] std::optional<int> signal() const { return signal_; }
+
  private:
   const Options* options_;
   Host host_;
   std::shared_ptr<Toolbox> toolbox_ = std::make_shared<Toolbox>();
+  std::optional<int> signal_;
 };
 
 }  // namespace perdure
