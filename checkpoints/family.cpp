@@ -18,4 +18,10 @@ Ownership own_descendant(Store& store, const std::string& id) {
   return owner;
 }
 
+void remove_descendants(Store& store, const std::string& id) {
+  for (const std::string& child : descendants(store, id)) {
+    store.remove(own_descendant(store, child));
+  }
+}
+
 }  // namespace perdure

@@ -39,7 +39,7 @@ BOOST_DESCRIBE_STRUCT(Agent, (),
                        instructions, caller_schema, memory, embedding_model, rerank_model,
                        model_is_chosen, fell_back))
 BOOST_DESCRIBE_STRUCT(AgentFile, (), (path, content, executable))
-BOOST_DESCRIBE_STRUCT(AgentSet, (), (agent, role, role_values, scope_values))
+BOOST_DESCRIBE_STRUCT(AgentSet, (), (agent, role, role_values, scope_values, rekeyed))
 BOOST_DESCRIBE_STRUCT(AnswerRule, (), (schema, repairs))
 BOOST_DESCRIBE_STRUCT(Answered, (), (call, text, key))
 BOOST_DESCRIBE_STRUCT(ApprovalAsked, (), (call, reason, gated))
@@ -144,7 +144,7 @@ BOOST_DESCRIBE_STRUCT(Step, (),
                        failure, planned_at))
 BOOST_DESCRIBE_STRUCT(StepCalled, (), (step, call, arguments))
 BOOST_DESCRIBE_STRUCT(StepCompleted, (), (id, result))
-BOOST_DESCRIBE_STRUCT(StepsPlanned, (), (steps, dropped))
+BOOST_DESCRIBE_STRUCT(StepsPlanned, (), (steps, dropped, last))
 BOOST_DESCRIBE_STRUCT(Stopped, (), (status, reason, limit, decided))
 BOOST_DESCRIBE_STRUCT(Subagent, (), (tool, share, definition))
 BOOST_DESCRIBE_STRUCT(Summarized, (), (span, failure, topics, recent, version, usage, last_turn))

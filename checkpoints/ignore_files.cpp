@@ -22,4 +22,22 @@ std::string read_ignore_file(const std::string& path) {
   return text;
 }
 
+bool is_ignored_in(const std::string& root, const std::string& path) {
+  std::vector<IgnoreRule> rules;
+  for (std::size_t start = 0;;) {
+    const std::string directory = path.substr(0, start);
+    for (const auto& [name, ruler] : ignore_files) {
+      add_ignore_rules(rules, directory,
+                       read_ignore_file(std::filesystem::path(root) / directory / name), ruler);
+    }
+    const std::size_t slash = path.find('/', start);
+    const bool is_directory = slash != std::string::npos;
+    if (const bool ignored = is_ignored(rules, path.substr(0, slash), is_directory);
+        ignored || !is_directory) {
+      return ignored;
+    }
+    start = slash + 1;
+  }
+}
+
 }  // namespace perdure

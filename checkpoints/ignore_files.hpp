@@ -15,4 +15,7 @@ inline constexpr std::array ignore_files = {std::pair{".gitignore", Ruler::git},
 // text. Its directory then has to be left out, as the rules may be all that keeps a file private.
 [[nodiscard]] std::string read_ignore_file(const std::string& path);
 
+// By the rules in the directories on the way to the file at `path`, which is relative to `root`.
+[[nodiscard]] bool is_ignored_in(const std::string& root, const std::string& path);
+
 }  // namespace perdure

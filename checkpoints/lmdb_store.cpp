@@ -177,6 +177,12 @@ class LmdbStore final : public LocalStore {
     if (!make_exclusive(in_use_, in_use)) {
       return false;
     }
+    // The draft of a compaction that was killed has what has been deleted since.
+    for (const auto& entry : std::filesystem::directory_iterator(directory_)) {
+      if (entry.is_regular_file() && entry.path().filename().string().starts_with(".perdure-")) {
+        std::filesystem::remove(entry.path());
+      }
+    }
     database_.compact();
     return true;
   }

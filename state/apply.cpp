@@ -48,11 +48,11 @@ Milliseconds time_at_work(const Session& s, const Entry& entry) {
 }
 
 void remember_request(Session& s, const std::string& key) {
-  constexpr std::size_t remembered_keys = 64;
+  constexpr std::size_t most = 64;
   if (!key.empty()) {
     s.request_keys.push_back(key);
   }
-  if (s.request_keys.size() > remembered_keys) {
+  if (s.request_keys.size() > most) {
     s.request_keys.erase(s.request_keys.begin());
   }
 }
@@ -101,6 +101,9 @@ void on(Session& s, const AgentSet& e) {
   s.agent = e.agent;
   s.role = e.role;
   s.role_values = e.role_values;
+  for (const KeyedEffect& made : e.rekeyed) {
+    remember(s, made);
+  }
   note_new_agent(s, other_model, before != context_settings(s));
 }
 
@@ -213,6 +216,7 @@ void on(Session& s, const Stopped& e) {
 void on(Session& s, const StepsPlanned& e) {
   add_steps(s.plan, e.steps, s.seq);
   drop_steps(s.plan, e.dropped);
+  std::ranges::stable_partition(s.plan.steps, [&](const Step& step) { return step.id != e.last; });
 }
 
 void on(Session& s, const StepCompleted& e) {

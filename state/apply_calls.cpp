@@ -11,7 +11,6 @@ namespace perdure {
 namespace {
 
 constexpr std::size_t remembered_deeds = 20;
-constexpr std::size_t remembered_keys = 200;
 
 Call& call_named(Session& s, const std::string& id) {
   return *std::ranges::find(s.calls, id, &Call::id);
@@ -43,15 +42,11 @@ void remember_deed(Session& s, const Call& call, Outcome outcome) {
 
 // The model is not shown the result of a step's call.
 void remember_effect(Session& s, std::uint64_t key, Seq ref, const std::string& step) {
-  std::erase_if(s.keyed_effects, [&](const KeyedEffect& made) { return made.key == key; });
-  s.keyed_effects.push_back({key, ref, step.empty() ? ref : 0});
-  if (s.keyed_effects.size() > remembered_keys) {
-    s.keyed_effects.erase(s.keyed_effects.begin());
-  }
+  remember(s, {key, ref, step.empty() ? ref : 0});
 }
 
 void remember_key(Session& s, const Call& call, Outcome outcome) {
-  const std::optional<std::uint64_t> key = declared_key(s, call);
+  const std::optional<std::uint64_t> key = declared_key(s.agent, call);
   if (!key) {
     return;
   }
@@ -70,14 +65,20 @@ void settle_unknown(Session& s, const Settled& e) {
     s.settlements.push_back({subject, e});
   }
   const std::optional<std::uint64_t> key =
-      declared_key(s, {.tool = subject.tool, .arguments = subject.arguments});
+      declared_key(s.agent, {.tool = subject.tool, .arguments = subject.arguments});
   if (key && e.happened) {
     remember_effect(s, *key, subject.since, subject.step);
   }
   // The gate looks at these calls again.
   for (Call& call : s.calls) {
-    if (call.stage == Stage::waiting && (e.happened || !call.gated) &&
-        may_repeat(s, call, subject)) {
+    if (call.stage != Stage::waiting || !may_repeat(s, call, subject)) {
+      continue;
+    }
+    // The model's repeat is refused. A step cannot be told, so a person has to choose.
+    if (e.happened && !call.step.empty() && key && declared_key(s.agent, call) == key) {
+      call.gated = true;
+      call.reason = "it would repeat call " + subject.call + ", which did happen";
+    } else if (e.happened || !call.gated) {
       release(call, Veto::none);
     }
   }
@@ -91,6 +92,14 @@ void settle_unknown(Session& s, const Settled& e) {
 }
 
 }  // namespace
+
+void remember(Session& s, const KeyedEffect& made) {
+  std::erase_if(s.keyed_effects, [&](const KeyedEffect& known) { return known.key == made.key; });
+  s.keyed_effects.push_back(made);
+  if (s.keyed_effects.size() > remembered_keys) {
+    s.keyed_effects.erase(s.keyed_effects.begin());
+  }
+}
 
 void unpause(Session& s) {
   for (Call& call : s.calls) {

@@ -95,6 +95,9 @@ struct CallCleared {
 
 enum class Outcome { succeeded, failed, unknown, not_run };
 
+// Starts the output of such a call, by which a transcript still tells it.
+inline constexpr std::string_view unknown_outcome = "Outcome unknown:";
+
 struct CallFinished {
   static constexpr std::string_view type = "call_finished";
   std::string call;

@@ -137,11 +137,9 @@ Refusal object(const Session& s, const Cancelled&) {
 }
 
 Refusal object(const Session& s, const StepsPlanned& e) {
-  const auto is_dropped = [&](const Call& call) {
-    return std::ranges::count(e.dropped, call.step) > 0;
-  };
-  return std::ranges::any_of(s.calls, is_dropped) ? "a step that it drops has an open call"
-                                                  : check_steps(s.plan, e.steps);
+  const auto is_live = [&](const std::string& step) { return has_live_call(s, step); };
+  return std::ranges::any_of(e.dropped, is_live) ? "a step that it drops has an open call"
+                                                 : check_steps(s.plan, e.steps);
 }
 
 Refusal object(const Session& s, const StepCompleted& e) { return check_completion(s.plan, e.id); }

@@ -64,6 +64,12 @@ const Unknown* find_unknown(const Session& session, std::string_view id) {
   return found == session.unknowns.end() ? nullptr : &*found;
 }
 
+bool has_live_call(const Session& session, std::string_view step) {
+  return std::ranges::any_of(session.calls, [&](const Call& call) {
+    return call.step == step && (call.veto == Veto::none || call.started_at != 0);
+  });
+}
+
 bool is_pinned(const Session& session, std::string_view text) {
   return std::ranges::count(session.pins, text, &Pinned::text) > 0;
 }
@@ -89,7 +95,13 @@ std::string written_scope(const Session& session) {
 
 bool may_repeat(const Session& session, const Call& call, const Unknown& earlier) {
   const Tool* tool = find_tool(session.agent, call.tool);
-  return tool != nullptr && call.tool == earlier.tool &&
+  if (tool == nullptr || call.tool != earlier.tool) {
+    return false;
+  }
+  // The key may have had other names then.
+  const Json then = parse_json(earlier.arguments).value_or(Json());
+  return std::ranges::any_of(tool->key,
+                             [&](const std::string& name) { return then.find(name) == nullptr; }) ||
          key_of(*tool, call.arguments) == key_of(*tool, earlier.arguments);
 }
 
@@ -97,8 +109,8 @@ std::string repeat_warning(const Unknown& earlier) {
   return fmt::format("it may repeat call {}, whose outcome is unknown", earlier.call);
 }
 
-std::optional<std::uint64_t> declared_key(const Session& session, const Call& call) {
-  const Tool* tool = find_tool(session.agent, call.tool);
+std::optional<std::uint64_t> declared_key(const Agent& agent, const Call& call) {
+  const Tool* tool = find_tool(agent, call.tool);
   if (tool == nullptr || tool->kind == ToolKind::workspace || tool->effect != Effect::once ||
       tool->key.empty()) {
     return std::nullopt;

@@ -74,14 +74,6 @@ struct Deed {
   bool operator==(const Deed&) const = default;
 };
 
-// A `once` call with a declared key that succeeded.
-struct KeyedEffect {
-  std::uint64_t key = 0;  // A checksum of the tool's name and the key's values.
-  Seq ref = 0;
-  Seq told_at = 0;  // The latest result that tells the model of it, if any does.
-  bool operator==(const KeyedEffect&) const = default;
-};
-
 // A person's word on an unknown outcome, which the model has yet to be told.
 struct Settlement {
   Unknown subject;
@@ -159,6 +151,7 @@ struct Noting {
 };
 
 inline constexpr int turns_per_snapshot = 10;
+inline constexpr std::size_t remembered_keys = 200;
 
 // All working state. A snapshot is this struct, without the window's texts.
 struct Session {
@@ -233,6 +226,9 @@ struct Session {
 [[nodiscard]] const Call* find_call(const Session& session, std::string_view id);
 [[nodiscard]] const Unknown* find_unknown(const Session& session, std::string_view id);
 
+// Whether the step has a call that has run or may yet.
+[[nodiscard]] bool has_live_call(const Session& session, std::string_view step);
+
 [[nodiscard]] bool is_pinned(const Session& session, std::string_view text);
 
 // As the prompt shows them. Empty if there are none.
@@ -252,7 +248,7 @@ struct Session {
 [[nodiscard]] std::string repeat_warning(const Unknown& earlier);
 
 // Nothing unless the call is to a `once` tool for which the agent file declares a key.
-[[nodiscard]] std::optional<std::uint64_t> declared_key(const Session& session, const Call& call);
+[[nodiscard]] std::optional<std::uint64_t> declared_key(const Agent& agent, const Call& call);
 
 // The effect that it had when it started binds too, whatever the agent file has come to say.
 [[nodiscard]] Effect effect_of(const Session& session, const Call& call);

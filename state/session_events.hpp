@@ -3,6 +3,7 @@
 // The events of a session's life, and of its work context.
 
 #include <cstddef>
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -36,12 +37,22 @@ struct WorkspaceSeen {
   bool operator==(const WorkspaceSeen&) const = default;
 };
 
+// A `once` call with a declared key that succeeded.
+struct KeyedEffect {
+  std::uint64_t key = 0;  // A checksum of the tool's name and the key's values.
+  Seq ref = 0;
+  Seq told_at = 0;  // The latest result that tells the model of it, if any does.
+  bool operator==(const KeyedEffect&) const = default;
+};
+
 struct AgentSet {
   static constexpr std::string_view type = "agent_set";
   Agent agent;
   std::string role;        // The template, expanded once so that the prompt's prefix holds still.
   Variables role_values;   // What went into it. Later changes by a model or a tool do not.
   Variables scope_values;  // For its scopes and its subagents'. Only a user or its file gives one.
+  std::vector<KeyedEffect>
+      rekeyed;  // Earlier calls, under the keys that this agent newly declares.
   bool operator==(const AgentSet&) const = default;
 };
 
@@ -146,7 +157,7 @@ struct Stopped {
   Status status = Status::running;
   std::string reason;
   Limit limit = Limit::none;  // The one that resuming renews.
-  bool decided = false;       // Given by apply(): a person has decided on a call since.
+  bool decided = false;       // A person has since decided on a call, its own or a subagent's.
   bool operator==(const Stopped&) const = default;
 };
 
@@ -154,6 +165,7 @@ struct StepsPlanned {
   static constexpr std::string_view type = "steps_planned";
   std::vector<Step> steps;
   std::vector<std::string> dropped;  // Open steps that the agent file no longer has.
+  std::string last;  // The file's last step, which has the answer, so it moves to the end.
   bool operator==(const StepsPlanned&) const = default;
 };
 

@@ -12,6 +12,7 @@ void interrupt(Session& s);
 
 // The calls of subagents that had stopped are taken up again, as after a crash.
 void unpause(Session& s);
+void remember(Session& s, const KeyedEffect& made);
 
 // Counts it for the session, and against its limits.
 void spend(Session& s, const Usage& usage);

@@ -29,7 +29,8 @@ void assign(Variables& variables, const Variables& changes, Seq seq) {
 
 bool replaces(const Variable& filed, const Variables& known) {
   const Variable* old = find_variable(known, filed.name);
-  return old == nullptr || old->lifted || (old->is_default && old->value != filed.value);
+  return old == nullptr || old->lifted ||
+         (old->is_default && filed.is_default && old->value != filed.value);
 }
 
 bool is_variable_name(std::string_view name) {

@@ -149,6 +149,15 @@ bool only_reads(const Agent& agent) {
                              [](const Tool& tool) { return tool.effect == Effect::none; });
 }
 
+// To a subagent they are given values, which neither its own defaults nor an edit replaces.
+Variables handed_down(Variables variables) {
+  std::erase_if(variables, [](const Variable& variable) { return variable.lifted; });
+  for (Variable& variable : variables) {
+    variable.is_default = false;
+  }
+  return variables;
+}
+
 // A subagent starts with those of its parent's variables that its templates name.
 Tool read_subagent(const Table& table, const std::string& name, const Variables& variables,
                    const Lineage& lineage, Agent& parent) {
@@ -168,7 +177,8 @@ Tool read_subagent(const Table& table, const std::string& name, const Variables&
   if (share < 0.01 || share > 1) {
     throw table.error("budget", "'budget' is a share of what the parent has left, from 0.01 to 1");
   }
-  Variables known = variables;
+  const Variables given = handed_down(variables);
+  Variables known = given;
   assign(known, {{"task", R"("")"}});
   Definition child = read_definition(path, {}, known, below);
   if (std::ranges::count(scope_placeholders(child.agent), "task") > 0) {
@@ -177,7 +187,7 @@ Tool read_subagent(const Table& table, const std::string& name, const Variables&
   const std::vector<std::string> names = placeholders_of(child);
   std::set<std::string_view> seen;
   for (const std::string& used : names) {
-    const Variable* inherited = find_variable(variables, used);
+    const Variable* inherited = find_variable(given, used);
     if (inherited != nullptr && seen.insert(used).second) {
       assign(child.defaults, {*inherited});
     }

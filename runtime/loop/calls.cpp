@@ -24,11 +24,11 @@ bool runs_alone(const Session& session, const Call& call) {
 std::vector<Event> finish_unknown(const Session& session, const Call& call,
                                   const std::string& why) {
   return finish(session, call, Outcome::unknown,
-                std::string(trim(fmt::format(
-                    "Outcome unknown: this call was interrupted, and may or may not have taken "
-                    "effect. Do not assume either. A repeat of it waits for a person's "
-                    "approval.\n{}\n{}",
-                    call.lost_output, why))));
+                std::string(trim(
+                    fmt::format("{} this call was interrupted, and may or may not have taken "
+                                "effect. Do not assume either. A repeat of it waits for a person's "
+                                "approval.\n{}\n{}",
+                                unknown_outcome, call.lost_output, why))));
 }
 
 Decision refuse(const Session& session, const Call& call, const std::string& why) {
@@ -62,7 +62,7 @@ Refusal veto(const Session& session, const Call& call) {
                        join(tool_names(session.agent), ", "));
   }
   // The model cannot see that this call was made, so it is told once before it may repeat it.
-  const std::optional<std::uint64_t> key = declared_key(session, call);
+  const std::optional<std::uint64_t> key = declared_key(session.agent, call);
   const auto earlier = std::ranges::find_if(
       session.keyed_effects, [&](const KeyedEffect& made) { return made.key == key; });
   if (earlier != session.keyed_effects.end() && call.step.empty() && call.started_at == 0 &&

@@ -44,8 +44,10 @@ Refusal add_result(Transcript& transcript, const Json& message, std::vector<std:
   if (call == open.end()) {
     return "it is a result, and the reply before it has no open call with its tool_call_id";
   }
-  transcript.lines.emplace_back(
-      CallFinished{.call = *call, .output = content_text(message["content"])});
+  std::string output = content_text(message["content"]);
+  const Outcome outcome =
+      output.starts_with(unknown_outcome) ? Outcome::unknown : Outcome::succeeded;
+  transcript.lines.emplace_back(CallFinished{*call, outcome, std::move(output)});
   open.erase(call);
   return {};
 }

@@ -49,13 +49,43 @@ void check_kept_step(const Session& session, const Step& step, const Agent& agen
   }
 }
 
+// An unknown outcome holds calls by the name of their tool.
+void check_unknown(const Session& session, const Unknown& unknown, const Agent& agent) {
+  const auto may_be_renamed = [&](const Tool& tool) {
+    return tool.effect != Effect::none && find_tool(session.agent, tool.name) == nullptr;
+  };
+  const Tool* before = find_tool(session.agent, unknown.tool);
+  if (before != nullptr && before->kind != ToolKind::runtime &&
+      find_tool(agent, unknown.tool) == nullptr &&
+      std::ranges::any_of(agent.tools, may_be_renamed)) {
+    throw refusal(fmt::format("call {} is not settled, and its tool {} is gone or renamed",
+                              unknown.call, unknown.tool));
+  }
+}
+
+void check_new_step(const Session& session, const Step& step, const Definition& definition) {
+  const Tool* tool = find_tool(definition.agent, step.tool);
+  if (tool == nullptr || tool->effect == Effect::none) {
+    return;
+  }
+  for (const Step& done : session.plan.steps) {
+    if (!is_open(done) && done.tool == step.tool && done.arguments == step.arguments &&
+        std::ranges::count(definition.steps, done.id, &Step::id) == 0) {
+      throw bad_input(
+          fmt::format("step '{0}' would repeat the call of '{1}', which is done. If it was "
+                      "renamed, name it '{1}' again; to make the call twice, keep both in the file",
+                      step.id, done.id));
+    }
+  }
+}
+
 bool is_unchanged(const Step& known, Step step) {
   step.planned_at = known.planned_at;
   return known == step;
 }
 
 bool is_under_way(const Session& session, const std::string& step) {
-  return std::ranges::count(session.calls, step, &Call::step) > 0 ||
+  return has_live_call(session, step) ||
          std::ranges::count(session.unknowns, step, &Unknown::step) > 0 ||
          std::ranges::any_of(session.settlements,
                              [&](const Settlement& told) { return told.subject.step == step; });
@@ -69,6 +99,9 @@ StepsPlanned steps_after_change(const Session& session, const Definition& defini
   }
   for (const Call& call : session.calls) {
     check_call(session, call, definition.agent);
+  }
+  for (const Unknown& unknown : session.unknowns) {
+    check_unknown(session, unknown, definition.agent);
   }
   StepsPlanned change;
   for (const Step& step : session.plan.steps) {
@@ -92,8 +125,12 @@ StepsPlanned steps_after_change(const Session& session, const Definition& defini
     if (is_under_way(session, step.id)) {
       throw refusal(fmt::format("step '{}' has changed while its call is unsettled", step.id));
     }
+    if (known == nullptr) {
+      check_new_step(session, step, definition);
+    }
     change.steps.push_back(step);
   }
+  change.last = change == StepsPlanned() ? "" : definition.steps.back().id;
   return change;
 }
 

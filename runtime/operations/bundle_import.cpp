@@ -77,6 +77,9 @@ Survey survey_bundle(Store& store, const ImportOptions& options, const BundleFil
     const std::string& id = options.id.empty() ? own_id : options.id;
     check_new_id(id);
     survey.root = open_comparison(store, store.own(id));
+    if (!survey.root.local) {
+      remove_descendants(store, id);
+    }
   };
   const auto compare_child = [&](const std::string& child, const Entry& entry) {
     if (entry.seq == 1) {
@@ -110,8 +113,7 @@ bool has_diverged(const Survey& survey) {
            (log.local && !log.local->head.inbox.empty() && !has_moved);
   };
   return has_gone_on(survey.root) ||
-         (survey.root.local &&
-          std::ranges::any_of(survey.children | std::views::values, has_gone_on));
+         std::ranges::any_of(survey.children | std::views::values, has_gone_on);
 }
 
 Error divergence(const Comparison& against) {

@@ -76,7 +76,8 @@ struct Match {
   Seq exchange = 0;       // For an edit, the last before it that ended in an answer, if any.
   std::size_t heard = 0;  // The lines that the session has up to there.
   int turn = 0;
-  bool lacks_reply = false;  // The client never got ours.
+  bool lacks_reply = false;       // The client never got ours.
+  std::vector<Answered> answers;  // Those that the session has had since that exchange.
 };
 
 // Nothing unless the history holds that exchange and what came of it.
@@ -116,8 +117,12 @@ std::optional<Match> match_at(const Log& log, const Session& session, const Entr
   // If our calls were closed some other way, the client's results have no call here to go with.
   const bool at_rest = session.calls.empty() && (!outcome.complete || outcome.reply.calls.empty());
   if (entry.seq == session.exchanged_at && (at_rest || !brings_replies)) {
-    return Match{Match::Kind::continued, entry.seq, heard, 0,
-                 outcome.complete && !has_reply && !is_late_result};
+    return Match{Match::Kind::continued,
+                 entry.seq,
+                 heard,
+                 0,
+                 outcome.complete && !has_reply && !is_late_result,
+                 outcome.answers};
   }
   return outcome.complete && outcome.reply.calls.empty() && !outcome.is_question
              ? std::optional(Match{Match::Kind::edited, entry.seq, heard, outcome.turn})
@@ -204,7 +209,9 @@ Journal with_new_lines(const Place& place, const Fleet& fleet, const std::string
   const Session& session = journal.session();
   for (const Line& line : lines) {
     if (const auto* result = std::get_if<CallFinished>(&line)) {
-      record_checked(journal, event_for(session, *result));
+      if (std::ranges::count(found.answers, result->call, &Answered::call) == 0) {
+        record_checked(journal, event_for(session, *result));
+      }
     } else {
       const auto& spoke = std::get<Spoke>(line);
       record_input(journal, {.message = trim(spoke.text).empty() ? "(no text)" : spoke.text,

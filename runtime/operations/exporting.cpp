@@ -108,13 +108,22 @@ void bring_up_to_date(const Place& place, Journal& journal) {
   if (session.moved) {
     return;
   }
+  bool child_can_go_on = false;
   for (const std::string& id : descendants(*place.store, journal.id())) {
     const Log log = find_session(place, id);
     Journal child(*place.store, own_descendant(*place.store, id), load_state(log));
     come_to_rest(place, child, journal.owner());
     child.commit();
+    child_can_go_on = child_can_go_on ||
+                      (!log.head.inbox.empty() && child.session().standing.status != Status::done);
   }
   come_to_rest(place, journal, journal.owner());
+  // Workers take roots, and the child's letter no longer tells them of it.
+  if (Stopped standing = session.standing;
+      child_can_go_on && standing.status == Status::waiting && standing.limit == Limit::none) {
+    standing.decided = true;
+    journal.record(std::move(standing), wall_clock());
+  }
   if (std::error_code gone; session.trusted && session.workspace.named &&
                             fs::is_directory(session.workspace.path, gone) &&
                             !is_another_directory(place, session)) {
@@ -172,10 +181,21 @@ void export_bundle(const Place& place, const ExportOptions& options) {
   if (!options.move) {
     journal.reset();
   }
+  bool is_written = false;
   try {
-    deliver(place, options,
-            [&](int file) { write_bundle(log, options.move, file, options.progress); });
-  } catch (const std::exception&) {
+    deliver(place, options, [&](int file) {
+      write_bundle(log, options.move, file, options.progress);
+      is_written = true;
+    });
+  } catch (const std::exception& error) {
+    const auto* ours = dynamic_cast<const Error*>(&error);
+    const bool was_refused = ours != nullptr && ours->kind() == Error::Kind::bad_input;
+    if (bars && is_written && !was_refused) {
+      throw Error(
+          Error::Kind::failed,
+          fmt::format("{}. The bundle may have arrived, so session {} stays moved: export it again",
+                      error.what(), options.id));
+    }
     if (bars) {
       journal->record(Reclaimed{random_name(12)}, wall_clock());
       journal->commit();

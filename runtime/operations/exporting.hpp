@@ -22,7 +22,8 @@ struct ExportOptions {
 
 // A file is written whole or not at all, and only its owner can read it. For a bundle, the
 // workspace is first recorded as it is, unless the session is running. A move bars the session
-// first, and lifts the bar if the bundle cannot be written. Reports what went, and what did not.
+// first, and lifts the bar if the bundle surely was not written. Reports what went, and what did
+// not.
 Json export_session(const Place& place, const ExportOptions& options);
 
 }  // namespace perdure

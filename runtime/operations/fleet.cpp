@@ -36,8 +36,7 @@ bool has_mail(const Log& log, const Session& session) {
   };
   return moves_it_on(log) ||
          std::ranges::any_of(open_descendants(log, session), [&](const Member& child) {
-           return child.session.standing.decided ||
-                  moves_it_on(open_log(*log.store, child.id).value());
+           return moves_it_on(open_log(*log.store, child.id).value());
          });
 }
 

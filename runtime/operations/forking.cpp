@@ -39,21 +39,30 @@ Json later_effects(const Log& log, Session session) {
   const bool has_files = session.workspace.named;
   std::map<std::string, std::size_t> places;
   Json::Array effects;
+  const auto list = [&](const Call& call, int turn) {
+    if (places.try_emplace(call.id, effects.size()).second) {
+      effects.emplace_back(Json::Object{{"turn", turn},
+                                        {"call", call.id},
+                                        {"tool", call.tool},
+                                        {"arguments", arguments_report(call.arguments)},
+                                        {"outcome", "unfinished"}});
+    }
+  };
   const auto note = [&](const Entry& entry, std::size_t) {
     apply(session, entry);
     session.window.messages.clear();
-    if (const auto* started = std::get_if<CallStarted>(&entry.event)) {
+    // A transcript does not say which of its calls had effects.
+    if (std::holds_alternative<ModelReplied>(entry.event) && session.agent.source.empty()) {
+      for (const Call& call : session.calls) {
+        list(call, entry.turn);
+      }
+    } else if (const auto* started = std::get_if<CallStarted>(&entry.event)) {
       const Call& call = *find_call(session, started->call);
       const bool undone = has_files &&
                           find_tool(session.agent, call.tool)->kind == ToolKind::workspace &&
                           call.tool != "shell";
-      if (call.effect != Effect::none && !undone &&
-          places.try_emplace(call.id, effects.size()).second) {
-        effects.emplace_back(Json::Object{{"turn", entry.turn},
-                                          {"call", call.id},
-                                          {"tool", call.tool},
-                                          {"arguments", arguments_report(call.arguments)},
-                                          {"outcome", "unfinished"}});
+      if (call.effect != Effect::none && !undone) {
+        list(call, entry.turn);
       }
     } else if (const auto* finished = std::get_if<CallFinished>(&entry.event);
                finished != nullptr && places.contains(finished->call)) {

@@ -6,18 +6,22 @@
 
 #include <fmt/core.h>
 
+#include "checkpoints/codec.hpp"
 #include "checkpoints/family.hpp"
 #include "checkpoints/manifest.hpp"
+#include "runtime/agent/agent_secrets.hpp"
 #include "runtime/context/packer.hpp"
 #include "runtime/context/work_context.hpp"
 #include "runtime/loop/answer.hpp"
 #include "runtime/operations/agent_change.hpp"
+#include "runtime/operations/past_calls.hpp"
 #include "runtime/operations/scopes.hpp"
 #include "runtime/operations/transcript_import.hpp"
 #include "runtime/operations/workspace.hpp"
 #include "state/template.hpp"
 #include "support/files.hpp"
 #include "support/hash.hpp"
+#include "support/log.hpp"
 #include "support/saved_text.hpp"
 #include "support/text.hpp"
 
@@ -81,8 +85,9 @@ void record_agent(Journal& journal, Definition definition, const Input& input,
     role += more.empty() || role.empty() ? more : "\n\n" + more;
   }
   if (agent != session.agent || role != session.role || scope_values != session.scope_values) {
+    std::vector<KeyedEffect> rekeyed = rekeyed_effects(journal, agent);
     record_checked(journal, AgentSet{std::move(agent), std::move(role), std::move(values),
-                                     std::move(scope_values)});
+                                     std::move(scope_values), std::move(rekeyed)});
   }
 }
 
@@ -103,6 +108,28 @@ Caller caller_of(const Agent& agent) {
   Caller caller{{}, agent.instructions, agent.caller_schema};
   std::ranges::copy_if(agent.tools, std::back_inserter(caller.tools), &Tool::from_caller);
   return caller;
+}
+
+// A transcript was stored before any agent had named its secrets.
+void exclude_secrets(Journal& journal, const Agent& agent) {
+  const Session& session = journal.session();
+  const Secrets secrets = secrets_of(agent);
+  std::vector<Seq> refs;
+  const auto look = [&](const Entry& entry, std::size_t) {
+    if (std::ranges::count(session.window.excluded, entry.seq) == 0 &&
+        holds_secret(secrets, serialize(encode(entry.event)))) {
+      refs.push_back(entry.seq);
+    }
+    return true;
+  };
+  const std::string& id = journal.store().head(journal.id()) ? journal.id() : session.parent;
+  const Log log = open_log(journal.store(), id).value();
+  scan(log, {1, std::min(session.seq, log.head.seq)}, look,
+       {Spoke::type, ModelReplied::type, CallFinished::type});
+  for (const Seq ref : refs) {
+    log_warning(fmt::format("ref {} of the transcript holds a secret, so it is excluded", ref));
+    record_checked(journal, Excluded{ref});
+  }
 }
 
 // A session stays with its fallback for as long as the file names the same models.
@@ -147,6 +174,9 @@ Change change_agent(Journal& journal, const Input& input) {
   StepsPlanned plan = steps_after_change(session, definition);
   check_open_subagents(journal.store(), journal.id(), session, definition.agent);
 
+  if (session.agent.source.empty()) {
+    exclude_secrets(journal, definition.agent);
+  }
   const bool is_foreign = !session.trusted || session.agent.source.empty();
   if (!session.trusted) {
     record_checked(journal, Trusted{.calls = false});
@@ -222,11 +252,13 @@ void record_start(Journal& journal, const Input& input, Definition definition,
 void record_input(Journal& journal, const Input& input) {
   const Session& session = journal.session();
   // With an agent of one's own, nobody has reviewed the scopes that a bundle names.
-  const Variables earlier =
-      session.trusted || !names_agent(input) ? session.scope_values : Variables();
+  Variables earlier = session.trusted || !names_agent(input) ? session.scope_values : Variables();
   Change change =
       names_agent(input) ? change_agent(journal, input) : Change{keep_agent(session, input)};
   Definition& definition = change.definition;
+  std::erase_if(earlier, [&](const Variable& value) {
+    return find_variable(definition.defaults, value.name) != nullptr;
+  });
   if (!input.role_file.empty()) {
     definition.agent.role = read_role_file(input.role_file, session, input);
   }

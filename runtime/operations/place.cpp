@@ -127,6 +127,7 @@ Journal new_journal(const Place& place, const std::string& id, Session start) {
                     "with `perdure delete {0}`",
                     name));
   }
+  remove_descendants(*place.store, name);
   return {*place.store, std::move(owner), std::move(start)};
 }
 

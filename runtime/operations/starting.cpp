@@ -4,6 +4,7 @@
 
 #include <fmt/core.h>
 
+#include "checkpoints/family.hpp"
 #include "runtime/operations/input_events.hpp"
 #include "runtime/operations/session_state.hpp"
 #include "runtime/operations/workspace.hpp"
@@ -116,6 +117,7 @@ Journal begin_session(const Place& place, Input input) {
     return resume_owned(place, std::move(owner), repeated(existing, input));
   }
 
+  remove_descendants(*place.store, input.id);
   Journal journal(*place.store, std::move(owner), {});
   const WorkspaceSet workspace = choose_workspace(input, definition);
   record_start(journal, input, std::move(definition), workspace);

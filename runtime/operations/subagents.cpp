@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include "checkpoints/family.hpp"
+#include "runtime/operations/past_calls.hpp"
 #include "runtime/operations/session_report.hpp"
 #include "runtime/operations/session_state.hpp"
 #include "runtime/operations/starting.hpp"
@@ -71,33 +72,14 @@ std::string summary_of(const std::string& tool, const std::string& arguments) {
 std::vector<std::string> acts_of(const Log& log) {
   constexpr std::size_t most_told = 20;
   std::vector<std::string> acts;
-  Session past;
-  const auto take = [&](const Event& event) {
-    if (const auto* finished = std::get_if<CallFinished>(&event)) {
-      const Call* call = find_call(past, finished->call);
-      if (call != nullptr && call->effect != Effect::none &&
-          finished->outcome == Outcome::succeeded) {
-        acts.push_back(summary_of(call->tool, call->arguments));
-      }
-    } else if (const auto* settled = std::get_if<Settled>(&event)) {
-      if (const Unknown* call = find_unknown(past, settled->call);
-          call != nullptr && settled->happened) {
-        acts.push_back(summary_of(call->tool, call->arguments));
-      }
+  for_each_success(log, [&](const Call& call, Seq) {
+    if (call.effect != Effect::none) {
+      acts.push_back(summary_of(call.tool, call.arguments));
     }
     if (acts.size() > most_told) {
       acts.erase(acts.begin());
     }
-  };
-  scan(log, {1, log.head.seq}, [&](const Entry& entry, std::size_t) {
-    take(entry.event);
-    apply(past, entry);
-    past.window.messages.clear();
-    return true;
   });
-  for (const Event& decision : inbox_events(log)) {
-    take(decision);
-  }
   return acts;
 }
 

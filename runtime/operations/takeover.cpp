@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 
 #include "checkpoints/file_recorder.hpp"
+#include "checkpoints/ignore_files.hpp"
 #include "runtime/agent/agent_secrets.hpp"
 #include "runtime/operations/workspace.hpp"
 #include "support/hash.hpp"
@@ -41,7 +42,8 @@ bool is_up_to_date(const std::string& directory, const Log& log, const Manifest&
       fs::is_directory(directory, absent) && !FileRestorer(directory, files, {}).has_work();
   const auto is_gone = [&](const std::string& path) {
     const fs::file_status status = fs::symlink_status(fs::path(directory) / path, absent);
-    return files.contains(path) || !fs::exists(status) || fs::is_directory(status);
+    return files.contains(path) || !fs::exists(status) || fs::is_directory(status) ||
+           is_ignored_in(directory, path);
   };
   const auto look = [&](const Entry& entry, std::size_t) {
     is_same = is_same && std::ranges::all_of(std::get<FilesRecorded>(entry.event).removed, is_gone);

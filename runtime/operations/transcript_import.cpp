@@ -65,11 +65,11 @@ class Scribe {
   void end_turn() {
     for (const ProposedCall& call : std::exchange(open_, {})) {
       add_message(
-          CallFinished{
-              call.id, Outcome::unknown,
-              "Outcome unknown: this call may or may not have taken effect. Do not assume either.\n"
-              "The transcript holds no result for it.",
-              default_limits.output},
+          CallFinished{call.id, Outcome::unknown,
+                       std::string(unknown_outcome) +
+                           " this call may or may not have taken effect. Do not assume either.\n"
+                           "The transcript holds no result for it.",
+                       default_limits.output},
           Json());
     }
     if (session_->in_turn) {

@@ -80,17 +80,14 @@ void delete_session(const Place& place, const std::string& id) {
   // The parent goes first: without its child, it would do that one's work again.
   std::filesystem::remove_all(scripts_directory(place, id));
   place.store->remove(owner);
-  for (const std::string& child : descendants(*place.store, id)) {
-    place.store->remove(own_descendant(*place.store, child));
-  }
+  remove_descendants(*place.store, id);
 }
 
 Json verify_store(const Place& place, const std::string& id) {
   std::vector<std::string> ids;
   if (!id.empty()) {
     require_session(place, id);
-    ids = descendants(*place.store, id);
-    ids.insert(ids.begin(), id);
+    ids = family_of(*place.store, id);
   } else if (place.store) {
     if (auto* local = dynamic_cast<LocalStore*>(place.store.get())) {
       local->verify_file();
