@@ -22,6 +22,8 @@ ONLY_ON_LMDB = {
     "test_a_bundle_that_was_not_written_bars_nothing",
     "test_a_restart_leaves_alone_what_is_not_its_own",
     "test_a_result_that_could_not_be_committed_is_found_by_its_check",
+    "test_a_session_inherits_no_child_from_a_killed_delete",
+    "test_a_signal_during_the_last_commit_of_a_reply_ends_a_piped_chat",
     "test_a_workspace_that_is_gone_is_named_and_its_last_checkpoint_still_moves",
     "test_notes_survive_gc_and_go_into_a_backup",
     "test_scripts_and_the_role_file_travel_with_the_session",

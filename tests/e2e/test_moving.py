@@ -9,6 +9,7 @@ import pytest
 from harness import Machine, call, shell_tool
 from harness.bundles import pack, unpack, with_checksums
 from harness.stores import disk_of, noise, records
+from harness.strace import needs_strace, traced
 from harness.terminal import Terminal
 from harness.workspaces import arrive, fill, shell, tree, work, work_on
 
@@ -304,3 +305,18 @@ def test_files_move_through_a_pipe_and_only_a_terminal_sees_a_bar(perdure, elsew
     assert re.search(r"\rImporting \[#{15} {15}\]  50%.*100%\r\x1b\[K", screen)
     assert tree(elsewhere.work) == tree(perdure.work)
     assert "\rExporting [#######" in Terminal(elsewhere, "export", "job", "-o", "bundle").finish()
+
+
+@needs_strace
+def test_a_bundle_that_may_have_arrived_leaves_its_session_moved(perdure, elsewhere, model):
+    model.replies("Done.")
+    perdure.run(perdure.agent(), "Go.")
+    bundle = perdure.home / "bundle"
+
+    # The first sync is the file's, and the second its directory's.
+    with traced(perdure, "fsync", "error=EIO:when=2"):
+        failed = perdure("export", "job", "--move", "-o", bundle, status=1)
+
+    elsewhere("import", bundle)
+    assert perdure.show()["status"] == "moved"
+    assert "may have arrived" in failed.err

@@ -2,12 +2,9 @@
 
 import re
 
-import pytest
-
 from harness import Machine, call
-from harness.tools import can_run
+from harness.strace import needs_strace
 
-CAN_TRACE = can_run("strace", "-o", "/dev/null", "true")
 CALLS = "openat,write,writev,pwrite64,pwritev,fdatasync,fsync,execve,sendto"
 
 
@@ -35,7 +32,7 @@ def steps_in(trace: str) -> list[tuple[str, bytes]]:
     return steps
 
 
-@pytest.mark.skipif(not CAN_TRACE, reason="strace cannot trace here")
+@needs_strace
 def test_a_start_is_synced_before_the_spawn_and_a_result_before_the_request(tmp_path, model, marks):
     model.replies(call("mark", name="a"), call("mark", name="b"), "Done.")
     trace = tmp_path / "trace"

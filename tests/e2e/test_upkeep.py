@@ -1,9 +1,13 @@
 """Looking after a store: delete, gc, verify and backup."""
 
+import signal
 import time
+
+import pytest
 
 from harness import call, until
 from harness.stores import MIB, damage, data_of, noise, records
+from harness.strace import needs_strace, traced
 from harness.workspaces import arrive, fill, work, work_on
 
 
@@ -217,3 +221,42 @@ def test_upkeep_creates_no_store(perdure):
     perdure("backup", "copy", status=2)
 
     assert not perdure.store.exists()
+
+
+@needs_strace
+@pytest.mark.parametrize("origin", ["run", "import"])
+def test_a_session_inherits_no_child_from_a_killed_delete(
+    perdure, elsewhere, model, helper, family, origin
+):
+    model.replies(call("child", task="Pay."), "Paid.", "Hello.")
+    helper.replies("Paid.")
+    perdure.run(family(), "Go.")
+    [child] = perdure.show()["children"]
+    with traced(perdure, "fdatasync", "signal=KILL:when=2"):
+        perdure("delete", "job", status=-signal.SIGKILL)
+    perdure("show", "job", status=2)
+    perdure("log", child["id"])
+
+    if origin == "run":
+        perdure.run(perdure.agent(), "Hello.")
+    else:
+        elsewhere.run(elsewhere.agent(), "Hello.")
+        perdure("import", elsewhere.export())
+
+    perdure("log", child["id"], status=2)
+    assert perdure.show()["children"] == []
+
+
+@needs_strace
+def test_gc_removes_the_copy_of_the_store_that_a_killed_gc_left(perdure, model):
+    model.replies("Done.")
+    perdure.run(perdure.agent(), "Go.")
+    perdure("gc")
+    files = set(perdure.store.iterdir())
+    with traced(perdure, "/^rename", "signal=KILL"):
+        perdure("gc", status=-signal.SIGKILL)
+    assert set(perdure.store.iterdir()) > files
+
+    perdure("gc")
+
+    assert set(perdure.store.iterdir()) == files
