@@ -184,3 +184,36 @@ def test_an_edit_changes_only_the_variables_that_nothing_else_has_set(perdure, m
     perdure.resume("Go on.", "--agent", perdure.agent(variables={"city": "Lima", "day": "Friday"}))
 
     assert perdure.show()["variables"] == {"city": city, "day": "Friday"}
+
+
+def test_a_new_name_for_a_step_that_is_done_is_refused(perdure, marks, checked):
+    pay, mail = marking("pay"), marking("mail", "check")
+    perdure.run(checked(pay, mail), status=3)
+
+    renamed = checked(pay | {"id": "pay_acme"}, mail, mended=True)
+    refused = perdure.resume("--agent", renamed, status=2)
+
+    assert "would repeat the call of 'pay'" in refused.err
+    assert marks.names == ["pay"]
+
+
+def test_the_files_last_step_still_answers_after_another_was_renamed(perdure):
+    def write(first: str, script: str):
+        tools = {"check": shell_tool(script), "report": shell_tool("echo report")}
+        steps = [{"id": first, "tool": "check"}, {"id": "end", "tool": "report", "needs": [first]}]
+        return perdure.workflow(tools=tools, steps=steps)
+
+    perdure.run(write("check", "false"), status=3)
+
+    assert perdure.resume("--agent", write("verify", "echo verified")).out.strip() == "report"
+
+
+def test_a_step_whose_call_was_denied_can_be_deleted(perdure, marks):
+    tools = {"mark": marks.tool(), "gated": marks.tool(approval=True)}
+    steps = [marking("pay") | {"tool": "gated"}, marking("mail", "pay")]
+    perdure.run(perdure.workflow(tools=tools, steps=steps), status=3)
+    perdure("deny", "job", *perdure.waiting())
+
+    perdure.resume("--agent", perdure.workflow(tools=tools, steps=[marking("mail")]))
+
+    assert (marks.names, plan(perdure)) == (["mail"], {"mail": True})

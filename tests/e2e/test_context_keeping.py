@@ -298,3 +298,21 @@ def test_work_done_ahead_of_its_step_stays_in_view_until_that_is_complete(perdur
     assert between.results[0].startswith("marked")
     assert "do not repeat it" in between.text
     assert not any(result.startswith("marked") for result in after.results)
+
+
+@pytest.mark.parametrize("before", [{}, {"key": ["name", "memo"]}], ids=["no key", "another key"])
+def test_a_new_key_guards_a_payment_that_was_made_before_it(perdure, model, marks, before):
+    def write(**keys):
+        properties = {"name": {"type": "string"}, "memo": {"type": "string"}}
+        parameters = {"type": "object", "properties": properties}
+        return perdure.agent(tools={"pay": marks.tool(parameters=parameters, **keys)})
+
+    pay = call("pay", name="invoice-17", memo="May")
+    model.replies(pay, "Paid.", "Hello.", pay, "Done.")
+    perdure.run(write(**before), "Pay.")
+    perdure.resume("Hello.", "--agent", write(key=["name"]))
+
+    perdure.resume("Pay what is open.", "--mode", "stateless")
+
+    assert marks.names == ["invoice-17"]
+    assert "this call was made earlier" in model.requests[-1].last

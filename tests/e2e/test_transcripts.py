@@ -181,3 +181,50 @@ def test_atif_holds_the_calls_of_a_workflow(perdure, marks):
 
     assert step["tool_calls"][0]["arguments"] == {"name": "a"}
     assert step["observation"]["results"][0]["content"].startswith("marked")
+
+
+def test_an_unknown_outcome_still_holds_its_retry_after_a_trip_as_messages(
+    perdure, elsewhere, model, marks, gate
+):
+    model.replies(call("mark", name="a"), "I cannot tell.", call("mark", name="a"))
+    model.always("Done.")
+    perdure.start(perdure.agent(tools={"mark": marks.tool(after=gate)}), "Go.").crash_at(gate)
+    perdure.resume()
+    take(elsewhere, exported(perdure))
+
+    agent = elsewhere.agent(tools={"mark": marks.tool()})
+    elsewhere.resume("Try again.", "--agent", agent, status=3)
+
+    assert (marks.names, len(elsewhere.waiting())) == (["a"], 1)
+
+
+def test_a_fork_names_the_calls_that_a_transcript_made_later(perdure):
+    take(perdure, [ASK, ANSWER, ASK, calls("1"), result("1"), ANSWER])
+
+    [later] = perdure.json("fork", "job", "--turn", 1, "--id", "fork")["later_effects"]
+
+    assert (later["tool"], later["outcome"]) == ("mark", "succeeded")
+
+
+def test_a_secret_in_a_transcript_does_not_reach_the_model(perdure, model, marks):
+    secret = perdure.env["BANK_TOKEN"] = "the-token-of-the-bank"
+    take(perdure, [ASK, calls("1"), result("1") | {"content": f"Paid with {secret}."}, ANSWER])
+    model.replies("Done.")
+
+    agent = perdure.agent(tools={"mark": marks.tool(env=["BANK_TOKEN"])})
+    resumed = perdure.resume("Go on.", "--agent", agent)
+
+    assert secret.encode() not in model.requests[-1].body
+    assert "Marked." in model.requests[-1].text
+    assert "holds a secret" in resumed.err
+
+
+def test_a_key_guards_a_call_that_a_transcript_made(perdure, model, marks):
+    take(perdure, MESSAGES)
+    model.replies("Hello.", call("mark", name="a"), "Done.")
+    perdure.resume("Hello.", "--agent", perdure.agent(tools={"mark": marks.tool(key=["name"])}))
+
+    perdure.resume("Mark what is open.", "--mode", "stateless")
+
+    assert marks.names == []
+    assert "this call was made earlier" in model.requests[-1].last

@@ -156,3 +156,47 @@ def test_an_unknown_outcome_stays_in_the_prompt_when_its_turn_is_pruned(perdure,
     perdure.resume()
 
     assert 'mark {"name": "a"}: outcome unknown' in model.requests[-1].text
+
+
+def test_a_new_name_for_the_tool_of_an_unknown_call_is_refused(perdure, model, marks, crashed):
+    unknown = crashed()
+    model.always("I cannot tell.")
+    perdure.resume()
+
+    renamed = perdure.agent(tools={"stamp": marks.tool(), "other": marks.tool()})
+    refused = perdure.resume("Try again.", "--agent", renamed, status=2)
+
+    assert f"call {unknown} is not settled" in refused.err
+
+
+def test_a_retry_waits_though_its_key_has_a_new_name(perdure, model, marks, crashed):
+    crashed(key=["name"])
+    model.replies("I cannot tell.", call("mark", label="a"))
+    model.always("Done.")
+    perdure.resume()
+    parameters = {"type": "object", "properties": {"label": {"type": "string"}}}
+    changed = perdure.agent(tools={"mark": marks.tool(parameters=parameters, key=["label"])})
+
+    perdure.resume("Try again.", "--agent", changed, status=3)
+
+    assert (marks.names, len(perdure.waiting())) == (["a"], 1)
+
+
+def test_a_steps_repeat_of_a_call_that_happened_waits_for_approval(perdure, model, marks, gate):
+    steps = [
+        {"id": "review", "goal": "Review."},
+        {"id": "pay", "needs": ["review"], "tool": "pay", "arguments": {"name": "a"}},
+    ]
+    agent = perdure.agent(steps=steps, tools={"pay": marks.tool(after=gate, key=["name"])})
+    model.replies(call("pay", name="a"), call("complete_step", id="review"))
+    model.always("Done.")
+    perdure.start(agent, "Go.").crash_at(gate)
+    perdure.resume(status=3)
+
+    perdure("settle", "job", *marks.ids, "--happened")
+    perdure.resume(status=3)
+
+    assert marks.names == ["a"]
+    perdure("approve", "job", *perdure.waiting())
+    perdure.resume()
+    assert marks.names == ["a", "a"]
