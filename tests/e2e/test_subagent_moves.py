@@ -7,6 +7,8 @@ import pytest
 
 from harness import call, shell_tool
 from harness.memory import texts
+from harness.served import JOB, Served
+from harness.workers import await_status, start_worker
 from harness.workspaces import arrive, tree
 
 
@@ -151,3 +153,40 @@ def test_a_later_bundle_is_taken_if_only_a_child_has_gone_on(
     assert "forward" in elsewhere("import", later).err
     [child] = elsewhere.show()["children"]
     assert elsewhere.json("show", child["id"])["turn"] == 2
+
+
+def test_a_worker_acts_on_a_childs_approval_that_came_in_a_move(
+    perdure, elsewhere, gated_child, marks
+):
+    elsewhere("import", perdure.export("--move"), "--trust")
+
+    start_worker(elsewhere, gated_child)
+
+    await_status(elsewhere, "done")
+    assert marks.names == ["a"]
+
+
+def test_a_worker_acts_on_a_childs_approval_after_a_copy_was_made(site, model, helper, marks):
+    desk = site("desk")
+    desk.agent("child.toml", model=helper.settings, tools={"pay": marks.tool(approval=True)})
+    agent = desk.agent(tools={"child": {"agent": "child.toml"}})
+    model.replies(call("child", task="Pay."), "Done.")
+    helper.replies(call("pay", name="a"), "Paid.")
+    desk.run(agent, "Go.", status=3)
+    desk("approve", "job", *desk.waiting())
+    desk.export()
+
+    start_worker(site("one"), agent)
+
+    await_status(desk, "done")
+    assert marks.names == ["a"]
+
+
+def test_a_server_ends_the_wait_for_a_copy_whose_child_had_an_approval(
+    perdure, elsewhere, gated_child, marks
+):
+    elsewhere("import", perdure.export(), "--trust")
+
+    resumed = Served(elsewhere, gated_child).post(f"{JOB}/resume", wait=True)
+
+    assert (resumed["status"], marks.names) == ("waiting", [])

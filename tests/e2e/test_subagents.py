@@ -4,6 +4,7 @@ import signal
 from pathlib import Path
 
 from harness import Reply, call, error, shell_tool
+from harness.context import TASK, reader, reads, summary
 
 
 def test_a_child_sees_only_its_task_and_the_parent_only_its_answer(perdure, model, helper, family):
@@ -220,3 +221,43 @@ def test_an_answer_to_a_child_loses_its_parents_secrets(perdure, model, helper, 
     perdure.resume("It is a-value-to-keep.")
 
     assert helper.requests[-1].last == "It is [secret KEY]."
+
+
+def paying(name: str, *needs: str) -> dict:
+    return {"id": name, "tool": "pay", "arguments": {"name": "{{payee}}"}, "needs": list(needs)}
+
+
+def delegating(*needs: str) -> dict:
+    return {"id": "delegate", "tool": "child", "arguments": {"task": "Pay."}, "needs": list(needs)}
+
+
+def test_a_grandchild_gets_the_roots_value_and_not_its_parents_default(perdure, marks):
+    pay = {"pay": marks.tool()}
+    perdure.workflow("leaf.toml", tools=pay, steps=[paying("pay")])
+    perdure.workflow(
+        "middle.toml",
+        variables={"payee": "Zenith"},
+        tools=pay | {"child": {"agent": "leaf.toml"}},
+        steps=[paying("pay"), delegating("pay")],
+    )
+    tools = {"child": {"agent": "middle.toml"}}
+
+    perdure.run(perdure.workflow(variables={"payee": "Acme"}, tools=tools, steps=[delegating()]))
+
+    assert marks.names == ["Acme", "Acme"]
+
+
+def test_a_summarys_guess_does_not_replace_a_childs_default(perdure, model, writer, marks):
+    writer.always(summary(variables={"payee": "a guess"}))
+    perdure.workflow(
+        "child.toml", variables={"payee": "Acme"}, tools={"pay": marks.tool()}, steps=[paying("p")]
+    )
+    context = {"mode": "summary", "recent_turns": 1, "summary_every": 2}
+    tools = {"child": {"agent": "child.toml"}}
+    agent = reader(perdure, writer=writer, context=context, tools=tools)
+    model.replies(*reads(perdure, 5), "Read.", call("child", task="Pay."), "Paid.")
+    perdure.run(agent, TASK)
+
+    perdure.resume("Pay.", "--agent", agent)
+
+    assert marks.names == ["Acme"]
