@@ -154,3 +154,17 @@ def test_trust_covers_only_the_scope_that_the_review_showed(perdure, elsewhere, 
 
     assert "user:bob" not in review
     assert scopes(elsewhere) == ["user:ann"]
+
+
+def test_an_edited_variable_moves_the_scope_along_with_the_role(perdure, model):
+    def write(user: str):
+        role = {"template": "You serve {{user}}."}
+        return perdure.agent(variables={"user": user}, role=role, memory=PERSONAL)
+
+    model.replies("Hello.", call("remember", text=BOBS), "Noted.")
+    perdure.run(write("ann"), "Hello.")
+
+    perdure.resume("Note my code.", "--agent", write("bob"))
+
+    assert model.requests[-1].messages[0]["content"].startswith("You serve bob.")
+    assert (scopes(perdure), texts(perdure, "user:bob")) == (["user:bob"], [BOBS])

@@ -148,20 +148,25 @@ def test_an_answer_through_the_rest_api_is_not_taken_twice_after_the_model_faile
     assert (model.requests[-1].text.count("Yes."), ids(server)) == (1, ["job"])
 
 
-def test_a_client_may_bring_two_results_of_which_a_person_gave_one(ask, model, server, marks):
+@pytest.mark.parametrize("given", [0, 1], ids=["the first", "the second"])
+def test_a_client_may_bring_two_results_of_which_a_person_gave_one(
+    ask, model, server, marks, given
+):
     both = call("weather", city="Oslo") + call("weather", city="Rome")
     model.replies(call("mark", name="a"), both, "Go south.")
     reply = ask("Weather?", tools=[WEATHER])
     oslo, rome = (made["id"] for made in reply["tool_calls"])
-    server.post(f"{JOB}/calls/{oslo}/answer", text="rain", wait=True)
     results = [
         {"role": "tool", "tool_call_id": made, "content": content}
         for made, content in [(oslo, "rain"), (rome, "sun")]
     ]
+    answered, text = results[given]["tool_call_id"], results[given]["content"]
+    server.post(f"{JOB}/calls/{answered}/answer", text=text, wait=True)
 
     assert ask("Weather?", reply, *results, tools=[WEATHER])["content"] == "Go south."
 
     assert model.requests[-1].results[1:] == ["rain", "sun"]
+    assert model.requests[-1].messages[-1]["role"] == "tool"
     assert (ids(server), marks.names) == (["job"], ["a"])
 
 

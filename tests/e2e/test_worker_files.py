@@ -122,3 +122,16 @@ def test_a_worker_gets_the_files_of_a_session_that_has_not_run_yet(tmp_path, sit
 
     await_status(desk, "done", "new")
     assert model.requests[-1].last == "draft\n"
+
+
+def test_a_copy_of_the_workspace_keeps_a_file_that_came_to_be_ignored(tmp_path, site, model):
+    desk, files = site("desk"), tmp_path / "files"
+    fill(files, {"data.db": "rows"})
+    tools = {"ignore": shell_tool("echo data.db >.gitignore"), "read": shell_tool("cat data.db")}
+    model.replies(call("ignore"), "Ignored.", call("read"), "Done.")
+    desk.run(desk.agent(tools=tools), "Go.", "--workspace", files)
+    shutil.copytree(files.rename(tmp_path / "original"), files)
+
+    desk.resume("Read it.")
+
+    assert model.requests[-1].last == "rows"
