@@ -16,6 +16,10 @@ Call& call_named(Session& s, const std::string& id) {
   return *std::ranges::find(s.calls, id, &Call::id);
 }
 
+std::string canonical_arguments(const std::string& text) {
+  return canonical(parse_json(text).value_or(text));
+}
+
 void release(Call& call, Veto veto) {
   if (call.stage == Stage::waiting) {
     call.stage = Stage::proposed;
@@ -75,7 +79,10 @@ void settle_unknown(Session& s, const Settled& e) {
       continue;
     }
     // The model's repeat is refused. A step cannot be told, so a person has to choose.
-    if (e.happened && !call.step.empty() && key && declared_key(s.agent, call) == key) {
+    const bool is_same =
+        key ? declared_key(s.agent, call) == key
+            : canonical_arguments(call.arguments) == canonical_arguments(subject.arguments);
+    if (e.happened && !call.step.empty() && is_same) {
       call.gated = true;
       call.reason = "it would repeat call " + subject.call + ", which did happen";
     } else if (e.happened || !call.gated) {
@@ -95,7 +102,8 @@ void settle_unknown(Session& s, const Settled& e) {
 
 void remember(Session& s, const KeyedEffect& made) {
   std::erase_if(s.keyed_effects, [&](const KeyedEffect& known) { return known.key == made.key; });
-  s.keyed_effects.push_back(made);
+  s.keyed_effects.insert(std::ranges::upper_bound(s.keyed_effects, made.ref, {}, &KeyedEffect::ref),
+                         made);
   if (s.keyed_effects.size() > remembered_keys) {
     s.keyed_effects.erase(s.keyed_effects.begin());
   }
@@ -217,7 +225,7 @@ void on(Session& s, const CallFinished& e) {
     }
   }
   if (call.step.empty()) {
-    const std::string arguments = canonical(parse_json(call.arguments).value_or(call.arguments));
+    const std::string arguments = canonical_arguments(call.arguments);
     s.counters.this_turn += checksum(e.output, checksum(call.tool + arguments));
   } else if (Step* step = find_step(s.plan, call.step);
              step != nullptr && call.veto != Veto::cancelled &&

@@ -10,10 +10,10 @@
 namespace perdure {
 namespace {
 
-std::string key_of(const Tool& tool, const std::string& arguments) {
+std::string key_of(const std::vector<std::string>& key, const std::string& arguments) {
   const Json given = parse_json(arguments).value_or(Json());
   Json::Array values;
-  for (const std::string& name : tool.key) {
+  for (const std::string& name : key) {
     const Json& value = given[name];
     // A model that retries may write 17 as "17".
     values.push_back(value.is_string() ? parse_json(value.text()).value_or(value) : value);
@@ -98,11 +98,11 @@ bool may_repeat(const Session& session, const Call& call, const Unknown& earlier
   if (tool == nullptr || call.tool != earlier.tool) {
     return false;
   }
-  // The key may have had other names then.
+  // A part of the key that the earlier call lacks may have had another name then.
   const Json then = parse_json(earlier.arguments).value_or(Json());
-  return std::ranges::any_of(tool->key,
-                             [&](const std::string& name) { return then.find(name) == nullptr; }) ||
-         key_of(*tool, call.arguments) == key_of(*tool, earlier.arguments);
+  std::vector<std::string> key = tool->key;
+  std::erase_if(key, [&](const std::string& name) { return then.find(name) == nullptr; });
+  return key_of(key, call.arguments) == key_of(key, earlier.arguments);
 }
 
 std::string repeat_warning(const Unknown& earlier) {
@@ -115,7 +115,7 @@ std::optional<std::uint64_t> declared_key(const Agent& agent, const Call& call) 
       tool->key.empty()) {
     return std::nullopt;
   }
-  return checksum(key_of(*tool, call.arguments), checksum(tool->name));
+  return checksum(key_of(tool->key, call.arguments), checksum(tool->name));
 }
 
 std::string next_call_id(const Session& session, std::size_t offset) {

@@ -190,6 +190,7 @@ Journal with_new_lines(const Place& place, const Fleet& fleet, const std::string
   std::span<const Line> lines = std::span(history.lines).subspan(found.heard);
   Input input = history.input;
   input.id = id;
+  input.agent_file.clear();  // It is the served one, and an edit of it may have to wait.
   if (std::ranges::any_of(
           lines, [](const Line& line) { return std::holds_alternative<ModelReplied>(line); })) {
     input.history = Transcript{.lines = {lines.begin(), lines.end()}};

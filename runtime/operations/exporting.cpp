@@ -114,8 +114,9 @@ void bring_up_to_date(const Place& place, Journal& journal) {
     Journal child(*place.store, own_descendant(*place.store, id), load_state(log));
     come_to_rest(place, child, journal.owner());
     child.commit();
+    const Stopped& now = child.session().standing;
     child_can_go_on = child_can_go_on ||
-                      (!log.head.inbox.empty() && child.session().standing.status != Status::done);
+                      (!log.head.inbox.empty() && (now.decided || now.status == Status::cancelled));
   }
   come_to_rest(place, journal, journal.owner());
   // Workers take roots, and the child's letter no longer tells them of it.
@@ -214,6 +215,8 @@ Json export_session(const Place& place, const ExportOptions& options) {
   const std::string target = name_of_target(options);
   if (is_s3_url(target)) {
     check_s3_access(target);
+  } else if (std::error_code absent; options.target && fs::is_directory(target, absent)) {
+    throw bad_input(target + " is a directory; name a file to export to");
   }
   if (options.format == ExportFormat::bundle) {
     refuse_child(options.id, "export");

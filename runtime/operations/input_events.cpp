@@ -6,7 +6,6 @@
 
 #include <fmt/core.h>
 
-#include "checkpoints/codec.hpp"
 #include "checkpoints/family.hpp"
 #include "checkpoints/manifest.hpp"
 #include "runtime/agent/agent_secrets.hpp"
@@ -21,7 +20,6 @@
 #include "state/template.hpp"
 #include "support/files.hpp"
 #include "support/hash.hpp"
-#include "support/log.hpp"
 #include "support/saved_text.hpp"
 #include "support/text.hpp"
 
@@ -110,28 +108,6 @@ Caller caller_of(const Agent& agent) {
   return caller;
 }
 
-// A transcript was stored before any agent had named its secrets.
-void exclude_secrets(Journal& journal, const Agent& agent) {
-  const Session& session = journal.session();
-  const Secrets secrets = secrets_of(agent);
-  std::vector<Seq> refs;
-  const auto look = [&](const Entry& entry, std::size_t) {
-    if (std::ranges::count(session.window.excluded, entry.seq) == 0 &&
-        holds_secret(secrets, serialize(encode(entry.event)))) {
-      refs.push_back(entry.seq);
-    }
-    return true;
-  };
-  const std::string& id = journal.store().head(journal.id()) ? journal.id() : session.parent;
-  const Log log = open_log(journal.store(), id).value();
-  scan(log, {1, std::min(session.seq, log.head.seq)}, look,
-       {Spoke::type, ModelReplied::type, CallFinished::type});
-  for (const Seq ref : refs) {
-    log_warning(fmt::format("ref {} of the transcript holds a secret, so it is excluded", ref));
-    record_checked(journal, Excluded{ref});
-  }
-}
-
 // A session stays with its fallback for as long as the file names the same models.
 void keep_fallback(Agent& agent, const Agent& before) {
   if (before.fell_back == 0 || !agent.model || agent.fallbacks.size() < before.fell_back) {
@@ -175,7 +151,7 @@ Change change_agent(Journal& journal, const Input& input) {
   check_open_subagents(journal.store(), journal.id(), session, definition.agent);
 
   if (session.agent.source.empty()) {
-    exclude_secrets(journal, definition.agent);
+    exclude_secrets(journal, secrets_of(definition.agent));
   }
   const bool is_foreign = !session.trusted || session.agent.source.empty();
   if (!session.trusted) {

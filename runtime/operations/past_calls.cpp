@@ -51,20 +51,21 @@ void for_each_success(const Log& log, const std::function<void(const Call&, Seq)
   std::ranges::for_each(inbox_events(log), take);
 }
 
+Log stored_past(const Journal& journal) {
+  const Session& session = journal.session();
+  return open_log(journal.store(), journal.id())
+      .value_or(Log{&journal.store(), session.parent, {.seq = session.noting.after - 1}});
+}
+
 std::vector<KeyedEffect> rekeyed_effects(const Journal& journal, const Agent& agent) {
   const Session& session = journal.session();
   const std::set<std::string> tools = newly_keyed(session.agent, agent);
   if (tools.empty() || session.counters.calls == 0) {
     return {};
   }
-  // A fork has no log yet, and its parent's goes on past it.
-  const std::optional<Log> own = open_log(journal.store(), journal.id());
-  const std::optional<Log> log = own ? own : open_log(journal.store(), session.parent);
-  const Seq end = own ? session.seq : session.noting.after - 1;
   std::deque<KeyedEffect> latest;
   const auto note = [&](const Call& call, Seq ref) {
-    const auto key =
-        ref <= end && tools.contains(call.tool) ? declared_key(agent, call) : std::nullopt;
+    const auto key = tools.contains(call.tool) ? declared_key(agent, call) : std::nullopt;
     const bool is_told = call.step.empty() && session.window.excluded.empty();
     if (key) {
       latest.push_back({*key, ref, is_told ? ref : 0});
@@ -73,9 +74,7 @@ std::vector<KeyedEffect> rekeyed_effects(const Journal& journal, const Agent& ag
       latest.pop_front();
     }
   };
-  if (log) {
-    for_each_success(*log, note);
-  }
+  for_each_success(stored_past(journal), note);
   return {latest.begin(), latest.end()};
 }
 

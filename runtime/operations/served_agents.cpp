@@ -107,10 +107,15 @@ Journal ServedAgents::resume(const Ownership& owner, const Session& session, Inp
     input.agent_file = agent->file;
     return resume_owned(*place_, owner, input);
   } catch (const Error& error) {
-    if (error.kind() != Error::Kind::bad_input || input.caller) {
+    if (error.kind() != Error::Kind::bad_input) {
       throw;
     }
     input.agent_file.clear();
+    if (input.caller) {
+      input.definition = Definition{session.agent};
+      std::erase_if(input.definition->agent.tools,
+                    [](const Tool& tool) { return tool.from_caller; });
+    }
     Journal journal = resume_owned(*place_, owner, input);
     log_warning(
         fmt::format("session {} goes on with the agent that it had: {}", input.id, error.what()));

@@ -3,13 +3,17 @@
 #include <algorithm>
 #include <utility>
 
+#include <fmt/core.h>
+
 #include "runtime/agent/agent_secrets.hpp"
 #include "runtime/agent/sections.hpp"
 #include "runtime/context/packer.hpp"
 #include "runtime/context/wording.hpp"
 #include "runtime/operations/input.hpp"
+#include "runtime/operations/past_calls.hpp"
 #include "runtime/operations/transcript_export.hpp"
 #include "support/hash.hpp"
+#include "support/log.hpp"
 #include "support/text.hpp"
 
 namespace perdure {
@@ -144,6 +148,35 @@ void record_history(Journal& journal, const Transcript& transcript) {
     std::visit([&](const auto& clean) { scribe.add(clean, Json()); }, line);
   }
   scribe.end_turn();
+}
+
+void exclude_secrets(Journal& journal, const Secrets& secrets) {
+  const Session& session = journal.session();
+  for (const Unknown& unknown : session.unknowns) {
+    if (holds_secret(secrets, unknown.arguments)) {
+      throw bad_input(
+          fmt::format("the unanswered call of {} holds a secret of this agent; take it out of the "
+                      "transcript, and import that again",
+                      unknown.tool));
+    }
+  }
+  std::vector<Seq> refs;
+  const auto look = [&](const Entry& entry, std::size_t) {
+    const auto* result = std::get_if<CallFinished>(&entry.event);  // Its message may be clipped.
+    const std::string text =
+        result != nullptr ? result->output : text_of(message_of({}, entry).value());
+    if (holds_secret(secrets, text) &&
+        std::ranges::count(session.window.excluded, entry.seq) == 0) {
+      refs.push_back(entry.seq);
+    }
+    return true;
+  };
+  const Log log = stored_past(journal);
+  scan(log, {1, log.head.seq}, look, {Spoke::type, ModelReplied::type, CallFinished::type});
+  for (const Seq ref : refs) {
+    log_warning(fmt::format("ref {} of the transcript holds a secret, so it is excluded", ref));
+    journal.record(Excluded{ref}, wall_clock());
+  }
 }
 
 }  // namespace perdure

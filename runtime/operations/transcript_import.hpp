@@ -2,6 +2,7 @@
 
 #include "checkpoints/journal.hpp"
 #include "runtime/models/transcript.hpp"
+#include "support/secrets.hpp"
 
 namespace perdure {
 
@@ -12,5 +13,9 @@ void record_transcript(Journal& journal, const Transcript& transcript,
 
 // Adds the messages to a session that has an agent and no open call.
 void record_history(Journal& journal, const Transcript& transcript);
+
+// A transcript is stored before any agent has named its secrets. This excludes the messages that
+// hold one, and throws bad input if a call in doubt does, as that is never left out.
+void exclude_secrets(Journal& journal, const Secrets& secrets);
 
 }  // namespace perdure

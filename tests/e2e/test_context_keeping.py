@@ -19,6 +19,7 @@ from harness.context import (
     recall_the_match,
     size,
 )
+from harness.model import together
 
 PAY = call("pay", name="invoice-17")
 
@@ -316,3 +317,18 @@ def test_a_new_key_guards_a_payment_that_was_made_before_it(perdure, model, mark
 
     assert marks.names == ["invoice-17"]
     assert "this call was made earlier" in model.requests[-1].last
+
+
+def test_a_new_key_of_one_tool_leaves_the_later_keys_of_another(perdure, model, marks):
+    def write(**keys):
+        note = shell_tool("true", parameters={"type": "object", "properties": {"n": {}}}, **keys)
+        return perdure.agent(tools={"pay": marks.tool(key=["name"]), "note": note})
+
+    notes = [together(call("note", n=n + at) for at in range(20)) for n in range(0, 200, 20)]
+    model.replies(*notes, PAY, "Paid.", "Hello.", PAY, "Done.")
+    perdure.run(write(), "Pay.")
+    perdure.resume("Hello.", "--agent", write(key=["n"]))
+
+    perdure.resume("Pay what is open.", "--mode", "stateless")
+
+    assert marks.names == ["invoice-17"]

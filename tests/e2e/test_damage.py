@@ -329,6 +329,9 @@ def test_a_session_without_its_head_and_last_events_can_only_be_forked(scene):
     )
     fork = scene.machine.json("fork", "counter", "--turn", 12, "--store", copy)
     assert (fork["variables"], fork["trusted"]) == ({"n": 11}, False)
+    # A new key has the fork's earlier calls read again, but none of the parent's later ones.
+    agent = scene.agent("keyed", [], key=["name"])
+    scene.machine("fork", "counter", "--turn", 12, "--store", copy, "--agent", agent)
 
 
 @pytest.mark.parametrize("backed_up", [False, True])

@@ -320,3 +320,13 @@ def test_a_bundle_that_may_have_arrived_leaves_its_session_moved(perdure, elsewh
     elsewhere("import", bundle)
     assert perdure.show()["status"] == "moved"
     assert "may have arrived" in failed.err
+
+
+def test_a_move_onto_a_directory_bars_nothing(perdure, model):
+    model.replies("Done.")
+    perdure.run(perdure.agent(), "Go.")
+
+    refused = perdure("export", "job", "--move", "-o", perdure.home, status=2)
+
+    assert "is a directory" in refused.err
+    assert perdure.show()["status"] == "done"

@@ -77,13 +77,12 @@ def test_an_answer_in_a_request_that_is_refused_is_not_taken(perdure, ask, opena
     perdure.agent(builtin=["ask_user"])
     model.replies(call("ask_user", question="Which colour?"), "Painted.")
     history = ["Paint it.", ask("Paint it."), "Blue."]
-    perdure.write("agent.toml", "broken [")
+    clashing = {"type": "function", "function": {"name": "ask_user"}}
 
-    with pytest.raises(openai.BadRequestError):
-        ask(*history)
+    with pytest.raises(openai.BadRequestError, match="has a tool named ask_user already"):
+        ask(*history, tools=[clashing])
 
     assert [each["tool"] for each in server.get(JOB)["waiting"]] == ["ask_user"]
-    perdure.agent(builtin=["ask_user"])
     assert (ask(*history)["content"], model.requests[-1].results) == ("Painted.", ["Blue."])
 
 

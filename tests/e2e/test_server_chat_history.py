@@ -157,3 +157,19 @@ def test_a_retry_renews_no_limit_of_a_subagent(perdure, ask, openai, model):
             ask("Go.")
 
     assert len(model.requests) == 2
+
+
+def test_a_chat_keeps_its_agent_through_an_edit_that_is_refused(perdure, ask, model, marks):
+    def write(step):
+        steps = [{"id": step, "tool": "pay", "arguments": {"name": "a"}}]
+        perdure.agent(tools={"pay": marks.tool()}, steps=steps)
+
+    write("pay")
+    model.replies("Paid.", "Welcome.")
+    history = ["Pay.", ask("Pay."), "Thanks."]
+    write("renamed")
+
+    reply = ask(*history, tools=[WEATHER])
+
+    assert (reply["content"], marks.names) == ("Welcome.", ["a"])
+    assert "weather" in model.requests[-1].tools

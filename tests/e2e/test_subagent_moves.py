@@ -190,3 +190,15 @@ def test_a_server_ends_the_wait_for_a_copy_whose_child_had_an_approval(
     resumed = Served(elsewhere, gated_child).post(f"{JOB}/resume", wait=True)
 
     assert (resumed["status"], marks.names) == ("waiting", [])
+
+
+def test_an_export_takes_a_pin_on_a_child_for_no_decision(perdure, model, helper, family, marks):
+    agent = family({"tools": {"pay": marks.tool(approval=True)}})
+    model.replies(call("child", task="Pay."))
+    helper.replies(call("pay", name="a"))
+    perdure.run(agent, "Go.", status=3)
+    perdure("pin", perdure.show()["children"][0]["id"], "Be careful.")
+
+    perdure.export()
+
+    assert not any(stop.get("decided") for stop in perdure.events("stopped"))

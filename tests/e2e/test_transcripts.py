@@ -228,3 +228,40 @@ def test_a_key_guards_a_call_that_a_transcript_made(perdure, model, marks):
 
     assert marks.names == []
     assert "this call was made earlier" in model.requests[-1].last
+
+
+def paying_with(secret):
+    function = {"name": "mark", "arguments": json.dumps({"name": secret})}
+    return calls("1") | {"tool_calls": [{"id": "1", "type": "function", "function": function}]}
+
+
+@pytest.fixture
+def banker(perdure, marks):
+    perdure.env["BANK_TOKEN"] = 'the-"token"-of-the-bank'
+    return perdure.agent(tools={"mark": marks.tool(env=["BANK_TOKEN"])})
+
+
+def test_a_secret_in_the_arguments_of_a_transcript_does_not_reach_the_model(perdure, model, banker):
+    take(perdure, [ASK, paying_with(perdure.env["BANK_TOKEN"]), result("1"), ANSWER])
+    model.replies("Done.")
+
+    perdure.resume("Go on.", "--agent", banker)
+
+    assert b"of-the-bank" not in model.requests[-1].body
+
+
+def test_a_secret_in_an_unanswered_call_is_refused(perdure, model, banker):
+    take(perdure, [ASK, paying_with(perdure.env["BANK_TOKEN"])])
+
+    refused = perdure.resume("Go on.", "--agent", banker, status=2)
+
+    assert "unanswered call of mark holds a secret" in refused.err
+    assert model.requests == []
+
+
+def test_a_fork_from_before_a_secret_excludes_nothing(perdure, banker):
+    take(perdure, [ASK, ANSWER, ASK | {"content": perdure.env["BANK_TOKEN"]}, ANSWER])
+
+    forked = perdure("fork", "job", "--turn", 1, "--id", "early", "--agent", banker)
+
+    assert "holds a secret" not in forked.err

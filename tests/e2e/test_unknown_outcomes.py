@@ -182,12 +182,15 @@ def test_a_retry_waits_though_its_key_has_a_new_name(perdure, model, marks, cras
     assert (marks.names, len(perdure.waiting())) == (["a"], 1)
 
 
-def test_a_steps_repeat_of_a_call_that_happened_waits_for_approval(perdure, model, marks, gate):
+@pytest.mark.parametrize("keys", [{"key": ["name"]}, {}], ids=["with a key", "without"])
+def test_a_steps_repeat_of_a_call_that_happened_waits_for_approval(
+    perdure, model, marks, gate, keys
+):
     steps = [
         {"id": "review", "goal": "Review."},
         {"id": "pay", "needs": ["review"], "tool": "pay", "arguments": {"name": "a"}},
     ]
-    agent = perdure.agent(steps=steps, tools={"pay": marks.tool(after=gate, key=["name"])})
+    agent = perdure.agent(steps=steps, tools={"pay": marks.tool(after=gate, **keys)})
     model.replies(call("pay", name="a"), call("complete_step", id="review"))
     model.always("Done.")
     perdure.start(agent, "Go.").crash_at(gate)
@@ -200,3 +203,13 @@ def test_a_steps_repeat_of_a_call_that_happened_waits_for_approval(perdure, mode
     perdure("approve", "job", *perdure.waiting())
     perdure.resume()
     assert marks.names == ["a", "a"]
+
+
+def test_a_key_with_a_part_left_out_holds_no_call_with_another_key(perdure, model, marks, crashed):
+    properties = {"name": {"type": "string"}, "part": {"type": "string"}}
+    crashed(parameters={"type": "object", "properties": properties}, key=["name", "part"])
+    model.replies(call("mark", name="b"), call("mark", name="a", part="1"))
+
+    perdure.resume(status=3)
+
+    assert marks.names == ["a", "b"]

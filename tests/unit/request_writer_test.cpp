@@ -79,7 +79,7 @@ void change_the_past(Session& session, Dice& dice) {
     message.checksum = checksum_of(message);
   };
   ModelSettings& model = session.agent.model.value();
-  const Change change_the_rest = dice.among<Change>({
+  const auto change_the_rest = dice.among<Change>({
       [&] { window.gathered.knowledge += "!"; },
       [&] { window.gathered.notes += "!"; },
       [&] { insert(window, {.at = window.messages.front().seq, .text = "A note."}); },
