@@ -53,6 +53,9 @@ class Journal {
   [[nodiscard]] bool has_changes() const;
   [[nodiscard]] Seq committed() const { return pending_.expected; }
 
+  // Of a fork, until its first commit.
+  [[nodiscard]] const std::optional<Ancestry>& ancestry() const { return pending_.ancestry; }
+
  private:
   void prepare_commit();
   void reload_messages();

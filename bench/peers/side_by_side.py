@@ -18,8 +18,6 @@ from peers.table import Table
 
 SESSIONS = 64
 ALONE, TOGETHER = "One session", f"{SESSIONS} sessions"
-# They never wait for a disk or for each other, so threads in one server could do no better.
-CEILING = f"{SESSIONS} sessions on two servers in memory"
 
 
 def turns_a_second(bench: Bench, results: list[bytes], at_once: int, servers: int = 1) -> float:
@@ -54,10 +52,14 @@ def side_by_side(bench: Bench) -> Iterator[Table]:
         trials = {
             ALONE: lambda: turns_a_second(bench, results, 1),
             TOGETHER: lambda: turns_a_second(bench, results, SESSIONS),
-            CEILING: lambda: turns_a_second(diskless, results, SESSIONS, servers=2),
+            # These have no target. They show what a free disk and a second core would each give.
+            "In memory": lambda: turns_a_second(diskless, results, SESSIONS),
+            "On two servers": lambda: turns_a_second(bench, results, SESSIONS, servers=2),
+            "On two servers in memory": lambda: turns_a_second(diskless, results, SESSIONS, 2),
         }
         rates = interleaved(bench, trials, lambda name: trials[name]())
-    for title, name, least in [("Sessions at once", TOGETHER, 5), ("Their ceiling", CEILING, None)]:
+    for name in list(trials)[1:]:
+        title = "Sessions at once" if name == TOGETHER else f"{TOGETHER}, {name.lower()}"
         table = Table(title, "turns/s", digits=0)
-        table.fill({each: rates[each] for each in (ALONE, name)}, float)
-        yield table.ratio(name, ALONE, least=least)
+        table.fill({ALONE: rates[ALONE], TOGETHER: rates[name]}, float)
+        yield table.ratio(TOGETHER, ALONE, least=5 if name == TOGETHER else None)

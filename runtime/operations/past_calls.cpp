@@ -52,9 +52,9 @@ void for_each_success(const Log& log, const std::function<void(const Call&, Seq)
 }
 
 Log stored_past(const Journal& journal) {
-  const Session& session = journal.session();
-  return open_log(journal.store(), journal.id())
-      .value_or(Log{&journal.store(), session.parent, {.seq = session.noting.after - 1}});
+  const std::optional<Ancestry>& fork = journal.ancestry();
+  return fork ? Log{&journal.store(), fork->parent, {.seq = fork->forked_at}}
+              : open_log(journal.store(), journal.id()).value();
 }
 
 std::vector<KeyedEffect> rekeyed_effects(const Journal& journal, const Agent& agent) {
