@@ -1,7 +1,7 @@
 #pragma once
 
-// A Chat Completions client sends its whole history each time. This works out what in it is new to
-// a session, from the Exchanged events that mark how far the client had been heard.
+// A Chat Completions client sends its whole history each time. This gives a session what is new in
+// it.
 
 #include <string>
 #include <vector>

@@ -1,7 +1,6 @@
 #include "runtime/operations/run.hpp"
 
 #include <algorithm>
-#include <csignal>
 #include <filesystem>
 #include <iterator>
 #include <list>
@@ -11,7 +10,6 @@
 
 #include "checkpoints/file_recorder.hpp"
 #include "runtime/agent/agent_secrets.hpp"
-#include "runtime/operations/awaiting.hpp"
 #include "runtime/operations/input_events.hpp"
 #include "runtime/operations/memory.hpp"
 #include "runtime/operations/scripts.hpp"
@@ -106,20 +104,6 @@ std::vector<fs::file_time_type> times_written(const std::vector<fs::path>& files
     }
   }
   return times;
-}
-
-// Asio forgets a signal that it has caught and not yet delivered, which takes it three rounds. One
-// that comes later waits for the default action.
-void stop_catching(EventLoop& loop, Handle catching) {
-  sigset_t all;
-  sigset_t before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_BLOCK, &all, &before);
-  for (int round = 0; round < 3; ++round) {
-    await<bool>(loop, [&](const auto& done) { return loop.after(0, [done] { done(true); }); });
-  }
-  catching.reset();
-  pthread_sigmask(SIG_SETMASK, &before, nullptr);
 }
 
 class LiveRun final : public Run, ToolRunner {
@@ -308,36 +292,6 @@ class LiveRun final : public Run, ToolRunner {
 std::unique_ptr<Run> start_run(Host& host, Journal& journal, RunOptions options,
                                Run::OnStop on_stop) {
   return std::make_unique<LiveRun>(host, journal, std::move(options), std::move(on_stop));
-}
-
-std::optional<int> drive(Host& host, Journal& journal, RunOptions options) {
-  bool over = false;
-  std::unique_ptr<Run> run =
-      start_run(host, journal, std::move(options), [&](const std::exception_ptr& failure) {
-        over = true;
-        if (failure) {
-          std::rethrow_exception(failure);
-        }
-      });
-  std::optional<int> caught;
-  Handle grace;
-  Handle signals = host.loop.on_signals({SIGINT, SIGTERM, SIGHUP}, [&](int signal) {
-    over = over || caught.has_value();
-    caught = signal;
-    if (!run) {
-      return;
-    }
-    run->wind_down();
-    if (run->has_calls_running() && !over) {
-      log_warning(
-          "a call has three seconds to finish; a second signal leaves its outcome in doubt");
-    }
-    grace = host.loop.after(grace_period, [&] { over = true; });
-  });
-  host.loop.run_until([&] { return over; });
-  run.reset();
-  stop_catching(host.loop, std::move(signals));
-  return caught;
 }
 
 }  // namespace perdure

@@ -131,7 +131,6 @@ ToolResult result_of(const Log& log, const Session& child) {
         "\nThese calls of the subagent may or may not have taken effect: " + join(doubts, "; ");
   }
   // Another call would start a new child, so whoever allows that has to know.
-
   if (!made.empty()) {
     result.output +=
         "\nAnother try would repeat its calls that did take effect, the latest being: " +
