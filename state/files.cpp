@@ -53,7 +53,9 @@ Refusal check_entry(const FileEntry& entry) {
   const auto is_hash = [](const std::string& hash) {
     return hash.size() == 64 && hash.find_first_not_of("0123456789abcdef") == std::string::npos;
   };
-  if (entry.size > max_workspace_bytes ||
+  const bool has_bytes = entry.kind == FileKind::file || entry.kind == FileKind::executable;
+  if ((!has_bytes && entry.size > 0) || (entry.kind != FileKind::link && !entry.target.empty()) ||
+      entry.size > max_workspace_bytes ||
       entry.chunks.size() != (entry.size + chunk_bytes - 1) / chunk_bytes ||
       !std::ranges::all_of(entry.chunks, is_hash)) {
     return fmt::format("the content of '{}' is not listed soundly", brief(entry.path, 200));
