@@ -98,9 +98,13 @@ void RequestReferee::asked(const Session& stored, const std::vector<Entry>& log,
     return;
   }
   const Json body = valid_body(request);
-  require(*request_body(build_prompt(stored)) == request, "3. the log rebuilds a request exactly");
-  check_size(stored, request);
-  check_view(stored, log, body);
+  // A retry sends the recorded bytes, whatever has been excluded since the first attempt.
+  if (request != last_request_) {
+    require(*request_body(build_prompt(stored)) == request,
+            "3. the log rebuilds a request exactly");
+    check_size(stored, request);
+    check_view(stored, log, body);
+  }
   // One that was queued since the request was recorded waits for the next.
   std::erase_if(unheard_, [&](const std::string& message) {
     const bool waits = std::ranges::count(stored.queue, message, &Spoke::text) > 0;
