@@ -95,8 +95,12 @@ std::string written_scope(const Session& session) {
 
 bool may_repeat(const Session& session, const Call& call, const Unknown& earlier) {
   const Tool* tool = find_tool(session.agent, call.tool);
-  if (tool == nullptr || call.tool != earlier.tool) {
+  if (tool == nullptr) {
     return false;
+  }
+  if (call.tool != earlier.tool) {
+    return tool->effect != Effect::none && tool->kind != ToolKind::runtime &&
+           find_tool(session.agent, earlier.tool) == nullptr;
   }
   // A part of the key that the earlier call lacks may have had another name then.
   const Json then = parse_json(earlier.arguments).value_or(Json());

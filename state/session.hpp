@@ -243,7 +243,8 @@ struct Session {
 // The scope of the notes that it writes, or empty.
 [[nodiscard]] std::string written_scope(const Session& session);
 
-// Whether `call` could do again what `earlier` may have done: the same tool and the same key.
+// Whether `call` could do again what `earlier` may have done: the same tool and the same key. If
+// that tool is gone, any other with an effect may be it under a new name.
 [[nodiscard]] bool may_repeat(const Session& session, const Call& call, const Unknown& earlier);
 [[nodiscard]] std::string repeat_warning(const Unknown& earlier);
 

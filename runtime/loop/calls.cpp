@@ -76,8 +76,10 @@ Refusal veto(const Session& session, const Call& call) {
   for (const auto& [subject, verdict] : session.settlements) {
     if (verdict.happened && call.step.empty() && call.approved_at < subject.since &&
         may_repeat(session, call, subject)) {
-      return "a person confirmed that your earlier call of this tool, whose outcome was unknown, "
-             "did happen. Make this call again only if it is for something else.";
+      return fmt::format(
+          "a person confirmed that your earlier call of {}, whose outcome was unknown, "
+          "did happen. Make this call again only if it is for something else.",
+          subject.tool);
     }
   }
   return {};

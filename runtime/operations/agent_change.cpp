@@ -49,20 +49,6 @@ void check_kept_step(const Session& session, const Step& step, const Agent& agen
   }
 }
 
-// An unknown outcome holds calls by the name of their tool.
-void check_unknown(const Session& session, const Unknown& unknown, const Agent& agent) {
-  const auto may_be_renamed = [&](const Tool& tool) {
-    return tool.effect != Effect::none && find_tool(session.agent, tool.name) == nullptr;
-  };
-  const Tool* before = find_tool(session.agent, unknown.tool);
-  if (before != nullptr && before->kind != ToolKind::runtime &&
-      find_tool(agent, unknown.tool) == nullptr &&
-      std::ranges::any_of(agent.tools, may_be_renamed)) {
-    throw refusal(fmt::format("call {} is not settled, and its tool {} is gone or renamed",
-                              unknown.call, unknown.tool));
-  }
-}
-
 void check_new_step(const Session& session, const Step& step, const Definition& definition) {
   const Tool* tool = find_tool(definition.agent, step.tool);
   if (tool == nullptr || tool->effect == Effect::none) {
@@ -99,9 +85,6 @@ StepsPlanned steps_after_change(const Session& session, const Definition& defini
   }
   for (const Call& call : session.calls) {
     check_call(session, call, definition.agent);
-  }
-  for (const Unknown& unknown : session.unknowns) {
-    check_unknown(session, unknown, definition.agent);
   }
   StepsPlanned change;
   for (const Step& step : session.plan.steps) {

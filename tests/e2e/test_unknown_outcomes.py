@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import call
+from harness import call, shell_tool
 
 
 @pytest.fixture
@@ -158,15 +158,28 @@ def test_an_unknown_outcome_stays_in_the_prompt_when_its_turn_is_pruned(perdure,
     assert 'mark {"name": "a"}: outcome unknown' in model.requests[-1].text
 
 
-def test_a_new_name_for_the_tool_of_an_unknown_call_is_refused(perdure, model, marks, crashed):
+@pytest.mark.parametrize(
+    "between",
+    [[], [["other"]], [["mark", "stamp"]]],
+    ids=["at once", "removed first", "added first"],
+)
+def test_a_retry_waits_though_its_tool_has_a_new_name(perdure, model, marks, crashed, between):
     unknown = crashed()
-    model.always("I cannot tell.")
+    model.replies(*["I cannot tell."] * (1 + len(between)), call("look"), call("stamp", name="a"))
+    model.always("Done.")
     perdure.resume()
+    for names in between:
+        perdure.resume("Hm.", "--agent", perdure.agent(tools=dict.fromkeys(names, marks.tool())))
+    tools = {"stamp": marks.tool(), "look": shell_tool("echo seen", effect="none")}
 
-    renamed = perdure.agent(tools={"stamp": marks.tool(), "other": marks.tool()})
-    refused = perdure.resume("Try again.", "--agent", renamed, status=2)
+    perdure.resume("Try again.", "--agent", perdure.agent(tools=tools), status=3)
 
-    assert f"call {unknown} is not settled" in refused.err
+    [held] = perdure.show()["waiting"]
+    assert held["tool"] == "stamp"
+    assert unknown in held["reason"]
+    perdure("settle", "job", unknown, "--happened")
+    perdure.resume()
+    assert marks.names == ["a"]
 
 
 def test_a_retry_waits_though_its_key_has_a_new_name(perdure, model, marks, crashed):
