@@ -148,11 +148,10 @@ class BundleReader {
     // One at a time: a list of the lines could take many times the memory of the text.
     for (const auto line : std::views::split(trim(text), '\n')) {
       const Entry entry = decode_entry(parse_foreign({line.begin(), line.end()}));
-      apply(session, entry);
+      apply_without_messages(session, entry);
       // Snapshots are looked up by it.
       expect(entry.turn == session.turn + (std::holds_alternative<ModelAsked>(entry.event) ? 1 : 0),
              "its turns are out of order");
-      session.window.messages.clear();
       visit(entry);
     }
   }

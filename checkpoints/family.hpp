@@ -34,7 +34,7 @@ namespace perdure {
 // can have more children than a process has descriptors.
 [[nodiscard]] Ownership own_descendant(Store& store, const std::string& id);
 
-// The same. A deletion that was cut short leaves some, so a new root starts with this too.
+// For one who owns the root.
 void remove_descendants(Store& store, const std::string& id);
 
 }  // namespace perdure

@@ -57,8 +57,7 @@ Entry Journal::record(Event event, Milliseconds now) {
 }
 
 void Journal::replay(const Entry& entry) {
-  apply(session_, entry);
-  session_.window.messages.clear();
+  apply_without_messages(session_, entry);
   stage(entry);
   if (blob_bytes_ > most_pending_blob_bytes) {
     store_blobs();

@@ -59,8 +59,7 @@ std::string last_good_point(const Log& log) {
 
 EntryVisitor applying_to(Session& session) {
   return [&session](const Entry& entry, std::size_t) {
-    apply(session, entry);
-    session.window.messages.clear();
+    apply_without_messages(session, entry);
     return true;
   };
 }

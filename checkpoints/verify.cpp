@@ -40,8 +40,7 @@ class Verifier {
 
  private:
   void check(const Log& log, const Entry& entry) {
-    apply(session_, entry);
-    session_.window.messages.clear();
+    apply_without_messages(session_, entry);
     found_.events = entry.seq;
     if (const auto* recorded = std::get_if<FilesRecorded>(&entry.event)) {
       for (const FileEntry& file : recorded->changed) {

@@ -29,7 +29,7 @@ void release(Call& call, Veto veto) {
 }
 
 void note_decision(Session& s) {
-  s.standing.decided = s.standing.status == Status::waiting && s.standing.limit == Limit::none;
+  s.standing.decided = awaits_decision(s.standing);
   if (s.standing.decided && std::ranges::count(s.calls, Stage::waiting, &Call::stage) == 0) {
     s.standing.reason = "a person has decided, and it can be resumed";
   }
@@ -161,7 +161,6 @@ void on(Session& s, const Answered& e) {
   Call& call = call_named(s, e.call);
   release(call, Veto::none);
   call.settled_result = e.text;
-
   note_decision(s);
 }
 

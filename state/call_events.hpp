@@ -95,7 +95,7 @@ struct CallCleared {
 
 enum class Outcome { succeeded, failed, unknown, not_run };
 
-// Starts the output of such a call, by which a transcript still tells it.
+// Starts the output of a call whose outcome is unknown, by which a transcript still tells it.
 inline constexpr std::string_view unknown_outcome = "Outcome unknown:";
 
 struct CallFinished {

@@ -54,6 +54,10 @@ bool is_runnable(const Session& session) {
          (standing.status == Status::interrupted && standing.reason.empty());
 }
 
+bool awaits_decision(const Stopped& standing) {
+  return standing.status == Status::waiting && standing.limit == Limit::none;
+}
+
 const Call* find_call(const Session& session, std::string_view id) {
   const auto found = std::ranges::find(session.calls, id, &Call::id);
   return found == session.calls.end() ? nullptr : &*found;
@@ -124,6 +128,11 @@ std::optional<std::uint64_t> declared_key(const Agent& agent, const Call& call) 
 
 std::string next_call_id(const Session& session, std::size_t offset) {
   return fmt::format("{}-{}", session.origin.nonce, session.counters.calls + offset + 1);
+}
+
+void apply_without_messages(Session& session, const Entry& entry) {
+  apply(session, entry);
+  session.window.messages.clear();
 }
 
 Entry advance(Session& session, Event event, Milliseconds now) {

@@ -137,8 +137,8 @@ struct FileTotals {
   std::size_t count = 0;
   std::uint64_t bytes = 0;
   std::vector<LeftOut> left_out;
-  std::uint64_t directory =
-      0;  // The identity of the one that they are in; 0 if it has not been seen.
+  // The identity of the one that they are in; 0 if it has not been seen.
+  std::uint64_t directory = 0;
   bool operator==(const FileTotals&) const = default;
 };
 
@@ -223,6 +223,9 @@ struct Session {
 [[nodiscard]] bool runs_unattended(const Session& session);
 [[nodiscard]] bool is_runnable(const Session& session);
 
+// Whether a person's decision can let it go on, which at a limit only resuming does.
+[[nodiscard]] bool awaits_decision(const Stopped& standing);
+
 [[nodiscard]] const Call* find_call(const Session& session, std::string_view id);
 [[nodiscard]] const Unknown* find_unknown(const Session& session, std::string_view id);
 
@@ -269,6 +272,9 @@ struct Session {
 // The only way that a session changes, live or in recovery. An entry that is out of sequence or
 // meets an objection throws a `damaged` Error, since logs also come from disks and bundles.
 void apply(Session& session, const Entry& entry);
+
+// For reading through a log, whose messages would otherwise all be in memory by its end.
+void apply_without_messages(Session& session, const Entry& entry);
 
 // Makes `event` the session's next entry, and applies it.
 Entry advance(Session& session, Event event, Milliseconds now);

@@ -51,8 +51,8 @@ struct AgentSet {
   std::string role;        // The template, expanded once so that the prompt's prefix holds still.
   Variables role_values;   // What went into it. Later changes by a model or a tool do not.
   Variables scope_values;  // For its scopes and its subagents'. Only a user or its file gives one.
-  std::vector<KeyedEffect>
-      rekeyed;  // Earlier calls, under the keys that this agent newly declares.
+  // Earlier calls, under the keys that this agent newly declares.
+  std::vector<KeyedEffect> rekeyed;
   bool operator==(const AgentSet&) const = default;
 };
 

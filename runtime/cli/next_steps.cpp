@@ -7,6 +7,7 @@
 #include "checkpoints/family.hpp"
 #include "runtime/cli/table.hpp"
 #include "runtime/cli/terminal.hpp"
+#include "runtime/operations/place.hpp"
 #include "runtime/operations/session_report.hpp"
 #include "support/text.hpp"
 
@@ -18,7 +19,7 @@ std::string store_option(const std::string& store) {
   if (store.empty()) {
     return "";
   }
-  return " --store " + (store.find("://") == std::string::npos ? shell_quote(store) : "URL");
+  return " --store " + (is_url(store) ? "URL" : shell_quote(store));
 }
 
 }  // namespace

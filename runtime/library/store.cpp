@@ -54,7 +54,7 @@ Store::Store(const std::string& location) : parts_(std::make_unique<Parts>()) {
     if (location.empty()) {
       throw bad_input("a store needs a location");
     }
-    if (location.find("://") == std::string::npos) {
+    if (!is_url(location)) {
       parts_->claim = claim(location);
     }
     parts_->place = open_place(location, Intent::create);

@@ -74,12 +74,7 @@ struct Survey {
 Survey survey_bundle(Store& store, const ImportOptions& options, const BundleFile& file) {
   Survey survey;
   const auto open_root = [&](const std::string& own_id) {
-    const std::string& id = options.id.empty() ? own_id : options.id;
-    check_new_id(id);
-    survey.root = open_comparison(store, store.own(id));
-    if (!survey.root.local) {
-      remove_descendants(store, id);
-    }
+    survey.root = open_comparison(store, own_root(store, options.id.empty() ? own_id : options.id));
   };
   const auto compare_child = [&](const std::string& child, const Entry& entry) {
     if (entry.seq == 1) {

@@ -101,8 +101,8 @@ Reading read_turns(const Log& log, Seq exchange) {
 }  // namespace
 
 ChatOutcome outcome_at(const Log& log, Seq exchange) {
-  const Reading reading = read_turns(log, exchange);
-  ChatOutcome outcome = reading.outcome;
+  Reading reading = read_turns(log, exchange);
+  ChatOutcome outcome = std::move(reading.outcome);
   if (reading.rest == 0) {
     return outcome;
   }

@@ -134,10 +134,8 @@ void Fleet::set_aside(const std::string& id, const std::exception_ptr& failure) 
 }
 
 bool Fleet::may_go_on(const Log& log, const Session& session) const {
-  const Stopped& standing = session.standing;
   return !winding_down_ && runs_unattended(session) &&
-         (is_runnable(session) || (standing.status == Status::waiting &&
-                                   standing.limit == Limit::none && has_mail(log, session)));
+         (is_runnable(session) || (awaits_decision(session.standing) && has_mail(log, session)));
 }
 
 void Fleet::take(const Ownership& owner) {

@@ -49,8 +49,7 @@ Json later_effects(const Log& log, Session session) {
     }
   };
   const auto note = [&](const Entry& entry, std::size_t) {
-    apply(session, entry);
-    session.window.messages.clear();
+    apply_without_messages(session, entry);
     // A transcript does not say which of its calls had effects.
     if (std::holds_alternative<ModelReplied>(entry.event) && session.agent.source.empty()) {
       for (const Call& call : session.calls) {

@@ -83,8 +83,7 @@ void bring_up_to_date(const Place& place, Journal& journal) {
   }
   come_to_rest(place, journal, journal.owner());
   // Workers take roots, and the child's letter no longer tells them of it.
-  if (Stopped standing = session.standing;
-      child_can_go_on && standing.status == Status::waiting && standing.limit == Limit::none) {
+  if (Stopped standing = session.standing; child_can_go_on && awaits_decision(standing)) {
     standing.decided = true;
     journal.record(std::move(standing), wall_clock());
   }

@@ -44,8 +44,7 @@ void for_each_success(const Log& log, const std::function<void(const Call&, Seq)
   };
   scan(log, {1, log.head.seq}, [&](const Entry& entry, std::size_t) {
     take(entry.event);
-    apply(past, entry);
-    past.window.messages.clear();
+    apply_without_messages(past, entry);
     return true;
   });
   std::ranges::for_each(inbox_events(log), take);

@@ -61,7 +61,7 @@ Place open_place(const std::string& location, Intent intent) {
         private_directory(data_directory() + "-postgres/" + digest(chosen).substr(0, 16));
     return {directory, open_postgres_store(chosen, lock_file_of(directory)), chosen};
   }
-  if (chosen.find("://") != std::string::npos) {
+  if (is_url(chosen)) {
     throw bad_input("a store is a directory, or a URL that starts with postgresql://");
   }
   Place place{std::filesystem::weakly_canonical(std::filesystem::absolute(chosen))};
@@ -93,6 +93,15 @@ void check_new_id(const std::string& id) {
   }
 }
 
+Ownership own_root(Store& store, const std::string& id) {
+  check_new_id(id);
+  Ownership owner = store.own(id);
+  if (!store.head(id)) {
+    remove_descendants(store, id);
+  }
+  return owner;
+}
+
 void refuse_child(const std::string& id, std::string_view verb) {
   if (is_child(id)) {
     throw bad_input(
@@ -119,15 +128,13 @@ void require_session(const Place& place, const std::string& id) {
 
 Journal new_journal(const Place& place, const std::string& id, Session start) {
   const std::string name = id.empty() ? random_name(8) : id;
-  check_new_id(name);
-  Ownership owner = place.store->own(name);
+  Ownership owner = own_root(*place.store, name);
   if (place.store->head(name)) {
     throw bad_input(
         fmt::format("session {0} is already in this store; choose another --id, or remove that one "
                     "with `perdure delete {0}`",
                     name));
   }
-  remove_descendants(*place.store, name);
   return {*place.store, std::move(owner), std::move(start)};
 }
 

@@ -24,8 +24,17 @@ enum class Intent { read, change, create };
 // Refuses an id that could not be a file name, a header or a word in a command.
 void check_session_id(const std::string& id);
 
+// Whether it is not a path on this machine.
+[[nodiscard]] inline bool is_url(std::string_view location) {
+  return location.find("://") != std::string_view::npos;
+}
+
 // Also refuses the form that subagents' ids have.
 void check_new_id(const std::string& id);
+
+// For one who may create the session. If it does not exist, this removes the subagents that a
+// killed deletion or a rescue may have left under its id.
+[[nodiscard]] Ownership own_root(Store& store, const std::string& id);
 
 // Throws bad input if `id` is a subagent's, saying to `verb` its root instead.
 void refuse_child(const std::string& id, std::string_view verb);

@@ -4,7 +4,6 @@
 
 #include <fmt/core.h>
 
-#include "checkpoints/family.hpp"
 #include "runtime/operations/input_events.hpp"
 #include "runtime/operations/session_state.hpp"
 #include "runtime/operations/workspace.hpp"
@@ -108,8 +107,7 @@ Journal begin_session(const Place& place, Input input) {
   }
   input = without_secrets(std::move(input), definition.agent);
   input.id = input.id.empty() ? random_name(8) : input.id;
-  check_new_id(input.id);
-  Ownership owner = place.store->own(input.id);
+  Ownership owner = own_root(*place.store, input.id);
 
   if (const std::optional<Log> log = open_log(*place.store, input.id)) {
     const Session existing = current_state(*log);
@@ -117,7 +115,6 @@ Journal begin_session(const Place& place, Input input) {
     return resume_owned(place, std::move(owner), repeated(existing, input));
   }
 
-  remove_descendants(*place.store, input.id);
   Journal journal(*place.store, std::move(owner), {});
   const WorkspaceSet workspace = choose_workspace(input, definition);
   record_start(journal, input, std::move(definition), workspace);

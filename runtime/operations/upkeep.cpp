@@ -60,6 +60,7 @@ bool has_expired(const Place& place, const std::string& id, const GcOptions& opt
       !is_over(log)) {
     return false;
   }
+  // An age of 0 holds for a letter of any age.
   if (log.head.inbox.empty() || log.summary.status == Status::moved || *options.older_than == 0) {
     return true;
   }
@@ -156,7 +157,7 @@ Json collect_garbage(Place place, const GcOptions& options) {
 }
 
 void back_up_store(const Place& place, const std::string& directory) {
-  if (directory.find("://") != std::string::npos) {
+  if (is_url(directory)) {
     throw bad_input("a backup goes to a directory on this machine, and not to a URL");
   }
   if (store_exists(directory)) {

@@ -5,6 +5,7 @@
 
 #include <fmt/core.h>
 
+#include "runtime/operations/place.hpp"
 #include "support/text.hpp"
 
 namespace perdure {
@@ -12,7 +13,7 @@ namespace perdure {
 namespace fs = std::filesystem;
 
 WorkspaceSet named_workspace(const std::string& path) {
-  if (path.find("://") != std::string::npos) {
+  if (is_url(path)) {
     throw bad_input("a workspace is a directory on this machine, and not a URL");
   }
   const fs::path resolved = fs::weakly_canonical(fs::absolute(path));

@@ -11,45 +11,45 @@ from harness.workspaces import arrive, fill, tree
 REPORT = {"write": shell_tool("echo draft >report.txt"), "read": shell_tool("cat report.txt")}
 
 
-def crash_and_lose_the_report(worker, folder):
-    """As if the worker's disk went with it."""
-    worker.crash()
-    for report in list(folder.rglob("report.txt")):
-        shutil.rmtree(report.parent)
+@pytest.fixture
+def outlive_a_worker(tmp_path, site, gate):
+    """Runs "job" until the gate on a worker whose disk dies with it, and to its end on another."""
+
+    def run(desk, agent):
+        desk.run(agent, "Go.", "--detach", "--workspace", tmp_path / "files")
+        doomed = start_worker(site("one", **SHORT_LEASE), agent)
+        gate.wait()
+        doomed.crash()
+        for report in list(tmp_path.rglob("report.txt")):
+            shutil.rmtree(report.parent)
+        start_worker(site("two"), agent)
+        await_status(desk, "done")
+
+    return run
 
 
-def test_a_dead_workers_files_are_restored_by_the_next(tmp_path, site, database, model, gate):
+def test_a_dead_workers_files_are_restored_by_the_next(
+    site, database, model, gate, outlive_a_worker
+):
     desk = site("desk")
-    agent = desk.agent(tools=REPORT)
     model.replies(call("write"), gate.before("Lost."), call("read"), "Done.")
-    desk.run(agent, "Go.", "--detach", "--workspace", tmp_path / "files")
-    doomed = start_worker(site("one", **SHORT_LEASE), agent)
-    gate.wait()
 
-    crash_and_lose_the_report(doomed, tmp_path)
-    start_worker(site("two"), agent)
+    outlive_a_worker(desk, desk.agent(tools=REPORT))
 
-    await_status(desk, "done")
     assert model.requests[-1].results[-1].strip() == "draft"
     assert database.number("select takeovers from sessions") == 1
 
 
 def test_the_files_of_a_subagent_at_work_are_restored_by_the_next_worker(
-    tmp_path, site, model, gate
+    site, model, gate, outlive_a_worker
 ):
     desk = site("desk")
     desk.agent("child.toml", tools=REPORT)
-    agent = desk.agent(tools={"child": {"agent": "child.toml"}})
     model.replies(call("child", task="Write."), call("write"), gate.before("Lost."))
     model.replies(call("read"), lambda request: request.last, "Done.")
-    desk.run(agent, "Go.", "--detach", "--workspace", tmp_path / "files")
-    doomed = start_worker(site("one", **SHORT_LEASE), agent)
-    gate.wait()
 
-    crash_and_lose_the_report(doomed, tmp_path)
-    start_worker(site("two"), agent)
+    outlive_a_worker(desk, desk.agent(tools={"child": {"agent": "child.toml"}}))
 
-    await_status(desk, "done")
     assert model.requests[-1].last.strip() == "draft"
 
 
