@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdint>
 
 #include "support/ascii.hpp"
 #include "support/hash.hpp"
@@ -22,16 +23,29 @@ constexpr std::size_t longest_run = 16;  // Of one character that makes one toke
 
 bool is_sign(char c) { return c > ' ' && c < 127 && !is_alphanumeric(c); }
 
-std::size_t price_of_word(std::string_view letters) {
-  std::size_t price = word + (late_letter * (std::max<std::size_t>(letters.size(), 6) - 6));
-  int consonants = 0;
+constexpr std::uint32_t bit_of(char letter) { return std::uint32_t{1} << (letter & 31); }
+
+constexpr std::uint32_t bits_of(std::string_view letters) {
+  std::uint32_t bits = 0;
   for (const char letter : letters) {
-    const char c = static_cast<char>(letter | ' ');
-    const bool vowel = c == 'a' || c == 'e' || c == 'i' || c == 'o' || c == 'u' || c == 'y';
-    consonants = vowel ? 0 : consonants + 1;
-    price += consonants > 2 || c == 'j' || c == 'q' || c == 'x' || c == 'z' ? awkward_letter : 0;
+    bits |= bit_of(letter);
   }
-  return price;
+  return bits;
+}
+
+// In arithmetic, since a processor cannot predict a branch on a letter.
+std::size_t price_of_word(std::string_view letters) {
+  constexpr std::uint32_t vowels = bits_of("aeiouy");
+  constexpr std::uint32_t rare = bits_of("jqxz");
+  std::size_t consonants = 0;  // In a row.
+  std::size_t awkward = 0;
+  for (const char letter : letters) {
+    consonants = (consonants + 1) * static_cast<std::size_t>((vowels & bit_of(letter)) == 0);
+    awkward += static_cast<std::size_t>(consonants > 2) |
+               static_cast<std::size_t>((rare & bit_of(letter)) != 0);
+  }
+  return word + (late_letter * (std::max<std::size_t>(letters.size(), 6) - 6)) +
+         (awkward_letter * awkward);
 }
 
 std::size_t price_of_signs(std::string_view signs, char before, char after) {

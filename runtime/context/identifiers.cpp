@@ -73,8 +73,15 @@ void add_text(const std::string& text, std::vector<std::string>& found) {
 std::vector<std::string> identifiers_in(std::string_view text, bool names) {
   std::vector<std::string> found;
   for (std::size_t start = 0, end = 0; start < text.size(); start = end + 1) {
-    for (end = start; end < text.size() && binds(text, start, end);) {
+    for (end = start; end < text.size() && is_lower(text[end]);) {
       ++end;
+    }
+    const std::size_t plain_end = end;
+    while (end < text.size() && binds(text, start, end)) {
+      ++end;
+    }
+    if (end == plain_end) {
+      continue;  // Most words end here, and need none of the tests below.
     }
     std::string_view word = text.substr(start, end - start);
     word.remove_prefix(std::min(word.find_first_not_of('-'), word.size()));

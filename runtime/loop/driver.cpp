@@ -95,12 +95,9 @@ void Driver::commit_files() {
 }
 
 bool Driver::may_decide() const {
-  const bool between_turns = !session_->in_turn && session_->calls.empty();
-  const bool awaits_answer = std::ranges::any_of(running_, [](const auto& action) {
+  return !winding_down_ && std::ranges::none_of(running_, [](const auto& action) {
     return action.first == asking || action.first.starts_with(listing);
   });
-  return !winding_down_ && !awaits_answer &&
-         !(between_turns && world_.is_outdated && world_.is_outdated());
 }
 
 void Driver::decide_all() {
@@ -119,7 +116,12 @@ void Driver::decide_all() {
     running_.erase(summarizing);
   }
 
-  for (bool more = true; more && may_decide();) {
+  bool has_looked = !world_.is_outdated;  // Looking takes system calls, so once is enough.
+  for (bool more = may_decide(); more;) {
+    const bool between_turns = !session_->in_turn && session_->calls.empty();
+    if (between_turns && !std::exchange(has_looked, true) && world_.is_outdated()) {
+      return;
+    }
     Decision decision = decide(*session_, writer_);
     for (Action& action : decision.actions) {
       if (std::optional<Event> answer = look_up(action)) {
