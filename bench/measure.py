@@ -65,7 +65,7 @@ class Usage(NamedTuple):
 
 
 def processor_seconds(pid: int) -> float:
-    """Of the main thread."""
+    """Of one thread. A process's id is that of its main thread."""
     return int(Path(f"/proc/{pid}/schedstat").read_text().split()[0]) / 1e9
 
 

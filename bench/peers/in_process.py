@@ -58,6 +58,8 @@ def compare(bench: Bench, work: Work, payload: int, what: str, targets: bool) ->
     times.ratio(PERDURE, LMDB, most=1.25 if targets else None)
     for peer, least in SPEED_TARGETS.items():
         times.ratio(peer, PERDURE, least=least if targets else None)
+        if targets and least:
+            times.ratio(peer, LMDB)  # What Perdure would reach if it did nothing but commit.
     yield times
 
     sizes = Table(f"Store against payload, {what}", "x payload", digits=3, plotted=True)

@@ -1,65 +1,69 @@
 """The same sessions one at a time and all at once, and the most that the machine could give."""
 
+import os
 import sys
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
 
 from excerpts import TASK, require_results, source_excerpts, write_agent
-from measure import Bench
+from measure import Bench, processor_seconds
 from scripted import machine, served
 
 from peers.contenders import PERDURE, chosen
-from peers.rounds import empty_store, in_memory, interleaved
+from peers.rounds import empty_store, interleaved
 from peers.table import Table
 
 SESSIONS = 64
 ALONE, TOGETHER = "One session", f"{SESSIONS} sessions"
+AT_ONCE = {ALONE: 1, TOGETHER: SESSIONS}
 
 
-def turns_a_second(bench: Bench, results: list[bytes], at_once: int, servers: int = 1) -> float:
+@dataclass(frozen=True)
+class SecondsATurn:
+    elapsed: float
+    of_the_loop: float
+    of_all_threads: float
+
+
+def serve_all(bench: Bench, results: list[bytes], at_once: int) -> SecondsATurn:
     turns = len(results) + 1
-    with ExitStack() as stack:
+    with empty_store(bench) as home, machine(replace(bench, folder=home)) as perdure:
+        server = served.Served(perdure, write_agent(perdure.work, results, "auto"))
+        pid = server.process.pid
 
-        def serve() -> tuple[Any, Any]:
-            home = stack.enter_context(empty_store(bench))
-            perdure = stack.enter_context(machine(replace(bench, folder=home)))
-            return perdure, served.Served(perdure, write_agent(perdure.work, results, "auto"))
-
-        machines, serving = zip(*(serve() for _ in range(servers)), strict=True)
+        def clocks() -> list[float]:
+            threads = map(int, os.listdir(f"/proc/{pid}/task"))
+            return [
+                time.perf_counter(),
+                processor_seconds(pid),
+                sum(map(processor_seconds, threads)),
+            ]
 
         def run(number: int) -> tuple[str, int]:
-            session = serving[number % servers].start(TASK, id=f"s{number}", wait=True)
+            session = server.start(TASK, id=f"s{number}", wait=True)
             return session["status"], session["turn"]
 
         with ThreadPoolExecutor(at_once) as pool:
-            start = time.perf_counter()
+            before = clocks()
             if set(pool.map(run, range(SESSIONS))) != {("done", turns)}:
                 sys.exit("bench: Perdure did not take every turn")
-            seconds = time.perf_counter() - start
-        require_results(machines[0].json("log", "s0"), results)
-        return SESSIONS * turns / seconds
+            spent = [end - start for start, end in zip(before, clocks(), strict=True)]
+        require_results(perdure.json("log", "s0"), results)
+    return SecondsATurn(*(seconds / (SESSIONS * turns) for seconds in spent))
 
 
 def side_by_side(bench: Bench) -> Iterator[Table]:
     if not chosen(bench, [PERDURE]):
         return
     results = source_excerpts(max(bench.scope.turns // 10, 1))
-    with in_memory(bench) as diskless:
-        trials = {
-            ALONE: lambda: turns_a_second(bench, results, 1),
-            TOGETHER: lambda: turns_a_second(bench, results, SESSIONS),
-            # These have no target. They show what a free disk and a second core would each give.
-            "In memory": lambda: turns_a_second(diskless, results, SESSIONS),
-            "On two servers": lambda: turns_a_second(bench, results, SESSIONS, servers=2),
-            "On two servers in memory": lambda: turns_a_second(diskless, results, SESSIONS, 2),
-        }
-        rates = interleaved(bench, trials, lambda name: trials[name]())
-    for name in list(trials)[1:]:
-        title = "Sessions at once" if name == TOGETHER else f"{TOGETHER}, {name.lower()}"
-        table = Table(title, "turns/s", digits=0)
-        table.fill({ALONE: rates[ALONE], TOGETHER: rates[name]}, float)
-        yield table.ratio(TOGETHER, ALONE, least=5 if name == TOGETHER else None)
+    trials = interleaved(bench, AT_ONCE, lambda name: serve_all(bench, results, AT_ONCE[name]))
+    rates = Table("Sessions at once", "turns/s", digits=0)
+    yield rates.fill(trials, lambda each: 1 / each.elapsed).ratio(TOGETHER, ALONE, least=5)
+    yield Table("Sessions at once: processor time a turn", "ms").fill(
+        trials, lambda each: 1000 * each.of_all_threads
+    )
+    yield Table("Sessions at once: the event loop's part of that", "ms").fill(
+        trials, lambda each: 1000 * each.of_the_loop
+    )
