@@ -32,18 +32,28 @@ bool bears_on_notes(const Session& session, const Event& event) {
 
 }  // namespace
 
+void compress_batches(DraftCommit& draft) {
+  // One at a time, so that a failure loses none.
+  for (; !draft.plain.empty(); draft.plain.erase(draft.plain.begin())) {
+    const Batch& batch = draft.plain.front();
+    draft.batches.push_back({batch.span, compress(batch.bytes)});
+  }
+}
+
 Journal::Journal(Store& store, Ownership owner, Session session)
     : store_(&store),
       owner_(std::move(owner)),
       session_(std::move(session)),
-      pending_{.expected = session_.seq},
+      pending_{{.expected = session_.seq}},
+      committed_(session_.seq),
       batched_(session_.seq),
       sealed_(session_.snapshot_point),
       taken_up_(session_.seq) {}
 
 void Journal::rewrite(Seq stored, std::optional<Ancestry> ancestry) {
   PERDURE_CHECK(session_.seq == session_.snapshot_point);
-  pending_ = {.expected = stored, .ancestry = std::move(ancestry)};
+  pending_ = {{.expected = stored, .ancestry = std::move(ancestry)}};
+  committed_ = stored;
   rewriting_ = true;
 }
 
@@ -107,7 +117,7 @@ std::vector<Entry> Journal::drain_inbox(Milliseconds now) {
 }
 
 bool Journal::has_changes() const {
-  return rewriting_ || session_.seq != pending_.expected || pending_.drained != 0;
+  return rewriting_ || session_.seq != committed_ || pending_.drained != 0;
 }
 
 void Journal::commit() {
@@ -120,15 +130,29 @@ void Journal::commit_all(const std::vector<Journal*>& journals) {
   std::vector<Write> writes;
   for (Journal* journal : journals) {
     journal->prepare_commit();
+    compress_batches(journal->pending_);
     writes.push_back({&journal->owner_, &journal->pending_});
   }
   journals.front()->store_->commit_all(writes);
   for (Journal* journal : journals) {
-    journal->pending_ = {.expected = journal->session_.seq};
-    journal->blob_bytes_ = 0;
-    journal->rewriting_ = false;
-    journal->listed_as_ = status_of(journal->session_);
+    journal->clear_pending();
+    journal->committed_ = journal->session_.seq;
   }
+}
+
+DraftCommit Journal::take_draft() {
+  PERDURE_CHECK(!rewriting_);
+  prepare_commit();
+  return clear_pending();
+}
+
+void Journal::note_committed(Seq last) { committed_ = std::max(committed_, last); }
+
+DraftCommit Journal::clear_pending() {
+  blob_bytes_ = 0;
+  rewriting_ = false;
+  listed_as_ = status_of(session_);
+  return std::exchange(pending_, {{.expected = session_.seq}});
 }
 
 void Journal::prepare_commit() {
@@ -145,9 +169,9 @@ void Journal::prepare_commit() {
 }
 
 void Journal::stage_batch() {
-  pending_.batches.push_back({{batched_ + 1, session_.seq}, compress(lines_)});
+  unsealed_ += lines_;
+  pending_.plain.push_back({{batched_ + 1, session_.seq}, std::exchange(lines_, {})});
   batched_ = session_.seq;
-  unsealed_ += std::exchange(lines_, {});
 }
 
 // Those that are not committed yet are too new to have been folded or excluded.
@@ -155,12 +179,12 @@ void Journal::reload_messages() {
   Window& window = session_.window;
   std::vector<Message> messages;
   scan_messages(open_log(*store_, id()).value(), window,
-                spans_outside(window.folded, {1, pending_.expected}), [&](Message message) {
+                spans_outside(window.folded, {1, committed_}), [&](Message message) {
                   messages.push_back(std::move(message));
                   return true;
                 });
   std::ranges::copy_if(window.messages, std::back_inserter(messages),
-                       [&](const Message& message) { return message.seq > pending_.expected; });
+                       [&](const Message& message) { return message.seq > committed_; });
   window.messages = std::move(messages);
 }
 
@@ -175,6 +199,7 @@ void Journal::stage(const Entry& entry) {
   } else if (unsealed_.size() + lines_.size() > most_unsealed_bytes) {
     // A workflow has no snapshots to wait for. These batches stay as they are.
     stage_batch();
+    compress_batches(pending_);
     unsealed_.clear();
     sealed_ = batched_;
   }
@@ -191,7 +216,8 @@ void Journal::stage_snapshot() {
     next = batch.span.last + 1;
   }
   sealed.append(std::exchange(unsealed_, {})).append(std::exchange(lines_, {}));
-  pending_.batches.push_back({{sealed_ + 1, session_.seq}, compress(sealed)});
+  compress_batches(pending_);  // An import has many snapshots in one commit.
+  pending_.plain.push_back({{sealed_ + 1, session_.seq}, std::move(sealed)});
   sealed_ = batched_ = session_.seq;
 
   // The latest calls differ in every snapshot, so a blob of them would never be shared.

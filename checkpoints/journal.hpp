@@ -4,12 +4,20 @@
 #include <optional>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "checkpoints/store.hpp"
 #include "state/session.hpp"
 #include "support/json.hpp"
 
 namespace perdure {
+
+// A commit whose latest batches are not compressed yet, since that can be done on another thread.
+struct DraftCommit : Commit {
+  std::vector<Batch> plain;
+};
+
+void compress_batches(DraftCommit& draft);
 
 // A session and the right to change it: the one writer of its log.
 class Journal {
@@ -50,14 +58,20 @@ class Journal {
   // The same for several sessions of one store, all or none.
   static void commit_all(const std::vector<Journal*>& journals);
 
+  // A commit in two halves, for a caller that has it stored in between. Events may be recorded
+  // meanwhile, and commit() covers both those and these. The inbox must wait.
+  [[nodiscard]] DraftCommit take_draft();
+  void note_committed(Seq last);
+
   [[nodiscard]] bool has_changes() const;
-  [[nodiscard]] Seq committed() const { return pending_.expected; }
+  [[nodiscard]] Seq committed() const { return committed_; }
 
   // Of a fork, until its first commit.
   [[nodiscard]] const std::optional<Ancestry>& ancestry() const { return pending_.ancestry; }
 
  private:
   void prepare_commit();
+  DraftCommit clear_pending();
   void reload_messages();
   void stage(const Entry& entry);
   void note_blobs(std::size_t first, Seq needed_by);
@@ -68,7 +82,8 @@ class Journal {
   Store* store_;
   Ownership owner_;
   Session session_;
-  Commit pending_;
+  DraftCommit pending_;
+  Seq committed_;
   std::size_t blob_bytes_ = 0;  // In pending_.
   bool rewriting_ = false;
   std::optional<Status> listed_as_;  // As of this owner's last commit.

@@ -27,6 +27,7 @@ constexpr std::chrono::milliseconds guard_life(10);
 constexpr std::size_t most_touched_bytes = std::size_t{16} << 20U;
 
 using Environment = std::unique_ptr<MDB_env, void (*)(MDB_env*)>;
+using Live = std::unique_ptr<MDB_txn, void (*)(MDB_txn*)>;
 
 // Stays inside this file: Database retries, or turns it into an Error.
 struct Failure : std::exception {
@@ -81,6 +82,17 @@ Environment open_environment(const std::string& path, unsigned flags) {
   return environment;
 }
 
+// Once, since two transactions at a time must not ask for it.
+MDB_dbi open_main_database(MDB_env* environment) {
+  MDB_txn* begun = nullptr;
+  require(mdb_txn_begin(environment, nullptr, MDB_RDONLY, &begun));
+  Live live(begun, mdb_txn_abort);
+  MDB_dbi database = 0;
+  require(mdb_dbi_open(begun, nullptr, 0, &database));
+  require(mdb_txn_commit(live.release()));
+  return database;
+}
+
 // LMDB leaves holes in its lock file and writes it through a map, which on a full disk is SIGBUS.
 void allocate_lock_file(const std::string& directory) {
   const std::string path = directory + "/lock.mdb";
@@ -99,10 +111,9 @@ void allocate_lock_file(const std::string& directory) {
 
 std::string data_file_in(const std::string& directory) { return directory + "/data.mdb"; }
 
-Transaction::Transaction(MDB_txn* transaction, lmdb::Guard& guard, std::size_t& touched)
-    : transaction_(transaction), guard_(&guard), touched_(&touched) {
-  require(mdb_dbi_open(transaction_, nullptr, 0, &database_));
-}
+Transaction::Transaction(MDB_txn* transaction, unsigned database, lmdb::Guard& guard,
+                         std::size_t& touched)
+    : transaction_(transaction), database_(database), guard_(&guard), touched_(&touched) {}
 
 std::optional<std::string_view> Transaction::get(std::string_view key) const {
   const std::optional<std::string_view> value = peek(key);
@@ -209,32 +220,37 @@ Database::Database(std::string directory, bool writable)
       environment_(nullptr, mdb_env_close) {}
 
 void Database::read(const std::function<void(const Transaction&)>& body) {
-  transact(MDB_RDONLY, body);
+  transact(own_view_, MDB_RDONLY, body);
 }
 
 void Database::write(const std::function<void(Transaction&)>& body) {
+  if (!writer_.is_current()) {
+    writer_.wait();
+  }
+  View& view = writer_.is_current() ? writers_view_ : own_view_;
   const std::scoped_lock writing(witness_file_);
-  transact(0, [&](Transaction& transaction) {
-    guard_->check_free_pages();
+  transact(view, 0, [&](Transaction& transaction) {
+    view.guard->check_free_pages();
     body(transaction);
   });
   // The commit stands whatever happens here, and the next transaction meets any damage.
-  const std::size_t before = guard_->version().meta.commit;
-  guard_.reset();
-  file_->measure();
-  if (std::optional<lmdb::Version> version = witness_file_.write_after(*file_, before)) {
-    guard(std::move(*version));
+  const std::size_t before = view.guard->version().meta.commit;
+  view.guard.reset();
+  view.file->measure();
+  if (std::optional<lmdb::Version> version = witness_file_.write_after(*view.file, before)) {
+    guard(view, std::move(*version));
   }
 }
 
 void Database::verify() {
   read([&](const Transaction&) {
-    lmdb::require_sound(guard_->version(),
-                        lmdb::survey(guard_->version(), [](const lmdb::Node&) {}));
+    const lmdb::Version& version = own_view_.guard->version();
+    lmdb::require_sound(version, lmdb::survey(version, [](const lmdb::Node&) {}));
   });
 }
 
 void Database::copy_to(const std::string& directory) {
+  writer_.wait();
   verify();
   replace_file(data_file_in(directory), 0600, [&](int file) {
     int code = 0;
@@ -248,54 +264,68 @@ void Database::copy_to(const std::string& directory) {
 }
 
 void Database::compact() {
+  writer_.wait();
   verify();  // While there is still a witness to hold it against.
   witness_file_.clear();
   copy_to(directory_);
-  close();
+  environment_.reset();
+  writers_view_ = {};
   write([](Transaction&) {});
 }
 
-void Database::open() {
-  close();
-  file_ = std::make_unique<lmdb::DataFile>(data_file_in(directory_));
-  measure();
-  if (!file_->meta(0) || !file_->meta(1)) {
-    throw file_->damage("a meta page is malformed");
+std::shared_lock<std::shared_mutex> Database::hold_map(View& view) {
+  for (;;) {
+    std::shared_lock held(map_);
+    if (!environment_ || !view.file) {
+      held.unlock();
+      open(view);
+      continue;
+    }
+    measure(view);
+    if (view.touched <= most_touched_bytes) {
+      return held;
+    }
+    held.unlock();
+    view.touched = 0;
+    remap(1);
+  }
+}
+
+void Database::open(View& view) {
+  view = {.file = std::make_unique<lmdb::DataFile>(data_file_in(directory_))};
+  const std::scoped_lock alone(map_);
+  if (environment_) {
+    return;
+  }
+  measure(view);
+  if (!view.file->meta(0) || !view.file->meta(1)) {
+    throw view.file->damage("a meta page is malformed");
   }
   allocate_lock_file(directory_);
-  environment_ = open_environment(directory_, MDB_NOTLS | (writable_ ? 0 : MDB_RDONLY));
+  Environment opened = open_environment(directory_, MDB_NOTLS | (writable_ ? 0 : MDB_RDONLY));
   // A reader that was killed would keep freed pages from being reused.
-  require(mdb_reader_check(environment_.get(), nullptr));
+  require(mdb_reader_check(opened.get(), nullptr));
+  database_ = open_main_database(opened.get());
+  environment_ = std::move(opened);
 }
 
-void Database::close() {
-  guard_.reset();
-  environment_.reset();
-}
-
-void Database::transact(unsigned flags, const std::function<void(Transaction&)>& body) {
+void Database::transact(View& view, unsigned flags, const std::function<void(Transaction&)>& body) {
   for (std::optional<std::size_t> doubted;;) {
     try {
-      if (!environment_) {
-        open();
-      }
-      measure();
-      if (touched_ > most_touched_bytes) {
-        remap(1);
-      }
+      const std::shared_lock held = hold_map(view);
       MDB_txn* begun = nullptr;
       require(mdb_txn_begin(environment_.get(), nullptr, flags, &begun));
-      std::unique_ptr<MDB_txn, void (*)(MDB_txn*)> live(begun, mdb_txn_abort);
+      Live live(begun, mdb_txn_abort);
       const std::size_t commit = mdb_txn_id(begun) - (flags == MDB_RDONLY ? 0 : 1);
       try {
-        renew_guard(commit, flags != MDB_RDONLY);
+        renew_guard(view, commit, flags != MDB_RDONLY);
       } catch (const Error&) {
         if (std::exchange(doubted, commit) == commit) {
           throw;
         }
         continue;  // It may only be that a writer has overtaken us.
       }
-      Transaction transaction(begun, *guard_, touched_);
+      Transaction transaction(begun, database_, *view.guard, view.touched);
       body(transaction);
       require(mdb_txn_commit(live.release()));
       return;
@@ -310,35 +340,39 @@ void Database::transact(unsigned flags, const std::function<void(Transaction&)>&
 }
 
 // LMDB reads both meta pages through its map before any guard can go ahead.
-void Database::measure() {
-  if (!file_->measure()) {
-    guard_.reset();
+void Database::measure(View& view) {
+  if (!view.file->measure()) {
+    view.guard.reset();
   }
-  if (file_->page_count() < 2) {
-    throw file_->damage("it is cut short");
+  if (view.file->page_count() < 2) {
+    throw view.file->damage("it is cut short");
   }
 }
 
 // A reader may have come just before the witness, for lack of which a writer checks every page.
-void Database::renew_guard(std::size_t commit, bool writing) {
-  if (!guard_ || guard_->version().meta.commit != commit ||
-      (writing && !guard_->version().has_witness) || Clock::now() - guarded_at_ > guard_life) {
-    measure();
-    guard(lmdb::version_at(*file_, commit, witness_file_.read()));
+void Database::renew_guard(View& view, std::size_t commit, bool writing) {
+  if (!view.guard || view.guard->version().meta.commit != commit ||
+      (writing && !view.guard->version().has_witness) ||
+      Clock::now() - view.guarded_at > guard_life) {
+    measure(view);
+    guard(view, lmdb::version_at(*view.file, commit, witness_file_.read()));
   }
 }
 
-void Database::guard(lmdb::Version version) {
-  guard_ = std::make_unique<lmdb::Guard>(std::move(version));
-  guarded_at_ = Clock::now();
+void Database::guard(View& view, lmdb::Version version) {
+  view.guard = std::make_unique<lmdb::Guard>(std::move(version));
+  view.guarded_at = Clock::now();
 }
 
 void Database::remap(std::size_t factor) {
+  const std::scoped_lock alone(map_);
+  if (!environment_) {
+    return;  // The next transaction maps it.
+  }
   MDB_envinfo info;
   mdb_env_info(environment_.get(), &info);
-  touched_ = 0;
   if (const int code = mdb_env_set_mapsize(environment_.get(), factor * info.me_mapsize)) {
-    close();  // It has no map now.
+    environment_.reset();  // It has no map now.
     throw explained(Failure(code), directory_);
   }
 }

@@ -7,10 +7,12 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <shared_mutex>
 #include <string>
 #include <string_view>
 
 #include "checkpoints/lmdb_guard.hpp"
+#include "support/threads.hpp"
 
 struct MDB_env;
 struct MDB_txn;
@@ -28,7 +30,7 @@ class Transaction {
   };
 
   // Adds the bytes that it touches to `touched`.
-  Transaction(MDB_txn* transaction, lmdb::Guard& guard, std::size_t& touched);
+  Transaction(MDB_txn* transaction, unsigned database, lmdb::Guard& guard, std::size_t& touched);
 
   [[nodiscard]] std::optional<std::string_view> get(std::string_view key) const;
 
@@ -52,13 +54,13 @@ class Transaction {
   [[nodiscard]] std::optional<Row> peek_from(std::string_view key, std::string_view prefix) const;
 
   MDB_txn* transaction_;
+  unsigned database_;
   lmdb::Guard* guard_;
   std::size_t* touched_;
-  unsigned database_ = 0;
 };
 
-// LMDB forbids opening one directory twice in a process. Transactions do not nest, so none is live
-// when the map has to move.
+// LMDB forbids opening one directory twice in a process. Transactions do not nest, so a thread that
+// has to move the map waits only for the other's.
 class Database {
  public:
   // Also if its data file is gone, which must not pass for a store that is yet to be made.
@@ -75,6 +77,10 @@ class Database {
   // Commits and syncs, unless `body` throws. It runs again if the map had to grow.
   void write(const std::function<void(Transaction&)>& body);
 
+  // Its jobs may write() while the thread that has this Database reads. That one's writes wait for
+  // them.
+  [[nodiscard]] SideThread& writer() { return writer_; }
+
   // Throws a `damaged` Error unless every page and key is sound.
   void verify();
 
@@ -87,22 +93,31 @@ class Database {
  private:
   using Clock = std::chrono::steady_clock;
 
-  void open();
-  void close();
-  void transact(unsigned flags, const std::function<void(Transaction&)>& body);
-  void measure();
-  void renew_guard(std::size_t commit, bool writing);
-  void guard(lmdb::Version version);
+  // What one thread knows of the data file. To it, the other is like another process.
+  struct View {
+    std::unique_ptr<lmdb::DataFile> file;
+    std::unique_ptr<lmdb::Guard> guard;
+    Clock::time_point guarded_at;
+    std::size_t touched = 0;  // Since it last mapped the file.
+  };
+
+  [[nodiscard]] std::shared_lock<std::shared_mutex> hold_map(View& view);
+  void open(View& view);
+  void transact(View& view, unsigned flags, const std::function<void(Transaction&)>& body);
+  static void measure(View& view);
+  void renew_guard(View& view, std::size_t commit, bool writing);
+  static void guard(View& view, lmdb::Version version);
   void remap(std::size_t factor);
 
   std::string directory_;
   bool writable_;
   lmdb::WitnessFile witness_file_;
-  std::unique_ptr<lmdb::DataFile> file_;
-  std::unique_ptr<lmdb::Guard> guard_;
-  Clock::time_point guarded_at_;
+  View own_view_;
+  View writers_view_;
+  std::shared_mutex map_;  // Shared by transactions, and exclusive to open, move or close the map.
   std::unique_ptr<MDB_env, void (*)(MDB_env*)> environment_;
-  std::size_t touched_ = 0;  // Since the file was last mapped.
+  unsigned database_ = 0;
+  SideThread writer_;  // Last, so that it ends first.
 };
 
 }  // namespace perdure

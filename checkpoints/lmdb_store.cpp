@@ -129,6 +129,8 @@ class LmdbStore final : public LocalStore {
     });
   }
 
+  SideThread* writer() override { return &database_.writer(); }
+
   void remove(const Ownership& owner) override {
     database_.write([&](Transaction& transaction) {
       remove_from_lists(transaction, owner.session);

@@ -1,12 +1,12 @@
 #include "checkpoints/postgres_dialing.hpp"
 
 #include <chrono>
-#include <csignal>
 #include <vector>
 
 #include <libpq-fe.h>
 
 #include "support/error.hpp"
+#include "support/threads.hpp"
 
 namespace perdure {
 namespace {
@@ -105,17 +105,6 @@ Dialing::~Dialing() {
 std::optional<Dialed> Dialing::await(Milliseconds patience) {
   const auto status = outcome_.wait_for(std::chrono::milliseconds(patience));
   return status == std::future_status::ready ? std::optional(outcome_.get()) : std::nullopt;
-}
-
-std::thread quiet_thread(std::function<void()> body) {
-  // A thread starts with its parent's mask, so no signal can reach it before it could block them.
-  sigset_t all;
-  sigset_t before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
-  const std::unique_ptr<sigset_t, void (*)(sigset_t*)> restore(
-      &before, [](sigset_t* mask) { pthread_sigmask(SIG_SETMASK, mask, nullptr); });
-  return std::thread(std::move(body));
 }
 
 std::string complaint_of(const pg_conn* link) {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <functional>
 #include <future>
 #include <map>
 #include <memory>
@@ -47,9 +46,6 @@ class Dialing {
   std::future<Dialed> outcome_;
   std::thread thread_;
 };
-
-// A thread that takes no signals, which are the event loop's to handle.
-[[nodiscard]] std::thread quiet_thread(std::function<void()> body);
 
 // The first line of libpq's last complaint.
 [[nodiscard]] std::string complaint_of(const pg_conn* link);

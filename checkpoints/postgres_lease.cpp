@@ -9,20 +9,13 @@
 #include <sys/eventfd.h>
 
 #include "support/json.hpp"
+#include "support/threads.hpp"
 
 namespace perdure {
 namespace {
 
 constexpr Milliseconds retry_interval = 100;
 constexpr std::size_t most_mail = 10'000;
-
-Descriptor new_eventfd() {
-  Descriptor made(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
-  if (!made) {
-    throw system_failure("cannot make an eventfd");
-  }
-  return made;
-}
 
 }  // namespace
 

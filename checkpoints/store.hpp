@@ -13,6 +13,7 @@
 namespace perdure {
 
 class NoteStore;
+class SideThread;
 
 // A message to a session's owner, from a process that may not append.
 struct Letter {
@@ -94,7 +95,7 @@ struct Listed {
 
 // Keeps sessions as opaque bytes. Every write is atomic and is durable when it returns; no read
 // waits for a writer. A record that fails its checksum throws a `damaged` Error. Many processes may
-// use one store, each from one thread.
+// use one store, each from one thread, besides the writer().
 class Store {
  public:
   virtual ~Store() = default;
@@ -126,6 +127,10 @@ class Store {
   // create the session.
   virtual void commit_all(const std::vector<Write>& writes) = 0;
   void commit(const Ownership& owner, const Commit& commit) { commit_all({{&owner, &commit}}); }
+
+  // A thread whose jobs may call commit_all() while the store's own thread reads, if there is one.
+  // That thread's writes wait for all of the jobs, so writes keep their order.
+  [[nodiscard]] virtual SideThread* writer() { return nullptr; }
 
   // Forks keep what they share with it.
   virtual void remove(const Ownership& owner) = 0;

@@ -16,7 +16,7 @@ namespace perdure {
 // be dropped inside its own callback. No callback runs inside the function that returns the handle.
 using Handle = std::shared_ptr<void>;
 
-// The one thread that everything runs on: Boost.Asio, kept out of other files for their build time.
+// The one thread that sessions run on: Boost.Asio, kept out of other files for their build time.
 // It outlives its handles. An exception from a callback leaves through run_until.
 class EventLoop {
  public:

@@ -1,50 +1,146 @@
 #include "runtime/loop/committer.hpp"
 
+#include <algorithm>
+#include <iterator>
 #include <utility>
+
+#include <sys/eventfd.h>
+
+#include "support/threads.hpp"
 
 namespace perdure {
 namespace {
 
-std::exception_ptr try_to_commit(const std::vector<Journal*>& journals) {
+std::exception_ptr failure_of(const std::function<void()>& work) {
   try {
-    Journal::commit_all(journals);
+    work();
     return nullptr;
-  } catch (const Error&) {
+  } catch (const std::exception&) {
     return std::current_exception();
   }
 }
 
 }  // namespace
 
+struct Committer::Request {
+  Journal* journal;
+  Done done;
+  DraftCommit draft;
+  Seq last = 0;                  // Of the draft's events.
+  SideThread* writer = nullptr;  // While that has it.
+  std::exception_ptr failure;
+  bool dropped = false;
+};
+
+Committer::Committer(EventLoop& loop) : loop_(&loop), bell_(new_eventfd()) {}
+
 Handle Committer::commit(Journal& journal, Done done) {
-  auto request = std::make_shared<Request>(Request{&journal, std::move(done)});
-  requests_.push_back(request);
-  if (!due_) {
-    due_ = loop_->after(0, [this] { flush(); });
+  const auto request = std::make_shared<Request>(Request{&journal, std::move(done)});
+  Handle handle(request.get(), [request](Request*) {
+    request->dropped = true;
+    if (request->writer != nullptr) {
+      request->writer->wait();
+    }
+  });
+  waiting_.push_back(request);
+  SideThread* writer = journal.store().writer();
+  if (writer != nullptr && waiting_.size() + handed_over_ > 1) {
+    hand_over(*writer);
+  } else if (!due_) {
+    due_ = loop_->after(0, [this] { commit_here(); });
   }
-  return request;
+  return handle;
 }
 
-void Committer::flush() {
-  due_.reset();
-  std::vector<std::weak_ptr<Request>> requests = std::exchange(requests_, {});
-  std::erase_if(requests, [](const auto& request) { return request.expired(); });
-  std::vector<Journal*> journals;
-  journals.reserve(requests.size());
-  for (const auto& request : requests) {
-    journals.push_back(request.lock()->journal);
+Committer::Group Committer::take_waiting() {
+  std::erase_if(waiting_, [](const auto& request) { return request->dropped; });
+  for (const auto& request : waiting_) {
+    request->draft = request->journal->take_draft();
+    request->last = request->journal->session().seq;
   }
-  if (const std::exception_ptr failure = journals.empty() ? nullptr : try_to_commit(journals)) {
+  return std::exchange(waiting_, {});
+}
+
+void Committer::commit_here() {
+  due_.reset();
+  const Group group = take_waiting();
+  store(group);
+  report(group);
+}
+
+void Committer::hand_over(SideThread& writer) {
+  const std::scoped_lock lock(mutex_);
+  if (queued_.empty()) {
+    writer.post([this] { commit_queued(); });
+  }
+  for (auto& request : take_waiting()) {
+    request->writer = &writer;
+    queued_.push_back(std::move(request));
+    ++handed_over_;
+  }
+  if (!listening_) {
+    listening_ =
+        loop_->watch(bell_.get(), {.read = true}, [this](EventLoop::Readiness) { collect(); });
+  }
+}
+
+// On the writer thread.
+void Committer::commit_queued() {
+  std::unique_lock lock(mutex_);
+  Group group = std::exchange(queued_, {});
+  lock.unlock();
+  store(group);
+  lock.lock();
+  std::ranges::move(group, std::back_inserter(finished_));
+  eventfd_write(bell_.get(), 1);
+}
+
+void Committer::collect() {
+  std::unique_lock lock(mutex_);
+  const Group group = std::exchange(finished_, {});
+  eventfd_t rings = 0;
+  eventfd_read(bell_.get(), &rings);
+  lock.unlock();
+  handed_over_ -= group.size();
+  for (const auto& request : group) {
+    request->writer = nullptr;
+  }
+  if (handed_over_ == 0) {
+    listening_.reset();
+  }
+  report(group);
+}
+
+void Committer::store(const Group& group) {
+  if (group.empty()) {
+    return;
+  }
+  const std::exception_ptr failure = failure_of([&] {
+    std::vector<Write> writes;
+    for (const auto& request : group) {
+      compress_batches(request->draft);
+      writes.push_back({&request->journal->owner(), &request->draft});
+    }
+    group.front()->journal->store().commit_all(writes);
+  });
+  if (group.size() == 1) {
+    group.front()->failure = failure;
+  } else if (failure) {
     // One session's trouble, such as a later owner, must not stop the others.
-    for (const auto& request : requests) {
-      request.lock()->failure =
-          requests.size() == 1 ? failure : try_to_commit({request.lock()->journal});
+    for (const auto& request : group) {
+      store({request});
     }
   }
-  // A callback may drop any of the requests after its own.
-  for (const auto& request : requests) {
-    if (const std::shared_ptr<Request> live = request.lock()) {
-      live->done(live->failure);
+}
+
+// A callback may drop any of the requests after its own.
+void Committer::report(const Group& group) {
+  for (const auto& request : group) {
+    if (!request->dropped) {
+      if (!request->failure) {
+        request->journal->note_committed(request->last);
+      }
+      request->done(request->failure);
     }
   }
 }
