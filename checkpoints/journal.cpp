@@ -33,11 +33,10 @@ bool bears_on_notes(const Session& session, const Event& event) {
 }  // namespace
 
 void compress_batches(DraftCommit& draft) {
-  // One at a time, so that a failure loses none.
-  for (; !draft.plain.empty(); draft.plain.erase(draft.plain.begin())) {
-    const Batch& batch = draft.plain.front();
+  for (const Batch& batch : draft.plain) {
     draft.batches.push_back({batch.span, compress(batch.bytes)});
   }
+  draft.plain.clear();
 }
 
 Journal::Journal(Store& store, Ownership owner, Session session)

@@ -9,18 +9,6 @@
 #include "support/threads.hpp"
 
 namespace perdure {
-namespace {
-
-std::exception_ptr failure_of(const std::function<void()>& work) {
-  try {
-    work();
-    return nullptr;
-  } catch (const std::exception&) {
-    return std::current_exception();
-  }
-}
-
-}  // namespace
 
 struct Committer::Request {
   Journal* journal;
@@ -89,7 +77,13 @@ void Committer::commit_queued() {
   std::unique_lock lock(mutex_);
   Group group = std::exchange(queued_, {});
   lock.unlock();
-  store(group);
+  try {
+    store(group);
+  } catch (const std::exception&) {
+    for (const auto& request : group) {
+      request->failure = std::current_exception();
+    }
+  }
   lock.lock();
   std::ranges::move(group, std::back_inserter(finished_));
   eventfd_write(bell_.get(), 1);
@@ -115,17 +109,18 @@ void Committer::store(const Group& group) {
   if (group.empty()) {
     return;
   }
-  const std::exception_ptr failure = failure_of([&] {
-    std::vector<Write> writes;
-    for (const auto& request : group) {
-      compress_batches(request->draft);
-      writes.push_back({&request->journal->owner(), &request->draft});
-    }
+  std::vector<Write> writes;
+  for (const auto& request : group) {
+    compress_batches(request->draft);
+    writes.push_back({&request->journal->owner(), &request->draft});
+  }
+  try {
     group.front()->journal->store().commit_all(writes);
-  });
-  if (group.size() == 1) {
-    group.front()->failure = failure;
-  } else if (failure) {
+  } catch (const Error&) {
+    if (group.size() == 1) {
+      group.front()->failure = std::current_exception();
+      return;
+    }
     // One session's trouble, such as a later owner, must not stop the others.
     for (const auto& request : group) {
       store({request});
