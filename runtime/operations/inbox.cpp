@@ -174,9 +174,13 @@ void post_decision(const Place& place, const std::string& id, const Event& decis
            find_unknown(child.session, call) != nullptr;
   });
   post(place, holder == children.end() ? std::move(to) : addressee(place, holder->id), decision);
+  if (!std::holds_alternative<Cancelled>(decision)) {
+    return;
+  }
   for (const Member& child : children) {
-    if (std::holds_alternative<Cancelled>(decision) && !objection(child.session, decision)) {
-      post(place, addressee(place, child.id), decision);
+    // It may have finished by now.
+    if (Addressee now = addressee(place, child.id); !objection(now.session, decision)) {
+      post(place, std::move(now), decision);
     }
   }
 }
