@@ -274,20 +274,24 @@ void Database::compact() {
 }
 
 std::shared_lock<std::shared_mutex> Database::hold_map(View& view) {
-  for (;;) {
-    std::shared_lock held(map_);
-    if (!environment_ || !view.file) {
-      held.unlock();
-      open(view);
-      continue;
-    }
-    measure(view);
-    if (view.touched <= most_touched_bytes) {
-      return held;
-    }
+  std::shared_lock held(map_);
+  while (!environment_ || !view.file) {
     held.unlock();
-    view.touched = 0;
-    remap(1);
+    open(view);
+    held.lock();
+  }
+  measure(view);
+  return held;
+}
+
+// It can be left for a later transaction, so it does not wait for the other thread's.
+void Database::shed_pages(View& view) {
+  if (view.touched > most_touched_bytes) {
+    if (const std::unique_lock alone(map_, std::try_to_lock); alone) {
+      view.touched = 0;
+      measure(view);
+      remap(1);
+    }
   }
 }
 
@@ -312,6 +316,7 @@ void Database::open(View& view) {
 void Database::transact(View& view, unsigned flags, const std::function<void(Transaction&)>& body) {
   for (std::optional<std::size_t> doubted;;) {
     try {
+      shed_pages(view);
       const std::shared_lock held = hold_map(view);
       MDB_txn* begun = nullptr;
       require(mdb_txn_begin(environment_.get(), nullptr, flags, &begun));
@@ -334,6 +339,7 @@ void Database::transact(View& view, unsigned flags, const std::function<void(Tra
       if (failure.code != MDB_MAP_FULL && failure.code != MDB_MAP_RESIZED) {
         throw explained(failure, directory_);
       }
+      const std::scoped_lock alone(map_);
       remap(2);
     }
   }
@@ -364,8 +370,8 @@ void Database::guard(View& view, lmdb::Version version) {
   view.guarded_at = Clock::now();
 }
 
+// The other thread must have no transaction.
 void Database::remap(std::size_t factor) {
-  const std::scoped_lock alone(map_);
   if (!environment_) {
     return;  // The next transaction maps it.
   }

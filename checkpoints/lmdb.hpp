@@ -102,6 +102,7 @@ class Database {
   };
 
   [[nodiscard]] std::shared_lock<std::shared_mutex> hold_map(View& view);
+  void shed_pages(View& view);
   void open(View& view);
   void transact(View& view, unsigned flags, const std::function<void(Transaction&)>& body);
   static void measure(View& view);

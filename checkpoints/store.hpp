@@ -94,8 +94,8 @@ struct Listed {
 };
 
 // Keeps sessions as opaque bytes. Every write is atomic and is durable when it returns; no read
-// waits for a writer. A record that fails its checksum throws a `damaged` Error. Many processes may
-// use one store, each from one thread, besides the writer().
+// waits for another process. A record that fails its checksum throws a `damaged` Error. Many
+// processes may use one store, each from one thread, besides the writer().
 class Store {
  public:
   virtual ~Store() = default;

@@ -15,6 +15,9 @@ std::thread quiet_thread(std::function<void()> body) {
   sigset_t all;
   sigset_t before;
   sigfillset(&all);
+  for (const int fault : {SIGBUS, SIGFPE, SIGILL, SIGSEGV}) {
+    sigdelset(&all, fault);  // If blocked, it would kill the process and pass its handler by.
+  }
   pthread_sigmask(SIG_SETMASK, &all, &before);
   const std::unique_ptr<sigset_t, void (*)(sigset_t*)> restore(
       &before, [](sigset_t* mask) { pthread_sigmask(SIG_SETMASK, mask, nullptr); });

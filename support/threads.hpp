@@ -12,7 +12,7 @@
 
 namespace perdure {
 
-// A thread that takes no signals, which are the event loop's to handle.
+// A thread that takes no signals but those of its own faults. The rest are the event loop's.
 [[nodiscard]] std::thread quiet_thread(std::function<void()> body);
 
 // For one thread to wake another. It does not block.

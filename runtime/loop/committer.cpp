@@ -32,12 +32,22 @@ Handle Committer::commit(Journal& journal, Done done) {
   });
   waiting_.push_back(request);
   SideThread* writer = journal.store().writer();
-  if (writer != nullptr && waiting_.size() + handed_over_ > 1) {
+  if (writer != nullptr && should_hand_over()) {
     hand_over(*writer);
   } else if (!due_) {
     due_ = loop_->after(0, [this] { commit_here(); });
   }
   return handle;
+}
+
+// A session that is alone would only wait for the thread to wake. One that stops must be let go
+// before a client can read that and act on it, so the loop must not go on during its commit.
+bool Committer::should_hand_over() const {
+  return waiting_.size() + handed_over_ > 1 &&
+         std::ranges::all_of(waiting_, [](const auto& request) {
+           return request->dropped ||
+                  request->journal->session().standing.status == Status::running;
+         });
 }
 
 Committer::Group Committer::take_waiting() {

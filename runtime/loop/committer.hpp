@@ -15,8 +15,8 @@ namespace perdure {
 // Commits the journals of one store in groups. While one transaction syncs, the outcomes of other
 // sessions pile up for the next, so the busier it gets the larger its groups.
 //
-// The store's writer thread does this, so that the loop goes on meanwhile. If there is none, or a
-// session asks alone and would only wait for the thread to wake, the loop does, after its round.
+// Mostly the store's writer thread does this, if it has one, so that the loop goes on meanwhile.
+// Otherwise the loop does, at the end of its round.
 class Committer {
  public:
   using Done = std::function<void(const std::exception_ptr& failure)>;
@@ -30,6 +30,7 @@ class Committer {
   struct Request;
   using Group = std::vector<std::shared_ptr<Request>>;
 
+  [[nodiscard]] bool should_hand_over() const;
   [[nodiscard]] Group take_waiting();
   void commit_here();
   void hand_over(SideThread& writer);

@@ -28,7 +28,7 @@ def steps_in(trace: str) -> list[tuple[str, bytes]]:
             begun[process] = text.removesuffix("<unfinished ...>")
         elif found := re.match(r"openat\(.*/data\.mdb\", .*O_DSYNC.*= (\d+)", text):
             synchronous = found[1]
-        elif found := re.match(r"(\w+)\((\d+)<[^>]*/data\.mdb>.* = \d+$", text):
+        elif found := re.match(r"(\w+)\((\d+)<[^>]*/data\.mdb>.* = \d+( \(DELAYED\))?$", text):
             strings = re.findall(r'"((?:[^"\\]|\\.)*)"', text)
             data = "".join(strings).encode().decode("unicode_escape").encode("latin-1")
             kind = "sync" if "sync" in found[1] else "meta" if found[2] == synchronous else "pages"
@@ -36,12 +36,12 @@ def steps_in(trace: str) -> list[tuple[str, bytes]]:
     return steps
 
 
-def traced_run(machine: Machine, agent) -> str:
+def traced_run(machine: Machine, agent, *more: str) -> str:
     trace = machine.home / "trace"
     perdure, machine.binary = machine.binary, "strace"
     machine.env["ASAN_OPTIONS"] = "detect_leaks=0"  # That needs ptrace for itself.
     options = ["-f", "-v", "-y", "-s", 300_000, "-e", f"trace={CALLS}", "-o", trace]
-    machine(*options, perdure, "run", agent, "Go.", "--id", "job")
+    machine(*options, *more, perdure, "run", agent, "Go.", "--id", "job")
     machine.binary = perdure
     return trace.read_text()
 
@@ -75,29 +75,31 @@ def test_a_start_is_synced_before_the_spawn_and_a_result_before_the_request(tmp_
 def test_a_start_is_synced_before_the_spawn_while_sessions_share_commits(
     tmp_path, model, helper, marks
 ):
+    """The disk is slow, so that results arrive in the middle of commits."""
     children = 8
     together = threading.Barrier(children, timeout=PATIENCE)
 
-    def mark_once(request):
+    def mark_twice(request):
         together.wait()
-        return "Marked." if request.results else call("mark", name="a")
+        return "Marked." if request.results else call("mark", name="a") + call("mark", name="b")
 
-    helper.always(mark_once)
+    helper.always(mark_twice)
     model.replies(reduce(add, (call("child", task=f"Part {n}.") for n in range(children))), "Done.")
     with Machine(tmp_path / "here", model.settings) as machine:
-        machine.agent(
-            "child.toml", model=helper.settings, tools={"mark": marks.tool(effect="none")}
-        )
-        trace = traced_run(machine, machine.agent(tools={"child": {"agent": "child.toml"}}))
+        tools = {"mark": marks.tool(effect="none")}
+        machine.agent("child.toml", model=helper.settings, tools=tools)
+        agent = machine.agent(tools={"child": {"agent": "child.toml"}})
+        trace = traced_run(machine, agent, "-e", "inject=fdatasync:delay_enter=100ms")
         logs = {each["id"]: machine.json("log", each["id"]) for each in machine.show()["children"]}
 
-    assert (
-        len(set(re.findall(r"(?m)^(\d+) +fdatasync\(\d+<[^>]*/data\.mdb>", trace))) == 2
-    )  # Threads.
+    syncing_threads = set(re.findall(r"(?m)^(\d+) +fdatasync\(\d+<[^>]*/data\.mdb>", trace))
+    assert len(syncing_threads) == 2
+    assert sorted(marks.names) == ["a"] * children + ["b"] * children
+    assert [len(request.results) for request in helper.requests] == [0] * children + [2] * children
     steps = steps_in(trace)
     assert len(logs) == children
     for session, log in logs.items():
-        [start] = [entry["seq"] for entry in log if entry["event"]["type"] == "call_started"]
+        start = max(entry["seq"] for entry in log if entry["event"]["type"] == "call_started")
         written, spawned = (
             next(place for place, (_, data) in enumerate(steps) if wanted in data)
             for wanted in [batch_key(session, start), f'"PERDURE_SESSION={session}"'.encode()]

@@ -1,5 +1,7 @@
 #include "runtime/loop/committer.hpp"
 
+#include <atomic>
+#include <csignal>
 #include <deque>
 #include <future>
 #include <map>
@@ -40,6 +42,12 @@ struct Crowd {
     for (Journal& journal : journals) {
       ask(journal);
     }
+  }
+
+  // Long enough that a caller which does not wait for it is sure to be ahead.
+  void delay_writer() const {
+    shelf.store().writer()->post(
+        [] { std::this_thread::sleep_for(std::chrono::milliseconds(50)); });
   }
 
   void finish() {
@@ -100,6 +108,7 @@ TEST_CASE("a commit on the loop comes after those that the writer has") {
   const bool has_more = GENERATE(false, true);
   Crowd crowd(Backend::lmdb, 2);
   Journal& journal = crowd.journals[0];
+  crowd.delay_writer();
   crowd.ask_all();
 
   if (has_more) {
@@ -116,6 +125,7 @@ TEST_CASE("a commit on the loop comes after those that the writer has") {
 TEST_CASE("a session that is dropped in mid-commit can be owned again at once") {
   Crowd crowd(Backend::lmdb, 2);
   const Session last = crowd.journals[1].session();
+  crowd.delay_writer();
   crowd.ask_all();
 
   crowd.pending.erase("s1");
@@ -127,31 +137,59 @@ TEST_CASE("a session that is dropped in mid-commit can be owned again at once") 
   CHECK(crowd.failed == std::map<std::string, bool>{{"s0", false}});
 }
 
+TEST_CASE("the loop cannot read that a session has stopped before it is told of that commit") {
+  Crowd crowd(Backend::lmdb, 3);
+  crowd.journals[2].record(Stopped{.status = Status::failed}, 1);
+
+  crowd.ask_all();
+  crowd.shelf.store().writer()->wait();
+
+  CHECK(crowd.shelf.store().sessions("") == std::vector<std::string>{"s0", "s1"});
+  crowd.loop.run_until([&] { return crowd.shelf.store().head("s2").has_value(); });
+  CHECK(crowd.failed.contains("s2"));
+}
+
+TEST_CASE("the writer takes the signals of its own faults, and no others") {
+  sigset_t blocked;
+  quiet_thread([&] { pthread_sigmask(SIG_SETMASK, nullptr, &blocked); }).join();
+
+  CHECK(sigismember(&blocked, SIGBUS) == 0);
+  CHECK(sigismember(&blocked, SIGTERM) == 1);
+}
+
 TEST_CASE("the loop reads the store while the writer outgrows its map") {
   const Shelf shelf(Backend::lmdb);
   const Session settled = shelf.converse("settled", 13);
   Store& store = shelf.store();
   const Ownership owner = store.own("large");
   constexpr Seq commits = 40;
+  const std::string large(std::size_t{1} << 20U, 'x');
+  std::atomic<Seq> seen = 0;
+  // Each commit waits until the last has been read, so that the two overlap throughout.
   std::packaged_task<void()> writing([&] {
     for (Seq seq = 1; seq <= commits; ++seq) {
-      store.commit(owner, one_event(seq, std::string(std::size_t{1} << 20U, 'x')));
+      store.commit(owner, one_event(seq, large));
+      while (seen < seq) {
+        std::this_thread::yield();
+      }
     }
   });
   std::future<void> written = writing.get_future();
 
   store.writer()->post([&] { writing(); });
-  std::size_t wrong = 0;
+  const Handle last_of_all(nullptr, [&](void*) {
+    seen = commits;
+    store.writer()->wait();
+  });
   while (written.wait_for(std::chrono::seconds(0)) != std::future_status::ready) {
-    wrong += shelf.loaded("settled") == settled ? 0 : 1;
+    REQUIRE((shelf.loaded("settled") == settled));
     if (const std::optional<Head> head = store.head("large")) {
-      wrong += store.batch_holding("large", head->seq).bytes.size() == 1U << 20U ? 0 : 1;
+      seen = head->seq;
+      REQUIRE((store.batch_holding("large", head->seq).bytes == large));
     }
   }
-  store.writer()->wait();
 
   written.get();
-  CHECK(wrong == 0);
   CHECK(store.head("large").value().seq == commits);
 }
 
