@@ -258,6 +258,7 @@ def test_a_kill_while_adding_loses_and_duplicates_nothing(perdure):
     until(lambda: perdure.json("memory", "list"), "the first notes", interval=0)
     adding.kill()
     adding.finish(None)
+    perdure.await_last_writes()
     kept = texts(perdure)
 
     assert kept == notes[: len(kept)]

@@ -201,7 +201,13 @@ def test_refusals_are_typed_errors(server, remote_for, model):
         stranger.agents()
     assert refusal.value.status == 401
 
-    model.replies(lambda _request: server.process.crash() or "Never sent.")
+    def kill_server(_request):
+        # Not crash(), which would still be reading the server's pipes when the test closes them.
+        server.process.kill()
+        server.process.wait()
+        return "Never sent."
+
+    model.replies(kill_server)
     with pytest.raises(UnavailableError):
         client.run("Go.")
     with pytest.raises(UnavailableError):

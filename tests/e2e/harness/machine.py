@@ -128,6 +128,9 @@ class Machine(ExitStack):
         self.callback(process.kill)
         return process
 
+    def await_last_writes(self):
+        """Of processes that were killed. Those on LMDB end with them."""
+
     def __call__(self, *arguments, status=0, stdin: bytes = b"", **options) -> Result:
         return self.spawn(*arguments, **options).finish(status, stdin)
 

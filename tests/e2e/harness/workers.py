@@ -17,8 +17,17 @@ class SharedMachine(Machine):
 
     def __init__(self, home: Path, model_settings: dict, database: Database):
         super().__init__(home, model_settings)
-        self.env["PERDURE_STORE"] = self.enter_context(database).url
+        self.database = self.enter_context(database)
+        self.env["PERDURE_STORE"] = database.url
         del self.store
+
+    def await_last_writes(self):
+        """PostgreSQL finishes a statement though its client has gone."""
+        clients = (
+            "select count(*) from pg_stat_activity "
+            "where datname = current_database() and application_name = 'perdure'"
+        )
+        until(lambda: self.database.number(clients) == 0, "the end of Perdure's connections")
 
     def __getattr__(self, name: str):
         if name == "store":
