@@ -1,4 +1,4 @@
-"""The same sessions one at a time and all at once, and the most that the machine could give."""
+"""The same sessions one at a time and all at once, and the processor time that they take."""
 
 import os
 import sys

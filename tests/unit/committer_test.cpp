@@ -12,10 +12,10 @@
 namespace perdure {
 namespace {
 
-void take_turn(Journal& journal, std::string answer = "Answer") {
+void take_turn(Journal& journal) {
   journal.record(Spoke{.text = "Question"}, 1);
   journal.record(ModelAsked{}, 1);
-  journal.record(ModelReplied{.text = std::move(answer)}, 1);
+  journal.record(ModelReplied{.text = "Answer"}, 1);
   journal.record(TurnEnded{}, 1);
 }
 
@@ -31,16 +31,12 @@ struct Crowd {
     }
   }
 
-  void ask(Journal& journal) {
-    pending[journal.id()] = committer.commit(journal, [&](const std::exception_ptr& failure) {
-      failed[journal.id()] = failure != nullptr;
-      pending.erase(journal.id());
-    });
-  }
-
   void ask_all() {
     for (Journal& journal : journals) {
-      ask(journal);
+      pending[journal.id()] = committer.commit(journal, [&](const std::exception_ptr& failure) {
+        failed[journal.id()] = failure != nullptr;
+        pending.erase(journal.id());
+      });
     }
   }
 
