@@ -36,50 +36,33 @@ if(complaint)
   message(FATAL_ERROR "${complaint}")
 endif()
 
-# A layer may use only those above it.
+# Each folder is a library, with the list of the folders that it may use.
 perdure_layer(support
-  PUBLIC fmt::fmt
-  PRIVATE Boost::json CURL::libcurl ICU::uc OpenSSL::Crypto PkgConfig::pcre2 PkgConfig::xxhash
-          spdlog::spdlog perdure_stemmer)
+  LINKS Boost::json ICU::uc OpenSSL::Crypto PkgConfig::pcre2 PkgConfig::xxhash spdlog::spdlog
+        perdure_stemmer)
+target_link_libraries(perdure_support PUBLIC fmt::fmt)
 set_source_files_properties(support/version.cpp
   PROPERTIES COMPILE_DEFINITIONS PERDURE_VERSION="${PROJECT_VERSION}")
-perdure_layer(state)
-set(storage LibArchive::LibArchive PkgConfig::lmdb PkgConfig::zstd)
-if(PERDURE_POSTGRES)
-  perdure_layer(checkpoints EXCLUDE "no_postgres.cpp" PRIVATE ${storage} PkgConfig::libpq)
-else()
-  perdure_layer(checkpoints EXCLUDE "postgres_[^/]*" PRIVATE ${storage})
-endif()
-perdure_layer(tools)
-perdure_layer(runtime/agent PRIVATE tomlplusplus::tomlplusplus)
-perdure_layer(runtime/context)
-perdure_layer(runtime/models)
-perdure_layer(runtime/memory)
-perdure_layer(runtime/loop)
-perdure_layer(runtime/operations)
+perdure_layer(support/os USES support LINKS Boost::headers)
+perdure_layer(support/net USES support/os LINKS CURL::libcurl)
+perdure_layer(state USES support)
 
-# The public library and the server are two shells over the operations, and neither uses the other.
-file(GLOB library_sources CONFIGURE_DEPENDS runtime/library/*.cpp)
-add_library(perdure_library STATIC ${library_sources})
-add_library(perdure::perdure ALIAS perdure_library)
-perdure_expose(perdure_library runtime/library)
-target_link_libraries(perdure_library PRIVATE perdure_operations)
-target_include_directories(perdure_library PRIVATE include)
-target_compile_features(perdure_library PUBLIC cxx_std_20)
-set_target_properties(perdure_library PROPERTIES EXPORT_NAME perdure OUTPUT_NAME perdure
-  INTERFACE_INCLUDE_DIRECTORIES $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-set(library_targets perdure_library ${perdure_layers})
+include(checkpoints/layers.cmake)
 
-if(PERDURE_PROGRAM)
-  perdure_layer(runtime/server PRIVATE Boost::headers)
-  perdure_embed(perdure_server runtime/server/assets)
+perdure_layer(tools USES state support/net)
+perdure_layer(tools/schema USES support/net)
+perdure_layer(tools/builtin USES tools)
+perdure_layer(tools/mcp USES tools tools/schema)
 
-  file(GLOB cli_sources CONFIGURE_DEPENDS runtime/cli/*.cpp)
-  add_executable(perdure ${cli_sources})
-  perdure_expose(perdure runtime/cli)
-  target_link_libraries(perdure PRIVATE perdure_server CLI11::CLI11)
-  target_compile_definitions(perdure PRIVATE PERDURE_VERSION="${PROJECT_VERSION}")
-endif()
+perdure_layer(runtime/agent USES tools/builtin tools/mcp LINKS tomlplusplus::tomlplusplus)
+perdure_layer(runtime/context USES checkpoints tools)
+perdure_layer(runtime/models USES runtime/context tools/schema LINKS PkgConfig::pcre2)
+perdure_layer(runtime/memory USES runtime/models checkpoints/workspace)
+perdure_layer(runtime/loop USES runtime/memory)
+perdure_layer(runtime/sessions USES runtime/agent runtime/loop checkpoints/lmdb checkpoints/postgres)
+perdure_layer(runtime/host USES runtime/sessions)
+
+include(runtime/service/layers.cmake)
 
 if(PERDURE_INSTALL)
   include(cmake/Install.cmake)

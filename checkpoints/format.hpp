@@ -65,9 +65,9 @@ BOOST_DESCRIBE_STRUCT(ContextSettings, (),
                        summary_every, summary_score))
 BOOST_DESCRIBE_STRUCT(Counted, (), (part, weight))
 BOOST_DESCRIBE_STRUCT(Counters, (),
-                      (turns, repeats, reminders, duds, calls, this_turn, last_turn, answers,
-                       outages, tokens, cost, time))
-BOOST_DESCRIBE_STRUCT(Deed, (), (call, summary, outcome, ref, reply))
+                      (turns, repeats, reminders, unusable_replies, calls, this_turn, last_turn,
+                       answers, outages, tokens, cost, time))
+BOOST_DESCRIBE_STRUCT(CompletedEffect, (), (call, summary, outcome, ref, reply))
 BOOST_DESCRIBE_STRUCT(Definition, (), (agent, workspace, defaults, steps))
 BOOST_DESCRIBE_STRUCT(Denied, (), (call, reason, key))
 BOOST_DESCRIBE_STRUCT(Digest, (), (extracts, ledger, used, turns, tokens))
@@ -81,7 +81,7 @@ BOOST_DESCRIBE_STRUCT(FilesRecorded, (), (changed, removed, left_out, count, byt
 BOOST_DESCRIBE_STRUCT(Folded, (), (reason, spans, prunes, stand_in, gathered, unchanged))
 BOOST_DESCRIBE_STRUCT(Forked, (), (parent, nonce, trusted))
 BOOST_DESCRIBE_STRUCT(Gathered, (), (knowledge, notes, digest))
-BOOST_DESCRIBE_STRUCT(Gauge, (),
+BOOST_DESCRIBE_STRUCT(TokenAccounting, (),
                       (calibration, role, notes, fresh, probed, server_window, stated_window,
                        ceiling, overflows))
 BOOST_DESCRIBE_STRUCT(Header, (), (name, value))
@@ -108,7 +108,7 @@ BOOST_DESCRIBE_STRUCT(ModelSettings, (),
                        max_output_tokens, extra, retries, timeout, file, tokenizer, tokenize_url,
                        headers, env, images, prices))
 BOOST_DESCRIBE_STRUCT(Moved, (), ())
-BOOST_DESCRIBE_STRUCT(Noting, (), (consulted, unnoted, after))
+BOOST_DESCRIBE_STRUCT(MemoryState, (), (consulted, unnoted, after))
 BOOST_DESCRIBE_STRUCT(Overflowed, (), (message, window, ceiling))
 BOOST_DESCRIBE_STRUCT(Override, (), (preset, mode))
 BOOST_DESCRIBE_STRUCT(Pinned, (), (text, by))
@@ -136,7 +136,7 @@ BOOST_DESCRIBE_STRUCT(Settled, (), (call, happened, result, key))
 BOOST_DESCRIBE_STRUCT(Settlement, (), (subject, verdict))
 BOOST_DESCRIBE_STRUCT(ShownNote, (), (scope, id, source, score, sum))
 BOOST_DESCRIBE_STRUCT(Span, (), (first, last))
-BOOST_DESCRIBE_STRUCT(Spoke, (),
+BOOST_DESCRIBE_STRUCT(MessageAdded, (),
                       (speaker, text, settles, kind, importance, metadata, override, images))
 BOOST_DESCRIBE_STRUCT(StandIn, (), (at, text))
 BOOST_DESCRIBE_STRUCT(Step, (),

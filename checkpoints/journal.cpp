@@ -101,11 +101,11 @@ void Journal::note_blobs(std::size_t first, Seq needed_by) {
 
 std::vector<Entry> Journal::drain_inbox(Milliseconds now) {
   std::vector<Entry> recorded;
-  for (const Letter& letter : store_->inbox(owner_)) {
+  for (const InboxEntry& letter : store_->inbox(owner_)) {
     if (letter.number > pending_.drained) {
       pending_.drained = letter.number;
       Event event = decode_event(parse_stored_json(letter.bytes));
-      if (const Refusal refusal = objection(session_, event)) {
+      if (const Refusal refusal = validate_event(session_, event)) {
         log_warning(fmt::format("a decision ({}) came too late: {}", type_of(event), *refusal));
       } else {
         recorded.push_back(record(std::move(event), now));

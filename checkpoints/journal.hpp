@@ -49,7 +49,7 @@ class Journal {
   std::vector<Entry> drain_inbox(Milliseconds now);
 
   // Empties it up to this letter, and records nothing.
-  void discard_letters(std::uint64_t last) { pending_.drained = last; }
+  void discard_inbox(std::uint64_t last) { pending_.drained = last; }
 
   // Makes all that was recorded durable, in one transaction. If this throws, the session is ahead
   // of the store: drop the Journal, and start no effect.

@@ -164,7 +164,7 @@ void scan_messages(const Log& log, const Window& window, const std::vector<Span>
     return wanted = !message || visit(std::move(*message));
   };
   for (auto span = spans.begin(); wanted && span != spans.end(); ++span) {
-    scan(log, *span, pass_on, {Spoke::type, ModelReplied::type, CallFinished::type});
+    scan(log, *span, pass_on, {MessageAdded::type, ModelReplied::type, CallFinished::type});
   }
 }
 
@@ -205,7 +205,7 @@ std::optional<Entry> find_in_turn(const Log& log, int turn, std::string_view typ
 std::vector<Event> inbox_events(const Log& log) {
   std::vector<Event> events;
   events.reserve(log.head.inbox.size());
-  for (const Letter& letter : log.head.inbox) {
+  for (const InboxEntry& letter : log.head.inbox) {
     events.push_back(decode_event(parse_stored_json(letter.bytes)));
   }
   return events;

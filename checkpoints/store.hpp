@@ -16,7 +16,7 @@ class NoteStore;
 class SideThread;
 
 // A message to a session's owner, from a process that may not append.
-struct Letter {
+struct InboxEntry {
   std::uint64_t number = 0;  // From 1, in the order posted.
   std::string bytes;
 };
@@ -27,7 +27,7 @@ struct Head {
   std::uint64_t epoch = 0;
   std::string summary;
   std::uint64_t posted = 0;  // The number of the last letter ever posted.
-  std::vector<Letter> inbox;
+  std::vector<InboxEntry> inbox;
 };
 
 // Consecutive events.
@@ -75,7 +75,7 @@ struct Ownership {
   std::string session;
   std::uint64_t epoch = 0;
   std::shared_ptr<void> lock;
-  std::uint64_t pokes = 0;  // See post().
+  std::uint64_t wake_count = 0;  // See post().
   // If the session was ever taken from an owner that may still be alive: when that one last
   // committed, by this machine's clock. And how often that has happened.
   Milliseconds contested_at = 0;
@@ -116,11 +116,11 @@ class Store {
   virtual void confirm(const Ownership& owner) = 0;
 
   // The same, and the session's letters. It is asked often, and is cheap while there are none.
-  [[nodiscard]] virtual std::vector<Letter> inbox(const Ownership& owner) = 0;
+  [[nodiscard]] virtual std::vector<InboxEntry> inbox(const Ownership& owner) = 0;
 
   // An eventfd that is readable when there may be something to claim, for the caller to read; or
   // -1.
-  [[nodiscard]] virtual int bell() = 0;
+  [[nodiscard]] virtual int work_ready_fd() = 0;
 
   // All in one transaction. Throws an `owned` Error, and changes nothing, if a later owner of any
   // has committed. One without a summary stores only its blobs, ahead of their events, and does not
@@ -137,7 +137,7 @@ class Store {
 
   // False, and no change, unless this is the next letter of a session that exists. It also pokes
   // the session's root, which stays poked until an owner commits that took it after this.
-  [[nodiscard]] virtual bool post(const std::string& session, const Letter& letter) = 0;
+  [[nodiscard]] virtual bool post(const std::string& session, const InboxEntry& letter) = 0;
 
   // In the order of their bytes.
   [[nodiscard]] virtual std::vector<std::string> sessions(const std::string& prefix) = 0;

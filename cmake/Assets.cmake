@@ -10,7 +10,7 @@ function(perdure_embed target folder)
 endfunction()
 
 if(CMAKE_SCRIPT_MODE_FILE)
-  set(text "#include \"runtime/server/assets.hpp\"\n")
+  set(text "#include \"runtime/server/inspector/assets.hpp\"\n")
   string(APPEND text "std::optional<std::string_view> perdure::find_asset(std::string_view name) {\n")
   foreach(file IN LISTS files)
     cmake_path(GET file FILENAME name)

@@ -14,15 +14,17 @@ namespace {
 
 constexpr Milliseconds last_time = 253'402'300'799'999;  // The end of the year 9999.
 
-Refusal objection_to_entry(const Session& s, const Entry& entry) {
+Refusal validate_entry(const Session& s, const Entry& entry) {
   if (entry.seq != s.seq + 1) {
     return "it is out of sequence";
   }
   return entry.time < 0 || entry.time > last_time ? "its time is no date"
-                                                  : objection(s, entry.event);
+                                                  : validate_event(s, entry.event);
 }
 
-Spoke announcement(const std::string& pin) { return {Speaker::runtime, describe_pins({{pin}})}; }
+MessageAdded announcement(const std::string& pin) {
+  return {Speaker::runtime, describe_pins({{pin}})};
+}
 
 // What was folded under other settings may belong in the prompt under these.
 void start_over(Session& s, const char* reason) {
@@ -80,7 +82,7 @@ void on(Session& s, const WorkspaceSeen& e) { s.files.directory = e.identity; }
 
 // Every request starts with the role and the tools, so the knowledge zone may as well be new too.
 void note_new_agent(Session& s, bool other_model, bool other_settings) {
-  s.gauge = other_model ? Gauge() : s.gauge;
+  s.gauge = other_model ? TokenAccounting() : s.gauge;
   s.gauge.role.current = false;
   s.window.broke = Break::role;
   if (s.first_user_message > 0) {
@@ -141,7 +143,7 @@ void on(Session& s, const Resumed&) {
   interrupt(s);
   unpause(s);
   if (s.standing.status == Status::failed || s.standing.status == Status::waiting) {
-    s.counters.duds = s.counters.reminders = s.counters.outages = s.gauge.overflows = 0;
+    s.counters.unusable_replies = s.counters.reminders = s.counters.outages = s.gauge.overflows = 0;
     s.counters.answers = s.standing.status == Status::failed ? 0 : s.counters.answers;
     s.phase = s.phase == Phase::refused ? Phase::empty : s.phase;
   }
@@ -260,7 +262,7 @@ void on(Session& s, const Queued& e) {
   }
 }
 
-void on(Session& s, const Spoke& e) {
+void on(Session& s, const MessageAdded& e) {
   if (!s.queue.empty() && s.queue.front() == e) {
     s.queue.erase(s.queue.begin());
   }
@@ -318,7 +320,8 @@ void on(Session& s, const ModelReplied& e) {
   count.calls += std::ssize(e.calls);
   count.outages = 0;
   count.answers += s.phase == Phase::answered && open_step_ids(s.plan).empty() ? 1 : 0;
-  count.duds = s.phase == Phase::empty || s.phase == Phase::cut_off ? count.duds + 1 : 0;
+  count.unusable_replies =
+      s.phase == Phase::empty || s.phase == Phase::cut_off ? count.unusable_replies + 1 : 0;
   if (s.phase == Phase::answered && !open_step_ids(s.plan).empty()) {
     ++count.reminders;
     s.worked_ahead = !s.deeds.empty() && !contains(s.window.pruned, s.deeds.back().ref);
@@ -357,7 +360,7 @@ void spend(Session& s, const Usage& usage) {
 }
 
 void apply(Session& session, const Entry& entry) {
-  if (const Refusal refusal = objection_to_entry(session, entry)) {
+  if (const Refusal refusal = validate_entry(session, entry)) {
     throw Error(Error::Kind::damaged,
                 fmt::format("event {} ({}) cannot follow event {}: {}", entry.seq,
                             type_of(entry.event), session.seq, *refusal));

@@ -91,7 +91,7 @@ void settle_unknown(Session& s, const Settled& e) {
   }
   note_decision(s);
   std::erase_if(s.unknowns, [&](const Unknown& unknown) { return unknown.call == e.call; });
-  for (Deed& deed : s.deeds) {
+  for (CompletedEffect& deed : s.deeds) {
     if (deed.call == e.call) {
       deed.outcome = e.happened ? Outcome::succeeded : Outcome::failed;
     }

@@ -34,8 +34,9 @@ void on(Session& s, const Excluded& e) {
     }
   }
   s.window.unfold_due = "an item was excluded";
-  std::erase_if(s.deeds,
-                [&](const Deed& deed) { return deed.ref == e.ref || deed.reply == e.ref; });
+  std::erase_if(s.deeds, [&](const CompletedEffect& deed) {
+    return deed.ref == e.ref || deed.reply == e.ref;
+  });
   // It may be the call or the result from which the model knew of any later effect.
   for (KeyedEffect& made : s.keyed_effects) {
     made.told_at = made.told_at >= e.ref ? 0 : made.told_at;

@@ -42,7 +42,7 @@ void on(Session& s, const Consulted& e) {
 }
 
 // The task's notes come before it, where their leaving would break the whole cached prefix.
-void note_message(Session& s, const Spoke& message) {
+void note_message(Session& s, const MessageAdded& message) {
   s.noting.consulted = false;
   for (Insert& earlier : s.window.inserts) {
     earlier.lasting = earlier.lasting && earlier.at == s.first_user_message;

@@ -17,12 +17,12 @@ namespace perdure {
 using Event =
     std::variant<Began, WorkspaceSet, WorkspaceSeen, AgentSet, Resumed, Imported, Moved, Reclaimed,
                  Forked, FilesRecorded, Quoted, Trusted, Cancelled, Stopped, StepsPlanned,
-                 StepCompleted, VariablesSet, Pinned, Spoke, Queued, Unpinned, Folded, Unfolded,
-                 Excluded, Retrieved, SummaryBegan, Summarized, Counted, WindowLearned, Overflowed,
-                 ModelAsked, ModelReplied, TurnEnded, StepCalled, ApprovalAsked, Approved, Denied,
-                 CallStarted, CallLost, InvestigationBegan, CallCleared, CallFinished, Settled,
-                 CallPaused, Answered, ToolsListed, FellBack, Withheld, Exchanged, Remembered,
-                 Concluded, Consulted>;
+                 StepCompleted, VariablesSet, Pinned, MessageAdded, Queued, Unpinned, Folded,
+                 Unfolded, Excluded, Retrieved, SummaryBegan, Summarized, Counted, WindowLearned,
+                 Overflowed, ModelAsked, ModelReplied, TurnEnded, StepCalled, ApprovalAsked,
+                 Approved, Denied, CallStarted, CallLost, InvestigationBegan, CallCleared,
+                 CallFinished, Settled, CallPaused, Answered, ToolsListed, FellBack, Withheld,
+                 Exchanged, Remembered, Concluded, Consulted>;
 
 [[nodiscard]] std::string_view type_of(const Event& event);
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "state/usage.hpp"
-#include "support/http.hpp"
+#include "support/header.hpp"
 #include "support/time.hpp"
 
 namespace perdure {

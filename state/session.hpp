@@ -65,13 +65,13 @@ struct Unknown {
 };
 
 // A finished `once` call, remembered through folds so that the model does not make it again.
-struct Deed {
+struct CompletedEffect {
   std::string call;
   std::string summary;  // The tool and the start of its arguments.
   Outcome outcome = Outcome::succeeded;
   Seq ref = 0;
   Seq reply = 0;  // That made it, unless a step did.
-  bool operator==(const Deed&) const = default;
+  bool operator==(const CompletedEffect&) const = default;
 };
 
 // A person's word on an unknown outcome, which the model has yet to be told.
@@ -94,10 +94,10 @@ enum class Phase {
 
 // What the limits and the bounded retries count.
 struct Counters {
-  int turns = 0;      // Since the limit was last renewed.
-  int repeats = 0;    // Turns in a row with the same calls and results.
-  int reminders = 0;  // Answers given with steps open, since a step was last completed.
-  int duds = 0;       // Replies in a row that were empty or cut off.
+  int turns = 0;             // Since the limit was last renewed.
+  int repeats = 0;           // Turns in a row with the same calls and results.
+  int reminders = 0;         // Answers given with steps open, since a step was last completed.
+  int unusable_replies = 0;  // Replies in a row that were empty or cut off.
   std::int64_t calls = 0;
   int answers = 0;  // Given with no step open. All but the last broke the schema.
   int outages = 0;  // Fallbacks since the last reply.
@@ -118,7 +118,7 @@ struct Weighing {
 };
 
 // All that is known about sizes in tokens, besides the weights that replies carry.
-struct Gauge {
+struct TokenAccounting {
   Calibration calibration;
   Weighing role;
   Weighing notes;
@@ -128,7 +128,7 @@ struct Gauge {
   std::size_t stated_window = 0;  // In an overflow error.
   std::size_t ceiling = 0;
   int overflows = 0;  // Since the last reply.
-  bool operator==(const Gauge&) const = default;
+  bool operator==(const TokenAccounting&) const = default;
 };
 
 // The files themselves are listed in the log alone, as there can be very many.
@@ -143,11 +143,11 @@ struct FileTotals {
 };
 
 // Where a session stands with its long-term notes.
-struct Noting {
+struct MemoryState {
   bool consulted = false;    // Since the last user message.
   std::vector<Seq> unnoted;  // The latest messages that are to become notes once they are answered.
   Seq after = 0;             // The notes up to here are a parent's, or are private to the session.
-  bool operator==(const Noting&) const = default;
+  bool operator==(const MemoryState&) const = default;
 };
 
 inline constexpr int turns_per_snapshot = 10;
@@ -180,7 +180,7 @@ struct Session {
   std::vector<Pinned> pins;
 
   Window window;
-  std::vector<Spoke> queue;
+  std::vector<MessageAdded> queue;
   std::vector<std::string> request_keys;  // The latest few.
   Seq exchanged_at = 0;
   Phase phase = Phase::unanswered;
@@ -197,15 +197,15 @@ struct Session {
   Synopsis synopsis;
   bool summarizing = false;
   bool retrieved = false;  // Since the last user message or gathering.
-  Gauge gauge;
+  TokenAccounting gauge;
   Account account;  // Of the last request.
 
-  Noting noting;
+  MemoryState noting;
 
   std::vector<Call> calls;
   std::vector<Unknown> unknowns;
   std::vector<Settlement> settlements;
-  std::vector<Deed> deeds;  // The latest few.
+  std::vector<CompletedEffect> deeds;  // The latest few.
   std::size_t older_deeds = 0;
   std::vector<KeyedEffect> keyed_effects;  // The latest few hundred.
 
@@ -267,7 +267,7 @@ struct Session {
 [[nodiscard]] std::string next_call_id(const Session& session, std::size_t offset = 0);
 
 // Why `event` cannot happen to this session.
-[[nodiscard]] Refusal objection(const Session& session, const Event& event);
+[[nodiscard]] Refusal validate_event(const Session& session, const Event& event);
 
 // The only way that a session changes, live or in recovery. An entry that is out of sequence or
 // meets an objection throws a `damaged` Error, since logs also come from disks and bundles.

@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "support/http.hpp"
+#include "support/header.hpp"
 #include "support/time.hpp"
 
 namespace perdure {

@@ -47,7 +47,7 @@ void on(Session& s, const Concluded&);
 void on(Session& s, const Consulted& e);
 
 // What a user's message and a new agent mean for notes. The agent is not yet the session's.
-void note_message(Session& s, const Spoke& message);
+void note_message(Session& s, const MessageAdded& message);
 void note_scopes(Session& s, const AgentSet& e);
 
 }  // namespace perdure

@@ -23,7 +23,7 @@ struct Override {
   bool operator==(const Override&) const = default;
 };
 
-struct Spoke {
+struct MessageAdded {
   static constexpr std::string_view type = "spoke";
   Speaker speaker = Speaker::user;
   std::string text;
@@ -33,13 +33,13 @@ struct Spoke {
   std::string metadata;  // The caller's own: a JSON object, or empty.
   Override override;
   std::vector<Image> images;
-  bool operator==(const Spoke&) const = default;
+  bool operator==(const MessageAdded&) const = default;
 };
 
 // A message waits until no call is open, since nothing may come between a reply and its results.
 struct Queued {
   static constexpr std::string_view type = "queued";
-  Spoke message;
+  MessageAdded message;
   std::string key;  // If set, a hash that makes sending it again do nothing.
   bool operator==(const Queued&) const = default;
 };

@@ -36,16 +36,16 @@ ModelReplied as_shown(ModelReplied reply, bool excluded) {
 }
 
 std::vector<Image>* images_in(Message& message) {
-  if (auto* spoke = std::get_if<Spoke>(&message.body)) {
-    return &spoke->images;
+  if (auto* added = std::get_if<MessageAdded>(&message.body)) {
+    return &added->images;
   }
   auto* result = std::get_if<CallFinished>(&message.body);
   return result != nullptr ? &result->images : nullptr;
 }
 
 void add_remark(Message& message, std::string_view remark) {
-  auto* spoke = std::get_if<Spoke>(&message.body);
-  std::string& text = spoke != nullptr ? spoke->text : std::get<CallFinished>(message.body).output;
+  auto* added = std::get_if<MessageAdded>(&message.body);
+  std::string& text = added != nullptr ? added->text : std::get<CallFinished>(message.body).output;
   text.append(text.empty() ? "" : "\n").append(remark);
 }
 
@@ -114,8 +114,8 @@ std::optional<Message> message_of(const Window& window, const Entry& entry) {
   const bool excluded = std::ranges::count(window.excluded, entry.seq) > 0;
   Message message{.seq = entry.seq, .turn = entry.turn, .time = entry.time};
   const auto* result = std::get_if<CallFinished>(&entry.event);
-  if (const auto* spoke = std::get_if<Spoke>(&entry.event)) {
-    message.body = excluded ? Spoke{.text = std::string(placeholder)} : *spoke;
+  if (const auto* added = std::get_if<MessageAdded>(&entry.event)) {
+    message.body = excluded ? MessageAdded{.text = std::string(placeholder)} : *added;
     check_images(message);
   } else if (const auto* reply = std::get_if<ModelReplied>(&entry.event)) {
     message.body = as_shown(*reply, excluded);
@@ -154,8 +154,8 @@ void withhold(Window& window, const Withheld& withheld) {
 }
 
 std::string text_of(const Message& message) {
-  if (const auto* spoke = std::get_if<Spoke>(&message.body)) {
-    return spoke->text;
+  if (const auto* added = std::get_if<MessageAdded>(&message.body)) {
+    return added->text;
   }
   if (const auto* result = std::get_if<CallFinished>(&message.body)) {
     return result->output;
@@ -169,8 +169,8 @@ std::string text_of(const Message& message) {
 }
 
 std::uint64_t checksum_of(const Message& message) {
-  if (const auto* spoke = std::get_if<Spoke>(&message.body)) {
-    return checksum_of_images(spoke->images, checksum(spoke->text));
+  if (const auto* added = std::get_if<MessageAdded>(&message.body)) {
+    return checksum_of_images(added->images, checksum(added->text));
   }
   if (const auto* result = std::get_if<CallFinished>(&message.body)) {
     return checksum_of_images(result->images,

@@ -19,7 +19,7 @@ struct Message {
   Seq seq = 0;
   int turn = 0;
   Milliseconds time = 0;
-  std::variant<Spoke, ModelReplied, CallFinished> body;
+  std::variant<MessageAdded, ModelReplied, CallFinished> body;
   std::size_t tokens = 0;      // Estimated.
   std::uint64_t checksum = 0;  // Of the body, so that a change shows without reading it.
   bool operator==(const Message&) const = default;

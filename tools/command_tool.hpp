@@ -6,8 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "support/process.hpp"
-#include "tools/local_tools.hpp"
+#include "support/os/process.hpp"
+#include "tools/site.hpp"
+#include "tools/tool_runner.hpp"
 
 namespace perdure {
 

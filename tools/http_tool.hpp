@@ -2,7 +2,7 @@
 
 // What an HTTP tool is sent, and what its response means.
 
-#include "support/http.hpp"
+#include "support/net/http.hpp"
 #include "support/secrets.hpp"
 #include "tools/tool_runner.hpp"
 

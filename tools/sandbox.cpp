@@ -5,7 +5,7 @@
 
 #include "support/credentials.hpp"
 #include "support/error.hpp"
-#include "support/process.hpp"
+#include "support/os/process.hpp"
 #include "tools/workspace.hpp"
 
 namespace perdure {

@@ -3,7 +3,8 @@
 #include <string>
 #include <vector>
 
-#include "tools/local_tools.hpp"
+#include "support/error.hpp"
+#include "tools/site.hpp"
 
 namespace perdure {
 

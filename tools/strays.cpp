@@ -10,7 +10,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "support/files.hpp"
+#include "support/os/files.hpp"
 
 namespace perdure {
 namespace {

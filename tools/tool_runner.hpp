@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "state/agent.hpp"
-#include "support/event_loop.hpp"
 #include "support/image.hpp"
+#include "support/os/event_loop.hpp"
 
 namespace perdure {
 

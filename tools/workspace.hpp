@@ -5,7 +5,8 @@
 #include <string_view>
 #include <vector>
 
-#include "tools/local_tools.hpp"
+#include "support/error.hpp"
+#include "tools/site.hpp"
 
 namespace perdure {
 

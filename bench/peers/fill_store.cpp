@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/operations/starting.hpp"
+#include "runtime/sessions/starting.hpp"
 
 namespace perdure {
 namespace {
@@ -14,7 +14,7 @@ namespace {
 constexpr std::size_t sessions_a_commit = 250;
 
 void fill(const std::string& store, const std::string& agent_file, std::size_t count) {
-  const Place place = open_place(store, Intent::create);
+  const OpenStore storage = open_store(store, Intent::create);
   for (std::size_t begun = 0; begun < count;) {
     std::deque<Journal> journals;
     std::vector<Journal*> group;
@@ -22,7 +22,7 @@ void fill(const std::string& store, const std::string& agent_file, std::size_t c
       Input input;
       input.agent_file = agent_file;
       input.message = "Review change " + std::to_string(++begun) + ".";
-      group.push_back(&journals.emplace_back(begin_session(place, std::move(input))));
+      group.push_back(&journals.emplace_back(begin_session(storage, std::move(input))));
     }
     Journal::commit_all(group);
   }

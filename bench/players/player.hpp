@@ -9,8 +9,8 @@
 #include <iostream>
 #include <span>
 
-#include "support/files.hpp"
 #include "support/json.hpp"
+#include "support/os/files.hpp"
 
 namespace perdure::bench {
 

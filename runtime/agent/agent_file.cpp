@@ -11,10 +11,10 @@
 #include "runtime/agent/sections.hpp"
 #include "state/template.hpp"
 #include "support/ascii.hpp"
-#include "support/files.hpp"
+#include "support/os/files.hpp"
 #include "support/saved_text.hpp"
 #include "support/text.hpp"
-#include "tools/schema.hpp"
+#include "tools/schema/schema.hpp"
 
 namespace perdure {
 namespace {

@@ -7,10 +7,10 @@
 
 #include "runtime/agent/table.hpp"
 #include "support/ascii.hpp"
-#include "support/files.hpp"
+#include "support/os/files.hpp"
 #include "support/saved_text.hpp"
 #include "support/text.hpp"
-#include "tools/mcp_references.hpp"
+#include "tools/mcp/references.hpp"
 
 namespace perdure {
 namespace {

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "support/http.hpp"
 #include "support/json.hpp"
+#include "support/net/http.hpp"
 
 namespace perdure {
 

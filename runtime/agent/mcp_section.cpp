@@ -8,7 +8,7 @@
 #include "runtime/agent/mcp_values.hpp"
 #include "runtime/agent/sections.hpp"
 #include "support/text.hpp"
-#include "tools/mcp_names.hpp"
+#include "tools/mcp/names.hpp"
 
 namespace perdure {
 namespace {

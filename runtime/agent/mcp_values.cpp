@@ -6,7 +6,7 @@
 #include <fmt/core.h>
 
 #include "support/ascii.hpp"
-#include "tools/mcp_references.hpp"
+#include "tools/mcp/references.hpp"
 
 namespace perdure {
 namespace {

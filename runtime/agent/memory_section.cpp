@@ -8,6 +8,7 @@
 #include "runtime/agent/sections.hpp"
 #include "runtime/agent/services.hpp"
 #include "state/template.hpp"
+#include "support/net/http.hpp"
 
 namespace perdure {
 namespace {

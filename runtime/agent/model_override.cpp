@@ -8,6 +8,7 @@
 #include "runtime/agent/agent_file.hpp"
 #include "runtime/agent/services.hpp"
 #include "support/log.hpp"
+#include "support/net/http.hpp"
 
 namespace perdure {
 namespace {

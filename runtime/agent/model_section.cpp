@@ -6,6 +6,7 @@
 
 #include "runtime/agent/sections.hpp"
 #include "runtime/agent/services.hpp"
+#include "support/net/http.hpp"
 
 namespace perdure {
 namespace {

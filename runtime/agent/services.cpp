@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "support/net/http.hpp"
+
 namespace perdure {
 namespace {
 

@@ -8,8 +8,8 @@
 #include "runtime/agent/sections.hpp"
 #include "state/template.hpp"
 #include "support/text.hpp"
-#include "tools/mcp_names.hpp"
-#include "tools/schema.hpp"
+#include "tools/mcp/names.hpp"
+#include "tools/schema/schema.hpp"
 
 namespace perdure {
 namespace {

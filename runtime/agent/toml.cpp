@@ -8,7 +8,7 @@
 #include <toml++/toml.h>
 
 #include "runtime/agent/table.hpp"
-#include "support/files.hpp"
+#include "support/os/files.hpp"
 #include "support/saved_text.hpp"
 
 namespace perdure {

@@ -7,10 +7,11 @@
 
 #include "runtime/agent/sections.hpp"
 #include "support/is_among.hpp"
+#include "support/net/http.hpp"
 #include "support/text.hpp"
-#include "tools/builtin.hpp"
+#include "tools/builtin/builtin.hpp"
 #include "tools/call_key.hpp"
-#include "tools/schema.hpp"
+#include "tools/schema/schema.hpp"
 
 namespace perdure {
 namespace {

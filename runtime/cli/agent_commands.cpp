@@ -7,8 +7,8 @@
 
 #include "runtime/cli/terminal.hpp"
 #include "runtime/cli/typed_input.hpp"
-#include "runtime/operations/agent_check.hpp"
-#include "support/files.hpp"
+#include "runtime/service/agent_check.hpp"
+#include "support/os/files.hpp"
 #include "support/text.hpp"
 
 namespace perdure {

@@ -4,7 +4,7 @@
 
 #include "runtime/cli/next_steps.hpp"
 #include "runtime/cli/terminal.hpp"
-#include "runtime/operations/inbox.hpp"
+#include "runtime/sessions/inbox.hpp"
 #include "support/text.hpp"
 
 namespace perdure {
@@ -35,7 +35,7 @@ std::optional<Event> ask_about(const Json& call) {
 
 }  // namespace
 
-Asked ask_for_decisions(const Place& place, const Json& session) {
+Asked ask_for_decisions(const OpenStore& storage, const Json& session) {
   Asked asked = Asked::undecided;
   const Json::Array waiting = calls_to_decide(session);
   for (auto call = waiting.begin(); call != waiting.end();) {
@@ -45,7 +45,7 @@ Asked ask_for_decisions(const Place& place, const Json& session) {
     }
     const auto* approved = std::get_if<Approved>(&*decision);
     try {
-      post_decision(place, session["id"].text(), *decision);
+      post_decision(storage, session["id"].text(), *decision);
     } catch (const Error& error) {
       if (approved == nullptr || approved->arguments.empty()) {
         throw;

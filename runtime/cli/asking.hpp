@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/operations/place.hpp"
+#include "runtime/sessions/open_store.hpp"
 #include "support/json.hpp"
 
 namespace perdure {
@@ -9,6 +9,6 @@ enum class Asked { undecided, decided, interrupted };
 
 // Asks the person at the terminal about each call that waits in a session's report, and posts the
 // decisions. It stops at the first that is put off, and at Ctrl-C.
-Asked ask_for_decisions(const Place& place, const Json& session);
+Asked ask_for_decisions(const OpenStore& storage, const Json& session);
 
 }  // namespace perdure

@@ -5,11 +5,11 @@
 #include "runtime/cli/foreground.hpp"
 #include "runtime/cli/terminal.hpp"
 #include "runtime/cli/typed_input.hpp"
-#include "runtime/operations/inbox.hpp"
-#include "runtime/operations/resuming.hpp"
-#include "runtime/operations/scopes.hpp"
-#include "runtime/operations/session_state.hpp"
-#include "runtime/operations/starting.hpp"
+#include "runtime/service/resuming.hpp"
+#include "runtime/sessions/inbox.hpp"
+#include "runtime/sessions/scopes.hpp"
+#include "runtime/sessions/session_state.hpp"
+#include "runtime/sessions/starting.hpp"
 #include "support/hash.hpp"
 #include "support/text.hpp"
 
@@ -20,8 +20,8 @@ constexpr std::string_view help =
     "/pin TEXT, /pins, /unpin N and /exclude REF change what requests hold. /mode NAME and /preset "
     "NAME apply to the next message. Ctrl-D leaves.";
 
-std::vector<std::string> current_pins(const Place& place, const std::string& id) {
-  const Session session = current_state(find_session(place, id));
+std::vector<std::string> current_pins(const OpenStore& storage, const std::string& id) {
+  const Session session = current_state(find_session(storage, id));
   std::vector<std::string> pins;
   pins.reserve(session.pins.size());
   for (const Pinned& pin : session.pins) {
@@ -48,22 +48,22 @@ void forget_pin(std::vector<std::string>& pins, const std::string& wanted) {
 }
 
 // Returns whether the line was a command. `next` is the input that the next message will be.
-bool obey(const Place& place, const std::string& line, Input& next) {
+bool obey(const OpenStore& storage, const std::string& line, Input& next) {
   const std::string verb = line.substr(0, line.find(' '));
   const std::string rest(trim(std::string_view(line).substr(verb.size())));
-  const bool begun = place.store->head(next.id).has_value();
+  const bool begun = storage.store->head(next.id).has_value();
   if (verb == "/pin" && !begun) {
     next.pins.push_back(rest);
   } else if (verb == "/pin") {
-    post_decision(place, next.id, Pinned{rest});
+    post_decision(storage, next.id, Pinned{rest});
   } else if (verb == "/pins") {
-    print_pins(begun ? current_pins(place, next.id) : next.pins);
+    print_pins(begun ? current_pins(storage, next.id) : next.pins);
   } else if (verb == "/unpin" && !begun) {
     forget_pin(next.pins, rest);
   } else if (verb == "/unpin") {
-    unpin(place, next.id, rest);
+    unpin(storage, next.id, rest);
   } else if (verb == "/exclude") {
-    exclude(place, next.id, rest);
+    exclude(storage, next.id, rest);
   } else if (verb == "/mode") {
     next.labels.override.mode = rest;
   } else if (verb == "/preset") {
@@ -80,12 +80,12 @@ bool obey(const Place& place, const std::string& line, Input& next) {
 
 int chat_command(const Options& options) {
   const Input first = input_of(options);
-  const Place place = open_place(options.store, Intent::create);
+  const OpenStore storage = open_store(options.store, Intent::create);
   Input next = first;
   next.id = next.id.empty() ? random_name(8) : next.id;
   check_new_id(next.id);
-  Foreground foreground(options, place);
-  if (!place.store->head(next.id)) {
+  Foreground foreground(options, storage);
+  if (!storage.store->head(next.id)) {
     // A mistake in the file should not wait until a first message has been typed.
     static_cast<void>(
         scope_values_for(read_definition(next, next.variables).agent, next.variables));
@@ -100,11 +100,11 @@ int chat_command(const Options& options) {
       break;
     }
     try {
-      if (!line->empty() && !obey(place, checked_text(*line, "a line"), next)) {
+      if (!line->empty() && !obey(storage, checked_text(*line, "a line"), next)) {
         next.message = *line;
-        const bool begun = place.store->head(next.id).has_value();
-        status = foreground.run_to_a_stop(begun ? resume_or_queue(place, next)
-                                                : begin_session(place, next));
+        const bool begun = storage.store->head(next.id).has_value();
+        status = foreground.run_to_a_stop(begun ? resume_or_queue(storage, next)
+                                                : begin_session(storage, next));
         next = {.id = next.id, .agent_file = first.agent_file, .model = first.model};
       }
     } catch (const Error& error) {

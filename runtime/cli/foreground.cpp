@@ -7,9 +7,9 @@
 #include "runtime/cli/asking.hpp"
 #include "runtime/cli/next_steps.hpp"
 #include "runtime/cli/progress.hpp"
-#include "runtime/operations/memory.hpp"
-#include "runtime/operations/resuming.hpp"
-#include "runtime/operations/session_report.hpp"
+#include "runtime/service/memory.hpp"
+#include "runtime/service/resuming.hpp"
+#include "runtime/service/views/session_report.hpp"
 
 namespace perdure {
 namespace {
@@ -45,28 +45,28 @@ int report(const Options& options, const Json& session, bool answer_on_screen) {
 // Gives the session up before it reports or asks, so that others can act on it meanwhile.
 int Foreground::run_to_a_stop(Journal first) {
   const Options& options = *options_;
-  const Place& place = *host_.place;
+  const OpenStore& storage = *host_.storage;
   const std::string id = first.id();
   Progress progress(id);
   index_now(host_);  // What an earlier process left, if it was killed.
   for (std::optional<Journal> journal = std::move(first);;) {
     std::optional<int> signal =
         drive_through_outages(host_, journal, {progress.observer(), options.input, toolbox_});
-    const Log log = find_session(place, id);
+    const Log log = find_session(storage, id);
     bool is_cut_short = journal->session().standing.status == Status::running;
     journal.reset();
     progress.end_line();
 
     Json session = show_session(log);
     const Asked asked = !signal && is_interactive() && !options.json
-                            ? ask_for_decisions(place, session)
+                            ? ask_for_decisions(storage, session)
                             : Asked::undecided;
     if (asked == Asked::interrupted) {
       signal = SIGINT;
       is_cut_short = true;
-      session = show_session(find_session(place, id));
-    } else if (asked == Asked::decided || (!signal && has_news(find_session(place, id)))) {
-      journal = try_to_resume(place, {.id = id});
+      session = show_session(find_session(storage, id));
+    } else if (asked == Asked::decided || (!signal && has_news(find_session(storage, id)))) {
+      journal = try_to_resume(storage, {.id = id});
     }
     if (journal) {
       continue;

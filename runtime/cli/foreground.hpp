@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "runtime/cli/commands.hpp"
-#include "runtime/operations/run.hpp"
+#include "runtime/host/run.hpp"
 
 namespace perdure {
 
@@ -12,7 +12,8 @@ namespace perdure {
 // one run to the next.
 class Foreground {
  public:
-  Foreground(const Options& options, const Place& place) : options_(&options), host_(place) {}
+  Foreground(const Options& options, const OpenStore& storage)
+      : options_(&options), host_(storage) {}
 
   // Shows progress, asks a person at a terminal, reports the end, and returns the exit status.
   int run_to_a_stop(Journal first);

@@ -6,8 +6,8 @@
 #include "runtime/cli/table.hpp"
 #include "runtime/cli/terminal.hpp"
 #include "runtime/cli/typed_input.hpp"
-#include "runtime/operations/memory.hpp"
-#include "runtime/operations/scopes.hpp"
+#include "runtime/service/memory.hpp"
+#include "runtime/sessions/scopes.hpp"
 #include "support/log.hpp"
 #include "support/text.hpp"
 
@@ -23,15 +23,15 @@ const std::string& only_scope(const std::vector<std::string>& scopes) {
 }
 
 // With the notes of every session that has finished.
-Place indexed_place(const Options& options, Intent intent) {
-  Place place = open_place(options.store, intent);
-  if (intent == Intent::read && place.store && place.store->notes().backlog("")) {
-    place.store.reset();
-    place = open_place(options.store, Intent::change);
+OpenStore indexed_place(const Options& options, Intent intent) {
+  OpenStore storage = open_store(options.store, intent);
+  if (intent == Intent::read && storage.store && storage.store->notes().backlog("")) {
+    storage.store.reset();
+    storage = open_store(options.store, Intent::change);
   }
-  Host host(place);
+  Host host(storage);
   index_now(host);
-  return place;
+  return storage;
 }
 
 Json embed_all(Host& host, const Agent& agent, const std::string& scope, bool rebuild) {
@@ -59,9 +59,9 @@ int memory_add_command(const Options& options) {
       memory.scopes.empty() && !agent.memory.writes.empty()
           ? expand_scope(agent.memory.writes, scope_values_for(agent, variables))
           : only_scope(memory.scopes);
-  const Place place = indexed_place(options, Intent::create);
+  const OpenStore storage = indexed_place(options, Intent::create);
   Json report =
-      add_files(place, agent, {scope, memory.tags, progress_bar("Indexing")}, memory.paths);
+      add_files(storage, agent, {scope, memory.tags, progress_bar("Indexing")}, memory.paths);
   for (const Json& file : report["left_out"].items()) {
     print_line(Stream::err,
                fmt::format("Left out {}: {}", file["path"].text(), file["reason"].text()),
@@ -74,7 +74,7 @@ int memory_add_command(const Options& options) {
                            cell(report["files"]), cell(report["unchanged"])));
   }
   if (agent.embedding_model) {
-    Host host(place);
+    Host host(storage);
     try {
       report.set("embedded", embed_all(host, agent, scope, false)["embedded"]);
     } catch (const Error& error) {
@@ -94,9 +94,9 @@ int memory_search_command(const Options& options) {
                     memory.tags,  memory.top,    memory.floor};
   const Agent agent = memory_agent(options.input.agent_file, search.variables);
   // With an agent, a search may index its knowledge and embed notes.
-  const Place place =
+  const OpenStore storage =
       indexed_place(options, options.input.agent_file.empty() ? Intent::read : Intent::create);
-  Host host(place);
+  Host host(storage);
   const auto answer = [&] {
     const Json report = await_report(
         host, [&](const OnReport& done) { return search_memory(host, agent, search, done); });
@@ -123,11 +123,11 @@ int memory_search_command(const Options& options) {
 
 int memory_list_command(const Options& options) {
   const MemoryOptions& memory = options.memory;
-  const Place place = indexed_place(options, Intent::read);
+  const OpenStore storage = indexed_place(options, Intent::read);
   const bool of_scopes = memory.scopes.empty() && memory.tags.empty();
-  const Json listed = of_scopes
-                          ? list_scopes(place, options.page)
-                          : list_notes(place, only_scope(memory.scopes), memory.tags, options.page);
+  const Json listed =
+      of_scopes ? list_scopes(storage, options.page)
+                : list_notes(storage, only_scope(memory.scopes), memory.tags, options.page);
   if (options.json) {
     print_json(listed);
   } else if (listed.items().empty()) {
@@ -169,8 +169,8 @@ int memory_embed_command(const Options& options) {
   if (scopes.empty()) {
     throw bad_input("name a scope with --scope, or an agent that reads some with --agent");
   }
-  const Place place = indexed_place(options, Intent::change);
-  Host host(place);
+  const OpenStore storage = indexed_place(options, Intent::change);
+  Host host(storage);
   Json::Array reports;
   for (const std::string& scope : scopes) {
     reports.push_back(embed_all(host, agent, scope, options.memory.all));

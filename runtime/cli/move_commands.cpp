@@ -10,13 +10,13 @@
 #include "runtime/cli/table.hpp"
 #include "runtime/cli/terminal.hpp"
 #include "runtime/cli/typed_input.hpp"
-#include "runtime/operations/agent_review.hpp"
-#include "runtime/operations/exporting.hpp"
-#include "runtime/operations/forking.hpp"
-#include "runtime/operations/importing.hpp"
-#include "runtime/operations/memory.hpp"
-#include "runtime/operations/session_report.hpp"
-#include "runtime/operations/session_state.hpp"
+#include "runtime/service/memory.hpp"
+#include "runtime/service/transfer/exporting.hpp"
+#include "runtime/service/transfer/forking.hpp"
+#include "runtime/service/transfer/importing.hpp"
+#include "runtime/service/views/agent_review.hpp"
+#include "runtime/service/views/session_report.hpp"
+#include "runtime/sessions/session_state.hpp"
 #include "support/text.hpp"
 
 namespace perdure {
@@ -67,8 +67,8 @@ std::optional<std::string> named_file(const Options& options) {
 }
 
 // Shows what the session would run, and offers a person at the terminal to trust it.
-void review_import(const Options& options, const Place& place, const std::string& id) {
-  const Session session = current_state(find_session(place, id));
+void review_import(const Options& options, const OpenStore& storage, const std::string& id) {
+  const Session session = current_state(find_session(storage, id));
   print(Stream::err,
         review_text(review_agent(session.agent, session.workspace.path, session.scope_values)) +
             left_out_text(files_report(session)));
@@ -76,7 +76,7 @@ void review_import(const Options& options, const Place& place, const std::string
     const std::string answer =
         fold_case(ask_person("", "Trust it to do that? [y/N] ").value_or(""));
     if (answer == "y" || answer == "yes") {
-      trust_session(place, id);
+      trust_session(storage, id);
     }
   }
 }
@@ -92,10 +92,10 @@ int export_command(const Options& options) {
   if (format == ExportFormat::bundle && !named_file(options) && is_terminal(Stream::out)) {
     throw bad_input("a bundle is not text; name a file with -o, or send it through a pipe");
   }
-  const Place place =
-      open_place(options.store, format == ExportFormat::bundle ? Intent::change : Intent::read);
-  const Json report = export_session(place, {options.input.id, named_file(options), format,
-                                             options.move, progress_bar("Exporting")});
+  const OpenStore storage =
+      open_store(options.store, format == ExportFormat::bundle ? Intent::change : Intent::read);
+  const Json report = export_session(storage, {options.input.id, named_file(options), format,
+                                               options.move, progress_bar("Exporting")});
   if (options.json && named_file(options)) {
     print_json(report);
   }
@@ -107,20 +107,21 @@ int export_command(const Options& options) {
 
 int import_command(const Options& options) {
   const Input& input = options.input;
-  const Place place = open_place(options.store, Intent::create);
-  const ImportResult result = import_session(place, {named_file(options), input.id, input.workspace,
-                                                     input.trust, progress_bar("Importing")});
+  const OpenStore storage = open_store(options.store, Intent::create);
+  const ImportResult result = import_session(
+      storage,
+      {named_file(options), input.id, input.workspace, input.trust, progress_bar("Importing")});
   if (result.arrival != Arrival::known && result.arrival != Arrival::transcript) {
-    review_import(options, place, result.id);
+    review_import(options, storage, result.id);
   }
-  Host host(place);
+  Host host(storage);
   index_now(host);
-  return acknowledge(options, find_session(place, result.id), arrival_text(result));
+  return acknowledge(options, find_session(storage, result.id), arrival_text(result));
 }
 
 int fork_command(const Options& options) {
-  const Place place = open_place(options.store, Intent::change);
-  const Json fork = fork_session(place, options.parent, options.turn.value(), input_of(options));
+  const OpenStore storage = open_store(options.store, Intent::change);
+  const Json fork = fork_session(storage, options.parent, options.turn.value(), input_of(options));
   if (options.json) {
     print_json(fork);
     return exit_done;

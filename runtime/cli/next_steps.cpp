@@ -7,8 +7,8 @@
 #include "checkpoints/family.hpp"
 #include "runtime/cli/table.hpp"
 #include "runtime/cli/terminal.hpp"
-#include "runtime/operations/place.hpp"
-#include "runtime/operations/session_report.hpp"
+#include "runtime/service/views/session_report.hpp"
+#include "runtime/sessions/open_store.hpp"
 #include "support/text.hpp"
 
 namespace perdure {

@@ -4,11 +4,11 @@
 #include <string>
 #include <vector>
 
-#include "runtime/operations/fleet_options.hpp"
-#include "runtime/operations/input.hpp"
-#include "runtime/operations/report_parts.hpp"
-#include "runtime/operations/tuning.hpp"
+#include "runtime/host/fleet_options.hpp"
 #include "runtime/server/serve.hpp"
+#include "runtime/service/views/report_parts.hpp"
+#include "runtime/service/views/tuning.hpp"
+#include "runtime/sessions/input.hpp"
 
 namespace perdure {
 

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "support/files.hpp"
+#include "support/os/files.hpp"
 
 namespace perdure {
 

@@ -8,11 +8,11 @@
 #include "runtime/cli/next_steps.hpp"
 #include "runtime/cli/reports.hpp"
 #include "runtime/cli/terminal.hpp"
-#include "runtime/operations/explaining.hpp"
-#include "runtime/operations/session_list.hpp"
-#include "runtime/operations/session_report.hpp"
-#include "runtime/operations/timeline.hpp"
-#include "runtime/operations/turn_diff.hpp"
+#include "runtime/service/views/explaining.hpp"
+#include "runtime/service/views/session_list.hpp"
+#include "runtime/service/views/session_report.hpp"
+#include "runtime/service/views/timeline.hpp"
+#include "runtime/service/views/turn_diff.hpp"
 
 namespace perdure {
 namespace {
@@ -51,13 +51,13 @@ std::vector<Span> turn_ranges(const std::string& text) {
 // not limit.
 int list_command(const Options& options) {
   constexpr std::size_t usual_rows = 100;
-  const Place place = open_place(options.store, Intent::read);
+  const OpenStore storage = open_store(options.store, Intent::read);
   if (options.json) {
-    print_json(list_sessions(place, options.page));
+    print_json(list_sessions(storage, options.page));
     return exit_done;
   }
   const std::size_t limit = options.page.limit == Page().limit ? usual_rows : options.page.limit;
-  Json::Array rows = list_sessions(place, {options.page.after, limit + 1}).items();
+  Json::Array rows = list_sessions(storage, {options.page.after, limit + 1}).items();
   const bool has_more = rows.size() > limit;
   rows.resize(std::min(rows.size(), limit));
   print(Stream::out, list_text(rows));
@@ -69,8 +69,8 @@ int list_command(const Options& options) {
 }
 
 int show_command(const Options& options) {
-  const Place place = open_place(options.store, Intent::read);
-  const Json session = show_session(find_session(place, options.input.id), options.turn);
+  const OpenStore storage = open_store(options.store, Intent::read);
+  const Json session = show_session(find_session(storage, options.input.id), options.turn);
   present(options, session, show_text);
   if (const std::string next = next_steps_text(session, options.store);
       !options.json && !options.turn && !next.empty()) {
@@ -80,8 +80,8 @@ int show_command(const Options& options) {
 }
 
 int log_command(const Options& options) {
-  const Place place = open_place(options.store, Intent::read);
-  const Log log = find_session(place, options.input.id);
+  const OpenStore storage = open_store(options.store, Intent::read);
+  const Log log = find_session(storage, options.input.id);
   // One entry at a time, as a log can be larger than memory.
   scan(log, {1, log.head.seq}, [&](const Entry& entry, std::size_t) {
     if (options.json) {
@@ -96,14 +96,14 @@ int log_command(const Options& options) {
 }
 
 int checkpoints_command(const Options& options) {
-  const Place place = open_place(options.store, Intent::read);
-  return present(options, list_checkpoints(find_session(place, options.input.id)),
+  const OpenStore storage = open_store(options.store, Intent::read);
+  return present(options, list_checkpoints(find_session(storage, options.input.id)),
                  checkpoints_text);
 }
 
 int explain_command(const Options& options) {
-  const Place place = open_place(options.store, Intent::read);
-  const Log log = find_session(place, options.input.id);
+  const OpenStore storage = open_store(options.store, Intent::read);
+  const Log log = find_session(storage, options.input.id);
   const std::vector<Span> without = turn_ranges(options.without);
   if (options.ask) {
     return present(options, ask_again(log, options.turn, without), second_opinion_text);
@@ -120,13 +120,13 @@ int explain_command(const Options& options) {
 }
 
 int diff_command(const Options& options) {
-  const Place place = open_place(options.store, Intent::read);
-  const Log log = find_session(place, options.input.id);
+  const OpenStore storage = open_store(options.store, Intent::read);
+  const Log log = find_session(storage, options.input.id);
   return present(options, diff_turns(log, options.from_turn, options.turn.value()), diff_text);
 }
 
 int tune_command(const Options& options) {
-  return present(options, tune(open_place(options.store, Intent::read), options.tuning),
+  return present(options, tune(open_store(options.store, Intent::read), options.tuning),
                  tuning_text);
 }
 

@@ -4,21 +4,21 @@
 
 #include "runtime/cli/next_steps.hpp"
 #include "runtime/cli/typed_input.hpp"
-#include "runtime/operations/inbox.hpp"
+#include "runtime/sessions/inbox.hpp"
 
 namespace perdure {
 namespace {
 
 int record(const Options& options, const std::string& what,
-           const std::function<void(const Place&, const std::string& id)>& post) {
-  const Place place = open_place(options.store, Intent::change);
-  post(place, options.input.id);
-  return acknowledge(options, find_session(place, options.input.id), what);
+           const std::function<void(const OpenStore&, const std::string& id)>& post) {
+  const OpenStore storage = open_store(options.store, Intent::change);
+  post(storage, options.input.id);
+  return acknowledge(options, find_session(storage, options.input.id), what);
 }
 
 int decide(const Options& options, const std::string& what, const Event& decision) {
-  return record(options, what, [&](const Place& place, const std::string& id) {
-    post_decision(place, id, decision);
+  return record(options, what, [&](const OpenStore& storage, const std::string& id) {
+    post_decision(storage, id, decision);
   });
 }
 
@@ -47,28 +47,29 @@ int send_command(const Options& options) {
   if (input.message.empty()) {
     throw bad_input("the message is empty");
   }
-  return record(options, "Queued.",
-                [&](const Place& place, const std::string&) { post_message(place, input); });
+  return record(options, "Queued.", [&](const OpenStore& storage, const std::string&) {
+    post_message(storage, input);
+  });
 }
 
 int pin_command(const Options& options) {
   if (options.old_pin.empty()) {
     return decide(options, "Pinned.", Pinned{options.text});
   }
-  return record(options, "Pinned.", [&](const Place& place, const std::string& id) {
-    replace_pin(place, id, options.old_pin, {options.text});
+  return record(options, "Pinned.", [&](const OpenStore& storage, const std::string& id) {
+    replace_pin(storage, id, options.old_pin, {options.text});
   });
 }
 
 int unpin_command(const Options& options) {
-  return record(options, "Unpinned.", [&](const Place& place, const std::string& id) {
-    unpin(place, id, options.old_pin);
+  return record(options, "Unpinned.", [&](const OpenStore& storage, const std::string& id) {
+    unpin(storage, id, options.old_pin);
   });
 }
 
 int exclude_command(const Options& options) {
-  return record(options, "Excluded.", [&](const Place& place, const std::string& id) {
-    exclude(place, id, options.ref);
+  return record(options, "Excluded.", [&](const OpenStore& storage, const std::string& id) {
+    exclude(storage, id, options.ref);
   });
 }
 

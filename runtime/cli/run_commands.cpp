@@ -3,19 +3,19 @@
 #include "runtime/cli/foreground.hpp"
 #include "runtime/cli/terminal.hpp"
 #include "runtime/cli/typed_input.hpp"
-#include "runtime/operations/resuming.hpp"
-#include "runtime/operations/session_report.hpp"
-#include "runtime/operations/starting.hpp"
-#include "runtime/operations/takeover.hpp"
+#include "runtime/service/resuming.hpp"
+#include "runtime/service/views/session_report.hpp"
+#include "runtime/sessions/starting.hpp"
+#include "runtime/sessions/takeover.hpp"
 
 namespace perdure {
 namespace {
 
-int queue(const Options& options, const Place& place, Journal journal) {
+int queue(const Options& options, const OpenStore& storage, Journal journal) {
   const std::string id = journal.id();
-  detach(place, std::move(journal));
+  detach(storage, std::move(journal));
   if (options.json) {
-    print_json(show_session(find_session(place, id)));
+    print_json(show_session(find_session(storage, id)));
   } else {
     print_line(Stream::out, id);
   }
@@ -26,17 +26,17 @@ int queue(const Options& options, const Place& place, Journal journal) {
 
 int run_command(const Options& options) {
   Input input = input_of(options);
-  const Place place = open_place(options.store, Intent::create);
+  const OpenStore storage = open_store(options.store, Intent::create);
   if (options.detach) {
-    return queue(options, place, begin_session(place, std::move(input)));
+    return queue(options, storage, begin_session(storage, std::move(input)));
   }
-  return Foreground(options, place).run_to_a_stop(begin_session(place, std::move(input)));
+  return Foreground(options, storage).run_to_a_stop(begin_session(storage, std::move(input)));
 }
 
 int resume_command(const Options& options) {
   const Input input = input_of(options);
-  const Place place = open_place(options.store, Intent::change);
-  return Foreground(options, place).run_to_a_stop(resume_or_queue(place, input));
+  const OpenStore storage = open_store(options.store, Intent::change);
+  return Foreground(options, storage).run_to_a_stop(resume_or_queue(storage, input));
 }
 
 }  // namespace perdure

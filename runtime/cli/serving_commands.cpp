@@ -7,7 +7,7 @@
 
 #include "runtime/cli/commands.hpp"
 #include "runtime/cli/terminal.hpp"
-#include "runtime/operations/fleet.hpp"
+#include "runtime/host/fleet.hpp"
 #include "support/hash.hpp"
 
 namespace perdure {
@@ -20,7 +20,7 @@ int serve_command(const Options& options) {
   if (!std::ranges::all_of(serving.token, [](unsigned char c) { return std::isgraph(c) != 0; })) {
     throw bad_input("PERDURE_TOKEN must be ASCII without spaces, as it goes into a header");
   }
-  serve(open_place(options.store, Intent::create), serving, [&](const std::string& url) {
+  serve(open_store(options.store, Intent::create), serving, [&](const std::string& url) {
     if (options.json) {
       print_json(Json::Object{{"url", url}, {"token", generated ? Json(serving.token) : Json()}});
     } else if (generated) {
@@ -34,7 +34,7 @@ int serve_command(const Options& options) {
 }
 
 int worker_command(const Options& options) {
-  work(open_place(options.store, Intent::create), options.working, [&] {
+  work(open_store(options.store, Intent::create), options.working, [&] {
     if (options.json) {
       print_json(Json::Object{{"ready", true}});
     } else {

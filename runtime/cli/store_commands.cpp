@@ -9,7 +9,7 @@
 #include "runtime/cli/commands.hpp"
 #include "runtime/cli/table.hpp"
 #include "runtime/cli/terminal.hpp"
-#include "runtime/operations/upkeep.hpp"
+#include "runtime/service/upkeep/upkeep.hpp"
 
 namespace perdure {
 namespace {
@@ -50,7 +50,7 @@ void print_damage(const Json& report) {
 }  // namespace
 
 int delete_command(const Options& options) {
-  delete_session(open_place(options.store, Intent::change), options.input.id);
+  delete_session(open_store(options.store, Intent::change), options.input.id);
   if (options.json) {
     print_json(Json::Object{{"id", options.input.id}, {"deleted", true}});
   }
@@ -62,7 +62,7 @@ int gc_command(const Options& options) {
       options.older_than.empty() ? std::nullopt : std::optional(duration_in(options.older_than)),
       options.dry_run};
   const Json report = collect_garbage(
-      open_place(options.store, options.dry_run ? Intent::read : Intent::change), wanted);
+      open_store(options.store, options.dry_run ? Intent::read : Intent::change), wanted);
   if (options.json) {
     print_json(report);
     return exit_done;
@@ -86,8 +86,8 @@ int gc_command(const Options& options) {
 }
 
 int verify_command(const Options& options) {
-  const Place place = open_place(options.store, Intent::read);
-  const Json reports = verify_store(place, options.input.id);
+  const OpenStore storage = open_store(options.store, Intent::read);
+  const Json reports = verify_store(storage, options.input.id);
   const auto damaged = std::ranges::count_if(reports.items(), is_damaged);
   if (options.json) {
     print_json(reports);
@@ -103,7 +103,7 @@ int verify_command(const Options& options) {
 }
 
 int backup_command(const Options& options) {
-  back_up_store(open_place(options.store, Intent::read), options.file);
+  back_up_store(open_store(options.store, Intent::read), options.file);
   if (options.json) {
     print_json(Json::Object{{"store", options.file}});
   }

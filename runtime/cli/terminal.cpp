@@ -13,7 +13,7 @@
 #include <unistd.h>
 
 #include "support/error.hpp"
-#include "support/files.hpp"
+#include "support/os/files.hpp"
 #include "support/text.hpp"
 
 namespace perdure {

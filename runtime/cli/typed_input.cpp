@@ -6,7 +6,7 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
-#include "support/files.hpp"
+#include "support/os/files.hpp"
 #include "support/text.hpp"
 
 namespace perdure {

@@ -36,11 +36,11 @@ std::string line_of(const Extract& extract) {
   return fmt::format("- turn {}, {}", extract.turn, extract.text);
 }
 
-Extract extract_input(const Message& message, const Spoke& spoke) {
-  const std::size_t usual_bytes = spoke.kind == MessageKind::data ? 160 : 400;
-  const std::size_t bytes = spoke.importance >= vital ? 1200 : usual_bytes;
-  return {message.seq, message.turn + 1, spoke.importance,
-          fmt::format("the user (ref {}): {}", message.seq, brief(spoke.text, bytes))};
+Extract extract_input(const Message& message, const MessageAdded& added) {
+  const std::size_t usual_bytes = added.kind == MessageKind::data ? 160 : 400;
+  const std::size_t bytes = added.importance >= vital ? 1200 : usual_bytes;
+  return {message.seq, message.turn + 1, added.importance,
+          fmt::format("the user (ref {}): {}", message.seq, brief(added.text, bytes))};
 }
 
 Extract extract_reply(const Turn& turn, const Message& message, const ModelReplied& reply) {
@@ -111,13 +111,13 @@ void add_to_ledger(Digest& digest, const Session& session, std::span<const Turn>
 void add_to_digest(Digest& digest, const Session& session, std::span<const Turn> turns) {
   for (const Turn& turn : turns) {
     for (const Message& message : turn.messages) {
-      const auto* spoke = std::get_if<Spoke>(&message.body);
+      const auto* added = std::get_if<MessageAdded>(&message.body);
       if (const auto* reply = std::get_if<ModelReplied>(&message.body)) {
         digest.extracts.push_back(extract_reply(turn, message, *reply));
-      } else if (spoke != nullptr && spoke->speaker == Speaker::user &&
+      } else if (added != nullptr && added->speaker == Speaker::user &&
                  !always_stays(session, message.seq) &&
-                 (spoke->kind != MessageKind::chatter || spoke->importance >= vital)) {
-        digest.extracts.push_back(extract_input(message, *spoke));
+                 (added->kind != MessageKind::chatter || added->importance >= vital)) {
+        digest.extracts.push_back(extract_input(message, *added));
       }
     }
   }

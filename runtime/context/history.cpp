@@ -16,8 +16,8 @@ std::string text_at(const Session& session, const Entry& entry) {
   if (std::ranges::count(session.window.excluded, entry.seq) > 0) {
     return {};
   }
-  if (const auto* spoke = std::get_if<Spoke>(&event)) {
-    parts = {spoke->text};
+  if (const auto* added = std::get_if<MessageAdded>(&event)) {
+    parts = {added->text};
   } else if (const auto* result = std::get_if<CallFinished>(&event)) {
     parts = {result->output};
   } else if (const auto* completed = std::get_if<StepCompleted>(&event)) {

@@ -100,8 +100,8 @@ std::vector<std::string> identifiers_in(std::string_view text, bool names) {
 
 std::vector<std::string> identifiers_in(const Message& message) {
   std::vector<std::string> found;
-  if (const auto* spoke = std::get_if<Spoke>(&message.body)) {
-    found = identifiers_in(spoke->speaker == Speaker::user ? spoke->text : "", true);
+  if (const auto* added = std::get_if<MessageAdded>(&message.body)) {
+    found = identifiers_in(added->speaker == Speaker::user ? added->text : "", true);
   } else if (const auto* result = std::get_if<CallFinished>(&message.body)) {
     add_text(result->output, found);
   } else {

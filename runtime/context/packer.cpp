@@ -58,11 +58,11 @@ std::optional<Consult> consultation(const Session& session) {
   }
   std::vector<std::string> inputs;
   for (const Message& message : session.window.messages) {
-    const auto* spoke = std::get_if<Spoke>(&message.body);
-    if (spoke != nullptr && message.seq > session.last_reply && spoke->speaker == Speaker::user &&
-        spoke->kind != MessageKind::chatter &&
+    const auto* added = std::get_if<MessageAdded>(&message.body);
+    if (added != nullptr && message.seq > session.last_reply && added->speaker == Speaker::user &&
+        added->kind != MessageKind::chatter &&
         std::ranges::count(session.window.excluded, message.seq) == 0) {
-      inputs.insert(inputs.begin(), spoke->text);  // Only the start of a long query counts.
+      inputs.insert(inputs.begin(), added->text);  // Only the start of a long query counts.
     }
   }
   if (inputs.empty()) {

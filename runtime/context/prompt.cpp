@@ -58,9 +58,9 @@ Prompt build_prompt(const Session& session) {
   };
   for (const Message& message : window.messages) {
     add_inserts_up_to(message.seq);
-    if (const auto* spoke = std::get_if<Spoke>(&message.body)) {
-      add_input(prompt, spoke->text);
-      for (const Image& image : spoke->images) {
+    if (const auto* added = std::get_if<MessageAdded>(&message.body)) {
+      add_input(prompt, added->text);
+      for (const Image& image : added->images) {
         prompt.exchanges.back().images.push_back(&image);
       }
       if (message.seq == session.first_user_message) {

@@ -32,15 +32,15 @@ std::string open_topics(const Synopsis& synopsis) {
 }
 
 int weight_of_mention(const Message& message) {
-  if (std::holds_alternative<Spoke>(message.body)) {
+  if (std::holds_alternative<MessageAdded>(message.body)) {
     return 6;
   }
   return std::holds_alternative<ModelReplied>(message.body) ? 2 : 1;
 }
 
 std::string_view speaker_of(const Message& message) {
-  if (const auto* spoke = std::get_if<Spoke>(&message.body)) {
-    return spoke->speaker == Speaker::user ? "user" : "runtime";
+  if (const auto* added = std::get_if<MessageAdded>(&message.body)) {
+    return added->speaker == Speaker::user ? "user" : "runtime";
   }
   return std::holds_alternative<CallFinished>(message.body) ? "result" : "agent";
 }
@@ -67,7 +67,7 @@ std::vector<std::string> key_identifiers(const Session& session, const SummarySo
     weights[word] = distinctness(word) == 2 ? 2 : 0;
   }
   for (const Message& message : source.messages) {
-    const bool from_user = std::holds_alternative<Spoke>(message.body);
+    const bool from_user = std::holds_alternative<MessageAdded>(message.body);
     for (const std::string& word : identifiers_in(message)) {
       if ((from_user || distinctness(word) == 2) && source.text.find(word) != std::string::npos) {
         weights[word] += weight_of_mention(message);
@@ -161,7 +161,7 @@ std::string summary_instructions(const Session& session) {
 
 bool add_to_source(SummarySource& source, Message message, std::size_t room) {
   std::string text = text_of(message);
-  if (!std::holds_alternative<Spoke>(message.body) && text.size() > result_bytes) {
+  if (!std::holds_alternative<MessageAdded>(message.body) && text.size() > result_bytes) {
     text = fmt::format("{} […] {}", head(text, result_bytes * 2 / 3), tail(text, result_bytes / 3));
   }
   const std::string line = fmt::format("{}: {}\n", speaker_of(message), text);

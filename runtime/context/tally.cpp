@@ -163,7 +163,7 @@ Tally tally_of(const Session& session, bool unanswered_may_go) {
     const bool before_new_input =
         next != nullptr && next->seq == session.last_user_message && next->seq > session.last_reply;
     const bool ends_turn =
-        std::holds_alternative<Spoke>(message.body)
+        std::holds_alternative<MessageAdded>(message.body)
             ? unanswered_may_go && pending > 0 && before_new_input
             : next == nullptr || !std::holds_alternative<CallFinished>(next->body);
     if (ends_turn) {
@@ -214,7 +214,7 @@ std::size_t estimated_notes(const Session& session, std::size_t count) {
 
 std::optional<CountTokens> uncounted_part(const Session& session) {
   const ModelSettings& model = session.agent.model.value();
-  const Gauge& gauge = session.gauge;
+  const TokenAccounting& gauge = session.gauge;
   if (model.tokenizer.empty() && model.tokenize_url.empty()) {
     return std::nullopt;
   }
@@ -245,7 +245,7 @@ Counted counted(const CountTokens& wanted, std::optional<std::size_t> tokens) {
 }
 
 void calibrate(const Session& session, ModelReplied& reply) {
-  const Gauge& gauge = session.gauge;
+  const TokenAccounting& gauge = session.gauge;
   const std::size_t expected = total(tally_of(session));
   const std::size_t reported = reply.usage.input;
   reply.weight = with_bias(session, gauge.fresh);

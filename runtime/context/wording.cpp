@@ -98,7 +98,7 @@ std::vector<std::string> constraints_in(std::string_view text) {
 }
 
 // A full set takes no more, since a pin that quietly left would be worse than one never made.
-std::vector<Pinned> automatic_pins(const Session& session, const Spoke& message) {
+std::vector<Pinned> automatic_pins(const Session& session, const MessageAdded& message) {
   const ContextSettings& settings = session.agent.context;
   if (!settings.auto_pin || message.speaker != Speaker::user || message.kind == MessageKind::data) {
     return {};

@@ -21,6 +21,7 @@ namespace perdure {
 [[nodiscard]] std::vector<std::string> constraints_in(std::string_view text);
 
 // Pins for the constraints in a user's message, as far as the bound on such pins allows.
-[[nodiscard]] std::vector<Pinned> automatic_pins(const Session& session, const Spoke& message);
+[[nodiscard]] std::vector<Pinned> automatic_pins(const Session& session,
+                                                 const MessageAdded& message);
 
 }  // namespace perdure

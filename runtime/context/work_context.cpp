@@ -144,7 +144,7 @@ void describe_variables(const Session& session, const View& view, Lines& out) {
 void describe_deeds(const Session& session, const View& view, Lines& out) {
   Lines deeds;
   std::size_t older = session.older_deeds;
-  for (const Deed& deed : session.deeds | std::views::reverse) {
+  for (const CompletedEffect& deed : session.deeds | std::views::reverse) {
     if (deed.outcome == Outcome::unknown || deed.ref >= view.deeds.before) {
       continue;
     }

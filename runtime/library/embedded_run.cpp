@@ -7,11 +7,11 @@
 
 #include "runtime/agent/mcp_values.hpp"
 #include "runtime/agent/table.hpp"
+#include "runtime/host/run.hpp"
 #include "runtime/library/functions.hpp"
-#include "runtime/operations/memory.hpp"
-#include "runtime/operations/run.hpp"
-#include "support/files.hpp"
+#include "runtime/service/memory.hpp"
 #include "support/hash.hpp"
+#include "support/os/files.hpp"
 #include "support/secrets.hpp"
 #include "support/text.hpp"
 
@@ -38,8 +38,8 @@ void refuse_literal_secrets(const Table& root) {
 
 // The folder is named by the text, so one text never replaces another. The file's name is the
 // agent's by default, which has to stay the same when the text is edited.
-std::string file_holding(const Place& place, const std::string& toml) {
-  const fs::path folder = fs::path(place.directory) / "agents" / digest(toml).substr(0, 32);
+std::string file_holding(const OpenStore& storage, const std::string& toml) {
+  const fs::path folder = fs::path(storage.directory) / "agents" / digest(toml).substr(0, 32);
   std::string file = folder / "agent.toml";
   if (!fs::exists(file)) {
     fs::create_directories(folder);
@@ -77,14 +77,14 @@ Observer text_observer(const std::function<void(std::string_view)>& take) {
 
 }  // namespace
 
-Input embedded_input(const Place& place, const api::Agent& agent, const std::string& id,
+Input embedded_input(const OpenStore& storage, const api::Agent& agent, const std::string& id,
                      const std::string& message, const api::RunOptions& options) {
   if (agent.file.empty() == agent.toml.empty()) {
     throw bad_input("an agent needs either a file or a text in TOML");
   }
   Input input;
   input.id = id;
-  input.agent_file = agent.file.empty() ? file_holding(place, agent.toml) : agent.file;
+  input.agent_file = agent.file.empty() ? file_holding(storage, agent.toml) : agent.file;
   input.message = trim(message).empty() ? "" : checked_text(message, "a message");
   input.workspace = options.workspace;
   for (const auto& [name, value] : options.variables) {
@@ -100,9 +100,9 @@ Input embedded_input(const Place& place, const api::Agent& agent, const std::str
   return input;
 }
 
-void run_embedded(const Place& place, Journal journal, const api::Agent& agent,
+void run_embedded(const OpenStore& storage, Journal journal, const api::Agent& agent,
                   const api::RunOptions& options) {
-  Host host(place);
+  Host host(storage);
   Functions functions(host.loop, agent.tools);
   host.functions = &functions;
   index_now(host);  // So that this session finds the notes of those before it.

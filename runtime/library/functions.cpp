@@ -5,7 +5,7 @@
 #include <fmt/core.h>
 
 #include "runtime/library/reports.hpp"
-#include "runtime/operations/input.hpp"
+#include "runtime/sessions/input.hpp"
 #include "support/text.hpp"
 
 namespace perdure {

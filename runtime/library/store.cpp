@@ -7,12 +7,13 @@
 #include "runtime/library/embedded_run.hpp"
 #include "runtime/library/errors.hpp"
 #include "runtime/library/reports.hpp"
-#include "runtime/operations/exporting.hpp"
-#include "runtime/operations/importing.hpp"
-#include "runtime/operations/inbox.hpp"
-#include "runtime/operations/session_list.hpp"
-#include "runtime/operations/session_report.hpp"
-#include "runtime/operations/upkeep.hpp"
+#include "runtime/service/transfer/exporting.hpp"
+#include "runtime/service/transfer/importing.hpp"
+#include "runtime/service/upkeep/upkeep.hpp"
+#include "runtime/service/views/session_list.hpp"
+#include "runtime/service/views/session_report.hpp"
+#include "runtime/sessions/inbox.hpp"
+#include "support/os/event_loop.hpp"
 
 namespace perdure {
 namespace {
@@ -36,15 +37,15 @@ Handle claim(const std::string& directory) {
           }};
 }
 
-void decide(const Place& place, const std::string& id, const Event& decision) {
-  with_public_errors([&] { post_decision(place, id, decision); });
+void decide(const OpenStore& storage, const std::string& id, const Event& decision) {
+  with_public_errors([&] { post_decision(storage, id, decision); });
 }
 
 }  // namespace
 
 struct api::Store::Parts {
   Handle claim;
-  Place place;
+  OpenStore storage;
 };
 
 namespace api {
@@ -57,7 +58,7 @@ Store::Store(const std::string& location) : parts_(std::make_unique<Parts>()) {
     if (!is_url(location)) {
       parts_->claim = claim(location);
     }
-    parts_->place = open_place(location, Intent::create);
+    parts_->storage = open_store(location, Intent::create);
   });
 }
 
@@ -68,10 +69,10 @@ Store::~Store() = default;
 Session Store::run(const Agent& agent, const std::string& id, const std::string& task,
                    const RunOptions& options) {
   return with_public_errors([&] {
-    const Place& place = parts_->place;
-    Journal journal = begin_session(place, embedded_input(place, agent, id, task, options));
+    const OpenStore& storage = parts_->storage;
+    Journal journal = begin_session(storage, embedded_input(storage, agent, id, task, options));
     const std::string begun = journal.id();
-    run_embedded(place, std::move(journal), agent, options);
+    run_embedded(storage, std::move(journal), agent, options);
     return show(begun);
   });
 }
@@ -79,42 +80,42 @@ Session Store::run(const Agent& agent, const std::string& id, const std::string&
 Session Store::resume(const Agent& agent, const std::string& id, const std::string& message,
                       const RunOptions& options) {
   return with_public_errors([&] {
-    const Place& place = parts_->place;
-    Input input = embedded_input(place, agent, id, message, options);
-    if (post_answer(place, input)) {
+    const OpenStore& storage = parts_->storage;
+    Input input = embedded_input(storage, agent, id, message, options);
+    if (post_answer(storage, input)) {
       input.message.clear();
     }
-    run_embedded(place, resume_session(place, input), agent, options);
+    run_embedded(storage, resume_session(storage, input), agent, options);
     return show(id);
   });
 }
 
 void Store::approve(const std::string& id, const std::string& call, const std::string& new_json) {
-  decide(parts_->place, id, Approved{call, 0, new_json});
+  decide(parts_->storage, id, Approved{call, 0, new_json});
 }
 
 void Store::deny(const std::string& id, const std::string& call, const std::string& reason) {
-  decide(parts_->place, id, Denied{call, reason});
+  decide(parts_->storage, id, Denied{call, reason});
 }
 
 void Store::answer(const std::string& id, const std::string& call, const std::string& text) {
-  decide(parts_->place, id, Answered{call, text});
+  decide(parts_->storage, id, Answered{call, text});
 }
 
 void Store::settle(const std::string& id, const std::string& call, bool happened,
                    const std::string& result) {
-  decide(parts_->place, id, Settled{call, happened, result});
+  decide(parts_->storage, id, Settled{call, happened, result});
 }
 
-void Store::cancel(const std::string& id) { decide(parts_->place, id, Cancelled{}); }
+void Store::cancel(const std::string& id) { decide(parts_->storage, id, Cancelled{}); }
 
 Session Store::show(const std::string& id) const {
   return with_public_errors(
-      [&] { return public_session(show_session(find_session(parts_->place, id))); });
+      [&] { return public_session(show_session(find_session(parts_->storage, id))); });
 }
 
 std::vector<Summary> Store::list() const {
-  const Json listed = with_public_errors([&] { return list_sessions(parts_->place); });
+  const Json listed = with_public_errors([&] { return list_sessions(parts_->storage); });
   std::vector<Summary> summaries;
   for (const Json& entry : listed.items()) {
     summaries.push_back(public_summary(entry));
@@ -123,12 +124,12 @@ std::vector<Summary> Store::list() const {
 }
 
 void Store::remove(const std::string& id) {
-  with_public_errors([&] { delete_session(parts_->place, id); });
+  with_public_errors([&] { delete_session(parts_->storage, id); });
 }
 
 void Store::export_session(const std::string& id, const std::string& target, Export how) {
   with_public_errors([&] {
-    perdure::export_session(parts_->place,
+    perdure::export_session(parts_->storage,
                             {.id = id, .target = target, .move = how == Export::move});
   });
 }
@@ -137,7 +138,7 @@ Session Store::import_session(const std::string& source, const std::string& id,
                               const std::string& workspace) {
   return with_public_errors([&] {
     const ImportOptions options{.source = source, .id = id, .workspace = workspace};
-    return show(perdure::import_session(parts_->place, options).id);
+    return show(perdure::import_session(parts_->storage, options).id);
   });
 }
 

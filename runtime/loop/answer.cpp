@@ -2,7 +2,7 @@
 
 #include "support/json.hpp"
 #include "support/text.hpp"
-#include "tools/schema.hpp"
+#include "tools/schema/schema.hpp"
 
 namespace perdure {
 
@@ -35,6 +35,15 @@ std::string final_answer(const Session& session) {
     text.remove_prefix(text.find('\n'));
   }
   return std::string(trim(text));
+}
+
+Json answer_of(const Session& session) {
+  if (session.agent.model) {
+    std::string answer = final_answer(session);
+    return answer.empty() ? Json() : Json(std::move(answer));
+  }
+  const bool done = session.standing.status == Status::done && !session.plan.steps.empty();
+  return done ? Json(session.plan.steps.back().result) : Json();
 }
 
 Refusal check_answer(const Session& session) {

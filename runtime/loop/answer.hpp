@@ -6,6 +6,7 @@
 #include <string>
 
 #include "state/session.hpp"
+#include "support/json.hpp"
 
 namespace perdure {
 
@@ -16,6 +17,9 @@ namespace perdure {
 
 // The session's answer; under a schema, without a code fence around it.
 [[nodiscard]] std::string final_answer(const Session& session);
+
+// That, or for an agent without a model the result of its last step. Null if there is none yet.
+[[nodiscard]] Json answer_of(const Session& session);
 
 [[nodiscard]] Refusal check_answer(const Session& session);
 

@@ -8,7 +8,7 @@
 #include "runtime/loop/steps.hpp"
 #include "support/json.hpp"
 #include "support/text.hpp"
-#include "tools/schema.hpp"
+#include "tools/schema/schema.hpp"
 
 namespace perdure {
 namespace {

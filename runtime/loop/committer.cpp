@@ -6,7 +6,7 @@
 
 #include <sys/eventfd.h>
 
-#include "support/threads.hpp"
+#include "support/os/threads.hpp"
 
 namespace perdure {
 

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "checkpoints/journal.hpp"
-#include "support/event_loop.hpp"
-#include "support/files.hpp"
+#include "support/os/event_loop.hpp"
+#include "support/os/files.hpp"
 
 namespace perdure {
 

@@ -18,14 +18,14 @@ namespace perdure {
 namespace {
 
 constexpr int max_reminders = 3;
-constexpr int max_duds = 3;
+constexpr int max_unusable_replies = 3;
 
 Decision stop(Status status, std::string reason = {}, Limit limit = Limit::none) {
   return {{Stopped{status, std::move(reason), limit}}};
 }
 
 Decision tell(const std::string& text, std::string settles = {}) {
-  return {{Spoke{Speaker::runtime, "[Runtime] " + text, std::move(settles)}}};
+  return {{MessageAdded{Speaker::runtime, "[Runtime] " + text, std::move(settles)}}};
 }
 
 Decision report(const Settlement& settlement) {
@@ -76,7 +76,7 @@ Decision prepare_and_ask(const Session& session) {
 }
 
 // The rules in a user's message are pinned as it is delivered.
-Decision deliver(const Session& session, const Spoke& message) {
+Decision deliver(const Session& session, const MessageAdded& message) {
   Decision decision{{message}};
   std::ranges::move(automatic_pins(session, message), std::back_inserter(decision.events));
   return decision;
@@ -186,12 +186,12 @@ Decision ask_within_limits(const Session& session) {
 // A pin that came in mid-session was announced in a message, which has to go when the pin does.
 std::optional<Excluded> withdrawn_announcement(const Session& session) {
   for (const Message& message : session.window.messages) {
-    const auto* spoke = std::get_if<Spoke>(&message.body);
+    const auto* added = std::get_if<MessageAdded>(&message.body);
     const auto is_announced = [&](const Pinned& pin) {
-      return describe_pins({pin}) == spoke->text;
+      return describe_pins({pin}) == added->text;
     };
-    if (spoke != nullptr && spoke->speaker == Speaker::runtime &&
-        spoke->text.starts_with("<pinned>") && std::ranges::none_of(session.pins, is_announced)) {
+    if (added != nullptr && added->speaker == Speaker::runtime &&
+        added->text.starts_with("<pinned>") && std::ranges::none_of(session.pins, is_announced)) {
       return Excluded{message.seq};
     }
   }
@@ -218,16 +218,17 @@ Decision converse(const Session& session) {
   if (session.phase == Phase::refused) {
     return stop(Status::failed, "the model or its content filter refused to answer");
   }
-  if (session.counters.duds >= max_duds) {
-    return stop(Status::failed,
-                session.phase == Phase::cut_off
-                    ? "the model's replies keep being cut off; raise [model] max_output_tokens"
-                    : fmt::format("the model gave {} empty replies in a row", max_duds));
+  if (session.counters.unusable_replies >= max_unusable_replies) {
+    return stop(
+        Status::failed,
+        session.phase == Phase::cut_off
+            ? "the model's replies keep being cut off; raise [model] max_output_tokens"
+            : fmt::format("the model gave {} empty replies in a row", max_unusable_replies));
   }
   if (session.phase == Phase::cut_off) {
     return tell("Your reply was cut off at the output limit. Give it again, more briefly.");
   }
-  if (session.phase == Phase::empty && session.counters.duds <= 1) {
+  if (session.phase == Phase::empty && session.counters.unusable_replies <= 1) {
     return tell("Your last reply held no answer and no call. Carry on with the task.");
   }
   return ask_within_limits(session);

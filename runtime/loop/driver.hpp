@@ -11,7 +11,7 @@
 #include "runtime/loop/committer.hpp"
 #include "runtime/loop/decide.hpp"
 #include "runtime/memory/searching.hpp"
-#include "support/tokens.hpp"
+#include "runtime/models/tiktoken.hpp"
 #include "tools/tool_runner.hpp"
 
 namespace perdure {

@@ -35,7 +35,7 @@ Event event_after(const Session& session, const std::string& server, Listing lis
         listing.tools.size(), max_tools));
   }
   Event listed = ToolsListed{server, true, std::move(listing.tools)};
-  const Refusal refusal = objection(session, listed);
+  const Refusal refusal = validate_event(session, listed);
   return refusal ? failure(*refusal) : listed;
 }
 

@@ -117,7 +117,7 @@ Answer pin(const Session& session, const Json& arguments) {
   const bool only_removes = !replaced.empty() && trim(pinned.text).empty();
   Session without{.pins = session.pins};
   std::erase(without.pins, Pinned{replaced, Pinner::model});
-  if (const Refusal refusal = only_removes ? Refusal() : objection(without, pinned)) {
+  if (const Refusal refusal = only_removes ? Refusal() : validate_event(without, pinned)) {
     return {*refusal};
   }
   Answer answer{only_removes ? "Unpinned." : "Pinned: " + pinned.text};
@@ -134,7 +134,7 @@ Answer pin(const Session& session, const Json& arguments) {
 Answer remember(const Session& session, const Json& arguments) {
   const Remembered note{written_scope(session), arguments["text"].text(),
                         texts_in(arguments["tags"]), texts_in(arguments["replaces"])};
-  if (const Refusal refusal = objection(session, note)) {
+  if (const Refusal refusal = validate_event(session, note)) {
     return {*refusal};
   }
   if (holds_private_key(note.text)) {

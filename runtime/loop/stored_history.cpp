@@ -25,7 +25,7 @@ bool is_intact(const Journal& journal, const std::function<void()>& use) {
 History stored_history(const Journal& journal) {
   return [log = open_log(journal.store(), journal.id()).value()](Span span, const auto& visit) {
     scan(log, span, [&](const Entry& entry, std::size_t) { return visit(entry); },
-         {Spoke::type, ModelReplied::type, CallFinished::type, StepsPlanned::type,
+         {MessageAdded::type, ModelReplied::type, CallFinished::type, StepsPlanned::type,
           StepCompleted::type, VariablesSet::type});
   };
 }

@@ -5,12 +5,12 @@
 
 #include <fmt/core.h>
 
-#include "checkpoints/file_content.hpp"
-#include "checkpoints/ignore_files.hpp"
+#include "checkpoints/workspace/file_content.hpp"
+#include "checkpoints/workspace/ignore_files.hpp"
 #include "runtime/memory/chunking.hpp"
 #include "support/credentials.hpp"
-#include "support/files.hpp"
 #include "support/hash.hpp"
+#include "support/os/files.hpp"
 #include "support/saved_text.hpp"
 #include "support/text.hpp"
 

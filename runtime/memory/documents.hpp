@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "checkpoints/ignore.hpp"
+#include "checkpoints/workspace/ignore.hpp"
 #include "runtime/memory/notes.hpp"
 #include "state/session_events.hpp"
 

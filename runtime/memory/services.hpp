@@ -10,6 +10,7 @@
 #include "checkpoints/note_store.hpp"
 #include "runtime/memory/vectors.hpp"
 #include "state/agent.hpp"
+#include "support/net/http.hpp"
 #include "support/secrets.hpp"
 
 namespace perdure {

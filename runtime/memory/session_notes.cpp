@@ -73,7 +73,8 @@ class Reader {
           kind_of(text) == MessageKind::chatter || holds_private_key(text)) {
         continue;
       }
-      const char* speaker = std::holds_alternative<Spoke>(message->body) ? "the user" : "the agent";
+      const char* speaker =
+          std::holds_alternative<MessageAdded>(message->body) ? "the user" : "the agent";
       std::vector<Chunk> chunks = chunks_of(text, Markup::prose);
       for (std::size_t part = 0; part < std::min(chunks.size(), most_parts); ++part) {
         change.added.push_back(new_note({id_of(ref, part),

@@ -8,8 +8,8 @@
 #include <variant>
 
 #include "runtime/context/prompt.hpp"
-#include "support/event_loop.hpp"
-#include "support/http.hpp"
+#include "support/net/http.hpp"
+#include "support/os/event_loop.hpp"
 #include "support/secrets.hpp"
 
 namespace perdure {

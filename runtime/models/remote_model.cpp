@@ -10,7 +10,7 @@
 #include "runtime/models/protocol.hpp"
 #include "runtime/models/window_probe.hpp"
 #include "support/log.hpp"
-#include "support/server_events.hpp"
+#include "support/net/server_events.hpp"
 #include "support/text.hpp"
 
 namespace perdure {

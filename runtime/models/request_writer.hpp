@@ -7,8 +7,8 @@
 #include <string>
 
 #include "runtime/context/prompt.hpp"
-#include "support/http.hpp"
 #include "support/json.hpp"
+#include "support/net/http.hpp"
 #include "support/sha256.hpp"
 
 namespace perdure {

@@ -68,8 +68,8 @@ Refusal add_message(Transcript& transcript, const Json& message, std::vector<std
   if (instructs && transcript.lines.empty()) {
     transcript.role += (transcript.role.empty() ? "" : "\n\n") + content_text(message["content"]);
   } else if (instructs || role == "user") {
-    transcript.lines.emplace_back(
-        Spoke{instructs ? Speaker::runtime : Speaker::user, content_text(message["content"])});
+    transcript.lines.emplace_back(MessageAdded{instructs ? Speaker::runtime : Speaker::user,
+                                               content_text(message["content"])});
   } else if (role == "assistant") {
     ChatReply reply;
     reply.add_message(message, true);
@@ -133,6 +133,28 @@ Transcript parse_transcript(std::string_view text, const std::string& name) {
          function["parameters"].is_object() ? serialize(function["parameters"]) : "{}"});
   }
   return transcript;
+}
+
+Json MessageSpeller::message_for(const Event& event) {
+  if (const auto* added = std::get_if<MessageAdded>(&event)) {
+    return Json::Object{{"role", "user"}, {"content", added->text}};
+  }
+  if (const auto* result = std::get_if<CallFinished>(&event);
+      result != nullptr && result->step.empty()) {
+    return Json::Object{
+        {"role", "tool"}, {"tool_call_id", ids_[result->call]}, {"content", result->output}};
+  }
+  const auto* reply = std::get_if<ModelReplied>(&event);
+  if (reply == nullptr) {
+    return {};
+  }
+  // A model's own ids may repeat or be empty; a transcript's are kept as they came.
+  ModelReplied named = *reply;
+  ids_.clear();
+  for (ProposedCall& call : named.calls) {
+    ids_[call.id] = call.model_id = reply->origin == transcript_origin ? call.model_id : call.id;
+  }
+  return assistant_message(named);
 }
 
 }  // namespace perdure

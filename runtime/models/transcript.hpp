@@ -3,6 +3,7 @@
 // A conversation in OpenAI's chat format: a JSON array of messages, an object with `messages` and
 // perhaps `tools`, or JSON Lines.
 
+#include <map>
 #include <string>
 #include <string_view>
 #include <variant>
@@ -14,7 +15,7 @@
 namespace perdure {
 
 // A result names its call by the model's id. A call may lack one.
-using Line = std::variant<Spoke, ModelReplied, CallFinished>;
+using Line = std::variant<MessageAdded, ModelReplied, CallFinished>;
 
 struct Transcript {
   std::string role;
@@ -31,5 +32,15 @@ inline constexpr std::size_t max_transcript_bytes = std::size_t{256} << 20U;
 
 // Throws bad input that names the message at fault.
 [[nodiscard]] Transcript parse_transcript(std::string_view text, const std::string& name);
+
+// Spells events as OpenAI chat messages. It must be given them in order.
+class MessageSpeller {
+ public:
+  // Null for an event that is no message.
+  [[nodiscard]] Json message_for(const Event& event);
+
+ private:
+  std::map<std::string, std::string> ids_;  // Those of the last reply's calls, by ours.
+};
 
 }  // namespace perdure

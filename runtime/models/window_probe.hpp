@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "state/agent.hpp"
-#include "support/http.hpp"
+#include "support/net/http.hpp"
 
 namespace perdure {
 

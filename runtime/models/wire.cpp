@@ -7,7 +7,7 @@
 
 #include "support/ascii.hpp"
 #include "support/text.hpp"
-#include "tools/schema_ref.hpp"
+#include "tools/schema/references.hpp"
 
 namespace perdure {
 namespace {

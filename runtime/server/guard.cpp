@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "runtime/server/http_errors.hpp"
+#include "runtime/server/http/errors.hpp"
 #include "support/hash.hpp"
 #include "support/text.hpp"
 

@@ -2,7 +2,7 @@
 
 // Who may talk to the server. A web page in the user's browser can reach loopback too.
 
-#include "runtime/server/routes.hpp"
+#include "runtime/server/rest/routes.hpp"
 #include "runtime/server/serve.hpp"
 
 namespace perdure {

@@ -3,12 +3,12 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
-#include "runtime/operations/memory.hpp"
-#include "runtime/server/api.hpp"
 #include "runtime/server/guard.hpp"
-#include "runtime/server/http_server.hpp"
-#include "runtime/server/idempotency.hpp"
-#include "runtime/server/traces.hpp"
+#include "runtime/server/http/server.hpp"
+#include "runtime/server/rest/api.hpp"
+#include "runtime/server/rest/idempotency.hpp"
+#include "runtime/server/telemetry/traces.hpp"
+#include "runtime/service/memory.hpp"
 #include "support/hash.hpp"
 
 namespace perdure {
@@ -16,9 +16,9 @@ namespace {
 
 class Server {
  public:
-  Server(const Place& place, const ServeOptions& options)
+  Server(const OpenStore& storage, const ServeOptions& options)
       : options_(&options),
-        host_(place),
+        host_(storage),
         attendance_(host_.loop),
         exporter_(host_.loop, host_.http),
         traces_(exporter_),
@@ -27,10 +27,10 @@ class Server {
                  metrics_.note_entry(id, session, entry);
                  traces_.note_entry(id, session, entry);
                }),
-        backend_{place, host_, fleet_, attendance_, metrics_} {
+        backend_{storage, host_, fleet_, attendance_, metrics_} {
     host_.functions = &attendance_;
     for (ApiHandlers more :
-         {site_handlers(), steering_handlers(), attending_handlers(), reading_handlers(),
+         {site_handlers(), steering_handlers(), run_handlers(), reading_handlers(),
           event_handlers(), job_handlers(), openai_handlers(), memory_handlers()}) {
       handlers_.merge(more);
     }
@@ -78,7 +78,7 @@ class Server {
         throw HttpError(503, "the server is stopping", {{"Retry-After", "1"}});
       }
       if (route.takes_file) {
-        head.upload = temporary_file(backend_.place.directory);
+        head.upload = temporary_file(backend_.storage.directory);
       }
       return RequestHandler([this, route = std::move(route)](Request request, Reply& reply) {
         answer_errors(reply, [&] { handle(route, request, reply); });
@@ -96,7 +96,7 @@ class Server {
                  read_body(route, request),
                  route.parameters["id"].text()};
     if (!call.id.empty()) {
-      require_known(backend_.place, call.id);
+      require_known(backend_.storage, call.id);
     }
     if (const std::string& key = call.parameters["Idempotency-Key"].text(); !key.empty()) {
       call.key = digest(key);
@@ -111,7 +111,7 @@ class Server {
 
   const ServeOptions* options_;
   Host host_;
-  Attendance attendance_;
+  ClientToolBridge attendance_;
   Metrics metrics_;
   OtlpExporter exporter_;
   Traces traces_;
@@ -124,9 +124,9 @@ class Server {
 
 }  // namespace
 
-void serve(const Place& place, const ServeOptions& options,
+void serve(const OpenStore& storage, const ServeOptions& options,
            const std::function<void(const std::string&)>& on_ready) {
-  Server(place, options).run(on_ready);
+  Server(storage, options).run(on_ready);
 }
 
 }  // namespace perdure

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "runtime/operations/fleet_options.hpp"
-#include "runtime/operations/place.hpp"
+#include "runtime/host/fleet_options.hpp"
+#include "runtime/sessions/open_store.hpp"
 
 namespace perdure {
 
@@ -19,7 +19,7 @@ struct ServeOptions {
 };
 
 // Serves until a signal, and then lets calls with effects finish. `on_ready` is given the URL.
-void serve(const Place& place, const ServeOptions& options,
+void serve(const OpenStore& storage, const ServeOptions& options,
            const std::function<void(const std::string&)>& on_ready);
 
 }  // namespace perdure

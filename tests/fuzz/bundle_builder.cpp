@@ -3,8 +3,8 @@
 #include <filesystem>
 #include <map>
 
-#include "checkpoints/archive.hpp"
-#include "checkpoints/manifest.hpp"
+#include "checkpoints/bundle/archive.hpp"
+#include "checkpoints/workspace/manifest.hpp"
 #include "log_lines.hpp"
 #include "support/hash.hpp"
 #include "support/text.hpp"

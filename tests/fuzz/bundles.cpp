@@ -6,12 +6,12 @@
 
 #include "../unit/scratch.hpp"
 #include "bundle_builder.hpp"
-#include "checkpoints/bundle.hpp"
-#include "checkpoints/file_content.hpp"
-#include "checkpoints/file_restorer.hpp"
+#include "checkpoints/bundle/bundle.hpp"
 #include "checkpoints/journal.hpp"
-#include "checkpoints/lmdb_store.hpp"
+#include "checkpoints/lmdb/store.hpp"
 #include "checkpoints/verify.hpp"
+#include "checkpoints/workspace/file_content.hpp"
+#include "checkpoints/workspace/file_restorer.hpp"
 #include "log_lines.hpp"
 #include "target.hpp"
 

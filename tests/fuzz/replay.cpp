@@ -7,7 +7,7 @@
 #include <fmt/core.h>
 
 #include "support/error.hpp"
-#include "support/files.hpp"
+#include "support/os/files.hpp"
 #include "target.hpp"
 
 int main(int argc, char** argv) try {

@@ -6,8 +6,8 @@
 
 #include "support/text.hpp"
 #include "target.hpp"
-#include "tools/decimal.hpp"
-#include "tools/schema.hpp"
+#include "tools/schema/decimal.hpp"
+#include "tools/schema/schema.hpp"
 
 namespace perdure {
 namespace {

@@ -10,7 +10,7 @@
 #include "runtime/models/responses.hpp"
 #include "runtime/models/wire.hpp"
 #include "support/hash.hpp"
-#include "support/server_events.hpp"
+#include "support/net/server_events.hpp"
 #include "support/text.hpp"
 #include "target.hpp"
 

@@ -71,7 +71,7 @@ def test_both_clients_have_every_operation():
 
 
 def test_the_client_covers_the_api():
-    paths = json.loads((ROOT / "runtime/server/assets/openapi.json").read_text())["paths"]
+    paths = json.loads((ROOT / "runtime/server/inspector/assets/openapi.json").read_text())["paths"]
     source = "".join(file.read_text() for file in (ROOT / "python/perdure").glob("*.py"))
     for_openai_clients = ("/v1/chat/", "/v1/models")
 

@@ -5,7 +5,7 @@ add_library(perdure_simulator OBJECT
   request_referee.cpp seams.cpp simulation.cpp travels.cpp workspace_files.cpp
   ../unit/memory_store.cpp ../unit/request_checks.cpp)
 target_include_directories(perdure_simulator PUBLIC ../unit)
-target_link_libraries(perdure_simulator PUBLIC perdure_operations PkgConfig::zstd)
+target_link_libraries(perdure_simulator PUBLIC perdure_service perdure_service_chat PkgConfig::zstd)
 # The linker meets the definitions in seams.cpp before the libraries' own, and keeps the first.
 target_link_options(perdure_simulator PUBLIC LINKER:--allow-multiple-definition)
 

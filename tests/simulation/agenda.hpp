@@ -5,7 +5,7 @@
 #include <map>
 #include <memory>
 
-#include "support/event_loop.hpp"
+#include "support/os/event_loop.hpp"
 
 namespace perdure::sim {
 

@@ -78,13 +78,13 @@ SABOTAGES = {
         "4. once the bundle of a move exists, the source is barred",
     ),
     "stale-owner-not-fenced": Sabotage(
-        "checkpoints/lmdb_store.cpp",
+        "checkpoints/lmdb/store.cpp",
         "head.epoch > owner.epoch || head.seq != commit.expected",
         "false",
         "4. a stale owner commits nothing",
     ),
     "files-stay-behind": Sabotage(
-        "runtime/operations/bundle_import.cpp",
+        "runtime/service/transfer/bundle_import.cpp",
         "files->restore(*place.store);",
         "create_workspace(workspace);",
         "5. the log has the files of the workspace",

@@ -18,7 +18,7 @@ class Machine::WatchedStore final : public Store {
     watcher->cross(Boundary::after_commit);
   }
 
-  bool post(const std::string& id, const Letter& letter) override {
+  bool post(const std::string& id, const InboxEntry& letter) override {
     watcher->cross(Boundary::before_commit);
     if (!real->post(id, letter)) {
       return false;
@@ -47,8 +47,8 @@ class Machine::WatchedStore final : public Store {
   }
   [[nodiscard]] bool is_shared() const override { return real->is_shared(); }
   void confirm(const Ownership& owner) override { real->confirm(owner); }
-  std::vector<Letter> inbox(const Ownership& owner) override { return real->inbox(owner); }
-  int bell() override { return real->bell(); }
+  std::vector<InboxEntry> inbox(const Ownership& owner) override { return real->inbox(owner); }
+  int work_ready_fd() override { return real->work_ready_fd(); }
   std::vector<std::string> leftovers() override { return real->leftovers(); }
   NoteStore& notes() override { return real->notes(); }
   std::vector<std::string> sessions(const std::string& prefix) override {
@@ -68,17 +68,18 @@ class Machine::WatchedStore final : public Store {
 };
 
 Machine::Machine(const std::string& directory, bool on_lmdb)
-    : place_{.directory = directory, .store = std::make_unique<WatchedStore>()}, on_lmdb_(on_lmdb) {
+    : storage_{.directory = directory, .store = std::make_unique<WatchedStore>()},
+      on_lmdb_(on_lmdb) {
   watched().real = memory_store();
   restart();
 }
 
 Machine::WatchedStore& Machine::watched() const {
-  return static_cast<WatchedStore&>(*place_.store);
+  return static_cast<WatchedStore&>(*storage_.store);
 }
 
 std::string Machine::workspace_of(const std::string& id) const {
-  return place_.directory + "-" + id;
+  return storage_.directory + "-" + id;
 }
 
 // NOLINTBEGIN(readability-make-member-function-const): both change the store that it owns.
@@ -87,7 +88,7 @@ void Machine::watch(Watcher* watcher) { watched().watcher = watcher; }
 void Machine::restart() {
   if (on_lmdb_) {
     watched().real.reset();
-    watched().real = open_lmdb_store(place_.directory, Access::write);
+    watched().real = open_lmdb_store(storage_.directory, Access::write);
   }
 }
 // NOLINTEND(readability-make-member-function-const)

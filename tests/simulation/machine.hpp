@@ -3,7 +3,7 @@
 #include <functional>
 #include <string>
 
-#include "runtime/operations/place.hpp"
+#include "runtime/sessions/open_store.hpp"
 #include "script.hpp"
 
 namespace perdure::sim {
@@ -14,7 +14,7 @@ class Watcher {
   virtual ~Watcher() = default;
   virtual void cross(Boundary boundary) = 0;
   virtual void committed(const Write& write) = 0;
-  virtual void posted(const Letter& letter) = 0;
+  virtual void posted(const InboxEntry& letter) = 0;
   virtual void before_removal() = 0;
 };
 
@@ -23,8 +23,8 @@ class Machine {
  public:
   Machine(const std::string& directory, bool on_lmdb);
 
-  [[nodiscard]] const Place& place() const { return place_; }
-  [[nodiscard]] Store& store() const { return *place_.store; }
+  [[nodiscard]] const OpenStore& storage() const { return storage_; }
+  [[nodiscard]] Store& store() const { return *storage_.store; }
   [[nodiscard]] std::string workspace_of(const std::string& id) const;
 
   // Only the process that is watching may write.
@@ -40,7 +40,7 @@ class Machine {
   class WatchedStore;
   [[nodiscard]] WatchedStore& watched() const;
 
-  Place place_;
+  OpenStore storage_;
   bool on_lmdb_;
 };
 

@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "script.hpp"
-#include "support/http.hpp"
+#include "support/net/http.hpp"
 
 namespace perdure::sim {
 

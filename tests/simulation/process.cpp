@@ -138,7 +138,7 @@ Process::Process(World& world, Machine& machine, std::string session, Referee* r
       machine_(&machine),
       session_(std::move(session)),
       referee_(referee),
-      host_(machine.place()) {}
+      host_(machine.storage()) {}
 
 Process::~Process() = default;
 
@@ -336,7 +336,7 @@ void Process::committed(const Write& write) {
   }
 }
 
-void Process::posted(const Letter& letter) {
+void Process::posted(const InboxEntry& letter) {
   trace("  posted", letter.bytes);
   require(letter.bytes.find(secret) == std::string::npos, "5. no secret is posted");
   referee_->posted(decode_event(parse_stored_json(letter.bytes)));

@@ -8,7 +8,7 @@
 #include "agenda.hpp"
 #include "machine.hpp"
 #include "referee.hpp"
-#include "runtime/operations/run.hpp"
+#include "runtime/host/run.hpp"
 #include "seams.hpp"
 #include "workspace_files.hpp"
 
@@ -58,7 +58,7 @@ class Process final : Surroundings, Watcher {
 
   void cross(Boundary boundary) override;
   void committed(const Write& write) override;
-  void posted(const Letter& letter) override;
+  void posted(const InboxEntry& letter) override;
   void before_removal() override;
 
   void strike(Boundary boundary, Mishap mishap);

@@ -6,10 +6,10 @@
 
 #include <fmt/core.h>
 
-#include "checkpoints/manifest.hpp"
+#include "checkpoints/workspace/manifest.hpp"
 #include "chronicle.hpp"
 #include "runtime/context/excerpts.hpp"
-#include "runtime/operations/explaining.hpp"
+#include "runtime/service/views/explaining.hpp"
 #include "script.hpp"
 #include "support/hash.hpp"
 #include "support/text.hpp"
@@ -29,8 +29,8 @@ std::string words_in(const Event& event) {
   if (const auto* result = std::get_if<CallFinished>(&event)) {
     return to_utf8(result->output);
   }
-  if (const auto* spoke = std::get_if<Spoke>(&event)) {
-    return spoke->text;
+  if (const auto* added = std::get_if<MessageAdded>(&event)) {
+    return added->text;
   }
   const auto* reply = std::get_if<ModelReplied>(&event);
   return reply != nullptr ? reply->text : "";
@@ -53,7 +53,7 @@ void Referee::committed(const Log& log, const Session* live) {
   });
   for (const Posted& letter : std::span(inbox_).first(drained)) {
     if (!letter.recorded) {
-      require(letter.refusable || objection(stored_, letter.decision),
+      require(letter.refusable || validate_event(stored_, letter.decision),
               "2. no decision is lost while it still applies", type_of(letter.decision));
       trace("a decision came too late", type_of(letter.decision));
     }
@@ -86,7 +86,7 @@ void Referee::match_letter(const Event& event, std::size_t drained) {
     if (!letter.recorded) {
       letter.recorded = !matched && letter.decision == event;
       matched = matched || letter.recorded;
-      letter.refusable = letter.refusable || objection(stored_, letter.decision);
+      letter.refusable = letter.refusable || validate_event(stored_, letter.decision);
     }
   }
   require(matched || !comes_only_by_post(event), "a decision is recorded once", type_of(event));

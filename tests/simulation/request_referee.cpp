@@ -35,10 +35,10 @@ void check_view(const Session& stored, const std::vector<Entry>& log, const Json
   for (const Span span : spans_outside(stored.window.folded, {1, stored.seq})) {
     for (Seq seq = span.first; seq <= span.last; ++seq) {
       const auto* result = std::get_if<CallFinished>(&log[seq - 1].event);
-      const auto* spoke = std::get_if<Spoke>(&log[seq - 1].event);
+      const auto* added = std::get_if<MessageAdded>(&log[seq - 1].event);
       results += result != nullptr && result->step.empty() ? 1 : 0;
-      if (spoke != nullptr && std::ranges::count(stored.window.excluded, seq) == 0) {
-        require(carries(body, spoke->text), "2. only a fold takes a message away", spoke->text);
+      if (added != nullptr && std::ranges::count(stored.window.excluded, seq) == 0) {
+        require(carries(body, added->text), "2. only a fold takes a message away", added->text);
       }
     }
   }
@@ -65,9 +65,9 @@ void RequestReferee::recorded(const std::vector<Entry>& log) {
     // A message that cannot be sent must not block the next, so it is left to `recall`.
     if (fold->reason.ends_with("not fit") || fold->reason.ends_with("too large")) {
       for (const Entry& entry : log) {
-        const auto* spoke = std::get_if<Spoke>(&entry.event);
-        if (spoke != nullptr && contains(fold->spans, entry.seq)) {
-          std::erase(unheard_, spoke->text);
+        const auto* added = std::get_if<MessageAdded>(&entry.event);
+        if (added != nullptr && contains(fold->spans, entry.seq)) {
+          std::erase(unheard_, added->text);
         }
       }
     }
@@ -76,8 +76,8 @@ void RequestReferee::recorded(const std::vector<Entry>& log) {
     summarized_ = summary->span.last;
   } else if (const auto* excluded = std::get_if<Excluded>(&event)) {
     summarized_ = 0;  // A summary may tell of the item, and then has to be written again.
-    if (const auto* spoke = std::get_if<Spoke>(&log.at(excluded->ref - 1).event)) {
-      std::erase(unheard_, spoke->text);
+    if (const auto* added = std::get_if<MessageAdded>(&log.at(excluded->ref - 1).event)) {
+      std::erase(unheard_, added->text);
     }
   }
 }
@@ -107,7 +107,7 @@ void RequestReferee::asked(const Session& stored, const std::vector<Entry>& log,
   }
   // One that was queued since the request was recorded waits for the next.
   std::erase_if(unheard_, [&](const std::string& message) {
-    const bool waits = std::ranges::count(stored.queue, message, &Spoke::text) > 0;
+    const bool waits = std::ranges::count(stored.queue, message, &MessageAdded::text) > 0;
     require(waits || carries(body, message), "2. a message reaches the model", message);
     return !waits;
   });

@@ -155,7 +155,7 @@ class Schedule {
     } catch (const Error& refusal) {
       const bool may_be_running = sim_.is_running() && std::holds_alternative<Settled>(decision);
       require(refusal.kind() == Error::Kind::bad_input &&
-                  (may_be_running || objection(sim_.state(), decision)),
+                  (may_be_running || validate_event(sim_.state(), decision)),
               "a decision that applies is accepted", refusal.what());
     }
   }

@@ -4,8 +4,8 @@
 #include <zstd.h>
 
 #include "checkpoints/packing.hpp"
+#include "runtime/host/local_tools.hpp"
 #include "support/hash.hpp"
-#include "tools/local_tools.hpp"
 
 namespace perdure {
 

@@ -7,7 +7,7 @@
 #include <functional>
 #include <memory>
 
-#include "support/http.hpp"
+#include "support/net/http.hpp"
 #include "tools/tool_runner.hpp"
 
 namespace perdure::sim {

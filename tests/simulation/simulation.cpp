@@ -7,7 +7,7 @@
 
 #include "chronicle.hpp"
 #include "runtime/context/policy.hpp"
-#include "runtime/operations/inbox.hpp"
+#include "runtime/sessions/inbox.hpp"
 #include "scratch.hpp"
 
 namespace perdure::sim {
@@ -93,20 +93,20 @@ void Simulation::start(const Input& input) {
   life_->owner.reset();
   life_->referee.agent_may_change = input.definition || !input.variables.empty();
   auto process = std::make_unique<Process>(world, *life_->home, life_->id, &life_->referee);
-  const Place& place = life_->home->place();
+  const OpenStore& storage = life_->home->storage();
   process->start(
-      [&] { return exists() ? resume_session(place, input) : begin_session(place, input); });
+      [&] { return exists() ? resume_session(storage, input) : begin_session(storage, input); });
   life_->owner = std::move(process);
   after_step();
 }
 
 void Simulation::decide(const Event& decision) {
-  command(*life_->home, [&](Host& host) { post_decision(*host.place, life_->id, decision); });
+  command(*life_->home, [&](Host& host) { post_decision(*host.storage, life_->id, decision); });
 }
 
 void Simulation::send(const std::string& message) {
   command(*life_->home,
-          [&](Host& host) { post_message(*host.place, {.id = life_->id, .message = message}); });
+          [&](Host& host) { post_message(*host.storage, {.id = life_->id, .message = message}); });
 }
 
 void Simulation::settle_truthfully(const std::string& call) {

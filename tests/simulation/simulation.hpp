@@ -11,7 +11,7 @@
 #include <string>
 
 #include "process.hpp"
-#include "runtime/operations/session_state.hpp"
+#include "runtime/sessions/session_state.hpp"
 
 namespace perdure::sim {
 
@@ -97,7 +97,7 @@ class Simulation {
   [[nodiscard]] const Session& stored() const { return life_->referee.stored(); }
   [[nodiscard]] Session state() const { return current_state(log()); }  // As a person sees it.
   [[nodiscard]] const Referee& referee() const { return life_->referee; }
-  [[nodiscard]] Log log() const { return find_session(life_->home->place(), life_->id); }
+  [[nodiscard]] Log log() const { return find_session(life_->home->storage(), life_->id); }
 
  private:
   bool command(Machine& machine, const std::function<void(Host&)>& work);

@@ -4,8 +4,8 @@
 #include <filesystem>
 #include <fstream>
 
-#include "support/files.hpp"
 #include "support/hash.hpp"
+#include "support/os/files.hpp"
 
 namespace perdure::sim {
 

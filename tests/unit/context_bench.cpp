@@ -12,7 +12,7 @@
 #include "runtime/loop/calls.hpp"
 #include "runtime/loop/consulting.hpp"
 #include "runtime/loop/replies.hpp"
-#include "runtime/operations/starting.hpp"
+#include "runtime/sessions/starting.hpp"
 #include "support/text.hpp"
 #include "testing.hpp"
 
@@ -66,7 +66,7 @@ std::string prose(std::size_t tokens) {
   return text;
 }
 
-ContextBench::ContextBench(const std::string& agent_toml, const Spoke& task,
+ContextBench::ContextBench(const std::string& agent_toml, const MessageAdded& task,
                            std::vector<Event> first)
     : tool_output([] { return "ok"; }),
       summary_room([] { return SIZE_MAX / 100; }),
@@ -88,7 +88,7 @@ void ContextBench::record(Event event) {
   }
 }
 
-void ContextBench::say(const Spoke& message) { record(Queued{message}); }
+void ContextBench::say(const MessageAdded& message) { record(Queued{message}); }
 
 std::optional<std::string> ContextBench::next_request() {
   constexpr int most_steps = 30;

@@ -30,7 +30,8 @@ namespace perdure {
 class ContextBench {
  public:
   // `first` is recorded before the task.
-  ContextBench(const std::string& agent_toml, const Spoke& task, std::vector<Event> first = {});
+  ContextBench(const std::string& agent_toml, const MessageAdded& task,
+               std::vector<Event> first = {});
   ContextBench(const ContextBench&) = delete;  // `past_` points to its own log.
   ContextBench& operator=(const ContextBench&) = delete;
 
@@ -41,7 +42,7 @@ class ContextBench {
   std::function<SearchResult()> find_notes;
 
   void record(Event event);
-  void say(const Spoke& message);
+  void say(const MessageAdded& message);
 
   // Nothing if the session stops instead. A summary arrives only if the session waits for it.
   std::optional<std::string> next_request();

@@ -81,7 +81,7 @@ struct Records {
   std::map<std::string, Blob> blobs;  // By hash.
   std::optional<Milliseconds> listed_at;
   std::string agent;
-  std::uint64_t pokes = 0;
+  std::uint64_t wake_count = 0;
   bool claimable = false;
 };
 
@@ -93,7 +93,7 @@ class MemoryStore final : public Store {
     }
     const Records& records = records_of(session);
     Ownership owner{session, records.head ? records.head->epoch + 1 : 1, std::make_shared<int>(),
-                    records.pokes};
+                    records.wake_count};
     locks_[session] = owner.lock;
     return owner;
   }
@@ -114,11 +114,11 @@ class MemoryStore final : public Store {
 
   [[nodiscard]] bool is_shared() const override { return false; }
   void confirm(const Ownership&) override {}
-  int bell() override { return -1; }
+  int work_ready_fd() override { return -1; }
 
-  std::vector<Letter> inbox(const Ownership& owner) override {
+  std::vector<InboxEntry> inbox(const Ownership& owner) override {
     const std::optional<Head>& head = records_of(owner.session).head;
-    return head ? head->inbox : std::vector<Letter>();
+    return head ? head->inbox : std::vector<InboxEntry>();
   }
 
   void commit_all(const std::vector<Write>& writes) override {
@@ -142,7 +142,7 @@ class MemoryStore final : public Store {
     notes_.remove_history(owner.session);
   }
 
-  bool post(const std::string& session, const Letter& letter) override {
+  bool post(const std::string& session, const InboxEntry& letter) override {
     if (const std::optional<Head>& head = records_of(session).head;
         !head || letter.number != head->posted + 1) {
       return false;
@@ -151,7 +151,7 @@ class MemoryStore final : public Store {
     head.posted = letter.number;
     head.inbox.push_back(letter);
     if (const std::string root = root_of(session); !records_of(root).agent.empty()) {
-      ++sessions_.at(root).pokes;
+      ++sessions_.at(root).wake_count;
       sessions_.at(root).claimable = true;
     }
     return true;
@@ -258,7 +258,7 @@ class MemoryStore final : public Store {
     head.epoch = owner.epoch;
     head.summary = commit.summary;
     std::erase_if(head.inbox,
-                  [&](const Letter& letter) { return letter.number <= commit.drained; });
+                  [&](const InboxEntry& letter) { return letter.number <= commit.drained; });
     for (const Batch& batch : commit.batches) {
       records.batches.erase(records.batches.lower_bound(batch.span.first), records.batches.end());
       records.batches[batch.span.last] = batch;
@@ -269,7 +269,8 @@ class MemoryStore final : public Store {
     }
     records.listed_at = commit.listed_at ? commit.listed_at : records.listed_at;
     records.agent = commit.agent;
-    records.claimable = !commit.agent.empty() && (commit.runnable || records.pokes > owner.pokes);
+    records.claimable =
+        !commit.agent.empty() && (commit.runnable || records.wake_count > owner.wake_count);
   }
 
   std::map<std::string, Records> sessions_;

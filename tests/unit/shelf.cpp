@@ -8,9 +8,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "checkpoints/lmdb_records.hpp"
+#include "checkpoints/lmdb/records.hpp"
 #include "memory_store.hpp"
-#include "support/files.hpp"
+#include "support/os/files.hpp"
 #include "support/text.hpp"
 
 namespace perdure {
@@ -68,14 +68,14 @@ Shelf::Shelf(Backend backend)
 
 void Shelf::open(Intent intent) {
   if (backend_ == Backend::memory) {
-    place.store = place.store ? std::move(place.store) : memory_store();
+    storage.store = storage.store ? std::move(storage.store) : memory_store();
     return;
   }
-  place.store.reset();
-  place = open_place(location_, intent);
+  storage.store.reset();
+  storage = open_store(location_, intent);
 }
 
-Session Shelf::loaded(const std::string& id) const { return load(find_session(place, id)); }
+Session Shelf::loaded(const std::string& id) const { return load(find_session(storage, id)); }
 
 Session Shelf::converse(const std::string& id, int turns, const std::vector<Event>& opening) const {
   Journal journal(store(), store().own(id), {});
@@ -85,7 +85,7 @@ Session Shelf::converse(const std::string& id, int turns, const std::vector<Even
     journal.record(event, 0);
   }
   for (int turn = 1; turn <= turns; ++turn) {
-    journal.record(Spoke{.text = "Question " + std::to_string(turn)}, turn);
+    journal.record(MessageAdded{.text = "Question " + std::to_string(turn)}, turn);
     journal.record(ModelAsked{}, turn);
     journal.record(ModelReplied{.text = "Answer"}, turn);
     journal.record(TurnEnded{}, turn);
@@ -119,7 +119,7 @@ void Shelf::damage(Record record, const std::string& id) {
 }
 
 void Shelf::set_format(int version) {
-  place.store.reset();
+  storage.store.reset();
   if (backend_ == Backend::postgres) {
     sql(fmt::format("update format set version = {}", version));
   } else {
@@ -180,7 +180,7 @@ std::string Shelf::sql(const std::string& statement) const {
 }
 
 void Shelf::underneath(const std::function<void(Transaction&)>& change) {
-  place.store.reset();
+  storage.store.reset();
   Database(scratch_.path(), true).write(change);
 }
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/operations/place.hpp"
+#include "runtime/sessions/open_store.hpp"
 #include "testing.hpp"
 
 namespace perdure {
@@ -14,7 +14,7 @@ class Transaction;
 enum class Backend { lmdb, postgres, memory };
 
 // Whether PERDURE_TEST_POSTGRES names a database that the tests may empty. It warns if not.
-// tests/e2e/test_postgres.py starts one, and runs the tests that are tagged [stores] with it.
+// tests/e2e/store/test_postgres.py starts one, and runs the tests that are tagged [stores] with it.
 [[nodiscard]] bool has_postgres();
 
 // For `GENERATE(from_range(backends()))`.
@@ -35,7 +35,7 @@ class Shelf {
   void open(Intent intent = Intent::create);
 
   [[nodiscard]] const std::string& location() const { return location_; }
-  [[nodiscard]] Store& store() const { return *place.store; }
+  [[nodiscard]] Store& store() const { return *storage.store; }
   [[nodiscard]] Session loaded(const std::string& id) const;
 
   // A commit a turn. `opening` comes before the first.
@@ -65,7 +65,7 @@ class Shelf {
   std::string location_;
 
  public:
-  Place place;  // Last, so that it is closed before its folder is removed.
+  OpenStore storage;  // Last, so that it is closed before its folder is removed.
 };
 
 }  // namespace perdure

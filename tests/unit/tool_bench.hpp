@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <fstream>
 
-#include "support/files.hpp"
+#include "runtime/host/local_tools.hpp"
 #include "support/hash.hpp"
+#include "support/os/files.hpp"
 #include "testing.hpp"
-#include "tools/builtin.hpp"
-#include "tools/local_tools.hpp"
+#include "tools/builtin/builtin.hpp"
 
 namespace perdure {
 

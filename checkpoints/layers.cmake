@@ -1,0 +1,14 @@
+# The journal, and the stores that it writes to.
+
+perdure_layer(checkpoints USES state LINKS Boost::headers PkgConfig::zstd)
+perdure_layer(checkpoints/lmdb USES checkpoints support/os LINKS PkgConfig::lmdb)
+if(PERDURE_POSTGRES)
+  file(GLOB sources CONFIGURE_DEPENDS checkpoints/postgres/*.cpp)
+  list(FILTER sources EXCLUDE REGEX "/absent.cpp$")
+  perdure_layer(checkpoints/postgres USES checkpoints support/os SOURCES ${sources}
+    LINKS PkgConfig::libpq)
+else()
+  perdure_layer(checkpoints/postgres USES checkpoints SOURCES checkpoints/postgres/absent.cpp)
+endif()
+perdure_layer(checkpoints/workspace USES checkpoints support/os)
+perdure_layer(checkpoints/bundle USES checkpoints/workspace LINKS LibArchive::LibArchive)

@@ -1,0 +1,206 @@
+// Events, snapshots and blobs, and how forks share them.
+
+#include "checkpoints/postgres/schema.hpp"
+
+namespace perdure {
+
+const std::string_view log_sql = R"(
+-- `author` is set in a record that a fork has inherited, and names whose checksum it has.
+create table batches (
+  session text collate "C",
+  last bigint,
+  first bigint not null,
+  author text collate "C",
+  record bytea not null,
+  primary key (session, last)
+) with (autovacuum_vacuum_scale_factor = 0.02);
+
+create table snapshots (
+  session text collate "C",
+  turn bigint,
+  author text collate "C",
+  record bytea not null,
+  primary key (session, turn)
+);
+
+create table blobs (hash text collate "C" primary key, record bytea not null);
+
+-- The first event of a session that needs a blob.
+create table holds (
+  session text collate "C",
+  hash text collate "C",
+  seq bigint not null,
+  primary key (session, hash)
+);
+create index on holds (hash);
+
+-- They are compressed already.
+alter table batches alter record set storage external;
+alter table snapshots alter record set storage external;
+alter table blobs alter record set storage external;
+
+-- The session, or the ancestor, under whose id an event or a snapshot is stored.
+create function keeper(reader text, event bigint, turn bigint) returns text
+language plpgsql stable as $$
+declare above text;
+begin
+  loop
+    select parent into above from sessions
+    where id = reader and (event <= shared or turn <= shared_turn);
+    if above is null then
+      return reader;
+    end if;
+    reader := above;
+  end loop;
+end $$;
+
+create function hold_blobs_of(heir text, giver text, since bigint, upto bigint) returns void
+language sql as $$
+  insert into holds as old
+  select heir, hash, seq from holds where session = giver and (seq = 0 or seq between since and upto)
+  on conflict (session, hash) do update set seq = excluded.seq where excluded.seq < old.seq
+$$;
+
+create function add_fork(fork text, source text, upto bigint, upto_turn bigint, forked_at bigint)
+returns void language plpgsql as $$
+declare ancestor text := source;
+begin
+  if not exists (select from sessions where id = source and summary is not null) then
+    raise 'session % was deleted before it could be forked', source using errcode = 'PD003';
+  end if;
+  while ancestor is not null loop
+    perform hold_blobs_of(fork, ancestor, upto + 1, forked_at);
+    select parent into ancestor from sessions where id = ancestor;
+  end loop;
+  if upto > 0 then
+    update sessions set parent = source, shared = upto, shared_turn = upto_turn where id = fork;
+  end if;
+end $$;
+
+-- Answers with the sessions that have letters. A commit of blobs alone has a null summary.
+create function commit_all(
+  me bigint,
+  ids text[], epochs bigint[], expectations bigint[], seqs bigint[], summaries bytea[],
+  agents text[], runnables boolean[], listings bigint[], drains bigint[], pokes_seen bigint[],
+  cut_ids text[], cut_from bigint[],
+  batch_ids text[], batch_lasts bigint[], batch_firsts bigint[], batch_records bytea[],
+  snapshot_ids text[], snapshot_turns bigint[], snapshot_records bytea[],
+  blob_hashes text[], blob_records bytea[],
+  hold_ids text[], hold_hashes text[], hold_seqs bigint[],
+  fork_ids text[], fork_parents text[], fork_shares bigint[], fork_turns bigint[], fork_ats bigint[],
+  noted_ids text[], noted_seqs bigint[]
+) returns json language plpgsql as $$
+declare moved text[]; mail json;
+begin
+  perform require_lease(me, false);
+  -- Whatever comes to depend on what others have stored shares this lock, and removal takes it.
+  if cardinality(hold_ids) + cardinality(fork_ids) > 0 then
+    perform pg_advisory_xact_lock_shared(x'70657264'::int, 2);
+  end if;
+  -- A subagent's owner holds only its root, so its row may have gone with the release.
+  if 0 = any (expectations) then
+    insert into sessions (id, epoch)
+    select id, epoch from unnest(ids, epochs, expectations) u (id, epoch, expected)
+    where expected = 0 on conflict do nothing;
+  end if;
+
+  with changed as (
+    update sessions s
+    set seq = u.seq, summary = coalesce(u.summary, s.summary), agent = coalesce(u.agent, s.agent),
+        runnable = coalesce(u.runnable, s.runnable), listed_at = coalesce(u.listed_at, s.listed_at),
+        drained = greatest(s.drained, least(u.drained, s.posted)),
+        poked = s.poked and s.pokes > u.pokes, committed_at = clock_timestamp(),
+        queued_at = case when u.runnable and not s.runnable then clock_timestamp()
+                         else s.queued_at end
+    from unnest(ids, epochs, expectations, seqs, summaries, agents, runnables, listings, drains,
+                pokes_seen)
+      u (id, epoch, expected, seq, summary, agent, runnable, listed_at, drained, pokes)
+    where s.id = u.id and s.epoch = u.epoch and s.seq = u.expected
+    returning s.id, s.posted > s.drained as has_mail)
+  select coalesce(array_agg(id), '{}'), coalesce(json_agg(id) filter (where has_mail), '[]')
+  into moved, mail from changed;
+  if cardinality(moved) < cardinality(ids) then
+    raise 'another process took session % over',
+      (select min(id) from unnest(ids) id where id <> all (moved)) using errcode = 'PD001';
+  end if;
+
+  if cardinality(hold_ids) > 0 then
+    -- Not an upsert, which would lock the blobs that all sessions of an agent share.
+    insert into blobs select * from unnest(blob_hashes, blob_records) on conflict do nothing;
+    update blobs b set record = u.record from unnest(blob_hashes, blob_records) u (hash, record)
+    where b.hash = u.hash and b.record <> u.record;
+    insert into holds as old select * from unnest(hold_ids, hold_hashes, hold_seqs)
+    on conflict (session, hash) do update set seq = excluded.seq where excluded.seq < old.seq;
+  end if;
+  for i in 1 .. cardinality(fork_ids) loop
+    perform add_fork(fork_ids[i], fork_parents[i], fork_shares[i], fork_turns[i], fork_ats[i]);
+  end loop;
+  for i in 1 .. cardinality(cut_ids) loop
+    delete from batches where session = cut_ids[i] and last >= cut_from[i];
+  end loop;
+  insert into batches (session, last, first, record)
+  select * from unnest(batch_ids, batch_lasts, batch_firsts, batch_records);
+  if cardinality(snapshot_ids) > 0 then
+    insert into snapshots (session, turn, record)
+    select * from unnest(snapshot_ids, snapshot_turns, snapshot_records)
+    on conflict (session, turn) do update set record = excluded.record, author = null;
+  end if;
+  if 0 < any (drains) then
+    delete from letters l using unnest(ids, drains) u (id, drained)
+    where l.session = u.id and l.number <= u.drained;
+  end if;
+  if cardinality(noted_ids) > 0 then
+    insert into backlog (session, due) select * from unnest(noted_ids, noted_seqs)
+    on conflict (session) do update set due = excluded.due, queued = true;
+  end if;
+  return mail;
+end $$;
+
+-- The fork that shares most takes those records over, and the other forks then read from it.
+create function bequeath(gone sessions) returns void language plpgsql as $$
+declare heir sessions;
+begin
+  select * into heir from sessions where parent = gone.id order by shared desc, id limit 1;
+  if not found then
+    return;
+  end if;
+  update batches set session = heir.id, author = coalesce(author, session)
+  where session = gone.id and last <= heir.shared;
+  update snapshots set session = heir.id, author = coalesce(author, session)
+  where session = gone.id and turn <= heir.shared_turn;
+  perform hold_blobs_of(heir.id, gone.id, 0, heir.shared);
+  update sessions set parent = gone.parent, shared = least(shared, gone.shared),
+                      shared_turn = least(shared_turn, gone.shared_turn)
+  where id = heir.id;
+  update sessions set parent = heir.id where parent = gone.id;
+end $$;
+
+create function remove_session(me bigint, doomed text, since bigint, its_origin text) returns json
+language plpgsql as $$
+declare gone sessions; hashes text[];
+begin
+  perform require_lease(me, false);
+  perform pg_advisory_xact_lock(x'70657264'::int, 2);
+  select * into gone from sessions where id = doomed for update;
+  if gone.epoch <> since then
+    raise 'another process took session % over', doomed using errcode = 'PD001';
+  end if;
+  perform bequeath(gone);
+  with dropped as (delete from holds where session = doomed returning hash)
+  select array_agg(hash) into hashes from dropped;
+  delete from blobs b where hash = any (hashes)
+    and not exists (select from holds where hash = b.hash);
+  delete from batches where session = doomed;
+  delete from snapshots where session = doomed;
+  delete from letters where session = doomed;
+  perform remove_notes_of(doomed, its_origin);
+  delete from sessions where id = doomed;
+  -- The name stays its owner's until that one lets go.
+  if gone.holder is not null then
+    insert into sessions (id, epoch, holder) values (doomed, gone.epoch, gone.holder);
+  end if;
+  return 'true';
+end $$;
+)";
+
+}  // namespace perdure

@@ -1,0 +1,215 @@
+// Who holds which session, and which sessions want a worker.
+
+#include "checkpoints/postgres/schema.hpp"
+
+namespace perdure {
+
+const std::string_view owners_sql = R"(
+create sequence epochs;
+
+-- A process that may hold sessions.
+create table holders (
+  id bigint primary key,
+  site text not null,
+  process text not null,  -- Its host and process id, for people.
+  expires_at timestamptz not null
+) with (fillfactor = 20);
+
+-- Most commits change no indexed column, and the spare room lets them stay in their page.
+create table sessions (
+  id text collate "C" primary key,
+  epoch bigint not null,
+  holder bigint,
+  seq bigint not null default 0,
+  summary bytea,  -- Null until the session exists: the row then only says who may create it.
+  listed_at bigint,
+  posted bigint not null default 0,
+  drained bigint not null default 0,
+  agent text collate "C" not null default '',
+  runnable boolean not null default false,
+  pokes bigint not null default 0,
+  poked boolean not null default false,
+  queued_at timestamptz,
+  committed_at timestamptz,
+  contested_at timestamptz,
+  takeovers bigint not null default 0,
+  parent text collate "C",
+  shared bigint,
+  shared_turn bigint
+) with (fillfactor = 70);
+create index on sessions (holder) where holder is not null;
+create index on sessions ((-listed_at), id) where listed_at is not null;
+create index on sessions (parent) where parent is not null;
+create index sessions_to_claim on sessions (agent, queued_at)
+  where holder is null and agent <> '' and (runnable or poked);
+
+create table letters (
+  session text collate "C",
+  number bigint,
+  record bytea not null,
+  primary key (session, number)
+);
+
+-- Not synced: the first session that it takes is, and brings this to the disk too.
+create function enrol(me bigint, my_site text, my_process text, lease bigint) returns void
+language plpgsql as $$
+begin
+  set local synchronous_commit = off;
+  insert into holders values (me, my_site, my_process, clock_timestamp() + lease * interval '1 ms')
+  on conflict do nothing;
+  -- Those of clients that died. None retries a write for nearly so long.
+  delete from receipts where client in (
+    select client from receipts where written_at < now() - interval '1 hour'
+    for update skip locked);
+end $$;
+
+create function renew(me bigint, lease bigint) returns boolean language plpgsql as $$
+begin
+  update holders set expires_at = clock_timestamp() + lease * interval '1 ms'
+  where id = me and expires_at > clock_timestamp();
+  return found;
+end $$;
+
+-- The lock keeps an eviction from missing the sessions that this transaction takes.
+create function require_lease(me bigint, taking boolean) returns void language plpgsql as $$
+begin
+  if taking then
+    perform from holders where id = me and expires_at > clock_timestamp() for key share;
+  else
+    perform from holders where id = me and expires_at > clock_timestamp();
+  end if;
+  if not found then
+    raise 'the lease has run out' using errcode = 'PD002';
+  end if;
+end $$;
+
+create function as_taken(s sessions) returns json language sql as $$
+  select json_build_object(
+    'session', s.id, 'epoch', s.epoch, 'pokes', s.pokes, 'takeovers', s.takeovers,
+    'has_mail', s.posted > s.drained,
+    'contested_ago', floor(extract(epoch from clock_timestamp() - s.contested_at) * 1000)::bigint)
+$$;
+
+create function own(me bigint, wanted text) returns json language plpgsql as $$
+declare s sessions;
+begin
+  perform require_lease(me, true);
+  if exists (select from sessions where id = wanted and holder is not null) then
+    return null;
+  end if;
+  insert into sessions as old (id, epoch, holder) values (wanted, nextval('epochs'), me)
+  on conflict (id) do update set epoch = nextval('epochs'), holder = me where old.holder is null
+  returning * into s;
+  return case when found then as_taken(s) end;
+end $$;
+
+create function claim(me bigint, agents text[], unwanted text[], most bigint) returns json
+language plpgsql as $$
+declare chosen text[]; answer json;
+begin
+  chosen := array(
+    select c.id from unnest(agents) a, lateral (
+      select id, queued_at from sessions
+      where holder is null and agent <> '' and (runnable or poked) and agent = a
+        and id <> all (unwanted)
+      order by queued_at limit most for update skip locked) c
+    order by c.queued_at limit most);
+  if cardinality(chosen) > 0 then
+    perform require_lease(me, true);
+    with taken as (
+      update sessions s set epoch = nextval('epochs'), holder = me
+      where id = any (chosen) returning as_taken(s) as one, queued_at)
+    select json_agg(one order by queued_at) into answer from taken;
+  end if;
+  return answer;
+end $$;
+
+-- A session's subagents are named ID:..., and ';' is the character after ':'.
+create function family_has_mail(root text) returns boolean language sql stable as $$
+  select exists (select from letters where session = root)
+      or exists (select from letters where session > root || ':' and session < root || ';')
+$$;
+
+-- No worker needs to look at a session whose holder has drained the letters that poked it.
+create function vacate(ids text[]) returns void language plpgsql as $$
+declare wanted boolean; unborn boolean;
+begin
+  with freed as (
+    update sessions set holder = null, poked = poked and family_has_mail(id)
+    where id = any (ids) returning *)
+  select bool_or(agent <> '' and (runnable or poked)), bool_or(summary is null)
+  into wanted, unborn from freed;
+  if unborn then
+    delete from sessions s where id = any (ids) and summary is null
+      and not exists (select from holds where session = s.id);
+  end if;
+  if wanted then
+    notify perdure;
+  end if;
+end $$;
+
+-- Not synced. If a crash undoes it, hold_only or an eviction does it again.
+create function release(held text, since bigint) returns void language plpgsql as $$
+begin
+  set local synchronous_commit = off;
+  perform vacate(array(select id from sessions where id = held and epoch = since for update));
+end $$;
+
+create function hold_only(me bigint, held text[]) returns json language plpgsql as $$
+begin
+  perform vacate(array(select id from sessions where holder = me and id <> all (held)
+                       order by id for update));
+  return 'true';
+end $$;
+
+create function leave(me bigint) returns void language plpgsql as $$
+begin
+  set local synchronous_commit = off;
+  delete from holders where id = me;
+  perform hold_only(me, '{}');
+end $$;
+
+-- One that is not known to be dead may still have calls running, and its sessions are contested. The
+-- new epoch fences it. One whose rows are locked is left for the next time, and stalls nobody.
+create function evict(dead bigint[]) returns json language plpgsql set lock_timeout = 500 as $$
+declare candidate bigint; contested boolean; ids text[];
+begin
+  for candidate in select id from holders where id = any (dead) or expires_at <= clock_timestamp()
+                   order by id loop
+    begin
+      delete from holders where id = candidate
+        and (id = any (dead) or expires_at <= clock_timestamp())
+      returning id <> all (dead) into contested;
+      continue when not found;
+      ids := array(select id from sessions where holder = candidate order by id for update);
+      update sessions set epoch = nextval('epochs'), takeovers = takeovers + contested::int,
+                          contested_at = case when contested then committed_at else contested_at end
+      where id = any (ids);
+      perform vacate(ids);
+    exception when lock_not_available then
+      null;
+    end;
+  end loop;
+  return 'true';
+end $$;
+
+-- Rows are locked in the order of their ids, here as in a commit, and a root's is the lower.
+create function post(recipient text, root text, next bigint, letter bytea) returns json
+language plpgsql as $$
+begin
+  perform from sessions where id = root for update;
+  update sessions set posted = next
+  where id = recipient and summary is not null and posted = next - 1;
+  if not found then
+    return null;
+  end if;
+  insert into letters values (recipient, next, letter);
+  update sessions set pokes = pokes + 1, poked = true,
+                      queued_at = case when runnable or poked then queued_at else now() end
+  where id = root;
+  perform pg_notify('perdure', recipient);
+  return 'true';
+end $$;
+)";
+
+}  // namespace perdure

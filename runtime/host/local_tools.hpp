@@ -1,0 +1,20 @@
+#pragma once
+
+#include <memory>
+
+#include "support/net/http.hpp"
+#include "tools/site.hpp"
+#include "tools/tool_runner.hpp"
+
+namespace perdure {
+
+// An attempt that begins no later than this keeps its whole timeout, and a takeover waits that much
+// more.
+inline constexpr Milliseconds deadline_slack = 250;
+
+// Runs command, HTTP, workspace and MCP tools on this machine. It connects to a server when that is
+// first needed, and dropping it ends the servers that it started.
+[[nodiscard]] std::unique_ptr<ToolRunner> local_tools(EventLoop& loop, HttpClient& http,
+                                                      ToolSite site);
+
+}  // namespace perdure

@@ -1,0 +1,153 @@
+#include "runtime/host/served_agents.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include <fmt/core.h>
+
+#include "runtime/agent/table.hpp"
+#include "runtime/sessions/scripts.hpp"
+#include "runtime/sessions/session_state.hpp"
+#include "runtime/sessions/starting.hpp"
+#include "support/log.hpp"
+#include "support/os/files.hpp"
+
+namespace perdure {
+namespace {
+
+namespace fs = std::filesystem;
+
+// The file and all that it names. Each session brings its own variables, so null takes their place.
+std::vector<std::string> paths_in(const std::string& file) {
+  for (Variables stand_ins;;) {
+    try {
+      return original_paths(read_definition({.agent_file = file}, stand_ins).agent);
+    } catch (const MissingVariable& lacking) {
+      assign(stand_ins, {{lacking.name(), "null"}});
+    }
+  }
+}
+
+fs::file_time_type last_written(const std::string& path) {
+  std::error_code absent;
+  return fs::last_write_time(path, absent);
+}
+
+bool has_same_text(const std::string& file, const std::string& other) {
+  constexpr std::size_t limit = std::size_t{4} << 20U;
+  try {
+    return read_file(file, limit) == read_file(other, limit);
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+}  // namespace
+
+ServedAgents::ServedAgents(const OpenStore& storage, const std::vector<std::string>& files)
+    : storage_(&storage), files_(files) {
+  for (const std::string& file : files) {
+    note_paths(paths_in(file));
+    const std::string name = Table(read_toml(file)).text("name", fs::path(file).stem().string());
+    if (named(name) != nullptr) {
+      throw bad_input(
+          fmt::format("two agents are named {}; give {} a 'name' of its own", name, file));
+    }
+    agents_.push_back({name, fs::weakly_canonical(fs::absolute(file))});
+  }
+}
+
+std::vector<std::string> ServedAgents::names() const {
+  std::vector<std::string> names(agents_.size());
+  std::ranges::transform(agents_, names.begin(), &ServedAgent::name);
+  return names;
+}
+
+const ServedAgent* ServedAgents::named(std::string_view name) const {
+  const auto found = std::ranges::find(agents_, name, &ServedAgent::name);
+  return found == agents_.end() ? nullptr : &*found;
+}
+
+// Agents in different folders often share a name, so that alone is not enough.
+const ServedAgent* ServedAgents::of(const Session& session) const {
+  const auto same_file = std::ranges::find(agents_, session.agent.source, &ServedAgent::file);
+  if (same_file != agents_.end()) {
+    return &*same_file;
+  }
+  std::error_code absent;
+  const ServedAgent* namesake = named(session.agent.name);
+  const bool is_another =
+      namesake != nullptr && fs::is_regular_file(session.agent.source, absent) &&
+      !(storage_->store->is_shared() && has_same_text(session.agent.source, namesake->file));
+  return is_another ? nullptr : namesake;
+}
+
+Journal ServedAgents::resume(Input input) const {
+  if (!input.agent_file.empty()) {
+    return resume_session(*storage_, input);
+  }
+  refuse_child(input.id, "resume");
+  const Ownership owner = storage_->store->own(input.id);
+  const Session session = current_state(find_session(*storage_, input.id));
+  return resume(owner, session, std::move(input));
+}
+
+Journal ServedAgents::resume(const Ownership& owner, const Session& session, Input input) const {
+  if (!input.reclaim) {
+    refuse_if_moved(session, input.id);
+  }
+  const ServedAgent* agent = of(session);
+  if (agent == nullptr || !session.trusted) {
+    throw bad_input(
+        fmt::format("session {} {}; name one of the served agents to carry it on", input.id,
+                    session.trusted ? "was begun with an agent file that is not served here"
+                                    : "came from a bundle, which nobody has trusted"));
+  }
+  try {
+    input.agent_file = agent->file;
+    return resume_owned(*storage_, owner, input);
+  } catch (const Error& error) {
+    if (error.kind() != Error::Kind::bad_input) {
+      throw;
+    }
+    input.agent_file.clear();
+    if (input.caller) {
+      input.definition = Definition{session.agent};
+      std::erase_if(input.definition->agent.tools,
+                    [](const Tool& tool) { return tool.from_caller; });
+    }
+    Journal journal = resume_owned(*storage_, owner, input);
+    log_warning(
+        fmt::format("session {} goes on with the agent that it had: {}", input.id, error.what()));
+    return journal;
+  }
+}
+
+std::vector<std::string> ServedAgents::paths() {
+  bool changed = false;
+  for (auto& [path, time] : written_at_) {
+    const fs::file_time_type now = last_written(path);
+    changed = std::exchange(time, now) != now || changed;
+  }
+  for (const std::string& file : changed ? files_ : std::vector<std::string>()) {
+    try {
+      note_paths(paths_in(file));
+    } catch (const Error& error) {
+      log_debug(error.what());  // Its sessions go on with what it named before.
+    }
+  }
+  std::vector<std::string> paths;
+  paths.reserve(written_at_.size());
+  for (const auto& [path, time] : written_at_) {
+    paths.push_back(path);
+  }
+  return paths;
+}
+
+void ServedAgents::note_paths(const std::vector<std::string>& paths) {
+  for (const std::string& path : paths) {
+    written_at_.try_emplace(path, last_written(path));
+  }
+}
+
+}  // namespace perdure

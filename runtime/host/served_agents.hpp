@@ -1,0 +1,56 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "runtime/sessions/input.hpp"
+#include "runtime/sessions/open_store.hpp"
+#include "runtime/sessions/session_state.hpp"
+
+namespace perdure {
+
+struct ServedAgent {
+  std::string name;
+  std::string file;  // Absolute.
+};
+
+// The agent files that a server or a worker was started with, and which sessions are theirs.
+class ServedAgents {
+ public:
+  // Throws bad input for a file that is not an agent, and for two of one name. A variable without a
+  // value passes, as each session can bring its own.
+  ServedAgents(const OpenStore& storage, const std::vector<std::string>& files);
+
+  [[nodiscard]] const std::vector<ServedAgent>& all() const { return agents_; }
+  [[nodiscard]] std::vector<std::string> names() const;
+
+  // Null if there is none.
+  [[nodiscard]] const ServedAgent* named(std::string_view name) const;
+
+  // The one that the session was begun with. After a move, the one of its name. Null if neither.
+  [[nodiscard]] const ServedAgent* of(const Session& session) const;
+
+  // As resume_session(), with the file that `input` names or else with the session's served agent.
+  // If that file no longer reads, the session goes on with the agent that it had.
+  [[nodiscard]] Journal resume(Input input) const;
+
+  // The same for one who owns the session already, and has its current_state().
+  [[nodiscard]] Journal resume(const Ownership& owner, const Session& session, Input input) const;
+
+  // The files, and all that they name. They are read again when one has changed, and no path is
+  // ever forgotten.
+  [[nodiscard]] std::vector<std::string> paths();
+
+ private:
+  void note_paths(const std::vector<std::string>& paths);
+
+  const OpenStore* storage_;
+  std::vector<std::string> files_;  // As they were given.
+  std::vector<ServedAgent> agents_;
+  std::map<std::string, std::filesystem::file_time_type> written_at_;  // By path.
+};
+
+}  // namespace perdure

@@ -1,0 +1,221 @@
+#include "runtime/host/subagents.hpp"
+
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include "checkpoints/family.hpp"
+#include "runtime/loop/answer.hpp"
+#include "runtime/sessions/past_calls.hpp"
+#include "runtime/sessions/session_state.hpp"
+#include "runtime/sessions/starting.hpp"
+#include "state/template.hpp"
+#include "support/text.hpp"
+
+namespace perdure {
+namespace {
+
+// Children that run side by side must not have more together than their parent has left.
+Limits child_limits(const Session& parent, const Subagent& subagent) {
+  const auto siblings = std::ranges::count_if(parent.calls, [&](const Call& call) {
+    return find_subagent(parent.agent, call.tool) != nullptr;
+  });
+  const double share = subagent.share / 100.0;
+  const auto cut = []<class Amount>(Amount own, Amount limit, Amount spent, double part) {
+    const auto given =
+        static_cast<Amount>(static_cast<double>(limit - std::min(limit, spent)) * part);
+    const Amount at_least_one = std::max<Amount>(given, 1);
+    if (limit == 0) {
+      return own;
+    }
+    return own == 0 ? at_least_one : std::min(own, at_least_one);
+  };
+  const double shared = std::min(share, 1.0 / static_cast<double>(siblings));
+  const Limits& whole = parent.agent.limits;
+  Limits limits = subagent.definition.agent.limits;
+  limits.tokens = cut(limits.tokens, whole.tokens, parent.counters.tokens, shared);
+  limits.cost = cut(limits.cost, whole.cost, parent.counters.cost, shared);
+  limits.time = cut(limits.time, whole.time, parent.counters.time, share);
+  return limits;
+}
+
+Input child_input(const OpenStore& storage, const Session& parent, const Invocation& invocation) {
+  const Subagent& subagent = *find_subagent(parent.agent, find_call(parent, invocation.call)->tool);
+  Input input{.id = child_id(invocation.session, invocation.call),
+              .definition = definition_under(parent.agent, subagent),
+              .scope_values = parent.scope_values};
+  Agent& agent = input.definition->agent;
+  agent.limits = child_limits(parent, subagent);
+  bool has_task = false;
+  if (const std::optional<Log> log = open_log(*storage.store, input.id)) {
+    const Session child = load_state(*log);
+    has_task = find_variable(child.variables, "task") != nullptr;
+    const Limits& given = child.agent.limits;
+    agent.limits.tokens = given.tokens;
+    agent.limits.cost = given.cost;
+    agent.limits.time = given.time;
+  }
+  const Json task = parse_stored_json(invocation.arguments)["task"];
+  input.message = agent.model ? task.text() : "";
+  if (!has_task &&
+      (!agent.model || std::ranges::count(placeholders_of(*input.definition), "task") > 0)) {
+    input.variables = {{"task", serialize(task)}};
+  }
+  return input;
+}
+
+std::string summary_of(const std::string& tool, const std::string& arguments) {
+  return tool + " " + brief(arguments, 200);
+}
+
+// The latest calls that took effect. An idempotent one counts, as a new child gives it a new id.
+std::vector<std::string> acts_of(const Log& log) {
+  constexpr std::size_t most_told = 20;
+  std::vector<std::string> acts;
+  for_each_success(log, [&](const Call& call, Seq) {
+    if (call.effect != Effect::none) {
+      acts.push_back(summary_of(call.tool, call.arguments));
+    }
+    if (acts.size() > most_told) {
+      acts.erase(acts.begin());
+    }
+  });
+  return acts;
+}
+
+// What a child that is over has done, with its own children that were still at work.
+struct Traces {
+  std::vector<std::string> acts;
+  std::vector<std::string> doubts;
+  Usage usage;
+};
+
+void add_traces(Traces& traces, const Log& log, const Session& child) {
+  std::ranges::move(acts_of(log), std::back_inserter(traces.acts));
+  traces.usage = traces.usage + child.usage;
+  for (const Unknown& unknown : child.unknowns) {
+    traces.doubts.push_back(summary_of(unknown.tool, unknown.arguments));
+  }
+  for (const Call& call : child.calls) {
+    if (const std::optional<Log> below = open_log(*log.store, child_id(log.id, call.id))) {
+      add_traces(traces, *below, current_state(*below));
+    } else if (call.effect != Effect::none) {
+      traces.doubts.push_back(summary_of(call.tool, call.arguments));
+    }
+  }
+}
+
+// A child knows nothing of the unknown outcomes of those before it, so its parent has to.
+ToolResult result_of(const Log& log, const Session& child) {
+  using enum ToolResult::Ending;
+  const Stopped& standing = child.standing;
+  if (standing.status != Status::done && standing.status != Status::cancelled) {
+    const auto waiting = standing.limit == Limit::none ? paused : at_limit;
+    return {standing.status == Status::failed ? stalled : waiting,
+            standing.reason.empty() ? "it was interrupted" : standing.reason};
+  }
+  const bool cancelled = standing.status == Status::cancelled;
+  ToolResult result{cancelled ? failed : succeeded,
+                    cancelled ? "Error: a person cancelled the subagent." : answer_of(child).text(),
+                    {},
+                    child.usage};
+  if (!cancelled && child.unknowns.empty()) {
+    return result;
+  }
+  Traces traces;
+  add_traces(traces, log, child);
+  const auto& [made, doubts, usage] = traces;
+  result.usage = usage;
+  if (!doubts.empty()) {
+    result.output +=
+        "\nThese calls of the subagent may or may not have taken effect: " + join(doubts, "; ");
+  }
+  // Another call would start a new child, so whoever allows that has to know.
+  if (!made.empty()) {
+    result.output +=
+        "\nAnother try would repeat its calls that did take effect, the latest being: " +
+        join(made, "; ");
+  }
+  result.ending = doubts.empty() && made.empty() ? failed : in_doubt;
+  return result;
+}
+
+ToolResult result_after(const OpenStore& storage, const std::optional<Journal>& child,
+                        std::exception_ptr failure) {
+  try {
+    if (!failure) {
+      return result_of(find_session(storage, child->id()), child->session());
+    }
+  } catch (const Error&) {
+    failure = std::current_exception();
+  }
+  return {ToolResult::Ending::stalled, message_of(failure)};
+}
+
+}  // namespace
+
+struct Subagents::Child {
+  std::optional<Journal> journal;
+  std::unique_ptr<Run> run;
+  Handle refusal;
+};
+
+Handle Subagents::run(const Invocation& invocation, std::function<void(ToolResult)> done) {
+  const Session& parent = parent_->session();
+  auto child = std::make_shared<Child>();
+  const auto on_stop = [storage = host_->storage, &journal = child->journal,
+                        done = std::move(done)](const std::exception_ptr& failure) {
+    done(result_after(*storage, journal, failure));
+  };
+  try {
+    const Input input = child_input(*host_->storage, parent, invocation);
+    child->journal.emplace(
+        open_child(*host_->storage, input, {parent.workspace.path}, !parent.distrusts_bundle));
+    const Observer& observer = options_->observer;
+    RunOptions options{.observer = observer.for_child ? observer.for_child(input.id) : Observer(),
+                       .parent = &options_->toolbox->site,
+                       .record_files = record_files_};
+    child->run = start_run(*host_, *child->journal, std::move(options), on_stop);
+  } catch (const Error&) {
+    child->refusal =
+        host_->loop.after(0, [on_stop, failure = std::current_exception()] { on_stop(failure); });
+  }
+  std::erase_if(children_, [](const auto& other) { return other.expired(); });
+  children_.push_back(child);
+  return child;
+}
+
+Finding Subagents::investigate(const Invocation& invocation) const {
+  if (find_call(parent_->session(), invocation.call)->veto != Veto::cancelled) {
+    return {Finding::Verdict::resumable};
+  }
+  const std::optional<Log> log =
+      open_log(parent_->store(), child_id(invocation.session, invocation.call));
+  if (!log) {
+    return {Finding::Verdict::not_happened};
+  }
+  // It never runs again, even if it began too late to be told.
+  Session child = current_state(*log);
+  if (child.standing.status != Status::done) {
+    child.standing.status = Status::cancelled;
+  }
+  return {.result = result_of(*log, child)};
+}
+
+void Subagents::nudge() {
+  for (const auto& child : children_) {
+    if (const auto live = child.lock(); live && live->run) {
+      live->run->nudge();
+    }
+  }
+}
+
+void Subagents::wind_down() {
+  for (const auto& child : children_) {
+    if (const auto live = child.lock(); live && live->run) {
+      live->run->wind_down();
+    }
+  }
+}
+
+}  // namespace perdure

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "runtime/host/run.hpp"
+
+namespace perdure {
+
+// Runs the subagents of one session. Each is a session of its own, so a call that was interrupted
+// is carried on by resuming its child, and nothing in it happens twice.
+class Subagents {
+ public:
+  Subagents(Host& host, const Journal& parent, const RunOptions& options,
+            std::function<void()> record_files)
+      : host_(&host),
+        parent_(&parent),
+        options_(&options),
+        record_files_(std::move(record_files)) {}
+
+  // As ToolRunner::run. Dropping the handle is a crash of the child.
+  [[nodiscard]] Handle run(const Invocation& invocation, std::function<void(ToolResult)> done);
+
+  // A call that was cancelled ends with what its child has done. Any other is resumable.
+  [[nodiscard]] Finding investigate(const Invocation& invocation) const;
+
+  // As Run's, for each child that runs.
+  void nudge();
+  void wind_down();
+
+ private:
+  struct Child;
+
+  Host* host_;
+  const Journal* parent_;
+  const RunOptions* options_;
+  std::function<void()> record_files_;
+  std::vector<std::weak_ptr<Child>> children_;
+};
+
+}  // namespace perdure

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "state/session.hpp"
+#include "support/os/event_loop.hpp"
+
+namespace perdure {
+
+struct Watcher {
+  std::function<void(const Session&, const Entry&)> on_entry = [](const Session&, const Entry&) {};
+  std::function<void(std::string_view)> on_text = [](std::string_view) {};
+  // Its run here has ended. `failure` is empty unless the store or this machine ended it.
+  std::function<void(const std::string& failure)> on_stop = [](const std::string&) {};
+};
+
+// Who follows which session. Its handles may outlive it.
+class Watchers {
+ public:
+  [[nodiscard]] Handle add(const std::string& id, Watcher watcher);
+
+  // A watcher may drop itself or another meanwhile.
+  void tell(const std::string& id, const std::function<void(const Watcher&)>& news) const;
+
+ private:
+  using BySession = std::multimap<std::string, std::weak_ptr<Watcher>>;
+
+  std::shared_ptr<BySession> all_ = std::make_shared<BySession>();
+};
+
+}  // namespace perdure

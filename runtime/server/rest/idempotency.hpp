@@ -1,0 +1,33 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "runtime/server/http/exchange.hpp"
+
+namespace perdure {
+
+// The responses to the latest requests with an Idempotency-Key. What must not happen twice even
+// after a restart, such as a new session or a message, also carries its key into the store.
+class KeptResponses {
+ public:
+  // False if it has answered, as the request was made before. Throws an HttpError if the key was
+  // used for another request, or for one that is still under way.
+  [[nodiscard]] bool admit(const std::string& key, const Request& request, Reply& reply);
+
+ private:
+  struct Known {
+    std::string request;  // A hash.
+    std::optional<Response> response;
+  };
+
+  void remember(const std::string& key, const Response& response);
+
+  std::map<std::string, Known> known_;
+  std::deque<std::string> order_;
+  std::size_t bytes_ = 0;
+};
+
+}  // namespace perdure

@@ -1,0 +1,165 @@
+#include "runtime/service/transfer/forking.hpp"
+
+#include <filesystem>
+#include <map>
+
+#include <fmt/core.h>
+
+#include "checkpoints/workspace/manifest.hpp"
+#include "runtime/service/views/report_parts.hpp"
+#include "runtime/service/views/session_report.hpp"
+#include "runtime/sessions/input_events.hpp"
+#include "runtime/sessions/session_state.hpp"
+#include "runtime/sessions/takeover.hpp"
+#include "runtime/sessions/workspace.hpp"
+#include "support/hash.hpp"
+#include "support/log.hpp"
+
+namespace perdure {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Forking its last good turn rescues a damaged session, so damage after that turn only warns.
+bool reads_whole(const std::function<void()>& read, std::string_view otherwise) {
+  const Refusal damage = damage_in(read);
+  if (damage) {
+    log_warning(fmt::format("the parent's later history is damaged, so {}", otherwise));
+  }
+  return !damage;
+}
+
+Log parent_log(const OpenStore& storage, const std::string& id) {
+  Log log;
+  return damage_in([&] { log = find_session(storage, id); }) ? open_remains(*storage.store, id)
+                                                             : log;
+}
+
+// A file tool's work is in the workspace, which the fork gets as it was.
+Json later_effects(const Log& log, Session session) {
+  const bool has_files = session.workspace.named;
+  std::map<std::string, std::size_t> places;
+  Json::Array effects;
+  const auto list = [&](const Call& call, int turn) {
+    if (places.try_emplace(call.id, effects.size()).second) {
+      effects.emplace_back(Json::Object{{"turn", turn},
+                                        {"call", call.id},
+                                        {"tool", call.tool},
+                                        {"arguments", arguments_report(call.arguments)},
+                                        {"outcome", "unfinished"}});
+    }
+  };
+  const auto note = [&](const Entry& entry, std::size_t) {
+    apply_without_messages(session, entry);
+    // A transcript does not say which of its calls had effects.
+    if (std::holds_alternative<ModelReplied>(entry.event) && session.agent.source.empty()) {
+      for (const Call& call : session.calls) {
+        list(call, entry.turn);
+      }
+    } else if (const auto* started = std::get_if<CallStarted>(&entry.event)) {
+      const Call& call = *find_call(session, started->call);
+      const bool undone = has_files &&
+                          find_tool(session.agent, call.tool)->kind == ToolKind::workspace &&
+                          call.tool != "shell";
+      if (call.effect != Effect::none && !undone) {
+        list(call, entry.turn);
+      }
+    } else if (const auto* finished = std::get_if<CallFinished>(&entry.event);
+               finished != nullptr && places.contains(finished->call)) {
+      effects[places[finished->call]].set("outcome", name_of(finished->outcome));
+    }
+    return true;
+  };
+  reads_whole([&] { scan(log, {session.seq + 1, log.head.seq}, note); },
+              "it may have had effects that are not listed");
+  return effects;
+}
+
+// Beside the parent's, unless that path came in a bundle or is gone.
+WorkspaceSet fork_workspace(const Session& parent, const Input& changes, const std::string& id) {
+  if (!changes.workspace.empty()) {
+    return named_workspace(changes.workspace);
+  }
+  if (!parent.workspace.named) {
+    return parent.workspace;
+  }
+  std::error_code gone;
+  return named_workspace(parent.trusted && fs::is_directory(parent.workspace.path, gone)
+                             ? parent.workspace.path + "-" + id
+                             : id);
+}
+
+// It shares the parent's records up to a snapshot, and has its own copy of the events after that.
+Journal copy_history(const OpenStore& storage, const Log& log, const Session& then,
+                     const std::string& id) {
+  Journal journal = new_journal(storage, id, load_state(log, then.snapshot_point, then.turn));
+  journal.rewrite(0, Ancestry{log.id, then.snapshot_point, journal.session().turn, then.seq});
+  scan(log, {then.snapshot_point + 1, then.seq}, [&](const Entry& entry, std::size_t) {
+    journal.replay(entry);
+    return true;
+  });
+  return journal;
+}
+
+// `then` is the parent where the fork leaves it, and `now` at its end.
+void record_fork(Journal& journal, const std::string& parent, const Session& then,
+                 const Session& now) {
+  // Nobody reviewed an agent that a bundle's history held, but its end did not.
+  const bool trusted =
+      now.trusted && (now.imported_at < then.seq
+                          ? then.trusted
+                          : now.agent == then.agent && now.scope_values == then.scope_values);
+  // A history that came in a bundle stays marked as such, for forks of this fork and for `ask`.
+  const bool is_foreign = now.imported_at >= then.seq;
+  journal.record(Forked{parent, random_name(12), trusted && !is_foreign}, wall_clock());
+  if (trusted && is_foreign) {
+    journal.record(Trusted{}, wall_clock());
+  }
+}
+
+Manifest sound_manifest(const Log& log, Seq seq) {
+  Manifest manifest = manifest_at(log, seq);
+  if (const Refusal refusal = check_manifest(manifest)) {
+    throw Error(Error::Kind::damaged, *refusal);
+  }
+  return manifest;
+}
+
+}  // namespace
+
+Json fork_session(const OpenStore& storage, const std::string& parent, int turn,
+                  const Input& changes) {
+  const Log log = parent_log(storage, parent);
+  refuse_child(parent, "fork");
+  const Session then = state_after_turn(log, turn);
+  // The part that cannot be read may be where the session came out of a bundle.
+  Session now = then;
+  if (!reads_whole([&] { now = current_state(log); }, "the fork needs --trust")) {
+    now.trusted = false;
+  }
+  Journal journal = copy_history(storage, log, then, changes.id);
+  record_fork(journal, parent, then, now);
+  const WorkspaceSet workspace = fork_workspace(now, changes, journal.id());
+  if (workspace.named && workspace == now.workspace) {
+    throw bad_input("a fork needs a workspace of its own; name another with --workspace");
+  }
+  FileRestorer files(workspace.path, sound_manifest(log, then.seq), {});
+  refuse_conflicts(files, workspace);
+
+  Input input = changes;
+  input.workspace.clear();
+  journal.record(workspace, wall_clock());
+  record_input(journal, input);  // An agent of one's own replaces a directory that a bundle named.
+  journal.record(Stopped{Status::interrupted, "it is a fork that has not run yet"}, wall_clock());
+  if (workspace.named) {
+    files.restore(*storage.store);
+    mark_workspace(storage, journal);
+  }
+  commit_with_files(&files, [&] { journal.commit(); });
+
+  Json report = show_session(find_session(storage, journal.id()));
+  report.set("later_effects", later_effects(log, then));
+  return report;
+}
+
+}  // namespace perdure

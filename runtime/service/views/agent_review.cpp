@@ -1,0 +1,140 @@
+#include "runtime/service/views/agent_review.hpp"
+
+#include <algorithm>
+#include <set>
+#include <sstream>
+
+#include <unistd.h>
+
+#include "runtime/agent/agent_secrets.hpp"
+#include "runtime/service/views/report_parts.hpp"
+#include "support/os/process.hpp"
+#include "support/text.hpp"
+
+namespace perdure {
+namespace {
+
+bool is_installed(const std::string& program) {
+  return program.starts_with('/') ? access(program.c_str(), X_OK) == 0
+                                  : find_on_path(program).has_value();
+}
+
+// For a script that travels with the session, the program that its first line names.
+std::string program_of(const Agent& agent, const Command& command) {
+  if (command.script != 0) {
+    return command.words.empty() ? "" : command.words[0];
+  }
+  const std::string& script = find_file(agent, command.words[0])->content;
+  std::istringstream line(script.starts_with("#!") ? script.substr(2, script.find('\n') - 2) : "");
+  std::string program;
+  while (line >> program && (program.ends_with("/env") || program.starts_with('-'))) {
+  }
+  return program;
+}
+
+std::string command_line(const Command& command) {
+  std::vector<std::string> words(command.words.size());
+  std::ranges::transform(command.words, words.begin(), shell_quote);
+  return join(words, " ");
+}
+
+struct Review {
+  Json::Array models;
+  Json::Array tools;
+  std::set<std::string> reads;  // Scopes and paths.
+  std::set<std::string> writes;
+  std::set<std::string> missing_programs;
+};
+
+void add_model(Review& review, const ModelSettings& model) {
+  std::vector<std::string> secrets = model.env;
+  secrets.insert(secrets.begin(), model.api_key_env);
+  std::erase(secrets, "");
+  for (const std::string& url : {model.base_url, model.tokenize_url}) {
+    const Json entry = Json::Object{{"url", url}, {"env", array_of(secrets)}};
+    if (!url.empty() && std::ranges::count(review.models, entry) == 0) {
+      review.models.push_back(entry);
+    }
+  }
+}
+
+void add_tool(Review& review, const std::string& owner, const Tool& tool) {
+  review.tools.emplace_back(Json::Object{{"name", owner + tool.name},
+                                         {"command", text_or_null(command_line(tool.command))},
+                                         {"url", text_or_null(tool.url)},
+                                         {"check", text_or_null(command_line(tool.check))},
+                                         {"approval", tool.approval},
+                                         {"env", array_of(tool.env)}});
+}
+
+void add_memory(Review& review, const MemorySettings& memory, const Variables& given) {
+  Variables values = memory.defaults;
+  assign(values, given);
+  review.reads.insert(memory.knowledge.begin(), memory.knowledge.end());
+  for (const std::string& scope : memory.reads) {
+    review.reads.insert(expand_scope(scope, values));
+  }
+  if (!memory.writes.empty()) {
+    review.writes.insert(expand_scope(memory.writes, values));
+  }
+}
+
+// A listed tool is shown only for its check, as its server is what runs.
+void add_agent(Review& review, const std::string& owner, const Agent& agent,
+               const Variables& scope_values) {
+  add_memory(review, agent.memory, scope_values);
+  for (const ModelSettings* model : models_of(agent)) {
+    add_model(review, *model);
+  }
+  for (const Tool& tool : agent.tools) {
+    if (is_local(tool) && (tool.kind != ToolKind::mcp || !tool.check.words.empty())) {
+      add_tool(review, owner, tool);
+    }
+    if (tool.sandbox && !is_installed("bwrap")) {
+      review.missing_programs.insert("bwrap");
+    }
+  }
+  for (const McpServer& server : agent.servers) {
+    Tool shown{.name = "MCP server " + server.name,
+               .command = server.command,
+               .url = server.url,
+               .check = server.defaults.check,
+               .env = server.secrets};
+    add_tool(review, owner, shown);
+    for (const McpRule& rule : server.rules) {
+      if (!rule.check.words.empty()) {
+        shown.name = rule.tool + " of " + server.name;
+        shown.check = rule.check;
+        add_tool(review, owner, shown);
+      }
+    }
+  }
+  for (const Command* command : commands_of(agent)) {
+    if (const std::string program = program_of(agent, *command);
+        !program.empty() && !is_installed(program)) {
+      review.missing_programs.insert(program);
+    }
+  }
+  for (const Subagent& subagent : agent.subagents) {
+    add_agent(review, owner + subagent.tool + "'s ", subagent.definition.agent, scope_values);
+  }
+}
+
+}  // namespace
+
+Json review_agent(const Agent& agent, const std::string& workspace, const Variables& scope_values) {
+  Review review;
+  add_agent(review, "", agent, scope_values);
+  std::vector<std::string> missing = secret_names(agent);
+  const Secrets present = secrets_of(agent);
+  std::erase_if(missing, [&](const auto& name) { return !secret_value(present, name).empty(); });
+  return Json::Object{{"models", std::move(review.models)},
+                      {"workspace", workspace},
+                      {"tools", std::move(review.tools)},
+                      {"memory_reads", array_of(review.reads)},
+                      {"memory_writes", array_of(review.writes)},
+                      {"missing_secrets", array_of(missing)},
+                      {"missing_programs", array_of(review.missing_programs)}};
+}
+
+}  // namespace perdure

@@ -1,0 +1,158 @@
+#include "runtime/sessions/agent_change.hpp"
+
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include "checkpoints/family.hpp"
+#include "runtime/sessions/session_state.hpp"
+#include "support/json.hpp"
+#include "tools/mcp/catalog.hpp"
+
+namespace perdure {
+namespace {
+
+Error refusal(const std::string& reason) {
+  return bad_input(
+      fmt::format("cannot change the agent yet: {}. Resume without --agent until that is finished, "
+                  "or keep what it needs in the file",
+                  reason));
+}
+
+void check_call(const Session& session, const Call& call, const Agent& agent) {
+  const Tool* before = find_tool(session.agent, call.tool);
+  if (before == nullptr || (call.veto != Veto::none && call.stage == Stage::proposed)) {
+    return;  // It will not run.
+  }
+  const Tool* after = find_tool(agent, call.tool);
+  if (after == nullptr) {
+    throw refusal(fmt::format("call {} is open, and its tool {} is gone", call.id, call.tool));
+  }
+  if (canonical(parse_stored_json(before->parameters)) !=
+      canonical(parse_stored_json(after->parameters))) {
+    throw refusal(
+        fmt::format("call {} is open, and the parameters of {} have changed", call.id, call.tool));
+  }
+}
+
+// A step that stays in the plan must still be possible.
+void check_kept_step(const Session& session, const Step& step, const Agent& agent) {
+  if (!step.tool.empty() && !session.trusted) {
+    throw refusal(
+        fmt::format("step '{}' came with the bundle and would run {}, but the file does "
+                    "not have it",
+                    step.id, step.tool));
+  }
+  const std::string& needed = step.tool.empty() ? "complete_step" : step.tool;
+  if (find_tool(agent, needed) == nullptr || (step.tool.empty() && !agent.model)) {
+    throw refusal(fmt::format("step '{}' is open, and its tool {} is gone", step.id, needed));
+  }
+}
+
+void check_new_step(const Session& session, const Step& step, const Definition& definition) {
+  const Tool* tool = find_tool(definition.agent, step.tool);
+  if (tool == nullptr || tool->effect == Effect::none) {
+    return;
+  }
+  for (const Step& done : session.plan.steps) {
+    if (!is_open(done) && done.tool == step.tool && done.arguments == step.arguments &&
+        std::ranges::count(definition.steps, done.id, &Step::id) == 0) {
+      throw bad_input(
+          fmt::format("step '{0}' would repeat the call of '{1}', which is done. If it was "
+                      "renamed, name it '{1}' again; to make the call twice, keep both in the file",
+                      step.id, done.id));
+    }
+  }
+}
+
+bool is_unchanged(const Step& known, Step step) {
+  step.planned_at = known.planned_at;
+  return known == step;
+}
+
+bool is_under_way(const Session& session, const std::string& step) {
+  return has_live_call(session, step) ||
+         std::ranges::count(session.unknowns, step, &Unknown::step) > 0 ||
+         std::ranges::any_of(session.settlements,
+                             [&](const Settlement& told) { return told.subject.step == step; });
+}
+
+}  // namespace
+
+StepsPlanned steps_after_change(const Session& session, const Definition& definition) {
+  if (session.agent.model && !definition.agent.model) {
+    throw refusal("the session has a conversation, and the file has no [model]");
+  }
+  for (const Call& call : session.calls) {
+    check_call(session, call, definition.agent);
+  }
+  StepsPlanned change;
+  for (const Step& step : session.plan.steps) {
+    if (!is_open(step) || std::ranges::count(definition.steps, step.id, &Step::id) > 0) {
+      continue;
+    }
+    // A step that was renamed must not run under both names.
+    if (!step.from_file || definition.steps.empty()) {
+      check_kept_step(session, step, definition.agent);
+    } else if (is_under_way(session, step.id)) {
+      throw refusal(fmt::format("step '{}' is gone while its call is unsettled", step.id));
+    } else {
+      change.dropped.push_back(step.id);
+    }
+  }
+  for (const Step& step : definition.steps) {
+    const Step* known = find_step(session.plan, step.id);
+    if (is_done(session.plan, step.id) || (known != nullptr && is_unchanged(*known, step))) {
+      continue;
+    }
+    if (is_under_way(session, step.id)) {
+      throw refusal(fmt::format("step '{}' has changed while its call is unsettled", step.id));
+    }
+    if (known == nullptr) {
+      check_new_step(session, step, definition);
+    }
+    change.steps.push_back(step);
+  }
+  change.last = change == StepsPlanned() ? "" : definition.steps.back().id;
+  return change;
+}
+
+void keep_listed_tools(Agent& agent, const Session& session) {
+  const Agent& before = session.agent;
+  for (const Tool& tool : before.tools) {
+    const McpServer* server = find_server(agent, tool.server);
+    if (tool.kind != ToolKind::mcp || server == nullptr || find_tool(agent, tool.name) != nullptr) {
+      continue;
+    }
+    std::optional<Tool> kept;
+    if (session.trusted) {
+      kept =
+          std::ranges::count(before.servers, *server) > 0 ? tool : under_new_rules(*server, tool);
+    } else if (std::ranges::count(session.calls, tool.name, &Call::tool) > 0) {
+      kept = without_trust(*server, tool);
+    }
+    if (kept) {
+      agent.tools.push_back(std::move(*kept));
+    }
+  }
+  std::ranges::sort(agent.tools, {}, &Tool::name);
+}
+
+void check_open_subagents(Store& store, const std::string& id, const Session& session,
+                          const Agent& agent) {
+  for (const Call& call : session.calls) {
+    const Subagent* subagent = find_subagent(agent, call.tool);
+    const std::optional<Log> log =
+        subagent == nullptr ? std::nullopt : open_log(store, child_id(id, call.id));
+    if (!log) {
+      continue;
+    }
+    const Session child = current_state(*log);
+    Definition definition = definition_under(agent, *subagent);
+    keep_listed_tools(definition.agent, child);
+    static_cast<void>(steps_after_change(child, definition));
+    check_open_subagents(store, log->id, child, definition.agent);
+  }
+}
+
+}  // namespace perdure

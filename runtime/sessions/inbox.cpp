@@ -1,0 +1,262 @@
+#include "runtime/sessions/inbox.hpp"
+
+#include <algorithm>
+#include <charconv>
+
+#include <fmt/core.h>
+
+#include "checkpoints/family.hpp"
+#include "runtime/agent/agent_secrets.hpp"
+#include "runtime/loop/calls.hpp"
+#include "runtime/sessions/session_state.hpp"
+#include "support/secrets.hpp"
+
+namespace perdure {
+namespace {
+
+constexpr std::size_t max_queued = 1000;
+
+// 0 unless `text` is a number.
+std::size_t number_in(std::string_view text) {
+  std::size_t number = 0;
+  return std::from_chars(text.begin(), text.end(), number).ptr == text.end() ? number : 0;
+}
+
+// A cancellation in the inbox makes a call look interrupted before its owner has ended it.
+void refuse_if_running(const Log& log, const std::string& id) {
+  const Session stored = load_state(log);
+  const Call* call = find_call(stored, id);
+  if (call != nullptr && call->stage != Stage::interrupted && !is_abandoned(log)) {
+    throw bad_input(
+        fmt::format("call {} is still running; settle it once the run has stopped", id));
+  }
+}
+
+// The call that a decision is about, if any.
+std::string call_in(const Event& decision) {
+  return std::visit(
+      [](const auto& event) -> std::string {
+        if constexpr (requires { event.call; }) {
+          return event.call;
+        }
+        return {};
+      },
+      decision);
+}
+
+void check_edit(const Session& session, const Approved& approved) {
+  const Tool* tool = find_tool(session.agent, find_call(session, approved.call)->tool);
+  if (const Refusal refusal = tool == nullptr || approved.arguments.empty()
+                                  ? Refusal()
+                                  : check_arguments(*tool, approved.arguments)) {
+    throw bad_input(*refusal);
+  }
+}
+
+// A session as a sender found it. A letter is taken only if no other was posted since.
+struct Addressee {
+  Log log;
+  Session session;
+};
+
+Addressee addressee(const OpenStore& storage, const std::string& id) {
+  Log log = find_session(storage, id);
+  Session session = current_state(log);
+  return {std::move(log), std::move(session)};
+}
+
+void clean_text(Event& decision, const Secrets& secrets) {
+  const auto clean = [&](std::string& text, std::string_view what) {
+    text = redact(secrets, checked_text(text, what));
+  };
+  if (auto* denied = std::get_if<Denied>(&decision)) {
+    clean(denied->reason, "a reason");
+  } else if (auto* settled = std::get_if<Settled>(&decision)) {
+    clean(settled->result, "a result");
+  } else if (auto* pinned = std::get_if<Pinned>(&decision)) {
+    clean(pinned->text, "a pin");
+  } else if (auto* answered = std::get_if<Answered>(&decision)) {
+    clean(answered->text, "an answer");
+  } else if (auto* approved = std::get_if<Approved>(&decision)) {
+    clean(approved->arguments, "arguments");
+  }
+}
+
+// Throws bad input if the decision does not apply.
+InboxEntry letter_for(const Addressee& to, const Session& root, Event decision) {
+  refuse_if_moved(root, root_of(to.log.id));
+  if (const Refusal refusal = validate_event(to.session, decision)) {
+    throw bad_input(*refusal);
+  }
+  clean_text(decision, secrets_of(root.agent));  // With those of its subagents.
+  if (const auto* settled = std::get_if<Settled>(&decision)) {
+    refuse_if_running(to.log, settled->call);
+  } else if (auto* approved = std::get_if<Approved>(&decision)) {
+    approved->seen = to.log.head.seq;
+    check_edit(to.session, *approved);
+  } else if (std::holds_alternative<Queued>(decision) && to.session.queue.size() >= max_queued) {
+    throw bad_input(
+        fmt::format("{} messages are waiting already; resume the session first", max_queued));
+  }
+  return {to.log.head.posted + 1, serialize(encode(decision))};
+}
+
+// The session may have moved since its sender looked.
+void refuse_if_left_behind(const OpenStore& storage, const std::string& id,
+                           const InboxEntry& letter) {
+  const Log root = find_session(storage, root_of(id));
+  if (root.summary.status == Status::moved &&
+      std::ranges::count(find_session(storage, id).head.inbox, letter.number, &InboxEntry::number) >
+          0) {
+    refuse_if_moved(load_state(root), root.id);
+  }
+}
+
+void post(const OpenStore& storage, Addressee to, const Event& decision) {
+  const std::string id = to.log.id;
+  for (;; to = addressee(storage, id)) {
+    const InboxEntry letter =
+        is_child(id) ? letter_for(to, addressee(storage, root_of(id)).session, decision)
+                     : letter_for(to, to.session, decision);
+    if (storage.store->post(id, letter)) {
+      refuse_if_left_behind(storage, id, letter);
+      return;
+    }
+  }
+}
+
+bool may_be_answer(const Input& input) { return !input.message.empty() && input.images.empty(); }
+
+const Call* open_question(const Session& session) {
+  const auto question = std::ranges::find_if(session.calls, [&](const Call& call) {
+    return call.stage == Stage::waiting && call.tool == "ask_user" && is_question(session, call);
+  });
+  return question == session.calls.end() ? nullptr : &*question;
+}
+
+// To its own question, or else to the first of its subagents'.
+bool answer_question(const OpenStore& storage, const Addressee& to, const Input& input) {
+  if (const Call* question = open_question(to.session)) {
+    post(storage, to, Answered{question->id, input.message, input.key});
+    return true;
+  }
+  const std::vector<Member> children = open_descendants(to.log, to.session);
+  const auto asker = std::ranges::find_if(
+      children, [](const Member& child) { return open_question(child.session) != nullptr; });
+  if (asker == children.end()) {
+    return false;
+  }
+  post(storage, addressee(storage, asker->id),
+       Answered{open_question(asker->session)->id, input.message, input.key});
+  return true;
+}
+
+Unpinned removal_of(const Addressee& to, const std::string& pin) {
+  const Session& session = to.session;
+  if (is_pinned(session, pin)) {
+    return {pin};
+  }
+  const std::size_t number = number_in(pin);
+  if (number == 0 || number > session.pins.size()) {
+    throw bad_input(
+        fmt::format("session {0} has no such pin; `perdure show {0}` numbers the {1} it has",
+                    to.log.id, session.pins.size()));
+  }
+  return {session.pins[number - 1].text};
+}
+
+}  // namespace
+
+void post_decision(const OpenStore& storage, const std::string& id, const Event& decision) {
+  const std::string call = call_in(decision);
+  Addressee to = addressee(storage, id);
+  const std::vector<Member> children = open_descendants(to.log, to.session);
+  const auto holder = std::ranges::find_if(children, [&](const Member& child) {
+    return find_call(child.session, call) != nullptr ||
+           find_unknown(child.session, call) != nullptr;
+  });
+  post(storage, holder == children.end() ? std::move(to) : addressee(storage, holder->id),
+       decision);
+  if (!std::holds_alternative<Cancelled>(decision)) {
+    return;
+  }
+  for (const Member& child : children) {
+    // It may have finished by now.
+    if (Addressee now = addressee(storage, child.id); !validate_event(now.session, decision)) {
+      post(storage, std::move(now), decision);
+    }
+  }
+}
+
+bool post_answer(const OpenStore& storage, const Input& input) {
+  return may_be_answer(input) && answer_question(storage, addressee(storage, input.id), input);
+}
+
+void post_message(const OpenStore& storage, const Input& input) {
+  Addressee to = addressee(storage, input.id);
+  if (may_be_answer(input) && answer_question(storage, to, input)) {
+    return;
+  }
+  refuse_child(input.id, "send");
+  check_message(to.session.agent, input);
+  const Queued queued{message_in(without_secrets(input, to.session.agent)), input.key};
+  post(storage, std::move(to), queued);
+}
+
+bool was_sent(const OpenStore& storage, const Input& input) {
+  if (input.key.empty()) {
+    return false;
+  }
+  return std::ranges::any_of(family_of(*storage.store, input.id), [&](const std::string& id) {
+    return std::ranges::count(current_state(find_session(storage, id)).request_keys, input.key) > 0;
+  });
+}
+
+void unpin(const OpenStore& storage, const std::string& id, const std::string& pin,
+           const std::string& key) {
+  if (!was_sent(storage, {.id = id, .key = key})) {
+    const Addressee to = addressee(storage, id);
+    post(storage, to, Unpinned{removal_of(to, pin).text, key});
+  }
+}
+
+void replace_pin(const OpenStore& storage, const std::string& id, const std::string& pin,
+                 const Pinned& replacement) {
+  const Addressee to = addressee(storage, id);
+  const Unpinned removal = removal_of(to, pin);
+  // Before the old one is gone.
+  checked_text(replacement.text, "a pin");
+  Session without = to.session;
+  std::erase_if(without.pins, [&](const Pinned& old) { return old.text == removal.text; });
+  if (const Refusal refusal = validate_event(without, replacement)) {
+    throw bad_input(*refusal);
+  }
+  post(storage, to, removal);
+  post_decision(storage, id, replacement);
+}
+
+void exclude(const OpenStore& storage, const std::string& id, const std::string& ref) {
+  const Log log = find_session(storage, id);
+  const Seq seq = number_in(ref);
+  if (seq == 0 || seq > log.head.seq || !message_of({}, entry_at(log, seq))) {
+    throw bad_input(
+        fmt::format("'{1}' is not the ref of a message, reply or result; `perdure explain {0}` and "
+                    "`perdure log {0}` list those",
+                    id, ref));
+  }
+  post_decision(storage, id, Excluded{seq});
+  // What was pinned automatically from a message follows it in the log, and would carry it on.
+  scan(log, {seq + 1, log.head.seq}, [&](const Entry& next, std::size_t) {
+    const auto* pin = std::get_if<Pinned>(&next.event);
+    if (pin == nullptr || pin->by != Pinner::rule) {
+      return false;
+    }
+    if (const Addressee to = addressee(storage, id);
+        std::ranges::count(to.session.pins, *pin) > 0) {
+      post(storage, to, Unpinned{pin->text});
+    }
+    return true;
+  });
+}
+
+}  // namespace perdure

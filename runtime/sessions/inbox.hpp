@@ -1,0 +1,37 @@
+#pragma once
+
+// Posts what a person says or decides to a session's inbox, for its present or next owner. It is
+// durable, and free of the agent's secrets, when the function returns.
+
+#include <string>
+
+#include "runtime/sessions/input.hpp"
+#include "runtime/sessions/open_store.hpp"
+
+namespace perdure {
+
+// One that does not apply is bad input, so of two people who decide on one call at once, the second
+// is told. A decision on a call goes to the subagent that has the call, and a cancellation to all
+// of them.
+void post_decision(const OpenStore& storage, const std::string& id, const Event& decision);
+
+// If the session waits for an answer to ask_user, the message is that answer. Returns whether it
+// was.
+bool post_answer(const OpenStore& storage, const Input& input);
+
+// As that answer, or else to be delivered between turns.
+void post_message(const OpenStore& storage, const Input& input);
+
+// Whether a request with the input's key has been carried out, among the session's latest.
+[[nodiscard]] bool was_sent(const OpenStore& storage, const Input& input);
+
+// `pin` is its text, or its number as `show` lists them.
+void unpin(const OpenStore& storage, const std::string& id, const std::string& pin,
+           const std::string& key = {});
+void replace_pin(const OpenStore& storage, const std::string& id, const std::string& pin,
+                 const Pinned& replacement);
+
+// Puts a placeholder in the place of one message, reply or result in all later requests.
+void exclude(const OpenStore& storage, const std::string& id, const std::string& ref);
+
+}  // namespace perdure

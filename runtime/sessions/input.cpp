@@ -1,0 +1,154 @@
+#include "runtime/sessions/input.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <filesystem>
+#include <map>
+
+#include <fmt/core.h>
+
+#include "runtime/agent/agent_secrets.hpp"
+#include "runtime/context/policy.hpp"
+#include "runtime/context/wording.hpp"
+#include "runtime/sessions/workspace.hpp"
+#include "support/hash.hpp"
+#include "support/text.hpp"
+#include "tools/schema/schema.hpp"
+
+namespace perdure {
+
+std::string checked_text(const std::string& text, std::string_view what) {
+  if (!is_utf8(text) || text.size() > max_message_bytes) {
+    throw bad_input(fmt::format("{} must be UTF-8, and at most 16 MiB", what));
+  }
+  return text;
+}
+
+Labels labels_of(const std::string& kind, std::optional<double> importance) {
+  static const std::map<std::string, MessageKind> kinds = {
+      {"instruction", MessageKind::instruction},
+      {"data", MessageKind::data},
+      {"chatter", MessageKind::chatter}};
+  Labels labels;
+  if (!kind.empty()) {
+    labels.kind = kinds.at(kind);
+  }
+  if (importance) {
+    labels.importance = static_cast<int>(std::lround(*importance * 100));
+  }
+  return labels;
+}
+
+Tool with_parameters(Tool tool, Json schema) {
+  if (schema.is_null()) {
+    schema = Json::Object{{"type", "object"}, {"properties", Json::Object()}};
+  }
+  if (const Refusal refusal = check_schema(schema)) {
+    throw bad_input(
+        fmt::format("the parameters of {} are not a usable JSON Schema: {}", tool.name, *refusal));
+  }
+  for (const std::string& name : tool.key) {
+    if (schema["properties"].find(name) == nullptr) {
+      throw bad_input(
+          fmt::format("the key '{}' is not a parameter of {}", brief(name, 80), tool.name));
+    }
+  }
+  tool.parameters = serialize(schema);
+  return tool;
+}
+
+bool names_agent(const Input& input) { return !input.agent_file.empty() || input.definition; }
+
+Definition read_definition(const Input& input, const Variables& known) {
+  Definition definition =
+      input.definition ? *input.definition
+                       : read_agent_file(input.agent_file, input.model, known, policy_names());
+  std::erase_if(definition.defaults,
+                [&](const Variable& variable) { return !replaces(variable, known); });
+  definition.agent.model_is_chosen = input.model != ModelOverride();
+  if (input.caller) {
+    add_caller(definition.agent, *input.caller);
+  }
+  return definition;
+}
+
+void add_caller(Agent& agent, const Caller& caller) {
+  for (Tool tool : caller.tools) {
+    if (find_tool(agent, tool.name) != nullptr || agent.tools.size() >= max_tools) {
+      throw bad_input(fmt::format("{} has a tool named {} already, or has {} tools", agent.name,
+                                  tool.name, max_tools));
+    }
+    tool.from_caller = true;
+    agent.tools.insert(std::ranges::upper_bound(agent.tools, tool.name, {}, &Tool::name), tool);
+  }
+  agent.instructions = redact(secrets_of(agent), caller.instructions);
+  agent.caller_schema = caller.answer_schema;
+}
+
+WorkspaceSet choose_workspace(const Input& input, const Definition& definition) {
+  const std::string& named = input.workspace.empty() ? definition.workspace : input.workspace;
+  return named.empty() ? WorkspaceSet{std::filesystem::current_path()} : named_workspace(named);
+}
+
+void check_message(const Agent& agent, const Input& input) {
+  if ((!input.message.empty() || input.history) && !agent.model) {
+    throw bad_input(fmt::format(
+        "{} has no [model] to read a task or message; give it values with --var", agent.name));
+  }
+  if (!input.images.empty() && input.message.empty()) {
+    throw bad_input("an image needs a message to go with");
+  }
+  const auto& [preset, mode] = input.labels.override;
+  const std::vector<std::string> modes = policy_names();
+  if (!mode.empty() && std::ranges::count(modes, mode) == 0) {
+    throw bad_input(
+        fmt::format("there is no mode '{}'; the modes are {}", mode, join(modes, ", ")));
+  }
+  if (!preset.empty() && find_preset(agent, preset) == nullptr) {
+    throw bad_input(fmt::format("{0} has no preset '{1}'; define it under [context.presets.{1}]",
+                                agent.name, preset));
+  }
+}
+
+Input without_secrets(Input input, const Agent& agent) {
+  const Secrets secrets = secrets_of(agent);
+  input.message = redact(secrets, input.message);
+  input.labels.metadata = redact(secrets, input.labels.metadata);
+  for (std::string& pin : input.pins) {
+    pin = redact(secrets, pin);
+  }
+  for (Variable& variable : input.variables) {
+    if (const std::string text = as_text(parse_stored_json(variable.value));
+        holds_secret(secrets, text)) {
+      variable.value = serialize(redact(secrets, text));
+    }
+  }
+  return input;
+}
+
+std::string task_hash(const Input& input) {
+  Json variables = Json::Object();
+  for (const Variable& variable : input.variables) {
+    variables.set(variable.name, variable.value);
+  }
+  return digest(canonical(Json::Array{trim(input.message), variables}));
+}
+
+MessageAdded user_message(std::string text, const Labels& labels) {
+  const MessageKind kind = labels.kind ? *labels.kind : kind_of(text);
+  const int importance = labels.importance ? *labels.importance : importance_of(text, kind);
+  return {.text = std::move(text),
+          .kind = kind,
+          .importance = importance,
+          .metadata = labels.metadata,
+          .override = labels.override};
+}
+
+MessageAdded message_in(const Input& input) {
+  MessageAdded message =
+      user_message(input.message.empty() ? "Carry out the plan." : input.message, input.labels);
+  message.images = input.images;
+  return message;
+}
+
+}  // namespace perdure

@@ -1,0 +1,92 @@
+#pragma once
+
+// What a user brings to a session, in one form for the command line, the server and the library.
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "runtime/agent/agent_file.hpp"
+#include "runtime/models/transcript.hpp"
+#include "support/json.hpp"
+
+namespace perdure {
+
+inline constexpr std::size_t max_message_bytes = std::size_t{16} << 20U;
+
+// What a caller says about a message. The kind and the importance are scored if they are not given.
+struct Labels {
+  std::optional<MessageKind> kind;
+  std::optional<int> importance;
+  std::string metadata;
+  Override override;
+};
+
+// What a program adds to the agent that it runs. The session keeps it until a caller brings
+// another.
+struct Caller {
+  std::vector<Tool> tools;
+  std::string instructions;
+  std::string answer_schema;
+};
+
+// What a user brings to a session. Whatever is empty stays as it is.
+struct Input {
+  std::string id;  // For a new session, a random one if empty.
+  std::string agent_file;
+  std::string message;
+  Labels labels;
+  std::string workspace;
+  Variables variables;
+  std::vector<std::string> pins;
+  ModelOverride model;
+  bool keeps_chosen_model = true;  // When the same agent's file is read again.
+  bool trust = false;
+  bool reclaim = false;                  // Take back a session whose bundle was lost.
+  std::string role_file;                 // A template in place of the role's.
+  std::vector<Image> images;             // With the message.
+  std::optional<Definition> definition;  // In place of an agent file.
+  std::optional<Caller> caller;          // Only with an agent file or a definition.
+  std::string key;                       // See Queued.
+  std::optional<Transcript> history;     // Messages from elsewhere, in place of `message`.
+  Variables scope_values;                // For a subagent: its parent's.
+  bool has_sequel = false;               // Its sender records a message next.
+};
+
+// These turn what a shell was given into parts of an Input, and throw bad input.
+
+// `text` itself, if it is UTF-8 and no longer than a message may be.
+std::string checked_text(const std::string& text, std::string_view what);
+
+// `importance` is from 0 to 1. An empty `kind` is not given.
+[[nodiscard]] Labels labels_of(const std::string& kind, std::optional<double> importance);
+
+// `tool` with `schema` as its parameters, among which its key must be. Null takes any object.
+[[nodiscard]] Tool with_parameters(Tool tool, Json schema);
+
+[[nodiscard]] bool names_agent(const Input& input);
+
+// The agent that the input names, with its caller's additions. Throws bad input.
+[[nodiscard]] Definition read_definition(const Input& input, const Variables& known);
+
+// Throws bad input if the agent cannot take one more tool of that name.
+void add_caller(Agent& agent, const Caller& caller);
+
+// The first that is given: the input's, the agent file's, the current directory.
+[[nodiscard]] WorkspaceSet choose_workspace(const Input& input, const Definition& definition);
+
+// Throws bad input for a message that this agent cannot read, or with a mode that it lacks.
+void check_message(const Agent& agent, const Input& input);
+
+[[nodiscard]] Input without_secrets(Input input, const Agent& agent);
+
+// What makes two runs the same task.
+[[nodiscard]] std::string task_hash(const Input& input);
+
+[[nodiscard]] MessageAdded user_message(std::string text, const Labels& labels = {});
+
+// The input's message. One that has none asks for the plan to be carried out.
+[[nodiscard]] MessageAdded message_in(const Input& input);
+
+}  // namespace perdure

@@ -1,0 +1,256 @@
+#include "runtime/sessions/input_events.hpp"
+
+#include <algorithm>
+#include <filesystem>
+#include <iterator>
+
+#include <fmt/core.h>
+
+#include "checkpoints/family.hpp"
+#include "checkpoints/workspace/manifest.hpp"
+#include "runtime/agent/agent_secrets.hpp"
+#include "runtime/context/packer.hpp"
+#include "runtime/context/work_context.hpp"
+#include "runtime/loop/answer.hpp"
+#include "runtime/sessions/agent_change.hpp"
+#include "runtime/sessions/past_calls.hpp"
+#include "runtime/sessions/scopes.hpp"
+#include "runtime/sessions/transcript_import.hpp"
+#include "runtime/sessions/workspace.hpp"
+#include "state/template.hpp"
+#include "support/hash.hpp"
+#include "support/os/files.hpp"
+#include "support/saved_text.hpp"
+#include "support/text.hpp"
+
+namespace perdure {
+namespace {
+
+// An empty directory gets the session's files. Any other is taken as the user has prepared it.
+void change_workspace(Journal& journal, const WorkspaceSet& workspace) {
+  const Session& session = journal.session();
+  create_workspace(workspace);
+  const bool lacks_files =
+      workspace.named && session.files.count > 0 &&
+      (std::filesystem::is_empty(workspace.path) || FileRestorer::was_cut_short(workspace.path));
+  // A fork has no log yet.
+  if (const auto log = lacks_files ? open_log(journal.store(), journal.id()) : std::nullopt) {
+    FileRestorer files(workspace.path, manifest_at(*log, session.files.recorded_at), {});
+    refuse_conflicts(files, workspace);
+    files.restore(journal.store());
+    files.keep();
+  }
+  if (workspace != session.workspace) {
+    record_checked(journal, workspace);
+  }
+}
+
+void record_work(Journal& journal, const Input& input, const Variables& defaults,
+                 StepsPlanned plan) {
+  Variables variables = defaults;
+  assign(variables, input.variables);
+  if (!variables.empty()) {
+    record_checked(journal, VariablesSet{std::move(variables)});
+  }
+  for (const std::string& pin : input.pins) {
+    if (!is_pinned(journal.session(), pin)) {
+      record_checked(journal, Pinned{pin});
+    }
+  }
+  if (plan != StepsPlanned()) {
+    record_checked(journal, std::move(plan));
+  }
+}
+
+// The role keeps the values that it had, unless the user gives others.
+void record_agent(Journal& journal, Definition definition, const Input& input,
+                  Variables scope_values) {
+  Agent& agent = definition.agent;
+  const Session& session = journal.session();
+  Variables known = session.variables;
+  assign(known, session.role_values);
+  assign(known, definition.defaults);
+  assign(known, input.variables);
+  Variables values;
+  for (const std::string& name : placeholders(agent.role.text)) {
+    const Variable* variable = find_variable(known, name);
+    if (variable != nullptr && find_variable(values, name) == nullptr) {
+      assign(values, {*variable});
+    }
+  }
+  std::string role = expand(agent.role.text, values);
+  for (const std::string& more : {agent.instructions, answer_instructions(agent)}) {
+    role += more.empty() || role.empty() ? more : "\n\n" + more;
+  }
+  if (agent != session.agent || role != session.role || scope_values != session.scope_values) {
+    std::vector<KeyedEffect> rekeyed = rekeyed_effects(journal, agent);
+    record_checked(journal, AgentSet{std::move(agent), std::move(role), std::move(values),
+                                     std::move(scope_values), std::move(rekeyed)});
+  }
+}
+
+Role read_role_file(const std::string& path, const Session& session, const Input& input) {
+  Role role{std::filesystem::path(path).filename(),
+            saved_text(read_file(path, max_message_bytes), path)};
+  for (const std::string& name : placeholders(role.text)) {
+    if (find_variable(session.variables, name) == nullptr &&
+        find_variable(input.variables, name) == nullptr) {
+      throw bad_input(
+          fmt::format("{0}: the variable '{1}' has no value: pass --var {1}=VALUE", path, name));
+    }
+  }
+  return role;
+}
+
+Caller caller_of(const Agent& agent) {
+  Caller caller{{}, agent.instructions, agent.caller_schema};
+  std::ranges::copy_if(agent.tools, std::back_inserter(caller.tools), &Tool::from_caller);
+  return caller;
+}
+
+// A session stays with its fallback for as long as the file names the same models.
+void keep_fallback(Agent& agent, const Agent& before) {
+  if (before.fell_back == 0 || !agent.model || agent.fallbacks.size() < before.fell_back) {
+    return;
+  }
+  Agent moved = agent;
+  while (moved.fell_back < before.fell_back) {
+    fall_back(moved);
+  }
+  if (moved.model == before.model && moved.fallbacks == before.fallbacks) {
+    agent = std::move(moved);
+  }
+}
+
+struct Change {
+  Definition definition;
+  StepsPlanned plan;
+};
+
+// A session that nobody trusts keeps nothing of its own that could run, nor a path that it named.
+Change change_agent(Journal& journal, const Input& input) {
+  const Session& session = journal.session();
+  Variables known = session.variables;
+  assign(known, input.variables);
+  Definition definition = read_definition(input, known);
+  keep_listed_tools(definition.agent, session);
+  if (session.trusted && session.agent.model_is_chosen && input.keeps_chosen_model &&
+      input.model == ModelOverride() && definition.agent.name == session.agent.name) {
+    definition.agent.model = session.agent.model;
+    definition.agent.fallbacks = session.agent.fallbacks;
+    definition.agent.fell_back = session.agent.fell_back;
+    definition.agent.model_is_chosen = true;
+  }
+  if (input.model == ModelOverride()) {
+    keep_fallback(definition.agent, session.agent);
+  }
+  if (session.trusted && !input.caller) {
+    add_caller(definition.agent, caller_of(session.agent));
+  }
+  StepsPlanned plan = steps_after_change(session, definition);
+  check_open_subagents(journal.store(), journal.id(), session, definition.agent);
+
+  if (session.agent.source.empty()) {
+    exclude_secrets(journal, secrets_of(definition.agent));
+  }
+  const bool is_foreign = !session.trusted || session.agent.source.empty();
+  if (!session.trusted) {
+    record_checked(journal, Trusted{.calls = false});
+  }
+  if (is_foreign && !session.placed_here) {
+    change_workspace(journal, choose_workspace(input, definition));
+  }
+  return {std::move(definition), std::move(plan)};
+}
+
+// A subagent's variables hold what its parent's model wrote.
+Variables given_values(Variables earlier, const Input& input) {
+  assign(earlier, is_child(input.id) ? input.scope_values : input.variables);
+  return earlier;
+}
+
+// The session's own, with the input's model.
+Definition keep_agent(const Session& session, const Input& input) {
+  Definition definition{session.agent};
+  override_model(definition.agent, input.model);
+  definition.agent.model_is_chosen =
+      session.agent.model_is_chosen || input.model != ModelOverride();
+  return definition;
+}
+
+// The knowledge zone stays as it is until a fold, so what is new goes just before the next input.
+void record_changes(Journal& journal, const Input& input, Change change, Variables scope_values) {
+  auto& [definition, plan] = change;
+  const Session& session = journal.session();
+  const std::size_t room =
+      session.agent.model ? budget_of(session, session.agent.context).limit / 4 : 0;
+  const std::string work_before = describe_work(session, room);
+  record_work(journal, input, definition.defaults, std::move(plan));
+  record_agent(journal, std::move(definition), input, std::move(scope_values));
+  if (std::string work = describe_work(session, room);
+      session.agent.model && work != work_before && session.window.gather_due.empty()) {
+    record_checked(journal, Queued{{Speaker::runtime, std::move(work)}});
+  }
+}
+
+}  // namespace
+
+void record_checked(Journal& journal, Event event) {
+  if (const Refusal refusal = validate_event(journal.session(), event)) {
+    throw bad_input(*refusal);
+  }
+  journal.record(std::move(event), wall_clock());
+}
+
+void take_in_inbox(Journal& journal) {
+  if (journal.session().standing.status == Status::running) {
+    journal.record(Stopped{Status::interrupted}, wall_clock());
+  }
+  journal.drain_inbox(wall_clock());
+}
+
+void record_start(Journal& journal, const Input& input, Definition definition,
+                  const WorkspaceSet& workspace) {
+  record_checked(journal,
+                 Began{random_name(12), is_child(input.id) ? "" : task_hash(input), input.key});
+  record_checked(journal, workspace);
+  record_work(journal, input, definition.defaults, {std::move(definition.steps)});
+  Variables scope_values = scope_values_for(definition.agent, given_values({}, input));
+  record_agent(journal, std::move(definition), input, std::move(scope_values));
+  if (input.history) {
+    record_history(journal, *input.history);
+  } else if (journal.session().agent.model) {
+    record_checked(journal, message_in(input));
+    record_checked(journal, open_context(journal.session()));
+  }
+}
+
+void record_input(Journal& journal, const Input& input) {
+  const Session& session = journal.session();
+  // With an agent of one's own, nobody has reviewed the scopes that a bundle names.
+  Variables earlier = session.trusted || !names_agent(input) ? session.scope_values : Variables();
+  Change change =
+      names_agent(input) ? change_agent(journal, input) : Change{keep_agent(session, input)};
+  Definition& definition = change.definition;
+  std::erase_if(earlier, [&](const Variable& value) {
+    return find_variable(definition.defaults, value.name) != nullptr;
+  });
+  if (!input.role_file.empty()) {
+    definition.agent.role = read_role_file(input.role_file, session, input);
+  }
+  check_message(definition.agent, input);
+  const Input clean = without_secrets(input, definition.agent);
+  Variables scope_values = scope_values_for(definition.agent, given_values(earlier, clean));
+  if (!input.workspace.empty()) {
+    change_workspace(journal, named_workspace(input.workspace));
+  }
+  record_changes(journal, clean, std::move(change), std::move(scope_values));
+  if (input.history) {
+    record_history(journal, *input.history);
+  }
+  if (!clean.message.empty()) {
+    record_checked(journal, Queued{message_in(clean), input.key});
+  }
+}
+
+}  // namespace perdure

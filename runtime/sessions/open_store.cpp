@@ -1,0 +1,164 @@
+#include "runtime/sessions/open_store.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+#include <filesystem>
+
+#include <fmt/core.h>
+
+#include "checkpoints/family.hpp"
+#include "checkpoints/postgres/store.hpp"
+#include "support/ascii.hpp"
+#include "support/hash.hpp"
+#include "support/text.hpp"
+
+namespace perdure {
+namespace {
+
+std::string environment(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+std::string data_directory() {
+  if (const std::string data = environment("XDG_DATA_HOME"); data.starts_with('/')) {
+    return data + "/perdure";
+  }
+  if (const std::string home = environment("HOME"); !home.empty()) {
+    return home + "/.local/share/perdure";
+  }
+  throw bad_input("HOME is not set, so name a store with --store or PERDURE_STORE");
+}
+
+std::string private_directory(const std::string& path) {
+  std::filesystem::create_directories(path);
+  std::filesystem::permissions(path, std::filesystem::perms::owner_all);
+  return path;
+}
+
+std::vector<std::string> recent_ids(Store& store) {
+  std::vector<std::string> ids;
+  for (Listed& listed : store.recent({}, 200)) {
+    ids.push_back(std::move(listed.session));
+  }
+  return ids;
+}
+
+Error no_such_session(const OpenStore& storage, const std::string& id) {
+  const std::string hint = storage.store ? did_you_mean(id, recent_ids(*storage.store)) : "";
+  return bad_input(fmt::format("there is no session '{}' in {}{}", id,
+                               storage.url.empty() ? storage.directory : "the database",
+                               hint.empty() ? "; `perdure list` shows those that are" : hint));
+}
+
+}  // namespace
+
+OpenStore open_store(const std::string& location, Intent intent) {
+  std::string chosen = location.empty() ? environment("PERDURE_STORE") : location;
+  chosen = chosen.empty() ? data_directory() : chosen;
+  if (chosen.starts_with("postgresql://") || chosen.starts_with("postgres://")) {
+    const std::string directory =
+        private_directory(data_directory() + "-postgres/" + digest(chosen).substr(0, 16));
+    return {directory, open_postgres_store(chosen, lock_file_of(directory)), chosen};
+  }
+  if (is_url(chosen)) {
+    throw bad_input("a store is a directory, or a URL that starts with postgresql://");
+  }
+  OpenStore storage{std::filesystem::weakly_canonical(std::filesystem::absolute(chosen))};
+  if (intent == Intent::create || store_exists(storage.directory)) {
+    storage.store =
+        open_lmdb_store(storage.directory, intent == Intent::read ? Access::read : Access::write);
+  }
+  return storage;
+}
+
+void check_session_id(const std::string& id) {
+  const auto allowed = [](char c) {
+    return is_alphanumeric(c) || c == '_' || c == '-' || c == '.' || c == ':';
+  };
+  const std::string root = root_of(id);
+  if (root.empty() || root.size() > 128 || id.size() > 250 || id[0] == '.' || id[0] == '-' ||
+      !std::ranges::all_of(id, allowed)) {
+    throw bad_input(
+        fmt::format("'{}' is not a session id: use 1 to 128 of the letters A-Z, digits, "
+                    "'_', '-' and '.', and start with neither of the last two",
+                    brief(id, 140)));
+  }
+}
+
+void check_new_id(const std::string& id) {
+  check_session_id(id);
+  if (is_child(id)) {
+    throw bad_input(fmt::format("'{}' is not a session id: only a subagent's has a colon", id));
+  }
+}
+
+Ownership own_root(Store& store, const std::string& id) {
+  check_new_id(id);
+  Ownership owner = store.own(id);
+  if (!store.head(id)) {
+    remove_descendants(store, id);
+  }
+  return owner;
+}
+
+void refuse_child(const std::string& id, std::string_view verb) {
+  if (is_child(id)) {
+    throw bad_input(
+        fmt::format("session {} is a subagent, and goes with its parent: `perdure {} {}`", id, verb,
+                    root_of(id)));
+  }
+}
+
+Log find_session(const OpenStore& storage, const std::string& id) {
+  check_session_id(id);
+  std::optional<Log> log = storage.store ? open_log(*storage.store, id) : std::nullopt;
+  if (!log) {
+    throw no_such_session(storage, id);
+  }
+  return std::move(*log);
+}
+
+void require_session(const OpenStore& storage, const std::string& id) {
+  check_session_id(id);
+  if (!storage.store || std::ranges::count(storage.store->sessions(id), id) == 0) {
+    throw no_such_session(storage, id);
+  }
+}
+
+Journal new_journal(const OpenStore& storage, const std::string& id, Session start) {
+  const std::string name = id.empty() ? random_name(8) : id;
+  Ownership owner = own_root(*storage.store, name);
+  if (storage.store->head(name)) {
+    throw bad_input(
+        fmt::format("session {0} is already in this store; choose another --id, or remove that one "
+                    "with `perdure delete {0}`",
+                    name));
+  }
+  return {*storage.store, std::move(owner), std::move(start)};
+}
+
+void refuse_if_moved(const Session& session, const std::string& id) {
+  if (session.moved) {
+    throw Error(Error::Kind::owned,
+                fmt::format("session {0} has moved away; carry it on where it was imported. If the "
+                            "bundle was lost, `perdure export {0} --move -o FILE` writes it again, "
+                            "and `perdure resume {0} --reclaim` takes the session back",
+                            id));
+  }
+}
+
+std::string scripts_directory(const OpenStore& storage, const std::string& id) {
+  return storage.directory + "/scripts/" + root_of(id) + (is_child(id) ? "/" + id : "");
+}
+
+std::string call_locks(const OpenStore& storage, const Ownership& owner) {
+  return lock_file_of(storage.directory) +
+         (owner.takeovers == 0 ? "" : "." + std::to_string(owner.takeovers));
+}
+
+std::string workspaces_directory(const OpenStore& storage) {
+  return private_directory(storage.directory + "-workspaces");
+}
+
+}  // namespace perdure

@@ -1,0 +1,151 @@
+#include "runtime/sessions/starting.hpp"
+
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include "runtime/sessions/input_events.hpp"
+#include "runtime/sessions/session_state.hpp"
+#include "runtime/sessions/workspace.hpp"
+#include "support/hash.hpp"
+
+namespace perdure {
+namespace {
+
+// `status` is what the session will have once its inbox is drained.
+bool stays_over(const Session& session, Status status, const Input& input) {
+  if (!input.message.empty() || input.history || input.has_sequel) {
+    return false;
+  }
+  const bool may_bring_steps = names_agent(input) && session.trusted;
+  const bool would_renew_again = session.standing.limit != Limit::none &&
+                                 std::ranges::count(session.request_keys, input.key) > 0;
+  return would_renew_again || status == Status::cancelled ||
+         (status == Status::done && !may_bring_steps);
+}
+
+void require_trusted_agent(const Session& session, const Input& input) {
+  if (session.agent.source.empty() && !names_agent(input)) {
+    throw bad_input(
+        fmt::format("session {0} is an imported transcript; carry it on with `perdure resume {0} "
+                    "--agent AGENT.toml`",
+                    input.id));
+  }
+  if (!session.trusted && !names_agent(input)) {
+    throw bad_input(fmt::format(
+        "session {0} came from a bundle, which names commands to run and where to send your key. "
+        "Review them with `perdure show {0}`, then resume with --trust, or with --agent and an "
+        "agent file of your own",
+        input.id));
+  }
+}
+
+// What is left of an input when its task and variables are those that the session began with.
+Input repeated(const Session& existing, const Input& input) {
+  // A changed file neither takes a finished task up again, nor stands for trust in an import.
+  const bool keeps_agent = existing.standing.status == Status::done || !existing.trusted;
+  return {.id = input.id,
+          .agent_file = keeps_agent ? "" : input.agent_file,
+          .workspace = input.workspace,
+          .pins = input.pins,
+          .model = input.model,
+          .keeps_chosen_model = input.keeps_chosen_model,
+          .definition = keeps_agent ? std::nullopt : input.definition,
+          .caller = input.caller,
+          .key = input.key};
+}
+
+}  // namespace
+
+Journal resume_owned(const OpenStore& storage, Ownership owner, const Input& input) {
+  const Log log = find_session(storage, input.id);
+  Journal journal(*storage.store, std::move(owner), load(log));
+  const Session& session = journal.session();
+  const Status status =
+      log.head.inbox.empty() ? session.standing.status : current_state(log).standing.status;
+  if (input.reclaim) {
+    record_checked(journal, Reclaimed{random_name(12)});
+  }
+  refuse_if_moved(session, input.id);
+  if (session.standing.status == Status::running) {
+    // As those who wrote to the inbox saw it.
+    record_checked(journal, Stopped{Status::interrupted});
+  }
+  if (!session.trusted && input.trust) {
+    record_checked(journal, Trusted{});
+  }
+  if (stays_over(session, status, input)) {
+    journal.drain_inbox(wall_clock());
+    record_input(journal, {.variables = input.variables, .pins = input.pins});
+    return journal;
+  }
+  require_trusted_agent(session, input);
+  record_checked(journal, Resumed{input.message.empty() ? input.key : ""});
+  journal.drain_inbox(wall_clock());
+  if (input.has_sequel && session.standing.status == Status::cancelled) {
+    record_checked(journal, Resumed{});  // The cancellation was still in the inbox.
+  }
+  record_input(journal, input);
+  return journal;
+}
+
+void require_same_task(const Session& session, const std::string& agent, const Input& input) {
+  if (session.origin.task_hash != task_hash(without_secrets(input, session.agent)) ||
+      session.agent.name != agent) {
+    throw bad_input(fmt::format(
+        "session {0} exists, with another agent, task or variables; choose another --id, or send "
+        "it a message with `perdure resume {0} MESSAGE`",
+        input.id));
+  }
+}
+
+Journal begin_session(const OpenStore& storage, Input input) {
+  Definition definition = read_definition(input, input.variables);
+  check_message(definition.agent, input);
+  if (input.message.empty() && definition.steps.empty() && !input.history) {
+    throw bad_input("give a task: after the agent file, or as - to read it from standard input");
+  }
+  input = without_secrets(std::move(input), definition.agent);
+  input.id = input.id.empty() ? random_name(8) : input.id;
+  Ownership owner = own_root(*storage.store, input.id);
+
+  if (const std::optional<Log> log = open_log(*storage.store, input.id)) {
+    const Session existing = current_state(*log);
+    require_same_task(existing, definition.agent.name, input);
+    return resume_owned(storage, std::move(owner), repeated(existing, input));
+  }
+
+  Journal journal(*storage.store, std::move(owner), {});
+  const WorkspaceSet workspace = choose_workspace(input, definition);
+  record_start(journal, input, std::move(definition), workspace);
+  create_workspace(journal.session().workspace);
+  return journal;
+}
+
+Journal resume_session(const OpenStore& storage, const Input& input) {
+  static_cast<void>(find_session(storage, input.id));
+  refuse_child(input.id, "resume");
+  return resume_owned(storage, storage.store->own(input.id), input);
+}
+
+Journal open_child(const OpenStore& storage, const Input& input, const WorkspaceSet& workspace,
+                   bool trusted) {
+  Ownership owner = storage.store->own(input.id);
+  if (!storage.store->head(input.id)) {
+    Journal journal(*storage.store, std::move(owner), {});
+    record_start(journal, input, *input.definition, workspace);
+    return journal;
+  }
+  Journal journal = resume_owned(storage, std::move(owner),
+                                 {.id = input.id,
+                                  .variables = input.variables,
+                                  .trust = trusted,
+                                  .definition = input.definition,
+                                  .scope_values = input.scope_values});
+  if (journal.session().workspace != workspace) {
+    record_checked(journal, workspace);
+  }
+  return journal;
+}
+
+}  // namespace perdure

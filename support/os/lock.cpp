@@ -1,0 +1,62 @@
+#include "support/os/lock.hpp"
+
+#include <cerrno>
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "support/error.hpp"
+#include "support/hash.hpp"
+
+namespace perdure {
+namespace {
+
+// Each name is one byte, far past the end of the file. Offsets are signed, hence the shift.
+struct flock byte_for(std::string_view name) {
+  return {.l_type = F_WRLCK,
+          .l_whence = SEEK_SET,
+          .l_start = static_cast<off_t>(checksum(name) >> 2U),
+          .l_len = 1};
+}
+
+}  // namespace
+
+Descriptor try_exclusive_lock(const std::string& file, std::string_view name) {
+  Descriptor held(open(file.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
+  struct flock byte = byte_for(name);
+  if (held && fcntl(held.get(), F_OFD_SETLK, &byte) == 0) {
+    return held;
+  }
+  if (held && (errno == EAGAIN || errno == EACCES)) {
+    return {};
+  }
+  throw system_failure("cannot lock " + file);
+}
+
+void unlock(const Descriptor& held) {
+  struct flock all{.l_type = F_UNLCK, .l_whence = SEEK_SET};
+  fcntl(held.get(), F_OFD_SETLK, &all);
+}
+
+Descriptor shared_lock(const std::string& file, std::string_view name) {
+  Descriptor held(open(file.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
+  struct flock byte = byte_for(name);
+  byte.l_type = F_RDLCK;
+  if (!held || TEMP_FAILURE_RETRY(fcntl(held.get(), F_OFD_SETLKW, &byte)) != 0) {
+    throw system_failure("cannot lock " + file);
+  }
+  return held;
+}
+
+bool make_exclusive(const Descriptor& shared, std::string_view name) {
+  struct flock byte = byte_for(name);
+  return fcntl(shared.get(), F_OFD_SETLK, &byte) == 0;
+}
+
+bool is_locked(const std::string& file, std::string_view name) {
+  const Descriptor probe(open(file.c_str(), O_RDONLY | O_CLOEXEC));
+  struct flock byte = byte_for(name);
+  return probe && fcntl(probe.get(), F_OFD_GETLK, &byte) == 0 && byte.l_type != F_UNLCK;
+}
+
+}  // namespace perdure

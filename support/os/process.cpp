@@ -1,0 +1,282 @@
+#include "support/os/process.hpp"
+
+#include <array>
+#include <cerrno>
+#include <csignal>
+#include <cstdlib>
+#include <cstring>
+#include <filesystem>
+#include <fstream>
+#include <optional>
+#include <sstream>
+#include <utility>
+
+#include <fmt/core.h>
+#include <poll.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "support/error.hpp"
+#include "support/log.hpp"
+#include "support/os/process_streams.hpp"
+#include "support/os/supervisor.hpp"
+#include "support/text.hpp"
+
+namespace perdure {
+namespace {
+
+using Ending = ProcessResult::Ending;
+
+// How long dropping a handle may hold up the loop. Only a process that cannot be killed, such as
+// one that became another user, takes that long.
+constexpr int longest_stop = 5000;
+
+std::string find_program(const std::string& name) {
+  if (name.find('/') != std::string::npos) {
+    return name;
+  }
+  if (std::optional<std::string> file = find_on_path(name)) {
+    return std::move(*file);
+  }
+  throw bad_input(fmt::format("cannot run {}: not found on PATH", name));
+}
+
+// The system says "no such file" also for a script that is there, when its interpreter is not.
+std::string why_missing(const std::string& program) {
+  std::array<char, 256> start{};
+  std::ifstream file(program);
+  if (!file) {
+    return "not found";
+  }
+  file.getline(start.data(), start.size());
+  const std::string_view line = start.data();
+  if (!line.starts_with("#!")) {
+    return "its loader was not found";
+  }
+  if (line.ends_with('\r')) {
+    return "its #! line ends in CRLF; save it with LF line ends";
+  }
+  return fmt::format("the interpreter in its #! line was not found: {}", trim(line.substr(2)));
+}
+
+std::string why_no_exec(const std::string& program, int error) {
+  switch (error) {
+    case ENOENT:
+      return why_missing(program);
+    case EACCES:
+      return "it is not executable; see chmod +x";
+    case ENOEXEC:
+      return "it is neither a program for this machine nor a script with a #! line";
+    default:
+      return std::generic_category().message(error);
+  }
+}
+
+std::vector<char*> c_strings(std::vector<std::string>& strings) {
+  std::vector<char*> pointers;
+  for (std::string& text : strings) {
+    if (text.find('\0') != std::string::npos) {
+      throw bad_input("a command cannot hold a NUL character");
+    }
+    pointers.push_back(text.data());
+  }
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+// Unlike a pipe, this never blocks us, and is whole even if we die before the program has read it.
+Descriptor file_holding(std::string_view bytes) {
+  Descriptor file(memfd_create("input", MFD_CLOEXEC));
+  if (!file) {
+    throw system_failure("cannot start a process");
+  }
+  write_all(file.get(), "the program's input", bytes);
+  lseek(file.get(), 0, SEEK_SET);
+  return file;
+}
+
+// The runtime's side of one supervisor.
+class Process final : public Service {
+ public:
+  Process(EventLoop& loop, ProcessRequest request, OnOutput on_output, OnOutput on_errors,
+          std::function<void(ProcessResult)> done)
+      : directory_(request.directory),
+        timeout_(request.timeout),
+        is_service_(on_output != nullptr),
+        done_(std::move(done)),
+        output_(max_output_bytes, std::move(on_output)),
+        errors_(max_error_bytes, std::move(on_errors)) {
+    try {
+      start(loop, request);
+    } catch (const Error& error) {
+      timer_ = loop.after(0, [this, problem = std::string(error.what())] {
+        std::exchange(done_, {})({.ending = Ending::unstarted, .problem = problem});
+      });
+    }
+  }
+  Process(const Process&) = delete;
+  Process& operator=(const Process&) = delete;
+
+  ~Process() override {
+    if (supervisor_ < 0) {
+      return;
+    }
+    stop();
+    pollfd report{.fd = lifeline_.get(), .events = POLLIN};
+    if (TEMP_FAILURE_RETRY(poll(&report, 1, longest_stop)) > 0) {
+      reap();
+    } else {
+      log_warning(fmt::format("a process of {} could not be killed, and lives on", program_));
+    }
+  }
+
+  bool write(std::string_view bytes) override { return feed_.write(bytes); }
+
+  // Our death looks to the supervisor as the end of a command does, so a crash takes no path that a
+  // timeout does not. Only a service is given time to finish.
+  void stop() override {
+    if (supervisor_ < 0 || std::exchange(stopping_, true)) {
+      return;
+    }
+    feed_.close();
+    if (!is_service_ || send(lifeline_.get(), "", 1, MSG_NOSIGNAL) != 1) {
+      shutdown(lifeline_.get(), SHUT_WR);
+    }
+    kill(supervisor_, SIGCONT);
+  }
+
+ private:
+  void start(EventLoop& loop, ProcessRequest& request) {
+    PERDURE_CHECK(!request.words.empty());
+    const std::vector<char*> arguments = c_strings(request.words);
+    const std::vector<char*> environment = c_strings(request.environment);
+    program_ = find_program(request.words.front());
+    const Descriptor input = is_service_ ? feed_.open(loop) : file_holding(request.input);
+    const Descriptor output = output_.open(loop);
+    const Descriptor errors = request.merge_errors ? Descriptor() : errors_.open(loop);
+    const Descriptor lifeline = open_lifeline();
+    supervisor_ = start_supervisor({.program = program_.c_str(),
+                                    .arguments = arguments.data(),
+                                    .environment = environment.data(),
+                                    .directory = directory_.c_str(),
+                                    .input = input.get(),
+                                    .output = output.get(),
+                                    .errors = errors ? errors.get() : output.get(),
+                                    .lifeline = lifeline.get(),
+                                    .lock = request.lock.get(),
+                                    .deadline = request.deadline});
+    if (supervisor_ < 0) {
+      throw system_failure("cannot start a process");
+    }
+    watch_ =
+        loop.watch(lifeline_.get(), {.read = true}, [this](EventLoop::Readiness) { finish(); });
+    if (timeout_ > 0) {
+      timer_ = loop.after(timeout_, [this] { stop(); });
+    }
+  }
+
+  // Gives the supervisor's end.
+  Descriptor open_lifeline() {
+    std::array<int, 2> ends{};
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
+      throw system_failure("cannot start a process");
+    }
+    lifeline_ = Descriptor(ends[0]);
+    return Descriptor(ends[1]);
+  }
+
+  void reap() {
+    const pid_t supervisor = std::exchange(supervisor_, -1);
+    TEMP_FAILURE_RETRY(waitpid(supervisor, nullptr, 0));
+  }
+
+  void finish() {
+    watch_.reset();
+    timer_.reset();
+    feed_.close();
+    SupervisorReport report;
+    const bool reported = read(lifeline_.get(), &report, sizeof report) == sizeof report;
+    reap();
+    ProcessResult result =
+        reported ? interpret(report)
+                 : ProcessResult{.ending = Ending::cut_off, .problem = "its supervisor was killed"};
+    result.output = output_.finish();
+    result.errors = errors_.finish();
+    std::exchange(done_, {})(std::move(result));
+  }
+
+  [[nodiscard]] ProcessResult interpret(const SupervisorReport& report) const {
+    using Reported = SupervisorReport::Ending;
+    const auto unstarted = [&](const std::string& why) -> ProcessResult {
+      return {.ending = Ending::unstarted,
+              .problem = fmt::format("cannot run {}: {}", program_, why)};
+    };
+    switch (report.ending) {
+      case Reported::exited:
+        return {.ending = Ending::exited, .status = report.code};
+      case Reported::signalled:
+        return {.ending = Ending::cut_off,
+                .problem =
+                    fmt::format("killed by signal {} ({})", report.code, strsignal(report.code))};
+      case Reported::stopped:
+        return {
+            .ending = Ending::cut_off,
+            .problem = is_service_ ? "stopped" : "timed out after " + format_duration(timeout_)};
+      case Reported::no_directory:
+        return unstarted(fmt::format("cannot enter {}: {}", directory_,
+                                     std::generic_category().message(report.code)));
+      case Reported::no_exec:
+        return unstarted(why_no_exec(std::filesystem::path(directory_) / program_, report.code));
+      case Reported::no_setup:
+        break;
+    }
+    return unstarted("cannot supervise it: " + std::generic_category().message(report.code));
+  }
+
+  std::string program_;
+  std::string directory_;
+  Milliseconds timeout_;
+  bool is_service_;
+  bool stopping_ = false;
+  std::function<void(ProcessResult)> done_;
+  Feed feed_;
+  Capture output_;
+  Capture errors_;
+  pid_t supervisor_ = -1;
+  Descriptor lifeline_;
+  Handle watch_;
+  Handle timer_;
+};
+
+}  // namespace
+
+Handle run_process(EventLoop& loop, ProcessRequest request,
+                   std::function<void(ProcessResult)> done) {
+  return std::make_shared<Process>(loop, std::move(request), nullptr, nullptr, std::move(done));
+}
+
+std::unique_ptr<Service> start_service(EventLoop& loop, ProcessRequest request, OnOutput on_output,
+                                       OnOutput on_errors,
+                                       std::function<void(ProcessResult)> done) {
+  return std::make_unique<Process>(loop, std::move(request), std::move(on_output),
+                                   std::move(on_errors), std::move(done));
+}
+
+std::optional<std::string> find_on_path(const std::string& name, const char* path) {
+  path = path != nullptr ? path : std::getenv("PATH");
+  std::istringstream folders(path != nullptr ? path : "/usr/local/bin:/usr/bin:/bin");
+  for (std::string folder; std::getline(folders, folder, ':');) {
+    std::string file = std::filesystem::path(folder) / name;
+    std::error_code ignored;
+    // A relative folder would be one in the workspace, where the model can write.
+    if (folder.starts_with('/') && access(file.c_str(), X_OK) == 0 &&
+        std::filesystem::is_regular_file(file, ignored)) {
+      return file;
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace perdure

@@ -1,0 +1,96 @@
+"""Stores and bundles of every format must always open. make_fixtures.py wrote them."""
+
+import ctypes
+import json
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from harness.bundles import unpack, zstd
+from harness.memory import found, texts
+from harness.stores import data_of, records
+from harness.workspaces import arrive, fill, tree, work
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+FILES = {
+    "count": ("file", b"10"),
+    "docs/note": ("file", b"text\n"),
+    "ledger": ("file", b"paid\n"),
+    "link": ("link", "docs/note"),
+    "run": ("executable", b"#!/bin/sh\n"),
+}
+
+every_format = pytest.mark.parametrize(
+    "fixture", sorted(FIXTURES.glob("format-*")), ids=lambda folder: folder.name
+)
+
+
+def checksum(data, seed=0):
+    xxh3 = ctypes.CDLL("libxxhash.so.0").XXH3_64bits_withSeed
+    xxh3.argtypes = [ctypes.c_char_p, ctypes.c_size_t, ctypes.c_uint64]
+    xxh3.restype = ctypes.c_uint64
+    return xxh3(data, len(data), seed)
+
+
+def assert_whole(machine):
+    machine("verify")
+    shown = machine.show()
+    assert (shown["turn"], shown["variables"], shown["pins"]) == (12, {"n": 10}, ["Pay once."])
+    assert [each["tool"] for each in shown["interrupted"]] == ["pay"]
+    assert any(event.get("prunes") for event in machine.events("folded"))
+    assert "snapshot" in [each["kind"] for each in machine.json("checkpoints", "job")]
+    assert "Counting is slow." in texts(machine, "office")
+    assert [note["id"] for note in machine.explain()["notes"]] == ["1"]
+    for turn in [1, 11, 12]:  # This fails unless the request matches its stored hash.
+        assert "You count" in machine("explain", "job", "--turn", turn, "--request").out
+
+
+@every_format
+def test_a_bundle_of_each_format_resumes(perdure, fixture):
+    arrive(perdure, fixture / "job.perdure")
+    assert_whole(perdure)
+
+    assert perdure.resume().out == "Done.\n"
+    assert tree(perdure.work) == FILES
+
+
+@every_format
+def test_a_store_of_each_format_resumes(perdure, elsewhere, services, fixture):
+    fill(perdure.store, {"data.mdb": zstd((fixture / "data.mdb.zst").read_bytes(), "-d")})
+    assert_whole(perdure)
+    embedder = perdure.workflow(embedding_model=services.settings)
+    assert found(perdure, "dogs", scope="office") == ["1"]
+    assert found(perdure, "puppy", "--agent", embedder, "--floor", scope="office") == ["1"]
+    assert "The plan needs a dog." not in services.embedded
+    arrive(elsewhere, perdure.export())
+
+    assert perdure.resume("--workspace", elsewhere.work).out == "Done.\n"
+    assert tree(elsewhere.work) == FILES
+
+    perdure("delete", "job")
+    perdure("fork", "fork", "--turn", 11, "--id", "again", "--workspace", perdure.work)
+    assert perdure("resume", "again").out == "Done.\n"
+    assert tree(perdure.work) == FILES
+
+
+def test_the_present_format_has_its_fixtures(perdure, model):
+    work(perdure, model)
+
+    manifest = json.loads(unpack(perdure.export().read_bytes())["manifest.json"])
+
+    for version in [manifest["version"], records(perdure)[b"format"][8:].decode()]:
+        assert (FIXTURES / f"format-{version}").is_dir()
+
+
+def test_a_store_of_a_newer_format_is_refused_untouched(perdure, model):
+    work(perdure, model)
+    seed = checksum(b"format")
+    value = (seed % 2**32).to_bytes(4) + checksum(b"99", seed).to_bytes(8) + b"99"
+    record = "format\n" + "".join(f"\\{byte:02x}" for byte in value) + "\n"
+    subprocess.run(["mdb_load", "-T", perdure.store], input=record, text=True, check=True)
+    before = data_of(perdure)
+
+    for command in [["list"], ["resume", "job"], ["gc"], ["delete", "job"]]:
+        assert "upgrade Perdure" in perdure(*command, status=2).err
+    assert data_of(perdure) == before

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "tools/mcp/connection.hpp"
+
+namespace perdure {
+
+// One attempt of a call. Dropping the handle cancels it.
+[[nodiscard]] Handle call_mcp_tool(std::shared_ptr<McpConnection> connection, const Tool& tool,
+                                   const Invocation& invocation,
+                                   std::function<void(ToolResult)> done);
+
+}  // namespace perdure

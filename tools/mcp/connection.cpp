@@ -1,0 +1,199 @@
+#include "tools/mcp/connection.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include <fmt/core.h>
+
+#include "support/log.hpp"
+#include "tools/mcp/handshake.hpp"
+#include "tools/mcp/http.hpp"
+#include "tools/mcp/stdio.hpp"
+
+namespace perdure {
+namespace {
+
+using Ending = McpReply::Ending;
+using State = McpTransport::State;
+
+constexpr Milliseconds poll_interval = 20;
+constexpr Milliseconds least_patience = 10'000;
+constexpr int max_openings = 2;  // For one request.
+
+}  // namespace
+
+// One request on its way. `done` may destroy this object.
+class McpConnection::Errand {
+ public:
+  Errand(std::shared_ptr<McpConnection> connection, McpRequest request, std::string session,
+         Milliseconds timeout, OnReply done)
+      : connection_(std::move(connection)),
+        request_(std::move(request)),
+        session_(std::move(session)),
+        timeout_(timeout),
+        done_(std::move(done)) {
+    // An investigation counts on a remote call to be over one timeout after its start. The time
+    // that a process takes to start is not the call's.
+    if (is_remote()) {
+      start_timer();
+    }
+    advance_after(0);
+  }
+
+ private:
+  [[nodiscard]] bool is_remote() const { return !connection_->server().url.empty(); }
+
+  void start_timer() {
+    timer_ = connection_->loop().after(timeout_, [this] {
+      finish({.ending = sent_ ? Ending::lost : Ending::unsent,
+              .problem = "timed out after " + format_duration(timeout_)});
+    });
+  }
+
+  void advance_after(Milliseconds delay) {
+    pending_ = connection_->loop().after(delay, [this] { advance(); });
+  }
+
+  void advance() {
+    if (connection_->is_open()) {
+      send();
+    } else if (++openings_ > max_openings) {
+      finish({.ending = Ending::unsent, .problem = std::move(problem_)});
+    } else {
+      pending_ = connection_->open([this](const Refusal& failure) {
+        if (failure) {
+          problem_ = *failure;
+          openings_ = max_openings;
+        }
+        advance_after(0);
+      });
+    }
+  }
+
+  void send() {
+    if (!timer_) {
+      start_timer();
+    }
+    McpTransport& transport = *connection_->transport_;
+    if (!session_.empty() && !transport.claim(session_)) {
+      advance_after(poll_interval);
+      return;
+    }
+    sent_ = true;
+    pending_ = transport.ask(request_, [this](McpReply reply) {
+      if (reply.ending != Ending::stale) {
+        finish(std::move(reply));
+        return;
+      }
+      sent_ = false;
+      problem_ = std::move(reply.problem);
+      advance_after(0);
+    });
+  }
+
+  void finish(McpReply reply) {
+    pending_.reset();
+    timer_.reset();
+    std::exchange(done_, {})(std::move(reply));
+  }
+
+  std::shared_ptr<McpConnection> connection_;
+  McpRequest request_;
+  std::string session_;
+  Milliseconds timeout_;
+  OnReply done_;
+  int openings_ = 0;
+  bool sent_ = false;
+  std::string problem_ = "it closes each connection at once";
+  Handle pending_;
+  Handle timer_;
+};
+
+Handle McpConnection::send(McpRequest request, std::string session, Milliseconds timeout,
+                           OnReply done) {
+  return std::make_shared<Errand>(shared_from_this(), std::move(request), std::move(session),
+                                  timeout, std::move(done));
+}
+
+void McpConnection::close() {
+  opening_.reset();
+  deadline_.reset();
+  if (transport_) {
+    transport_->close();
+  }
+}
+
+bool McpConnection::serves(const std::string& session) const {
+  return transport_ && transport_->serves(session);
+}
+
+bool McpConnection::mirrors_parameters() const {
+  return !server().url.empty() && transport_ && transport_->is_modern();
+}
+
+Milliseconds McpConnection::patience() const {
+  const Milliseconds timeout = server().defaults.timeout;
+  return timeout > 0 ? std::max(timeout, least_patience) : default_tool_timeout;
+}
+
+bool McpConnection::is_open() const {
+  return !opening_ && transport_ && transport_->state() == State::open;
+}
+
+Handle McpConnection::open(OnOpened done) {
+  auto waiter = std::make_shared<OnOpened>(std::move(done));
+  waiting_.push_back(waiter);
+  if (!opening_) {
+    opening_ = loop().after(0, [this] { start_transport(); });
+    deadline_ = loop().after(patience(), [this] {
+      end_opening(fmt::format("it did not answer within {}{}", format_duration(patience()),
+                              transport_ ? transport_->last_words() : ""));
+    });
+  }
+  return waiter;
+}
+
+void McpConnection::start_transport() {
+  // Two processes of one server might contend for its files.
+  if (transport_ && transport_->state() == State::closing) {
+    opening_ = loop().after(poll_interval, [this] { start_transport(); });
+    return;
+  }
+  try {
+    transport_ = server().url.empty() ? stdio_transport(site_) : http_transport(site_);
+  } catch (const Error& error) {
+    end_opening(error.what());
+    return;
+  }
+  opening_ = shake_hands(site_, transport_, !is_legacy_,
+                         [this](const McpReply& reply) { after_handshake(reply); });
+}
+
+void McpConnection::after_handshake(const McpReply& reply) {
+  const bool died = transport_->state() != State::open && reply.ending != Ending::unsent;
+  if (reply.ending == Ending::answered) {
+    log_debug(fmt::format("MCP server {} speaks {}", server().name, transport_->revision()));
+    is_legacy_ = !transport_->is_modern();
+    end_opening({});
+  } else if (died && !std::exchange(is_legacy_, true)) {
+    // Some legacy servers exit if their first request is not `initialize`.
+    start_transport();
+  } else {
+    end_opening(reply.problem);
+  }
+}
+
+void McpConnection::end_opening(const Refusal& failure) {
+  if (failure) {
+    close();
+  }
+  opening_.reset();
+  deadline_.reset();
+  for (const std::weak_ptr<OnOpened>& waiter : std::exchange(waiting_, {})) {
+    if (const std::shared_ptr<OnOpened> done = waiter.lock()) {
+      (*done)(failure);
+    }
+  }
+}
+
+}  // namespace perdure

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "state/tool.hpp"
+#include "tools/mcp/transport.hpp"
+#include "tools/tool_runner.hpp"
+
+namespace perdure {
+
+// The way to one server. It opens a transport when there is something to send and none is open.
+class McpConnection : public std::enable_shared_from_this<McpConnection> {
+ public:
+  explicit McpConnection(McpSite site) : site_(std::move(site)) {}
+
+  // The server gets the request at most once, and the reply is never `stale`. `session` is that of
+  // a call, and otherwise empty.
+  [[nodiscard]] Handle send(McpRequest request, std::string session, Milliseconds timeout,
+                            OnReply done);
+
+  void close();
+
+  // Whether a process of ours has run the session's calls, and has answered all that are over.
+  [[nodiscard]] bool serves(const std::string& session) const;
+
+  // Whether requests repeat some of their parameters in headers. Known once one has been answered.
+  [[nodiscard]] bool mirrors_parameters() const;
+
+  // For starting up, and for listing.
+  [[nodiscard]] Milliseconds patience() const;
+
+  [[nodiscard]] EventLoop& loop() const { return *site_.loop; }
+  [[nodiscard]] const McpServer& server() const { return site_.server; }
+  [[nodiscard]] const Secrets& secrets() const { return site_.tools->secrets; }
+
+ private:
+  class Errand;
+  using OnOpened = std::function<void(const Refusal&)>;
+
+  [[nodiscard]] bool is_open() const;
+  [[nodiscard]] Handle open(OnOpened done);
+  void start_transport();
+  void after_handshake(const McpReply& reply);
+  void end_opening(const Refusal& failure);
+
+  McpSite site_;
+  std::shared_ptr<McpTransport> transport_;
+  bool is_legacy_ = false;  // As far as we know. It spares the next opening the probe.
+  std::vector<std::weak_ptr<OnOpened>> waiting_;
+  Handle opening_;
+  Handle deadline_;
+};
+
+}  // namespace perdure

@@ -1,0 +1,67 @@
+#pragma once
+
+// MCP's messages, whatever carries them. "Modern" is the revision 2026-07-28, where each request
+// stands alone. "Legacy" is those before it, which begin with `initialize`.
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "support/json.hpp"
+#include "support/net/http.hpp"
+
+namespace perdure {
+
+inline constexpr std::string_view modern_revision = "2026-07-28";
+inline constexpr std::string_view newest_legacy_revision = "2025-11-25";
+[[nodiscard]] bool is_legacy_revision(std::string_view revision);
+
+inline constexpr std::int64_t method_not_found = -32601;
+
+struct McpRequest {
+  std::string method;
+  Json params = Json::Object();
+  std::vector<Header> headers;  // What a modern server over HTTP wants to see of the parameters.
+  bool harmless = false;        // It is a call whose effect is `none`.
+};
+
+struct McpReply {
+  enum class Ending {
+    answered,
+    refused,  // An error of JSON-RPC, or an HTTP status of 3xx or 4xx.
+    unsent,
+    stale,  // The server did not take it, since the connection is over. A new one may serve.
+    lost,   // It may have acted.
+  };
+  Ending ending = Ending::answered;
+  Json value;           // The result, or the error if there is one.
+  std::string problem;  // Unless answered: what went wrong, for a person. Not yet redacted.
+};
+
+[[nodiscard]] bool is_notification(const McpRequest& request);
+
+// The message that carries `request` in this revision.
+[[nodiscard]] Json message_for(const McpRequest& request, std::int64_t id,
+                               std::string_view revision);
+
+[[nodiscard]] McpRequest initialize_request(bool harmless);
+[[nodiscard]] McpRequest cancellation_of(std::int64_t id);
+
+// The JSON-RPC messages in `text`: none, one, or a batch. Broken Unicode becomes U+FFFD, as servers
+// cut strings in the middle of a character.
+[[nodiscard]] std::vector<Json> parse_messages(std::string_view text);
+
+// What a message with a `result` or an `error` says.
+[[nodiscard]] McpReply reply_in(const Json& message);
+
+// The result for something that a server asks of us, or nothing if we do not offer that. Nobody is
+// there to fill in a form, and its defaults could confirm a deletion. So they are taken only during
+// calls that are `harmless`, and otherwise the form is declined.
+[[nodiscard]] std::optional<Json> result_for(const Json& request, bool harmless);
+
+// The same as a whole message, for a legacy server.
+[[nodiscard]] Json response_to(const Json& request, bool harmless);
+
+}  // namespace perdure
