@@ -7,6 +7,8 @@ if(PERDURE_POSTGRES)
   list(FILTER sources EXCLUDE REGEX "/absent.cpp$")
   perdure_layer(checkpoints/postgres USES checkpoints support/os SOURCES ${sources}
     LINKS PkgConfig::libpq)
+  perdure_embed(perdure_checkpoints_postgres checkpoints/postgres/sql
+    checkpoints/postgres/schema.hpp find_sql)
 else()
   perdure_layer(checkpoints/postgres USES checkpoints SOURCES checkpoints/postgres/absent.cpp)
 endif()

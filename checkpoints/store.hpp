@@ -56,6 +56,22 @@ struct Ancestry {
   Seq forked_at = 0;  // It has its own copy of the events up to here, and holds their blobs too.
 };
 
+// The ordered keys hold indexes. A key is 1 to 500 bytes, and keys sort by their bytes.
+struct IndexRow {
+  std::string key;
+  std::string value;
+};
+
+struct IndexChange {
+  std::string key;
+  std::optional<std::string> value;  // Nothing erases the key.
+};
+
+struct KeyRange {
+  std::string first;
+  std::string end;  // Outside the range.
+};
+
 struct Commit {
   Seq expected = 0;  // The session's last seq; 0 creates the session.
   std::string summary;
@@ -68,6 +84,7 @@ struct Commit {
   std::string agent;       // The name under which workers may take the session; empty if none may.
   bool runnable = false;   // It has work to do whenever it has no owner.
   bool has_notes = false;  // Puts the session in the NoteStore's backlog.
+  std::vector<IndexChange> index;  // Applied in order, in the commit's transaction.
 };
 
 // The right to append to one session. It ends with the object, or with its process.
@@ -150,6 +167,14 @@ class Store {
   [[nodiscard]] virtual Batch batch_holding(const std::string& session, Seq seq) = 0;
   [[nodiscard]] virtual std::string blob(const std::string& hash) = 0;
   [[nodiscard]] virtual std::optional<Snapshot> snapshot(const std::string& session, int turn) = 0;
+
+  // The rows of each range in turn, all at one instant. Damage that could hide a row throws.
+  [[nodiscard]] virtual std::vector<IndexRow> read_index(const std::vector<KeyRange>& ranges) = 0;
+
+  // One transaction, which needs no ownership. False, and no change, if the key `unless_present`
+  // exists.
+  virtual bool write_index(const std::vector<IndexChange>& changes,
+                           const std::string& unless_present = {}) = 0;
 
   [[nodiscard]] virtual NoteStore& notes() = 0;
 };

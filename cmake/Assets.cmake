@@ -1,17 +1,18 @@
-# Puts the files of `folder` into `target`, where find_asset() gives them by name.
-function(perdure_embed target folder)
+# Puts the files of `folder` into `target`, where the function `finder` gives them by name.
+# `header` declares that function.
+function(perdure_embed target folder header finder)
   file(GLOB files CONFIGURE_DEPENDS ${folder}/*)
-  set(source ${PROJECT_BINARY_DIR}/assets.cpp)
+  set(source ${PROJECT_BINARY_DIR}/${finder}.cpp)
   add_custom_command(OUTPUT ${source} DEPENDS ${files} ${CMAKE_CURRENT_FUNCTION_LIST_FILE}
-    COMMAND ${CMAKE_COMMAND} -D "files=${files}" -D source=${source}
-            -P ${CMAKE_CURRENT_FUNCTION_LIST_FILE}
+    COMMAND ${CMAKE_COMMAND} -D "files=${files}" -D source=${source} -D header=${header}
+            -D finder=${finder} -P ${CMAKE_CURRENT_FUNCTION_LIST_FILE}
     VERBATIM)
   target_sources(${target} PRIVATE ${source})
 endfunction()
 
 if(CMAKE_SCRIPT_MODE_FILE)
-  set(text "#include \"runtime/server/inspector/assets.hpp\"\n")
-  string(APPEND text "std::optional<std::string_view> perdure::find_asset(std::string_view name) {\n")
+  set(text "#include \"${header}\"\n")
+  string(APPEND text "std::optional<std::string_view> perdure::${finder}(std::string_view name) {\n")
   foreach(file IN LISTS files)
     cmake_path(GET file FILENAME name)
     file(READ ${file} hex HEX)

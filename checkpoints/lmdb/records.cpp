@@ -52,7 +52,7 @@ void erase_numbered(Transaction& transaction, const std::string& prefix, Span nu
 }
 
 void mark_format(Transaction& transaction) {
-  if (!transaction.get(format_key)) {
+  if (get_checked(transaction, format_key) != format_version) {
     put_checked(transaction, std::string(format_key), format_version);
   }
 }

@@ -34,9 +34,12 @@
 namespace perdure {
 
 inline constexpr std::string_view format_key = "format";
-inline constexpr std::string_view format_version = "1";
+inline constexpr std::string_view format_version = "2";
 
-// Whatever may be a store's first write starts with this.
+// It only lacks the ledger, so it is read as it is, and the first write makes it format 2.
+inline constexpr std::string_view previous_format = "1";
+
+// Every write starts with this.
 void mark_format(Transaction& transaction);
 
 [[nodiscard]] std::uint64_t number_after(std::string_view prefix, std::string_view key);

@@ -78,6 +78,9 @@ Losses copy_rows(const lmdb::Version& version, Database& copy) {
   Losses lost;
   const lmdb::Survey found = lmdb::salvage(version, [&](const lmdb::Node& row) {
     const std::string key(row.key);
+    if (key.starts_with("l/")) {
+      return;  // The ledger is rebuilt from the logs.
+    }
     const std::string stored = version.file->value(row);
     std::string value = stored.substr(std::min(lmdb::key_mark_size, stored.size()));
     if (stored.size() < row.size || (is_bookkeeping(key) && !is_sound({key, value}))) {

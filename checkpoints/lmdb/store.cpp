@@ -25,15 +25,24 @@ namespace {
 
 constexpr std::string_view in_use = "store";  // The lock that all who have it open share.
 
+void apply_changes(Transaction& transaction, const std::vector<IndexChange>& changes) {
+  for (const auto& [key, value] : changes) {
+    if (value) {
+      put_checked(transaction, key, *value);
+    } else {
+      transaction.erase(key);
+    }
+  }
+}
+
 void write_commit(Transaction& transaction, const Ownership& owner, const Commit& commit) {
   const std::string& session = owner.session;
   const HeadRow head = get_head_row(transaction, session).value_or(HeadRow());
   if (head.epoch > owner.epoch || head.seq != commit.expected) {
     throw Error(Error::Kind::owned, fmt::format("another process took session {} over", session));
   }
-  if (head.seq == 0) {
-    mark_format(transaction);
-  }
+  mark_format(transaction);
+  apply_changes(transaction, commit.index);
   for (const Blob& blob : commit.blobs) {
     add_blob(transaction, session, blob);
   }
@@ -254,6 +263,32 @@ class LmdbStore final : public LocalStore {
     return bytes ? std::optional(Snapshot{turn, std::move(*bytes)}) : std::nullopt;
   }
 
+  std::vector<IndexRow> read_index(const std::vector<KeyRange>& ranges) override {
+    std::vector<IndexRow> rows;
+    database_.read([&](const Transaction& transaction) {
+      for (const auto& [first, end] : ranges) {
+        for (auto row = transaction.seek(first, ""); row && row->key < end;
+             row = transaction.seek(rows.back().key + '\0', "")) {
+          rows.push_back({std::string(row->key), std::string(checked(*row))});
+        }
+      }
+    });
+    return rows;
+  }
+
+  bool write_index(const std::vector<IndexChange>& changes,
+                   const std::string& unless_present) override {
+    bool written = false;
+    database_.write([&](Transaction& transaction) {
+      written = unless_present.empty() || !transaction.get(unless_present);
+      if (written) {
+        mark_format(transaction);
+        apply_changes(transaction, changes);
+      }
+    });
+    return written;
+  }
+
   NoteStore& notes() override { return *notes_; }
 
  private:
@@ -263,7 +298,8 @@ class LmdbStore final : public LocalStore {
       if (format ? !is_sound({format_key, *format}) : transaction.seek("\x01", "").has_value()) {
         throw transaction.damage("it does not say its format");
       }
-      if (format && checked({format_key, *format}) != format_version) {
+      if (format && checked({format_key, *format}) != format_version &&
+          checked({format_key, *format}) != previous_format) {
         throw other_format(directory_, brief(checked({format_key, *format}), 20), format_version);
       }
     });

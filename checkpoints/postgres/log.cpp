@@ -68,8 +68,24 @@ void add_commit(Tables& tables, const Ownership& owner, const Commit& commit) {
 
 }  // namespace
 
+void add_changes(Parameters& parameters, const std::vector<IndexChange>& changes) {
+  std::map<std::string, const IndexChange*> latest;
+  for (const IndexChange& change : changes) {
+    latest[change.key] = &change;
+  }
+  Columns columns({bytea, bytea});
+  for (const auto& [key, change] : latest) {
+    columns.add({key, change->value ? SqlValue(with_checksum(key, *change->value)) : std::nullopt});
+  }
+  columns.move_to(parameters);
+}
+
 // Sessions and blobs are sorted, so that all transactions lock them in one order.
 Parameters commit_parameters(std::vector<Write> writes) {
+  std::vector<IndexChange> index;
+  for (const Write& write : writes) {
+    index.insert(index.end(), write.commit->index.begin(), write.commit->index.end());
+  }
   std::ranges::sort(writes, {}, [](const Write& write) { return write.owner->session; });
   Tables tables;
   std::map<std::string, std::string_view> blobs;
@@ -93,6 +109,7 @@ Parameters commit_parameters(std::vector<Write> writes) {
                          &tables.blobs, &tables.holds, &tables.forks, &tables.noted}) {
     table->move_to(parameters);
   }
+  add_changes(parameters, index);
   return parameters;
 }
 

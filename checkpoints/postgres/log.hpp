@@ -10,6 +10,9 @@
 
 namespace perdure {
 
+// Two arrays: the keys, and their records.
+void add_changes(Parameters& parameters, const std::vector<IndexChange>& changes);
+
 // All but the holder.
 [[nodiscard]] Parameters commit_parameters(std::vector<Write> writes);
 

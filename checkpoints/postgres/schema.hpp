@@ -9,10 +9,7 @@ namespace perdure {
 // Creates the schema `perdure`, or brings it up to this format. A newer one is refused untouched.
 void prepare_schema(Connection& connection, const Deadline& deadline);
 
-// The parts of format 1. Each write is one call of a function, so that it takes one round trip, and
-// so that a client that freezes is never in the middle of a transaction, holding locks.
-extern const std::string_view owners_sql;
-extern const std::string_view log_sql;
-extern const std::string_view notes_sql;
+// A file of checkpoints/postgres/sql, which the build puts into the binary.
+[[nodiscard]] std::optional<std::string_view> find_sql(std::string_view name);
 
 }  // namespace perdure

@@ -202,6 +202,32 @@ class PostgresStore final : public Store {
                                                        rows.bytes(0, 1)))};
   }
 
+  std::vector<IndexRow> read_index(const std::vector<KeyRange>& ranges) override {
+    Columns bounds({SqlType::bytea, SqlType::bytea});
+    for (const auto& [first, end] : ranges) {
+      bounds.add({first, end});
+    }
+    Parameters parameters;
+    bounds.move_to(parameters);
+    const Rows rows = client_->retrying(
+        "select key, record from unnest($1::bytea[], $2::bytea[]) with ordinality r (low, high, n) "
+        "join keys on key >= low and key < high order by n, key",
+        parameters);
+    std::vector<IndexRow> found;
+    for (int row = 0; row < rows.size(); ++row) {
+      const std::string key(rows.bytes(row, 0));
+      found.push_back({key, std::string(without_checksum(key, rows.bytes(row, 1)))});
+    }
+    return found;
+  }
+
+  bool write_index(const std::vector<IndexChange>& changes,
+                   const std::string& unless_present) override {
+    Parameters parameters{unless_present};
+    add_changes(parameters, changes);
+    return client_->write("write_keys", std::move(parameters)).is_true();
+  }
+
   NoteStore& notes() override { return *notes_; }
 
  private:

@@ -27,7 +27,8 @@ if(PERDURE_PROGRAM)
   perdure_layer(runtime/server/streams USES runtime/server/rest)
   perdure_layer(runtime/server/openai USES runtime/server/rest runtime/service/chat)
   perdure_layer(runtime/server USES runtime/server/openai runtime/server/streams)
-  perdure_embed(perdure_server_inspector runtime/server/inspector/assets)
+  perdure_embed(perdure_server_inspector runtime/server/inspector/assets
+    runtime/server/inspector/assets.hpp find_asset)
 
   file(GLOB cli_sources CONFIGURE_DEPENDS runtime/cli/*.cpp)
   add_executable(perdure ${cli_sources})

@@ -50,6 +50,12 @@ class Machine::WatchedStore final : public Store {
   std::vector<InboxEntry> inbox(const Ownership& owner) override { return real->inbox(owner); }
   int work_ready_fd() override { return real->work_ready_fd(); }
   std::vector<std::string> leftovers() override { return real->leftovers(); }
+  std::vector<IndexRow> read_index(const std::vector<KeyRange>& ranges) override {
+    return real->read_index(ranges);
+  }
+  bool write_index(const std::vector<IndexChange>& changes, const std::string& unless) override {
+    return real->write_index(changes, unless);
+  }
   NoteStore& notes() override { return real->notes(); }
   std::vector<std::string> sessions(const std::string& prefix) override {
     return real->sessions(prefix);

@@ -218,6 +218,31 @@ class MemoryStore final : public Store {
                                     : std::nullopt;
   }
 
+  std::vector<IndexRow> read_index(const std::vector<KeyRange>& ranges) override {
+    std::vector<IndexRow> rows;
+    for (const auto& [first, end] : ranges) {
+      for (auto row = index_.lower_bound(first); row != index_.end() && row->first < end; ++row) {
+        rows.push_back({row->first, row->second});
+      }
+    }
+    return rows;
+  }
+
+  bool write_index(const std::vector<IndexChange>& changes,
+                   const std::string& unless_present) override {
+    if (index_.contains(unless_present)) {
+      return false;
+    }
+    for (const auto& [key, value] : changes) {
+      if (value) {
+        index_[key] = *value;
+      } else {
+        index_.erase(key);
+      }
+    }
+    return true;
+  }
+
   NoteStore& notes() override { return notes_; }
 
  private:
@@ -244,6 +269,7 @@ class MemoryStore final : public Store {
   }
 
   void write(const Ownership& owner, const Commit& commit) {
+    write_index(commit.index, {});
     Records& records = sessions_[owner.session];
     for (const Blob& blob : commit.blobs) {
       hold(records, blob);
@@ -275,6 +301,7 @@ class MemoryStore final : public Store {
 
   std::map<std::string, Records> sessions_;
   std::map<std::string, std::weak_ptr<void>> locks_;
+  std::map<std::string, std::string> index_;
   HistoryIndexes notes_;
 };
 

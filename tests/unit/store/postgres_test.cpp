@@ -163,7 +163,7 @@ TEST_CASE("processes that start together make one schema", "[stores]") {
   for (std::future<bool>& one : opened) {
     CHECK(one.get());
   }
-  CHECK(shelf.sql("select version from format") == "1");
+  CHECK(shelf.sql("select version from format") == "2");
 }
 
 TEST_CASE("a blob survives while one machine adds it and another deletes it", "[stores]") {

@@ -1,55 +1,3 @@
-// Who holds which session, and which sessions want a worker.
-
-#include "checkpoints/postgres/schema.hpp"
-
-namespace perdure {
-
-const std::string_view owners_sql = R"(
-create sequence epochs;
-
--- A process that may hold sessions.
-create table holders (
-  id bigint primary key,
-  site text not null,
-  process text not null,  -- Its host and process id, for people.
-  expires_at timestamptz not null
-) with (fillfactor = 20);
-
--- Most commits change no indexed column, and the spare room lets them stay in their page.
-create table sessions (
-  id text collate "C" primary key,
-  epoch bigint not null,
-  holder bigint,
-  seq bigint not null default 0,
-  summary bytea,  -- Null until the session exists: the row then only says who may create it.
-  listed_at bigint,
-  posted bigint not null default 0,
-  drained bigint not null default 0,
-  agent text collate "C" not null default '',
-  runnable boolean not null default false,
-  pokes bigint not null default 0,
-  poked boolean not null default false,
-  queued_at timestamptz,
-  committed_at timestamptz,
-  contested_at timestamptz,
-  takeovers bigint not null default 0,
-  parent text collate "C",
-  shared bigint,
-  shared_turn bigint
-) with (fillfactor = 70);
-create index on sessions (holder) where holder is not null;
-create index on sessions ((-listed_at), id) where listed_at is not null;
-create index on sessions (parent) where parent is not null;
-create index sessions_to_claim on sessions (agent, queued_at)
-  where holder is null and agent <> '' and (runnable or poked);
-
-create table letters (
-  session text collate "C",
-  number bigint,
-  record bytea not null,
-  primary key (session, number)
-);
-
 -- Not synced: the first session that it takes is, and brings this to the disk too.
 create function enrol(me bigint, my_site text, my_process text, lease bigint) returns void
 language plpgsql as $$
@@ -210,6 +158,3 @@ begin
   perform pg_notify('perdure', recipient);
   return 'true';
 end $$;
-)";
-
-}  // namespace perdure

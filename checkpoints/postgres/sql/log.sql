@@ -1,44 +1,3 @@
-// Events, snapshots and blobs, and how forks share them.
-
-#include "checkpoints/postgres/schema.hpp"
-
-namespace perdure {
-
-const std::string_view log_sql = R"(
--- `author` is set in a record that a fork has inherited, and names whose checksum it has.
-create table batches (
-  session text collate "C",
-  last bigint,
-  first bigint not null,
-  author text collate "C",
-  record bytea not null,
-  primary key (session, last)
-) with (autovacuum_vacuum_scale_factor = 0.02);
-
-create table snapshots (
-  session text collate "C",
-  turn bigint,
-  author text collate "C",
-  record bytea not null,
-  primary key (session, turn)
-);
-
-create table blobs (hash text collate "C" primary key, record bytea not null);
-
--- The first event of a session that needs a blob.
-create table holds (
-  session text collate "C",
-  hash text collate "C",
-  seq bigint not null,
-  primary key (session, hash)
-);
-create index on holds (hash);
-
--- They are compressed already.
-alter table batches alter record set storage external;
-alter table snapshots alter record set storage external;
-alter table blobs alter record set storage external;
-
 -- The session, or the ancestor, under whose id an event or a snapshot is stored.
 create function keeper(reader text, event bigint, turn bigint) returns text
 language plpgsql stable as $$
@@ -88,7 +47,8 @@ create function commit_all(
   blob_hashes text[], blob_records bytea[],
   hold_ids text[], hold_hashes text[], hold_seqs bigint[],
   fork_ids text[], fork_parents text[], fork_shares bigint[], fork_turns bigint[], fork_ats bigint[],
-  noted_ids text[], noted_seqs bigint[]
+  noted_ids text[], noted_seqs bigint[],
+  index_keys bytea[], index_records bytea[]
 ) returns json language plpgsql as $$
 declare moved text[]; mail json;
 begin
@@ -153,6 +113,9 @@ begin
     insert into backlog (session, due) select * from unnest(noted_ids, noted_seqs)
     on conflict (session) do update set due = excluded.due, queued = true;
   end if;
+  if cardinality(index_keys) > 0 then
+    perform put_keys(index_keys, index_records);
+  end if;
   return mail;
 end $$;
 
@@ -201,6 +164,3 @@ begin
   end if;
   return 'true';
 end $$;
-)";
-
-}  // namespace perdure
