@@ -9,6 +9,7 @@ from perdure.errors import (
     NotFoundError,
     OutcomeUnknownError,
     PerdureError,
+    ToolError,
     UnavailableError,
 )
 from perdure.records import Call, Checkpoint, Event, File, Note, Session, Step, Summary, Turn
@@ -34,6 +35,7 @@ __all__ = [
     "Step",
     "Summary",
     "Tool",
+    "ToolError",
     "Turn",
     "UnavailableError",
     "current_call",

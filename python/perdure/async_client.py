@@ -46,6 +46,7 @@ class AsyncClient(Api):
         if url is not None and not self._token:
             raise ValueError("give the server's token, as `token` or in PERDURE_TOKEN")
         self._server: PrivateServer | None = None
+        self._connection: Connection | None = None
         self._opening: asyncio.Task[Connection] | None = None
         self._closed = False
         self._unreported: dict[str, Result] = {}
@@ -64,28 +65,36 @@ class AsyncClient(Api):
     async def close(self) -> None:
         """Ends the private server. Sessions that were running on it can be resumed."""
         self._closed = True
-        opening, self._opening = self._opening, None
-        if opening is None:
-            return
-        [connection] = await asyncio.gather(opening, return_exceptions=True)
-        if isinstance(connection, Connection):
-            await connection.close()
+        if self._opening:
+            await asyncio.gather(self._opening, return_exceptions=True)
+        if self._connection:
+            await self._connection.close()
         if self._server:
             await asyncio.to_thread(self._server.close)
 
     async def _connect(self) -> Connection:
         if self._closed:
             raise PerdureError("the client is closed")
-        self._opening = self._opening or asyncio.create_task(self._open())
+        if self._opening is None or self._opening.done():
+            if self._connection and not (self._server and self._server.has_ended):
+                return self._connection
+            self._opening = asyncio.create_task(self._open())
         return await asyncio.shield(self._opening)  # Other callers may be waiting for it too.
 
     async def _open(self) -> Connection:
         if self._url is not None:
-            return Connection(self._url, self._token)
-        files = [agent.file() for agent in self._agents.values()]
-        self._server = await asyncio.to_thread(PrivateServer, files, self._store)
-        # Other machines can share a store that a URL names.
-        return Connection(self._server.url, self._server.token, is_private="://" not in self._store)
+            self._connection = Connection(self._url, self._token)
+        elif self._server and self._connection:
+            await asyncio.to_thread(self._server.restart)
+            self._connection.move_to(self._server.url)
+        else:
+            files = [agent.file() for agent in self._agents.values()]
+            self._server = await asyncio.to_thread(PrivateServer, files, self._store)
+            is_private = "://" not in self._store  # Other machines can share a store with a URL.
+            self._connection = Connection(
+                self._server.url, self._server.token, is_private=is_private
+            )
+        return self._connection
 
     async def run(
         self,

@@ -135,15 +135,12 @@ class Attendant:
         if not lock.admits(self._name):
             return Result("unknown", "another run has taken the call over")
         lock.note_attempt()
-        result = await calling.attempt(
+        return await calling.attempt(
             order.tool,
             order.arguments,
             lock,
             lambda success: self._unreported.update({order.call: success}),
         )
-        if result.outcome == "unknown":
-            lock.note_loss()
-        return result
 
     async def _check(self, order: Order, lock: CallLock) -> Result:
         may_still_act = not self._last_attempt_is_over(order, lock)

@@ -13,7 +13,8 @@ from typing import Any, Literal
 from pydantic_core import to_json
 
 from perdure.call_lock import CallLock
-from perdure.errors import OutcomeUnknownError
+from perdure.doubt import left_a_request_open
+from perdure.errors import ToolError
 from perdure.tools import NOT_HAPPENED, Tool
 
 MAX_OUTPUT_CHARACTERS = 5_000_000  # JSON may take six bytes for one, and a request holds 32 MiB.
@@ -79,9 +80,15 @@ async def call(
     return value
 
 
-def may_have_acted(error: Exception) -> bool:
-    lost = isinstance(error, OutcomeUnknownError | TimeoutError | ConnectionError)
-    return lost and not isinstance(error, ConnectionRefusedError)
+def result_of_raising(tool: Tool[..., Any], error: Exception, lock: CallLock | None) -> Result:
+    if isinstance(error, ToolError):
+        return Result("failed", as_text(str(error)))
+    if left_a_request_open(error):
+        if lock:
+            lock.note_loss()
+        return Result("unknown", describe(error))
+    # A key marks an effect that must not repeat, and the function may have raised after it.
+    return Result("unknown" if tool.effect == "once" and tool.key else "failed", describe(error))
 
 
 async def attempt(
@@ -97,10 +104,13 @@ async def attempt(
 
     try:
         values = tool.parameters.read(arguments)
+    except Exception as error:
+        return Result("failed", describe(error))
+    try:
         await call(lambda: tool.function(**values), lock, on_return)
     except Exception as error:
         log.info("the tool %s raised", tool.name, exc_info=True)
-        return Result("unknown" if may_have_acted(error) else "failed", describe(error))
+        return result_of_raising(tool, error, lock)
     return results[0]
 
 

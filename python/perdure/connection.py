@@ -80,6 +80,10 @@ class Connection:
             trust_env=urlsplit(url).hostname not in ("127.0.0.1", "localhost", "::1"),
         )
 
+    def move_to(self, url: str) -> None:
+        self.url = url
+        self._http.base_url = url
+
     async def close(self) -> None:
         await self._http.aclose()
 

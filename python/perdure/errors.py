@@ -25,6 +25,10 @@ class UnavailableError(PerdureError):
     """The server cannot be started or reached, or is stopping. Sessions can be resumed."""
 
 
+class ToolError(Exception):
+    """Raised by a tool that has done nothing. The call fails, and the model is told the message."""
+
+
 class OutcomeUnknownError(Exception):
     """Raised by a tool that may have acted. The call is settled as it is after a crash."""
 

@@ -36,11 +36,29 @@ class PrivateServer:
         except perdure_binary.UnusableError as error:
             raise UnavailableError(str(error)) from None
         self.token = secrets.token_urlsafe(32)
+        self._command = [str(program), "serve", *map(str, agent_files)]
+        self._command += ["--port=0", "--json", "--attached"]
+        # A later start must find the same store, workspace and keys.
+        self._directory = os.getcwd()
+        self._environment = (
+            os.environ | {"PERDURE_TOKEN": self.token} | ({"PERDURE_STORE": store} if store else {})
+        )
+        self._start()
+
+    @property
+    def has_ended(self) -> bool:
+        return self._process.poll() is not None
+
+    def restart(self) -> None:
+        """The token stays, and `url` changes."""
+        self.close()
+        self._start()
+
+    def _start(self) -> None:
         self._process = subprocess.Popen(
-            [program, "serve", *agent_files, "--port=0", "--json", "--attached"],
-            env=os.environ
-            | {"PERDURE_TOKEN": self.token}
-            | ({"PERDURE_STORE": store} if store else {}),
+            self._command,
+            cwd=self._directory,
+            env=self._environment,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,

@@ -2,11 +2,22 @@
 
 import inspect
 import json
+import re
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, create_model
 from pydantic.json_schema import GenerateJsonSchema
+
+# What agent frameworks fill in themselves. Most are dataclasses, so they would have a schema.
+INJECTED_NAME = re.compile(
+    r"RunContext|RunContextWrapper|ToolContext|ToolRuntime|RunnableConfig|Injected[A-Z]\w*"
+)
+FRAMEWORK = re.compile(
+    r"(agents|pydantic_ai|langchain\w*|langgraph|mcp|fastmcp|llama_index|google\.adk|crewai|strands)"
+    r"(\.|$)"
+)
+FRAMEWORK_CONTEXT = re.compile(r"Context$|Runtime$|Store$|CallbackManager|^Depends$")
 
 
 class WithoutTitles(GenerateJsonSchema):
@@ -16,9 +27,30 @@ class WithoutTitles(GenerateJsonSchema):
         return False
 
 
+def injected_type(hint: Any, depth: int = 0) -> str | None:
+    """The name of another framework's context in `hint`, under any union, alias or annotation."""
+    origin = get_origin(hint) or hint
+    for kind in (origin if isinstance(origin, type) else type(origin)).__mro__:
+        name = kind.__name__.partition("[")[0]
+        if INJECTED_NAME.fullmatch(name) or (
+            FRAMEWORK.match(kind.__module__) and FRAMEWORK_CONTEXT.search(name)
+        ):
+            return name
+    inner = [*get_args(hint), *([origin.__value__] if hasattr(origin, "__value__") else [])]
+    # An alias can refer to itself.
+    names = (injected_type(each, depth + 1) for each in inner if depth < 6)
+    return next(filter(None, names), None)
+
+
 def field_for(parameter: inspect.Parameter) -> tuple[Any, Any]:
     if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
         raise TypeError(f"a model cannot pass the parameter {parameter} by name")
+    if name := injected_type(parameter.annotation) or injected_type(parameter.default):
+        raise TypeError(
+            f"the parameter {parameter.name!r} is another framework's {name}, which Perdure does "
+            "not fill in and a model must not choose; remove it, and pass what it holds by a "
+            "closure or a context variable"
+        )
     hint = Any if parameter.annotation is parameter.empty else parameter.annotation
     default = ... if parameter.default is parameter.empty else parameter.default
     return Annotated[hint, Field(alias=parameter.name)], default

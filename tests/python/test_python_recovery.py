@@ -301,3 +301,19 @@ def test_a_killed_program_takes_its_server_along_and_resumes(machine, model, end
         )
 
     assert (second.stdout, second.stderr, model.requests[-1].last) == (b"Done.\n", b"", "Found.")
+
+
+def test_a_private_server_that_died_is_started_again_on_its_store(model, monkeypatch, tmp_path):
+    def kill_server():
+        process = client._client._server._process
+        process.kill()
+        process.wait()
+
+    bank = Bank(after=kill_server)
+    agent = Agent("agent", model=model.settings, tools=[tool(bank.pay, check=bank.check)])
+    with Client(agent, store="relative") as client:
+        with pytest.raises(UnavailableError):
+            client.run("Go.", id="job")
+        monkeypatch.chdir(tmp_path)
+
+        assert (client.resume("job").answer, len(bank.paid)) == ("Done.", 1)

@@ -5,7 +5,7 @@ import contextvars
 import datetime
 import threading
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Generic, Literal, TypedDict, TypeVar
 
 import pytest
 from pydantic import Field
@@ -186,3 +186,48 @@ def test_mistakes_in_a_tool_show_when_it_is_defined():
         Agent("agent", tools=[pay])
     with pytest.raises(LookupError, match="only in a tool"):
         current_call()
+
+
+Deps = TypeVar("Deps")
+
+
+@dataclass
+class RunContextWrapper(Generic[Deps]):
+    """It has the shape of the class in OpenAI's Agents SDK, for which pydantic has a schema."""
+
+    context: Deps
+
+
+class ShopContext(RunContextWrapper[str]): ...
+
+
+class InjectedToolArg: ...
+
+
+@pytest.mark.parametrize(
+    "hint",
+    [
+        RunContextWrapper[str],
+        RunContextWrapper[str] | None,
+        ShopContext,
+        TypedDict("RunnableConfig", {"tags": list[str]}),
+        Annotated[str, InjectedToolArg],
+        Annotated[dict, InjectedToolArg()],
+        dataclass(type("Runtime", (), {"__module__": "langgraph.runtime"})),
+    ],
+)
+def test_another_frameworks_context_is_never_offered_to_the_model(hint):
+    def balance(ctx: hint): ...
+
+    with pytest.raises(TypeError, match="'ctx' is another framework's"):
+        tool(balance)
+
+
+def test_a_programs_own_class_may_be_called_context():
+    @dataclass
+    class Context:
+        topic: str
+
+    def search(context: Context): ...
+
+    assert tool(search).parameters.names == ["context"]
