@@ -3,6 +3,7 @@
 
 #include "runtime/models/anthropic.hpp"
 #include "runtime/models/pieces.hpp"
+#include "runtime/models/restatement.hpp"
 #include "runtime/models/wire.hpp"
 
 namespace perdure {
@@ -13,16 +14,18 @@ constexpr std::size_t most_streamed_fields = 16;  // Of a block, which has one o
 struct Block {
   Json start;
   std::map<std::string, std::string> added;  // By deltas, to each field.
+  StreamedArguments input;
+  bool started_again = false;  // So further deltas say again what the block has.
 };
 
 Piece piece_of(const Block& block) {
   Json whole = block.start;
   for (const auto& [field, text] : block.added) {
-    if (field == "partial_json" && block.start["type"].text() != "tool_use") {
-      whole.set("input", parse_json(text).value_or(Json::Object{}));  // Of a server's own tool.
-    } else {
-      whole.set(field, block.start[field].text() + text);
-    }
+    whole.set(field, block.start[field].text() + text);
+  }
+  std::string arguments = block.input.text();
+  if (!arguments.empty() && block.start["type"].text() != "tool_use") {
+    whole.set("input", parse_json(arguments).value_or(Json::Object{}));  // Of a server's own tool.
   }
   const std::string& type = whole["type"].text();
   if (type == "text") {
@@ -31,7 +34,6 @@ Piece piece_of(const Block& block) {
   if (type != "tool_use") {
     return {Piece::Kind::kept, whole};
   }
-  std::string arguments = whole["partial_json"].text();
   if (arguments.empty()) {
     arguments = whole["input"].is_null() ? "{}" : serialize(whole["input"]);
   }
@@ -49,6 +51,7 @@ class AnthropicReply final : public ReplyReader {
     if (type == "error" || !event["error"].is_null()) {
       failure_ = classify_failure(200, serialize(event));
     } else if (type == "content_block_start") {
+      blocks_[index].started_again = blocks_[index].start.is_object();
       blocks_[index].start = event["content_block"];
       return event["content_block"]["text"].text();
     } else if (type == "content_block_delta") {
@@ -92,8 +95,12 @@ class AnthropicReply final : public ReplyReader {
  private:
   // Each kind of delta names the field that it continues.
   static std::string add_delta(Block& block, const Json& delta) {
+    if (block.started_again) {
+      block = {block.start};
+    }
+    block.input.add(delta["partial_json"].text());
     for (const auto& [field, value] : delta.members()) {
-      if (field != "type" && value.is_string() &&
+      if (field != "type" && field != "partial_json" && value.is_string() &&
           (block.added.size() < most_streamed_fields || block.added.contains(field))) {
         block.added[field] += value.text();
       }
@@ -106,8 +113,12 @@ class AnthropicReply final : public ReplyReader {
       return;
     }
     has_message_ = true;
-    for (const Json& block : message["content"].items()) {
-      blocks_.emplace(std::ssize(blocks_), Block{block});
+    // Some streams end with the whole message.
+    if (const Json::Array& content = message["content"].items(); content.size() >= blocks_.size()) {
+      blocks_.clear();
+      for (const Json& block : content) {
+        blocks_.emplace(std::ssize(blocks_), Block{block});
+      }
     }
     add_status(message, message["usage"]);
   }

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "runtime/models/protocol.hpp"
+#include "runtime/models/restatement.hpp"
 #include "support/json.hpp"
 
 namespace perdure {
@@ -40,16 +41,27 @@ class ChatReply final : public ReplyReader {
   [[nodiscard]] ModelOutcome finish(const std::string& origin) const override;
 
  private:
+  struct StatedCall {
+    ProposedCall call;  // Without its arguments.
+    StreamedArguments arguments;
+    std::optional<std::int64_t> index;
+    std::size_t fragments = 0;
+  };
+
+  std::string add_restated_message(const Json& message);
   void add_call(const Json& fragment, bool whole);
+  [[nodiscard]] std::vector<ProposedCall> distinct_calls() const;
   [[nodiscard]] bool is_whole_object(const std::string& arguments);
 
-  ModelReplied reply_;
+  ModelReplied reply_;  // Without its calls.
+  std::vector<StatedCall> calls_;
   std::map<std::int64_t, std::size_t> call_at_index_;
   std::map<std::string, std::string> reasoning_;
   Json::Array reasoning_details_;
   std::string finish_reason_;
   std::size_t bytes_parsed_ = 0;
   bool has_message_ = false;
+  bool from_server_ = false;  // A recording or a transcript has made each call that it lists.
   bool streamed_ = false;
   bool refused_ = false;
   std::optional<ModelFailure> failure_;

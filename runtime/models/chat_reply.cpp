@@ -73,7 +73,27 @@ std::string ChatReply::add(const Json& completion) {
   }
   set_finish_reason(choice["finish_reason"].text());
   const bool whole = !choice["delta"].is_object();
+  from_server_ = true;
+  if (whole && streamed_) {
+    return add_restated_message(choice["message"]);
+  }
   return add_message(choice[whole ? "message" : "delta"], whole);
+}
+
+// Some streams end with the whole message, which adds only what the deltas left out.
+std::string ChatReply::add_restated_message(const Json& message) {
+  const Json::Array& calls = message["tool_calls"].items();
+  if (calls.size() >= calls_.size()) {
+    calls_.clear();
+    call_at_index_.clear();
+    for (const Json& call : calls) {
+      add_call(call, true);
+    }
+  }
+  std::string text = content_text(message["content"]);
+  text.erase(0, text.starts_with(reply_.text) ? reply_.text.size() : 0);
+  reply_.text += text;
+  return text;
 }
 
 std::string ChatReply::add_message(const Json& message, bool whole) {
@@ -107,35 +127,68 @@ void ChatReply::add_call(const Json& fragment, bool whole) {
   const std::string& id = fragment["id"].text();
   const std::string& name = function["name"].text();
   const std::optional<std::int64_t> index = fragment["index"].integer();
-  std::vector<ProposedCall>& calls = reply_.calls;
+  const std::string arguments =
+      function["arguments"].is_null() ? "" : as_text(function["arguments"]);
 
   const auto known = index ? call_at_index_.find(*index) : call_at_index_.end();
-  const bool continues = !whole && (index ? known != call_at_index_.end() : !calls.empty());
-  std::size_t at = calls.size();
+  const bool continues = !whole && (index ? known != call_at_index_.end() : !calls_.empty());
+  std::size_t at = calls_.size();
   if (continues) {
-    at = index ? known->second : calls.size() - 1;
+    at = index ? known->second : calls_.size() - 1;
   }
-  if (continues && !name.empty() && !calls[at].tool.empty()) {
-    const bool same = id.empty() ? index && name == calls[at].tool : id == calls[at].model_id;
+  if (continues && !name.empty() && !calls_[at].call.tool.empty()) {
+    const ProposedCall& last = calls_[at].call;
+    const bool same = id.empty() ? index && name == last.tool : id == last.model_id;
     const bool next_object =
-        as_text(function["arguments"]).starts_with('{') && is_whole_object(calls[at].arguments);
-    at = same && !next_object ? at : calls.size();
+        arguments.starts_with('{') && is_whole_object(calls_[at].arguments.joined());
+    at = same && !next_object ? at : calls_.size();
   }
-  if (at == max_calls) {
+  if (at == 2 * max_calls) {  // Each may be stated twice.
     failure_ = too_many_calls();
     return;
   }
-  calls.resize(std::max(calls.size(), at + 1));
+  calls_.resize(std::max(calls_.size(), at + 1));
   if (index) {
     call_at_index_[*index] = at;
   }
-  ProposedCall& call = calls[at];
+  calls_[at].index = index;
+  calls_[at].arguments.add(arguments);
+  ++calls_[at].fragments;
+  ProposedCall& call = calls_[at].call;
   call.model_id = id.empty() ? call.model_id : id;
   call.tool = name.empty() ? call.tool : name;
-  call.arguments += function["arguments"].is_null() ? "" : as_text(function["arguments"]);
   if (fragment["extra_content"].is_object()) {
     call.opaque = serialize(Json::Object{{"extra_content", fragment["extra_content"]}});
   }
+}
+
+// Two statements may be of one call if they have one id. Without ids they may if they have one
+// index, or if the second says at once what the first said in fragments.
+std::vector<ProposedCall> ChatReply::distinct_calls() const {
+  const auto may_be_one = [&](const StatedCall& first, const StatedCall& again) {
+    if (!first.call.model_id.empty() && !again.call.model_id.empty()) {
+      return first.call.model_id == again.call.model_id;
+    }
+    if (first.index && again.index) {
+      return streamed_ && first.index == again.index;
+    }
+    return first.fragments > 1 && again.fragments == 1;
+  };
+  std::vector<const StatedCall*> firsts;
+  std::vector<ProposedCall> calls;
+  for (const StatedCall& stated : calls_) {
+    ProposedCall call = stated.call;
+    call.arguments = stated.arguments.text();
+    bool is_new = true;
+    for (std::size_t i = 0; from_server_ && is_new && i < calls.size(); ++i) {
+      is_new = !may_be_one(*firsts[i], stated) || !merge_restated(calls[i], call);
+    }
+    if (is_new) {
+      firsts.push_back(&stated);
+      calls.push_back(std::move(call));
+    }
+  }
+  return calls;
 }
 
 // Any number of fragments may ask, so all that is parsed for them has a bound.
@@ -152,6 +205,10 @@ ModelOutcome ChatReply::finish(const std::string& origin) const {
     return *failure_;
   }
   ModelReplied reply = reply_;
+  reply.calls = distinct_calls();
+  if (reply.calls.size() > max_calls) {
+    return too_many_calls();
+  }
   if (finish_reason_ == "length" || finish_reason_ == "model_length") {
     reply.finish = Finish::cut_off;
   } else if (finish_reason_ == "content_filter" || refused_) {

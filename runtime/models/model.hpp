@@ -1,5 +1,9 @@
 #pragma once
 
+// What the loop asks of a model. A Model is used on the event loop's thread, and must outlive the
+// Handles that it returns. Dropping a Handle cancels its request. A failed request is a value given
+// to `done`, never an exception.
+
 #include <functional>
 #include <memory>
 #include <optional>

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "runtime/models/restatement.hpp"
 #include "runtime/models/wire.hpp"
 #include "support/text.hpp"
 
@@ -48,8 +49,17 @@ ModelOutcome with_pieces(ModelReplied reply, const std::vector<Piece>& pieces,
     if (piece.kind == Piece::Kind::kept) {
       places.emplace_back(Json::Object{{"kept", piece.fields}});
     } else if (piece.kind == Piece::Kind::call) {
-      places.emplace_back(Json::Object{{"call", piece.fields}});
-      reply.calls.push_back(piece.call);
+      const auto absorbs = [&](ProposedCall& first) {
+        return !first.model_id.empty() && first.model_id == piece.call.model_id &&
+               merge_restated(first, piece.call);
+      };
+      if (std::ranges::none_of(reply.calls, absorbs)) {
+        places.emplace_back(Json::Object{{"call", piece.fields}});
+        reply.calls.push_back(piece.call);
+      }
+      if (reply.calls.size() > max_calls) {
+        return too_many_calls();
+      }
     } else {
       const std::size_t from =
           reply.text.append(reply.text.empty() || piece.text.empty() ? "" : separator).size();
@@ -57,9 +67,6 @@ ModelOutcome with_pieces(ModelReplied reply, const std::vector<Piece>& pieces,
       places.emplace_back(
           Json::Object{{"text", piece.fields}, {"from", from}, {"to", reply.text.size()}});
     }
-  }
-  if (reply.calls.size() > max_calls) {
-    return too_many_calls();
   }
   if (std::ranges::any_of(pieces, [](const Piece& piece) { return !piece.fields.is_null(); })) {
     reply.opaque = serialize(Json::Object{{"pieces", places}, {"size", reply.text.size()}});

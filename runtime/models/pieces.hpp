@@ -25,6 +25,7 @@ struct Piece {
 };
 
 // Gives `reply` its text, with `separator` between the pieces of it, its calls and its `opaque`.
+// A call that is stated twice under one id is given once.
 [[nodiscard]] ModelOutcome with_pieces(ModelReplied reply, const std::vector<Piece>& pieces,
                                        std::string_view separator);
 

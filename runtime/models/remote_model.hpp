@@ -1,5 +1,8 @@
 #pragma once
 
+// The Model that sends requests over HTTP, in any protocol. The loop and the client must outlive
+// it.
+
 #include <memory>
 
 #include "runtime/models/model.hpp"

@@ -1,5 +1,8 @@
 #pragma once
 
+// Turns a prompt into the bytes of a request, without I/O. A writer belongs to one session and one
+// thread, and the bodies that it returns may outlive it.
+
 #include <cstddef>
 #include <cstdint>
 #include <memory>

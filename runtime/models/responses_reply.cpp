@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <optional>
+#include <set>
 #include <utility>
 
 #include "runtime/models/pieces.hpp"
@@ -72,7 +73,9 @@ class ResponsesReply final : public ReplyReader {
       return event["delta"].text();
     }
     if (type == "response.output_item.done") {
-      items_.push_back(event["item"]);
+      if (stated_.insert(serialize(Json::Array{event["output_index"], event["item"]})).second) {
+        items_.push_back(event["item"]);
+      }
     } else if (type == "response.completed" || type == "response.incomplete" ||
                type == "response.failed") {
       end(event["response"]);
@@ -128,6 +131,7 @@ class ResponsesReply final : public ReplyReader {
 
   ModelReplied reply_;
   Json::Array items_;
+  std::set<std::string> stated_;  // Each item with its index, as one may come twice.
   bool ended_ = false;
   std::optional<ModelFailure> failure_;
 };

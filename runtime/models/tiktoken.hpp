@@ -1,5 +1,8 @@
 #pragma once
 
+// Token counts from one of OpenAI's vocabularies. Loading one blocks, and copies of a Tiktoken
+// share it.
+
 #include <cstddef>
 #include <memory>
 #include <string>

@@ -1,5 +1,8 @@
 #pragma once
 
+// Asks a server for the size of a model's window, on the event loop's thread. Dropping the Handle
+// cancels the requests. A server that does not tell is no failure.
+
 #include <cstddef>
 #include <functional>
 #include <string>

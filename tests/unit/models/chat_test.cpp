@@ -1,4 +1,6 @@
+#include "runtime/models/anthropic.hpp"
 #include "runtime/models/chat_completions.hpp"
+#include "runtime/models/responses.hpp"
 #include "testing.hpp"
 
 namespace perdure {
@@ -52,8 +54,93 @@ TEST_CASE("calls stay apart without an index, with one index for all, and with e
   for (const char* fields : {"", R"("id": "")", R"("index": 0)", R"("index": 0, "id": "x")"}) {
     CAPTURE(fields);
     CHECK(calls_of({fragment(fields, "a", "{"), fragment(fields, "", "}"),
-                    fragment(fields, "a", "{}"), fragment(fields, "b", "{}"), ending("stop")}) ==
-          Texts{"a{}", "a{}", "b{}"});
+                    fragment(fields, "a", R"({"n":1})"), fragment(fields, "b", "{}"),
+                    ending("stop")}) == Texts{"a{}", R"(a{"n":1})", "b{}"});
+  }
+}
+
+TEST_CASE("equal calls are two if they have two ids, or come whole with neither id nor index") {
+  const auto twice = [](const std::string& first, const std::string& second) {
+    return calls_of({fragment(first, "a", "{}"), fragment(second, "a", "{}")}).size() == 2;
+  };
+  CHECK(twice(R"("index": 0, "id": "x")", R"("index": 0, "id": "y")"));
+  CHECK(twice(R"("index": 0)", R"("index": 1)"));
+  CHECK(twice("", ""));
+}
+
+TEST_CASE("a stream that restates a call has made one call") {
+  const std::string own = R"("index": 0, "id": "x")";
+  const std::string whole = R"({"m":1,"n":17})";
+  const Texts again = GENERATE_COPY(values<Texts>({
+      {fragment(own, "pay", whole)},
+      {fragment(own, "pay", R"({"n": 17, "m": 1})")},
+      {fragment(R"("index": 0)", "pay", whole)},
+      {fragment(R"("index": 0)", "", whole)},
+      {fragment(R"("index": 1, "id": "x")", "pay", whole)},
+      {fragment(R"("index": 1, "id": "x")", "pay", "")},
+      {fragment(R"("id": "x")", "pay", whole)},
+      {fragment("", "pay", whole)},
+      {fragment(own, "pay", R"({"m":1,)"), fragment(own, "", R"("n":17})")},
+      {R"({"choices": [{"message": {"content": "Paying.", "tool_calls": [{"id": "other",
+          "function": {"name": "pay", "arguments": {"m": 1, "n": 17}}}]}}]})"},
+  }));
+  Texts chunks = {delta(R"("content": "Paying.")"), fragment(own, "pay", R"({"m":1,)"),
+                  fragment(R"("index": 0)", "", R"("n":17})")};
+  chunks.insert(chunks.end(), again.begin(), again.end());
+  CAPTURE(again);
+  CHECK(calls_of(chunks) == Texts{"pay" + whole});
+  CHECK(reply_of(chunks).text == "Paying.");
+}
+
+TEST_CASE("arguments that come as ever longer snapshots are told from nested ones") {
+  const auto joined = [](const Texts& parts) {
+    Texts chunks;
+    for (const std::string& part : parts) {
+      chunks.push_back(fragment(R"("index": 0, "id": "x")", "a", part));
+    }
+    return calls_of(chunks);
+  };
+  CHECK(joined({R"({"n)", R"({"n":1)", R"({"n":17})"}) == Texts{R"(a{"n":17})"});
+  CHECK(joined({R"({"n":)", R"({"n":17})", "}"}) == Texts{R"(a{"n":{"n":17}})"});
+}
+
+TEST_CASE("Anthropic's and the Responses stream make one call of one that they restate") {
+  const auto read = [](ReplyReader& reader, const Texts& events) {
+    for (const std::string& event : events) {
+      reader.add(parse_stored_json(event));
+    }
+    const std::vector<ProposedCall> calls = std::get<ModelReplied>(reader.finish("")).calls;
+    REQUIRE(calls.size() == 1);
+    return calls[0].arguments;
+  };
+  const std::string use = R"({"type":"tool_use","id":"x","name":"pay","input":{"n":17}})";
+  const std::string start = R"({"type":"content_block_start","index":0,"content_block":
+                                {"type":"tool_use","id":"x","name":"pay","input":{}}})";
+  const std::string input = R"({"type":"content_block_delta","index":0,"delta":
+                                {"type":"input_json_delta","partial_json":"{\"n\":17}"}})";
+  for (const Texts& events : std::vector<Texts>{
+           {start, input, input},
+           {start, input, start},
+           {start, input, start, input},
+           {start, input,
+            R"({"type":"content_block_start","index":1,"content_block":)" + use + "}"},
+           {start, input, R"({"type":"message","content":[)" + use + "]}"}}) {
+    CAPTURE(events);
+    CHECK(read(*anthropic_reader(), events) == R"({"n":17})");
+  }
+  const std::string item =
+      R"({"type":"function_call","call_id":"x","name":"pay","arguments":"{\"n\":17}"})";
+  const auto done = [&](const std::string& index) {
+    return R"({"type":"response.output_item.done","output_index":)" + index + R"(,"item":)" + item +
+           "}";
+  };
+  for (const Texts& events :
+       std::vector<Texts>{{done("0"), done("0")},
+                          {done("0"), done("1")},
+                          {done("0"), R"({"type":"response.completed","response":{"output":[)" +
+                                          item + "," + item + "]}}"}}) {
+    CAPTURE(events);
+    CHECK(read(*responses_reader(), events) == R"({"n":17})");
   }
 }
 
