@@ -8,6 +8,7 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include "runtime/agent/placeholders.hpp"
 #include "runtime/agent/sections.hpp"
 #include "state/template.hpp"
 #include "support/ascii.hpp"
@@ -69,9 +70,11 @@ Role read_role(const Table& table, Agent& agent, const Variables& variables) {
   if (table.has("file")) {
     role.text = attached_text(table, agent);
   }
+  const char* key = table.has("file") ? "file" : "template";
+  table.at_line(key, [&] { check_template(role.text); });
   for (const std::string& name : placeholders(role.text)) {
     if (find_variable(variables, name) == nullptr) {
-      throw missing_variable(table, table.has("file") ? "file" : "template", name, variables);
+      throw missing_variable(table, key, name, variables);
     }
   }
   return role;
@@ -258,11 +261,7 @@ Definition read_definition(const std::string& path, const ModelOverride& model,
 
 std::string named_file(const Table& table, std::string_view key, const Agent& agent) {
   const fs::path path = beside(agent, table.required_text(key));
-  try {
-    require_regular_file(path);
-  } catch (const Error& error) {
-    throw table.error(key, error.what());
-  }
+  table.at_line(key, [&] { require_regular_file(path); });
   return path;
 }
 
@@ -295,11 +294,7 @@ const AgentFile& attach_file(Agent& agent, const std::string& path) {
 
 const AgentFile& attach_file(const Table& table, std::string_view key, Agent& agent) {
   const std::string path = table.required_text(key);
-  try {
-    return attach_file(agent, path);
-  } catch (const Error& error) {
-    throw table.error(key, error.what());
-  }
+  return *table.at_line(key, [&] { return &attach_file(agent, path); });
 }
 
 void check_variable_name(const Table& table, std::string_view key, const std::string& name) {

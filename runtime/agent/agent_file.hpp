@@ -1,5 +1,8 @@
 #pragma once
 
+// Reads an agent file into the Definition that a session stores. These functions block on the file
+// system, keep no state, and throw bad input.
+
 #include <memory>
 #include <string>
 #include <vector>

@@ -1,5 +1,8 @@
 #pragma once
 
+// Finds the values of an agent's secrets, which a session stores only by name. It reads the
+// environment and the files that name MCP servers, so it may block.
+
 #include "state/agent.hpp"
 #include "support/secrets.hpp"
 

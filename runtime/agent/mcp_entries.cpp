@@ -5,6 +5,7 @@
 
 #include <fmt/core.h>
 
+#include "runtime/agent/placeholders.hpp"
 #include "runtime/agent/table.hpp"
 #include "support/ascii.hpp"
 #include "support/os/files.hpp"
@@ -31,7 +32,7 @@ std::string text_of(const Json& value, std::string_view key) {
     throw bad_input(fmt::format(
         "'{}' has an ${{input:...}}, which only an editor can ask for; write ${{NAME}}", key));
   }
-  return text;
+  return literal_text(text);
 }
 
 std::vector<Header> pairs_of(const Json& entry, std::string_view key) {

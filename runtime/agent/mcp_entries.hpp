@@ -1,6 +1,7 @@
 #pragma once
 
-// The usual mcpServers entry, in a JSON file or under [mcp.NAME], with its values as written.
+// Reads MCP servers in the form that other clients use. The agent file's reader calls it, and so
+// does secrets_of, to find values that were not stored.
 
 #include <string>
 #include <vector>

@@ -5,6 +5,7 @@
 
 #include <fmt/core.h>
 
+#include "runtime/agent/placeholders.hpp"
 #include "runtime/agent/sections.hpp"
 #include "state/template.hpp"
 #include "support/text.hpp"
@@ -43,6 +44,12 @@ std::optional<std::string> server_tool(const Table& table, const Step& step, con
   return std::nullopt;
 }
 
+void check_templates(const Json& value) {
+  check_template(value.text());
+  std::ranges::for_each(value.items(), check_templates);
+  std::ranges::for_each(value.members(), check_templates, &Json::Member::value);
+}
+
 Step read_step(const Table& table, const Agent& agent) {
   table.allow({"id", "goal", "needs", "tool", "arguments", "save_as"});
   Step step{.id = table.required_text("id"),
@@ -51,6 +58,9 @@ Step read_step(const Table& table, const Agent& agent) {
             .tool = table.text("tool"),
             .save_as = table.text("save_as"),
             .from_file = true};
+  const Json arguments = table.object("arguments");
+  table.at_line("goal", [&] { check_template(step.goal); });
+  table.at_line("arguments", [&] { check_templates(arguments); });
   if (const Refusal refusal =
           table.has("save_as") ? check_assignment({}, {{step.save_as, "0"}}) : Refusal()) {
     throw table.error("save_as", *refusal);
@@ -73,7 +83,7 @@ Step read_step(const Table& table, const Agent& agent) {
                             step.id, step.tool,
                             tool == nullptr ? did_you_mean(step.tool, tool_names(agent)) : ""));
   }
-  step.arguments = table.has("arguments") ? serialize(table.object("arguments")) : "{}";
+  step.arguments = table.has("arguments") ? serialize(arguments) : "{}";
   return step;
 }
 

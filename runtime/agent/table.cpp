@@ -5,6 +5,7 @@
 
 #include <fmt/core.h>
 
+#include "runtime/agent/placeholders.hpp"
 #include "support/saved_text.hpp"
 #include "support/text.hpp"
 
@@ -38,6 +39,11 @@ void Table::allow(const std::vector<std::string>& known) const {
 std::string Table::text(std::string_view key, std::string_view otherwise) const {
   expect(key, value(key).is_string(), "a string in quotes");
   return has(key) ? value(key).text() : std::string(otherwise);
+}
+
+std::string Table::literal(std::string_view key) const {
+  const std::string written = text(key);
+  return at_line(key, [&] { return literal_text(written); });
 }
 
 std::string Table::required_text(std::string_view key) const {

@@ -1,5 +1,8 @@
 #pragma once
 
+// Typed access to a TOML file, with errors that name a line. Each Table shares ownership of the
+// parsed file, which never changes.
+
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -39,6 +42,8 @@ class Table {
   void allow(const std::vector<std::string>& known) const;
 
   [[nodiscard]] std::string text(std::string_view key, std::string_view otherwise = {}) const;
+  // Refuses a placeholder, for a value that someone might take for a template.
+  [[nodiscard]] std::string literal(std::string_view key) const;
   [[nodiscard]] std::string required_text(std::string_view key) const;
   [[nodiscard]] std::vector<std::string> texts(std::string_view key) const;
   [[nodiscard]] bool flag(std::string_view key, bool otherwise) const;
@@ -62,6 +67,16 @@ class Table {
 
   [[nodiscard]] Table table(std::string_view key) const;
   [[nodiscard]] std::vector<Table> tables(std::string_view key) const;
+
+  // Returns what `read` does, and gives an Error that it throws the line of `key`.
+  template <class Read>
+  auto at_line(std::string_view key, Read read) const {
+    try {
+      return read();
+    } catch (const Error& thrown) {
+      throw error(key, thrown.what());
+    }
+  }
 
   // At the line of `key`, or of this table if it has no such key.
   [[nodiscard]] Error error(std::string_view key, const std::string& message) const;

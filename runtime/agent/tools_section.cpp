@@ -5,6 +5,7 @@
 
 #include <fmt/core.h>
 
+#include "runtime/agent/placeholders.hpp"
 #include "runtime/agent/sections.hpp"
 #include "support/is_among.hpp"
 #include "support/net/http.hpp"
@@ -117,7 +118,7 @@ Tool read_own_tool(const Table& table, const std::string& name, Agent& agent) {
             .parameters = serialize(schema),
             .kind = table.has("url") ? ToolKind::http : ToolKind::command,
             .command = read_command(table, "command", agent),
-            .url = table.text("url"),
+            .url = table.literal("url"),
             .timeout = default_tool_timeout};
   if (const Refusal refusal = table.has("url") ? check_url(tool.url) : Refusal()) {
     throw table.error("url", "'url': " + *refusal);
@@ -164,18 +165,22 @@ Command read_command(const Table& table, std::string_view key, Agent& agent) {
   if (words.empty() || words[0].empty() || join(words, "").find('\0') != std::string::npos) {
     throw table.error(key, fmt::format("'{}' must start with a program, and hold no NUL", key));
   }
-  try {
+  return table.at_line(key, [&] {
+    for (std::string& word : words) {
+      // A longer text, as after `sh -c`, is a script, whose braces are its own affair.
+      if (word.starts_with("{{") || word.find_first_of(" \n") == std::string::npos) {
+        word = literal_text(word);
+      }
+    }
     return command_in(fs::path(agent.source).parent_path(), std::move(words), agent);
-  } catch (const Error& error) {
-    throw table.error(key, error.what());
-  }
+  });
 }
 
 // The definition is stored and exported, so a credential may enter a header only by name.
 std::vector<Header> read_headers(const Table& table, const std::vector<std::string>& env) {
   std::vector<Header> headers;
   for (const std::string& name : table.keys()) {
-    const std::string value = table.text(name);
+    const std::string value = table.literal(name);
     std::string rest = value;
     for (const std::string& variable : env) {
       rest = replace_all(rest, "${" + variable + "}", "");

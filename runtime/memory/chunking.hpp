@@ -1,5 +1,7 @@
 #pragma once
 
+// Cuts a document into the passages that become notes. It is pure, and takes any text.
+
 #include <cstddef>
 #include <string>
 #include <string_view>

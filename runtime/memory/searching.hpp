@@ -1,5 +1,8 @@
 #pragma once
 
+// A whole search of an agent's memory. It runs on the event loop's thread, and reports failures in
+// its result. Dropping the Handle cancels it, and `done` is then not called.
+
 #include <exception>
 #include <functional>
 #include <string>

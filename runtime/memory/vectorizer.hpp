@@ -1,5 +1,8 @@
 #pragma once
 
+// Gives stored notes their vectors, on the event loop's thread. Dropping the Handle cancels the
+// work, and the batches that were stored stay.
+
 #include <cstddef>
 #include <functional>
 #include <string>

@@ -99,7 +99,8 @@ ToolResult mcp_result(const Secrets& secrets, const Tool& tool, const Json& resu
     // The call has had its effect, so a misfit must not look like a failure that invites a retry.
     const std::optional<Json> schema = failed ? std::nullopt : parse_json(tool.output_schema);
     if (const Refusal refusal =
-            schema ? validate(*schema, redacted(secrets, structured), "output") : Refusal()) {
+            schema ? validate(*schema, redacted(secrets, structured), "output", Formats::ignored)
+                   : Refusal()) {
       add_remark(made.output, "this does not fit the tool's output schema: " + *refusal);
     }
   }

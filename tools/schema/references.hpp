@@ -1,5 +1,7 @@
 #pragma once
 
+// Resolves $ref within one schema. Nothing is ever fetched. An instance is for one thread.
+
 #include <map>
 #include <string_view>
 

@@ -10,6 +10,7 @@
 #include "support/regex.hpp"
 #include "support/text.hpp"
 #include "tools/schema/bounds.hpp"
+#include "tools/schema/formats.hpp"
 #include "tools/schema/references.hpp"
 
 namespace perdure {
@@ -19,6 +20,7 @@ namespace {
 constexpr std::int64_t max_steps = 100'000'000;
 constexpr std::size_t steps_per_schema = 200;
 constexpr std::size_t steps_per_pattern = 50'000;  // A short one can compile to 64 KiB.
+constexpr std::size_t steps_per_format = 1000;
 constexpr std::size_t max_depth = 4 * max_json_depth;
 constexpr std::size_t longest_quote = 200;
 
@@ -50,9 +52,8 @@ std::optional<std::string> find_repeated_key(const Json& value) {
 }
 
 bool is_unenforced(const Json::Member& keyword) {
-  return is_among(keyword.key,
-                  {"contains", "dependencies", "dependentRequired", "dependentSchemas", "format",
-                   "propertyNames", "unevaluatedItems", "unevaluatedProperties"});
+  return is_among(keyword.key, {"contains", "dependencies", "dependentRequired", "dependentSchemas",
+                                "propertyNames", "unevaluatedItems", "unevaluatedProperties"});
 }
 
 // The steps that it takes to find a schema's keywords, and to read its bounds and types.
@@ -68,27 +69,27 @@ std::size_t steps_to_read(const Json& schema) {
 }
 
 // One schema applied to one value.
-struct OpenStore {
+struct Application {
   const Json& schema;
   const Json& value;
   std::string path;
   std::size_t depth = 0;
 };
 
-OpenStore inside(const OpenStore& at, const Json& schema, const Json& value, std::string path) {
+Application inside(const Application& at, const Json& schema, const Json& value, std::string path) {
   return {.schema = schema, .value = value, .path = std::move(path), .depth = at.depth + 1};
 }
 
-OpenStore against(const OpenStore& at, const Json& schema) {
+Application against(const Application& at, const Json& schema) {
   return inside(at, schema, at.value, at.path);
 }
 
 class Validator {
  public:
-  explicit Validator(const Json& root) : references_(root) {}
+  Validator(const Json& root, Formats formats) : references_(root), formats_(formats) {}
 
   // Gives up by throwing, as `not` would turn a refusal into a pass.
-  Refusal check(const OpenStore& at) {
+  Refusal check(const Application& at) {
     if (at.depth > max_depth) {
       throw bad_input("the schema refers to itself too deeply");
     }
@@ -136,7 +137,7 @@ class Validator {
     return found == Regex::Found::yes;
   }
 
-  Refusal check_choices(const OpenStore& at) {
+  Refusal check_choices(const Application& at) {
     const Json* only = at.schema.find("const");
     const Json* choices = at.schema.find("enum");
     if (only == nullptr && choices == nullptr) {
@@ -154,7 +155,7 @@ class Validator {
     return std::nullopt;
   }
 
-  Refusal check_content(const OpenStore& at) {
+  Refusal check_content(const Application& at) {
     if (at.value.is_number()) {
       return check_number(at.schema, at.value, at.path);
     }
@@ -167,17 +168,26 @@ class Validator {
     return at.value.is_object() ? check_object(at) : Refusal();
   }
 
-  Refusal check_string(const OpenStore& at) {
+  Refusal check_string(const Application& at) {
     const std::string& text = at.value.text();
     spend(text.size() / 4);
     const Json& pattern = at.schema["pattern"];
     if (pattern.is_string() && !matches(pattern.text(), text)) {
       return fmt::format("{} must match {}", at.path, brief(pattern.text(), longest_quote));
     }
+    if (const Json* name = at.schema.find("format")) {
+      const Format* format = formats_ == Formats::enforced ? find_format(name->text()) : nullptr;
+      doubts_ += format == nullptr ? 1 : 0;
+      spend(format == nullptr ? 0 : steps_per_format + text.size());
+      if (format != nullptr && !format->fits(text)) {
+        return fmt::format("{} must have the format {}, as in {}", at.path, format->name,
+                           format->example);
+      }
+    }
     return check_size(at.schema, at.path, "Length", count_characters(text), "characters");
   }
 
-  Refusal check_array(const OpenStore& at) {
+  Refusal check_array(const Application& at) {
     // Before draft 2020-12, prefixItems was an array under `items`.
     const bool old_tuple = at.schema["items"].is_array();
     const Json::Array& prefix = at.schema[old_tuple ? "items" : "prefixItems"].items();
@@ -198,7 +208,7 @@ class Validator {
   }
 
   // Members come before `required`, so that a misspelt name is reported with its correction.
-  Refusal check_object(const OpenStore& at) {
+  Refusal check_object(const Application& at) {
     const Json::Object& members = at.value.members();
     for (const Json::Member& member : members) {
       if (Refusal refusal = check_member(at, member)) {
@@ -214,7 +224,7 @@ class Validator {
     return check_size(at.schema, at.path, "Properties", members.size(), "properties");
   }
 
-  Refusal check_member(const OpenStore& at, const Json::Member& member) {
+  Refusal check_member(const Application& at, const Json::Member& member) {
     const Json& properties = at.schema["properties"];
     spend(properties.members().size() + at.schema.members().size());
     std::vector<const Json*> schemas;
@@ -242,7 +252,7 @@ class Validator {
     return std::nullopt;
   }
 
-  std::string unknown_property(const OpenStore& at, const std::string& key) {
+  std::string unknown_property(const Application& at, const std::string& key) {
     std::vector<std::string> known;
     for (const Json::Member& property : at.schema["properties"].members()) {
       spend(property.key.size() * (key.size() + 1));
@@ -255,7 +265,7 @@ class Validator {
     return fmt::format("{} is not a known property{}", member_path(at.path, key), hint);
   }
 
-  Refusal check_all(const OpenStore& at) {
+  Refusal check_all(const Application& at) {
     for (const Json& schema : at.schema["allOf"].items()) {
       if (Refusal refusal = check(against(at, schema))) {
         return refusal;
@@ -273,7 +283,7 @@ class Validator {
     return check(against(at, *target));
   }
 
-  Refusal check_condition(const OpenStore& at) {
+  Refusal check_condition(const Application& at) {
     if (const Json* banned = at.schema.find("not");
         banned != nullptr && fit(at, *banned) == Fit::yes) {
       return fmt::format("{} must not match {}", at.path, brief(spelling(*banned), longest_quote));
@@ -286,7 +296,7 @@ class Validator {
 
   // Where to fit is to be refused, a keyword that is not enforced must not count as met.
   enum class Fit { no, maybe, yes };
-  Fit fit(const OpenStore& at, const Json& schema) {
+  Fit fit(const Application& at, const Json& schema) {
     const std::size_t before = doubts_;
     if (check(against(at, schema))) {
       return Fit::no;
@@ -294,7 +304,7 @@ class Validator {
     return doubts_ == before ? Fit::yes : Fit::maybe;
   }
 
-  Refusal check_alternatives(const OpenStore& at, std::string_view keyword) {
+  Refusal check_alternatives(const Application& at, std::string_view keyword) {
     const Json* alternatives = at.schema.find(keyword);
     if (alternatives == nullptr) {
       return std::nullopt;
@@ -320,6 +330,7 @@ class Validator {
   }
 
   References references_;
+  Formats formats_;
   std::size_t doubts_ = 0;  // Schemas met that say more than is enforced.
   std::int64_t steps_ = max_steps;
   std::map<std::string, std::optional<Regex>> patterns_;
@@ -327,12 +338,12 @@ class Validator {
 
 }  // namespace
 
-Refusal validate(const Json& schema, const Json& value, const std::string& name) {
+Refusal validate(const Json& schema, const Json& value, const std::string& name, Formats formats) {
   if (const std::optional<std::string> repeated = find_repeated_key(value)) {
     return name + *repeated + " is given more than once";
   }
   try {
-    return Validator(schema).check({.schema = schema, .value = value, .path = name});
+    return Validator(schema, formats).check({.schema = schema, .value = value, .path = name});
   } catch (const Error& error) {
     return fmt::format("the {} cannot be checked against the schema: {}", name, error.what());
   }

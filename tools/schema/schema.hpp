@@ -1,5 +1,7 @@
 #pragma once
 
+// JSON Schema, for arguments and answers. The functions keep no state, so any thread may call them.
+
 #include <string>
 
 #include "support/error.hpp"
@@ -11,10 +13,14 @@ namespace perdure {
 // `type`, a pattern that does not compile, or a $ref that is remote or leads nowhere.
 [[nodiscard]] Refusal check_schema(const Json& schema);
 
+// By the standard `format` only describes a value, so what has already been done is not held to it.
+enum class Formats { enforced, ignored };
+
 // Says where and how `value`, which it calls `name`, fails the schema, in words that let a model
 // correct it. An object that repeats a key always fails, since a tool might read another of the
 // values than a person approved. Time and depth are bounded whatever the schema and the value.
 [[nodiscard]] Refusal validate(const Json& schema, const Json& value,
-                               const std::string& name = "arguments");
+                               const std::string& name = "arguments",
+                               Formats formats = Formats::enforced);
 
 }  // namespace perdure

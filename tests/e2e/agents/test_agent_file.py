@@ -4,6 +4,7 @@ import pytest
 
 MODEL = '[model]\nprovider = "replay"\nfile = "replies.jsonl"\n'
 TOOL = '[tools.pay]\ncommand = ["true"]\n'
+URL_TOOL = '[tools.pay]\nurl = "http://bank.test/"\n'
 INVOICE = """parameters = '{"type": "object", "properties": {"invoice": {"type": "integer"}}}'\n"""
 
 
@@ -41,6 +42,13 @@ MISTAKES = [
     (TOOL + step("fetch") + step("b") + 'needs = ["fecth"] #!', "did you mean 'fetch'"),
     (TOOL + step("a") + 'needs = ["b"] #!\n' + step("b") + 'needs = ["a"]', "a -> b -> a"),
     (TOOL + step("a") + 'arguments = { n = "{{count}}" } #!', "'count' has no value"),
+    (TOOL + step("a") + 'arguments = { n = ["{{r.all[0]}}"] } #!', "{{r.all[0]}} cannot be filled"),
+    (TOOL + step("a") + 'goal = "{{ r | upper }}" #!', "{{ r | upper }} cannot be filled"),
+    (MODEL + '[role]\ntemplate = "For {{all[0]}}." #!', "{{all[0]}} cannot be filled"),
+    (MODEL + '[tools.pay]\ncommand = ["echo", "{{sum}}"] #!', "{{sum}} cannot be filled"),
+    (MODEL + '[tools.pay]\nurl = "http://bank.test/{{id}}" #!', "{{id}} cannot be filled"),
+    (MODEL + URL_TOOL + 'headers = { X-User = "{{user}}" } #!', "{{user}} cannot be filled"),
+    (MODEL + '[mcp.bank] #!\ncommand = "a"\nenv = { A = "{{b}}" }', "{{b}} cannot be filled"),
     (TOOL + INVOICE + step("a") + 'arguments = { invoice = "x" } #!', "does not fit pay"),
     (TOOL + '[[steps]]\nid = "think" #!', "[model]"),
 ]
@@ -97,3 +105,11 @@ def test_parameters_reach_the_model_as_written_in_json_or_in_toml(perdure, model
     perdure.run(perdure.agent(tools=tools), "Go.")
 
     assert model.requests[0].body.count(schema.encode()) == 2
+
+
+def test_a_command_gets_escaped_braces_and_those_of_other_languages(perdure):
+    words = r"""['sh', '-c', 'echo "$@" > said', '-', '\{{end}}', '{{.Id}}', '{{"a": 1}}']"""
+
+    perdure.run(perdure.write("agent.toml", f"[tools.pay]\ncommand = {words}\n" + step("a")))
+
+    assert (perdure.work / "said").read_text() == '{{end}} {{.Id}} {{"a": 1}}\n'

@@ -14,6 +14,16 @@ def test_an_answer_is_repaired_until_it_follows_the_schema(perdure, model):
     assert "total" in model.requests[2].last
 
 
+def test_a_date_in_words_is_sent_back_for_repair(perdure, model):
+    schema = {"properties": {"due": {"type": "string", "format": "date"}}}
+    model.replies('{"due": "next Tuesday"}', '{"due": "2027-01-05"}')
+
+    result = perdure.run(perdure.agent(answer={"schema": schema}), "When?")
+
+    assert result.out == '{"due": "2027-01-05"}\n'
+    assert "answer.due must have the format date" in model.requests[1].last
+
+
 def test_repairs_are_bounded_and_a_bad_answer_is_never_printed_as_one(perdure, model):
     model.always("No.")
     agent = perdure.agent(answer={"schema": SCHEMA, "repairs": 1})

@@ -59,6 +59,33 @@ TEST_CASE("each keyword passes what fits and explains what does not") {
   CHECK_THAT(verdict(schema, failing), says(why));
 }
 
+TEST_CASE("the common formats are enforced, and others are not") {
+  using Texts = std::vector<std::string>;
+  const auto [format, fitting, failing] = GENERATE(table<std::string, Texts, Texts>({
+      {"date", {"2028-02-29"}, {"next Tuesday", "2027-02-29", "2027-1-2", "2027-01-02\n", ""}},
+      {"time", {"23:59:60.5+01:00", "09:00:00"}, {"noon", "24:00:00", "09:00"}},
+      {"date-time", {"2027-01-02T09:00:00Z"}, {"2027-01-02", "2027-13-02T09:00:00Z"}},
+      {"duration", {"P1Y2M", "PT0.5S"}, {"P", "P1DT", "3 days"}},
+      {"email", {"a.b+c@例え.jp"}, {"unknown", "a@", "@b.c", "Ada <a@b.c>", "a..b@c.d"}},
+      {"hostname", {"a-b.example"}, {"-a.example", "a..b", "a b", ""}},
+      {"ipv4", {"192.0.2.1"}, {"192.0.2.256", "192.0.2"}},
+      {"ipv6", {"2001:db8::1"}, {"2001:::1", "192.0.2.1"}},
+      {"uri", {"mailto:a@b.c", "https://a.example/?b=c#d"}, {"a.example", "see: the docs"}},
+      {"uuid", {"123E4567-e89b-12d3-a456-426614174000"}, {"123e4567"}},
+      {"colour", {"anything"}, {}},
+  }));
+  const std::string schema = serialize(Json::Object{{"format", format}});
+  for (const std::string& text : fitting) {
+    CHECK(verdict(schema, serialize(text)) == "valid");
+  }
+  for (const std::string& text : failing) {
+    CAPTURE(text);
+    CHECK_THAT(verdict(schema, serialize(text)), says("must have the format " + format));
+    CHECK_FALSE(validate(parse_stored_json(schema), text, "output", Formats::ignored));
+  }
+  CHECK(verdict(schema, "7") == "valid");
+}
+
 TEST_CASE("a misspelt property is answered with the nearest one") {
   CHECK(verdict(
             R"({"properties":{"invoice":{}},"required":["invoice"],"additionalProperties":false})",
