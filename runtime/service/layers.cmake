@@ -21,7 +21,7 @@ set(library_targets perdure_library ${perdure_layers})
 if(PERDURE_PROGRAM)
   perdure_layer(runtime/server/http USES support/net LINKS Boost::headers)
   perdure_layer(runtime/server/telemetry USES checkpoints support/net)
-  perdure_layer(runtime/server/inspector USES support SOURCES ${PROJECT_BINARY_DIR}/assets.cpp)
+  perdure_layer(runtime/server/inspector USES support SOURCES ${PROJECT_BINARY_DIR}/find_asset.cpp)
   perdure_layer(runtime/server/rest
     USES runtime/service runtime/server/http runtime/server/inspector runtime/server/telemetry)
   perdure_layer(runtime/server/streams USES runtime/server/rest)
