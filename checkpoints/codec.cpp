@@ -1,5 +1,6 @@
 #include "checkpoints/codec.hpp"
 
+#include <array>
 #include <charconv>
 
 #include <boost/algorithm/hex.hpp>
@@ -7,6 +8,7 @@
 #include <boost/describe/enum_to_string.hpp>
 #include <boost/describe/members.hpp>
 #include <boost/mp11/algorithm.hpp>
+#include <fmt/core.h>
 
 #include "checkpoints/format.hpp"
 #include "support/text.hpp"
@@ -19,6 +21,9 @@ using boost::mp11::mp_for_each;
 // In a bundle, the two bytes of {} can stand for a struct of kilobytes. The largest real record, a
 // full workspace, takes a quarter of this.
 constexpr std::size_t most_list_bytes = std::size_t{128} << 20U;
+
+// Raise it whenever Session changes, or what apply() makes of a log.
+constexpr int snapshot_version = 2;
 
 template <class T>
 using Members = boost::describe::describe_members<T, boost::describe::mod_public>;
@@ -59,7 +64,7 @@ Json to_json(const T& value, std::string_view left_out = {}) {
     }
     mp_for_each<Members<T>>([&](auto member) {
       if (member.name != left_out && !(value.*member.pointer == defaults.*member.pointer)) {
-        members.push_back({member.name, to_json(value.*member.pointer)});
+        members.push_back({member.name, to_json(value.*member.pointer, left_out)});
       }
     });
     return members;
@@ -121,10 +126,37 @@ T decode(const Json& json) {
   return value;
 }
 
+Json with_version(const Json& state) {
+  Json::Object members = {{"version", snapshot_version}};
+  members.insert(members.end(), state.members().begin(), state.members().end());
+  return members;
+}
+
+// Format 1 held a sentence where these two events now hold a value.
+void upgrade(Event& event, const Json& json) {
+  const std::string& reason = json["reason"].text();
+  if (auto* stopped = std::get_if<Stopped>(&event);
+      stopped != nullptr && stopped->status == Status::interrupted && !reason.empty()) {
+    *stopped = {Status::interrupted, StopCause::not_started};
+  }
+  constexpr std::array<std::pair<std::string_view, Hold>, 4> holds = {
+      {{"it needs an answer", Hold::answer},
+       {"it needs fresh", Hold::untrusted},
+       {"it was open when", Hold::copied},
+       {"it may repeat call ", Hold::in_doubt}}};
+  for (const auto& [start, hold] : holds) {
+    if (auto* asked = std::get_if<ApprovalAsked>(&event);
+        asked != nullptr && reason.starts_with(start)) {
+      asked->hold = hold;
+    }
+  }
+}
+
 }  // namespace
 
 Summary summary_of(const Session& session) {
-  return {session.agent.name, session.task, status_of(session), session.turn, session.updated};
+  return {session.config.agent.name, session.conversation.task, status_of(session), session.turn,
+          session.updated};
 }
 
 Json encode(const Event& event) {
@@ -137,11 +169,17 @@ Json encode(const Entry& entry) {
   return json;
 }
 
-Json encode(const Session& session) { return to_json(session); }
-Json encode_without_agent(const Session& session) { return to_json(session, "agent"); }
+Json encode(const Session& session) { return with_version(to_json(session)); }
+Json encode_without_agent(const Session& session) {
+  return with_version(to_json(session, "agent"));
+}
 Json encode(const Agent& agent) { return to_json(agent); }
 Json encode(const Summary& summary) { return to_json(summary); }
 Json encode(const FileEntry& entry) { return to_json(entry); }
+
+bool is_current_snapshot(std::string_view text) {
+  return text.starts_with(fmt::format(R"({{"version":{},)", snapshot_version));
+}
 
 Event decode_event(const Json& json) {
   const std::string& type = json["type"].text();
@@ -153,6 +191,7 @@ Event decode_event(const Json& json) {
     }
   });
   expect(event.has_value(), json);
+  upgrade(*event, json);
   return std::move(*event);
 }
 
@@ -166,7 +205,7 @@ Summary decode_summary(const Json& json) { return decode<Summary>(json); }
 
 std::string name_of(Status status) { return to_json(status).text(); }
 std::string name_of(Outcome outcome) { return to_json(outcome).text(); }
-std::string name_of(Stage stage) { return to_json(stage).text(); }
+std::string name_of(CallState stage) { return to_json(stage).text(); }
 std::string name_of(Effect effect) { return to_json(effect).text(); }
 std::string name_of(Break where) { return to_json(where).text(); }
 

@@ -23,11 +23,15 @@ struct Summary {
 
 [[nodiscard]] Json encode(const Event& event);
 [[nodiscard]] Json encode(const Entry& entry);
-[[nodiscard]] Json encode(const Session& session);
+[[nodiscard]] Json encode(const Session& session);  // As a snapshot, with its version.
 [[nodiscard]] Json encode_without_agent(const Session& session);
 [[nodiscard]] Json encode(const Agent& agent);
 [[nodiscard]] Json encode(const Summary& summary);
 [[nodiscard]] Json encode(const FileEntry& entry);
+
+// A snapshot is only a cache of the log. One that a release with another Session or another apply()
+// wrote is never read or compared.
+[[nodiscard]] bool is_current_snapshot(std::string_view text);
 
 [[nodiscard]] Event decode_event(const Json& json);
 [[nodiscard]] Entry decode_entry(const Json& json);
@@ -36,7 +40,7 @@ struct Summary {
 
 [[nodiscard]] std::string name_of(Status status);
 [[nodiscard]] std::string name_of(Outcome outcome);
-[[nodiscard]] std::string name_of(Stage stage);
+[[nodiscard]] std::string name_of(CallState stage);
 [[nodiscard]] std::string name_of(Effect effect);
 [[nodiscard]] std::string name_of(Break where);
 

@@ -1,7 +1,8 @@
 #pragma once
 
-// The names that are stored. Renaming one, or changing a member's default, needs a new format
-// version and a migration. Only codec.cpp includes this.
+// The names that are stored. Renaming one in an event, or changing a member's default, needs a new
+// format version and a migration; in the rest of a Session, only a new snapshot version. Only
+// codec.cpp includes this.
 
 #include <boost/describe/class.hpp>
 #include <boost/describe/enum.hpp>
@@ -12,22 +13,32 @@ namespace perdure {
 
 BOOST_DESCRIBE_ENUM(Attachment, images, reasoning)
 BOOST_DESCRIBE_ENUM(Break, none, history, notes, knowledge, role)
+BOOST_DESCRIBE_ENUM(CallState, proposed, waiting, checking, running, interrupted, investigating,
+                    in_doubt)
+BOOST_DESCRIBE_ENUM(CheckVerdict, cannot_tell, happened, not_happened)
 BOOST_DESCRIBE_ENUM(Dialect, plain, openai, deepseek, gemini, mistral, qwen, openrouter, ollama)
 BOOST_DESCRIBE_ENUM(Effect, none, idempotent, once)
 BOOST_DESCRIBE_ENUM(FileKind, file, executable, link, directory)
 BOOST_DESCRIBE_ENUM(Finish, complete, cut_off, refused)
+BOOST_DESCRIBE_ENUM(Hold, approval, untrusted, copied, in_doubt, repeat, same_key, other_branch,
+                    unverified, answer, subagent, subagent_at_limit, subagent_failed)
 BOOST_DESCRIBE_ENUM(Limit, none, turns, repeats, tokens, cost, time, subagent)
 BOOST_DESCRIBE_ENUM(MessageKind, instruction, data, chatter)
+BOOST_DESCRIBE_ENUM(Notice, none, pin_added, call_edited)
+BOOST_DESCRIBE_ENUM(Origin, model, step)
 BOOST_DESCRIBE_ENUM(Outcome, succeeded, failed, unknown, not_run)
 BOOST_DESCRIBE_ENUM(Part, role, notes, fresh)
 BOOST_DESCRIBE_ENUM(Phase, unanswered, asking, calling, answered, empty, cut_off, refused)
 BOOST_DESCRIBE_ENUM(Pinner, user, model, rule)
 BOOST_DESCRIBE_ENUM(Provider, openai_chat, replay, openai_responses, anthropic)
+BOOST_DESCRIBE_ENUM(Refresh, none, agent_changed, settings_changed, item_excluded, pin_removed)
 BOOST_DESCRIBE_ENUM(Speaker, user, runtime)
-BOOST_DESCRIBE_ENUM(Stage, proposed, waiting, started, interrupted, investigating, paused, stalled)
 BOOST_DESCRIBE_ENUM(Status, running, interrupted, waiting, done, failed, cancelled, moved)
+BOOST_DESCRIBE_ENUM(StopCause, none, not_started, approval, answer, subagent, in_doubt, steps_stuck,
+                    steps_open, limit, refused, bad_answer, cut_off, empty_replies)
 BOOST_DESCRIBE_ENUM(Summarizer, model, extract)
 BOOST_DESCRIBE_ENUM(ToolKind, command, http, workspace, runtime, mcp, agent, question, function)
+BOOST_DESCRIBE_ENUM(Trust, full, unreviewed, local_agent)
 BOOST_DESCRIBE_ENUM(Veto, none, cut_off, denied, cancelled)
 
 BOOST_DESCRIBE_STRUCT(Account, (),
@@ -39,35 +50,49 @@ BOOST_DESCRIBE_STRUCT(Agent, (),
                        instructions, caller_schema, memory, embedding_model, rerank_model,
                        model_is_chosen, fell_back))
 BOOST_DESCRIBE_STRUCT(AgentFile, (), (path, content, executable))
-BOOST_DESCRIBE_STRUCT(AgentSet, (), (agent, role, role_values, scope_values, rekeyed))
+BOOST_DESCRIBE_STRUCT(AgentSet, (), (agent, role, role_values, scope_values))
+BOOST_DESCRIBE_STRUCT(Ancestor, (), (nonce, calls))
+BOOST_DESCRIBE_STRUCT(Announcement, (), (pin, ref))
 BOOST_DESCRIBE_STRUCT(AnswerRule, (), (schema, repairs))
 BOOST_DESCRIBE_STRUCT(Answered, (), (call, text, key))
-BOOST_DESCRIBE_STRUCT(ApprovalAsked, (), (call, reason, gated))
+BOOST_DESCRIBE_STRUCT(ApprovalAsked, (), (call, hold, precedents, gated))
 BOOST_DESCRIBE_STRUCT(Approved, (), (call, seen, arguments, key))
-BOOST_DESCRIBE_STRUCT(Began, (), (nonce, task_hash, key))
+BOOST_DESCRIBE_STRUCT(Began, (), (nonce, task_hash, key, family))
 BOOST_DESCRIBE_STRUCT(Calibration, (), (bias, correction))
 BOOST_DESCRIBE_STRUCT(Call, (),
-                      (id, tool, arguments, step, stage, veto, reason, gated, approved_at, effect,
-                       started_at, losses, lost_output, may_have_happened, settled_result, copied,
-                       at_limit, timeout))
+                      (id, tool, arguments, origin, step, state, hold, veto, detail, gated, copied,
+                       approved_at, precedents, checks, effect, started_at, timeout, losses,
+                       lost_output, may_have_happened, settled_result, finished_at))
 BOOST_DESCRIBE_STRUCT(CallCleared, (), (call, may_have_happened))
-BOOST_DESCRIBE_STRUCT(CallFinished, (), (call, outcome, output, shown, step, images, usage))
+BOOST_DESCRIBE_STRUCT(CallFinished, (),
+                      (call, outcome, output, shown, step, images, usage, earlier))
 BOOST_DESCRIBE_STRUCT(CallLost, (), (call, output))
 BOOST_DESCRIBE_STRUCT(CallPaused, (), (call, failed, reason, at_limit))
 BOOST_DESCRIBE_STRUCT(CallStarted, (), (call))
+BOOST_DESCRIBE_STRUCT(CallWithdrawn, (), (call))
+BOOST_DESCRIBE_STRUCT(Calls, (), (open, in_doubt, settlements, recent_effects, older_effects))
 BOOST_DESCRIBE_STRUCT(Cancelled, (), (key))
+BOOST_DESCRIBE_STRUCT(CheckBegan, (), (call))
+BOOST_DESCRIBE_STRUCT(CheckEnded, (), (call, earlier, verdict, output))
 BOOST_DESCRIBE_STRUCT(Command, (), (words, script))
+BOOST_DESCRIBE_STRUCT(CompletedEffect, (), (call, summary, outcome, ref, reply))
 BOOST_DESCRIBE_STRUCT(Concluded, (), (scope, refs))
+BOOST_DESCRIBE_STRUCT(Configuration, (),
+                      (agent, role, role_values, scope_values, listed, workspace, placed_here))
 BOOST_DESCRIBE_STRUCT(Consulted, (), (notes, shown, in_view, warnings, usage))
+BOOST_DESCRIBE_STRUCT(Context, (),
+                      (window, synopsis, summarizing, retrieved, accounting, account, memory))
 BOOST_DESCRIBE_STRUCT(ContextSettings, (),
                       (preset, mode, max_input_tokens, recent_turns, extract_turns, full_turns,
                        full_tokens, ledger_tokens, retrieve, auto_pin, summarizer, summary_tokens,
                        summary_every, summary_score))
+BOOST_DESCRIBE_STRUCT(Conversation, (),
+                      (phase, in_turn, queue, announcements, task, answer, first_user_message,
+                       last_user_message, last_reply, calls_in_reply, override, exchanged_at))
 BOOST_DESCRIBE_STRUCT(Counted, (), (part, weight))
 BOOST_DESCRIBE_STRUCT(Counters, (),
                       (turns, repeats, reminders, unusable_replies, calls, this_turn, last_turn,
                        answers, outages, tokens, cost, time))
-BOOST_DESCRIBE_STRUCT(CompletedEffect, (), (call, summary, outcome, ref, reply))
 BOOST_DESCRIBE_STRUCT(Definition, (), (agent, workspace, defaults, steps))
 BOOST_DESCRIBE_STRUCT(Denied, (), (call, reason, key))
 BOOST_DESCRIBE_STRUCT(Digest, (), (extracts, ledger, used, turns, tokens))
@@ -81,17 +106,14 @@ BOOST_DESCRIBE_STRUCT(FilesRecorded, (), (changed, removed, left_out, count, byt
 BOOST_DESCRIBE_STRUCT(Folded, (), (reason, spans, prunes, stand_in, gathered, unchanged))
 BOOST_DESCRIBE_STRUCT(Forked, (), (parent, nonce, trusted))
 BOOST_DESCRIBE_STRUCT(Gathered, (), (knowledge, notes, digest))
-BOOST_DESCRIBE_STRUCT(TokenAccounting, (),
-                      (calibration, role, notes, fresh, probed, server_window, stated_window,
-                       ceiling, overflows))
 BOOST_DESCRIBE_STRUCT(Header, (), (name, value))
 BOOST_DESCRIBE_STRUCT(Hit, (), (ref, turn, score))
 BOOST_DESCRIBE_STRUCT(Image, (), (media_type, base64))
 BOOST_DESCRIBE_STRUCT(Imported, (), (nonce, copy))
-BOOST_DESCRIBE_STRUCT(Insert, (), (at, source, notes, lasting))
+BOOST_DESCRIBE_STRUCT(Insert, (), (at, source, notes, lasting, retrieved))
 BOOST_DESCRIBE_STRUCT(InvestigationBegan, (), (call))
-BOOST_DESCRIBE_STRUCT(KeyedEffect, (), (key, ref, told_at))
 BOOST_DESCRIBE_STRUCT(LeftOut, (), (path, reason))
+BOOST_DESCRIBE_STRUCT(Lifecycle, (), (run_state, moved, request_keys))
 BOOST_DESCRIBE_STRUCT(Limits, (), (turns, repeats, output, tokens, cost, time))
 BOOST_DESCRIBE_STRUCT(McpRule, (), (tool, description, effect, approval, timeout, check, key))
 BOOST_DESCRIBE_STRUCT(McpServer, (),
@@ -100,6 +122,9 @@ BOOST_DESCRIBE_STRUCT(McpServer, (),
 BOOST_DESCRIBE_STRUCT(MemorySettings, (),
                       (reads, writes, defaults, knowledge, tags, turns, top, tokens, vector_weight,
                        min_overlap, min_similarity, judge, keep, min_score))
+BOOST_DESCRIBE_STRUCT(MemoryState, (), (consulted, unnoted, after))
+BOOST_DESCRIBE_STRUCT(MessageAdded, (),
+                      (speaker, text, settles, kind, importance, metadata, override, images))
 BOOST_DESCRIBE_STRUCT(ModelAsked, (), (request_hash, role_version, role_hash, account))
 BOOST_DESCRIBE_STRUCT(ModelReplied, (),
                       (text, calls, finish, usage, origin, opaque, weight, calibration))
@@ -108,14 +133,16 @@ BOOST_DESCRIBE_STRUCT(ModelSettings, (),
                        max_output_tokens, extra, retries, timeout, file, tokenizer, tokenize_url,
                        headers, env, images, prices))
 BOOST_DESCRIBE_STRUCT(Moved, (), ())
-BOOST_DESCRIBE_STRUCT(MemoryState, (), (consulted, unnoted, after))
 BOOST_DESCRIBE_STRUCT(Overflowed, (), (message, window, ceiling))
 BOOST_DESCRIBE_STRUCT(Override, (), (preset, mode))
 BOOST_DESCRIBE_STRUCT(Pinned, (), (text, by))
 BOOST_DESCRIBE_STRUCT(Plan, (), (steps, retired))
+BOOST_DESCRIBE_STRUCT(Precedent, (), (call, asked_at))
 BOOST_DESCRIBE_STRUCT(Prices, (), (input, cached, cache_write, output))
 BOOST_DESCRIBE_STRUCT(ProposedCall, (), (id, tool, arguments, model_id, opaque))
+BOOST_DESCRIBE_STRUCT(Provenance, (), (origin, family, lineage, parent, trust, imported_at))
 BOOST_DESCRIBE_STRUCT(Queued, (), (message, key))
+BOOST_DESCRIBE_STRUCT(QueuedItem, (), (notice, message, subject, before, after))
 BOOST_DESCRIBE_STRUCT(Quoted, (), (json, replaces))
 BOOST_DESCRIBE_STRUCT(Reclaimed, (), (nonce))
 BOOST_DESCRIBE_STRUCT(Remembered, (), (scope, text, tags, replaces))
@@ -123,34 +150,30 @@ BOOST_DESCRIBE_STRUCT(Resumed, (), (key))
 BOOST_DESCRIBE_STRUCT(RetiredStep, (), (id, done_at))
 BOOST_DESCRIBE_STRUCT(Retrieved, (), (hits, excerpts))
 BOOST_DESCRIBE_STRUCT(Role, (), (version, text))
-// Boost.Describe takes up to 52 members, so group further ones in structs.
 BOOST_DESCRIBE_STRUCT(Session, (),
-                      (seq, turn, updated, snapshot_point, origin, workspace, agent, role, trusted,
-                       standing, plan, variables, pins, window, queue, phase, in_turn, answer, task,
-                       last_user_message, last_reply, calls_in_reply, prunable, calls, unknowns,
-                       settlements, deeds, older_deeds, counters, usage, first_user_message,
-                       override, synopsis, summarizing, retrieved, gauge, account, role_values,
-                       imported_at, keyed_effects, worked_ahead, files, moved, parent, placed_here,
-                       listed, request_keys, exchanged_at, scope_values, noting, distrusts_bundle))
+                      (seq, turn, updated, snapshot_point, lifecycle, provenance, config, work,
+                       conversation, calls, context, usage))
 BOOST_DESCRIBE_STRUCT(Settled, (), (call, happened, result, key))
 BOOST_DESCRIBE_STRUCT(Settlement, (), (subject, verdict))
 BOOST_DESCRIBE_STRUCT(ShownNote, (), (scope, id, source, score, sum))
 BOOST_DESCRIBE_STRUCT(Span, (), (first, last))
-BOOST_DESCRIBE_STRUCT(MessageAdded, (),
-                      (speaker, text, settles, kind, importance, metadata, override, images))
+BOOST_DESCRIBE_STRUCT(Spending, (), (total, counters))
 BOOST_DESCRIBE_STRUCT(StandIn, (), (at, text))
 BOOST_DESCRIBE_STRUCT(Step, (),
                       (id, goal, needs, tool, arguments, save_as, from_file, done_at, result,
-                       failure, planned_at))
+                       failure, planned_at, failed_call))
 BOOST_DESCRIBE_STRUCT(StepCalled, (), (step, call, arguments))
 BOOST_DESCRIBE_STRUCT(StepCompleted, (), (id, result))
 BOOST_DESCRIBE_STRUCT(StepsPlanned, (), (steps, dropped, last))
-BOOST_DESCRIBE_STRUCT(Stopped, (), (status, reason, limit, decided))
+BOOST_DESCRIBE_STRUCT(Stopped, (), (status, cause, reason, limit, decided))
 BOOST_DESCRIBE_STRUCT(Subagent, (), (tool, share, definition))
 BOOST_DESCRIBE_STRUCT(Summarized, (), (span, failure, topics, recent, version, usage, last_turn))
 BOOST_DESCRIBE_STRUCT(Summary, (), (agent, task, status, turn, updated))
 BOOST_DESCRIBE_STRUCT(SummaryBegan, (), (span, reason, last_turn))
 BOOST_DESCRIBE_STRUCT(Synopsis, (), (covers, gaps, turn, topics, recent, last_turn))
+BOOST_DESCRIBE_STRUCT(TokenAccounting, (),
+                      (calibration, role, notes, fresh, probed, server_window, stated_window,
+                       ceiling, overflows))
 BOOST_DESCRIBE_STRUCT(Tool, (),
                       (name, description, parameters, kind, command, url, headers, effect, check,
                        key, approval, timeout, env, server, remote_name, output_schema, sandbox,
@@ -160,7 +183,6 @@ BOOST_DESCRIBE_STRUCT(Topic, (), (name, facts, ended))
 BOOST_DESCRIBE_STRUCT(Trusted, (), (calls))
 BOOST_DESCRIBE_STRUCT(TurnEnded, (), ())
 BOOST_DESCRIBE_STRUCT(Unfolded, (), ())
-BOOST_DESCRIBE_STRUCT(Unknown, (), (call, tool, arguments, step, since, cause))
 BOOST_DESCRIBE_STRUCT(Unpinned, (), (text, key))
 BOOST_DESCRIBE_STRUCT(Usage, (), (input, cached, output, written, cost))
 BOOST_DESCRIBE_STRUCT(Variable, (), (name, value, set_at, lifted, is_default))
@@ -171,6 +193,7 @@ BOOST_DESCRIBE_STRUCT(Window, (),
                        gather_due, without_images, without_reasoning))
 BOOST_DESCRIBE_STRUCT(WindowLearned, (), (tokens))
 BOOST_DESCRIBE_STRUCT(Withheld, (), (what, span, reason))
+BOOST_DESCRIBE_STRUCT(Work, (), (plan, variables, pins, files, prunable, worked_ahead, turns_due))
 BOOST_DESCRIBE_STRUCT(WorkspaceSeen, (), (identity))
 BOOST_DESCRIBE_STRUCT(WorkspaceSet, (), (path, named))
 

@@ -8,6 +8,7 @@
 
 #include "checkpoints/codec.hpp"
 #include "checkpoints/family.hpp"
+#include "checkpoints/ledger_rows.hpp"
 #include "checkpoints/packing.hpp"
 #include "checkpoints/reader.hpp"
 #include "support/log.hpp"
@@ -27,7 +28,19 @@ constexpr std::size_t bytes_to_index_a_blob = 262'144;  // The pages that its ke
 bool bears_on_notes(const Session& session, const Event& event) {
   return std::holds_alternative<Remembered>(event) || std::holds_alternative<Concluded>(event) ||
          std::holds_alternative<Excluded>(event) ||
-         (!session.agent.memory.writes.empty() && std::holds_alternative<Trusted>(event));
+         (!session.config.agent.memory.writes.empty() && std::holds_alternative<Trusted>(event));
+}
+
+// What the ledger may be asked about a call that ends with `event`, before that is in the store.
+EarlierCall result_in(const std::string& id, const Session& session, const Event& event) {
+  if (const auto* settled = std::get_if<Settled>(&event)) {
+    return {id, settled->call, {}, settled->result};
+  }
+  const auto* finished = std::get_if<CallFinished>(&event);
+  return finished == nullptr
+             ? EarlierCall()
+             : EarlierCall{id, finished->call, find_call(session, finished->call)->arguments,
+                           finished->output};
 }
 
 }  // namespace
@@ -43,6 +56,7 @@ Journal::Journal(Store& store, Ownership owner, Session session)
     : store_(&store),
       owner_(std::move(owner)),
       session_(std::move(session)),
+      ledger_(store, owner_.session),
       pending_{{.expected = session_.seq}},
       committed_(session_.seq),
       batched_(session_.seq),
@@ -56,9 +70,23 @@ void Journal::rewrite(Seq stored, std::optional<Ancestry> ancestry) {
   rewriting_ = true;
 }
 
+Ledger Journal::ledger() {
+  return {[this](const Call& call) { return ledger_.entries_for(session_, call); },
+          [this](const LedgerEntry& entry) { return ledger_.look_up(entry); }};
+}
+
+void Journal::add_ledger_rows(const std::vector<IndexChange>& rows) {
+  pending_.index.insert(pending_.index.end(), rows.begin(), rows.end());
+}
+
 Entry Journal::record(Event event, Milliseconds now) {
+  std::vector<IndexChange> rows = ledger_changes(id(), session_, event);
+  EarlierCall result = rows.empty() ? EarlierCall() : result_in(id(), session_, event);
   Entry entry = advance(session_, std::move(event), now);
-  stage(entry);
+  stage(entry, rows);
+  if (!rows.empty()) {
+    ledger_.note(entry.seq, rows, std::move(result));
+  }
   if (std::holds_alternative<Unfolded>(entry.event)) {
     reload_messages();
   }
@@ -66,8 +94,9 @@ Entry Journal::record(Event event, Milliseconds now) {
 }
 
 void Journal::replay(const Entry& entry) {
+  std::vector<IndexChange> rows = ledger_changes(id(), session_, entry.event);
   apply_without_messages(session_, entry);
-  stage(entry);
+  stage(entry, rows);
   if (blob_bytes_ > most_pending_blob_bytes) {
     store_blobs();
   }
@@ -135,7 +164,7 @@ void Journal::commit_all(const std::vector<Journal*>& journals) {
   journals.front()->store_->commit_all(writes);
   for (Journal* journal : journals) {
     journal->clear_pending();
-    journal->committed_ = journal->session_.seq;
+    journal->note_committed(journal->session_.seq);
   }
 }
 
@@ -145,7 +174,10 @@ DraftCommit Journal::take_draft() {
   return clear_pending();
 }
 
-void Journal::note_committed(Seq last) { committed_ = std::max(committed_, last); }
+void Journal::note_committed(Seq last) {
+  committed_ = std::max(committed_, last);
+  ledger_.note_committed(last);
+}
 
 DraftCommit Journal::clear_pending() {
   blob_bytes_ = 0;
@@ -158,7 +190,7 @@ void Journal::prepare_commit() {
   if (!lines_.empty()) {
     stage_batch();
   }
-  pending_.agent = is_child(id()) || !runs_unattended(session_) ? "" : session_.agent.name;
+  pending_.agent = is_child(id()) || !runs_unattended(session_) ? "" : session_.config.agent.name;
   pending_.runnable = is_runnable(session_);
   pending_.summary = serialize(encode(summary_of(session_)));
   // Not at every commit, which would then write more pages.
@@ -175,7 +207,7 @@ void Journal::stage_batch() {
 
 // Those that are not committed yet are too new to have been folded or excluded.
 void Journal::reload_messages() {
-  Window& window = session_.window;
+  Window& window = session_.context.window;
   std::vector<Message> messages;
   scan_messages(open_log(*store_, id()).value(), window,
                 spans_outside(window.folded, {1, committed_}), [&](Message message) {
@@ -187,7 +219,12 @@ void Journal::reload_messages() {
   window.messages = std::move(messages);
 }
 
-void Journal::stage(const Entry& entry) {
+// Puts the family's prefix before the keys of `ledger_rows`.
+void Journal::stage(const Entry& entry, std::vector<IndexChange>& ledger_rows) {
+  for (IndexChange& row : ledger_rows) {
+    row.key.insert(0, ledger_.prefix(session_));
+  }
+  add_ledger_rows(ledger_rows);
   const std::size_t first_blob = pending_.blobs.size();
   Json line = encode(entry);
   line.set("event", detach_blobs(line["event"], event_blob_bytes, pending_.blobs));
@@ -196,7 +233,7 @@ void Journal::stage(const Entry& entry) {
   if (entry.seq == session_.snapshot_point) {
     stage_snapshot();
   } else if (unsealed_.size() + lines_.size() > most_unsealed_bytes) {
-    // A workflow has no snapshots to wait for. These batches stay as they are.
+    // The next snapshot may be far off. These batches stay as they are.
     stage_batch();
     compress_batches(pending_);
     unsealed_.clear();
@@ -219,21 +256,26 @@ void Journal::stage_snapshot() {
   pending_.plain.push_back({{sealed_ + 1, session_.seq}, std::move(sealed)});
   sealed_ = batched_ = session_.seq;
 
-  // The latest calls differ in every snapshot, so a blob of them would never be shared.
-  Json state = encode_without_agent(session_);
-  const Json deeds = Json::Array(state["deeds"].items());
-  state.set("deeds", Json::Array());
-  Json snapshot = detach_blobs(state, snapshot_blob_bytes, pending_.blobs);
-  snapshot.set("deeds", deeds);
-  snapshot.set("agent", packed_agent());
+  // A blob pays only if later snapshots share it, which they never do with a whole part, or with
+  // the latest calls.
+  const Json state = encode_without_agent(session_);
+  Json snapshot = Json::Object();
+  for (const auto& [name, part] : state.members()) {
+    Json packed = name == "calls" ? part : detach_blobs(part, snapshot_blob_bytes, pending_.blobs);
+    if (name == "config") {
+      packed.set("agent", packed_agent());
+    }
+    snapshot.set(name, std::move(packed));
+  }
   pending_.snapshots.push_back({session_.turn, compress(serialize(snapshot))});
 }
 
 const Json& Journal::packed_agent() {
-  if (!packed_agent_ || packed_agent_->first != session_.agent) {
-    const Json member = Json::Array{encode(session_.agent)};
+  if (!packed_agent_ || packed_agent_->first != session_.config.agent) {
+    const Json member = Json::Array{encode(session_.config.agent)};
     packed_agent_.emplace(
-        session_.agent, detach_blobs(member, snapshot_blob_bytes, pending_.blobs).items().front());
+        session_.config.agent,
+        detach_blobs(member, snapshot_blob_bytes, pending_.blobs).items().front());
   }
   return packed_agent_->second;
 }

@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "checkpoints/ledger_index.hpp"
 #include "checkpoints/store.hpp"
 #include "state/session.hpp"
 #include "support/json.hpp"
@@ -33,6 +34,13 @@ class Journal {
   [[nodiscard]] const std::string& id() const { return owner_.session; }
   [[nodiscard]] Store& store() const { return *store_; }
   [[nodiscard]] const Ownership& owner() const { return owner_; }
+
+  // What the session's family has done, up to its latest event. It refers to this object.
+  [[nodiscard]] Ledger ledger();
+
+  // For an import: a subagent's root, which the store lacks so far, and the rows of other branches.
+  void set_root(Session root) { ledger_.set_root(std::move(root)); }
+  void add_ledger_rows(const std::vector<IndexChange>& rows);
 
   // These change the session at once, and the store at the next commit.
   Entry record(Event event, Milliseconds now);
@@ -73,7 +81,7 @@ class Journal {
   void prepare_commit();
   DraftCommit clear_pending();
   void reload_messages();
-  void stage(const Entry& entry);
+  void stage(const Entry& entry, std::vector<IndexChange>& ledger_rows);
   void note_blobs(std::size_t first, Seq needed_by);
   void stage_batch();
   void stage_snapshot();
@@ -82,6 +90,7 @@ class Journal {
   Store* store_;
   Ownership owner_;
   Session session_;
+  LedgerIndex ledger_;
   DraftCommit pending_;
   Seq committed_;
   std::size_t blob_bytes_ = 0;  // In pending_.

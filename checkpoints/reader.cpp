@@ -138,7 +138,10 @@ std::optional<Session> read_snapshot(const Log& log, int turn) {
   std::optional<Session> session;
   const Refusal damage = damage_in([&] {
     if (const std::optional<Snapshot> snapshot = log.store->snapshot(log.id, turn)) {
-      session = decode_session(attach_blobs(decompress(snapshot->bytes), *log.store));
+      const std::string text = decompress(snapshot->bytes);
+      if (is_current_snapshot(text)) {
+        session = decode_session(attach_blobs(text, *log.store));
+      }
     }
   });
   if (damage) {
@@ -169,7 +172,7 @@ void scan_messages(const Log& log, const Window& window, const std::vector<Span>
 }
 
 void load_messages(const Log& log, Session& session) {
-  Window& window = session.window;
+  Window& window = session.context.window;
   scan_messages(log, window, spans_outside(window.folded, {1, session.seq}), [&](Message message) {
     window.messages.push_back(std::move(message));
     return true;
@@ -209,6 +212,23 @@ std::vector<Event> inbox_events(const Log& log) {
     events.push_back(decode_event(parse_stored_json(letter.bytes)));
   }
   return events;
+}
+
+Session current_state(const Log& log) {
+  Session session = load_state(log);
+  const auto note_if_abandoned = [&] {
+    if (status_of(session) == Status::running && is_abandoned(log)) {
+      advance(session, Stopped{Status::interrupted}, session.updated);
+    }
+  };
+  note_if_abandoned();
+  for (Event& decision : inbox_events(log)) {
+    if (!validate_event(session, decision)) {
+      advance(session, std::move(decision), session.updated);
+    }
+  }
+  note_if_abandoned();  // A message takes a session up again.
+  return session;
 }
 
 }  // namespace perdure

@@ -42,7 +42,8 @@ void scan(const Log& log, Span span, const EntryVisitor& visit,
 // `seq` is from 1 to the head's.
 [[nodiscard]] Entry entry_at(const Log& log, Seq seq);
 
-// Nothing if that turn has none, or a damaged one: the log can always stand in for it.
+// Nothing if that turn has none, a damaged one or one of another version: the log can always stand
+// in for it.
 [[nodiscard]] std::optional<Session> read_snapshot(const Log& log, int turn);
 
 // The session after event `last`, which is in turn `turn` or follows it, without its messages.
@@ -66,5 +67,9 @@ void load_messages(const Log& log, Session& session);
 
 // The decisions that no owner has recorded yet.
 [[nodiscard]] std::vector<Event> inbox_events(const Log& log);
+
+// The session as its next owner will find it: without its messages, but with the decisions in its
+// inbox, and as `interrupted` if its owner died.
+[[nodiscard]] Session current_state(const Log& log);
 
 }  // namespace perdure

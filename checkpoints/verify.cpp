@@ -14,6 +14,16 @@
 namespace perdure {
 namespace {
 
+// Whether the snapshot of that turn is sound, and of another version.
+bool is_outdated(const Log& log, int turn) {
+  bool outdated = false;
+  static_cast<void>(damage_in([&] {
+    const std::optional<Snapshot> snapshot = log.store->snapshot(log.id, turn);
+    outdated = snapshot && !is_current_snapshot(decompress(snapshot->bytes));
+  }));
+  return outdated;
+}
+
 class Verifier {
  public:
   explicit Verifier(Store& store) : store_(&store) {}
@@ -50,7 +60,7 @@ class Verifier {
     if (std::holds_alternative<TurnEnded>(entry.event) && files_are_whole_) {
       found_.last_good_turn = entry.turn;
     }
-    if (entry.seq == session_.snapshot_point) {
+    if (entry.seq == session_.snapshot_point && !is_outdated(log, entry.turn)) {
       const std::optional<Session> snapshot = read_snapshot(log, entry.turn);
       if (!snapshot || encode(*snapshot) != encode(session_)) {
         found_.damage.push_back(fmt::format(

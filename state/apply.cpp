@@ -22,14 +22,10 @@ Refusal validate_entry(const Session& s, const Entry& entry) {
                                                   : validate_event(s, entry.event);
 }
 
-MessageAdded announcement(const std::string& pin) {
-  return {Speaker::runtime, describe_pins({{pin}})};
-}
-
 // What was folded under other settings may belong in the prompt under these.
-void start_over(Session& s, const char* reason) {
-  if (s.window.folded != s.window.pruned) {
-    s.window.unfold_due = reason;
+void start_over(Session& s, Refresh reason) {
+  if (s.context.window.folded != s.context.window.pruned) {
+    s.context.window.unfold_due = reason;
   }
 }
 
@@ -38,24 +34,25 @@ void start_over(Session& s, const char* reason) {
 Milliseconds time_at_work(const Session& s, const Entry& entry) {
   constexpr std::array outcomes = {ModelReplied::type, CallFinished::type, CallLost::type,
                                    CallPaused::type,   CallCleared::type,  Summarized::type,
-                                   FellBack::type,     ToolsListed::type,  Consulted::type};
+                                   FellBack::type,     ToolsListed::type,  Consulted::type,
+                                   CheckEnded::type};
   constexpr std::array after_a_crash = {Stopped::type, Imported::type};
   const std::string_view type = type_of(entry.event);
-  const bool is_acting =
-      s.phase == Phase::asking || std::ranges::count(s.calls, Stage::started, &Call::stage) > 0;
+  const bool is_acting = s.conversation.phase == Phase::asking ||
+                         std::ranges::count(s.calls.open, CallState::running, &Call::state) > 0;
   const bool counts =
-      s.agent.limits.time > 0 && (is_acting ? std::ranges::count(after_a_crash, type) == 0
-                                            : std::ranges::count(outcomes, type) > 0);
+      s.config.agent.limits.time > 0 && (is_acting ? std::ranges::count(after_a_crash, type) == 0
+                                                   : std::ranges::count(outcomes, type) > 0);
   return counts ? std::max(entry.time, s.updated) - s.updated : 0;
 }
 
 void remember_request(Session& s, const std::string& key) {
   constexpr std::size_t most = 64;
   if (!key.empty()) {
-    s.request_keys.push_back(key);
+    s.lifecycle.request_keys.push_back(key);
   }
-  if (s.request_keys.size() > most) {
-    s.request_keys.erase(s.request_keys.begin());
+  if (s.lifecycle.request_keys.size() > most) {
+    s.lifecycle.request_keys.erase(s.lifecycle.request_keys.begin());
   }
 }
 
@@ -71,63 +68,73 @@ Phase phase_after(const ModelReplied& reply) {
 
 // The life of a session.
 
-void on(Session& s, const Began& e) { s.origin = e; }
-void on(Session& s, const WorkspaceSet& e) {
-  s.workspace = e;
-  s.placed_here = e.named;
-  s.files.directory = 0;
+// Later calls get other ids than the source's do. Those up to number `calls` stay its own.
+void renew_nonce(Provenance& provenance, const std::string& nonce, std::int64_t calls) {
+  provenance.lineage.push_back({std::exchange(provenance.origin.nonce, nonce), calls});
 }
 
-void on(Session& s, const WorkspaceSeen& e) { s.files.directory = e.identity; }
+void on(Session& s, const Began& e) {
+  s.provenance.origin = e;
+  s.provenance.family = e.family.empty() ? e.nonce : e.family;
+}
+
+void on(Session& s, const WorkspaceSet& e) {
+  s.config.workspace = e;
+  s.config.placed_here = e.named;
+  s.work.files.directory = 0;
+}
+
+void on(Session& s, const WorkspaceSeen& e) { s.work.files.directory = e.identity; }
 
 // Every request starts with the role and the tools, so the knowledge zone may as well be new too.
 void note_new_agent(Session& s, bool other_model, bool other_settings) {
-  s.gauge = other_model ? TokenAccounting() : s.gauge;
-  s.gauge.role.current = false;
-  s.window.broke = Break::role;
-  if (s.first_user_message > 0) {
-    s.window.gather_due = "the agent changed";
+  if (other_model) {
+    s.context.accounting = {};
+  }
+  s.context.accounting.role.current = false;
+  s.context.window.broke = Break::role;
+  if (s.conversation.first_user_message > 0) {
+    s.context.window.gather_due = Refresh::agent_changed;
   }
   if (other_model || other_settings) {
-    start_over(s, "the agent changed");
+    start_over(s, Refresh::agent_changed);
   }
 }
 
 void on(Session& s, const AgentSet& e) {
   const ContextSettings before = context_settings(s);
-  const bool other_model = s.agent.model != e.agent.model;
-  if (s.agent.servers != e.agent.servers) {
-    s.listed.clear();
+  const bool other_model = s.config.agent.model != e.agent.model;
+  if (s.config.agent.servers != e.agent.servers) {
+    s.config.listed.clear();
   }
   note_scopes(s, e);
-  s.agent = e.agent;
-  s.role = e.role;
-  s.role_values = e.role_values;
-  for (const KeyedEffect& made : e.rekeyed) {
-    remember(s, made);
-  }
+  s.config.agent = e.agent;
+  s.config.role = e.role;
+  s.config.role_values = e.role_values;
   note_new_agent(s, other_model, before != context_settings(s));
 }
 
 void on(Session& s, const ToolsListed& e) {
-  s.listed.push_back(e.server);
+  s.config.listed.push_back(e.server);
   if (!e.changed) {
     return;
   }
-  std::vector<Tool>& tools = s.agent.tools;
+  std::vector<Tool>& tools = s.config.agent.tools;
   std::erase_if(tools, [&](const Tool& tool) { return tool.server == e.server; });
   tools.insert(tools.end(), e.tools.begin(), e.tools.end());
   std::ranges::sort(tools, {}, &Tool::name);
   if (s.turn > 0) {
     note_new_agent(s, false, false);
   }
-  s.gauge.role.current = false;
+  s.context.accounting.role.current = false;
 }
 
 void on(Session& s, const FellBack&) {
-  fall_back(s.agent);
-  ++s.counters.outages;
-  s.phase = s.phase == Phase::asking ? Phase::unanswered : s.phase;
+  fall_back(s.config.agent);
+  ++s.usage.counters.outages;
+  if (s.conversation.phase == Phase::asking) {
+    s.conversation.phase = Phase::unanswered;
+  }
   note_new_agent(s, true, false);
 }
 
@@ -142,28 +149,35 @@ void renew(Counters& count, Limit limit) {
 void on(Session& s, const Resumed&) {
   interrupt(s);
   unpause(s);
-  if (s.standing.status == Status::failed || s.standing.status == Status::waiting) {
-    s.counters.unusable_replies = s.counters.reminders = s.counters.outages = s.gauge.overflows = 0;
-    s.counters.answers = s.standing.status == Status::failed ? 0 : s.counters.answers;
-    s.phase = s.phase == Phase::refused ? Phase::empty : s.phase;
+  if (s.lifecycle.run_state.status == Status::failed ||
+      s.lifecycle.run_state.status == Status::waiting) {
+    s.usage.counters.unusable_replies = s.usage.counters.reminders = s.usage.counters.outages =
+        s.context.accounting.overflows = 0;
+    s.usage.counters.answers =
+        s.lifecycle.run_state.status == Status::failed ? 0 : s.usage.counters.answers;
+    s.conversation.phase =
+        s.conversation.phase == Phase::refused ? Phase::empty : s.conversation.phase;
   }
-  renew(s.counters, s.standing.limit);
-  for (Step& step : s.plan.steps) {
+  renew(s.usage.counters, s.lifecycle.run_state.limit);
+  for (Step& step : s.work.plan.steps) {
+    step.failed_call.clear();
     step.failure.clear();
   }
   // Servers may have been restarted, with another window or other tools.
-  s.gauge.probed = false;
-  s.listed.clear();
-  s.standing = {};
+  s.context.accounting.probed = false;
+  s.config.listed.clear();
+  s.work.turns_due = 0;
+  s.lifecycle.run_state = {};
 }
 
 void on(Session& s, const Imported& e) {
   interrupt(s);
-  s.trusted = s.moved = s.placed_here = false;
-  s.imported_at = s.seq;
-  s.files.directory = 0;
-  s.origin.nonce = e.nonce;
-  for (Call& call : s.calls) {
+  s.provenance.trust = Trust::unreviewed;
+  s.lifecycle.moved = s.config.placed_here = false;
+  s.provenance.imported_at = s.seq;
+  s.work.files.directory = 0;
+  renew_nonce(s.provenance, e.nonce, s.usage.counters.calls);
+  for (Call& call : s.calls.open) {
     if (call.started_at != 0) {
       call.started_at = s.updated;  // The other machine's clock says nothing here.
     }
@@ -175,33 +189,44 @@ void on(Session& s, const Imported& e) {
   }
 }
 
-void on(Session& s, const Moved&) { s.moved = true; }
+void on(Session& s, const Moved&) { s.lifecycle.moved = true; }
 
 void on(Session& s, const Reclaimed& e) {
-  s.moved = false;
-  s.origin.nonce = e.nonce;
+  s.lifecycle.moved = false;
+  renew_nonce(s.provenance, e.nonce, s.usage.counters.calls);
 }
 
 void on(Session& s, const Forked& e) {
-  s.parent = e.parent;
-  s.noting.after = s.seq;
-  s.origin.nonce = e.nonce;
-  s.trusted = e.trusted;
-  s.imported_at = e.trusted ? s.imported_at : s.seq;
+  // Only a workflow has open calls between turns. They stay the parent's, so its steps make new
+  // ones.
+  std::int64_t inherited = s.usage.counters.calls;
+  const auto is_inherited = [&](const Call& call) {
+    return is_own_call({.lineage = {{s.provenance.origin.nonce, inherited}}}, call.id);
+  };
+  while (inherited > 0 && std::ranges::any_of(s.calls.open, is_inherited)) {
+    --inherited;
+  }
+  s.calls.open.clear();
+  renew_nonce(s.provenance, e.nonce, inherited);
+  s.provenance.parent = e.parent;
+  s.context.memory.after = s.seq;
+  if (!e.trusted) {
+    s.provenance.trust = Trust::unreviewed;
+    s.provenance.imported_at = s.seq;
+  }
 }
 
 void on(Session& s, const FilesRecorded& e) {
-  s.files = {s.seq, e.count, e.bytes, e.left_out, s.files.directory};
+  s.work.files = {s.seq, e.count, e.bytes, e.left_out, s.work.files.directory};
 }
 void on(Session&, const Quoted&) {}
 
 void on(Session& s, const Trusted& e) {
-  s.trusted = true;
-  s.distrusts_bundle = !e.calls;
+  s.provenance.trust = e.calls ? Trust::full : Trust::local_agent;
   if (!e.calls) {
-    s.noting.after = s.seq;
-    s.noting.unnoted.clear();
-    for (Call& call : s.calls) {
+    s.context.memory.after = s.seq;
+    s.context.memory.unnoted.clear();
+    for (Call& call : s.calls.open) {
       call.gated = true;
       call.approved_at = 0;
     }
@@ -210,153 +235,183 @@ void on(Session& s, const Trusted& e) {
 
 void on(Session& s, const Stopped& e) {
   interrupt(s);
-  s.standing = e;
+  s.lifecycle.run_state = e;
 }
 
 // The work context.
 
 void on(Session& s, const StepsPlanned& e) {
-  add_steps(s.plan, e.steps, s.seq);
-  drop_steps(s.plan, e.dropped);
-  std::ranges::stable_partition(s.plan.steps, [&](const Step& step) { return step.id != e.last; });
+  add_steps(s.work.plan, e.steps, s.seq);
+  drop_steps(s.work.plan, e.dropped);
+  std::ranges::stable_partition(s.work.plan.steps,
+                                [&](const Step& step) { return step.id != e.last; });
 }
 
 void on(Session& s, const StepCompleted& e) {
-  complete(s.plan, e.id, e.result, s.seq);
-  s.counters.reminders = 0;
-  std::erase_if(s.settlements, [&](const Settlement& told) { return told.subject.step == e.id; });
+  complete(s.work.plan, e.id, e.result, s.seq);
+  s.usage.counters.reminders = 0;
+  s.work.turns_due += s.config.agent.model ? 0 : 1;
+  std::erase_if(s.calls.settlements,
+                [&](const Settlement& told) { return told.subject.step == e.id; });
   // The latest reply stays, with its results: the model has not seen those yet. So does all else if
   // it holds the work of steps still open, which a model that lost sight of it would do again.
-  s.worked_ahead = s.worked_ahead && !open_step_ids(s.plan).empty();
-  const Seq end = std::max(s.last_reply, s.last_user_message + 1);
-  s.prunable = Span{s.worked_ahead ? end : s.last_user_message + 1, end - 1};
+  s.work.worked_ahead = s.work.worked_ahead && !open_step_ids(s.work.plan).empty();
+  const Seq end = std::max(s.conversation.last_reply, s.conversation.last_user_message + 1);
+  s.work.prunable = Span{s.work.worked_ahead ? end : s.conversation.last_user_message + 1, end - 1};
 }
 
-void on(Session& s, const VariablesSet& e) { assign(s.variables, e.variables, s.seq); }
+void on(Session& s, const VariablesSet& e) { assign(s.work.variables, e.variables, s.seq); }
 
 void on(Session& s, const Pinned& e) {
   if (is_pinned(s, e.text)) {
     return;
   }
-  s.pins.push_back(e);
+  s.work.pins.push_back(e);
   // The knowledge zone stays as it is until a fold, so the pin goes just before the next input.
-  if (e.by == Pinner::user && s.first_user_message > 0) {
-    s.queue.push_back(announcement(e.text));
+  if (e.by == Pinner::user && s.conversation.first_user_message > 0) {
+    s.conversation.queue.push_back({.notice = Notice::pin_added, .subject = e.text});
   }
 }
 
 void on(Session& s, const Unpinned& e) {
-  std::erase_if(s.pins, [&](const Pinned& pin) { return pin.text == e.text; });
-  std::erase(s.queue, announcement(e.text));
-  s.window.gather_due = "a pin was removed";
+  std::erase_if(s.work.pins, [&](const Pinned& pin) { return pin.text == e.text; });
+  std::erase(s.conversation.queue, QueuedItem{.notice = Notice::pin_added, .subject = e.text});
+  s.context.window.gather_due = Refresh::pin_removed;
 }
 
 // The conversation.
 
-void on(Session& s, const Exchanged&) { s.exchanged_at = s.seq; }
+void on(Session& s, const Exchanged&) { s.conversation.exchanged_at = s.seq; }
 
 void on(Session& s, const Queued& e) {
-  s.queue.push_back(e.message);
+  s.conversation.queue.push_back({.message = e.message});
   if (e.message.speaker == Speaker::user) {
-    s.standing = {};
+    s.lifecycle.run_state = {};
   }
 }
 
-void on(Session& s, const MessageAdded& e) {
-  if (!s.queue.empty() && s.queue.front() == e) {
-    s.queue.erase(s.queue.begin());
+// The loop delivers the queue in order, and says nothing else of its own while a notice waits.
+void take_from_queue(Conversation& conversation, const MessageAdded& message, Seq seq) {
+  if (conversation.queue.empty()) {
+    return;
   }
-  std::erase_if(s.settlements, [&](const Settlement& x) { return x.subject.call == e.settles; });
-  s.phase = Phase::unanswered;
-  s.answer.clear();
+  const QueuedItem& next = conversation.queue.front();
+  const bool is_notice = message.speaker == Speaker::runtime && message.settles.empty();
+  if (next.notice == Notice::none ? next.message != message : !is_notice) {
+    return;
+  }
+  if (next.notice == Notice::pin_added) {
+    conversation.announcements.push_back({next.subject, seq});
+  }
+  conversation.queue.erase(conversation.queue.begin());
+}
+
+void on(Session& s, const MessageAdded& e) {
+  take_from_queue(s.conversation, e, s.seq);
+  std::erase_if(s.calls.settlements,
+                [&](const Settlement& x) { return x.subject.id == e.settles; });
+  s.conversation.phase = Phase::unanswered;
+  s.conversation.answer.clear();
   if (e.speaker != Speaker::user) {
     return;
   }
-  if (s.first_user_message == 0) {
-    s.first_user_message = s.seq;
-    s.task = brief(e.text, 80);
+  if (s.conversation.first_user_message == 0) {
+    s.conversation.first_user_message = s.seq;
+    s.conversation.task = brief(e.text, 80);
   }
-  s.last_user_message = s.seq;
-  s.counters = {.calls = s.counters.calls};
-  s.retrieved = false;
+  s.conversation.last_user_message = s.seq;
+  s.usage.counters = {.calls = s.usage.counters.calls};
+  s.context.retrieved = false;
   note_message(s, e);
-  if (std::exchange(s.override, e.override) != e.override) {
-    start_over(s, "the message asks for other settings than the last");
+  if (s.conversation.override != e.override) {
+    s.conversation.override = e.override;
+    start_over(s, Refresh::settings_changed);
   }
 }
 
 // The model's turn.
 
 void on(Session& s, const ModelAsked& e) {
-  s.phase = Phase::asking;
-  s.account = e.account;
+  s.conversation.phase = Phase::asking;
+  s.context.account = e.account;
 }
 
 void on(Session& s, const ModelReplied& e) {
   ++s.turn;
-  s.in_turn = true;
-  s.last_reply = s.seq;
-  s.phase = phase_after(e);
-  s.answer = e.calls.empty() ? e.text : "";
-  s.calls_in_reply = e.calls.size();
+  s.conversation.in_turn = true;
+  s.conversation.last_reply = s.seq;
+  s.conversation.phase = phase_after(e);
+  s.conversation.answer = e.calls.empty() ? e.text : "";
+  s.conversation.calls_in_reply = e.calls.size();
   for (const ProposedCall& call : e.calls) {
     // Some servers send no text at all for a call without arguments.
     const std::string arguments = trim(call.arguments).empty() ? "{}" : call.arguments;
-    s.calls.push_back({.id = call.id, .tool = call.tool, .arguments = arguments});
+    s.calls.open.push_back({.id = call.id, .tool = call.tool, .arguments = arguments});
   }
   if (e.finish != Finish::complete && !e.calls.empty()) {
-    s.calls.back().veto = Veto::cut_off;
+    s.calls.open.back().veto = Veto::cut_off;
   }
   spend(s, e.usage);
   if (e.usage.input == 0) {  // A server that reports nothing must not lift the limit.
-    s.counters.tokens += s.account.role + s.account.knowledge + s.account.history;
+    s.usage.counters.tokens +=
+        s.context.account.role + s.context.account.knowledge + s.context.account.history;
   }
-  s.gauge.calibration = e.calibration;
-  s.gauge.overflows = 0;
-  s.window.broke = Break::none;
+  s.context.accounting.calibration = e.calibration;
+  s.context.accounting.overflows = 0;
+  s.context.window.broke = Break::none;
 
-  Counters& count = s.counters;
+  Counters& count = s.usage.counters;
   ++count.turns;
   count.calls += std::ssize(e.calls);
   count.outages = 0;
-  count.answers += s.phase == Phase::answered && open_step_ids(s.plan).empty() ? 1 : 0;
+  count.answers +=
+      s.conversation.phase == Phase::answered && open_step_ids(s.work.plan).empty() ? 1 : 0;
   count.unusable_replies =
-      s.phase == Phase::empty || s.phase == Phase::cut_off ? count.unusable_replies + 1 : 0;
-  if (s.phase == Phase::answered && !open_step_ids(s.plan).empty()) {
+      s.conversation.phase == Phase::empty || s.conversation.phase == Phase::cut_off
+          ? count.unusable_replies + 1
+          : 0;
+  if (s.conversation.phase == Phase::answered && !open_step_ids(s.work.plan).empty()) {
     ++count.reminders;
-    s.worked_ahead = !s.deeds.empty() && !contains(s.window.pruned, s.deeds.back().ref);
+    s.work.worked_ahead = !s.calls.recent_effects.empty() &&
+                          !contains(s.context.window.pruned, s.calls.recent_effects.back().ref);
   }
 }
 
 void on(Session& s, const TurnEnded&) {
-  s.in_turn = false;
+  if (!s.conversation.in_turn) {
+    ++s.turn;
+    --s.work.turns_due;
+  }
+  s.conversation.in_turn = false;
   if (s.turn % turns_per_snapshot == 0) {
     s.snapshot_point = s.seq;
   }
-  Counters& count = s.counters;
+  Counters& count = s.usage.counters;
   const int run = count.this_turn == count.last_turn ? count.repeats + 1 : 1;
-  count.repeats = s.calls_in_reply == 0 ? 0 : run;
+  count.repeats = s.conversation.calls_in_reply == 0 ? 0 : run;
   count.last_turn = std::exchange(count.this_turn, 0);
 }
 
 }  // namespace
 
 void interrupt(Session& s) {
-  for (Call& call : s.calls) {
-    if (call.stage == Stage::started || call.stage == Stage::investigating) {
-      call.stage = Stage::interrupted;
+  for (Call& call : s.calls.open) {
+    if (call.state == CallState::running || call.state == CallState::investigating) {
+      call.state = CallState::interrupted;
+    } else if (call.state == CallState::checking) {
+      call.state = CallState::proposed;
     }
   }
-  if (s.phase == Phase::asking) {
-    s.phase = Phase::unanswered;
+  if (s.conversation.phase == Phase::asking) {
+    s.conversation.phase = Phase::unanswered;
   }
-  s.summarizing = false;
+  s.context.summarizing = false;
 }
 
 void spend(Session& s, const Usage& usage) {
-  s.usage = s.usage + usage;
-  s.counters.tokens += usage.input + usage.output;
-  s.counters.cost = (Usage{.cost = s.counters.cost} + usage).cost;
+  s.usage.total = s.usage.total + usage;
+  s.usage.counters.tokens += usage.input + usage.output;
+  s.usage.counters.cost = (Usage{.cost = s.usage.counters.cost} + usage).cost;
 }
 
 void apply(Session& session, const Entry& entry) {
@@ -366,7 +421,8 @@ void apply(Session& session, const Entry& entry) {
                             type_of(entry.event), session.seq, *refusal));
   }
   session.seq = entry.seq;
-  session.counters.time = std::min(session.counters.time + time_at_work(session, entry), last_time);
+  session.usage.counters.time =
+      std::min(session.usage.counters.time + time_at_work(session, entry), last_time);
   session.updated = entry.time;
   std::visit(
       [&](const auto& event) {
@@ -376,9 +432,9 @@ void apply(Session& session, const Entry& entry) {
         on(session, event);
       },
       entry.event);
-  if (std::optional<Message> message = message_of(session.window, entry)) {
-    session.gauge.fresh.current = false;
-    session.window.messages.push_back(std::move(*message));
+  if (std::optional<Message> message = message_of(session.context.window, entry)) {
+    session.context.accounting.fresh.current = false;
+    session.context.window.messages.push_back(std::move(*message));
   }
 }
 

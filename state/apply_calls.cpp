@@ -10,109 +10,76 @@
 namespace perdure {
 namespace {
 
-constexpr std::size_t remembered_deeds = 20;
+constexpr std::size_t remembered_effects = 20;
 
 Call& call_named(Session& s, const std::string& id) {
-  return *std::ranges::find(s.calls, id, &Call::id);
-}
-
-std::string canonical_arguments(const std::string& text) {
-  return canonical(parse_json(text).value_or(text));
+  return *std::ranges::find(s.calls.open, id, &Call::id);
 }
 
 void release(Call& call, Veto veto) {
-  if (call.stage == Stage::waiting) {
-    call.stage = Stage::proposed;
+  if (call.state == CallState::waiting) {
+    call.state = CallState::proposed;
   }
   call.veto = veto;
-  call.reason.clear();
+  call.detail.clear();
 }
 
 void note_decision(Session& s) {
-  s.standing.decided = awaits_decision(s.standing);
-  if (s.standing.decided && std::ranges::count(s.calls, Stage::waiting, &Call::stage) == 0) {
-    s.standing.reason = "a person has decided, and it can be resumed";
+  s.lifecycle.run_state.decided = awaits_decision(s.lifecycle.run_state);
+}
+
+void remember_effect(Session& s, const Call& call, Outcome outcome) {
+  std::vector<CompletedEffect>& recent = s.calls.recent_effects;
+  recent.push_back({call.id, call.tool + " " + brief(call.arguments, 160), outcome, s.seq,
+                    call.origin == Origin::model ? s.conversation.last_reply : 0});
+  if (recent.size() > remembered_effects) {
+    recent.erase(recent.begin());
+    ++s.calls.older_effects;
   }
 }
 
-void remember_deed(Session& s, const Call& call, Outcome outcome) {
-  s.deeds.push_back({call.id, call.tool + " " + brief(call.arguments, 160), outcome, s.seq,
-                     call.step.empty() ? s.last_reply : 0});
-  if (s.deeds.size() > remembered_deeds) {
-    s.deeds.erase(s.deeds.begin());
-    ++s.older_deeds;
-  }
+// The first line of the output is the same for all, and the rest says what went wrong.
+void leave_in_doubt(Session& s, const Call& call, std::string_view output) {
+  const std::string_view cause = trim(output.substr(std::min(output.find('\n'), output.size())));
+  s.calls.in_doubt.push_back({.id = call.id,
+                              .tool = call.tool,
+                              .arguments = call.arguments,
+                              .origin = call.origin,
+                              .step = call.step,
+                              .state = CallState::in_doubt,
+                              .detail = brief(tail(cause, 300), 300),
+                              .effect = call.effect,
+                              .finished_at = s.seq});
 }
 
-// The model is not shown the result of a step's call.
-void remember_effect(Session& s, std::uint64_t key, Seq ref, const std::string& step) {
-  remember(s, {key, ref, step.empty() ? ref : 0});
-}
-
-void remember_key(Session& s, const Call& call, Outcome outcome) {
-  const std::optional<std::uint64_t> key = declared_key(s.agent, call);
-  if (!key) {
-    return;
+void settle_doubt(Session& s, const Settled& e) {
+  const Call& subject = *find_in_doubt(s, e.call);
+  if (subject.origin == Origin::model || e.happened) {
+    s.calls.settlements.push_back({subject, e});
   }
-  const auto known = std::ranges::find(s.keyed_effects, *key, &KeyedEffect::key);
-  if (outcome == Outcome::succeeded) {
-    remember_effect(s, *key, s.seq, call.step);
-  } else if (known != s.keyed_effects.end() && call.veto == Veto::none && call.step.empty() &&
-             is_untold(s, *known)) {
-    known->told_at = s.seq;  // This result is the warning.
-  }
-}
-
-void settle_unknown(Session& s, const Settled& e) {
-  const Unknown subject = *find_unknown(s, e.call);
-  if (subject.step.empty() || e.happened) {
-    s.settlements.push_back({subject, e});
-  }
-  const std::optional<std::uint64_t> key =
-      declared_key(s.agent, {.tool = subject.tool, .arguments = subject.arguments});
-  if (key && e.happened) {
-    remember_effect(s, *key, subject.since, subject.step);
-  }
-  // The gate looks at these calls again.
-  for (Call& call : s.calls) {
-    if (call.stage != Stage::waiting || !may_repeat(s, call, subject)) {
-      continue;
-    }
-    // The model's repeat is refused. A step cannot be told, so a person has to choose.
-    const bool is_same =
-        key ? declared_key(s.agent, call) == key
-            : canonical_arguments(call.arguments) == canonical_arguments(subject.arguments);
-    if (e.happened && !call.step.empty() && is_same) {
-      call.gated = true;
-      call.reason = "it would repeat call " + subject.call + ", which did happen";
-    } else if (e.happened || !call.gated) {
+  std::erase_if(s.calls.in_doubt, [&](const Call& call) { return call.id == e.call; });
+  // The ledger rules on these calls again.
+  for (Call& call : s.calls.open) {
+    if (call.state == CallState::waiting && call.hold == Hold::in_doubt &&
+        (e.happened || !call.gated) &&
+        std::ranges::count(call.precedents, e.call, &Precedent::call) > 0) {
       release(call, Veto::none);
     }
   }
   note_decision(s);
-  std::erase_if(s.unknowns, [&](const Unknown& unknown) { return unknown.call == e.call; });
-  for (CompletedEffect& deed : s.deeds) {
-    if (deed.call == e.call) {
-      deed.outcome = e.happened ? Outcome::succeeded : Outcome::failed;
+  for (CompletedEffect& made : s.calls.recent_effects) {
+    if (made.call == e.call) {
+      made.outcome = e.happened ? Outcome::succeeded : Outcome::failed;
     }
   }
 }
 
 }  // namespace
 
-void remember(Session& s, const KeyedEffect& made) {
-  std::erase_if(s.keyed_effects, [&](const KeyedEffect& known) { return known.key == made.key; });
-  s.keyed_effects.insert(std::ranges::upper_bound(s.keyed_effects, made.ref, {}, &KeyedEffect::ref),
-                         made);
-  if (s.keyed_effects.size() > remembered_keys) {
-    s.keyed_effects.erase(s.keyed_effects.begin());
-  }
-}
-
 void unpause(Session& s) {
-  for (Call& call : s.calls) {
-    if (call.stage == Stage::paused || call.stage == Stage::stalled) {
-      call.stage = Stage::interrupted;
+  for (Call& call : s.calls.open) {
+    if (awaits_subagent(call)) {
+      call.state = CallState::interrupted;
     }
   }
 }
@@ -120,25 +87,30 @@ void unpause(Session& s) {
 void on(Session& s, const Cancelled&) {
   interrupt(s);
   unpause(s);
-  for (Call& call : s.calls) {
+  for (Call& call : s.calls.open) {
     release(call, Veto::cancelled);
   }
-  s.standing = {.status = Status::cancelled};
+  s.lifecycle.run_state = {.status = Status::cancelled};
 }
 
 void on(Session& s, const StepCalled& e) {
-  s.calls.push_back({.id = e.call,
-                     .tool = find_step(s.plan, e.step)->tool,
-                     .arguments = e.arguments,
-                     .step = e.step});
-  ++s.counters.calls;
+  s.calls.open.push_back({.id = e.call,
+                          .tool = find_step(s.work.plan, e.step)->tool,
+                          .arguments = e.arguments,
+                          .origin = Origin::step,
+                          .step = e.step});
+  ++s.usage.counters.calls;
 }
 
 void on(Session& s, const ApprovalAsked& e) {
   Call& call = call_named(s, e.call);
-  call.stage = Stage::waiting;
-  call.reason = e.reason;
+  call.state = CallState::waiting;
+  call.hold = e.hold;
   call.gated = e.gated;
+  for (const std::string& earlier : e.precedents) {
+    std::erase_if(call.precedents, [&](const Precedent& known) { return known.call == earlier; });
+    call.precedents.push_back({earlier, s.seq});
+  }
 }
 
 void on(Session& s, const Approved& e) {
@@ -147,10 +119,9 @@ void on(Session& s, const Approved& e) {
   call.approved_at = e.seen > 0 ? e.seen : s.seq;
   if (!e.arguments.empty()) {
     // The model's reply stays as it was sent, so it has to be told.
-    if (call.step.empty()) {
-      s.queue.push_back({Speaker::runtime,
-                         "[Runtime] A person changed the arguments of your call " + call.tool +
-                             " " + brief(call.arguments, 200) + " to " + brief(e.arguments, 4000)});
+    if (call.origin == Origin::model) {
+      s.conversation.queue.push_back(
+          {Notice::call_edited, {}, call.tool, call.arguments, e.arguments});
     }
     call.arguments = e.arguments;
   }
@@ -166,80 +137,85 @@ void on(Session& s, const Answered& e) {
 
 void on(Session& s, const CallPaused& e) {
   Call& call = call_named(s, e.call);
-  call.stage = e.failed ? Stage::stalled : Stage::paused;
-  call.at_limit = e.at_limit;
-  call.reason = e.reason;
+  call.state = CallState::waiting;
+  call.hold = e.at_limit ? Hold::subagent_at_limit : Hold::subagent;
+  if (e.failed) {
+    call.hold = Hold::subagent_failed;
+  }
+  call.detail = e.reason;
 }
 
 void on(Session& s, const Denied& e) {
   Call& call = call_named(s, e.call);
   release(call, Veto::denied);
-  call.reason = e.reason;
+  call.detail = e.reason;
   note_decision(s);
 }
 
 void on(Session& s, const CallStarted& e) {
   Call& call = call_named(s, e.call);
-  call.stage = Stage::started;
+  call.state = CallState::running;
   call.started_at = s.updated;
-  const Tool& tool = *find_tool(s.agent, call.tool);
+  const Tool& tool = *find_tool(s.config.agent, call.tool);
   call.effect = std::max(call.effect, tool.effect);
   call.timeout = std::max(call.timeout, tool.timeout);
 }
 
+void on(Session& s, const CallWithdrawn& e) { call_named(s, e.call).state = CallState::proposed; }
+
+void on(Session& s, const CheckBegan& e) { call_named(s, e.call).state = CallState::checking; }
+
+void on(Session& s, const CheckEnded& e) {
+  Call& call = call_named(s, e.call);
+  call.state = CallState::proposed;
+  call.checks.push_back(e);
+}
+
 void on(Session& s, const CallLost& e) {
   Call& call = call_named(s, e.call);
-  call.stage = Stage::interrupted;
+  call.state = CallState::interrupted;
   call.lost_output = e.output;
   ++call.losses;
 }
 
 void on(Session& s, const InvestigationBegan& e) {
-  call_named(s, e.call).stage = Stage::investigating;
+  call_named(s, e.call).state = CallState::investigating;
 }
 
 void on(Session& s, const CallCleared& e) {
   Call& call = call_named(s, e.call);
-  call.stage = Stage::proposed;
+  call.state = CallState::proposed;
   call.may_have_happened = e.may_have_happened;
 }
 
 void on(Session& s, const CallFinished& e) {
   const Call call = call_named(s, e.call);
-  std::erase_if(s.calls, [&](const Call& open) { return open.id == e.call; });
+  std::erase_if(s.calls.open, [&](const Call& open) { return open.id == e.call; });
   if (call.effect == Effect::once && e.outcome != Outcome::not_run) {
-    remember_deed(s, call, e.outcome);
+    remember_effect(s, call, e.outcome);
   }
-  remember_key(s, call, e.outcome);
   spend(s, e.usage);
   if (e.outcome == Outcome::unknown) {
-    const std::string_view cause =
-        trim(std::string_view(e.output).substr(std::min(e.output.find('\n'), e.output.size())));
-    s.unknowns.push_back(
-        {call.id, call.tool, call.arguments, call.step, s.seq, brief(tail(cause, 300), 300)});
-    for (Call& other : s.calls) {
-      if (other.stage == Stage::waiting && may_repeat(s, other, s.unknowns.back())) {
-        other.reason = repeat_warning(s.unknowns.back());
-      }
-    }
+    leave_in_doubt(s, call, e.output);
   }
-  if (call.step.empty()) {
-    const std::string arguments = canonical_arguments(call.arguments);
-    s.counters.this_turn += checksum(e.output, checksum(call.tool + arguments));
-  } else if (Step* step = find_step(s.plan, call.step);
+  if (call.origin == Origin::model) {
+    const std::string arguments = canonical(parse_json(call.arguments).value_or(call.arguments));
+    s.usage.counters.this_turn += checksum(e.output, checksum(call.tool + arguments));
+  } else if (Step* step = find_step(s.work.plan, call.step);
              step != nullptr && call.veto != Veto::cancelled &&
              (e.outcome == Outcome::failed || e.outcome == Outcome::not_run)) {
-    step->failure = "call " + call.id + ": " + clip(trim(e.output), 2000, s.seq);
+    step->failed_call = call.id;
+    step->failure = clip(trim(e.output), 2000, s.seq);
   }
 }
 
 void on(Session& s, const Settled& e) {
-  if (find_unknown(s, e.call) != nullptr) {
-    settle_unknown(s, e);
+  if (find_in_doubt(s, e.call) != nullptr) {
+    settle_doubt(s, e);
     return;
   }
   Call& call = call_named(s, e.call);
-  call.stage = Stage::proposed;
+  call.state = CallState::proposed;
   call.may_have_happened = false;
   call.settled_result = e.happened ? std::optional(e.result) : std::nullopt;
 }

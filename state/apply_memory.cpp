@@ -20,12 +20,12 @@ std::vector<std::string> scopes_of(const MemorySettings& memory, const Variables
 }  // namespace
 
 void on(Session&, const Remembered&) {}
-void on(Session& s, const Concluded&) { s.noting.unnoted.clear(); }
+void on(Session& s, const Concluded&) { s.context.memory.unnoted.clear(); }
 
 void on(Session& s, const Consulted& e) {
-  s.noting.consulted = true;
+  s.context.memory.consulted = true;
   spend(s, e.usage);
-  for (Insert& earlier : s.window.inserts) {
+  for (Insert& earlier : s.context.window.inserts) {
     const auto is_there = [&](const ShownNote& note) {
       return std::ranges::count(earlier.notes, note.sum) > 0;
     };
@@ -36,36 +36,38 @@ void on(Session& s, const Consulted& e) {
     for (const ShownNote& note : e.notes) {
       added.notes.push_back(note.sum);
     }
-    insert(s.window, std::move(added));
-    s.gauge.notes.current = false;
+    insert(s.context.window, std::move(added));
+    s.context.accounting.notes.current = false;
   }
 }
 
 // The task's notes come before it, where their leaving would break the whole cached prefix.
 void note_message(Session& s, const MessageAdded& message) {
-  s.noting.consulted = false;
-  for (Insert& earlier : s.window.inserts) {
-    earlier.lasting = earlier.lasting && earlier.at == s.first_user_message;
+  s.context.memory.consulted = false;
+  for (Insert& earlier : s.context.window.inserts) {
+    earlier.lasting = earlier.lasting && earlier.at == s.conversation.first_user_message;
   }
-  if (s.agent.memory.turns && message.kind != MessageKind::chatter) {
-    s.noting.unnoted.push_back(s.seq);
+  if (s.config.agent.memory.turns && message.kind != MessageKind::chatter) {
+    s.context.memory.unnoted.push_back(s.seq);
   }
-  if (s.noting.unnoted.size() > most_unnoted) {
-    s.noting.unnoted.erase(s.noting.unnoted.begin());
+  if (s.context.memory.unnoted.size() > most_unnoted) {
+    s.context.memory.unnoted.erase(s.context.memory.unnoted.begin());
   }
 }
 
 // What was read from one scope or said under it is not carried into another.
 void note_scopes(Session& s, const AgentSet& e) {
-  if (scopes_of(s.agent.memory, s.scope_values) != scopes_of(e.agent.memory, e.scope_values)) {
-    std::erase_if(s.window.inserts, [](const Insert& shown) { return !shown.notes.empty(); });
-    s.noting.unnoted.clear();
-    s.noting.consulted = s.gauge.notes.current = false;
+  if (scopes_of(s.config.agent.memory, s.config.scope_values) !=
+      scopes_of(e.agent.memory, e.scope_values)) {
+    std::erase_if(s.context.window.inserts,
+                  [](const Insert& shown) { return !shown.notes.empty(); });
+    s.context.memory.unnoted.clear();
+    s.context.memory.consulted = s.context.accounting.notes.current = false;
   }
   if (!e.agent.memory.turns) {
-    s.noting.unnoted.clear();
+    s.context.memory.unnoted.clear();
   }
-  s.scope_values = e.scope_values;
+  s.config.scope_values = e.scope_values;
 }
 
 }  // namespace perdure

@@ -1,81 +1,51 @@
 #pragma once
 
-// The values with which runtime/context records what it decided, measured and wrote.
+// What the prompt shows of a session, and what is known about its size.
 
 #include <cstddef>
-#include <cstdint>
-#include <string>
 #include <vector>
 
-#include "state/seq.hpp"
+#include "state/window.hpp"
 
 namespace perdure {
 
-// The true size of a text over its estimated size, in thousandths.
-using Weight = std::size_t;
-inline constexpr Weight unit_weight = 1000;
-
-// What the provider's usage reports have taught about the estimate.
-struct Calibration {
-  Weight bias = unit_weight;    // For text that no report has covered yet.
-  std::int64_t correction = 0;  // The tokens that no text explains, such as the chat template's.
-  bool operator==(const Calibration&) const = default;
+struct Weighing {
+  Weight weight = unit_weight;
+  bool current = false;  // It is of the part's present text.
+  bool operator==(const Weighing&) const = default;
 };
 
-// A turn or a user's message in one line.
-struct Extract {
-  Seq ref = 0;
-  int turn = 0;
-  int importance = 0;  // From 0 to 100.
-  std::string text;
-  bool operator==(const Extract&) const = default;
+// All that is known about sizes in tokens, besides the weights that replies carry.
+struct TokenAccounting {
+  Calibration calibration;
+  Weighing role;
+  Weighing notes;
+  Weighing fresh;
+  bool probed = false;  // This owner has asked the server for its window.
+  std::size_t server_window = 0;
+  std::size_t stated_window = 0;  // In an overflow error.
+  std::size_t ceiling = 0;
+  int overflows = 0;  // Since the last reply.
+  bool operator==(const TokenAccounting&) const = default;
 };
 
-// What is kept in view of the turns that a policy has folded.
-struct Digest {
-  std::vector<Extract> extracts;  // In order.
-  // Identifiers between spaces. The ledger is in order of entry, so that it mostly just grows.
-  std::string ledger;
-  std::string used;  // Those of them that the user or the model wrote, latest last.
-  std::size_t turns = 0;
-  std::size_t tokens = 0;
-  bool operator==(const Digest&) const = default;
+// Where a session stands with its long-term notes.
+struct MemoryState {
+  bool consulted = false;    // Since the last user message.
+  std::vector<Seq> unnoted;  // The latest messages that are to become notes once they are answered.
+  Seq after = 0;             // The notes up to here are a parent's, or are private to the session.
+  bool operator==(const MemoryState&) const = default;
 };
 
-struct Topic {
-  std::string name;
-  std::string facts;
-  int ended = 0;  // The turn at which it was found to have ended, or 0.
-  bool operator==(const Topic&) const = default;
-};
-
-// What a model has written about the history.
-struct Synopsis {
-  Seq covers = 0;          // No event up to this one is summarized again.
-  int last_turn = 0;       // The last that it covers.
-  std::vector<Span> gaps;  // Where summarizing failed, so that the extracts have to stay.
-  int turn = 0;            // When it was last brought up to date.
-  std::vector<Topic> topics;
-  std::string recent;
-  bool operator==(const Synopsis&) const = default;
-};
-
-// The first part of a request that differs from the request before it.
-enum class Break { none, history, notes, knowledge, role };
-
-// Why a request is what it is. Sizes are in tokens.
-struct Account {
-  std::string mode;
-  std::string reason;
-  std::size_t window = 0;
-  std::size_t budget = 0;
-  std::size_t role = 0;
-  std::size_t knowledge = 0;
-  std::size_t history = 0;
-  std::size_t fixed = 0;  // The task, the pins and the input, which are also counted above.
-  Break broke = Break::none;
-  std::size_t cached = 0;  // What it shares with the request before it.
-  bool operator==(const Account&) const = default;
+struct Context {
+  Window window;
+  Synopsis synopsis;
+  bool summarizing = false;
+  bool retrieved = false;  // Since the last user message or gathering.
+  TokenAccounting accounting;
+  Account account;  // Of the last request.
+  MemoryState memory;
+  bool operator==(const Context&) const = default;
 };
 
 }  // namespace perdure

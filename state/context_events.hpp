@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "state/context.hpp"
+#include "state/context_values.hpp"
 #include "state/usage.hpp"
 
 namespace perdure {

@@ -5,24 +5,26 @@
 #include <string_view>
 #include <variant>
 
-#include "state/call_events.hpp"
+#include "state/calls.hpp"
+#include "state/configuration.hpp"
 #include "state/context_events.hpp"
+#include "state/conversation.hpp"
+#include "state/lifecycle.hpp"
 #include "state/memory_events.hpp"
-#include "state/session_events.hpp"
-#include "state/turn_events.hpp"
+#include "state/provenance.hpp"
+#include "state/work.hpp"
 #include "support/time.hpp"
 
 namespace perdure {
 
-using Event =
-    std::variant<Began, WorkspaceSet, WorkspaceSeen, AgentSet, Resumed, Imported, Moved, Reclaimed,
-                 Forked, FilesRecorded, Quoted, Trusted, Cancelled, Stopped, StepsPlanned,
-                 StepCompleted, VariablesSet, Pinned, MessageAdded, Queued, Unpinned, Folded,
-                 Unfolded, Excluded, Retrieved, SummaryBegan, Summarized, Counted, WindowLearned,
-                 Overflowed, ModelAsked, ModelReplied, TurnEnded, StepCalled, ApprovalAsked,
-                 Approved, Denied, CallStarted, CallLost, InvestigationBegan, CallCleared,
-                 CallFinished, Settled, CallPaused, Answered, ToolsListed, FellBack, Withheld,
-                 Exchanged, Remembered, Concluded, Consulted>;
+using Event = std::variant<
+    Began, WorkspaceSet, WorkspaceSeen, AgentSet, Resumed, Imported, Moved, Reclaimed, Forked,
+    FilesRecorded, Quoted, Trusted, Cancelled, Stopped, StepsPlanned, StepCompleted, VariablesSet,
+    Pinned, MessageAdded, Queued, Unpinned, Folded, Unfolded, Excluded, Retrieved, SummaryBegan,
+    Summarized, Counted, WindowLearned, Overflowed, ModelAsked, ModelReplied, TurnEnded, StepCalled,
+    ApprovalAsked, Approved, Denied, CallStarted, CallLost, InvestigationBegan, CallCleared,
+    CallFinished, Settled, CallPaused, Answered, ToolsListed, FellBack, Withheld, Exchanged,
+    Remembered, Concluded, Consulted, CallWithdrawn, CheckBegan, CheckEnded>;
 
 [[nodiscard]] std::string_view type_of(const Event& event);
 

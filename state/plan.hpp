@@ -23,7 +23,8 @@ struct Step {
   Seq planned_at = 0;
   Seq done_at = 0;  // 0 while it is open.
   std::string result;
-  std::string failure;  // Why its call failed, until the session is resumed.
+  std::string failed_call;  // Until the session is resumed.
+  std::string failure;      // The output of that call.
   bool operator==(const Step&) const = default;
 };
 

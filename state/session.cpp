@@ -1,27 +1,11 @@
 #include "state/session.hpp"
 
 #include <algorithm>
+#include <charconv>
 
 #include <fmt/core.h>
 
-#include "support/hash.hpp"
-#include "support/json.hpp"
-
 namespace perdure {
-namespace {
-
-std::string key_of(const std::vector<std::string>& key, const std::string& arguments) {
-  const Json given = parse_json(arguments).value_or(Json());
-  Json::Array values;
-  for (const std::string& name : key) {
-    const Json& value = given[name];
-    // A model that retries may write 17 as "17".
-    values.push_back(value.is_string() ? parse_json(value.text()).value_or(value) : value);
-  }
-  return canonical(values);
-}
-
-}  // namespace
 
 std::string_view type_of(const Event& event) {
   return std::visit([](const auto& e) { return e.type; }, event);
@@ -36,7 +20,7 @@ bool is_decision(const Event& event) {
 }
 
 Status status_of(const Session& session) {
-  return session.moved ? Status::moved : session.standing.status;
+  return session.lifecycle.moved ? Status::moved : session.lifecycle.run_state.status;
 }
 
 bool has_functions(const Agent& agent) {
@@ -44,100 +28,77 @@ bool has_functions(const Agent& agent) {
 }
 
 bool runs_unattended(const Session& session) {
-  return session.trusted && !session.moved && !session.agent.source.empty() &&
-         !has_functions(session.agent);
+  return is_trusted(session) && !session.lifecycle.moved && !session.config.agent.source.empty() &&
+         !has_functions(session.config.agent);
 }
 
 bool is_runnable(const Session& session) {
-  const Stopped& standing = session.standing;
-  return standing.status == Status::running || standing.decided ||
-         (standing.status == Status::interrupted && standing.reason.empty());
+  const Stopped& run_state = session.lifecycle.run_state;
+  return run_state.status == Status::running || run_state.decided ||
+         (run_state.status == Status::interrupted && run_state.cause != StopCause::not_started);
 }
 
-bool awaits_decision(const Stopped& standing) {
-  return standing.status == Status::waiting && standing.limit == Limit::none;
+bool is_own_call(const Provenance& provenance, std::string_view call) {
+  const std::size_t hyphen = std::min(call.rfind('-'), call.size());
+  const std::string_view nonce = call.substr(0, hyphen);
+  std::int64_t number = 0;
+  std::from_chars(call.begin() + std::min(hyphen + 1, call.size()), call.end(), number);
+  return nonce == provenance.origin.nonce ||
+         std::ranges::any_of(provenance.lineage, [&](const Ancestor& ancestor) {
+           return ancestor.nonce == nonce && number <= ancestor.calls;
+         });
 }
 
 const Call* find_call(const Session& session, std::string_view id) {
-  const auto found = std::ranges::find(session.calls, id, &Call::id);
-  return found == session.calls.end() ? nullptr : &*found;
+  const auto found = std::ranges::find(session.calls.open, id, &Call::id);
+  return found == session.calls.open.end() ? nullptr : &*found;
 }
 
-const Unknown* find_unknown(const Session& session, std::string_view id) {
-  const auto found = std::ranges::find(session.unknowns, id, &Unknown::call);
-  return found == session.unknowns.end() ? nullptr : &*found;
+const Call* find_in_doubt(const Session& session, std::string_view id) {
+  const auto found = std::ranges::find(session.calls.in_doubt, id, &Call::id);
+  return found == session.calls.in_doubt.end() ? nullptr : &*found;
 }
 
 bool has_live_call(const Session& session, std::string_view step) {
-  return std::ranges::any_of(session.calls, [&](const Call& call) {
+  return std::ranges::any_of(session.calls.open, [&](const Call& call) {
     return call.step == step && (call.veto == Veto::none || call.started_at != 0);
   });
 }
 
 bool is_pinned(const Session& session, std::string_view text) {
-  return std::ranges::count(session.pins, text, &Pinned::text) > 0;
-}
-
-bool is_question(const Session& session, const Call& call) {
-  const Tool* tool = find_tool(session.agent, call.tool);
-  return tool != nullptr && tool->kind == ToolKind::question;
+  return std::ranges::count(session.work.pins, text, &Pinned::text) > 0;
 }
 
 ContextSettings context_settings(const Session& session) {
-  const ContextSettings* preset = find_preset(session.agent, session.override.preset);
-  ContextSettings settings = preset != nullptr ? *preset : session.agent.context;
-  if (!session.override.mode.empty() && session.override.mode != settings.mode) {
-    settings.mode = session.override.mode;
+  const ContextSettings* preset =
+      find_preset(session.config.agent, session.conversation.override.preset);
+  ContextSettings settings = preset != nullptr ? *preset : session.config.agent.context;
+  if (!session.conversation.override.mode.empty() &&
+      session.conversation.override.mode != settings.mode) {
+    settings.mode = session.conversation.override.mode;
     settings.recent_turns = 0;
   }
   return settings;
 }
 
 std::string written_scope(const Session& session) {
-  return expand_scope(session.agent.memory.writes, session.scope_values);
-}
-
-bool may_repeat(const Session& session, const Call& call, const Unknown& earlier) {
-  const Tool* tool = find_tool(session.agent, call.tool);
-  if (tool == nullptr) {
-    return false;
-  }
-  if (call.tool != earlier.tool) {
-    return tool->effect != Effect::none && tool->kind != ToolKind::runtime &&
-           find_tool(session.agent, earlier.tool) == nullptr;
-  }
-  // A part of the key that the earlier call lacks may have had another name then.
-  const Json then = parse_json(earlier.arguments).value_or(Json());
-  std::vector<std::string> key = tool->key;
-  std::erase_if(key, [&](const std::string& name) { return then.find(name) == nullptr; });
-  return key_of(key, call.arguments) == key_of(key, earlier.arguments);
-}
-
-std::string repeat_warning(const Unknown& earlier) {
-  return fmt::format("it may repeat call {}, whose outcome is unknown", earlier.call);
-}
-
-std::optional<std::uint64_t> declared_key(const Agent& agent, const Call& call) {
-  const Tool* tool = find_tool(agent, call.tool);
-  if (tool == nullptr || tool->kind == ToolKind::workspace || tool->effect != Effect::once ||
-      tool->key.empty()) {
-    return std::nullopt;
-  }
-  return checksum(key_of(tool->key, call.arguments), checksum(tool->name));
+  return expand_scope(session.config.agent.memory.writes, session.config.scope_values);
 }
 
 std::string next_call_id(const Session& session, std::size_t offset) {
-  return fmt::format("{}-{}", session.origin.nonce, session.counters.calls + offset + 1);
+  return fmt::format("{}-{}", session.provenance.origin.nonce,
+                     session.usage.counters.calls + offset + 1);
 }
 
 void apply_without_messages(Session& session, const Entry& entry) {
   apply(session, entry);
-  session.window.messages.clear();
+  session.context.window.messages.clear();
 }
 
 Entry advance(Session& session, Event event, Milliseconds now) {
   const bool opens_turn =
-      std::holds_alternative<ModelAsked>(event) || std::holds_alternative<ModelReplied>(event);
+      std::holds_alternative<ModelAsked>(event) || std::holds_alternative<ModelReplied>(event) ||
+      (std::holds_alternative<TurnEnded>(event) && !session.conversation.in_turn);
   Entry entry{.seq = session.seq + 1,
               .turn = session.turn + (opens_turn ? 1 : 0),
               .time = now,
@@ -147,25 +108,13 @@ Entry advance(Session& session, Event event, Milliseconds now) {
 }
 
 Effect effect_of(const Session& session, const Call& call) {
-  const Tool* tool = find_tool(session.agent, call.tool);
+  const Tool* tool = find_tool(session.config.agent, call.tool);
   return tool == nullptr ? call.effect : std::max(call.effect, tool->effect);
 }
 
 Tool as_attempted(Tool tool, const Call& call) {
   tool.timeout = std::max(tool.timeout, call.timeout);
   return tool;
-}
-
-bool is_untold(const Session& session, const KeyedEffect& made) {
-  return made.told_at == 0 || contains(session.window.folded, made.told_at);
-}
-
-std::string describe_pins(const std::vector<Pinned>& pins) {
-  std::string text;
-  for (const Pinned& pin : pins) {
-    text += pin.text + '\n';
-  }
-  return pins.empty() ? "" : "<pinned>\n" + text + "</pinned>";
 }
 
 }  // namespace perdure

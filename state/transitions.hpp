@@ -12,7 +12,6 @@ void interrupt(Session& s);
 
 // The calls of subagents that had stopped are taken up again, as after a crash.
 void unpause(Session& s);
-void remember(Session& s, const KeyedEffect& made);
 
 // Counts it for the session, and against its limits.
 void spend(Session& s, const Usage& usage);
@@ -23,6 +22,9 @@ void on(Session& s, const ApprovalAsked& e);
 void on(Session& s, const Approved& e);
 void on(Session& s, const Denied& e);
 void on(Session& s, const CallStarted& e);
+void on(Session& s, const CallWithdrawn& e);
+void on(Session& s, const CheckBegan& e);
+void on(Session& s, const CheckEnded& e);
 void on(Session& s, const CallLost& e);
 void on(Session& s, const CallPaused& e);
 void on(Session& s, const Answered& e);

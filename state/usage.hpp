@@ -6,6 +6,8 @@
 #include <cstdint>
 #include <string>
 
+#include "support/time.hpp"
+
 namespace perdure {
 
 // In billionths of whatever currency the agent file's prices are in.
@@ -28,6 +30,33 @@ struct Usage {
   std::size_t written = 0;  // To the cache.
   Money cost = 0;
   bool operator==(const Usage&) const = default;
+};
+
+inline constexpr int max_unusable_replies = 3;
+
+// What the limits and the bounded retries count.
+struct Counters {
+  int turns = 0;             // Since the limit was last renewed.
+  int repeats = 0;           // Turns in a row with the same calls and results.
+  int reminders = 0;         // Answers given with steps open, since a step was last completed.
+  int unusable_replies = 0;  // Replies in a row that were empty or cut off.
+  std::int64_t calls = 0;
+  int answers = 0;  // Given with no step open. All but the last broke the schema.
+  int outages = 0;  // Fallbacks since the last reply.
+  // These three are since their limits were last renewed.
+  std::size_t tokens = 0;
+  Money cost = 0;
+  Milliseconds time = 0;
+  // Sums of checksums over a turn's calls and results, so the order of finishing does not matter.
+  std::uint64_t this_turn = 0;
+  std::uint64_t last_turn = 0;
+  bool operator==(const Counters&) const = default;
+};
+
+struct Spending {
+  Usage total;  // With that of its subagents.
+  Counters counters;
+  bool operator==(const Spending&) const = default;
 };
 
 [[nodiscard]] Usage operator+(Usage a, Usage b);

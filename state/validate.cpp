@@ -13,21 +13,28 @@ namespace {
 
 Refusal unless(bool holds, const char* reason) { return holds ? Refusal() : reason; }
 
-Refusal unless_at(const Session& session, const std::string& id, Stage stage) {
+Refusal unless_at(const Session& session, const std::string& id, CallState state) {
   const Call* call = find_call(session, id);
-  return unless(call != nullptr && call->stage == stage, "its call is at another stage");
+  return unless(call != nullptr && call->state == state, "its call is in another state");
+}
+
+// What a call waits for can go away, so that it goes on without a decision.
+Refusal unless_unstarted(const Session& session, const std::string& id) {
+  const Call* call = find_call(session, id);
+  return call != nullptr && awaits_person(*call) ? Refusal()
+                                                 : unless_at(session, id, CallState::proposed);
 }
 
 Refusal unless_waiting(const Session& session, const std::string& id) {
-  if (!unless_at(session, id, Stage::waiting)) {
+  if (const Call* call = find_call(session, id); call != nullptr && awaits_person(*call)) {
     return {};
   }
-  if (find_unknown(session, id) != nullptr) {
-    return fmt::format("call {} has an unknown outcome; say what became of it with `settle`", id);
+  if (find_in_doubt(session, id) != nullptr) {
+    return fmt::format("call {} has an unknown outcome; settle it by saying what became of it", id);
   }
   std::vector<std::string> waiting;
-  for (const Call& call : session.calls) {
-    if (call.stage == Stage::waiting) {
+  for (const Call& call : session.calls.open) {
+    if (awaits_person(call)) {
       waiting.push_back(call.id);
     }
   }
@@ -35,10 +42,10 @@ Refusal unless_waiting(const Session& session, const std::string& id) {
                      waiting.empty() ? "no call is" : "these are: " + join(waiting, ", "));
 }
 
-Refusal object(const Session&, const auto&) { return {}; }
+Refusal validate(const Session&, const auto&) { return {}; }
 
-Refusal object(const Session& s, const Began&) { return unless(s.seq == 0, "it has begun"); }
-Refusal object(const Session& s, const Imported&) { return unless(s.seq > 0, "it is empty"); }
+Refusal validate(const Session& s, const Began&) { return unless(s.seq == 0, "it has begun"); }
+Refusal validate(const Session& s, const Imported&) { return unless(s.seq > 0, "it is empty"); }
 
 // The reader of agent files makes only sound ones; this is for those that come in bundles.
 Refusal flaw_in(const Agent& agent) {
@@ -73,7 +80,7 @@ Refusal flaw_in(const Agent& agent) {
   return {};
 }
 
-Refusal object(const Session&, const AgentSet& e) {
+Refusal validate(const Session&, const AgentSet& e) {
   if (Refusal refusal = check_assignment({}, e.scope_values)) {
     return refusal;
   }
@@ -90,37 +97,39 @@ Refusal unless_written(const Session& s, const std::string& scope) {
   return unless(!scope.empty() && scope == written_scope(s), "the agent does not write that scope");
 }
 
-Refusal object(const Session& s, const Remembered& e) {
+Refusal validate(const Session& s, const Remembered& e) {
   const Refusal refusal = check_note(e.text, e.tags);
   return refusal ? refusal : unless_written(s, e.scope);
 }
 
-Refusal object(const Session& s, const Concluded& e) {
+Refusal validate(const Session& s, const Concluded& e) {
   const auto is_past = [&](Seq ref) { return ref > 0 && ref <= s.seq; };
   return std::ranges::all_of(e.refs, is_past) ? unless_written(s, e.scope) : "it names no event";
 }
 
-Refusal object(const Session& s, const ToolsListed& e) {
-  const Agent listing{.tools = e.tools, .files = s.agent.files, .servers = s.agent.servers};
+Refusal validate(const Session& s, const ToolsListed& e) {
+  const Agent listing{
+      .tools = e.tools, .files = s.config.agent.files, .servers = s.config.agent.servers};
   for (const Tool& tool : e.tools) {
-    const Tool* known = find_tool(s.agent, tool.name);
+    const Tool* known = find_tool(s.config.agent, tool.name);
     if (tool.kind != ToolKind::mcp || tool.server != e.server ||
         (known != nullptr && known->server != e.server)) {
       return fmt::format("the name {} is taken by another tool", tool.name);
     }
   }
-  return find_server(s.agent, e.server) != nullptr ? flaw_in(listing) : "there is no such server";
+  return find_server(s.config.agent, e.server) != nullptr ? flaw_in(listing)
+                                                          : "there is no such server";
 }
 
-Refusal object(const Session& s, const FellBack&) {
-  return unless(s.agent.model && !s.agent.fallbacks.empty(), "there is no fallback");
+Refusal validate(const Session& s, const FellBack&) {
+  return unless(s.config.agent.model && !s.config.agent.fallbacks.empty(), "there is no fallback");
 }
 
-Refusal object(const Session& s, const Reclaimed&) {
-  return unless(s.moved, "the session has not moved");
+Refusal validate(const Session& s, const Reclaimed&) {
+  return unless(s.lifecycle.moved, "the session has not moved");
 }
 
-Refusal object(const Session&, const FilesRecorded& e) {
+Refusal validate(const Session&, const FilesRecorded& e) {
   for (const FileEntry& entry : e.changed) {
     if (Refusal refusal = check_entry(entry)) {
       return refusal;
@@ -132,27 +141,31 @@ Refusal object(const Session&, const FilesRecorded& e) {
   return {};
 }
 
-Refusal object(const Session& s, const Cancelled&) {
-  return unless(s.standing.status != Status::done, "the session is already done");
+Refusal validate(const Session& s, const Cancelled&) {
+  return unless(s.lifecycle.run_state.status != Status::done, "the session is already done");
 }
 
-Refusal object(const Session& s, const StepsPlanned& e) {
+Refusal validate(const Session& s, const StepsPlanned& e) {
   const auto is_live = [&](const std::string& step) { return has_live_call(s, step); };
   return std::ranges::any_of(e.dropped, is_live) ? "a step that it drops has an open call"
-                                                 : check_steps(s.plan, e.steps);
+                                                 : check_steps(s.work.plan, e.steps);
 }
 
-Refusal object(const Session& s, const StepCompleted& e) { return check_completion(s.plan, e.id); }
+Refusal validate(const Session& s, const StepCompleted& e) {
+  return check_completion(s.work.plan, e.id);
+}
 
 // Not the total number: a step whose call has acted must be able to save its output.
-Refusal object(const Session&, const VariablesSet& e) { return check_assignment({}, e.variables); }
+Refusal validate(const Session&, const VariablesSet& e) {
+  return check_assignment({}, e.variables);
+}
 
-Refusal object(const Session& s, const Pinned& e) {
+Refusal validate(const Session& s, const Pinned& e) {
   if (trim(e.text).empty()) {
     return "a pin cannot be empty";
   }
   std::size_t bytes = e.text.size();
-  for (const Pinned& pin : s.pins) {
+  for (const Pinned& pin : s.work.pins) {
     bytes += pin.text == e.text ? 0 : pin.text.size();
   }
   if (bytes > max_pinned_bytes) {
@@ -162,12 +175,13 @@ Refusal object(const Session& s, const Pinned& e) {
   return {};
 }
 
-Refusal object(const Session& s, const Unpinned& e) {
+Refusal validate(const Session& s, const Unpinned& e) {
   return unless(is_pinned(s, e.text), "there is no such pin");
 }
 
-Refusal object(const Session& s, const Excluded& e) {
-  return unless(std::ranges::count(s.window.excluded, e.ref) == 0, "it is excluded already");
+Refusal validate(const Session& s, const Excluded& e) {
+  return unless(std::ranges::count(s.context.window.excluded, e.ref) == 0,
+                "it is excluded already");
 }
 
 // A span that reached ahead would cover messages in a loaded session that a live one still shows.
@@ -175,100 +189,119 @@ bool is_in_log(const Session& s, Span span) {
   return span.last < span.first || (span.first > 0 && span.last <= s.seq);
 }
 
-Refusal object(const Session& s, const Folded& e) {
+Refusal validate(const Session& s, const Folded& e) {
   return unless(std::ranges::all_of(e.spans, [&](Span span) { return is_in_log(s, span); }),
                 "it reaches outside the log");
 }
 
-Refusal object(const Session& s, const Withheld& e) {
+Refusal validate(const Session& s, const Withheld& e) {
   return unless(is_in_log(s, e.span), "it reaches outside the log");
 }
 
-Refusal object(const Session& s, const Summarized& e) {
-  return unless(s.summarizing && e.span.last > s.synopsis.covers && e.span.last <= s.seq,
-                "no such summary was begun");
+Refusal validate(const Session& s, const Summarized& e) {
+  return unless(
+      s.context.summarizing && e.span.last > s.context.synopsis.covers && e.span.last <= s.seq,
+      "no such summary was begun");
 }
 
-Refusal object(const Session& s, const Queued& e) {
-  return unless(std::ranges::count(s.request_keys, e.key) == 0, "that message was sent already");
+Refusal validate(const Session& s, const Queued& e) {
+  return unless(std::ranges::count(s.lifecycle.request_keys, e.key) == 0,
+                "that message was sent already");
 }
 
-Refusal object(const Session& s, const MessageAdded&) {
-  return unless(!s.in_turn, "a turn is open");
+Refusal validate(const Session& s, const MessageAdded&) {
+  return unless(!s.conversation.in_turn, "a turn is open");
 }
 
-Refusal object(const Session& s, const ModelAsked&) {
-  return unless(s.agent.model && !s.in_turn && s.calls.empty(), "the model cannot be asked now");
+Refusal validate(const Session& s, const ModelAsked&) {
+  return unless(s.config.agent.model && !s.conversation.in_turn && s.calls.open.empty(),
+                "the model cannot be asked now");
 }
 
-Refusal object(const Session& s, const ModelReplied&) {
-  return unless(s.phase == Phase::asking, "the model was not asked");
+Refusal validate(const Session& s, const ModelReplied&) {
+  return unless(s.conversation.phase == Phase::asking, "the model was not asked");
 }
 
-Refusal object(const Session& s, const TurnEnded&) {
-  return unless(s.in_turn && s.calls.empty(), "no turn is at its end");
+Refusal validate(const Session& s, const TurnEnded&) {
+  return unless(s.conversation.in_turn ? s.calls.open.empty() : s.work.turns_due > 0,
+                "no turn is at its end");
 }
 
-Refusal object(const Session& s, const StepCalled& e) { return check_completion(s.plan, e.step); }
-
-Refusal object(const Session& s, const ApprovalAsked& e) {
-  return unless_at(s, e.call, Stage::proposed);
+Refusal validate(const Session& s, const StepCalled& e) {
+  return check_completion(s.work.plan, e.step);
 }
 
-Refusal object(const Session& s, const Approved& e) {
+Refusal validate(const Session& s, const ApprovalAsked& e) {
+  return e.hold > Hold::answer ? "only a subagent can pause its call" : unless_unstarted(s, e.call);
+}
+
+Refusal validate(const Session& s, const CheckBegan& e) { return unless_unstarted(s, e.call); }
+
+Refusal validate(const Session& s, const CheckEnded& e) {
+  return unless_at(s, e.call, CallState::checking);
+}
+
+Refusal validate(const Session& s, const CallWithdrawn& e) {
+  return unless_at(s, e.call, CallState::running);
+}
+
+Refusal validate(const Session& s, const Approved& e) {
   if (Refusal refusal = unless_waiting(s, e.call)) {
     return refusal;
   }
-  return unless(!is_question(s, *find_call(s, e.call)), "that call is a question; `answer` it");
+  return unless(!awaits_answer(*find_call(s, e.call)), "that call is a question; answer it");
 }
 
-Refusal object(const Session& s, const Answered& e) {
+Refusal validate(const Session& s, const Answered& e) {
   if (Refusal refusal = unless_waiting(s, e.call)) {
     return refusal;
   }
-  return unless(is_question(s, *find_call(s, e.call)),
-                "that call is no question; `approve` or `deny` it");
+  return unless(awaits_answer(*find_call(s, e.call)),
+                "that call is no question; approve or deny it");
 }
 
-Refusal object(const Session& s, const CallPaused& e) {
-  return unless_at(s, e.call, Stage::started);
+Refusal validate(const Session& s, const CallPaused& e) {
+  return unless_at(s, e.call, CallState::running);
 }
 
-Refusal object(const Session& s, const Denied& e) { return unless_waiting(s, e.call); }
+Refusal validate(const Session& s, const Denied& e) { return unless_waiting(s, e.call); }
 
-Refusal object(const Session& s, const CallStarted& e) {
-  if (Refusal refusal = unless_at(s, e.call, Stage::proposed)) {
+Refusal validate(const Session& s, const CallStarted& e) {
+  if (Refusal refusal = unless_unstarted(s, e.call)) {
     return refusal;
   }
-  return unless(find_tool(s.agent, find_call(s, e.call)->tool) != nullptr, "its tool is unknown");
+  return unless(find_tool(s.config.agent, find_call(s, e.call)->tool) != nullptr,
+                "its tool is unknown");
 }
 
-Refusal object(const Session& s, const CallLost& e) { return unless_at(s, e.call, Stage::started); }
-
-Refusal object(const Session& s, const InvestigationBegan& e) {
-  return unless_at(s, e.call, Stage::interrupted);
+Refusal validate(const Session& s, const CallLost& e) {
+  return unless_at(s, e.call, CallState::running);
 }
 
-Refusal object(const Session& s, const CallCleared& e) {
-  return unless_at(s, e.call, Stage::investigating);
+Refusal validate(const Session& s, const InvestigationBegan& e) {
+  return unless_at(s, e.call, CallState::interrupted);
 }
 
-Refusal object(const Session& s, const CallFinished& e) {
+Refusal validate(const Session& s, const CallCleared& e) {
+  return unless_at(s, e.call, CallState::investigating);
+}
+
+Refusal validate(const Session& s, const CallFinished& e) {
   const Call* call = find_call(s, e.call);
   return unless(call != nullptr && call->step == e.step, "its call is not open");
 }
 
-Refusal object(const Session& s, const Settled& e) {
-  if (find_unknown(s, e.call) != nullptr || !unless_at(s, e.call, Stage::interrupted)) {
+Refusal validate(const Session& s, const Settled& e) {
+  if (find_in_doubt(s, e.call) != nullptr || !unless_at(s, e.call, CallState::interrupted)) {
     return {};
   }
   std::vector<std::string> unsettled;
-  unsettled.reserve(s.unknowns.size());
-  for (const Unknown& unknown : s.unknowns) {
-    unsettled.push_back(unknown.call);
+  unsettled.reserve(s.calls.in_doubt.size());
+  for (const Call& unknown : s.calls.in_doubt) {
+    unsettled.push_back(unknown.id);
   }
-  for (const Call& call : s.calls) {
-    if (call.stage == Stage::interrupted) {
+  for (const Call& call : s.calls.open) {
+    if (call.state == CallState::interrupted) {
       unsettled.push_back(call.id);
     }
   }
@@ -279,11 +312,11 @@ Refusal object(const Session& s, const Settled& e) {
 }  // namespace
 
 Refusal validate_event(const Session& session, const Event& event) {
-  if (session.moved && !std::holds_alternative<Imported>(event) &&
+  if (session.lifecycle.moved && !std::holds_alternative<Imported>(event) &&
       !std::holds_alternative<Reclaimed>(event)) {
     return "the session has moved";
   }
-  return std::visit([&](const auto& e) { return object(session, e); }, event);
+  return std::visit([&](const auto& e) { return validate(session, e); }, event);
 }
 
 }  // namespace perdure

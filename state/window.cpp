@@ -98,6 +98,11 @@ CallFinished as_shown(const CallFinished& result, Seq ref) {
   } else {
     shown.output = clip(result.output, result.shown, ref);
   }
+  if (!result.earlier.empty()) {
+    shown.output.insert(0,
+                        "[Not run again: this call was made earlier, and it succeeded. Make it "
+                        "again only if it should happen twice. The earlier result:]\n");
+  }
   return shown;
 }
 
@@ -237,7 +242,7 @@ void fold(Window& window, const Folded& folded, Seq seq) {
                folded.unchanged.value_or(0));
     window.gathered = *folded.gathered;
     window.gathered_at = seq;
-    window.gather_due.clear();
+    window.gather_due = Refresh::none;
   }
 }
 

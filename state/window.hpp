@@ -31,9 +31,13 @@ struct Insert {
   Seq source = 0;  // The event that holds the text.
   std::string text;
   std::vector<std::uint64_t> notes;  // A checksum of each long-term note in it.
-  bool lasting = false;  // Its notes bear on the task or the latest message, so folds leave it.
+  bool lasting = false;    // Its notes bear on the task or the latest message, so folds leave it.
+  bool retrieved = false;  // It quotes folded turns.
   bool operator==(const Insert&) const = default;
 };
+
+// Why a part of the prompt has to be made again.
+enum class Refresh { none, agent_changed, settings_changed, item_excluded, pin_removed };
 
 // A snapshot has the seqs and spans. The texts, `gathered` and `messages` are read from the log.
 struct Window {
@@ -47,10 +51,10 @@ struct Window {
   std::vector<Insert> inserts;  // In order.
   std::vector<Message> messages;
 
-  Break broke = Break::role;  // Since the last request.
-  Seq broke_at = 0;           // A seq in the history, or a byte in the notes.
-  std::string unfold_due;     // Why the policy has to start over from the whole history.
-  std::string gather_due;     // Why the knowledge zone has to be written again.
+  Break broke = Break::role;           // Since the last request.
+  Seq broke_at = 0;                    // A seq in the history, or a byte in the notes.
+  Refresh unfold_due = Refresh::none;  // Why the policy has to start over from the whole history.
+  Refresh gather_due = Refresh::none;  // Why the knowledge zone has to be written again.
   bool operator==(const Window&) const = default;
 };
 

@@ -10,6 +10,7 @@
 
 #include "checkpoints/bundle/archive.hpp"
 #include "checkpoints/family.hpp"
+#include "checkpoints/ledger_rows.hpp"
 #include "checkpoints/packing.hpp"
 #include "checkpoints/workspace/manifest.hpp"
 #include "support/hash.hpp"
@@ -19,7 +20,7 @@ namespace perdure {
 namespace {
 
 constexpr std::string_view format_name = "perdure-bundle";
-constexpr int format_version = 1;
+constexpr int format_version = 2;
 constexpr std::size_t events_file_bytes = std::size_t{4} << 20U;
 // One event can hold 32 MiB of output, at up to six bytes each once escaped.
 constexpr std::size_t max_file_bytes = std::size_t{256} << 20U;
@@ -94,14 +95,19 @@ class BundleReader {
     }
     expect(file.name == "snapshot.json",
            "it holds " + brief(file.name, 80) + " where its snapshot should be");
-    expect(contents_.session.seq > 0 && decode_session(parse_foreign(file.content)) ==
-                                            decode_session(encode(contents_.session)),
+    expect(contents_.session.seq > 0 && (!is_current_snapshot(file.content) ||
+                                         decode_session(parse_foreign(file.content)) ==
+                                             decode_session(encode(contents_.session))),
            "its snapshot does not follow from its events");
-    expect(contents_.session.moved || !contents_.moved,
+    expect(contents_.session.lifecycle.moved || !contents_.moved,
            "its events do not end in the move that it claims");
     for (file = next(max_file_bytes); file.name.starts_with("children/");
          file = next(max_file_bytes)) {
       read_child(file);
+    }
+    if (file.name == "ledger.json") {
+      contents_.ledger_rows = ledger_rows_in(parse_foreign(file.content));
+      file = next(max_file_bytes);
     }
     expect(file.name == "workspace.json" && file.content == workspace_text(holdings_.files),
            "its list of files does not follow from its events");
@@ -130,10 +136,11 @@ class BundleReader {
     const Json manifest = parse_json(file.content).value_or(Json());
     expect(file.name == "manifest.json" && manifest["format"].text() == format_name,
            "it does not start with a bundle's manifest");
-    if (manifest["version"].integer() != format_version) {
-      throw bad_input(
-          fmt::format("the bundle has format {}, and this Perdure reads format {}; upgrade Perdure",
-                      brief(serialize(manifest["version"]), 20), format_version));
+    if (const std::int64_t version = manifest["version"].integer().value_or(0);
+        version < 1 || version > format_version) {
+      throw bad_input(fmt::format(
+          "the bundle has format {}, and this Perdure reads up to format {}; upgrade Perdure",
+          brief(serialize(manifest["version"]), 20), format_version));
     }
     contents_.id = manifest["session"].text();
     contents_.moved = manifest["moved"].is_true();
@@ -259,6 +266,10 @@ void write_bundle(Log log, bool moves, int descriptor, const OnProgress& progres
   add("snapshot.json", serialize(encode(session)) + '\n');
   for (const Log& child : children) {
     add_log(child, "children/" + child.id.substr(log.id.size() + 1));
+  }
+  if (const Json rows = foreign_rows(*log.store, log.id, session.provenance);
+      !rows.members().empty()) {
+    add("ledger.json", serialize(rows) + '\n');
   }
   add("workspace.json", workspace_text(holdings.files));
 

@@ -2,10 +2,11 @@
 
 // One file that holds a session: a tar archive under zstd, with these files in this order.
 //
-//   manifest.json     {"format": "perdure-bundle", "version": 1, "session": ID, "moved": BOOL}
+//   manifest.json     {"format": "perdure-bundle", "version": 2, "session": ID, "moved": BOOL}
 //   events/N.jsonl    the log from event N on, an entry a line, a few megabytes a file
 //   snapshot.json     the state after the last event, with the agent's definition
 //   children/CALL/N.jsonl   the log of each subagent; of one of theirs under CALL:CALL
+//   ledger.json       the effects of the family's other branches, if there are any
 //   workspace.json    the files at that point, each with the hashes of its chunks
 //   blobs/SHA256      each chunk that the workspace has ever held
 //   SHA256SUMS        of the files before the blobs, as sha256sum prints them
@@ -28,6 +29,7 @@ struct BundleContents {
   bool moved = false;
   Session session;  // Without its messages.
   Manifest files;
+  std::vector<IndexChange> ledger_rows;
 };
 
 struct BundleVisitor {

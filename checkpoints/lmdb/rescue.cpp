@@ -217,9 +217,9 @@ std::vector<std::string> vanished_children(const std::string& directory, const C
     if (!copied.lost.under(head_key(child_id(id, ""))) || damage_in(load)) {
       continue;
     }
-    for (const Call& call : parent.calls) {
+    for (const Call& call : parent.calls.open) {
       const std::string child = child_id(id, call.id);
-      if (call.started_at != 0 && find_subagent(parent.agent, call.tool) != nullptr &&
+      if (call.started_at != 0 && find_subagent(parent.config.agent, call.tool) != nullptr &&
           !copied.sessions.contains(child) && copied.lost.under(head_key(child))) {
         vanished.push_back(child);
       }

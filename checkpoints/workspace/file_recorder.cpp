@@ -65,8 +65,8 @@ bool may_hold_unset_secret(const Session& session, const Secrets& secrets,
   const auto held_one = [&](const LeftOut& file) {
     return file.path == path && file.reason == holds_a_secret;
   };
-  return std::ranges::any_of(session.files.left_out, held_one) &&
-         std::ranges::any_of(secret_names(session.agent), is_unset);
+  return std::ranges::any_of(session.work.files.left_out, held_one) &&
+         std::ranges::any_of(secret_names(session.config.agent), is_unset);
 }
 
 }  // namespace
@@ -89,14 +89,14 @@ struct FileRecorder::Walk {
 
 FileRecorder::FileRecorder(Journal& journal, std::string store, Secrets secrets)
     : journal_(&journal), store_(std::move(store)), secrets_(std::move(secrets)) {
-  if (journal.session().files.recorded_at > 0) {
+  if (journal.session().work.files.recorded_at > 0) {
     manifest_ = manifest_at(open_log(journal.store(), journal.id()).value(), journal.session().seq);
   }
 }
 
 std::optional<FilesRecorded> FileRecorder::changes() {
   const Session& session = journal_->session();
-  Walk state{.root = session.workspace.path, .secrets = &secrets_};
+  Walk state{.root = session.config.workspace.path, .secrets = &secrets_};
   // A repository's history can be huge, and can hold secrets that no scan would find. A bundle
   // that was written into the workspace would be inside every later one.
   add_ignore_rules(state.rules, "", ".git\n.perdure-*\n*.perdure", Ruler::perdure);
@@ -113,7 +113,7 @@ std::optional<FilesRecorded> FileRecorder::changes() {
   }
   FilesRecorded& changes = state.changes;
   if (changes.changed.empty() && changes.removed.empty() &&
-      changes.left_out == session.files.left_out) {
+      changes.left_out == session.work.files.left_out) {
     return std::nullopt;
   }
   changes.count = manifest_.size();
@@ -215,7 +215,7 @@ Refusal FileRecorder::read_content(FileEntry& entry, const FileEntry* before) {
   if (may_hold_unset_secret(journal_->session(), secrets_, entry.path)) {
     return std::string(holds_a_secret);
   }
-  const std::string file = journal_->session().workspace.path + '/' + entry.path;
+  const std::string file = journal_->session().config.workspace.path + '/' + entry.path;
   std::string edge;
   const auto is_clean = [&](std::string_view chunk) {
     const auto is_secret = [&](std::string_view text) {

@@ -23,8 +23,8 @@ constexpr std::string_view help =
 std::vector<std::string> current_pins(const OpenStore& storage, const std::string& id) {
   const Session session = current_state(find_session(storage, id));
   std::vector<std::string> pins;
-  pins.reserve(session.pins.size());
-  for (const Pinned& pin : session.pins) {
+  pins.reserve(session.work.pins.size());
+  for (const Pinned& pin : session.work.pins) {
     pins.push_back(pin.text);
   }
   return pins;

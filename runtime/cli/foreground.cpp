@@ -53,7 +53,7 @@ int Foreground::run_to_a_stop(Journal first) {
     std::optional<int> signal =
         drive_through_outages(host_, journal, {progress.observer(), options.input, toolbox_});
     const Log log = find_session(storage, id);
-    bool is_cut_short = journal->session().standing.status == Status::running;
+    bool is_cut_short = journal->session().lifecycle.run_state.status == Status::running;
     journal.reset();
     progress.end_line();
 

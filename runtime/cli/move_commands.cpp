@@ -69,9 +69,9 @@ std::optional<std::string> named_file(const Options& options) {
 // Shows what the session would run, and offers a person at the terminal to trust it.
 void review_import(const Options& options, const OpenStore& storage, const std::string& id) {
   const Session session = current_state(find_session(storage, id));
-  print(Stream::err,
-        review_text(review_agent(session.agent, session.workspace.path, session.scope_values)) +
-            left_out_text(files_report(session)));
+  print(Stream::err, review_text(review_agent(session.config.agent, session.config.workspace.path,
+                                              session.config.scope_values)) +
+                         left_out_text(files_report(session)));
   if (!options.input.trust && is_interactive() && named_file(options) && !options.json) {
     const std::string answer =
         fold_case(ask_person("", "Trust it to do that? [y/N] ").value_or(""));

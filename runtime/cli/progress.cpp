@@ -36,7 +36,7 @@ Observer Progress::child_observer() {
               [this](const Session& session, const Entry& entry) {
                 if (const auto* started = std::get_if<CallStarted>(&entry.event)) {
                   const Call& call = *find_call(session, started->call);
-                  line(fmt::format("  {} > {} {}", session.agent.name, call.tool,
+                  line(fmt::format("  {} > {} {}", session.config.agent.name, call.tool,
                                    brief(call.arguments, width)),
                        Style::dim);
                 }
@@ -85,9 +85,9 @@ void Progress::show_result(const CallFinished& result) {
 
 void Progress::show_entry(const Session& session, const Entry& entry) {
   if (!std::exchange(introduced_, true)) {
-    line(fmt::format("session {}, in {}", id_, session.workspace.path), Style::dim);
-    for (const Step& step : session.plan.steps) {
-      line(step_line(step, session.variables), Style::dim);
+    line(fmt::format("session {}, in {}", id_, session.config.workspace.path), Style::dim);
+    for (const Step& step : session.work.plan.steps) {
+      line(step_line(step, session.work.variables), Style::dim);
     }
   }
   const Event& event = entry.event;
@@ -106,15 +106,15 @@ void Progress::show_entry(const Session& session, const Entry& entry) {
                      brief(call.arguments, width)),
          Style::attention);
   } else if (const auto* fell_back = std::get_if<FellBack>(&event)) {
-    line(fmt::format("{}; falling back to {}", fell_back->reason, session.agent.model->name),
+    line(fmt::format("{}; falling back to {}", fell_back->reason, session.config.agent.model->name),
          Style::attention);
   } else if (const auto* planned = std::get_if<StepsPlanned>(&event)) {
     for (const Step& step : planned->steps) {
-      line(step_line(step, session.variables), Style::dim);
+      line(step_line(step, session.work.variables), Style::dim);
     }
   } else if (const auto* completed = std::get_if<StepCompleted>(&event)) {
-    const Step* step = find_step(session.plan, completed->id);
-    line(step != nullptr ? step_line(*step, session.variables) : "[x] " + completed->id,
+    const Step* step = find_step(session.work.plan, completed->id);
+    line(step != nullptr ? step_line(*step, session.work.variables) : "[x] " + completed->id,
          Style::good);
   }
 }

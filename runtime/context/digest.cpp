@@ -83,7 +83,7 @@ void add_to_ledger(Digest& digest, const Session& session, std::span<const Turn>
   Words ledger = words_in(digest.ledger);
   Words used = words_in(digest.used);
   // The task never leaves, so its identifiers need no place here.
-  const Words in_task = identifiers_in(session.window.messages.front());
+  const Words in_task = identifiers_in(session.context.window.messages.front());
   std::unordered_set<std::string> known(ledger.begin(), ledger.end());
   known.insert(in_task.begin(), in_task.end());
   for (const Turn& turn : turns) {

@@ -64,7 +64,7 @@ std::string excerpt(const Lookup& lookup, const Found& found, std::size_t bytes)
 }
 
 std::size_t room_for(const Session& session, std::string_view text) {
-  return shown_bytes(session, text, session.calls_in_reply) - label_bytes;
+  return shown_bytes(session, text, session.conversation.calls_in_reply) - label_bytes;
 }
 
 }  // namespace
@@ -80,7 +80,7 @@ ToolResult read_page(const Session& session, const History& history, std::int64_
                 : fmt::format("Error: ref {} has {} bytes", ref, text.size())};
   }
   const std::size_t start = character_start(text, offset);
-  std::string page(head(std::string_view(text).substr(start), session.agent.limits.output));
+  std::string page(head(std::string_view(text).substr(start), session.config.agent.limits.output));
   page = head(page, room_for(session, page));
   if (const std::size_t end = start + page.size(); end < text.size()) {
     page += fmt::format("\n[{} more bytes: call recall with {{\"ref\": {}, \"offset\": {}}}]",
@@ -108,7 +108,7 @@ ToolResult find_matches(const Session& session, const History& history, const Lo
 
 Retrieved retrieve(const Session& session, const History& history, const Lookup& lookup,
                    const Retrieve& wanted) {
-  std::vector<Found> all = best_matches(session, history, lookup, session.window.folded,
+  std::vector<Found> all = best_matches(session, history, lookup, session.context.window.folded,
                                         std::min(wanted.count, wanted.room / (3 * label_tokens)));
   const int best = all.empty() ? 0 : all.front().hit.score;
   std::erase_if(all, [&](const Found& found) {

@@ -1,6 +1,7 @@
 #include "runtime/context/fold_by_choice.hpp"
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include <fmt/core.h>
@@ -27,7 +28,7 @@ bool fold_pays(const Packing& p, std::size_t count) {
   }
   const std::size_t freed = tokens_in(turns.first(count));
   // The ledger's start stays cached. A fold adds to it, and writes the extracts again.
-  const std::size_t ledger = estimate_tokens(p.session.window.gathered.digest.ledger);
+  const std::size_t ledger = estimate_tokens(p.session.context.window.gathered.digest.ledger);
   const std::size_t notes =
       std::max(less(p.tally.knowledge, ledger / 2), summary_tokens) + (freed / 10);
   const std::size_t rewritten = notes + tokens_in(turns.subspan(count));
@@ -62,7 +63,10 @@ std::string reason_to_release(const Packing& p, std::size_t count) {
 
 // Folds `count` turns if there is a reason to. A change to the pins or the agent is one in itself.
 std::optional<Event> gather_if_due(const Packing& p, std::size_t count, const std::string& reason) {
-  const std::string& due = p.session.window.gather_due;
+  constexpr std::array reasons = {"", "the agent changed",
+                                  "the message asks for other settings than the last",
+                                  "an item was excluded", "a pin was removed"};
+  const std::string due = reasons.at(static_cast<std::size_t>(p.session.context.window.gather_due));
   if (due.empty() && reason.empty()) {
     return std::nullopt;
   }
@@ -71,7 +75,8 @@ std::optional<Event> gather_if_due(const Packing& p, std::size_t count, const st
 
 // A summary is not written again for less than a fifth of its size in new material.
 bool is_worth_summarizing(const Packing& p, std::span<const Turn> turns) {
-  const std::size_t size = estimate_tokens(describe_topics(p.session) + p.session.synopsis.recent);
+  const std::size_t size =
+      estimate_tokens(describe_topics(p.session) + p.session.context.synopsis.recent);
   return p.settings.summary_every > 0 || tokens_in(turns) * 5 > size;
 }
 
@@ -81,7 +86,7 @@ std::optional<Event> summarize_then_fold(const Packing& p) {
     return gather_if_due(p, covered, "a summary has them");
   }
   const std::string reason = reason_to_release(p, released.size());
-  if (!reason.empty() && !p.session.summarizing && is_worth_summarizing(p, released)) {
+  if (!reason.empty() && !p.session.context.summarizing && is_worth_summarizing(p, released)) {
     return begin_summary(p.session, released.back(), reason);
   }
   return gather_if_due(p, 0, "");
@@ -89,9 +94,9 @@ std::optional<Event> summarize_then_fold(const Packing& p) {
 
 // The latest turn before `shown` whose extract has found no room, or 0.
 int last_without_extract(const Session& session, int shown) {
-  const Window& window = session.window;
+  const Window& window = session.context.window;
   const bool awaits_summary = std::ranges::any_of(window.folded, [&](Span span) {
-    span.first = std::max(span.first, session.synopsis.covers + 1);
+    span.first = std::max(span.first, session.context.synopsis.covers + 1);
     return !spans_outside(window.pruned, span).empty();
   });
   int turn = awaits_summary ? shown - 1 : 0;
@@ -106,14 +111,14 @@ int last_without_extract(const Session& session, int shown) {
 // sooner if their extracts are gone.
 std::optional<Event> summarize_folded_turns(const Packing& p) {
   const Session& session = p.session;
-  if (p.tally.turns.empty() || session.summarizing) {
+  if (p.tally.turns.empty() || session.context.summarizing) {
     return std::nullopt;
   }
   const Turn& shown = p.tally.turns.front();
   const int too_old =
       std::min(static_cast<int>(less(session.turn, p.selection.extracted)), shown.number - 1);
   const int crowded_out = last_without_extract(session, shown.number);
-  const int covered = session.synopsis.last_turn;
+  const int covered = session.context.synopsis.last_turn;
   const int batch = p.settings.summary_every > 0 ? p.settings.summary_every : usual_summary_batch;
   const bool aged = too_old >= covered + batch;
   if (!aged && crowded_out <= covered) {

@@ -20,8 +20,8 @@ struct Trial {
 };
 
 std::string reason_to_fit(const Session& session) {
-  return session.gauge.overflows > 0 ? "the provider refused the request as too large"
-                                     : "the request would not fit";
+  return session.context.accounting.overflows > 0 ? "the provider refused the request as too large"
+                                                  : "the request would not fit";
 }
 
 Trial try_folding(const Packing& p, std::size_t count) {
@@ -30,7 +30,8 @@ Trial try_folding(const Packing& p, std::size_t count) {
   // As one text, like the tally. If the two rounded differently, a fold that changes nothing could
   // seem to help, again and again.
   std::vector<Insert> lasting;
-  std::ranges::copy_if(p.session.window.inserts, std::back_inserter(lasting), &Insert::lasting);
+  std::ranges::copy_if(p.session.context.window.inserts, std::back_inserter(lasting),
+                       &Insert::lasting);
   const std::string notes = notes_text(gathered, lasting);
   const std::size_t tokens = p.tally.role + p.tally.task + p.tally.input +
                              counted_notes(p.session, estimate_tokens(notes)) +
@@ -41,8 +42,8 @@ Trial try_folding(const Packing& p, std::size_t count) {
 // Excerpts can count for more than they were estimated at. A gathering would remove them too, but
 // would have them fetched again, without end.
 std::optional<Folded> drop_unsent_excerpts(const Session& session) {
-  for (const Insert& insert : session.window.inserts) {
-    if (insert.source > session.last_reply && insert.text.starts_with("<retrieved>")) {
+  for (const Insert& insert : session.context.window.inserts) {
+    if (insert.source > session.conversation.last_reply && insert.retrieved) {
       return Folded{.reason = "the retrieved turns would not fit", .stand_in = StandIn{insert.at}};
     }
   }
@@ -51,7 +52,7 @@ std::optional<Folded> drop_unsent_excerpts(const Session& session) {
 
 // Long-term notes give way to the latest turn.
 std::optional<Folded> drop_notes(const Packing& p, const Trial& trial) {
-  const std::vector<Insert>& inserts = p.session.window.inserts;
+  const std::vector<Insert>& inserts = p.session.context.window.inserts;
   const auto notes = std::ranges::find_if(inserts, &Insert::lasting);
   const bool is_short =
       trial.tokens > p.budget.target ||
@@ -80,7 +81,8 @@ std::size_t crowding_turns(const Packing& p) {
 // unless the provider has just refused it.
 Trial fold_enough(const Packing& p) {
   const std::size_t turns = p.tally.turns.size();
-  const std::size_t for_latest = p.session.gauge.overflows > 0 ? p.budget.target : p.budget.limit;
+  const std::size_t for_latest =
+      p.session.context.accounting.overflows > 0 ? p.budget.target : p.budget.limit;
   Trial trial = try_folding(p, crowding_turns(p));
   while (trial.count < turns &&
          trial.tokens > (trial.count + 1 < turns ? p.budget.target : for_latest)) {
@@ -99,7 +101,7 @@ Preparation summarize_to_fit(const Packing& p, std::size_t count) {
       return std::move(sooner.folded);
     }
   }
-  if (p.session.summarizing) {
+  if (p.session.context.summarizing) {
     return AwaitSummary();
   }
   return begin_summary(p.session, p.tally.turns[count - 1], reason_to_fit(p.session));
@@ -115,7 +117,8 @@ std::optional<Preparation> fold_to_fit(const Packing& p) {
   if (std::optional<Folded> dropped = drop_notes(p, trial)) {
     return std::move(*dropped);
   }
-  if (trial.count == 0 && trial.tokens >= total(p.tally) && p.session.window.gather_due.empty()) {
+  if (trial.count == 0 && trial.tokens >= total(p.tally) &&
+      p.session.context.window.gather_due == Refresh::none) {
     return std::nullopt;
   }
   if (summarizes_first(p) && summarized_turns(p) < trial.count && trial.tokens <= p.budget.limit) {
@@ -134,7 +137,7 @@ Stopped misfit(const Packing& p) {
        {p.tally.input, "the latest message"}}};
   const auto& [size, part] = *std::ranges::max_element(parts, {}, [](auto x) { return x.first; });
   return {
-      Status::failed,
+      Status::failed, StopCause::none,
       fmt::format("the request does not fit: what must stay in it is {} tokens, and it may have {} "
                   "(the window is {}). The largest part is {}, with {} tokens. Shorten that, or "
                   "raise context_window or max_input_tokens",

@@ -13,7 +13,7 @@ namespace perdure {
 std::string text_at(const Session& session, const Entry& entry) {
   const Event& event = entry.event;
   std::vector<std::string> parts;
-  if (std::ranges::count(session.window.excluded, entry.seq) > 0) {
+  if (std::ranges::count(session.context.window.excluded, entry.seq) > 0) {
     return {};
   }
   if (const auto* added = std::get_if<MessageAdded>(&event)) {
@@ -24,8 +24,8 @@ std::string text_at(const Session& session, const Entry& entry) {
     parts = {completed->result};
   } else if (const auto* planned = std::get_if<StepsPlanned>(&event)) {
     for (const Step& step : planned->steps) {
-      parts.push_back(fmt::format("{}: {} (needs: {})", step.id, goal_text(step, session.variables),
-                                  join(step.needs, ", ")));
+      parts.push_back(fmt::format("{}: {} (needs: {})", step.id,
+                                  goal_text(step, session.work.variables), join(step.needs, ", ")));
     }
   } else if (const auto* set = std::get_if<VariablesSet>(&event)) {
     for (const Variable& variable : set->variables) {

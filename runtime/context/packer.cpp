@@ -16,8 +16,8 @@ constexpr std::size_t tokens_a_hit = 400;
 
 bool wants_retrieval(const Packing& p) {
   const Session& session = p.session;
-  return p.selection.retrieve && !session.retrieved && !session.window.folded.empty() &&
-         p.settings.retrieve > 0;
+  return p.selection.retrieve && !session.context.retrieved &&
+         !session.context.window.folded.empty() && p.settings.retrieve > 0;
 }
 
 // What a question asks for matters more than the oldest turns that are still shown.
@@ -28,7 +28,8 @@ std::optional<Folded> make_room_for_retrieval(const Packing& p) {
   for (; room < wanted && count + 1 < p.tally.turns.size(); ++count) {
     room += p.tally.turns[count].tokens;
   }
-  if (count == 0 || !wants_retrieval(p) || p.session.last_user_message < p.session.last_reply) {
+  if (count == 0 || !wants_retrieval(p) ||
+      p.session.conversation.last_user_message < p.session.conversation.last_reply) {
     return std::nullopt;
   }
   return gather(p, count, "retrieved turns need the room");
@@ -36,14 +37,15 @@ std::optional<Folded> make_room_for_retrieval(const Packing& p) {
 
 std::optional<Retrieve> retrieval(const Packing& p) {
   const Session& session = p.session;
-  const std::vector<Message>& messages = session.window.messages;
-  const auto input = std::ranges::find(messages, session.last_user_message, &Message::seq);
+  const std::vector<Message>& messages = session.context.window.messages;
+  const auto input =
+      std::ranges::find(messages, session.conversation.last_user_message, &Message::seq);
   if (!wants_retrieval(p) || input == messages.end() || total(p.tally) >= p.budget.target) {
     return std::nullopt;
   }
   // Far into a task, what the model last did says more about its needs than the input does.
-  const bool is_new = input->seq > session.last_reply;
-  const auto reply = std::ranges::find(messages, session.last_reply, &Message::seq);
+  const bool is_new = input->seq > session.conversation.last_reply;
+  const auto reply = std::ranges::find(messages, session.conversation.last_reply, &Message::seq);
   const std::string query =
       (is_new || reply == messages.end() ? "" : text_of(*reply) + "\n") + text_of(*input);
   const std::size_t spare = estimated_notes(session, (p.budget.target - total(p.tally)) * 2 / 3);
@@ -53,15 +55,15 @@ std::optional<Retrieve> retrieval(const Packing& p) {
 
 // Once for each input. Notes then stay as pins do, so they get only half of knowledge's share.
 std::optional<Consult> consultation(const Session& session) {
-  if (session.noting.consulted || !has_notes_to_read(session.agent.memory)) {
+  if (session.context.memory.consulted || !has_notes_to_read(session.config.agent.memory)) {
     return std::nullopt;
   }
   std::vector<std::string> inputs;
-  for (const Message& message : session.window.messages) {
+  for (const Message& message : session.context.window.messages) {
     const auto* added = std::get_if<MessageAdded>(&message.body);
-    if (added != nullptr && message.seq > session.last_reply && added->speaker == Speaker::user &&
-        added->kind != MessageKind::chatter &&
-        std::ranges::count(session.window.excluded, message.seq) == 0) {
+    if (added != nullptr && message.seq > session.conversation.last_reply &&
+        added->speaker == Speaker::user && added->kind != MessageKind::chatter &&
+        std::ranges::count(session.context.window.excluded, message.seq) == 0) {
       inputs.insert(inputs.begin(), added->text);  // Only the start of a long query counts.
     }
   }
@@ -69,18 +71,18 @@ std::optional<Consult> consultation(const Session& session) {
     return std::nullopt;
   }
   const std::size_t share = estimated_notes(session, packing_of(session).shares.knowledge / 2);
-  return Consult{join(inputs, "\n"), session.last_user_message,
-                 std::min(share, session.agent.memory.tokens)};
+  return Consult{join(inputs, "\n"), session.conversation.last_user_message,
+                 std::min(share, session.config.agent.memory.tokens)};
 }
 
 // The tokens before the first change since the last request.
 std::size_t unbroken_tokens(const Packing& p) {
-  const Window& window = p.session.window;
+  const Window& window = p.session.context.window;
   const auto count = [&](std::string_view text) {
     return counted_notes(p.session, estimate_tokens(text));
   };
   const bool has_task_notes =
-      !window.inserts.empty() && window.inserts[0].at == p.session.first_user_message;
+      !window.inserts.empty() && window.inserts[0].at == p.session.conversation.first_user_message;
   const std::size_t task_notes = has_task_notes ? count(window.inserts[0].text) : 0;
   const std::size_t before_notes =
       p.tally.role + count(window.gathered.knowledge) + task_notes + p.tally.task;
@@ -100,7 +102,7 @@ std::size_t unbroken_tokens(const Packing& p) {
     case Break::none:
       break;
   }
-  const Account& last = p.session.account;
+  const Account& last = p.session.context.account;
   return last.role + last.knowledge + last.history;
 }
 
@@ -113,14 +115,14 @@ Account account_of(const Packing& p) {
           .knowledge = p.tally.knowledge,
           .history = total(p.tally) - p.tally.role - p.tally.knowledge,
           .fixed = less(p.budget.target, p.shares.free + p.tally.role),
-          .broke = p.session.window.broke,
+          .broke = p.session.context.window.broke,
           .cached = std::min(unbroken_tokens(p), less(total(p.tally), p.tally.fresh))};
 }
 
 }  // namespace
 
 Preparation prepare_request(const Session& session) {
-  if (!session.window.unfold_due.empty()) {
+  if (session.context.window.unfold_due != Refresh::none) {
     return Unfolded();
   }
   if (std::optional<CountTokens> wanted = uncounted_part(session)) {
@@ -138,8 +140,9 @@ Preparation prepare_request(const Session& session) {
     if (total(p.tally) > p.budget.limit) {
       return fold_to_fit(packing_of(session, true)).value_or(misfit(p));
     }
-    if (std::optional<Preparation> next =
-            session.gauge.overflows > 0 ? fold_to_fit(packing_of(session, true)) : std::nullopt) {
+    if (std::optional<Preparation> next = session.context.accounting.overflows > 0
+                                              ? fold_to_fit(packing_of(session, true))
+                                              : std::nullopt) {
       return std::move(*next);
     }
   } else if (std::optional<Event> event = fold_by_choice(p)) {
@@ -162,10 +165,10 @@ Folded prune(const Session& session) { return prune_completed(packing_of(session
 std::size_t shown_bytes(const Session& session, std::string_view output, std::size_t results) {
   constexpr std::size_t results_at_full_size = 4;
   constexpr std::size_t fewest_bytes = 200;
-  std::size_t bytes =
-      session.agent.limits.output * results_at_full_size / std::max(results, results_at_full_size);
-  if (session.agent.model && session.account.budget > 0) {
-    const Account& last = session.account;
+  std::size_t bytes = session.config.agent.limits.output * results_at_full_size /
+                      std::max(results, results_at_full_size);
+  if (session.config.agent.model && session.context.account.budget > 0) {
+    const Account& last = session.context.account;
     const std::size_t free = less(last.budget, last.role + last.fixed);
     const std::size_t room = estimated_notes(session, free / 2 / std::max<std::size_t>(results, 1));
     for (std::size_t tokens = 0;
@@ -179,7 +182,7 @@ std::size_t shown_bytes(const Session& session, std::string_view output, std::si
 // A stated window explains the refusal if the request nearly filled it. Otherwise the count is
 // wrong by an unknown amount, and halving covers a provider that counts twice as much.
 Overflowed overflow(const Session& session, std::string message, std::size_t window) {
-  const Account& last = session.account;
+  const Account& last = session.context.account;
   const std::size_t sent = last.role + last.knowledge + last.history;
   const bool explained = window > 0 && sent * 10 > window * 9;
   return {std::move(message), window, explained ? 0 : sent / 2};

@@ -10,7 +10,7 @@
 namespace perdure {
 
 std::size_t pin_tokens(const Session& session) {
-  return counted_notes(session, estimate_tokens(describe_pins(session.pins)));
+  return counted_notes(session, estimate_tokens(describe_pins(session.work.pins)));
 }
 
 Packing packing_of(const Session& session, bool unanswered_may_go) {
@@ -30,23 +30,26 @@ Packing packing_of(const Session& session, bool unanswered_may_go) {
 }
 
 std::size_t released_turns(const Packing& p) {
-  const bool unread = p.session.last_reply > p.session.last_user_message;
+  const bool unread = p.session.conversation.last_reply > p.session.conversation.last_user_message;
   return less(p.tally.turns.size(), std::max<std::size_t>(p.selection.verbatim, unread ? 1 : 0));
 }
 
 std::size_t summarized_turns(const Packing& p) {
-  return std::ranges::count_if(
-      p.tally.turns, [&](const Turn& turn) { return turn.span.last <= p.session.synopsis.covers; });
+  return std::ranges::count_if(p.tally.turns, [&](const Turn& turn) {
+    return turn.span.last <= p.session.context.synopsis.covers;
+  });
 }
 
 bool uses_summaries(const Packing& p) {
-  return p.selection.remnant == Remnant::summary && writes_summaries(p.session.agent, p.settings);
+  return p.selection.remnant == Remnant::summary &&
+         writes_summaries(p.session.config.agent, p.settings);
 }
 
 bool summarizes_first(const Packing& p) { return uses_summaries(p) && p.selection.extracted == 0; }
 
 SummaryBegan begin_summary(const Session& session, const Turn& last, std::string reason) {
-  const Seq first = std::max(session.synopsis.covers, session.first_user_message) + 1;
+  const Seq first =
+      std::max(session.context.synopsis.covers, session.conversation.first_user_message) + 1;
   return {{first, last.span.last}, last.number, std::move(reason)};
 }
 

@@ -38,7 +38,7 @@ Selection batched_summary(const Situation& now) {
 
 Selection summary(const Situation& now) {
   Selection selection = batched_summary(now);
-  const std::size_t turns = now.session.turn - now.session.synopsis.turn;
+  const std::size_t turns = now.session.turn - now.session.context.synopsis.turn;
   const double redundancy =
       (0.4 * static_cast<double>(tokens_a_turn(now.tally.turns, turns)) / 500) +
       (0.6 * static_cast<double>(turns) / 12);
@@ -56,15 +56,16 @@ Selection hybrid(const Situation& now) {
 }
 
 Selection retrieval(const Situation& now) {
-  return {.mode = "retrieval",
-          .verbatim = recent_turns(now, retrieval_turns),
-          .at_once = now.session.last_user_message > now.session.last_reply,
-          .retrieve = true};
+  return {
+      .mode = "retrieval",
+      .verbatim = recent_turns(now, retrieval_turns),
+      .at_once = now.session.conversation.last_user_message > now.session.conversation.last_reply,
+      .retrieve = true};
 }
 
 Selection stateless(const Situation& now) {
   const auto answers_input = [&](const Turn& turn) {
-    return turn.span.last > now.session.last_user_message;
+    return turn.span.last > now.session.conversation.last_user_message;
   };
   return {
       .mode = "stateless",
@@ -81,8 +82,8 @@ bool is_over(std::size_t measure, std::size_t threshold, bool was_over) {
 // Steps through full, summary and hybrid, one at a time. Its measures count folded turns too, so
 // that a fold does not send it back.
 Selection by_size(const Situation& now) {
-  const Digest& folded = now.session.window.gathered.digest;
-  const std::string& last = now.session.account.mode;
+  const Digest& folded = now.session.context.window.gathered.digest;
+  const std::string& last = now.session.context.account.mode;
   const bool was_hybrid = last.starts_with("hybrid");
   const bool was_long = was_hybrid || last.starts_with("summary");
 
@@ -118,10 +119,11 @@ Selection by_size(const Situation& now) {
 Selection automatic(const Situation& now) {
   Selection selection = by_size(now);
   const Session& session = now.session;
-  const auto input =
-      std::ranges::find(session.window.messages, session.last_user_message, &Message::seq);
-  if (session.window.gathered.digest.turns > 0 && input != session.window.messages.end() &&
-      input->seq > session.last_reply && asks_for_knowledge(text_of(*input))) {
+  const auto input = std::ranges::find(session.context.window.messages,
+                                       session.conversation.last_user_message, &Message::seq);
+  if (session.context.window.gathered.digest.turns > 0 &&
+      input != session.context.window.messages.end() &&
+      input->seq > session.conversation.last_reply && asks_for_knowledge(text_of(*input))) {
     selection.retrieve = true;
     selection.mode += "+retrieval";
     selection.reason += ", and the input asks for knowledge";
@@ -160,8 +162,9 @@ Selection select(const Situation& situation) {
   Selection selection = policy->second(situation);
   selection.mode = selection.mode.empty() ? mode : selection.mode;
   if (selection.reason.empty()) {
-    selection.reason = situation.session.override == Override() ? "the agent file sets it"
-                                                                : "the message asks for it";
+    selection.reason = situation.session.conversation.override == Override()
+                           ? "the agent file sets it"
+                           : "the message asks for it";
   }
   return selection;
 }

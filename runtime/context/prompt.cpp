@@ -45,9 +45,10 @@ void add_result(Prompt& prompt, const CallFinished& result) {
 }  // namespace
 
 Prompt build_prompt(const Session& session) {
-  const Window& window = session.window;
-  Prompt prompt{
-      .agent = &session.agent, .role = session.role, .exchanges = {{window.gathered.knowledge}}};
+  const Window& window = session.context.window;
+  Prompt prompt{.agent = &session.config.agent,
+                .role = session.config.role,
+                .exchanges = {{window.gathered.knowledge}}};
   prompt.window = budget_of(session, {}).window;
   prompt.exchanges.reserve(window.messages.size() / 2 + 1);
   auto insert = window.inserts.begin();
@@ -63,7 +64,7 @@ Prompt build_prompt(const Session& session) {
       for (const Image& image : added->images) {
         prompt.exchanges.back().images.push_back(&image);
       }
-      if (message.seq == session.first_user_message) {
+      if (message.seq == session.conversation.first_user_message) {
         prompt.lasting = prompt.exchanges.front().input.size();
         add_input(prompt, window.gathered.notes);
       }

@@ -63,7 +63,7 @@ bool mentions(std::string_view text, std::string_view word) {
 // gave, that calls used, or that kept coming up.
 std::vector<std::string> key_identifiers(const Session& session, const SummarySource& source) {
   std::map<std::string, int> weights;
-  for (const std::string& word : identifiers_in(open_topics(session.synopsis))) {
+  for (const std::string& word : identifiers_in(open_topics(session.context.synopsis))) {
     weights[word] = distinctness(word) == 2 ? 2 : 0;
   }
   for (const Message& message : source.messages) {
@@ -130,7 +130,7 @@ Refusal check_content(const Session& session, const SummarySource& source, const
 
 // A topic that the new summary does not mention has ended too.
 void keep_fading_topics(const Session& session, Summarized& summary) {
-  for (Topic topic : session.synopsis.topics) {
+  for (Topic topic : session.context.synopsis.topics) {
     topic.ended = topic.ended > 0 ? topic.ended : session.turn;
     if (session.turn - topic.ended < turns_by_name &&
         std::ranges::count(summary.topics, topic.name, &Topic::name) == 0) {
@@ -155,7 +155,7 @@ bool writes_summaries(const Agent& agent, const ContextSettings& settings) {
 }
 
 std::string summary_instructions(const Session& session) {
-  return expand(session.agent.summary_role.text,
+  return expand(session.config.agent.summary_role.text,
                 {{"tokens", std::to_string(context_settings(session).summary_tokens)}});
 }
 
@@ -179,7 +179,8 @@ bool add_to_source(SummarySource& source, Message message, std::size_t room) {
 }
 
 std::string summary_input(const Session& session, const SummarySource& source) {
-  const std::string so_far = open_topics(session.synopsis) + session.synopsis.recent;
+  const std::string so_far =
+      open_topics(session.context.synopsis) + session.context.synopsis.recent;
   const std::string keep = join(key_identifiers(session, source), " ");
   return fmt::format(
       "<summary_so_far>\n{}\n</summary_so_far>\n\n<turns>\n{}</turns>\n\n{}Write the "
@@ -191,7 +192,7 @@ std::string summary_input(const Session& session, const SummarySource& source) {
 Draft read_summary(const Session& session, const SummarySource& source, const ModelReplied& reply) {
   Draft draft{{.span = source.span,
                .last_turn = source.last_turn,
-               .version = session.agent.summary_role.version,
+               .version = session.config.agent.summary_role.version,
                .usage = reply.usage}};
   Refusal refusal = reply.finish == Finish::complete && reply.calls.empty()
                         ? parse_reply(reply.text, std::max(session.turn, 1), draft)
@@ -235,11 +236,11 @@ std::vector<Event> summary_events(const Session& session, Draft draft) {
                        .usage = summary.usage}};
   }
   keep_fading_topics(session, summary);
-  std::size_t lifted = std::ranges::count(session.variables, true, &Variable::lifted);
+  std::size_t lifted = std::ranges::count(session.work.variables, true, &Variable::lifted);
   std::erase_if(draft.facts, [&](const Variable& fact) {
-    const Variable* known = find_variable(session.variables, fact.name);
-    return check_assignment(session.variables, {fact}) ||
-           fact.value.size() > longest_lifted_value || feeds_a_step(session.plan, fact.name) ||
+    const Variable* known = find_variable(session.work.variables, fact.name);
+    return check_assignment(session.work.variables, {fact}) ||
+           fact.value.size() > longest_lifted_value || feeds_a_step(session.work.plan, fact.name) ||
            (known != nullptr ? !known->lifted : ++lifted > most_lifted_variables);
   });
   std::vector<Event> events = {std::move(summary)};
@@ -252,7 +253,7 @@ std::vector<Event> summary_events(const Session& session, Draft draft) {
 std::string describe_topics(const Session& session) {
   std::vector<std::string> out;
   std::vector<std::string> ended;
-  for (const Topic& topic : session.synopsis.topics) {
+  for (const Topic& topic : session.context.synopsis.topics) {
     const int age = topic.ended == 0 ? 0 : session.turn - topic.ended;
     if (age < turns_in_full) {
       out.push_back(

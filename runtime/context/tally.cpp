@@ -22,24 +22,24 @@ std::size_t weighed(std::size_t tokens, Weight weight) {
 }
 
 Weight with_bias(const Session& session, const Weighing& part) {
-  return std::max<Weight>(weighed(part.weight, session.gauge.calibration.bias), 1);
+  return std::max<Weight>(weighed(part.weight, session.context.accounting.calibration.bias), 1);
 }
 
 std::string role_text(const Session& session) {
-  std::string text = session.role;
-  for (const Tool& tool : session.agent.tools) {
+  std::string text = session.config.role;
+  for (const Tool& tool : session.config.agent.tools) {
     text.append("\n" + tool.name + "\n" + tool.description + "\n").append(tool.parameters);
   }
   return text;
 }
 
 std::size_t role_framing(const Session& session) {
-  return tool_framing * (session.agent.tools.size() + 1);
+  return tool_framing * (session.config.agent.tools.size() + 1);
 }
 
 std::size_t uncorrected_role(const Session& session) {
   return weighed(estimate_tokens(role_text(session)) + role_framing(session),
-                 session.gauge.role.weight);
+                 session.context.accounting.role.weight);
 }
 
 std::string notes_of(const Window& window) { return notes_text(window.gathered, window.inserts); }
@@ -51,7 +51,7 @@ using Weights = std::vector<std::optional<Weight>>;
 
 // One for each message; nothing for a loose one.
 Weights group_weights(const Session& session, Weight fresh) {
-  const Window& window = session.window;
+  const Window& window = session.context.window;
   std::vector<std::pair<int, Weight>> replies;  // By turn.
   for (const Message& message : window.messages) {
     if (const auto* reply = std::get_if<ModelReplied>(&message.body)) {
@@ -78,7 +78,7 @@ std::vector<const Message*> messages_of(const Session& session, Part part) {
   const Weights weights = group_weights(session, unit_weight);
   std::vector<const Message*> found;
   for (std::size_t i = 0; i < weights.size(); ++i) {
-    const Message& message = session.window.messages[i];
+    const Message& message = session.context.window.messages[i];
     if (weights[i] ? part == Part::fresh && message.turn == session.turn : part == Part::notes) {
       found.push_back(&message);
     }
@@ -88,7 +88,7 @@ std::vector<const Message*> messages_of(const Session& session, Part part) {
 
 // The estimate of a part's messages, with the notes for that part.
 std::size_t estimate_of(const Session& session, Part part) {
-  std::size_t tokens = part == Part::notes ? estimate_tokens(notes_of(session.window)) : 0;
+  std::size_t tokens = part == Part::notes ? estimate_tokens(notes_of(session.context.window)) : 0;
   for (const Message* message : messages_of(session, part)) {
     tokens += message->tokens;
   }
@@ -99,7 +99,7 @@ std::vector<std::size_t> message_tokens(const Session& session, Weight fresh, We
   const Weights weights = group_weights(session, fresh);
   std::vector<std::size_t> tokens(weights.size());
   for (std::size_t i = 0; i < weights.size(); ++i) {
-    tokens[i] = weighed(session.window.messages[i].tokens, weights[i].value_or(loose));
+    tokens[i] = weighed(session.context.window.messages[i].tokens, weights[i].value_or(loose));
   }
   return tokens;
 }
@@ -125,26 +125,30 @@ Budget budget_of(const Session& session, const ContextSettings& settings) {
   const auto at_most = [](std::size_t size, std::size_t bound) {
     return bound > 0 ? std::min(size, bound) : size;
   };
-  const ModelSettings& model = session.agent.model.value();
-  Budget budget{window_of(model, {session.gauge.server_window, session.gauge.stated_window})};
+  const ModelSettings& model = session.config.agent.model.value();
+  Budget budget{window_of(
+      model, {session.context.accounting.server_window, session.context.accounting.stated_window})};
   // Some servers count the output that is asked for against the window.
   const std::size_t reserved = std::max((budget.window + 3) / 4, model.max_output_tokens);
   budget.limit =
       at_most(budget.window - std::min(reserved, budget.window), settings.max_input_tokens);
-  budget.target = at_most(budget.limit, session.gauge.ceiling);
+  budget.target = at_most(budget.limit, session.context.accounting.ceiling);
   return budget;
 }
 
 bool always_stays(const Session& session, Seq seq) {
-  return seq == session.first_user_message || seq == session.last_user_message;
+  return seq == session.conversation.first_user_message ||
+         seq == session.conversation.last_user_message;
 }
 
 Tally tally_of(const Session& session, bool unanswered_may_go) {
-  const std::span<const Message> messages = session.window.messages;
-  const std::vector<std::size_t> tokens = message_tokens(
-      session, with_bias(session, session.gauge.fresh), with_bias(session, session.gauge.notes));
-  Tally tally{.knowledge = counted_notes(session, estimate_tokens(notes_of(session.window)))};
-  for (const Insert& insert : session.window.inserts) {
+  const std::span<const Message> messages = session.context.window.messages;
+  const std::vector<std::size_t> tokens =
+      message_tokens(session, with_bias(session, session.context.accounting.fresh),
+                     with_bias(session, session.context.accounting.notes));
+  Tally tally{.knowledge =
+                  counted_notes(session, estimate_tokens(notes_of(session.context.window)))};
+  for (const Insert& insert : session.context.window.inserts) {
     tally.lasting += insert.lasting ? counted_notes(session, estimate_tokens(insert.text)) : 0;
   }
   std::size_t start = 0;    // Of the turn that is being read.
@@ -152,16 +156,17 @@ Tally tally_of(const Session& session, bool unanswered_may_go) {
   for (std::size_t i = 0; i < messages.size(); ++i) {
     const Message& message = messages[i];
     tally.fresh += message.turn == session.turn ? tokens[i] : 0;
-    if (message.seq == session.first_user_message) {
+    if (message.seq == session.conversation.first_user_message) {
       tally.task += tokens[i];
-    } else if (message.seq == session.last_user_message) {
+    } else if (message.seq == session.conversation.last_user_message) {
       tally.input += tokens[i];
     } else {
       pending += tokens[i];
     }
     const Message* next = i + 1 < messages.size() ? &messages[i + 1] : nullptr;
-    const bool before_new_input =
-        next != nullptr && next->seq == session.last_user_message && next->seq > session.last_reply;
+    const bool before_new_input = next != nullptr &&
+                                  next->seq == session.conversation.last_user_message &&
+                                  next->seq > session.conversation.last_reply;
     const bool ends_turn =
         std::holds_alternative<MessageAdded>(message.body)
             ? unanswered_may_go && pending > 0 && before_new_input
@@ -176,8 +181,8 @@ Tally tally_of(const Session& session, bool unanswered_may_go) {
   }
   tally.input += pending;
 
-  const auto role =
-      static_cast<std::int64_t>(uncorrected_role(session)) + session.gauge.calibration.correction;
+  const auto role = static_cast<std::int64_t>(uncorrected_role(session)) +
+                    session.context.accounting.calibration.correction;
   tally.role = std::max<std::int64_t>(role, 0);
   // A correction can outweigh a small role; the rest of it is taken from the next largest part.
   if (role < 0) {
@@ -205,16 +210,16 @@ std::string notes_text(const Gathered& gathered, std::span<const Insert> inserts
 }
 
 std::size_t counted_notes(const Session& session, std::size_t estimate) {
-  return weighed(estimate, with_bias(session, session.gauge.notes));
+  return weighed(estimate, with_bias(session, session.context.accounting.notes));
 }
 
 std::size_t estimated_notes(const Session& session, std::size_t count) {
-  return count * unit_weight / with_bias(session, session.gauge.notes);
+  return count * unit_weight / with_bias(session, session.context.accounting.notes);
 }
 
 std::optional<CountTokens> uncounted_part(const Session& session) {
-  const ModelSettings& model = session.agent.model.value();
-  const TokenAccounting& gauge = session.gauge;
+  const ModelSettings& model = session.config.agent.model.value();
+  const TokenAccounting& gauge = session.context.accounting;
   if (model.tokenizer.empty() && model.tokenize_url.empty()) {
     return std::nullopt;
   }
@@ -227,7 +232,7 @@ std::optional<CountTokens> uncounted_part(const Session& session) {
     return std::nullopt;
   }
   const Part part = gauge.notes.current ? Part::fresh : Part::notes;
-  std::string text = part == Part::notes ? notes_of(session.window) : "";
+  std::string text = part == Part::notes ? notes_of(session.context.window) : "";
   for (const Message* message : messages_of(session, part)) {
     text += text_of(*message) + "\n";
   }
@@ -245,7 +250,7 @@ Counted counted(const CountTokens& wanted, std::optional<std::size_t> tokens) {
 }
 
 void calibrate(const Session& session, ModelReplied& reply) {
-  const TokenAccounting& gauge = session.gauge;
+  const TokenAccounting& gauge = session.context.accounting;
   const std::size_t expected = total(tally_of(session));
   const std::size_t reported = reply.usage.input;
   reply.weight = with_bias(session, gauge.fresh);
@@ -257,11 +262,11 @@ void calibrate(const Session& session, ModelReplied& reply) {
 
   // The surprise is put down to what is new: the fresh messages, and after a fold the notes.
   std::size_t guessed = weighed(estimate_of(session, Part::fresh), gauge.fresh.weight);
-  if (session.window.broke != Break::none) {
+  if (session.context.window.broke != Break::none) {
     guessed += weighed(estimate_of(session, Part::notes), gauge.notes.weight);
   }
   const std::size_t known = expected - std::min(expected, weighed(guessed, gauge.calibration.bias));
-  if (session.window.broke != Break::role) {
+  if (session.context.window.broke != Break::role) {
     if (guessed > 0 && reported > known) {
       reply.weight = weighed(gauge.fresh.weight,
                              learn(reply.calibration, session.turn, reported - known, guessed));
@@ -278,7 +283,7 @@ void calibrate(const Session& session, ModelReplied& reply) {
   const std::vector<std::size_t> tokens = message_tokens(session, reply.weight, notes);
   reply.calibration.correction = static_cast<std::int64_t>(
       reported - uncorrected_role(session) - std::reduce(tokens.begin(), tokens.end()) -
-      weighed(estimate_tokens(notes_of(session.window)), notes));
+      weighed(estimate_tokens(notes_of(session.context.window)), notes));
 }
 
 }  // namespace perdure

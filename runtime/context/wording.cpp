@@ -99,14 +99,14 @@ std::vector<std::string> constraints_in(std::string_view text) {
 
 // A full set takes no more, since a pin that quietly left would be worse than one never made.
 std::vector<Pinned> automatic_pins(const Session& session, const MessageAdded& message) {
-  const ContextSettings& settings = session.agent.context;
+  const ContextSettings& settings = session.config.agent.context;
   if (!settings.auto_pin || message.speaker != Speaker::user || message.kind == MessageKind::data) {
     return {};
   }
   const std::size_t bound = std::min(most_rule_tokens, budget_of(session, settings).limit / 12);
   std::size_t tokens = 0;
   std::size_t bytes = 0;
-  for (const Pinned& pin : session.pins) {
+  for (const Pinned& pin : session.work.pins) {
     tokens += pin.by == Pinner::rule ? estimate_tokens(pin.text) : 0;
     bytes += pin.text.size();
   }

@@ -22,24 +22,25 @@ using Lines = std::vector<std::string>;
 struct View {
   std::size_t bytes = 0;         // Of one value.
   std::size_t lines = SIZE_MAX;  // Of one list.
-  DeedList deeds;
+  EffectList effects;
   bool focused = false;
   std::vector<const Step*> ready;
   std::set<std::string> wanted_steps;  // By the ready ones.
   std::set<std::string> wanted_variables;
 };
 
-View full_view(const Session& session, DeedList deeds) {
-  View view{
-      .bytes = session.agent.limits.output, .deeds = deeds, .ready = ready_steps(session.plan)};
+View full_view(const Session& session, EffectList effects) {
+  View view{.bytes = session.config.agent.limits.output,
+            .effects = effects,
+            .ready = ready_steps(session.work.plan)};
   for (const Step* step : view.ready) {
     for (const std::string& need : step->needs) {
       view.wanted_steps.insert(need);
-      if (const Step* done = find_step(session.plan, need)) {
+      if (const Step* done = find_step(session.work.plan, need)) {
         view.wanted_variables.insert(done->save_as);
       }
     }
-    for (const Variable& variable : session.variables) {
+    for (const Variable& variable : session.work.variables) {
       if (step->goal.find(variable.name) != std::string::npos) {
         view.wanted_variables.insert(variable.name);
       }
@@ -75,7 +76,7 @@ std::string describe_step(const Session& session, const Step& step, const View& 
     return fmt::format("{}, ref {}", line, is_open(step) ? step.planned_at : step.done_at);
   }
   std::string goal =
-      line + ": " + quoted(goal_text(step, session.variables), view, step.planned_at);
+      line + ": " + quoted(goal_text(step, session.work.variables), view, step.planned_at);
   if (is_open(step)) {
     return goal +
            (step.needs.empty()
@@ -86,19 +87,19 @@ std::string describe_step(const Session& session, const Step& step, const View& 
   if (step.result.empty()) {
     return goal;
   }
-  const Variable* saved = find_variable(session.variables, step.save_as);
+  const Variable* saved = find_variable(session.work.variables, step.save_as);
   if (saved != nullptr && saved->set_at + 1 == step.done_at &&
       saved->value == variable_from_output(step.save_as, step.result).value) {
     return goal + ", result in variable " + step.save_as;
   }
-  if (!view.ready.empty() && !is_needed(session.plan, step.id)) {
+  if (!view.ready.empty() && !is_needed(session.work.plan, step.id)) {
     return fmt::format("{}, result at ref {}", goal, step.done_at);
   }
   return goal + ", result: " + quoted(step.result, view, step.done_at);
 }
 
 void describe_plan(const Session& session, const View& view, Lines& out) {
-  const Plan& plan = session.plan;
+  const Plan& plan = session.work.plan;
   Lines first;
   Lines rest;
   for (const RetiredStep& step : plan.retired) {
@@ -123,7 +124,7 @@ void describe_variables(const Session& session, const View& view, Lines& out) {
   constexpr std::size_t shorter_than_a_ref = 40;
   Lines shown;
   Lines by_ref;
-  for (const Variable& variable : session.variables) {
+  for (const Variable& variable : session.work.variables) {
     const std::string& value = variable.value;
     if (view.focused && !view.ready.empty() && !view.wanted_variables.contains(variable.name)) {
       by_ref.push_back(value.size() < shorter_than_a_ref
@@ -141,30 +142,30 @@ void describe_variables(const Session& session, const View& view, Lines& out) {
   add_list(out, "Variables:", std::move(shown), view, "variables, which recall finds by name");
 }
 
-void describe_deeds(const Session& session, const View& view, Lines& out) {
-  Lines deeds;
-  std::size_t older = session.older_deeds;
-  for (const CompletedEffect& deed : session.deeds | std::views::reverse) {
-    if (deed.outcome == Outcome::unknown || deed.ref >= view.deeds.before) {
+void describe_effects(const Session& session, const View& view, Lines& out) {
+  Lines effects;
+  std::size_t older = session.calls.older_effects;
+  for (const CompletedEffect& made : session.calls.recent_effects | std::views::reverse) {
+    if (made.outcome == Outcome::unknown || made.ref >= view.effects.before) {
       continue;
     }
-    if (deeds.size() < view.deeds.most) {
-      deeds.push_back(fmt::format("- {}: {}, ref {}", brief(deed.summary, view.bytes),
-                                  deed.outcome == Outcome::succeeded ? "succeeded" : "failed",
-                                  deed.ref));
+    if (effects.size() < view.effects.most) {
+      effects.push_back(fmt::format("- {}: {}, ref {}", brief(made.summary, view.bytes),
+                                    made.outcome == Outcome::succeeded ? "succeeded" : "failed",
+                                    made.ref));
     } else {
       ++older;
     }
   }
   if (older > 0) {
-    deeds.push_back(fmt::format("- {} earlier calls", older));
+    effects.push_back(fmt::format("- {} earlier calls", older));
   }
-  add_list(out, "Calls with effects that were already made, latest first:", std::move(deeds), view,
-           "calls");
-  for (const Unknown& unknown : session.unknowns) {
+  add_list(out, "Calls with effects that were already made, latest first:", std::move(effects),
+           view, "calls");
+  for (const Call& unknown : session.calls.in_doubt) {
     out.push_back(fmt::format(
         "- {} {}: outcome unknown, it may have happened; ref {}", unknown.tool,
-        brief(unknown.arguments, std::min<std::size_t>(view.bytes, 1000)), unknown.since));
+        brief(unknown.arguments, std::min<std::size_t>(view.bytes, 1000)), unknown.finished_at));
   }
 }
 
@@ -172,7 +173,7 @@ std::string describe(const Session& session, const View& view) {
   Lines out;
   describe_plan(session, view, out);
   describe_variables(session, view, out);
-  describe_deeds(session, view, out);
+  describe_effects(session, view, out);
   return data_block("work_context", "The state of the work; it replaces any earlier work_context.",
                     join(out, "\n"));
 }
@@ -190,20 +191,28 @@ std::string data_block(std::string_view tag, std::string_view about, std::string
                      closing);
 }
 
+std::string describe_pins(const std::vector<Pinned>& pins) {
+  std::string text;
+  for (const Pinned& pin : pins) {
+    text += pin.text + '\n';
+  }
+  return pins.empty() ? "" : "<pinned>\n" + text + "</pinned>";
+}
+
 std::string paragraphs(std::vector<std::string> parts) {
   std::erase(parts, "");
   return join(parts, "\n\n");
 }
 
-std::string describe_work(const Session& session, std::size_t room, DeedList deeds) {
+std::string describe_work(const Session& session, std::size_t room, EffectList effects) {
   constexpr std::size_t fewest_bytes = 80;
-  View view = full_view(session, deeds);
+  View view = full_view(session, effects);
   std::string text = describe(session, view);
   if (estimate_tokens(text) <= std::min(room, most_tokens_in_full)) {
     return text;
   }
   // Without a plan nothing is needed in full, so the bound holds for values too.
-  if (session.plan.steps.empty()) {
+  if (session.work.plan.steps.empty()) {
     room = std::min(room, most_tokens_in_full);
   }
   view.focused = true;

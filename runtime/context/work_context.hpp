@@ -18,15 +18,18 @@ namespace perdure {
 // The parts that are not empty, a blank line between each two.
 [[nodiscard]] std::string paragraphs(std::vector<std::string> parts);
 
-// Which deeds to list: the latest `most` of those before an event.
-struct DeedList {
+// As the prompt shows them. Empty if there are none.
+[[nodiscard]] std::string describe_pins(const std::vector<Pinned>& pins);
+
+// Which effects to list: the latest `most` of those before an event.
+struct EffectList {
   Seq before = UINT64_MAX;
   std::size_t most = SIZE_MAX;
 };
 
-// Empty if there is no plan, variable, deed or unknown outcome to tell of. Above 2,000 tokens or
+// Empty if there is no plan, variable, made or unknown outcome to tell of. Above 2,000 tokens or
 // `room`, it shows only what the ready steps need, as briefly as it must to fit.
 [[nodiscard]] std::string describe_work(const Session& session, std::size_t room,
-                                        DeedList deeds = {});
+                                        EffectList effects = {});
 
 }  // namespace perdure

@@ -77,11 +77,11 @@ void Fleet::run(Journal journal) {
   const std::string id = journal.id();
   const Session& session = journal.session();
   const ServedAgent* agent = agents_.of(session);
-  if (agent != nullptr && std::ranges::count(claimed_names_, session.agent.name) == 0) {
-    claimed_names_.push_back(session.agent.name);
+  if (agent != nullptr && std::ranges::count(claimed_names_, session.config.agent.name) == 0) {
+    claimed_names_.push_back(session.config.agent.name);
   }
   if (winding_down_ ||
-      (claiming_ && live_.size() >= max_running_ && !has_functions(session.agent))) {
+      (claiming_ && live_.size() >= max_running_ && !has_functions(session.config.agent))) {
     detach(*host_->storage, std::move(journal));
     was_full_ = true;
     return;
@@ -135,7 +135,8 @@ void Fleet::set_aside(const std::string& id, const std::exception_ptr& failure) 
 
 bool Fleet::may_go_on(const Log& log, const Session& session) const {
   return !winding_down_ && runs_unattended(session) &&
-         (is_runnable(session) || (awaits_decision(session.standing) && has_mail(log, session)));
+         (is_runnable(session) ||
+          (awaits_decision(session.lifecycle.run_state) && has_mail(log, session)));
 }
 
 void Fleet::take(const Ownership& owner) {

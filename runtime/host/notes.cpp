@@ -58,14 +58,14 @@ class Indexing {
         log ? next_backlog_step(*log, session, backlog.indexed) : BacklogStep();
     store.notes().work_off(backlog, step.changes, step.indexed, step.finished);
     after_ = step.finished ? backlog.session : after_;
-    if (!embeds_ || step.changes.empty() || !session.agent.embedding_model ||
-        session.agent.memory.writes.empty()) {
+    if (!embeds_ || step.changes.empty() || !session.config.agent.embedding_model ||
+        session.config.agent.memory.writes.empty()) {
       soon();
       return;
     }
     // A server that is down would hold up each session in turn.
     pending_ =
-        vectorize(memory_of(*host_, session.agent), written_scope(session), most_to_embed,
+        vectorize(memory_of(*host_, session.config.agent), written_scope(session), most_to_embed,
                   [this](const Refusal& failure) {
                     if (failure) {
                       log_warning("new notes get their vectors at a later search: " + *failure);

@@ -43,14 +43,14 @@ void require_means(const Host& host, const Agent& agent) {
 
 ToolSite site_for(const OpenStore& storage, const Journal& journal, const ToolSite* parent) {
   const Session& session = journal.session();
-  const Agent& agent = session.agent;
+  const Agent& agent = session.config.agent;
   std::error_code unreadable;
-  if (!fs::is_directory(session.workspace.path, unreadable)) {
+  if (!fs::is_directory(session.config.workspace.path, unreadable)) {
     throw bad_input(fmt::format(
         "the workspace {} does not exist; name it with `perdure resume {} --workspace DIR`",
-        session.workspace.path, journal.id()));
+        session.config.workspace.path, journal.id()));
   }
-  ToolSite site{.workspace = session.workspace.path,
+  ToolSite site{.workspace = session.config.workspace.path,
                 .scripts = locate_scripts(agent, scripts_directory(storage, journal.id())),
                 .lock_file = call_locks(storage, journal.owner()),
                 .store = storage.directory,
@@ -116,8 +116,8 @@ class LiveRun final : public Run, ToolRunner {
         subagents_(
             host, journal, options_,
             options_.record_files ? options_.record_files : [this] { driver_->commit_files(); }),
-        edition_(times_written(files_of(session().agent))) {
-    if (session().standing.status == Status::running) {
+        edition_(times_written(files_of(session().config.agent))) {
+    if (session().lifecycle.run_state.status == Status::running) {
       connect();
     } else {
       journal.commit();
@@ -148,7 +148,7 @@ class LiveRun final : public Run, ToolRunner {
 
   // With the agent that the session has now.
   void connect() {
-    const Agent& agent = session().agent;
+    const Agent& agent = session().config.agent;
     require_means(*host_, agent);
     adopt_workspace(*host_->storage, *journal_);
     Toolbox& toolbox = *options_.toolbox;
@@ -183,7 +183,7 @@ class LiveRun final : public Run, ToolRunner {
       world.memory = memory_of(*host_, agent);
       world.memory->secrets = secrets;
     }
-    if (session().workspace.named) {
+    if (session().config.workspace.named) {
       recorder_.emplace(*journal_, host_->storage->directory, secrets);
       world.changed_files = [this] { return recorder_->changes(); };
     } else if (options_.record_files) {
@@ -213,7 +213,7 @@ class LiveRun final : public Run, ToolRunner {
 
   void stop(std::exception_ptr failure) {
     driver_.reset();
-    if (!failure && !winding_down_ && session().standing.status == Status::running) {
+    if (!failure && !winding_down_ && session().lifecycle.run_state.status == Status::running) {
       try {
         take_up_changed_file();
         connect();

@@ -70,15 +70,16 @@ const ServedAgent* ServedAgents::named(std::string_view name) const {
 
 // Agents in different folders often share a name, so that alone is not enough.
 const ServedAgent* ServedAgents::of(const Session& session) const {
-  const auto same_file = std::ranges::find(agents_, session.agent.source, &ServedAgent::file);
+  const auto same_file =
+      std::ranges::find(agents_, session.config.agent.source, &ServedAgent::file);
   if (same_file != agents_.end()) {
     return &*same_file;
   }
   std::error_code absent;
-  const ServedAgent* namesake = named(session.agent.name);
+  const ServedAgent* namesake = named(session.config.agent.name);
   const bool is_another =
-      namesake != nullptr && fs::is_regular_file(session.agent.source, absent) &&
-      !(storage_->store->is_shared() && has_same_text(session.agent.source, namesake->file));
+      namesake != nullptr && fs::is_regular_file(session.config.agent.source, absent) &&
+      !(storage_->store->is_shared() && has_same_text(session.config.agent.source, namesake->file));
   return is_another ? nullptr : namesake;
 }
 
@@ -97,11 +98,11 @@ Journal ServedAgents::resume(const Ownership& owner, const Session& session, Inp
     refuse_if_moved(session, input.id);
   }
   const ServedAgent* agent = of(session);
-  if (agent == nullptr || !session.trusted) {
+  if (agent == nullptr || !is_trusted(session)) {
     throw bad_input(
         fmt::format("session {} {}; name one of the served agents to carry it on", input.id,
-                    session.trusted ? "was begun with an agent file that is not served here"
-                                    : "came from a bundle, which nobody has trusted"));
+                    is_trusted(session) ? "was begun with an agent file that is not served here"
+                                        : "came from a bundle, which nobody has trusted"));
   }
   try {
     input.agent_file = agent->file;
@@ -112,7 +113,7 @@ Journal ServedAgents::resume(const Ownership& owner, const Session& session, Inp
     }
     input.agent_file.clear();
     if (input.caller) {
-      input.definition = Definition{session.agent};
+      input.definition = Definition{session.config.agent};
       std::erase_if(input.definition->agent.tools,
                     [](const Tool& tool) { return tool.from_caller; });
     }

@@ -6,6 +6,7 @@
 
 #include "checkpoints/family.hpp"
 #include "runtime/loop/answer.hpp"
+#include "runtime/loop/reasons.hpp"
 #include "runtime/sessions/past_calls.hpp"
 #include "runtime/sessions/session_state.hpp"
 #include "runtime/sessions/starting.hpp"
@@ -17,8 +18,8 @@ namespace {
 
 // Children that run side by side must not have more together than their parent has left.
 Limits child_limits(const Session& parent, const Subagent& subagent) {
-  const auto siblings = std::ranges::count_if(parent.calls, [&](const Call& call) {
-    return find_subagent(parent.agent, call.tool) != nullptr;
+  const auto siblings = std::ranges::count_if(parent.calls.open, [&](const Call& call) {
+    return find_subagent(parent.config.agent, call.tool) != nullptr;
   });
   const double share = subagent.share / 100.0;
   const auto cut = []<class Amount>(Amount own, Amount limit, Amount spent, double part) {
@@ -31,26 +32,27 @@ Limits child_limits(const Session& parent, const Subagent& subagent) {
     return own == 0 ? at_least_one : std::min(own, at_least_one);
   };
   const double shared = std::min(share, 1.0 / static_cast<double>(siblings));
-  const Limits& whole = parent.agent.limits;
+  const Limits& whole = parent.config.agent.limits;
   Limits limits = subagent.definition.agent.limits;
-  limits.tokens = cut(limits.tokens, whole.tokens, parent.counters.tokens, shared);
-  limits.cost = cut(limits.cost, whole.cost, parent.counters.cost, shared);
-  limits.time = cut(limits.time, whole.time, parent.counters.time, share);
+  limits.tokens = cut(limits.tokens, whole.tokens, parent.usage.counters.tokens, shared);
+  limits.cost = cut(limits.cost, whole.cost, parent.usage.counters.cost, shared);
+  limits.time = cut(limits.time, whole.time, parent.usage.counters.time, share);
   return limits;
 }
 
 Input child_input(const OpenStore& storage, const Session& parent, const Invocation& invocation) {
-  const Subagent& subagent = *find_subagent(parent.agent, find_call(parent, invocation.call)->tool);
+  const Subagent& subagent =
+      *find_subagent(parent.config.agent, find_call(parent, invocation.call)->tool);
   Input input{.id = child_id(invocation.session, invocation.call),
-              .definition = definition_under(parent.agent, subagent),
-              .scope_values = parent.scope_values};
+              .definition = definition_under(parent.config.agent, subagent),
+              .scope_values = parent.config.scope_values};
   Agent& agent = input.definition->agent;
   agent.limits = child_limits(parent, subagent);
   bool has_task = false;
   if (const std::optional<Log> log = open_log(*storage.store, input.id)) {
     const Session child = load_state(*log);
-    has_task = find_variable(child.variables, "task") != nullptr;
-    const Limits& given = child.agent.limits;
+    has_task = find_variable(child.work.variables, "task") != nullptr;
+    const Limits& given = child.config.agent.limits;
     agent.limits.tokens = given.tokens;
     agent.limits.cost = given.cost;
     agent.limits.time = given.time;
@@ -72,7 +74,7 @@ std::string summary_of(const std::string& tool, const std::string& arguments) {
 std::vector<std::string> acts_of(const Log& log) {
   constexpr std::size_t most_told = 20;
   std::vector<std::string> acts;
-  for_each_success(log, [&](const Call& call, Seq) {
+  for_each_success(log, [&](const Call& call) {
     if (call.effect != Effect::none) {
       acts.push_back(summary_of(call.tool, call.arguments));
     }
@@ -92,11 +94,11 @@ struct Traces {
 
 void add_traces(Traces& traces, const Log& log, const Session& child) {
   std::ranges::move(acts_of(log), std::back_inserter(traces.acts));
-  traces.usage = traces.usage + child.usage;
-  for (const Unknown& unknown : child.unknowns) {
+  traces.usage = traces.usage + child.usage.total;
+  for (const Call& unknown : child.calls.in_doubt) {
     traces.doubts.push_back(summary_of(unknown.tool, unknown.arguments));
   }
-  for (const Call& call : child.calls) {
+  for (const Call& call : child.calls.open) {
     if (const std::optional<Log> below = open_log(*log.store, child_id(log.id, call.id))) {
       add_traces(traces, *below, current_state(*below));
     } else if (call.effect != Effect::none) {
@@ -105,21 +107,27 @@ void add_traces(Traces& traces, const Log& log, const Session& child) {
   }
 }
 
-// A child knows nothing of the unknown outcomes of those before it, so its parent has to.
+// Its doubts then become those of its parent's call, so that the parent can give its answer too.
+bool has_answered(const Session& child) {
+  const Stopped& run_state = child.lifecycle.run_state;
+  return run_state.status == Status::done || run_state.cause == StopCause::in_doubt;
+}
+
 ToolResult result_of(const Log& log, const Session& child) {
   using enum ToolResult::Ending;
-  const Stopped& standing = child.standing;
-  if (standing.status != Status::done && standing.status != Status::cancelled) {
-    const auto waiting = standing.limit == Limit::none ? paused : at_limit;
-    return {standing.status == Status::failed ? stalled : waiting,
-            standing.reason.empty() ? "it was interrupted" : standing.reason};
+  const Stopped& run_state = child.lifecycle.run_state;
+  if (!has_answered(child) && run_state.status != Status::cancelled) {
+    const std::string reason = describe_stop(child);
+    const auto waiting = run_state.limit == Limit::none ? paused : at_limit;
+    return {run_state.status == Status::failed ? stalled : waiting,
+            reason.empty() ? "it was interrupted" : reason};
   }
-  const bool cancelled = standing.status == Status::cancelled;
+  const bool cancelled = run_state.status == Status::cancelled;
   ToolResult result{cancelled ? failed : succeeded,
                     cancelled ? "Error: a person cancelled the subagent." : answer_of(child).text(),
                     {},
-                    child.usage};
-  if (!cancelled && child.unknowns.empty()) {
+                    child.usage.total};
+  if (!cancelled && child.calls.in_doubt.empty()) {
     return result;
   }
   Traces traces;
@@ -169,8 +177,8 @@ Handle Subagents::run(const Invocation& invocation, std::function<void(ToolResul
   };
   try {
     const Input input = child_input(*host_->storage, parent, invocation);
-    child->journal.emplace(
-        open_child(*host_->storage, input, {parent.workspace.path}, !parent.distrusts_bundle));
+    child->journal.emplace(open_child(*host_->storage, input, {parent.config.workspace.path},
+                                      parent.provenance.trust != Trust::local_agent));
     const Observer& observer = options_->observer;
     RunOptions options{.observer = observer.for_child ? observer.for_child(input.id) : Observer(),
                        .parent = &options_->toolbox->site,
@@ -196,8 +204,8 @@ Finding Subagents::investigate(const Invocation& invocation) const {
   }
   // It never runs again, even if it began too late to be told.
   Session child = current_state(*log);
-  if (child.standing.status != Status::done) {
-    child.standing.status = Status::cancelled;
+  if (!has_answered(child)) {
+    child.lifecycle.run_state = {Status::cancelled};
   }
   return {.result = result_of(*log, child)};
 }

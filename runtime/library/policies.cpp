@@ -11,10 +11,10 @@ namespace {
 
 api::Situation public_situation(const Situation& now) {
   const auto open = [](const Step& step) { return is_open(step); };
-  api::Situation situation{
-      .turn = now.session.turn,
-      .history_budget = now.history_budget,
-      .open_steps = static_cast<std::size_t>(std::ranges::count_if(now.session.plan.steps, open))};
+  api::Situation situation{.turn = now.session.turn,
+                           .history_budget = now.history_budget,
+                           .open_steps = static_cast<std::size_t>(
+                               std::ranges::count_if(now.session.work.plan.steps, open))};
   for (const Turn& turn : now.tally.turns) {
     situation.turn_tokens.push_back(turn.tokens);
   }

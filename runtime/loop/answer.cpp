@@ -25,10 +25,10 @@ std::string answer_instructions(const Agent& agent) {
 
 std::string final_answer(const Session& session) {
   constexpr std::string_view fence = "```";
-  if (schema_of(session.agent).empty()) {
-    return session.answer;
+  if (schema_of(session.config.agent).empty()) {
+    return session.conversation.answer;
   }
-  std::string_view text = trim(session.answer);
+  std::string_view text = trim(session.conversation.answer);
   if (text.starts_with(fence) && text.ends_with(fence) &&
       text.find('\n') != std::string_view::npos) {
     text.remove_suffix(fence.size());
@@ -38,16 +38,17 @@ std::string final_answer(const Session& session) {
 }
 
 Json answer_of(const Session& session) {
-  if (session.agent.model) {
+  if (session.config.agent.model) {
     std::string answer = final_answer(session);
     return answer.empty() ? Json() : Json(std::move(answer));
   }
-  const bool done = session.standing.status == Status::done && !session.plan.steps.empty();
-  return done ? Json(session.plan.steps.back().result) : Json();
+  const bool done =
+      session.lifecycle.run_state.status == Status::done && !session.work.plan.steps.empty();
+  return done ? Json(session.work.plan.steps.back().result) : Json();
 }
 
 Refusal check_answer(const Session& session) {
-  const std::string& schema = schema_of(session.agent);
+  const std::string& schema = schema_of(session.config.agent);
   if (schema.empty()) {
     return {};
   }

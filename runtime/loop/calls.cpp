@@ -6,6 +6,7 @@
 
 #include "runtime/loop/plan_tools.hpp"
 #include "runtime/loop/steps.hpp"
+#include "support/hash.hpp"
 #include "support/json.hpp"
 #include "support/text.hpp"
 #include "tools/schema/schema.hpp"
@@ -17,7 +18,7 @@ namespace {
 constexpr int max_losses = 3;
 
 bool runs_alone(const Session& session, const Call& call) {
-  const Tool* tool = find_tool(session.agent, call.tool);
+  const Tool* tool = find_tool(session.config.agent, call.tool);
   return effect_of(session, call) != Effect::none || (tool != nullptr && is_plan_tool(*tool));
 }
 
@@ -38,12 +39,6 @@ Decision refuse(const Session& session, const Call& call, const std::string& why
   return {finish(session, call, Outcome::not_run, "Error: not run: " + why)};
 }
 
-// A warning in answer to the reply that is being carried out has not been read yet.
-bool is_out_of_sight(const Session& session, const KeyedEffect& made) {
-  return is_untold(session, made) ||
-         (made.told_at != made.ref && made.told_at > session.last_reply);
-}
-
 // What rules a call out, whatever its arguments.
 Refusal veto(const Session& session, const Call& call) {
   switch (call.veto) {
@@ -51,81 +46,62 @@ Refusal veto(const Session& session, const Call& call) {
       return "your reply was cut off at the output limit, so the arguments may be incomplete. Make "
              "the call again, shorter.";
     case Veto::denied:
-      return "a person denied this call. " + call.reason;
+      return "a person denied this call. " + call.detail;
     case Veto::cancelled:
       return "the session was cancelled.";
     case Veto::none:
       break;
   }
-  if (find_tool(session.agent, call.tool) == nullptr) {
+  if (find_tool(session.config.agent, call.tool) == nullptr) {
     return fmt::format("there is no tool named '{}'. The tools are: {}", brief(call.tool, 100),
-                       join(tool_names(session.agent), ", "));
-  }
-  // The model cannot see that this call was made, so it is told once before it may repeat it.
-  const std::optional<std::uint64_t> key = declared_key(session.agent, call);
-  const auto earlier = std::ranges::find_if(
-      session.keyed_effects, [&](const KeyedEffect& made) { return made.key == key; });
-  if (earlier != session.keyed_effects.end() && call.step.empty() && call.started_at == 0 &&
-      is_out_of_sight(session, *earlier)) {
-    return fmt::format(
-        "this call was made earlier, and it succeeded; its result is at ref {}. Make it "
-        "again only if it should happen twice.",
-        earlier->ref);
-  }
-  // The model made this call without knowing of the settlement, so it may well be a retry.
-  for (const auto& [subject, verdict] : session.settlements) {
-    if (verdict.happened && call.step.empty() && call.approved_at < subject.since &&
-        may_repeat(session, call, subject)) {
-      return fmt::format(
-          "a person confirmed that your earlier call of {}, whose outcome was unknown, "
-          "did happen. Make this call again only if it is for something else.",
-          subject.tool);
-    }
+                       join(tool_names(session.config.agent), ", "));
   }
   return {};
 }
 
-// An approval covers only the unknown outcomes that existed when it was given.
-std::optional<ApprovalAsked> approval_needed(const Session& session, const Call& call,
-                                             const Tool& tool) {
-  if (tool.kind == ToolKind::question) {
-    return ApprovalAsked{call.id, "it needs an answer"};
-  }
-  const bool gated = call.gated || tool.approval;
-  for (const Unknown& unknown : session.unknowns) {
-    if (unknown.since > call.approved_at && may_repeat(session, call, unknown)) {
-      return ApprovalAsked{call.id, repeat_warning(unknown), gated};
-    }
-  }
-  if (gated && call.approved_at == 0) {
-    if (call.copied) {
-      return ApprovalAsked{
-          call.id, "it was open when this copy was made, so the source may run it too", true};
-    }
-    return ApprovalAsked{
-        call.id, tool.approval ? tool.name + " needs approval" : "it needs fresh approval", true};
-  }
-  return std::nullopt;
+bool is_gated(const Call& call, const Tool& tool) {
+  return (call.gated || tool.approval) && tool.kind != ToolKind::question;
 }
 
-// Approval is asked before a call's time has come, so that a person sees all of a reply's at once.
-Decision advance_proposed(const Session& session, const Call& call, bool may_start) {
-  if (call.settled_result) {
-    return {finish(session, call, Outcome::succeeded, *call.settled_result)};
+// What the call has to wait for, if anything. The ledger's reason says more than the tool's.
+std::optional<ApprovalAsked> hold_on(const Call& call, const Tool& tool, const Ruling& ruling) {
+  const bool gated = is_gated(call, tool);
+  if (ruling.kind == Ruling::Kind::hold) {
+    return ApprovalAsked{call.id, ruling.hold, ruling.precedents, gated};
   }
-  if (const Refusal refusal = veto(session, call)) {
-    return refuse(session, call, *refusal);
+  if (ruling.kind == Ruling::Kind::run && tool.kind == ToolKind::question) {
+    return ApprovalAsked{call.id, Hold::answer};
   }
-  const Tool& tool = *find_tool(session.agent, call.tool);
-  const std::optional<ApprovalAsked> approval = approval_needed(session, call, tool);
-  if (!approval && !may_start) {
-    return {};
+  if (!gated || call.approved_at > 0) {
+    return std::nullopt;
   }
-  if (const Refusal refusal = check_arguments(tool, call.arguments)) {
-    return refuse(session, call, *refusal);
+  const Hold hold = tool.approval ? Hold::approval : Hold::untrusted;
+  return ApprovalAsked{call.id, call.copied ? Hold::copied : hold, {}, true};
+}
+
+bool is_asked_already(const Call& call, const ApprovalAsked& asked) {
+  return call.state == CallState::waiting && call.hold == asked.hold &&
+         std::ranges::all_of(asked.precedents, [&](const std::string& earlier) {
+           return std::ranges::count(call.precedents, earlier, &Precedent::call) > 0;
+         });
+}
+
+Decision reuse(const Session& session, const Call& call, EarlierCall earlier) {
+  std::vector<Event> events = finish(session, call, Outcome::succeeded, std::move(earlier.output));
+  std::get<CallFinished>(events.front()).earlier = std::move(earlier.id);
+  return {std::move(events)};
+}
+
+// For a call that nothing holds, whose turn has come.
+Decision begin(const Session& session, const Call& call, const Tool& tool, Ruling ruling) {
+  if (ruling.kind == Ruling::Kind::wait) {
+    // Two sessions that have given way to each other must not come back at the same instant.
+    return {
+        {},
+        {AwaitOtherSession{20 + static_cast<Milliseconds>(checksum(call.id, session.seq) % 160)}}};
   }
-  if (approval) {
-    return {{*approval}};
+  if (ruling.kind == Ruling::Kind::check) {
+    return {{CheckBegan{call.id}}, {CheckEarlierCall{call.id, std::move(ruling.earlier)}}};
   }
   if (is_plan_tool(tool)) {
     return {answer_plan_tool(session, call)};
@@ -133,45 +109,100 @@ Decision advance_proposed(const Session& session, const Call& call, bool may_sta
   return {{CallStarted{call.id}}, {RunCall{call.id}}};
 }
 
+// A person is asked before a call's turn has come, and so sees all of a reply's at once.
+Decision advance_unstarted(const Session& session, const Ledger& ledger, const Call& call,
+                           bool may_start) {
+  if (call.settled_result) {
+    return {finish(session, call, Outcome::succeeded, *call.settled_result)};
+  }
+  if (const Refusal refusal = veto(session, call)) {
+    return refuse(session, call, *refusal);
+  }
+  const Tool& tool = *find_tool(session.config.agent, call.tool);
+  const bool may_ask = tool.kind == ToolKind::question || !session.calls.in_doubt.empty() ||
+                       (is_gated(call, tool) && call.approved_at == 0);
+  if (!may_start && !may_ask) {
+    return {};
+  }
+  if (const Refusal refusal = check_arguments(tool, call.arguments)) {
+    return refuse(session, call, *refusal);
+  }
+  Ruling ruling = rule_on(session, call, tool, ledger);
+  if (ruling.kind == Ruling::Kind::confirmed) {
+    return refuse(session, call,
+                  "a person confirmed that your earlier call, whose outcome was unknown, did "
+                  "happen. Make this call again only if it is for something else.");
+  }
+  if (ruling.kind == Ruling::Kind::reuse) {
+    return reuse(session, call, std::move(ruling.earlier));
+  }
+  if (const std::optional<ApprovalAsked> asked = hold_on(call, tool, ruling)) {
+    return is_asked_already(call, *asked) ? Decision() : Decision{{*asked}};
+  }
+  return may_start ? begin(session, call, tool, std::move(ruling)) : Decision();
+}
+
+// A doubt can arise or be settled, in this session or another, while a call waits for approval.
+bool needs_ruling(const Session& session, const Call& call) {
+  return call.state == CallState::proposed ||
+         (awaits_person(call) && !awaits_answer(call) &&
+          (call.hold == Hold::in_doubt || !session.calls.in_doubt.empty()));
+}
+
 }  // namespace
 
 bool is_running(const Call& call) {
-  return call.stage == Stage::started || call.stage == Stage::investigating;
+  return call.state == CallState::running || call.state == CallState::investigating ||
+         call.state == CallState::checking;
 }
 
-bool is_held(const Call& call) {
-  return call.stage == Stage::waiting || call.stage == Stage::paused ||
-         call.stage == Stage::stalled;
-}
-
-Decision advance_calls(const Session& session) {
+Decision advance_calls(const Session& session, const Ledger& ledger) {
   // First of all, since any other call might repeat it or race its check.
-  if (const auto call = std::ranges::find(session.calls, Stage::interrupted, &Call::stage);
-      call != session.calls.end()) {
+  if (const auto call = std::ranges::find(session.calls.open, CallState::interrupted, &Call::state);
+      call != session.calls.open.end()) {
     return {{InvestigationBegan{call->id}}, {InvestigateCall{call->id}}};
   }
-  const std::ptrdiff_t running = std::ranges::count_if(session.calls, is_running);
+  const std::ptrdiff_t running = std::ranges::count_if(session.calls.open, is_running);
   bool none_ahead = running == 0;
-  bool only_readers_ahead = std::ranges::none_of(session.calls, [&](const Call& call) {
+  bool only_readers_ahead = std::ranges::none_of(session.calls.open, [&](const Call& call) {
     return is_running(call) && runs_alone(session, call);
   });
 
-  for (const Call& call : session.calls) {
+  for (const Call& call : session.calls.open) {
     const bool alone = runs_alone(session, call);
-    if (call.stage == Stage::proposed) {
+    if (needs_ruling(session, call)) {
       const bool may_start =
           alone ? none_ahead : only_readers_ahead && running < max_parallel_calls;
-      if (Decision next = advance_proposed(session, call, may_start); !next.events.empty()) {
+      if (Decision next = advance_unstarted(session, ledger, call, may_start); !is_empty(next)) {
         return next;
       }
     }
     // A reply's calls are in the order that the model meant. Ready steps have none among them.
-    if (!is_held(call) || call.step.empty()) {
+    if (call.state != CallState::waiting || call.origin == Origin::model) {
       none_ahead = false;
       only_readers_ahead = only_readers_ahead && !alone;
     }
   }
   return {};
+}
+
+std::optional<CallWithdrawn> withdrawal(const Session& session, const Ledger& ledger,
+                                        const Call& call) {
+  const Tool& tool = *find_tool(session.config.agent, call.tool);
+  const bool is_clear =
+      tool.effect != Effect::once || rule_on(session, call, tool, ledger).kind == Ruling::Kind::run;
+  return is_clear ? std::nullopt : std::optional(CallWithdrawn{call.id});
+}
+
+CheckEnded event_after(const CheckEarlierCall& check, Finding finding) {
+  CheckEnded ended{check.call, check.earlier.id, CheckVerdict::cannot_tell,
+                   std::move(finding.output)};
+  if (finding.verdict == Finding::Verdict::happened) {
+    ended.verdict = CheckVerdict::happened;
+  } else if (finding.verdict == Finding::Verdict::not_happened) {
+    ended.verdict = CheckVerdict::not_happened;
+  }
+  return ended;
 }
 
 Refusal check_arguments(const Tool& tool, const std::string& arguments) {
@@ -187,11 +218,12 @@ Refusal check_arguments(const Tool& tool, const std::string& arguments) {
 std::vector<Event> finish(const Session& session, const Call& call, Outcome outcome,
                           std::string output) {
   std::vector<Event> events;
-  if (!call.step.empty() && outcome == Outcome::succeeded) {
-    events = completion(*find_step(session.plan, call.step), output);
+  if (call.origin == Origin::step && outcome == Outcome::succeeded) {
+    events = completion(*find_step(session.work.plan, call.step), output);
   }
-  const std::size_t shown =
-      call.step.empty() ? shown_bytes(session, output, session.calls_in_reply) : 0;
+  const std::size_t shown = call.origin == Origin::model
+                                ? shown_bytes(session, output, session.conversation.calls_in_reply)
+                                : 0;
   events.insert(events.begin(),
                 CallFinished{call.id, outcome, std::move(output), shown, call.step});
   return events;
@@ -205,7 +237,7 @@ std::vector<Event> events_after(const Session& session, const Call& call, ToolRe
   }
   // An attempt that never began says nothing about the one before it. Nor does one that a server
   // turns down, as it may do just because that one is at work, or has worked.
-  const Tool* tool = find_tool(session.agent, call.tool);
+  const Tool* tool = find_tool(session.config.agent, call.tool);
   const bool is_remote =
       tool != nullptr && (tool->kind == ToolKind::http || tool->kind == ToolKind::mcp);
   const bool tells_nothing = result.ending == unsent || (result.ending == failed && is_remote);

@@ -15,11 +15,15 @@ inline constexpr std::ptrdiff_t max_parallel_calls = 16;
 
 [[nodiscard]] bool is_running(const Call& call);
 
-// Only a person can move it on.
-[[nodiscard]] bool is_held(const Call& call);
-
 // Moves the first open call that can move.
-[[nodiscard]] Decision advance_calls(const Session& session);
+[[nodiscard]] Decision advance_calls(const Session& session, const Ledger& ledger);
+
+// For a call whose start is durable, just before it begins. Two sessions of a family may have found
+// the ledger clear at the same instant; by now, at least one of them sees the other.
+[[nodiscard]] std::optional<CallWithdrawn> withdrawal(const Session& session, const Ledger& ledger,
+                                                      const Call& call);
+
+[[nodiscard]] CheckEnded event_after(const CheckEarlierCall& check, Finding finding);
 
 // Why the tool cannot take these arguments.
 [[nodiscard]] Refusal check_arguments(const Tool& tool, const std::string& arguments);

@@ -46,7 +46,7 @@ bool Committer::should_hand_over() const {
   return waiting_.size() + handed_over_ > 1 &&
          std::ranges::all_of(waiting_, [](const auto& request) {
            return request->dropped ||
-                  request->journal->session().standing.status == Status::running;
+                  request->journal->session().lifecycle.run_state.status == Status::running;
          });
 }
 

@@ -88,16 +88,16 @@ NoteQuery note_query(const Session& session, const std::string& id, std::string 
                        asked = std::string(trim(text))](const Note& note) {
     if (note.origin == own) {
       return std::ranges::count(note.tags, turn_tag) == 0 &&
-             contains(session.window.folded, ref_of(note));
+             contains(session.context.window.folded, ref_of(note));
     }
     // A fork does not know all its ancestors, so it takes any turn at that place for theirs.
-    const bool is_excluded = !session.parent.empty() &&
+    const bool is_excluded = !session.provenance.parent.empty() &&
                              std::ranges::count(note.tags, turn_tag) > 0 &&
-                             std::ranges::count(session.window.excluded, ref_of(note)) > 0;
+                             std::ranges::count(session.context.window.excluded, ref_of(note)) > 0;
     return !is_excluded && trim(note.text) != asked;
   };
-  const MemorySettings& memory = session.agent.memory;
-  return {std::move(text), shelves_of(memory, session.scope_values), memory.top, true, true,
+  const MemorySettings& memory = session.config.agent.memory;
+  return {std::move(text), shelves_of(memory, session.config.scope_values), memory.top, true, true,
           admits};
 }
 
@@ -105,7 +105,7 @@ Consulted consulted(const Session& session, const Consult& wanted, SearchResult 
                     const Secrets& secrets) {
   prepare(result, secrets);
   Consulted event{.warnings = std::move(result.warnings), .usage = result.usage};
-  const std::vector<Insert>& inserts = session.window.inserts;
+  const std::vector<Insert>& inserts = session.context.window.inserts;
   std::vector<Found> shown;
   std::set<Seq> kept;  // The inserts that will now last, which have to come out of the room.
   std::size_t room = wanted.room;
@@ -143,8 +143,8 @@ Consulted consulted(const Session& session, const Consult& wanted, SearchResult 
 std::string recalled_notes(const Session& session, SearchResult result, const Secrets& secrets) {
   prepare(result, secrets);
   const std::string all = notes_block(session, result.found);
-  const std::size_t room =
-      estimate_tokens(head(all, shown_bytes(session, all, session.calls_in_reply) / 2));
+  const std::size_t room = estimate_tokens(
+      head(all, shown_bytes(session, all, session.conversation.calls_in_reply) / 2));
   std::vector<Found> shown;
   for (Found& found : result.found) {
     add_if_it_fits(shown, std::move(found), session, room);

@@ -18,11 +18,12 @@ namespace perdure {
 namespace {
 
 constexpr int max_reminders = 3;
-constexpr int max_unusable_replies = 3;
 
-Decision stop(Status status, std::string reason = {}, Limit limit = Limit::none) {
-  return {{Stopped{status, std::move(reason), limit}}};
+Decision stop(Status status, StopCause cause = StopCause::none, std::string reason = {}) {
+  return {{Stopped{status, cause, std::move(reason)}}};
 }
+
+Stopped at_limit(Limit limit) { return {Status::waiting, StopCause::limit, {}, limit}; }
 
 Decision tell(const std::string& text, std::string settles = {}) {
   return {{MessageAdded{Speaker::runtime, "[Runtime] " + text, std::move(settles)}}};
@@ -35,7 +36,7 @@ Decision report(const Settlement& settlement) {
                   subject.tool, brief(subject.arguments, 1000),
                   verdict.happened ? "It did happen; do not repeat it." : "It did not happen.",
                   verdict.result.empty() ? "" : " Its result: " + verdict.result),
-      subject.call);
+      subject.id);
 }
 
 // Another of the agent's models may have a larger window.
@@ -45,7 +46,8 @@ Decision give_up_on_model(const Session& session, std::string reason) {
 }
 
 Decision prepare_and_ask(const Session& session) {
-  if (!session.gauge.probed && session.agent.model->provider != Provider::replay) {
+  if (!session.context.accounting.probed &&
+      session.config.agent.model->provider != Provider::replay) {
     return {{}, {FindWindow()}};
   }
   if (std::optional<Withheld> withheld = due_to_withhold(session)) {
@@ -53,7 +55,7 @@ Decision prepare_and_ask(const Session& session) {
   }
   Preparation next = prepare_request(session);
   if (auto* account = std::get_if<Account>(&next)) {
-    const Role& role = session.agent.role;
+    const Role& role = session.config.agent.role;
     return {{ModelAsked{.role_version = role.version,
                         .role_hash = digest(role.text),
                         .account = std::move(*account)}}};
@@ -76,7 +78,15 @@ Decision prepare_and_ask(const Session& session) {
 }
 
 // The rules in a user's message are pinned as it is delivered.
-Decision deliver(const Session& session, const MessageAdded& message) {
+Decision deliver(const Session& session, const QueuedItem& item) {
+  if (item.notice == Notice::pin_added) {
+    return {{MessageAdded{Speaker::runtime, describe_pins({{item.subject}})}}};
+  }
+  if (item.notice == Notice::call_edited) {
+    return tell(fmt::format("A person changed the arguments of your call {} {} to {}", item.subject,
+                            brief(item.before, 200), brief(item.after, 4000)));
+  }
+  const MessageAdded& message = item.message;
   Decision decision{{message}};
   std::ranges::move(automatic_pins(session, message), std::back_inserter(decision.events));
   return decision;
@@ -84,16 +94,20 @@ Decision deliver(const Session& session, const MessageAdded& message) {
 
 Decision finish_or_repair(const Session& session) {
   const Refusal flaw = check_answer(session);
-  if (!flaw && !session.noting.unnoted.empty() && !session.agent.memory.writes.empty()) {
-    Concluded concluded{written_scope(session), session.noting.unnoted};
-    concluded.refs.push_back(session.last_reply);
+  if (!flaw && !session.context.memory.unnoted.empty() &&
+      !session.config.agent.memory.writes.empty()) {
+    Concluded concluded{written_scope(session), session.context.memory.unnoted};
+    concluded.refs.push_back(session.conversation.last_reply);
     return {{std::move(concluded)}};
   }
   if (!flaw) {
-    return stop(Status::done);
+    const bool is_sure = std::ranges::all_of(session.calls.in_doubt, [&](const Call& call) {
+      return is_built_in(find_tool(session.config.agent, call.tool));
+    });
+    return is_sure ? stop(Status::done) : stop(Status::waiting, StopCause::in_doubt);
   }
-  if (session.counters.answers > session.agent.answer.repairs) {
-    return stop(Status::failed, "the model's answer does not follow the schema: " + *flaw);
+  if (session.usage.counters.answers > session.config.agent.answer.repairs) {
+    return stop(Status::failed, StopCause::bad_answer, *flaw);
   }
   return tell("Your answer does not follow the schema: " + *flaw +
               ". Give it again, as JSON alone.");
@@ -101,46 +115,44 @@ Decision finish_or_repair(const Session& session) {
 
 // Nothing is cut short: a budget is looked at before a request or a step begins.
 std::optional<Stopped> spent_budget(const Session& session) {
-  const Counters& spent = session.counters;
-  const Limits& limits = session.agent.limits;
-  const auto reached = [](const std::string& amount, Limit limit) {
-    return Stopped{Status::waiting, "it reached the limit of " + amount, limit};
-  };
+  const Counters& spent = session.usage.counters;
+  const Limits& limits = session.config.agent.limits;
   if (limits.tokens > 0 && spent.tokens >= limits.tokens) {
-    return reached(fmt::format("{} tokens", limits.tokens), Limit::tokens);
+    return at_limit(Limit::tokens);
   }
   if (limits.cost > 0 && spent.cost >= limits.cost) {
-    return reached(format_money(limits.cost) + " in cost", Limit::cost);
+    return at_limit(Limit::cost);
   }
   if (limits.time > 0 && spent.time >= limits.time) {
-    return reached(format_duration(limits.time), Limit::time);
+    return at_limit(Limit::time);
   }
   return std::nullopt;
 }
 
 // No call can move, and none is running.
 Decision stop_for_calls(const Session& session) {
-  const auto at = [&](Stage stage) {
-    return std::ranges::find(session.calls, stage, &Call::stage);
-  };
-  for (const Stage stage : {Stage::stalled, Stage::paused}) {
-    if (const auto call = at(stage); call != session.calls.end()) {
-      return stop(stage == Stage::stalled ? Status::failed : Status::waiting,
-                  fmt::format("subagent {}: {}", call->tool, call->reason),
-                  call->at_limit ? Limit::subagent : Limit::none);
-    }
+  const std::vector<Call>& calls = session.calls.open;
+  auto call = std::ranges::find_if(calls, [](const Call& open) {
+    return awaits_subagent(open) && open.hold == Hold::subagent_failed;
+  });
+  const Status status = call == calls.end() ? Status::waiting : Status::failed;
+  call = call == calls.end() ? std::ranges::find_if(calls, awaits_subagent) : call;
+  if (call != calls.end()) {
+    return {{Stopped{status, StopCause::subagent, call->tool + ": " + call->detail,
+                     call->hold == Hold::subagent_at_limit ? Limit::subagent : Limit::none}}};
   }
-  return stop(Status::waiting, is_question(session, *at(Stage::waiting)) ? "a call needs an answer"
-                                                                         : "a call needs approval");
+  return stop(status, awaits_answer(*std::ranges::find_if(calls, awaits_person))
+                          ? StopCause::answer
+                          : StopCause::approval);
 }
 
 Decision after_answer(const Session& session) {
-  const std::string open = join(open_step_ids(session.plan), ", ");
+  const std::string open = join(open_step_ids(session.work.plan), ", ");
   if (open.empty()) {
     return finish_or_repair(session);
   }
-  if (session.counters.reminders > max_reminders) {
-    return stop(Status::waiting, "the model stopped with steps still open: " + brief(open, 400));
+  if (session.usage.counters.reminders > max_reminders) {
+    return stop(Status::waiting, StopCause::steps_open);
   }
   return tell(
       fmt::format("These steps are still open: {}. Carry on, and call complete_step for "
@@ -149,29 +161,26 @@ Decision after_answer(const Session& session) {
 }
 
 Decision ask_within_limits(const Session& session) {
-  const Counters& count = session.counters;
-  const Limits& limits = session.agent.limits;
+  const Counters& count = session.usage.counters;
+  const Limits& limits = session.config.agent.limits;
   if (count.turns >= limits.turns) {
-    return stop(Status::waiting, fmt::format("it reached the limit of {} turns", limits.turns),
-                Limit::turns);
+    return {{at_limit(Limit::turns)}};
   }
   if (std::optional<Stopped> spent = spent_budget(session)) {
     return {{std::move(*spent)}};
   }
   if (count.repeats >= limits.repeats) {
-    return stop(
-        Status::waiting,
-        fmt::format("the model repeated a call {} times with the same result", count.repeats),
-        Limit::repeats);
+    return {{at_limit(Limit::repeats)}};
   }
-  if (session.phase == Phase::calling && count.repeats == std::max(2, limits.repeats - 2)) {
+  if (session.conversation.phase == Phase::calling &&
+      count.repeats == std::max(2, limits.repeats - 2)) {
     return tell(
         fmt::format("You have repeated the same call {} times with the same result. Try "
                     "something else, or the run will be paused.",
                     count.repeats));
   }
-  if (session.gauge.overflows > 1) {
-    const Account& last = session.account;
+  if (session.context.accounting.overflows > 1) {
+    const Account& last = session.context.account;
     return give_up_on_model(
         session,
         fmt::format("the provider refused the request as too large, and again after a fold to {} "
@@ -185,14 +194,9 @@ Decision ask_within_limits(const Session& session) {
 
 // A pin that came in mid-session was announced in a message, which has to go when the pin does.
 std::optional<Excluded> withdrawn_announcement(const Session& session) {
-  for (const Message& message : session.window.messages) {
-    const auto* added = std::get_if<MessageAdded>(&message.body);
-    const auto is_announced = [&](const Pinned& pin) {
-      return describe_pins({pin}) == added->text;
-    };
-    if (added != nullptr && added->speaker == Speaker::runtime &&
-        added->text.starts_with("<pinned>") && std::ranges::none_of(session.pins, is_announced)) {
-      return Excluded{message.seq};
+  for (const auto& [pin, ref] : session.conversation.announcements) {
+    if (!is_pinned(session, pin) && !contains(session.context.window.folded, ref)) {
+      return Excluded{ref};
     }
   }
   return std::nullopt;
@@ -200,79 +204,81 @@ std::optional<Excluded> withdrawn_announcement(const Session& session) {
 
 // Between turns, with no call open and no step ready to run by itself.
 Decision converse(const Session& session) {
-  if (session.prunable) {
+  if (session.work.prunable) {
     return {{prune(session)}};
   }
   if (const std::optional<Excluded> stale = withdrawn_announcement(session)) {
     return {{*stale}};
   }
-  if (!session.settlements.empty()) {
-    return report(session.settlements.front());
+  if (!session.calls.settlements.empty()) {
+    return report(session.calls.settlements.front());
   }
-  if (!session.queue.empty()) {
-    return deliver(session, session.queue.front());
+  if (!session.conversation.queue.empty()) {
+    return deliver(session, session.conversation.queue.front());
   }
-  if (session.phase == Phase::answered) {
+  if (session.conversation.phase == Phase::answered) {
     return after_answer(session);
   }
-  if (session.phase == Phase::refused) {
-    return stop(Status::failed, "the model or its content filter refused to answer");
+  if (session.conversation.phase == Phase::refused) {
+    return stop(Status::failed, StopCause::refused);
   }
-  if (session.counters.unusable_replies >= max_unusable_replies) {
-    return stop(
-        Status::failed,
-        session.phase == Phase::cut_off
-            ? "the model's replies keep being cut off; raise [model] max_output_tokens"
-            : fmt::format("the model gave {} empty replies in a row", max_unusable_replies));
+  if (session.usage.counters.unusable_replies >= max_unusable_replies) {
+    return stop(Status::failed, session.conversation.phase == Phase::cut_off
+                                    ? StopCause::cut_off
+                                    : StopCause::empty_replies);
   }
-  if (session.phase == Phase::cut_off) {
+  if (session.conversation.phase == Phase::cut_off) {
     return tell("Your reply was cut off at the output limit. Give it again, more briefly.");
   }
-  if (session.phase == Phase::empty && session.counters.unusable_replies <= 1) {
+  if (session.conversation.phase == Phase::empty && session.usage.counters.unusable_replies <= 1) {
     return tell("Your last reply held no answer and no call. Carry on with the task.");
   }
   return ask_within_limits(session);
 }
 
-Decision next_move(const Session& session) {
-  if (session.standing.status != Status::running || session.phase == Phase::asking) {
+Decision next_move(const Session& session, const Ledger& ledger) {
+  if (session.lifecycle.run_state.status != Status::running ||
+      session.conversation.phase == Phase::asking) {
     return {};
   }
-  if (Decision next = advance_calls(session); !next.events.empty()) {
+  if (session.work.turns_due > 0) {
+    return {{TurnEnded{}}};
+  }
+  if (Decision next = advance_calls(session, ledger); !is_empty(next)) {
     return next;
   }
-  if (session.calls.empty()) {
-    if (session.in_turn) {
+  if (session.calls.open.empty()) {
+    if (session.conversation.in_turn) {
       return {{TurnEnded{}}};
     }
     if (std::vector<Action> listings = listings_due(session); !listings.empty()) {
       return {{}, std::move(listings)};
     }
   }
-  Decision step = session.in_turn ? Decision() : advance_steps(session);
+  Decision step = session.conversation.in_turn ? Decision() : advance_steps(session);
   const std::optional<Stopped> spent = step.events.empty() ? std::nullopt : spent_budget(session);
   if (!step.events.empty() && !spent) {
     return step;
   }
-  if (std::ranges::any_of(session.calls, is_running)) {
+  if (std::ranges::any_of(session.calls.open, is_running)) {
     return {};
   }
-  if (!session.calls.empty()) {
+  if (!session.calls.open.empty()) {
     return stop_for_calls(session);
   }
   if (spent) {
     return {{*spent}};
   }
-  if (const Refusal stuck = stuck_steps(session)) {
-    return stop(Status::waiting, *stuck);
+  if (has_stuck_steps(session)) {
+    return stop(Status::waiting, StopCause::steps_stuck);
   }
-  return session.agent.model ? converse(session) : stop(Status::done);
+  return session.config.agent.model ? converse(session) : stop(Status::done);
 }
 
 }  // namespace
 
-Decision decide(const Session& session, RequestWriter& writer) {
-  Decision next = next_move(session);
+Decision decide(const Session& session, const Ledger& ledger, RequestWriter& writer) {
+  Decision next = next_move(session, ledger);
   if (next.events.empty()) {
     return next;
   }
@@ -283,7 +289,7 @@ Decision decide(const Session& session, RequestWriter& writer) {
   }
   // Stopping would throw away the summary that is being written, to be paid for again later.
   const bool stops = std::holds_alternative<Stopped>(next.events.front());
-  return stops && session.summarizing ? Decision() : std::move(next);
+  return stops && session.context.summarizing ? Decision() : std::move(next);
 }
 
 }  // namespace perdure

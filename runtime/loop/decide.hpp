@@ -1,5 +1,7 @@
 #pragma once
 
+// What a session does next, as a pure function. The Driver carries it out.
+
 #include <string>
 #include <variant>
 #include <vector>
@@ -7,7 +9,7 @@
 #include "runtime/context/packer.hpp"
 #include "runtime/models/model.hpp"
 #include "runtime/models/request_writer.hpp"
-#include "state/session.hpp"
+#include "state/ledger.hpp"
 
 namespace perdure {
 
@@ -19,14 +21,26 @@ struct InvestigateCall {
   std::string call;
 };
 
+// Asks the check of the call's tool about an earlier call.
+struct CheckEarlierCall {
+  std::string call;
+  EarlierCall earlier;
+};
+
+// A like call runs in another session. Decide again after this delay.
+struct AwaitOtherSession {
+  Milliseconds delay = 0;
+};
+
 struct FindWindow {};
 
 struct ListTools {
   std::string server;
 };
 
-using Action = std::variant<ModelRequest, RunCall, InvestigateCall, SummaryBegan, FindWindow,
-                            CountTokens, Retrieve, Consult, ListTools>;
+using Action =
+    std::variant<ModelRequest, RunCall, InvestigateCall, SummaryBegan, FindWindow, CountTokens,
+                 Retrieve, Consult, ListTools, CheckEarlierCall, AwaitOtherSession>;
 
 // The actions may begin only once the events are durable. One that comes without events only reads,
 // and is named again until its outcome is recorded.
@@ -35,9 +49,13 @@ struct Decision {
   std::vector<Action> actions;
 };
 
-// The next thing to do; nothing if there is none until an action ends. Reads no clock, disk or
-// network, so a resumed session needs no other path than a live one. `writer` only saves time: any
-// other would give the same request.
-[[nodiscard]] Decision decide(const Session& session, RequestWriter& writer);
+[[nodiscard]] inline bool is_empty(const Decision& decision) {
+  return decision.events.empty() && decision.actions.empty();
+}
+
+// The next thing to do; nothing if there is none until an action ends. Equal sessions and ledgers
+// give equal decisions, so a resumed session needs no other path than a live one. `writer` only
+// saves time: any other would give the same request.
+[[nodiscard]] Decision decide(const Session& session, const Ledger& ledger, RequestWriter& writer);
 
 }  // namespace perdure

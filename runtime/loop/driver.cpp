@@ -84,7 +84,7 @@ void Driver::wind_down() {
   winding_down_ = true;
   std::erase_if(running_, [this](const auto& action) {
     const Call* call = find_call(*session_, action.first);
-    return call == nullptr || call->stage != Stage::started || call->effect == Effect::none;
+    return call == nullptr || call->state != CallState::running || call->effect == Effect::none;
   });
 }
 
@@ -112,17 +112,17 @@ void Driver::decide_all() {
   if (std::exchange(files_may_differ_, false)) {
     record_files();
   }
-  if (!session_->summarizing) {
+  if (!session_->context.summarizing) {
     running_.erase(summarizing);
   }
 
   bool has_looked = !world_.is_outdated;  // Looking takes system calls, so once is enough.
   for (bool more = may_decide(); more;) {
-    const bool between_turns = !session_->in_turn && session_->calls.empty();
+    const bool between_turns = !session_->conversation.in_turn && session_->calls.open.empty();
     if (between_turns && !std::exchange(has_looked, true) && world_.is_outdated()) {
       return;
     }
-    Decision decision = decide(*session_, writer_);
+    Decision decision = decide(*session_, journal_->ledger(), writer_);
     for (Action& action : decision.actions) {
       if (std::optional<Event> answer = look_up(action)) {
         decision.events.push_back(std::move(*answer));
@@ -141,7 +141,7 @@ void Driver::act() {
   std::for_each(uncommitted_.begin(), later,
                 [&](const Entry& entry) { observer_.on_entry(*session_, entry); });
   uncommitted_.erase(uncommitted_.begin(), later);
-  if (session_->standing.status != Status::running) {
+  if (session_->lifecycle.run_state.status != Status::running) {
     running_.clear();
     due_.clear();
   }
@@ -166,7 +166,7 @@ std::optional<Event> Driver::look_up(const Action& action) const {
                   : std::nullopt;
   }
   const auto* wanted = std::get_if<CountTokens>(&action);
-  if (wanted == nullptr || !session_->agent.model->tokenize_url.empty()) {
+  if (wanted == nullptr || !session_->config.agent.model->tokenize_url.empty()) {
     return std::nullopt;
   }
   return world_.tiktoken != nullptr ? counted(*wanted, world_.tiktoken->count(wanted->text))
@@ -201,7 +201,7 @@ void Driver::conclude_call(const std::string& id, std::vector<Event> events) {
   const Call& call = *find_call(*session_, id);
   files_may_differ_ =
       files_may_differ_ || (call.effect != Effect::none &&
-                            find_tool(session_->agent, call.tool)->kind != ToolKind::http);
+                            find_tool(session_->config.agent, call.tool)->kind != ToolKind::http);
   conclude(id, std::move(events));
 }
 
@@ -231,7 +231,8 @@ void Driver::start(const FindWindow&) {
 
 void Driver::start(const ListTools& action) {
   running_[listing + action.server] = world_.tools->list(
-      *find_server(session_->agent, action.server), [this, name = action.server](Listing found) {
+      *find_server(session_->config.agent, action.server),
+      [this, name = action.server](Listing found) {
         conclude(listing + name, {event_after(*session_, name, std::move(found))});
       });
 }
@@ -244,7 +245,8 @@ void Driver::start(const CountTokens& action) {
 }
 
 void Driver::start(const SummaryBegan& action) {
-  Model& writer = world_.model(session_->agent.summary_model.value_or(*session_->agent.model));
+  Model& writer =
+      world_.model(session_->config.agent.summary_model.value_or(*session_->config.agent.model));
   running_[summarizing] =
       summarize(*journal_, writer, world_.secrets, action,
                 [this](std::vector<Event> events) { conclude(summarizing, std::move(events)); });
@@ -252,9 +254,14 @@ void Driver::start(const SummaryBegan& action) {
 
 void Driver::start(const RunCall& action) {
   const Call& call = *find_call(*session_, action.call);
-  const Tool& tool = *find_tool(session_->agent, call.tool);
+  const Tool& tool = *find_tool(session_->config.agent, call.tool);
   if (tool.kind == ToolKind::runtime) {
     start_recall(call);
+    return;
+  }
+  if (const std::optional<CallWithdrawn> withdrawn =
+          withdrawal(*session_, journal_->ledger(), call)) {
+    record({*withdrawn});
     return;
   }
   running_[call.id] =
@@ -265,7 +272,7 @@ void Driver::start(const RunCall& action) {
 
 void Driver::start(const InvestigateCall& action) {
   const Call& call = *find_call(*session_, action.call);
-  const Tool* tool = find_tool(session_->agent, call.tool);
+  const Tool* tool = find_tool(session_->config.agent, call.tool);
   if (tool == nullptr || tool->kind == ToolKind::runtime) {
     record(events_after(*session_, call, Finding()));
     return;
@@ -276,11 +283,25 @@ void Driver::start(const InvestigateCall& action) {
       });
 }
 
+// That attempt gave a verdict, so there is no timeout to wait out.
+void Driver::start(const CheckEarlierCall& action) {
+  const EarlierCall& earlier = action.earlier;
+  running_[action.call] = world_.tools->investigate(
+      *find_tool(session_->config.agent, find_call(*session_, action.call)->tool),
+      {earlier.session, earlier.id, earlier.arguments}, [this, action](Finding finding) {
+        conclude(action.call, {event_after(action, std::move(finding))});
+      });
+}
+
+void Driver::start(const AwaitOtherSession& action) {
+  running_["ledger"] = world_.loop->after(action.delay, [this] { conclude("ledger", {}); });
+}
+
 Invocation Driver::invocation_of(const Call& call) const {
   Invocation invocation{journal_->id(), call.id, call.arguments, call.started_at, call.losses};
   if (journal_->store().is_shared()) {
     invocation.may_begin = [journal = journal_] { return still_owns(*journal); };
-    invocation.deadline = call.started_at + find_tool(session_->agent, call.tool)->timeout;
+    invocation.deadline = call.started_at + find_tool(session_->config.agent, call.tool)->timeout;
     invocation.contested_at = journal_->owner().contested_at;
   }
   return invocation;

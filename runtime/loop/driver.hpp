@@ -79,6 +79,8 @@ class Driver {
   void start(ModelRequest request);
   void start(const RunCall& action);
   void start(const InvestigateCall& action);
+  void start(const CheckEarlierCall& action);
+  void start(const AwaitOtherSession& action);
   void start(const SummaryBegan& action);
   void start(const FindWindow& action);
   void start(const ListTools& action);
@@ -90,7 +92,7 @@ class Driver {
   void resume_recall(const std::string& id, const ToolResult& notes);
   [[nodiscard]] Handle search(std::string text, std::function<void(SearchResult)> done);
   [[nodiscard]] std::optional<Lookup> look_up_in_history(const std::string& query) const;
-  [[nodiscard]] Model& model() const { return world_.model(*session_->agent.model); }
+  [[nodiscard]] Model& model() const { return world_.model(*session_->config.agent.model); }
 
   [[nodiscard]] Invocation invocation_of(const Call& call) const;
 

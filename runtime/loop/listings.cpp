@@ -8,8 +8,8 @@ namespace perdure {
 
 std::vector<Action> listings_due(const Session& session) {
   std::vector<Action> actions;
-  for (const McpServer& server : session.agent.servers) {
-    if (std::ranges::count(session.listed, server.name) == 0) {
+  for (const McpServer& server : session.config.agent.servers) {
+    if (std::ranges::count(session.config.listed, server.name) == 0) {
       actions.emplace_back(ListTools{server.name});
     }
   }
@@ -18,18 +18,19 @@ std::vector<Action> listings_due(const Session& session) {
 
 Event event_after(const Session& session, const std::string& server, Listing listing) {
   const auto failure = [&](const std::string& why) {
-    return Stopped{Status::failed, fmt::format("MCP server {}: {}", server, why)};
+    return Stopped{.status = Status::failed,
+                   .reason = fmt::format("MCP server {}: {}", server, why)};
   };
   if (!listing.failure.empty()) {
     return failure(listing.failure);
   }
-  std::vector<Tool> known = session.agent.tools;
+  std::vector<Tool> known = session.config.agent.tools;
   const std::size_t others =
       std::erase_if(known, [&](const Tool& tool) { return tool.server != server; });
   if (known == listing.tools) {
     return ToolsListed{server};
   }
-  if (session.agent.model && others + listing.tools.size() > max_tools) {
+  if (session.config.agent.model && others + listing.tools.size() > max_tools) {
     return failure(fmt::format(
         "its {} tools make more than the {} that a model takes; choose some with `only`",
         listing.tools.size(), max_tools));

@@ -44,26 +44,26 @@ Answer plan_steps(const Session& session, const Json& arguments) {
   for (const Json& item : arguments["steps"].items()) {
     Step step{
         .id = item["id"].text(), .goal = item["goal"].text(), .needs = texts_in(item["needs"])};
-    if (const Step* known = find_step(session.plan, step.id);
+    if (const Step* known = find_step(session.work.plan, step.id);
         known != nullptr && known->from_file) {
       return {fmt::format("step '{}' is already in the plan, and cannot be changed", step.id)};
     }
     steps.push_back(std::move(step));
   }
-  if (const Refusal refusal = check_steps(session.plan, steps)) {
+  if (const Refusal refusal = check_steps(session.work.plan, steps)) {
     return {*refusal};
   }
-  Plan after = session.plan;
+  Plan after = session.work.plan;
   add_steps(after, steps);
   return {"Planned. " + outlook(after), {StepsPlanned{std::move(steps)}}};
 }
 
 Answer complete_step(const Session& session, const Json& arguments) {
   const std::string& id = arguments["id"].text();
-  if (const Refusal refusal = check_completion(session.plan, id)) {
+  if (const Refusal refusal = check_completion(session.work.plan, id)) {
     return {*refusal};
   }
-  const Step& step = *find_step(session.plan, id);
+  const Step& step = *find_step(session.work.plan, id);
   if (!step.tool.empty()) {
     return {fmt::format("step '{}' runs by itself; it is done when its tool has run", id)};
   }
@@ -71,13 +71,13 @@ Answer complete_step(const Session& session, const Json& arguments) {
   if (!step.save_as.empty() && find_variable(changes, step.save_as) == nullptr) {
     changes.push_back(variable_from_output(step.save_as, arguments["result"].text()));
   }
-  if (const Refusal refusal = check_assignment(session.variables, changes)) {
+  if (const Refusal refusal = check_assignment(session.work.variables, changes)) {
     return {*refusal};
   }
 
-  Plan after = session.plan;
+  Plan after = session.work.plan;
   complete(after, id, {}, session.seq + 1);
-  Variables known = session.variables;
+  Variables known = session.work.variables;
   assign(known, changes);
   for (const Step* next : ready_steps(after)) {
     if (const auto name = lacking_variable(*next, known)) {
@@ -87,7 +87,7 @@ Answer complete_step(const Session& session, const Json& arguments) {
                       next->id, *name, id)};
     }
   }
-  const bool ahead = session.worked_ahead && !open_step_ids(after).empty();
+  const bool ahead = session.work.worked_ahead && !open_step_ids(after).empty();
   Answer answer{fmt::format(
       "Step '{}' is done. {}{}", id, outlook(after),
       ahead ? " If you have done a step's work already, do not repeat it: call complete_step."
@@ -101,7 +101,7 @@ Answer complete_step(const Session& session, const Json& arguments) {
 
 Answer set_variables(const Session& session, const Json& arguments) {
   Variables variables = variables_in(arguments);
-  if (const Refusal refusal = check_assignment(session.variables, variables)) {
+  if (const Refusal refusal = check_assignment(session.work.variables, variables)) {
     return {*refusal};
   }
   return {"Set.", {VariablesSet{std::move(variables)}}};
@@ -111,12 +111,13 @@ Answer set_variables(const Session& session, const Json& arguments) {
 Answer pin(const Session& session, const Json& arguments) {
   const Pinned pinned{arguments["text"].text(), Pinner::model};
   const std::string& replaced = arguments["replaces"].text();
-  if (!replaced.empty() && std::ranges::count(session.pins, Pinned{replaced, Pinner::model}) == 0) {
+  if (!replaced.empty() &&
+      std::ranges::count(session.work.pins, Pinned{replaced, Pinner::model}) == 0) {
     return {"`replaces` must be the exact text of a pin that you made"};
   }
   const bool only_removes = !replaced.empty() && trim(pinned.text).empty();
-  Session without{.pins = session.pins};
-  std::erase(without.pins, Pinned{replaced, Pinner::model});
+  Session without{.work = {.pins = session.work.pins}};
+  std::erase(without.work.pins, Pinned{replaced, Pinner::model});
   if (const Refusal refusal = only_removes ? Refusal() : validate_event(without, pinned)) {
     return {*refusal};
   }

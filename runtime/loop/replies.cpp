@@ -18,9 +18,10 @@ void drop_if_secret(std::string& opaque, const Secrets& secrets) {
 // Nothing unless a message in `span` has it.
 std::optional<Withheld> withheld(const Session& session, Attachment what, Span span,
                                  const std::string& reason) {
-  const bool found = std::ranges::any_of(session.window.messages, [&](const Message& message) {
-    return contains(span, message.seq) && has_attachment(message, what);
-  });
+  const bool found =
+      std::ranges::any_of(session.context.window.messages, [&](const Message& message) {
+        return contains(span, message.seq) && has_attachment(message, what);
+      });
   return found ? std::optional(Withheld{what, span, reason}) : std::nullopt;
 }
 
@@ -32,8 +33,8 @@ std::optional<Withheld> remedy(const Session& session, const ModelFailure& failu
   if (!failure.about_images) {
     return std::nullopt;
   }
-  const auto newest =
-      withheld(session, Attachment::images, {session.last_reply + 1, session.seq}, failure.message);
+  const auto newest = withheld(session, Attachment::images,
+                               {session.conversation.last_reply + 1, session.seq}, failure.message);
   return newest ? newest : withheld(session, Attachment::images, {1, session.seq}, failure.message);
 }
 
@@ -45,32 +46,33 @@ std::vector<Event> events_after(const Session& session, ModelFailure failure) {
   if (std::optional<Withheld> lighter = remedy(session, failure)) {
     return {std::move(*lighter)};
   }
-  const std::ptrdiff_t fallbacks = std::ssize(session.agent.fallbacks);
+  const std::ptrdiff_t fallbacks = std::ssize(session.config.agent.fallbacks);
   std::vector<Event> events;
   // After the last one this comes round to the first again, where a resumed session then starts.
   const bool is_out = failure.kind == transient || failure.kind == exhausted;
-  if (fallbacks > 0 && (is_out || session.counters.outages > 0)) {
+  if (fallbacks > 0 && (is_out || session.usage.counters.outages > 0)) {
     events.emplace_back(FellBack{failure.message});
   }
-  if (events.empty() || session.counters.outages >= fallbacks) {
-    events.emplace_back(Stopped{Status::failed, std::move(failure.message)});
+  if (events.empty() || session.usage.counters.outages >= fallbacks) {
+    events.emplace_back(Stopped{.status = Status::failed, .reason = std::move(failure.message)});
   }
   return events;
 }
 
 // A server that reports nothing must not lift the limit on cost.
 Money cost_of(const Session& session, const ModelReplied& reply) {
-  const Account& sent = session.account;
+  const Account& sent = session.context.account;
   const Usage estimated{.input = sent.role + sent.knowledge + sent.history,
                         .output = estimate_tokens(text_of({.body = reply}))};
-  return cost_of(reply.usage.input > 0 ? reply.usage : estimated, session.agent.model->prices);
+  return cost_of(reply.usage.input > 0 ? reply.usage : estimated,
+                 session.config.agent.model->prices);
 }
 
 }  // namespace
 
 std::optional<Withheld> due_to_withhold(const Session& session) {
-  const ModelSettings& model = *session.agent.model;
-  const Window& window = session.window;
+  const ModelSettings& model = *session.config.agent.model;
+  const Window& window = session.context.window;
   if (!model.images) {
     if (auto images =
             withheld(session, Attachment::images, {1, session.seq}, "the model takes no images")) {
@@ -99,8 +101,8 @@ std::vector<Event> events_after(const Session& session, ModelOutcome outcome,
     call.id = next_call_id(session, index);
     call.arguments = redact(secrets, call.arguments);
     call.model_id = redact(secrets, call.model_id);
-    call.tool =
-        find_tool(session.agent, call.tool) != nullptr ? call.tool : redact(secrets, call.tool);
+    call.tool = find_tool(session.config.agent, call.tool) != nullptr ? call.tool
+                                                                      : redact(secrets, call.tool);
     drop_if_secret(call.opaque, secrets);
   }
   calibrate(session, reply);

@@ -12,12 +12,12 @@ namespace perdure {
 namespace {
 
 Decision call_step(const Session& session, const Step& step) {
-  const Call call{.id = next_call_id(session), .step = step.id};
-  const Tool* tool = find_tool(session.agent, step.tool);
+  const Call call{.id = next_call_id(session), .origin = Origin::step, .step = step.id};
+  const Tool* tool = find_tool(session.config.agent, step.tool);
   Decision decision{{StepCalled{
       step.id, call.id,
-      tool == nullptr ? "{}" : expand_arguments(step.arguments, *tool, session.variables)}}};
-  if (const auto name = lacking_variable(step, session.variables)) {
+      tool == nullptr ? "{}" : expand_arguments(step.arguments, *tool, session.work.variables)}}};
+  if (const auto name = lacking_variable(step, session.work.variables)) {
     const std::string why =
         fmt::format("the variable '{0}' has no value; resume with --var {0}=VALUE", *name);
     decision.events.push_back(finish(session, call, Outcome::not_run, why).front());
@@ -28,38 +28,29 @@ Decision call_step(const Session& session, const Step& step) {
 }  // namespace
 
 Decision advance_steps(const Session& session) {
-  for (const auto& [subject, verdict] : session.settlements) {
-    if (const Step* step = find_step(session.plan, subject.step)) {
+  for (const auto& [subject, verdict] : session.calls.settlements) {
+    if (const Step* step = find_step(session.work.plan, subject.step)) {
       return {completion(*step, verdict.result)};
     }
   }
-  const auto under_way = [](const Call& call) { return !is_held(call); };
-  if (std::ranges::count_if(session.calls, under_way) >= max_parallel_calls) {
+  const auto under_way = [](const Call& call) { return call.state != CallState::waiting; };
+  if (std::ranges::count_if(session.calls.open, under_way) >= max_parallel_calls) {
     return {};
   }
-  for (const Step* step : ready_steps(session.plan)) {
-    if (!step->tool.empty() && step->failure.empty() &&
-        std::ranges::count(session.calls, step->id, &Call::step) == 0 &&
-        std::ranges::count(session.unknowns, step->id, &Unknown::step) == 0) {
+  for (const Step* step : ready_steps(session.work.plan)) {
+    if (!step->tool.empty() && step->failed_call.empty() &&
+        std::ranges::count(session.calls.open, step->id, &Call::step) == 0 &&
+        std::ranges::count(session.calls.in_doubt, step->id, &Call::step) == 0) {
       return call_step(session, *step);
     }
   }
   return {};
 }
 
-Refusal stuck_steps(const Session& session) {
-  std::vector<std::string> reasons;
-  for (const Step& step : session.plan.steps) {
-    if (!step.failure.empty()) {
-      reasons.push_back(fmt::format("step '{}' failed in {}", step.id, step.failure));
-    }
-  }
-  for (const Unknown& unknown : session.unknowns) {
-    if (!unknown.step.empty()) {
-      reasons.push_back(fmt::format("the outcome of step '{}' is unknown", unknown.step));
-    }
-  }
-  return reasons.empty() ? Refusal() : join(reasons, "\n");
+bool has_stuck_steps(const Session& session) {
+  const auto has_failed = [](const Step& step) { return !step.failed_call.empty(); };
+  return std::ranges::any_of(session.work.plan.steps, has_failed) ||
+         std::ranges::count(session.calls.in_doubt, Origin::step, &Call::origin) > 0;
 }
 
 std::vector<Event> completion(const Step& step, const std::string& result) {

@@ -12,8 +12,8 @@ namespace perdure {
 // Calls the tool of one ready step, or completes one that a person has settled.
 [[nodiscard]] Decision advance_steps(const Session& session);
 
-// Names the steps that failed or ended unknown. Only a person can move those on.
-[[nodiscard]] Refusal stuck_steps(const Session& session);
+// Whether the call of a step has failed or is in doubt. Only a person can move that on.
+[[nodiscard]] bool has_stuck_steps(const Session& session);
 
 // Saves the result if the step asks for that, and marks it as done.
 [[nodiscard]] std::vector<Event> completion(const Step& step, const std::string& result);

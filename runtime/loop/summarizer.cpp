@@ -38,7 +38,7 @@ class Summarizing {
   [[nodiscard]] const Session& session() const { return journal_->session(); }
 
   void write(std::size_t told_window) {
-    const Agent& agent = session().agent;
+    const Agent& agent = session().config.agent;
     writer_.model = agent.summary_model.value_or(agent.model.value());
     const std::size_t window = agent.summary_model ? window_of(*agent.summary_model, {told_window})
                                                    : budget_of(session(), {}).window;
@@ -70,7 +70,7 @@ class Summarizing {
   }
 
   void read_source(std::size_t room) {
-    const Window& window = session().window;
+    const Window& window = session().context.window;
     source_ = {.span = wanted_.span, .last_turn = wanted_.last_turn};
     scan_messages(open_log(journal_->store(), journal_->id()).value(), window,
                   spans_outside(window.pruned, wanted_.span), [&](Message message) {

@@ -9,7 +9,7 @@
 
 #include "checkpoints/workspace/ignore.hpp"
 #include "runtime/memory/notes.hpp"
-#include "state/session_events.hpp"
+#include "state/work.hpp"
 
 namespace perdure {
 

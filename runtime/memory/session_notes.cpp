@@ -41,7 +41,7 @@ class Reader {
  private:
   // Whoever trusted a bundle was shown the scope that its last agent writes, and no other.
   [[nodiscard]] bool is_shared(const Entry& entry, const std::string& scope) const {
-    return entry.seq > session_->imported_at || scope == written_scope(*session_);
+    return entry.seq > session_->provenance.imported_at || scope == written_scope(*session_);
   }
 
   [[nodiscard]] std::string id_of(Seq ref, std::size_t part = 0) const {
@@ -66,10 +66,11 @@ class Reader {
   void conclude(const Concluded& concluded) {
     NoteChange& change = change_in(concluded.scope);
     for (const Seq ref : concluded.refs) {
-      const std::optional<Message> message = message_of(session_->window, entry_at(*log_, ref));
+      const std::optional<Message> message =
+          message_of(session_->context.window, entry_at(*log_, ref));
       const std::string text =
           message ? to_utf8(head(text_of(*message), 2 * most_parts * chunk_text_bytes)) : "";
-      if (!message || std::ranges::count(session_->window.excluded, ref) > 0 ||
+      if (!message || std::ranges::count(session_->context.window.excluded, ref) > 0 ||
           kind_of(text) == MessageKind::chatter || holds_private_key(text)) {
         continue;
       }
@@ -114,11 +115,11 @@ class Reader {
 // At the log's end it stays at the last event that it used, since a continuation that is imported
 // can take the place of those after it.
 BacklogStep next_backlog_step(const Log& log, const Session& session, Seq indexed) {
-  if (!session.trusted) {
+  if (!is_trusted(session)) {
     return {.indexed = indexed};
   }
-  const Span span{std::max(indexed, session.noting.after) + 1,
-                  std::max(indexed, session.noting.after) + events_a_step};
+  const Span span{std::max(indexed, session.context.memory.after) + 1,
+                  std::max(indexed, session.context.memory.after) + events_a_step};
   const bool finished = span.last >= log.head.seq;
   Reader reader(log, session);
   const auto read = [&](const Entry& entry, std::size_t) {

@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "state/turn_events.hpp"
+#include "state/conversation.hpp"
 
 namespace perdure {
 

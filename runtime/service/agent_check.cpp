@@ -26,12 +26,12 @@ class Checker {
       : workspace_(std::move(workspace)), secrets_(std::move(secrets)), http_(loop_) {}
 
   void check(const std::string& owner, const Agent& agent) {
-    Session session{.agent = agent};
+    Session session{.config = {.agent = agent}};
     for (const McpServer& server : agent.servers) {
       check_server(owner, session, server);
     }
     for (const ModelSettings* model : chat_models_of(agent)) {
-      check_model(owner, session.agent, *model);
+      check_model(owner, session.config.agent, *model);
     }
     check_memory(owner, agent);
     for (const Subagent& subagent : agent.subagents) {
@@ -52,7 +52,7 @@ class Checker {
     const Descriptor locks = temporary_file(fs::temp_directory_path());
     const auto tools = local_tools(loop_, http_,
                                    {.workspace = workspace_,
-                                    .scripts = fs::path(session.agent.source).parent_path(),
+                                    .scripts = fs::path(session.config.agent.source).parent_path(),
                                     .lock_file = fmt::format("/proc/self/fd/{}", locks.get()),
                                     .secrets = secrets_,
                                     .servers = {server}});

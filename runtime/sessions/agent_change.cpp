@@ -1,10 +1,12 @@
 #include "runtime/sessions/agent_change.hpp"
 
 #include <algorithm>
+#include <map>
 
 #include <fmt/core.h>
 
 #include "checkpoints/family.hpp"
+#include "runtime/loop/calls.hpp"
 #include "runtime/sessions/session_state.hpp"
 #include "support/json.hpp"
 #include "tools/mcp/catalog.hpp"
@@ -20,24 +22,25 @@ Error refusal(const std::string& reason) {
 }
 
 void check_call(const Session& session, const Call& call, const Agent& agent) {
-  const Tool* before = find_tool(session.agent, call.tool);
-  if (before == nullptr || (call.veto != Veto::none && call.stage == Stage::proposed)) {
+  const Tool* before = find_tool(session.config.agent, call.tool);
+  if (before == nullptr || (call.veto != Veto::none && call.state == CallState::proposed)) {
     return;  // It will not run.
   }
   const Tool* after = find_tool(agent, call.tool);
   if (after == nullptr) {
     throw refusal(fmt::format("call {} is open, and its tool {} is gone", call.id, call.tool));
   }
-  if (canonical(parse_stored_json(before->parameters)) !=
-      canonical(parse_stored_json(after->parameters))) {
-    throw refusal(
-        fmt::format("call {} is open, and the parameters of {} have changed", call.id, call.tool));
+  // A call that never fitted is refused when its turn comes, whatever its tool has become.
+  if (const Refusal misfit = check_arguments(*after, call.arguments);
+      misfit && !check_arguments(*before, call.arguments)) {
+    throw refusal(fmt::format("call {} is open, and no longer fits the parameters of {} ({})",
+                              call.id, call.tool, *misfit));
   }
 }
 
 // A step that stays in the plan must still be possible.
 void check_kept_step(const Session& session, const Step& step, const Agent& agent) {
-  if (!step.tool.empty() && !session.trusted) {
+  if (!step.tool.empty() && !is_trusted(session)) {
     throw refusal(
         fmt::format("step '{}' came with the bundle and would run {}, but the file does "
                     "not have it",
@@ -49,14 +52,32 @@ void check_kept_step(const Session& session, const Step& step, const Agent& agen
   }
 }
 
-void check_new_step(const Session& session, const Step& step, const Definition& definition) {
-  const Tool* tool = find_tool(definition.agent, step.tool);
-  if (tool == nullptr || tool->effect == Effect::none) {
-    return;
+// The session keeps only the ids of older steps, so their calls come from the log.
+std::vector<Step> done_steps(const Log& log, const Session& session) {
+  std::map<std::string, Step> planned;
+  const auto note = [&](const Entry& entry, std::size_t) {
+    for (const Step& step : std::get<StepsPlanned>(entry.event).steps) {
+      planned[step.id] = step;
+    }
+    return true;
+  };
+  if (!session.work.plan.retired.empty()) {
+    scan(log, {1, log.head.seq}, note, {StepsPlanned::type});
   }
-  for (const Step& done : session.plan.steps) {
-    if (!is_open(done) && done.tool == step.tool && done.arguments == step.arguments &&
-        std::ranges::count(definition.steps, done.id, &Step::id) == 0) {
+  std::vector<Step> steps = session.work.plan.steps;
+  std::erase_if(steps, is_open);
+  for (const RetiredStep& step : session.work.plan.retired) {
+    steps.push_back(planned[step.id]);
+  }
+  return steps;
+}
+
+// `gone` has the done steps that the new definition lacks.
+void check_new_step(const Step& step, const std::vector<Step>& gone, const Agent& agent) {
+  const Tool* tool = find_tool(agent, step.tool);
+  for (const Step& done : gone) {
+    if (tool != nullptr && tool->effect != Effect::none && done.tool == step.tool &&
+        fingerprint_of(done.arguments) == fingerprint_of(step.arguments)) {
       throw bad_input(
           fmt::format("step '{0}' would repeat the call of '{1}', which is done. If it was "
                       "renamed, name it '{1}' again; to make the call twice, keep both in the file",
@@ -72,22 +93,23 @@ bool is_unchanged(const Step& known, Step step) {
 
 bool is_under_way(const Session& session, const std::string& step) {
   return has_live_call(session, step) ||
-         std::ranges::count(session.unknowns, step, &Unknown::step) > 0 ||
-         std::ranges::any_of(session.settlements,
+         std::ranges::count(session.calls.in_doubt, step, &Call::step) > 0 ||
+         std::ranges::any_of(session.calls.settlements,
                              [&](const Settlement& told) { return told.subject.step == step; });
 }
 
 }  // namespace
 
-StepsPlanned steps_after_change(const Session& session, const Definition& definition) {
-  if (session.agent.model && !definition.agent.model) {
+StepsPlanned steps_after_change(const Log& log, const Session& session,
+                                const Definition& definition) {
+  if (session.config.agent.model && !definition.agent.model) {
     throw refusal("the session has a conversation, and the file has no [model]");
   }
-  for (const Call& call : session.calls) {
+  for (const Call& call : session.calls.open) {
     check_call(session, call, definition.agent);
   }
   StepsPlanned change;
-  for (const Step& step : session.plan.steps) {
+  for (const Step& step : session.work.plan.steps) {
     if (!is_open(step) || std::ranges::count(definition.steps, step.id, &Step::id) > 0) {
       continue;
     }
@@ -100,16 +122,20 @@ StepsPlanned steps_after_change(const Session& session, const Definition& defini
       change.dropped.push_back(step.id);
     }
   }
+  std::vector<Step> gone = done_steps(log, session);
+  std::erase_if(gone, [&](const Step& done) {
+    return std::ranges::count(definition.steps, done.id, &Step::id) > 0;
+  });
   for (const Step& step : definition.steps) {
-    const Step* known = find_step(session.plan, step.id);
-    if (is_done(session.plan, step.id) || (known != nullptr && is_unchanged(*known, step))) {
+    const Step* known = find_step(session.work.plan, step.id);
+    if (is_done(session.work.plan, step.id) || (known != nullptr && is_unchanged(*known, step))) {
       continue;
     }
     if (is_under_way(session, step.id)) {
       throw refusal(fmt::format("step '{}' has changed while its call is unsettled", step.id));
     }
     if (known == nullptr) {
-      check_new_step(session, step, definition);
+      check_new_step(step, gone, definition.agent);
     }
     change.steps.push_back(step);
   }
@@ -118,17 +144,17 @@ StepsPlanned steps_after_change(const Session& session, const Definition& defini
 }
 
 void keep_listed_tools(Agent& agent, const Session& session) {
-  const Agent& before = session.agent;
+  const Agent& before = session.config.agent;
   for (const Tool& tool : before.tools) {
     const McpServer* server = find_server(agent, tool.server);
     if (tool.kind != ToolKind::mcp || server == nullptr || find_tool(agent, tool.name) != nullptr) {
       continue;
     }
     std::optional<Tool> kept;
-    if (session.trusted) {
+    if (is_trusted(session)) {
       kept =
           std::ranges::count(before.servers, *server) > 0 ? tool : under_new_rules(*server, tool);
-    } else if (std::ranges::count(session.calls, tool.name, &Call::tool) > 0) {
+    } else if (std::ranges::count(session.calls.open, tool.name, &Call::tool) > 0) {
       kept = without_trust(*server, tool);
     }
     if (kept) {
@@ -140,7 +166,7 @@ void keep_listed_tools(Agent& agent, const Session& session) {
 
 void check_open_subagents(Store& store, const std::string& id, const Session& session,
                           const Agent& agent) {
-  for (const Call& call : session.calls) {
+  for (const Call& call : session.calls.open) {
     const Subagent* subagent = find_subagent(agent, call.tool);
     const std::optional<Log> log =
         subagent == nullptr ? std::nullopt : open_log(store, child_id(id, call.id));
@@ -150,7 +176,7 @@ void check_open_subagents(Store& store, const std::string& id, const Session& se
     const Session child = current_state(*log);
     Definition definition = definition_under(agent, *subagent);
     keep_listed_tools(definition.agent, child);
-    static_cast<void>(steps_after_change(child, definition));
+    static_cast<void>(steps_after_change(*log, child, definition));
     check_open_subagents(store, log->id, child, definition.agent);
   }
 }

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "checkpoints/reader.hpp"
 #include "checkpoints/store.hpp"
 #include "runtime/agent/agent_file.hpp"
 #include "state/session.hpp"
@@ -11,7 +12,8 @@ namespace perdure {
 // The steps of a new definition that the session has not done and does not have in that form, and
 // the open ones of the old file that these take the place of. Throws bad input that names the open
 // call or step which depends on what the definition drops.
-[[nodiscard]] StepsPlanned steps_after_change(const Session& session, const Definition& definition);
+[[nodiscard]] StepsPlanned steps_after_change(const Log& log, const Session& session,
+                                              const Definition& definition);
 
 // What a server has listed stays for as long as its entry does, so that requests keep their prefix.
 // A session that nobody trusts keeps only what its open calls need.

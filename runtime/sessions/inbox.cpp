@@ -26,7 +26,7 @@ std::size_t number_in(std::string_view text) {
 void refuse_if_running(const Log& log, const std::string& id) {
   const Session stored = load_state(log);
   const Call* call = find_call(stored, id);
-  if (call != nullptr && call->stage != Stage::interrupted && !is_abandoned(log)) {
+  if (call != nullptr && call->state != CallState::interrupted && !is_abandoned(log)) {
     throw bad_input(
         fmt::format("call {} is still running; settle it once the run has stopped", id));
   }
@@ -45,7 +45,7 @@ std::string call_in(const Event& decision) {
 }
 
 void check_edit(const Session& session, const Approved& approved) {
-  const Tool* tool = find_tool(session.agent, find_call(session, approved.call)->tool);
+  const Tool* tool = find_tool(session.config.agent, find_call(session, approved.call)->tool);
   if (const Refusal refusal = tool == nullptr || approved.arguments.empty()
                                   ? Refusal()
                                   : check_arguments(*tool, approved.arguments)) {
@@ -88,13 +88,14 @@ InboxEntry letter_for(const Addressee& to, const Session& root, Event decision) 
   if (const Refusal refusal = validate_event(to.session, decision)) {
     throw bad_input(*refusal);
   }
-  clean_text(decision, secrets_of(root.agent));  // With those of its subagents.
+  clean_text(decision, secrets_of(root.config.agent));  // With those of its subagents.
   if (const auto* settled = std::get_if<Settled>(&decision)) {
     refuse_if_running(to.log, settled->call);
   } else if (auto* approved = std::get_if<Approved>(&decision)) {
     approved->seen = to.log.head.seq;
     check_edit(to.session, *approved);
-  } else if (std::holds_alternative<Queued>(decision) && to.session.queue.size() >= max_queued) {
+  } else if (std::holds_alternative<Queued>(decision) &&
+             to.session.conversation.queue.size() >= max_queued) {
     throw bad_input(
         fmt::format("{} messages are waiting already; resume the session first", max_queued));
   }
@@ -128,10 +129,10 @@ void post(const OpenStore& storage, Addressee to, const Event& decision) {
 bool may_be_answer(const Input& input) { return !input.message.empty() && input.images.empty(); }
 
 const Call* open_question(const Session& session) {
-  const auto question = std::ranges::find_if(session.calls, [&](const Call& call) {
-    return call.stage == Stage::waiting && call.tool == "ask_user" && is_question(session, call);
+  const auto question = std::ranges::find_if(session.calls.open, [&](const Call& call) {
+    return awaits_answer(call) && call.tool == "ask_user";
   });
-  return question == session.calls.end() ? nullptr : &*question;
+  return question == session.calls.open.end() ? nullptr : &*question;
 }
 
 // To its own question, or else to the first of its subagents'.
@@ -157,12 +158,12 @@ Unpinned removal_of(const Addressee& to, const std::string& pin) {
     return {pin};
   }
   const std::size_t number = number_in(pin);
-  if (number == 0 || number > session.pins.size()) {
+  if (number == 0 || number > session.work.pins.size()) {
     throw bad_input(
         fmt::format("session {0} has no such pin; `perdure show {0}` numbers the {1} it has",
-                    to.log.id, session.pins.size()));
+                    to.log.id, session.work.pins.size()));
   }
-  return {session.pins[number - 1].text};
+  return {session.work.pins[number - 1].text};
 }
 
 }  // namespace
@@ -173,7 +174,7 @@ void post_decision(const OpenStore& storage, const std::string& id, const Event&
   const std::vector<Member> children = open_descendants(to.log, to.session);
   const auto holder = std::ranges::find_if(children, [&](const Member& child) {
     return find_call(child.session, call) != nullptr ||
-           find_unknown(child.session, call) != nullptr;
+           find_in_doubt(child.session, call) != nullptr;
   });
   post(storage, holder == children.end() ? std::move(to) : addressee(storage, holder->id),
        decision);
@@ -198,8 +199,8 @@ void post_message(const OpenStore& storage, const Input& input) {
     return;
   }
   refuse_child(input.id, "send");
-  check_message(to.session.agent, input);
-  const Queued queued{message_in(without_secrets(input, to.session.agent)), input.key};
+  check_message(to.session.config.agent, input);
+  const Queued queued{message_in(without_secrets(input, to.session.config.agent)), input.key};
   post(storage, std::move(to), queued);
 }
 
@@ -208,7 +209,8 @@ bool was_sent(const OpenStore& storage, const Input& input) {
     return false;
   }
   return std::ranges::any_of(family_of(*storage.store, input.id), [&](const std::string& id) {
-    return std::ranges::count(current_state(find_session(storage, id)).request_keys, input.key) > 0;
+    return std::ranges::count(current_state(find_session(storage, id)).lifecycle.request_keys,
+                              input.key) > 0;
   });
 }
 
@@ -227,7 +229,7 @@ void replace_pin(const OpenStore& storage, const std::string& id, const std::str
   // Before the old one is gone.
   checked_text(replacement.text, "a pin");
   Session without = to.session;
-  std::erase_if(without.pins, [&](const Pinned& old) { return old.text == removal.text; });
+  std::erase_if(without.work.pins, [&](const Pinned& old) { return old.text == removal.text; });
   if (const Refusal refusal = validate_event(without, replacement)) {
     throw bad_input(*refusal);
   }
@@ -252,7 +254,7 @@ void exclude(const OpenStore& storage, const std::string& id, const std::string&
       return false;
     }
     if (const Addressee to = addressee(storage, id);
-        std::ranges::count(to.session.pins, *pin) > 0) {
+        std::ranges::count(to.session.work.pins, *pin) > 0) {
       post(storage, to, Unpinned{pin->text});
     }
     return true;

@@ -51,6 +51,7 @@ struct Input {
   std::string key;                       // See Queued.
   std::optional<Transcript> history;     // Messages from elsewhere, in place of `message`.
   Variables scope_values;                // For a subagent: its parent's.
+  std::string resembles;                 // A new session is another branch of this one.
   bool has_sequel = false;               // Its sender records a message next.
 };
 

@@ -31,16 +31,16 @@ void change_workspace(Journal& journal, const WorkspaceSet& workspace) {
   const Session& session = journal.session();
   create_workspace(workspace);
   const bool lacks_files =
-      workspace.named && session.files.count > 0 &&
+      workspace.named && session.work.files.count > 0 &&
       (std::filesystem::is_empty(workspace.path) || FileRestorer::was_cut_short(workspace.path));
   // A fork has no log yet.
   if (const auto log = lacks_files ? open_log(journal.store(), journal.id()) : std::nullopt) {
-    FileRestorer files(workspace.path, manifest_at(*log, session.files.recorded_at), {});
+    FileRestorer files(workspace.path, manifest_at(*log, session.work.files.recorded_at), {});
     refuse_conflicts(files, workspace);
     files.restore(journal.store());
     files.keep();
   }
-  if (workspace != session.workspace) {
+  if (workspace != session.config.workspace) {
     record_checked(journal, workspace);
   }
 }
@@ -67,8 +67,8 @@ void record_agent(Journal& journal, Definition definition, const Input& input,
                   Variables scope_values) {
   Agent& agent = definition.agent;
   const Session& session = journal.session();
-  Variables known = session.variables;
-  assign(known, session.role_values);
+  Variables known = session.work.variables;
+  assign(known, session.config.role_values);
   assign(known, definition.defaults);
   assign(known, input.variables);
   Variables values;
@@ -82,10 +82,10 @@ void record_agent(Journal& journal, Definition definition, const Input& input,
   for (const std::string& more : {agent.instructions, answer_instructions(agent)}) {
     role += more.empty() || role.empty() ? more : "\n\n" + more;
   }
-  if (agent != session.agent || role != session.role || scope_values != session.scope_values) {
-    std::vector<KeyedEffect> rekeyed = rekeyed_effects(journal, agent);
+  if (agent != session.config.agent || role != session.config.role ||
+      scope_values != session.config.scope_values) {
     record_checked(journal, AgentSet{std::move(agent), std::move(role), std::move(values),
-                                     std::move(scope_values), std::move(rekeyed)});
+                                     std::move(scope_values)});
   }
 }
 
@@ -93,7 +93,7 @@ Role read_role_file(const std::string& path, const Session& session, const Input
   Role role{std::filesystem::path(path).filename(),
             saved_text(read_file(path, max_message_bytes), path)};
   for (const std::string& name : placeholders(role.text)) {
-    if (find_variable(session.variables, name) == nullptr &&
+    if (find_variable(session.work.variables, name) == nullptr &&
         find_variable(input.variables, name) == nullptr) {
       throw bad_input(
           fmt::format("{0}: the variable '{1}' has no value: pass --var {1}=VALUE", path, name));
@@ -130,34 +130,34 @@ struct Change {
 // A session that nobody trusts keeps nothing of its own that could run, nor a path that it named.
 Change change_agent(Journal& journal, const Input& input) {
   const Session& session = journal.session();
-  Variables known = session.variables;
+  Variables known = session.work.variables;
   assign(known, input.variables);
   Definition definition = read_definition(input, known);
   keep_listed_tools(definition.agent, session);
-  if (session.trusted && session.agent.model_is_chosen && input.keeps_chosen_model &&
-      input.model == ModelOverride() && definition.agent.name == session.agent.name) {
-    definition.agent.model = session.agent.model;
-    definition.agent.fallbacks = session.agent.fallbacks;
-    definition.agent.fell_back = session.agent.fell_back;
+  if (is_trusted(session) && session.config.agent.model_is_chosen && input.keeps_chosen_model &&
+      input.model == ModelOverride() && definition.agent.name == session.config.agent.name) {
+    definition.agent.model = session.config.agent.model;
+    definition.agent.fallbacks = session.config.agent.fallbacks;
+    definition.agent.fell_back = session.config.agent.fell_back;
     definition.agent.model_is_chosen = true;
   }
   if (input.model == ModelOverride()) {
-    keep_fallback(definition.agent, session.agent);
+    keep_fallback(definition.agent, session.config.agent);
   }
-  if (session.trusted && !input.caller) {
-    add_caller(definition.agent, caller_of(session.agent));
+  if (is_trusted(session) && !input.caller) {
+    add_caller(definition.agent, caller_of(session.config.agent));
   }
-  StepsPlanned plan = steps_after_change(session, definition);
+  StepsPlanned plan = steps_after_change(stored_past(journal), session, definition);
   check_open_subagents(journal.store(), journal.id(), session, definition.agent);
 
-  if (session.agent.source.empty()) {
+  if (session.config.agent.source.empty()) {
     exclude_secrets(journal, secrets_of(definition.agent));
   }
-  const bool is_foreign = !session.trusted || session.agent.source.empty();
-  if (!session.trusted) {
+  const bool is_foreign = !is_trusted(session) || session.config.agent.source.empty();
+  if (!is_trusted(session)) {
     record_checked(journal, Trusted{.calls = false});
   }
-  if (is_foreign && !session.placed_here) {
+  if (is_foreign && !session.config.placed_here) {
     change_workspace(journal, choose_workspace(input, definition));
   }
   return {std::move(definition), std::move(plan)};
@@ -171,10 +171,10 @@ Variables given_values(Variables earlier, const Input& input) {
 
 // The session's own, with the input's model.
 Definition keep_agent(const Session& session, const Input& input) {
-  Definition definition{session.agent};
+  Definition definition{session.config.agent};
   override_model(definition.agent, input.model);
   definition.agent.model_is_chosen =
-      session.agent.model_is_chosen || input.model != ModelOverride();
+      session.config.agent.model_is_chosen || input.model != ModelOverride();
   return definition;
 }
 
@@ -183,14 +183,21 @@ void record_changes(Journal& journal, const Input& input, Change change, Variabl
   auto& [definition, plan] = change;
   const Session& session = journal.session();
   const std::size_t room =
-      session.agent.model ? budget_of(session, session.agent.context).limit / 4 : 0;
+      session.config.agent.model ? budget_of(session, session.config.agent.context).limit / 4 : 0;
   const std::string work_before = describe_work(session, room);
   record_work(journal, input, definition.defaults, std::move(plan));
   record_agent(journal, std::move(definition), input, std::move(scope_values));
   if (std::string work = describe_work(session, room);
-      session.agent.model && work != work_before && session.window.gather_due.empty()) {
+      session.config.agent.model && work != work_before &&
+      session.context.window.gather_due == Refresh::none) {
     record_checked(journal, Queued{{Speaker::runtime, std::move(work)}});
   }
+}
+
+std::string resembled_family(Store& store, const Input& input) {
+  const std::optional<Log> log =
+      input.resembles.empty() ? std::nullopt : open_log(store, input.resembles);
+  return log ? load_state(*log).provenance.family : "";
 }
 
 }  // namespace
@@ -203,7 +210,7 @@ void record_checked(Journal& journal, Event event) {
 }
 
 void take_in_inbox(Journal& journal) {
-  if (journal.session().standing.status == Status::running) {
+  if (journal.session().lifecycle.run_state.status == Status::running) {
     journal.record(Stopped{Status::interrupted}, wall_clock());
   }
   journal.drain_inbox(wall_clock());
@@ -211,15 +218,15 @@ void take_in_inbox(Journal& journal) {
 
 void record_start(Journal& journal, const Input& input, Definition definition,
                   const WorkspaceSet& workspace) {
-  record_checked(journal,
-                 Began{random_name(12), is_child(input.id) ? "" : task_hash(input), input.key});
+  record_checked(journal, Began{random_name(12), is_child(input.id) ? "" : task_hash(input),
+                                input.key, resembled_family(journal.store(), input)});
   record_checked(journal, workspace);
   record_work(journal, input, definition.defaults, {std::move(definition.steps)});
   Variables scope_values = scope_values_for(definition.agent, given_values({}, input));
   record_agent(journal, std::move(definition), input, std::move(scope_values));
   if (input.history) {
     record_history(journal, *input.history);
-  } else if (journal.session().agent.model) {
+  } else if (journal.session().config.agent.model) {
     record_checked(journal, message_in(input));
     record_checked(journal, open_context(journal.session()));
   }
@@ -228,7 +235,8 @@ void record_start(Journal& journal, const Input& input, Definition definition,
 void record_input(Journal& journal, const Input& input) {
   const Session& session = journal.session();
   // With an agent of one's own, nobody has reviewed the scopes that a bundle names.
-  Variables earlier = session.trusted || !names_agent(input) ? session.scope_values : Variables();
+  Variables earlier =
+      is_trusted(session) || !names_agent(input) ? session.config.scope_values : Variables();
   Change change =
       names_agent(input) ? change_agent(journal, input) : Change{keep_agent(session, input)};
   Definition& definition = change.definition;

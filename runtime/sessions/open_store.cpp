@@ -139,7 +139,7 @@ Journal new_journal(const OpenStore& storage, const std::string& id, Session sta
 }
 
 void refuse_if_moved(const Session& session, const std::string& id) {
-  if (session.moved) {
+  if (session.lifecycle.moved) {
     throw Error(Error::Kind::owned,
                 fmt::format("session {0} has moved away; carry it on where it was imported. If the "
                             "bundle was lost, `perdure export {0} --move -o FILE` writes it again, "

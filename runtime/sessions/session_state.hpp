@@ -9,12 +9,9 @@
 
 namespace perdure {
 
-// Without its messages. Turn 0 is the state before the first request.
+// Without its messages. Turn 0 is the state before the first request, or without a model the first
+// call.
 [[nodiscard]] Session state_after_turn(const Log& log, int turn);
-
-// The session as its next owner will find it: without its messages, but with the decisions in its
-// inbox, and as `interrupted` if its owner died.
-[[nodiscard]] Session current_state(const Log& log);
 
 struct Member {
   std::string id;

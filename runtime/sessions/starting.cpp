@@ -17,21 +17,21 @@ bool stays_over(const Session& session, Status status, const Input& input) {
   if (!input.message.empty() || input.history || input.has_sequel) {
     return false;
   }
-  const bool may_bring_steps = names_agent(input) && session.trusted;
-  const bool would_renew_again = session.standing.limit != Limit::none &&
-                                 std::ranges::count(session.request_keys, input.key) > 0;
+  const bool may_bring_steps = names_agent(input) && is_trusted(session);
+  const bool would_renew_again = session.lifecycle.run_state.limit != Limit::none &&
+                                 std::ranges::count(session.lifecycle.request_keys, input.key) > 0;
   return would_renew_again || status == Status::cancelled ||
          (status == Status::done && !may_bring_steps);
 }
 
 void require_trusted_agent(const Session& session, const Input& input) {
-  if (session.agent.source.empty() && !names_agent(input)) {
+  if (session.config.agent.source.empty() && !names_agent(input)) {
     throw bad_input(
         fmt::format("session {0} is an imported transcript; carry it on with `perdure resume {0} "
                     "--agent AGENT.toml`",
                     input.id));
   }
-  if (!session.trusted && !names_agent(input)) {
+  if (!is_trusted(session) && !names_agent(input)) {
     throw bad_input(fmt::format(
         "session {0} came from a bundle, which names commands to run and where to send your key. "
         "Review them with `perdure show {0}`, then resume with --trust, or with --agent and an "
@@ -43,7 +43,8 @@ void require_trusted_agent(const Session& session, const Input& input) {
 // What is left of an input when its task and variables are those that the session began with.
 Input repeated(const Session& existing, const Input& input) {
   // A changed file neither takes a finished task up again, nor stands for trust in an import.
-  const bool keeps_agent = existing.standing.status == Status::done || !existing.trusted;
+  const bool keeps_agent =
+      existing.lifecycle.run_state.status == Status::done || !is_trusted(existing);
   return {.id = input.id,
           .agent_file = keeps_agent ? "" : input.agent_file,
           .workspace = input.workspace,
@@ -61,17 +62,17 @@ Journal resume_owned(const OpenStore& storage, Ownership owner, const Input& inp
   const Log log = find_session(storage, input.id);
   Journal journal(*storage.store, std::move(owner), load(log));
   const Session& session = journal.session();
-  const Status status =
-      log.head.inbox.empty() ? session.standing.status : current_state(log).standing.status;
+  const Status status = log.head.inbox.empty() ? session.lifecycle.run_state.status
+                                               : current_state(log).lifecycle.run_state.status;
   if (input.reclaim) {
     record_checked(journal, Reclaimed{random_name(12)});
   }
   refuse_if_moved(session, input.id);
-  if (session.standing.status == Status::running) {
+  if (session.lifecycle.run_state.status == Status::running) {
     // As those who wrote to the inbox saw it.
     record_checked(journal, Stopped{Status::interrupted});
   }
-  if (!session.trusted && input.trust) {
+  if (!is_trusted(session) && input.trust) {
     record_checked(journal, Trusted{});
   }
   if (stays_over(session, status, input)) {
@@ -82,7 +83,7 @@ Journal resume_owned(const OpenStore& storage, Ownership owner, const Input& inp
   require_trusted_agent(session, input);
   record_checked(journal, Resumed{input.message.empty() ? input.key : ""});
   journal.drain_inbox(wall_clock());
-  if (input.has_sequel && session.standing.status == Status::cancelled) {
+  if (input.has_sequel && session.lifecycle.run_state.status == Status::cancelled) {
     record_checked(journal, Resumed{});  // The cancellation was still in the inbox.
   }
   record_input(journal, input);
@@ -90,8 +91,9 @@ Journal resume_owned(const OpenStore& storage, Ownership owner, const Input& inp
 }
 
 void require_same_task(const Session& session, const std::string& agent, const Input& input) {
-  if (session.origin.task_hash != task_hash(without_secrets(input, session.agent)) ||
-      session.agent.name != agent) {
+  if (session.provenance.origin.task_hash !=
+          task_hash(without_secrets(input, session.config.agent)) ||
+      session.config.agent.name != agent) {
     throw bad_input(fmt::format(
         "session {0} exists, with another agent, task or variables; choose another --id, or send "
         "it a message with `perdure resume {0} MESSAGE`",
@@ -118,7 +120,7 @@ Journal begin_session(const OpenStore& storage, Input input) {
   Journal journal(*storage.store, std::move(owner), {});
   const WorkspaceSet workspace = choose_workspace(input, definition);
   record_start(journal, input, std::move(definition), workspace);
-  create_workspace(journal.session().workspace);
+  create_workspace(journal.session().config.workspace);
   return journal;
 }
 
@@ -142,7 +144,7 @@ Journal open_child(const OpenStore& storage, const Input& input, const Workspace
                                   .trust = trusted,
                                   .definition = input.definition,
                                   .scope_values = input.scope_values});
-  if (journal.session().workspace != workspace) {
+  if (journal.session().config.workspace != workspace) {
     record_checked(journal, workspace);
   }
   return journal;

@@ -56,19 +56,19 @@ bool is_up_to_date(const std::string& directory, const Log& log, const Manifest&
 void restore(const OpenStore& storage, Journal& journal) {
   const Session& session = journal.session();
   const Log log = find_session(storage, journal.id());
-  const Manifest files = manifest_at(log, session.files.recorded_at);
-  if (!is_free(session.workspace.path)) {
-    if (is_up_to_date(session.workspace.path, log, files)) {
+  const Manifest files = manifest_at(log, session.work.files.recorded_at);
+  if (!is_free(session.config.workspace.path)) {
+    if (is_up_to_date(session.config.workspace.path, log, files)) {
       return;
     }
     const std::string path =
         fmt::format("{}/{}-{}", workspaces_directory(storage), journal.id(), random_name(6));
     log_warning(fmt::format("{} is not the workspace that session {} had, so it goes on in {}",
-                            session.workspace.path, journal.id(), path));
+                            session.config.workspace.path, journal.id(), path));
     journal.record(named_workspace(path), wall_clock());
-    create_workspace(session.workspace);
+    create_workspace(session.config.workspace);
   }
-  FileRestorer restorer(session.workspace.path, files, {});
+  FileRestorer restorer(session.config.workspace.path, files, {});
   restorer.restore(*storage.store);
   restorer.keep();
 }
@@ -80,11 +80,12 @@ void adopt_workspace(const OpenStore& storage, Journal& journal) {
   if (!storage.store->is_shared()) {
     return;
   }
-  const std::uint64_t found = identity_of(session.workspace.path);
-  if (!session.workspace.named) {
+  const std::uint64_t found = identity_of(session.config.workspace.path);
+  if (!session.config.workspace.named) {
     if (found == 0) {
       log_warning(fmt::format("{} is not on this machine, so the tools of session {} run in {}",
-                              session.workspace.path, journal.id(), fs::current_path().string()));
+                              session.config.workspace.path, journal.id(),
+                              fs::current_path().string()));
       journal.record(WorkspaceSet{fs::current_path()}, wall_clock());
     }
     return;
@@ -97,15 +98,15 @@ void adopt_workspace(const OpenStore& storage, Journal& journal) {
 
 // One that has not been seen yet was named a moment ago.
 bool is_another_directory(const OpenStore& storage, const Session& session) {
-  return storage.store->is_shared() && session.files.directory != 0 &&
-         identity_of(session.workspace.path) != session.files.directory;
+  return storage.store->is_shared() && session.work.files.directory != 0 &&
+         identity_of(session.config.workspace.path) != session.work.files.directory;
 }
 
 void mark_workspace(const OpenStore& storage, Journal& journal) {
   const Session& session = journal.session();
-  if (const std::uint64_t identity = identity_of(session.workspace.path);
-      storage.store->is_shared() && session.workspace.named &&
-      identity != session.files.directory) {
+  if (const std::uint64_t identity = identity_of(session.config.workspace.path);
+      storage.store->is_shared() && session.config.workspace.named &&
+      identity != session.work.files.directory) {
     journal.record(WorkspaceSeen{identity}, wall_clock());
   }
 }
@@ -113,9 +114,9 @@ void mark_workspace(const OpenStore& storage, Journal& journal) {
 void detach(const OpenStore& storage, Journal journal) {
   const Session& session = journal.session();
   adopt_workspace(storage, journal);
-  if (session.workspace.named) {
+  if (session.config.workspace.named) {
     if (auto changes =
-            FileRecorder(journal, storage.directory, secrets_of(session.agent)).changes()) {
+            FileRecorder(journal, storage.directory, secrets_of(session.config.agent)).changes()) {
       journal.record(std::move(*changes), wall_clock());
     }
   }

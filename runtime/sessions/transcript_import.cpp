@@ -27,14 +27,15 @@ class Scribe {
   void add(const MessageAdded& added, const Json& original) {
     end_turn();
     const std::string text = trim(added.text).empty() ? "(no text)" : added.text;
-    const bool from_user = added.speaker == Speaker::user || session_->first_user_message == 0;
+    const bool from_user =
+        added.speaker == Speaker::user || session_->conversation.first_user_message == 0;
     MessageAdded message = from_user ? user_message(text) : MessageAdded{Speaker::runtime, text};
     message.images = added.images;
     add_message(message, original);
-    if (session_->agent.source.empty()) {
+    if (session_->config.agent.source.empty()) {
       return;  // The agent that carries it on will write the knowledge zone.
     }
-    if (session_->window.gathered_at == 0 && session_->turn == 0) {
+    if (session_->context.window.gathered_at == 0 && session_->turn == 0) {
       record(open_context(*session_));
       return;
     }
@@ -45,8 +46,9 @@ class Scribe {
 
   void add(ModelReplied reply, const Json& original) {
     end_turn();
-    if (session_->first_user_message == 0 ||
-        (session_->phase != Phase::unanswered && session_->phase != Phase::calling)) {
+    if (session_->conversation.first_user_message == 0 ||
+        (session_->conversation.phase != Phase::unanswered &&
+         session_->conversation.phase != Phase::calling)) {
       add(MessageAdded{Speaker::runtime, "Go on."},
           Json());  // Providers want the user's side to speak between replies.
     }
@@ -75,7 +77,7 @@ class Scribe {
                        default_limits.output},
           Json());
     }
-    if (session_->in_turn) {
+    if (session_->conversation.in_turn) {
       record(TurnEnded{});
     }
   }
@@ -86,7 +88,7 @@ class Scribe {
     const Json spelled = speller_.message_for(event);
     const bool is_unknown = std::holds_alternative<CallFinished>(event) && original.is_null();
     record(std::move(event));
-    if (session_->agent.source.empty() && !is_unknown &&
+    if (session_->config.agent.source.empty() && !is_unknown &&
         canonical(spelled) != canonical(original)) {
       record(Quoted{original.is_null() ? "" : serialize(original), true});
     }
@@ -124,13 +126,13 @@ void record_transcript(Journal& journal, const Transcript& transcript,
     }
   }
   scribe.end_turn();
-  scribe.record(journal.session().phase == Phase::answered
+  scribe.record(journal.session().conversation.phase == Phase::answered
                     ? Stopped{Status::done}
-                    : Stopped{Status::interrupted, "its transcript ends before an answer"});
+                    : Stopped{Status::interrupted, StopCause::not_started});
 }
 
 void record_history(Journal& journal, const Transcript& transcript) {
-  const Secrets secrets = secrets_of(journal.session().agent);
+  const Secrets secrets = secrets_of(journal.session().config.agent);
   Scribe scribe(journal);
   for (Line line : transcript.lines) {
     if (auto* added = std::get_if<MessageAdded>(&line)) {
@@ -151,7 +153,7 @@ void record_history(Journal& journal, const Transcript& transcript) {
 
 void exclude_secrets(Journal& journal, const Secrets& secrets) {
   const Session& session = journal.session();
-  for (const Unknown& unknown : session.unknowns) {
+  for (const Call& unknown : session.calls.in_doubt) {
     if (holds_secret(secrets, unknown.arguments)) {
       throw bad_input(
           fmt::format("the unanswered call of {} holds a secret of this agent; take it out of the "
@@ -165,7 +167,7 @@ void exclude_secrets(Journal& journal, const Secrets& secrets) {
     const std::string text =
         result != nullptr ? result->output : text_of(message_of({}, entry).value());
     if (holds_secret(secrets, text) &&
-        std::ranges::count(session.window.excluded, entry.seq) == 0) {
+        std::ranges::count(session.context.window.excluded, entry.seq) == 0) {
       refs.push_back(entry.seq);
     }
     return true;

@@ -17,9 +17,9 @@ Json stored(const auto& value) { return parse_stored_json(serialize(encode(value
 
 // A snapshot holds all but the texts that are read from the log.
 void check_snapshot(Session session) {
-  session.window.messages.clear();
-  session.window.gathered = {};
-  for (Insert& insert : session.window.inserts) {
+  session.context.window.messages.clear();
+  session.context.window.gathered = {};
+  for (Insert& insert : session.context.window.inserts) {
     insert.text.clear();
   }
   PERDURE_CHECK(decode_session(stored(session)) == session);
@@ -34,17 +34,18 @@ bool are_apart(const std::vector<Span>& spans) {
 
 // What the rest of Perdure assumes of any session that a log leads to.
 void check_invariants(const Session& session) {
-  const Window& window = session.window;
+  const Window& window = session.context.window;
   PERDURE_CHECK(are_apart(window.folded) && are_apart(window.pruned));
   PERDURE_CHECK(std::ranges::is_sorted(window.inserts, {}, &Insert::at));
   for (const Message& message : window.messages) {
     PERDURE_CHECK(!contains(window.folded, message.seq));
   }
-  PERDURE_CHECK(session.counters.time >= 0 && session.counters.cost >= 0);
-  for (const Variable& variable : session.variables) {
+  PERDURE_CHECK(session.usage.counters.time >= 0 && session.usage.counters.cost >= 0);
+  for (const Variable& variable : session.work.variables) {
     PERDURE_CHECK(is_variable_name(variable.name) && parse_json(variable.value));
   }
-  PERDURE_CHECK(open_step_ids(session.plan).empty() || !ready_steps(session.plan).empty());
+  PERDURE_CHECK(open_step_ids(session.work.plan).empty() ||
+                !ready_steps(session.work.plan).empty());
 }
 
 void take_event(Session& session, const Json& event) {

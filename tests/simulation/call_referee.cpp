@@ -73,7 +73,7 @@ void CallReferee::started(const Session& stored, const Tool& tool, const Invocat
                           bool beside_others) {
   const std::string& id = invocation.call;
   const Call* call = find_call(stored, id);
-  require(call != nullptr && call->stage == Stage::started && unused_starts_.erase(id) == 1,
+  require(call != nullptr && call->state == CallState::running && unused_starts_.erase(id) == 1,
           "1. each attempt is durable before it starts", id);
   std::string& session = (*truths_)[id].session;
   require(session.empty() || session == invocation.session, "1. no two sessions share a call", id);
@@ -85,9 +85,9 @@ void CallReferee::started(const Session& stored, const Tool& tool, const Invocat
     return;
   }
   require(!beside_others, "1. a call with an effect runs alone", id);
-  for (const Call& other : stored.calls) {
+  for (const Call& other : stored.calls.open) {
     require(other.effect == Effect::none ||
-                (other.stage != Stage::interrupted && other.stage != Stage::investigating),
+                (other.state != CallState::interrupted && other.state != CallState::investigating),
             "1. an interrupted call is settled before the next effect", other.id);
   }
   check_not_a_blind_repeat(tool, *call);

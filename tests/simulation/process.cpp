@@ -104,7 +104,7 @@ class Process::Tools final : public ToolRunner {
     trace("  act", call);
     const int acts = ++world_->acts[tool.name];
     process_->referee_->calls.acted(tool, call);
-    const WorkspaceSet& workspace = process_->referee_->stored().workspace;
+    const WorkspaceSet& workspace = process_->referee_->stored().config.workspace;
     if (!workspace.named || tool.effect == Effect::none) {
       return;
     }
@@ -220,7 +220,7 @@ void Process::judge_ending() {
     }
   } else {
     require(!failure_, "a run fails only for a cause", failure_ ? message_of(failure_) : "");
-    require(winding_down_ || referee_->stored().standing.status != Status::running,
+    require(winding_down_ || referee_->stored().lifecycle.run_state.status != Status::running,
             "a session with nothing to wait for has stopped, and says why");
   }
 }

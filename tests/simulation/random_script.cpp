@@ -10,7 +10,7 @@ namespace perdure::sim {
 namespace {
 
 std::string ready_step(const Session& session) {
-  for (const Step* step : ready_steps(session.plan)) {
+  for (const Step* step : ready_steps(session.work.plan)) {
     if (step->tool.empty()) {
       return step->id;
     }
@@ -37,7 +37,9 @@ std::string any_text(Dice& dice) {
 
 ProposedCall runtime_call(Dice& dice, const Session& session) {
   const std::string name = fmt::format("m{}", dice.below(30));
-  const auto has = [&](const char* tool) { return find_tool(session.agent, tool) != nullptr; };
+  const auto has = [&](const char* tool) {
+    return find_tool(session.config.agent, tool) != nullptr;
+  };
   if (!ready_step(session).empty() && dice.percent(60)) {
     const std::string result = any_text(dice);
     return completion_of(dice.percent(85) ? ready_step(session) : name, result);

@@ -72,7 +72,7 @@ std::vector<std::string_view> play_with(Mishap mishap, int target, bool with_che
   sim.resume_until_idle();
   if (sim.status() == Status::waiting) {
     CHECK_FALSE(with_check);
-    sim.settle_truthfully(sim.state().unknowns.at(0).call);
+    sim.settle_truthfully(sim.state().calls.in_doubt.at(0).id);
     sim.resume_until_idle();
   }
 
@@ -80,8 +80,8 @@ std::vector<std::string_view> play_with(Mishap mishap, int target, bool with_che
   CHECK(sim.times_acted("a") == 1);
   CHECK(sim.times_acted("c") == 1);
   CHECK(sim.times_acted("pay") <= 2);
-  CHECK(sim.times_acted("pay") + std::ssize(sim.state().unknowns) >= 2);
-  CHECK((!with_check || sim.state().unknowns.empty()));
+  CHECK(sim.times_acted("pay") + std::ssize(sim.state().calls.in_doubt) >= 2);
+  CHECK((!with_check || sim.state().calls.in_doubt.empty()));
   std::vector<std::string_view> types;
   for (const Entry& entry : sim.referee().entries()) {
     types.push_back(type_of(entry.event));
@@ -139,7 +139,7 @@ TEST_CASE("a retry in other words waits for a person, and is dropped if the paym
   sim.resume_until_idle();
   REQUIRE(waiting_calls(sim.state()).size() == 1);
 
-  sim.settle_truthfully(sim.state().unknowns.at(0).call);
+  sim.settle_truthfully(sim.state().calls.in_doubt.at(0).id);
   sim.resume_until_idle();
 
   CHECK(sim.times_acted("pay") == 1);
@@ -157,7 +157,7 @@ TEST_CASE("an approval does not cover a doubt that arose after it was given") {
   sim.decide(Approved{.call = calls.at(0)});
   sim.resume();
   sim.run_until_tool_acts();
-  sim.run_until_call_is(Stage::investigating);
+  sim.run_until_call_is(CallState::investigating);
 
   sim.decide(Approved{.call = calls.at(1)});
   sim.run_until_idle();
@@ -187,7 +187,7 @@ TEST_CASE("a settlement outlasts a cancellation") {
   Story sim(payer());
   sim.will_call({pay(17)});
   pay_and_crash(sim);
-  sim.settle_truthfully(sim.state().calls.at(0).id);
+  sim.settle_truthfully(sim.state().calls.open.at(0).id);
   sim.decide(Cancelled{});
   sim.resume_until_idle();
 
@@ -201,11 +201,11 @@ TEST_CASE("a call that is still running cannot be settled, even behind a cancell
   Story sim(payer());
   sim.will_call({pay(17)});
   sim.say("Pay invoice 17.");
-  sim.run_until_call_is(Stage::started);
+  sim.run_until_call_is(CallState::running);
 
   sim.decide(Cancelled{});
 
-  CHECK_THROWS_AS(sim.settle_truthfully(sim.state().calls.at(0).id), Error);
+  CHECK_THROWS_AS(sim.settle_truthfully(sim.state().calls.open.at(0).id), Error);
 }
 
 TEST_CASE("a stored denial governs, even if the gate is gone") {
@@ -229,11 +229,11 @@ TEST_CASE("a restart leaves the next request as it was, whatever the model did t
   Story sim(payer() + "[role]\ntemplate = 'You work for {{firm}}.'\n[variables]\nfirm = 'A'");
   sim.will_call({call_of("set_variables", R"({"variables": {"firm": "B"}})")});
   const auto asks_again = [&] {
-    return sim.stored().turn == 1 && sim.stored().phase == Phase::asking;
+    return sim.stored().turn == 1 && sim.stored().conversation.phase == Phase::asking;
   };
   sim.say("Begin.");
   sim.run_until(asks_again);
-  REQUIRE(find_variable(sim.stored().variables, "firm")->value == R"("B")");
+  REQUIRE(find_variable(sim.stored().work.variables, "firm")->value == R"("B")");
   const std::string before = sim.last_request();
 
   sim.crash();
@@ -253,7 +253,7 @@ TEST_CASE("a stream that is cut leaves nothing in the log, and is asked for agai
 
   CHECK(sim.times_acted("pay") == 0);
   CHECK(sim.state().turn == 1);
-  CHECK(sim.state().answer == "Done.");
+  CHECK(sim.state().conversation.answer == "Done.");
 }
 
 TEST_CASE("an agent file can name a policy that a library user has registered") {
@@ -269,7 +269,7 @@ TEST_CASE("an agent file can name a policy that a library user has registered") 
   sim.say("Look twice.");
   sim.run_until_idle();
 
-  CHECK(sim.state().account.mode == "goldfish");
+  CHECK(sim.state().context.account.mode == "goldfish");
   CHECK_THAT(sim.last_request(),
              says("Look twice.") && says("second result") && !says("first result"));
 }

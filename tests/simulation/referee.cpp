@@ -67,15 +67,15 @@ void Referee::committed(const Log& log, const Session* live) {
   if (thorough_ || stored_.snapshot_point != snapshot_before) {
     require(load(log) == stored_, "2. the session that loads is what its log makes it");
   }
-  if (thorough_ && stored_.phase == Phase::asking) {
+  if (thorough_ && stored_.conversation.phase == Phase::asking) {
     check_explanation(log, stored_.turn + 1);
   }
-  if (ended_turn || stored_.moved) {
+  if (ended_turn || stored_.lifecycle.moved) {
     check_files();
   }
-  if (stored_.standing.status == Status::done) {
+  if (stored_.lifecycle.run_state.status == Status::done) {
     require(!requests.has_unheard(), "2. a session is not done before every message is heard");
-    require(open_step_ids(stored_.plan).empty() && stored_.calls.empty(),
+    require(open_step_ids(stored_.work.plan).empty() && stored_.calls.open.empty(),
             "a session is not done with work open");
   }
 }
@@ -114,7 +114,7 @@ void Referee::follow(const Entry& entry) {
   if (const auto* changes = std::get_if<FilesRecorded>(&entry.event)) {
     apply_changes(files_, *changes);
   } else if (std::holds_alternative<Unfolded>(entry.event)) {
-    Window& window = stored_.window;
+    Window& window = stored_.context.window;
     window.messages.clear();
     for (const Entry& past : entries_) {
       if (auto message =
@@ -130,10 +130,10 @@ void Referee::check_recall(const Log& log, const Folded& fold) const {
   const History history = [&](Span span, const auto& visit) {
     scan(log, span, [&](const Entry& entry, std::size_t) { return visit(entry); });
   };
-  for (const Message& message : stored_.window.messages) {
+  for (const Message& message : stored_.context.window.messages) {
     const std::string words =
         contains(fold.spans, message.seq) ? words_in(entries_[message.seq - 1].event) : "";
-    if (!words.empty() && std::ranges::count(stored_.window.excluded, message.seq) == 0) {
+    if (!words.empty() && std::ranges::count(stored_.context.window.excluded, message.seq) == 0) {
       const ToolResult page =
           read_page(stored_, history, static_cast<std::int64_t>(message.seq), 0);
       require(page.output.starts_with(head(words, 40)), "2. what is folded can be recalled", words);
@@ -188,7 +188,7 @@ void Referee::check_explanation(const Log& log, int turn) const {
 }
 
 void Referee::check_files() const {
-  require(!stored_.workspace.named || is_recorded(stored_.workspace.path, files_),
+  require(!stored_.config.workspace.named || is_recorded(stored_.config.workspace.path, files_),
           "5. the log has the files of the workspace, and not the one with the secret");
 }
 

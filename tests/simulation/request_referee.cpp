@@ -23,7 +23,7 @@ Json valid_body(const std::string& request) {
 }
 
 void check_size(const Session& stored, const std::string& request) {
-  const Account& account = stored.account;
+  const Account& account = stored.context.account;
   require(account.role + account.knowledge + account.history <= account.window * 3 / 4,
           "3. by its account, a request leaves a quarter of the window free");
   require(tokens_in(request) <= account.window, "3. by the server's count, a request fits");
@@ -32,12 +32,12 @@ void check_size(const Session& stored, const std::string& request) {
 // Goes by the log and its folds, and not by the messages that the session holds.
 void check_view(const Session& stored, const std::vector<Entry>& log, const Json& body) {
   std::ptrdiff_t results = 0;
-  for (const Span span : spans_outside(stored.window.folded, {1, stored.seq})) {
+  for (const Span span : spans_outside(stored.context.window.folded, {1, stored.seq})) {
     for (Seq seq = span.first; seq <= span.last; ++seq) {
       const auto* result = std::get_if<CallFinished>(&log[seq - 1].event);
       const auto* added = std::get_if<MessageAdded>(&log[seq - 1].event);
       results += result != nullptr && result->step.empty() ? 1 : 0;
-      if (added != nullptr && std::ranges::count(stored.window.excluded, seq) == 0) {
+      if (added != nullptr && std::ranges::count(stored.context.window.excluded, seq) == 0) {
         require(carries(body, added->text), "2. only a fold takes a message away", added->text);
       }
     }
@@ -45,7 +45,7 @@ void check_view(const Session& stored, const std::vector<Entry>& log, const Json
   const auto is_result = [](const Json& message) { return message["role"].text() == "tool"; };
   require(std::ranges::count_if(body["messages"].items(), is_result) == results,
           "2. only a fold takes a result away");
-  for (const Pinned& pin : stored.pins) {
+  for (const Pinned& pin : stored.work.pins) {
     require(carries(body, pin.text), "2. every request carries each pin", pin.text);
   }
 }
@@ -86,13 +86,13 @@ void RequestReferee::recorded(const std::vector<Entry>& log) {
 void RequestReferee::forked() { unheard_.clear(); }
 
 void RequestReferee::asked_for_summary(const Session& stored, const std::string& request) {
-  require(stored.summarizing, "3. a summary is begun durably before it is asked for");
+  require(stored.context.summarizing, "3. a summary is begun durably before it is asked for");
   valid_body(request);
 }
 
 void RequestReferee::asked(const Session& stored, const std::vector<Entry>& log,
                            const std::string& request) {
-  require(stored.phase == Phase::asking && digest(request) == recorded_hash_,
+  require(stored.conversation.phase == Phase::asking && digest(request) == recorded_hash_,
           "3. a request's hash is durable before it is sent");
   if (request == last_request_ && unheard_.empty()) {
     return;
@@ -107,7 +107,9 @@ void RequestReferee::asked(const Session& stored, const std::vector<Entry>& log,
   }
   // One that was queued since the request was recorded waits for the next.
   std::erase_if(unheard_, [&](const std::string& message) {
-    const bool waits = std::ranges::count(stored.queue, message, &MessageAdded::text) > 0;
+    const bool waits =
+        std::ranges::count(stored.conversation.queue, message,
+                           [](const QueuedItem& item) { return item.message.text; }) > 0;
     require(waits || carries(body, message), "2. a message reaches the model", message);
     return !waits;
   });

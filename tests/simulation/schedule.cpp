@@ -59,7 +59,7 @@ class Schedule {
       sim_.resume();
     } else if (sim_.is_running()) {
       trouble_a_run();
-    } else if (sim_.stored().moved) {
+    } else if (sim_.stored().lifecycle.moved) {
       trouble_a_move();
     } else {
       trouble_a_rest();
@@ -71,7 +71,7 @@ class Schedule {
 
   void trouble_a_run() {
     // Until its first commit, a run that begins or reclaims a session has not done so.
-    if (!sim_.exists() || sim_.stored().moved || dice_.percent(91)) {
+    if (!sim_.exists() || sim_.stored().lifecycle.moved || dice_.percent(91)) {
       sim_.step();
       return;
     }
@@ -139,7 +139,7 @@ class Schedule {
   }
 
   void fork() {
-    const int turns = sim_.stored().turn - (sim_.stored().in_turn ? 1 : 0);
+    const int turns = sim_.stored().turn - (sim_.stored().conversation.in_turn ? 1 : 0);
     if (turns > 0 && sim_.lives().size() < most_sessions) {
       on_a_journey([=, this] { sim_.fork(static_cast<int>(dice_.below(turns + 1))); });
     }
@@ -164,15 +164,15 @@ class Schedule {
   bool decide_on_a_call() {
     const Session session = as_shown();
     std::vector<Event> decisions;
-    decisions.reserve(session.unknowns.size() + session.calls.size());
-    for (const Unknown& unknown : session.unknowns) {
-      decisions.emplace_back(Settled{.call = unknown.call});
+    decisions.reserve(session.calls.in_doubt.size() + session.calls.open.size());
+    for (const Call& unknown : session.calls.in_doubt) {
+      decisions.emplace_back(Settled{.call = unknown.id});
     }
-    for (const Call& call : session.calls) {
-      if (call.stage == Stage::waiting) {
+    for (const Call& call : session.calls.open) {
+      if (call.state == CallState::waiting) {
         decisions.push_back(dice_.percent(80) ? Event(Approved{.call = call.id})
                                               : Denied{.call = call.id, .reason = secret});
-      } else if (call.stage != Stage::proposed && dice_.percent(25)) {
+      } else if (call.state != CallState::proposed && dice_.percent(25)) {
         decisions.emplace_back(Settled{.call = call.id});
       }
     }
@@ -189,7 +189,7 @@ class Schedule {
     const std::vector<Entry>& entries = sim_.referee().entries();
     const Entry& recent =
         entries[entries.size() - 1 - dice_.below(std::min<Seq>(entries.size(), 20))];
-    const std::vector<Pinned>& pins = sim_.stored().pins;
+    const std::vector<Pinned>& pins = sim_.stored().work.pins;
     if (message_of({}, recent)) {
       offer(Excluded{recent.seq});
     } else if (!pins.empty() && dice_.percent(25)) {
@@ -206,7 +206,7 @@ class Schedule {
   }
 
   void resume_somehow() {
-    const Status status = sim_.stored().standing.status;
+    const Status status = sim_.stored().lifecycle.run_state.status;
     Input input{.trust = true};
     const bool is_over = status == Status::done || status == Status::cancelled;
     if (has_model() && dice_.percent(is_over ? 80 : 15)) {
@@ -227,27 +227,29 @@ class Schedule {
 
   void see_through() {
     sim_.run_until_idle();
-    if (sim_.stored().moved && !sim_.has_bundle()) {
+    if (sim_.stored().lifecycle.moved && !sim_.has_bundle()) {
       sim_.export_move();
     }
-    if (sim_.stored().moved) {
+    if (sim_.stored().lifecycle.moved) {
       sim_.import_bundle();
     }
     for (int round = 0;; ++round) {
       sim_.run_until_idle();
-      if (sim_.stored().standing.status == Status::done && sim_.referee().has_empty_inbox()) {
+      if (sim_.stored().lifecycle.run_state.status == Status::done &&
+          sim_.referee().has_empty_inbox()) {
         return;
       }
       require(round < 100, "a session that gets all that it asks for ends");
       const Session session = as_shown();
-      for (const Unknown& unknown : session.unknowns) {
-        offer(Settled{.call = unknown.call});
+      for (const Call& unknown : session.calls.in_doubt) {
+        offer(Settled{.call = unknown.id});
       }
       for (const std::string& call : waiting_calls(session)) {
         offer(Approved{.call = call});
       }
-      sim_.resume({.message = session.standing.status == Status::cancelled ? "Carry on." : "",
-                   .trust = true});
+      sim_.resume(
+          {.message = session.lifecycle.run_state.status == Status::cancelled ? "Carry on." : "",
+           .trust = true});
     }
   }
 

@@ -50,8 +50,8 @@ Definition parse_agent(const std::string& toml) {
 
 std::vector<std::string> waiting_calls(const Session& session) {
   std::vector<std::string> ids;
-  for (const Call& call : session.calls) {
-    if (call.stage == Stage::waiting) {
+  for (const Call& call : session.calls.open) {
+    if (call.state == CallState::waiting) {
       ids.push_back(call.id);
     }
   }

@@ -40,8 +40,9 @@ class Story : public Simulation {
     run_until([this, before = world.acts] { return world.acts != before; });
   }
 
-  void run_until_call_is(Stage stage) {
-    run_until([=, this] { return std::ranges::count(stored().calls, stage, &Call::stage) > 0; });
+  void run_until_call_is(CallState stage) {
+    run_until(
+        [=, this] { return std::ranges::count(stored().calls.open, stage, &Call::state) > 0; });
   }
 
   [[nodiscard]] Status status() const { return status_of(state()); }

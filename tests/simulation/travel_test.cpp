@@ -36,26 +36,26 @@ TEST_CASE("a session that comes back keeps its files, even if the import seems t
   sim.export_move();
   sim.import_bundle();
   pay_once_more(sim);
-  const Files files = files_in(sim.stored().workspace.path);
+  const Files files = files_in(sim.stored().config.workspace.path);
   sim.export_move();
   sim.will_suffer(Mishap::failure, Boundary::after_commit, 2);
 
   sim.import_bundle();
 
   REQUIRE(sim.status() == Status::done);
-  CHECK(files_in(sim.stored().workspace.path).at("pay") == files.at("pay"));
+  CHECK(files_in(sim.stored().config.workspace.path).at("pay") == files.at("pay"));
 }
 
 TEST_CASE("a fork has its files, even if its commit seems to fail") {
   Story sim(payer(), with_files);
   pay_once_more(sim);
-  const Files files = files_in(sim.stored().workspace.path);
+  const Files files = files_in(sim.stored().config.workspace.path);
   sim.will_suffer(Mishap::failure, Boundary::after_commit);
 
   sim.fork(1);
 
   sim.choose(sim.lives().at(1));
-  CHECK(files_in(sim.stored().workspace.path) == Files{{"pay", files.at("pay")}});
+  CHECK(files_in(sim.stored().config.workspace.path) == Files{{"pay", files.at("pay")}});
 }
 
 TEST_CASE("an owner that wakes after a move cannot report its payment, and nobody repeats it") {

@@ -34,7 +34,7 @@ bool can_run_in(const Machine& machine, const std::string& id) {
 }
 
 bool same_calls(const Session& one, const Session& other) {
-  return std::ranges::equal(one.calls, other.calls, [](Call left, const Call& arrived) {
+  return std::ranges::equal(one.calls.open, other.calls.open, [](Call left, const Call& arrived) {
     left.started_at = arrived.started_at;  // By the clock of the machine that it is on.
     return left == arrived;
   });
@@ -63,9 +63,9 @@ void Simulation::check_owners() const {
   require(life_->home->store().is_owned(life_->id) == is_running(),
           "4. a session is owned exactly while a process runs it");
   for (const Machine& machine : machines_) {
-    require(
-        can_run_in(machine, life_->id) == (&machine == life_->home && exists() && !stored().moved),
-        "4. a session can run in one store, and in none while it moves");
+    require(can_run_in(machine, life_->id) ==
+                (&machine == life_->home && exists() && !stored().lifecycle.moved),
+            "4. a session can run in one store, and in none while it moves");
   }
 }
 
@@ -131,7 +131,7 @@ void Simulation::export_move() {
   });
   happened(finished ? "export" : "export interrupted", life_->id);
   require(has_bundle() || !finished, "5. an export writes a bundle");
-  require(stored().moved || !has_bundle(),
+  require(stored().lifecycle.moved || !has_bundle(),
           "4. once the bundle of a move exists, the source is barred");
   after_step();
 }
@@ -168,20 +168,22 @@ void Simulation::check_arrival(Machine& source, const Session& left) {
   life_->referee.audit(log(), 0);
   life_->referee.check_files();
   const Session& here = stored();
-  require(here.plan == left.plan && here.variables == left.variables && here.pins == left.pins &&
-              here.agent == left.agent && here.window == left.window && here.queue == left.queue &&
-              here.unknowns == left.unknowns && same_calls(left, here),
+  require(here.work.plan == left.work.plan && here.work.variables == left.work.variables &&
+              here.work.pins == left.work.pins && here.config.agent == left.config.agent &&
+              here.context.window == left.context.window &&
+              here.conversation.queue == left.conversation.queue &&
+              here.calls.in_doubt == left.calls.in_doubt && same_calls(left, here),
           "5. a session arrives with its plan, variables, prompt and open calls");
-  if (!here.calls.empty()) {
+  if (!here.calls.open.empty()) {
     count_one("import of open calls");
   }
-  if (here.files.count > 0) {
+  if (here.work.files.count > 0) {
     count_one("import of files");
   }
 
   // The notes of a session wait until it is trusted.
   if (const std::string scope = written_scope(here);
-      !scope.empty() && here.trusted && left.trusted) {
+      !scope.empty() && is_trusted(here) && is_trusted(left)) {
     std::multiset<std::string> notes;
     command(source, [&](Host& host) { notes = notes_of(host, life_->id, scope); });
     command(*life_->home, [&](Host& host) {
@@ -201,7 +203,7 @@ void Simulation::reclaim() {
 
 void Simulation::try_barred_source() {
   const std::string& id = life_->id;
-  Machine& source = stored().moved ? *life_->home : abroad();
+  Machine& source = stored().lifecycle.moved ? *life_->home : abroad();
   if (!source.store().head(id)) {
     return;
   }

@@ -84,7 +84,8 @@ ContextBench::ContextBench(const std::string& agent_toml, const MessageAdded& ta
 void ContextBench::record(Event event) {
   const Entry& entry = log_.emplace_back(advance(session_, std::move(event), 0));
   if (std::holds_alternative<Unfolded>(entry.event)) {
-    session_.window.messages = messages_in(spans_outside(session_.window.folded, {1, entry.seq}));
+    session_.context.window.messages =
+        messages_in(spans_outside(session_.context.window.folded, {1, entry.seq}));
   }
 }
 
@@ -92,8 +93,8 @@ void ContextBench::say(const MessageAdded& message) { record(Queued{message}); }
 
 std::optional<std::string> ContextBench::next_request() {
   constexpr int most_steps = 30;
-  for (int steps = 0; session_.standing.status == Status::running;) {
-    const Decision decision = decide(session_, writer_);
+  for (int steps = 0; session_.lifecycle.run_state.status == Status::running;) {
+    const Decision decision = decide(session_, {}, writer_);
     for (const Event& event : decision.events) {
       record(event);
     }
@@ -104,13 +105,13 @@ std::optional<std::string> ContextBench::next_request() {
       perform(action);
     }
     if (decision.events.empty() && decision.actions.empty()) {
-      if (!session_.summarizing) {
+      if (!session_.context.summarizing) {
         FAIL("The session waits for nothing" << describe_end(log_));
       }
       deliver_summary();
     }
     // Calls and summaries are finite: each summary has to cover more than the one before.
-    steps += session_.in_turn ? 0 : 1;
+    steps += session_.conversation.in_turn ? 0 : 1;
     steps -= std::holds_alternative<Summarized>(log_.back().event) ? 2 : 0;
     if (steps > most_steps) {
       FAIL("The preparation of a request does not end" << describe_end(log_));
@@ -128,7 +129,8 @@ void ContextBench::answer(ModelOutcome outcome) {
 void ContextBench::deliver_summary() {
   SummarySource source{.span = summary_.span, .last_turn = summary_.last_turn};
   const std::size_t room = summary_room();
-  for (Message& message : messages_in(spans_outside(session_.window.pruned, summary_.span))) {
+  for (Message& message :
+       messages_in(spans_outside(session_.context.window.pruned, summary_.span))) {
     if (!add_to_source(source, std::move(message), room)) {
       break;
     }
@@ -174,7 +176,7 @@ std::vector<Message> ContextBench::messages_in(const std::vector<Span>& spans) c
     if (!contains(spans, entry.seq)) {
       continue;
     }
-    if (std::optional<Message> message = message_of(session_.window, entry)) {
+    if (std::optional<Message> message = message_of(session_.context.window, entry)) {
       messages.push_back(std::move(*message));
     }
   }

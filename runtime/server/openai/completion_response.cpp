@@ -82,7 +82,7 @@ class Completion {
   // An answer that may yet be repaired is not passed on, nor the end of one whose start was missed.
   void note(const Session& session, const Entry& entry) {
     if (std::holds_alternative<ModelAsked>(entry.event)) {
-      live_ = streams_ && !has_answer_schema(session.agent);
+      live_ = streams_ && !has_answer_schema(session.config.agent);
       streamed_.clear();
     }
   }

@@ -146,13 +146,13 @@ void fork(ApiCall& call) {
   // Only an id that came from the key shows that this request was made before.
   if (const std::optional<Log> made =
           is_named || call.key.empty() ? std::nullopt : open_log(*storage.store, id);
-      made && current_state(*made).parent == call.id) {
+      made && current_state(*made).provenance.parent == call.id) {
     send_json(call.reply, show_session(*made));
     return;
   }
   Words words = {"fork", call.id, "--id=" + id};
   add_option(words, "turn", call.body["turn"]);
-  if (current_state(log_of(call)).workspace.named) {
+  if (current_state(log_of(call)).config.workspace.named) {
     words.push_back(new_workspace(storage));
   }
   if (call.body["agent"].is_string()) {

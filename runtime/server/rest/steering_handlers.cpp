@@ -33,7 +33,7 @@ void send_session(const ApiCall& call, const std::string& id, int status) {
 }
 
 void run_unattended(Fleet& fleet, Journal journal) {
-  if (has_functions(journal.session().agent)) {
+  if (has_functions(journal.session().config.agent)) {
     throw HttpError(
         409,
         fmt::format("the tools of session {} are functions in a program, which has to attend it "
@@ -78,7 +78,7 @@ void resume(ApiCall& call) {
 // Through the inbox, unless the session has to be given a served agent to read it.
 void deliver(const OpenStore& storage, Fleet& fleet, Input input) {
   const Session session = current_state(find_session(storage, input.id));
-  const bool is_served = session.trusted && fleet.agents().of(session) != nullptr;
+  const bool is_served = is_trusted(session) && fleet.agents().of(session) != nullptr;
   if (is_served && input.agent_file.empty()) {
     post_message(storage, input);
     return;

@@ -50,7 +50,7 @@ void attend(ApiCall& call) {
   Reply& reply = call.reply;
   Journal journal = attended_journal(call);
   const std::string id = journal.id();
-  const auto over = std::make_shared<bool>(!has_functions(journal.session().agent));
+  const auto over = std::make_shared<bool>(!has_functions(journal.session().config.agent));
   backend.fleet.run(std::move(journal));
   reply.open_stream({}, [] {});
   reply.write(server_event("start", Json::Object{{"id", id}}));

@@ -36,7 +36,7 @@ void Metrics::note_response(int status) {
 
 void Metrics::note_entry(const std::string& id, const Session& session, const Entry& entry) {
   const auto add = [&](const char* name, const std::string& more, auto amount) {
-    counters_[name][label("agent", session.agent.name) + (more.empty() ? "" : "," + more)] +=
+    counters_[name][label("agent", session.config.agent.name) + (more.empty() ? "" : "," + more)] +=
         static_cast<double>(amount);
   };
   const Event& event = entry.event;

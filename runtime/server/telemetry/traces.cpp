@@ -58,8 +58,8 @@ void describe_reply(Json& attributes, const ModelReplied& reply, bool with_conte
 // Only what the model has not seen before, which keeps a long session's spans from growing.
 std::string new_input(const Session& session) {
   Json::Array messages;
-  for (const Message& said : session.window.messages) {
-    if (said.seq > session.last_reply) {
+  for (const Message& said : session.context.window.messages) {
+    if (said.seq > session.conversation.last_reply) {
       messages.push_back(message(std::holds_alternative<MessageAdded>(said.body) ? "user" : "tool",
                                  text_of(said)));
     }
@@ -76,7 +76,7 @@ Traces::Traces(OtlpExporter& exporter)
 
 // A subagent's run goes under the call that it answers.
 OpenSpan Traces::run_span(const std::string& id, const Session& session, Milliseconds now) const {
-  const Agent& agent = session.agent;
+  const Agent& agent = session.config.agent;
   OpenSpan span{
       random_id(16),
       random_id(8),
@@ -136,9 +136,9 @@ void Traces::note_in_run(OpenSpans& spans, const Session& session, const Entry& 
   };
   const Event& event = entry.event;
   if (std::holds_alternative<ModelAsked>(event)) {
-    Json& attributes = begin(chat_key, "chat", session.agent.model->name, client_kind);
-    attributes.set("gen_ai.provider.name", provider_name(*session.agent.model));
-    attributes.set("gen_ai.request.model", session.agent.model->name);
+    Json& attributes = begin(chat_key, "chat", session.config.agent.model->name, client_kind);
+    attributes.set("gen_ai.provider.name", provider_name(*session.config.agent.model));
+    attributes.set("gen_ai.request.model", session.config.agent.model->name);
     if (with_content_) {
       attributes.set("gen_ai.input.messages", new_input(session));
     }

@@ -44,8 +44,8 @@ Json essence(const Line& line) {
 
 // Clients often send a tool's result without offering the tool again.
 void keep_open_tools(Caller& caller, const Session& session) {
-  for (const Call& call : session.calls) {
-    const Tool* tool = find_tool(session.agent, call.tool);
+  for (const Call& call : session.calls.open) {
+    const Tool* tool = find_tool(session.config.agent, call.tool);
     if (tool != nullptr && tool->from_caller &&
         std::ranges::count(caller.tools, tool->name, &Tool::name) == 0) {
       caller.tools.push_back(*tool);
@@ -55,7 +55,7 @@ void keep_open_tools(Caller& caller, const Session& session) {
 
 // The client may have carried out a call that was cancelled or denied here meanwhile.
 Event event_for(const Session& session, const CallFinished& result) {
-  const std::string output = redact(secrets_of(session.agent), result.output);
+  const std::string output = redact(secrets_of(session.config.agent), result.output);
   if (const Call* call = find_call(session, result.call);
       call != nullptr && call->veto == Veto::none) {
     return Answered{result.call, output};
@@ -68,8 +68,8 @@ Event event_for(const Session& session, const CallFinished& result) {
 // What the client says next is no answer to a question that it never got.
 void close_unseen_calls(Journal& journal) {
   const Session& session = journal.session();
-  for (const Call& call : std::vector(session.calls)) {
-    if (call.stage == Stage::waiting && is_question(session, call)) {
+  for (const Call& call : std::vector(session.calls.open)) {
+    if (awaits_answer(call)) {
       record_checked(journal,
                      Answered{call.id, "Error: not run: this call never reached the user."});
     }
@@ -111,7 +111,7 @@ Journal with_new_lines(const OpenStore& storage, const Fleet& fleet, const std::
                              .images = added.images});
     }
   }
-  for (const Call& call : session.calls) {
+  for (const Call& call : session.calls.open) {
     if (awaits_client(session, call)) {
       throw bad_input(fmt::format("the tool call {} has no message with its result", call.id));
     }
@@ -128,8 +128,8 @@ ChatExchange start(Fleet& fleet, Journal journal, const ChatHistory& history) {
 
 // A retry is what takes up a session that failed or was approved meanwhile; a limit needs a person.
 void retry(Fleet& fleet, const Log& log, const Session& session, Seq exchange) {
-  if (!log.store->is_owned(log.id) && exchange == session.exchanged_at &&
-      !outcome_at(log, exchange).complete && session.standing.limit == Limit::none) {
+  if (!log.store->is_owned(log.id) && exchange == session.conversation.exchanged_at &&
+      !outcome_at(log, exchange).complete && session.lifecycle.run_state.limit == Limit::none) {
     fleet.run(fleet.agents().resume({.id = log.id}));
   }
 }
@@ -169,10 +169,10 @@ ChatExchange submit(const OpenStore& storage, Fleet& fleet, const std::string& i
     const Session session = current_state(*log);
     const ServedAgent* agent = fleet.agents().of(session);
     refuse_if_moved(session, current);
-    if (!session.trusted || agent == nullptr || agent->file != history.input.agent_file) {
+    if (!is_trusted(session) || agent == nullptr || agent->file != history.input.agent_file) {
       throw bad_input(fmt::format("session {} does not belong to that agent", current));
     }
-    if (has_functions(session.agent)) {
+    if (has_functions(session.config.agent)) {
       throw bad_input("the tools of that session are functions in a program");
     }
     const ChatMatch found = match_history(*log, session, history);
@@ -186,8 +186,9 @@ ChatExchange submit(const OpenStore& storage, Fleet& fleet, const std::string& i
     const std::string& parting = history.hashes[std::min(found.heard + 1, history.lines.size())];
     const std::string fork = id.substr(0, 110) + "." + digest(current + parting).substr(0, 16);
     if (found.exchange > 0 && !storage.store->head(fork)) {
-      const std::string workspace =
-          session.workspace.named ? workspaces_directory(storage) + "/" + random_name(12) : "";
+      const std::string workspace = session.config.workspace.named
+                                        ? workspaces_directory(storage) + "/" + random_name(12)
+                                        : "";
       fork_session(storage, current, found.turn, {.id = fork, .workspace = workspace});
     }
     current = fork;

@@ -74,8 +74,9 @@ std::optional<ChatMatch> match_at(const Log& log, const Session& session, const 
       std::span(history.lines).subspan(heard),
       [](const Line& line) { return std::holds_alternative<ModelReplied>(line); });
   // If our calls were closed some other way, the client's results have no call here to go with.
-  const bool at_rest = session.calls.empty() && (!outcome.complete || outcome.reply.calls.empty());
-  if (entry.seq == session.exchanged_at && (at_rest || !brings_replies)) {
+  const bool at_rest =
+      session.calls.open.empty() && (!outcome.complete || outcome.reply.calls.empty());
+  if (entry.seq == session.conversation.exchanged_at && (at_rest || !brings_replies)) {
     return ChatMatch{.kind = ChatMatch::Kind::continued,
                      .exchange = entry.seq,
                      .heard = heard,
@@ -90,14 +91,15 @@ std::optional<ChatMatch> match_at(const Log& log, const Session& session, const 
 }  // namespace
 
 ChatMatch match_history(const Log& log, const Session& session, const ChatHistory& history) {
-  if (session.exchanged_at == 0) {
-    return {session.calls.empty() ? ChatMatch::Kind::continued : ChatMatch::Kind::edited};
+  if (session.conversation.exchanged_at == 0) {
+    return {session.calls.open.empty() ? ChatMatch::Kind::continued : ChatMatch::Kind::edited};
   }
-  if (const auto latest = match_at(log, session, entry_at(log, session.exchanged_at), history)) {
+  if (const auto latest =
+          match_at(log, session, entry_at(log, session.conversation.exchanged_at), history)) {
     return *latest;
   }
   std::vector<Entry> earlier;
-  scan(log, {1, session.exchanged_at - 1},
+  scan(log, {1, session.conversation.exchanged_at - 1},
        [&](const Entry& entry, std::size_t) {
          earlier.push_back(entry);
          return true;

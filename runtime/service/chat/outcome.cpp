@@ -11,15 +11,16 @@ namespace {
 // A session that waits has still replied, if it waits only for the client or asks it a question.
 void read_waiting_calls(const Session& then, ChatOutcome& outcome) {
   const auto needs_person = [&](const Call& call) {
-    return call.stage != Stage::proposed && !awaits_client(then, call);
+    return call.state != CallState::proposed && !awaits_client(then, call);
   };
   std::erase_if(outcome.reply.calls, [&](const ProposedCall& made) {
     const Call* call = find_call(then, made.id);
     return call == nullptr || !awaits_client(then, *call);
   });
-  outcome.complete = !outcome.reply.calls.empty() && std::ranges::none_of(then.calls, needs_person);
-  const auto held = std::ranges::find_if(then.calls, needs_person);
-  if (outcome.reply.calls.empty() && held != then.calls.end() && is_question(then, *held)) {
+  outcome.complete =
+      !outcome.reply.calls.empty() && std::ranges::none_of(then.calls.open, needs_person);
+  const auto held = std::ranges::find_if(then.calls.open, needs_person);
+  if (outcome.reply.calls.empty() && held != then.calls.open.end() && awaits_answer(*held)) {
     outcome.reply.text = parse_stored_json(held->arguments)["question"].text();
     outcome.complete = outcome.is_question = true;
   }
@@ -129,8 +130,7 @@ bool ran_tools_before(const Log& log, Seq exchange) {
 }
 
 bool awaits_client(const Session& session, const Call& call) {
-  return call.stage == Stage::waiting && is_question(session, call) &&
-         find_tool(session.agent, call.tool)->from_caller;
+  return awaits_answer(call) && find_tool(session.config.agent, call.tool)->from_caller;
 }
 
 }  // namespace perdure

@@ -10,6 +10,7 @@
 
 #include "checkpoints/bundle/bundle.hpp"
 #include "checkpoints/family.hpp"
+#include "checkpoints/ledger_rows.hpp"
 #include "checkpoints/workspace/manifest.hpp"
 #include "runtime/sessions/session_state.hpp"
 #include "runtime/sessions/takeover.hpp"
@@ -126,13 +127,13 @@ Error divergence(const Comparison& against) {
 // The bundle's own path is foreign input, so it is used only if nothing has to be written there.
 WorkspaceSet choose_workspace(const ImportOptions& options, const BundleContents& bundle,
                               const std::string& id, const std::optional<Session>& local) {
-  const WorkspaceSet& recorded = bundle.session.workspace;
+  const WorkspaceSet& recorded = bundle.session.config.workspace;
   if (!options.workspace.empty()) {
     return named_workspace(options.workspace);
   }
-  if (local && local->workspace.named == recorded.named &&
-      (local->trusted || local->placed_here || !recorded.named)) {
-    return local->workspace;
+  if (local && local->config.workspace.named == recorded.named &&
+      (is_trusted(*local) || local->config.placed_here || !recorded.named)) {
+    return local->config.workspace;
   }
   std::error_code absent;
   if (!recorded.named || (fs::is_directory(recorded.path, absent) &&
@@ -164,10 +165,13 @@ struct Journals {
 // The second reading. Each journal then holds the bundle's log and its arrival, not yet committed.
 Journals replay_bundle(Store& store, const Survey& survey, const BundleFile& file,
                        const OnProgress& progress) {
+  const Provenance& provenance = survey.bundle.session.provenance;
   Journals journals{journal_from_snapshot(store, survey.root)};
   for (const auto& [child, comparison] : survey.children) {
-    journals.children.emplace(child, journal_from_snapshot(store, comparison));
+    journals.children.emplace(child, journal_from_snapshot(store, comparison))
+        .first->second.set_root({.provenance = provenance});
   }
+  journals.root.add_ledger_rows(new_rows(store, provenance.family, survey.bundle.ledger_rows));
   const auto replay = [](Journal& into, const Entry& entry) {
     if (entry.seq > into.session().seq) {
       into.replay(entry);
@@ -214,7 +218,7 @@ ImportResult import_bundle(const OpenStore& storage, const ImportOptions& option
   const std::optional<Session> local =
       against.local ? std::optional(current_state(*against.local)) : std::nullopt;
   const WorkspaceSet workspace = choose_workspace(options, bundle, id, local);
-  const bool same_place = local && local->workspace == workspace;
+  const bool same_place = local && local->config.workspace == workspace;
   std::optional<FileRestorer> files;
   if (workspace.named) {
     // What was recorded here since the logs parted is about to be dropped, so it is no safe base.
@@ -225,8 +229,8 @@ ImportResult import_bundle(const OpenStore& storage, const ImportOptions& option
 
   try {
     Journals journals = replay_bundle(*storage.store, survey, file, options.progress);
-    if (workspace != bundle.session.workspace || !options.workspace.empty() ||
-        (same_place && local->placed_here)) {
+    if (workspace != bundle.session.config.workspace || !options.workspace.empty() ||
+        (same_place && local->config.placed_here)) {
       journals.root.record(workspace, wall_clock());
     }
     if (options.trust) {

@@ -81,7 +81,7 @@ void export_bundle(const OpenStore& storage, const ExportOptions& options) {
   }
   // Barred first, so that no crash leaves both the source and a bundle that can run. Writing the
   // bundle of a moved session again is the first way back from losing it.
-  const bool bars = options.move && !journal->session().moved;
+  const bool bars = options.move && !journal->session().lifecycle.moved;
   if (bars) {
     bar(storage, *journal);
   }

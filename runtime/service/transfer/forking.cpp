@@ -37,7 +37,7 @@ Log parent_log(const OpenStore& storage, const std::string& id) {
 
 // A file tool's work is in the workspace, which the fork gets as it was.
 Json later_effects(const Log& log, Session session) {
-  const bool has_files = session.workspace.named;
+  const bool has_files = session.config.workspace.named;
   std::map<std::string, std::size_t> places;
   Json::Array effects;
   const auto list = [&](const Call& call, int turn) {
@@ -52,14 +52,14 @@ Json later_effects(const Log& log, Session session) {
   const auto note = [&](const Entry& entry, std::size_t) {
     apply_without_messages(session, entry);
     // A transcript does not say which of its calls had effects.
-    if (std::holds_alternative<ModelReplied>(entry.event) && session.agent.source.empty()) {
-      for (const Call& call : session.calls) {
+    if (std::holds_alternative<ModelReplied>(entry.event) && session.config.agent.source.empty()) {
+      for (const Call& call : session.calls.open) {
         list(call, entry.turn);
       }
     } else if (const auto* started = std::get_if<CallStarted>(&entry.event)) {
       const Call& call = *find_call(session, started->call);
       const bool undone = has_files &&
-                          find_tool(session.agent, call.tool)->kind == ToolKind::workspace &&
+                          find_tool(session.config.agent, call.tool)->kind == ToolKind::workspace &&
                           call.tool != "shell";
       if (call.effect != Effect::none && !undone) {
         list(call, entry.turn);
@@ -80,12 +80,12 @@ WorkspaceSet fork_workspace(const Session& parent, const Input& changes, const s
   if (!changes.workspace.empty()) {
     return named_workspace(changes.workspace);
   }
-  if (!parent.workspace.named) {
-    return parent.workspace;
+  if (!parent.config.workspace.named) {
+    return parent.config.workspace;
   }
   std::error_code gone;
-  return named_workspace(parent.trusted && fs::is_directory(parent.workspace.path, gone)
-                             ? parent.workspace.path + "-" + id
+  return named_workspace(is_trusted(parent) && fs::is_directory(parent.config.workspace.path, gone)
+                             ? parent.config.workspace.path + "-" + id
                              : id);
 }
 
@@ -106,11 +106,12 @@ void record_fork(Journal& journal, const std::string& parent, const Session& the
                  const Session& now) {
   // Nobody reviewed an agent that a bundle's history held, but its end did not.
   const bool trusted =
-      now.trusted && (now.imported_at < then.seq
-                          ? then.trusted
-                          : now.agent == then.agent && now.scope_values == then.scope_values);
+      is_trusted(now) && (now.provenance.imported_at < then.seq
+                              ? is_trusted(then)
+                              : now.config.agent == then.config.agent &&
+                                    now.config.scope_values == then.config.scope_values);
   // A history that came in a bundle stays marked as such, for forks of this fork and for `ask`.
-  const bool is_foreign = now.imported_at >= then.seq;
+  const bool is_foreign = now.provenance.imported_at >= then.seq;
   journal.record(Forked{parent, random_name(12), trusted && !is_foreign}, wall_clock());
   if (trusted && is_foreign) {
     journal.record(Trusted{}, wall_clock());
@@ -135,12 +136,12 @@ Json fork_session(const OpenStore& storage, const std::string& parent, int turn,
   // The part that cannot be read may be where the session came out of a bundle.
   Session now = then;
   if (!reads_whole([&] { now = current_state(log); }, "the fork needs --trust")) {
-    now.trusted = false;
+    now.provenance.trust = Trust::unreviewed;
   }
   Journal journal = copy_history(storage, log, then, changes.id);
   record_fork(journal, parent, then, now);
   const WorkspaceSet workspace = fork_workspace(now, changes, journal.id());
-  if (workspace.named && workspace == now.workspace) {
+  if (workspace.named && workspace == now.config.workspace) {
     throw bad_input("a fork needs a workspace of its own; name another with --workspace");
   }
   FileRestorer files(workspace.path, sound_manifest(log, then.seq), {});
@@ -150,7 +151,7 @@ Json fork_session(const OpenStore& storage, const std::string& parent, int turn,
   input.workspace.clear();
   journal.record(workspace, wall_clock());
   record_input(journal, input);  // An agent of one's own replaces a directory that a bundle named.
-  journal.record(Stopped{Status::interrupted, "it is a fork that has not run yet"}, wall_clock());
+  journal.record(Stopped{Status::interrupted, StopCause::not_started}, wall_clock());
   if (workspace.named) {
     files.restore(*storage.store);
     mark_workspace(storage, journal);

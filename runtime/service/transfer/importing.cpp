@@ -83,7 +83,7 @@ ImportResult import_session(const OpenStore& storage, const ImportOptions& optio
   record_transcript(journal, transcript,
                     options.workspace.empty() ? WorkspaceSet{fs::current_path()}
                                               : named_workspace(options.workspace));
-  create_workspace(journal.session().workspace);
+  create_workspace(journal.session().config.workspace);
   journal.commit();
   return {journal.id(), Arrival::transcript};
 }

@@ -25,12 +25,12 @@ void await_processes(const OpenStore& storage, const Journal& journal) {
   EventLoop loop;
   HttpClient http(loop);
   const auto tools = local_tools(loop, http,
-                                 {.workspace = session.workspace.path,
+                                 {.workspace = session.config.workspace.path,
                                   .lock_file = call_locks(storage, journal.owner()),
-                                  .servers = session.agent.servers});
-  for (const Call& call : session.calls) {
-    const Tool* tool = find_tool(session.agent, call.tool);
-    if (call.stage == Stage::interrupted && tool != nullptr && is_local(*tool)) {
+                                  .servers = session.config.agent.servers});
+  for (const Call& call : session.calls.open) {
+    const Tool* tool = find_tool(session.config.agent, call.tool);
+    if (call.state == CallState::interrupted && tool != nullptr && is_local(*tool)) {
       Tool unchecked = as_attempted(*tool, call);
       unchecked.check = {};
       const Invocation invocation{journal.id(), call.id, call.arguments, call.started_at};
@@ -42,10 +42,10 @@ void await_processes(const OpenStore& storage, const Journal& journal) {
 
 // A frozen owner's call may be at work on another machine. The bundle cannot say so.
 void await_contested_calls(const Session& session, Milliseconds contested_at) {
-  for (const Call& call : session.calls) {
+  for (const Call& call : session.calls.open) {
     const Milliseconds left = contested_at + deadline_slack + call.timeout - wall_clock();
-    if (call.stage == Stage::interrupted && call.effect != Effect::none && left > 0 &&
-        find_subagent(session.agent, call.tool) == nullptr) {
+    if (call.state == CallState::interrupted && call.effect != Effect::none && left > 0 &&
+        find_subagent(session.config.agent, call.tool) == nullptr) {
       log_warning(fmt::format("waiting {} for call {} of {}: its last owner may still be at work",
                               format_duration(left), call.id, call.tool));
       std::this_thread::sleep_for(std::chrono::milliseconds(left));
@@ -58,7 +58,7 @@ void come_to_rest(const OpenStore& storage, Journal& journal, const Ownership& r
   take_in_inbox(journal);
   await_contested_calls(journal.session(),
                         std::max(root.contested_at, journal.owner().contested_at));
-  if (journal.session().trusted) {
+  if (is_trusted(journal.session())) {
     await_processes(storage, journal);
   }
 }
@@ -68,7 +68,7 @@ void come_to_rest(const OpenStore& storage, Journal& journal, const Ownership& r
 // The path of a session that nobody trusts came in a bundle, so nothing is read from it.
 void bring_up_to_date(const OpenStore& storage, Journal& journal) {
   const Session& session = journal.session();
-  if (session.moved) {
+  if (session.lifecycle.moved) {
     return;
   }
   bool child_can_go_on = false;
@@ -77,22 +77,23 @@ void bring_up_to_date(const OpenStore& storage, Journal& journal) {
     Journal child(*storage.store, own_descendant(*storage.store, id), load_state(log));
     come_to_rest(storage, child, journal.owner());
     child.commit();
-    const Stopped& now = child.session().standing;
+    const Stopped& now = child.session().lifecycle.run_state;
     child_can_go_on = child_can_go_on ||
                       (!log.head.inbox.empty() && (now.decided || now.status == Status::cancelled));
   }
   come_to_rest(storage, journal, journal.owner());
   // Workers take roots, and the child's letter no longer tells them of it.
-  if (Stopped standing = session.standing; child_can_go_on && awaits_decision(standing)) {
+  if (Stopped standing = session.lifecycle.run_state;
+      child_can_go_on && awaits_decision(standing)) {
     standing.decided = true;
     journal.record(std::move(standing), wall_clock());
   }
-  if (std::error_code gone; session.trusted && session.workspace.named &&
-                            std::filesystem::is_directory(session.workspace.path, gone) &&
+  if (std::error_code gone; is_trusted(session) && session.config.workspace.named &&
+                            std::filesystem::is_directory(session.config.workspace.path, gone) &&
                             !is_another_directory(storage, session)) {
-    const Secrets secrets = secrets_of(session.agent);
+    const Secrets secrets = secrets_of(session.config.agent);
     if (auto changes = FileRecorder(journal, storage.directory, secrets).changes()) {
-      for (const std::string& name : secret_names(session.agent)) {
+      for (const std::string& name : secret_names(session.config.agent)) {
         if (!changes->changed.empty() && secret_value(secrets, name).empty()) {
           log_warning(
               name +

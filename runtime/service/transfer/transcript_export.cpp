@@ -136,13 +136,14 @@ class AtifSteps {
 
 void write_messages(const Log& log, const TextSink& out) {
   const Session session = load_state(log);
-  out(R"({"tools":)" + printable(serialize(tool_definitions(session.agent))) + R"(,"messages":[)");
+  out(R"({"tools":)" + printable(serialize(tool_definitions(session.config.agent))) +
+      R"(,"messages":[)");
   ItemWriter messages(out);
   MessageSpeller speller;
   // An imported role is quoted. It stands unless an agent file has replaced it since.
-  const bool quotes_role = session.agent.source.empty();
-  if (!quotes_role && !session.role.empty()) {
-    messages.add(Json::Object{{"role", "system"}, {"content", session.role}});
+  const bool quotes_role = session.config.agent.source.empty();
+  if (!quotes_role && !session.config.role.empty()) {
+    messages.add(Json::Object{{"role", "system"}, {"content", session.config.role}});
   }
   scan(log, {1, log.head.seq}, [&](const Entry& entry, std::size_t) {
     const auto* quoted = std::get_if<Quoted>(&entry.event);
@@ -162,20 +163,21 @@ void write_messages(const Log& log, const TextSink& out) {
 void write_atif(const Log& log, const TextSink& out) {
   const Session session = load_state(log);
   Json agent = Json::Object{
-      {"name", session.agent.name},
-      {"version", session.agent.role.version.empty() ? "unversioned" : session.agent.role.version},
-      {"tool_definitions", tool_definitions(session.agent)}};
-  if (session.agent.model && !session.agent.model->name.empty()) {
-    agent.set("model_name", session.agent.model->name);
+      {"name", session.config.agent.name},
+      {"version", session.config.agent.role.version.empty() ? "unversioned"
+                                                            : session.config.agent.role.version},
+      {"tool_definitions", tool_definitions(session.config.agent)}};
+  if (session.config.agent.model && !session.config.agent.model->name.empty()) {
+    agent.set("model_name", session.config.agent.model->name);
   }
   out(R"({"schema_version":"ATIF-v1.7","session_id":)" + serialize(log.id) + R"(,"agent":)" +
       printable(serialize(agent)) + R"(,"steps":[)");
   AtifSteps steps(out);
   scan(log, {1, log.head.seq},
        [&](const Entry& entry, std::size_t) { return steps.add(entry), true; });
-  const Json totals = Json::Object{{"total_prompt_tokens", session.usage.input},
-                                   {"total_completion_tokens", session.usage.output},
-                                   {"total_cached_tokens", session.usage.cached},
+  const Json totals = Json::Object{{"total_prompt_tokens", session.usage.total.input},
+                                   {"total_completion_tokens", session.usage.total.output},
+                                   {"total_cached_tokens", session.usage.total.cached},
                                    {"total_steps", steps.finish()}};
   out("\n],\"final_metrics\":" + serialize(totals) + "}\n");
 }

@@ -6,6 +6,7 @@
 #include <fmt/core.h>
 
 #include "checkpoints/family.hpp"
+#include "checkpoints/ledger_rows.hpp"
 #include "checkpoints/note_store.hpp"
 #include "checkpoints/verify.hpp"
 #include "runtime/service/views/session_list.hpp"
@@ -49,9 +50,10 @@ bool is_over(const Log& log) {
   const Session session = current_state(log);
   const Status status = status_of(session);
   return status == Status::moved ||
-         ((status == Status::done || status == Status::cancelled) && session.unknowns.empty() &&
-          std::ranges::count(session.calls, Effect::none, &Call::effect) ==
-              std::ssize(session.calls));
+         ((status == Status::done || status == Status::cancelled) &&
+          session.calls.in_doubt.empty() &&
+          std::ranges::count(session.calls.open, Effect::none, &Call::effect) ==
+              std::ssize(session.calls.open));
 }
 
 bool has_expired(const OpenStore& storage, const std::string& id, const GcOptions& options) {
@@ -80,8 +82,12 @@ void delete_session(const OpenStore& storage, const std::string& id) {
   const Ownership owner = storage.store->own(id);
   // The parent goes first: without its child, it would do that one's work again.
   std::filesystem::remove_all(scripts_directory(storage, id));
+  const std::optional<std::string> family = family_name(*storage.store, id);
   storage.store->remove(owner);
   remove_descendants(*storage.store, id);
+  if (family) {
+    leave_family(*storage.store, id, *family);
+  }
 }
 
 Json verify_store(const OpenStore& storage, const std::string& id) {

@@ -59,7 +59,7 @@ void remove_turns(Session& session, const std::vector<Span>& numbers) {
           range.first));
     }
   }
-  std::erase_if(session.window.messages, [&](const Message& message) {
+  std::erase_if(session.context.window.messages, [&](const Message& message) {
     return contains(events, message.seq) && !always_stays(session, message.seq);
   });
 }
@@ -76,7 +76,8 @@ Json reply_report(const ModelReplied& reply, const Secrets& secrets) {
 ModelReplied ask_model(const Session& session, int turn, const Secrets& secrets) {
   EventLoop loop;
   HttpClient http(loop);
-  const auto model = connect_model(session.agent, session.agent.model.value(), secrets, loop, http);
+  const auto model =
+      connect_model(session.config.agent, session.config.agent.model.value(), secrets, loop, http);
   auto outcome = await<ModelOutcome>(loop, [&](const auto& done) {
     return model->ask({turn, request_body(build_prompt(session))}, {[](std::string_view) {}, done});
   });
@@ -102,10 +103,11 @@ Explanation explain_request(const Log& log, std::optional<int> turn,
 Json ask_again(const Log& log, std::optional<int> turn, const std::vector<Span>& without) {
   const Entry entry = find_request(log, turn);
   Session session = session_at(log, entry);
-  const ModelSettings& settings = session.agent.model.value();
+  const ModelSettings& settings = session.config.agent.model.value();
   // The server that this turn used may have come in a bundle, and have been replaced since.
   const Session now = load_state(log);
-  if (!now.trusted || (now.imported_at > entry.seq && now.agent.model != settings)) {
+  if (!is_trusted(now) ||
+      (now.provenance.imported_at > entry.seq && now.config.agent.model != settings)) {
     throw bad_input(
         "that request names a server from a bundle that was not trusted, so it is not sent");
   }
@@ -114,7 +116,7 @@ Json ask_again(const Log& log, std::optional<int> turn, const std::vector<Span>&
   }
   remove_turns(session, without);
 
-  const Secrets secrets = secrets_of(session.agent);
+  const Secrets secrets = secrets_of(session.config.agent);
   const ModelReplied reply = ask_model(session, entry.turn, secrets);
   const std::optional<Entry> then = find_in_turn(log, entry.turn, ModelReplied::type);
   return Json::Object{

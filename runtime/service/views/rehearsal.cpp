@@ -37,7 +37,7 @@ class Player {
     end_turn();
     const MessageAdded message =
         added.speaker == Speaker::user && added.importance == 0 ? user_message(added.text) : added;
-    const bool first = session_.first_user_message == 0;
+    const bool first = session_.conversation.first_user_message == 0;
     record(MessageAdded{first ? Speaker::user : message.speaker,
                         message.text,
                         {},
@@ -53,7 +53,8 @@ class Player {
   }
 
   void play(ModelReplied reply) {
-    if (session_.first_user_message == 0 || session_.last_reply == last_message_) {
+    if (session_.conversation.first_user_message == 0 ||
+        session_.conversation.last_reply == last_message_) {
       play(MessageAdded{Speaker::runtime, "Go on."});  // No request ends with a reply.
     }
     end_turn();
@@ -76,11 +77,12 @@ class Player {
 
   void play(const CallFinished& result) {
     const auto call = std::ranges::find(open_, result.call, &ProposedCall::model_id);
-    if (find_tool(session_.agent, call->tool) != nullptr) {
+    if (find_tool(session_.config.agent, call->tool) != nullptr) {
       record(CallStarted{call->id});
     }
-    record(CallFinished{call->id, result.outcome, result.output,
-                        shown_bytes(session_, result.output, session_.calls_in_reply)});
+    record(
+        CallFinished{call->id, result.outcome, result.output,
+                     shown_bytes(session_, result.output, session_.conversation.calls_in_reply)});
     open_.erase(call);
   }
 
@@ -89,9 +91,10 @@ class Player {
  private:
   void record(Event event) {
     log_.push_back(advance(session_, std::move(event), 0));
-    if (!session_.window.messages.empty() && session_.window.messages.back().seq == session_.seq) {
+    if (!session_.context.window.messages.empty() &&
+        session_.context.window.messages.back().seq == session_.seq) {
       last_message_ = session_.seq;
-      for (std::string& word : identifiers_in(session_.window.messages.back())) {
+      for (std::string& word : identifiers_in(session_.context.window.messages.back())) {
         last_mentions_[std::move(word)] = session_.seq;
       }
     }
@@ -101,7 +104,7 @@ class Player {
     while (!open_.empty()) {
       play(CallFinished{open_.front().model_id, Outcome::failed, "No result was recorded."});
     }
-    if (session_.in_turn) {
+    if (session_.conversation.in_turn) {
       record(TurnEnded{});
     }
   }
@@ -129,12 +132,12 @@ class Player {
   // One request for each fold: the instructions, the old summary and the turns in, a summary out.
   void price_summary(const Folded& folded) {
     SummarySource source{.last_turn = session_.turn};
-    for (const Message& message : session_.window.messages) {
+    for (const Message& message : session_.context.window.messages) {
       if (contains(folded.spans, message.seq)) {
         add_to_source(source, message, INT32_MAX);
       }
     }
-    const std::size_t summary = session_.agent.context.summary_tokens;
+    const std::size_t summary = session_.config.agent.context.summary_tokens;
     result_.summary_cost += static_cast<double>(estimate_tokens(summary_instructions(session_)) +
                                                 summary + source.tokens) +
                             static_cast<double>(output_price * summary);
@@ -145,8 +148,8 @@ class Player {
     const auto holds = [&](const std::string& text) {
       return text.find(word) != std::string::npos;
     };
-    const Window& window = session_.window;
-    return holds(session_.role) || holds(window.gathered.knowledge) ||
+    const Window& window = session_.context.window;
+    return holds(session_.config.role) || holds(window.gathered.knowledge) ||
            holds(window.gathered.notes) ||
            std::ranges::any_of(window.inserts, holds, &Insert::text) ||
            std::ranges::any_of(window.messages | std::views::reverse,
@@ -159,7 +162,7 @@ class Player {
                                  const auto mention = last_mentions_.find(word);
                                  return distinctness(word) == 2 &&
                                         mention != last_mentions_.end() &&
-                                        contains(session_.window.folded, mention->second) &&
+                                        contains(session_.context.window.folded, mention->second) &&
                                         !is_in_request(word);
                                });
   }

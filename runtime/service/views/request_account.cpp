@@ -11,7 +11,7 @@ namespace {
 
 const char* kind_name(const Session& session, const Message& message) {
   if (std::holds_alternative<MessageAdded>(message.body)) {
-    return message.seq == session.first_user_message ? "task" : "message";
+    return message.seq == session.conversation.first_user_message ? "task" : "message";
   }
   return std::holds_alternative<ModelReplied>(message.body) ? "reply" : "result";
 }
@@ -99,7 +99,7 @@ Json shown_report(const ShownNote& note, bool is_new) {
 Json notes_report(const Log& log, const Session& session, const Entry& request) {
   const std::optional<Entry> before = find_in_turn(log, request.turn - 1, ModelAsked::type);
   Json::Array notes;
-  for (const Insert& insert : session.window.inserts) {
+  for (const Insert& insert : session.context.window.inserts) {
     if (!insert.notes.empty()) {
       const Entry source = entry_at(log, insert.source);
       for (const ShownNote& note : std::get<Consulted>(source.event).notes) {
@@ -111,7 +111,7 @@ Json notes_report(const Log& log, const Session& session, const Entry& request) 
 }
 
 std::string retrieval_version(const Session& session) {
-  const Agent& agent = session.agent;
+  const Agent& agent = session.config.agent;
   std::string text = fmt::format("keywords 2, top {}", context_settings(session).retrieve);
   if (has_notes_to_read(agent.memory)) {
     text += fmt::format("; notes: top {}", agent.memory.top);
@@ -136,7 +136,7 @@ Json changes_report(const Log& log, const Entry& request) {
 
 Json versions_report(const Session& session) {
   const ContextSettings settings = context_settings(session);
-  const Role& instructions = session.agent.summary_role;
+  const Role& instructions = session.config.agent.summary_role;
   return Json::Object{{"preset", settings.preset},
                       {"summarizer", settings.summarizer == Summarizer::extract
                                          ? "extract"
@@ -152,7 +152,7 @@ Json account_report(const Log& log, const Entry& request, const Session& session
   const auto& asked = std::get<ModelAsked>(request.event);
   const Account& account = asked.account;
   Json::Array folded;
-  for (const Span span : session.window.folded) {
+  for (const Span span : session.context.window.folded) {
     folded.emplace_back(Json::Object{{"first", span.first}, {"last", span.last}});
   }
   const std::optional<Entry> reply = find_in_turn(log, request.turn, ModelReplied::type);

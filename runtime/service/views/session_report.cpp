@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include "runtime/loop/answer.hpp"
+#include "runtime/loop/reasons.hpp"
 #include "runtime/service/views/agent_review.hpp"
 #include "runtime/service/views/session_list.hpp"
 #include "runtime/sessions/session_state.hpp"
@@ -14,8 +15,8 @@ namespace {
 
 // The session keeps little of old done steps, so those come from the log.
 std::vector<Step> all_steps(const Log& log, const Session& session) {
-  if (session.plan.retired.empty()) {
-    return session.plan.steps;
+  if (session.work.plan.retired.empty()) {
+    return session.work.plan.steps;
   }
   std::vector<Step> steps;
   std::map<std::string, std::size_t> places;
@@ -36,7 +37,7 @@ std::vector<Step> all_steps(const Log& log, const Session& session) {
   scan(log, {1, session.seq}, note, {StepsPlanned::type, StepCompleted::type});
   // The open steps are as the plan has them now: it may have dropped some.
   std::erase_if(steps, [&](const Step& step) {
-    return is_open(step) && find_step(session.plan, step.id) == nullptr;
+    return is_open(step) && find_step(session.work.plan, step.id) == nullptr;
   });
   return steps;
 }
@@ -45,7 +46,7 @@ Json steps_report(const Log& log, const Session& session) {
   Json::Array steps;
   for (const Step& step : all_steps(log, session)) {
     steps.emplace_back(Json::Object{{"id", step.id},
-                                    {"goal", goal_text(step, session.variables)},
+                                    {"goal", goal_text(step, session.work.variables)},
                                     {"needs", array_of(step.needs)},
                                     {"done", !is_open(step)},
                                     {"result", is_open(step) ? Json() : Json(step.result)}});
@@ -82,30 +83,28 @@ struct CallReports {
 };
 
 void report_calls(const Session& session, CallReports& calls) {
-  for (const Call& call : session.calls) {
-    if (call.stage == Stage::waiting) {
-      calls.waiting.push_back(call_report(call.id, call.tool, call.arguments, call.reason));
-      if (is_question(session, call)) {
+  for (const Call& call : session.calls.open) {
+    if (awaits_person(call)) {
+      calls.waiting.push_back(call_report(call.id, call.tool, call.arguments, describe_hold(call)));
+      if (awaits_answer(call)) {
         calls.waiting.back().set("question", true);
       }
-    } else if (call.stage == Stage::interrupted) {
+    } else if (call.state == CallState::interrupted) {
       calls.interrupted.push_back(call_report(
           call.id, call.tool, call.arguments,
           "it did not finish; resuming finds out what became of it, or `settle` can say"));
     }
   }
-  for (const Unknown& call : session.unknowns) {
-    calls.unknown.push_back(
-        call_report(call.call, call.tool, call.arguments,
-                    "its outcome is unknown" + (call.cause.empty() ? "" : ": " + call.cause)));
-    if (!call.step.empty()) {
+  for (const Call& call : session.calls.in_doubt) {
+    calls.unknown.push_back(call_report(call.id, call.tool, call.arguments, describe_hold(call)));
+    if (call.origin == Origin::step) {
       calls.waiting.push_back(calls.unknown.back());  // No model will carry on without it.
     }
   }
 }
 
 Json usage_report(const Session& session) {
-  const Usage& usage = session.usage;
+  const Usage& usage = session.usage.total;
   const double rate = static_cast<double>(usage.cached) / static_cast<double>(usage.input);
   return Json::Object{
       {"input_tokens", usage.input},
@@ -120,28 +119,28 @@ Json usage_report(const Session& session) {
 
 Json show_session(const Log& log, std::optional<int> turn) {
   const Session session = turn ? state_after_turn(log, *turn) : current_state(log);
-  Json report =
-      Json::Object{{"id", log.id},
-                   {"status", name_of(status_of(session))},
-                   {"reason", text_or_null(session.standing.reason)},
-                   {"turn", session.turn},
-                   {"agent", session.agent.name},
-                   {"task", session.task},
-                   {"workspace", session.workspace.path},
-                   {"files", files_report(session)},
-                   {"parent", text_or_null(session.parent)},
-                   {"needs_agent", session.agent.source.empty()},
-                   {"updated", format_time(session.updated)},
-                   {"answer", answer_of(session)},
-                   {"variables", variables_report(session.variables)},
-                   {"steps", steps_report(log, session)},
-                   {"pins", pins_report(session.pins)},
-                   {"model", session.agent.model ? Json(session.agent.model->name) : Json()},
-                   {"queued", session.queue.size()},
-                   {"usage", usage_report(session)},
-                   {"children", list_children(log)},
-                   {"seq", session.seq},
-                   {"trusted", session.trusted}};
+  Json report = Json::Object{
+      {"id", log.id},
+      {"status", name_of(status_of(session))},
+      {"reason", text_or_null(describe_stop(session))},
+      {"turn", session.turn},
+      {"agent", session.config.agent.name},
+      {"task", session.conversation.task},
+      {"workspace", session.config.workspace.path},
+      {"files", files_report(session)},
+      {"parent", text_or_null(session.provenance.parent)},
+      {"needs_agent", session.config.agent.source.empty()},
+      {"updated", format_time(session.updated)},
+      {"answer", answer_of(session)},
+      {"variables", variables_report(session.work.variables)},
+      {"steps", steps_report(log, session)},
+      {"pins", pins_report(session.work.pins)},
+      {"model", session.config.agent.model ? Json(session.config.agent.model->name) : Json()},
+      {"queued", session.conversation.queue.size()},
+      {"usage", usage_report(session)},
+      {"children", list_children(log)},
+      {"seq", session.seq},
+      {"trusted", is_trusted(session)}};
   CallReports calls;
   report_calls(session, calls);
   for (const Member& child : open_descendants(log, session)) {
@@ -150,21 +149,22 @@ Json show_session(const Log& log, std::optional<int> turn) {
   report.set("waiting", std::move(calls.waiting));
   report.set("unknown", std::move(calls.unknown));
   report.set("interrupted", std::move(calls.interrupted));
-  if (!session.trusted) {
-    report.set("review", review_agent(session.agent, session.workspace.path, session.scope_values));
+  if (!is_trusted(session)) {
+    report.set("review", review_agent(session.config.agent, session.config.workspace.path,
+                                      session.config.scope_values));
   }
   return report;
 }
 
 Json files_report(const Session& session) {
   Json::Array left_out;
-  for (const auto& [path, reason] : session.files.left_out) {
+  for (const auto& [path, reason] : session.work.files.left_out) {
     left_out.emplace_back(Json::Object{{"path", path}, {"reason", reason}});
   }
-  return session.workspace.named ? Json::Object{{"count", session.files.count},
-                                                {"bytes", session.files.bytes},
-                                                {"left_out", std::move(left_out)}}
-                                 : Json();
+  return session.config.workspace.named ? Json::Object{{"count", session.work.files.count},
+                                                       {"bytes", session.work.files.bytes},
+                                                       {"left_out", std::move(left_out)}}
+                                        : Json();
 }
 
 }  // namespace perdure

@@ -4,6 +4,7 @@
 #include <map>
 #include <utility>
 
+#include "runtime/loop/reasons.hpp"
 #include "support/text.hpp"
 
 namespace perdure {
@@ -42,7 +43,7 @@ void note(Row& row, const ModelAsked& e) { row.account = e.account; }
 void note(Row& row, const StepCalled& e) { add_call(row, e.call, e.step, e.arguments); }
 void note(Row& row, const StepCompleted& e) { mark(row, "step", e.id); }
 void note(Row& row, const FellBack& e) { mark(row, "fallback", e.reason); }
-void note(Row& row, const ApprovalAsked& e) { mark(row, "approval", e.reason); }
+void note(Row& row, const ApprovalAsked& e) { mark(row, "approval", describe_hold(e)); }
 void note(Row& row, const Forked& e) { mark(row, "fork", e.parent); }
 void note(Row& row, const Imported& e) { mark(row, "import", e.copy ? "a copy" : "moved here"); }
 
@@ -72,10 +73,10 @@ void note(Row& row, const Folded& e) {
 }
 
 void note(Row& row, const Stopped& e) {
-  if (e.status == Status::interrupted && e.reason.empty()) {
+  if (e.status == Status::interrupted && e.cause == StopCause::none) {
     mark(row, "crash", "its process ended while it ran");
   } else if (e.status == Status::failed) {
-    mark(row, "failure", e.reason);
+    mark(row, "failure", describe_failure(e));
   }
 }
 

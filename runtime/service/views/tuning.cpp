@@ -23,7 +23,7 @@ constexpr std::ptrdiff_t max_turns = 10'000;
 
 Transcript transcript_of(const Log& log) {
   const Session session = current_state(log);
-  Transcript transcript{session.role, session.agent.tools};
+  Transcript transcript{session.config.role, session.config.agent.tools};
   scan(log, {1, log.head.seq}, [&](const Entry& entry, std::size_t) {
     if (const auto* added = std::get_if<MessageAdded>(&entry.event)) {
       transcript.lines.emplace_back(*added);

@@ -84,9 +84,9 @@ std::string random_agent(Dice& dice, const Server& server) {
                      server.has_tokenizer ? "tokenize_url = 'http://model.invalid/count'" : "");
 }
 
-class Conversation {
+class RandomChat {
  public:
-  explicit Conversation(int seed)
+  explicit RandomChat(int seed)
       : dice_(seed),
         server_(random_server(dice_)),
         agent_(random_agent(dice_, server_)),
@@ -184,7 +184,7 @@ class Conversation {
       return ProposedCall{.tool = tool, .arguments = serialize(arguments)};
     };
     const std::string name = fmt::format("n{}", dice_.below(1000));
-    const std::vector<const Step*> ready = ready_steps(session().plan);
+    const std::vector<const Step*> ready = ready_steps(session().work.plan);
     if (!ready.empty() && dice_.percent(25)) {
       return call("complete_step", {{"id", ready[0]->id}, {"result", any_text(any_size())}});
     }
@@ -217,16 +217,16 @@ class Conversation {
   }
 
   void interfere() {
-    const std::vector<Message>& shown = session().window.messages;
+    const std::vector<Message>& shown = session().context.window.messages;
     const Seq latest = shown.back().seq;
     const Seq ref = dice_.percent(50) ? latest : shown[dice_.below(shown.size())].seq;
-    if (session().summarizing && dice_.percent(40)) {
+    if (session().context.summarizing && dice_.percent(40)) {
       bench_.deliver_summary();
     } else if (dice_.percent(3)) {
       bench_.record(Pinned{fmt::format("Rule {}: {}", session().seq, any_text(20))});
-    } else if (dice_.percent(2) && !session().pins.empty()) {
-      bench_.record(Unpinned{dice_.among(session().pins).text});
-    } else if (dice_.percent(3) && ref != session().first_user_message &&
+    } else if (dice_.percent(2) && !session().work.pins.empty()) {
+      bench_.record(Unpinned{dice_.among(session().work.pins).text});
+    } else if (dice_.percent(3) && ref != session().conversation.first_user_message &&
                !validate_event(session(), Excluded{ref})) {
       bench_.record(Excluded{ref});
     }
@@ -236,7 +236,7 @@ class Conversation {
 
   void require(bool kept, const std::string& promise) const {
     if (!kept) {
-      const Account& last = session().account;
+      const Account& last = session().context.account;
       FAIL(fmt::format("Broken promise at event {}: {}\nThe last request was {} + {} + {} of {}",
                        session().seq, promise, last.role, last.knowledge, last.history,
                        last.budget));
@@ -260,7 +260,7 @@ class Conversation {
       }
     }
     read_ = bench_.log().size();
-    may_be_in_summary_ = session().summarizing;
+    may_be_in_summary_ = session().context.summarizing;
   }
 
   [[nodiscard]] std::size_t limit() const {
@@ -274,7 +274,7 @@ class Conversation {
     require(!broken, broken.value_or(""));
     require(carries(request, task_), "a request holds the task");
     require(carries(request, input_), "a request holds the current input");
-    for (const Pinned& pin : session().pins) {
+    for (const Pinned& pin : session().work.pins) {
       require(carries(request, pin.text), "a request holds the pin " + pin.text);
     }
     for (std::size_t number = 0; number < notes_.size(); ++number) {
@@ -285,12 +285,14 @@ class Conversation {
     last_request_ = body;
 
     const std::size_t tokens = request_tokens_on(server_, request);
-    require(size_of(session().account) <= limit(), "a request's count is within the limit");
-    require(session().account.cached <= size_of(session().account), "no more is cached than sent");
+    require(size_of(session().context.account) <= limit(), "a request's count is within the limit");
+    require(session().context.account.cached <= size_of(session().context.account),
+            "no more is cached than sent");
     if (server_.has_tokenizer || server_.percent == 100) {
       require(tokens <= limit() * 105 / 100, fmt::format("a request of {} tokens fits", tokens));
     }
-    if (tokens > server_.window || (session().gauge.overflows == 0 && dice_.percent(1))) {
+    if (tokens > server_.window ||
+        (session().context.accounting.overflows == 0 && dice_.percent(1))) {
       bench_.answer(ModelFailure{ModelFailure::Kind::overflow, "too large",
                                  dice_.percent(50) ? server_.window : 0});
       return;
@@ -302,21 +304,22 @@ class Conversation {
 
   // A failure is fair if what has to stay leaves no room for the briefest work context.
   void check_stop() {
-    const std::string& reason = session().standing.reason;
-    if (session().standing.status != Status::failed || reason.find("empty") != std::string::npos) {
+    const std::string& reason = session().lifecycle.run_state.reason;
+    if (session().lifecycle.run_state.status != Status::failed ||
+        reason.find("empty") != std::string::npos) {
       return;
     }
-    std::string needed = session().role + task_ + prose(200);
-    for (const Tool& tool : session().agent.tools) {
+    std::string needed = session().config.role + task_ + prose(200);
+    for (const Tool& tool : session().config.agent.tools) {
       needed += tool.description + tool.parameters + prose(10);
     }
-    for (const Pinned& pin : session().pins) {
+    for (const Pinned& pin : session().work.pins) {
       needed += pin.text;
     }
     needed += input_ == task_ ? "" : input_;
-    for (const Message& message : session().window.messages) {
+    for (const Message& message : session().context.window.messages) {
       const auto* added = std::get_if<MessageAdded>(&message.body);
-      const bool unheard = message.seq > session().last_reply && added != nullptr;
+      const bool unheard = message.seq > session().conversation.last_reply && added != nullptr;
       needed += unheard && added->speaker == Speaker::runtime ? added->text : "";
     }
     // Until the server has counted a text, the estimate is all that is known of it.
@@ -348,7 +351,7 @@ TEST_CASE("for any history, budget and mode, a request is valid, fits, and holds
   std::set<std::string_view> types;
   for (int seed = seeds.first; seed < seeds.first + seeds.count; ++seed) {
     INFO(how_to_repeat(seed));
-    Conversation conversation(seed);
+    RandomChat conversation(seed);
     for (const Entry& entry : conversation.play(60).log()) {
       types.insert(type_of(entry.event));
     }

@@ -60,8 +60,9 @@ TEST_CASE("history borrows the share that knowledge does not use") {
   for (int turn = 0; turn < 11; ++turn) {
     bench.take_turn(prose(500));
   }
-  CHECK(bench.session().window.folded.empty());
-  CHECK(bench.session().account.history > packing_of(bench.session()).shares.history * 5 / 4);
+  CHECK(bench.session().context.window.folded.empty());
+  CHECK(bench.session().context.account.history >
+        packing_of(bench.session()).shares.history * 5 / 4);
 }
 
 TEST_CASE("as space gets short, notes go before the latest turn, and that before variables") {
@@ -104,7 +105,8 @@ TEST_CASE("a message that cannot fit is named, and does not block a shorter one"
   bench.take_turn("ok");
   bench.say({.text = prose(4000)});
   CHECK(!bench.next_request());
-  CHECK_THAT(bench.session().standing.reason, says("The largest part is the latest message"));
+  CHECK_THAT(bench.session().lifecycle.run_state.reason,
+             says("The largest part is the latest message"));
 
   bench.say({.text = "Never mind that."});
   CHECK_THAT(bench.next_request().value(), says("Never mind that."));
@@ -119,8 +121,8 @@ TEST_CASE("the count follows a provider that reports double, even if every reque
     bench.answer(
         ModelReplied{.calls = {{.tool = "look", .arguments = "{}"}}, .usage = {.input = reported}});
   }
-  CHECK(size_of(bench.session().account) > reported * 95 / 100);
-  CHECK(size_of(bench.session().account) < reported * 105 / 100);
+  CHECK(size_of(bench.session().context.account) > reported * 95 / 100);
+  CHECK(size_of(bench.session().context.account) < reported * 105 / 100);
 }
 
 TEST_CASE("excluding an empty reply does not leave a request that ends with it") {
@@ -129,7 +131,7 @@ TEST_CASE("excluding an empty reply does not leave a request that ends with it")
     REQUIRE(bench.next_request());
     bench.answer(ModelReplied());
   }
-  bench.record(Excluded{bench.session().last_reply});
+  bench.record(Excluded{bench.session().conversation.last_reply});
   CHECK(broken_rule(parse_stored_json(bench.next_request().value())).value_or("").empty());
 }
 
@@ -141,7 +143,7 @@ TEST_CASE("auto does not flap, however near a threshold the sizes of turns vary"
   std::vector<std::string> modes;
   for (int turn = 0; turn < 150; ++turn) {
     bench.take_turn(prose(dice.below(2 * usual)));
-    modes.push_back(bench.session().account.mode);
+    modes.push_back(bench.session().context.account.mode);
   }
   CHECK(modes.front() == "full");
   CHECK(modes.back() != "full");

@@ -13,7 +13,7 @@ namespace {
 
 template <class Body>
 void add_message(Session& session, Body body) {
-  Message& message = session.window.messages.emplace_back(
+  Message& message = session.context.window.messages.emplace_back(
       Message{.seq = ++session.seq, .turn = session.turn, .body = std::move(body)});
   message.checksum = checksum_of(message);
 }
@@ -21,7 +21,7 @@ void add_message(Session& session, Body body) {
 void add_turn(Session& session, Dice& dice) {
   const std::string thought = R"({"pieces":[{"kept":{"type":"thinking"}}],"size":3})";
   ModelReplied reply{.text = "So.",
-                     .origin = origin_of(session.agent.model.value()),
+                     .origin = origin_of(session.config.agent.model.value()),
                      .opaque = dice.word({"", thought})};
   for (std::size_t calls = dice.below(3); calls > 0; --calls) {
     reply.calls.push_back({.id = std::to_string(calls),
@@ -71,20 +71,20 @@ void change(CallFinished& result, Dice& dice) {
 
 // Changes one thing that an earlier request held, as folds, exclusions and new agents do.
 void change_the_past(Session& session, Dice& dice) {
-  Window& window = session.window;
+  Window& window = session.context.window;
   Message& message = window.messages[dice.below(window.messages.size())];
   const int turn = message.turn;
   const Change change_message = [&] {
     std::visit([&](auto& body) { change(body, dice); }, message.body);
     message.checksum = checksum_of(message);
   };
-  ModelSettings& model = session.agent.model.value();
+  ModelSettings& model = session.config.agent.model.value();
   const auto change_the_rest = dice.among<Change>({
       [&] { window.gathered.knowledge += "!"; },
       [&] { window.gathered.notes += "!"; },
       [&] { insert(window, {.at = window.messages.front().seq, .text = "A note."}); },
-      [&] { session.role += "!"; },
-      [&] { session.agent.tools.front().description += "!"; },
+      [&] { session.config.role += "!"; },
+      [&] { session.config.agent.tools.front().description += "!"; },
       [&] { model.context_window = 4000 + dice.below(100'000); },
       [&] { model.dialect = dice.among<Dialect>({Dialect::deepseek, Dialect::mistral}); },
       [&] { std::erase_if(window.messages, [&](const Message& old) { return old.turn > turn; }); },
@@ -102,10 +102,11 @@ TEST_CASE("a writer that is kept gives the same request as a new one, whatever h
   for (int seed = seeds.first; seed < seeds.first + seeds.count; ++seed) {
     INFO(how_to_repeat(seed));
     Dice dice(seed);
-    Session session{.role = "You pay invoices.", .first_user_message = 1};
+    Session session{.config = {.role = "You pay invoices."},
+                    .conversation = {.first_user_message = 1}};
     add_message(session, MessageAdded{.text = "Pay invoice 17."});
-    session.agent.tools = {{.name = "pay", .parameters = "{}"}};
-    session.agent.model =
+    session.config.agent.tools = {{.name = "pay", .parameters = "{}"}};
+    session.config.agent.model =
         ModelSettings{.provider = dice.among<Provider>(
                           {Provider::openai_chat, Provider::openai_responses, Provider::anthropic}),
                       .extra = R"({"thinking":{"type":"enabled","budget_tokens":2000}})"};

@@ -28,19 +28,19 @@ TEST_CASE("an event's time is a date from 1970 to 9999") {
 
 TEST_CASE("time at work cannot overflow, however the clock jumps") {
   constexpr Milliseconds far = 253'402'300'799'999;
-  Session session{.agent = {.limits = {.time = 1}}};
+  Session session{.config = {.agent = {.limits = {.time = 1}}}};
   for (int i = 0; i < 3; ++i) {
     advance(session, Consulted{}, 0);
     advance(session, Consulted{}, far);
   }
-  CHECK(session.counters.time == far);
+  CHECK(session.usage.counters.time == far);
 }
 
 TEST_CASE("a negative cost buys no budget") {
   Session session;
   advance(session, Consulted{.usage = {.cost = 5}}, 0);
   advance(session, Consulted{.usage = {.cost = INT64_MIN}}, 0);
-  CHECK(session.counters.cost == 5);
+  CHECK(session.usage.counters.cost == 5);
 }
 
 }  // namespace perdure

@@ -1,12 +1,12 @@
 #pragma once
 
-// The events of a conversation: what is said to the model, and what it replies.
+// What is said to the model, what it replies, and whose turn it is.
 
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "state/context.hpp"
+#include "state/context_values.hpp"
 #include "state/usage.hpp"
 #include "support/image.hpp"
 
@@ -86,9 +86,57 @@ struct ModelReplied {
   bool operator==(const ModelReplied&) const = default;
 };
 
+// In a session without a model, this alone makes a turn, after each finished step.
 struct TurnEnded {
   static constexpr std::string_view type = "turn_ended";
   bool operator==(const TurnEnded&) const = default;
+};
+
+// Where the conversation stands.
+enum class Phase {
+  unanswered,  // The model has not seen the latest input.
+  asking,
+  calling,  // The last reply made calls.
+  answered,
+  empty,
+  cut_off,
+  refused,
+};
+
+enum class Notice { none, pin_added, call_edited };
+
+// What waits to be said between turns: a message, or a notice that the loop puts into words.
+struct QueuedItem {
+  Notice notice = Notice::none;
+  MessageAdded message;
+  std::string subject;  // The pin, or the tool of the edited call.
+  std::string before;   // The call's arguments as the model gave them,
+  std::string after;    // and as a person approved them.
+  bool operator==(const QueuedItem&) const = default;
+};
+
+// The message that told the model of a pin, which has to leave the prompt if the pin does.
+struct Announcement {
+  std::string pin;
+  Seq ref = 0;
+  bool operator==(const Announcement&) const = default;
+};
+
+// No message is added while `in_turn`, since nothing may come between a reply and its results.
+struct Conversation {
+  Phase phase = Phase::unanswered;
+  bool in_turn = false;  // From a reply until its calls have finished.
+  std::vector<QueuedItem> queue;
+  std::vector<Announcement> announcements;
+  std::string task;  // The start of the first message, for telling sessions apart.
+  std::string answer;
+  Seq first_user_message = 0;
+  Seq last_user_message = 0;
+  Seq last_reply = 0;
+  std::size_t calls_in_reply = 0;
+  Override override;  // That of the last user message.
+  Seq exchanged_at = 0;
+  bool operator==(const Conversation&) const = default;
 };
 
 }  // namespace perdure

@@ -1,0 +1,294 @@
+#include "checkpoints/ledger_rows.hpp"
+
+#include <algorithm>
+#include <charconv>
+#include <map>
+
+#include <fmt/core.h>
+
+#include "checkpoints/family.hpp"
+#include "checkpoints/reader.hpp"
+#include "support/hash.hpp"
+
+namespace perdure {
+namespace {
+
+using Changes = std::vector<IndexChange>;
+
+constexpr const char* complete_key = "l/";
+constexpr std::size_t max_key_bytes = 100;
+
+std::string hex(std::uint64_t sum) { return fmt::format("{:016x}", sum); }
+std::string member_key(const std::string& id) { return 'm' + hex(checksum(id)); }
+
+// Keys are ASCII, so this is past all that start with `prefix`.
+KeyRange range_of(const std::string& prefix) { return {prefix, prefix + '~'}; }
+
+std::string open_key(const std::string& id, const Call& call) {
+  return 'o' + hex(checksum(call.tool)) + hex(checksum_of_all({id, call.id}, 0));
+}
+
+std::string declaration_prefix(const Tool& tool) {
+  std::uint64_t names = 0;
+  for (const std::string& name : tool.key) {
+    names += checksum(name);
+  }
+  return 'd' + hex(checksum(tool.name)) + hex(names).substr(8);
+}
+
+std::string identity_prefix(const Tool& tool, const Fingerprint& arguments) {
+  std::uint64_t identity = 0;
+  for (const auto& [name, value] : identity_of(tool, arguments)) {
+    identity += checksum(hex(value), name);
+  }
+  return declaration_prefix(tool) + hex(identity);
+}
+
+std::string row_value(const LedgerEntry& entry) {
+  std::string sums;
+  for (const auto& [name, value] : entry.arguments) {
+    sums += hex(name) + hex(value);
+  }
+  return serialize(
+      Json::Array{entry.session, entry.call, static_cast<int>(entry.state), entry.ref, sums});
+}
+
+IndexChange open_row(const std::string& id, const Call& call) {
+  return {open_key(id, call),
+          row_value({id, call.id, EntryState::running, fingerprint_of(call.arguments)})};
+}
+
+// A tool that is not `once` today may be tomorrow, and a transcript may not describe its tools.
+void add_result(Changes& changes, const std::string& id, const Session& session, const Call& call,
+                EntryState state) {
+  const Tool* known = find_tool(session.config.agent, call.tool);
+  if (is_built_in(known) || (known != nullptr && effect_of(session, call) == Effect::none)) {
+    return;
+  }
+  const LedgerEntry entry{id, call.id, state, fingerprint_of(call.arguments), session.seq + 1};
+  const std::string root_call = root_call_of(entry);
+  const std::string slot =
+      identity_prefix(known != nullptr ? *known : Tool{call.tool}, entry.arguments) +
+      hex(checksum_of_all({root_of(id), root_call.substr(0, root_call.rfind('-'))}, 0)).substr(8);
+  const auto key = [&](EntryState of) { return slot + std::to_string(static_cast<int>(of)); };
+  if (state != EntryState::failed && known != nullptr && !known->check.words.empty()) {
+    changes.push_back({key(EntryState::failed)});
+  }
+  changes.push_back({key(state), row_value(entry)});
+}
+
+Changes changes_on(const std::string& id, const Session& session, const Call& call,
+                   const CallFinished& finished) {
+  if (finished.outcome == Outcome::unknown) {
+    return {open_row(id, call)};
+  }
+  Changes changes;
+  if (effect_of(session, call) == Effect::once) {
+    changes.push_back({open_key(id, call)});
+  }
+  if (finished.outcome == Outcome::failed) {
+    add_result(changes, id, session, call, EntryState::failed);
+  } else if (finished.outcome == Outcome::succeeded) {
+    add_result(changes, id, session, call,
+               finished.earlier.empty() ? EntryState::succeeded : EntryState::reused);
+  }
+  return changes;
+}
+
+// An interrupted call that is said to have happened finishes by an event of its own.
+Changes changes_on(const std::string& id, const Session& session, const Call& call,
+                   const Settled& settled) {
+  Changes changes;
+  if (call.state == CallState::in_doubt || !settled.happened) {
+    changes.push_back({open_key(id, call)});
+  }
+  if (call.state == CallState::in_doubt && settled.happened) {
+    add_result(changes, id, session, call, EntryState::succeeded);
+  }
+  return changes;
+}
+
+// A call is open from when it starts or is handed out, until it is known not to have acted.
+template <class E>
+Changes changes_on(const std::string& id, const Session& session, const Call& call,
+                   const E& event) {
+  bool opens = std::is_same_v<E, CallStarted>;
+  if constexpr (std::is_same_v<E, ApprovalAsked>) {
+    opens = event.hold == Hold::answer;
+  }
+  const bool closes = std::is_same_v<E, CallCleared> || std::is_same_v<E, CallWithdrawn>;
+  if ((!opens && !closes) || effect_of(session, call) != Effect::once) {
+    return {};
+  }
+  return {opens ? open_row(id, call) : IndexChange{open_key(id, call)}};
+}
+
+// What can be read of a damaged log still counts.
+void index_log(Store& store, const std::string& id, std::string& family,
+               std::map<std::string, std::optional<std::string>>& rows) {
+  Session session;
+  const auto index = [&](const Entry& entry, std::size_t) {
+    Changes changes = ledger_changes(id, session, entry.event);
+    apply_without_messages(session, entry);
+    if (!is_child(id)) {
+      family = session.provenance.family;
+    }
+    for (auto& [key, value] : changes) {
+      rows[family_prefix(family) + key] = std::move(value);
+    }
+    return true;
+  };
+  Log log{&store, id, {.seq = UINT64_MAX}};
+  static_cast<void>(damage_in([&] { log = open_log(store, id).value_or(Log()); }));
+  static_cast<void>(damage_in([&] { scan(log, {1, log.head.seq}, index); }));
+}
+
+}  // namespace
+
+std::string family_prefix(const std::string& family) {
+  return complete_key + hex(checksum(family)) + '/';
+}
+
+Changes ledger_changes(const std::string& id, const Session& session, const Event& event) {
+  return std::visit(
+      [&]<class E>(const E& e) {
+        Changes changes;
+        if constexpr (requires { e.call; }) {
+          const Call* call = find_call(session, e.call);
+          call = call != nullptr ? call : find_in_doubt(session, e.call);
+          changes = call != nullptr ? changes_on(id, session, *call, e) : Changes();
+        } else if constexpr (requires { e.nonce; }) {
+          if (!is_child(id)) {
+            changes.push_back({member_key(id), id});
+          }
+        }
+        return changes;
+      },
+      event);
+}
+
+std::vector<KeyRange> ledger_ranges(const std::string& family, const Tool& tool,
+                                    const Fingerprint& arguments) {
+  const std::string prefix = family_prefix(family);
+  const KeyRange results = range_of(prefix + 'd' + hex(checksum(tool.name)));
+  const KeyRange declared = range_of(prefix + declaration_prefix(tool));
+  return {{results.first, declared.first},
+          range_of(prefix + identity_prefix(tool, arguments)),
+          {declared.end, results.end},
+          range_of(prefix + 'o' + hex(checksum(tool.name)))};
+}
+
+LedgerEntry entry_in(std::string_view row_value) {
+  constexpr std::size_t digits = 16;
+  const Json row = parse_json(row_value).value_or(Json());
+  const Json::Array& fields = row.items();
+  const std::int64_t state = fields.size() == 5 ? fields[2].integer().value_or(-1) : -1;
+  if (state < 0 || state > static_cast<int>(EntryState::failed)) {
+    throw Error(Error::Kind::damaged, "a row of the effect ledger cannot be read");
+  }
+  LedgerEntry entry{fields[0].text(),
+                    fields[1].text(),
+                    static_cast<EntryState>(state),
+                    {},
+                    static_cast<Seq>(fields[3].integer().value_or(0))};
+  for (std::string_view sums = fields[4].text(); sums.size() >= 2 * digits;
+       sums.remove_prefix(2 * digits)) {
+    ArgumentSum& argument = entry.arguments.emplace_back();
+    std::from_chars(sums.begin(), sums.begin() + digits, argument.name, 16);
+    std::from_chars(sums.begin() + digits, sums.begin() + (2 * digits), argument.value, 16);
+  }
+  return entry;
+}
+
+std::string root_call_of(const LedgerEntry& entry) {
+  return is_child(entry.session) ? root_of(entry.session.substr(entry.session.find(':') + 1))
+                                 : entry.call;
+}
+
+void ensure_ledger(Store& store) {
+  if (!store.read_index({{complete_key, complete_key + std::string(1, '\0')}}).empty()) {
+    return;
+  }
+  std::map<std::string, std::optional<std::string>> rows = {{complete_key, ""}};
+  std::map<std::string, std::string> families;  // By root, which sorts before its subagents.
+  for (const std::string& id : store.sessions("")) {
+    index_log(store, id, families[root_of(id)], rows);
+  }
+  Changes changes;
+  for (auto& [key, value] : rows) {
+    if (value) {
+      changes.push_back({key, std::move(value)});
+    }
+  }
+  store.write_index(changes, complete_key);
+}
+
+Json foreign_rows(Store& store, const std::string& id, const Provenance& provenance) {
+  ensure_ledger(store);
+  const std::string prefix = family_prefix(provenance.family);
+  Json::Object rows;
+  for (const auto& [key, value] :
+       store.read_index({range_of(prefix + 'd'), range_of(prefix + 'o')})) {
+    LedgerEntry entry = entry_in(value);
+    const bool is_in_logs = is_own_call(provenance, root_call_of(entry)) &&
+                            (!is_child(entry.session) || root_of(entry.session) == id);
+    if (!is_in_logs) {
+      entry.session.erase(0, root_of(entry.session).size());
+      rows.push_back({key.substr(prefix.size()), row_value(entry)});
+    }
+  }
+  return rows;
+}
+
+Changes ledger_rows_in(const Json& rows) {
+  Changes changes;
+  for (const auto& [key, value] : rows.members()) {
+    if (key.size() > max_key_bytes ||
+        key.find_first_not_of("0123456789abcdefo") != std::string::npos ||
+        !root_of(entry_in(value.text()).session).empty()) {
+      throw Error(Error::Kind::damaged, "a row of the effect ledger cannot be read");
+    }
+    changes.push_back({key, value.text()});
+  }
+  return changes;
+}
+
+Changes new_rows(Store& store, const std::string& family, Changes rows) {
+  const std::string prefix = family_prefix(family);
+  const std::vector<IndexRow> known = store.read_index({range_of(prefix)});
+  for (IndexChange& row : rows) {
+    row.key.insert(0, prefix);
+  }
+  std::erase_if(rows, [&](const IndexChange& row) {
+    return std::ranges::binary_search(known, row.key, {}, &IndexRow::key);
+  });
+  return rows;
+}
+
+std::optional<std::string> family_name(Store& store, const std::string& id) {
+  std::optional<std::string> family;
+  static_cast<void>(damage_in([&] {
+    ensure_ledger(store);
+    if (const std::optional<Log> log = is_child(id) ? std::nullopt : open_log(store, id)) {
+      family = load_state(*log, 1, 0).provenance.family;
+    }
+  }));
+  return family;
+}
+
+void leave_family(Store& store, const std::string& id, const std::string& family) {
+  const std::string prefix = family_prefix(family);
+  store.write_index({{prefix + member_key(id)}});
+  Changes changes;
+  for (IndexRow& row : store.read_index({range_of(prefix)})) {
+    if (row.key[prefix.size()] == 'm') {
+      return;
+    }
+    changes.push_back({std::move(row.key)});
+  }
+  if (!changes.empty()) {
+    store.write_index(changes);
+  }
+}
+
+}  // namespace perdure

@@ -1,0 +1,64 @@
+#pragma once
+
+// How the effect ledger lies in the store's ordered keys. The rows are a cache of the logs, and are
+// written in the same transaction as the events that they come from. They outlive a deleted session
+// for as long as its family has another, since its effects did happen.
+//
+//   l/                                    present once the rows cover every log
+//   l/FAMILY/m SESSION                    a member
+//   l/FAMILY/o TOOL CALL                  a call that is running or in doubt
+//   l/FAMILY/d TOOL KEY IDENTITY BRANCH S the branch's latest such call that ended in state S
+//
+// Each name in capitals is a checksum in hex. KEY is that of the parameters' names that the tool
+// declared at the time, so a row that was written under another declaration is still found.
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "checkpoints/store.hpp"
+#include "state/ledger.hpp"
+#include "support/json.hpp"
+
+namespace perdure {
+
+[[nodiscard]] std::string family_prefix(const std::string& family);
+
+// What `event` changes, given the session `id` before it. The keys lack their family's prefix.
+[[nodiscard]] std::vector<IndexChange> ledger_changes(const std::string& id, const Session& session,
+                                                      const Event& event);
+
+// Where the rows are that may bear on a call of `tool`.
+[[nodiscard]] std::vector<KeyRange> ledger_ranges(const std::string& family, const Tool& tool,
+                                                  const Fingerprint& arguments);
+
+// A row of an open call gives the state `running`, whatever has become of it.
+[[nodiscard]] LedgerEntry entry_in(std::string_view row_value);
+
+// The call of the root session under which the entry was made: its own, or that of its subagent.
+[[nodiscard]] std::string root_call_of(const LedgerEntry& entry);
+
+// Writes the rows of all logs, unless the store has them. A store of format 1 and a rescued one
+// lack them. Any number of processes may call this at once.
+void ensure_ledger(Store& store);
+
+// The family's rows that do not follow from the logs of session `id` and its subagents, for a
+// bundle to carry. They name no other session.
+[[nodiscard]] Json foreign_rows(Store& store, const std::string& id, const Provenance& provenance);
+
+// Reads what foreign_rows() gave. Throws a `damaged` Error if these are no such rows.
+[[nodiscard]] std::vector<IndexChange> ledger_rows_in(const Json& rows);
+
+// Those of them that the store lacks, with the family's prefix.
+[[nodiscard]] std::vector<IndexChange> new_rows(Store& store, const std::string& family,
+                                                std::vector<IndexChange> rows);
+
+// Call it before a session is deleted, while its effects can still be put in the ledger. Nothing if
+// it is a subagent, or is too damaged to tell.
+[[nodiscard]] std::optional<std::string> family_name(Store& store, const std::string& id);
+
+// For a session that has been deleted. The family's rows go with its last member.
+void leave_family(Store& store, const std::string& id, const std::string& family);
+
+}  // namespace perdure

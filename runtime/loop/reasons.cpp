@@ -1,0 +1,128 @@
+#include "runtime/loop/reasons.hpp"
+
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include "support/text.hpp"
+
+namespace perdure {
+namespace {
+
+std::string describe_limit(const Session& session) {
+  const Limits& limits = session.config.agent.limits;
+  switch (session.lifecycle.run_state.limit) {
+    case Limit::repeats:
+      return fmt::format("the model repeated a call {} times with the same result",
+                         session.usage.counters.repeats);
+    case Limit::tokens:
+      return fmt::format("it reached the limit of {} tokens", limits.tokens);
+    case Limit::cost:
+      return fmt::format("it reached the limit of {} in cost", format_money(limits.cost));
+    case Limit::time:
+      return "it reached the limit of " + format_duration(limits.time);
+    default:
+      return fmt::format("it reached the limit of {} turns", limits.turns);
+  }
+}
+
+std::string describe_doubts(const Session& session) {
+  std::vector<std::string> reasons;
+  for (const Step& step : session.work.plan.steps) {
+    if (!step.failed_call.empty()) {
+      reasons.push_back(
+          fmt::format("step '{}' failed in call {}: {}", step.id, step.failed_call, step.failure));
+    }
+  }
+  for (const Call& call : session.calls.in_doubt) {
+    reasons.push_back(
+        call.origin == Origin::step
+            ? fmt::format("the outcome of step '{}' is unknown", call.step)
+            : fmt::format("the outcome of call {} of {} is unknown", call.id, call.tool));
+  }
+  return join(reasons, "\n");
+}
+
+std::string describe(Hold hold, const std::string& tool, const std::string& earlier) {
+  switch (hold) {
+    case Hold::untrusted:
+      return "it needs fresh approval";
+    case Hold::copied:
+      return "it was open when this copy was made, so the source may run it too";
+    case Hold::in_doubt:
+      return fmt::format("it may repeat {}, whose outcome is unknown",
+                         earlier.empty() ? "a call" : "call " + earlier);
+    case Hold::repeat:
+      return fmt::format("it would repeat call {}, which did happen", earlier);
+    case Hold::same_key:
+      return fmt::format("call {} did happen, with the same key and other arguments", earlier);
+    case Hold::other_branch:
+      return "it may repeat a call that was made on another branch of this session";
+    case Hold::unverified:
+      return fmt::format(
+          "it may repeat call {}, which failed, but its check cannot tell whether it acted first",
+          earlier);
+    case Hold::answer:
+      return "it needs an answer";
+    default:
+      return tool + " needs approval";
+  }
+}
+
+}  // namespace
+
+std::string describe_stop(const Session& session) {
+  const Stopped& stop = session.lifecycle.run_state;
+  if (stop.decided && std::ranges::none_of(session.calls.open, awaits_person)) {
+    return "a person has decided, and it can be resumed";
+  }
+  switch (stop.cause) {
+    case StopCause::not_started:
+      return session.provenance.parent.empty() ? "its transcript ends before an answer"
+                                               : "it is a fork that has not run yet";
+    case StopCause::approval:
+      return "a call needs approval";
+    case StopCause::answer:
+      return "a call needs an answer";
+    case StopCause::in_doubt:
+    case StopCause::steps_stuck:
+      return describe_doubts(session);
+    case StopCause::steps_open:
+      return "the model stopped with steps still open: " +
+             brief(join(open_step_ids(session.work.plan), ", "), 400);
+    case StopCause::limit:
+      return describe_limit(session);
+    default:
+      return describe_failure(stop);
+  }
+}
+
+std::string describe_failure(const Stopped& stop) {
+  switch (stop.cause) {
+    case StopCause::subagent:
+      return "subagent " + stop.reason;
+    case StopCause::refused:
+      return "the model or its content filter refused to answer";
+    case StopCause::bad_answer:
+      return "the model's answer does not follow the schema: " + stop.reason;
+    case StopCause::cut_off:
+      return "the model's replies keep being cut off; raise [model] max_output_tokens";
+    case StopCause::empty_replies:
+      return fmt::format("the model gave {} empty replies in a row", max_unusable_replies);
+    default:
+      return stop.reason;
+  }
+}
+
+std::string describe_hold(const Call& call) {
+  if (call.state == CallState::in_doubt) {
+    return "its outcome is unknown" + (call.detail.empty() ? "" : ": " + call.detail);
+  }
+  return describe(call.hold, call.tool, call.precedents.empty() ? "" : call.precedents.back().call);
+}
+
+std::string describe_hold(const ApprovalAsked& asked) {
+  return describe(asked.hold, "a call", asked.precedents.empty() ? "" : asked.precedents.back());
+}
+
+}  // namespace perdure

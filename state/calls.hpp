@@ -1,0 +1,271 @@
+#pragma once
+
+// The life of a call: its events, and the state that they leave.
+// docs/architecture.md has the diagram.
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "state/seq.hpp"
+#include "state/tool.hpp"
+#include "state/usage.hpp"
+#include "support/image.hpp"
+
+namespace perdure {
+
+struct StepCalled {
+  static constexpr std::string_view type = "step_called";
+  std::string step;
+  std::string call;
+  std::string arguments;
+  bool operator==(const StepCalled&) const = default;
+};
+
+// Why a call waits.
+enum class Hold {
+  // For a person's approval:
+  approval,      // Its tool asks for that.
+  untrusted,     // It came in a bundle.
+  copied,        // The session that this one is a copy of may run it too.
+  in_doubt,      // It may repeat a call whose outcome is unknown. Settling that lets it go too.
+  repeat,        // It would repeat a call that succeeded.
+  same_key,      // A call with its key and other arguments succeeded.
+  other_branch,  // Another branch of the family has made it.
+  unverified,    // A call like it failed, and the check cannot rule out that it acted.
+  // For its result, from outside:
+  answer,
+  // For its subagent, which has stopped:
+  subagent,
+  subagent_at_limit,
+  subagent_failed,
+};
+
+// A call begins to wait, or waits for another reason now.
+struct ApprovalAsked {
+  static constexpr std::string_view type = "approval_asked";
+  std::string call;
+  Hold hold = Hold::approval;
+  std::vector<std::string> precedents;  // The earlier calls that it would repeat.
+  bool gated = false;                   // It needs approval whatever becomes of those.
+  bool operator==(const ApprovalAsked&) const = default;
+};
+
+struct Approved {
+  static constexpr std::string_view type = "approved";
+  std::string call;
+  Seq seen = 0;           // The last event that the person could know of.
+  std::string arguments;  // If the person changed them.
+  std::string key;        // As for Queued.
+  bool operator==(const Approved&) const = default;
+};
+
+struct Denied {
+  static constexpr std::string_view type = "denied";
+  std::string call;
+  std::string reason;
+  std::string key;  // As for Queued.
+  bool operator==(const Denied&) const = default;
+};
+
+// The result of a call to a tool that is answered from outside.
+struct Answered {
+  static constexpr std::string_view type = "answered";
+  std::string call;
+  std::string text;
+  std::string key;  // As for Queued.
+  bool operator==(const Answered&) const = default;
+};
+
+struct CallStarted {
+  static constexpr std::string_view type = "call_started";
+  std::string call;
+  bool operator==(const CallStarted&) const = default;
+};
+
+// The attempt never began, as another session of the family started a like call at the same time.
+struct CallWithdrawn {
+  static constexpr std::string_view type = "call_withdrawn";
+  std::string call;
+  bool operator==(const CallWithdrawn&) const = default;
+};
+
+// Before a call runs, its tool's check is asked about an earlier one that failed.
+struct CheckBegan {
+  static constexpr std::string_view type = "check_began";
+  std::string call;
+  bool operator==(const CheckBegan&) const = default;
+};
+
+enum class CheckVerdict { cannot_tell, happened, not_happened };
+
+struct CheckEnded {
+  static constexpr std::string_view type = "check_ended";
+  std::string call;
+  std::string earlier;
+  CheckVerdict verdict = CheckVerdict::cannot_tell;
+  std::string output;
+  bool operator==(const CheckEnded&) const = default;
+};
+
+// A subagent has stopped short of an answer. Its call goes on when the session is resumed.
+struct CallPaused {
+  static constexpr std::string_view type = "call_paused";
+  std::string call;
+  bool failed = false;  // Otherwise it waits for a person.
+  bool at_limit = false;
+  std::string reason;
+  bool operator==(const CallPaused&) const = default;
+};
+
+// An attempt ended without saying whether it had acted.
+struct CallLost {
+  static constexpr std::string_view type = "call_lost";
+  std::string call;
+  std::string output;
+  bool operator==(const CallLost&) const = default;
+};
+
+struct InvestigationBegan {
+  static constexpr std::string_view type = "investigation_began";
+  std::string call;
+  bool operator==(const InvestigationBegan&) const = default;
+};
+
+// An interrupted call may run again.
+struct CallCleared {
+  static constexpr std::string_view type = "call_cleared";
+  std::string call;
+  bool may_have_happened = false;  // Then it is cleared only because repeating it is harmless.
+  bool operator==(const CallCleared&) const = default;
+};
+
+enum class Outcome { succeeded, failed, unknown, not_run };
+
+// Starts the output of a call whose outcome is unknown, by which a transcript still tells it.
+inline constexpr std::string_view unknown_outcome = "Outcome unknown:";
+
+struct CallFinished {
+  static constexpr std::string_view type = "call_finished";
+  std::string call;
+  Outcome outcome = Outcome::succeeded;
+  std::string output;         // Whole, and not necessarily UTF-8.
+  std::size_t shown = 0;      // How many bytes of it the model gets.
+  std::string step;           // For a step's call, which is no part of the conversation.
+  std::vector<Image> images;  // Besides an output that is one itself.
+  Usage usage;                // A subagent's.
+  std::string earlier;        // If set, it did not run, and has the result of that call.
+  bool operator==(const CallFinished&) const = default;
+};
+
+// A person says what became of an interrupted call, or of one with an unknown outcome.
+struct Settled {
+  static constexpr std::string_view type = "settled";
+  std::string call;
+  bool happened = false;
+  std::string result;
+  std::string key;  // As for Queued.
+  bool operator==(const Settled&) const = default;
+};
+
+enum class Origin { model, step };
+
+enum class CallState {
+  proposed,  // It may start, once its turn has come and the ledger allows it.
+  waiting,   // See Hold.
+  checking,  // See CheckBegan.
+  running,
+  interrupted,  // An attempt gave no verdict.
+  investigating,
+  in_doubt,  // Nothing could tell whether it acted. Only a person can settle it.
+};
+
+// Why a call will not start.
+enum class Veto {
+  none,
+  cut_off,    // The reply ended inside its arguments.
+  denied,     // By a person, who may have given a reason.
+  cancelled,  // With the session.
+};
+
+// An earlier call for which this one was held. An approval given since `asked_at` overrides it.
+struct Precedent {
+  std::string call;
+  Seq asked_at = 0;
+  bool operator==(const Precedent&) const = default;
+};
+
+struct Call {
+  std::string id;
+  std::string tool;
+  std::string arguments;
+  Origin origin = Origin::model;
+  std::string step;  // The one that it carries out, if that is its origin.
+  CallState state = CallState::proposed;
+  Hold hold = Hold::approval;  // While it waits.
+  Veto veto = Veto::none;
+  // Why a person denied it, why its subagent stopped, or what left it in doubt.
+  std::string detail;
+
+  bool gated = false;   // It needs approval whatever the agent's definition says by now.
+  bool copied = false;  // The session that this one is a copy of may run it too.
+  Seq approved_at = 0;  // The last event that the approver could know of.
+  std::vector<Precedent> precedents;  // Those of its latest hold come last.
+  std::vector<CheckEnded> checks;
+
+  Effect effect = Effect::none;  // The most harmful that its tool had when an attempt started.
+  Milliseconds started_at = 0;
+  Milliseconds timeout = 0;  // The longest that an attempt had.
+  int losses = 0;
+  std::string lost_output;
+  bool may_have_happened = false;
+  std::optional<std::string> settled_result;  // It was answered, or a person says that it happened.
+  Seq finished_at = 0;                        // For a call in doubt, the event that says so.
+  bool operator==(const Call&) const = default;
+};
+
+// A finished `once` call, listed in the prompt after a fold so that the model does not make it
+// again.
+struct CompletedEffect {
+  std::string call;
+  std::string summary;  // The tool and the start of its arguments.
+  Outcome outcome = Outcome::succeeded;
+  Seq ref = 0;
+  Seq reply = 0;  // The reply that proposed the call; 0 for a step's call.
+  bool operator==(const CompletedEffect&) const = default;
+};
+
+// A person's word on a call in doubt, which the model or the step has yet to take in.
+struct Settlement {
+  Call subject;
+  Settled verdict;
+  bool operator==(const Settlement&) const = default;
+};
+
+// A call is in `open` until it has a result, and then in `in_doubt` if that is unknown. What else
+// the family has done is in the ledger, which the store indexes.
+struct Calls {
+  std::vector<Call> open;
+  std::vector<Call> in_doubt;
+  std::vector<Settlement> settlements;
+  std::vector<CompletedEffect> recent_effects;
+  std::size_t older_effects = 0;
+  bool operator==(const Calls&) const = default;
+};
+
+[[nodiscard]] inline bool awaits_answer(const Call& call) {
+  return call.state == CallState::waiting && call.hold == Hold::answer;
+}
+
+[[nodiscard]] inline bool awaits_subagent(const Call& call) {
+  return call.state == CallState::waiting && call.hold >= Hold::subagent;
+}
+
+// Whether it can be denied, and else approved or answered.
+[[nodiscard]] inline bool awaits_person(const Call& call) {
+  return call.state == CallState::waiting && !awaits_subagent(call);
+}
+
+}  // namespace perdure

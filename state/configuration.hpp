@@ -1,0 +1,64 @@
+#pragma once
+
+// What a session runs with: its agent, its expanded role and its workspace.
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "state/agent.hpp"
+
+namespace perdure {
+
+struct WorkspaceSet {
+  static constexpr std::string_view type = "workspace_set";
+  std::string path;
+  bool named = false;  // By the user, rather than being where the session began.
+  bool operator==(const WorkspaceSet&) const = default;
+};
+
+// In a store that machines share, one path can be another directory on each of them.
+struct WorkspaceSeen {
+  static constexpr std::string_view type = "workspace_seen";
+  std::uint64_t identity = 0;  // A checksum of the directory's inode and time of birth.
+  bool operator==(const WorkspaceSeen&) const = default;
+};
+
+struct AgentSet {
+  static constexpr std::string_view type = "agent_set";
+  Agent agent;
+  std::string role;        // The template, expanded once so that the prompt's prefix holds still.
+  Variables role_values;   // What went into it. Later changes by a model or a tool do not.
+  Variables scope_values;  // For its scopes and its subagents'. Only a user or its file gives one.
+  bool operator==(const AgentSet&) const = default;
+};
+
+// An MCP server has told this owner its tools.
+struct ToolsListed {
+  static constexpr std::string_view type = "tools_listed";
+  std::string server;
+  bool changed = false;  // If not, `tools` is empty and the agent keeps those that it has.
+  std::vector<Tool> tools;
+  bool operator==(const ToolsListed&) const = default;
+};
+
+// The model could not be reached. The next fallback takes its place, and it becomes the last.
+struct FellBack {
+  static constexpr std::string_view type = "fell_back";
+  std::string reason;
+  bool operator==(const FellBack&) const = default;
+};
+
+struct Configuration {
+  Agent agent;
+  std::string role;  // These three are as the latest AgentSet has them.
+  Variables role_values;
+  Variables scope_values;
+  std::vector<std::string> listed;  // The servers that have told this owner their tools.
+  WorkspaceSet workspace;
+  bool placed_here = false;  // Its workspace was named on this machine, and not by a bundle.
+  bool operator==(const Configuration&) const = default;
+};
+
+}  // namespace perdure

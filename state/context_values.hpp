@@ -1,0 +1,81 @@
+#pragma once
+
+// The values with which runtime/context records what it decided, measured and wrote.
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "state/seq.hpp"
+
+namespace perdure {
+
+// The true size of a text over its estimated size, in thousandths.
+using Weight = std::size_t;
+inline constexpr Weight unit_weight = 1000;
+
+// What the provider's usage reports have taught about the estimate.
+struct Calibration {
+  Weight bias = unit_weight;    // For text that no report has covered yet.
+  std::int64_t correction = 0;  // The tokens that no text explains, such as the chat template's.
+  bool operator==(const Calibration&) const = default;
+};
+
+// A turn or a user's message in one line.
+struct Extract {
+  Seq ref = 0;
+  int turn = 0;
+  int importance = 0;  // From 0 to 100.
+  std::string text;
+  bool operator==(const Extract&) const = default;
+};
+
+// What is kept in view of the turns that a policy has folded.
+struct Digest {
+  std::vector<Extract> extracts;  // In order.
+  // Identifiers between spaces. The ledger is in order of entry, so that it mostly just grows.
+  std::string ledger;
+  std::string used;  // Those of them that the user or the model wrote, latest last.
+  std::size_t turns = 0;
+  std::size_t tokens = 0;
+  bool operator==(const Digest&) const = default;
+};
+
+struct Topic {
+  std::string name;
+  std::string facts;
+  int ended = 0;  // The turn at which it was found to have ended, or 0.
+  bool operator==(const Topic&) const = default;
+};
+
+// What a model has written about the history.
+struct Synopsis {
+  Seq covers = 0;          // No event up to this one is summarized again.
+  int last_turn = 0;       // The last that it covers.
+  std::vector<Span> gaps;  // Where summarizing failed, so that the extracts have to stay.
+  int turn = 0;            // When it was last brought up to date.
+  std::vector<Topic> topics;
+  std::string recent;
+  bool operator==(const Synopsis&) const = default;
+};
+
+// The first part of a request that differs from the request before it.
+enum class Break { none, history, notes, knowledge, role };
+
+// Why a request is what it is. Sizes are in tokens.
+struct Account {
+  std::string mode;
+  std::string reason;
+  std::size_t window = 0;
+  std::size_t budget = 0;
+  std::size_t role = 0;
+  std::size_t knowledge = 0;
+  std::size_t history = 0;
+  std::size_t fixed = 0;  // The task, the pins and the input, which are also counted above.
+  Break broke = Break::none;
+  std::size_t cached = 0;  // What it shares with the request before it.
+  bool operator==(const Account&) const = default;
+};
+
+}  // namespace perdure

@@ -1,0 +1,198 @@
+#include "state/ledger.hpp"
+
+#include <algorithm>
+
+#include "support/hash.hpp"
+#include "support/json.hpp"
+
+namespace perdure {
+namespace {
+
+using Entries = std::vector<LedgerEntry>;
+
+// The call that is being ruled on.
+struct Candidate {
+  const Session* session;
+  const Call* call;
+  const Tool* tool;
+  Fingerprint arguments;
+};
+
+// A person who approved the call knew of that earlier one.
+bool is_overridden(const Call& call, const std::string& earlier) {
+  return std::ranges::any_of(call.precedents, [&](const Precedent& precedent) {
+    return precedent.call == earlier && precedent.asked_at <= call.approved_at;
+  });
+}
+
+// Without a key, any call of the tool may. A part of the key that the earlier call lacks may have
+// had another name then, so it rules nothing out.
+bool may_repeat(const Candidate& next, const Fingerprint& earlier) {
+  return next.tool->key.empty() ||
+         std::ranges::includes(next.arguments, identity_of(*next.tool, earlier));
+}
+
+// If the earlier call's tool is gone, any other with an effect may be it under a new name.
+bool may_repeat(const Candidate& next, const Call& earlier) {
+  if (earlier.tool == next.call->tool) {
+    return may_repeat(next, fingerprint_of(earlier.arguments));
+  }
+  return next.tool->effect != Effect::none &&
+         find_tool(next.session->config.agent, earlier.tool) == nullptr;
+}
+
+Ruling hold_for(Hold hold, const Entries& entries) {
+  Ruling ruling{Ruling::Kind::hold, hold};
+  for (const LedgerEntry& entry : entries) {
+    ruling.precedents.push_back(entry.call);
+  }
+  return ruling;
+}
+
+// The first row of the table: calls whose outcome is not known yet.
+Ruling rule_on_unsettled(const Candidate& next, const Entries& entries) {
+  const Calls& calls = next.session->calls;
+  Ruling held{Ruling::Kind::hold, Hold::in_doubt};
+  for (const Call& earlier : calls.in_doubt) {
+    if (may_repeat(next, earlier) && !is_overridden(*next.call, earlier.id)) {
+      held.precedents.push_back(earlier.id);
+    }
+  }
+  bool is_running = false;
+  for (const LedgerEntry& entry : entries) {
+    if (entry.state <= EntryState::in_doubt && may_repeat(next, entry.arguments)) {
+      is_running = is_running || entry.state == EntryState::running;
+      if (entry.state == EntryState::in_doubt && !is_overridden(*next.call, entry.call)) {
+        held.precedents.push_back(entry.call);
+      }
+    }
+  }
+  if (!held.precedents.empty()) {
+    return held;
+  }
+  const auto is_news = [&](const Settlement& told) {
+    return told.verdict.happened && may_repeat(next, told.subject) &&
+           !is_overridden(*next.call, told.subject.id);
+  };
+  if (next.call->origin == Origin::model && std::ranges::any_of(calls.settlements, is_news)) {
+    return {Ruling::Kind::confirmed};
+  }
+  return {is_running ? Ruling::Kind::wait : Ruling::Kind::run};
+}
+
+// The model has read that the call was made earlier, can still see that, and makes it again.
+bool insists(const Candidate& next, const LedgerEntry& entry) {
+  const Session& session = *next.session;
+  return next.call->origin == Origin::model && entry.state == EntryState::reused && entry.is_own &&
+         entry.ref < session.conversation.last_reply &&
+         !contains(session.context.window.folded, entry.ref);
+}
+
+// The rows for calls that succeeded. `made` has those with the call's key, or else its arguments.
+Ruling rule_on_successes(const Candidate& next, const Entries& made, const Ledger& ledger) {
+  const auto any = [&](const auto& holds) { return std::ranges::any_of(made, holds); };
+  if (any([](const LedgerEntry& entry) { return entry.other_branch; })) {
+    return hold_for(Hold::other_branch, made);
+  }
+  // It was held for a call in doubt, which has turned out to have happened.
+  if (any([&](const LedgerEntry& entry) {
+        return std::ranges::count(next.call->precedents, entry.call, &Precedent::call) > 0 &&
+               entry.arguments == next.arguments;
+      })) {
+    return hold_for(Hold::repeat, made);
+  }
+  if (made.empty() || next.tool->key.empty()) {
+    return {};
+  }
+  if (any([&](const LedgerEntry& entry) { return entry.arguments != next.arguments; })) {
+    return hold_for(Hold::same_key, made);
+  }
+  const LedgerEntry& latest = *std::ranges::max_element(made, {}, &LedgerEntry::ref);
+  std::optional<EarlierCall> earlier = ledger.look_up(latest);
+  if (!earlier || any([&](const LedgerEntry& entry) { return insists(next, entry); })) {
+    return hold_for(Hold::repeat, made);
+  }
+  // What a user has taken out of the prompt must not come back this way.
+  if (next.call->origin == Origin::model && any([&](const LedgerEntry& entry) {
+        return entry.is_own &&
+               std::ranges::count(next.session->context.window.excluded, entry.ref) > 0;
+      })) {
+    earlier->output.clear();
+  }
+  return {.kind = Ruling::Kind::reuse, .earlier = std::move(*earlier)};
+}
+
+// The row for a call that failed, where the tool has a check: it may have acted first.
+Ruling rule_on_failure(const Candidate& next, const LedgerEntry& failed, const Ledger& ledger) {
+  const auto checked = std::ranges::find(next.call->checks, failed.call, &CheckEnded::earlier);
+  if (checked == next.call->checks.end()) {
+    std::optional<EarlierCall> earlier = ledger.look_up(failed);
+    return earlier ? Ruling{.kind = Ruling::Kind::check, .earlier = std::move(*earlier)}
+                   : hold_for(Hold::unverified, {failed});
+  }
+  if (checked->verdict != CheckVerdict::happened) {
+    return checked->verdict == CheckVerdict::not_happened ? Ruling()
+                                                          : hold_for(Hold::unverified, {failed});
+  }
+  if (failed.other_branch || failed.arguments != next.arguments) {
+    return hold_for(failed.other_branch ? Hold::other_branch : Hold::same_key, {failed});
+  }
+  return {.kind = Ruling::Kind::reuse, .earlier = {.id = failed.call, .output = checked->output}};
+}
+
+}  // namespace
+
+Fingerprint fingerprint_of(const std::string& arguments) {
+  Fingerprint sums;
+  const Json given = parse_json(arguments).value_or(Json());
+  for (const auto& [name, value] : given.members()) {
+    // A model that retries may write 17 as "17", or null for what it left out.
+    if (!value.is_null()) {
+      const Json meant = value.is_string() ? parse_json(value.text()).value_or(value) : value;
+      sums.push_back({checksum(name), checksum(canonical(meant))});
+    }
+  }
+  std::ranges::sort(sums);
+  return sums;
+}
+
+Fingerprint identity_of(const Tool& tool, const Fingerprint& arguments) {
+  Fingerprint identity = arguments;
+  std::erase_if(identity, [&](const ArgumentSum& argument) {
+    const auto names_it = [&](const std::string& name) { return checksum(name) == argument.name; };
+    return !tool.key.empty() && std::ranges::none_of(tool.key, names_it);
+  });
+  return identity;
+}
+
+Ruling rule_on(const Session& session, const Call& call, const Tool& tool, const Ledger& ledger) {
+  const bool is_once = tool.effect == Effect::once;
+  if (!is_once && session.calls.in_doubt.empty() && session.calls.settlements.empty()) {
+    return {};
+  }
+  const Candidate next{&session, &call, &tool, fingerprint_of(call.arguments)};
+  const Entries entries = is_once ? ledger.entries_for(call) : Entries();
+  Ruling ruling = rule_on_unsettled(next, entries);
+  if (ruling.kind != Ruling::Kind::run || is_built_in(&tool)) {
+    return ruling;
+  }
+
+  const Fingerprint identity = identity_of(tool, next.arguments);
+  Entries made;
+  Entries failed;
+  for (const LedgerEntry& entry : entries) {
+    if (entry.state > EntryState::in_doubt && identity_of(tool, entry.arguments) == identity &&
+        !is_overridden(call, entry.call)) {
+      (entry.state == EntryState::failed ? failed : made).push_back(entry);
+    }
+  }
+  ruling = rule_on_successes(next, made, ledger);
+  for (const LedgerEntry& entry : failed) {
+    if (ruling.kind == Ruling::Kind::run && !tool.check.words.empty()) {
+      ruling = rule_on_failure(next, entry, ledger);
+    }
+  }
+  return ruling;
+}
+
+}  // namespace perdure

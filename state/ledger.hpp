@@ -1,0 +1,96 @@
+#pragma once
+
+// The effect ledger: whether a call may run, given what the session's family has done before.
+// rule_on() is the only place that answers this, for calls of every origin. docs/durability.md has
+// its table. checkpoints/ledger_index.hpp finds the entries.
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "state/session.hpp"
+
+namespace perdure {
+
+// Checksums of one argument, which is all that the ledger keeps of it.
+struct ArgumentSum {
+  std::uint64_t name = 0;
+  std::uint64_t value = 0;
+  auto operator<=>(const ArgumentSum&) const = default;
+};
+
+// In order, and equal for arguments that differ only in spelling.
+using Fingerprint = std::vector<ArgumentSum>;
+
+[[nodiscard]] Fingerprint fingerprint_of(const std::string& arguments);
+
+// What makes two calls of the tool the same: the values of its key, or else all arguments.
+[[nodiscard]] Fingerprint identity_of(const Tool& tool, const Fingerprint& arguments);
+
+enum class EntryState {
+  running,
+  in_doubt,
+  succeeded,
+  reused,  // It did not run, and was given the result of an earlier call.
+  failed,
+};
+
+// An earlier call of the same tool.
+struct LedgerEntry {
+  std::string session;
+  std::string call;
+  EntryState state = EntryState::succeeded;
+  Fingerprint arguments;
+  Seq ref = 0;                // The event with its result, in that session's log.
+  bool is_own = false;        // That log is the asking session's own.
+  bool other_branch = false;  // The asking session's past does not hold it.
+};
+
+// What a log has about an entry.
+struct EarlierCall {
+  std::string session;
+  std::string id;
+  std::string arguments;  // Only for one that failed.
+  std::string output;
+};
+
+// How decide() reads the ledger of one session. Neither function changes anything.
+struct Ledger {
+  // At least the entries that bear on the call, but for those that the Session itself holds.
+  std::function<std::vector<LedgerEntry>(const Call&)> entries_for = [](const Call&) {
+    return std::vector<LedgerEntry>();
+  };
+  // Nothing if that log is not in this store.
+  std::function<std::optional<EarlierCall>(const LedgerEntry&)> look_up = [](const LedgerEntry&) {
+    return std::optional<EarlierCall>();
+  };
+};
+
+struct Ruling {
+  enum class Kind {
+    run,
+    wait,       // A like call is running in another session.
+    hold,       // For a person, because of `precedents`.
+    reuse,      // It gets the output of `earlier`.
+    check,      // The tool's check has to be asked about `earlier` first.
+    confirmed,  // The model made it before it knew that a call in doubt did happen.
+  };
+  Kind kind = Kind::run;
+  Hold hold = Hold::approval;
+  std::vector<std::string> precedents;
+  EarlierCall earlier;
+};
+
+// `tool` is the call's, as the agent has it now.
+[[nodiscard]] Ruling rule_on(const Session& session, const Call& call, const Tool& tool,
+                             const Ledger& ledger);
+
+// Running the tests again is no repeat, so the ledger keeps no results of built-in tools, and a
+// doubt about one does not keep a session from being done.
+[[nodiscard]] inline bool is_built_in(const Tool* tool) {
+  return tool != nullptr && tool->kind == ToolKind::workspace;
+}
+
+}  // namespace perdure

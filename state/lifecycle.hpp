@@ -1,0 +1,74 @@
+#pragma once
+
+// Whether a session runs, and why it has stopped.
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace perdure {
+
+// A process took the session over: whatever was running is not, and failures get another try.
+struct Resumed {
+  static constexpr std::string_view type = "resumed";
+  std::string key;  // As for Queued.
+  bool operator==(const Resumed&) const = default;
+};
+
+// The session is in a bundle that is to carry it on, and may not run here.
+struct Moved {
+  static constexpr std::string_view type = "moved";
+  bool operator==(const Moved&) const = default;
+};
+
+struct Cancelled {
+  static constexpr std::string_view type = "cancelled";
+  std::string key;  // As for Queued.
+  bool operator==(const Cancelled&) const = default;
+};
+
+// A session that is stored as `running` and has no owner is shown as `interrupted`.
+enum class Status { running, interrupted, waiting, done, failed, cancelled, moved };
+
+enum class Limit { none, turns, repeats, tokens, cost, time, subagent };
+
+enum class StopCause {
+  none,         // It is done or cancelled, was interrupted, or failed with the error in `reason`.
+  not_started,  // A fork or an imported transcript, which only a person sets going.
+  approval,
+  answer,
+  subagent,
+  in_doubt,     // It has its answer, but the outcome of a call is unknown.
+  steps_stuck,  // The call of a step has failed, or its outcome is unknown.
+  steps_open,   // The model keeps answering without completing them.
+  limit,
+  refused,
+  bad_answer,  // `reason` says how it breaks the schema.
+  cut_off,
+  empty_replies,
+};
+
+struct Stopped {
+  static constexpr std::string_view type = "stopped";
+  Status status = Status::running;
+  StopCause cause = StopCause::none;
+  std::string reason;  // The text of an error, such as a provider's. No decision depends on it.
+  Limit limit = Limit::none;  // The one that resuming renews.
+  bool decided = false;       // A person has since decided on a call, its own or a subagent's.
+  bool operator==(const Stopped&) const = default;
+};
+
+struct Lifecycle {
+  Stopped run_state;   // Its status is `running` while it has not stopped.
+  bool moved = false;  // It may not run here. `run_state` is kept for where it goes.
+  std::vector<std::string> request_keys;  // Of the latest few requests, to tell a repeat.
+  bool operator==(const Lifecycle&) const = default;
+};
+
+// Whether a person's decision can let it go on, which at a limit only resuming does.
+[[nodiscard]] inline bool awaits_decision(const Stopped& run_state) {
+  return run_state.status == Status::waiting && run_state.limit == Limit::none;
+}
+
+}  // namespace perdure

@@ -1,0 +1,98 @@
+#pragma once
+
+// The work context: a session's plan, variables, pins and files.
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "state/files.hpp"
+#include "state/plan.hpp"
+#include "state/variables.hpp"
+
+namespace perdure {
+
+struct LeftOut {
+  std::string path;
+  std::string reason;
+  bool operator==(const LeftOut&) const = default;
+};
+
+// How the workspace differs from when it was last recorded.
+struct FilesRecorded {
+  static constexpr std::string_view type = "files_recorded";
+  std::vector<FileEntry> changed;
+  std::vector<std::string> removed;
+  // These three are of the whole workspace. Ignored files are not among those left out.
+  std::vector<LeftOut> left_out;
+  std::size_t count = 0;
+  std::uint64_t bytes = 0;
+  bool operator==(const FilesRecorded&) const = default;
+};
+
+struct StepsPlanned {
+  static constexpr std::string_view type = "steps_planned";
+  std::vector<Step> steps;
+  std::vector<std::string> dropped;  // Open steps that the agent file no longer has.
+  std::string last;  // The file's last step, which has the answer, so it moves to the end.
+  bool operator==(const StepsPlanned&) const = default;
+};
+
+struct StepCompleted {
+  static constexpr std::string_view type = "step_completed";
+  std::string id;
+  std::string result;
+  bool operator==(const StepCompleted&) const = default;
+};
+
+struct VariablesSet {
+  static constexpr std::string_view type = "variables_set";
+  Variables variables;
+  bool operator==(const VariablesSet&) const = default;
+};
+
+// A `rule` is a constraint that was found in a user's message.
+enum class Pinner { user, model, rule };
+
+struct Pinned {
+  static constexpr std::string_view type = "pinned";
+  std::string text;
+  Pinner by = Pinner::user;
+  bool operator==(const Pinned&) const = default;
+};
+
+inline constexpr std::size_t max_pinned_bytes = 16'000;
+
+struct Unpinned {
+  static constexpr std::string_view type = "unpinned";
+  std::string text;
+  std::string key;  // As for Queued.
+  bool operator==(const Unpinned&) const = default;
+};
+
+// The files themselves are listed in the log alone, as there can be very many.
+struct FileTotals {
+  Seq recorded_at = 0;
+  std::size_t count = 0;
+  std::uint64_t bytes = 0;
+  std::vector<LeftOut> left_out;
+  // Identifies the workspace directory, to notice that it was replaced; 0 until it has been seen.
+  std::uint64_t directory = 0;
+  bool operator==(const FileTotals&) const = default;
+};
+
+struct Work {
+  Plan plan;
+  Variables variables;
+  std::vector<Pinned> pins;  // No two have the same text.
+  FileTotals files;
+  std::optional<Span> prunable;  // What a completed step lets go, until it is folded.
+  bool worked_ahead = false;     // The model acted and then answered, with steps still open.
+  int turns_due = 0;  // Without a model, each finished step is a turn. These have yet to be ended.
+  bool operator==(const Work&) const = default;
+};
+
+}  // namespace perdure
