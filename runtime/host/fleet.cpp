@@ -64,19 +64,19 @@ void raise_descriptor_limit() {
 
 Fleet::Fleet(Host& host, const FleetOptions& options, OnEntry on_entry)
     : host_(&host),
-      agents_(*host.storage, options.agent_files),
-      claimed_names_(agents_.names()),
+      agents_(std::make_shared<ServedAgents>(*host.storage, options.agent_files)),
+      claimed_names_(agents_->names()),
       max_running_(options.max_running),
       grace_(std::llround(options.grace * 1000)),
       on_entry_(std::move(on_entry)) {
-  host.guarded_files = [this] { return agents_.paths(); };
+  host.guarded_files = [this] { return agents_->paths(); };
   raise_descriptor_limit();
 }
 
 void Fleet::run(Journal journal) {
   const std::string id = journal.id();
   const Session& session = journal.session();
-  const ServedAgent* agent = agents_.of(session);
+  const ServedAgent* agent = agents_->of(session);
   if (agent != nullptr && std::ranges::count(claimed_names_, session.config.agent.name) == 0) {
     claimed_names_.push_back(session.config.agent.name);
   }
@@ -93,6 +93,24 @@ void Fleet::run(Journal journal) {
   live->journal.commit();
   aside_.erase(id);
   live_[id] = std::move(live);
+}
+
+void Fleet::run(Journal journal, Done done) {
+  // It comes before the run's first round, and keeps itself alive until then.
+  const auto told = std::make_shared<std::pair<Handle, std::exception_ptr>>();
+  told->first = host_->loop.after(0, [told, done = std::move(done)] {
+    told->first.reset();
+    done(told->second);
+  });
+  try {
+    run(std::move(journal));
+  } catch (const std::exception&) {
+    told->second = std::current_exception();
+  }
+}
+
+Handle Fleet::when_settled(const std::string&, std::function<void()> done) {
+  return host_->loop.after(0, std::move(done));
 }
 
 Observer Fleet::observer(const std::string& id) {
@@ -143,7 +161,7 @@ void Fleet::take(const Ownership& owner) {
   try {
     const Log log = find_session(*host_->storage, owner.session);
     if (const Session session = current_state(log); may_go_on(log, session)) {
-      run(agents_.resume(owner, session, {.id = log.id}));
+      run(agents_->resume(owner, session, {.id = log.id}));
       return;
     }
     // A commit shows that its letters have been seen.
@@ -164,7 +182,7 @@ void Fleet::wake(const std::string& id) {
   try {
     const Log log = find_session(*host_->storage, id);
     if (const Session session = current_state(log);
-        may_go_on(log, session) && agents_.of(session) != nullptr) {
+        may_go_on(log, session) && agents_->of(session) != nullptr) {
       take(log.store->own(id));
     }
   } catch (const Error& error) {
@@ -239,7 +257,7 @@ bool Fleet::is_under_way(const std::string& id) const {
   }
   const Session session = current_state(*log);
   return status_of(session) == Status::running ||
-         (claiming_ && may_go_on(*log, session) && agents_.of(session) != nullptr);
+         (claiming_ && may_go_on(*log, session) && agents_->of(session) != nullptr);
 }
 
 Handle Fleet::await_rest(const std::string& id, std::function<void(const std::string&)> done) {

@@ -18,15 +18,24 @@ class Fleet {
  public:
   // Is told of each durable entry of every session and subagent.
   using OnEntry = std::function<void(const std::string& id, const Session&, const Entry&)>;
+  using Done = std::function<void(const std::exception_ptr& failure)>;
 
   // Throws bad input, as ServedAgents does. It has the host guard the files of all its agents.
   Fleet(Host& host, const FleetOptions& options, OnEntry on_entry);
 
-  [[nodiscard]] const ServedAgents& agents() const { return agents_; }
+  [[nodiscard]] const ServedAgents& agents() const { return *agents_; }
+  // For a job that may outlive the Fleet.
+  [[nodiscard]] std::shared_ptr<const ServedAgents> shared_agents() const { return agents_; }
 
   // Commits what the journal holds. Runs the session if there is room, and else leaves it to be
   // claimed.
   void run(Journal journal);
+
+  // The same, but `done` is called in a later round: when the input is durable, or was refused.
+  void run(Journal journal, Done done);
+
+  // Calls back, in a later round, once the session runs or is not held here.
+  [[nodiscard]] Handle when_settled(const std::string& id, std::function<void()> done);
 
   // From now on it takes whatever session of its agents can go on and has no owner, and indexes
   // notes.
@@ -73,7 +82,7 @@ class Fleet {
   void index_notes();
 
   Host* host_;
-  ServedAgents agents_;
+  std::shared_ptr<ServedAgents> agents_;
   std::vector<std::string> claimed_names_;  // Theirs, and those that their files have had since.
   std::size_t max_running_;
   Milliseconds grace_;

@@ -10,17 +10,20 @@
 #include "runtime/host/local_tools.hpp"
 #include "runtime/loop/driver.hpp"
 #include "runtime/sessions/starting.hpp"
+#include "support/os/pool.hpp"
 
 namespace perdure {
 
 // What the sessions of one thread share. It outlives their runs.
 struct Host {
-  explicit Host(const OpenStore& where) : storage(&where), http(loop), committer(loop) {}
+  explicit Host(const OpenStore& where)
+      : storage(&where), http(loop), committer(loop), pool(loop, 24) {}
 
   const OpenStore* storage;
   EventLoop loop;
   HttpClient http;
   Committer committer;
+  Pool pool;  // For what may take long: workspaces, searches, users' operations.
   ToolRunner* functions = nullptr;  // For the tools that the program itself provides.
   // The files of all agents that run here, if set. One that could write another's could run
   // anything.

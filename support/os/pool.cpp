@@ -9,6 +9,7 @@
 #include <boost/asio/executor_work_guard.hpp>
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/post.hpp>
+#include <pthread.h>
 
 #include "support/os/threads.hpp"
 
@@ -39,6 +40,7 @@ void perform(Task& task) {
 struct Pool::Threads {
   asio::io_context* loop;
   std::size_t limit;
+  const char* name;
   asio::io_context queue;
   KeepRunning open{queue.get_executor()};
   std::vector<std::thread> started;
@@ -50,6 +52,7 @@ struct Pool::Threads {
     }
     try {
       started.push_back(quiet_thread([this] { queue.run(); }));
+      pthread_setname_np(started.back().native_handle(), name);
     } catch (const std::system_error&) {
       // The system is out of threads, so the job waits for one of those that we have.
       if (started.empty()) {
@@ -59,9 +62,11 @@ struct Pool::Threads {
   }
 };
 
-Pool::Pool(EventLoop& loop, std::size_t max_threads) : threads_(std::make_unique<Threads>()) {
+Pool::Pool(EventLoop& loop, std::size_t max_threads, const char* name)
+    : threads_(std::make_unique<Threads>()) {
   threads_->loop = &loop.io();
   threads_->limit = max_threads;
+  threads_->name = name;
 }
 
 Pool::~Pool() {

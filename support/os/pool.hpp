@@ -26,7 +26,8 @@ namespace perdure {
 // Dropping a handle cancels `done`, and a job that has not begun never does.
 class Pool {
  public:
-  Pool(EventLoop& loop, std::size_t max_threads);
+  // `name` is a literal of up to 15 bytes, which tools such as top show for its threads.
+  Pool(EventLoop& loop, std::size_t max_threads, const char* name = "pool");
   Pool(const Pool&) = delete;
   Pool& operator=(const Pool&) = delete;
   ~Pool();

@@ -56,6 +56,9 @@ class Process::Tools final : public ToolRunner {
     const std::string& call = invocation.call;
     trace("  start", call);
     require(!process_->stale_, "4. a stale owner starts no call", call);
+    if (tool.effect == Effect::none && process_->is_failure_untold()) {
+      return process_->after(0, [] {});  // It began beside its commit, and does not end in time.
+    }
     require(process_->struck_ == Mishap::none, "1. no call starts after a failed commit", call);
     Referee& referee = *process_->referee_;
     referee.calls.started(referee.stored(), tool, invocation, !process_->calls_.expired());
@@ -231,6 +234,20 @@ Handle Process::after(Milliseconds delay, std::function<void()> callback) {
   return agenda_.add({{delay, std::move(callback)}});
 }
 
+// The job is done at once, and the loop hears of it in a later round.
+Handle Process::job(const std::function<void()>& work, std::function<void()> done) {
+  const bool was_sound = struck_ == Mishap::none;
+  work();
+  auto untold = std::make_shared<int>();
+  if (was_sound && struck_ != Mishap::none) {
+    failed_job_ = untold;
+  }
+  return after(0, [untold = std::move(untold), done = std::move(done)]() mutable {
+    untold.reset();
+    done();
+  });
+}
+
 void Process::run_until(const std::function<bool()>& finished) {
   while (!finished()) {
     agenda_.step();
@@ -241,6 +258,9 @@ std::unique_ptr<ToolRunner> Process::tools() { return std::make_unique<Tools>(*t
 
 Handle Process::send(HttpRequest request, std::function<void(HttpResponse)> done,
                      HttpClient::OnBytes on_bytes) {
+  if (is_failure_untold()) {
+    return after(0, [] {});  // It went out beside its commit, and no answer comes in time.
+  }
   require(struck_ == Mishap::none, "no request is sent after a failed commit");
   if (!request.url.ends_with("/chat/completions")) {
     return after(world_->script.latency(),

@@ -51,6 +51,7 @@ class Process final : Surroundings, Watcher {
   class Tools;
 
   Handle after(Milliseconds delay, std::function<void()> callback) override;
+  Handle job(const std::function<void()>& work, std::function<void()> done) override;
   void run_until(const std::function<bool()>& finished) override;
   Handle send(HttpRequest request, std::function<void(HttpResponse)> done,
               HttpClient::OnBytes on_bytes) override;
@@ -64,6 +65,9 @@ class Process final : Surroundings, Watcher {
   void strike(Boundary boundary, Mishap mishap);
   void as_run(const std::function<void()>& work);
   void judge_ending();
+  [[nodiscard]] bool is_failure_untold() const {
+    return struck_ != Mishap::none && !failed_job_.expired();
+  }
   [[nodiscard]] Answer answer_to(const std::string& request, bool is_summary);
 
   World* world_;
@@ -74,7 +78,8 @@ class Process final : Surroundings, Watcher {
   Host host_;
   std::optional<Journal> journal_;
   std::unique_ptr<Run> run_;
-  std::weak_ptr<void> calls_;           // Alive while any call is under way.
+  std::weak_ptr<void> calls_;       // Alive while any call is under way.
+  std::weak_ptr<void> failed_job_;  // Alive until the loop hears of the job that a mishap struck.
   std::optional<Files> left_at_crash_;  // If there was a workspace.
   Mishap struck_ = Mishap::none;
   std::exception_ptr failure_;

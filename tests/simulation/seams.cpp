@@ -6,6 +6,7 @@
 #include "checkpoints/packing.hpp"
 #include "runtime/host/local_tools.hpp"
 #include "support/hash.hpp"
+#include "support/os/pool.hpp"
 
 namespace perdure {
 
@@ -40,6 +41,14 @@ Handle EventLoop::after(Milliseconds delay, std::function<void()> callback) {
 
 void EventLoop::run_until(const std::function<bool()>& finished) {
   seams.process->run_until(finished);
+}
+
+struct Pool::Threads {};
+Pool::Pool(EventLoop&, std::size_t, const char*) {}
+Pool::~Pool() = default;
+
+Handle Pool::submit(Work work, std::function<void()> done, OnDrop) {
+  return seams.process->job([work = std::move(work)] { work({}); }, std::move(done));
 }
 
 class HttpClient::Transfers {};

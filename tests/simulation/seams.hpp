@@ -1,7 +1,8 @@
 #pragma once
 
 // A simulation runs the product's own libraries, unchanged. seams.cpp takes the place of the few
-// functions through which they reach the clock, chance, timers, the network and other programs.
+// functions through which they reach the clock, chance, timers, threads, the network and other
+// programs.
 
 #include <cstdint>
 #include <functional>
@@ -17,6 +18,8 @@ class Surroundings {
  public:
   virtual ~Surroundings() = default;
   [[nodiscard]] virtual Handle after(Milliseconds delay, std::function<void()> callback) = 0;
+  [[nodiscard]] virtual Handle job(const std::function<void()>& work,
+                                   std::function<void()> done) = 0;
   virtual void run_until(const std::function<bool()>& finished) = 0;
   [[nodiscard]] virtual Handle send(HttpRequest request, std::function<void(HttpResponse)> done,
                                     HttpClient::OnBytes on_bytes) = 0;
