@@ -49,6 +49,7 @@ ModelReplied long_story_reply(int turn) {
     case 11:
       return {.calls = {call_of("complete_step", R"({"id": "work", "result": "x"})")}};
     case 12:
+    case 13:  // After a person has settled a doubt.
       return {.text = "Done."};
     default:
       return {.calls = {call_of("pin", R"({"text": "Rule )" + std::to_string(turn) + "\"}")}};
@@ -80,8 +81,8 @@ std::vector<std::string_view> play_with(Mishap mishap, int target, bool with_che
   CHECK(sim.times_acted("a") == 1);
   CHECK(sim.times_acted("c") == 1);
   CHECK(sim.times_acted("pay") <= 2);
-  CHECK(sim.times_acted("pay") + std::ssize(sim.state().calls.in_doubt) >= 2);
-  CHECK((!with_check || sim.state().calls.in_doubt.empty()));
+  CHECK(sim.times_acted("pay") + std::ranges::count(sim.outcomes(), unknown) >= 2);
+  CHECK(sim.state().calls.in_doubt.empty());
   std::vector<std::string_view> types;
   for (const Entry& entry : sim.referee().entries()) {
     types.push_back(type_of(entry.event));

@@ -170,7 +170,7 @@ void Referee::audit(const Log& log, int turn) const {
   });
   require(load(log) == stored_, "2. the session that loads is what its log makes it");
   for (int past = 1; past <= stored_.turn; ++past) {
-    if (thorough_ || past == turn) {
+    if (stored_.config.agent.model && (thorough_ || past == turn)) {
       check_explanation(log, past);
     }
   }
