@@ -54,9 +54,10 @@ perdure_layer(tools/schema USES support/net)
 perdure_layer(tools/builtin USES tools)
 perdure_layer(tools/mcp USES tools tools/schema)
 
-perdure_layer(runtime/agent USES tools/builtin tools/mcp LINKS tomlplusplus::tomlplusplus)
 perdure_layer(runtime/context USES checkpoints tools)
 perdure_layer(runtime/models USES runtime/context tools/schema LINKS PkgConfig::pcre2)
+perdure_layer(runtime/agent USES runtime/models tools/builtin tools/mcp
+  LINKS tomlplusplus::tomlplusplus)
 perdure_layer(runtime/memory USES runtime/models checkpoints/workspace)
 perdure_layer(runtime/loop USES runtime/memory)
 perdure_layer(runtime/sessions USES runtime/agent runtime/loop checkpoints/lmdb checkpoints/postgres)

@@ -16,7 +16,6 @@ BOOST_DESCRIBE_ENUM(Break, none, history, notes, knowledge, role)
 BOOST_DESCRIBE_ENUM(CallState, proposed, waiting, checking, running, interrupted, investigating,
                     in_doubt)
 BOOST_DESCRIBE_ENUM(CheckVerdict, cannot_tell, happened, not_happened)
-BOOST_DESCRIBE_ENUM(Dialect, plain, openai, deepseek, gemini, mistral, qwen, openrouter, ollama)
 BOOST_DESCRIBE_ENUM(Effect, none, idempotent, once)
 BOOST_DESCRIBE_ENUM(FileKind, file, executable, link, directory)
 BOOST_DESCRIBE_ENUM(Finish, complete, cut_off, refused)
@@ -30,7 +29,6 @@ BOOST_DESCRIBE_ENUM(Outcome, succeeded, failed, unknown, not_run)
 BOOST_DESCRIBE_ENUM(Part, role, notes, fresh)
 BOOST_DESCRIBE_ENUM(Phase, unanswered, asking, calling, answered, empty, cut_off, refused)
 BOOST_DESCRIBE_ENUM(Pinner, user, model, rule)
-BOOST_DESCRIBE_ENUM(Provider, openai_chat, replay, openai_responses, anthropic)
 BOOST_DESCRIBE_ENUM(Refresh, none, agent_changed, settings_changed, item_excluded, pin_removed)
 BOOST_DESCRIBE_ENUM(Speaker, user, runtime)
 BOOST_DESCRIBE_ENUM(Status, running, interrupted, waiting, done, failed, cancelled, moved)
@@ -47,7 +45,7 @@ BOOST_DESCRIBE_STRUCT(Account, (),
 BOOST_DESCRIBE_STRUCT(Agent, (),
                       (name, source, model, role, limits, tools, files, context, presets,
                        summary_model, summary_role, fallbacks, servers, subagents, answer,
-                       instructions, caller_schema, memory, embedding_model, rerank_model,
+                       instructions, caller_schema, sampling, memory, embedding_model, rerank_model,
                        model_is_chosen, fell_back))
 BOOST_DESCRIBE_STRUCT(AgentFile, (), (path, content, executable))
 BOOST_DESCRIBE_STRUCT(AgentSet, (), (agent, role, role_values, scope_values))
@@ -96,7 +94,7 @@ BOOST_DESCRIBE_STRUCT(Counters, (),
 BOOST_DESCRIBE_STRUCT(Definition, (), (agent, workspace, defaults, steps))
 BOOST_DESCRIBE_STRUCT(Denied, (), (call, reason, key))
 BOOST_DESCRIBE_STRUCT(Digest, (), (extracts, ledger, used, turns, tokens))
-BOOST_DESCRIBE_STRUCT(Exchanged, (), (messages, history, request))
+BOOST_DESCRIBE_STRUCT(Exchanged, (), (messages, history, request, earlier, given))
 BOOST_DESCRIBE_STRUCT(Excluded, (), (ref))
 BOOST_DESCRIBE_STRUCT(Extract, (), (ref, turn, importance, text))
 BOOST_DESCRIBE_STRUCT(FellBack, (), (reason))

@@ -281,7 +281,12 @@ void on(Session& s, const Unpinned& e) {
 
 // The conversation.
 
-void on(Session& s, const Exchanged&) { s.conversation.exchanged_at = s.seq; }
+void on(Session& s, const Exchanged& e) {
+  s.conversation.exchanged_at = s.seq;
+  for (Call& call : s.calls.open) {
+    call.may_have_happened = call.may_have_happened || std::ranges::count(e.given, call.id) > 0;
+  }
+}
 
 void on(Session& s, const Queued& e) {
   s.conversation.queue.push_back({.message = e.message});

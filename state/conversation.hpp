@@ -48,8 +48,10 @@ struct Queued {
 struct Exchanged {
   static constexpr std::string_view type = "exchanged";
   std::size_t messages = 0;
-  std::string history;  // A hash of those messages,
-  std::string request;  // and one of them with its instructions and tools.
+  std::string history;             // A hash of those messages, without calls and results.
+  std::string request;             // One of that with the client's instructions and tools.
+  std::string earlier;             // One of those before the newest message. Format 1 has none.
+  std::vector<std::string> given;  // Calls that the client is given now, and so may make.
   bool operator==(const Exchanged&) const = default;
 };
 

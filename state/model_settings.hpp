@@ -12,17 +12,23 @@
 
 namespace perdure {
 
-enum class Provider { openai_chat, replay, openai_responses, anthropic };
+// A provider is a row of the table in runtime/models/protocol.cpp, or `replay`. These are the names
+// that code outside that table needs.
+struct Provider {
+  static constexpr const char* openai_chat = "openai_chat";
+  static constexpr const char* anthropic = "anthropic";
+  static constexpr const char* replay = "replay";
+};
 
-// Servers that speak Chat Completions with rules of their own.
-enum class Dialect { plain, openai, deepseek, gemini, mistral, qwen, openrouter, ollama };
+// Any other dialect is a row of the table in runtime/models/services.cpp.
+inline constexpr const char* plain_dialect = "plain";
 
 struct ModelSettings {
-  Provider provider = Provider::openai_chat;
+  std::string provider = Provider::openai_chat;
   std::string name;
   std::string base_url;
   std::string api_key_env;
-  Dialect dialect = Dialect::plain;
+  std::string dialect = plain_dialect;
   bool stream = false;
   std::size_t context_window = 0;     // In tokens; 0 if not given.
   std::size_t max_output_tokens = 0;  // 0 leaves it to the server.

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "runtime/agent/sections.hpp"
-#include "runtime/agent/services.hpp"
+#include "runtime/models/services.hpp"
 #include "state/template.hpp"
 #include "support/net/http.hpp"
 
@@ -60,7 +60,8 @@ std::optional<ModelSettings> read_service(const Table& root, std::string_view ke
     throw table.error("base_url",
                       fmt::format("[{}] needs the 'base_url' of an OpenAI-compatible server", key));
   }
-  model.provider = table.choice("provider", {"openai-chat"}, Provider::openai_chat);
+  static_cast<void>(table.one_of("provider", {"openai-chat"}, {}));
+  model.provider = Provider::openai_chat;
   read_credentials(table, model);
   model.extra = table.has("extra") ? serialize(table.object("extra")) : "";
   model.retries = table.integer("retries", 0, 2);

@@ -6,7 +6,7 @@
 #include <fmt/core.h>
 
 #include "runtime/agent/agent_file.hpp"
-#include "runtime/agent/services.hpp"
+#include "runtime/models/services.hpp"
 #include "support/log.hpp"
 #include "support/net/http.hpp"
 
@@ -20,7 +20,7 @@ const ModelService* service_wanted(const ModelSettings& old, const ModelOverride
   }
   const ModelService* host = service_at(old.base_url);
   const bool offers_many =
-      host == nullptr ? old.provider != Provider::anthropic : host->dialect == Dialect::openrouter;
+      host == nullptr ? old.provider != Provider::anthropic : host->offers_all_makers;
   const bool whole = model.name == old.name || (offers_many && is_open_model(model.name));
   return whole ? nullptr : service_named(model.name);
 }
@@ -30,7 +30,7 @@ bool is_served_by(const ModelSettings& model, const ModelService& service) {
   const ModelService* host = service_at(model.base_url);
   // Any server may speak the plain dialect, so that does not make one a proxy.
   const bool has_its_dialect =
-      model.dialect == service.dialect && (host != nullptr || service.dialect != Dialect::plain);
+      model.dialect == service.dialect && (host != nullptr || service.dialect != plain_dialect);
   return model.provider == service.provider && (host == nullptr || host == &service) &&
          (service.provider != Provider::openai_chat || has_its_dialect);
 }
@@ -62,7 +62,7 @@ ModelSettings made_live(ModelSettings old, const ModelSettings& live) {
   old.name = live.name;
   old.base_url = live.base_url;
   old.api_key_env = old.api_key_env.empty() ? live.api_key_env : old.api_key_env;
-  old.dialect = old.dialect == Dialect::plain ? live.dialect : old.dialect;
+  old.dialect = old.dialect == plain_dialect ? live.dialect : old.dialect;
   old.file.clear();
   return old;
 }
@@ -82,7 +82,7 @@ ModelSettings changed_model(Agent& agent, const ModelOverride& model) {
       throw bad_input(
           fmt::format("this agent has no live model, so give both --model and --base-url, or a "
                       "--model that starts with {}",
-                      service_prefixes));
+                      service_prefixes()));
     }
     return made_live(old, next);
   }

@@ -5,35 +5,27 @@
 #include <fmt/core.h>
 
 #include "runtime/agent/sections.hpp"
-#include "runtime/agent/services.hpp"
+#include "runtime/models/protocol.hpp"
+#include "runtime/models/services.hpp"
 #include "support/net/http.hpp"
+#include "support/text.hpp"
 
 namespace perdure {
 namespace {
 
-Provider read_provider(const Table& table, Provider otherwise) {
-  return table.choice("provider", {"openai-chat", "replay", "openai-responses", "anthropic"},
-                      otherwise);
-}
-
-std::vector<const char*> own_fields(Provider provider) {
-  switch (provider) {
-    case Provider::anthropic:
-      return {"model", "messages", "tools", "stream", "system", "max_tokens"};
-    case Provider::openai_responses:
-      return {"model",        "input",
-              "tools",        "stream",
-              "instructions", "max_output_tokens",
-              "store",        "previous_response_id",
-              "conversation", "background"};
-    default:
-      return {"model", "messages", "tools", "stream", "n"};
+// An agent file writes a protocol's name with dashes.
+std::string read_provider(const Table& table, const std::string& otherwise) {
+  std::vector<std::string> names;
+  for (const Protocol& protocol : protocols()) {
+    names.push_back(replace_all(std::string(protocol.name), "_", "-"));
   }
+  names.emplace_back(Provider::replay);
+  return replace_all(table.one_of("provider", names, otherwise), "-", "_");
 }
 
-std::string read_extra(const Table& table, Provider provider) {
+std::string read_extra(const Table& table, const ModelSettings& model) {
   const Json extra = table.object("extra");
-  for (const std::string_view own : own_fields(provider)) {
+  for (const std::string_view own : protocol_of(model).own_fields) {
     if (extra.find(own) != nullptr) {
       throw table.error(
           "extra", fmt::format("'extra' cannot set '{}': {}", own,
@@ -58,7 +50,7 @@ Prices read_prices(const Table& table) {
 // line's: what of it the file leaves open is taken out of it.
 ModelSettings read_address(const Table& table, ModelOverride& given) {
   std::string name = table.text("name");
-  const Provider provider = read_provider(table, Provider::openai_chat);
+  const std::string provider = read_provider(table, Provider::openai_chat);
   if (provider == Provider::replay) {
     return model_at(nullptr, name, "");
   }
@@ -100,12 +92,9 @@ ModelSettings read_settings(const Table& table, const Agent& agent, ModelOverrid
   }
   ModelSettings model = read_address(table, given);
   model.provider = read_provider(table, model.provider);
-  model.dialect = table.choice(
-      "dialect",
-      {"plain", "openai", "deepseek", "gemini", "mistral", "qwen", "openrouter", "ollama"},
-      model.dialect);
+  model.dialect = table.one_of("dialect", dialect_names(), model.dialect);
   read_credentials(table, model);
-  model.extra = read_extra(table, model.provider);
+  model.extra = read_extra(table, model);
   model.stream = table.flag("stream", model.stream);
   model.images = table.flag("images", model.images);
   model.retries = table.integer("retries", 0, model.retries);
@@ -123,7 +112,7 @@ void check_address(const Table& table, const ModelSettings& model, std::string_v
   if (model.base_url.empty()) {
     throw table.error("base_url",
                       fmt::format("{} needs a 'base_url'{}, or a name that starts with {}", section,
-                                  main ? " (or pass --base-url)" : "", service_prefixes));
+                                  main ? " (or pass --base-url)" : "", service_prefixes()));
   }
 }
 

@@ -59,6 +59,10 @@ class Table {
                             Enum otherwise) const {
     return has(key) ? static_cast<Enum>(index_among(key, text(key), names)) : otherwise;
   }
+  [[nodiscard]] std::string one_of(std::string_view key, const std::vector<std::string>& names,
+                                   const std::string& otherwise) const {
+    return has(key) ? names[index_among(key, text(key), names)] : otherwise;
+  }
   [[nodiscard]] std::size_t index_among(std::string_view key, const std::string& name,
                                         const std::vector<std::string>& names) const;
 

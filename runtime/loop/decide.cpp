@@ -11,6 +11,7 @@
 #include "runtime/loop/listings.hpp"
 #include "runtime/loop/replies.hpp"
 #include "runtime/loop/steps.hpp"
+#include "runtime/models/sampling.hpp"
 #include "support/hash.hpp"
 #include "support/text.hpp"
 
@@ -92,6 +93,13 @@ Decision deliver(const Session& session, const QueuedItem& item) {
   return decision;
 }
 
+Decision stop_with_answer(const Session& session) {
+  const bool is_sure = std::ranges::all_of(session.calls.in_doubt, [&](const Call& call) {
+    return is_built_in(find_tool(session.config.agent, call.tool));
+  });
+  return is_sure ? stop(Status::done) : stop(Status::waiting, StopCause::in_doubt);
+}
+
 Decision finish_or_repair(const Session& session) {
   const Refusal flaw = check_answer(session);
   if (!flaw && !session.context.memory.unnoted.empty() &&
@@ -101,10 +109,7 @@ Decision finish_or_repair(const Session& session) {
     return {{std::move(concluded)}};
   }
   if (!flaw) {
-    const bool is_sure = std::ranges::all_of(session.calls.in_doubt, [&](const Call& call) {
-      return is_built_in(find_tool(session.config.agent, call.tool));
-    });
-    return is_sure ? stop(Status::done) : stop(Status::waiting, StopCause::in_doubt);
+    return stop_with_answer(session);
   }
   if (session.usage.counters.answers > session.config.agent.answer.repairs) {
     return stop(Status::failed, StopCause::bad_answer, *flaw);
@@ -218,6 +223,9 @@ Decision converse(const Session& session) {
   }
   if (session.conversation.phase == Phase::answered) {
     return after_answer(session);
+  }
+  if (session.conversation.phase == Phase::cut_off && caller_limits_output(session.config.agent)) {
+    return stop_with_answer(session);  // The caller asked for no more than that.
   }
   if (session.conversation.phase == Phase::refused) {
     return stop(Status::failed, StopCause::refused);

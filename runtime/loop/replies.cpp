@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "runtime/context/packer.hpp"
+#include "runtime/models/protocol.hpp"
 #include "support/tokens.hpp"
 
 namespace perdure {
@@ -81,7 +82,7 @@ std::optional<Withheld> due_to_withhold(const Session& session) {
   }
   // Reasoning can go oldest first, but not from the middle, so all of it does.
   const Seq changed_from = window.broke == Break::history ? window.broke_at : 1;
-  if (model.provider != Provider::anthropic || window.broke == Break::none ||
+  if (!protocol_of(model).binds_reasoning || window.broke == Break::none ||
       !withheld(session, Attachment::reasoning, {changed_from, session.seq}, {})) {
     return std::nullopt;
   }

@@ -4,6 +4,7 @@
 #include "runtime/context/tally.hpp"
 #include "runtime/models/anthropic.hpp"
 #include "runtime/models/pieces.hpp"
+#include "runtime/models/sampling.hpp"
 #include "runtime/models/wire.hpp"
 #include "support/text.hpp"
 
@@ -154,15 +155,40 @@ Json::Array wire_tools(const Agent& agent) {
   return tools;
 }
 
+// With thinking, the server refuses a temperature and a forced call. It takes a temperature of up
+// to 1, and newer models take none beside top_p.
+void add_sampling(Json& request, const Json& sampling, const Json& extra) {
+  set_given(request, "stop_sequences", sampling["stop"]);
+  const bool thinks =
+      !extra["thinking"].is_null() && extra["thinking"]["type"].text() != "disabled";
+  if (!thinks && extra["temperature"].is_null() && extra["top_p"].is_null()) {
+    const Json& temperature = sampling["temperature"];
+    set_given(request, "temperature", temperature.number() > 1.0 ? Json(1) : temperature);
+    set_given(request, "top_p", temperature.is_null() ? sampling["top_p"] : Json());
+  }
+  Json choice;
+  if (const Json& wanted = sampling["tool_choice"]; !thinks && !wanted.is_null()) {
+    choice.set("type", wanted.is_object() ? "tool" : "any");
+    set_given(choice, "name", wanted["function"]["name"]);
+  }
+  if (sampling["parallel_tool_calls"] == Json(false)) {
+    choice.set("type", choice.is_null() ? Json("auto") : choice["type"]);
+    choice.set("disable_parallel_tool_use", true);
+  }
+  set_given(request, "tool_choice", choice);
+}
+
 Json options(const Prompt& prompt) {
   const ModelSettings& model = prompt.agent->model.value();
-  const std::size_t max_tokens =
-      model.max_output_tokens > 0
-          ? model.max_output_tokens
-          : std::min(window_of(model, {prompt.window}) / 4, usual_max_tokens);
+  const Json sampling = sampling_for(prompt);
+  std::size_t max_tokens = std::max(model.max_output_tokens, count_of(sampling["max_tokens"]));
+  if (max_tokens == 0) {
+    max_tokens = std::min(window_of(model, {prompt.window}) / 4, usual_max_tokens);
+  }
   Json request =
       Json::Object{{"model", model.name}, {"stream", model.stream}, {"max_tokens", max_tokens}};
   const Json extra = stored_object(model.extra);
+  add_sampling(request, sampling, extra);
   for (const auto& [key, value] : extra.members()) {
     if (key == "thinking") {
       if (Json thinking = usable_thinking(value, max_tokens, prompt); !thinking.is_null()) {

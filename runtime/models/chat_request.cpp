@@ -1,6 +1,8 @@
 #include <utility>
 
 #include "runtime/models/chat_completions.hpp"
+#include "runtime/models/sampling.hpp"
+#include "runtime/models/services.hpp"
 #include "runtime/models/wire.hpp"
 #include "support/text.hpp"
 
@@ -13,31 +15,31 @@ Json function_call(const std::string& id, const std::string& name, const std::st
                       {"function", Json::Object{{"name", name}, {"arguments", arguments}}}};
 }
 
-Json wire_call(const Exchange& exchange, std::size_t index, bool own, Dialect dialect) {
+Json wire_call(const Exchange& exchange, std::size_t index, bool own, const ChatRules& rules) {
   const ProposedCall& call = exchange.reply->calls[index];
   Json wire = function_call(wire_id(exchange.turn, index), wire_name(call.tool), call.arguments);
   if (own) {
     add_members(wire, stored_object(call.opaque));
-  } else if (dialect == Dialect::gemini && index == 0) {
+  } else if (rules.needs_signed_calls && index == 0) {
     const Json google = Json::Object{{"thought_signature", "skip_thought_signature_validator"}};
     wire.set("extra_content", Json::Object{{"google", google}});
   }
   return wire;
 }
 
-Json wire_reply(const Exchange& exchange, bool own, Dialect dialect) {
+Json wire_reply(const Exchange& exchange, bool own, const ChatRules& rules) {
   const ModelReplied& reply = *exchange.reply;
   Json wire = Json::Object{{"role", "assistant"},
                            {"content", trim(reply.text).empty() ? Json() : Json(reply.text)}};
-  if (dialect == Dialect::deepseek) {
-    wire.set("reasoning_content", "");  // Required on every reply once there are tools.
+  if (rules.needs_reasoning_content) {
+    wire.set("reasoning_content", "");
   }
   if (own) {
     add_members(wire, stored_object(reply.opaque));
   }
   Json::Array calls;
   for (std::size_t index = 0; index < reply.calls.size(); ++index) {
-    calls.push_back(wire_call(exchange, index, own, dialect));
+    calls.push_back(wire_call(exchange, index, own, rules));
   }
   if (!calls.empty()) {
     wire.set("tool_calls", std::move(calls));
@@ -57,7 +59,7 @@ Json image_part(const Image& image) {
 
 // A tool message takes no images, so those of the results `before` start the user's message.
 void add_input(Json::Array& messages, const Exchange& before, const Exchange& exchange,
-               Dialect dialect) {
+               const ChatRules& rules) {
   Json::Array parts;
   for (std::size_t index = 0; index < before.results.size(); ++index) {
     for (const Image& image : before.results[index]->images) {
@@ -70,8 +72,8 @@ void add_input(Json::Array& messages, const Exchange& before, const Exchange& ex
   if (!has_images && exchange.input.empty()) {
     return;
   }
-  if (!before.results.empty() && dialect == Dialect::mistral) {
-    messages.push_back(said("assistant", "I have the results."));  // It refuses tool, user.
+  if (!before.results.empty() && !rules.takes_user_after_tool) {
+    messages.push_back(said("assistant", "I have the results."));
   }
   messages.push_back(said("user", exchange.input));
   if (has_images) {
@@ -86,12 +88,12 @@ void add_input(Json::Array& messages, const Exchange& before, const Exchange& ex
 }
 
 Json::Array wire_messages(const Passage& passage, WireIds&) {
-  const Dialect dialect = passage.prompt.agent->model.value().dialect;
+  const ChatRules& rules = dialect_of(passage.prompt.agent->model.value()).rules;
   const Exchange none;
   const Exchange& answered = passage.answered != nullptr ? *passage.answered : none;
   Json::Array messages;
   if (answered.reply != nullptr) {
-    messages.push_back(wire_reply(answered, answered.reply->origin == passage.origin, dialect));
+    messages.push_back(wire_reply(answered, answered.reply->origin == passage.origin, rules));
   } else if (!trim(passage.prompt.role).empty()) {
     messages.push_back(said("system", passage.prompt.role));
   }
@@ -99,24 +101,30 @@ Json::Array wire_messages(const Passage& passage, WireIds&) {
     messages.push_back(said("tool", wire_output(*answered.results[index])));
     messages.back().set("tool_call_id", wire_id(answered.turn, index));
   }
-  add_input(messages, answered, passage.next != nullptr ? *passage.next : none, dialect);
+  add_input(messages, answered, passage.next != nullptr ? *passage.next : none, rules);
   return messages;
 }
 
 Json options(const Prompt& prompt) {
   const ModelSettings& model = prompt.agent->model.value();
   Json request = Json::Object{{"model", model.name}, {"stream", model.stream}};
-  // Mistral refuses fields that it does not know, and reports usage unasked.
-  if (model.stream && model.dialect != Dialect::mistral) {
+  const ChatRules& rules = dialect_of(model).rules;
+  if (model.stream && rules.takes_stream_options) {
     request.set("stream_options", Json::Object{{"include_usage", true}});
   }
   if (model.max_output_tokens > 0) {
-    // OpenAI's reasoning models refuse the old name; Ollama ignores the new one.
-    request.set(model.dialect == Dialect::openai ? "max_completion_tokens" : "max_tokens",
-                model.max_output_tokens);
+    request.set(rules.max_tokens_field, model.max_output_tokens);
   }
-  if (!model.stream && model.dialect == Dialect::qwen) {
-    request.set("enable_thinking", false);  // Some of its models think only in a stream.
+  if (!model.stream && rules.thinks_only_in_stream) {
+    request.set("enable_thinking", false);
+  }
+  const Json sampling = sampling_for(prompt);
+  for (const auto& [key, value] : sampling.members()) {
+    if (key == "max_tokens" || key == "seed") {
+      request.set(key == "seed" ? rules.seed_field : rules.max_tokens_field, value);
+    } else {
+      request.set(key, value);
+    }
   }
   add_members(request, stored_object(model.extra));
   return request;

@@ -17,31 +17,49 @@ std::unique_ptr<ReplyReader> chat_reader() { return std::make_unique<ChatReply>(
 
 }  // namespace
 
+const std::vector<Protocol>& protocols() {
+  static const std::vector<Protocol> rows = {
+      {.name = Provider::openai_chat,
+       .path = "/chat/completions",
+       .key_header = "Authorization",
+       .key_prefix = "Bearer ",
+       .image_part = R"({"type":"image_url",)",
+       .own_fields = {"model", "messages", "tools", "stream", "n"},
+       .request = chat_request(),
+       .reader = chat_reader},
+      {.name = "openai_responses",
+       .path = "/responses",
+       .key_header = "Authorization",
+       .key_prefix = "Bearer ",
+       .image_part = R"({"type":"input_image",)",
+       .own_fields = {"model", "input", "tools", "stream", "instructions", "max_output_tokens",
+                      "store", "previous_response_id", "conversation", "background"},
+       .takes_stop = false,
+       .request = responses_request(),
+       .reader = responses_reader},
+      {.name = Provider::anthropic,
+       .path = "/messages",
+       .version = "/v1",  // Anthropic's clients add it, so proxies publish their URLs without it.
+       .key_header = "x-api-key",
+       .headers = {{"anthropic-version", "2023-06-01"}},
+       .image_part = R"({"type":"image",)",
+       .own_fields = {"model", "messages", "tools", "stream", "system", "max_tokens"},
+       .window_field = "max_input_tokens",
+       .binds_reasoning = true,
+       .request = anthropic_request(),
+       .reader = anthropic_reader},
+  };
+  return rows;
+}
+
 const Protocol& protocol_of(const ModelSettings& model) {
-  static const Protocol chat{.path = "/chat/completions",
-                             .key_header = "Authorization",
-                             .key_prefix = "Bearer ",
-                             .image_part = R"({"type":"image_url",)",
-                             .request = chat_request(),
-                             .reader = chat_reader};
-  static const Protocol responses{.path = "/responses",
-                                  .key_header = "Authorization",
-                                  .key_prefix = "Bearer ",
-                                  .image_part = R"({"type":"input_image",)",
-                                  .request = responses_request(),
-                                  .reader = responses_reader};
-  // Anthropic's own clients take a base URL without the version, so proxies publish theirs so.
-  static const Protocol anthropic{.path = "/messages",
-                                  .version = "/v1",
-                                  .key_header = "x-api-key",
-                                  .headers = {{"anthropic-version", "2023-06-01"}},
-                                  .image_part = R"({"type":"image",)",
-                                  .request = anthropic_request(),
-                                  .reader = anthropic_reader};
-  if (model.provider == Provider::anthropic) {
-    return anthropic;
+  const auto found = model.provider == Provider::replay
+                         ? protocols().begin()
+                         : std::ranges::find(protocols(), model.provider, &Protocol::name);
+  if (found == protocols().end()) {
+    throw bad_input(fmt::format("this release has no provider '{}'", brief(model.provider, 80)));
   }
-  return model.provider == Provider::openai_responses ? responses : chat;
+  return *found;
 }
 
 std::string api_url(const ModelSettings& model, std::string_view path) {
@@ -77,9 +95,9 @@ std::vector<Header> request_headers(const ModelSettings& model, const Secrets& s
 
 // One server may speak several protocols, and the opaque fields of one mean nothing in another.
 std::string origin_of(const ModelSettings& model) {
-  const bool chat = model.provider == Provider::openai_chat || model.provider == Provider::replay;
+  const Protocol& protocol = protocol_of(model);
   return fmt::format("{}@{:016x}{}", model.name, checksum(model.base_url),
-                     chat ? "" : protocol_of(model).path);
+                     protocol.name == Provider::openai_chat ? "" : protocol.path);
 }
 
 }  // namespace perdure

@@ -49,17 +49,25 @@ struct RequestForm {
 };
 
 struct Protocol {
+  std::string_view name;     // Stored with each session, so it must never change.
   std::string_view path;     // Under api_url().
   std::string_view version;  // What a base URL is taken to end in, if it does not.
   std::string_view key_header;
   std::string_view key_prefix;
   std::vector<Header> headers;
   std::string_view image_part;  // What a request with an image holds. No JSON string can.
+  std::vector<std::string_view> own_fields;  // Those of a request that `extra` must not set.
+  std::string_view window_field;             // In GET /models/NAME, if the protocol has one.
+  bool takes_stop = true;
+  bool binds_reasoning = false;  // To all that came before it, so a change there voids it.
   RequestForm request;
   std::unique_ptr<ReplyReader> (*reader)();
 };
 
-// A replayed session makes Chat Completions requests, so that they can be explained.
+[[nodiscard]] const std::vector<Protocol>& protocols();
+
+// A replayed session makes Chat Completions requests, so that they can be explained. Throws bad
+// input for a protocol that this release does not have.
 [[nodiscard]] const Protocol& protocol_of(const ModelSettings& model);
 
 // `path` under the model's base URL, before any query that it has.

@@ -8,6 +8,7 @@
 
 #include "runtime/models/chat_completions.hpp"
 #include "runtime/models/protocol.hpp"
+#include "runtime/models/services.hpp"
 #include "runtime/models/window_probe.hpp"
 #include "support/log.hpp"
 #include "support/net/server_events.hpp"
@@ -206,7 +207,7 @@ class RemoteModel final : public Model {
   }
 
   Handle find_window(std::function<void(WindowOutcome)> done) override {
-    if (window_ || !may_tell_window(endpoint_.settings)) {
+    if (window_ || dialect_of(endpoint_.settings).window == WindowProbe::none) {
       return endpoint_.loop->after(0, [this, done] { done(window_.value_or(0)); });
     }
     return std::make_shared<Probing>(endpoint_, [this, done](const WindowOutcome& outcome) {

@@ -2,6 +2,7 @@
 
 #include "runtime/models/pieces.hpp"
 #include "runtime/models/responses.hpp"
+#include "runtime/models/sampling.hpp"
 #include "runtime/models/wire.hpp"
 #include "support/text.hpp"
 
@@ -88,6 +89,28 @@ Json::Array wire_tools(const Agent& agent) {
   return tools;
 }
 
+void add_sampling(Json& request, const Json& sampling, const Json& extra) {
+  constexpr std::size_t least_output_tokens = 16;
+  if (const std::size_t most = count_of(sampling["max_tokens"])) {
+    request.set("max_output_tokens", std::max(most, least_output_tokens));
+  }
+  if (sampling["reasoning_effort"].is_string()) {
+    request.set("reasoning", Json::Object{{"effort", sampling["reasoning_effort"]}});
+  }
+  // A model that reasons refuses these two.
+  const Json& effort = (extra["reasoning"].is_null() ? request : extra)["reasoning"]["effort"];
+  if (effort.is_null() || effort.text() == "none") {
+    set_given(request, "temperature", sampling["temperature"]);
+    set_given(request, "top_p", sampling["top_p"]);
+  }
+  const Json& choice = sampling["tool_choice"];
+  set_given(request, "tool_choice",
+            choice.is_object()
+                ? Json::Object{{"type", "function"}, {"name", choice["function"]["name"]}}
+                : choice);
+  set_given(request, "parallel_tool_calls", sampling["parallel_tool_calls"]);
+}
+
 Json options(const Prompt& prompt) {
   const ModelSettings& model = prompt.agent->model.value();
   Json request = Json::Object{{"model", model.name},
@@ -97,7 +120,9 @@ Json options(const Prompt& prompt) {
   if (model.max_output_tokens > 0) {
     request.set("max_output_tokens", model.max_output_tokens);
   }
-  add_members(request, stored_object(model.extra));
+  const Json extra = stored_object(model.extra);
+  add_sampling(request, sampling_for(prompt), extra);
+  add_members(request, extra);
   return request;
 }
 

@@ -1,10 +1,10 @@
 #include "runtime/models/window_probe.hpp"
 
 #include <algorithm>
-#include <array>
 #include <utility>
 
 #include "runtime/models/protocol.hpp"
+#include "runtime/models/services.hpp"
 #include "runtime/models/wire.hpp"
 #include "support/text.hpp"
 
@@ -22,11 +22,11 @@ class Probe {
     root_ = api_url(model, "");
     root_.resize(std::min(root_.find('?'), root_.size()));
     root_.resize(root_.size() - (root_.ends_with("/v1") ? 3 : 0));
-    if (model.provider == Provider::anthropic) {
+    if (!protocol_of(model).window_field.empty()) {
       // The list is in pages, and has no aliases.
       const std::string name = replace_all(model.name, " ", "%20");
-      send({.url = api_url(model, "/models/" + name)}, &Probe::read_anthropic);
-    } else if (model.dialect == Dialect::plain) {
+      send({.url = api_url(model, "/models/" + name)}, &Probe::read_model);
+    } else if (dialect_of(model).window == WindowProbe::any) {
       ask_llama_cpp();
     } else {
       ask_model_list();
@@ -50,8 +50,8 @@ class Probe {
 
   void finish(ProbeResult result) { std::exchange(done_, {})(std::move(result)); }
 
-  void read_anthropic(const Json& model) {
-    if (const std::size_t window = count_of(model["max_input_tokens"])) {
+  void read_model(const Json& model) {
+    if (const std::size_t window = count_of(model[protocol_of(model_).window_field])) {
       finish({window});
     } else {
       ask_llama_cpp();
@@ -120,12 +120,6 @@ class Probe {
 Handle probe_window(HttpClient& http, const ModelSettings& model, std::vector<Header> headers,
                     std::function<void(ProbeResult)> done) {
   return std::make_shared<Probe>(http, model, std::move(headers), std::move(done));
-}
-
-bool may_tell_window(const ModelSettings& model) {
-  constexpr std::array silent = {Dialect::openai, Dialect::deepseek, Dialect::gemini,
-                                 Dialect::qwen};
-  return std::ranges::count(silent, model.dialect) == 0;
 }
 
 }  // namespace perdure

@@ -18,8 +18,6 @@ struct ProbeResult {
   std::string unreachable;  // Why, if there was no server to ask.
 };
 
-[[nodiscard]] bool may_tell_window(const ModelSettings& model);
-
 // Asks for the model's window in the ways of Anthropic, llama.cpp, vLLM and Ollama, in turn. Ollama
 // drops what does not fit without a word, so for it the answer is never 0.
 [[nodiscard]] Handle probe_window(HttpClient& http, const ModelSettings& model,

@@ -20,9 +20,8 @@ const std::string chat_key = "chat";
 std::string random_id(std::size_t bytes) { return digest(random_name(32)).substr(0, 2 * bytes); }
 
 std::string provider_name(const ModelSettings& model) {
-  static const std::map<Dialect, std::string> names = {{Dialect::deepseek, "deepseek"},
-                                                       {Dialect::gemini, "gcp.gemini"},
-                                                       {Dialect::mistral, "mistral_ai"}};
+  static const std::map<std::string, std::string> names = {
+      {"deepseek", "deepseek"}, {"gemini", "gcp.gemini"}, {"mistral", "mistral_ai"}};
   if (model.provider == Provider::anthropic) {
     return "anthropic";
   }

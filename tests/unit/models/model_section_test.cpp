@@ -20,8 +20,7 @@ Agent agent_of(const std::string& keys, const ModelOverride& given = {}) {
 // The protocol, name, host and key.
 std::string address_of(const Agent& agent) {
   const ModelSettings& model = agent.model.value();
-  const std::vector<std::string> protocols = {"chat", "replay", "responses", "anthropic"};
-  return protocols[static_cast<std::size_t>(model.provider)] + " " + model.name + " " +
+  return model.provider.substr(model.provider.find('_') + 1) + " " + model.name + " " +
          url_host(model.base_url) + (model.api_key_env.empty() ? "" : " " + model.api_key_env);
 }
 
@@ -81,7 +80,7 @@ TEST_CASE("an open model keeps its whole name on another server") {
 TEST_CASE("a proxy gets the protocol, and a key only on request") {
   CHECK(address("", {"anthropic/m", proxy}) == "anthropic m proxy.test");
   CHECK(address("", {"anthropic/m", proxy, "PATH"}) == "anthropic m proxy.test PATH");
-  CHECK(agent_of("", {"mistral/m", proxy}).model.value().dialect == Dialect::mistral);
+  CHECK(agent_of("", {"mistral/m", proxy}).model.value().dialect == "mistral");
 
   Agent agent = agent_of("name = 'anthropic/m'\nenv = ['T']\nheaders = {a = '${T}', b = 'plain'}");
   override_model(agent, {"", proxy});
@@ -111,7 +110,7 @@ TEST_CASE("prices and fallbacks are read, and a limit on cost needs the prices o
   const Agent agent = agent_of(model + "[fallback]\nname = 'ollama/m'");
   CHECK(agent.model.value().prices ==
         Prices{2 * money_unit, money_unit / 2, 2 * money_unit, 8 * money_unit});
-  CHECK(agent.fallbacks.at(0).dialect == Dialect::ollama);
+  CHECK(agent.fallbacks.at(0).dialect == "ollama");
 
   const std::string limited = model + "[limits]\ncost = 1\n[[fallback]]\nname = 'ollama/m'\n";
   CHECK_THROWS_WITH(agent_of(limited), says("needs 'prices' under [[fallback]]"));

@@ -85,8 +85,9 @@ void change_the_past(Session& session, Dice& dice) {
       [&] { insert(window, {.at = window.messages.front().seq, .text = "A note."}); },
       [&] { session.config.role += "!"; },
       [&] { session.config.agent.tools.front().description += "!"; },
+      [&] { session.config.agent.sampling = dice.percent(50) ? R"({"temperature":0})" : ""; },
       [&] { model.context_window = 4000 + dice.below(100'000); },
-      [&] { model.dialect = dice.among<Dialect>({Dialect::deepseek, Dialect::mistral}); },
+      [&] { model.dialect = dice.among<std::string>({"deepseek", "mistral"}); },
       [&] { std::erase_if(window.messages, [&](const Message& old) { return old.turn > turn; }); },
       [&] {
         std::erase_if(window.messages, [&](const Message& old) { return old.turn == turn + 1; });
@@ -107,8 +108,8 @@ TEST_CASE("a writer that is kept gives the same request as a new one, whatever h
     add_message(session, MessageAdded{.text = "Pay invoice 17."});
     session.config.agent.tools = {{.name = "pay", .parameters = "{}"}};
     session.config.agent.model =
-        ModelSettings{.provider = dice.among<Provider>(
-                          {Provider::openai_chat, Provider::openai_responses, Provider::anthropic}),
+        ModelSettings{.provider = dice.among<std::string>(
+                          {Provider::openai_chat, "openai_responses", Provider::anthropic}),
                       .extra = R"({"thinking":{"type":"enabled","budget_tokens":2000}})"};
     RequestWriter kept;
     WrittenRequest held{body_of(""), digest("")};

@@ -1,0 +1,72 @@
+#pragma once
+
+// The services that a model's name can start with, as in "anthropic/NAME". All that Perdure knows
+// of one is its row in services.cpp. The table never changes, so any thread may read it.
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "state/model_settings.hpp"
+
+namespace perdure {
+
+// Where a server that speaks Chat Completions departs from the usual.
+struct ChatRules {
+  std::string_view max_tokens_field = "max_tokens";
+  std::string_view seed_field = "seed";
+  bool takes_stream_options = true;
+  bool takes_user_after_tool = true;
+  bool needs_reasoning_content = false;  // On every earlier reply, even if it is empty.
+  bool needs_signed_calls = false;       // So another model's calls get a placeholder.
+  bool thinks_only_in_stream = false;
+};
+
+// Where to ask for a model's window: in every known way, starting at its list of models, or
+// nowhere.
+enum class WindowProbe { any, model_list, none };
+
+struct ModelService {
+  std::string_view name;  // Its prefix, without the slash.
+  std::string_view base_url;
+  std::vector<std::string_view> other_hosts;
+  std::string_view api_key_env;
+  std::string_view provider = Provider::openai_chat;
+  std::string_view dialect = name;  // Stored with each session, so it must never change.
+  ChatRules rules;
+  WindowProbe window = WindowProbe::model_list;
+  std::string_view trace_name = "openai";  // OpenTelemetry's gen_ai.provider.name.
+  // How the names start under which other servers offer this maker's open models, prefix and all.
+  std::string_view open_models;
+  bool offers_all_makers = false;  // Under names with their prefixes.
+  bool is_local = false;           // So it shares its host with other servers.
+};
+
+// For messages: "anthropic/, openai/ or ollama/".
+[[nodiscard]] std::string service_prefixes();
+[[nodiscard]] std::vector<std::string> dialect_names();
+
+// The row of the model's dialect. The plain dialect, and one that is not known, have the defaults.
+[[nodiscard]] const ModelService& dialect_of(const ModelSettings& model);
+[[nodiscard]] std::string_view trace_name(const ModelSettings& model);
+
+// Each is nullptr if there is none. Chat Completions has no maker, as it is everybody's.
+[[nodiscard]] const ModelService* service_named(std::string_view model_name);
+[[nodiscard]] const ModelService* service_at(const std::string& url);
+[[nodiscard]] const ModelService* maker_of(std::string_view provider);
+
+[[nodiscard]] bool is_open_model(std::string_view model_name);
+
+// The service that a name stands for beside a URL from the command line, which may be empty.
+// "qwen/x" is then the whole name of a model on that server, and so is any name on OpenRouter.
+[[nodiscard]] const ModelService* service_meant(std::string_view model_name,
+                                                const std::string& url);
+
+[[nodiscard]] std::string_view dialect_at(const std::string& url);
+
+// A model with the name's prefix taken off if there is a `service`, and that service's protocol.
+// Its key goes only to its own server.
+[[nodiscard]] ModelSettings model_at(const ModelService* service, std::string_view name,
+                                     const std::string& url);
+
+}  // namespace perdure
