@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 #include <map>
+#include <set>
 
 #include <fmt/core.h>
 
@@ -276,15 +277,25 @@ std::optional<std::string> family_name(Store& store, const std::string& id) {
   return family;
 }
 
-void leave_family(Store& store, const std::string& id, const std::string& family) {
-  const std::string prefix = family_prefix(family);
-  store.write_index({{prefix + member_key(id)}});
-  Changes changes;
-  for (IndexRow& row : store.read_index({range_of(prefix)})) {
-    if (row.key[prefix.size()] == 'm') {
-      return;
+void forget_ended_families(Store& store, const std::optional<std::string>& family) {
+  const std::size_t prefix_bytes = family_prefix({}).size();
+  const std::vector<IndexRow> rows = store.read_index(
+      {family ? range_of(family_prefix(*family))
+              : KeyRange{complete_key + std::string("0"), range_of(complete_key).end}});
+  std::set<std::string> living;
+  std::set<std::string> departed;
+  for (const auto& [key, id] : rows) {
+    if (key[prefix_bytes] == 'm' && std::ranges::count(store.sessions(id), id) > 0) {
+      living.insert(key.substr(0, prefix_bytes));
+    } else if (key[prefix_bytes] == 'm') {
+      departed.insert(key);
     }
-    changes.push_back({std::move(row.key)});
+  }
+  Changes changes;
+  for (const IndexRow& row : rows) {
+    if (!living.contains(row.key.substr(0, prefix_bytes)) || departed.contains(row.key)) {
+      changes.push_back({row.key});
+    }
   }
   if (!changes.empty()) {
     store.write_index(changes);

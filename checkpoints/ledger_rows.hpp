@@ -58,7 +58,11 @@ void ensure_ledger(Store& store);
 // it is a subagent, or is too damaged to tell.
 [[nodiscard]] std::optional<std::string> family_name(Store& store, const std::string& id);
 
-// For a session that has been deleted. The family's rows go with its last member.
-void leave_family(Store& store, const std::string& id, const std::string& family);
+// Drops the rows of `family`, or else of every family, if none of its sessions is left.
+void forget_ended_families(Store& store, const std::optional<std::string>& family = {});
+
+inline void leave_family(Store& store, const std::string&, const std::string& family) {
+  forget_ended_families(store, family);
+}
 
 }  // namespace perdure

@@ -10,6 +10,10 @@ namespace {
 
 using Entries = std::vector<LedgerEntry>;
 
+// The name of one more sum in a Fingerprint. "1.1" and "1.10" may be one key, so they hold each
+// other up. They may also be two, so neither gets the other's result.
+constexpr std::uint64_t exact_spelling = 0;
+
 // The call that is being ruled on.
 struct Candidate {
   const Session* session;
@@ -143,13 +147,14 @@ Ruling rule_on_failure(const Candidate& next, const LedgerEntry& failed, const L
 }  // namespace
 
 Fingerprint fingerprint_of(const std::string& arguments) {
-  Fingerprint sums;
+  Fingerprint sums = {{exact_spelling, 0}};
   const Json given = parse_json(arguments).value_or(Json());
   for (const auto& [name, value] : given.members()) {
     // A model that retries may write 17 as "17", or null for what it left out.
     if (!value.is_null()) {
       const Json meant = value.is_string() ? parse_json(value.text()).value_or(value) : value;
       sums.push_back({checksum(name), checksum(canonical(meant))});
+      sums.front().value += checksum(canonical(value), checksum(name));
     }
   }
   std::ranges::sort(sums);
@@ -160,7 +165,8 @@ Fingerprint identity_of(const Tool& tool, const Fingerprint& arguments) {
   Fingerprint identity = arguments;
   std::erase_if(identity, [&](const ArgumentSum& argument) {
     const auto names_it = [&](const std::string& name) { return checksum(name) == argument.name; };
-    return !tool.key.empty() && std::ranges::none_of(tool.key, names_it);
+    return tool.key.empty() ? argument.name == exact_spelling
+                            : std::ranges::none_of(tool.key, names_it);
   });
   return identity;
 }

@@ -21,7 +21,7 @@ struct ArgumentSum {
   auto operator<=>(const ArgumentSum&) const = default;
 };
 
-// In order, and equal for arguments that differ only in spelling.
+// In order. Equal for arguments that differ only in order, spacing and nulls.
 using Fingerprint = std::vector<ArgumentSum>;
 
 [[nodiscard]] Fingerprint fingerprint_of(const std::string& arguments);

@@ -14,7 +14,13 @@ from harness.served import TOKEN, Served
 from harness.workers import SharedMachine, Site
 
 # These run on PostgreSQL too. The others do with --postgres.
-ON_BOTH_STORES = {"test_exact_data", "test_memory_scopes", "test_ownership", "test_recovery"}
+ON_BOTH_STORES = {
+    "test_ledger",
+    "test_exact_data",
+    "test_memory_scopes",
+    "test_ownership",
+    "test_recovery",
+}
 
 # A database has no directory to fill or to back up. With one, a missing workspace is brought back,
 # and a copy of an agent file is the same agent.

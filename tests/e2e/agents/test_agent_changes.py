@@ -40,7 +40,10 @@ def test_tools_and_the_role_can_change_and_the_history_stays(perdure, model):
     ("tools", "complaint"),
     [
         ({}, "its tool mark is gone"),
-        ({"mark": shell_tool(":", parameters={"type": "object"})}, "parameters of mark"),
+        (
+            {"mark": shell_tool(":", parameters={"required": ["new"], "type": "object"})},
+            "parameters of mark",
+        ),
     ],
     ids=["tool removed", "schema changed"],
 )

@@ -16,7 +16,7 @@ def test_cancelling_the_parent_ends_the_childs_calls(perdure, model, helper, fam
     gate.open()
 
     assert [each["status"] for each in perdure.show()["children"]] == ["cancelled"]
-    perdure.resume("What happened?")
+    perdure.resume("What happened?", status=3)
     # The words depend on which of the two sees the cancellation first.
     [result] = perdure.events("call_finished")
     assert (result["outcome"], result["output"]) == ("unknown", model.requests[-1].results[0])
@@ -32,7 +32,7 @@ def test_a_cancelled_parent_learns_what_its_child_did_and_spent(
     perdure.run(agent, "Go.", status=3)
 
     perdure("cancel", "job")
-    perdure.resume("What happened?")
+    perdure.resume("What happened?", status=3)
 
     assert [each["outcome"] for each in perdure.events("call_finished")] == ["unknown"]
     assert "invoice-17" in model.requests[-1].results[0].partition("did take effect")[2]
@@ -70,7 +70,7 @@ def test_a_cancelled_parent_learns_what_its_grandchild_did_and_spent(
     perdure.run(grandparent, "Go.", status=3)
 
     perdure("cancel", "job")
-    perdure.resume("What happened?")
+    perdure.resume("What happened?", status=3)
 
     assert "invoice-17" in model.requests[-1].results[0].partition("did take effect")[2]
     assert perdure.show()["usage"]["input_tokens"] == 500

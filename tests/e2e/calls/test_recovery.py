@@ -16,7 +16,7 @@ def test_a_crash_inside_a_batch_leaves_each_call_one_result(perdure, model, mark
     assert shown["status"] == "interrupted"
     assert [entry["tool"] for entry in shown["interrupted"]] == ["slow"]
 
-    assert perdure.resume().out == "Done.\n"
+    assert perdure.resume(status=3).out == "Done.\n"
     assert marks.names == ["a", "b", "c"]
     a, b, c = model.requests[-1].results
     assert (a, c) == ('marked {"name": "a"}', 'marked {"name": "c"}')
@@ -80,7 +80,7 @@ def test_a_broken_check_is_not_taken_for_an_answer(perdure, model, marks, gate, 
     model.replies(call("mark", name="a"), "Done.")
 
     perdure.start(agent, "Go.").crash_at(gate)
-    perdure.resume()
+    perdure.resume(status=3)
 
     assert marks.names == ["a"]
     assert model.requests[-1].last.startswith("Outcome unknown")
@@ -121,7 +121,7 @@ def test_a_tool_that_keeps_dying_is_tried_as_its_effect_allows(
     agent = perdure.agent(tools={"mark": marks.tool(after=DIE, effect=effect)})
     model.replies(call("mark", name="a"), "Done.")
 
-    perdure.run(agent, "Go.")
+    perdure.run(agent, "Go.", status=3 if outcome == "unknown" else 0)
 
     assert marks.names == ["a"] * attempts
     [finished] = perdure.events("call_finished")
@@ -142,7 +142,7 @@ def test_a_timeout_is_treated_like_a_crash(perdure, model, gate):
     agent = perdure.agent(tools={"pay": shell_tool(f"{gate}", timeout=0.1)})
     model.replies(call("pay"), "Done.")
 
-    perdure.run(agent, "Go.")
+    perdure.run(agent, "Go.", status=3)
 
     assert model.requests[-1].last.startswith("Outcome unknown")
 
@@ -153,7 +153,7 @@ def test_a_call_stays_unrepeatable_when_its_tool_is_later_called_harmless(
     model.replies(call("mark", name="a"), "Done.")
     perdure.start(perdure.agent(tools={"mark": marks.tool(after=gate)}), "Go.").crash_at(gate)
 
-    perdure.resume("--agent", perdure.agent(tools={"mark": marks.tool(effect="none")}))
+    perdure.resume("--agent", perdure.agent(tools={"mark": marks.tool(effect="none")}), status=3)
 
     assert marks.names == ["a"]
     assert model.requests[-1].last.startswith("Outcome unknown")

@@ -86,7 +86,7 @@ def test_cancelling_ends_a_running_call_and_a_message_takes_the_session_up_again
     assert not is_alive(tool)
     assert "perdure resume job MESSAGE" in perdure.resume(status=1).err
 
-    perdure.resume("What happened?")
+    perdure.resume("What happened?", status=3)
     a, b = model.requests[-1].results
     assert a.startswith("Outcome unknown")
     assert "cancelled" in b

@@ -89,13 +89,11 @@ def test_approving_one_retry_does_not_let_the_next_one_through(perdure, model, m
     assert marks.names == ["a", "b"]
 
 
-def test_other_tools_go_on_and_the_finished_session_still_names_the_doubt(
-    perdure, model, marks, crashed
-):
+def test_other_tools_go_on_and_the_session_still_names_the_doubt(perdure, model, marks, crashed):
     unknown = crashed()
     model.replies(call("other", name="b"), "Done.")
 
-    result = perdure.resume()
+    result = perdure.resume(status=3)
 
     assert marks.names == ["a", "b"]
     assert unknown in result.err
@@ -153,7 +151,7 @@ def test_an_unknown_outcome_stays_in_the_prompt_when_its_turn_is_pruned(perdure,
     plan = call("plan_steps", steps=[{"id": "s", "goal": "Mark."}])
     model.replies(plan, call("complete_step", id="s"), "Done.")
 
-    perdure.resume()
+    perdure.resume(status=3)
 
     assert 'mark {"name": "a"}: outcome unknown' in model.requests[-1].text
 
@@ -167,9 +165,11 @@ def test_a_retry_waits_though_its_tool_has_a_new_name(perdure, model, marks, cra
     unknown = crashed()
     model.replies(*["I cannot tell."] * (1 + len(between)), call("look"), call("stamp", name="a"))
     model.always("Done.")
-    perdure.resume()
+    perdure.resume(status=3)
     for names in between:
-        perdure.resume("Hm.", "--agent", perdure.agent(tools=dict.fromkeys(names, marks.tool())))
+        perdure.resume(
+            "Hm.", "--agent", perdure.agent(tools=dict.fromkeys(names, marks.tool())), status=3
+        )
     tools = {"stamp": marks.tool(), "look": shell_tool("echo seen", effect="none")}
 
     perdure.resume("Try again.", "--agent", perdure.agent(tools=tools), status=3)
@@ -186,7 +186,7 @@ def test_a_retry_waits_though_its_key_has_a_new_name(perdure, model, marks, cras
     crashed(key=["name"])
     model.replies("I cannot tell.", call("mark", label="a"))
     model.always("Done.")
-    perdure.resume()
+    perdure.resume(status=3)
     parameters = {"type": "object", "properties": {"label": {"type": "string"}}}
     changed = perdure.agent(tools={"mark": marks.tool(parameters=parameters, key=["label"])})
 

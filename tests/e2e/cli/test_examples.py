@@ -78,19 +78,19 @@ def test_the_demos_bank_pays_twice_if_it_is_asked_twice(tmp_path):
     assert paid(tmp_path) == ["A-1", "A-1"]
 
 
-def test_a_live_demo_sends_the_key_and_reports_a_model_that_pays_twice(tmp_path, model):
+def test_a_live_demo_sends_the_key_and_survives_a_model_that_asks_twice(tmp_path, model):
     replies = scripted_replies()
     last_payment = max(i for i, reply in enumerate(replies) if '"amount"' in str(reply.calls))
     model.replies(*replies[: last_payment + 1], *replies[last_payment:])
 
     result = demo(tmp_path, *model.options(), "--api-key-env", "DEMO_KEY", DEMO_KEY="open-sesame")
 
-    assert result.returncode == 1
+    assert result.returncode == 0
     assert {request.headers["Authorization"] for request in model.requests} == {
         "Bearer open-sesame"
     }
     assert "yes  No call moved money twice" in result.stdout
-    assert "NO   No invoice was paid twice" in result.stdout
+    assert "yes  No invoice was paid twice" in result.stdout
 
 
 def test_a_live_demo_reports_a_model_that_never_pays(tmp_path, model):

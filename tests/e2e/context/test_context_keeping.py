@@ -242,7 +242,7 @@ def test_a_payment_that_was_settled_and_folded_away_is_not_repeated_unawares(
 ):
     model.replies(PAY, "I cannot tell.", *reads(perdure, 3), PAY, "Done.")
     perdure.start(payer(perdure, marks, after=gate), TASK).crash_at(gate)
-    perdure.resume()
+    perdure.resume(status=3)
     perdure("settle", "job", *marks.ids, "--happened")
 
     perdure.resume("Go on.")
@@ -251,23 +251,22 @@ def test_a_payment_that_was_settled_and_folded_away_is_not_repeated_unawares(
     assert "this call was made earlier" in model.requests[-1].last
 
 
-@pytest.mark.parametrize("tries", [1, 2])
-def test_the_model_is_warned_once_of_a_payment_that_a_step_made(perdure, model, marks, tries):
+def test_the_model_is_told_of_a_payment_that_a_step_made(perdure, model, marks):
     steps = [{"id": "pay", "tool": "pay", "arguments": {"name": "invoice-17"}}]
-    model.replies(*[PAY] * tries, "Done.")
+    model.replies(PAY, "Done.")
 
     perdure.run(payer(perdure, marks, steps=steps), TASK)
 
-    assert marks.names == ["invoice-17"] * tries
+    assert marks.names == ["invoice-17"]
     assert "this call was made earlier" in model.requests[1].last
 
 
-def test_a_model_that_was_told_may_pay_again(perdure, model, marks):
-    model.replies(PAY, *reads(perdure, 3), PAY, PAY, "Done.")
+def test_a_model_that_was_told_needs_approval_unless_that_was_folded_too(perdure, model, marks):
+    model.replies(PAY, *reads(perdure, 3), PAY, *reads(perdure, 3), PAY, PAY)
 
-    perdure.run(payer(perdure, marks), TASK)
+    perdure.run(payer(perdure, marks), TASK, status=3)
 
-    assert marks.names == ["invoice-17", "invoice-17"]
+    assert (marks.names, len(model.requests)) == (["invoice-17"], 10)
 
 
 def test_a_warning_that_the_model_has_not_seen_yet_allows_no_repeat(perdure, model, marks):

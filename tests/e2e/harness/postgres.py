@@ -3,6 +3,7 @@
 import os
 import pwd
 import random
+import re
 import secrets
 import shutil
 import signal
@@ -139,6 +140,13 @@ class Database:
 
     def sql(self, statement: str) -> list[str]:
         return self.cluster.sql(statement, self.name)
+
+    def dump(self) -> str:
+        """Statements that make the same store in an empty database."""
+        where = ["-h", self.cluster.folder, "-p", str(self.cluster.port), "-U", "perdure"]
+        text = subprocess.check_output([PROGRAMS / "pg_dump", "-O", *where, self.name], text=True)
+        # Older versions of psql lack these two commands.
+        return re.sub(r"^\\(un)?restrict .*$", "", text, flags=re.MULTILINE)
 
     def number(self, statement: str) -> int:
         return int(self.sql(statement)[0])

@@ -114,6 +114,8 @@ def test_a_fork_names_later_effects_and_gives_its_calls_new_ids(perdure, model, 
     assert "cannot be undone" in told
     assert '"late"' in told
     model.replies(call("mark", name="late"), "Done.")
+    perdure("resume", "fork", status=3)
+    perdure("approve", "fork", perdure.json("show", "fork")["waiting"][0]["call"])
     perdure("resume", "fork")
     assert len(set(marks.ids)) == len(marks.ids) == 4
 

@@ -58,7 +58,7 @@ REFUSALS = {
     "content altered": (with_chunks(bytes.upper), "does not match its hash"),
     "content missing": (with_chunks(lambda _: None), "where a chunk"),
     "another snapshot": (with_another_snapshot, "does not follow from its events"),
-    "newer": (with_text('bundle","version":1', 'bundle","version":2'), "upgrade Perdure"),
+    "newer": (with_text('bundle","version":2', 'bundle","version":3'), "upgrade Perdure"),
     "an id that is a path": (with_text('"session":"job"', '"session":"../x"'), "not a session id"),
     "a path that climbs": (with_text("docs/note", "docs/../../note"), "leaves the workspace"),
     "an absolute path": (with_text("docs/note", "{home}/note"), "leaves the workspace"),

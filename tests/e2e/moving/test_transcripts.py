@@ -189,7 +189,7 @@ def test_an_unknown_outcome_still_holds_its_retry_after_a_trip_as_messages(
     model.replies(call("mark", name="a"), "I cannot tell.", call("mark", name="a"))
     model.always("Done.")
     perdure.start(perdure.agent(tools={"mark": marks.tool(after=gate)}), "Go.").crash_at(gate)
-    perdure.resume()
+    perdure.resume(status=3)
     take(elsewhere, exported(perdure))
 
     agent = elsewhere.agent(tools={"mark": marks.tool()})

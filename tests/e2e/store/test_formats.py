@@ -3,13 +3,16 @@
 import ctypes
 import json
 import subprocess
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
+from harness import Machine
 from harness.bundles import unpack, zstd
 from harness.memory import found, texts
 from harness.stores import data_of, records
+from harness.workers import SharedMachine
 from harness.workspaces import arrive, fill, tree, work
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -24,6 +27,33 @@ FILES = {
 every_format = pytest.mark.parametrize(
     "fixture", sorted(FIXTURES.glob("format-*")), ids=lambda folder: folder.name
 )
+
+
+both_stores = pytest.mark.parametrize("kind", ["lmdb", "postgres"])
+
+
+@pytest.fixture
+def stored(request, tmp_path, fixture, kind):
+    """Gives a machine whose store is the named one of the fixture."""
+
+    def restore(name):
+        if kind == "lmdb":
+            machine = Machine(tmp_path / "stored")
+            fill(
+                machine.store, {"data.mdb": zstd((fixture / f"{name}.mdb.zst").read_bytes(), "-d")}
+            )
+        else:
+            database = request.getfixturevalue("cluster").new_database()
+            database.sql(zstd((fixture / f"{name}.sql.zst").read_bytes(), "-d").decode())
+            machine = SharedMachine(tmp_path / "stored", None, database)
+        return machines.enter_context(machine)
+
+    with ExitStack() as machines:
+        yield restore
+
+
+def paid(machine):
+    return (machine.work / "ledger").read_text().split()
 
 
 def checksum(data, seed=0):
@@ -56,8 +86,9 @@ def test_a_bundle_of_each_format_resumes(perdure, fixture):
 
 
 @every_format
-def test_a_store_of_each_format_resumes(perdure, elsewhere, services, fixture):
-    fill(perdure.store, {"data.mdb": zstd((fixture / "data.mdb.zst").read_bytes(), "-d")})
+@both_stores
+def test_a_store_of_each_format_resumes(stored, elsewhere, services):
+    perdure = stored("job")
     assert_whole(perdure)
     embedder = perdure.workflow(embedding_model=services.settings)
     assert found(perdure, "dogs", scope="office") == ["1"]
@@ -72,6 +103,59 @@ def test_a_store_of_each_format_resumes(perdure, elsewhere, services, fixture):
     perdure("fork", "fork", "--turn", 11, "--id", "again", "--workspace", perdure.work)
     assert perdure("resume", "again").out == "Done.\n"
     assert tree(perdure.work) == FILES
+
+
+def finish_family(machine):
+    """Its model goes on to ask for invoices 4, 1 and 2 again, of which a subagent has paid 2."""
+    machine("verify")
+    for turn in range(1, 6):  # This fails unless the request matches its stored hash.
+        machine("explain", "job", "--turn", turn, "--request")
+    [doubt] = machine.show()["unknown"]
+    machine.resume("--workspace", machine.work, status=3)
+    assert doubt["call"] in machine.show()["waiting"][0]["reason"]
+
+    machine("settle", "job", doubt["call"], "--happened")
+    assert machine.resume().out == "Done.\n"
+
+    reused = [event["output"] for event in machine.events("call_finished") if "earlier" in event]
+    assert reused == ["paid 1\n", "paid 2\n"]
+    assert "Be brief." not in machine("explain", "job", "--request").out
+    assert [n for n in paid(machine) if n != "9"] == ["1", "2", "3", "4"]  # "flow" paid 9.
+    machine("verify")
+
+
+@every_format
+def test_nothing_that_a_bundle_has_paid_is_paid_again(perdure, fixture):
+    arrive(perdure, fixture / "family.perdure")
+
+    finish_family(perdure)
+
+
+@every_format
+@both_stores
+def test_nothing_that_a_store_has_paid_is_paid_again(stored):
+    machine = stored("family")
+
+    finish_family(machine)
+
+    machine("resume", "fork", "--workspace", machine.home / "fork", status=3)
+    [held] = machine.json("show", "fork")["waiting"]
+    assert (held["arguments"], "another branch" in held["reason"]) == ({"invoice": 1}, True)
+
+
+@every_format
+@both_stores
+def test_a_stored_workflow_and_a_stored_question_go_on(stored):
+    machine = stored("family")
+    [held] = machine.json("show", "flow")["waiting"]
+
+    machine("approve", "flow", held["call"])
+    assert machine("resume", "flow", "--workspace", machine.work).out == "paid 10\n"
+    assert paid(machine) == ["10"]
+    assert (
+        machine("resume", "asker", "That one.", "--workspace", machine.home / "a").out == "Done.\n"
+    )
+    machine("verify")
 
 
 def test_the_present_format_has_its_fixtures(perdure, model):

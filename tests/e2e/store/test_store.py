@@ -111,12 +111,13 @@ def test_the_store_grows_with_new_content_and_resuming_does_not(perdure, model, 
     assert second_memory - first_memory < MIB
 
 
-def test_many_megabytes_of_events_without_a_snapshot_read_back_and_move(perdure, elsewhere):
+def test_many_megabytes_of_events_without_a_snapshot_read_back_and_move(perdure, elsewhere, model):
     """Each result is just too short to be stored apart from its event."""
     files = {f"f{seed}": noisy_text(16_000, seed) for seed in range(560)}
     fill(perdure.work, files)
-    steps = [{"id": name, "tool": "read_file", "arguments": {"path": name}} for name in files]
-    perdure.run(perdure.workflow(builtin=["read_file"], steps=steps))
+    reads = [call("read_file", path=name) for name in files]
+    model.replies(*[sum(reads[n + 1 : n + 70], reads[n]) for n in range(0, 560, 70)], "Done.")
+    perdure.run(perdure.agent(builtin=["read_file"], context={"summarizer": "extract"}), "Go.")
 
     elsewhere("import", perdure.export())
 

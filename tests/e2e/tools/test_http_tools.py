@@ -53,7 +53,11 @@ def test_a_bad_response_is_a_failure_only_if_nothing_can_have_happened(
 ):
     model.replies(call("pay"), "Done.")
     with answering(response) as bank:
-        perdure.run(perdure.agent(tools={"pay": {"url": bank.url, "effect": effect}}), "Go.")
+        perdure.run(
+            perdure.agent(tools={"pay": {"url": bank.url, "effect": effect}}),
+            "Go.",
+            status=3 if outcome == "unknown" else 0,
+        )
 
     assert len(bank.posts) == 1
     assert [event["outcome"] for event in perdure.events("call_finished")] == [outcome]
@@ -62,7 +66,7 @@ def test_a_bad_response_is_a_failure_only_if_nothing_can_have_happened(
 def test_a_connection_that_dies_after_earlier_use_does_not_resend_the_call(perdure, model):
     model.replies(call("pay", invoice=1), call("pay", invoice=2), "Done.")
     with answering(Response("paid"), HANG_UP) as bank:
-        perdure.run(perdure.agent(tools={"pay": {"url": bank.url}}), "Go.")
+        perdure.run(perdure.agent(tools={"pay": {"url": bank.url}}), "Go.", status=3)
 
     assert len(bank.posts) == 2
     assert model.requests[-1].last.startswith("Outcome unknown")
@@ -98,7 +102,11 @@ def test_a_retry_that_is_turned_down_says_nothing_of_the_attempt_before(
 ):
     model.replies(call("pay"), "Done.")
     with answering(HANG_UP, IN_PROGRESS, last) as bank:
-        perdure.run(perdure.agent(tools={"pay": {"url": bank.url, "effect": "idempotent"}}), "Go.")
+        perdure.run(
+            perdure.agent(tools={"pay": {"url": bank.url, "effect": "idempotent"}}),
+            "Go.",
+            status=3 if outcome == "unknown" else 0,
+        )
 
     [finished] = perdure.events("call_finished")
     assert finished.get("outcome", "succeeded") == outcome

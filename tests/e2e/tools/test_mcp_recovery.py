@@ -48,7 +48,7 @@ def test_a_server_that_acts_and_dies_leaves_an_unknown_outcome(perdure, model, a
 def test_a_reply_after_the_deadline_is_not_taken_for_the_next_calls(perdure, model, any_mcp):
     model.replies(call("s__act", mark="a", late=True), call("s__look"), "Done.")
 
-    perdure.run(agent_for(perdure, any_mcp, timeout=1), "Go.")
+    perdure.run(agent_for(perdure, any_mcp, timeout=1), "Go.", status=3)
 
     assert "Outcome unknown" in model.requests[1].last
     assert "timed out after 1 s" in model.requests[1].last
@@ -73,7 +73,7 @@ def test_a_check_finds_the_effect_of_a_lost_call(perdure, model, any_mcp):
 def test_an_idempotent_call_is_repeated_a_bounded_number_of_times(perdure, model, stdio_mcp):
     model.replies(call("s__act", mark="a", crash=True), "Done.")
 
-    perdure.run(agent_for(perdure, stdio_mcp, effect="idempotent"), "Go.")
+    perdure.run(agent_for(perdure, stdio_mcp, effect="idempotent"), "Go.", status=3)
 
     assert stdio_mcp.notes("marks") == ["a"] * 3
     assert "exited with status 7" in model.requests[1].last
@@ -104,7 +104,7 @@ def test_a_check_that_is_taken_from_a_servers_entry_no_longer_clears_an_open_cal
     perdure.run(agent_for(perdure, stdio_mcp, approval=True, check=never), "Go.", status=3)
     perdure("approve", "job", *perdure.waiting())
 
-    perdure.resume("--agent", agent_for(perdure, stdio_mcp, approval=True))
+    perdure.resume("--agent", agent_for(perdure, stdio_mcp, approval=True), status=3)
 
     assert "Outcome unknown" in model.requests[1].last
     assert stdio_mcp.notes("marks") == ["a"]
@@ -171,7 +171,7 @@ def test_a_server_that_died_while_idle_is_started_again(perdure, model, stdio_mc
 def test_a_line_without_end_is_bounded(perdure, model, stdio_mcp):
     model.replies(call("s__act", size=33 * 2**20), call("s__look"), "Done.")
 
-    perdure.run(agent_for(perdure, stdio_mcp), "Go.")
+    perdure.run(agent_for(perdure, stdio_mcp), "Go.", status=3)
 
     assert "a line of over 33554432 bytes" in model.requests[1].last
     assert model.requests[2].last == "look ran"
@@ -229,7 +229,7 @@ def test_another_sessions_server_is_left_alone(perdure, model, stdio_mcp, gate):
     run = perdure.start(agent, "Go.")
     gate.wait()
 
-    perdure("run", agent, "Go.", "--id", "other")
+    perdure("run", agent, "Go.", "--id", "other", status=3)
     gate.open()
     run.finish()
 
@@ -294,7 +294,7 @@ def test_a_400_has_a_call_sent_again_only_if_it_faults_the_sessions_id(
     remote.call = lambda made: refuse(made) if remote.sessions == 1 else usual(made)
     model.replies(call("s__act"), "Done.")
 
-    perdure.run(agent_for(perdure, remote), "Go.")
+    perdure.run(agent_for(perdure, remote), "Go.", status=0 if sent == 2 else 3)
 
     assert (remote.sessions, len(remote.received("tools/call"))) == (sent, sent)
 
@@ -306,7 +306,7 @@ def test_a_broken_stream_is_resumed_where_the_revision_allows_and_never_resent(
     model.replies(call("s__act", mark="a", cut=True), "Done.")
 
     with HttpMcp(tmp_path / "server", revision) as server:
-        perdure.run(agent_for(perdure, server), "Go.")
+        perdure.run(agent_for(perdure, server), "Go.", status=0 if revision == LEGACY else 3)
 
     assert told in model.requests[1].last
     assert server.notes("marks") == ["a"]
@@ -318,7 +318,7 @@ def test_a_broken_stream_is_resumed_where_the_revision_allows_and_never_resent(
 def test_only_a_status_of_5xx_leaves_doubt(perdure, model, remote, status, outcome):
     model.replies(call("s__act", mark="a", status=status), "Done.")
 
-    perdure.run(agent_for(perdure, remote), "Go.")
+    perdure.run(agent_for(perdure, remote), "Go.", status=3 if outcome == "unknown" else 0)
 
     assert f"HTTP status {status}" in model.requests[1].last
     assert perdure.events("call_finished")[0]["outcome"] == outcome

@@ -56,7 +56,7 @@ def test_a_secret_is_kept_nowhere_and_a_plain_setting_garbles_nothing(
     model.replies(call("s__act", shell=show), call("s__act", crash=True), "Done.")
     agent = with_file(perdure, {"s": entry}) if in_json else perdure.agent(mcp={"s": entry})
 
-    result = perdure.run(agent, "Go.")
+    result = perdure.run(agent, "Go.", status=3)
 
     hidden = "[secret API_TOKEN] [secret DSN] [secret DB_PASSWORD in DSN]@host"
     assert model.requests[1].last == f"{hidden} production /srv/data https://example.com\n"

@@ -128,7 +128,12 @@ def test_every_session_finishes_and_no_effect_is_repeated(tmp_path):
         until(lambda: database.number(left) == 0, "the last session", interval=0.5)
 
         sessions = desk.json("list")
-        assert [session["status"] for session in sessions] == ["done"] * SESSIONS
+        assert len(sessions) == SESSIONS
+        for session in (each["id"] for each in sessions if each["status"] != "done"):
+            shown = desk.json("show", session)
+            assert (shown["status"], shown["waiting"]) == ("waiting", [])
+            assert shown["answer"]
+            assert [each["tool"] for each in shown["unknown"]] == ["mail"]
         assert all(worker.poll() is None for worker in crew.workers)
         assert database.number("select sum(takeovers) from sessions") >= 9
         desk("verify")
