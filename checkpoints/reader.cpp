@@ -6,6 +6,7 @@
 
 #include "checkpoints/family.hpp"
 #include "checkpoints/packing.hpp"
+#include "support/error_codes.hpp"
 #include "support/log.hpp"
 #include "support/text.hpp"
 
@@ -41,9 +42,9 @@ void read_entries(const Log& log, Seq& next, Seq last, const EntryVisitor& visit
 
 Error damage_report(const std::string& id, const std::string& finding) {
   return {Error::Kind::damaged,
-          fmt::format("session {0} is damaged: {1}. `perdure verify` tells whether anything else "
-                      "is, and `perdure delete {2}` removes this session",
-                      id, finding, root_of(id))};
+          fmt::format("session {} is damaged: {}", id, finding),
+          ErrorCode::session_damaged,
+          {{"session", id}, {"root", root_of(id)}}};
 }
 
 std::string last_good_point(const Log& log) {

@@ -1,14 +1,21 @@
 #pragma once
 
+// How an operation fails. An Error is a value that any thread may throw and copy.
+
 #include <exception>
 #include <functional>
+#include <map>
+#include <memory>
 #include <optional>
 #include <stdexcept>
 #include <string>
 
 namespace perdure {
 
-// Ends the operation that a user asked for. The message names the cause and the next step.
+enum class ErrorCode : int;  // Listed in error_codes.hpp, so that a new one rebuilds few files.
+
+// Ends the operation that a user asked for. The message names the cause, and no command, flag or
+// route: by the code and the facts, each front end adds the next step in its own terms.
 class Error : public std::runtime_error {
  public:
   enum class Kind {
@@ -18,18 +25,25 @@ class Error : public std::runtime_error {
     owned,        // Another process has the session.
     unavailable,  // The database is out of reach, or our lease on it has run out.
   };
+  using Facts = std::map<std::string, std::string>;
 
-  Error(Kind kind, const std::string& message) : std::runtime_error(message), kind_(kind) {}
+  Error(Kind kind, const std::string& message, ErrorCode code = {}, Facts facts = {});
 
   [[nodiscard]] Kind kind() const { return kind_; }
+  [[nodiscard]] ErrorCode code() const { return code_; }
+  [[nodiscard]] const Facts& facts() const { return *facts_; }
+
+  // The same error with another message, for a caller that adds where it happened.
+  [[nodiscard]] Error reworded(const std::string& message) const;
 
  private:
   Kind kind_;
+  ErrorCode code_;
+  std::shared_ptr<const Facts> facts_;  // An exception is copied without throwing.
 };
 
-[[nodiscard]] inline Error bad_input(const std::string& message) {
-  return {Error::Kind::bad_input, message};
-}
+[[nodiscard]] Error bad_input(const std::string& message, ErrorCode code = {},
+                              Error::Facts facts = {});
 
 // "`action`: " and the text of the current errno.
 [[nodiscard]] Error system_failure(const std::string& action);

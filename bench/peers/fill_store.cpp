@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "runtime/sessions/starting.hpp"
+#include "support/hash.hpp"
 
 namespace perdure {
 namespace {
@@ -20,6 +21,7 @@ void fill(const std::string& store, const std::string& agent_file, std::size_t c
     std::vector<Journal*> group;
     while (begun < count && group.size() < sessions_a_commit) {
       Input input;
+      input.id = random_name(8);
       input.agent_file = agent_file;
       input.message = "Review change " + std::to_string(++begun) + ".";
       group.push_back(&journals.emplace_back(begin_session(storage, std::move(input))));

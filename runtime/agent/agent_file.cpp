@@ -12,6 +12,7 @@
 #include "runtime/agent/sections.hpp"
 #include "state/template.hpp"
 #include "support/ascii.hpp"
+#include "support/error_codes.hpp"
 #include "support/os/files.hpp"
 #include "support/saved_text.hpp"
 #include "support/text.hpp"
@@ -305,14 +306,14 @@ void check_variable_name(const Table& table, std::string_view key, const std::st
   }
 }
 
-MissingVariable missing_variable(const Table& table, std::string_view key, const std::string& name,
-                                 const Variables& variables) {
+Error missing_variable(const Table& table, std::string_view key, const std::string& name,
+                       const Variables& variables) {
   std::vector<std::string> names(variables.size());
   std::ranges::transform(variables, names.begin(), &Variable::name);
-  return {table.error(key, fmt::format("the variable '{0}' has no value: pass --var {0}=VALUE or "
-                                       "set it under [variables]{1}",
-                                       name, did_you_mean(name, names))),
-          name};
+  const Error located =
+      table.error(key, fmt::format("the variable '{}' has no value, and none under [variables]{}",
+                                   name, did_you_mean(name, names)));
+  return bad_input(located.what(), ErrorCode::missing_variable, {{"variable", name}});
 }
 
 Definition read_agent_file(const std::string& path, const ModelOverride& model,

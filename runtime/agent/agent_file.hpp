@@ -22,18 +22,6 @@ struct ModelOverride {
   bool operator==(const ModelOverride&) const = default;
 };
 
-// A template names a variable that has no value.
-class MissingVariable : public Error {
- public:
-  MissingVariable(const Error& error, const std::string& name)
-      : Error(error), name_(std::make_shared<std::string>(name)) {}
-
-  [[nodiscard]] const std::string& name() const { return *name_; }
-
- private:
-  std::shared_ptr<std::string> name_;  // An exception is copied without throwing.
-};
-
 // Reads the file and the scripts and templates that it names. Whatever can be found wrong before a
 // run, such as a placeholder that neither `known` nor a step fills, is bad input that names a line.
 [[nodiscard]] Definition read_agent_file(const std::string& path, const ModelOverride& model,

@@ -41,8 +41,8 @@ void check_variable_name(const Table& table, std::string_view key, const std::st
 void read_credentials(const Table& table, ModelSettings& model);
 
 // Explains how to give a missing variable a value.
-[[nodiscard]] MissingVariable missing_variable(const Table& table, std::string_view key,
-                                               const std::string& name, const Variables& variables);
+[[nodiscard]] Error missing_variable(const Table& table, std::string_view key,
+                                     const std::string& name, const Variables& variables);
 
 void read_models(const Table& root, const ModelOverride& model, Agent& agent);
 void read_context(const Table& table, const std::vector<std::string>& modes, Agent& agent);

@@ -5,8 +5,8 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 
+#include "runtime/cli/reports.hpp"
 #include "runtime/cli/terminal.hpp"
-#include "runtime/cli/typed_input.hpp"
 #include "runtime/service/agent_check.hpp"
 #include "support/os/files.hpp"
 #include "support/text.hpp"
@@ -72,7 +72,7 @@ std::string setting(std::string_view key, const std::string& value, std::string_
 }  // namespace
 
 int init_command(const Options& options) {
-  const ModelOverride& model = options.input.model;
+  const ModelOverride& model = options.settings.model;
   const std::string path = options.file.empty() ? "agent.toml" : options.file;
   const Descriptor file(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
   if (!file) {
@@ -94,19 +94,17 @@ int init_command(const Options& options) {
 }
 
 int check_command(const Options& options) {
-  const Json findings = check_agent(input_of(options));
-  const auto is_fine = [](const Json& finding) { return finding["ok"].is_true(); };
+  const OpenStore none;
+  const std::vector<CheckFinding> findings = check_agent({none}, settings_of(options));
   if (options.json) {
-    print_json(findings);
+    print_json(to_json(findings));
   } else {
-    for (const Json& finding : findings.items()) {
-      print_line(Stream::out,
-                 fmt::format("{:<6}  {}: {}", is_fine(finding) ? "ok" : "failed",
-                             finding["what"].text(), finding["detail"].text()),
-                 is_fine(finding) ? Style::plain : Style::bad);
+    for (const auto& [what, ok, detail] : findings) {
+      print_line(Stream::out, fmt::format("{:<6}  {}: {}", ok ? "ok" : "failed", what, detail),
+                 ok ? Style::plain : Style::bad);
     }
   }
-  return std::ranges::all_of(findings.items(), is_fine) ? exit_done : exit_failed;
+  return std::ranges::all_of(findings, &CheckFinding::ok) ? exit_done : exit_failed;
 }
 
 }  // namespace perdure

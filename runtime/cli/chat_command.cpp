@@ -3,14 +3,7 @@
 #include <fmt/core.h>
 
 #include "runtime/cli/foreground.hpp"
-#include "runtime/cli/terminal.hpp"
-#include "runtime/cli/typed_input.hpp"
-#include "runtime/service/resuming.hpp"
-#include "runtime/sessions/inbox.hpp"
 #include "runtime/sessions/scopes.hpp"
-#include "runtime/sessions/session_state.hpp"
-#include "runtime/sessions/starting.hpp"
-#include "support/hash.hpp"
 #include "support/text.hpp"
 
 namespace perdure {
@@ -19,16 +12,6 @@ namespace {
 constexpr std::string_view help =
     "/pin TEXT, /pins, /unpin N and /exclude REF change what requests hold. /mode NAME and /preset "
     "NAME apply to the next message. Ctrl-D leaves.";
-
-std::vector<std::string> current_pins(const OpenStore& storage, const std::string& id) {
-  const Session session = current_state(find_session(storage, id));
-  std::vector<std::string> pins;
-  pins.reserve(session.work.pins.size());
-  for (const Pinned& pin : session.work.pins) {
-    pins.push_back(pin.text);
-  }
-  return pins;
-}
 
 void print_pins(const std::vector<std::string>& pins) {
   for (std::size_t index = 0; index < pins.size(); ++index) {
@@ -47,27 +30,31 @@ void forget_pin(std::vector<std::string>& pins, const std::string& wanted) {
   throw bad_input("there is no such pin; /pins numbers them");
 }
 
-// Returns whether the line was a command. `next` is the input that the next message will be.
-bool obey(const OpenStore& storage, const std::string& line, Input& next) {
+bool has_begun(const Requester& who, const std::string& id) {
+  return who.storage.store->head(id).has_value();
+}
+
+// Returns whether the line was a command. `next` is the request that the next message will be.
+bool obey(const Requester& who, const std::string& line, StartRequest& next) {
   const std::string verb = line.substr(0, line.find(' '));
   const std::string rest(trim(std::string_view(line).substr(verb.size())));
-  const bool begun = storage.store->head(next.id).has_value();
+  const bool begun = has_begun(who, next.id);
   if (verb == "/pin" && !begun) {
     next.pins.push_back(rest);
   } else if (verb == "/pin") {
-    post_decision(storage, next.id, Pinned{rest});
+    record_decision(who, PinRequest{next.id, rest});
   } else if (verb == "/pins") {
-    print_pins(begun ? current_pins(storage, next.id) : next.pins);
+    print_pins(begun ? view_session(who, {next.id}).pins : next.pins);
   } else if (verb == "/unpin" && !begun) {
     forget_pin(next.pins, rest);
   } else if (verb == "/unpin") {
-    unpin(storage, next.id, rest);
+    record_decision(who, UnpinRequest{next.id, rest});
   } else if (verb == "/exclude") {
-    exclude(storage, next.id, rest);
+    record_decision(who, ExcludeRequest{next.id, ref_in(rest)});
   } else if (verb == "/mode") {
-    next.labels.override.mode = rest;
+    next.mode = rest;
   } else if (verb == "/preset") {
-    next.labels.override.preset = rest;
+    next.preset = rest;
   } else if (verb == "/help") {
     print_line(Stream::err, help);
   } else {
@@ -79,16 +66,15 @@ bool obey(const OpenStore& storage, const std::string& line, Input& next) {
 }  // namespace
 
 int chat_command(const Options& options) {
-  const Input first = input_of(options);
+  StartRequest next{settings_of(options), message_of(options)};
   const OpenStore storage = open_store(options.store, Intent::create);
-  Input next = first;
-  next.id = next.id.empty() ? random_name(8) : next.id;
-  check_new_id(next.id);
+  const Requester who{storage};
+  next.id = new_session_id(who, options.new_id);
   Foreground foreground(options, storage);
-  if (!storage.store->head(next.id)) {
+  if (!has_begun(who, next.id)) {
     // A mistake in the file should not wait until a first message has been typed.
-    static_cast<void>(
-        scope_values_for(read_definition(next, next.variables).agent, next.variables));
+    const Definition definition = read_definition(input_of(who, next.id, next), next.variables);
+    static_cast<void>(scope_values_for(definition.agent, next.variables));
   }
   if (is_interactive()) {
     print_line(Stream::err, fmt::format("Chatting in session {}. {}", next.id, help), Style::dim);
@@ -100,19 +86,19 @@ int chat_command(const Options& options) {
       break;
     }
     try {
-      if (!line->empty() && !obey(storage, checked_text(*line, "a line"), next)) {
+      if (!line->empty() && !obey(who, checked_text(*line, "a line"), next)) {
         next.message = *line;
-        const bool begun = storage.store->head(next.id).has_value();
-        status = foreground.run_to_a_stop(begun ? resume_or_queue(storage, next)
-                                                : begin_session(storage, next));
-        next = {.id = next.id, .agent_file = first.agent_file, .model = first.model};
+        status = foreground.run_to_a_stop(
+            journal_of(has_begun(who, next.id) ? resume_session(who, {next, next, next.id})
+                                               : start_session(who, next)));
+        next = {Settings{.agent = next.agent, .model = next.model}, UserMessage(), next.id};
       }
     } catch (const Error& error) {
       if (error.kind() != Error::Kind::bad_input || !is_interactive()) {
         throw;
       }
-      print_line(Stream::err, error.what(), Style::bad);  // A slip should not end the conversation.
-      next.labels = {};
+      print_line(Stream::err, error_text(error), Style::bad);  // A slip should not end the chat.
+      static_cast<UserMessage&>(next) = {.images = next.images};
     }
   }
   const std::optional<int> signal = foreground.signal();

@@ -1,15 +1,83 @@
 #pragma once
 
-#include <string>
+// The command line as an adapter over the service. The grammar fills in Options, and each command
+// makes a request of them and prints its result.
 
-#include "runtime/cli/options.hpp"
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "runtime/host/fleet_options.hpp"
+#include "runtime/server/serve.hpp"
+#include "runtime/service/types/requester.hpp"
 
 namespace perdure {
 
 enum ExitStatus { exit_done, exit_failed, exit_bad_input, exit_waiting, exit_owned };
 inline constexpr int exit_by_signal = 128;  // Plus the signal's number, as shells have it.
 
-using Handler = int (*)(const Options&);
+struct MemoryOptions {
+  std::vector<std::string> scopes;
+  std::vector<std::string> tags;
+  std::vector<std::string> ids;
+  std::optional<std::size_t> top;
+  bool floor = false;
+  bool all = false;  // Forget them all, or embed them all again.
+};
+
+// Each command reads the members that it has options for.
+struct Options {
+  std::string store;
+  bool json = false;
+
+  std::string session;
+  std::string new_id;
+  Settings settings;                     // settings_of() adds the assignments.
+  std::vector<std::string> assignments;  // NAME=VALUE
+  UserMessage message;                   // message_of() adds the next three.
+  std::vector<std::string> metadata;     // NAME=VALUE
+  std::vector<std::string> images;       // Files.
+  std::string type;
+
+  std::optional<int> turn;
+  std::string file;
+  std::vector<std::string> paths;
+  std::string call;
+  std::string text;  // An answer, a reason, a result, arguments, a new pin or a query.
+  std::string old_pin;
+  std::string after;
+  std::optional<std::size_t> limit;
+
+  bool detach = false;                // run
+  bool reclaim = false;               // resume
+  bool happened = false;              // settle
+  int from_turn = 0;                  // diff
+  bool request = false;               // explain
+  bool ask = false;                   // explain
+  std::string without;                // explain
+  std::optional<std::size_t> window;  // tune
+  std::string format = "bundle";      // export
+  bool move = false;                  // export
+  std::string older_than;             // gc
+  bool dry_run = false;               // gc
+  MemoryOptions memory;
+  ServeOptions serving;
+  FleetOptions working;
+};
+
+// Both throw bad input. A message of "-" is read from standard input, and images from their files.
+[[nodiscard]] Settings settings_of(const Options& options);
+[[nodiscard]] UserMessage message_of(const Options& options);
+
+// 0, which no item has, unless `text` is a number.
+[[nodiscard]] Seq ref_in(std::string_view text);
+
+// Runs the command that the arguments name, and returns its exit status. Bad usage is thrown as bad
+// input.
+int run_command_line(int argc, char** argv);
+
+// Its message, and what to type next.
+[[nodiscard]] std::string error_text(const Error& error);
 
 // Each returns the exit status, or throws an Error whose kind gives it.
 int run_command(const Options& options);

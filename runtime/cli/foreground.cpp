@@ -1,43 +1,90 @@
 #include "runtime/cli/foreground.hpp"
 
+#include <algorithm>
 #include <csignal>
+#include <utility>
 
 #include <fmt/core.h>
 
-#include "runtime/cli/asking.hpp"
-#include "runtime/cli/next_steps.hpp"
-#include "runtime/cli/progress.hpp"
+#include "runtime/cli/reports.hpp"
 #include "runtime/service/memory.hpp"
-#include "runtime/service/resuming.hpp"
-#include "runtime/service/views/session_report.hpp"
+#include "support/text.hpp"
 
 namespace perdure {
 namespace {
 
-int report(const Options& options, const Json& session, bool answer_on_screen) {
-  const std::string& status = session["status"].text();
-  const std::string& answer = session["answer"].text();
+enum class Asked { undecided, decided, interrupted };
+
+// Asks until the reply is a decision that can be recorded, or puts it off.
+Asked ask_about(const Requester& who, const std::string& session, const CallView& call) {
+  const std::optional<std::string> reply = ask_person(
+      call_text(call),
+      call.question ? "Your answer, or Enter to answer later: "
+                    : "Run it? y(es), n(o) [REASON], e(dit) JSON, or Enter to decide later: ");
+  if (!reply) {
+    return Asked::interrupted;
+  }
+  const std::size_t end = std::min(reply->find_first_of(" ,:"), reply->size());
+  const std::string verb = fold_case(reply->substr(0, end));
+  const std::string rest(trim(reply->substr(std::min(end + 1, reply->size()))));
+  if (call.question && !reply->empty()) {
+    record_decision(who, AnswerRequest{session, call.call, *reply});
+  } else if (verb == "n" || verb == "no") {
+    record_decision(who, DenyRequest{session, call.call, rest});
+  } else if (rest.empty() && (verb == "y" || verb == "yes")) {
+    record_decision(who, ApproveRequest{session, call.call});
+  } else if (!rest.empty() && (verb == "e" || verb == "edit")) {
+    try {
+      record_decision(who, ApproveRequest{session, call.call, edited_arguments(rest)});
+    } catch (const Error& error) {
+      print_line(Stream::err, error_text(error), Style::bad);  // A slip can be put right.
+      return ask_about(who, session, call);
+    }
+  } else {
+    return Asked::undecided;
+  }
+  return Asked::decided;
+}
+
+// It stops at the first decision that is put off, and at Ctrl-C.
+Asked ask_for_decisions(const Requester& who, const SessionView& session) {
+  Asked so_far = Asked::undecided;
+  for (const CallView& call : calls_to_decide(session)) {
+    const Asked asked = ask_about(who, session.id, call);
+    if (asked != Asked::decided) {
+      return asked == Asked::interrupted ? asked : so_far;
+    }
+    so_far = asked;
+  }
+  return so_far;
+}
+
+// A session that waits with a call in doubt has still given its answer.
+int report(const Options& options, const SessionView& session, bool answer_on_screen) {
+  using enum SessionStatus;
+  const std::string answer = answer_on_screen ? "" : session.answer.value_or("");
+  const bool has_answered =
+      session.status == done || (session.status == waiting && !session.unknown.empty());
   if (options.json) {
-    print_json(session);
-  } else if (status == "done" && !answer.empty() && !answer_on_screen) {
+    print_json(to_json(session));
+  } else if (has_answered && !answer.empty()) {
     print_data(answer.ends_with('\n') ? answer : answer + '\n');
   }
-  if (status != "done") {
-    if (!answer.empty() && !answer_on_screen) {
-      print_line(Stream::err, answer);
-    }
-    const std::string& reason = session["reason"].text();
+  if (!has_answered && !answer.empty()) {
+    print_line(Stream::err, answer);
+  }
+  if (session.status != done) {
     print_line(
         Stream::err,
-        fmt::format("Session {} {} {}{}{}", session["id"].text(), status == "failed" ? "has" : "is",
-                    status, reason.empty() ? "." : ": ", reason),
-        status == "failed" ? Style::bad : Style::attention);
+        fmt::format("Session {} {} {}{}", session.id, session.status == failed ? "has" : "is",
+                    cell(to_json(session.status)), session.reason ? ": " + *session.reason : "."),
+        session.status == failed ? Style::bad : Style::attention);
   }
   print(Stream::err, next_steps_text(session, options.store));
-  if (status == "done") {
+  if (session.status == done) {
     return exit_done;
   }
-  return status == "waiting" ? exit_waiting : exit_failed;
+  return session.status == waiting ? exit_waiting : exit_failed;
 }
 
 }  // namespace
@@ -45,34 +92,34 @@ int report(const Options& options, const Json& session, bool answer_on_screen) {
 // Gives the session up before it reports or asks, so that others can act on it meanwhile.
 int Foreground::run_to_a_stop(Journal first) {
   const Options& options = *options_;
-  const OpenStore& storage = *host_.storage;
+  const Requester who{*host_.storage};
   const std::string id = first.id();
   Progress progress(id);
+  const RunOptions running{progress.observer(),
+                           {.agent_file = options.settings.agent, .model = options.settings.model},
+                           toolbox_};
   index_now(host_);  // What an earlier process left, if it was killed.
   for (std::optional<Journal> journal = std::move(first);;) {
-    std::optional<int> signal =
-        drive_through_outages(host_, journal, {progress.observer(), options.input, toolbox_});
-    const Log log = find_session(storage, id);
+    std::optional<int> signal = drive_through_outages(host_, journal, running);
     bool is_cut_short = journal->session().lifecycle.run_state.status == Status::running;
     journal.reset();
     progress.end_line();
-
-    Json session = show_session(log);
+    SessionView session = view_session(who, {id});
     const Asked asked = !signal && is_interactive() && !options.json
-                            ? ask_for_decisions(storage, session)
+                            ? ask_for_decisions(who, session)
                             : Asked::undecided;
     if (asked == Asked::interrupted) {
       signal = SIGINT;
       is_cut_short = true;
-      session = show_session(find_session(storage, id));
-    } else if (asked == Asked::decided || (!signal && has_news(find_session(storage, id)))) {
-      journal = try_to_resume(storage, {.id = id});
+      session = view_session(who, {id});
+    } else if (asked == Asked::decided || (!signal && has_news(find_session(who.storage, id)))) {
+      journal = resume_session(who, {.session = id}).journal;
     }
     if (journal) {
       continue;
     }
     const int status =
-        report(options, session, progress.streamed_reply() && is_terminal(Stream::out));
+        report(options, session, progress.has_shown_reply() && is_terminal(Stream::out));
     if (!signal) {
       index_now(host_);
     }

@@ -1,14 +1,14 @@
-#include "runtime/cli/grammar.hpp"
 
 #include <CLI/CLI.hpp>
 
 #include "runtime/cli/commands.hpp"
-#include "runtime/cli/memory_grammar.hpp"
 #include "runtime/cli/terminal.hpp"
 #include "support/text.hpp"
 
 namespace perdure {
 namespace {
+
+using Handler = int (*)(const Options&);
 
 class Grammar {
  public:
@@ -73,7 +73,7 @@ class Grammar {
   CLI::App& session_command(const std::string& name, const std::string& description,
                             Handler handler) {
     CLI::App& app = command(name, description, handler);
-    app.add_option("ID", options_.input.id, "The session")->required();
+    app.add_option("ID", options_.session, "The session")->required();
     return app;
   }
 
@@ -83,19 +83,23 @@ class Grammar {
     return app;
   }
 
+  // An option that can be repeated, with one value each time.
+  static void add_many(CLI::App& app, const char* name, std::vector<std::string>& values,
+                       const char* description) {
+    app.add_option(name, values, description)->allow_extra_args(false);
+  }
+
   void add_model(CLI::App& app) {
-    ModelOverride& model = options_.input.model;
+    ModelOverride& model = options_.settings.model;
     app.add_option("--model", model.name, "The model: PROVIDER/NAME, or its name on the server");
     app.add_option("--base-url", model.base_url, "The model's server");
     app.add_option("--api-key-env", model.api_key_env, "The variable that holds its key");
   }
 
   void add_changes(CLI::App& app) {
-    Input& input = options_.input;
-    app.add_option("--workspace", input.workspace, "The directory that tools work in");
-    app.add_option("--var", options_.assignments, "Set a variable: NAME=VALUE")
-        ->allow_extra_args(false);
-    app.add_option("--pin", input.pins, "Text that every request carries")->allow_extra_args(false);
+    app.add_option("--workspace", options_.settings.workspace, "The directory that tools work in");
+    add_many(app, "--var", options_.assignments, "Set a variable: NAME=VALUE");
+    add_many(app, "--pin", options_.settings.pins, "Text that every request carries");
     add_model(app);
   }
 
@@ -105,47 +109,41 @@ class Grammar {
   }
 
   void add_labels(CLI::App& app) {
-    Input& input = options_.input;
-    app.add_option("--image", options_.images, "An image to send with the message")
-        ->allow_extra_args(false);
-    app.add_option("--mode", input.labels.override.mode, "The context mode, for this message");
-    app.add_option("--preset", input.labels.override.preset, "A context preset, for this message");
+    add_many(app, "--image", options_.images, "An image to send with the message");
+    app.add_option("--mode", options_.message.mode, "The context mode, for this message");
+    app.add_option("--preset", options_.message.preset, "A context preset, for this message");
     app.add_option("--type", options_.type, "What kind of message it is")
         ->check(CLI::IsMember({"instruction", "data", "chatter"}));
-    app.add_option_function<double>(
-           "--importance", [this](double value) { options_.importance = value; },
-           "How long the message should stay in view")
+    app.add_option("--importance", options_.message.importance,
+                   "How long the message should stay in view")
         ->check(CLI::Range(0.0, 1.0));
-    app.add_option("--meta", options_.metadata, "Store NAME=VALUE with the message")
-        ->allow_extra_args(false);
+    add_many(app, "--meta", options_.metadata, "Store NAME=VALUE with the message");
   }
 
   CLI::Option* add_turn(CLI::App& app, const std::string& name, const std::string& description) {
-    return app
-        .add_option_function<int>(
-            name, [this](int turn) { options_.turn = turn; }, description)
-        ->check(CLI::Range(0, 1'000'000'000));
+    return app.add_option(name, options_.turn, description)->check(CLI::Range(0, 1'000'000'000));
   }
 
   void add_running() {
-    Input& input = options_.input;
     CLI::App& run = command("run", "Start a session", run_command);
-    run.add_option("AGENT", input.agent_file, "The agent file")->required();
-    run.add_option("TASK", input.message, "What to do; - reads standard input");
-    run.add_option("--id", input.id, "The session's id; running it again resumes it");
+    run.add_option("AGENT", options_.settings.agent, "The agent file")->required();
+    run.add_option("TASK", options_.message.message, "What to do; - reads standard input");
+    run.add_option("--id", options_.new_id, "The session's id; running it again resumes it");
     run.add_flag("--detach", options_.detach, "Queue it for a worker, and print its id");
     add_input(run);
 
     CLI::App& resume = session_command("resume", "Carry a session on", resume_command);
-    resume.add_option("MESSAGE", input.message, "What to say; - reads standard input");
-    resume.add_option("--agent", input.agent_file, "Go on with this agent file");
-    resume.add_flag("--trust", input.trust, "Let an imported session run what it names");
-    resume.add_flag("--reclaim", input.reclaim, "Take back a moved session whose bundle was lost");
+    resume.add_option("MESSAGE", options_.message.message, "What to say; - reads standard input");
+    resume.add_option("--agent", options_.settings.agent, "Go on with this agent file");
+    resume.add_flag("--trust", options_.settings.trust,
+                    "Let an imported session run what it names");
+    resume.add_flag("--reclaim", options_.reclaim,
+                    "Take back a moved session whose bundle was lost");
     add_input(resume);
 
     CLI::App& chat = command("chat", "Talk with an agent, a line a message", chat_command);
-    chat.add_option("AGENT", input.agent_file, "The agent file")->required();
-    chat.add_option("--id", input.id, "The session to start or continue");
+    chat.add_option("AGENT", options_.settings.agent, "The agent file")->required();
+    chat.add_option("--id", options_.new_id, "The session to start or continue");
     add_input(chat);
 
     CLI::App& init = command("init", "Write an agent file to start from", init_command);
@@ -154,16 +152,15 @@ class Grammar {
 
     CLI::App& check =
         command("check", "Check an agent file, and try its models and servers", check_command);
-    check.add_option("AGENT", input.agent_file, "The agent file")->required();
+    check.add_option("AGENT", options_.settings.agent, "The agent file")->required();
     add_changes(check);
   }
 
   void add_reading() {
     CLI::App& list = command("list", "List the sessions", list_command);
-    list.add_option("--limit", options_.page.limit,
-                    "At most this many; by default 100, and all as JSON")
+    list.add_option("--limit", options_.limit, "At most this many; by default 100, and all as JSON")
         ->check(CLI::PositiveNumber);
-    list.add_option("--after", options_.page.after, "Start after the one with this cursor");
+    list.add_option("--after", options_.after, "Start after the one with this cursor");
     add_turn(session_command("show", "Show a session's state", show_command), "--turn",
              "As it was after this turn");
     CLI::App& diff =
@@ -183,32 +180,32 @@ class Grammar {
 
     CLI::App& tune =
         command("tune", "Compare the context modes on past conversations", tune_command);
-    tune.add_option("TRANSCRIPT", options_.tuning.sources, "Files of chat messages, or session ids")
+    tune.add_option("TRANSCRIPT", options_.paths, "Files of chat messages, or session ids")
         ->required();
-    tune.add_option("--agent", options_.tuning.agent_file, "Use this file's [context] and window");
-    tune.add_option("--window", options_.tuning.window, "The window, in tokens")
+    tune.add_option("--agent", options_.settings.agent, "Use this file's [context] and window");
+    tune.add_option("--window", options_.window, "The window, in tokens")
         ->check(CLI::Range(256, 1'000'000'000));
   }
 
   void add_recording() {
     call_command("approve", "Let a waiting call run", approve_command)
-        .add_option("--arguments", options_.arguments, "With these arguments instead, as JSON");
+        .add_option("--arguments", options_.text, "With these arguments instead, as JSON");
     call_command("answer", "Answer the agent's question", answer_command)
         .add_option("TEXT", options_.text, "The answer")
         ->required();
     CLI::App& send =
         session_command("send", "Queue a message, and do not run the session", send_command);
-    send.add_option("MESSAGE", options_.input.message, "What to say; - reads standard input")
+    send.add_option("MESSAGE", options_.message.message, "What to say; - reads standard input")
         ->required();
     add_labels(send);
     call_command("deny", "Refuse a waiting call", deny_command)
-        .add_option("--reason", options_.reason, "What to tell the model");
+        .add_option("--reason", options_.text, "What to tell the model");
 
     CLI::App& settle = call_command("settle", "Say what became of a call in doubt", settle_command);
     auto* verdict = settle.add_option_group("verdict")->require_option(1);
     auto* happened = verdict->add_flag("--happened", options_.happened, "It took effect");
     verdict->add_flag("--not-happened")->description("It did not");
-    settle.add_option("--result", options_.result, "What it would have returned")->needs(happened);
+    settle.add_option("--result", options_.text, "What it would have returned")->needs(happened);
 
     CLI::App& pin = session_command("pin", "Have every request carry some text", pin_command);
     pin.add_option("TEXT", options_.text, "The text")->required();
@@ -217,14 +214,13 @@ class Grammar {
         .add_option("PIN", options_.old_pin, "Its number, as `show` gives it, or its text")
         ->required();
     session_command("exclude", "Keep one item out of all later requests", exclude_command)
-        .add_option("REF", options_.ref, "Its ref, as `explain` or `log` gives it")
+        .add_option("REF", options_.text, "Its ref, as `explain` or `log` gives it")
         ->required();
 
     session_command("cancel", "Stop a session and its calls", cancel_command);
   }
 
   void add_moving() {
-    Input& input = options_.input;
     CLI::App& out = session_command("export", "Write a session to a file", export_command);
     out.add_option("-o,--output", options_.file,
                    "A file, s3://BUCKET/KEY, or - for standard output")
@@ -237,19 +233,17 @@ class Grammar {
         command("import", "Read a session from a bundle or a chat transcript", import_command);
     in.add_option("FILE", options_.file, "A file, s3://BUCKET/KEY, or - for standard input")
         ->required();
-    in.add_option("--id", input.id, "Another id than the one it had");
-    in.add_option("--workspace", input.workspace, "Where its files go");
-    in.add_flag("--trust", input.trust, "Let it run what it names");
+    in.add_option("--id", options_.new_id, "Another id than the one it had");
+    in.add_option("--workspace", options_.settings.workspace, "Where its files go");
+    in.add_flag("--trust", options_.settings.trust, "Let it run what it names");
 
     CLI::App& fork = command("fork", "Start a new session from a past turn", fork_command);
-    fork.add_option("ID", options_.parent, "The session")->required();
+    fork.add_option("ID", options_.session, "The session")->required();
     add_turn(fork, "--turn", "After this turn; 0 is the start")->required();
-    fork.add_option("--id", input.id, "The new session's id");
-    fork.add_option("--role", input.role_file, "A file with another role template");
-    fork.add_option("--agent", input.agent_file, "Another agent file");
+    fork.add_option("--id", options_.new_id, "The new session's id");
+    fork.add_option("--role", options_.settings.role_file, "A file with another role template");
+    fork.add_option("--agent", options_.settings.agent, "Another agent file");
     add_changes(fork);
-    // Hidden: it is how the server passes on a value that is not a string.
-    fork.add_option("--json-var", options_.json_assignments)->allow_extra_args(false)->group("");
   }
 
   static void add_fleet(CLI::App& app, FleetOptions& fleet) {
@@ -271,8 +265,7 @@ class Grammar {
         ->capture_default_str()
         ->check(CLI::Range(0, 65535));
     serve.add_option("--host", serving.address, "The address to listen on")->capture_default_str();
-    serve.add_option("--allow-host", serving.hosts, "A name that clients reach it by")
-        ->allow_extra_args(false);
+    add_many(serve, "--allow-host", serving.hosts, "A name that clients reach it by");
     add_fleet(serve, serving.fleet);
     serve.add_flag("--attached", serving.attached, "End at once when standard input closes");
 
@@ -284,11 +277,49 @@ class Grammar {
   void add_memory() {
     CLI::App& group = command("memory", "Add, search, list and forget long-term notes", nullptr);
     group.require_subcommand(1)->callback([] {});
-    add_memory_commands(
-        [&](const char* name, const char* description, Handler handler) -> CLI::App& {
-          return subcommand(group, name, description, handler);
-        },
-        options_);
+    MemoryOptions& memory = options_.memory;
+    const auto add_agent = [&](CLI::App& app) {
+      app.add_option("--agent", options_.settings.agent, "Use this file's models and [memory]");
+      add_many(app, "--var", options_.assignments, "Set one of its variables: NAME=VALUE");
+    };
+
+    CLI::App& add = subcommand(group, "add", "Make notes of files and folders", memory_add_command);
+    add.add_option("FILE", options_.paths,
+                   "Text, or notes in .jsonl; - reads those from standard input")
+        ->required();
+    add_many(add, "--scope", memory.scopes,
+             "Where they go; by default the scope that the agent writes");
+    add_many(add, "--tag", memory.tags, "A tag for each note");
+    add_agent(add);
+
+    CLI::App& search = subcommand(group, "search", "Rank notes", memory_search_command);
+    search.add_option("QUERY", options_.text, "What to find; - reads one query a line")->required();
+    add_many(search, "--scope", memory.scopes,
+             "Where to look; by default all that the agent reads");
+    add_many(search, "--tag", memory.tags, "Only notes with this tag");
+    search.add_option("--top", memory.top, "How many; by default 5")->check(CLI::Range(1, 1000));
+    search.add_flag("--floor", memory.floor, "Only those that a session would be shown");
+    add_agent(search);
+
+    CLI::App& list =
+        subcommand(group, "list", "List the scopes, or the notes of one", memory_list_command);
+    add_many(list, "--scope", memory.scopes, "The scope");
+    add_many(list, "--tag", memory.tags, "Only notes with this tag");
+    list.add_option("--limit", options_.limit, "At most this many")->check(CLI::PositiveNumber);
+    list.add_option("--after", options_.after, "Start after the one with this cursor");
+
+    CLI::App& forget =
+        subcommand(group, "forget", "Remove notes from every index", memory_forget_command);
+    forget.add_option("ID", memory.ids, "The notes");
+    add_many(forget, "--scope", memory.scopes, "Their scope");
+    add_many(forget, "--file", options_.paths, "All that came from this file or folder");
+    forget.add_flag("--all", memory.all, "The whole scope");
+
+    CLI::App& embed = subcommand(group, "embed", "Give vectors to the notes that lack them",
+                                 memory_embed_command);
+    add_many(embed, "--scope", memory.scopes, "The scopes; by default all that the agent reads");
+    embed.add_flag("--rebuild", memory.all, "First drop the vectors that they have, of any model");
+    add_agent(embed);
   }
 
   void add_upkeep() {
@@ -298,7 +329,7 @@ class Grammar {
                   "Also delete finished sessions this old: 30d");
     gc.add_flag("--dry-run", options_.dry_run, "Only say what would be deleted");
     command("verify", "Check every record", verify_command)
-        .add_option("ID", options_.input.id, "Only this session");
+        .add_option("ID", options_.session, "Only this session");
     command("backup", "Copy the store, even while it is in use", backup_command)
         .add_option("DIR", options_.file, "A new directory")
         ->required();

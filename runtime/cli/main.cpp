@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include "runtime/cli/commands.hpp"
-#include "runtime/cli/grammar.hpp"
 #include "runtime/cli/terminal.hpp"
 
 namespace perdure {
@@ -37,9 +36,11 @@ int main(int argc, char** argv) {
   std::signal(SIGBUS, report_truncated_store);
   try {
     return run_command_line(argc, argv);
+  } catch (const Error& error) {
+    print_line(Stream::err, "perdure: " + error_text(error), Style::bad);
+    return exit_status(error.kind());
   } catch (const std::exception& failure) {
     print_line(Stream::err, std::string("perdure: ") + failure.what(), Style::bad);
-    const auto* error = dynamic_cast<const Error*>(&failure);
-    return error != nullptr ? exit_status(error->kind()) : exit_failed;
+    return exit_failed;
   }
 }

@@ -2,12 +2,9 @@
 
 #include <fmt/core.h>
 
-#include "runtime/cli/progress_bar.hpp"
-#include "runtime/cli/table.hpp"
-#include "runtime/cli/terminal.hpp"
-#include "runtime/cli/typed_input.hpp"
+#include "runtime/cli/reports.hpp"
+#include "runtime/host/awaiting.hpp"
 #include "runtime/service/memory.hpp"
-#include "runtime/sessions/scopes.hpp"
 #include "support/log.hpp"
 #include "support/text.hpp"
 
@@ -22,8 +19,12 @@ const std::string& only_scope(const std::vector<std::string>& scopes) {
   return scopes[0];
 }
 
+MemoryAgent agent_of(const Options& options) {
+  return {options.settings.agent, settings_of(options).variables};
+}
+
 // With the notes of every session that has finished.
-OpenStore indexed_place(const Options& options, Intent intent) {
+OpenStore indexed_store(const Options& options, Intent intent) {
   OpenStore storage = open_store(options.store, intent);
   if (intent == Intent::read && storage.store && storage.store->notes().backlog("")) {
     storage.store.reset();
@@ -34,17 +35,11 @@ OpenStore indexed_place(const Options& options, Intent intent) {
   return storage;
 }
 
-Json embed_all(Host& host, const Agent& agent, const std::string& scope, bool rebuild) {
-  return await_report(host, [&](const OnReport& done) {
-    return embed_scope(host, agent, scope, rebuild, progress_bar("Embedding"), done);
-  });
-}
-
-std::string found_text(const Json& notes) {
+std::string found_text(const std::vector<NoteView>& notes) {
   std::string text;
-  for (const Json& note : notes.items()) {
-    text += fmt::format("{:.3f}  {}  {}\n       {}\n", note["score"].number().value_or(0),
-                        cell(note["id"]), cell(note["source"]), brief(note["text"].text(), 400));
+  for (const NoteView& note : notes) {
+    text += fmt::format("{:.3f}  {}  {}\n       {}\n", to_json(note.score).number().value_or(0),
+                        cell(note.id), cell(note.source), brief(note.text, 400));
   }
   return text.empty() ? "No note matches.\n" : text;
 }
@@ -52,69 +47,45 @@ std::string found_text(const Json& notes) {
 }  // namespace
 
 int memory_add_command(const Options& options) {
-  const Variables variables = input_of(options).variables;
-  const Agent agent = memory_agent(options.input.agent_file, variables);
   const MemoryOptions& memory = options.memory;
-  const std::string scope =
-      memory.scopes.empty() && !agent.memory.writes.empty()
-          ? expand_scope(agent.memory.writes, scope_values_for(agent, variables))
-          : only_scope(memory.scopes);
-  const OpenStore storage = indexed_place(options, Intent::create);
-  Json report =
-      add_files(storage, agent, {scope, memory.tags, progress_bar("Indexing")}, memory.paths);
-  for (const Json& file : report["left_out"].items()) {
-    print_line(Stream::err,
-               fmt::format("Left out {}: {}", file["path"].text(), file["reason"].text()),
-               Style::attention);
+  const AddFilesRequest request{agent_of(options),
+                                memory.scopes.empty() ? "" : only_scope(memory.scopes), memory.tags,
+                                options.paths};
+  const OpenStore storage = indexed_store(options, Intent::create);
+  const AddedFiles added =
+      add_files({.storage = storage, .progress = progress_bar("Indexing")}, request);
+  print(Stream::err, left_out_text(added.left_out), Style::attention);
+  if (added.warning) {
+    log_warning(*added.warning + "; `perdure memory embed` goes on");
   }
-  if (!options.json) {
-    print_line(Stream::out,
-               fmt::format("Notes added to {}: {}. Removed: {}. Files: {}, of which unchanged: {}.",
-                           scope, cell(report["added"]), cell(report["removed"]),
-                           cell(report["files"]), cell(report["unchanged"])));
-  }
-  if (agent.embedding_model) {
-    Host host(storage);
-    try {
-      report.set("embedded", embed_all(host, agent, scope, false)["embedded"]);
-    } catch (const Error& error) {
-      log_warning(error.what());
-      report.set("warning", error.what());
-    }
-  }
-  if (options.json) {
-    print_json(report);
-  }
-  return exit_done;
+  return present(options, added, [&](const AddedFiles&) {
+    return fmt::format("Notes added to {}: {}. Removed: {}. Files: {}, of which unchanged: {}.\n",
+                       added.scope, added.added, added.removed, added.files, added.unchanged);
+  });
 }
 
 int memory_search_command(const Options& options) {
   const MemoryOptions& memory = options.memory;
-  NoteSearch search{options.text, memory.scopes, input_of(options).variables,
-                    memory.tags,  memory.top,    memory.floor};
-  const Agent agent = memory_agent(options.input.agent_file, search.variables);
+  SearchRequest request{agent_of(options), options.text, memory.scopes,
+                        memory.tags,       memory.top,   memory.floor};
   // With an agent, a search may index its knowledge and embed notes.
   const OpenStore storage =
-      indexed_place(options, options.input.agent_file.empty() ? Intent::read : Intent::create);
+      indexed_store(options, request.agent.empty() ? Intent::read : Intent::create);
   Host host(storage);
   const auto answer = [&] {
-    const Json report = await_report(
-        host, [&](const OnReport& done) { return search_memory(host, agent, search, done); });
-    for (const Json& warning : report["warnings"].items()) {
-      log_warning(warning.text());
+    const auto found = await<FoundNotes>(
+        host.loop, [&](const auto& done) { return search_memory(host, {storage}, request, done); });
+    if (found.failure) {
+      std::rethrow_exception(found.failure);
     }
-    if (options.json) {
-      print_json(report["notes"]);
-    } else {
-      print(Stream::out, found_text(report["notes"]));
-    }
+    std::ranges::for_each(found.warnings, log_warning);
+    return present(options, found.notes, found_text);
   };
   if (options.text != "-") {
-    answer();
-    return exit_done;
+    return answer();
   }
   while (const std::optional<std::string> line = read_line("query> ")) {
-    if (search.query = *line; !trim(*line).empty()) {
+    if (request.query = *line; !trim(*line).empty()) {
       answer();
     }
   }
@@ -123,64 +94,43 @@ int memory_search_command(const Options& options) {
 
 int memory_list_command(const Options& options) {
   const MemoryOptions& memory = options.memory;
-  const OpenStore storage = indexed_place(options, Intent::read);
-  const bool of_scopes = memory.scopes.empty() && memory.tags.empty();
-  const Json listed =
-      of_scopes ? list_scopes(storage, options.page)
-                : list_notes(storage, only_scope(memory.scopes), memory.tags, options.page);
-  if (options.json) {
-    print_json(listed);
-  } else if (listed.items().empty()) {
-    print_line(Stream::out, "There are no notes.");
-  } else {
-    print(Stream::out, of_scopes ? table(listed, {"scope", "notes"})
-                                 : table(listed, {"id", "time", "source", "text"}));
+  const OpenStore storage = indexed_store(options, Intent::read);
+  const Paging paging{options.after, options.limit.value_or(SIZE_MAX)};
+  const auto show = [&](const auto& rows, auto... columns) {
+    return present(options, rows, [&](const auto&) {
+      return rows.empty() ? "There are no notes.\n" : table(rows, columns...);
+    });
+  };
+  if (memory.scopes.empty() && memory.tags.empty()) {
+    return show(list_scopes({storage}, paging).data, &ScopeRow::scope, &ScopeRow::notes);
   }
-  return exit_done;
+  return show(list_notes({storage}, {paging, only_scope(memory.scopes), memory.tags}).data,
+              &NoteView::id, &NoteView::time, &NoteView::source, &NoteView::text);
 }
 
 int memory_forget_command(const Options& options) {
   const MemoryOptions& memory = options.memory;
-  const Json report =
-      forget_notes(indexed_place(options, Intent::change),
-                   {only_scope(memory.scopes), memory.ids, memory.paths, memory.all});
-  if (report["removed"].integer() == 0 && !memory.all) {
+  const OpenStore storage = indexed_store(options, Intent::change);
+  const ForgottenNotes forgotten =
+      forget_notes({storage}, {only_scope(memory.scopes), memory.ids, memory.all, options.paths});
+  if (forgotten.removed == 0 && !memory.all) {
     throw bad_input(fmt::format(
         "{0} has no such note; `perdure memory list --scope {0}` shows those that it has",
-        memory.scopes[0]));
+        forgotten.scope));
   }
-  if (options.json) {
-    print_json(report);
-  } else {
-    print_line(Stream::out, fmt::format("Notes forgotten: {}.", cell(report["removed"])));
-  }
-  return exit_done;
+  return present(options, forgotten, [&](const ForgottenNotes&) {
+    return fmt::format("Notes forgotten: {}.\n", forgotten.removed);
+  });
 }
 
 int memory_embed_command(const Options& options) {
-  const Variables variables = input_of(options).variables;
-  const Agent agent = memory_agent(options.input.agent_file, variables);
-  std::vector<std::string> scopes = options.memory.scopes;
-  if (scopes.empty()) {
-    for (const Shelf& shelf : shelves_of(agent.memory, scope_values_for(agent, variables))) {
-      scopes.push_back(shelf.scope);
-    }
-  }
-  if (scopes.empty()) {
-    throw bad_input("name a scope with --scope, or an agent that reads some with --agent");
-  }
-  const OpenStore storage = indexed_place(options, Intent::change);
-  Host host(storage);
-  Json::Array reports;
-  for (const std::string& scope : scopes) {
-    reports.push_back(embed_all(host, agent, scope, options.memory.all));
-  }
-  if (options.json) {
-    print_json(reports);
-  } else {
-    print(Stream::out, table(reports, {"scope", "embedded"}));
-  }
-  return exit_done;
+  const EmbedRequest request{agent_of(options), options.memory.scopes, options.memory.all};
+  const OpenStore storage = indexed_store(options, Intent::change);
+  return present(options,
+                 embed_notes({.storage = storage, .progress = progress_bar("Embedding")}, request),
+                 [](const auto& scopes) {
+                   return table(scopes, &EmbeddedScope::scope, &EmbeddedScope::embedded);
+                 });
 }
 
 }  // namespace perdure

@@ -1,181 +1,208 @@
 #include "runtime/cli/reports.hpp"
 
 #include <algorithm>
-#include <map>
-#include <vector>
 
 #include <fmt/core.h>
 
-#include "checkpoints/codec.hpp"
-#include "runtime/cli/table.hpp"
 #include "support/text.hpp"
 
 namespace perdure {
 namespace {
 
-std::string listed(const Json& values) {
-  std::vector<std::string> all(values.items().size());
-  std::ranges::transform(values.items(), all.begin(), cell);
+std::string whole(const std::string& text) { return brief(text, SIZE_MAX); }
+
+std::string listed(const std::vector<std::string>& values) {
+  std::vector<std::string> all(values.size());
+  std::ranges::transform(values, all.begin(), cell);
   return join(all, ", ");
 }
 
-std::string steps_text(const Json& steps) {
-  std::string text;
-  for (const Json& step : steps.items()) {
-    const std::string needs = listed(step["needs"]);
-    text += fmt::format("  [{}] {}  {}{}\n", step["done"].is_true() ? "x" : " ", cell(step["id"]),
-                        cell(step["goal"]), needs.empty() ? "" : " (needs " + needs + ")");
-    if (!cell(step["result"]).empty()) {
-      text += fmt::format("      {}\n", cell(step["result"]));
-    }
-  }
-  return text;
+// `lead` and the text, unless the text is empty.
+std::string after(std::string_view lead, const std::string& text, std::string_view end = "") {
+  return text.empty() ? "" : fmt::format("{}{}{}", lead, text, end);
 }
+
+std::string step_text(const StepView& step) {
+  return fmt::format(" [{}] {}  {}{}\n{}", step.done ? "x" : " ", cell(step.id), cell(step.goal),
+                     after(" (needs ", listed(step.needs), ")"),
+                     after("      ", cell(step.result.value_or("")), "\n"));
+}
+
+char sign_of(ChangeKind change) { return std::string_view("+-~").at(static_cast<int>(change)); }
 
 }  // namespace
 
-std::string list_text(const Json& sessions) {
-  std::string text = table(sessions, {"id", "status", "turn", "updated", "agent", "task"});
-  for (const Json& session : sessions.items()) {
-    text += session["reason"].is_null() ? "" : session["reason"].text() + "\n";
+int acknowledge(const Options& options, const SessionView& session, const std::string& what) {
+  if (options.json) {
+    print_json(to_json(session));
+  } else {
+    print(Stream::err, what + "\n" + next_steps_text(session, options.store));
+  }
+  return exit_done;
+}
+
+std::string cell(const Json& value) { return value.is_null() ? "" : brief(as_text(value), 100); }
+
+std::string aligned(const std::vector<std::vector<Json>>& rows) {
+  std::vector<std::string> text(rows.size());
+  for (std::size_t column = 0; column < rows[0].size(); ++column) {
+    std::size_t width = 0;
+    for (const std::vector<Json>& row : rows) {
+      width = std::max(width, cell(row[column]).size());
+    }
+    for (std::size_t i = 0; i < rows.size(); ++i) {
+      text[i] += fmt::format("{:<{}}", cell(rows[i][column]), width + 2);
+    }
+  }
+  for (std::string& line : text) {
+    line.erase(line.find_last_not_of(' ') + 1);
+  }
+  return join(text, "\n") + "\n";
+}
+
+std::string section(std::string_view title, const std::string& body) {
+  return after(fmt::format("\n{}\n", title), body);
+}
+
+std::string size_text(std::uint64_t bytes) {
+  auto size = static_cast<double>(bytes);
+  for (const char* unit : {"kB", "MB", "GB"}) {
+    if (size /= 1000; bytes >= 1000 && (size < 1000 || unit[0] == 'G')) {
+      return fmt::format("{:.1f} {}", size, unit);
+    }
+  }
+  return fmt::format("{} bytes", bytes);
+}
+
+std::string list_text(const std::vector<SessionRow>& sessions) {
+  using Row = SessionRow;
+  std::string text =
+      table(sessions, &Row::id, &Row::status, &Row::turn, &Row::updated, &Row::agent, &Row::task);
+  for (const Row& session : sessions) {
+    text += after("", session.reason.value_or(""), "\n");
   }
   return text;
 }
 
-std::string show_text(const Json& session) {
-  std::string text =
-      fmt::format("Session {} of {}: {} at turn {}\n", cell(session["id"]), cell(session["agent"]),
-                  cell(session["status"]), cell(session["turn"]));
-  for (const char* key : {"reason", "task", "parent", "workspace", "updated"}) {
-    text +=
-        session[key].text().empty() ? "" : fmt::format("  {:<10} {}\n", key, session[key].text());
+std::string show_text(const SessionView& session) {
+  std::string text = fmt::format("Session {} of {}: {} at turn {}\n", session.id,
+                                 cell(session.agent), cell(to_json(session.status)), session.turn);
+  const auto add = [&](const char* name, const std::string& value) {
+    text += after(fmt::format("  {:<10} ", name), value, "\n");
+  };
+  add("reason", session.reason.value_or(""));
+  add("task", session.task);
+  add("parent", session.parent.value_or(""));
+  add("workspace", session.workspace);
+  add("updated", session.updated);
+  add("files", session.files ? files_text(*session.files) : "");
+  if (const UsageView& usage = session.usage; usage.cache_hit_rate) {
+    add("tokens",
+        fmt::format("{} in ({} cached, a hit rate of {:.0f}%), {} out", usage.input_tokens,
+                    usage.cached_tokens, 100 * Json(*usage.cache_hit_rate).number().value_or(0),
+                    usage.output_tokens));
   }
-  text += session["files"].is_null()
-              ? ""
-              : fmt::format("  files      {}\n", files_text(session["files"]));
-  const Json& usage = session["usage"];
-  if (usage["input_tokens"].integer() > 0) {
-    text += fmt::format("  tokens     {} in ({} cached, a hit rate of {:.0f}%), {} out\n",
-                        cell(usage["input_tokens"]), cell(usage["cached_tokens"]),
-                        100 * usage["cache_hit_rate"].number().value_or(0),
-                        cell(usage["output_tokens"]));
+  add("cost", cell(to_json(session.usage.cost)));
+  add("queued", session.queued > 0 ? fmt::format("{} (messages and pins)", session.queued) : "");
+  std::string steps;
+  for (const StepView& step : session.steps) {
+    steps += " " + step_text(step);
   }
-  text += usage["cost"].is_null() ? "" : fmt::format("  cost       {}\n", cell(usage["cost"]));
-  text += session["queued"].integer() > 0
-              ? fmt::format("  queued     {} (messages and pins)\n", cell(session["queued"]))
-              : "";
-
   std::string variables;
-  for (const auto& [name, value] : session["variables"].members()) {
-    variables += fmt::format("  {} = {}\n", name, brief(serialize(value), 200));
+  for (const Variable& variable : session.variables) {
+    variables += fmt::format("  {} = {}\n", variable.name, brief(variable.value, 200));
   }
   std::string pins;
-  int number = 0;
-  for (const Json& pin : session["pins"].items()) {
-    pins += fmt::format("  {}. {}\n", ++number, pin.text());
+  for (std::size_t index = 0; index < session.pins.size(); ++index) {
+    pins += fmt::format("  {}. {}\n", index + 1, session.pins[index]);
   }
-  text += section("Plan", steps_text(session["steps"])) + section("Variables", variables) +
-          section("Pins", pins) +
-          section("Subagents",
-                  session["children"].items().empty() ? "" : list_text(session["children"]));
-  text += session["answer"].is_null() ? "" : section("Answer", session["answer"].text() + "\n");
-  return text + (session["review"].is_null() ? "" : "\n" + review_text(session["review"]));
+  return text + section("Plan", steps) + section("Variables", variables) + section("Pins", pins) +
+         section("Subagents", session.children.empty() ? "" : list_text(session.children)) +
+         section("Answer", session.answer ? *session.answer + "\n" : "") +
+         (session.review ? "\n" + review_text(*session.review) : "");
 }
 
-std::string checkpoints_text(const Json& checkpoints) {
-  return table(checkpoints, {"seq", "turn", "kind", "bytes", "event"});
-}
-
-std::string review_text(const Json& review) {
-  const auto whole = [](const Json& value) { return brief(value.text(), SIZE_MAX); };
-  std::string text = fmt::format("This session works in {}\n", whole(review["workspace"]));
-  for (const Json& model : review["models"].items()) {
-    text +=
-        fmt::format("  sends requests{} to {}\n",
-                    model["env"].items().empty() ? "" : " and the key in " + listed(model["env"]),
-                    whole(model["url"]));
+std::string review_text(const AgentReview& review) {
+  std::string text = fmt::format("This session works in {}\n", whole(review.workspace));
+  for (const ReviewedModel& model : review.models) {
+    text += fmt::format("  sends requests{} to {}\n", after(" and the key in ", listed(model.env)),
+                        whole(model.url));
   }
-  for (const Json& tool : review["tools"].items()) {
-    std::string action =
-        tool["command"].is_string() ? "runs " + whole(tool["command"]) : "is built in";
-    if (tool["url"].is_string()) {
-      action = "posts to " + whole(tool["url"]);
-    }
-    text += fmt::format("  {} {}{}{}{}\n", whole(tool["name"]), action,
-                        tool["check"].is_null() ? "" : ", checks with " + whole(tool["check"]),
-                        tool["env"].items().empty() ? "" : ", is given " + listed(tool["env"]),
-                        tool["approval"].is_true() ? ", after approval" : "");
+  for (const ReviewedTool& tool : review.tools) {
+    const std::string runs = tool.command ? "runs " + whole(*tool.command) : "is built in";
+    text += fmt::format(
+        "  {} {}{}{}{}\n", whole(tool.name), tool.url ? "posts to " + whole(*tool.url) : runs,
+        after(", checks with ", whole(tool.check.value_or(""))),
+        after(", is given ", listed(tool.env)), tool.approval ? ", after approval" : "");
   }
-  for (const Json& read : review["memory_reads"].items()) {
+  for (const std::string& read : review.memory_reads) {
     text += fmt::format("  reads the notes of {}\n", whole(read));
   }
-  for (const Json& written : review["memory_writes"].items()) {
+  for (const std::string& written : review.memory_writes) {
     text += fmt::format("  puts its notes in {}, where other sessions read them\n", whole(written));
   }
-  const std::string secrets = listed(review["missing_secrets"]);
-  const std::string programs = listed(review["missing_programs"]);
   return text +
-         (secrets.empty() ? "" : "Secrets that it needs and are not set here: " + secrets + "\n") +
-         (programs.empty()
-              ? ""
-              : "Programs that it needs and are not installed here: " + programs + "\n");
+         after("Secrets that it needs and are not set here: ", listed(review.missing_secrets),
+               "\n") +
+         after("Programs that it needs and are not installed here: ",
+               listed(review.missing_programs), "\n");
 }
 
-std::string entry_text(const Entry& entry) {
-  std::string details;
-  const Json event = encode(entry.event);
-  for (const auto& [key, value] : event.members()) {
-    if (key == "calls" && value.is_array()) {
+// The log is shown in its stored format, whatever events that has.
+std::string entry_text(const EntryView& entry) {
+  std::string text =
+      fmt::format("{:>5}  turn {:<3} {}  ", entry.seq, entry.turn, format_time(entry.time));
+  for (const auto& [key, value] : entry.event) {
+    if (key == "type") {
+      text += value.text();
+    } else if (key == "calls" && value.is_array()) {
       for (const Json& call : value.items()) {
-        details +=
+        text +=
             fmt::format(" {}={} {}", cell(call["id"]), cell(call["tool"]), cell(call["arguments"]));
       }
-    } else if (key != "type" && key != "origin" && key != "opaque" && key != "shown") {
-      details += fmt::format(" {}={}", key, brief(serialize(value), 120));
+    } else if (key != "origin" && key != "opaque" && key != "shown") {
+      text += fmt::format(" {}={}", key, brief(serialize(value), 120));
     }
   }
-  return fmt::format("{:>5}  turn {:<3} {}  {}{}", entry.seq, entry.turn, format_time(entry.time),
-                     type_of(entry.event), details);
+  return text;
 }
 
-std::string diff_text(const Json& diff) {
-  const auto sign = [](const Json& item) {
-    return std::map<std::string, char>{{"added", '+'}, {"removed", '-'}, {"changed", '~'}}.at(
-        item["change"].text());
-  };
+std::string diff_text(const TurnDiff& diff) {
   std::string steps;
-  for (const Json& item : diff["steps"].items()) {
-    const Json& step = item[item["to"].is_null() ? "from" : "to"];
-    steps += fmt::format("  {}{}", sign(item), steps_text(Json::Array{step}).substr(1));
+  for (const auto& [id, change, from, to] : diff.steps) {
+    steps += fmt::format("  {}{}", sign_of(change), step_text(to ? *to : from.value()));
   }
   std::string variables;
-  for (const Json& item : diff["variables"].items()) {
-    const std::string was = brief(serialize(item["from"]), 100);
-    const std::string now = sign(item) == '-' ? was : brief(serialize(item["to"]), 100);
-    variables += fmt::format("  {} {} = {}{}\n", sign(item), cell(item["name"]), now,
-                             sign(item) == '~' ? ", was " + was : "");
+  for (const auto& [name, change, from, to] : diff.variables) {
+    variables += fmt::format("  {} {} = {}{}\n", sign_of(change), cell(name),
+                             brief(serialize(to ? *to : from.value()), 100),
+                             from && to ? ", was " + brief(serialize(*from), 100) : "");
   }
   std::string files;
-  for (const Json& item : diff["files"].items()) {
-    files += fmt::format("  {} {}\n", sign(item), brief(item["path"].text(), SIZE_MAX));
+  for (const FileDiff& file : diff.files) {
+    files += fmt::format("  {} {}\n", sign_of(file.change), whole(file.path));
   }
   const std::string changes =
       section("Plan", steps) + section("Variables", variables) + section("Files", files);
-  return fmt::format("From turn {} to turn {}{}\n{}", cell(diff["from"]), cell(diff["to"]),
+  return fmt::format("From turn {} to turn {}{}\n{}", diff.from, diff.to,
                      changes.empty() ? ": no change" : "", changes);
 }
 
-std::string files_text(const Json& files) {
-  return fmt::format("{} files, {}", cell(files["count"]),
-                     size_text(files["bytes"].integer().value_or(0)));
+std::string files_text(const FilesView& files) {
+  return fmt::format("{} files, {}", files.count, size_text(files.bytes));
 }
 
-std::string left_out_text(const Json& files) {
+std::string left_out_text(const std::vector<LeftOutFile>& files) {
   std::string text;
-  for (const Json& file : files["left_out"].items()) {
-    text += fmt::format("Left out {}: {}\n", cell(file["path"]), cell(file["reason"]));
+  for (const auto& [path, reason] : files) {
+    text += fmt::format("Left out {}: {}\n", whole(path), whole(reason));
   }
   return text;
+}
+
+std::string call_text(const CallView& call) {
+  return fmt::format("Call {}: {} {}\n  {}\n", cell(call.call), cell(call.tool),
+                     serialize(call.arguments), call.reason);
 }
 
 }  // namespace perdure

@@ -1,109 +1,87 @@
 // The commands that look after a store.
 
 #include <algorithm>
-#include <charconv>
-#include <map>
+#include <utility>
 
 #include <fmt/core.h>
 
-#include "runtime/cli/commands.hpp"
-#include "runtime/cli/table.hpp"
-#include "runtime/cli/terminal.hpp"
+#include "runtime/cli/reports.hpp"
 #include "runtime/service/upkeep/upkeep.hpp"
 
 namespace perdure {
 namespace {
 
-Milliseconds duration_in(std::string_view text) {
-  const std::map<std::string_view, Milliseconds> units = {
-      {"s", 1000}, {"m", 60'000}, {"h", 3'600'000}, {"d", 86'400'000}, {"w", 604'800'000}};
-  std::uint32_t count = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), count);
-  const auto unit = units.find({end, text.end()});
-  if (error != std::errc() || unit == units.end()) {
-    throw bad_input("--older-than takes a number and a unit: 90s, 30m, 12h, 30d or 2w");
-  }
-  return count * unit->second;
+std::string heading_of(const SessionHealth& session) {
+  return fmt::format("{}: damaged; its last good turn is {}\n", cell(session.id),
+                     session.last_good_turn);
 }
 
-std::string size_in(const Json& bytes) { return size_text(bytes.integer().value_or(0)); }
+std::string heading_of(const ScopeHealth& scope) {
+  return fmt::format("The scope {} is damaged; forget it with --all, and add its notes again\n",
+                     cell(scope.scope));
+}
 
-bool is_damaged(const Json& report) { return !report["sound"].is_true(); }
-bool is_of_scope(const Json& report) { return report["scope"].is_string(); }
-
-void print_damage(const Json& report) {
-  if (is_damaged(report)) {
-    print_line(
-        Stream::out,
-        is_of_scope(report)
-            ? fmt::format("The scope {} is damaged; forget it with --all, and add its notes again",
-                          cell(report["scope"]))
-            : fmt::format("{}: damaged; its last good turn is {}", cell(report["id"]),
-                          cell(report["last_good_turn"])),
-        Style::bad);
+std::string gc_text(const GcResult& result, bool is_dry_run) {
+  std::string text;
+  for (const std::string& id : result.expired) {
+    text += fmt::format("{} {}\n", is_dry_run ? "Would delete" : "Deleted", id);
   }
-  for (const Json& damage : report["damage"].items()) {
-    print_line(Stream::out, "  " + damage.text());
+  if (result.shrunk) {
+    text += fmt::format("The store went from {} to {}.\n", size_text(result.bytes_before),
+                        size_text(result.bytes_after));
+  } else if (result.bytes_after > 0) {
+    text += fmt::format(
+        "The store stays at {}{}.\n", size_text(result.bytes_after),
+        is_dry_run ? "" : ": another process has it open. Its free space will be reused");
   }
+  return text;
 }
 
 }  // namespace
 
 int delete_command(const Options& options) {
-  delete_session(open_store(options.store, Intent::change), options.input.id);
-  if (options.json) {
-    print_json(Json::Object{{"id", options.input.id}, {"deleted", true}});
-  }
-  return exit_done;
+  const OpenStore storage = open_store(options.store, Intent::change);
+  return present(options, delete_session({storage}, {options.session}),
+                 [](const Deletion&) { return ""; });
 }
 
 int gc_command(const Options& options) {
-  const GcOptions wanted{
-      options.older_than.empty() ? std::nullopt : std::optional(duration_in(options.older_than)),
-      options.dry_run};
-  const Json report = collect_garbage(
-      open_store(options.store, options.dry_run ? Intent::read : Intent::change), wanted);
-  if (options.json) {
-    print_json(report);
-    return exit_done;
+  OpenStore storage = open_store(options.store, options.dry_run ? Intent::read : Intent::change);
+  GcResult result = collect_garbage({storage}, {options.older_than, options.dry_run});
+  if (!options.dry_run) {
+    shrink_store(std::move(storage), result);
   }
-  for (const Json& id : report["expired"].items()) {
-    print_line(Stream::out,
-               fmt::format("{} {}", options.dry_run ? "Would delete" : "Deleted", id.text()));
-  }
-  if (report["shrunk"].is_true()) {
-    print_line(Stream::out,
-               fmt::format("The store went from {} to {}.", size_in(report["bytes_before"]),
-                           size_in(report["bytes_after"])));
-  } else if (report["bytes_after"].integer() > 0) {
-    const bool in_use = !options.dry_run;
-    print_line(
-        Stream::out,
-        fmt::format("The store stays at {}{}.", size_in(report["bytes_after"]),
-                    in_use ? ": another process has it open. Its free space will be reused" : ""));
-  }
-  return exit_done;
+  return present(options, result,
+                 [&](const GcResult&) { return gc_text(result, options.dry_run); });
 }
 
 int verify_command(const Options& options) {
   const OpenStore storage = open_store(options.store, Intent::read);
-  const Json reports = verify_store(storage, options.input.id);
-  const auto damaged = std::ranges::count_if(reports.items(), is_damaged);
-  if (options.json) {
-    print_json(reports);
-  } else {
-    std::ranges::for_each(reports.items(), print_damage);
-    const auto scopes = std::ranges::count_if(reports.items(), is_of_scope);
-    print_line(
-        Stream::out,
-        fmt::format("Sessions checked: {}.{} Damaged: {}.", std::ssize(reports.items()) - scopes,
-                    scopes > 0 ? fmt::format(" Scopes: {}.", scopes) : "", damaged));
+  const std::vector<Health> checked = verify_store({storage}, {options.session});
+  std::string text;
+  int damaged = 0;
+  std::size_t scopes = 0;
+  for (const Health& health : checked) {
+    scopes += std::holds_alternative<ScopeHealth>(health) ? 1 : 0;
+    std::visit(
+        [&](const auto& found) {
+          damaged += found.sound ? 0 : 1;
+          text += found.sound ? "" : heading_of(found);
+          for (const std::string& damage : found.damage) {
+            text += "  " + damage + "\n";
+          }
+        },
+        health);
   }
+  text += fmt::format("Sessions checked: {}.{} Damaged: {}.\n", checked.size() - scopes,
+                      scopes > 0 ? fmt::format(" Scopes: {}.", scopes) : "", damaged);
+  present(options, checked, [&](const auto&) { return text; });
   return damaged == 0 ? exit_done : exit_failed;
 }
 
 int backup_command(const Options& options) {
-  back_up_store(open_store(options.store, Intent::read), options.file);
+  const OpenStore storage = open_store(options.store, Intent::read);
+  back_up_store({storage}, options.file);
   if (options.json) {
     print_json(Json::Object{{"store", options.file}});
   }

@@ -5,6 +5,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <iostream>
+#include <utility>
 
 #include <fmt/core.h>
 #include <poll.h>
@@ -64,6 +65,20 @@ void print_data(std::string_view bytes) {
 
 // printable() spells characters as JSON escapes, so the value stays the same.
 void print_json(const Json& value) { print_line(Stream::out, serialize(value)); }
+
+OnProgress progress_bar(std::string title) {
+  static constexpr std::uint64_t width = 30;
+  return [title = std::move(title), visible = is_terminal(Stream::err), shown = UINT64_MAX](
+             std::uint64_t done, std::uint64_t all) mutable {
+    const std::uint64_t percent = done >= all ? 100 : done * 100 / all;
+    if (!visible || std::exchange(shown, percent) == percent) {
+      return;
+    }
+    std::cerr << fmt::format("\r{} [{:<{}}] {:>3}%{}", title,
+                             std::string(percent * width / 100, '#'), width, percent,
+                             percent == 100 ? "\r\x1b[K" : "");
+  };
+}
 
 std::optional<std::string> read_line(std::string_view prompt) {
   if (is_interactive()) {

@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "support/json.hpp"
+#include "support/os/files.hpp"
 
 namespace perdure {
 
@@ -25,6 +26,9 @@ void print_line(Stream stream, std::string_view text, Style style = Style::plain
 // To standard output: the exact bytes for a program, and made visible for a terminal.
 void print_data(std::string_view bytes);
 void print_json(const Json& value);
+
+// Draws on standard error, if that is a terminal, and clears its line when the work is complete.
+[[nodiscard]] OnProgress progress_bar(std::string title);
 
 // Prompts on standard error if a person is typing. Nothing at the end of input.
 [[nodiscard]] std::optional<std::string> read_line(std::string_view prompt);

@@ -15,6 +15,7 @@
 #include "runtime/sessions/input_events.hpp"
 #include "runtime/sessions/scripts.hpp"
 #include "runtime/sessions/takeover.hpp"
+#include "support/error_codes.hpp"
 #include "support/log.hpp"
 #include "tools/sandbox.hpp"
 
@@ -31,9 +32,9 @@ void require_means(const Host& host, const Agent& agent) {
     require_sandbox(tool);
     if (tool.kind == ToolKind::function && host.functions == nullptr) {
       throw bad_input(
-          fmt::format("the tool {} is a function in the program that began this session; run that "
-                      "program again",
-                      tool.name));
+          fmt::format("the tool {} is a function in the program that began this session",
+                      tool.name),
+          ErrorCode::needs_functions);
     }
   }
   for (const Subagent& subagent : agent.subagents) {
@@ -46,9 +47,8 @@ ToolSite site_for(const OpenStore& storage, const Journal& journal, const ToolSi
   const Agent& agent = session.config.agent;
   std::error_code unreadable;
   if (!fs::is_directory(session.config.workspace.path, unreadable)) {
-    throw bad_input(fmt::format(
-        "the workspace {} does not exist; name it with `perdure resume {} --workspace DIR`",
-        session.config.workspace.path, journal.id()));
+    throw bad_input(fmt::format("the workspace {} does not exist", session.config.workspace.path),
+                    ErrorCode::missing_workspace, {{"session", journal.id()}});
   }
   ToolSite site{.workspace = session.config.workspace.path,
                 .scripts = locate_scripts(agent, scripts_directory(storage, journal.id())),

@@ -9,6 +9,7 @@
 #include "runtime/sessions/scripts.hpp"
 #include "runtime/sessions/session_state.hpp"
 #include "runtime/sessions/starting.hpp"
+#include "support/error_codes.hpp"
 #include "support/log.hpp"
 #include "support/os/files.hpp"
 
@@ -22,8 +23,11 @@ std::vector<std::string> paths_in(const std::string& file) {
   for (Variables stand_ins;;) {
     try {
       return original_paths(read_definition({.agent_file = file}, stand_ins).agent);
-    } catch (const MissingVariable& lacking) {
-      assign(stand_ins, {{lacking.name(), "null"}});
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::missing_variable) {
+        throw;
+      }
+      assign(stand_ins, {{error.facts().at("variable"), "null"}});
     }
   }
 }
@@ -83,16 +87,6 @@ const ServedAgent* ServedAgents::of(const Session& session) const {
   return is_another ? nullptr : namesake;
 }
 
-Journal ServedAgents::resume(Input input) const {
-  if (!input.agent_file.empty()) {
-    return resume_session(*storage_, input);
-  }
-  refuse_child(input.id, "resume");
-  const Ownership owner = storage_->store->own(input.id);
-  const Session session = current_state(find_session(*storage_, input.id));
-  return resume(owner, session, std::move(input));
-}
-
 Journal ServedAgents::resume(const Ownership& owner, const Session& session, Input input) const {
   if (!input.reclaim) {
     refuse_if_moved(session, input.id);
@@ -100,9 +94,10 @@ Journal ServedAgents::resume(const Ownership& owner, const Session& session, Inp
   const ServedAgent* agent = of(session);
   if (agent == nullptr || !is_trusted(session)) {
     throw bad_input(
-        fmt::format("session {} {}; name one of the served agents to carry it on", input.id,
+        fmt::format("session {} {}, so it needs one of the served agents", input.id,
                     is_trusted(session) ? "was begun with an agent file that is not served here"
-                                        : "came from a bundle, which nobody has trusted"));
+                                        : "came from a bundle, which nobody has trusted"),
+        ErrorCode::needs_agent, {{"session", input.id}});
   }
   try {
     input.agent_file = agent->file;

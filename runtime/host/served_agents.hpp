@@ -33,11 +33,8 @@ class ServedAgents {
   // The one that the session was begun with. After a move, the one of its name. Null if neither.
   [[nodiscard]] const ServedAgent* of(const Session& session) const;
 
-  // As resume_session(), with the file that `input` names or else with the session's served agent.
-  // If that file no longer reads, the session goes on with the agent that it had.
-  [[nodiscard]] Journal resume(Input input) const;
-
-  // The same for one who owns the session already, and has its current_state().
+  // As resume_owned(), with the session's served agent. If that file no longer reads, the session
+  // goes on with the agent that it had. `session` is its current_state().
   [[nodiscard]] Journal resume(const Ownership& owner, const Session& session, Input input) const;
 
   // The files, and all that they name. They are read again when one has changed, and no path is

@@ -10,6 +10,7 @@
 #include "runtime/host/run.hpp"
 #include "runtime/library/functions.hpp"
 #include "runtime/service/memory.hpp"
+#include "runtime/service/updates.hpp"
 #include "support/hash.hpp"
 #include "support/os/files.hpp"
 #include "support/secrets.hpp"
@@ -58,46 +59,24 @@ std::string file_holding(const OpenStore& storage, const std::string& toml) {
   return file;
 }
 
-// A reply that was not streamed comes in one piece.
-Observer text_observer(const std::function<void(std::string_view)>& take) {
-  const auto streamed = std::make_shared<bool>(false);
-  Observer observer;
-  observer.on_text = [=](std::string_view text) {
-    *streamed = *streamed || !text.empty();
-    take(text);
-  };
-  observer.on_entry = [=](const Session&, const Entry& entry) {
-    const auto* reply = std::get_if<ModelReplied>(&entry.event);
-    if (reply != nullptr && !std::exchange(*streamed, false)) {
-      take(reply->text);
-    }
-  };
-  return observer;
-}
-
 }  // namespace
 
-Input embedded_input(const OpenStore& storage, const api::Agent& agent, const std::string& id,
-                     const std::string& message, const api::RunOptions& options) {
+Settings embedded_settings(const OpenStore& storage, const api::Agent& agent,
+                           const api::RunOptions& options) {
   if (agent.file.empty() == agent.toml.empty()) {
     throw bad_input("an agent needs either a file or a text in TOML");
   }
-  Input input;
-  input.id = id;
-  input.agent_file = agent.file.empty() ? file_holding(storage, agent.toml) : agent.file;
-  input.message = trim(message).empty() ? "" : checked_text(message, "a message");
-  input.workspace = options.workspace;
+  Settings settings{agent.file.empty() ? file_holding(storage, agent.toml) : agent.file};
   for (const auto& [name, value] : options.variables) {
-    assign(input.variables, {{name, serialize(checked_text(value, "a variable"))}});
+    assign(settings.variables, {{name, serialize(checked_text(value, "a variable"))}});
   }
-  for (const std::string& pin : options.pins) {
-    input.pins.push_back(checked_text(pin, "a pin"));
-  }
-  input.caller.emplace();
+  settings.pins = options.pins;
+  settings.workspace = options.workspace;
+  settings.caller.emplace();
   for (const api::Tool& tool : agent.tools) {
-    input.caller->tools.push_back(stored_tool(tool));
+    settings.caller->tools.push_back(stored_tool(tool));
   }
-  return input;
+  return settings;
 }
 
 void run_embedded(const OpenStore& storage, Journal journal, const api::Agent& agent,
@@ -116,10 +95,11 @@ void run_embedded(const OpenStore& storage, Journal journal, const api::Agent& a
   RunOptions running;
   running.source.agent_file = agent.file;
   // Text arrives inside libcurl, which an exception must not pass through.
-  running.observer = text_observer([&](std::string_view text) {
+  running.observer = subscribe([&](const Update& next) {
+    const auto* text = std::get_if<update::Text>(&next);
     try {
-      if (options.on_text && !text.empty() && !failure) {
-        options.on_text(text);
+      if (options.on_text && text != nullptr && !failure) {
+        options.on_text(text->text);
       }
     } catch (...) {
       end(std::current_exception());

@@ -4,7 +4,7 @@
 
 #include <fmt/core.h>
 
-#include "runtime/library/reports.hpp"
+#include "runtime/library/conversions.hpp"
 #include "runtime/sessions/input.hpp"
 #include "support/text.hpp"
 

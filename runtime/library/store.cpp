@@ -4,15 +4,10 @@
 #include <mutex>
 #include <set>
 
+#include "runtime/library/conversions.hpp"
 #include "runtime/library/embedded_run.hpp"
-#include "runtime/library/errors.hpp"
-#include "runtime/library/reports.hpp"
-#include "runtime/service/transfer/exporting.hpp"
-#include "runtime/service/transfer/importing.hpp"
+#include "runtime/service/transfer/transfers.hpp"
 #include "runtime/service/upkeep/upkeep.hpp"
-#include "runtime/service/views/session_list.hpp"
-#include "runtime/service/views/session_report.hpp"
-#include "runtime/sessions/inbox.hpp"
 #include "support/os/event_loop.hpp"
 
 namespace perdure {
@@ -37,8 +32,8 @@ Handle claim(const std::string& directory) {
           }};
 }
 
-void decide(const OpenStore& storage, const std::string& id, const Event& decision) {
-  with_public_errors([&] { post_decision(storage, id, decision); });
+void decide(const OpenStore& storage, const DecideRequest& decision) {
+  with_public_errors([&] { record_decision({storage}, decision); });
 }
 
 }  // namespace
@@ -70,7 +65,8 @@ Session Store::run(const Agent& agent, const std::string& id, const std::string&
                    const RunOptions& options) {
   return with_public_errors([&] {
     const OpenStore& storage = parts_->storage;
-    Journal journal = begin_session(storage, embedded_input(storage, agent, id, task, options));
+    const StartRequest request{embedded_settings(storage, agent, options), UserMessage{task}, id};
+    Journal journal = journal_of(start_session({storage}, request));
     const std::string begun = journal.id();
     run_embedded(storage, std::move(journal), agent, options);
     return show(begun);
@@ -81,64 +77,60 @@ Session Store::resume(const Agent& agent, const std::string& id, const std::stri
                       const RunOptions& options) {
   return with_public_errors([&] {
     const OpenStore& storage = parts_->storage;
-    Input input = embedded_input(storage, agent, id, message, options);
-    if (post_answer(storage, input)) {
-      input.message.clear();
-    }
-    run_embedded(storage, resume_session(storage, input), agent, options);
+    const ResumeRequest request{embedded_settings(storage, agent, options), UserMessage{message},
+                                id};
+    run_embedded(storage, journal_of(resume_session({storage}, request)), agent, options);
     return show(id);
   });
 }
 
 void Store::approve(const std::string& id, const std::string& call, const std::string& new_json) {
-  decide(parts_->storage, id, Approved{call, 0, new_json});
+  const auto arguments = with_public_errors([&] { return edited_arguments(new_json); });
+  decide(parts_->storage, ApproveRequest{id, call, arguments});
 }
 
 void Store::deny(const std::string& id, const std::string& call, const std::string& reason) {
-  decide(parts_->storage, id, Denied{call, reason});
+  decide(parts_->storage, DenyRequest{id, call, reason});
 }
 
 void Store::answer(const std::string& id, const std::string& call, const std::string& text) {
-  decide(parts_->storage, id, Answered{call, text});
+  decide(parts_->storage, AnswerRequest{id, call, text});
 }
 
 void Store::settle(const std::string& id, const std::string& call, bool happened,
                    const std::string& result) {
-  decide(parts_->storage, id, Settled{call, happened, result});
+  decide(parts_->storage, SettleRequest{id, call, happened, result});
 }
 
-void Store::cancel(const std::string& id) { decide(parts_->storage, id, Cancelled{}); }
+void Store::cancel(const std::string& id) { decide(parts_->storage, CancelRequest{id}); }
 
 Session Store::show(const std::string& id) const {
-  return with_public_errors(
-      [&] { return public_session(show_session(find_session(parts_->storage, id))); });
+  return with_public_errors([&] { return public_session(view_session({parts_->storage}, {id})); });
 }
 
 std::vector<Summary> Store::list() const {
-  const Json listed = with_public_errors([&] { return list_sessions(parts_->storage); });
+  const Paged<SessionRow> page =
+      with_public_errors([&] { return list_sessions({parts_->storage}, {"", SIZE_MAX}); });
   std::vector<Summary> summaries;
-  for (const Json& entry : listed.items()) {
-    summaries.push_back(public_summary(entry));
-  }
+  std::ranges::transform(page.data, std::back_inserter(summaries), public_summary);
   return summaries;
 }
 
 void Store::remove(const std::string& id) {
-  with_public_errors([&] { delete_session(parts_->storage, id); });
+  with_public_errors([&] { delete_session({parts_->storage}, {id}); });
 }
 
 void Store::export_session(const std::string& id, const std::string& target, Export how) {
   with_public_errors([&] {
-    perdure::export_session(parts_->storage,
-                            {.id = id, .target = target, .move = how == Export::move});
+    perdure::export_session({parts_->storage},
+                            {id, Endpoint{target}, ExportFormat::bundle, how == Export::move});
   });
 }
 
 Session Store::import_session(const std::string& source, const std::string& id,
                               const std::string& workspace) {
   return with_public_errors([&] {
-    const ImportOptions options{.source = source, .id = id, .workspace = workspace};
-    return show(perdure::import_session(parts_->storage, options).id);
+    return show(perdure::import_session({parts_->storage}, {Endpoint{source}, id, workspace}).id);
   });
 }
 

@@ -71,8 +71,7 @@ void prepare(SearchResult& result, const Secrets& secrets) {
       std::rethrow_exception(result.failure);
     }
   } catch (const Error& error) {
-    result.warnings.push_back(
-        fmt::format("memory could not be searched: {}; see `perdure verify`", error.what()));
+    result.warnings.push_back(fmt::format("memory could not be searched: {}", error.what()));
   }
   for (std::string& warning : result.warnings) {
     warning = redact(secrets, warning);

@@ -19,7 +19,7 @@ Decision call_step(const Session& session, const Step& step) {
       tool == nullptr ? "{}" : expand_arguments(step.arguments, *tool, session.work.variables)}}};
   if (const auto name = lacking_variable(step, session.work.variables)) {
     const std::string why =
-        fmt::format("the variable '{0}' has no value; resume with --var {0}=VALUE", *name);
+        fmt::format("the variable '{}' has no value; resume the session with one", *name);
     decision.events.push_back(finish(session, call, Outcome::not_run, why).front());
   }
   return decision;

@@ -43,8 +43,7 @@ class ReplayModel final : public Model {
 
   Handle ask(ModelRequest request, ModelCallbacks callbacks) override {
     ModelOutcome outcome = ModelFailure{
-        .message = fmt::format("the recording {} ends after {} replies; go on with a live model by "
-                               "passing --model and --base-url",
+        .message = fmt::format("the recording {} ends after {} replies; go on with a live model",
                                path_, replies_.size())};
     if (request.turn <= std::ssize(replies_)) {
       outcome = replies_[request.turn - 1];

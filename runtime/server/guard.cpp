@@ -49,19 +49,21 @@ bool has_body(const Request& request) {
 
 }  // namespace
 
-Route guarded_route(const Request& request, const ServeOptions& options) {
+Router::Match guarded_route(const Router& router, const Request& request,
+                            const ServeOptions& options) {
   if (const Refusal refusal = check_host_and_origin(request, options)) {
     throw HttpError(403, *refusal);
   }
-  Route route = find_route(request);
-  if (!route.is_public && !has_token(request, options.token)) {
+  Router::Match match = router.find(request);
+  const bool is_public = match.entry->route.traits.is_public;
+  if (!is_public && !has_token(request, options.token)) {
     throw HttpError(401, "send the server's token as `Authorization: Bearer TOKEN`",
                     {{"WWW-Authenticate", "Bearer"}});
   }
-  if (route.is_public && has_body(request)) {
+  if (is_public && has_body(request)) {
     throw HttpError(400, "this path takes no body");
   }
-  return route;
+  return match;
 }
 
 }  // namespace perdure

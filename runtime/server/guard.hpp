@@ -10,6 +10,7 @@ namespace perdure {
 // The route of a request whose head has arrived. Throws an HttpError for a Host that is not ours,
 // which is what rebinding a name gives, for any other Origin, and for a token that is needed and
 // wrong. A request that needs no token may have no body.
-[[nodiscard]] Route guarded_route(const Request& request, const ServeOptions& options);
+[[nodiscard]] Router::Match guarded_route(const Router& router, const Request& request,
+                                          const ServeOptions& options);
 
 }  // namespace perdure

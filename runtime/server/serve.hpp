@@ -1,5 +1,7 @@
 #pragma once
 
+// The server: one thread routes requests and runs sessions, and the host's pool does what blocks.
+
 #include <functional>
 #include <string>
 #include <vector>

@@ -40,11 +40,10 @@ class Checker {
   }
 
   void add(const std::string& what, bool ok, const std::string& detail) {
-    findings_.emplace_back(
-        Json::Object{{"what", what}, {"ok", ok}, {"detail", redact(secrets_, detail)}});
+    findings_.push_back({what, ok, redact(secrets_, detail)});
   }
 
-  [[nodiscard]] const Json::Array& findings() const { return findings_; }
+  [[nodiscard]] const std::vector<CheckFinding>& findings() const { return findings_; }
 
  private:
   // The session gets the tools, so that the model is offered them too.
@@ -121,12 +120,13 @@ class Checker {
   Secrets secrets_;
   EventLoop loop_;
   HttpClient http_;
-  Json::Array findings_;
+  std::vector<CheckFinding> findings_;
 };
 
 }  // namespace
 
-Json check_agent(const Input& input) {
+std::vector<CheckFinding> check_agent(const Requester& who, const Settings& settings) {
+  const Input input = input_of(who, "", settings);
   const Definition definition = read_definition(input, input.variables);
   const Agent& agent = definition.agent;
   static_cast<void>(scope_values_for(agent, input.variables));
@@ -136,12 +136,12 @@ Json check_agent(const Input& input) {
                   secrets_of(agent));
   checker.add("agent " + agent.name, true,
               fmt::format("{} tools and {} steps", agent.tools.size(), definition.steps.size()));
-  const Json review = review_agent(agent, {});
-  for (const Json& name : review["missing_secrets"].items()) {
-    checker.add("variable " + name.text(), false, "it is not set");
+  const AgentReview review = review_agent(agent, {});
+  for (const std::string& name : review.missing_secrets) {
+    checker.add("variable " + name, false, "it is not set");
   }
-  for (const Json& name : review["missing_programs"].items()) {
-    checker.add("program " + name.text(), false, "it is not installed");
+  for (const std::string& name : review.missing_programs) {
+    checker.add("program " + name, false, "it is not installed");
   }
   checker.check("", agent);
   return checker.findings();

@@ -1,13 +1,23 @@
 #pragma once
 
-#include "runtime/sessions/input.hpp"
-#include "support/json.hpp"
+// Tries an agent file without starting a session: it runs no tool, and stores nothing.
+
+#include <string>
+#include <vector>
+
+#include "runtime/service/types/requester.hpp"
 
 namespace perdure {
 
-// Reads an agent file, asks each of its models one short question with the agent's tools on offer,
-// and has each MCP server list its tools. It runs no tool and stores nothing.
-// Reports [{what, ok, detail}].
-[[nodiscard]] Json check_agent(const Input& input);
+struct CheckFinding {
+  std::string what;
+  bool ok = false;
+  std::string detail;
+};
+BOOST_DESCRIBE_STRUCT(CheckFinding, (), (what, ok, detail))
+
+// Asks each of its models one short question with the agent's tools on offer, and has each MCP
+// server list its tools. The requester's store need not exist.
+[[nodiscard]] std::vector<CheckFinding> check_agent(const Requester& who, const Settings& settings);
 
 }  // namespace perdure

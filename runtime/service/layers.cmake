@@ -1,10 +1,11 @@
 # The service, and the adapters over it.
 
-perdure_layer(runtime/service/views USES runtime/host)
+perdure_layer(runtime/service/types USES runtime/host)
+perdure_layer(runtime/service/views USES runtime/service/types)
 perdure_layer(runtime/service/transfer USES runtime/service/views checkpoints/bundle)
 perdure_layer(runtime/service/upkeep USES runtime/service/views)
-perdure_layer(runtime/service/chat USES runtime/service/transfer)
 perdure_layer(runtime/service USES runtime/service/transfer runtime/service/upkeep)
+perdure_layer(runtime/service/chat USES runtime/service)
 
 # The public library and the server are two adapters over the service, and neither uses the other.
 file(GLOB library_sources CONFIGURE_DEPENDS runtime/library/*.cpp)
@@ -21,12 +22,12 @@ set(library_targets perdure_library ${perdure_layers})
 if(PERDURE_PROGRAM)
   perdure_layer(runtime/server/http USES support/net LINKS Boost::headers)
   perdure_layer(runtime/server/telemetry USES checkpoints support/net)
-  perdure_layer(runtime/server/inspector USES support SOURCES ${PROJECT_BINARY_DIR}/find_asset.cpp)
+  perdure_layer(runtime/server/inspector USES runtime/server/http)
   perdure_layer(runtime/server/rest
-    USES runtime/service runtime/server/http runtime/server/inspector runtime/server/telemetry)
+    USES runtime/service runtime/server/http runtime/server/telemetry)
   perdure_layer(runtime/server/streams USES runtime/server/rest)
   perdure_layer(runtime/server/openai USES runtime/server/rest runtime/service/chat)
-  perdure_layer(runtime/server USES runtime/server/openai runtime/server/streams)
+  perdure_layer(runtime/server USES runtime/server/openai runtime/server/streams runtime/server/inspector)
   perdure_embed(perdure_server_inspector runtime/server/inspector/assets
     runtime/server/inspector/assets.hpp find_asset)
 

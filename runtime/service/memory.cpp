@@ -14,8 +14,10 @@
 #include "runtime/host/awaiting.hpp"
 #include "runtime/memory/documents.hpp"
 #include "runtime/memory/vectorizer.hpp"
+#include "runtime/service/types/json_form.hpp"
 #include "runtime/sessions/scopes.hpp"
 #include "support/credentials.hpp"
+#include "support/error_codes.hpp"
 #include "support/saved_text.hpp"
 #include "support/text.hpp"
 
@@ -25,14 +27,17 @@ namespace {
 constexpr std::size_t max_lines_bytes = std::size_t{256} << 20U;
 constexpr std::size_t notes_a_commit = 2000;
 constexpr std::size_t max_scopes_searched = 1000;
+constexpr std::size_t max_notes_found = 1000;
 
 void require_scope(const std::string& scope) { check_intake({scope}); }
 
-Intake intake_of(const Agent& agent, const Addition& addition) {
-  Intake intake{addition.scope, addition.tags, secrets_of(agent)};
-  check_intake(intake);
-  return intake;
+Agent agent_of(const Requester& who, const MemoryAgent& named) {
+  return named.agent.empty()
+             ? Agent{.memory = default_memory()}
+             : read_memory_file(agent_file_of(who, named.agent), named.variables, policy_names());
 }
+
+Error scope_needed() { return bad_input("no scope is given", ErrorCode::no_scope); }
 
 void add_up(NoteCounts& sum, NoteCounts more) {
   sum = {sum.added + more.added, sum.removed + more.removed};
@@ -65,26 +70,52 @@ NoteCounts add_lines(NoteStore& store, const std::string& path, const Intake& in
   return counts;
 }
 
-Json note_report(const std::string& scope, const Note& note) {
-  return Json::Object{{"id", note.id},
-                      {"text", note.text},
-                      {"source", note.source},
-                      {"scope", scope},
-                      {"tags", Json::Array(note.tags.begin(), note.tags.end())},
-                      {"time", format_time(note.time)}};
-}
-
-Json search_report(const SearchResult& result) {
-  Json::Array notes;
-  for (const auto& [scope, note, score] : result.found) {
-    notes.push_back(note_report(scope, note));
-    notes.back().set("score", Json::Number{fmt::format("{:.6g}", score)});
+DocumentCounts add_documents(NoteStore& store, const std::string& path, const Intake& intake,
+                             const OnProgress& progress) {
+  DocumentIndexer indexer(store, path, intake);
+  while (indexer.step()) {
+    progress(indexer.read(), indexer.found() + 1);
   }
-  return Json::Object{{"notes", std::move(notes)},
-                      {"warnings", Json::Array(result.warnings.begin(), result.warnings.end())}};
+  progress(1, 1);
+  return indexer.counts();
 }
 
-std::vector<Shelf> shelves_for(const Agent& agent, const NoteSearch& search) {
+NoteView note_view(const std::string& scope, const Note& note) {
+  return {note.id, note.text, note.source, scope, note.tags, format_time(note.time)};
+}
+
+FoundNotes found_notes(const SearchResult& result) {
+  FoundNotes found{{}, result.warnings, result.failure};
+  for (const auto& [scope, note, score] : result.found) {
+    found.notes.push_back(note_view(scope, note));
+    found.notes.back().score = Json::Number{fmt::format("{:.6g}", score)};
+  }
+  return found;
+}
+
+// Returns how many notes it gave a vector.
+std::size_t embed_scope(const Requester& who, const Agent& agent, const std::string& scope) {
+  Host host(who.storage);
+  const Memory memory = memory_of(host, agent);
+  const std::size_t all = memory.store->postings(scope, {}).texts;
+  std::size_t embedded = 0;
+  const auto failure = await<Refusal>(host.loop, [&](const auto& done) {
+    return vectorize(memory, scope, SIZE_MAX, done, [&](std::size_t count) {
+      embedded = count;
+      who.progress(count, all);
+    });
+  });
+  who.progress(1, 1);
+  if (failure) {
+    throw Error(Error::Kind::failed,
+                fmt::format("the embedding model failed after {} notes: {}. Keywords find the rest",
+                            embedded, *failure),
+                ErrorCode::embedding_failed);
+  }
+  return embedded;
+}
+
+std::vector<Shelf> shelves_for(const Agent& agent, const SearchRequest& search) {
   if (search.scopes.size() > max_scopes_searched) {
     throw bad_input(fmt::format("a search takes at most {} scopes", max_scopes_searched));
   }
@@ -98,147 +129,120 @@ std::vector<Shelf> shelves_for(const Agent& agent, const NoteSearch& search) {
     shelf.tags.insert(shelf.tags.end(), search.tags.begin(), search.tags.end());
   }
   if (shelves.empty()) {
-    throw bad_input("name a scope with --scope, or an agent that reads some with --agent");
+    throw scope_needed();
   }
   return shelves;
 }
 
 }  // namespace
 
-Agent memory_agent(const std::string& file, const Variables& variables) {
-  return file.empty() ? Agent{.memory = default_memory()}
-                      : read_memory_file(file, variables, policy_names());
-}
-
-Json add_notes(const OpenStore& storage, const Agent& agent, const Addition& addition,
-               const Json& notes) {
-  const Intake intake = intake_of(agent, addition);
-  if (!notes.is_array() || notes.items().size() > notes_a_commit) {
+AddedNotes add_notes(const Requester& who, const AddNotesRequest& request) {
+  const Intake intake{request.scope, request.tags, secrets_of(agent_of(who, request))};
+  check_intake(intake);
+  if (request.notes.size() > notes_a_commit) {
     throw bad_input(fmt::format("give a list of at most {} notes", notes_a_commit));
   }
   std::vector<GivenNote> given;
-  Json::Array ids;
-  for (const Json& value : notes.items()) {
+  std::vector<std::string> ids;
+  for (const NoteFields& note : request.notes) {
     try {
-      given.push_back(note_from(value, intake));
+      given.push_back(note_from(to_json(note), intake));
     } catch (const Error& error) {
-      throw bad_input(fmt::format("note {}: {}", ids.size() + 1, error.what()));
+      throw error.reworded(fmt::format("note {}: {}", ids.size() + 1, error.what()));
     }
-    ids.emplace_back(given.back().note.id);
+    ids.push_back(given.back().note.id);
   }
   NoteChange change{intake.scope};
   add_to_change(change, given);
-  const NoteCounts counts = storage.store->notes().change(change);
-  return Json::Object{{"scope", intake.scope},
-                      {"added", counts.added},
-                      {"removed", counts.removed},
-                      {"ids", std::move(ids)}};
+  const NoteCounts counts = who.storage.store->notes().change(change);
+  return {intake.scope, counts.added, counts.removed, std::move(ids)};
 }
 
-Json add_files(const OpenStore& storage, const Agent& agent, const Addition& addition,
-               const std::vector<std::string>& paths) {
-  const Intake intake = intake_of(agent, addition);
-  const OnProgress progress =
-      addition.progress ? addition.progress : [](std::uint64_t, std::uint64_t) {};
-  NoteStore& store = storage.store->notes();
-  DocumentCounts all;
-  Json::Array left_out;
-  for (const std::string& path : paths) {
-    if (path == "-" || is_json_lines(path)) {
-      add_up(all.notes, add_lines(store, path, intake, progress));
-      ++all.files;
-      continue;
-    }
-    DocumentIndexer indexer(store, path, intake);
-    while (indexer.step()) {
-      progress(indexer.read(), indexer.found() + 1);
-    }
-    progress(1, 1);
-    add_up(all.notes, indexer.counts().notes);
-    all.files += indexer.counts().files;
-    all.unchanged += indexer.counts().unchanged;
-    for (const auto& [file, reason] : indexer.counts().left_out) {
-      left_out.emplace_back(Json::Object{{"path", file}, {"reason", reason}});
+AddedFiles add_files(const Requester& who, const AddFilesRequest& request) {
+  require_local(who, true);
+  const Agent agent = agent_of(who, request);
+  Intake intake{request.scope, request.tags, secrets_of(agent)};
+  if (intake.scope.empty() && agent.memory.writes.empty()) {
+    throw scope_needed();
+  }
+  if (intake.scope.empty()) {
+    intake.scope = expand_scope(agent.memory.writes, scope_values_for(agent, request.variables));
+  }
+  check_intake(intake);
+  NoteStore& store = who.storage.store->notes();
+  AddedFiles all{intake.scope};
+  for (const std::string& path : request.paths) {
+    const DocumentCounts counts =
+        path == "-" || is_json_lines(path)
+            ? DocumentCounts{add_lines(store, path, intake, who.progress), 1}
+            : add_documents(store, path, intake, who.progress);
+    all.added += counts.notes.added;
+    all.removed += counts.notes.removed;
+    all.files += counts.files;
+    all.unchanged += counts.unchanged;
+    for (const auto& [file, reason] : counts.left_out) {
+      all.left_out.push_back({file, reason});
     }
   }
-  return Json::Object{{"scope", intake.scope},        {"added", all.notes.added},
-                      {"removed", all.notes.removed}, {"files", all.files},
-                      {"unchanged", all.unchanged},   {"left_out", std::move(left_out)}};
+  try {
+    if (agent.embedding_model) {
+      all.embedded = embed_scope(who, agent, intake.scope);
+    }
+  } catch (const Error& error) {
+    all.warning = error.what();
+  }
+  return all;
 }
 
-Handle embed_scope(Host& host, const Agent& agent, const std::string& scope, bool rebuild,
-                   const OnProgress& progress, const OnReport& done) {
-  require_scope(scope);
-  if (!agent.embedding_model || !host.storage->store) {
-    throw bad_input(agent.embedding_model ? "there is no store in " + host.storage->directory
-                                          : "name a file with an [embedding_model] in --agent");
+std::vector<EmbeddedScope> embed_notes(const Requester& who, const EmbedRequest& request) {
+  const Agent agent = agent_of(who, request);
+  const std::vector<Shelf> shelves = shelves_for(agent, {request, "", request.scopes});
+  if (!agent.embedding_model) {
+    throw bad_input("vectors need an [embedding_model]", ErrorCode::no_embedding_model);
   }
-  const Memory memory = memory_of(host, agent);
-  if (rebuild) {
-    memory.store->remove_vectors(scope);
+  if (!who.storage.store) {
+    throw bad_input("there is no store in " + who.storage.directory);
   }
-  const auto embedded = std::make_shared<std::size_t>();
-  const auto finish = [=](const Refusal& failure) {
-    if (progress) {
-      progress(1, 1);
+  std::vector<EmbeddedScope> scopes;
+  for (const Shelf& shelf : shelves) {
+    if (request.rebuild) {
+      who.storage.store->notes().remove_vectors(shelf.scope);
     }
-    const Error error(Error::Kind::failed,
-                      fmt::format("the embedding model failed after {} notes: {}. Keywords find "
-                                  "the rest, and `perdure memory embed` goes on",
-                                  *embedded, failure.value_or("")));
-    done(Json::Object{{"scope", scope}, {"embedded", *embedded}},
-         failure ? std::make_exception_ptr(error) : nullptr);
-  };
-  return vectorize(memory, scope, SIZE_MAX, finish,
-                   [=, all = memory.store->postings(scope, {}).texts](std::size_t count) {
-                     *embedded = count;
-                     if (progress) {
-                       progress(count, all);
-                     }
-                   });
+    scopes.push_back({shelf.scope, embed_scope(who, agent, shelf.scope)});
+  }
+  return scopes;
 }
 
-Handle search_memory(Host& host, const Agent& agent, const NoteSearch& search,
-                     const OnReport& done) {
-  if (trim(search.query).empty() || !is_utf8(search.query) || search.top > max_notes_found) {
+Handle search_memory(Host& host, const Requester& who, const SearchRequest& request,
+                     const std::function<void(FoundNotes)>& done) {
+  if (trim(request.query).empty() || !is_utf8(request.query) || request.top > max_notes_found) {
     throw bad_input(fmt::format("a search takes some text in UTF-8, and finds at most {} notes",
                                 max_notes_found));
   }
+  const Agent agent = agent_of(who, request);
   const Memory memory = memory_of(host, agent);
-  NoteQuery query{search.query, shelves_for(agent, search),
-                  search.top > 0 ? search.top : memory.settings.top, search.floor, search.floor};
+  NoteQuery query{request.query, shelves_for(agent, request),
+                  request.top.value_or(memory.settings.top), request.floor, request.floor};
   if (memory.store == nullptr) {
-    return host.loop.after(0, [done] { done(search_report({}), nullptr); });
+    return host.loop.after(0, [done] { done({}); });
   }
-  return search_notes(
-      memory, std::move(query),
-      search.scopes.empty() ? agent.memory.knowledge : std::vector<std::string>(),
-      [done](const SearchResult& result) { done(search_report(result), result.failure); });
+  return search_notes(memory, std::move(query),
+                      request.scopes.empty() ? agent.memory.knowledge : std::vector<std::string>(),
+                      [done](const SearchResult& result) { done(found_notes(result)); });
 }
 
-Json await_report(Host& host, const std::function<Handle(const OnReport&)>& start) {
-  using Reported = std::pair<Json, std::exception_ptr>;
-  auto [report, failure] = await<Reported>(host.loop, [&](const auto& done) {
-    return start(
-        [done](Json made, const std::exception_ptr& problem) { done({std::move(made), problem}); });
-  });
-  if (failure) {
-    std::rethrow_exception(failure);
-  }
-  return std::move(report);
-}
-
-Json list_notes(const OpenStore& storage, const std::string& scope,
-                const std::vector<std::string>& tags, const Page& page) {
-  check_intake({scope, tags});
+Paged<NoteView> list_notes(const Requester& who, const ListNotesRequest& request) {
+  const OpenStore& storage = who.storage;
+  const std::string& scope = request.scope;
+  check_intake({scope, request.tags});
   NoteNumber after = 0;
-  const std::string_view cursor = page.after;
+  const std::string_view cursor = request.after;
   if (const auto [end, error] = std::from_chars(cursor.begin(), cursor.end(), after);
       !cursor.empty() && (error != std::errc() || end != cursor.end())) {
-    throw bad_input("--after takes the cursor of a listed note");
+    throw bad_input("that is not the cursor of a listed note");
   }
-  Json::Array listed;
-  for (bool more = storage.store != nullptr; more && listed.size() < page.limit;) {
+  std::vector<NoteView> listed;
+  for (bool more = storage.store != nullptr; more && listed.size() < request.limit;) {
     const std::vector<Note> notes = storage.store->notes().notes(scope, after, 100);
     more = !notes.empty();
     for (const Note& note : notes) {
@@ -246,33 +250,36 @@ Json list_notes(const OpenStore& storage, const std::string& scope,
       const auto is_on_note = [&](const std::string& tag) {
         return std::ranges::count(note.tags, tag_term(tag), tag_term) > 0;
       };
-      if (listed.size() < page.limit && std::ranges::all_of(tags, is_on_note)) {
-        listed.push_back(note_report(scope, note));
-        listed.back().set("cursor", std::to_string(note.number));
+      if (listed.size() < request.limit && std::ranges::all_of(request.tags, is_on_note)) {
+        listed.push_back(note_view(scope, note));
+        listed.back().cursor = std::to_string(note.number);
       }
     }
   }
-  return listed;
+  return page_of(std::move(listed), request);
 }
 
-Json list_scopes(const OpenStore& storage, const Page& page) {
-  if (!page.after.empty()) {
-    require_scope(page.after);
+Paged<ScopeRow> list_scopes(const Requester& who, const Paging& paging) {
+  if (!paging.after.empty()) {
+    require_scope(paging.after);
   }
-  Json::Array listed;
-  for (const auto& [name, notes] : storage.store
-                                       ? storage.store->notes().scopes(page.after, page.limit)
-                                       : std::vector<Scope>()) {
-    listed.emplace_back(Json::Object{{"scope", name}, {"notes", notes}, {"cursor", name}});
+  std::vector<ScopeRow> rows;
+  if (who.storage.store) {
+    for (const auto& [name, notes] :
+         who.storage.store->notes().scopes(paging.after, paging.limit)) {
+      rows.push_back({name, notes, name});
+    }
   }
-  return listed;
+  return page_of(std::move(rows), paging);
 }
 
-Json forget_notes(const OpenStore& storage, const Forgetting& forgetting) {
-  const auto& [scope, ids, paths, all] = forgetting;
+ForgottenNotes forget_notes(const Requester& who, const ForgetRequest& request) {
+  const auto& [scope, ids, all, paths] = request;
+  const OpenStore& storage = who.storage;
+  require_local(who, !paths.empty());
   require_scope(scope);
   if (all == (!ids.empty() || !paths.empty())) {
-    throw bad_input("say what to forget: ids or --file, or else --all");
+    throw bad_input("say what to forget: some notes, or all", ErrorCode::nothing_to_forget);
   }
   std::size_t removed = 0;
   if (storage.store) {
@@ -283,7 +290,7 @@ Json forget_notes(const OpenStore& storage, const Forgetting& forgetting) {
       removed += forget_documents(store, scope, path);
     }
   }
-  return Json::Object{{"scope", scope}, {"removed", removed}};
+  return {scope, removed};
 }
 
 }  // namespace perdure

@@ -8,6 +8,7 @@
 #include "checkpoints/family.hpp"
 #include "runtime/loop/calls.hpp"
 #include "runtime/sessions/session_state.hpp"
+#include "support/error_codes.hpp"
 #include "support/json.hpp"
 #include "tools/mcp/catalog.hpp"
 
@@ -16,9 +17,10 @@ namespace {
 
 Error refusal(const std::string& reason) {
   return bad_input(
-      fmt::format("cannot change the agent yet: {}. Resume without --agent until that is finished, "
-                  "or keep what it needs in the file",
-                  reason));
+      fmt::format(
+          "cannot change the agent yet: {}. Keep what it needs in the file until that is finished",
+          reason),
+      ErrorCode::agent_in_use);
 }
 
 void check_call(const Session& session, const Call& call, const Agent& agent) {

@@ -9,6 +9,7 @@
 #include "runtime/agent/agent_secrets.hpp"
 #include "runtime/loop/calls.hpp"
 #include "runtime/sessions/session_state.hpp"
+#include "support/error_codes.hpp"
 #include "support/secrets.hpp"
 
 namespace perdure {
@@ -53,7 +54,7 @@ void check_edit(const Session& session, const Approved& approved) {
   }
 }
 
-// A session as a sender found it. A letter is taken only if no other was posted since.
+// A session as a sender found it. An entry is taken only if no other was posted since.
 struct Addressee {
   Log log;
   Session session;
@@ -83,10 +84,14 @@ void clean_text(Event& decision, const Secrets& secrets) {
 }
 
 // Throws bad input if the decision does not apply.
-InboxEntry letter_for(const Addressee& to, const Session& root, Event decision) {
+InboxEntry entry_for(const Addressee& to, const Session& root, Event decision) {
   refuse_if_moved(root, root_of(to.log.id));
   if (const Refusal refusal = validate_event(to.session, decision)) {
-    throw bad_input(*refusal);
+    const std::string call = call_in(decision);
+    const bool is_in_doubt = find_in_doubt(to.session, call) != nullptr;
+    throw is_in_doubt ? bad_input(*refusal, ErrorCode::call_in_doubt,
+                                  {{"session", root_of(to.log.id)}, {"call", call}})
+                      : bad_input(*refusal);
   }
   clean_text(decision, secrets_of(root.config.agent));  // With those of its subagents.
   if (const auto* settled = std::get_if<Settled>(&decision)) {
@@ -104,10 +109,10 @@ InboxEntry letter_for(const Addressee& to, const Session& root, Event decision) 
 
 // The session may have moved since its sender looked.
 void refuse_if_left_behind(const OpenStore& storage, const std::string& id,
-                           const InboxEntry& letter) {
+                           const InboxEntry& entry) {
   const Log root = find_session(storage, root_of(id));
   if (root.summary.status == Status::moved &&
-      std::ranges::count(find_session(storage, id).head.inbox, letter.number, &InboxEntry::number) >
+      std::ranges::count(find_session(storage, id).head.inbox, entry.number, &InboxEntry::number) >
           0) {
     refuse_if_moved(load_state(root), root.id);
   }
@@ -116,40 +121,21 @@ void refuse_if_left_behind(const OpenStore& storage, const std::string& id,
 void post(const OpenStore& storage, Addressee to, const Event& decision) {
   const std::string id = to.log.id;
   for (;; to = addressee(storage, id)) {
-    const InboxEntry letter =
-        is_child(id) ? letter_for(to, addressee(storage, root_of(id)).session, decision)
-                     : letter_for(to, to.session, decision);
-    if (storage.store->post(id, letter)) {
-      refuse_if_left_behind(storage, id, letter);
+    const InboxEntry entry = is_child(id)
+                                 ? entry_for(to, addressee(storage, root_of(id)).session, decision)
+                                 : entry_for(to, to.session, decision);
+    if (storage.store->post(id, entry)) {
+      refuse_if_left_behind(storage, id, entry);
       return;
     }
   }
 }
-
-bool may_be_answer(const Input& input) { return !input.message.empty() && input.images.empty(); }
 
 const Call* open_question(const Session& session) {
   const auto question = std::ranges::find_if(session.calls.open, [&](const Call& call) {
     return awaits_answer(call) && call.tool == "ask_user";
   });
   return question == session.calls.open.end() ? nullptr : &*question;
-}
-
-// To its own question, or else to the first of its subagents'.
-bool answer_question(const OpenStore& storage, const Addressee& to, const Input& input) {
-  if (const Call* question = open_question(to.session)) {
-    post(storage, to, Answered{question->id, input.message, input.key});
-    return true;
-  }
-  const std::vector<Member> children = open_descendants(to.log, to.session);
-  const auto asker = std::ranges::find_if(
-      children, [](const Member& child) { return open_question(child.session) != nullptr; });
-  if (asker == children.end()) {
-    return false;
-  }
-  post(storage, addressee(storage, asker->id),
-       Answered{open_question(asker->session)->id, input.message, input.key});
-  return true;
 }
 
 Unpinned removal_of(const Addressee& to, const std::string& pin) {
@@ -160,8 +146,8 @@ Unpinned removal_of(const Addressee& to, const std::string& pin) {
   const std::size_t number = number_in(pin);
   if (number == 0 || number > session.work.pins.size()) {
     throw bad_input(
-        fmt::format("session {0} has no such pin; `perdure show {0}` numbers the {1} it has",
-                    to.log.id, session.work.pins.size()));
+        fmt::format("session {} has no such pin; it has {}", to.log.id, session.work.pins.size()),
+        ErrorCode::no_such_pin, {{"session", to.log.id}});
   }
   return {session.work.pins[number - 1].text};
 }
@@ -189,37 +175,39 @@ void post_decision(const OpenStore& storage, const std::string& id, const Event&
   }
 }
 
-bool post_answer(const OpenStore& storage, const Input& input) {
-  return may_be_answer(input) && answer_question(storage, addressee(storage, input.id), input);
+// Its own question comes before those of its subagents.
+std::optional<AddressedAnswer> answer_in(const OpenStore& storage, const Input& input) {
+  if (input.message.empty() || !input.images.empty()) {
+    return std::nullopt;
+  }
+  const Addressee root = addressee(storage, input.id);
+  std::vector<Member> members = open_descendants(root.log, root.session);
+  members.insert(members.begin(), {input.id, root.session});
+  for (const auto& [id, session] : members) {
+    if (const Call* question = open_question(session)) {
+      const std::string text = redact(secrets_of(root.session.config.agent), input.message);
+      return AddressedAnswer{id, Answered{question->id, text, input.key}};
+    }
+  }
+  return std::nullopt;
 }
 
 void post_message(const OpenStore& storage, const Input& input) {
-  Addressee to = addressee(storage, input.id);
-  if (may_be_answer(input) && answer_question(storage, to, input)) {
+  if (const std::optional<AddressedAnswer> answer = answer_in(storage, input)) {
+    post(storage, addressee(storage, answer->session), answer->event);
     return;
   }
+  Addressee to = addressee(storage, input.id);
   refuse_child(input.id, "send");
   check_message(to.session.config.agent, input);
   const Queued queued{message_in(without_secrets(input, to.session.config.agent)), input.key};
   post(storage, std::move(to), queued);
 }
 
-bool was_sent(const OpenStore& storage, const Input& input) {
-  if (input.key.empty()) {
-    return false;
-  }
-  return std::ranges::any_of(family_of(*storage.store, input.id), [&](const std::string& id) {
-    return std::ranges::count(current_state(find_session(storage, id)).lifecycle.request_keys,
-                              input.key) > 0;
-  });
-}
-
 void unpin(const OpenStore& storage, const std::string& id, const std::string& pin,
            const std::string& key) {
-  if (!was_sent(storage, {.id = id, .key = key})) {
-    const Addressee to = addressee(storage, id);
-    post(storage, to, Unpinned{removal_of(to, pin).text, key});
-  }
+  const Addressee to = addressee(storage, id);
+  post(storage, to, Unpinned{removal_of(to, pin).text, key});
 }
 
 void replace_pin(const OpenStore& storage, const std::string& id, const std::string& pin,
@@ -237,14 +225,11 @@ void replace_pin(const OpenStore& storage, const std::string& id, const std::str
   post_decision(storage, id, replacement);
 }
 
-void exclude(const OpenStore& storage, const std::string& id, const std::string& ref) {
+void exclude(const OpenStore& storage, const std::string& id, Seq seq) {
   const Log log = find_session(storage, id);
-  const Seq seq = number_in(ref);
   if (seq == 0 || seq > log.head.seq || !message_of({}, entry_at(log, seq))) {
-    throw bad_input(
-        fmt::format("'{1}' is not the ref of a message, reply or result; `perdure explain {0}` and "
-                    "`perdure log {0}` list those",
-                    id, ref));
+    throw bad_input("that is not the ref of a message, reply or result", ErrorCode::no_such_ref,
+                    {{"session", id}});
   }
   post_decision(storage, id, Excluded{seq});
   // What was pinned automatically from a message follows it in the log, and would carry it on.

@@ -15,23 +15,26 @@ namespace perdure {
 // of them.
 void post_decision(const OpenStore& storage, const std::string& id, const Event& decision);
 
-// If the session waits for an answer to ask_user, the message is that answer. Returns whether it
-// was.
-bool post_answer(const OpenStore& storage, const Input& input);
+struct AddressedAnswer {
+  std::string session;  // The one that asked, which may be a subagent.
+  Answered event;
+};
+
+// If the session waits for an answer to ask_user, the input's message is that answer. This only
+// reads.
+[[nodiscard]] std::optional<AddressedAnswer> answer_in(const OpenStore& storage,
+                                                       const Input& input);
 
 // As that answer, or else to be delivered between turns.
 void post_message(const OpenStore& storage, const Input& input);
 
-// Whether a request with the input's key has been carried out, among the session's latest.
-[[nodiscard]] bool was_sent(const OpenStore& storage, const Input& input);
-
 // `pin` is its text, or its number as `show` lists them.
 void unpin(const OpenStore& storage, const std::string& id, const std::string& pin,
-           const std::string& key = {});
+           const std::string& key);
 void replace_pin(const OpenStore& storage, const std::string& id, const std::string& pin,
                  const Pinned& replacement);
 
 // Puts a placeholder in the place of one message, reply or result in all later requests.
-void exclude(const OpenStore& storage, const std::string& id, const std::string& ref);
+void exclude(const OpenStore& storage, const std::string& id, Seq seq);
 
 }  // namespace perdure

@@ -11,6 +11,7 @@
 #include "runtime/context/policy.hpp"
 #include "runtime/context/wording.hpp"
 #include "runtime/sessions/workspace.hpp"
+#include "support/error_codes.hpp"
 #include "support/hash.hpp"
 #include "support/text.hpp"
 #include "tools/schema/schema.hpp"
@@ -22,21 +23,6 @@ std::string checked_text(const std::string& text, std::string_view what) {
     throw bad_input(fmt::format("{} must be UTF-8, and at most 16 MiB", what));
   }
   return text;
-}
-
-Labels labels_of(const std::string& kind, std::optional<double> importance) {
-  static const std::map<std::string, MessageKind> kinds = {
-      {"instruction", MessageKind::instruction},
-      {"data", MessageKind::data},
-      {"chatter", MessageKind::chatter}};
-  Labels labels;
-  if (!kind.empty()) {
-    labels.kind = kinds.at(kind);
-  }
-  if (importance) {
-    labels.importance = static_cast<int>(std::lround(*importance * 100));
-  }
-  return labels;
 }
 
 Tool with_parameters(Tool tool, Json schema) {
@@ -92,8 +78,8 @@ WorkspaceSet choose_workspace(const Input& input, const Definition& definition) 
 
 void check_message(const Agent& agent, const Input& input) {
   if ((!input.message.empty() || input.history) && !agent.model) {
-    throw bad_input(fmt::format(
-        "{} has no [model] to read a task or message; give it values with --var", agent.name));
+    throw bad_input(fmt::format("{} has no [model] to read a task or message", agent.name),
+                    ErrorCode::no_model);
   }
   if (!input.images.empty() && input.message.empty()) {
     throw bad_input("an image needs a message to go with");

@@ -1,6 +1,7 @@
 #pragma once
 
-// What a user brings to a session, in one form for the command line, the server and the library.
+// What a request brings to a session, once the service has checked it. These functions store
+// nothing, and any thread may call them.
 
 #include <optional>
 #include <string>
@@ -33,7 +34,7 @@ struct Caller {
 
 // What a user brings to a session. Whatever is empty stays as it is.
 struct Input {
-  std::string id;  // For a new session, a random one if empty.
+  std::string id;
   std::string agent_file;
   std::string message;
   Labels labels;
@@ -55,13 +56,8 @@ struct Input {
   bool has_sequel = false;               // Its sender records a message next.
 };
 
-// These turn what a shell was given into parts of an Input, and throw bad input.
-
 // `text` itself, if it is UTF-8 and no longer than a message may be.
 std::string checked_text(const std::string& text, std::string_view what);
-
-// `importance` is from 0 to 1. An empty `kind` is not given.
-[[nodiscard]] Labels labels_of(const std::string& kind, std::optional<double> importance);
 
 // `tool` with `schema` as its parameters, among which its key must be. Null takes any object.
 [[nodiscard]] Tool with_parameters(Tool tool, Json schema);

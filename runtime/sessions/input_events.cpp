@@ -18,6 +18,7 @@
 #include "runtime/sessions/transcript_import.hpp"
 #include "runtime/sessions/workspace.hpp"
 #include "state/template.hpp"
+#include "support/error_codes.hpp"
 #include "support/hash.hpp"
 #include "support/os/files.hpp"
 #include "support/saved_text.hpp"
@@ -95,8 +96,8 @@ Role read_role_file(const std::string& path, const Session& session, const Input
   for (const std::string& name : placeholders(role.text)) {
     if (find_variable(session.work.variables, name) == nullptr &&
         find_variable(input.variables, name) == nullptr) {
-      throw bad_input(
-          fmt::format("{0}: the variable '{1}' has no value: pass --var {1}=VALUE", path, name));
+      throw bad_input(fmt::format("{0}: the variable '{1}' has no value", path, name),
+                      ErrorCode::missing_variable, {{"variable", name}});
     }
   }
   return role;

@@ -7,8 +7,10 @@
 #include <fmt/core.h>
 
 #include "checkpoints/family.hpp"
+#include "checkpoints/ledger_rows.hpp"
 #include "checkpoints/postgres/store.hpp"
 #include "support/ascii.hpp"
+#include "support/error_codes.hpp"
 #include "support/hash.hpp"
 #include "support/text.hpp"
 
@@ -27,7 +29,8 @@ std::string data_directory() {
   if (const std::string home = environment("HOME"); !home.empty()) {
     return home + "/.local/share/perdure";
   }
-  throw bad_input("HOME is not set, so name a store with --store or PERDURE_STORE");
+  throw bad_input("HOME is not set, so there is no usual place for a store",
+                  ErrorCode::no_store_location);
 }
 
 std::string private_directory(const std::string& path) {
@@ -47,13 +50,11 @@ std::vector<std::string> recent_ids(Store& store) {
 Error no_such_session(const OpenStore& storage, const std::string& id) {
   const std::string hint = storage.store ? did_you_mean(id, recent_ids(*storage.store)) : "";
   return bad_input(fmt::format("there is no session '{}' in {}{}", id,
-                               storage.url.empty() ? storage.directory : "the database",
-                               hint.empty() ? "; `perdure list` shows those that are" : hint));
+                               storage.url.empty() ? storage.directory : "the database", hint),
+                   ErrorCode::no_such_session, {{"session", id}});
 }
 
-}  // namespace
-
-OpenStore open_store(const std::string& location, Intent intent) {
+OpenStore open_location(const std::string& location, Intent intent) {
   std::string chosen = location.empty() ? environment("PERDURE_STORE") : location;
   chosen = chosen.empty() ? data_directory() : chosen;
   if (chosen.starts_with("postgresql://") || chosen.starts_with("postgres://")) {
@@ -68,6 +69,17 @@ OpenStore open_store(const std::string& location, Intent intent) {
   if (intent == Intent::create || store_exists(storage.directory)) {
     storage.store =
         open_lmdb_store(storage.directory, intent == Intent::read ? Access::read : Access::write);
+  }
+  return storage;
+}
+
+}  // namespace
+
+OpenStore open_store(const std::string& location, Intent intent) {
+  OpenStore storage = open_location(location, intent);
+  if (storage.store && intent != Intent::read) {
+    // A damaged store has to open too, so that what is damaged can be deleted.
+    static_cast<void>(damage_in([&] { ensure_ledger(*storage.store); }));
   }
   return storage;
 }
@@ -104,9 +116,9 @@ Ownership own_root(Store& store, const std::string& id) {
 
 void refuse_child(const std::string& id, std::string_view verb) {
   if (is_child(id)) {
-    throw bad_input(
-        fmt::format("session {} is a subagent, and goes with its parent: `perdure {} {}`", id, verb,
-                    root_of(id)));
+    throw bad_input(fmt::format("session {} is a subagent, and goes with its parent", id),
+                    ErrorCode::is_subagent,
+                    {{"root", root_of(id)}, {"operation", std::string(verb)}});
   }
 }
 
@@ -130,10 +142,8 @@ Journal new_journal(const OpenStore& storage, const std::string& id, Session sta
   const std::string name = id.empty() ? random_name(8) : id;
   Ownership owner = own_root(*storage.store, name);
   if (storage.store->head(name)) {
-    throw bad_input(
-        fmt::format("session {0} is already in this store; choose another --id, or remove that one "
-                    "with `perdure delete {0}`",
-                    name));
+    throw bad_input(fmt::format("session {} is already in this store", name),
+                    ErrorCode::session_exists, {{"session", name}});
   }
   return {*storage.store, std::move(owner), std::move(start)};
 }
@@ -141,10 +151,8 @@ Journal new_journal(const OpenStore& storage, const std::string& id, Session sta
 void refuse_if_moved(const Session& session, const std::string& id) {
   if (session.lifecycle.moved) {
     throw Error(Error::Kind::owned,
-                fmt::format("session {0} has moved away; carry it on where it was imported. If the "
-                            "bundle was lost, `perdure export {0} --move -o FILE` writes it again, "
-                            "and `perdure resume {0} --reclaim` takes the session back",
-                            id));
+                fmt::format("session {} has moved away, and goes on where it is imported", id),
+                ErrorCode::session_moved, {{"session", id}});
   }
 }
 

@@ -1,5 +1,8 @@
 #pragma once
 
+// Opening a store, and finding sessions in it by the ids that users give. An OpenStore outlives the
+// logs and journals that come from it, and any thread may use it.
+
 #include <memory>
 #include <string>
 
@@ -36,7 +39,7 @@ void check_new_id(const std::string& id);
 // killed deletion or a rescue may have left under its id.
 [[nodiscard]] Ownership own_root(Store& store, const std::string& id);
 
-// Throws bad input if `id` is a subagent's, saying to `verb` its root instead.
+// Throws bad input if `id` is a subagent's. The fact `operation` is `verb`.
 void refuse_child(const std::string& id, std::string_view verb);
 
 // Throws bad input, with the nearest id, if there is no such session.
@@ -49,7 +52,7 @@ void require_session(const OpenStore& storage, const std::string& id);
 [[nodiscard]] Journal new_journal(const OpenStore& storage, const std::string& id,
                                   Session start = {});
 
-// Throws an `owned` Error that names the ways back, if the session has moved.
+// Throws an `owned` Error if the session has moved.
 void refuse_if_moved(const Session& session, const std::string& id);
 
 // For the locks that show a call's processes to be alive. An owner that has lost the session and is

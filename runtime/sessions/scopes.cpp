@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "state/template.hpp"
+#include "support/error_codes.hpp"
 
 namespace perdure {
 
@@ -13,9 +14,9 @@ Variables scope_values_for(const Agent& agent, const Variables& given) {
     for (const std::string& name : placeholders(scope)) {
       if (find_variable(known, name) == nullptr) {
         throw bad_input(
-            fmt::format("the scope {1} needs a value from you: pass --var {0}=VALUE, or set it "
-                        "under [variables]",
-                        name, scope));
+            fmt::format("the scope {1} needs a value for '{0}' from you, or one under [variables]",
+                        name, scope),
+            ErrorCode::missing_variable, {{"variable", name}});
       }
     }
     if (const Refusal refusal = check_scope(expand_scope(scope, known))) {

@@ -77,7 +77,7 @@ std::string locate_scripts(const Agent& agent, const std::string& unpack_into) {
     if (std::error_code missing; fs::exists(home_of(agent) / file->path, missing)) {
       log_warning(
           fmt::format("{} has changed, and the session runs the copy that it stored; to use "
-                      "the new one, resume with --agent {}",
+                      "the new one, resume with the agent file {}",
                       file->path, shell_quote(agent.source)));
     }
   }

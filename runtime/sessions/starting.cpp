@@ -7,6 +7,7 @@
 #include "runtime/sessions/input_events.hpp"
 #include "runtime/sessions/session_state.hpp"
 #include "runtime/sessions/workspace.hpp"
+#include "support/error_codes.hpp"
 #include "support/hash.hpp"
 
 namespace perdure {
@@ -18,25 +19,20 @@ bool stays_over(const Session& session, Status status, const Input& input) {
     return false;
   }
   const bool may_bring_steps = names_agent(input) && is_trusted(session);
-  const bool would_renew_again = session.lifecycle.run_state.limit != Limit::none &&
-                                 std::ranges::count(session.lifecycle.request_keys, input.key) > 0;
-  return would_renew_again || status == Status::cancelled ||
-         (status == Status::done && !may_bring_steps);
+  return status == Status::cancelled || (status == Status::done && !may_bring_steps);
 }
 
 void require_trusted_agent(const Session& session, const Input& input) {
   if (session.config.agent.source.empty() && !names_agent(input)) {
     throw bad_input(
-        fmt::format("session {0} is an imported transcript; carry it on with `perdure resume {0} "
-                    "--agent AGENT.toml`",
-                    input.id));
+        fmt::format("session {} is an imported transcript, and has no agent yet", input.id),
+        ErrorCode::needs_agent, {{"session", input.id}});
   }
   if (!is_trusted(session) && !names_agent(input)) {
-    throw bad_input(fmt::format(
-        "session {0} came from a bundle, which names commands to run and where to send your key. "
-        "Review them with `perdure show {0}`, then resume with --trust, or with --agent and an "
-        "agent file of your own",
-        input.id));
+    throw bad_input(fmt::format("session {0} came from a bundle, which names commands to run and "
+                                "where to send your key",
+                                input.id),
+                    ErrorCode::session_untrusted, {{"session", input.id}});
   }
 }
 
@@ -94,10 +90,9 @@ void require_same_task(const Session& session, const std::string& agent, const I
   if (session.provenance.origin.task_hash !=
           task_hash(without_secrets(input, session.config.agent)) ||
       session.config.agent.name != agent) {
-    throw bad_input(fmt::format(
-        "session {0} exists, with another agent, task or variables; choose another --id, or send "
-        "it a message with `perdure resume {0} MESSAGE`",
-        input.id));
+    throw bad_input(
+        fmt::format("session {0} exists, with another agent, task or variables", input.id),
+        ErrorCode::another_task, {{"session", input.id}});
   }
 }
 
@@ -105,10 +100,10 @@ Journal begin_session(const OpenStore& storage, Input input) {
   Definition definition = read_definition(input, input.variables);
   check_message(definition.agent, input);
   if (input.message.empty() && definition.steps.empty() && !input.history) {
-    throw bad_input("give a task: after the agent file, or as - to read it from standard input");
+    throw bad_input(definition.agent.name + " has no steps, so it needs a task",
+                    ErrorCode::no_task);
   }
   input = without_secrets(std::move(input), definition.agent);
-  input.id = input.id.empty() ? random_name(8) : input.id;
   Ownership owner = own_root(*storage.store, input.id);
 
   if (const std::optional<Log> log = open_log(*storage.store, input.id)) {
@@ -122,12 +117,6 @@ Journal begin_session(const OpenStore& storage, Input input) {
   record_start(journal, input, std::move(definition), workspace);
   create_workspace(journal.session().config.workspace);
   return journal;
-}
-
-Journal resume_session(const OpenStore& storage, const Input& input) {
-  static_cast<void>(find_session(storage, input.id));
-  refuse_child(input.id, "resume");
-  return resume_owned(storage, storage.store->own(input.id), input);
 }
 
 Journal open_child(const OpenStore& storage, const Input& input, const WorkspaceSet& workspace,

@@ -15,7 +15,6 @@ namespace perdure {
 [[nodiscard]] Journal begin_session(const OpenStore& storage, Input input);
 
 // A session that is done or cancelled stays so, unless the input has a message.
-[[nodiscard]] Journal resume_session(const OpenStore& storage, const Input& input);
 [[nodiscard]] Journal resume_owned(const OpenStore& storage, Ownership owner, const Input& input);
 
 // A subagent's session, begun or taken up again. It is as trusted as its parent's call is.

@@ -6,6 +6,7 @@
 #include <fmt/core.h>
 
 #include "runtime/sessions/open_store.hpp"
+#include "support/error_codes.hpp"
 #include "support/text.hpp"
 
 namespace perdure {
@@ -23,10 +24,12 @@ WorkspaceSet named_workspace(const std::string& path) {
 void refuse_conflicts(const FileRestorer& files, const WorkspaceSet& workspace) {
   const std::set<std::string> paths(files.conflicts().begin(), files.conflicts().end());
   if (!paths.empty()) {
-    throw bad_input(fmt::format(
-        "{} has files that differ from the session's, and none is overwritten: {}. Nothing was "
-        "changed; move them away, or name another --workspace",
-        workspace.path, brief(join({paths.begin(), paths.end()}, ", "), 600)));
+    throw bad_input(
+        fmt::format(
+            "{} has files that differ from the session's, and none is overwritten: {}. Nothing was "
+            "changed; move them away",
+            workspace.path, brief(join({paths.begin(), paths.end()}, ", "), 600)),
+        ErrorCode::workspace_in_use);
   }
 }
 

@@ -158,6 +158,44 @@ TEST_CASE("a question is answered, and a message continues a done session") {
   CHECK(desk.store.resume(desk.agent, "job", "More.").answer == "Again.");
 }
 
+TEST_CASE("an answer that is refused is not stored, so sending it again delivers it once") {
+  const std::string ask = R"({"function": {"name": "ask_user", "arguments": {"question": "?"}}})";
+  const std::string pay = R"({"function": {"name": "pay", "arguments": {"invoice": 17}}})";
+  Desk desk(
+      {R"({"tool_calls": [)" + ask + "," + pay + "]}", done_reply, R"({"content": "Twice."})"},
+      "builtin = ['ask_user']");
+  const auto answer = [&](const Agent& agent) { return desk.store.resume(agent, "job", "Yes."); };
+  desk.pay().effect = Effect::none;
+  std::optional<Error::Kind> while_owned;
+  desk.afterwards = [&](const Call&) {
+    REQUIRE(desk.store.show("job").waiting.size() == 1);
+    while_owned = refusal_of([&] { answer(desk.agent); });
+  };
+
+  CHECK(desk.run().status == Status::waiting);
+  CHECK(while_owned == Error::Kind::owned);
+  CHECK(refusal_of([&] { answer({.file = desk.folder / "absent.toml"}); }) ==
+        Error::Kind::bad_input);
+
+  CHECK(desk.store.show("job").waiting.size() == 1);
+  CHECK(answer(desk.agent).answer == "Done.");
+}
+
+TEST_CASE("an error's advice names this library, and no command") {
+  Desk desk({done_reply});
+  const auto message_of = [&](const std::string& task) -> std::string {
+    try {
+      return desk.store.run(desk.agent, "job", task).answer;
+    } catch (const Error& error) {
+      return error.what();
+    }
+  };
+
+  CHECK(holds(message_of(" "), "needs a task; pass one to Store::run"));
+  CHECK(message_of("Pay.") == "Done.");
+  CHECK(holds(message_of("Another."), "Store::resume"));
+}
+
 TEST_CASE("a stop keeps the running call's result, and starts no other") {
   Desk desk({call_to_pay("17"), call_to_pay("18"), done_reply});
   std::stop_source stop;

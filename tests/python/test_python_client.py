@@ -1,7 +1,6 @@
 """The client's agents, servers and operations, and the programs in the docs."""
 
 import inspect
-import json
 import re
 import signal
 import stat
@@ -70,8 +69,8 @@ def test_both_clients_have_every_operation():
     assert methods(Client) == methods(AsyncClient)
 
 
-def test_the_client_covers_the_api():
-    paths = json.loads((ROOT / "runtime/server/inspector/assets/openapi.json").read_text())["paths"]
+def test_the_client_covers_the_api(server):
+    paths = server.get("/openapi.json")["paths"]
     source = "".join(file.read_text() for file in (ROOT / "python/perdure").glob("*.py"))
     for_openai_clients = ("/v1/chat/", "/v1/models")
 

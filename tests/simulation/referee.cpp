@@ -9,7 +9,7 @@
 #include "checkpoints/workspace/manifest.hpp"
 #include "chronicle.hpp"
 #include "runtime/context/excerpts.hpp"
-#include "runtime/service/views/explaining.hpp"
+#include "runtime/service/views/past_requests.hpp"
 #include "script.hpp"
 #include "support/hash.hpp"
 #include "support/text.hpp"
@@ -181,9 +181,8 @@ void Referee::check_explanation(const Log& log, int turn) const {
       std::ranges::find_if(entries_.rbegin(), entries_.rend(), [&](const Entry& entry) {
         return entry.turn == turn && std::holds_alternative<ModelAsked>(entry.event);
       });
-  require(
-      digest(explain_request(log, turn).request) == std::get<ModelAsked>(asked->event).request_hash,
-      "3. `explain` gives a request byte for byte");
+  require(digest(find_request(log, turn).body) == std::get<ModelAsked>(asked->event).request_hash,
+          "3. `explain` gives a request byte for byte");
   count_one("request explained");
 }
 

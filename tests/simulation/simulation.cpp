@@ -94,8 +94,10 @@ void Simulation::start(const Input& input) {
   life_->referee.agent_may_change = input.definition || !input.variables.empty();
   auto process = std::make_unique<Process>(world, *life_->home, life_->id, &life_->referee);
   const OpenStore& storage = life_->home->storage();
-  process->start(
-      [&] { return exists() ? resume_session(storage, input) : begin_session(storage, input); });
+  process->start([&] {
+    return exists() ? resume_owned(storage, storage.store->own(input.id), input)
+                    : begin_session(storage, input);
+  });
   life_->owner = std::move(process);
   after_step();
 }

@@ -6,9 +6,8 @@
 #include "checkpoints/note_store.hpp"
 #include "chronicle.hpp"
 #include "runtime/service/memory.hpp"
-#include "runtime/service/transfer/exporting.hpp"
-#include "runtime/service/transfer/forking.hpp"
-#include "runtime/service/transfer/importing.hpp"
+#include "runtime/service/steering.hpp"
+#include "runtime/service/transfer/transfers.hpp"
 #include "runtime/service/upkeep/upkeep.hpp"
 #include "runtime/sessions/inbox.hpp"
 #include "simulation.hpp"
@@ -43,7 +42,7 @@ bool same_calls(const Session& one, const Session& other) {
 std::multiset<std::string> notes_of(Host& host, const std::string& id, const std::string& scope) {
   index_now(host);
   std::multiset<std::string> texts;
-  for (const Note& note : host.storage->store->notes().notes(scope, 0, max_notes_found)) {
+  for (const Note& note : host.storage->store->notes().notes(scope, 0, 1000)) {
     if (note.origin == session_origin(id)) {
       texts.insert(note.text);
     }
@@ -74,10 +73,11 @@ void Simulation::check_owners() const {
 void Simulation::try_rival() {
   const std::string& id = life_->id;
   command(*life_->home, [&](Host& host) {
-    require_refusal("4. a session that is running cannot be resumed",
-                    [&] { static_cast<void>(resume_session(*host.storage, {.id = id})); });
+    require_refusal("4. a session that is running cannot be resumed", [&] {
+      static_cast<void>(journal_of(resume_session({*host.storage}, {.session = id})));
+    });
     require_refusal("4. a session that is running cannot be moved", [&] {
-      export_session(*host.storage, {id, bundle(), ExportFormat::bundle, true});
+      export_session({*host.storage}, {id, Endpoint{bundle()}, ExportFormat::bundle, true});
     });
   });
   happened("rival owner refused", id);
@@ -110,8 +110,8 @@ void Simulation::fork(int turn) {
   trace("forking " + life_->id + " at turn " + std::to_string(turn));
   fs::remove_all(home.workspace_of(id));  // As a person would, after a fork that was killed.
   Process(world, home, id, nullptr).perform([&](Host& host) {
-    fork_session(*host.storage, life_->id, turn,
-                 {.id = id, .workspace = setting_.has_files ? home.workspace_of(id) : ""});
+    const Settings settings{.workspace = setting_.has_files ? home.workspace_of(id) : ""};
+    fork_session({*host.storage}, {settings, life_->id, turn, id});
   });
   if (const std::optional<Log> log = open_log(home.store(), id)) {
     happened(is_running() ? "fork of a running session" : "fork", id);
@@ -127,7 +127,7 @@ void Simulation::export_move() {
   trace("exporting", life_->id);
   fs::create_directories(directory_);
   const bool finished = command(*life_->home, [&](Host& host) {
-    export_session(*host.storage, {life_->id, bundle(), ExportFormat::bundle, true});
+    export_session({*host.storage}, {life_->id, Endpoint{bundle()}, ExportFormat::bundle, true});
   });
   happened(finished ? "export" : "export interrupted", life_->id);
   require(has_bundle() || !finished, "5. an export writes a bundle");
@@ -144,9 +144,9 @@ void Simulation::import_bundle(bool trust) {
   trace("importing", id);
   life_->import_was_tried = true;
   const bool finished = command(target, [&](Host& host) {
-    import_session(*host.storage, {.source = bundle(),
-                                   .workspace = setting_.has_files ? target.workspace_of(id) : "",
-                                   .trust = trust});
+    import_session({*host.storage}, {.source = Endpoint{bundle()},
+                                     .workspace = setting_.has_files ? target.workspace_of(id) : "",
+                                     .trust = trust});
   });
   happened(finished ? "import" : "import interrupted", id);
   if (can_run_in(target, id)) {
@@ -209,7 +209,8 @@ void Simulation::try_barred_source() {
   }
   command(source, [&](Host& host) {
     require_refusal("4. a source cannot be resumed after a move", [&] {
-      static_cast<void>(resume_session(*host.storage, {.id = id, .trust = true}));
+      static_cast<void>(
+          resume_session({*host.storage}, {Settings{.trust = true}, UserMessage(), id}));
     });
     require_refusal("4. a source takes no decision after a move",
                     [&] { post_decision(*host.storage, id, Pinned{"Too late."}); });
@@ -220,7 +221,7 @@ void Simulation::try_barred_source() {
 void Simulation::delete_barred_source() {
   Machine& source = abroad();
   if (!life_->stale_owner && source.store().head(life_->id)) {
-    command(source, [&](Host& host) { delete_session(*host.storage, life_->id); });
+    command(source, [&](Host& host) { delete_session({*host.storage}, {life_->id}); });
     fs::remove_all(source.workspace_of(life_->id));
     happened("barred source deleted", life_->id);
   }

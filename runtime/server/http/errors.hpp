@@ -25,11 +25,12 @@ class HttpError : public std::runtime_error {
   std::shared_ptr<std::vector<Header>> headers_;  // An exception is copied without throwing.
 };
 
-// In the shape that OpenAI's clients read.
+// In the shape that OpenAI's clients read. Its `code` is its `type`, and it has no `facts`.
 [[nodiscard]] Json error_body(int status, const std::string& message);
 [[nodiscard]] Response error_response(int status, const std::string& message);
 
-// For the exception that is being handled.
+// For the exception that is being handled. An Error gives its code and facts, and gets advice that
+// names routes.
 [[nodiscard]] Response current_error();
 
 // Sends what `work` throws.

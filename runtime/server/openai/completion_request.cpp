@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include "runtime/server/rest/request_input.hpp"
 #include "support/text.hpp"
 #include "tools/schema/schema.hpp"
 
@@ -24,8 +23,13 @@ Caller caller_in(const Json& body, std::string instructions) {
   Caller caller{{}, std::move(instructions), answer_schema(body["response_format"])};
   const Json& choice = body["tool_choice"];
   for (const Json& tool : body["tools"].items()) {
-    caller.tools.push_back(
-        described_tool({.kind = ToolKind::question, .effect = Effect::none}, tool["function"]));
+    const Json& function = tool["function"];
+    const Json& schema = function["parameters"];
+    caller.tools.push_back(with_parameters({.name = function["name"].text(),
+                                            .description = function["description"].text(),
+                                            .kind = ToolKind::question,
+                                            .effect = Effect::none},
+                                           schema.members().empty() ? Json() : schema));
   }
   // Taking the tools away would break the cache, and the agent has others in any case.
   if (choice.text() == "none" || choice.text() == "required" || choice.is_object()) {
@@ -51,8 +55,8 @@ void add_images(MessageAdded& added, const Json& message) {
 }  // namespace
 
 ChatHistory history_in(const ApiCall& call) {
-  const Json& body = call.body;
-  const ServedAgent& agent = served_agent(call, body["model"].text());
+  const Json& body = call.fields;
+  const std::string agent_file = agent_file_of(call.who, body["model"].text());
   Transcript transcript = parse_transcript(serialize(body["messages"]), "messages");
   const std::size_t opening = transcript.originals.size() - transcript.lines.size();
   for (std::size_t index = 0; index < transcript.lines.size(); ++index) {
@@ -63,7 +67,7 @@ ChatHistory history_in(const ApiCall& call) {
   if (std::holds_alternative<ModelReplied>(transcript.lines.back())) {
     throw bad_input("the last message must be the user's, or a tool's result");
   }
-  Input input{.agent_file = agent.file,
+  Input input{.agent_file = agent_file,
               .variables = variables_in(body["metadata"]),
               .caller = caller_in(body, std::move(transcript.role))};
   if (body["user"].is_string()) {

@@ -6,7 +6,7 @@
 
 #include "runtime/loop/answer.hpp"
 #include "runtime/service/chat/outcome.hpp"
-#include "runtime/service/views/session_report.hpp"
+#include "runtime/service/views/session_view.hpp"
 
 namespace perdure {
 namespace {
@@ -39,9 +39,9 @@ class Completion {
       : backend_(&call.backend),
         reply_(&call.reply),
         chat_(std::move(chat)),
-        model_(call.body["model"].text()),
-        streams_(call.body["stream"].is_true()),
-        with_usage_(call.body["stream_options"]["include_usage"].is_true()) {
+        model_(call.fields["model"].text()),
+        streams_(call.fields["stream"].is_true()),
+        with_usage_(call.fields["stream_options"]["include_usage"].is_true()) {
     const Log log = find_session(backend_->storage, chat_.id);
     created_ = entry_at(log, chat_.exchange).time / 1000;
     if (outcome_at(log, chat_.exchange).complete) {
@@ -101,7 +101,7 @@ class Completion {
       const Log log = find_session(backend_->storage, chat_.id);
       const ChatOutcome outcome = outcome_at(log, chat_.exchange);
       if (!outcome.complete) {
-        refuse(show_session(log), failure);
+        refuse(to_json(view_session({backend_->storage}, {chat_.id})), failure);
       } else if (streams_) {
         finish_stream(outcome);
       } else {
@@ -162,7 +162,8 @@ class Completion {
 
   void send_whole(const ChatOutcome& outcome) {
     const ModelReplied& reply = outcome.reply;
-    Json message = Json::Object{{"role", "assistant"}, {"content", text_or_null(reply.text)}};
+    Json message =
+        Json::Object{{"role", "assistant"}, {"content", to_json(unless_empty(reply.text))}};
     if (!reply.calls.empty()) {
       message.set("tool_calls", calls_of(reply, false));
     }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/server/rest/api.hpp"
+#include "runtime/server/rest/routes.hpp"
 #include "runtime/service/chat/history.hpp"
 
 namespace perdure {

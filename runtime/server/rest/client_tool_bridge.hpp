@@ -1,13 +1,18 @@
 #pragma once
 
+// The calls of tools that a client carries out itself. For the loop's thread only.
+
 #include <map>
 #include <memory>
 
-#include "runtime/server/http/exchange.hpp"
+#include <boost/describe/enum.hpp>
+
 #include "support/json.hpp"
 #include "tools/tool_runner.hpp"
 
 namespace perdure {
+
+BOOST_DEFINE_ENUM_CLASS(FunctionOutcome, succeeded, failed, not_happened, unknown)
 
 // Hands the calls of function tools to the client that attends their session. Such a session runs
 // only while that client's stream is open, so to it the client's death is a crash like any other.
@@ -15,11 +20,11 @@ class ClientToolBridge final : public ToolRunner {
  public:
   explicit ClientToolBridge(EventLoop& loop) : loop_(&loop) {}
 
-  [[nodiscard]] Handle attend(const std::string& session, Reply& stream);
+  using Send = std::function<void(const char* event, const Json& data)>;
+  [[nodiscard]] Handle attend(const std::string& session, Send send);
 
   // False if nothing waits for that ticket any more.
-  [[nodiscard]] bool report(const std::string& ticket, const std::string& outcome,
-                            std::string output);
+  [[nodiscard]] bool report(const std::string& ticket, FunctionOutcome outcome, std::string output);
 
   Handle run(const Tool& tool, const Invocation& invocation,
              std::function<void(ToolResult)> done) override;
@@ -28,13 +33,13 @@ class ClientToolBridge final : public ToolRunner {
   Handle list(const McpServer&, std::function<void(Listing)>) override { return {}; }
 
  private:
-  using Done = std::function<void(const std::string& outcome, std::string output)>;
+  using Done = std::function<void(FunctionOutcome outcome, std::string output)>;
 
   Handle dispatch(const char* kind, const Tool& tool, const Invocation& invocation,
                   Milliseconds settling, Done done);
 
   EventLoop* loop_;
-  std::map<std::string, Reply*> streams_;
+  std::map<std::string, std::shared_ptr<Send>> streams_;
   std::map<std::string, Done> tickets_;
 };
 

@@ -1,7 +1,6 @@
 #include "runtime/server/rest/idempotency.hpp"
 
 #include "runtime/server/http/errors.hpp"
-#include "support/hash.hpp"
 
 namespace perdure {
 namespace {
@@ -11,8 +10,7 @@ constexpr std::size_t bytes_an_entry = 512;
 
 }  // namespace
 
-bool KeptResponses::admit(const std::string& key, const Request& request, Reply& reply) {
-  const std::string hash = digest(request.target + '\n' + request.body);
+bool KeptResponses::admit(const std::string& key, const std::string& hash, Reply& reply) {
   const auto [known, is_new] = known_.try_emplace(key, hash);
   if (is_new) {
     reply.on_send = [this, key](const Response& response) { remember(key, response); };

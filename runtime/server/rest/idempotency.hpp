@@ -1,5 +1,7 @@
 #pragma once
 
+// HTTP's part of idempotency keys. For the loop's thread only.
+
 #include <deque>
 #include <map>
 #include <optional>
@@ -13,9 +15,9 @@ namespace perdure {
 // after a restart, such as a new session or a message, also carries its key into the store.
 class KeptResponses {
  public:
-  // False if it has answered, as the request was made before. Throws an HttpError if the key was
-  // used for another request, or for one that is still under way.
-  [[nodiscard]] bool admit(const std::string& key, const Request& request, Reply& reply);
+  // `hash` stands for the request. False if it has answered, as the request was made before. Throws
+  // an HttpError if the key was used for another request, or for one that is still under way.
+  [[nodiscard]] bool admit(const std::string& key, const std::string& hash, Reply& reply);
 
  private:
   struct Known {

@@ -9,8 +9,7 @@
 #include "runtime/context/work_context.hpp"
 #include "runtime/service/chat/match.hpp"
 #include "runtime/service/chat/outcome.hpp"
-#include "runtime/service/transfer/forking.hpp"
-#include "runtime/service/views/report_parts.hpp"
+#include "runtime/service/transfer/transfers.hpp"
 #include "runtime/sessions/inbox.hpp"
 #include "runtime/sessions/input_events.hpp"
 #include "runtime/sessions/session_state.hpp"
@@ -34,7 +33,7 @@ Json essence(const Line& line) {
   } else if (const auto* reply = std::get_if<ModelReplied>(&line)) {
     parts.emplace_back(trim(reply->text));
     for (const ProposedCall& call : reply->calls) {
-      parts.emplace_back(call.tool + canonical(arguments_report(call.arguments)));
+      parts.emplace_back(call.tool + canonical(arguments_value(call.arguments)));
     }
   } else {
     parts.emplace_back(std::get<CallFinished>(line).output);
@@ -76,6 +75,19 @@ void close_unseen_calls(Journal& journal) {
   }
 }
 
+Journal resume(const OpenStore& storage, const Fleet& fleet, const Input& input) {
+  const Ownership owner = storage.store->own(input.id);
+  return fleet.agents().resume(owner, current_state(find_session(storage, input.id)), input);
+}
+
+bool post_answer(const OpenStore& storage, const Input& input) {
+  const std::optional<AddressedAnswer> answer = answer_in(storage, input);
+  if (answer) {
+    post_decision(storage, answer->session, answer->event);
+  }
+  return answer.has_value();
+}
+
 Journal with_new_lines(const OpenStore& storage, const Fleet& fleet, const std::string& id,
                        const ChatHistory& history, const ChatMatch& found) {
   std::span<const Line> lines = std::span(history.lines).subspan(found.heard);
@@ -85,11 +97,11 @@ Journal with_new_lines(const OpenStore& storage, const Fleet& fleet, const std::
   if (std::ranges::any_of(
           lines, [](const Line& line) { return std::holds_alternative<ModelReplied>(line); })) {
     input.history = Transcript{.lines = {lines.begin(), lines.end()}};
-    return fleet.agents().resume(std::move(input));
+    return resume(storage, fleet, input);
   }
   keep_open_tools(*input.caller, current_state(find_session(storage, id)));
   input.has_sequel = !lines.empty();
-  Journal journal = fleet.agents().resume(std::move(input));
+  Journal journal = resume(storage, fleet, input);
   if (found.lacks_reply) {
     close_unseen_calls(journal);
   } else if (const auto* first =
@@ -127,10 +139,11 @@ ChatExchange start(Fleet& fleet, Journal journal, const ChatHistory& history) {
 }
 
 // A retry is what takes up a session that failed or was approved meanwhile; a limit needs a person.
-void retry(Fleet& fleet, const Log& log, const Session& session, Seq exchange) {
+void retry(const OpenStore& storage, Fleet& fleet, const Log& log, const Session& session,
+           Seq exchange) {
   if (!log.store->is_owned(log.id) && exchange == session.conversation.exchanged_at &&
       !outcome_at(log, exchange).complete && session.lifecycle.run_state.limit == Limit::none) {
-    fleet.run(fleet.agents().resume({.id = log.id}));
+    fleet.run(resume(storage, fleet, {.id = log.id}));
   }
 }
 
@@ -177,7 +190,7 @@ ChatExchange submit(const OpenStore& storage, Fleet& fleet, const std::string& i
     }
     const ChatMatch found = match_history(*log, session, history);
     if (found.kind == ChatMatch::Kind::same) {
-      retry(fleet, *log, session, found.exchange);
+      retry(storage, fleet, *log, session, found.exchange);
       return {current, found.exchange};
     }
     if (found.kind == ChatMatch::Kind::continued) {
@@ -186,10 +199,8 @@ ChatExchange submit(const OpenStore& storage, Fleet& fleet, const std::string& i
     const std::string& parting = history.hashes[std::min(found.heard + 1, history.lines.size())];
     const std::string fork = id.substr(0, 110) + "." + digest(current + parting).substr(0, 16);
     if (found.exchange > 0 && !storage.store->head(fork)) {
-      const std::string workspace = session.config.workspace.named
-                                        ? workspaces_directory(storage) + "/" + random_name(12)
-                                        : "";
-      fork_session(storage, current, found.turn, {.id = fork, .workspace = workspace});
+      fork_session({storage, &fleet.agents()},
+                   {.session = current, .turn = found.turn, .id = fork});
     }
     current = fork;
   }

@@ -1,5 +1,3 @@
-#include "runtime/service/transfer/bundle_import.hpp"
-
 #include <algorithm>
 #include <array>
 #include <filesystem>
@@ -12,9 +10,11 @@
 #include "checkpoints/family.hpp"
 #include "checkpoints/ledger_rows.hpp"
 #include "checkpoints/workspace/manifest.hpp"
+#include "runtime/service/transfer/parts.hpp"
 #include "runtime/sessions/session_state.hpp"
 #include "runtime/sessions/takeover.hpp"
 #include "runtime/sessions/workspace.hpp"
+#include "support/error_codes.hpp"
 #include "support/hash.hpp"
 
 namespace perdure {
@@ -72,10 +72,12 @@ struct Survey {
   std::map<std::string, Comparison> children;  // By their names in the bundle.
 };
 
-Survey survey_bundle(Store& store, const ImportOptions& options, const BundleFile& file) {
+Survey survey_bundle(const Requester& who, const ImportRequest& request) {
+  Store& store = *who.storage.store;
+  const Endpoint& file = request.source;
   Survey survey;
   const auto open_root = [&](const std::string& own_id) {
-    survey.root = open_comparison(store, own_root(store, options.id.empty() ? own_id : options.id));
+    survey.root = open_comparison(store, own_root(store, request.id.empty() ? own_id : request.id));
   };
   const auto compare_child = [&](const std::string& child, const Entry& entry) {
     if (entry.seq == 1) {
@@ -85,12 +87,11 @@ Survey survey_bundle(Store& store, const ImportOptions& options, const BundleFil
     }
     compare(survey.children[child], entry);
   };
-  survey.bundle =
-      read_bundle(file.descriptor, file.name,
-                  {open_root, [&](const Entry& entry) { compare(survey.root, entry); },
-                   [](const auto&, auto, Seq) {},
-                   [&](std::uint64_t done, std::uint64_t all) { options.progress(done, 2 * all); },
-                   compare_child});
+  survey.bundle = read_bundle(
+      file.descriptor, file.name,
+      {open_root, [&](const Entry& entry) { compare(survey.root, entry); },
+       [](const auto&, auto, Seq) {},
+       [&](std::uint64_t done, std::uint64_t all) { who.progress(done, 2 * all); }, compare_child});
   return survey;
 }
 
@@ -114,22 +115,21 @@ bool has_diverged(const Survey& survey) {
 
 Error divergence(const Comparison& against) {
   const std::string& id = against.local->id;
-  return bad_input(fmt::format(
-      "{1}, so nothing was imported. To keep both, import it under another --id; to keep only the "
-      "bundle's, first run `perdure delete {0}`",
-      id,
+  const std::string cause =
       against.common == 0
           ? fmt::format("this store has another session named {}", id)
           : fmt::format("session {} has gone on both here and in the bundle since turn {}", id,
-                        against.common_turn)));
+                        against.common_turn);
+  return bad_input(cause + ", so nothing was imported", ErrorCode::session_diverged,
+                   {{"session", id}});
 }
 
 // The bundle's own path is foreign input, so it is used only if nothing has to be written there.
-WorkspaceSet choose_workspace(const ImportOptions& options, const BundleContents& bundle,
+WorkspaceSet choose_workspace(const ImportRequest& request, const BundleContents& bundle,
                               const std::string& id, const std::optional<Session>& local) {
   const WorkspaceSet& recorded = bundle.session.config.workspace;
-  if (!options.workspace.empty()) {
-    return named_workspace(options.workspace);
+  if (!request.workspace.empty()) {
+    return named_workspace(request.workspace);
   }
   if (local && local->config.workspace.named == recorded.named &&
       (is_trusted(*local) || local->config.placed_here || !recorded.named)) {
@@ -163,7 +163,7 @@ struct Journals {
 };
 
 // The second reading. Each journal then holds the bundle's log and its arrival, not yet committed.
-Journals replay_bundle(Store& store, const Survey& survey, const BundleFile& file,
+Journals replay_bundle(Store& store, const Survey& survey, const Endpoint& file,
                        const OnProgress& progress) {
   const Provenance& provenance = survey.bundle.session.provenance;
   Journals journals{journal_from_snapshot(store, survey.root)};
@@ -203,9 +203,9 @@ void commit_together(Journals& journals) {
 
 }  // namespace
 
-ImportResult import_bundle(const OpenStore& storage, const ImportOptions& options,
-                           const BundleFile& file) {
-  const Survey survey = survey_bundle(*storage.store, options, file);
+ImportResult import_bundle(const Requester& who, const ImportRequest& request) {
+  const OpenStore& storage = who.storage;
+  const Survey survey = survey_bundle(who, request);
   const BundleContents& bundle = survey.bundle;
   const Comparison& against = survey.root;
   const std::string& id = against.owner.session;
@@ -217,7 +217,7 @@ ImportResult import_bundle(const OpenStore& storage, const ImportOptions& option
   }
   const std::optional<Session> local =
       against.local ? std::optional(current_state(*against.local)) : std::nullopt;
-  const WorkspaceSet workspace = choose_workspace(options, bundle, id, local);
+  const WorkspaceSet workspace = choose_workspace(request, bundle, id, local);
   const bool same_place = local && local->config.workspace == workspace;
   std::optional<FileRestorer> files;
   if (workspace.named) {
@@ -228,12 +228,12 @@ ImportResult import_bundle(const OpenStore& storage, const ImportOptions& option
   }
 
   try {
-    Journals journals = replay_bundle(*storage.store, survey, file, options.progress);
-    if (workspace != bundle.session.config.workspace || !options.workspace.empty() ||
+    Journals journals = replay_bundle(*storage.store, survey, request.source, who.progress);
+    if (workspace != bundle.session.config.workspace || !request.workspace.empty() ||
         (same_place && local->config.placed_here)) {
       journals.root.record(workspace, wall_clock());
     }
-    if (options.trust) {
+    if (request.trust) {
       journals.root.record(Trusted{}, wall_clock());
     }
     if (files) {

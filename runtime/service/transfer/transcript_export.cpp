@@ -1,10 +1,9 @@
-#include "runtime/service/transfer/transcript_export.hpp"
-
 #include <utility>
 
 #include "runtime/models/chat_completions.hpp"
 #include "runtime/models/replay.hpp"
 #include "runtime/models/transcript.hpp"
+#include "runtime/service/transfer/parts.hpp"
 #include "support/text.hpp"
 
 namespace perdure {

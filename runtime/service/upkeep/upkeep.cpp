@@ -1,7 +1,9 @@
 #include "runtime/service/upkeep/upkeep.hpp"
 
 #include <algorithm>
+#include <charconv>
 #include <filesystem>
+#include <map>
 
 #include <fmt/core.h>
 
@@ -9,7 +11,7 @@
 #include "checkpoints/ledger_rows.hpp"
 #include "checkpoints/note_store.hpp"
 #include "checkpoints/verify.hpp"
-#include "runtime/service/views/session_list.hpp"
+#include "runtime/service/views/session_view.hpp"
 #include "runtime/sessions/input_events.hpp"
 #include "runtime/sessions/session_state.hpp"
 
@@ -27,6 +29,35 @@ LocalStore& local_store(const OpenStore& storage) {
   return *store;
 }
 
+Milliseconds age_in(std::string_view text) {
+  const std::map<std::string_view, Milliseconds> units = {
+      {"s", 1000}, {"m", 60'000}, {"h", 3'600'000}, {"d", 86'400'000}, {"w", 604'800'000}};
+  std::uint32_t count = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), count);
+  const auto unit = units.find({end, text.end()});
+  if (error != std::errc() || unit == units.end()) {
+    throw bad_input("an age is a number and a unit: 90s, 30m, 12h, 30d or 2w");
+  }
+  return count * unit->second;
+}
+
+// A database reclaims space by itself.
+std::uint64_t file_bytes(const OpenStore& storage) {
+  return storage.url.empty() ? fs::file_size(storage.directory + "/data.mdb") : 0;
+}
+
+// The records of imports that were killed.
+void delete_leftovers(Store& store) {
+  for (const std::string& id : store.leftovers()) {
+    if (!store.is_owned(id)) {
+      const Ownership owner = store.own(id);
+      if (!store.head(id)) {
+        store.remove(owner);
+      }
+    }
+  }
+}
+
 // The subagents of a session whose deletion was cut short.
 void delete_orphans(const OpenStore& storage) {
   const std::vector<std::string> ids = storage.store->sessions("");
@@ -37,8 +68,8 @@ void delete_orphans(const OpenStore& storage) {
   }
 }
 
-// Letters have no time, so the age of a session with some counts from when they are recorded.
-void date_letters(const OpenStore& storage, const std::string& id) {
+// Inbox entries have no time, so the age of a session with some counts from when they are recorded.
+void date_inbox(const OpenStore& storage, const std::string& id) {
   const Ownership owner = storage.store->own(id);
   Journal journal(*storage.store, owner, load_state(find_session(storage, id)));
   take_in_inbox(journal);
@@ -56,25 +87,27 @@ bool is_over(const Log& log) {
               std::ssize(session.calls.open));
 }
 
-bool has_expired(const OpenStore& storage, const std::string& id, const GcOptions& options) {
+bool has_expired(const OpenStore& storage, const std::string& id, Milliseconds age,
+                 bool is_dry_run) {
   const Log log = find_session(storage, id);
-  if (wall_clock() - log.summary.updated < *options.older_than || storage.store->is_owned(id) ||
-      !is_over(log)) {
+  if (wall_clock() - log.summary.updated < age || storage.store->is_owned(id) || !is_over(log)) {
     return false;
   }
-  // An age of 0 holds for a letter of any age.
-  if (log.head.inbox.empty() || log.summary.status == Status::moved || *options.older_than == 0) {
+  // An age of 0 holds for an entry of any age.
+  if (log.head.inbox.empty() || log.summary.status == Status::moved || age == 0) {
     return true;
   }
-  if (!options.dry_run) {
-    date_letters(storage, id);
+  if (!is_dry_run) {
+    date_inbox(storage, id);
   }
   return false;
 }
 
 }  // namespace
 
-void delete_session(const OpenStore& storage, const std::string& id) {
+Deletion delete_session(const Requester& who, const DeleteRequest& request) {
+  const OpenStore& storage = who.storage;
+  const std::string& id = request.session;
   require_session(storage, id);
   if (std::ranges::count(storage.store->sessions(root_of(id)), root_of(id)) > 0) {
     refuse_child(id, "delete");
@@ -88,9 +121,12 @@ void delete_session(const OpenStore& storage, const std::string& id) {
   if (family) {
     leave_family(*storage.store, id, *family);
   }
+  return {id};
 }
 
-Json verify_store(const OpenStore& storage, const std::string& id) {
+std::vector<Health> verify_store(const Requester& who, const VerifyRequest& request) {
+  const OpenStore& storage = who.storage;
+  const std::string& id = request.session;
   std::vector<std::string> ids;
   if (!id.empty()) {
     require_session(storage, id);
@@ -101,76 +137,63 @@ Json verify_store(const OpenStore& storage, const std::string& id) {
     }
     ids = storage.store->sessions("");
   }
-  Json::Array reports;
+  std::vector<Health> reports;
   for (const std::string& session : ids) {
+    who.progress(reports.size(), ids.size());
     const Soundness found = verify_session(*storage.store, session);
-    reports.emplace_back(
-        Json::Object{{"id", session},
-                     {"sound", found.damage.empty()},
-                     {"events", found.events},
-                     {"last_good_turn", found.last_good_turn},
-                     {"damage", Json::Array(found.damage.begin(), found.damage.end())}});
+    reports.emplace_back(SessionHealth{session, found.damage.empty(), found.events,
+                                       found.last_good_turn, found.damage});
   }
   for (const Scope& scope : id.empty() && storage.store
                                 ? storage.store->notes().scopes("", SIZE_MAX)
                                 : std::vector<Scope>()) {
     const std::vector<std::string> damage = storage.store->notes().scope_damage(scope.name);
-    reports.emplace_back(Json::Object{{"scope", scope.name},
-                                      {"sound", damage.empty()},
-                                      {"notes", scope.notes},
-                                      {"damage", Json::Array(damage.begin(), damage.end())}});
+    reports.emplace_back(ScopeHealth{scope.name, damage.empty(), scope.notes, damage});
   }
   return reports;
 }
 
-Json collect_garbage(OpenStore storage, const GcOptions& options) {
-  Json::Array expired;
+GcResult collect_garbage(const Requester& who, const GcRequest& request) {
+  const OpenStore& storage = who.storage;
+  const bool expires = !request.older_than.empty();
+  const Milliseconds age = expires ? age_in(request.older_than) : 0;
   if (!storage.store) {
-    return Json::Object{
-        {"expired", expired}, {"bytes_before", 0}, {"bytes_after", 0}, {"shrunk", false}};
+    return {};
   }
-  const std::string data = storage.directory + "/data.mdb";
-  // A database reclaims space by itself.
-  const auto size = [&] { return storage.url.empty() ? fs::file_size(data) : 0; };
-  const std::uintmax_t before = size();
-  const Json sessions = options.older_than ? list_sessions(storage) : Json();
-  for (const Json& session : sessions.items()) {
-    const std::string& id = session["id"].text();
-    if (session["status"].text() != "damaged" && has_expired(storage, id, options)) {
-      expired.emplace_back(id);
-      if (!options.dry_run) {
-        delete_session(storage, id);
-      }
+  GcResult result{.bytes_before = file_bytes(storage)};
+  for (const SessionRow& row :
+       expires ? list_sessions(who, {"", SIZE_MAX}).data : std::vector<SessionRow>()) {
+    who.progress(0, 1);
+    if (row.status != SessionStatus::damaged &&
+        has_expired(storage, row.id, age, request.dry_run)) {
+      result.expired.push_back(request.dry_run ? row.id : delete_session(who, {row.id}).id);
     }
   }
-  bool shrunk = false;
-  if (!options.dry_run) {
-    for (const std::string& id : storage.store->leftovers()) {
-      if (!storage.store->is_owned(id)) {
-        const Ownership owner = storage.store->own(id);
-        if (!storage.store->head(id)) {
-          storage.store->remove(owner);
-        }
-      }
-    }
+  if (!request.dry_run) {
+    delete_leftovers(*storage.store);
     delete_orphans(storage);
-    shrunk = storage.url.empty() && local_store(storage).shrink();
-    storage.store.reset();
   }
-  return Json::Object{{"expired", std::move(expired)},
-                      {"bytes_before", before},
-                      {"bytes_after", size()},
-                      {"shrunk", shrunk}};
+  result.bytes_after = file_bytes(storage);
+  return result;
 }
 
-void back_up_store(const OpenStore& storage, const std::string& directory) {
+void shrink_store(OpenStore storage, GcResult& result) {
+  if (storage.store && storage.url.empty()) {
+    result.shrunk = local_store(storage).shrink();
+    storage.store.reset();
+    result.bytes_after = file_bytes(storage);
+  }
+}
+
+void back_up_store(const Requester& who, const std::string& directory) {
+  require_local(who, true);
   if (is_url(directory)) {
     throw bad_input("a backup goes to a directory on this machine, and not to a URL");
   }
   if (store_exists(directory)) {
     throw bad_input(fmt::format("{} holds a store already; name a new directory", directory));
   }
-  local_store(storage).back_up(fs::absolute(directory));
+  local_store(who.storage).back_up(fs::absolute(directory));
 }
 
 }  // namespace perdure

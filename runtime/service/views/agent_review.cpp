@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include "runtime/agent/agent_secrets.hpp"
-#include "runtime/service/views/report_parts.hpp"
 #include "support/os/process.hpp"
 #include "support/text.hpp"
 
@@ -39,8 +38,8 @@ std::string command_line(const Command& command) {
 }
 
 struct Review {
-  Json::Array models;
-  Json::Array tools;
+  std::vector<ReviewedModel> models;
+  std::vector<ReviewedTool> tools;
   std::set<std::string> reads;  // Scopes and paths.
   std::set<std::string> writes;
   std::set<std::string> missing_programs;
@@ -51,7 +50,7 @@ void add_model(Review& review, const ModelSettings& model) {
   secrets.insert(secrets.begin(), model.api_key_env);
   std::erase(secrets, "");
   for (const std::string& url : {model.base_url, model.tokenize_url}) {
-    const Json entry = Json::Object{{"url", url}, {"env", array_of(secrets)}};
+    const ReviewedModel entry{url, secrets};
     if (!url.empty() && std::ranges::count(review.models, entry) == 0) {
       review.models.push_back(entry);
     }
@@ -59,12 +58,9 @@ void add_model(Review& review, const ModelSettings& model) {
 }
 
 void add_tool(Review& review, const std::string& owner, const Tool& tool) {
-  review.tools.emplace_back(Json::Object{{"name", owner + tool.name},
-                                         {"command", text_or_null(command_line(tool.command))},
-                                         {"url", text_or_null(tool.url)},
-                                         {"check", text_or_null(command_line(tool.check))},
-                                         {"approval", tool.approval},
-                                         {"env", array_of(tool.env)}});
+  review.tools.push_back({owner + tool.name, unless_empty(command_line(tool.command)),
+                          unless_empty(tool.url), unless_empty(command_line(tool.check)),
+                          tool.approval, tool.env});
 }
 
 void add_memory(Review& review, const MemorySettings& memory, const Variables& given) {
@@ -122,19 +118,23 @@ void add_agent(Review& review, const std::string& owner, const Agent& agent,
 
 }  // namespace
 
-Json review_agent(const Agent& agent, const std::string& workspace, const Variables& scope_values) {
+AgentReview review_agent(const Agent& agent, const std::string& workspace,
+                         const Variables& scope_values) {
   Review review;
   add_agent(review, "", agent, scope_values);
   std::vector<std::string> missing = secret_names(agent);
   const Secrets present = secrets_of(agent);
   std::erase_if(missing, [&](const auto& name) { return !secret_value(present, name).empty(); });
-  return Json::Object{{"models", std::move(review.models)},
-                      {"workspace", workspace},
-                      {"tools", std::move(review.tools)},
-                      {"memory_reads", array_of(review.reads)},
-                      {"memory_writes", array_of(review.writes)},
-                      {"missing_secrets", array_of(missing)},
-                      {"missing_programs", array_of(review.missing_programs)}};
+  const auto listed = [](const std::set<std::string>& names) {
+    return std::vector(names.begin(), names.end());
+  };
+  return {review.models,
+          workspace,
+          review.tools,
+          listed(review.reads),
+          listed(review.writes),
+          missing,
+          listed(review.missing_programs)};
 }
 
 }  // namespace perdure

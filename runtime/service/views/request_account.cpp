@@ -1,8 +1,7 @@
-#include "runtime/service/views/request_account.hpp"
-
 #include <fmt/core.h>
 
 #include "runtime/context/tally.hpp"
+#include "runtime/service/views/past_requests.hpp"
 #include "support/hash.hpp"
 #include "support/text.hpp"
 
@@ -16,17 +15,14 @@ const char* kind_name(const Session& session, const Message& message) {
   return std::holds_alternative<ModelReplied>(message.body) ? "reply" : "result";
 }
 
-Json turns_report(const Session& session) {
-  Json::Array turns;
+std::vector<ShownTurn> shown_turns(const Session& session) {
+  std::vector<ShownTurn> turns;
   for (const Turn& turn : tally_of(session).turns) {
-    Json::Array items;
+    turns.push_back({turn.number, turn.tokens});
     for (const Message& message : turn.messages) {
-      items.emplace_back(Json::Object{{"ref", message.seq},
-                                      {"kind", kind_name(session, message)},
-                                      {"text", brief(text_of(message), 60)}});
+      turns.back().items.push_back(
+          {message.seq, kind_name(session, message), brief(text_of(message), 60)});
     }
-    turns.emplace_back(
-        Json::Object{{"turn", turn.number}, {"tokens", turn.tokens}, {"items", std::move(items)}});
   }
   return turns;
 }
@@ -87,23 +83,15 @@ std::string describe_change(const Event& event) {
                                                  : "";
 }
 
-Json shown_report(const ShownNote& note, bool is_new) {
-  return Json::Object{{"id", note.id},
-                      {"scope", note.scope},
-                      {"source", note.source},
-                      {"score", Json::Number{fmt::format("{}", note.score / 100.0)}},
-                      {"new", is_new}};
-}
-
 // All that the request holds, with the scores that they came with.
-Json notes_report(const Log& log, const Session& session, const Entry& request) {
-  const std::optional<Entry> before = find_in_turn(log, request.turn - 1, ModelAsked::type);
-  Json::Array notes;
+std::vector<RequestNote> shown_notes(const Log& log, const Session& session, Seq last_request) {
+  std::vector<RequestNote> notes;
   for (const Insert& insert : session.context.window.inserts) {
     if (!insert.notes.empty()) {
       const Entry source = entry_at(log, insert.source);
       for (const ShownNote& note : std::get<Consulted>(source.event).notes) {
-        notes.push_back(shown_report(note, !before || source.seq > before->seq));
+        const Json::Number score{fmt::format("{}", note.score / 100.0)};
+        notes.push_back({note.id, note.scope, note.source, score, source.seq > last_request});
       }
     }
   }
@@ -122,65 +110,58 @@ std::string retrieval_version(const Session& session) {
   return text;
 }
 
-Json changes_report(const Log& log, const Entry& request) {
-  const std::optional<Entry> before = find_in_turn(log, request.turn - 1, ModelAsked::type);
-  Json::Array changes;
-  scan(log, {before ? before->seq : 1, request.seq}, [&](const Entry& entry, std::size_t) {
+std::vector<std::string> changes_in(const Log& log, Span span) {
+  std::vector<std::string> changes;
+  scan(log, span, [&](const Entry& entry, std::size_t) {
     if (std::string text = describe_change(entry.event); !text.empty()) {
-      changes.emplace_back(std::move(text));
+      changes.push_back(std::move(text));
     }
     return true;
   });
   return changes;
 }
 
-Json versions_report(const Session& session) {
+ContextVersions versions_of(const Session& session) {
   const ContextSettings settings = context_settings(session);
   const Role& instructions = session.config.agent.summary_role;
-  return Json::Object{{"preset", settings.preset},
-                      {"summarizer", settings.summarizer == Summarizer::extract
-                                         ? "extract"
-                                         : fmt::format("model, instructions {} (sha256 {})",
-                                                       serialize(instructions.version),
-                                                       digest(instructions.text).substr(0, 12))},
-                      {"retrieval", retrieval_version(session)}};
+  return {settings.preset,
+          settings.summarizer == Summarizer::extract
+              ? "extract"
+              : fmt::format("model, instructions {} (sha256 {})", serialize(instructions.version),
+                            digest(instructions.text).substr(0, 12)),
+          retrieval_version(session)};
 }
 
 }  // namespace
 
-Json account_report(const Log& log, const Entry& request, const Session& session) {
-  const auto& asked = std::get<ModelAsked>(request.event);
-  const Account& account = asked.account;
-  Json::Array folded;
-  for (const Span span : session.context.window.folded) {
-    folded.emplace_back(Json::Object{{"first", span.first}, {"last", span.last}});
+RequestAccount explain_request(const Requester& who, const ViewRequest& request) {
+  const Log log = find_session(who.storage, request.session);
+  const auto [entry, session, body] = find_request(log, request.turn);
+  const auto& asked = std::get<ModelAsked>(entry.event);
+  const Account& sizes = asked.account;
+  RequestAccount account{entry.turn,         entry.seq,       asked.request_hash,
+                         asked.role_version, asked.role_hash, sizes.mode,
+                         sizes.reason,       sizes.window,    sizes.budget};
+  account.tokens = {{sizes.role, sizes.knowledge, sizes.history},
+                    sizes.role + sizes.knowledge + sizes.history};
+  const std::optional<Entry> reply = find_in_turn(log, entry.turn, ModelReplied::type);
+  if (const Usage usage = reply ? std::get<ModelReplied>(reply->event).usage : Usage();
+      usage.input > 0) {
+    account.tokens.reported = usage.input;
   }
-  const std::optional<Entry> reply = find_in_turn(log, request.turn, ModelReplied::type);
-  const Usage usage = reply ? std::get<ModelReplied>(reply->event).usage : Usage();
-  return Json::Object{
-      {"turn", request.turn},
-      {"seq", request.seq},
-      {"request_hash", asked.request_hash},
-      {"role_version", asked.role_version},
-      {"role_hash", asked.role_hash},
-      {"mode", account.mode},
-      {"reason", account.reason},
-      {"window", account.window},
-      {"budget", account.budget},
-      {"tokens", Json::Object{{"role", account.role},
-                              {"knowledge", account.knowledge},
-                              {"history", account.history},
-                              {"total", account.role + account.knowledge + account.history},
-                              {"reported", usage.input > 0 ? Json(usage.input) : Json()}}},
-      {"cache",
-       Json::Object{
-           {"shared_tokens", account.cached},
-           {"broke_at", account.broke == Break::none ? Json() : Json(name_of(account.broke))}}},
-      {"changes", changes_report(log, request)},
-      {"notes", notes_report(log, session, request)},
-      {"folded", std::move(folded)},
-      {"turns", turns_report(session)},
-      {"versions", versions_report(session)}};
+  account.cache = {sizes.cached,
+                   unless_empty(sizes.broke == Break::none ? "" : name_of(sizes.broke))};
+  const std::optional<Entry> before = find_in_turn(log, entry.turn - 1, ModelAsked::type);
+  const Seq last_request = before ? before->seq : 1;
+  account.changes = changes_in(log, {last_request, entry.seq});
+  account.notes = shown_notes(log, session, last_request);
+  for (const Span span : session.context.window.folded) {
+    account.folded.push_back({span.first, span.last});
+  }
+  account.turns = shown_turns(session);
+  account.versions = versions_of(session);
+  account.bytes = body.size();
+  return account;
 }
 
 }  // namespace perdure

@@ -4,55 +4,56 @@
 #include <map>
 #include <utility>
 
+#include "checkpoints/packing.hpp"
 #include "runtime/loop/reasons.hpp"
 #include "support/text.hpp"
 
 namespace perdure {
 namespace {
 
-struct Row {
-  Milliseconds time = 0;
-  Seq first = 0;
-  Seq last = 0;
-  Account account;
-  Usage usage;
-  std::string input;
-  std::string text;
-  Json::Array calls;
-  std::map<std::string, std::size_t> places;
-  Json::Array marks;
+struct Row : TurnRow {
+  std::map<std::string, std::size_t> places;  // Of its calls, by their ids.
 };
 
-void mark(Row& row, const char* kind, const std::string& detail) {
+void mark(Row& row, MarkKind kind, const std::string& detail) {
   constexpr std::size_t most_marks = 50;
   if (row.marks.size() < most_marks) {
-    row.marks.emplace_back(
-        Json::Object{{"kind", kind}, {"detail", brief(detail, 200)}, {"seq", row.last}});
+    row.marks.push_back({kind, brief(detail, 200), row.last_seq});
   }
 }
 
 void add_call(Row& row, const std::string& id, const std::string& tool,
               const std::string& arguments) {
   row.places[id] = row.calls.size();
-  row.calls.emplace_back(
-      Json::Object{{"call", id}, {"tool", brief(tool, 64)}, {"arguments", brief(arguments, 160)}});
+  row.calls.push_back({id, brief(tool, 64), brief(arguments, 160)});
 }
 
 void note(Row&, const auto&) {}
-void note(Row& row, const ModelAsked& e) { row.account = e.account; }
 void note(Row& row, const StepCalled& e) { add_call(row, e.call, e.step, e.arguments); }
-void note(Row& row, const StepCompleted& e) { mark(row, "step", e.id); }
-void note(Row& row, const FellBack& e) { mark(row, "fallback", e.reason); }
-void note(Row& row, const ApprovalAsked& e) { mark(row, "approval", describe_hold(e)); }
-void note(Row& row, const Forked& e) { mark(row, "fork", e.parent); }
-void note(Row& row, const Imported& e) { mark(row, "import", e.copy ? "a copy" : "moved here"); }
+void note(Row& row, const StepCompleted& e) { mark(row, MarkKind::step, e.id); }
+void note(Row& row, const FellBack& e) { mark(row, MarkKind::fallback, e.reason); }
+void note(Row& row, const ApprovalAsked& e) { mark(row, MarkKind::approval, describe_hold(e)); }
+void note(Row& row, const Forked& e) { mark(row, MarkKind::fork, e.parent); }
+
+void note(Row& row, const Imported& e) {
+  mark(row, MarkKind::import, e.copy ? "a copy" : "moved here");
+}
+
+void note(Row& row, const ModelAsked& e) {
+  row.mode = e.account.mode;
+  row.budget = e.account.budget;
+  row.tokens = {e.account.role, e.account.knowledge, e.account.history};
+  row.shared_tokens = e.account.cached;
+}
 
 void note(Row& row, const MessageAdded& e) {
-  row.input = e.speaker == Speaker::user ? brief(e.text, 300) : row.input;
+  if (e.speaker == Speaker::user) {
+    row.input = brief(e.text, 300);
+  }
 }
 
 void note(Row& row, const ModelReplied& e) {
-  row.usage = e.usage;
+  row.usage = {e.usage.input, e.usage.cached, e.usage.output};
   row.text = brief(e.text, 300);
   for (const ProposedCall& call : e.calls) {
     add_call(row, call.id, call.tool, call.arguments);
@@ -61,93 +62,96 @@ void note(Row& row, const ModelReplied& e) {
 
 void note(Row& row, const CallFinished& e) {
   if (const auto place = row.places.find(e.call); place != row.places.end()) {
-    row.calls[place->second].set("outcome", name_of(e.outcome));
-    row.calls[place->second].set("result", brief(e.output, 160));
+    row.calls[place->second].outcome = name_of(e.outcome);
+    row.calls[place->second].result = brief(e.output, 160);
   }
 }
 
 void note(Row& row, const Folded& e) {
   if (std::ranges::any_of(e.spans, [](Span span) { return span.first <= span.last; })) {
-    mark(row, "fold", e.reason);
+    mark(row, MarkKind::fold, e.reason);
   }
 }
 
 void note(Row& row, const Stopped& e) {
-  if (e.status == Status::interrupted && e.cause == StopCause::none) {
-    mark(row, "crash", "its process ended while it ran");
+  if (e.status == Status::interrupted && e.reason.empty()) {
+    mark(row, MarkKind::crash, "its process ended while it ran");
   } else if (e.status == Status::failed) {
-    mark(row, "failure", describe_failure(e));
+    mark(row, MarkKind::failure, describe_failure(e));
   }
-}
-
-Json report(int turn, Row row) {
-  const Account& account = row.account;
-  return Json::Object{{"turn", turn},
-                      {"time", format_time(row.time)},
-                      {"first_seq", row.first},
-                      {"last_seq", row.last},
-                      {"mode", account.mode},
-                      {"budget", account.budget},
-                      {"tokens", Json::Object{{"role", account.role},
-                                              {"knowledge", account.knowledge},
-                                              {"history", account.history}}},
-                      {"shared_tokens", account.cached},
-                      {"usage", Json::Object{{"input_tokens", row.usage.input},
-                                             {"cached_tokens", row.usage.cached},
-                                             {"output_tokens", row.usage.output}}},
-                      {"input", row.input},
-                      {"text", row.text},
-                      {"calls", std::move(row.calls)},
-                      {"marks", std::move(row.marks)}};
 }
 
 }  // namespace
 
-// What comes between two turns leads up to the second, so a last row can be one without a reply.
-Json list_turns(const Log& log, int after, int count) {
-  Json::Array rows;
-  const std::optional<Entry> end = after > 0 ? find_in_turn(log, after, TurnEnded::type) : Entry();
-  Row row;
-  const auto add = [&](const Entry& entry, std::size_t) {
-    row.time = entry.time;
-    row.first = row.first == 0 ? entry.seq : row.first;
-    row.last = entry.seq;
-    std::visit([&](const auto& event) { note(row, event); }, entry.event);
-    if (std::holds_alternative<TurnEnded>(entry.event)) {
-      if (entry.turn % turns_per_snapshot == 0) {
-        mark(row, "snapshot", {});
-      }
-      rows.push_back(report(entry.turn, std::exchange(row, {})));
-    }
-    return std::ssize(rows) < count;
-  };
-  scan(log, {end ? end->seq + 1 : log.head.seq + 1, log.head.seq}, add);
-  if (!row.input.empty() || !row.calls.empty() || !row.marks.empty() || !row.account.mode.empty()) {
-    rows.push_back(report(after + static_cast<int>(rows.size()) + 1, std::move(row)));
-    rows.back().set("open", true);
-  }
-  return rows;
+Paged<EntryView, Seq> list_events(const Requester& who, const LogRequest& request) {
+  constexpr std::size_t page_bytes = std::size_t{1} << 20U;
+  const Log log = find_session(who.storage, request.session);
+  Paged<EntryView, Seq> page;
+  std::size_t bytes = 0;
+  scan(log, {request.after + 1, log.head.seq}, [&](const Entry& entry, std::size_t) {
+    const Json event = encode(entry.event);
+    bytes += serialize(event).size();
+    page.data.push_back({entry.seq, entry.turn, entry.time, event.members()});
+    page.next = entry.seq < log.head.seq ? std::optional(entry.seq) : std::nullopt;
+    return page.data.size() < request.limit && bytes < page_bytes;
+  });
+  return page;
 }
 
-Json list_checkpoints(const Log& log, Span span) {
-  Json::Array checkpoints;
-  const auto add = [&](const Entry& entry, const char* kind, std::size_t bytes) {
-    checkpoints.emplace_back(Json::Object{{"seq", entry.seq},
-                                          {"turn", entry.turn},
-                                          {"kind", kind},
-                                          {"bytes", bytes},
-                                          {"event", type_of(entry.event)}});
+Paged<CheckpointRow, Seq> list_checkpoints(const Requester& who, const LogRequest& request) {
+  const Log log = find_session(who.storage, request.session);
+  const Span span{request.after + 1, request.after + request.limit};
+  std::vector<CheckpointRow> rows;
+  const auto add = [&](const Entry& entry, CheckpointKind kind, const std::string& stored) {
+    rows.push_back({entry.seq, entry.turn, kind, stored.size(), std::string(type_of(entry.event))});
   };
   scan(log, span, [&](const Entry& entry, std::size_t) {
-    add(entry, "delta", serialize(encode(entry)).size());
+    add(entry, CheckpointKind::delta, serialize(encode(entry)));
     if (std::holds_alternative<TurnEnded>(entry.event)) {
-      if (const std::optional<Session> snapshot = read_snapshot(log, entry.turn)) {
-        add(entry, "snapshot", serialize(encode(*snapshot)).size());
-      }
+      // A snapshot is only a cache, so one that is damaged is as good as none.
+      static_cast<void>(damage_in([&] {
+        if (const std::optional<Snapshot> snapshot = log.store->snapshot(log.id, entry.turn)) {
+          add(entry, CheckpointKind::snapshot, decompress(snapshot->bytes));
+        }
+      }));
     }
     return true;
   });
-  return checkpoints;
+  return {std::move(rows), span.last < log.head.seq ? std::optional(span.last) : std::nullopt};
+}
+
+// What comes between two turns leads up to the second, so a last row can be one without a reply.
+Paged<TurnRow, int> list_turns(const Requester& who, const LogRequest& request) {
+  const Log log = find_session(who.storage, request.session);
+  const int after = static_cast<int>(request.after);
+  const std::optional<Entry> end = after > 0 ? find_in_turn(log, after, TurnEnded::type) : Entry();
+  Paged<TurnRow, int> page;
+  Row row;
+  const auto finish_row = [&] {
+    row.turn = after + static_cast<int>(page.data.size()) + 1;
+    page.data.push_back(std::exchange(row, {}));
+  };
+  scan(log, {end ? end->seq + 1 : log.head.seq + 1, log.head.seq},
+       [&](const Entry& entry, std::size_t) {
+         row.time = format_time(entry.time);
+         row.first_seq = row.first_seq == 0 ? entry.seq : row.first_seq;
+         row.last_seq = entry.seq;
+         std::visit([&](const auto& event) { note(row, event); }, entry.event);
+         if (std::holds_alternative<TurnEnded>(entry.event)) {
+           if (entry.turn % turns_per_snapshot == 0) {
+             mark(row, MarkKind::snapshot, {});
+           }
+           finish_row();
+         }
+         return page.data.size() < request.limit;
+       });
+  if (page.data.size() == request.limit) {
+    page.next = page.data.back().turn;
+  } else if (!row.input.empty() || !row.calls.empty() || !row.marks.empty() || !row.mode.empty()) {
+    row.open = true;
+    finish_row();
+  }
+  return page;
 }
 
 }  // namespace perdure

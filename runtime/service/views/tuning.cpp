@@ -50,17 +50,17 @@ Transcript read_source(const OpenStore& storage, const std::string& source) {
   return parse_transcript(read_file(source, max_transcript_bytes), source);
 }
 
-Agent agent_for(const TuneOptions& options) {
+Agent agent_for(const TuneRequest& request) {
   Agent agent{.model = ModelSettings(),
               .limits = default_limits,
               .context = default_context(),
               .summary_role = default_summary_role(),
               .tools = runtime_tools()};
-  if (!options.agent_file.empty()) {
-    agent = read_definition({.agent_file = options.agent_file}, {}).agent;
+  if (!request.agent.empty()) {
+    agent = read_definition({.agent_file = request.agent}, {}).agent;
     agent.model = agent.model.value_or(ModelSettings());
   }
-  agent.model->context_window = options.window > 0 ? options.window : agent.model->context_window;
+  agent.model->context_window = request.window.value_or(agent.model->context_window);
   return agent;
 }
 
@@ -73,20 +73,18 @@ void add(Rehearsal& sum, const Rehearsal& one) {
   sum.folds += one.folds;
 }
 
-Json ratio(double part, double whole, int decimals) {
+Json::Number ratio(double part, double whole, int decimals) {
   return Json::Number{fmt::format("{:.{}f}", whole > 0 ? part / whole : 0, decimals)};
 }
 
-Json mode_report(const std::string& mode, const Rehearsal& sum, const Rehearsal& whole) {
+ModeCost cost_of_mode(const std::string& mode, const Rehearsal& sum, const Rehearsal& whole) {
   const bool summarizes = mode == "auto" || mode == "summary" || mode == "hybrid";
-  return Json::Object{
-      {"mode", mode},
-      {"tokens", ratio(sum.tokens, whole.tokens, 3)},
-      {"cost", ratio(sum.cost, whole.cost, 3)},
-      {"with_summaries", ratio(sum.cost + (summarizes ? sum.summary_cost : 0), whole.cost, 3)},
-      {"blind_percent",
-       ratio(100 * static_cast<double>(sum.blind_calls), static_cast<double>(sum.calls), 2)},
-      {"folds", sum.folds}};
+  return {mode,
+          ratio(sum.tokens, whole.tokens, 3),
+          ratio(sum.cost, whole.cost, 3),
+          ratio(sum.cost + (summarizes ? sum.summary_cost : 0), whole.cost, 3),
+          ratio(100 * static_cast<double>(sum.blind_calls), static_cast<double>(sum.calls), 2),
+          sum.folds};
 }
 
 std::size_t percentile(std::vector<std::size_t> values, std::size_t percent) {
@@ -97,7 +95,7 @@ std::size_t percentile(std::vector<std::size_t> values, std::size_t percent) {
 std::size_t rounded_up(std::size_t tokens) { return ((tokens / 500) + 1) * 500; }
 
 // Half of the conversations then never fold, and nine requests in ten keep their recent turns.
-void add_advice(Json& report, const std::vector<Rehearsal>& runs) {
+void add_advice(Tuning& tuning, const std::vector<Rehearsal>& runs) {
   constexpr std::size_t recent = 8;
   std::map<std::string, std::vector<std::size_t>> sizes;
   for (const Rehearsal& run : runs) {
@@ -110,26 +108,23 @@ void add_advice(Json& report, const std::vector<Rehearsal>& runs) {
           std::reduce(turn - std::min<std::ptrdiff_t>(turn - turns.begin(), recent - 1), turn + 1));
     }
   }
-  Json::Array rows;
   for (const auto& [name, values] : sizes) {
-    rows.emplace_back(Json::Object{
-        {"size", name}, {"p50", percentile(values, 50)}, {"p90", percentile(values, 90)}});
+    tuning.sizes.push_back({name, percentile(values, 50), percentile(values, 90)});
   }
-  report.set("sizes", std::move(rows));
   const std::size_t recent_tokens = percentile(sizes["recent_tokens"], 90);
-  report.set("suggested",
-             Json::Object{
-                 {"full_turns", std::clamp(percentile(sizes["turns"], 50), recent, 3 * recent)},
-                 {"full_tokens",
-                  rounded_up(std::min(percentile(sizes["history_tokens"], 50), 2 * recent_tokens))},
-                 // History has half of a budget, and grows to twice its least between folds.
-                 {"max_input_tokens", rounded_up(std::max<std::size_t>(4 * recent_tokens, 3500))}});
+  tuning.suggested = {
+      std::clamp(percentile(sizes["turns"], 50), recent, 3 * recent),
+      rounded_up(std::min(percentile(sizes["history_tokens"], 50), 2 * recent_tokens)),
+      // History has half of a budget, and grows to twice its least between folds.
+      rounded_up(std::max<std::size_t>(4 * recent_tokens, 3500))};
 }
 
 }  // namespace
 
-Json tune(const OpenStore& storage, const TuneOptions& options) {
-  Agent agent = agent_for(options);
+Tuning tune(const Requester& who, const TuneRequest& request) {
+  require_local(who, !request.sources.empty() || !request.agent.empty());
+  const bool is_stored = request.sources.empty();
+  Agent agent = agent_for(request);
   Agent unlimited = agent;
   unlimited.model->context_window = endless_window;
   unlimited.context = {.mode = "full"};
@@ -137,8 +132,9 @@ Json tune(const OpenStore& storage, const TuneOptions& options) {
   Rehearsal whole;
   std::vector<Rehearsal> runs;
   std::map<std::string, Rehearsal> by_mode;
-  for (const std::string& source : options.sources) {
-    const Transcript transcript = read_source(storage, source);
+  for (const std::string& source : is_stored ? std::vector{request.session} : request.sources) {
+    const Transcript transcript = is_stored ? transcript_of(find_session(who.storage, source))
+                                            : read_source(who.storage, source);
     const auto is_reply = [](const Line& line) {
       return std::holds_alternative<ModelReplied>(line);
     };
@@ -148,24 +144,21 @@ Json tune(const OpenStore& storage, const TuneOptions& options) {
     }
     add(whole, runs.emplace_back(rehearse(transcript, unlimited)));
     for (const std::string& mode : policy_names()) {
+      who.progress(0, 1);
       agent.context.mode = mode;
       try {
         add(by_mode[mode], rehearse(transcript, agent));
       } catch (const Error& error) {
-        throw Error(error.kind(), source + ": " + error.what());
+        throw error.reworded(source + ": " + error.what());
       }
     }
   }
-  Json::Array modes;
+  Tuning tuning{runs.size(), whole.calls, window_of(*agent.model, {})};
   for (const auto& [mode, sum] : by_mode) {
-    modes.push_back(mode_report(mode, sum, whole));
+    tuning.modes.push_back(cost_of_mode(mode, sum, whole));
   }
-  Json report = Json::Object{{"conversations", runs.size()},
-                             {"calls", whole.calls},
-                             {"window", window_of(*agent.model, {})},
-                             {"modes", std::move(modes)}};
-  add_advice(report, runs);
-  return report;
+  add_advice(tuning, runs);
+  return tuning;
 }
 
 }  // namespace perdure

@@ -113,7 +113,7 @@ def test_a_misspelt_session_suggests_the_nearest(perdure, model):
 @pytest.mark.parametrize(
     ("arguments", "complaint"),
     [
-        ([], "give a task"),
+        ([], "needs a task"),
         (["-"], "standard input holds no message"),
         (["Go.", "--var", "novalue"], "NAME=VALUE"),
         (["Go.", "--id", "../up"], "not a session id"),

@@ -6,6 +6,7 @@ from contextlib import closing
 import pytest
 
 from harness import call, shell_tool, until
+from harness.model import Reply, chunk, stream
 from harness.served import JOB, Served, next_data
 
 KEY = {"Idempotency-Key": "k"}
@@ -38,6 +39,21 @@ def test_a_decision_sets_the_session_going(model, marks, server):
     assert (done["status"], marks.names) == ("done", ["edited"])
     assert "Too dear." in model.requests[-1].results[1]
     assert server.request("POST", f"{JOB}/calls/{a}/approve").status == 400
+
+
+def test_a_run_stream_tells_of_calls_broken_text_and_decisions(model, server):
+    broken = stream(chunk(content="Wrong"), cut=True)
+    model.replies(call("mark", name="a"), broken, Reply("Right.") + call("gated", name="b"))
+
+    with server.attend() as events:
+        told = [(event["event"], event["data"]) for event in events]
+
+    names = [name for name, _ in told if name != "text"]
+    assert names == ["start", "call_start", "call_end", "reset", "decision", "stop"]
+    data = dict(told)
+    assert data["call_end"] == data["call_start"] | {"tool": "mark", "outcome": "succeeded"}
+    assert data["reset"] == {"text": "Right."}
+    assert [data["decision"]] == data["stop"]["waiting"]
 
 
 def test_a_subagents_approval_sets_its_parent_going(perdure, model, marks):

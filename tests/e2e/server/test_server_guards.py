@@ -48,6 +48,8 @@ def test_every_operation_with_data_needs_the_token(server, given):
         for method in methods:
             status = server.request(method.upper(), path, None, {"Authorization": given}).status
             assert (status == 401) == (path not in public), path
+            # The description is written from the routes, and is never read to find one.
+            assert methods[method].get("security") == ([] if path in public else None)
 
 
 @pytest.mark.parametrize(
@@ -138,9 +140,11 @@ def test_schemathesis_finds_no_server_error(perdure, model, marks):
     [waiting] = server.start(wait=True)["waiting"]
     # Left to chance, it would never name an agent or a session that exists.
     description = server.get("/openapi.json")
-    parameters = description["components"]["parameters"]
-    parameters["Id"]["schema"] = {"type": "string", "enum": ["job"]}
-    parameters["Call"]["schema"] = {"type": "string", "enum": [waiting["call"]]}
+    known = {"id": "job", "call": waiting["call"]}
+    for methods in description["paths"].values():
+        for parameter in (each for method in methods.values() for each in method["parameters"]):
+            if parameter["in"] == "path" and parameter["name"] in known:
+                parameter["schema"] = {"type": "string", "enum": [known[parameter["name"]]]}
     any_agent = '"description": "The name of a served agent."'
     assert any_agent in json.dumps(description)
     text = json.dumps(description).replace(any_agent, '"enum": ["agent"]')

@@ -1,6 +1,9 @@
-"""The operations that the server runs in a process of their own: moves, forks and upkeep."""
+"""The operations that the server does on its pool: moves, forks and upkeep."""
 
-from harness import call, shell_tool
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+
+from harness import call, shell_tool, until
 from harness.bundles import unpack
 from harness.served import JOB, Served
 
@@ -79,13 +82,60 @@ def test_a_forks_variables_keep_their_types(model, server):
     assert server.post(f"{JOB}/fork", turn=1, variables=variables)["variables"] == variables
 
 
-def test_a_fork_refuses_a_variable_past_its_limit_and_names_that(model, server):
+def test_a_fork_takes_a_variable_too_large_for_a_command_line(model, server):
     model.replies("Done.")
     server.start(wait=True)
+    variables = {"v": "x" * 200_000}
 
-    refused = server.request("POST", f"{JOB}/fork", {"turn": 1, "variables": {"v": "x" * 200_000}})
+    assert server.post(f"{JOB}/fork", turn=1, variables=variables)["variables"] == variables
 
-    assert (refused.status, "128000 bytes" in refused.error) == (400, True)
+
+def test_long_jobs_are_bounded_hold_nobody_up_and_end_with_their_clients(model, gate, server):
+    model.replies("Done.")
+    server.start(wait=True)
+    model.always(gate.before("Otherwise."))
+
+    with ExitStack() as clients:
+        for _ in range(8):
+            clients.enter_context(closing(server.connect("POST", f"{JOB}/ask")))
+            gate.wait()
+        assert server.request("POST", "/v1/verify").status == 429
+        assert server.get(JOB)["answer"] == "Done."
+
+    until(lambda: server.request("POST", "/v1/verify").status == 200, "room for a job")
+
+
+def test_a_server_stops_while_a_job_waits_for_a_model(model, gate, server):
+    model.replies("Done.", gate.before("Otherwise."))
+    server.start(wait=True)
+
+    with closing(server.connect("POST", f"{JOB}/ask")):
+        gate.wait()
+        server.process.terminate()
+        server.process.finish()
+
+
+def test_the_same_start_from_many_clients_at_once_is_one_session(model, server):
+    model.replies("Done.")
+    body = {"agent": "agent", "id": "job", "message": "Go.", "wait": True}
+
+    with ThreadPoolExecutor(8) as pool:
+        answers = list(pool.map(lambda _: server.request("POST", "/v1/sessions", body), range(8)))
+
+    assert sorted(answer.status for answer in answers) == [200] * 7 + [201]
+    assert {answer.json["answer"] for answer in answers} == {"Done."}
+
+
+def test_gc_leaves_the_file_that_the_server_has_open(perdure, model, server):
+    model.always("Done.")
+    server.start(wait=True)
+    file = (perdure.store / "data.mdb").stat().st_ino
+
+    collected = server.post("/v1/gc", older_than="0s")
+
+    assert (collected["expired"], collected["shrunk"]) == (["job"], False)
+    assert (perdure.store / "data.mdb").stat().st_ino == file
+    assert server.start(wait=True) == perdure.show()
 
 
 def test_a_new_idempotency_key_does_not_get_the_older_fork_with_its_id(model, server):

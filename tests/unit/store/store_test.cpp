@@ -4,7 +4,7 @@
 #include "checkpoints/journal.hpp"
 #include "checkpoints/packing.hpp"
 #include "runtime/service/upkeep/upkeep.hpp"
-#include "runtime/service/views/session_list.hpp"
+#include "runtime/service/views/session_view.hpp"
 #include "shelf.hpp"
 
 namespace perdure {
@@ -46,12 +46,12 @@ TEST_CASE("a damaged session is named with its last good point, harms no other, 
   shelf.damage(record, "b");
 
   const std::string data = shelf.contents();
-  CHECK(list_sessions(shelf.storage).items().size() == 3);
+  CHECK(list_sessions({shelf.storage}, {}).data.size() == 3);
   CHECK_THROWS_WITH(shelf.loaded("b"),
                     says("session b is damaged") && says("last good point is " + good_point));
   CHECK((shelf.contents() == data));
 
-  delete_session(shelf.storage, "b");
+  delete_session({shelf.storage}, {"b"});
   CHECK(shelf.store().sessions("") == std::vector<std::string>{"a", "c"});
   CHECK(shelf.bytes_of("b") == 0);
   CHECK(shelf.loaded("a") == before);

@@ -1,0 +1,107 @@
+#include <future>
+#include <utility>
+
+#include <fmt/core.h>
+
+#include "runtime/server/streams/streams.hpp"
+#include "runtime/service/views/timeline.hpp"
+
+namespace perdure {
+namespace {
+
+// It reads from the store only when all before has left, so a slow client costs no memory, and the
+// events of a session that another process runs arrive too.
+class EventStream {
+ public:
+  EventStream(ApiCall& call, LogRequest from) : call_(&call), next_(std::move(from)) {
+    next_.limit = SIZE_MAX;
+    call.reply.open_stream({}, [this] { feed(); });
+    watching_ = call.backend.fleet.watch(
+        next_.session, {.on_entry = [this](const Session&, const Entry&) { feed_after(0); },
+                        .on_text = [this](std::string_view text) { pass_on(text); }});
+  }
+
+ private:
+  struct Piece {
+    std::string text;
+    Seq last = 0;
+  };
+
+  static Piece read(const OpenStore& storage, const LogRequest& request) {
+    Piece piece{.last = request.after};
+    for (const EntryView& entry : list_events({storage}, request).data) {
+      piece.text += fmt::format("id: {}\ndata: {}\n\n", entry.seq, serialize(to_json(entry)));
+      piece.last = entry.seq;
+    }
+    return piece;
+  }
+
+  void feed_after(Milliseconds delay) {
+    timer_ = call_->backend.host.loop.after(delay, [this] { feed(); });
+  }
+
+  void feed() {
+    constexpr Milliseconds poll_interval = 250;
+    feed_after(poll_interval);
+    may_lag_ = reading_ != nullptr;
+    if (!reading_ && call_->reply.backlog() == 0) {
+      reading_ = call_->backend.host.pool.run(
+          [&storage = call_->backend.storage, request = next_] { return read(storage, request); },
+          [this](std::future<Piece> piece) { call_->answer([&] { send(piece.get()); }); });
+    }
+  }
+
+  void send(const Piece& piece) {
+    reading_.reset();
+    next_.after = piece.last;
+    if (!piece.text.empty()) {
+      call_->reply.write(piece.text);
+    } else if (may_lag_) {
+      feed_after(0);
+    }
+  }
+
+  void pass_on(std::string_view text) {
+    if (!text.empty() && call_->reply.backlog() < most_stream_backlog) {
+      call_->reply.write(server_event("text", Json::Object{{"text", text}}));
+    }
+  }
+
+  ApiCall* call_;
+  LogRequest next_;
+  bool may_lag_ = false;  // An entry may have come since the reading began.
+  Handle watching_;
+  Handle timer_;
+  Handle reading_;
+};
+
+}  // namespace
+
+Route event_route() {
+  Operation events = operation(list_events);
+  events.responses.push_back(gives_text("text/event-stream"));
+  const Json last_seen = events.request["properties"]["after"];
+  events.handle = [send_page = events.handle](ApiCall& call) {
+    if (const Json seen = call.fields["Last-Event-ID"]; seen.is_number()) {
+      call.fields.set("after", seen);
+    }
+    if (!header_value(call.request, "accept").starts_with("text/event-stream")) {
+      send_page(call);
+      return;
+    }
+    call.backend.jobs.run(call, Lane::quick, [&call] {
+      const auto from = from_json<LogRequest>(call.fields);
+      require_session(call.who.storage, from.session);
+      return [&call, from] {
+        call.answer([&] { call.reply.keep(std::make_shared<EventStream>(call, from)); });
+      };
+    });
+  };
+  Route route{"GET", "/v1/sessions/{id}/events", "listEvents",
+              "Read the log, or follow it with Accept: text/event-stream", std::move(events)};
+  route.traits.headers.push_back({"Last-Event-ID", last_seen});
+  route.traits.headers[0].value.set("description", "The seq of the last event received.");
+  return route;
+}
+
+}  // namespace perdure

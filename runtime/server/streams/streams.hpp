@@ -1,0 +1,19 @@
+#pragma once
+
+// The routes that answer with server-sent events. Each stream belongs to its Reply, and ends when
+// the client leaves.
+
+#include "runtime/server/rest/routes.hpp"
+
+namespace perdure {
+
+// To a client that is this many bytes behind, what it can do without is not sent.
+inline constexpr std::size_t most_stream_backlog = std::size_t{1} << 20U;
+
+// A session's log, in pages or as a stream that follows it.
+[[nodiscard]] Route event_route();
+
+// For a client that carries out a session's function tools itself.
+[[nodiscard]] Routes run_routes();
+
+}  // namespace perdure

@@ -1,0 +1,86 @@
+#include "runtime/service/types/requester.hpp"
+
+#include <cmath>
+
+#include <fmt/core.h>
+
+#include "support/error_codes.hpp"
+#include "support/hash.hpp"
+#include "support/text.hpp"
+
+namespace perdure {
+namespace {
+
+Labels labels_of(const UserMessage& message) {
+  Labels labels;
+  if (message.type) {
+    constexpr std::array kinds = {MessageKind::instruction, MessageKind::data,
+                                  MessageKind::chatter};
+    labels.kind = kinds.at(static_cast<std::size_t>(*message.type));
+  }
+  if (message.importance) {
+    labels.importance = static_cast<int>(std::lround(*message.importance * 100));
+  }
+  labels.metadata = message.metadata ? serialize(*message.metadata) : "";
+  labels.override = {message.preset, message.mode};
+  return labels;
+}
+
+}  // namespace
+
+void require_local(const Requester& who, bool is_given) {
+  if (is_given && who.served != nullptr) {
+    throw bad_input("a remote client can name no path, command or URL, and trusts no import");
+  }
+}
+
+std::string agent_file_of(const Requester& who, const std::string& agent) {
+  if (who.served == nullptr || agent.empty()) {
+    return agent;
+  }
+  if (const ServedAgent* served = who.served->named(agent)) {
+    return served->file;
+  }
+  throw bad_input(fmt::format("no agent named '{}' is served; these are: {}", brief(agent, 100),
+                              join(who.served->names(), ", ")),
+                  ErrorCode::no_such_agent);
+}
+
+std::string new_session_id(const Requester& who, const std::string& id) {
+  if (!id.empty()) {
+    check_new_id(id);
+    return id;
+  }
+  // A person types the id, and a server makes many more of them.
+  return who.key.empty() ? random_name(who.served == nullptr ? 8 : 12) : who.key.substr(0, 20);
+}
+
+std::string new_workspace_path(const Requester& who) {
+  return workspaces_directory(who.storage) + "/" + random_name(12);
+}
+
+Input input_of(const Requester& who, const std::string& id, const Settings& settings,
+               const UserMessage& message) {
+  require_local(who, !settings.workspace.empty() || settings.model != ModelOverride() ||
+                         !settings.role_file.empty() || settings.trust);
+  Input input;
+  input.id = id;
+  input.key = who.key;
+  input.agent_file = agent_file_of(who, settings.agent);
+  input.variables = settings.variables;
+  for (const std::string& pin : settings.pins) {
+    input.pins.push_back(checked_text(pin, "a pin"));
+  }
+  input.caller = settings.caller;
+  input.workspace = settings.workspace;
+  input.model = settings.model;
+  input.keeps_chosen_model = settings.keeps_chosen_model;
+  input.role_file = settings.role_file;
+  input.trust = settings.trust;
+  input.message = trim(message.message).empty() ? "" : checked_text(message.message, "a message");
+  input.images = message.images;
+  input.labels = labels_of(message);
+  return input;
+}
+
+}  // namespace perdure

@@ -1,0 +1,157 @@
+#include "runtime/service/views/session_view.hpp"
+
+#include <map>
+
+#include <fmt/core.h>
+
+#include "runtime/loop/answer.hpp"
+#include "runtime/loop/reasons.hpp"
+#include "runtime/sessions/session_state.hpp"
+
+namespace perdure {
+namespace {
+
+// The session keeps little of old done steps, so those come from the log.
+std::vector<Step> all_steps(const Log& log, const Session& session) {
+  if (session.work.plan.retired.empty()) {
+    return session.work.plan.steps;
+  }
+  std::vector<Step> steps;
+  std::map<std::string, std::size_t> places;
+  const auto note = [&](const Entry& entry, std::size_t) {
+    if (const auto* completed = std::get_if<StepCompleted>(&entry.event)) {
+      Step& step = steps.at(places.at(completed->id));
+      step.done_at = entry.seq;
+      step.result = completed->result;
+      return true;
+    }
+    for (const Step& step : std::get<StepsPlanned>(entry.event).steps) {
+      const std::size_t place = places.try_emplace(step.id, steps.size()).first->second;
+      steps.resize(places.size());
+      steps[place] = step;
+    }
+    return true;
+  };
+  scan(log, {1, session.seq}, note, {StepsPlanned::type, StepCompleted::type});
+  // The open steps are as the plan has them now: it may have dropped some.
+  std::erase_if(steps, [&](const Step& step) {
+    return is_open(step) && find_step(session.work.plan, step.id) == nullptr;
+  });
+  return steps;
+}
+
+UsageView usage_view(const Usage& usage) {
+  UsageView view{usage.input, usage.cached, usage.written, usage.output};
+  if (usage.input > 0) {
+    const double rate = static_cast<double>(usage.cached) / static_cast<double>(usage.input);
+    view.cache_hit_rate = {fmt::format("{:.3f}", rate)};
+  }
+  if (usage.cost != 0) {
+    view.cost = {format_money(usage.cost)};
+  }
+  return view;
+}
+
+FilesView files_view(const Session& session) {
+  FilesView view{session.work.files.count, session.work.files.bytes};
+  for (const auto& [path, reason] : session.work.files.left_out) {
+    view.left_out.push_back({path, reason});
+  }
+  return view;
+}
+
+AgentReview review_of(const Session& session) {
+  const Configuration& config = session.config;
+  return review_agent(config.agent, config.workspace.path, config.scope_values);
+}
+
+CallView call_view(const Call& call, std::string reason) {
+  return {call.id, call.tool, arguments_value(call.arguments), std::move(reason)};
+}
+
+}  // namespace
+
+StepView step_view(const Step& step, const Session& session) {
+  return {step.id, goal_text(step, session.work.variables), step.needs, !is_open(step),
+          is_open(step) ? std::nullopt : std::optional(step.result)};
+}
+
+void add_open_calls(OpenCalls& calls, const Session& session) {
+  for (const Call& call : session.calls.open) {
+    if (awaits_person(call)) {
+      calls.waiting.push_back(call_view(call, describe_hold(call)));
+      if (awaits_answer(call)) {
+        calls.waiting.back().question = true;
+      }
+    } else if (call.state == CallState::interrupted) {
+      calls.interrupted.push_back(call_view(
+          call, "it did not finish; resuming finds out what became of it, or you can settle it"));
+    }
+  }
+  for (const Call& call : session.calls.in_doubt) {
+    calls.unknown.push_back(call_view(call, describe_hold(call)));
+    if (call.origin == Origin::step) {
+      calls.waiting.push_back(calls.unknown.back());  // No model will carry on without it.
+    }
+  }
+}
+
+std::vector<CallView> calls_to_decide(const OpenCalls& calls) {
+  std::vector<CallView> waiting = calls.waiting;
+  std::erase_if(waiting, [&](const CallView& call) {
+    return std::ranges::count(calls.unknown, call.call, &CallView::call) > 0;
+  });
+  return waiting;
+}
+
+SessionView view_session(const Requester& who, const ViewRequest& request) {
+  const Log log = find_session(who.storage, request.session);
+  const Session session = request.turn ? state_after_turn(log, *request.turn) : current_state(log);
+  const Agent& agent = session.config.agent;
+  SessionView view;
+  view.id = log.id;
+  view.status = public_status(status_of(session));
+  view.reason = unless_empty(describe_stop(session));
+  view.turn = session.turn;
+  view.agent = agent.name;
+  view.task = session.conversation.task;
+  view.workspace = session.config.workspace.path;
+  view.parent = unless_empty(session.provenance.parent);
+  view.needs_agent = agent.source.empty();
+  view.updated = format_time(session.updated);
+  view.variables = session.work.variables;
+  view.queued = session.conversation.queue.size();
+  view.usage = usage_view(session.usage.total);
+  view.children = list_children(log);
+  view.seq = session.seq;
+  view.trusted = is_trusted(session);
+  if (const Json answer = answer_of(session); answer.is_string()) {
+    view.answer = answer.text();
+  }
+  if (agent.model) {
+    view.model = agent.model->name;
+  }
+  if (session.config.workspace.named) {
+    view.files = files_view(session);
+  }
+  if (!view.trusted) {
+    view.review = review_of(session);
+  }
+  for (const Step& step : all_steps(log, session)) {
+    view.steps.push_back(step_view(step, session));
+  }
+  for (const Pinned& pin : session.work.pins) {
+    view.pins.push_back(pin.text);
+  }
+  add_open_calls(view, session);
+  for (const Member& child : open_descendants(log, session)) {
+    add_open_calls(view, child.session);
+  }
+  return view;
+}
+
+AgentReview review_session(const Requester& who, const std::string& id) {
+  return review_of(current_state(find_session(who.storage, id)));
+}
+
+}  // namespace perdure

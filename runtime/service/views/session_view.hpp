@@ -1,0 +1,141 @@
+#pragma once
+
+// Sessions as users see them. A view never writes, and never waits for a session's owner.
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "runtime/service/types/requester.hpp"
+#include "runtime/service/views/agent_review.hpp"
+
+namespace perdure {
+
+// Only a list has `damaged`.
+BOOST_DEFINE_ENUM_CLASS(SessionStatus, running, interrupted, waiting, done, failed, cancelled,
+                        moved, damaged)
+
+[[nodiscard]] SessionStatus public_status(Status status);
+
+// A damaged session has a `reason` in place of what could not be read.
+struct SessionRow {
+  std::string id;
+  SessionStatus status = SessionStatus::running;
+  Omittable<int> turn;
+  Omittable<std::string> agent;
+  Omittable<std::string> task;
+  Omittable<std::string> updated;
+  Omittable<std::string> reason;
+  Omittable<std::string> cursor;
+};
+BOOST_DESCRIBE_STRUCT(SessionRow, (), (id, status, turn, agent, task, updated, reason, cursor))
+
+// Those that last started or stopped come first, and a subagent is listed only by its parent. The
+// work is that of the page, however large the store is.
+[[nodiscard]] Paged<SessionRow> list_sessions(const Requester& who, const Paging& paging);
+
+// The session's own subagents, without theirs.
+[[nodiscard]] std::vector<SessionRow> list_children(const Log& log);
+
+struct StepView {
+  std::string id;
+  std::string goal;
+  std::vector<std::string> needs;
+  bool done = false;
+  std::optional<std::string> result;
+  bool operator==(const StepView&) const = default;
+};
+BOOST_DESCRIBE_STRUCT(StepView, (), (id, goal, needs, done, result))
+
+[[nodiscard]] StepView step_view(const Step& step, const Session& session);
+
+struct CallView {
+  std::string call;
+  std::string tool;
+  Json arguments;
+  std::string reason;
+  Omittable<bool> question;  // Set if it waits for an answer, and not for approval.
+};
+BOOST_DESCRIBE_STRUCT(CallView, (), (call, tool, arguments, reason, question))
+
+struct OpenCalls {
+  std::vector<CallView> waiting;
+  std::vector<CallView> unknown;
+  std::vector<CallView> interrupted;
+};
+BOOST_DESCRIBE_STRUCT(OpenCalls, (), (waiting, unknown, interrupted))
+
+void add_open_calls(OpenCalls& calls, const Session& session);
+
+// Those that wait for an approval or an answer, and not to be settled.
+[[nodiscard]] std::vector<CallView> calls_to_decide(const OpenCalls& calls);
+
+struct LeftOutFile {
+  std::string path;
+  std::string reason;
+};
+BOOST_DESCRIBE_STRUCT(LeftOutFile, (), (path, reason))
+
+struct FilesView {
+  std::size_t count = 0;
+  std::uint64_t bytes = 0;
+  std::vector<LeftOutFile> left_out;
+};
+BOOST_DESCRIBE_STRUCT(FilesView, (), (count, bytes, left_out))
+
+struct UsageView {
+  std::size_t input_tokens = 0;
+  std::size_t cached_tokens = 0;
+  std::size_t cache_write_tokens = 0;
+  std::size_t output_tokens = 0;
+  std::optional<Json::Number> cache_hit_rate;
+  std::optional<Json::Number> cost;
+};
+BOOST_DESCRIBE_STRUCT(UsageView, (),
+                      (input_tokens, cached_tokens, cache_write_tokens, output_tokens,
+                       cache_hit_rate, cost))
+
+// The open calls include those of its subagents. A session that waits can have an answer too.
+struct SessionView : OpenCalls {
+  std::string id;
+  SessionStatus status = SessionStatus::running;
+  std::optional<std::string> reason;
+  int turn = 0;
+  std::string agent;
+  std::string task;
+  std::string workspace;
+  std::optional<FilesView> files;  // If the workspace is named.
+  std::optional<std::string> parent;
+  bool needs_agent = false;
+  std::string updated;
+  std::optional<std::string> answer;
+  Variables variables;
+  std::vector<StepView> steps;
+  std::vector<std::string> pins;
+  std::optional<std::string> model;
+  std::size_t queued = 0;
+  UsageView usage;
+  std::vector<SessionRow> children;
+  Seq seq = 0;
+  bool trusted = false;
+  Omittable<AgentReview> review;  // Unless it is trusted.
+};
+BOOST_DESCRIBE_STRUCT(SessionView, (OpenCalls),
+                      (id, status, reason, turn, agent, task, workspace, files, parent, needs_agent,
+                       updated, answer, variables, steps, pins, model, queued, usage, children, seq,
+                       trusted, review))
+
+struct ViewRequest {
+  std::string session;
+  std::optional<int> turn;
+};
+BOOST_DESCRIBE_STRUCT(ViewRequest, (), (session, turn))
+
+// As it stands now, or after the calls of a turn had finished.
+[[nodiscard]] SessionView view_session(const Requester& who, const ViewRequest& request);
+
+// Whether it is trusted or not.
+[[nodiscard]] AgentReview review_session(const Requester& who, const std::string& id);
+
+}  // namespace perdure
