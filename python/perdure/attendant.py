@@ -13,7 +13,7 @@ from perdure import calling
 from perdure.call_lock import CallLock
 from perdure.calling import Result
 from perdure.connection import Connection, path_of
-from perdure.errors import NotFoundError, PerdureError, UnavailableError
+from perdure.errors import NotFoundError, PerdureError, UnavailableError, error_for
 from perdure.records import Session
 from perdure.tools import CURRENT_CALL, CurrentCall, Tool
 
@@ -85,7 +85,7 @@ class Attendant:
                     case "stop" if data["status"] != "interrupted":
                         return Session.model_validate(data)
                     case "error":
-                        raise PerdureError(data["error"]["message"], 500)
+                        raise error_for(500, data["error"])
         raise UnavailableError(f"the server left before session {self._session} had stopped")
 
     def _begin(self, kind: str, data: dict[str, Any]) -> None:

@@ -43,10 +43,10 @@ def encode(body: Fields | None) -> bytes | None:
 async def refusal(response: httpx2.Response) -> Exception:
     await response.aread()
     try:
-        message = response.json()["error"]["message"]
+        return error_for(response.status_code, response.json()["error"])
     except (ValueError, KeyError, TypeError):  # A proxy's page.
         message = f"HTTP {response.status_code}: {response.text[:200]}"
-    return error_for(response.status_code, message)
+        return error_for(response.status_code, {"message": message})
 
 
 async def pieces_of(path: Path) -> AsyncIterator[bytes]:

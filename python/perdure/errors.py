@@ -1,12 +1,41 @@
 """What the client raises. A session that fails or waits is a result, and not one of these."""
 
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+# What to do next in Python, by the server's code. A name in braces is one of the error's facts.
+ADVICE = {
+    "no_such_session": "client.sessions() lists those that there are",
+    "session_damaged": "client.verify() finds what else is damaged",
+    "session_exists": "give another id, or first call client.delete({session!r})",
+    "session_busy": "wait for it, or call client.cancel({session!r})",
+    "session_untrusted": "resume it with an `agent` of your own",
+    "is_subagent": "use the session {root!r}",
+    "another_task": "give another id, or call client.resume({session!r}, message)",
+    "needs_agent": "resume it with an `agent`",
+    "needs_functions": "call client.resume({session!r}) in the program that has them",
+    "missing_variable": "give {variable!r} under `variables`",
+    "call_in_doubt": "client.settle({session!r}, {call!r}, happened=...) says what became of it",
+}
+
 
 class PerdureError(Exception):
-    """`status` is the HTTP status, if the server gave one."""
+    """If the server refused, `status` is the HTTP status, and `code` and `facts` say why."""
 
-    def __init__(self, message: str, status: int | None = None) -> None:
-        super().__init__(message)
+    def __init__(
+        self,
+        message: str,
+        status: int | None = None,
+        code: str | None = None,
+        facts: Mapping[str, str] | None = None,
+    ) -> None:
         self.status = status
+        self.code = code
+        self.facts = dict(facts or {})
+        with suppress(KeyError):  # There is no advice, or an older server lacks a fact.
+            message += "; " + ADVICE[code or ""].format_map(self.facts)
+        super().__init__(message)
 
 
 class BadInputError(PerdureError):
@@ -33,7 +62,8 @@ class OutcomeUnknownError(Exception):
     """Raised by a tool that may have acted. The call is settled as it is after a crash."""
 
 
-def error_for(status: int, message: str) -> PerdureError:
+def error_for(status: int, error: Mapping[str, Any]) -> PerdureError:
+    """`error` is that member of a response."""
     kinds: dict[int, type[PerdureError]] = {
         400: BadInputError,
         404: NotFoundError,
@@ -43,4 +73,6 @@ def error_for(status: int, message: str) -> PerdureError:
         429: UnavailableError,
         503: UnavailableError,
     }
-    return kinds.get(status, PerdureError)(message, status)
+    return kinds.get(status, PerdureError)(
+        error["message"], status, error.get("code"), error.get("facts")
+    )

@@ -7,6 +7,7 @@
 
 #include "runtime/agent/agent_file.hpp"
 #include "runtime/models/services.hpp"
+#include "support/error_codes.hpp"
 #include "support/log.hpp"
 #include "support/net/http.hpp"
 
@@ -80,9 +81,10 @@ ModelSettings changed_model(Agent& agent, const ModelOverride& model) {
   if (old.base_url.empty()) {
     if (next.name.empty() || next.base_url.empty()) {
       throw bad_input(
-          fmt::format("this agent has no live model, so give both --model and --base-url, or a "
-                      "--model that starts with {}",
-                      service_prefixes()));
+          "this agent has no live model, so it needs a name and a URL, or a name that starts "
+          "with " +
+              service_prefixes(),
+          ErrorCode::no_live_model);
     }
     return made_live(old, next);
   }
@@ -104,7 +106,7 @@ ModelSettings changed_model(Agent& agent, const ModelOverride& model) {
     if (limits_cost(agent)) {
       throw bad_input(
           fmt::format("the limit on cost needs the prices of {}: give it as [model] or as a "
-                      "[[fallback]] in the agent file, and resume with --agent",
+                      "[[fallback]] in the agent file, and resume with that file",
                       model.name));
     }
     next.stream = old.stream;
@@ -123,11 +125,12 @@ void override_model(Agent& agent, const ModelOverride& model) {
     return;
   }
   if (const Refusal refusal = model.base_url.empty() ? Refusal() : check_url(model.base_url)) {
-    throw bad_input("--base-url: " + *refusal);
+    throw bad_input("the model's URL: " + *refusal);
   }
   if (!model.api_key_env.empty() && std::getenv(model.api_key_env.c_str()) == nullptr) {
     throw bad_input(
-        "--api-key-env takes the name of an environment variable that is set, never a value");
+        "the model's key is given as the name of an environment variable that is set, never a "
+        "value");
   }
   ModelSettings settings = changed_model(agent, model);
   if (!model.api_key_env.empty()) {

@@ -7,6 +7,7 @@
 #include "runtime/agent/sections.hpp"
 #include "runtime/models/protocol.hpp"
 #include "runtime/models/services.hpp"
+#include "support/error_codes.hpp"
 #include "support/net/http.hpp"
 #include "support/text.hpp"
 
@@ -104,15 +105,14 @@ ModelSettings read_settings(const Table& table, const Agent& agent, ModelOverrid
 }
 
 void check_address(const Table& table, const ModelSettings& model, std::string_view section) {
-  const bool main = section == "[model]";
+  const ErrorCode code = section == "[model]" ? ErrorCode::no_live_model : ErrorCode::none;
   if (model.name.empty()) {
-    throw table.error("name",
-                      fmt::format("{} needs a 'name'{}", section, main ? ", or pass --model" : ""));
+    throw bad_input(table.error("name", fmt::format("{} needs a 'name'", section)).what(), code);
   }
   if (model.base_url.empty()) {
-    throw table.error("base_url",
-                      fmt::format("{} needs a 'base_url'{}, or a name that starts with {}", section,
-                                  main ? " (or pass --base-url)" : "", service_prefixes()));
+    const std::string lack = fmt::format("{} needs a 'base_url', or a name that starts with {}",
+                                         section, service_prefixes());
+    throw bad_input(table.error("base_url", lack).what(), code);
   }
 }
 

@@ -7,6 +7,7 @@
 
 #include "runtime/cli/reports.hpp"
 #include "runtime/cli/terminal.hpp"
+#include "runtime/models/services.hpp"
 #include "runtime/service/agent_check.hpp"
 #include "support/os/files.hpp"
 #include "support/text.hpp"
@@ -25,8 +26,8 @@ builtin = ["list_files", "read_file", "search_files"]
 # workspace = "work"
 
 [model]
-# PROVIDER/NAME, where the provider is anthropic, openai, gemini, deepseek, qwen, mistral,
-# openrouter or ollama. The key is read from its usual variable, such as OPENAI_API_KEY.
+# A name can start with its service, whose key is read from its usual variable, as OPENAI_API_KEY:
+# {services}
 name = {name}
 # Any other server that speaks Chat Completions takes a plain name and its address.
 {base_url}
@@ -82,6 +83,7 @@ int init_command(const Options& options) {
       file.get(), path,
       fmt::format(
           starter, fmt::arg("name", serialize(model.name.empty() ? "ollama/qwen3" : model.name)),
+          fmt::arg("services", service_prefixes()),
           fmt::arg("base_url", setting("base_url", model.base_url, "http://127.0.0.1:8080/v1")),
           fmt::arg("api_key_env", setting("api_key_env", model.api_key_env, "MODEL_API_KEY"))));
   if (options.json) {

@@ -105,7 +105,10 @@ Refusal check_content(const Json& content) {
 }
 
 Transcript parse_transcript(std::string_view text, const std::string& name) {
-  const Json document = as_document(saved_text(text, name), name);
+  return transcript_of(as_document(saved_text(text, name), name), name);
+}
+
+Transcript transcript_of(const Json& document, const std::string& name) {
   const Json::Array& messages = (document.is_array() ? document : document["messages"]).items();
   Transcript transcript;
   std::vector<std::string> open;

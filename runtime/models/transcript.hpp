@@ -32,6 +32,7 @@ inline constexpr std::size_t max_transcript_bytes = std::size_t{256} << 20U;
 
 // Throws bad input that names the message at fault.
 [[nodiscard]] Transcript parse_transcript(std::string_view text, const std::string& name);
+[[nodiscard]] Transcript transcript_of(const Json& document, const std::string& name);
 
 // Spells events as OpenAI chat messages. It must be given them in order.
 class MessageSpeller {

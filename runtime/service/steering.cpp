@@ -142,6 +142,7 @@ Accepted start_session(const Requester& who, const StartRequest& request) {
   Input input = input_of(who, id, request, request);
   input.history = request.history;
   input.resembles = request.resembles;
+  input.nonce = request.nonce;
   if (!names_agent(input)) {
     throw bad_input("a session needs an agent", ErrorCode::no_such_agent);
   }

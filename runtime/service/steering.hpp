@@ -28,6 +28,7 @@ struct StartRequest : Settings, UserMessage {
   std::string id;
   std::optional<Transcript> history;  // Messages from elsewhere, in place of a task.
   std::string resembles;              // The new session counts as another branch of this one.
+  std::string nonce;                  // Starts the ids of its calls; random if empty.
   static constexpr std::array required = {"agent"};
 };
 BOOST_DESCRIBE_STRUCT(StartRequest, (Settings, UserMessage), (id))

@@ -69,6 +69,7 @@ void add_caller(Agent& agent, const Caller& caller) {
   }
   agent.instructions = redact(secrets_of(agent), caller.instructions);
   agent.caller_schema = caller.answer_schema;
+  agent.sampling = caller.sampling;
 }
 
 WorkspaceSet choose_workspace(const Input& input, const Definition& definition) {

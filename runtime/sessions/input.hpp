@@ -30,6 +30,7 @@ struct Caller {
   std::vector<Tool> tools;
   std::string instructions;
   std::string answer_schema;
+  std::string sampling;  // See Agent.
 };
 
 // What a user brings to a session. Whatever is empty stays as it is.
@@ -53,6 +54,7 @@ struct Input {
   std::optional<Transcript> history;     // Messages from elsewhere, in place of `message`.
   Variables scope_values;                // For a subagent: its parent's.
   std::string resembles;                 // A new session is another branch of this one.
+  std::string nonce;                     // For Began; random if empty.
   bool has_sequel = false;               // Its sender records a message next.
 };
 

@@ -104,7 +104,7 @@ Role read_role_file(const std::string& path, const Session& session, const Input
 }
 
 Caller caller_of(const Agent& agent) {
-  Caller caller{{}, agent.instructions, agent.caller_schema};
+  Caller caller{{}, agent.instructions, agent.caller_schema, agent.sampling};
   std::ranges::copy_if(agent.tools, std::back_inserter(caller.tools), &Tool::from_caller);
   return caller;
 }
@@ -219,8 +219,9 @@ void take_in_inbox(Journal& journal) {
 
 void record_start(Journal& journal, const Input& input, Definition definition,
                   const WorkspaceSet& workspace) {
-  record_checked(journal, Began{random_name(12), is_child(input.id) ? "" : task_hash(input),
-                                input.key, resembled_family(journal.store(), input)});
+  record_checked(journal, Began{input.nonce.empty() ? random_name(12) : input.nonce,
+                                is_child(input.id) ? "" : task_hash(input), input.key,
+                                resembled_family(journal.store(), input)});
   record_checked(journal, workspace);
   record_work(journal, input, definition.defaults, {std::move(definition.steps)});
   Variables scope_values = scope_values_for(definition.agent, given_values({}, input));

@@ -1,7 +1,10 @@
 #include "runtime/server/openai/completion_request.hpp"
 
+#include <algorithm>
+
 #include <fmt/core.h>
 
+#include "runtime/models/sampling.hpp"
 #include "support/text.hpp"
 #include "tools/schema/schema.hpp"
 
@@ -19,24 +22,56 @@ std::string answer_schema(const Json& format) {
   return given.is_null() ? "" : serialize(given);
 }
 
+// The route's schema has checked the types.
+std::string sampling_in(const Json& body) {
+  Json sampling;
+  for (const char* key : {"temperature", "top_p", "seed", "presence_penalty", "frequency_penalty",
+                          "logit_bias", "reasoning_effort", "parallel_tool_calls", "max_tokens"}) {
+    set_given(sampling, key, body[key]);
+  }
+  set_given(sampling, "max_tokens", body["max_completion_tokens"]);
+  Json::Array stops =
+      body["stop"].is_string() ? Json::Array(1, body["stop"]) : body["stop"].items();
+  std::erase(stops, Json(""));
+  if (!stops.empty()) {
+    sampling.set("stop", std::move(stops));
+  }
+  // "none" is about the client's tools, and must not take the agent's own away.
+  if (const Json& choice = body["tool_choice"];
+      choice.text() == "required" || choice["function"].is_object()) {
+    sampling.set("tool_choice", choice);
+  }
+  return sampling.is_null() ? "" : serialize(sampling);
+}
+
 Caller caller_in(const Json& body, std::string instructions) {
-  Caller caller{{}, std::move(instructions), answer_schema(body["response_format"])};
-  const Json& choice = body["tool_choice"];
+  Caller caller{
+      {}, std::move(instructions), answer_schema(body["response_format"]), sampling_in(body)};
+  // Nothing says what a client's tool does, so it is taken to do harm if it runs twice.
   for (const Json& tool : body["tools"].items()) {
     const Json& function = tool["function"];
     const Json& schema = function["parameters"];
     caller.tools.push_back(with_parameters({.name = function["name"].text(),
                                             .description = function["description"].text(),
                                             .kind = ToolKind::question,
-                                            .effect = Effect::none},
+                                            .effect = Effect::once},
                                            schema.members().empty() ? Json() : schema));
   }
-  // Taking the tools away would break the cache, and the agent has others in any case.
-  if (choice.text() == "none" || choice.text() == "required" || choice.is_object()) {
-    const std::string names = choice.is_object() ? choice["function"]["name"].text()
-                                                 : join(tool_names({.tools = caller.tools}), ", ");
+  const Json& choice = body["tool_choice"];
+  std::vector<std::string> names = tool_names({.tools = caller.tools});
+  if (choice["function"].is_object()) {
+    const std::string& name = choice["function"]["name"].text();
+    if (std::ranges::count(names, name) == 0) {
+      throw bad_input(
+          fmt::format("tool_choice names '{}', which is not in tools", brief(name, 80)));
+    }
+    names = {name};
+  }
+  // The model sees the agent's tools too, and some servers ignore tool_choice.
+  if (!names.empty() &&
+      (choice.text() == "none" || choice.text() == "required" || choice["function"].is_object())) {
     caller.instructions += fmt::format("\n\nCall {} of these tools now: {}",
-                                       choice.text() == "none" ? "none" : "one", names);
+                                       choice.text() == "none" ? "none" : "one", join(names, ", "));
   }
   return caller;
 }
@@ -52,12 +87,23 @@ void add_images(MessageAdded& added, const Json& message) {
   }
 }
 
+const Json& user_in(const Json& body) {
+  return body[body["user"].is_string() ? "user" : "safety_identifier"];
+}
+
 }  // namespace
+
+// OpenAI's clients retry by themselves, without a key, and say so in a header.
+ChatSender sender_of(const ApiCall& call) {
+  const std::string tries = header_value(call.request, "x-stainless-retry-count");
+  return {.session = call.fields["X-Perdure-Session"].text(),
+          .user = user_in(call.fields).text(),
+          .is_retry = !tries.empty() && tries != "0"};
+}
 
 ChatHistory history_in(const ApiCall& call) {
   const Json& body = call.fields;
-  const std::string agent_file = agent_file_of(call.who, body["model"].text());
-  Transcript transcript = parse_transcript(serialize(body["messages"]), "messages");
+  Transcript transcript = transcript_of(body["messages"], "messages");
   const std::size_t opening = transcript.originals.size() - transcript.lines.size();
   for (std::size_t index = 0; index < transcript.lines.size(); ++index) {
     if (auto* added = std::get_if<MessageAdded>(&transcript.lines[index])) {
@@ -67,13 +113,13 @@ ChatHistory history_in(const ApiCall& call) {
   if (std::holds_alternative<ModelReplied>(transcript.lines.back())) {
     throw bad_input("the last message must be the user's, or a tool's result");
   }
-  Input input{.agent_file = agent_file,
-              .variables = variables_in(body["metadata"]),
-              .caller = caller_in(body, std::move(transcript.role))};
-  if (body["user"].is_string()) {
-    assign(input.variables, {{"user", serialize(body["user"])}});
+  Settings settings{.agent = body["model"].text(),
+                    .variables = variables_in(body["metadata"]),
+                    .caller = caller_in(body, std::move(transcript.role))};
+  if (const Json& user = user_in(body); user.is_string()) {
+    assign(settings.variables, {{"user", serialize(user)}});
   }
-  return chat_history(std::move(transcript.lines), std::move(input));
+  return chat_history(std::move(transcript.lines), std::move(settings));
 }
 
 }  // namespace perdure

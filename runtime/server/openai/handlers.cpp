@@ -1,43 +1,9 @@
 // OpenAI's Chat Completions, where a model is an agent.
 
-#include <algorithm>
-
-#include <fmt/core.h>
-
-#include "checkpoints/family.hpp"
-#include "runtime/server/openai/completion_request.hpp"
-#include "runtime/server/openai/completion_response.hpp"
-#include "support/hash.hpp"
+#include "runtime/server/openai/completion.hpp"
 
 namespace perdure {
 namespace {
-
-// OpenAI's clients retry by themselves, without a key, and say so in a header. The id starts with
-// the request's hash, so that such a retry finds the session that the first attempt began.
-std::string unnamed_session(const ApiCall& call, const ChatHistory& history) {
-  constexpr Milliseconds longest_retry = 1'800'000;
-  if (!call.who.key.empty()) {
-    return new_session_id(call.who, "");
-  }
-  const std::string start = digest(history.input.agent_file + history.request).substr(0, 16) + '-';
-  const auto at = [&](Milliseconds time) { return fmt::format("{}{:011x}", start, time); };
-  if (const std::string tries = header_value(call.request, "x-stainless-retry-count");
-      !tries.empty() && tries != "0") {
-    const std::vector<std::string> begun = call.backend.storage.store->sessions(start);
-    if (!begun.empty() && begun.back() > at(wall_clock() - longest_retry)) {
-      return root_of(begun.back());
-    }
-  }
-  return at(wall_clock()) + random_name(4);
-}
-
-void answer_chat(ApiCall& call) {
-  const ChatHistory history = history_in(call);
-  const std::string& named = call.fields["X-Perdure-Session"].text();
-  ChatExchange chat = submit(call.backend.storage, call.backend.fleet,
-                             named.empty() ? unnamed_session(call, history) : named, history);
-  send_completion(call, std::move(chat));
-}
 
 struct ModelView {
   std::string id;
@@ -84,6 +50,17 @@ constexpr std::string_view completion_schema = R"({
         "properties": {"name": {"type": "string", "pattern": "^[A-Za-z0-9_-]{1,64}$"}}}}}},
     "stream": {"type": ["boolean", "null"]},
     "n": {"enum": [1, null]},
+    "temperature": {"type": ["number", "null"], "minimum": 0, "maximum": 2},
+    "top_p": {"type": ["number", "null"], "minimum": 0, "maximum": 1},
+    "presence_penalty": {"type": ["number", "null"], "minimum": -2, "maximum": 2},
+    "frequency_penalty": {"type": ["number", "null"], "minimum": -2, "maximum": 2},
+    "max_tokens": {"type": ["integer", "null"], "minimum": 1},
+    "max_completion_tokens": {"type": ["integer", "null"], "minimum": 1},
+    "stop": {"type": ["string", "array", "null"], "maxItems": 16, "items": {"type": "string"}},
+    "seed": {"type": ["integer", "null"]},
+    "logit_bias": {"type": ["object", "null"]},
+    "reasoning_effort": {"type": ["string", "null"]},
+    "parallel_tool_calls": {"type": ["boolean", "null"]},
     "user": {"type": ["string", "null"], "description": "Becomes the variable `user`."},
     "metadata": {"type": ["object", "null"], "description": "Become variables."}}})";
 
@@ -94,6 +71,7 @@ Routes openai_routes() {
                              {gives<Json::Object>(), gives_text("text/event-stream")},
                              answer_chat};
   RouteTraits traits{.keeps_responses = false};  // It knows a repeat by its content.
+  traits.is_open_while_stopping = true;  // Its 503 would be retried, so it chooses its own status.
   traits.headers.push_back({"X-Perdure-Session", takes<StartRequest>()["properties"]["id"]});
   return {
       {"POST", "/v1/chat/completions", "createChatCompletion",

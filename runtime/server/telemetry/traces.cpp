@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include "checkpoints/codec.hpp"
+#include "runtime/models/services.hpp"
 #include "support/hash.hpp"
 #include "support/text.hpp"
 
@@ -18,15 +19,6 @@ const std::string run_key = "run";
 const std::string chat_key = "chat";
 
 std::string random_id(std::size_t bytes) { return digest(random_name(32)).substr(0, 2 * bytes); }
-
-std::string provider_name(const ModelSettings& model) {
-  static const std::map<std::string, std::string> names = {
-      {"deepseek", "deepseek"}, {"gemini", "gcp.gemini"}, {"mistral", "mistral_ai"}};
-  if (model.provider == Provider::anthropic) {
-    return "anthropic";
-  }
-  return names.contains(model.dialect) ? names.at(model.dialect) : "openai";
-}
 
 std::string content(std::string_view text) {
   return std::string(head(to_utf8(text), most_content_bytes));
@@ -84,7 +76,7 @@ OpenSpan Traces::run_span(const std::string& id, const Session& session, Millise
       internal_kind,
       now,
       Json::Object{{"gen_ai.operation.name", "invoke_agent"},
-                   {"gen_ai.provider.name", agent.model ? provider_name(*agent.model) : "perdure"},
+                   {"gen_ai.provider.name", agent.model ? trace_name(*agent.model) : "perdure"},
                    {"gen_ai.agent.name", agent.name},
                    {"gen_ai.conversation.id", id}}};
   const std::size_t colon = id.rfind(':');
@@ -136,7 +128,7 @@ void Traces::note_in_run(OpenSpans& spans, const Session& session, const Entry& 
   const Event& event = entry.event;
   if (std::holds_alternative<ModelAsked>(event)) {
     Json& attributes = begin(chat_key, "chat", session.config.agent.model->name, client_kind);
-    attributes.set("gen_ai.provider.name", provider_name(*session.config.agent.model));
+    attributes.set("gen_ai.provider.name", trace_name(*session.config.agent.model));
     attributes.set("gen_ai.request.model", session.config.agent.model->name);
     if (with_content_) {
       attributes.set("gen_ai.input.messages", new_input(session));

@@ -1,32 +1,38 @@
 #pragma once
 
-// A Chat Completions client sends its whole history each time. This gives a session what is new in
-// it.
+// A chat client sends its whole history with each request. It is compared with a session by its
+// dialogue alone: the messages and the answers. Calls and results are left out, because their ids
+// say which they are, and because a client that starts over no longer has them.
 
+#include <cstddef>
+#include <map>
 #include <string>
 #include <vector>
 
-#include "runtime/host/fleet.hpp"
+#include "runtime/service/types/requester.hpp"
 
 namespace perdure {
 
 struct ChatHistory {
-  std::vector<Line> lines;          // Without the system messages at the start.
-  std::vector<std::string> hashes;  // Of the first N lines, from 0.
-  Input input;                      // The agent, the variables and what the client adds.
-  std::string request;              // A hash of all that.
+  std::vector<Line> lines;  // Without the system messages at the start. There is at least one.
+  Settings settings;        // The agent, the variables and what the client adds.
+  std::vector<std::string> hashes;            // Of the first N lines, from 0, with the calls.
+  std::map<std::string, std::size_t> places;  // For the hashes in Exchanged, the lines they cover.
+  Exchanged exchange;                         // What records this request.
 };
 
-[[nodiscard]] ChatHistory chat_history(std::vector<Line> lines, Input input);
+[[nodiscard]] ChatHistory chat_history(std::vector<Line> lines, Settings settings);
 
-struct ChatExchange {
-  std::string id;
-  Seq exchange = 0;
-};
+// The first line from `place` on that is part of the dialogue, or else the number of lines.
+[[nodiscard]] std::size_t next_in_dialogue(const ChatHistory& history, std::size_t place);
 
-// Records what is new and runs the session, or a fork of it if the history was edited. Throws an
-// `owned` Error if the session is busy with another request.
-[[nodiscard]] ChatExchange submit(const OpenStore& storage, Fleet& fleet, const std::string& id,
-                                  const ChatHistory& history);
+// The place after the last line that is a model's reply, or 0.
+[[nodiscard]] std::size_t after_last_reply(const ChatHistory& history);
+
+// Null unless there is such a line, and it is a T.
+template <class T>
+[[nodiscard]] const T* line_at(const ChatHistory& history, std::size_t place) {
+  return place < history.lines.size() ? std::get_if<T>(&history.lines[place]) : nullptr;
+}
 
 }  // namespace perdure

@@ -1,114 +1,129 @@
 #include "runtime/service/chat/match.hpp"
 
 #include <algorithm>
+#include <optional>
 #include <ranges>
-#include <span>
+#include <utility>
 
-#include "runtime/service/chat/outcome.hpp"
 #include "support/text.hpp"
 
 namespace perdure {
 namespace {
 
-// A stream also carries the text of the turns before the last.
-bool is_our_reply(const Line& line, const ModelReplied& ours) {
-  const auto* theirs = std::get_if<ModelReplied>(&line);
-  return theirs != nullptr &&
-         (!ours.calls.empty() || trim(theirs->text).ends_with(trim(ours.text))) &&
-         std::ranges::equal(theirs->calls, ours.calls, {}, &ProposedCall::model_id,
-                            &ProposedCall::id);
-}
+using Kind = ChatMatch::Kind;
 
-// How many of `lines` are replies that the session has gone on from, and their answers.
-std::size_t count_overtaken(std::span<const Line> lines, const ChatOutcome& outcome) {
-  const auto is_answer = [&](const Line& line) {
-    const auto* added = std::get_if<MessageAdded>(&line);
-    const auto* result = std::get_if<CallFinished>(&line);
-    return std::ranges::any_of(outcome.answers, [&](const Answered& answer) {
-      return (added != nullptr && added->text == answer.text) ||
-             (result != nullptr && result->call == answer.call);
-    });
-  };
-  auto next = lines.begin();
-  for (const ModelReplied& reply : outcome.overtaken) {
-    if (next != lines.end() && is_our_reply(*next, reply)) {
-      next = std::find_if_not(next + 1, lines.end(), is_answer);
+std::string newest_message(const Log& log, const Entry& exchange) {
+  const Conversation then = load_state(log, exchange.seq, exchange.turn).conversation;
+  for (const QueuedItem& item : then.queue | std::views::reverse) {
+    if (item.notice == Notice::none && item.message.speaker == Speaker::user) {
+      return item.message.text;
     }
   }
-  return next - lines.begin();
+  return then.last_user_message == 0
+             ? ""
+             : std::get<MessageAdded>(entry_at(log, then.last_user_message).event).text;
+}
+
+// A front end that adds retrieved text to the newest message sends that message bare afterwards.
+// Returns the place after it.
+std::optional<std::size_t> after_unwrapped(const Log& log, const Entry& entry,
+                                           const ChatHistory& history) {
+  const auto before = history.places.find(std::get<Exchanged>(entry.event).earlier);
+  if (before == history.places.end()) {
+    return std::nullopt;
+  }
+  const std::size_t place = next_in_dialogue(history, before->second);
+  const auto* bare = line_at<MessageAdded>(history, place);
+  return bare != nullptr && newest_message(log, entry).find(trim(bare->text)) != std::string::npos
+             ? std::optional(place + 1)
+             : std::nullopt;
+}
+
+// A stream also carries the text of the turns before the last.
+bool is_reply(const ChatHistory& history, std::size_t place, const ChatOutcome& outcome) {
+  const auto* theirs = line_at<ModelReplied>(history, place);
+  return theirs != nullptr && trim(theirs->text).ends_with(trim(outcome.text)) &&
+         (outcome.kind == ChatOutcome::Kind::answer || outcome.kind == ChatOutcome::Kind::question);
+}
+
+// Passes over questions that the session has had this answer to already, as through the REST API.
+std::size_t after_known_answers(const ChatHistory& history, std::size_t place,
+                                const ChatOutcome& outcome) {
+  while (true) {
+    place = next_in_dialogue(history, place);
+    const auto* answer = line_at<MessageAdded>(history, place + 1);
+    if (line_at<ModelReplied>(history, place) == nullptr || answer == nullptr ||
+        std::ranges::count(outcome.answers, answer->text) == 0 ||
+        is_reply(history, place, outcome)) {
+      return place;
+    }
+    place += 2;
+  }
 }
 
 // Nothing unless the history holds that exchange and what came of it.
 std::optional<ChatMatch> match_at(const Log& log, const Session& session, const Entry& entry,
                                   const ChatHistory& history) {
   const auto& exchange = std::get<Exchanged>(entry.event);
-  const std::size_t size = history.lines.size();
-  if (exchange.messages > size || history.hashes[exchange.messages] != exchange.history) {
+  const auto exact = history.places.find(exchange.history);
+  const bool is_exact = exact != history.places.end();
+  const std::optional<std::size_t> place =
+      is_exact ? std::optional(exact->second) : after_unwrapped(log, entry, history);
+  if (!place) {
     return std::nullopt;
   }
-  const ChatOutcome outcome = outcome_at(log, entry.seq);
-  const std::size_t known =
-      exchange.messages +
-      count_overtaken(std::span(history.lines).subspan(exchange.messages), outcome);
-  // A fork starts from an answer, so it would make the calls since then a second time.
-  const auto may_start_over = [&] {
-    return outcome.complete && !outcome.ran_tools && !ran_tools_before(log, entry.seq);
-  };
-  if (known == size) {
-    // Instructions often hold the time of day, which must not make a retry do everything again.
-    const bool is_retry =
-        exchange.request == history.request || known > exchange.messages || !may_start_over();
-    return is_retry ? std::optional(ChatMatch{ChatMatch::Kind::same, entry.seq}) : std::nullopt;
-  }
-  // A client that gave up waiting has no reply to send back.
-  const Line& next = history.lines[known];
-  const bool has_reply = outcome.complete && is_our_reply(next, outcome.reply);
-  const bool is_late_result =
-      known > exchange.messages && std::holds_alternative<CallFinished>(next);
-  if (!has_reply && !is_late_result &&
-      (!std::holds_alternative<MessageAdded>(next) || may_start_over())) {
+  ChatMatch match{.kind = Kind::same, .exchange = entry, .outcome = outcome_of(log, entry)};
+  const ChatOutcome& outcome = match.outcome;
+  const std::size_t next = after_known_answers(history, *place, outcome);
+  match.has_reply = is_reply(history, next, outcome);
+  match.heard = next + (match.has_reply ? 1 : 0);
+  if (!is_exact && !match.has_reply) {
     return std::nullopt;
   }
-  const std::size_t heard = known + (has_reply ? 1 : 0);
-  const bool brings_replies = std::ranges::any_of(
-      std::span(history.lines).subspan(heard),
-      [](const Line& line) { return std::holds_alternative<ModelReplied>(line); });
-  // If our calls were closed some other way, the client's results have no call here to go with.
-  const bool at_rest =
-      session.calls.open.empty() && (!outcome.complete || outcome.reply.calls.empty());
-  if (entry.seq == session.conversation.exchanged_at && (at_rest || !brings_replies)) {
-    return ChatMatch{.kind = ChatMatch::Kind::continued,
-                     .exchange = entry.seq,
-                     .heard = heard,
-                     .lacks_reply = outcome.complete && !has_reply && !is_late_result,
-                     .answers = outcome.answers};
+  // To answer again is to fork. That is only for a reply that made no calls, and so instructions
+  // that hold the time of day do not make a retry do everything again.
+  const bool is_answered = outcome.kind == ChatOutcome::Kind::answer;
+  const bool may_answer_again = is_answered && !outcome.made_calls;
+  if (next == history.lines.size()) {
+    return may_answer_again && exchange.request != history.exchange.request
+               ? std::nullopt
+               : std::optional(std::move(match));
   }
-  return outcome.complete && outcome.reply.calls.empty() && !outcome.is_question
-             ? std::optional(ChatMatch{ChatMatch::Kind::edited, entry.seq, heard, outcome.turn})
-             : std::nullopt;
+  // A client that gave up waiting has no reply to send back. One that has another has edited ours.
+  const bool lacks_reply = line_at<MessageAdded>(history, next) != nullptr;
+  if (!match.has_reply && (lacks_reply ? may_answer_again : is_answered)) {
+    return std::nullopt;
+  }
+  const bool is_latest = entry.seq == session.conversation.exchanged_at;
+  if (is_latest && (session.calls.open.empty() || after_last_reply(history) <= match.heard)) {
+    match.kind = Kind::continued;
+    return match;
+  }
+  match.kind = Kind::edited;
+  return is_answered ? std::optional(std::move(match)) : std::nullopt;
 }
 
 }  // namespace
 
 ChatMatch match_history(const Log& log, const Session& session, const ChatHistory& history) {
-  if (session.conversation.exchanged_at == 0) {
-    return {session.calls.open.empty() ? ChatMatch::Kind::continued : ChatMatch::Kind::edited};
+  Seq last = session.conversation.exchanged_at;
+  if (last == 0) {
+    return {session.calls.open.empty() ? Kind::continued : Kind::edited};
   }
-  if (const auto latest =
-          match_at(log, session, entry_at(log, session.conversation.exchanged_at), history)) {
-    return *latest;
-  }
-  std::vector<Entry> earlier;
-  scan(log, {1, session.conversation.exchanged_at - 1},
-       [&](const Entry& entry, std::size_t) {
-         earlier.push_back(entry);
-         return true;
-       },
-       {Exchanged::type});
-  for (const Entry& entry : earlier | std::views::reverse) {
-    if (const auto found = match_at(log, session, entry, history)) {
-      return *found;
+  for (Seq length = 1; last > 0; length *= 8) {
+    const Seq first = last - std::min(last, length) + 1;
+    std::vector<Entry> exchanges;
+    const auto keep = [&](const Entry& entry, std::size_t) {
+      exchanges.push_back(entry);
+      return true;
+    };
+    scan(log, {first, last}, keep, {Exchanged::type});
+    for (const Entry& entry : exchanges | std::views::reverse) {
+      if (std::optional<ChatMatch> found = match_at(log, session, entry, history)) {
+        return std::move(*found);
+      }
     }
+    last = first - 1;
   }
   return {};
 }

@@ -1,27 +1,33 @@
 #pragma once
 
+// What a session has for a chat client. This only reads the store, and throws what that does.
+
+#include <string>
+#include <vector>
+
 #include "checkpoints/reader.hpp"
 
 namespace perdure {
 
-// What the session did about one request.
 struct ChatOutcome {
-  ModelReplied reply;  // The last, with only the calls that wait for the client.
-  int turn = 0;
-  Usage usage;            // Of all turns.
-  bool complete = false;  // It has an answer, or needs nothing but the client's results.
-  bool ran_tools = false;
-  bool is_question = false;  // The text is that of ask_user, and the next message is the answer.
-  // The replies before this one that were answered some other way than by a request, and with what.
-  std::vector<ModelReplied> overtaken;
-  std::vector<Answered> answers;
+  enum class Kind {
+    nothing,  // The session runs, has failed, or waits for someone else.
+    answer,
+    question,  // Of ask_user. The next message answers it.
+    calls,     // Of the client's own tools.
+  };
+  Kind kind = Kind::nothing;
+  std::string text;
+  std::vector<Call> calls;           // The question, or those calls.
+  bool is_cut_off = false;           // At the client's own max_tokens.
+  int turn = 0;                      // Of the answer.
+  Usage usage;                       // Of all turns since the request.
+  bool made_calls = false;           // Since the answer before the request.
+  std::vector<std::string> answers;  // What questions were answered with, by any way in.
 };
 
-// `exchange` is the seq of that request's Exchanged event.
-[[nodiscard]] ChatOutcome outcome_at(const Log& log, Seq exchange);
-
-// Whether a tool ran between the last answer before `exchange` and it.
-[[nodiscard]] bool ran_tools_before(const Log& log, Seq exchange);
+// The first answer since the Exchanged event `exchange`. Without one, the session as it stands.
+[[nodiscard]] ChatOutcome outcome_of(const Log& log, const Entry& exchange);
 
 // Whether it is a call of one of the client's own tools, and waits for the client's result.
 [[nodiscard]] bool awaits_client(const Session& session, const Call& call);

@@ -8,7 +8,7 @@ from harness.served import JOB
 
 
 @pytest.mark.parametrize("session", ["job", None])
-def test_the_clients_tools_come_back_to_it(ask, model, marks, session):
+def test_the_clients_tools_come_back_to_it(ask, model, server, marks, session):
     model.replies(call("mark", name="a") + call("weather", city="Oslo"), "It rains.")
 
     reply = ask("Weather?", tools=[WEATHER], session=session)
@@ -19,6 +19,7 @@ def test_the_clients_tools_come_back_to_it(ask, model, marks, session):
     assert made["function"]["name"] == "weather"
     assert made["function"]["arguments"] == '{"city": "Oslo"}'
     assert (final["content"], model.requests[-1].last, marks.names) == ("It rains.", "rain", ["a"])
+    assert (len(ids(server)), len(made["id"]) <= 40) == (1, True)
 
 
 def test_a_call_without_its_result_is_refused(ask, openai, model):
@@ -27,7 +28,9 @@ def test_a_call_without_its_result_is_refused(ask, openai, model):
 
     with pytest.raises(openai.BadRequestError, match="no message with its result"):
         ask("Weather?", reply, "Never mind.", tools=[WEATHER])
-    assert ask("Weather?", tools=[WEATHER]) == reply
+
+    model.replies("It rains.")
+    assert ask("Weather?", reply, result_for(reply, "rain"))["content"] == "It rains."
 
 
 def test_a_history_may_hold_the_result_of_a_call_that_a_person_answered(ask, model, server):
@@ -46,11 +49,11 @@ def test_a_history_may_hold_the_result_of_a_call_that_a_person_answered(ask, mod
 def test_a_pending_approval_is_an_error_that_is_not_retried(ask, openai, model, server, marks):
     model.replies(call("gated", name="a"), "Paid.")
 
-    with pytest.raises(openai.ConflictError) as raised:
+    with pytest.raises(openai.UnprocessableEntityError) as raised:
         ask("Pay.")
 
     assert raised.value.code == "approval_required"
-    assert b'perdure_http_responses_total{code="409"} 1' in server.request("GET", "/metrics").data
+    assert b'perdure_http_responses_total{code="422"} 1' in server.request("GET", "/metrics").data
     server.post(f"/v1/sessions/job/calls/{raised.value.body['waiting'][0]['call']}/approve")
     assert (ask("Pay.")["content"], marks.names) == ("Paid.", ["a"])
 
@@ -170,23 +173,23 @@ def test_a_client_may_bring_two_results_of_which_a_person_gave_one(
 
 
 @pytest.mark.parametrize(
-    "lost",
-    [call("weather"), call("ask_user", question="Twice?")],
+    ("lost", "result"),
+    [(call("weather"), "Outcome unknown"), (call("ask_user", question="Twice?"), "not run")],
     ids=["client's tool", "question"],
 )
-def test_a_call_in_a_reply_that_was_lost_is_closed_as_not_run(ask, model, server, marks, lost):
+def test_a_call_in_a_reply_that_was_lost_is_closed(ask, model, server, marks, lost, result):
     model.replies(call("mark", name="a"), lost, "It is paid.")
     ask("Pay.", tools=[WEATHER])
 
     assert ask("Pay.", "Go ahead.", tools=[WEATHER])["content"] == "It is paid."
 
-    assert "not run" in model.requests[-1].results[-1]
+    assert result in model.requests[-1].results[-1]
     assert model.requests[-1].conversation[-1] == "Go ahead."
     assert (ids(server), marks.names) == (["job"], ["a"])
 
 
 @pytest.mark.parametrize("closed", ["cancelled", "denied"])
-def test_the_result_of_a_call_reaches_a_model_that_was_told_it_did_not_run(
+def test_a_call_that_was_handed_out_and_then_stopped_is_in_doubt_until_its_result(
     ask, model, server, closed
 ):
     model.replies(call("weather"), "I could not look.", "It rains.")
@@ -196,6 +199,7 @@ def test_the_result_of_a_call_reaches_a_model_that_was_told_it_did_not_run(
         server.post(f"{JOB}/messages", message="Well?", wait=True)
     else:
         server.post(f"{JOB}/calls/{reply['tool_calls'][0]['id']}/deny", wait=True)
+    assert model.requests[-1].results[0].startswith("Outcome unknown")
 
     final = ask("Weather?", reply, result_for(reply, "drizzle"), tools=[WEATHER])
 

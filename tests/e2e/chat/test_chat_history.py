@@ -69,7 +69,7 @@ def test_without_the_header_each_request_starts_a_session(ask, model, server):
 def test_the_same_request_takes_up_a_session_that_failed(ask, openai, model, marks):
     model.replies(call("mark", name="a"), error(401, "Bad key."), "Done.")
 
-    with pytest.raises(openai.InternalServerError, match="Bad key"):
+    with pytest.raises(openai.APIStatusError, match="Bad key"):
         ask("Go.")
 
     assert (ask("Go.")["content"], marks.names) == ("Done.", ["a"])
@@ -105,7 +105,7 @@ def test_other_instructions_repeat_no_tool_of_an_earlier_exchange_in_the_turn(
 
 def test_other_instructions_repeat_no_tool_of_an_exchange_that_failed(ask, openai, model, marks):
     model.replies(call("mark", name="a"), error(401, "Bad key."), "Paid.")
-    with pytest.raises(openai.InternalServerError):
+    with pytest.raises(openai.APIStatusError):
         ask(clock(9), "Pay.")
 
     answers = [ask(clock(hour), "Pay.", "Hello?")["content"] for hour in (10, 11)]
@@ -123,20 +123,11 @@ def test_a_history_that_lacks_a_reply_for_which_a_tool_ran_goes_on(ask, model, s
     assert (ids(server), marks.names) == (["job"], ["a"])
 
 
-def test_the_clients_own_retry_finds_its_session_without_the_header(model, server, marks):
-    model.always(lambda request: "Paid." if request.results else call("mark", name="a"))
-    body = {"model": "agent", "messages": [{"role": "user", "content": "Pay."}]}
-
-    for tries, paid in [("0", 1), ("1", 1), ("0", 2)]:
-        server.request("POST", "/v1/chat/completions", body, {"X-Stainless-Retry-Count": tries})
-        assert len(marks.names) == paid
-
-
 def test_the_request_after_a_cancellation_has_the_current_agent_and_its_own_tools(
     perdure, ask, openai, model, server, marks
 ):
     model.replies(call("gated", name="a"), "Dropped.")
-    with pytest.raises(openai.ConflictError):
+    with pytest.raises(openai.UnprocessableEntityError):
         ask(clock(9), "Pay.")
     server.post(f"{JOB}/cancel", wait=True)
     perdure.agent(tools={"gated": marks.tool(approval=True)}, runtime_tools=[])
@@ -153,7 +144,7 @@ def test_a_retry_renews_no_limit_of_a_subagent(perdure, ask, openai, model):
     model.replies(call("child", task="Look."), call("list_files"))
 
     for _ in range(2):
-        with pytest.raises(openai.ConflictError, match="limit"):
+        with pytest.raises(openai.UnprocessableEntityError, match="limit"):
             ask("Go.")
 
     assert len(model.requests) == 2
