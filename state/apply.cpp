@@ -111,6 +111,9 @@ void on(Session& s, const AgentSet& e) {
   s.config.agent = e.agent;
   s.config.role = e.role;
   s.config.role_values = e.role_values;
+  if (s.conversation.phase == Phase::asking) {
+    s.conversation.phase = Phase::unanswered;  // The server refused one of its settings.
+  }
   note_new_agent(s, other_model, before != context_settings(s));
 }
 

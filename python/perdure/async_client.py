@@ -76,8 +76,9 @@ class AsyncClient(Api):
         if self._closed:
             raise PerdureError("the client is closed")
         if self._opening is None or self._opening.done():
-            if self._connection and not (self._server and self._server.has_ended):
-                return self._connection
+            connection, server = self._connection, self._server
+            if connection and not (server and (connection.was_lost or server.has_ended)):
+                return connection
             self._opening = asyncio.create_task(self._open())
         return await asyncio.shield(self._opening)  # Other callers may be waiting for it too.
 
@@ -85,7 +86,7 @@ class AsyncClient(Api):
         if self._url is not None:
             self._connection = Connection(self._url, self._token)
         elif self._server and self._connection:
-            await asyncio.to_thread(self._server.restart)
+            await asyncio.to_thread(self._server.restart_if_ending)
             self._connection.move_to(self._server.url)
         else:
             files = [agent.file() for agent in self._agents.values()]

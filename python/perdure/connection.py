@@ -70,6 +70,7 @@ class Connection:
         self.url = url
         self.token = token
         self.is_private = is_private
+        self.was_lost = False
         self._http = httpx2.AsyncClient(
             base_url=url,
             headers={"Authorization": f"Bearer {token}"},
@@ -83,6 +84,7 @@ class Connection:
     def move_to(self, url: str) -> None:
         self.url = url
         self._http.base_url = url
+        self.was_lost = False
 
     async def close(self) -> None:
         await self._http.aclose()
@@ -98,6 +100,7 @@ class Connection:
                     raise await refusal(response)
                 yield response
         except httpx2.TransportError as error:
+            self.was_lost = True
             raise UnavailableError(f"no answer from the server at {self.url}: {error!r}") from error
 
     async def read(self, method: str, path: str, **options: Any) -> bytes:

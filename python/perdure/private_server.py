@@ -9,12 +9,14 @@ import threading
 import weakref
 from collections import deque
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import perdure_binary
 from perdure.errors import BadInputError, UnavailableError
 
 EXIT_BAD_INPUT = 2
+DYING_SECONDS = 1.0
 
 _processes: weakref.WeakSet[subprocess.Popen[bytes]] = weakref.WeakSet()
 
@@ -49,10 +51,13 @@ class PrivateServer:
     def has_ended(self) -> bool:
         return self._process.poll() is not None
 
-    def restart(self) -> None:
-        """The token stays, and `url` changes."""
-        self.close()
-        self._start()
+    def restart_if_ending(self) -> None:
+        """The token stays, and `url` changes. A dying process loses its sockets a moment early."""
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(DYING_SECONDS)
+        if self.has_ended:
+            self.close()
+            self._start()
 
     def _start(self) -> None:
         self._process = subprocess.Popen(

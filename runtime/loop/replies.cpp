@@ -4,6 +4,7 @@
 
 #include "runtime/context/packer.hpp"
 #include "runtime/models/protocol.hpp"
+#include "runtime/models/sampling.hpp"
 #include "support/tokens.hpp"
 
 namespace perdure {
@@ -43,6 +44,10 @@ std::vector<Event> events_after(const Session& session, ModelFailure failure) {
   using enum ModelFailure::Kind;
   if (failure.kind == overflow) {
     return {perdure::overflow(session, std::move(failure.message), failure.window)};
+  }
+  const Configuration& config = session.config;
+  if (std::optional<Agent> agent = without_refused_sampling(config.agent, failure)) {
+    return {AgentSet{std::move(*agent), config.role, config.role_values, config.scope_values}};
   }
   if (std::optional<Withheld> lighter = remedy(session, failure)) {
     return {std::move(*lighter)};

@@ -156,7 +156,7 @@ Json::Array wire_tools(const Agent& agent) {
 }
 
 // With thinking, the server refuses a temperature and a forced call. It takes a temperature of up
-// to 1, and newer models take none beside top_p.
+// to 1, and not beside top_p.
 void add_sampling(Json& request, const Json& sampling, const Json& extra) {
   set_given(request, "stop_sequences", sampling["stop"]);
   const bool thinks =

@@ -25,6 +25,19 @@ Json sampling_for(const Prompt& prompt) {
   return usable;
 }
 
+std::optional<Agent> without_refused_sampling(const Agent& agent, const ModelFailure& failure) {
+  Json::Object settings = stored_object(agent.sampling).members();
+  const auto is_named = [&](const Json::Member& setting) {
+    return failure.message.find(setting.key) != std::string::npos;
+  };
+  if (failure.kind != ModelFailure::Kind::permanent || std::erase_if(settings, is_named) == 0) {
+    return std::nullopt;
+  }
+  Agent plainer = agent;
+  plainer.sampling = serialize(settings);
+  return plainer;
+}
+
 void set_given(Json& target, std::string_view to, const Json& value) {
   if (!value.is_null()) {
     target.set(to, value);

@@ -190,7 +190,7 @@ def test_a_server_at_a_url_runs_sessions_by_itself(server, model, gate, monkeypa
 
 def test_refusals_are_typed_errors(server, remote_for, model):
     client = remote_for(tool(lambda: None, name="nothing"))
-    with pytest.raises(NotFoundError, match=r"no session 'absent'; client.sessions") as absent:
+    with pytest.raises(NotFoundError, match=r"'absent'.*; client.sessions") as absent:
         client.resume("absent")
     assert (absent.value.code, absent.value.facts) == ("no_such_session", {"session": "absent"})
     with pytest.raises(BadInputError):

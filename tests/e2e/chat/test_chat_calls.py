@@ -205,3 +205,17 @@ def test_a_call_that_was_handed_out_and_then_stopped_is_in_doubt_until_its_resul
 
     assert (final["content"], ids(server)) == ("It rains.", ["job"])
     assert "drizzle" in model.requests[-1].last
+
+
+def test_a_chat_without_a_name_can_call_a_subagent_and_move(perdure, elsewhere, ask, model, server):
+    perdure.agent("child.toml")
+    perdure.agent(tools={"child": {"agent": "child.toml"}})
+    model.replies(call("child", task="Look."), "Seen.", call("weather"))
+
+    ask("Go.", tools=[WEATHER], session=None)
+
+    perdure("verify")
+    session, bundle = ids(server)[0], perdure.home / "chat.perdure"
+    perdure("export", session, "--move", "-o", bundle)
+    elsewhere("import", bundle)
+    assert [each["tool"] for each in elsewhere.json("show", session)["waiting"]] == ["weather"]

@@ -3,7 +3,7 @@
 import pytest
 
 from harness import Reply, ScriptedModel, call
-from harness.anthropic_model import AnthropicModel
+from harness.anthropic_model import AnthropicModel, anthropic_error
 from harness.chat import NAMED, WEATHER, post_chat, reply_in
 from harness.responses_model import ResponsesModel
 from harness.served import JOB
@@ -52,6 +52,17 @@ def test_what_the_agent_file_fixes_prevails(perdure, model, server):
 
     sent = model.requests[0].json
     assert (sent["temperature"], sent.get("max_tokens") or sent["max_output_tokens"]) == (0, 500)
+
+
+@pytest.mark.parametrize("model", [AnthropicModel], indirect=True)
+def test_a_setting_that_the_model_refuses_is_left_out(model, server):
+    refusal = "`temperature` is deprecated for this model."
+    model.replies(anthropic_error(400, "invalid_request_error", refusal), "Done.")
+
+    assert reply_in(post_chat(server, "Go.", temperature=0.7, max_tokens=99))["content"] == "Done."
+
+    sent = [(each.json.get("temperature"), each.json["max_tokens"]) for each in model.requests]
+    assert sent == [(0.7, 99), (None, 99)]
 
 
 @every_protocol

@@ -72,4 +72,7 @@ def check(value, kind, where: str):
 def validate(provider: str, request: dict):
     """Raises RejectedError, with the place of the fault."""
     module, name = REQUESTS[provider]
+    if provider == "anthropic":
+        # The SDK's MIGRATION.md: these left its types, and the API takes them for older models.
+        request = {key: request[key] for key in request.keys() - {"temperature", "top_p"}}
     check(request, getattr(importlib.import_module(module), name), "request")

@@ -36,7 +36,7 @@ def test_a_replay_keeps_its_place_across_a_crash_and_a_move(perdure, elsewhere, 
 def test_a_live_model_takes_over_where_the_recording_ends(perdure, model, marks):
     perdure.write_replies(call("mark", name="a"))
     agent = perdure.workflow(model=REPLAY, tools={"mark": marks.tool()})
-    assert "--model and --base-url" in perdure.run(agent, "Go.", status=1).err
+    assert "--model NAME --base-url URL" in perdure.run(agent, "Go.", status=1).err
     model.replies("Done.")
 
     perdure.resume("--model", "live", "--base-url", model.settings["base_url"])
