@@ -1,14 +1,16 @@
 # The journal, and the stores that it writes to.
 
 perdure_layer(checkpoints USES state LINKS Boost::headers PkgConfig::zstd)
-perdure_layer(checkpoints/lmdb USES checkpoints support/os LINKS PkgConfig::lmdb)
+perdure_layer(checkpoints/notes USES checkpoints LINKS Boost::headers)
+perdure_layer(checkpoints/keyed USES checkpoints/notes LINKS Boost::headers)
+perdure_layer(checkpoints/lmdb USES checkpoints/keyed support/os LINKS PkgConfig::lmdb)
 if(PERDURE_POSTGRES)
   file(GLOB sources CONFIGURE_DEPENDS checkpoints/postgres/*.cpp)
   list(FILTER sources EXCLUDE REGEX "/absent.cpp$")
-  perdure_layer(checkpoints/postgres USES checkpoints support/os SOURCES ${sources}
+  perdure_layer(checkpoints/postgres USES checkpoints/notes support/os SOURCES ${sources}
     LINKS PkgConfig::libpq)
   perdure_embed(perdure_checkpoints_postgres checkpoints/postgres/sql
-    checkpoints/postgres/schema.hpp find_sql)
+    checkpoints/postgres/sql.hpp find_sql)
 else()
   perdure_layer(checkpoints/postgres USES checkpoints SOURCES checkpoints/postgres/absent.cpp)
 endif()

@@ -1,6 +1,7 @@
 #pragma once
 
 // How JSON becomes the bytes of a record: large parts move to blobs, and the rest is compressed.
+// Any thread may call these. Bytes that do not read back throw a `damaged` Error.
 
 #include <cstddef>
 #include <string>

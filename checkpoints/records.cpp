@@ -3,6 +3,7 @@
 #include <boost/endian/conversion.hpp>
 #include <fmt/core.h>
 
+#include "support/error_codes.hpp"
 #include "support/hash.hpp"
 
 namespace perdure {
@@ -53,23 +54,11 @@ void check_blob_name(std::string_view hash) {
   }
 }
 
-void count_record(Census& census, bool sound) {
-  ++census.records;
-  census.damaged += sound ? 0 : 1;
-}
-
-void report_damage(const Census& census, std::string_view what, std::vector<std::string>& damage) {
-  if (census.damaged > 0) {
-    damage.push_back(fmt::format("{} of its {} records of {} fail their checksums", census.damaged,
-                                 census.records, what));
-  }
-}
-
 Error session_is_busy(std::string_view session) {
+  Error::Facts facts = {{"session", std::string(session)}};
   return {Error::Kind::owned,
-          fmt::format("session {0} is busy: another process is running it; wait for that one, or "
-                      "stop it with `perdure cancel {0}`",
-                      session)};
+          fmt::format("session {} is busy: another process is running it", session),
+          ErrorCode::session_busy, std::move(facts)};
 }
 
 Error other_format(std::string_view where, std::string_view found, std::string_view ours) {

@@ -1,11 +1,11 @@
 #pragma once
 
 // What every store does alike: how it protects a record, and how it words what it refuses.
+// These are pure functions.
 
 #include <cstdint>
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "support/error.hpp"
 
@@ -27,16 +27,6 @@ std::uint64_t take_number(std::string_view& bytes);
 
 // Throws a `damaged` Error unless this is a SHA-256 in hex.
 void check_blob_name(std::string_view hash);
-
-struct Census {
-  std::uint64_t records = 0;
-  std::uint64_t damaged = 0;
-};
-
-void count_record(Census& census, bool sound);
-
-// Adds a line to `damage` if any of these records of `what` is damaged.
-void report_damage(const Census& census, std::string_view what, std::vector<std::string>& damage);
 
 [[nodiscard]] Error session_is_busy(std::string_view session);
 [[nodiscard]] Error other_format(std::string_view where, std::string_view found,

@@ -1,5 +1,12 @@
 #pragma once
 
+// The store, as five small interfaces. It keeps sessions as opaque bytes.
+//
+// Many processes may use one store, each from any number of threads at once. Every write is atomic,
+// and durable when it returns. A call may wait for the disk or the network unless it says
+// otherwise, but a read does not wait for a write. A record that fails its checksum throws a
+// `damaged` Error, and a database that is out of reach an `unavailable` one.
+
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -26,7 +33,7 @@ struct Head {
   Seq seq = 0;
   std::uint64_t epoch = 0;
   std::string summary;
-  std::uint64_t posted = 0;  // The number of the last letter ever posted.
+  std::uint64_t posted = 0;  // The number of the last entry ever posted.
   std::vector<InboxEntry> inbox;
 };
 
@@ -78,7 +85,7 @@ struct Commit {
   std::vector<Batch> batches;  // In order. They replace all that is stored from their start on.
   std::vector<Snapshot> snapshots;
   std::vector<Blob> blobs;
-  std::uint64_t drained = 0;              // The letters up to this number leave the inbox.
+  std::uint64_t drained = 0;              // The entries up to this number leave the inbox.
   std::optional<Ancestry> ancestry;       // For the commit that creates a fork.
   std::optional<Milliseconds> listed_at;  // Moves the session to this place in recent().
   std::string agent;       // The name under which workers may take the session; empty if none may.
@@ -87,7 +94,8 @@ struct Commit {
   std::vector<IndexChange> index;  // Applied in order, in the commit's transaction.
 };
 
-// The right to append to one session. It ends with the object, or with its process.
+// The right to append to one session. It ends with its last copy, or with its process. Dropping
+// that copy may wait for the network.
 struct Ownership {
   std::string session;
   std::uint64_t epoch = 0;
@@ -110,34 +118,52 @@ struct Listed {
   std::string session;
 };
 
-// Keeps sessions as opaque bytes. Every write is atomic and is durable when it returns; no read
-// waits for another process. A record that fails its checksum throws a `damaged` Error. Many
-// processes may use one store, each from one thread, besides the writer().
-class Store {
+// Who may append to which session.
+class Leases {
  public:
-  virtual ~Store() = default;
+  virtual ~Leases() = default;
 
   // Throws an `owned` Error if someone has it. The session need not exist.
   [[nodiscard]] virtual Ownership own(const std::string& session) = 0;
   [[nodiscard]] virtual bool is_owned(const std::string& session) = 0;
 
-  // Sessions of these agents that have no owner, and are runnable or poked.
+  // Whether other machines use the store too. An ownership can then run out.
+  [[nodiscard]] virtual bool is_shared() const = 0;
+
+  // Throws an `unavailable` Error unless the ownership surely still holds. It never waits.
+  virtual void confirm(const Ownership& owner) = 0;
+};
+
+// The sessions that want a worker, and the inbox of each.
+class WorkQueue {
+ public:
+  virtual ~WorkQueue() = default;
+
+  // Takes sessions of these agents that have no owner, and are runnable or were woken by post().
   [[nodiscard]] virtual std::vector<Ownership> claim(const std::vector<std::string>& agents,
                                                      const std::set<std::string>& except,
                                                      std::size_t count) = 0;
 
-  // Whether other machines use it too. Ownership is then a lease, which can run out.
-  [[nodiscard]] virtual bool is_shared() const = 0;
-
-  // Throws an `unavailable` Error unless the ownership surely still holds. It does no I/O.
-  virtual void confirm(const Ownership& owner) = 0;
-
-  // The same, and the session's letters. It is asked often, and is cheap while there are none.
-  [[nodiscard]] virtual std::vector<InboxEntry> inbox(const Ownership& owner) = 0;
-
   // An eventfd that is readable when there may be something to claim, for the caller to read; or
-  // -1.
+  // -1. It never waits.
   [[nodiscard]] virtual int work_ready_fd() = 0;
+
+  // False, and no change, unless this is the next entry of a session that exists. It also wakes
+  // the session's root, which can be claimed until an owner commits that took it after this.
+  [[nodiscard]] virtual bool post(const std::string& session, const InboxEntry& entry) = 0;
+
+  // False only if the inbox is empty, as far as this process has heard. It never waits for the
+  // network, or for a thread that does.
+  [[nodiscard]] virtual bool may_have_mail(const Ownership& owner) = 0;
+
+  // Confirms the ownership too. It is cheap while the inbox is empty.
+  [[nodiscard]] virtual std::vector<InboxEntry> inbox(const Ownership& owner) = 0;
+};
+
+// The events and snapshots of sessions.
+class Logs {
+ public:
+  virtual ~Logs() = default;
 
   // All in one transaction. Throws an `owned` Error, and changes nothing, if a later owner of any
   // has committed. One without a summary stores only its blobs, ahead of their events, and does not
@@ -145,16 +171,8 @@ class Store {
   virtual void commit_all(const std::vector<Write>& writes) = 0;
   void commit(const Ownership& owner, const Commit& commit) { commit_all({{&owner, &commit}}); }
 
-  // A thread whose jobs may call commit_all() while the store's own thread reads, if there is one.
-  // That thread's writes wait for all of the jobs, so writes keep their order.
-  [[nodiscard]] virtual SideThread* writer() { return nullptr; }
-
-  // Forks keep what they share with it.
+  // The session's notes go with it, and its forks keep what they share with it.
   virtual void remove(const Ownership& owner) = 0;
-
-  // False, and no change, unless this is the next letter of a session that exists. It also pokes
-  // the session's root, which stays poked until an owner commits that took it after this.
-  [[nodiscard]] virtual bool post(const std::string& session, const InboxEntry& letter) = 0;
 
   // In the order of their bytes.
   [[nodiscard]] virtual std::vector<std::string> sessions(const std::string& prefix) = 0;
@@ -163,10 +181,25 @@ class Store {
   [[nodiscard]] virtual std::vector<std::string> leftovers() = 0;
   [[nodiscard]] virtual std::optional<Head> head(const std::string& session) = 0;
 
-  // A batch or blob that is missing is damage.
+  // A batch that is missing is damage.
   [[nodiscard]] virtual Batch batch_holding(const std::string& session, Seq seq) = 0;
-  [[nodiscard]] virtual std::string blob(const std::string& hash) = 0;
   [[nodiscard]] virtual std::optional<Snapshot> snapshot(const std::string& session, int turn) = 0;
+};
+
+// Content by its hash, as commits have stored it.
+class Blobs {
+ public:
+  virtual ~Blobs() = default;
+
+  // A blob that is missing is damage.
+  [[nodiscard]] virtual std::string blob(const std::string& hash) = 0;
+};
+
+// What is derived from the logs, on ordered keys. Removing a session leaves these rows as they are.
+// docs/storage-format.md lists the prefixes that the store itself uses.
+class Indexes {
+ public:
+  virtual ~Indexes() = default;
 
   // The rows of each range in turn, all at one instant. Damage that could hide a row throws.
   [[nodiscard]] virtual std::vector<IndexRow> read_index(const std::vector<KeyRange>& ranges) = 0;
@@ -175,8 +208,12 @@ class Store {
   // exists.
   virtual bool write_index(const std::vector<IndexChange>& changes,
                            const std::string& unless_present = {}) = 0;
+};
 
+class Store : public Leases, public WorkQueue, public Logs, public Blobs, public Indexes {
+ public:
   [[nodiscard]] virtual NoteStore& notes() = 0;
+  [[nodiscard]] static SideThread* writer() { return nullptr; }
 };
 
 }  // namespace perdure

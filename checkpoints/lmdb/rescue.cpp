@@ -10,14 +10,15 @@
 #include <fmt/core.h>
 
 #include "checkpoints/family.hpp"
-#include "checkpoints/lmdb/heads.hpp"
-#include "checkpoints/lmdb/lists.hpp"
-#include "checkpoints/lmdb/notes.hpp"
-#include "checkpoints/lmdb/records.hpp"
-#include "checkpoints/lmdb/scope.hpp"
-#include "checkpoints/lmdb/sharing.hpp"
+#include "checkpoints/keyed/index.hpp"
+#include "checkpoints/keyed/lists.hpp"
+#include "checkpoints/keyed/log.hpp"
+#include "checkpoints/keyed/sharing.hpp"
+#include "checkpoints/lmdb/database.hpp"
+#include "checkpoints/lmdb/salvage.hpp"
 #include "checkpoints/lmdb/store.hpp"
-#include "checkpoints/lmdb/survey.hpp"
+#include "checkpoints/notes/notes.hpp"
+#include "checkpoints/notes/scope.hpp"
 #include "checkpoints/reader.hpp"
 #include "support/hash.hpp"
 
@@ -29,41 +30,34 @@ constexpr std::size_t bytes_per_commit = std::size_t{8} << 20U;
 // Stands where a record was lost. It fails its checksum.
 constexpr std::string_view lost_record = "lost";
 
-bool is_bookkeeping(std::string_view key) {
-  const std::string_view rest = key.substr(key.find('/', 2) + 1);
-  return key == format_key || key.starts_with("q/") ||
-         (key.starts_with("s/") && (rest == "t" || rest == "w" || rest.starts_with("b/")));
-}
-
 class Losses {
  public:
-  void add(const lmdb::Gap& gap) { keys_ += Keys::interval_type::right_open(gap.low, gap.high); }
+  void add(const KeyRange& gap) { keys_ += Keys::interval_type::right_open(gap.first, gap.end); }
 
   [[nodiscard]] bool any() const { return !keys_.empty(); }
 
-  // Of a key from `low` up to, but without, `high`.
-  [[nodiscard]] bool between(const std::string& low, const std::string& high) const {
-    return intersects(keys_, Keys::interval_type::right_open(low, high));
-  }
-
-  // Of a key that starts with `prefix`.
-  [[nodiscard]] bool under(const std::string& prefix) const {
-    return between(prefix, prefix + std::string(longest_key, '\xFF'));
+  [[nodiscard]] bool in(const KeyRange& range) const {
+    return intersects(keys_, Keys::interval_type::right_open(range.first, range.end));
   }
 
   [[nodiscard]] bool of(const Transaction& transaction, const std::string& key) const {
-    return between(key, key + '\0') && !transaction.get(key);
+    return in(only(key)) && !transaction.get(key);
   }
 
  private:
   using Keys = boost::icl::interval_set<std::string>;
-  static constexpr std::size_t longest_key = 511;  // LMDB's limit.
-
   Keys keys_;
 };
 
+struct Copied {
+  Losses lost;
+  bool is_latest = true;  // As far as the witness and the file itself can tell.
+  std::set<std::string> sessions;
+  std::vector<std::string> headless;
+};
+
 // Leaves out the bookkeeping that is damaged, and counts that as lost.
-Losses copy_rows(const lmdb::Version& version, Database& copy) {
+Copied copy_rows(const std::string& source, Database& copy) {
   std::vector<std::pair<std::string, std::string>> rows;
   std::size_t bytes = 0;
   const auto commit = [&] {
@@ -75,38 +69,35 @@ Losses copy_rows(const lmdb::Version& version, Database& copy) {
     rows.clear();
     bytes = 0;
   };
-  Losses lost;
-  const lmdb::Survey found = lmdb::salvage(version, [&](const lmdb::Node& row) {
-    const std::string key(row.key);
-    if (key.starts_with("l/")) {
-      return;  // The ledger is rebuilt from the logs.
+  Copied copied;
+  std::uint64_t recorded = UINT64_MAX;
+  const lmdb::Salvage found = lmdb::salvage(source, [&](Row row) {
+    if (row.key == transaction_key) {
+      recorded = is_sound(row) ? number_after("", checked(row)) : recorded;
+    } else if (is_bookkeeping(row.key) && !is_sound(row)) {
+      copied.lost.add(only(row.key));
+    } else if (!row.key.starts_with(ledger_prefix) && !row.key.starts_with(twin_prefix)) {
+      bytes += row.key.size() + row.value.size();
+      rows.emplace_back(row.key, row.value);
     }
-    const std::string stored = version.file->value(row);
-    std::string value = stored.substr(std::min(lmdb::key_mark_size, stored.size()));
-    if (stored.size() < row.size || (is_bookkeeping(key) && !is_sound({key, value}))) {
-      lost.add({key, key + '\0'});
-      return;
-    }
-    bytes += key.size() + value.size();
-    rows.emplace_back(key, std::move(value));
     if (bytes > bytes_per_commit) {
       commit();
     }
   });
   commit();
-  for (const lmdb::Gap& gap : found.gaps) {
-    lost.add(gap);
+  for (const KeyRange& gap : found.gaps) {
+    copied.lost.add(gap);
   }
-  return lost;
+  copied.is_latest = recorded >= found.transaction &&
+                     found.transaction >= lmdb::WitnessFile(source, false).read().transaction;
+  return copied;
 }
 
 // All that any record still names.
 std::set<std::string> sessions_named(const Transaction& transaction) {
   std::set<std::string> ids;
-  for (const char* prefix : {"h/", "s/"}) {
-    transaction.scan(prefix, [&](Transaction::Row row) {
-      ids.emplace(row.key.substr(2, row.key.find('/', 2) - 2));
-    });
+  for (const auto& some : {names_under(transaction, head_key("")), ids_with_records(transaction)}) {
+    ids.insert(some.begin(), some.end());
   }
   for (Listed& listed : list_recent(transaction, {}, SIZE_MAX)) {
     ids.insert(std::move(listed.session));
@@ -114,9 +105,10 @@ std::set<std::string> sessions_named(const Transaction& transaction) {
   return ids;
 }
 
-bool has_sound_head(const Transaction& transaction, const std::string& id) {
-  const std::string key = head_key(id);
-  return is_sound({key, transaction.get(key).value_or(lost_record)});
+std::optional<HeadRow> sound_head(const Transaction& transaction, const std::string& id) {
+  std::optional<HeadRow> head;
+  static_cast<void>(damage_in([&] { head = get_head_row(transaction, id); }));
+  return head;
 }
 
 // The heads that these sessions would have, if their logs end where they can no longer be read.
@@ -134,71 +126,63 @@ std::map<std::string, HeadRow> heads_from_logs(const std::string& directory,
 // A head says nothing that the log and the inbox do not, if those are sure to be whole.
 void mend_head(Transaction& transaction, const std::string& id, HeadRow head, const Losses& lost) {
   const std::string inbox = key_of(id, "i/");
-  const std::string after_log = key_of(id, "e/") + number_bytes(head.seq + 1);
-  if (head.seq == 0 || transaction.seek(after_log, key_of(id, "e/")) ||
-      lost.between(after_log, inbox) || lost.under(inbox)) {
+  const KeyRange later = numbered(key_of(id, "e/"), {head.seq + 1, UINT64_MAX});
+  if (head.seq == 0 || any_in(transaction, later) || lost.in({later.first, under(inbox).end})) {
     transaction.put(head_key(id), lost_record);
     return;
   }
-  for_each_key(transaction, inbox, [&](const std::string& key) {
-    head.drained = head.posted == 0 ? number_after(inbox, key) - 1 : head.drained;
-    head.posted = number_after(inbox, key);
-  });
+  if (const std::vector<std::string> entries = names_under(transaction, inbox); !entries.empty()) {
+    head.drained = number_after("", entries.front()) - 1;
+    head.posted = number_after("", entries.back());
+  }
   put_head_row(transaction, id, head);
 }
 
-// A missing event, snapshot, blob or letter is noticed by whoever needs it. These would not be.
+// A missing event, snapshot, blob or inbox entry is noticed by whoever needs it. These would not
+// be.
 void mend_session(Transaction& transaction, const std::string& id, const Losses& lost) {
-  if (lost.under(key_of(id, "x/"))) {
-    erase_all(transaction, key_of(id, "x/"));
+  if (const KeyRange index = under(key_of(id, "x/")); lost.in(index)) {
+    transaction.erase_range(index);
   }
-  if (has_sound_head(transaction, id) && lost.of(transaction, "q/" + id)) {
-    queue_session(transaction, id, get_head_row(transaction, id).value().seq);
+  if (const auto head = sound_head(transaction, id);
+      head && lost.of(transaction, backlog_key(id))) {
+    put_checked(transaction, backlog_key(id), number_bytes(head->seq));
   }
   if (lost.of(transaction, "w/" + id)) {
-    poke(transaction, id);
+    wake(transaction, id);
   }
 }
 
 void mend_scopes(Transaction& transaction, const Losses& lost) {
-  std::set<std::string> named;
-  for_each_key(transaction, totals_key(""), [&](const std::string& key) {
-    const std::string prefix = prefix_of(key.substr(totals_key("").size()));
-    named.insert(prefix);
-    if (lost.under(prefix)) {
-      transaction.put(key, lost_record);
+  std::set<std::string> prefixes;
+  for (const std::string& scope : names_under(transaction, totals_key(""))) {
+    prefixes.insert(prefix_of(scope));
+    if (lost.in(under(prefix_of(scope)))) {
+      transaction.put(totals_key(scope), lost_record);
     }
-  });
+  }
   // Nothing could find or forget the notes of a scope that has lost its name.
-  for_each_key(transaction, "n/", [&](const std::string& key) {
-    if (!named.contains(key.substr(0, prefix_of("").size()))) {
-      transaction.erase(key);
-    }
-  });
+  KeyRange rest = under("n/");
+  for (const std::string& prefix : prefixes) {
+    transaction.erase_range({rest.first, prefix});
+    rest.first = under(prefix).end;
+  }
+  transaction.erase_range(rest);
 }
 
-struct Copied {
-  Losses lost;
-  std::set<std::string> sessions;
-  std::vector<std::string> headless;
-};
-
-Copied copy_store(const lmdb::Version& version, const std::string& directory) {
+Copied copy_store(const std::string& source, const std::string& directory) {
   Database::create(directory);
   Database copy(directory, true);
-  Copied copied{copy_rows(version, copy)};
-  copy.write([](Transaction& transaction) {
-    if (!transaction.seek("\x01", "")) {
+  Copied copied = copy_rows(source, copy);
+  copy.read([&](const Transaction& transaction) {
+    if (!transaction.get(format_key)) {
       throw Error(Error::Kind::damaged, "no record of the store can be read; use a backup");
     }
-    mark_format(transaction);
-  });
-  copy.read([&](const Transaction& transaction) {
     copied.sessions = sessions_named(transaction);
     // What an import left when it was killed never had a head.
     std::ranges::copy_if(copied.sessions, std::back_inserter(copied.headless), [&](const auto& id) {
-      return transaction.get(head_key(id)) ? !has_sound_head(transaction, id)
-                                           : copied.lost.of(transaction, head_key(id));
+      return damage_in([&] { static_cast<void>(get_head_row(transaction, id)); }) ||
+             copied.lost.of(transaction, head_key(id));
     });
   });
   return copied;
@@ -214,13 +198,13 @@ std::vector<std::string> vanished_children(const std::string& directory, const C
       const std::optional<Log> log = open_log(*store, id);
       parent = log ? load_state(*log) : Session();
     };
-    if (!copied.lost.under(head_key(child_id(id, ""))) || damage_in(load)) {
+    if (!copied.lost.in(under(head_key(child_id(id, "")))) || damage_in(load)) {
       continue;
     }
     for (const Call& call : parent.calls.open) {
       const std::string child = child_id(id, call.id);
       if (call.started_at != 0 && find_subagent(parent.config.agent, call.tool) != nullptr &&
-          !copied.sessions.contains(child) && copied.lost.under(head_key(child))) {
+          !copied.sessions.contains(child) && copied.lost.in(under(head_key(child)))) {
         vanished.push_back(child);
       }
     }
@@ -228,9 +212,8 @@ std::vector<std::string> vanished_children(const std::string& directory, const C
   return vanished;
 }
 
-// Returns whether rows may have been lost.
-bool fill(const std::string& directory, const lmdb::Version& version) {
-  const Copied copied = copy_store(version, directory);
+Copied fill(const std::string& directory, const std::string& source) {
+  Copied copied = copy_store(source, directory);
   const std::map<std::string, HeadRow> heads = heads_from_logs(directory, copied.headless);
   Database(directory, true).write([&](Transaction& transaction) {
     const Losses& lost = copied.lost;
@@ -251,37 +234,25 @@ bool fill(const std::string& directory, const lmdb::Version& version) {
       transaction.put(head_key(id), lost_record);
     }
   });
-  return copied.lost.any();
+  return copied;
 }
 
 }  // namespace
 
-void check_bookkeeping(const Transaction& transaction) {
-  for (const char* prefix : {"q/", "s/"}) {
-    transaction.scan(prefix, [&](Transaction::Row row) {
-      if (is_bookkeeping(row.key) && !is_sound(row)) {
-        throw transaction.damage(lmdb::row_finding({row.key}));
-      }
-    });
-  }
+bool is_bookkeeping(std::string_view key) {
+  const std::string_view rest = key.substr(key.find('/', 2) + 1);
+  return key == format_key || key.starts_with("q/") ||
+         (key.starts_with("s/") && (rest == "t" || rest == "w" || rest.starts_with("b/")));
 }
 
 std::string rescue_store(const std::string& source, const std::string& target) {
-  const lmdb::DataFile file(data_file_in(source));
-  const lmdb::WitnessFile witness_file(source, false);
-  const std::optional<lmdb::Witness> witness = witness_file.read();
-  const lmdb::Version version = lmdb::latest_version(file, witness_file);
-  const bool is_last =
-      version.has_witness ||
-      (file.meta(0) && file.meta(1) && (!witness || witness->meta.commit < version.meta.commit));
-
   // Half a copy must not pass for a store.
   const std::string draft = target + "/.perdure-" + random_name(8);
   std::filesystem::create_directory(draft);
-  bool lossy = false;
+  Copied copied;
   try {
-    lossy = fill(draft, version);
-    std::filesystem::rename(data_file_in(draft), data_file_in(target));
+    copied = fill(draft, source);
+    std::filesystem::rename(lmdb::data_file_in(draft), lmdb::data_file_in(target));
     std::filesystem::rename(lmdb::WitnessFile::path_in(draft), lmdb::WitnessFile::path_in(target));
   } catch (...) {
     std::filesystem::remove_all(draft);
@@ -290,12 +261,15 @@ std::string rescue_store(const std::string& source, const std::string& target) {
   std::filesystem::remove_all(draft);
   sync_directory(target);
 
+  const bool lossy = copied.lost.any();
   return fmt::format(
       "the store in {0} is damaged, and {1} now holds {2}. `perdure verify --store {1}` names the "
       "sessions and scopes that are not whole{3}{4}",
       source, target, lossy ? "the records that could be read" : "all of its records",
       lossy ? ". One of which no record is left cannot be named" : "",
-      is_last ? "" : ". The latest commits may be missing, so a session may repeat its last calls");
+      copied.is_latest
+          ? ""
+          : ". The latest commits may be missing, so a session may repeat its last calls");
 }
 
 }  // namespace perdure

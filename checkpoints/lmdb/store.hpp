@@ -1,28 +1,49 @@
 #pragma once
 
+// The Store that is a directory on this machine. A process may open a directory only once at a
+// time, and its threads share that Store.
+
 #include <memory>
+#include <mutex>
 #include <string>
 
-#include "checkpoints/store.hpp"
+#include "checkpoints/keyed/store.hpp"
+#include "support/os/files.hpp"
 
 namespace perdure {
 
-// A store that is a directory, and the upkeep that a database server would do by itself.
-class LocalStore : public Store {
- public:
-  // For damage where no session or note is. Throws a `damaged` Error that says what is wrong, and
-  // how to save the rest.
-  virtual void verify_file() = 0;
-
-  // Writes a whole store as of one instant, while others go on using this one.
-  virtual void back_up(const std::string& directory) = 0;
-
-  // Rewrites the data file without its free pages, after which this object must not be used. False
-  // if another process has the store open.
-  [[nodiscard]] virtual bool shrink() = 0;
-};
+class Database;
 
 enum class Access { read, write };
+
+// It adds the upkeep that a database server would do by itself.
+class LocalStore final : public KeyedStore {
+ public:
+  LocalStore(std::string directory, Access access, std::shared_ptr<Database> database);
+
+  [[nodiscard]] bool is_owned(const std::string& session) override;
+
+  // For damage where no session or note is. Throws a `damaged` Error that says what is wrong.
+  void verify_file();
+
+  // Writes a whole store as of one instant, while others go on using this one.
+  void copy_to(const std::string& directory);
+
+  // Rewrites the data file without its free pages, while writes wait. False if another process has
+  // the store open.
+  [[nodiscard]] bool shrink();
+
+ private:
+  std::shared_ptr<void> try_lock(const std::string& session) override;
+  [[nodiscard]] bool has_previous_format();
+
+  std::string directory_;
+  std::string lock_file_;
+  std::mutex shrinking_;
+  Descriptor in_use_;
+  Descriptor in_use_as_format_1_;
+  std::shared_ptr<Database> database_;
+};
 
 [[nodiscard]] bool store_exists(const std::string& directory);
 
@@ -30,6 +51,10 @@ enum class Access { read, write };
 // newer format is refused untouched.
 [[nodiscard]] std::unique_ptr<LocalStore> open_lmdb_store(const std::string& directory,
                                                           Access access);
+
+// LocalStore::copy_to(), in a child process that damage may crash. If `source` is damaged, this
+// copies what can be read, and throws a `damaged` Error that says how much that is.
+void back_up_lmdb_store(const std::string& source, const std::string& target);
 
 // The file that holds a store's locks: those on sessions, and those on running calls.
 [[nodiscard]] std::string lock_file_of(const std::string& directory);

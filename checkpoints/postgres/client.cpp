@@ -8,12 +8,14 @@
 #include <fmt/core.h>
 
 #include "checkpoints/postgres/schema.hpp"
+#include "checkpoints/postgres/sql.hpp"
 #include "support/hash.hpp"
 #include "support/log.hpp"
 
 namespace perdure {
 namespace {
 
+constexpr int most_connections = 4;
 constexpr Milliseconds patience = 3000;
 constexpr Milliseconds single_try = 1000;
 constexpr Milliseconds time_to_stop_calls = 1000;
@@ -38,10 +40,13 @@ Error lease_is_over() {
           "time; what was committed is safe"};
 }
 
-Client::Client(const Address& address) : connection_(address) {
-  persist([&](const Deadline& deadline) {
+Client::Client(const Address& address, const TermsOf& terms_of) {
+  for (int count = 0; count < most_connections; ++count) {
+    idle_.push_back(&channels_.emplace_back(address));
+  }
+  persist(borrow()->connection, [&](Connection& connection, const Deadline& deadline) {
     try {
-      prepare_schema(connection_, deadline);
+      prepare_schema(connection, deadline, terms_of);
     } catch (const SqlError& error) {
       if (error.is(refused_state)) {
         throw bad_input(error.what());
@@ -53,38 +58,41 @@ Client::Client(const Address& address) : connection_(address) {
 
 // After a reconnection, a copy of some write may still be on its way, and needs the receipt.
 Client::~Client() {
-  if (writes_ > 0 && times_connected() == 1) {
-    attempt("select drop_receipt($1)", {id_});
+  for (const Channel& channel : channels_) {
+    if (channel.writes > 0 && channel.connection.times_opened() == 1 && !is_down_) {
+      attempt("drop_receipt", {channel.id});
+    }
   }
 }
 
-Rows Client::retrying(const std::string& statement, const Parameters& parameters) {
-  Rows rows;
-  persist(
-      [&](const Deadline& deadline) { rows = connection_.run(statement, parameters, deadline); });
-  return rows;
+Rows Client::read(std::string_view name, const Parameters& parameters) {
+  return run(*borrow(), statement(name), parameters);
 }
 
-Json Client::write(const std::string& function, Parameters parameters) {
-  std::string arguments;
-  for (std::size_t number = 1; number <= parameters.size(); ++number) {
-    arguments += fmt::format("{}${}", number > 1 ? ", " : "", number);
-  }
-  const std::string receipt = fmt::format("${}, ${}", parameters.size() + 1, parameters.size() + 2);
-  parameters.insert(parameters.end(), {id_, ++writes_});
+void Client::call(std::string_view function, const Parameters& parameters) {
+  run(*borrow(), "select " + call_of(function, parameters.size()), parameters);
+}
+
+Json Client::write(std::string_view function, Parameters parameters) {
+  const std::size_t count = parameters.size();
+  const Loan channel = borrow();
+  parameters.insert(parameters.end(), {channel->id, ++channel->writes});
   const Rows rows =
-      retrying(fmt::format("select coalesce(find_receipt({0}), keep_receipt({0}, {1}({2})))",
-                           receipt, function, arguments),
-               parameters);
+      run(*channel,
+          fmt::format("select coalesce(find_receipt(${0}, ${1}), keep_receipt(${0}, ${1}, {2}))",
+                      count + 1, count + 2, call_of(function, count)),
+          parameters);
   return rows.is_null(0, 0) ? Json() : parse_stored_json(rows.bytes(0, 0));
 }
 
-bool Client::attempt(const std::string& statement, const Parameters& parameters) noexcept {
+bool Client::attempt(std::string_view function, const Parameters& parameters) noexcept {
   try {
-    if (connection_.is_open()) {
-      const Milliseconds end = boot_clock() + patience;
-      connection_.run(statement, parameters,
-                      [&] { return lease_ ? std::min(end, lease_->ends_at()) : end; });
+    const Deadline deadline = within(patience);
+    // A connection that has never been needed is not broken.
+    if (const Loan channel = borrow(deadline);
+        channel->connection.is_open() || (channel->connection.times_opened() == 0 && !is_down_)) {
+      channel->connection.run("select " + call_of(function, parameters.size()), parameters,
+                              deadline);
       return true;
     }
   } catch (const std::exception& error) {
@@ -93,37 +101,82 @@ bool Client::attempt(const std::string& statement, const Parameters& parameters)
   return false;
 }
 
-void Client::give_up_lease() {
-  if (lease_) {
-    std::exchange(lease_, nullptr)->end();
-    calm_at_ = boot_clock() + time_to_stop_calls;
-  }
+void Client::depend_on(std::shared_ptr<Lease> lease) {
+  const std::scoped_lock lock(mutex_);
+  lease_ = std::move(lease);
 }
 
-void Client::require_calm() {
-  if (lease_ && !lease_->holds()) {
-    give_up_lease();
+void Client::throw_if_lease_just_expired() {
+  if (const std::shared_ptr<Lease> held = lease(); held && !held->holds()) {
+    give_up(held);
   }
-  if (boot_clock() < calm_at_) {
+  if (boot_clock() < refusing_until_) {
     throw lease_is_over();
   }
 }
 
-void Client::persist(const std::function<void(const Deadline&)>& work) {
-  require_calm();
-  const Milliseconds start = boot_clock();
-  Milliseconds reconnect_by = start + (down_ ? single_try : patience);
-  const Deadline deadline = [&] {
-    if (lease_) {
-      return std::min(start + longest_call, lease_->ends_at());
+Client::Loan Client::borrow(const Deadline& deadline) {
+  std::unique_lock lock(mutex_);
+  while (!returned_.wait_for(lock, std::chrono::milliseconds(retry_interval),
+                             [&] { return !idle_.empty(); })) {
+    if (boot_clock() >= deadline()) {
+      throw Error(Error::Kind::unavailable, "cannot reach the database: it does not answer");
     }
-    return connection_.is_open() ? start + longest_call : reconnect_by;
+  }
+  Channel* lent = idle_.back();
+  idle_.pop_back();
+  return {lent, [this, opened = lent->connection.times_opened()](Channel* channel) {
+            times_connected_ += channel->connection.times_opened() - opened;
+            const std::scoped_lock returning(mutex_);
+            idle_.push_back(channel);
+            returned_.notify_one();
+          }};
+}
+
+Client::Loan Client::borrow() {
+  throw_if_lease_just_expired();
+  return borrow(within(longest_call));
+}
+
+std::shared_ptr<Lease> Client::lease() {
+  const std::scoped_lock lock(mutex_);
+  return lease_;
+}
+
+// From now, and no later than the end of the lease.
+Deadline Client::within(Milliseconds time) {
+  return [end = boot_clock() + time, held = lease()] {
+    return held ? std::min(end, held->ends_at()) : end;
   };
+}
+
+void Client::give_up(const std::shared_ptr<Lease>& lease) {
+  lease->end();
+  const std::scoped_lock lock(mutex_);
+  if (lease_ == lease) {
+    lease_.reset();
+    refusing_until_ = boot_clock() + time_to_stop_calls;
+  }
+}
+
+Rows Client::run(Channel& channel, const std::string& text, const Parameters& parameters) {
+  Rows rows;
+  persist(channel.connection, [&](Connection& connection, const Deadline& deadline) {
+    rows = connection.run(text, parameters, deadline);
+  });
+  return rows;
+}
+
+void Client::persist(Connection& connection, const Work& work) {
+  const std::shared_ptr<Lease> held = lease();
+  const Deadline at_most = within(longest_call);
+  Milliseconds reconnect_by = boot_clock() + (is_down_ ? single_try : patience);
+  const Deadline deadline = [&] { return held || connection.is_open() ? at_most() : reconnect_by; };
   for (;;) {
-    const bool was_open = connection_.is_open();
+    const bool was_open = connection.is_open();
     try {
-      work(deadline);
-      down_ = false;
+      work(connection, deadline);
+      is_down_ = false;
       return;
     } catch (const SqlError& error) {
       if (!may_pass(error)) {
@@ -131,11 +184,13 @@ void Client::persist(const std::function<void(const Deadline&)>& work) {
       }
       log_debug(error.what());
       if (was_open) {
-        reconnect_by = std::min(boot_clock() + patience, start + longest_call);
+        reconnect_by = std::min(boot_clock() + patience, at_most());
       }
-      if (boot_clock() >= deadline() || (down_ && !lease_ && !was_open)) {
-        down_ = true;
-        give_up_lease();  // What became of the statement is unknown, so no session can go on here.
+      if (boot_clock() >= deadline() || (is_down_ && !held && !was_open)) {
+        is_down_ = true;
+        if (held) {
+          give_up(held);  // What became of the statement is unknown, so no session can go on here.
+        }
         throw;
       }
     }

@@ -7,26 +7,12 @@
 #include <libpq-fe.h>
 #include <poll.h>
 
+#include "checkpoints/postgres/sql.hpp"
+
 namespace perdure {
 namespace {
 
 constexpr Milliseconds deadline_check_interval = 25;
-
-// Whatever the server's defaults are:
-// - A commit is on disk when it is answered. A stricter setting, for standbys, is kept.
-// - Each statement in a function sees what was committed while it waited for a lock.
-// - A plan is made once, perhaps while the tables are empty, so it has to go by the indexes.
-// - A client that has vanished holds its locks for seconds, and not for hours.
-constexpr const char* settings = R"(
-  select set_config('synchronous_commit',
-                    replace(current_setting('synchronous_commit'), 'off', 'on'), false);
-  set search_path = perdure;
-  set default_transaction_isolation = 'read committed';
-  set plan_cache_mode = force_generic_plan;
-  set enable_seqscan = off; set enable_hashjoin = off; set enable_mergejoin = off; set jit = off;
-  set tcp_keepalives_idle = 3; set tcp_keepalives_interval = 1; set tcp_keepalives_count = 3;
-  set tcp_user_timeout = 10000;
-)";
 
 Error::Kind kind_of(std::string_view state) {
   // The last is from a primary that has become a standby.
@@ -90,9 +76,9 @@ Rows Connection::run(const std::string& statement, const Parameters& parameters,
                       deadline);
 }
 
-void Connection::run_script(const std::string& script, const Deadline& deadline) {
+Rows Connection::run_script(const std::string& script, const Deadline& deadline) {
   open(deadline);
-  await_result(PQsendQuery(link_.get(), script.c_str()), deadline);
+  return await_result(PQsendQuery(link_.get(), script.c_str()), deadline);
 }
 
 int Connection::socket() const { return PQsocket(link_.get()); }
@@ -129,7 +115,7 @@ void Connection::open(const Deadline& deadline) {
   link_ = std::move(dialed->link);
   prepared_.clear();
   try {
-    await_result(PQsendQuery(link_.get(), settings), deadline);
+    await_result(PQsendQuery(link_.get(), statement("settings").c_str()), deadline);
   } catch (const Error&) {
     link_.reset();
     throw;

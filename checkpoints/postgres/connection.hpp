@@ -1,5 +1,7 @@
 #pragma once
 
+// One connection to PostgreSQL, and the clock and the errors that go with it.
+
 #include <array>
 #include <functional>
 #include <map>
@@ -39,9 +41,9 @@ inline constexpr std::string_view bad_input_state = "PD003";
 // Of a server that is up and turns the connection down.
 inline constexpr std::string_view refused_state = "08004";
 
-// One connection, for one thread, that never waits past a deadline and never retries. It opens when
-// it is needed. If it breaks or time runs out, it closes and throws an `unavailable` SqlError, and
-// the statement may or may not have been carried out.
+// One connection, for one thread at a time, that never waits past a deadline and never retries. It
+// opens when it is needed. If it breaks or time runs out, it closes and throws an `unavailable`
+// SqlError, and the statement may or may not have been carried out.
 class Connection {
  public:
   explicit Connection(Address address) : address_(std::move(address)) {}
@@ -49,8 +51,11 @@ class Connection {
   // One transaction and, but for the statement's first use, one round trip.
   Rows run(const std::string& statement, const Parameters& parameters, const Deadline& deadline);
 
-  // Several statements without parameters, in one transaction.
-  void run_script(const std::string& script, const Deadline& deadline);
+  // Several statements without parameters, in one transaction. The last one's rows are text.
+  Rows run_script(const std::string& script, const Deadline& deadline);
+
+  // The server undoes a transaction that is open.
+  void close() { link_.reset(); }
 
   [[nodiscard]] bool is_open() const { return link_ != nullptr; }
   [[nodiscard]] std::uint64_t times_opened() const { return times_opened_; }

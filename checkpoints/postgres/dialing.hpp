@@ -1,5 +1,7 @@
 #pragma once
 
+// From a URL to a connection of libpq. A Dialing belongs to one thread at a time.
+
 #include <future>
 #include <map>
 #include <memory>

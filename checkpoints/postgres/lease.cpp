@@ -8,6 +8,7 @@
 #include <poll.h>
 #include <sys/eventfd.h>
 
+#include "checkpoints/postgres/sql.hpp"
 #include "support/json.hpp"
 #include "support/os/threads.hpp"
 
@@ -51,7 +52,7 @@ void Lease::extend(Milliseconds asked_at) {
 LeaseKeeper::LeaseKeeper(Address address, Milliseconds length)
     : connection_(std::move(address)),
       length_(length),
-      bell_(new_eventfd()),
+      work_ready_(new_eventfd()),
       alarm_(new_eventfd()),
       thread_(quiet_thread([this] { run(); })) {}
 
@@ -76,7 +77,7 @@ void LeaseKeeper::listen() {
 
 Mail LeaseKeeper::take_mail() {
   const std::scoped_lock lock(mutex_);
-  mail_.for_anyone = mail_.for_anyone || deaf_;
+  mail_.for_anyone = mail_.for_anyone || !is_listening_;
   return std::exchange(mail_, {});
 }
 
@@ -94,27 +95,28 @@ void LeaseKeeper::run() {
       if (now >= due) {
         wanted_ = true;
       }
-      if (wanted_ && deaf_) {
+      if (wanted_ && !is_listening_) {
         connection_.run_script("listen perdure", deadline);
         deliver({}, true);
-        deaf_ = false;
+        is_listening_ = true;
       }
       if (now >= due) {
         renew(*lease, deadline);
       }
       deliver(connection_.take_notifications(), false);
-      doze(due);
+      sleep_until(due);
     } catch (const Error&) {
       // Whoever needs the database meets the same trouble, and reports it.
-      deaf_ = true;
-      doze(boot_clock() + retry_interval);
+      is_listening_ = false;
+      sleep_until(boot_clock() + retry_interval);
     }
   }
 }
 
 void LeaseKeeper::renew(Lease& lease, const Deadline& deadline) {
   const Milliseconds asked_at = boot_clock();
-  if (connection_.run("select renew($1, $2)", {lease.holder(), length_}, deadline).flag(0, 0)) {
+  if (connection_.run("select " + call_of("renew", 2), {lease.holder(), length_}, deadline)
+          .flag(0, 0)) {
     lease.extend(asked_at);
   } else {
     lease.end();
@@ -123,7 +125,7 @@ void LeaseKeeper::renew(Lease& lease, const Deadline& deadline) {
   renew_at_ = asked_at + (length_ / 10);
 }
 
-// A payload is a session that has a letter, or empty if there is something to claim.
+// A payload is a session that has mail, or empty if there is something to claim.
 void LeaseKeeper::deliver(const std::vector<std::string>& payloads, bool for_anyone) {
   if (payloads.empty() && !for_anyone) {
     return;
@@ -133,10 +135,10 @@ void LeaseKeeper::deliver(const std::vector<std::string>& payloads, bool for_any
   if (for_anyone || mail_.sessions.size() > most_mail) {
     mail_ = {.for_anyone = true};
   }
-  eventfd_write(bell_.get(), 1);
+  eventfd_write(work_ready_.get(), 1);
 }
 
-void LeaseKeeper::doze(Milliseconds until) {
+void LeaseKeeper::sleep_until(Milliseconds until) {
   std::array<pollfd, 2> watched{
       {{.fd = alarm_.get(), .events = POLLIN}, {.fd = connection_.socket(), .events = POLLIN}}};
   poll(watched.data(), watched.size(),

@@ -1,5 +1,8 @@
 #pragma once
 
+// The lease under which a process holds its sessions. Any thread may use either class, and no call
+// waits for the network.
+
 #include <atomic>
 #include <memory>
 #include <mutex>
@@ -35,7 +38,7 @@ class Lease {
   std::atomic<Milliseconds> ends_at_;
 };
 
-// The sessions that may have been sent letters.
+// The sessions that may have been sent mail.
 struct Mail {
   bool for_anyone = false;  // Some notifications may have been missed.
   std::set<std::string> sessions;
@@ -55,21 +58,21 @@ class LeaseKeeper {
   // Until this is called or a renewal is due, it does not connect, which spares short commands.
   void listen();
 
-  [[nodiscard]] int bell() const { return bell_.get(); }
+  [[nodiscard]] int work_ready_fd() const { return work_ready_.get(); }
   [[nodiscard]] Mail take_mail();  // For anyone, as long as it is not listening.
 
  private:
   void run();
   void renew(Lease& lease, const Deadline& deadline);
   void deliver(const std::vector<std::string>& payloads, bool for_anyone);
-  void doze(Milliseconds until);
+  void sleep_until(Milliseconds until);
 
   Connection connection_;
   Milliseconds length_;
-  Descriptor bell_;
+  Descriptor work_ready_;
   Descriptor alarm_;                  // Wakes the thread.
   std::atomic<bool> wanted_ = false;  // Whether to be connected.
-  std::atomic<bool> deaf_ = true;
+  std::atomic<bool> is_listening_ = false;
   std::atomic<bool> stopping_ = false;
 
   std::mutex mutex_;  // For the next three.

@@ -5,6 +5,7 @@
 
 #include <fmt/core.h>
 
+#include "checkpoints/notes/notes.hpp"
 #include "checkpoints/postgres/owners.hpp"
 #include "checkpoints/records.hpp"
 
@@ -22,7 +23,7 @@ struct Tables {
   Columns blobs{{text, bytea}};
   Columns holds{{text, text, bigint}};
   Columns forks{{text, text, bigint, bigint, bigint}};
-  Columns noted{{text, bigint}};
+  std::map<std::string, std::optional<std::string>> keys;
 };
 
 void add_events(Tables& tables, const std::string& session, const Commit& commit) {
@@ -62,32 +63,21 @@ void add_commit(Tables& tables, const Ownership& owner, const Commit& commit) {
     tables.forks.add({session, fork->parent, fork->shared, fork->shared_turn, fork->forked_at});
   }
   if (commit.has_notes) {
-    tables.noted.add({session, seq});
+    tables.keys[backlog_key(session)] = number_bytes(seq);
   }
 }
 
 }  // namespace
 
-void add_changes(Parameters& parameters, const std::vector<IndexChange>& changes) {
-  std::map<std::string, const IndexChange*> latest;
-  for (const IndexChange& change : changes) {
-    latest[change.key] = &change;
-  }
-  Columns columns({bytea, bytea});
-  for (const auto& [key, change] : latest) {
-    columns.add({key, change->value ? SqlValue(with_checksum(key, *change->value)) : std::nullopt});
-  }
-  columns.move_to(parameters);
-}
-
-// Sessions and blobs are sorted, so that all transactions lock them in one order.
+// Sessions, blobs and keys are sorted, so that all transactions lock them in one order.
 Parameters commit_parameters(std::vector<Write> writes) {
-  std::vector<IndexChange> index;
+  Tables tables;
   for (const Write& write : writes) {
-    index.insert(index.end(), write.commit->index.begin(), write.commit->index.end());
+    for (const auto& [key, value] : write.commit->index) {
+      tables.keys[key] = value;
+    }
   }
   std::ranges::sort(writes, {}, [](const Write& write) { return write.owner->session; });
-  Tables tables;
   std::map<std::string, std::string_view> blobs;
   for (const auto& [owner, commit] : writes) {
     add_commit(tables, *owner, *commit);
@@ -104,12 +94,15 @@ Parameters commit_parameters(std::vector<Write> writes) {
   for (const auto& [hash, bytes] : blobs) {
     tables.blobs.add({hash, with_checksum(blob_place(hash), bytes)});
   }
+  Columns keys({bytea, bytea});
+  for (const auto& [key, value] : tables.keys) {
+    keys.add({key, value ? SqlValue(with_checksum(key, *value)) : std::nullopt});
+  }
   Parameters parameters;
   for (Columns* table : {&tables.heads, &tables.cuts, &tables.batches, &tables.snapshots,
-                         &tables.blobs, &tables.holds, &tables.forks, &tables.noted}) {
+                         &tables.blobs, &tables.holds, &tables.forks, &keys}) {
     table->move_to(parameters);
   }
-  add_changes(parameters, index);
   return parameters;
 }
 
@@ -125,7 +118,7 @@ std::string snapshot_place(std::string_view session, int turn) {
   return fmt::format("snapshot {} {}", session, turn);
 }
 
-std::string letter_place(std::string_view session, std::uint64_t number) {
+std::string inbox_place(std::string_view session, std::uint64_t number) {
   return fmt::format("letter {} {}", session, number);
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 // Commits as the parameters of the schema's commit_all, and the places that seed their checksums.
+// These are pure functions.
 
 #include <string>
 #include <vector>
@@ -10,16 +11,13 @@
 
 namespace perdure {
 
-// Two arrays: the keys, and their records.
-void add_changes(Parameters& parameters, const std::vector<IndexChange>& changes);
-
 // All but the holder.
 [[nodiscard]] Parameters commit_parameters(std::vector<Write> writes);
 
 [[nodiscard]] std::string head_place(std::string_view session, Seq seq);
 [[nodiscard]] std::string batch_place(std::string_view session, Span span);
 [[nodiscard]] std::string snapshot_place(std::string_view session, int turn);
-[[nodiscard]] std::string letter_place(std::string_view session, std::uint64_t number);
+[[nodiscard]] std::string inbox_place(std::string_view session, std::uint64_t number);
 
 // Throws a `damaged` Error if `hash` is none.
 [[nodiscard]] std::string blob_place(const std::string& hash);

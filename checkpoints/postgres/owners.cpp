@@ -43,68 +43,70 @@ std::string agent_key(const std::string& name) {
   return fits ? name : digest(name);
 }
 
-Owners::Owners(const Address& address, std::string lock_file)
-    : address_(address), lock_file_(std::move(lock_file)), client_(address) {}
+Owners::Owners(const Address& address, std::string lock_file, const TermsOf& terms_of)
+    : address_(address), lock_file_(std::move(lock_file)), client_(address, terms_of) {}
 
 Owners::~Owners() {
   keeper_.reset();
   if (holder_ && holder_->lease->holds()) {
-    client_.attempt("select leave($1)", {holder_->lease->holder()});
+    client_.attempt("leave", {holder_->lease->holder()});
   }
 }
 
 Ownership Owners::own(const std::string& session) {
-  Json taken = write_under(live_lease(), "own", {session});
+  const std::scoped_lock taking(taking_);
+  const std::uint64_t asked_at = mail_count();
+  Json taken = write_under(*live_lease(), "own", {session});
   if (taken.is_null()) {
     evict();
-    taken = write_under(live_lease(), "own", {session});
+    taken = write_under(*live_lease(), "own", {session});
   }
   if (taken.is_null()) {
     throw session_is_busy(session);
   }
-  return admit(taken);
+  return admit(taken, asked_at);
 }
 
 std::vector<Ownership> Owners::claim(const std::vector<std::string>& agents,
                                      const std::set<std::string>& except, std::size_t count) {
-  Lease& lease = live_lease();
+  const std::scoped_lock taking(taking_);
+  const std::uint64_t asked_at = mail_count();
+  const std::shared_ptr<Lease> lease = live_lease();
   evict();
   std::set<std::string> keys;
   std::ranges::transform(agents, std::inserter(keys, keys.end()), agent_key);
   const Json taken = write_under(
-      lease, "claim", {array_of(SqlType::text, keys), array_of(SqlType::text, except), count});
+      *lease, "claim", {array_of(SqlType::text, keys), array_of(SqlType::text, except), count});
   std::vector<Ownership> owners;
   for (const Json& one : taken.items()) {
-    owners.push_back(admit(one));
+    owners.push_back(admit(one, asked_at));
   }
   return owners;
 }
 
 bool Owners::is_owned(const std::string& session) {
   catch_up();
-  const Rows rows = client_.retrying(
-      "select h.id, h.site from sessions s join holders h on h.id = s.holder "
-      "where s.id = $1 and h.expires_at > clock_timestamp()",
-      {session});
+  const Rows rows = client_.read("holder_of", {session});
   return rows.size() > 0 && (rows.bytes(0, 1) != site_of(lock_file_) ||
                              is_locked(lock_file_, lock_name(rows.number(0, 0))));
 }
 
-int Owners::bell() {
+int Owners::work_ready_fd() {
   keeper().listen();
-  return keeper().bell();
+  return keeper().work_ready_fd();
 }
 
-Lease& Owners::lease_of(const Ownership& owner) {
-  client_.require_calm();
+std::shared_ptr<Lease> Owners::lease_of(const Ownership& owner) {
+  client_.throw_if_lease_just_expired();
+  const std::scoped_lock lock(mutex_);
   // Epochs only rise, across all sessions, so a lower one was taken under an earlier lease.
   if (!holder_ || owner.epoch < holder_->first_epoch || !holder_->lease->holds()) {
     throw lease_is_over();
   }
-  return *holder_->lease;
+  return holder_->lease;
 }
 
-Json Owners::write_under(Lease& lease, const std::string& function, Parameters parameters) {
+Json Owners::write_under(Lease& lease, std::string_view function, Parameters parameters) {
   catch_up();
   parameters.insert(parameters.begin(), lease.holder());
   try {
@@ -115,72 +117,101 @@ Json Owners::write_under(Lease& lease, const std::string& function, Parameters p
       throw lease_is_over();
     }
     if (error.kind() == Error::Kind::unavailable) {
-      caught_up_at_ = 0;
+      is_in_doubt_ = true;
     }
     throw;
   }
 }
 
 bool Owners::may_have_mail(const std::string& session) {
-  keeper().listen();
-  const Mail mail = keeper().take_mail();
-  for (const std::string& recipient : mail.sessions) {
-    note_mail(recipient, true);
-  }
+  LeaseKeeper& listener = keeper();
+  listener.listen();
+  const std::scoped_lock lock(mutex_);
+  const Mail mail = listener.take_mail();
   if (mail.for_anyone) {
-    std::ranges::fill(held_ | std::views::values, true);
+    std::ranges::fill(held_ | std::views::values, ++mail_count_);
+  }
+  for (const std::string& recipient : mail.sessions) {
+    ++mail_count_;
+    if (held_.contains(recipient)) {
+      held_[recipient] = mail_count_;
+    }
   }
   const auto found = held_.find(session);
-  return found == held_.end() || found->second;
+  return found == held_.end() || found->second > 0;
 }
 
-void Owners::note_mail(const std::string& session, bool may_have) {
-  if (const auto found = held_.find(session); found != held_.end()) {
-    found->second = may_have;
+void Owners::note_mail(const std::string& session, bool has_mail, std::uint64_t asked_at) {
+  const std::scoped_lock lock(mutex_);
+  const std::uint64_t news = has_mail ? ++mail_count_ : 0;
+  if (const auto found = held_.find(session);
+      found != held_.end() && (has_mail || found->second <= asked_at)) {
+    found->second = news;
   }
 }
 
-LeaseKeeper& Owners::keeper() { return keeper_ ? *keeper_ : keeper_.emplace(address_, length_); }
+LeaseKeeper& Owners::keeper() {
+  const std::scoped_lock lock(mutex_);
+  return keeper_ ? *keeper_ : keeper_.emplace(address_, length_);
+}
+
+std::shared_ptr<Holder> Owners::holder() {
+  const std::scoped_lock lock(mutex_);
+  return holder_;
+}
 
 // A lease that has ended is never renewed. The process goes on as a new holder, and the old one's
 // lock stays for as long as any of its sessions is in use here.
-Lease& Owners::live_lease() {
-  client_.require_calm();
-  if (!holder_ || !holder_->lease->holds()) {
-    held_.clear();
-    holder_.reset();
-    const std::int64_t id = random_id();
-    auto holder = std::make_shared<Holder>();
-    holder->lock = try_exclusive_lock(lock_file_, lock_name(id));
-    site_ = site_of(lock_file_);
-    const Milliseconds asked_at = boot_clock();
-    client_.retrying("select enrol($1, $2, $3, $4)",
-                     {id, site_, fmt::format("{} {}", host_name(), getpid()), length_});
-    holder->lease = std::make_shared<Lease>(id, length_, asked_at);
-    keeper().keep(holder->lease);
-    holder_ = std::move(holder);
-    caught_up_at_ = client_.times_connected();
+std::shared_ptr<Lease> Owners::live_lease() {
+  client_.throw_if_lease_just_expired();
+  if (const std::shared_ptr<Holder> present = holder(); present && present->lease->holds()) {
+    return present->lease;
   }
-  return *holder_->lease;
+  const auto replace_holder = [&](std::shared_ptr<Holder> next) {
+    const std::scoped_lock lock(mutex_);
+    held_.clear();
+    holder_ = std::move(next);
+  };
+  replace_holder(nullptr);
+  const std::int64_t id = random_id();
+  const auto next = std::make_shared<Holder>();
+  next->lock = try_exclusive_lock(lock_file_, lock_name(id));
+  site_ = site_of(lock_file_);
+  const Milliseconds asked_at = boot_clock();
+  client_.call("enrol", {id, site_, fmt::format("{} {}", host_name(), getpid()), length_});
+  next->lease = std::make_shared<Lease>(id, length_, asked_at);
+  keeper().keep(next->lease);
+  caught_up_at_ = client_.times_connected();
+  is_in_doubt_ = false;
+  replace_holder(next);
+  return next->lease;
 }
 
 // A release can be lost with its connection or in the server's crash, and a claim can succeed after
 // its caller gave up. Either would leave a session with a live holder that does not know of it.
 void Owners::catch_up() {
-  if (holder_ && caught_up_at_ != client_.times_connected() && holder_->lease->holds()) {
-    const std::uint64_t connection = client_.times_connected();
-    client_.write("hold_only",
-                  {holder_->lease->holder(), array_of(SqlType::text, held_ | std::views::keys)});
-    caught_up_at_ = connection;
+  const auto is_due = [&] { return is_in_doubt_ || caught_up_at_ != client_.times_connected(); };
+  if (!is_due()) {
+    return;
   }
+  const std::scoped_lock taking(taking_);
+  const std::shared_ptr<Holder> present = holder();
+  if (!is_due() || !present || !present->lease->holds()) {
+    return;
+  }
+  const std::uint64_t connections = client_.times_connected();
+  caught_up_at_ = 0;  // In case this fails.
+  is_in_doubt_ = false;
+  std::unique_lock lock(mutex_);
+  const SqlValue sessions = array_of(SqlType::text, held_ | std::views::keys);
+  lock.unlock();
+  client_.write("hold_only", {present->lease->holder(), sessions});
+  caught_up_at_ = connections;
 }
 
 // Frees the sessions of holders whose leases have run out, and of those here that have died.
 void Owners::evict() {
-  const Rows rows = client_.retrying(
-      "select id, site = $1, expires_at <= clock_timestamp() from holders "
-      "where site = $1 or expires_at <= clock_timestamp()",
-      {site_});
+  const Rows rows = client_.read("suspect_holders", {site_});
   std::vector<std::int64_t> dead;
   bool any_expired = false;
   for (int row = 0; row < rows.size(); ++row) {
@@ -196,7 +227,7 @@ void Owners::evict() {
   }
 }
 
-Ownership Owners::admit(const Json& taken) {
+Ownership Owners::admit(const Json& taken, std::uint64_t asked_at) {
   Ownership owner;
   owner.session = taken["session"].text();
   owner.epoch = static_cast<std::uint64_t>(taken["epoch"].integer().value());
@@ -205,8 +236,10 @@ Ownership Owners::admit(const Json& taken) {
   if (const std::optional<Milliseconds> age = taken["contested_ago"].integer()) {
     owner.contested_at = wall_clock() - *age;
   }
+  const std::scoped_lock lock(mutex_);
   holder_->first_epoch = std::min(holder_->first_epoch, owner.epoch);
-  held_[owner.session] = taken["has_mail"].is_true();
+  const bool may_have = taken["has_mail"].is_true() || mail_count_ > asked_at;
+  held_[owner.session] = may_have ? ++mail_count_ : 0;
   client_.depend_on(holder_->lease);
   owner.lock = std::shared_ptr<Holder>(
       holder_.get(), [self = shared_from_this(), session = owner.session, holder = holder_,
@@ -217,6 +250,7 @@ Ownership Owners::admit(const Json& taken) {
 // After the lease, it is left to whoever evicts the holder, as calls may have outlived it.
 void Owners::release(const std::string& session, const std::shared_ptr<Holder>& holder,
                      std::uint64_t epoch) noexcept {
+  std::unique_lock lock(mutex_);
   if (holder != holder_) {
     return;
   }
@@ -224,10 +258,12 @@ void Owners::release(const std::string& session, const std::shared_ptr<Holder>& 
   if (!holder->lease->holds()) {
     return;
   }
-  if (!client_.attempt("select release($1, $2)", {session, epoch})) {
-    caught_up_at_ = 0;
+  lock.unlock();
+  if (!client_.attempt("release", {session, epoch})) {
+    is_in_doubt_ = true;
   }
-  if (held_.empty()) {
+  lock.lock();
+  if (holder == holder_ && held_.empty()) {
     client_.depend_on(nullptr);
   }
 }

@@ -1,15 +1,14 @@
 #pragma once
 
-#include <string_view>
+// Creating and migrating the schema `perdure`. Either is one transaction, which processes that
+// start together take turns at, so a failure or a crash changes nothing.
 
 #include "checkpoints/postgres/connection.hpp"
+#include "checkpoints/postgres/store.hpp"
 
 namespace perdure {
 
-// Creates the schema `perdure`, or brings it up to this format. A newer one is refused untouched.
-void prepare_schema(Connection& connection, const Deadline& deadline);
-
-// A file of checkpoints/postgres/sql, which the build puts into the binary.
-[[nodiscard]] std::optional<std::string_view> find_sql(std::string_view name);
+// A newer format is refused untouched. `deadline` is for finding out which format there is.
+void prepare_schema(Connection& connection, const Deadline& deadline, const TermsOf& terms_of);
 
 }  // namespace perdure

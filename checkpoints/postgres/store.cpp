@@ -1,29 +1,21 @@
 #include "checkpoints/postgres/store.hpp"
 
 #include <algorithm>
+#include <map>
+#include <mutex>
 
 #include "checkpoints/family.hpp"
+#include "checkpoints/forks.hpp"
+#include "checkpoints/notes/notes.hpp"
+#include "checkpoints/postgres/keys.hpp"
 #include "checkpoints/postgres/log.hpp"
-#include "checkpoints/postgres/note_records.hpp"
-#include "checkpoints/postgres/notes.hpp"
 #include "checkpoints/postgres/owners.hpp"
-#include "checkpoints/records.hpp"
 
 namespace perdure {
 namespace {
 
 constexpr int batches_read_ahead = 32;
-
-// Past the first megabyte, no further batch is sent. Nor is one that a fork's keeper has, and the
-// fork does not share.
-constexpr const char* select_batches = R"(
-  select first, last, author, record from (
-    select session, first, last, coalesce(author, session) as author, record,
-           sum(length(record)) over (order by last) - length(record) as bytes_before
-    from (select * from batches where session = (select keeper($1, $2, null)) and last >= $2
-          order by last limit $3) following) counted
-  where bytes_before < 1000000 and (first <= $2 or keeper($1, last, null) = session)
-  order by last)";
+constexpr std::size_t sessions_read_ahead = 8;
 
 Span span_at(const Rows& rows, int row) { return {rows.count(row, 0), rows.count(row, 1)}; }
 
@@ -37,109 +29,130 @@ std::vector<std::string> first_column(const Rows& rows) {
 }
 
 // From the first two columns.
-std::vector<InboxEntry> letters_in(const Rows& rows, const std::string& session) {
-  std::vector<InboxEntry> letters;
+std::vector<InboxEntry> entries_in(const Rows& rows, const std::string& session) {
+  std::vector<InboxEntry> entries;
   for (int row = 0; row < rows.size() && !rows.is_null(row, 0); ++row) {
     const std::uint64_t number = rows.count(row, 0);
-    letters.push_back(
-        {number, std::string(without_checksum(letter_place(session, number), rows.bytes(row, 1)))});
+    entries.push_back(
+        {number, std::string(without_checksum(inbox_place(session, number), rows.bytes(row, 1)))});
   }
-  return letters;
+  return entries;
 }
 
-// The batches that were last fetched. A reader starts from a head, and these are never older.
-struct ReadAhead {
-  std::string session;
-  Rows rows;
-};
+std::optional<Batch> batch_in(const Rows& rows, Seq seq) {
+  for (int row = 0; row < rows.size(); ++row) {
+    if (const Span span = span_at(rows, row); contains(span, seq)) {
+      return Batch{span, std::string(without_checksum(batch_place(rows.bytes(row, 2), span),
+                                                      rows.bytes(row, 3)))};
+    }
+  }
+  return std::nullopt;
+}
+
+// The parameters of remove_session from `links_seen` to `fork_turns`.
+Parameters inheritance_parameters(const std::string& session, const std::string& links) {
+  std::optional<Ancestry> own;
+  std::map<std::string, Ancestry> forks;
+  for (const Json all = parse_stored_json(links); const Json& link : all.items()) {
+    const Json::Array& parts = link.items();
+    Ancestry& ancestry = parts.at(0).text() == session ? own.emplace() : forks[parts.at(0).text()];
+    ancestry = {parts.at(1).text(), static_cast<Seq>(parts.at(2).integer().value()),
+                static_cast<int>(parts.at(3).integer().value())};
+  }
+  const Inheritance plan = plan_inheritance(own, forks);
+  Columns columns({SqlType::text, SqlType::text, SqlType::bigint, SqlType::bigint});
+  for (const auto& [fork, ancestry] : plan.links) {
+    columns.add({fork, ancestry.parent, ancestry.shared, ancestry.shared_turn});
+  }
+  Parameters parameters{links, plan.heir, plan.shared, plan.shared_turn};
+  columns.move_to(parameters);
+  return parameters;
+}
 
 class PostgresStore final : public Store {
  public:
-  PostgresStore(const std::string& url, const std::string& lock_file)
-      : owners_(std::make_shared<Owners>(parse_address(url), lock_file)),
+  PostgresStore(const std::string& url, const std::string& lock_file, const TermsOf& terms_of)
+      : owners_(std::make_shared<Owners>(parse_address(url), lock_file, terms_of)),
         client_(&owners_->client()),
-        notes_(postgres_notes(*client_)) {}
+        keys_([this](const Parameters& ranges) { return client_->read("keys", ranges); },
+              [this](const Parameters& keys) {
+                return client_->write("write_keys", keys).is_true();
+              }),
+        notes_(notes_on(keys_)) {}
 
+  Ownership own(const std::string& session) override { return owners_->own(session); }
+  bool is_owned(const std::string& session) override { return owners_->is_owned(session); }
   [[nodiscard]] bool is_shared() const override { return true; }
-
-  Ownership own(const std::string& session) override {
-    ahead_ = {};
-    return owners_->own(session);
-  }
+  void confirm(const Ownership& owner) override { owners_->lease_of(owner); }
 
   std::vector<Ownership> claim(const std::vector<std::string>& agents,
                                const std::set<std::string>& except, std::size_t count) override {
-    ahead_ = {};
     return owners_->claim(agents, except, count);
   }
 
-  bool is_owned(const std::string& session) override { return owners_->is_owned(session); }
-  void confirm(const Ownership& owner) override { owners_->lease_of(owner); }
-  int work_ready_fd() override { return owners_->bell(); }
+  int work_ready_fd() override { return owners_->work_ready_fd(); }
+
+  bool post(const std::string& session, const InboxEntry& entry) override {
+    const std::string record = with_checksum(inbox_place(session, entry.number), entry.bytes);
+    const bool posted =
+        client_->write("post", {session, root_of(session), entry.number, record}).is_true();
+    owners_->note_mail(session, true, 0);  // Sooner than the notification could say so.
+    return posted;
+  }
+
+  bool may_have_mail(const Ownership& owner) override {
+    return owners_->may_have_mail(owner.session);
+  }
+
+  std::vector<InboxEntry> inbox(const Ownership& owner) override {
+    confirm(owner);
+    if (!may_have_mail(owner)) {
+      return {};
+    }
+    const std::uint64_t asked_at = owners_->mail_count();
+    const Rows rows = client_->read("inbox", {owner.session});
+    owners_->note_mail(owner.session, rows.size() > 0, asked_at);
+    return entries_in(rows, owner.session);
+  }
 
   void commit_all(const std::vector<Write>& writes) override {
-    ahead_ = {};
-    Lease* lease = nullptr;
+    std::shared_ptr<Lease> lease;
     for (const Write& write : writes) {
-      lease = &owners_->lease_of(*write.owner);
+      lease = owners_->lease_of(*write.owner);
     }
-    if (lease == nullptr) {
+    if (!lease) {
       return;
     }
+    const std::uint64_t asked_at = owners_->mail_count();
     const Json mail = owners_->write_under(*lease, "commit_all", commit_parameters(writes));
     for (const Write& write : writes) {
       const std::string& session = write.owner->session;
-      owners_->note_mail(session, std::ranges::count(mail.items(), session, &Json::text) > 0);
+      forget_batches(session);
+      owners_->note_mail(session, std::ranges::count(mail.items(), session, &Json::text) > 0,
+                         asked_at);
     }
   }
 
   void remove(const Ownership& owner) override {
-    ahead_ = {};
-    owners_->write_under(owners_->lease_of(owner), "remove_session",
-                         {owner.session, owner.epoch, name_key(session_origin(owner.session))});
+    const std::string& session = owner.session;
+    const std::shared_ptr<Lease> lease = owners_->lease_of(owner);
+    keys_.write([&](Transaction& transaction) { remove_notes_of(transaction, session); },
+                [&](const Parameters& keys) {
+                  const std::string links(client_->read("fork_links", {session}).bytes(0, 0));
+                  Parameters all = inheritance_parameters(session, links);
+                  all.insert(all.begin(), {session, owner.epoch});
+                  all.insert(all.end(), keys.begin(), keys.end());
+                  return owners_->write_under(*lease, "remove_session", std::move(all)).is_true();
+                });
+    forget_batches(session);
   }
 
-  bool post(const std::string& session, const InboxEntry& letter) override {
-    const std::string record = with_checksum(letter_place(session, letter.number), letter.bytes);
-    const bool posted =
-        client_->write("post", {session, root_of(session), letter.number, record}).is_true();
-    owners_->note_mail(session, true);  // Sooner than the notification could say so.
-    return posted;
-  }
-
-  std::vector<InboxEntry> inbox(const Ownership& owner) override {
-    owners_->lease_of(owner);
-    if (!owners_->may_have_mail(owner.session)) {
-      return {};
-    }
-    std::vector<InboxEntry> letters = letters_in(
-        client_->retrying("select number, record from letters where session = $1 order by number",
-                          {owner.session}),
-        owner.session);
-    owners_->note_mail(owner.session, !letters.empty());
-    return letters;
-  }
-
-  // Ids are ASCII.
   std::vector<std::string> sessions(const std::string& prefix) override {
-    return first_column(
-        client_->retrying("select id from sessions where id >= $1 and id < $1 || chr(127) "
-                          "and summary is not null order by id",
-                          {prefix}));
-  }
-
-  std::vector<std::string> leftovers() override {
-    return first_column(
-        client_->retrying("select id from sessions s where summary is null "
-                          "and exists (select from holds where session = s.id) order by id",
-                          {}));
+    return first_column(client_->read("sessions", {prefix}));
   }
 
   std::vector<Listed> recent(const Listed& after, std::size_t count) override {
-    const Rows rows = client_->retrying(
-        "select listed_at, id from sessions where listed_at is not null "
-        "and (-listed_at, id) > (-$1::bigint, $2::text) order by -listed_at, id limit $3",
-        {after.time, after.session, count});
+    const Rows rows = client_->read("recent", {after.time, after.session, count});
     std::vector<Listed> found;
     found.reserve(rows.size());
     for (int row = 0; row < rows.size(); ++row) {
@@ -148,32 +161,38 @@ class PostgresStore final : public Store {
     return found;
   }
 
+  std::vector<std::string> leftovers() override {
+    return first_column(client_->read("leftovers", {}));
+  }
+
   std::optional<Head> head(const std::string& session) override {
-    ahead_ = {};
-    const Rows rows = client_->retrying(
-        "select number, record, seq, epoch, summary, posted from sessions "
-        "left join letters on session = id where id = $1 and summary is not null order by number",
-        {session});
+    const Rows rows = client_->read("head", {session});
+    forget_batches(session);
     if (rows.size() == 0) {
       return std::nullopt;
     }
     Head head{.seq = rows.count(0, 2), .epoch = rows.count(0, 3), .posted = rows.count(0, 5)};
     head.summary = without_checksum(head_place(session, head.seq), rows.bytes(0, 4));
-    head.inbox = letters_in(rows, session);
+    head.inbox = entries_in(rows, session);
     return head;
   }
 
   Batch batch_holding(const std::string& session, Seq seq) override {
-    std::optional<Batch> batch = fetched_batch(session, seq);
+    std::unique_lock lock(mutex_);
+    if (fetched_.size() >= sessions_read_ahead && !fetched_.contains(session)) {
+      fetched_.clear();
+    }
+    const auto slot = fetched_.try_emplace(session, std::make_shared<Rows>()).first->second;
+    Rows rows = *slot;
+    lock.unlock();
+    std::optional<Batch> batch = batch_in(rows, seq);
     if (!batch) {
       // One who wants a single event gets a single batch, and one who reads on gets many.
-      const Rows& last = ahead_.rows;
-      const bool reads_on = ahead_.session == session && last.size() > 0 &&
-                            span_at(last, last.size() - 1).last + 1 == seq;
-      Rows rows =
-          client_->retrying(select_batches, {session, seq, reads_on ? batches_read_ahead : 1});
-      ahead_ = {session, std::move(rows)};
-      batch = fetched_batch(session, seq);
+      const bool reads_on = rows.size() > 0 && span_at(rows, rows.size() - 1).last + 1 == seq;
+      rows = client_->read("batches", {session, seq, reads_on ? batches_read_ahead : 1});
+      batch = batch_in(rows, seq);
+      const std::scoped_lock keeping(mutex_);
+      *slot = rows;
     }
     if (!batch) {
       throw Error(Error::Kind::damaged, "a record is missing");
@@ -181,20 +200,8 @@ class PostgresStore final : public Store {
     return std::move(*batch);
   }
 
-  std::string blob(const std::string& hash) override {
-    const std::string place = blob_place(hash);
-    const Rows rows = client_->retrying("select record from blobs where hash = $1", {hash});
-    if (rows.size() == 0) {
-      throw Error(Error::Kind::damaged, "a blob is missing");
-    }
-    return std::string(without_checksum(place, rows.bytes(0, 0)));
-  }
-
   std::optional<Snapshot> snapshot(const std::string& session, int turn) override {
-    const Rows rows = client_->retrying(
-        "select coalesce(author, session), record from snapshots "
-        "where session = (select keeper($1, null, $2)) and turn = $2",
-        {session, turn});
+    const Rows rows = client_->read("snapshot", {session, turn});
     if (rows.size() == 0) {
       return std::nullopt;
     }
@@ -202,56 +209,72 @@ class PostgresStore final : public Store {
                                                        rows.bytes(0, 1)))};
   }
 
+  std::string blob(const std::string& hash) override {
+    const std::string place = blob_place(hash);
+    const Rows rows = client_->read("blob", {hash});
+    if (rows.size() == 0) {
+      throw Error(Error::Kind::damaged, "a blob is missing");
+    }
+    return std::string(without_checksum(place, rows.bytes(0, 0)));
+  }
+
   std::vector<IndexRow> read_index(const std::vector<KeyRange>& ranges) override {
-    Columns bounds({SqlType::bytea, SqlType::bytea});
-    for (const auto& [first, end] : ranges) {
-      bounds.add({first, end});
-    }
-    Parameters parameters;
-    bounds.move_to(parameters);
-    const Rows rows = client_->retrying(
-        "select key, record from unnest($1::bytea[], $2::bytea[]) with ordinality r (low, high, n) "
-        "join keys on key >= low and key < high order by n, key",
-        parameters);
-    std::vector<IndexRow> found;
-    for (int row = 0; row < rows.size(); ++row) {
-      const std::string key(rows.bytes(row, 0));
-      found.push_back({key, std::string(without_checksum(key, rows.bytes(row, 1)))});
-    }
-    return found;
+    return keys_.query([&](const Transaction& transaction) {
+      transaction.prefetch(ranges);
+      std::vector<IndexRow> found;
+      for (const KeyRange& range : ranges) {
+        for (const Row& row : transaction.rows(range)) {
+          found.push_back({std::string(row.key), std::string(checked(row))});
+        }
+      }
+      return found;
+    });
   }
 
   bool write_index(const std::vector<IndexChange>& changes,
                    const std::string& unless_present) override {
-    Parameters parameters{unless_present};
-    add_changes(parameters, changes);
-    return client_->write("write_keys", std::move(parameters)).is_true();
+    bool is_absent = true;
+    keys_.write([&](Transaction& transaction) {
+      if (!unless_present.empty()) {
+        transaction.watch({unless_present});
+        is_absent = !transaction.get(unless_present);
+      }
+      for (auto change = changes.begin(); is_absent && change != changes.end(); ++change) {
+        if (change->value) {
+          put_checked(transaction, change->key, *change->value);
+        } else {
+          transaction.erase(change->key);
+        }
+      }
+    });
+    return is_absent;
   }
 
   NoteStore& notes() override { return *notes_; }
 
  private:
-  [[nodiscard]] std::optional<Batch> fetched_batch(const std::string& session, Seq seq) const {
-    const Rows& rows = ahead_.rows;
-    for (int row = 0; ahead_.session == session && row < rows.size(); ++row) {
-      if (const Span span = span_at(rows, row); contains(span, seq)) {
-        return Batch{span, std::string(without_checksum(batch_place(rows.bytes(row, 2), span),
-                                                        rows.bytes(row, 3)))};
-      }
-    }
-    return std::nullopt;
+  // A fetch that is under way then fills a slot that nobody looks at.
+  void forget_batches(const std::string& session) {
+    const std::scoped_lock lock(mutex_);
+    fetched_.erase(session);
   }
 
   std::shared_ptr<Owners> owners_;
   Client* client_;
+  RemoteKeys keys_;
   std::unique_ptr<NoteStore> notes_;
-  ReadAhead ahead_;
+
+  // The batches that were last fetched, by session. A reader starts from a head, and these are
+  // never older.
+  std::mutex mutex_;
+  std::map<std::string, std::shared_ptr<Rows>> fetched_;
 };
 
 }  // namespace
 
-std::unique_ptr<Store> open_postgres_store(const std::string& url, const std::string& lock_file) {
-  return std::make_unique<PostgresStore>(url, lock_file);
+std::unique_ptr<Store> open_postgres_store(const std::string& url, const std::string& lock_file,
+                                           const TermsOf& terms_of) {
+  return std::make_unique<PostgresStore>(url, lock_file, terms_of);
 }
 
 }  // namespace perdure

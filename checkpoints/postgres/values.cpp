@@ -63,11 +63,9 @@ std::string_view Rows::bytes(int row, int column) const {
           static_cast<std::size_t>(PQgetlength(result_.get(), row, column))};
 }
 
-std::int64_t Rows::number(int row, int column) const { return from_big_endian(bytes(row, column)); }
-
-std::int64_t from_big_endian(std::string_view bytes) {
+std::int64_t Rows::number(int row, int column) const {
   std::uint64_t number = 0;
-  for (const char byte : bytes) {
+  for (const char byte : bytes(row, column)) {
     number = number << 8U | static_cast<unsigned char>(byte);
   }
   return static_cast<std::int64_t>(number);

@@ -1,6 +1,7 @@
 #pragma once
 
-// Values on their way to and from PostgreSQL, in its binary form.
+// Values on their way to and from PostgreSQL, in its binary form. Rows own their bytes, and
+// copies of them may be read on any thread.
 
 #include <cstdint>
 #include <memory>
@@ -78,7 +79,5 @@ class Rows {
  private:
   std::shared_ptr<pg_result> result_;
 };
-
-[[nodiscard]] std::int64_t from_big_endian(std::string_view bytes);
 
 }  // namespace perdure

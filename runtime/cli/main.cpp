@@ -2,21 +2,12 @@
 
 #include <csignal>
 
-#include <unistd.h>
-
+#include "checkpoints/lmdb/faults.hpp"
 #include "runtime/cli/commands.hpp"
 #include "runtime/cli/terminal.hpp"
 
 namespace perdure {
 namespace {
-
-// LMDB maps its file, so reading what a truncation removed is a signal and not an error.
-void report_truncated_store(int) {
-  constexpr std::string_view message =
-      "perdure: the store's data.mdb is cut short or unreadable; restore it from a backup\n";
-  static_cast<void>(write(STDERR_FILENO, message.data(), message.size()) < 0);
-  _exit(exit_failed);
-}
 
 int exit_status(Error::Kind kind) {
   if (kind == Error::Kind::bad_input) {
@@ -33,7 +24,7 @@ int main(int argc, char** argv) {
   // A closed pipe and a file size limit should be errors that name their cause.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
-  std::signal(SIGBUS, report_truncated_store);
+  report_store_faults();
   try {
     return run_command_line(argc, argv);
   } catch (const Error& error) {

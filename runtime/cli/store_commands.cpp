@@ -80,7 +80,7 @@ int verify_command(const Options& options) {
 }
 
 int backup_command(const Options& options) {
-  const OpenStore storage = open_store(options.store, Intent::read);
+  const OpenStore storage = open_store(options.store, Intent::locate);
   back_up_store({storage}, options.file);
   if (options.json) {
     print_json(Json::Object{{"store", options.file}});

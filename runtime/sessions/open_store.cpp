@@ -9,6 +9,7 @@
 #include "checkpoints/family.hpp"
 #include "checkpoints/ledger_rows.hpp"
 #include "checkpoints/postgres/store.hpp"
+#include "runtime/memory/notes.hpp"
 #include "support/ascii.hpp"
 #include "support/error_codes.hpp"
 #include "support/hash.hpp"
@@ -60,13 +61,18 @@ OpenStore open_location(const std::string& location, Intent intent) {
   if (chosen.starts_with("postgresql://") || chosen.starts_with("postgres://")) {
     const std::string directory =
         private_directory(data_directory() + "-postgres/" + digest(chosen).substr(0, 16));
-    return {directory, open_postgres_store(chosen, lock_file_of(directory)), chosen};
+    OpenStore storage{.directory = directory, .url = chosen};
+    if (intent != Intent::locate) {
+      const TermsOf terms_of = [](const Note& note) { return new_note(note, {}).terms; };
+      storage.store = open_postgres_store(chosen, lock_file_of(directory), terms_of);
+    }
+    return storage;
   }
   if (is_url(chosen)) {
     throw bad_input("a store is a directory, or a URL that starts with postgresql://");
   }
   OpenStore storage{std::filesystem::weakly_canonical(std::filesystem::absolute(chosen))};
-  if (intent == Intent::create || store_exists(storage.directory)) {
+  if (intent == Intent::create || (intent != Intent::locate && store_exists(storage.directory))) {
     storage.store =
         open_lmdb_store(storage.directory, intent == Intent::read ? Access::read : Access::write);
   }

@@ -19,7 +19,8 @@ struct OpenStore {
   std::string url;               // Of a database. It may hold a password, so it is never shown.
 };
 
-enum class Intent { read, change, create };
+// `locate` only says where the store is, for a backup, which must not touch a damaged one here.
+enum class Intent { locate, read, change, create };
 
 // An empty `location` means PERDURE_STORE, or else the user's data directory.
 [[nodiscard]] OpenStore open_store(const std::string& location, Intent intent);

@@ -78,7 +78,7 @@ SABOTAGES = {
         "4. once the bundle of a move exists, the source is barred",
     ),
     "stale-owner-not-fenced": Sabotage(
-        "checkpoints/lmdb/store.cpp",
+        "checkpoints/keyed/store.cpp",
         "head.epoch > owner.epoch || head.seq != commit.expected",
         "false",
         "4. a stale owner commits nothing",

@@ -48,6 +48,7 @@ class Machine::WatchedStore final : public Store {
   [[nodiscard]] bool is_shared() const override { return real->is_shared(); }
   void confirm(const Ownership& owner) override { real->confirm(owner); }
   std::vector<InboxEntry> inbox(const Ownership& owner) override { return real->inbox(owner); }
+  bool may_have_mail(const Ownership& owner) override { return real->may_have_mail(owner); }
   int work_ready_fd() override { return real->work_ready_fd(); }
   std::vector<std::string> leftovers() override { return real->leftovers(); }
   std::vector<IndexRow> read_index(const std::vector<KeyRange>& ranges) override {

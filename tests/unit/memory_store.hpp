@@ -6,8 +6,7 @@
 
 namespace perdure {
 
-// A Store for the simulation, held to the same tests as the real ones. Its NoteStore indexes the
-// sessions' histories, and refuses long-term notes.
+// A Store for the simulation: the code of the LMDB store, on ordered keys in memory.
 [[nodiscard]] std::unique_ptr<Store> memory_store();
 
 }  // namespace perdure

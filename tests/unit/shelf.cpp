@@ -8,7 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "checkpoints/lmdb/records.hpp"
+#include "checkpoints/lmdb/database.hpp"
 #include "memory_store.hpp"
 #include "support/os/files.hpp"
 #include "support/text.hpp"
@@ -23,9 +23,8 @@ std::string postgres_url() {
 
 std::vector<std::string> keys(const Transaction& transaction, const std::string& prefix) {
   std::vector<std::string> found;
-  for (auto row = transaction.seek(prefix, prefix); row;
-       row = transaction.seek(found.back() + '\0', prefix)) {
-    found.emplace_back(row->key);
+  for (const Row& row : transaction.rows(under(prefix))) {
+    found.emplace_back(row.key);
   }
   return found;
 }

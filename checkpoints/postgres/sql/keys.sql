@@ -1,3 +1,6 @@
+-- The ordered keys, on which indexes and notes are kept.
+create table keys (key bytea primary key, record bytea not null);
+
 -- The keys are distinct, and sorted so that all transactions lock them in one order. A null record
 -- erases its key.
 create function put_keys(changed bytea[], records bytea[]) returns void language plpgsql as $$
@@ -8,15 +11,23 @@ begin
   where k.key = u.key and u.record is null;
 end $$;
 
-create function write_keys(absent bytea, changed bytea[], records bytea[]) returns json
-language plpgsql as $$
+-- Answers null, and changes nothing, unless each watched key still has the record that was seen. An
+-- absent key has no row to lock, so each is locked by its hash too.
+create function write_keys(watched bytea[], seen bytea[], erased_from bytea[], erased_to bytea[],
+                           changed bytea[], records bytea[]) returns json language plpgsql as $$
+declare present bytea;
 begin
-  if absent <> '' then
-    perform pg_advisory_xact_lock(x'70657264'::int, 3);
-    if exists (select from keys where key = absent) then
+  for i in 1 .. cardinality(watched) loop
+    perform pg_advisory_xact_lock(x'6b657973'::int,
+      ('x' || left(encode(sha256(watched[i]), 'hex'), 8))::bit(32)::int);
+    select record into present from keys where key = watched[i] for update;
+    if present is distinct from seen[i] then
       return null;
     end if;
-  end if;
+  end loop;
+  for i in 1 .. cardinality(erased_from) loop
+    delete from keys where key >= erased_from[i] and key < erased_to[i];
+  end loop;
   perform put_keys(changed, records);
   return 'true';
 end $$;

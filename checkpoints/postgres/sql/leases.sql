@@ -1,3 +1,5 @@
+-- Who holds which session, and which sessions want a worker.
+
 -- Not synced: the first session that it takes is, and brings this to the disk too.
 create function enrol(me bigint, my_site text, my_process text, lease bigint) returns void
 language plpgsql as $$

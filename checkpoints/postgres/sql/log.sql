@@ -1,3 +1,6 @@
+-- Events, snapshots and blobs. Each write is one call of a function, so that it takes one round trip,
+-- and so that a client that freezes is never in the middle of a transaction, holding locks.
+
 -- The session, or the ancestor, under whose id an event or a snapshot is stored.
 create function keeper(reader text, event bigint, turn bigint) returns text
 language plpgsql stable as $$
@@ -47,7 +50,6 @@ create function commit_all(
   blob_hashes text[], blob_records bytea[],
   hold_ids text[], hold_hashes text[], hold_seqs bigint[],
   fork_ids text[], fork_parents text[], fork_shares bigint[], fork_turns bigint[], fork_ats bigint[],
-  noted_ids text[], noted_seqs bigint[],
   index_keys bytea[], index_records bytea[]
 ) returns json language plpgsql as $$
 declare moved text[]; mail json;
@@ -109,37 +111,26 @@ begin
     delete from letters l using unnest(ids, drains) u (id, drained)
     where l.session = u.id and l.number <= u.drained;
   end if;
-  if cardinality(noted_ids) > 0 then
-    insert into backlog (session, due) select * from unnest(noted_ids, noted_seqs)
-    on conflict (session) do update set due = excluded.due, queued = true;
-  end if;
   if cardinality(index_keys) > 0 then
     perform put_keys(index_keys, index_records);
   end if;
   return mail;
 end $$;
 
--- The fork that shares most takes those records over, and the other forks then read from it.
-create function bequeath(gone sessions) returns void language plpgsql as $$
-declare heir sessions;
-begin
-  select * into heir from sessions where parent = gone.id order by shared desc, id limit 1;
-  if not found then
-    return;
-  end if;
-  update batches set session = heir.id, author = coalesce(author, session)
-  where session = gone.id and last <= heir.shared;
-  update snapshots set session = heir.id, author = coalesce(author, session)
-  where session = gone.id and turn <= heir.shared_turn;
-  perform hold_blobs_of(heir.id, gone.id, 0, heir.shared);
-  update sessions set parent = gone.parent, shared = least(shared, gone.shared),
-                      shared_turn = least(shared_turn, gone.shared_turn)
-  where id = heir.id;
-  update sessions set parent = heir.id where parent = gone.id;
-end $$;
+-- The ancestry of a session and of its forks, as JSON.
+create function fork_links(asked text) returns text language sql stable as $$
+  select coalesce(json_agg(json_build_array(id, parent, shared, shared_turn) order by id), '[]')::text
+  from sessions where (id = asked or parent = asked) and parent is not null
+$$;
 
-create function remove_session(me bigint, doomed text, since bigint, its_origin text) returns json
-language plpgsql as $$
+-- Carries out the plan of checkpoints/forks.hpp, and the removal of the session's notes. It answers
+-- null, and changes nothing, if the links or the keys from which those were made have changed.
+create function remove_session(
+  me bigint, doomed text, since bigint, links_seen text, heir text, upto bigint, upto_turn bigint,
+  fork_ids text[], fork_parents text[], fork_shares bigint[], fork_turns bigint[],
+  watched bytea[], seen bytea[], erased_from bytea[], erased_to bytea[], changed bytea[],
+  records bytea[]
+) returns json language plpgsql as $$
 declare gone sessions; hashes text[];
 begin
   perform require_lease(me, false);
@@ -148,7 +139,22 @@ begin
   if gone.epoch <> since then
     raise 'another process took session % over', doomed using errcode = 'PD001';
   end if;
-  perform bequeath(gone);
+  if fork_links(doomed) <> links_seen then
+    return null;
+  end if;
+  if write_keys(watched, seen, erased_from, erased_to, changed, records) is null then
+    return null;
+  end if;
+  if heir <> '' then
+    update batches set session = heir, author = coalesce(author, session)
+    where session = doomed and last <= upto;
+    update snapshots set session = heir, author = coalesce(author, session)
+    where session = doomed and turn <= upto_turn;
+    perform hold_blobs_of(heir, doomed, 0, upto);
+    update sessions s set parent = nullif(u.parent, ''), shared = u.shared, shared_turn = u.turn
+    from unnest(fork_ids, fork_parents, fork_shares, fork_turns) u (id, parent, shared, turn)
+    where s.id = u.id;
+  end if;
   with dropped as (delete from holds where session = doomed returning hash)
   select array_agg(hash) into hashes from dropped;
   delete from blobs b where hash = any (hashes)
@@ -156,7 +162,6 @@ begin
   delete from batches where session = doomed;
   delete from snapshots where session = doomed;
   delete from letters where session = doomed;
-  perform remove_notes_of(doomed, its_origin);
   delete from sessions where id = doomed;
   -- The name stays its owner's until that one lets go.
   if gone.holder is not null then

@@ -1,3 +1,5 @@
+-- How a write that is sent twice happens once.
+
 -- The lock waits for an earlier copy of the write that is still running. The update makes this
 -- answer wait for the disk and any standby, as the first would have.
 create function find_receipt(sender bigint, wanted bigint) returns json language plpgsql as $$

@@ -1,3 +1,5 @@
+-- The tables that both formats have. keys.sql adds the one of format 2.
+
 -- Each client's last write that changed something, and its answer.
 create table receipts (
   client bigint primary key,
@@ -84,81 +86,3 @@ create index on holds (hash);
 alter table batches alter record set storage external;
 alter table snapshots alter record set storage external;
 alter table blobs alter record set storage external;
-
-create table scopes (
-  name bytea primary key,
-  notes bigint not null default 0,
-  length bigint not null default 0,
-  last bigint not null default 0,
-  thread text  -- Of the note numbered `last`.
-);
-
-create table notes (
-  scope bytea,
-  number bigint,
-  id text collate "C" not null,
-  origin text collate "C",
-  time bigint not null,
-  text_sum bigint not null,
-  length bigint not null,
-  terms bigint[] not null,
-  counts bytea not null,  -- A byte for each term.
-  terms_sum bigint not null,
-  record bytea not null,
-  primary key (scope, number),
-  unique (id, scope)  -- The other way round, a plan could take it for a look-up by number.
-);
-create index on notes (origin, scope) where origin is not null;
-create index on notes using gin (terms) with (gin_pending_list_limit = 256);
-
-create table stamps (
-  scope bytea,
-  origin text collate "C",
-  name bytea not null,
-  stamp bytea,
-  primary key (scope, origin)
-);
-
-create table models (
-  scope bytea,
-  model text collate "C",
-  embedded bigint not null,
-  size bigint not null,
-  primary key (scope, model)
-);
-
-create table vectors (
-  scope bytea,
-  number bigint,
-  model text collate "C",
-  record bytea not null,
-  primary key (scope, number, model)
-);
-alter table vectors alter record set storage main;
-
-create table backlog (
-  session text collate "C" primary key,
-  due bigint not null,
-  indexed bigint not null default 0,
-  queued boolean not null default true
-);
-create index on backlog (session) where queued;
-
-create table history_marks (
-  session text collate "C" primary key,
-  indexed bigint not null default 0,
-  reply bigint not null default 0,
-  texts bigint not null default 0,
-  length bigint not null default 0
-);
-
-create table history (
-  session text collate "C",
-  number bigint,
-  length bigint not null,
-  terms bigint[] not null,
-  counts bytea not null,
-  terms_sum bigint not null,
-  primary key (session, number)
-);
-create index on history using gin (terms) with (gin_pending_list_limit = 256);

@@ -20,15 +20,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-LocalStore& local_store(const OpenStore& storage) {
-  auto* store = dynamic_cast<LocalStore*>(storage.store.get());
-  if (store == nullptr) {
-    throw bad_input(storage.url.empty() ? "there is no store in " + storage.directory
-                                        : "back a database up with pg_dump");
-  }
-  return *store;
-}
-
 Milliseconds age_in(std::string_view text) {
   const std::map<std::string_view, Milliseconds> units = {
       {"s", 1000}, {"m", 60'000}, {"h", 3'600'000}, {"d", 86'400'000}, {"w", 604'800'000}};
@@ -179,7 +170,7 @@ GcResult collect_garbage(const Requester& who, const GcRequest& request) {
 
 void shrink_store(OpenStore storage, GcResult& result) {
   if (storage.store && storage.url.empty()) {
-    result.shrunk = local_store(storage).shrink();
+    result.shrunk = dynamic_cast<LocalStore&>(*storage.store).shrink();
     storage.store.reset();
     result.bytes_after = file_bytes(storage);
   }
@@ -193,7 +184,13 @@ void back_up_store(const Requester& who, const std::string& directory) {
   if (store_exists(directory)) {
     throw bad_input(fmt::format("{} holds a store already; name a new directory", directory));
   }
-  local_store(who.storage).back_up(fs::absolute(directory));
+  if (!who.storage.url.empty()) {
+    throw bad_input("back a database up with pg_dump");
+  }
+  if (!store_exists(who.storage.directory)) {
+    throw bad_input("there is no store in " + who.storage.directory);
+  }
+  back_up_lmdb_store(who.storage.directory, fs::absolute(directory));
 }
 
 }  // namespace perdure

@@ -152,15 +152,16 @@ def test_each_write_happens_once_though_its_connection_breaks(site, database, mo
 def test_a_write_that_arrives_after_its_repetition_changes_nothing(site, database):
     with Proxy(database) as proxy:
         here = site("here", proxy.url)
+        here("gc")  # Its first write, which is of the ledger.
         faults = [Relay.delay_request]
-        proxy.fault = lambda statement: "change_notes" in statement and faults and faults.pop()
+        proxy.fault = lambda statement: "write_keys" in statement and faults and faults.pop()
         notes = here.write("notes.txt", "The cellar is damp.")
         here("memory", "add", notes, "--scope", "house")
-        database.sql("select remove_scope('house')")
+        database.sql("delete from keys where key >= 'm/'")
 
         proxy.deliver()
 
-    assert database.sql("select name from scopes") == []
+    assert database.sql("select key from keys where key >= 'm/'") == []
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGQUIT], ids=["clean", "crash"])

@@ -63,6 +63,7 @@ def test_a_killed_delete_removes_all_or_nothing(perdure, model):
         time.sleep(duration * share)  # Any moment will do; these are likely to be inside it.
         deleting.kill()
         deleting.wait()
+        perdure("gc")  # A session leaves the ledger by a later write.
         assert records(perdure) in (whole, {b"format": whole[b"format"]})
 
 

@@ -27,7 +27,7 @@ TEST_CASE("ordered keys are any bytes, and come back range by range in byte orde
                                    {"l/a", "1"},
                                    {"l/b", std::nullopt}}));
 
-  CHECK(rows_in(shelf.store(), {{"l/", "l0"}}) ==
+  CHECK(rows_in(shelf.store(), {{"l/a", "l0"}}) ==
         std::vector{"l/a=1"s, "l/a\0=\0"s, "l/c="s, "l/\xFF=high"s});
   CHECK(rows_in(shelf.store(), {{"l/c", "l/\xFF"}, {"l/b", "l/c"}, {"l/a", "l/a\0"s}}) ==
         std::vector{"l/c="s, "l/a=1"s});
@@ -37,10 +37,10 @@ TEST_CASE("ordered keys are any bytes, and come back range by range in byte orde
 TEST_CASE("a write of keys can depend on one being absent", "[stores]") {
   const Shelf shelf(GENERATE(from_range(backends_and_memory())));
 
-  CHECK(shelf.store().write_index({{"l/", ""}, {"l/a", "first"}}, "l/"));
-  CHECK_FALSE(shelf.store().write_index({{"l/a", "second"}, {"l/b", ""}}, "l/"));
+  CHECK(shelf.store().write_index({{"l/a", "first"}, {"l/b", ""}}, "l/b"));
+  CHECK_FALSE(shelf.store().write_index({{"l/a", "second"}, {"l/c", ""}}, "l/b"));
 
-  CHECK(rows_in(shelf.store(), {{"l/", "l0"}}) == std::vector{"l/="s, "l/a=first"s});
+  CHECK(rows_in(shelf.store(), {{"l/a", "l0"}}) == std::vector{"l/a=first"s, "l/b="s});
 }
 
 TEST_CASE("a commit's keys stand or fall with it, and outlast its session", "[stores]") {
@@ -56,7 +56,7 @@ TEST_CASE("a commit's keys stand or fall with it, and outlast its session", "[st
   }
   shelf.open(Intent::read);
 
-  CHECK(rows_in(shelf.store(), {{"l/", "l0"}}) == std::vector{"l/kept=1"s});
+  CHECK(rows_in(shelf.store(), {{"l/a", "l0"}}) == std::vector{"l/kept=1"s});
 }
 
 }  // namespace perdure

@@ -1,12 +1,12 @@
-// The guard that goes ahead of LMDB: it lets all that is sound pass, and nothing else.
+// The checks around LMDB: they let all that is sound pass, also while threads race.
 
-#include <algorithm>
-#include <fstream>
+#include <future>
 #include <map>
 
 #include "checkpoints/lmdb/database.hpp"
 #include "dice.hpp"
-#include "testing.hpp"
+#include "shelf.hpp"
+#include "support/os/lock.hpp"
 
 namespace perdure {
 namespace {
@@ -43,44 +43,14 @@ Rows grow(Database& database, Dice& dice, int commits, std::size_t erasures, Row
 Rows rows_in(Database& database) {
   Rows rows;
   database.read([&](const Transaction& transaction) {
-    transaction.scan("f", [&](Transaction::Row row) { rows.emplace(row.key, row.value); });
-    transaction.scan("k", [&](Transaction::Row row) { rows.emplace(row.key, row.value); });
+    for (const Row& row : transaction.rows({"first", "first."})) {
+      rows.emplace(row.key, row.value);
+    }
+    for (const Row& row : transaction.rows(under("k"))) {
+      rows.emplace(row.key, row.value);
+    }
   });
   return rows;
-}
-
-bool meets_damage(const std::function<void()>& work) {
-  try {
-    work();
-    return false;
-  } catch (const Error& error) {
-    CAPTURE(error.what());
-    REQUIRE(error.kind() == Error::Kind::damaged);
-    return true;
-  }
-}
-
-// A value has a checksum of its own, a layer above. So one may differ in a byte, or in its length.
-bool is_the_same_but_for_a_byte(std::string_view found, std::string_view written) {
-  std::size_t differences = 0;
-  for (std::size_t i = 0; i < std::min(found.size(), written.size()); ++i) {
-    differences += found[i] != written[i] ? 1 : 0;
-  }
-  return differences <= 1;
-}
-
-// Returns how many of the rows could not be read.
-std::size_t require_no_wrong_answer(Database& database, const Rows& rows) {
-  return std::ranges::count_if(rows, [&](const auto& row) {
-    return meets_damage([&] {
-      database.read([&](const Transaction& transaction) {
-        const std::optional<std::string_view> value = transaction.get(row.first);
-        if (!value || !is_the_same_but_for_a_byte(*value, row.second)) {
-          FAIL("wrong or absent: " << row.first);
-        }
-      });
-    });
-  });
 }
 
 }  // namespace
@@ -97,60 +67,75 @@ TEST_CASE("no tree that LMDB makes is taken for damage, as it grows, shrinks and
 
   for (const std::size_t erasures : {10, 50, 100, 100, 10, 90}) {
     rows = grow(database, dice, 40, erasures, rows);
-    database.verify();
+    database.verify([](Row) {});
     CHECK((rows_in(database) == rows));
     if (dice.percent(30)) {
-      database.compact();
+      database.compact([] {});
     }
   }
 }
 
-TEST_CASE("after a flipped bit no row is absent or stale, and no commit destroys one") {
+TEST_CASE("a read does not wait for a write, and does not see it") {
   const Scratch scratch;
-  const std::string data = scratch.path() / "data.mdb";
-  const std::string witness = scratch.path() / "witness";
-  Rows rows;
+  Database::create(scratch.path());
+  Database database(scratch.path(), true);
+  const auto value = [&] {
+    return database.query([](const Transaction& read) { return std::string(*read.get("key")); });
+  };
+  database.write([](Transaction& transaction) { transaction.put("key", "old"); });
+
+  database.write([&](Transaction& transaction) {
+    transaction.put("key", "new");
+    CHECK(std::async(std::launch::async, value).get() == "old");
+  });
+
+  CHECK(value() == "new");
+}
+
+TEST_CASE("a store is not upgraded while an older version has it open") {
+  const Scratch scratch;
+  Database::create(scratch.path());
   {
-    Dice dice(1);
-    Database::create(scratch.path());
-    Database database(scratch.path(), true);
-    rows = grow(database, dice, 20, 20);
+    const lmdb::File file = lmdb::open_file(scratch.path(), 0);
+    const std::string directory = scratch.path();
+    std::atomic<std::size_t> resident = 0;
+    lmdb::CheckedTransaction transaction(file, 0, directory, resident);
+    put_checked(transaction, "format", "1");
+    transaction.commit();
   }
-  const std::string sound = read_file(data, SIZE_MAX / 2);
-  const std::string sound_witness = read_file(witness, SIZE_MAX / 2);
-  const std::size_t page_size = lmdb::DataFile(data).page_size();
+  Descriptor older = shared_lock(lock_file_of(scratch.path()), "store");
 
-  const Seeds seeds = chosen_seeds(300);
-  int noticed = 0;
-  for (int seed = seeds.first; seed < seeds.first + seeds.count; ++seed) {
-    CAPTURE(seed);
-    Dice dice(seed);
-    // Headers and offsets are at the start of a page, and the nodes of a sparse one at its end.
-    const std::size_t near = dice.below(dice.among<std::size_t>({32, 160, page_size}));
-    const std::size_t page = dice.below(dice.percent(10) ? 2 : sound.size() / page_size);
-    std::string flipped = sound;
-    char& byte = flipped[(page * page_size) + (dice.percent(60) ? near : page_size - 1 - near)];
-    byte = static_cast<char>(byte ^ (1U << dice.below(8)));
-    std::ofstream(data, std::ios::in | std::ios::binary) << flipped;
-    std::filesystem::resize_file(data, flipped.size());
-    std::ofstream(witness, std::ios::binary) << (dice.percent(50) ? sound_witness : "");
+  CHECK(open_lmdb_store(scratch.path(), Access::read)->sessions("").empty());
+  CHECK_THROWS_WITH(open_lmdb_store(scratch.path(), Access::write), says("has to be upgraded"));
 
-    Database database(scratch.path(), true);
-    const bool reported = meets_damage([&] { database.verify(); });
-    const std::size_t unreadable = require_no_wrong_answer(database, rows);
-    noticed += reported ? 1 : 0;
-    if (!reported) {
-      REQUIRE(unreadable == 0);
-    }
-    Rows later = rows;
-    for (int commit = 0; commit < 3; ++commit) {
-      const bool refused = meets_damage([&] { later = grow(database, dice, 1, 70, later); });
-      REQUIRE((reported || !refused));
-    }
-    const std::size_t unreadable_later = require_no_wrong_answer(database, later);
-    REQUIRE((unreadable > 0 || unreadable_later == 0));
+  older = {};
+  CHECK(open_lmdb_store(scratch.path(), Access::write)->write_index({{"l/", ""}}, {}));
+  CHECK(Database(scratch.path(), false).query([](const Transaction& transaction) {
+    return get_checked(transaction, "format") == "2";
+  }));
+}
+
+TEST_CASE("a row that has vanished without a trace is damage, wherever it guards an effect") {
+  const std::string key = GENERATE("l/paid", "i/l/paid", "h/a");
+  CAPTURE(key);
+  const Scratch scratch;
+  Commit commit = one_event(1);
+  commit.index = {{"l/paid", "yes"}};
+  {
+    const std::unique_ptr<Store> store = open_lmdb_store(scratch.path(), Access::write);
+    store->commit(store->own("a"), commit);
   }
-  CHECK((noticed > seeds.count / 10 || !seeds.has_usual));
+
+  Database(scratch.path(), true).write([&](Transaction& transaction) { transaction.erase(key); });
+
+  const std::unique_ptr<Store> store = open_lmdb_store(scratch.path(), Access::write);
+  if (key == "h/a") {
+    CHECK_THROWS_WITH(store->head("a"), says("missing"));
+    CHECK_THROWS_WITH(store->commit(store->own("a"), commit), says("missing"));
+    CHECK(store->leftovers().empty());
+  } else {
+    CHECK_THROWS_WITH(store->read_index({{"l/", "l0"}}), says("damaged"));
+  }
 }
 
 }  // namespace perdure

@@ -86,7 +86,7 @@ void check_indexes(NoteStore& store, const Notes& expected) {
 }  // namespace
 
 TEST_CASE("after any changes, postings, totals and vectors agree with the notes", "[stores]") {
-  const Backend backend = GENERATE(from_range(backends()));
+  const Backend backend = GENERATE(from_range(backends_and_memory()));
   const Seeds seeds = chosen_seeds(2);
   for (int seed = seeds.first; seed < seeds.first + seeds.count; ++seed) {
     INFO(how_to_repeat(seed));
@@ -102,7 +102,7 @@ TEST_CASE("after any changes, postings, totals and vectors agree with the notes"
 }
 
 TEST_CASE("a vector is not given to another note that has come to have its number", "[stores]") {
-  const Shelf shelf(GENERATE(from_range(backends())));
+  const Shelf shelf(GENERATE(from_range(backends_and_memory())));
   NoteStore& notes = shelf.store().notes();
   notes.change({.scope = "scope", .added = {new_note({"1", "old"}, {})}});
   const Note old = notes.notes("scope", 0, 1).at(0);

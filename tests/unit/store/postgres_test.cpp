@@ -18,7 +18,7 @@ using Ids = std::vector<std::string>;
 // Another machine, as it has a lock file of its own.
 struct Peer {
   explicit Peer(const Shelf& shelf)
-      : store(open_postgres_store(shelf.location(), scratch.path() / "owners.lock")) {}
+      : store(open_postgres_store(shelf.location(), scratch.path() / "owners.lock", {})) {}
 
   Store* operator->() const { return store.get(); }
 
@@ -41,10 +41,10 @@ Ids ids_of(const std::vector<Ownership>& owners) {
   return ids;
 }
 
-bool rings(int bell) {
-  pollfd watched{.fd = bell, .events = POLLIN};
+bool becomes_ready(int descriptor) {
+  pollfd watched{.fd = descriptor, .events = POLLIN};
   eventfd_t count = 0;
-  return poll(&watched, 1, 120'000) == 1 && eventfd_read(bell, &count) == 0;
+  return poll(&watched, 1, 120'000) == 1 && eventfd_read(descriptor, &count) == 0;
 }
 
 }  // namespace
@@ -76,7 +76,7 @@ TEST_CASE("workers claim their agents' runnable sessions, oldest first, each onc
   CHECK((first[0].contested_at == 0 && first[0].takeovers == 0));
 }
 
-TEST_CASE("a letter rings the bell, and has a worker look at the family once", "[stores]") {
+TEST_CASE("a letter wakes workers, and has a worker look at the family once", "[stores]") {
   if (!has_postgres()) {
     return;
   }
@@ -85,12 +85,12 @@ TEST_CASE("a letter rings the bell, and has a worker look at the family once", "
   store.commit(store.own("a"), task("x", false));
   store.commit(own_descendant(store, "a:1"), one_event(1));
   const Peer worker(shelf);
-  REQUIRE(rings(worker->work_ready_fd()));  // It has begun to listen.
+  REQUIRE(becomes_ready(worker->work_ready_fd()));  // It has begun to listen.
 
   REQUIRE(store.post("a:1", {1, "approved"}));
   static_cast<void>(store.own("a"));  // As an export does.
 
-  CHECK(rings(worker->work_ready_fd()));
+  CHECK(becomes_ready(worker->work_ready_fd()));
   worker->commit(worker->claim({"x"}, {}, 9).at(0), task("x", false, 2));
   CHECK(worker->claim({"x"}, {}, 9).empty());
 }
@@ -103,12 +103,12 @@ TEST_CASE("an owner hears of another machine's letter without committing", "[sto
   const Peer worker(shelf);
   const Ownership owner = worker->own("a");
   worker->commit(owner, one_event(1));
-  REQUIRE(rings(worker->work_ready_fd()));
+  REQUIRE(becomes_ready(worker->work_ready_fd()));
   REQUIRE(worker->inbox(owner).empty());
 
   REQUIRE(shelf.store().post("a", {1, "cancel"}));
 
-  REQUIRE(rings(worker->work_ready_fd()));
+  REQUIRE(becomes_ready(worker->work_ready_fd()));
   CHECK(worker->inbox(owner).size() == 1);
 }
 

@@ -217,6 +217,7 @@ TEST_CASE("an owner finds the letters that are posted, until it drains them", "[
   CHECK(store.inbox(owner).size() == 1);
   REQUIRE(store.post("a", {2, "during"}));
 
+  CHECK(store.may_have_mail(owner));
   store.commit(owner, {.expected = 1, .summary = "{}", .drained = 1});
   CHECK(store.inbox(owner).at(0).bytes == "during");
   store.commit(owner, {.expected = 1, .summary = "{}", .drained = 2});
@@ -244,7 +245,7 @@ TEST_CASE("a session can be claimed while it is runnable or poked, and has no ow
 }
 
 TEST_CASE("a session's notes are indexed once, and go with it", "[stores]") {
-  const Shelf shelf(GENERATE(from_range(backends())));
+  const Shelf shelf(GENERATE(from_range(backends_and_memory())));
   Store& store = shelf.store();
   NoteStore& notes = store.notes();
   const Ownership owner = store.own("a");

@@ -1,0 +1,58 @@
+#pragma once
+
+// A whole Store on ordered keys, for a database on this machine whose transactions are serial. A
+// subclass adds the locks that say who owns a session. The contract is that of Store.
+
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "checkpoints/store.hpp"
+
+namespace perdure {
+
+class OrderedKeys;
+
+class KeyedStore : public Store {
+ public:
+  explicit KeyedStore(std::shared_ptr<OrderedKeys> keys);
+  ~KeyedStore() override;
+
+  Ownership own(const std::string& session) final;
+  [[nodiscard]] bool is_shared() const final { return false; }
+  void confirm(const Ownership&) final {}
+
+  std::vector<Ownership> claim(const std::vector<std::string>& agents,
+                               const std::set<std::string>& except, std::size_t count) final;
+  int work_ready_fd() final { return -1; }
+  bool post(const std::string& session, const InboxEntry& entry) final;
+  bool may_have_mail(const Ownership& owner) final { return !inbox(owner).empty(); }
+  std::vector<InboxEntry> inbox(const Ownership& owner) final;
+
+  void commit_all(const std::vector<Write>& writes) final;
+  void remove(const Ownership& owner) final;
+  std::vector<std::string> sessions(const std::string& prefix) final;
+  std::vector<Listed> recent(const Listed& after, std::size_t count) final;
+  std::vector<std::string> leftovers() final;
+  std::optional<Head> head(const std::string& session) final;
+  Batch batch_holding(const std::string& session, Seq seq) final;
+  std::optional<Snapshot> snapshot(const std::string& session, int turn) final;
+  std::string blob(const std::string& hash) final;
+
+  std::vector<IndexRow> read_index(const std::vector<KeyRange>& ranges) final;
+  bool write_index(const std::vector<IndexChange>& changes,
+                   const std::string& unless_present) final;
+  NoteStore& notes() final { return *notes_; }
+
+ private:
+  // Null if someone has the session's lock. It lasts until the last copy goes.
+  [[nodiscard]] virtual std::shared_ptr<void> try_lock(const std::string& session) = 0;
+  [[nodiscard]] std::optional<Ownership> try_to_own(const std::string& session);
+
+  std::shared_ptr<OrderedKeys> keys_;
+  std::unique_ptr<NoteStore> notes_;
+};
+
+}  // namespace perdure

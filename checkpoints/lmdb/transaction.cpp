@@ -1,0 +1,121 @@
+#include "checkpoints/lmdb/transaction.hpp"
+
+#include <algorithm>
+
+#include <fmt/format.h>
+
+namespace perdure::lmdb {
+namespace {
+
+constexpr std::string_view disorder = "its keys are out of order";
+
+}  // namespace
+
+CheckedTransaction::CheckedTransaction(const File& file, unsigned flags,
+                                       const std::string& directory,
+                                       std::atomic<std::size_t>& resident)
+    : handle_(begin(file, flags)),
+      table_(file.table),
+      is_writable_(flags != MDB_RDONLY),
+      directory_(&directory),
+      resident_(&resident) {}
+
+Row CheckedTransaction::intact(Row stored) const {
+  if (!stored.value.starts_with(key_checksum(stored.key))) {
+    throw damage(*directory_, fmt::format("the record {:?} is wrong", stored.key.substr(0, 60)));
+  }
+  return {stored.key, stored.value.substr(key_checksum_size)};
+}
+
+// Gives the first row at or after `key`, and leaves the cursor there.
+std::optional<Row> CheckedTransaction::seek(const Cursor& cursor, std::string_view key) const {
+  const std::optional<Row> next = step(cursor, MDB_SET_RANGE, key);
+  if (!next || next->key != key) {
+    const std::optional<Row> before = step(cursor, next ? MDB_PREV : MDB_LAST);
+    if ((before && intact(*before).key >= key) || (next && next->key < key)) {
+      throw damage(*directory_, disorder);
+    }
+    static_cast<void>(step(cursor, before ? MDB_NEXT : MDB_FIRST));
+  }
+  return next ? std::optional(intact(*next)) : std::nullopt;
+}
+
+// With a page that is read, Linux maps its neighbours, which adds up for values on pages of their
+// own. A search reads the same notes over and over, so those had better stay mapped.
+void CheckedTransaction::count_resident(Row row) const {
+  constexpr std::size_t neighbours = std::size_t{1} << 20U;
+  if (is_writable_ || !row.key.starts_with("n/")) {
+    *resident_ += row.value.size() + (row.value.size() > 1024 ? neighbours : 0);
+  }
+}
+
+std::optional<std::string_view> CheckedTransaction::get(std::string_view key) const {
+  const std::optional<Row> row = seek(open_cursor(handle_.get(), table_), key);
+  if (!row || row->key != key) {
+    return std::nullopt;
+  }
+  count_resident(*row);
+  return row->value;
+}
+
+std::vector<Row> CheckedTransaction::rows(const KeyRange& range, std::size_t limit) const {
+  const Cursor cursor = open_cursor(handle_.get(), table_);
+  std::vector<Row> found;
+  for (auto row = seek(cursor, range.first); row && row->key < range.end && limit > 0;) {
+    count_resident(found.emplace_back(*row));
+    row = --limit > 0 ? step(cursor, MDB_NEXT) : std::nullopt;
+    if (row) {
+      row = intact(*row);
+      if (row->key <= found.back().key) {
+        throw damage(*directory_, disorder);
+      }
+    }
+  }
+  return found;
+}
+
+void CheckedTransaction::put(std::string_view key, std::string_view value) {
+  const Cursor cursor = open_cursor(handle_.get(), table_);
+  static_cast<void>(seek(cursor, key));
+  count_resident({key, value});
+  const std::string mark = key_checksum(key);
+  MDB_val at = value_of(key);
+  MDB_val room{mark.size() + value.size(), nullptr};
+  require(mdb_cursor_put(cursor.get(), &at, &room, MDB_RESERVE));
+  std::ranges::copy(value, std::ranges::copy(mark, static_cast<char*>(room.mv_data)).out);
+  has_written_ = true;
+}
+
+void CheckedTransaction::erase_range(const KeyRange& range) {
+  std::vector<std::string> keys;
+  for (const Row& row : rows(range, SIZE_MAX)) {
+    keys.emplace_back(row.key);
+  }
+  for (const std::string& key : keys) {
+    MDB_val at = value_of(key);
+    require(mdb_del(handle_.get(), table_, &at, nullptr));
+    has_written_ = true;
+  }
+}
+
+std::size_t CheckedTransaction::last_id() const {
+  return mdb_txn_id(handle_.get()) - (is_writable_ ? 1 : 0);
+}
+
+MDB_stat CheckedTransaction::statistics() const { return lmdb::statistics(handle_.get(), table_); }
+
+void CheckedTransaction::check_count() const {
+  const Cursor cursor = open_cursor(handle_.get(), table_);
+  const std::size_t expected = statistics().ms_entries;
+  std::size_t met = 0;
+  while (met <= expected && step(cursor, met == 0 ? MDB_FIRST : MDB_NEXT)) {
+    ++met;
+  }
+  if (met != expected) {
+    throw damage(*directory_, "its records do not add up");
+  }
+}
+
+void CheckedTransaction::commit() { require(mdb_txn_commit(handle_.release())); }
+
+}  // namespace perdure::lmdb

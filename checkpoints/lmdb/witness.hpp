@@ -1,0 +1,42 @@
+#pragma once
+
+// What the last commit left, in a file of its own. LMDB has no checksums, so without it a data file
+// that has gone back a commit, or has lost its end, would look sound.
+//
+// The file is never synced: a witness may be missing or behind, but is never ahead of the data. Any
+// thread may use it.
+
+#include <cstdint>
+#include <string>
+
+#include "support/os/files.hpp"
+
+namespace perdure::lmdb {
+
+struct Witness {
+  std::uint64_t transaction = 0;  // Its id.
+  std::uint64_t last_page = 0;
+  std::uint64_t length = 0;  // Of the data file, which only `gc` makes shorter.
+};
+
+class WitnessFile {
+ public:
+  WitnessFile(const std::string& directory, bool writable);
+
+  [[nodiscard]] static std::string path_in(const std::string& directory);
+
+  // All zeros if there is none that is sound.
+  [[nodiscard]] Witness read() const;
+
+  // A failure leaves the witness behind, which is safe.
+  void write(const Witness& witness) const;
+
+  // Durably, for another data file to take the place of this one.
+  void clear() const;
+
+ private:
+  std::string path_;
+  Descriptor file_;
+};
+
+}  // namespace perdure::lmdb

@@ -1,0 +1,77 @@
+-- The statements that the store sends. Each follows its name, and is one round trip.
+
+-- name: settings
+-- Whatever the server's defaults are:
+-- - A commit is on disk when it is answered. A stricter setting, for standbys, is kept.
+-- - Each statement in a function sees what was committed while it waited for a lock.
+-- - A plan is made once, perhaps while the tables are empty, so it has to go by the indexes.
+-- - A client that has vanished holds its locks for seconds, and not for hours.
+select set_config('synchronous_commit',
+                  replace(current_setting('synchronous_commit'), 'off', 'on'), false);
+set search_path = perdure;
+set default_transaction_isolation = 'read committed';
+set plan_cache_mode = force_generic_plan;
+set enable_seqscan = off; set enable_hashjoin = off; set enable_mergejoin = off; set jit = off;
+set tcp_keepalives_idle = 3; set tcp_keepalives_interval = 1; set tcp_keepalives_count = 3;
+set tcp_user_timeout = 10000;
+
+-- name: format
+select max(version) from format;
+
+-- name: set_format
+update format set version = $1;
+
+-- name: holder_of
+select h.id, h.site from sessions s join holders h on h.id = s.holder
+where s.id = $1 and h.expires_at > clock_timestamp();
+
+-- name: suspect_holders
+select id, site = $1, expires_at <= clock_timestamp() from holders
+where site = $1 or expires_at <= clock_timestamp();
+
+-- name: inbox
+select number, record from letters where session = $1 order by number;
+
+-- name: sessions
+-- Ids are ASCII.
+select id from sessions where id >= $1 and id < $1 || chr(127) and summary is not null order by id;
+
+-- name: leftovers
+select id from sessions s
+where summary is null and exists (select from holds where session = s.id) order by id;
+
+-- name: recent
+select listed_at, id from sessions
+where listed_at is not null and (-listed_at, id) > (-$1::bigint, $2::text)
+order by -listed_at, id limit $3;
+
+-- name: head
+select number, record, seq, epoch, summary, posted from sessions left join letters on session = id
+where id = $1 and summary is not null order by number;
+
+-- name: batches
+-- Past the first megabyte, no further batch is sent. Nor is one that a fork's keeper has, and the
+-- fork does not share.
+select first, last, author, record from (
+  select session, first, last, coalesce(author, session) as author, record,
+         sum(length(record)) over (order by last) - length(record) as bytes_before
+  from (select * from batches where session = (select keeper($1, $2, null)) and last >= $2
+        order by last limit $3) following) counted
+where bytes_before < 1000000 and (first <= $2 or keeper($1, last, null) = session)
+order by last;
+
+-- name: snapshot
+select coalesce(author, session), record from snapshots
+where session = (select keeper($1, null, $2)) and turn = $2;
+
+-- name: blob
+select record from blobs where hash = $1;
+
+-- name: fork_links
+select fork_links($1);
+
+-- name: keys
+-- With the place of each row's range, from 1.
+select key, record, place from unnest($1::bytea[], $2::bytea[]) with ordinality r (low, high, place),
+  lateral (select * from keys where key >= low and key < high order by key limit $3) found
+order by place, key;
