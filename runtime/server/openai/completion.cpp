@@ -7,7 +7,6 @@
 
 #include "runtime/loop/answer.hpp"
 #include "runtime/models/sampling.hpp"
-#include "runtime/server/openai/completion_errors.hpp"
 #include "runtime/server/openai/completion_request.hpp"
 #include "runtime/server/openai/completion_response.hpp"
 #include "runtime/service/chat/exchange.hpp"
