@@ -1,9 +1,11 @@
 """Calls that wait in a chat: the client's own tools, questions and approvals."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from harness import call, error
-from harness.chat import WEATHER, ids, result_for
+from harness.chat import WEATHER, ids, post_chat, reply_in, result_for
 from harness.served import JOB
 
 
@@ -219,3 +221,20 @@ def test_a_chat_without_a_name_can_call_a_subagent_and_move(perdure, elsewhere, 
     perdure("export", session, "--move", "-o", bundle)
     elsewhere("import", bundle)
     assert [each["tool"] for each in elsewhere.json("show", session)["waiting"]] == ["weather"]
+
+
+def test_many_clients_run_their_loops_at_once(model, server):
+    model.always(lambda request: call("weather") if request.last == "Weather?" else request.last)
+
+    def chat(name: str) -> list[str]:
+        history = []
+        for _ in range(4):
+            history.append("Weather?")
+            history.append(reply_in(post_chat(server, *history, tools=[WEATHER], user=name)))
+            history.append(result_for(history[-1], name))
+            history.append(reply_in(post_chat(server, *history, tools=[WEATHER], user=name)))
+        return [reply["content"] for reply in history[3::4]]
+
+    with ThreadPoolExecutor(6) as pool:
+        assert list(pool.map(chat, "abcdef")) == [[name] * 4 for name in "abcdef"]
+    assert len(ids(server)) == 6
