@@ -224,7 +224,7 @@ def test_a_chat_without_a_name_can_call_a_subagent_and_move(perdure, elsewhere, 
 
 
 def test_many_clients_run_their_loops_at_once(model, server):
-    model.always(lambda request: call("weather") if request.last == "Weather?" else request.last)
+    model.always(lambda request: call("weather") if "Weather?" in request.last else request.last)
 
     def chat(name: str) -> list[str]:
         history = []
