@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "runtime/cli/foreground.hpp"
+#include "runtime/service/views/session_view.hpp"
 #include "runtime/sessions/scopes.hpp"
 #include "support/text.hpp"
 

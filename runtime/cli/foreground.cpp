@@ -8,10 +8,100 @@
 
 #include "runtime/cli/reports.hpp"
 #include "runtime/service/memory.hpp"
+#include "runtime/service/updates.hpp"
 #include "support/text.hpp"
 
 namespace perdure {
 namespace {
+
+// Shows a run on standard error, if that is a terminal: text as it streams, each call, and the
+// plan. It outlives its observer.
+class Progress {
+ public:
+  explicit Progress(std::string id) : id_(std::move(id)) {}
+
+  [[nodiscard]] Observer observer() {
+    if (!is_terminal(Stream::err)) {
+      return {};
+    }
+    return subscribe(
+        [this](const Update& next) { std::visit([this](const auto& held) { show(held); }, next); });
+  }
+
+  void end_line() {
+    if (std::exchange(mid_line_, false)) {
+      print(Stream::err, "\n");
+    }
+  }
+
+  [[nodiscard]] bool has_shown_reply() const { return has_shown_reply_; }
+
+ private:
+  static constexpr std::size_t width = 100;
+
+  void line(const std::string& text, Style style) {
+    end_line();
+    print_line(Stream::err, text.substr(0, text.find_last_not_of(' ') + 1), style);
+  }
+
+  void show(const update::Start& start) {
+    line(fmt::format("session {}, in {}", id_, start.workspace), Style::dim);
+  }
+
+  void show(const update::Text& text) {
+    print(Stream::err, text.text);
+    mid_line_ = !text.text.empty() && !text.text.ends_with('\n');
+  }
+
+  void show(const update::TextReset& reset) {
+    line("That reply broke off. This is the whole of it:", Style::attention);
+    show(update::Text{reset.text});
+  }
+
+  void show(const update::ReplyEnd&) {
+    has_shown_reply_ = true;
+    end_line();
+  }
+
+  void show(const update::CallStart& start) {
+    const std::string call = fmt::format("{} {}", start.tool, brief(start.arguments, width));
+    if (!start.subagent.empty()) {
+      line(fmt::format("  {} > {}", start.subagent, call), Style::dim);
+    } else if (start.is_check) {
+      line(fmt::format("? {} did not finish; finding out what became of it", call),
+           Style::attention);
+    } else {
+      line("> " + call, Style::bold);
+    }
+  }
+
+  void show(const update::CallEnd& end) {
+    const std::string tool = end.tool.empty() ? "" : end.tool + " ";
+    if (end.outcome != CallOutcome::succeeded) {
+      const std::string outcome = to_json(end.outcome).text();
+      line(fmt::format("  {}{}: {}", tool, replace_all(outcome, "_", " "),
+                       brief(end.output, 2 * width)),
+           end.outcome == CallOutcome::unknown ? Style::attention : Style::bad);
+    } else if (!tool.empty()) {
+      line(fmt::format("  {}done: {}", tool, brief(end.output, width)), Style::dim);
+    }
+  }
+
+  void show(const update::StepChange& step) {
+    line(fmt::format("[{}] {}  {}", step.done ? "x" : " ", step.id, brief(step.goal, width)),
+         step.done ? Style::good : Style::dim);
+  }
+
+  void show(const update::ModelChange& change) {
+    line(fmt::format("{}; falling back to {}", change.reason, change.model), Style::attention);
+  }
+
+  void show(const auto&) {}  // The report at the end of the run tells the rest.
+
+  std::string id_;
+  bool mid_line_ = false;
+  bool has_shown_reply_ = false;
+};
 
 enum class Asked { undecided, decided, interrupted };
 

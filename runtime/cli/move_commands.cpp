@@ -121,7 +121,8 @@ int fork_command(const Options& options) {
     print(Stream::err,
           "These calls were made after that turn. What they did outside the workspace cannot be "
           "undone,\n"
-          "and the fork does not know of them:\n" +
+          "and the fork's model does not know of them. If it repeats a `once` call, that waits for "
+          "approval:\n" +
               table(fork.later_effects, &LaterEffect::turn, &LaterEffect::tool,
                     &LaterEffect::outcome, &LaterEffect::arguments),
           Style::attention);

@@ -1,9 +1,11 @@
 #include "runtime/server/serve.hpp"
 
+#include <algorithm>
+
 #include <fmt/core.h>
 #include <unistd.h>
 
-#include "runtime/server/guard.hpp"
+#include "runtime/server/http/errors.hpp"
 #include "runtime/server/http/server.hpp"
 #include "runtime/server/inspector/assets.hpp"
 #include "runtime/server/rest/idempotency.hpp"
@@ -11,9 +13,107 @@
 #include "runtime/server/telemetry/traces.hpp"
 #include "runtime/service/memory.hpp"
 #include "support/hash.hpp"
+#include "support/text.hpp"
 
 namespace perdure {
 namespace {
+
+std::string without_port(const std::string& host) {
+  if (host.starts_with('[')) {
+    return host.substr(1, host.find(']') - 1);
+  }
+  return host.substr(0, host.find(':'));
+}
+
+Refusal check_host_and_origin(const Request& request, const ServeOptions& options) {
+  const std::string host = fold_case(header_value(request, "host"));
+  std::vector<std::string> known = {"localhost", "127.0.0.1", "::1", options.address};
+  known.insert(known.end(), options.hosts.begin(), options.hosts.end());
+  if (std::ranges::count(request.headers, "host", &Header::name) != 1 ||
+      std::ranges::count(known, without_port(host),
+                         [](const std::string& name) { return fold_case(name); }) == 0) {
+    return "the Host header names no host of this server; see --allow-host";
+  }
+  const std::string origin = fold_case(header_value(request, "origin"));
+  if (!origin.empty() && origin != "http://" + host && origin != "https://" + host) {
+    return "pages of other origins may not use this server";
+  }
+  return {};
+}
+
+// Comparing hashes takes no longer for a guess that is nearly right.
+bool has_token(const Request& request, const std::string& token) {
+  constexpr std::string_view scheme = "bearer ";
+  const std::string given = header_value(request, "authorization");
+  return fold_case(given.substr(0, scheme.size())) == scheme &&
+         digest(trim(std::string_view(given).substr(scheme.size()))) == digest(token);
+}
+
+bool has_body(const Request& request) {
+  return std::ranges::any_of(request.headers, [](const Header& header) {
+    return header.name == "transfer-encoding" ||
+           (header.name == "content-length" && header.value != "0");
+  });
+}
+
+// The route of a request whose head has arrived. A web page in the user's browser can reach
+// loopback too, so this throws an HttpError for a Host that is not ours, which is what rebinding a
+// name gives, for any other Origin, and for a token that is needed and wrong. A request that needs
+// no token may have no body.
+Router::Match guarded_route(const Router& router, const Request& request,
+                            const ServeOptions& options) {
+  if (const Refusal refusal = check_host_and_origin(request, options)) {
+    throw HttpError(403, *refusal);
+  }
+  Router::Match match = router.find(request);
+  const bool is_public = match.entry->route.traits.is_public;
+  if (!is_public && !has_token(request, options.token)) {
+    throw HttpError(401, "send the server's token as `Authorization: Bearer TOKEN`",
+                    {{"WWW-Authenticate", "Bearer"}});
+  }
+  if (is_public && has_body(request)) {
+    throw HttpError(400, "this path takes no body");
+  }
+  return match;
+}
+
+struct FileName {
+  std::string file;
+};
+BOOST_DESCRIBE_STRUCT(FileName, (), (file))
+
+void send_metrics(ApiCall& call) {
+  const std::string text = call.backend.metrics.text(call.backend.fleet.running());
+  call.reply.send({200, text, "text/plain; version=0.0.4; charset=utf-8"});
+}
+
+void send_description(ApiCall& call) {
+  static const std::string text = serialize(call.backend.router.description());
+  call.reply.send({200, text});
+}
+
+void send_health(ApiCall& call) { call.reply.send({200, R"({"status":"ok"})"}); }
+void send_inspector(ApiCall& call) { call.reply.send(asset_response("index.html")); }
+void send_asset(ApiCall& call) { call.reply.send(asset_response(call.fields["file"].text())); }
+
+Routes all_routes() {
+  const Json nothing = takes<NoFields>();
+  const RouteTraits open{.is_public = true};
+  Routes all = {{"GET", "/metrics", "getMetrics", "Metrics for Prometheus",
+                 Operation{nothing, {gives_text("text/plain")}, send_metrics}},
+                {"GET", "/healthz", "getHealth", "200 while it serves, and 503 while it drains",
+                 Operation{nothing, {gives<Json::Object>()}, send_health}, open},
+                {"GET", "/openapi.json", "getOpenApi", "This description",
+                 Operation{nothing, {gives<Json::Object>()}, send_description}, open},
+                {"GET", "/", "getInspector", "The inspector",
+                 Operation{nothing, {gives_text("text/html")}, send_inspector}, open},
+                {"GET", "/assets/{file}", "getAsset", "One of the inspector's files",
+                 Operation{takes<FileName>(), {gives_text("*/*")}, send_asset}, open}};
+  for (const Routes& more : {rest_routes(), Routes{event_route()}, run_routes(), openai_routes()}) {
+    all.insert(all.end(), more.begin(), more.end());
+  }
+  return all;
+}
 
 class Server {
  public:
@@ -28,8 +128,8 @@ class Server {
                  metrics_.note_entry(id, session, entry);
                  traces_.note_entry(id, session, entry);
                }),
-        backend_{storage, host_, fleet_, jobs_, client_tools_, metrics_},
-        router_(routes()),
+        backend_{storage, host_, fleet_, router_, jobs_, client_tools_, metrics_},
+        router_(all_routes()),
         jobs_(host_, fleet_) {
     host_.functions = &client_tools_;
   }
@@ -51,11 +151,15 @@ class Server {
                            listener.port));
     });
 
-    // For the last responses and spans.
-    bool flushed = false;
-    const Handle moment = host_.loop.after(50, [&] { flushed = true; });
+    // The last responses are made on the pool, and they and the last spans take a moment to leave.
     exporter_.flush();
-    host_.loop.run_until([&] { return abandoned_ || (flushed && !exporter_.busy()); });
+    for (int round = 0; round < 2; ++round) {
+      bool has_waited = false;
+      const Handle moment = host_.loop.after(25, [&] { has_waited = true; });
+      host_.loop.run_until([&] {
+        return abandoned_ || (has_waited && !exporter_.busy() && !jobs_.has_short_work());
+      });
+    }
   }
 
  private:
@@ -67,55 +171,6 @@ class Server {
         fleet_.end_now();
       }
     });
-  }
-
-  struct FileName {
-    std::string file;
-    BOOST_DESCRIBE_CLASS(FileName, (), (file), (), ())
-  };
-
-  Routes routes() {
-    const auto own = [](Json request, Json::Member gives, std::function<Response(ApiCall&)> make) {
-      return Operation{std::move(request),
-                       {std::move(gives)},
-                       [make = std::move(make)](ApiCall& call) { call.reply.send(make(call)); }};
-    };
-    const Json nothing = takes<NoFields>();
-    const RouteTraits open{.is_public = true};
-    Routes all = {{"GET", "/metrics", "getMetrics", "Metrics for Prometheus",
-                   own(nothing, gives_text("text/plain"),
-                       [this](ApiCall&) {
-                         return Response{200, metrics_.text(fleet_.running()),
-                                         "text/plain; version=0.0.4; charset=utf-8"};
-                       })},
-                  {"GET", "/healthz", "getHealth", "200 while it serves, and 503 while it drains",
-                   own(nothing, gives<Json::Object>(),
-                       [](ApiCall&) { return Response{200, R"({"status":"ok"})"}; }),
-                   open},
-                  {"GET", "/openapi.json", "getOpenApi", "This description",
-                   own(nothing, gives<Json::Object>(),
-                       [this](ApiCall&) { return Response{200, description()}; }),
-                   open},
-                  {"GET", "/", "getInspector", "The inspector",
-                   own(nothing, gives_text("text/html"),
-                       [](ApiCall&) { return asset_response("index.html"); }),
-                   open},
-                  {"GET", "/assets/{file}", "getAsset", "One of the inspector's files",
-                   own(takes<FileName>(), gives_text("*/*"),
-                       [](ApiCall& call) { return asset_response(call.fields["file"].text()); }),
-                   open}};
-    for (const Routes& more :
-         {rest_routes(), Routes{event_route()}, run_routes(), openai_routes()}) {
-      all.insert(all.end(), more.begin(), more.end());
-    }
-    return all;
-  }
-
-  const std::string& description() {
-    if (description_.empty()) {
-      description_ = serialize(router_.description());
-    }
-    return description_;
   }
 
   Admission admit(Request& head) {
@@ -173,7 +228,6 @@ class Server {
   Fleet fleet_;
   Backend backend_;
   Router router_;
-  std::string description_;
   KeptResponses kept_;
   Jobs jobs_;  // Last, as its work uses the rest.
   bool abandoned_ = false;

@@ -19,12 +19,14 @@
 namespace perdure {
 
 class Jobs;
+class Router;
 
 // The parts of the server that handlers use. They outlive every call.
 struct Backend {
   const OpenStore& storage;
   Host& host;
   Fleet& fleet;
+  const Router& router;
   Jobs& jobs;
   ClientToolBridge& client_tools;
   Metrics& metrics;
@@ -62,6 +64,9 @@ class Jobs {
   // What `work` returns is called on the loop, even if the client has left by then, so that a
   // session is never left half started. The client is sent what either of them throws.
   void run(ApiCall& call, Lane lane, std::function<Then()> work);
+
+  // Whether a job is left that is worth waiting for as the server stops.
+  [[nodiscard]] bool has_short_work() const { return std::ssize(lines_) > lengthy_; }
 
  private:
   struct Job {

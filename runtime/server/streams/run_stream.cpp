@@ -53,7 +53,7 @@ Accepted open_run(const Requester& who, RunRequest request) {
 class RunStream {
  public:
   RunStream(ApiCall& call, Accepted& accepted)
-      : call_(&call),
+      : call_(call.shared_from_this()),
         id_(accepted.id),
         is_attending_(accepted.journal && has_functions(accepted.journal->session().config.agent)) {
     if (accepted.journal) {
@@ -119,7 +119,7 @@ class RunStream {
     });
   }
 
-  ApiCall* call_;
+  std::shared_ptr<ApiCall> call_;  // The reply may let go of it first.
   std::string id_;
   bool is_attending_;
   bool is_open_ = false;

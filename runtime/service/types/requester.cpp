@@ -26,7 +26,20 @@ Labels labels_of(const UserMessage& message) {
   return labels;
 }
 
+void report_soon(const Requester& who, EventLoop& loop, Handle& timer) {
+  timer = loop.after(100, [&] {
+    who.progress(0, 1);
+    report_soon(who, loop, timer);
+  });
+}
+
 }  // namespace
+
+Handle keep_reporting(const Requester& who, EventLoop& loop) {
+  const auto timer = std::make_shared<Handle>();
+  report_soon(who, loop, *timer);
+  return timer;
+}
 
 void require_local(const Requester& who, bool is_given) {
   if (is_given && who.served != nullptr) {

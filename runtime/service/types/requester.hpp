@@ -11,6 +11,7 @@
 
 #include "runtime/host/served_agents.hpp"
 #include "runtime/service/types/fields.hpp"
+#include "support/os/event_loop.hpp"
 #include "support/os/files.hpp"
 
 namespace perdure {
@@ -25,6 +26,10 @@ struct Requester {
   // A long operation calls this now and then. It may throw, which ends the operation as a failure.
   OnProgress progress = [](std::uint64_t, std::uint64_t) {};
 };
+
+// For an operation that waits on a loop of its own: calls `progress` several times a second, so
+// that the requester can end the wait.
+[[nodiscard]] Handle keep_reporting(const Requester& who, EventLoop& loop);
 
 // Throws bad input if a remote client's request has something that only a local user may give.
 void require_local(const Requester& who, bool is_given);

@@ -1,7 +1,6 @@
 #include "runtime/service/views/agent_review.hpp"
 
 #include <algorithm>
-#include <set>
 #include <sstream>
 
 #include <unistd.h>
@@ -37,15 +36,14 @@ std::string command_line(const Command& command) {
   return join(words, " ");
 }
 
-struct Review {
-  std::vector<ReviewedModel> models;
-  std::vector<ReviewedTool> tools;
-  std::set<std::string> reads;  // Scopes and paths.
-  std::set<std::string> writes;
-  std::set<std::string> missing_programs;
-};
+void add_once(std::vector<std::string>& names, const std::string& name) {
+  if (const auto place = std::ranges::lower_bound(names, name);
+      place == names.end() || *place != name) {
+    names.insert(place, name);
+  }
+}
 
-void add_model(Review& review, const ModelSettings& model) {
+void add_model(AgentReview& review, const ModelSettings& model) {
   std::vector<std::string> secrets = model.env;
   secrets.insert(secrets.begin(), model.api_key_env);
   std::erase(secrets, "");
@@ -57,26 +55,28 @@ void add_model(Review& review, const ModelSettings& model) {
   }
 }
 
-void add_tool(Review& review, const std::string& owner, const Tool& tool) {
+void add_tool(AgentReview& review, const std::string& owner, const Tool& tool) {
   review.tools.push_back({owner + tool.name, unless_empty(command_line(tool.command)),
                           unless_empty(tool.url), unless_empty(command_line(tool.check)),
                           tool.approval, tool.env});
 }
 
-void add_memory(Review& review, const MemorySettings& memory, const Variables& given) {
+void add_memory(AgentReview& review, const MemorySettings& memory, const Variables& given) {
   Variables values = memory.defaults;
   assign(values, given);
-  review.reads.insert(memory.knowledge.begin(), memory.knowledge.end());
+  for (const std::string& path : memory.knowledge) {
+    add_once(review.memory_reads, path);
+  }
   for (const std::string& scope : memory.reads) {
-    review.reads.insert(expand_scope(scope, values));
+    add_once(review.memory_reads, expand_scope(scope, values));
   }
   if (!memory.writes.empty()) {
-    review.writes.insert(expand_scope(memory.writes, values));
+    add_once(review.memory_writes, expand_scope(memory.writes, values));
   }
 }
 
 // A listed tool is shown only for its check, as its server is what runs.
-void add_agent(Review& review, const std::string& owner, const Agent& agent,
+void add_agent(AgentReview& review, const std::string& owner, const Agent& agent,
                const Variables& scope_values) {
   add_memory(review, agent.memory, scope_values);
   for (const ModelSettings* model : models_of(agent)) {
@@ -87,7 +87,7 @@ void add_agent(Review& review, const std::string& owner, const Agent& agent,
       add_tool(review, owner, tool);
     }
     if (tool.sandbox && !is_installed("bwrap")) {
-      review.missing_programs.insert("bwrap");
+      add_once(review.missing_programs, "bwrap");
     }
   }
   for (const McpServer& server : agent.servers) {
@@ -108,7 +108,7 @@ void add_agent(Review& review, const std::string& owner, const Agent& agent,
   for (const Command* command : commands_of(agent)) {
     if (const std::string program = program_of(agent, *command);
         !program.empty() && !is_installed(program)) {
-      review.missing_programs.insert(program);
+      add_once(review.missing_programs, program);
     }
   }
   for (const Subagent& subagent : agent.subagents) {
@@ -120,21 +120,12 @@ void add_agent(Review& review, const std::string& owner, const Agent& agent,
 
 AgentReview review_agent(const Agent& agent, const std::string& workspace,
                          const Variables& scope_values) {
-  Review review;
+  AgentReview review{.workspace = workspace, .missing_secrets = secret_names(agent)};
   add_agent(review, "", agent, scope_values);
-  std::vector<std::string> missing = secret_names(agent);
   const Secrets present = secrets_of(agent);
-  std::erase_if(missing, [&](const auto& name) { return !secret_value(present, name).empty(); });
-  const auto listed = [](const std::set<std::string>& names) {
-    return std::vector(names.begin(), names.end());
-  };
-  return {review.models,
-          workspace,
-          review.tools,
-          listed(review.reads),
-          listed(review.writes),
-          missing,
-          listed(review.missing_programs)};
+  std::erase_if(review.missing_secrets,
+                [&](const auto& name) { return !secret_value(present, name).empty(); });
+  return review;
 }
 
 }  // namespace perdure

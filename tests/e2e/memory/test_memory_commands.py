@@ -211,9 +211,9 @@ def test_a_bad_line_is_named_and_nothing_is_added(perdure, line, reason):
     ("command", "complaint"),
     [
         (["add", "missing.md", "--scope", "s"], "cannot read missing.md"),
-        (["add", "-"], "name one scope"),
+        (["add", "-"], "name one with --scope"),
         (["add", "-", "--scope", "two words"], "is not a scope"),
-        (["search", "x"], "name a scope"),
+        (["search", "x"], "name one with --scope"),
         (["search", " ", "--scope", "s"], "takes some text"),
         (["forget", "--scope", "s"], "say what to forget"),
         (["forget", "nothing", "--scope", "s"], "no such note"),

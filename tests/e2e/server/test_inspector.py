@@ -98,6 +98,26 @@ def tab(page: Page, name: str) -> Locator:
     return page.get_by_role("tabpanel", name=name)
 
 
+def test_an_empty_task_gets_advice_for_the_page(page, server):
+    visit(page, server, "")
+
+    press(page, "New session")
+    press(page, "Start")
+
+    expect(page.get_by_text("needs a task; type one under Task")).to_be_visible()
+
+
+def test_an_answer_is_shown_beside_a_call_in_doubt(page, perdure, model, marks):
+    server = Served(perdure, perdure.agent(tools={"pay": marks.tool(after="kill -9 $$")}))
+    model.replies(call("pay", name="a"), "Perhaps paid.")
+    server.start(wait=True)
+
+    visit(page, server)
+
+    expect(status(page)).to_have_text("waiting")
+    expect(answer(page)).to_contain_text("Perhaps paid.")
+
+
 def test_a_session_is_started_watched_and_talked_to(page, model, server, gate):
     model.replies(call("mark", name="a"), gate.before("Done."), "Again.")
     visit(page, server, "")

@@ -1,7 +1,6 @@
 """The REST API: starting, steering and reading sessions."""
 
 import itertools
-from contextlib import closing
 
 import pytest
 
@@ -54,6 +53,24 @@ def test_a_run_stream_tells_of_calls_broken_text_and_decisions(model, server):
     assert data["call_end"] == data["call_start"] | {"tool": "mark", "outcome": "succeeded"}
     assert data["reset"] == {"text": "Right."}
     assert [data["decision"]] == data["stop"]["waiting"]
+
+
+def test_a_workflow_has_a_turn_for_each_step(perdure, marks):
+    steps = [
+        {"id": "a", "tool": "mark", "arguments": {"name": "a"}},
+        {"id": "b", "tool": "mark", "arguments": {"name": "b"}, "needs": ["a"]},
+    ]
+    server = Served(perdure, perdure.workflow(tools={"mark": marks.tool()}, steps=steps))
+    server.start("", wait=True)
+
+    turns = server.all_pages(f"{JOB}/turns", limit=1)
+
+    assert [(row["turn"], [each["tool"] for each in row["calls"]]) for row in turns] == [
+        (1, ["a"]),
+        (2, ["b"]),
+    ]
+    assert [step["id"] for step in server.get(f"{JOB}/diff?from=1&to=2")["steps"]] == ["b"]
+    assert "made no request" in server.request("GET", f"{JOB}/explain?turn=1").error
 
 
 def test_a_subagents_approval_sets_its_parent_going(perdure, model, marks):
@@ -112,29 +129,25 @@ def test_an_idempotency_key_holds_across_a_restart(perdure, model, agent):
     assert (len(ids), len(model.requests)) == (2, 2)
 
 
-@pytest.mark.parametrize("mishap", ["disconnect", "restart"])
-def test_a_repeated_approval_does_not_cover_a_doubt_that_arose_since(
-    perdure, model, marks, gate, mishap
-):
-    pay = marks.tool(after=f"{gate}; kill -9 $$", approval=True, key=["name"])
-    agent = perdure.agent(tools={"pay": pay})
-    model.replies(call("pay", name="a") + call("pay", name="a"))
-    server = Served(perdure, agent)
-    first, second = (each["call"] for each in server.start(wait=True)["waiting"])
-    approval = ("POST", f"{JOB}/calls/{second}/approve", {"wait": True}, KEY)
-    server.post(f"{JOB}/calls/{first}/approve")
-    gate.wait()
-    with closing(server.connect(*approval)):
-        until(lambda: not server.get(JOB)["waiting"], "the approval")
-    gate.open()
-    server.await_stop()
-    if mishap == "restart":
+def test_a_repeated_approval_does_not_cover_a_doubt_that_arose_since(perdure, model, marks):
+    def approve():
+        server = Served(perdure, perdure.agent("other.toml"))
+        assert server.request("POST", f"{JOB}/calls/{waiting}/approve", {}, KEY).status == 200
         server.process.crash()
-        server = Served(perdure, agent)
 
-    after = server.request(*approval).json
+    model.replies(call("pay", name="a"), call("pay", name="a"), "Paid.")
+    perdure.run(perdure.agent(tools={"pay": marks.tool(approval=True)}), "Go.", status=3)
+    [waiting] = perdure.waiting()
+    perdure("fork", "job", "--turn", 0, "--id", "fork")
+    [twin] = perdure.json("resume", "fork", status=3)["waiting"]
+    approve()
+    perdure("approve", "fork", twin["call"])
+    perdure("resume", "fork")
+    perdure.resume(status=3)
 
-    assert ([each["call"] for each in after["waiting"]], marks.names) == ([second], ["a"])
+    approve()
+
+    assert (perdure.waiting(), marks.names) == ([waiting], ["a"])
 
 
 def test_a_repeated_settlement_says_nothing_of_a_later_attempt(

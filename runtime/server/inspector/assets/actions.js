@@ -101,7 +101,8 @@ export function cancelSession({ id }, onChange) {
  */
 function warnOfEffects(effects) {
   const warning = `After that turn the parent made ${count(effects.length, "call")} with effects.
-    They are not undone, and the fork does not know of them.`;
+    They are not undone, and the fork's model does not know of them. If it repeats a
+    "once" call, that waits for your approval.`;
   const items = effects.map(({ turn, tool, arguments: given, outcome }) =>
     h(
       "li",

@@ -26,10 +26,19 @@ function noteConnection(lost) {
   }
 }
 
+/** What to do next on this page, by an error's code. */
+const ADVICE = new Map([
+  ["no_task", "type one under Task"],
+  ["another_task", "type another id, or leave it empty"],
+  ["session_exists", "type another id, or leave it empty"],
+]);
+
 /** @param {Response} response */
 async function refusalOf(response) {
   const body = await response.json().catch(() => null); // A proxy's error is not JSON.
-  return new Refusal(response.status, body?.error?.message ?? `error ${response.status}`);
+  const message = body?.error?.message ?? `error ${response.status}`;
+  const advice = ADVICE.get(body?.error?.code);
+  return new Refusal(response.status, advice ? `${message}; ${advice}` : message);
 }
 
 /**

@@ -51,11 +51,12 @@ function offers({ id, status, waiting }) {
  * @param {Session} session
  * @returns {{title: string, tone: string, text: string}[]}
  */
-function notices({ status, reason, answer, trusted, waiting }) {
+function notices({ status, reason, answer, trusted, waiting, unknown }) {
+  const hasAnswered = status === "done" || (status === "waiting" && unknown.length > 0);
   const untrusted = "It came from elsewhere. It runs here only with one of this server's agents.";
   return [
     { title: "Not trusted", tone: "waiting", text: trusted ? "" : untrusted },
-    { title: "Answer", tone: "done", text: (status === "done" && answer) || "" },
+    { title: "Answer", tone: "done", text: (hasAnswered && answer) || "" },
     { title: "Reason", tone: status, text: reason && !waiting.length ? sentence(reason) : "" },
   ].filter((notice) => notice.text);
 }
