@@ -61,8 +61,4 @@ void ensure_ledger(Store& store);
 // Drops the rows of `family`, or else of every family, if none of its sessions is left.
 void forget_ended_families(Store& store, const std::optional<std::string>& family = {});
 
-inline void leave_family(Store& store, const std::string&, const std::string& family) {
-  forget_ended_families(store, family);
-}
-
 }  // namespace perdure

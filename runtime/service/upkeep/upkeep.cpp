@@ -110,7 +110,7 @@ Deletion delete_session(const Requester& who, const DeleteRequest& request) {
   storage.store->remove(owner);
   remove_descendants(*storage.store, id);
   if (family) {
-    leave_family(*storage.store, id, *family);
+    forget_ended_families(*storage.store, family);
   }
   return {id};
 }
@@ -163,6 +163,7 @@ GcResult collect_garbage(const Requester& who, const GcRequest& request) {
   if (!request.dry_run) {
     delete_leftovers(*storage.store);
     delete_orphans(storage);
+    forget_ended_families(*storage.store);
   }
   result.bytes_after = file_bytes(storage);
   return result;

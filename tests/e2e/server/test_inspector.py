@@ -211,7 +211,7 @@ def test_calls_are_approved_denied_and_answered(page, model, marks, server):
 @pytest.mark.parametrize("token", [TOKEN, "another+token"])
 def test_it_outlives_a_crash_and_settles_the_call(page, perdure, model, marks, gate, token):
     agent = perdure.agent(tools={"mark": marks.tool(after=gate)})
-    model.replies(call("mark", name="a"), "It is unknown.")
+    model.replies(call("mark", name="a"), "It is unknown.", "Noted.")
     first = Served(perdure, agent)
     first.start()
     visit(page, first)
@@ -233,9 +233,8 @@ def test_it_outlives_a_crash_and_settles_the_call(page, perdure, model, marks, g
     page.get_by_label("Its result").fill("Receipt 7")
     press(page, "It happened" if happened else "It did not happen")
     expect(region(page, "In doubt")).to_be_hidden()
+    expect(answer(page)).to_contain_text("Noted.")
     assert perdure.show()["unknown"] == []
-    model.always("Noted.")
-    perdure.resume("And now?")
     assert ("Receipt 7" in model.requests[-1].text) == happened
 
 
