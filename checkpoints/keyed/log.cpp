@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "support/error_codes.hpp"
+
 namespace perdure {
 namespace {
 
@@ -41,7 +43,7 @@ std::optional<HeadRow> get_head_row(const Transaction& transaction, const std::s
   }
   if (any_in(transaction, numbered(key_of(session, "e/"), {row.seq + 1, UINT64_MAX})) ||
       any_in(transaction, numbered(key_of(session, "i/"), {row.posted + 1, UINT64_MAX}))) {
-    throw Error(Error::Kind::damaged, "a record is missing or out of date");
+    throw Error(Error::Kind::damaged, "a record is missing or damaged", ErrorCode::store_damaged);
   }
   return bytes ? std::optional(std::move(row)) : std::nullopt;
 }

@@ -45,6 +45,10 @@ void require(int code) {
 
 Error explained(const Failure& failure, const std::string& directory) {
   const int code = failure.code;
+  if (code == MDB_INVALID || code == MDB_VERSION_MISMATCH) {
+    return damage(directory,
+                  "it does not start as it should, unless it is of another major version of LMDB");
+  }
   // LMDB's own codes are negative. Besides these limits, a sound file gives cause for none.
   if (code < 0 && code != MDB_READERS_FULL && code != MDB_TXN_FULL && code != MDB_PANIC) {
     return damage(directory, mdb_strerror(code));
@@ -53,8 +57,10 @@ Error explained(const Failure& failure, const std::string& directory) {
   // After a short write, LMDB reports a full disk as EIO.
   if (code == ENOSPC || code == EIO || code == EFBIG || code == EDQUOT) {
     advice = "; if its disk is full, free some space";
-  } else if (code == ENOMEM) {
-    advice = "; unless memory is short, its data.mdb is damaged";
+  }
+  // A wrong number in the file can make LMDB ask the system for the impossible.
+  if (code == EFBIG || code == ENOMEM || code == EINVAL || code == EFAULT) {
+    advice += "; its data.mdb may be damaged";
   }
   return {Error::Kind::failed,
           fmt::format("the store in {} failed: {}{}", directory, mdb_strerror(code), advice)};

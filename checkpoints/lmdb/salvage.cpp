@@ -34,15 +34,20 @@ class Walk {
 
   Salvage run() {
     Salvage found{.transaction = mdb_txn_id(transaction_.get())};
+    const std::size_t entries = statistics(transaction_.get(), file_.table).ms_entries;
     std::string last;  // Every row up to this key has been taken, or given up.
-    for (Outcome outcome = move(MDB_FIRST); outcome != Outcome::end; outcome = move(MDB_NEXT)) {
+    for (Outcome outcome = move(MDB_FIRST);; outcome = move(MDB_NEXT)) {
       if (outcome == Outcome::row && key_ > last) {
         last = key_;
         take();
         continue;
       }
-      KeyRange& gap = found.gaps.emplace_back(KeyRange{last + '\0', "\xFF"});
+      // A damaged page can pass for the end, too.
       const std::optional<std::string> probe = probe_after(last);
+      if (!probe && outcome == Outcome::end) {
+        break;
+      }
+      KeyRange& gap = found.gaps.emplace_back(KeyRange{last + '\0', "\xFF"});
       if (!probe) {
         break;
       }
@@ -57,7 +62,7 @@ class Walk {
       move(MDB_SET_RANGE, *probe);
     }
     // A damaged page can hide rows anywhere and leave no other sign.
-    if (taken_ == statistics(transaction_.get(), file_.table).ms_entries) {
+    if (taken_ == entries) {
       found.gaps.clear();
     } else if (found.gaps.empty()) {
       found.gaps.push_back({"", "\xFF"});

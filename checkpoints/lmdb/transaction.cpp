@@ -9,6 +9,16 @@ namespace {
 
 constexpr std::string_view disorder = "its keys are out of order";
 
+// With a page that is read, Linux maps its neighbours, which adds up for values on pages of their
+// own. These are rough figures for one whose key is checked, and for one that is used.
+constexpr std::size_t large_value = 1024;
+constexpr std::size_t neighbours_of_start = std::size_t{64} << 10U;
+constexpr std::size_t neighbours_of_whole = std::size_t{1} << 20U;
+
+std::size_t resident_size(std::string_view value) {
+  return value.size() + (value.size() > large_value ? neighbours_of_whole : 0);
+}
+
 }  // namespace
 
 CheckedTransaction::CheckedTransaction(const File& file, unsigned flags,
@@ -24,6 +34,7 @@ Row CheckedTransaction::intact(Row stored) const {
   if (!stored.value.starts_with(key_checksum(stored.key))) {
     throw damage(*directory_, fmt::format("the record {:?} is wrong", stored.key.substr(0, 60)));
   }
+  count_resident(stored.key, stored.value.size() > large_value ? neighbours_of_start : 0);
   return {stored.key, stored.value.substr(key_checksum_size)};
 }
 
@@ -40,12 +51,10 @@ std::optional<Row> CheckedTransaction::seek(const Cursor& cursor, std::string_vi
   return next ? std::optional(intact(*next)) : std::nullopt;
 }
 
-// With a page that is read, Linux maps its neighbours, which adds up for values on pages of their
-// own. A search reads the same notes over and over, so those had better stay mapped.
-void CheckedTransaction::count_resident(Row row) const {
-  constexpr std::size_t neighbours = std::size_t{1} << 20U;
-  if (is_writable_ || !row.key.starts_with("n/")) {
-    *resident_ += row.value.size() + (row.value.size() > 1024 ? neighbours : 0);
+// A search reads the same notes over and over, so those had better stay mapped.
+void CheckedTransaction::count_resident(std::string_view key, std::size_t bytes) const {
+  if (is_writable_ || !key.starts_with("n/")) {
+    *resident_ += bytes;
   }
 }
 
@@ -54,7 +63,7 @@ std::optional<std::string_view> CheckedTransaction::get(std::string_view key) co
   if (!row || row->key != key) {
     return std::nullopt;
   }
-  count_resident(*row);
+  count_resident(key, resident_size(row->value));
   return row->value;
 }
 
@@ -62,7 +71,8 @@ std::vector<Row> CheckedTransaction::rows(const KeyRange& range, std::size_t lim
   const Cursor cursor = open_cursor(handle_.get(), table_);
   std::vector<Row> found;
   for (auto row = seek(cursor, range.first); row && row->key < range.end && limit > 0;) {
-    count_resident(found.emplace_back(*row));
+    found.push_back(*row);
+    count_resident(row->key, resident_size(row->value));
     row = --limit > 0 ? step(cursor, MDB_NEXT) : std::nullopt;
     if (row) {
       row = intact(*row);
@@ -77,7 +87,7 @@ std::vector<Row> CheckedTransaction::rows(const KeyRange& range, std::size_t lim
 void CheckedTransaction::put(std::string_view key, std::string_view value) {
   const Cursor cursor = open_cursor(handle_.get(), table_);
   static_cast<void>(seek(cursor, key));
-  count_resident({key, value});
+  count_resident(key, resident_size(value));
   const std::string mark = key_checksum(key);
   MDB_val at = value_of(key);
   MDB_val room{mark.size() + value.size(), nullptr};

@@ -35,7 +35,7 @@ class CheckedTransaction final : public Transaction {
  private:
   [[nodiscard]] Row intact(Row stored) const;
   [[nodiscard]] std::optional<Row> seek(const Cursor& cursor, std::string_view key) const;
-  void count_resident(Row row) const;
+  void count_resident(std::string_view key, std::size_t bytes) const;
 
   TransactionHandle handle_;
   MDB_dbi table_;

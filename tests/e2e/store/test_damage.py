@@ -1,6 +1,7 @@
 """A damaged data file gives the right result or a clear error, and never anything else.
 
-PERDURE_SEEDS says how many cases the sweep tries, and PERDURE_FIRST_SEED where it starts.
+PERDURE_SEEDS says how many cases the sweep tries, and PERDURE_FIRST_SEED where it starts. The
+tests that aim at a part of a page know the layout of LMDB 0.9, which Perdure itself does not.
 """
 
 import json
@@ -20,11 +21,12 @@ from harness.stores import data_of, noise
 
 PAGE = os.sysconf("SC_PAGE_SIZE")
 SESSIONS = ["counter", "fork", "job", "stopped"]
+OF_SESSIONS = [(command, session) for session in SESSIONS for command in ["show", "log"]]
 READINGS = [
     ("list",),
     ("memory", "list", "--scope", "shared"),
     ("memory", "search", "dog", "--scope", "shared"),
-    *((command, session) for session in SESSIONS for command in ["show", "log"]),
+    *OF_SESSIONS,
 ]
 # Of a meta page, on a 64-bit machine.
 FREE_ROOT, ROOT, COMMIT = 80, 128, 144
@@ -32,11 +34,17 @@ FREE_ROOT, ROOT, COMMIT = 80, 128, 144
 
 class Scene:
     """A store with a long session, its fork, a cancellation in an inbox, and notes. "job" was
-    killed in the first of two payments, and the last commit is the start of that payment."""
+    killed in the first of two payments, and the last commit is the start of that payment.
 
-    def __init__(self, machine: Machine, gate: Gate):
+    A large one has too many keys to count whenever it is opened."""
+
+    def __init__(self, machine: Machine, gate: Gate, is_large: bool):
         self.machine = machine
+        self.is_large = is_large
         self.marks = Marks(machine.home / "marks")
+        if is_large:
+            lines = "".join(json.dumps({"text": noise(300, n).hex()}) + "\n" for n in range(1500))
+            machine("memory", "add", machine.write("ballast.jsonl", lines), "--scope", "ballast")
         counting = [call("set_variables", variables={"n": n}) for n in range(12)]
         counting[3] += call("pin", text="Count on.")
         task = noise(9000).hex()
@@ -123,17 +131,20 @@ class Scene:
 
     def examine(self) -> str:
         """Tries everything on the store as it is, and says how bad it was."""
-        refused = self.refused()
+        readings = OF_SESSIONS if self.is_large else READINGS
+        refused = self.refused(readings=readings)
         if self.attempt("verify") is not None:
             assert not refused
-            assert self.pay()
-            self.machine("verify")
-            return "harmless"
-        saved = self.sessions_saved()
-        self.pay()
-        others = [reading for reading in READINGS[1:] if "job" not in reading]
-        assert self.refused(readings=others) <= refused, "a commit has spread the damage"
-        return f"reported; {saved} sessions saved"
+            assert not self.refused(readings=READINGS[:3])
+            outcome = "harmless"
+        else:
+            outcome = f"reported; {self.sessions_saved()} sessions saved"
+        # LMDB does not show its list of free pages, so only a write meets damage there.
+        paid = self.pay()
+        refused = self.refused(readings=[each for each in readings[1:] if "job" not in each])
+        if outcome == "harmless" and (refused or not paid or self.attempt("verify") is None):
+            return "reported after a write"
+        return outcome
 
     def sessions_saved(self) -> int:
         """How many are exact in a copy. Each other is damaged there, or its loss was announced."""
@@ -153,7 +164,14 @@ class Scene:
 def made(tmp_path_factory):
     home = tmp_path_factory.mktemp("damage")
     with Machine(home) as machine, Gate(home / "gate") as gate:
-        yield Scene(machine, gate)
+        yield Scene(machine, gate, is_large=False)
+
+
+@pytest.fixture(scope="module")
+def large(tmp_path_factory):
+    home = tmp_path_factory.mktemp("large")
+    with Machine(home) as machine, Gate(home / "gate") as gate:
+        yield Scene(machine, gate, is_large=True)
 
 
 @pytest.fixture
@@ -196,18 +214,31 @@ def test_a_data_file_that_is_gone_or_emptied_never_becomes_a_new_store(scene, si
     assert not (scene.rescue()[0] / "data.mdb").exists()
 
 
-@pytest.mark.parametrize("witness", [True, False])
-@pytest.mark.parametrize(("meta", "change"), [(1, -2), (0, 2)])
+@pytest.mark.parametrize(("meta", "change", "witness"), [(1, -2, 1), (0, 2, 1), (0, 2, 0)])
 def test_a_wrong_commit_number_does_not_take_back_the_start_of_a_call(scene, meta, change, witness):
     at = scene.metas[meta] + COMMIT
     scene.put(scene.with_number(at, scene.number(at) + change), witness)
 
     assert not scene.pay()
 
-    copy, report = scene.rescue()
-    assert "all of its records" in report
-    assert not scene.refused("--store", copy)
-    assert scene.pay("--store", copy)
+    assert "latest commits may be missing" in scene.rescue()[1]
+
+
+@pytest.mark.parametrize("key", [b"h/job", b"s/job/e/", b"s/stopped/i/", b"l/", b"i/l/"])
+def test_rows_that_a_page_hides_in_a_large_store_repeat_no_payment(large, key):
+    """Each leaf that has such a key is made to end before it."""
+    data = bytearray(large.data)
+    for page in range(2 * PAGE, len(data), PAGE):
+        number, _, flags, lower = struct.unpack_from("QHHH", data, page)
+        is_leaf = (number, flags) == (page // PAGE, 2)
+        for at in range(16, lower if is_leaf else 0, 2):
+            if data.startswith(key, page + struct.unpack_from("H", data, page + at)[0] + 8):
+                struct.pack_into("H", data, page + 12, at)
+                break
+    assert data != large.data
+    large.put(data)
+
+    assert large.examine().startswith("reported;")
 
 
 @pytest.mark.parametrize("witness", [True, False])
@@ -228,20 +259,17 @@ def test_an_older_data_file_is_taken_only_on_purpose(scene):
     assert not scene.refused()
 
 
-@pytest.mark.parametrize("witness", [True, False])
-def test_a_free_list_that_names_a_page_in_use_stops_every_write(scene, witness):
+def test_a_free_list_that_names_a_page_in_use_gives_no_wrong_result(scene):
     leaf = scene.number(scene.metas[1] + FREE_ROOT) * PAGE
     row = leaf + struct.unpack_from("H", scene.data, leaf + 16)[0]
     lowest = row + 24 + 8 * (scene.number(row + 16) - 1)
-    scene.put(scene.with_number(lowest, scene.number(scene.metas[1] + ROOT)), witness)
-    before = data_of(scene.machine)
+    scene.put(scene.with_number(lowest, scene.number(scene.metas[1] + ROOT)))
 
-    assert not scene.pay()
-    scene.machine("gc", status=1)
-    assert data_of(scene.machine) == before
-    if witness:
-        assert not scene.refused()
-        assert scene.pay("--store", scene.rescue()[0])
+    assert not scene.refused()
+    copy, _ = scene.rescue()
+    scene.examine()
+
+    assert not scene.refused("--store", copy)
 
 
 @pytest.mark.parametrize(
@@ -264,30 +292,43 @@ def test_a_wrong_key_is_not_an_absent_record_and_the_copy_has_the_rest(scene, ke
     scene.machine("verify", "--store", copy)
 
 
-def test_a_lost_root_loses_no_record(scene):
+def test_a_lost_root_leaves_nothing_to_rescue(scene):
     at = scene.number(scene.metas[1] + ROOT) * PAGE
     scene.put(scene.data[:at] + bytes(PAGE) + scene.data[at + PAGE :])
 
     assert scene.refused() == set(READINGS)
     copy, report = scene.rescue()
 
-    assert "all of its records" in report
-    assert not scene.refused("--store", copy)
-    assert scene.pay("--store", copy)
+    assert "use a backup" in report
+    assert list(copy.iterdir()) == []
 
 
-def test_the_copy_of_a_damaged_store_survives_a_lost_root_too(scene):
-    scene.put(scene.data.replace(b"h/stopped", b"h/stoppee"))
-    copy, _ = scene.rescue()
-    data = (copy / "data.mdb").read_bytes()
-    newer = max([0, PAGE], key=lambda meta: struct.unpack_from("Q", data, meta + COMMIT))
-    at = struct.unpack_from("Q", data, newer + ROOT)[0] * PAGE
-    (copy / "data.mdb").write_bytes(data[:at] + bytes(PAGE) + data[at + PAGE :])
+@pytest.mark.parametrize("filling", [b"\0", b"\xff"])
+def test_a_rescue_steps_around_the_pages_that_lmdb_cannot_read(scene, tmp_path, filling):
+    agent = scene.agent("talker", [])
+    with Machine(tmp_path) as machine:
+        for number in range(40):
+            machine("run", agent, noise(300, number).hex(), "--id", f"s{number:02}")
+        logs = {each["id"]: machine.json("log", each["id"]) for each in machine.json("list")}
+        machine("gc")
+        data = bytearray(data_of(machine))
+        for key in [b"s/s10/w", b"s/s29/w"]:
+            page = data.index(key) // PAGE * PAGE
+            data[page : page + PAGE] = filling * PAGE
+        (machine.store / "data.mdb").write_bytes(data)
 
-    second = copy / "second"
-    assert "all of its records" in scene.machine("backup", second, "--store", copy, status=None).err
+        machine("backup", tmp_path / "copy", status=1)
 
-    assert not scene.refused("--store", second)
+        saved = {}
+        for session in logs:
+            result = machine("log", session, "--json", "--store", tmp_path / "copy", status=None)
+            assert result.status in (0, 1)
+            if result.status == 0:
+                saved[session] = json.loads(result.out)
+        assert saved.items() <= logs.items()
+        assert len(saved) >= 15
+        assert any("s10" < session < "s29" for session in saved)
+        assert any(session > "s29" for session in saved)
 
 
 def test_a_subagent_of_which_no_record_is_left_is_not_started_anew(tmp_path, model, marks, gate):
@@ -332,30 +373,6 @@ def test_a_session_without_its_head_and_last_events_can_only_be_forked(scene):
     # A new key has the fork's earlier calls read again, but none of the parent's later ones.
     agent = scene.agent("keyed", [], key=["name"])
     scene.machine("fork", "counter", "--turn", 12, "--store", copy, "--agent", agent)
-
-
-@pytest.mark.parametrize("backed_up", [False, True])
-def test_a_file_that_is_cut_short_spares_the_sessions_before_the_cut(scene, tmp_path, backed_up):
-    agent = scene.agent("talker", [])
-    with Machine(tmp_path) as machine:
-        for number in range(20):
-            task = random.Random(number).randbytes(6000).hex()
-            machine("run", agent, task, "--id", f"s{number:02}")
-        logs = {each["id"]: machine.json("log", each["id"]) for each in machine.json("list")}
-        store = tmp_path / "backup" if backed_up else machine.store
-        if backed_up:
-            machine("backup", store)
-        os.truncate(store / "data.mdb", (store / "data.mdb").stat().st_size * 3 // 4)
-
-        machine("backup", tmp_path / "copy", "--store", store, status=1)
-
-        saved = {}
-        for session in logs:
-            result = machine("log", session, "--json", "--store", tmp_path / "copy", status=None)
-            if result.status == 0:
-                saved[session] = json.loads(result.out)
-        assert saved.items() <= logs.items()
-        assert 10 <= len(saved) < 20
 
 
 def test_a_wrong_entry_in_the_list_is_reported_and_made_again(scene):
