@@ -129,8 +129,12 @@ void Journal::note_blobs(std::size_t first, Seq needed_by) {
 }
 
 std::vector<Entry> Journal::drain_inbox(Milliseconds now) {
+  return record_inbox(store_->inbox(owner_), now);
+}
+
+std::vector<Entry> Journal::record_inbox(const std::vector<InboxEntry>& inbox, Milliseconds now) {
   std::vector<Entry> recorded;
-  for (const InboxEntry& letter : store_->inbox(owner_)) {
+  for (const InboxEntry& letter : inbox) {
     if (letter.number > pending_.drained) {
       pending_.drained = letter.number;
       Event event = decode_event(parse_stored_json(letter.bytes));
@@ -169,13 +173,12 @@ void Journal::commit_all(const std::vector<Journal*>& journals) {
 }
 
 DraftCommit Journal::take_draft() {
-  PERDURE_CHECK(!rewriting_);
   prepare_commit();
   return clear_pending();
 }
 
 void Journal::note_committed(Seq last) {
-  committed_ = std::max(committed_, last);
+  committed_ = last;
   ledger_.note_committed(last);
 }
 

@@ -55,6 +55,8 @@ class Journal {
 
   // Records the decisions that wait in the inbox. One that has come too late is dropped.
   std::vector<Entry> drain_inbox(Milliseconds now);
+  std::vector<Entry> record_inbox(const std::vector<InboxEntry>& inbox,
+                                  Milliseconds now);  // As read.
 
   // Empties it up to this letter, and records nothing.
   void discard_inbox(std::uint64_t last) { pending_.drained = last; }
@@ -67,7 +69,7 @@ class Journal {
   static void commit_all(const std::vector<Journal*>& journals);
 
   // A commit in two halves, for a caller that has it stored in between. Events may be recorded
-  // meanwhile, and commit() covers both those and these. The inbox must wait.
+  // meanwhile, for the next commit. That and the inbox must wait.
   [[nodiscard]] DraftCommit take_draft();
   void note_committed(Seq last);
 

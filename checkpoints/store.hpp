@@ -20,7 +20,6 @@
 namespace perdure {
 
 class NoteStore;
-class SideThread;
 
 // A message to a session's owner, from a process that may not append.
 struct InboxEntry {
@@ -213,7 +212,6 @@ class Indexes {
 class Store : public Leases, public WorkQueue, public Logs, public Blobs, public Indexes {
  public:
   [[nodiscard]] virtual NoteStore& notes() = 0;
-  [[nodiscard]] static SideThread* writer() { return nullptr; }
 };
 
 }  // namespace perdure

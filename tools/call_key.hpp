@@ -1,5 +1,7 @@
 #pragma once
 
+// A pure check of a tool's declaration.
+
 #include "state/tool.hpp"
 #include "support/error.hpp"
 

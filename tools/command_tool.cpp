@@ -106,7 +106,7 @@ ProcessRequest shell_request(const ToolSite& site, const Tool& tool, const Invoc
 
 ToolResult command_result(const Secrets& secrets, const ProcessResult& process) {
   if (process.ending == ProcessResult::Ending::unstarted) {
-    return {.ending = ToolResult::Ending::unsent, .output = redact(secrets, process.problem)};
+    return {.ending = unbegun(process.shortage), .output = redact(secrets, process.problem)};
   }
   const bool cut_off = process.ending == ProcessResult::Ending::cut_off;
   std::string output = shown(secrets, process.output, cut_off);

@@ -23,7 +23,8 @@ HttpRequest http_request(const Secrets& secrets, const Tool& tool, const Invocat
                       .headers = {{.name = "Idempotency-Key", .value = invocation.call}},
                       .body = body_of(invocation.arguments),
                       .timeout = tool.timeout,
-                      .send_at_most_once = tool.effect != Effect::none};
+                      .send_at_most_once = tool.effect != Effect::none,
+                      .may_wait = tool.effect == Effect::none};
   for (const Header& header : tool.headers) {
     request.headers.push_back(
         {.name = header.name,
@@ -34,7 +35,7 @@ HttpRequest http_request(const Secrets& secrets, const Tool& tool, const Invocat
 
 ToolResult http_result(const Secrets& secrets, const HttpResponse& response) {
   if (response.ending == HttpResponse::Ending::unsent) {
-    return {.ending = ToolResult::Ending::unsent, .output = redact(secrets, response.problem)};
+    return {.ending = unbegun(response.shortage), .output = redact(secrets, response.problem)};
   }
   const bool whole = response.ending == HttpResponse::Ending::complete;
   ToolResult result{

@@ -1,5 +1,7 @@
 #pragma once
 
+// How Perdure's own words are told apart from a tool's.
+
 #include <string>
 #include <string_view>
 

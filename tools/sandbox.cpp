@@ -6,6 +6,7 @@
 #include "support/credentials.hpp"
 #include "support/error.hpp"
 #include "support/os/process.hpp"
+#include "support/os/shortage.hpp"
 #include "tools/workspace.hpp"
 
 namespace perdure {
@@ -54,6 +55,7 @@ Finds look_through(const fs::path& workspace) {
       finds.repositories.push_back(entry->path());
     }
   }
+  throw_if_shortage("cannot look through the workspace", unreadable.value());
   return finds;
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+// The shell's sandbox. Building one walks the whole workspace, so it belongs on the pool.
+
 #include <string>
 #include <vector>
 

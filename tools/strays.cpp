@@ -11,12 +11,16 @@
 #include <unistd.h>
 
 #include "support/os/files.hpp"
+#include "support/os/shortage.hpp"
 
 namespace perdure {
 namespace {
 
 bool is_marked(pid_t process, const IsMarker& marker) {
   std::ifstream environment(fmt::format("/proc/{}/environ", process));
+  if (!environment) {
+    throw_if_shortage("cannot look for processes");
+  }
   for (std::string entry; std::getline(environment, entry, '\0');) {
     if (marker(entry)) {
       return true;
@@ -27,7 +31,12 @@ bool is_marked(pid_t process, const IsMarker& marker) {
 
 std::vector<pid_t> marked_processes(const IsMarker& marker) {
   std::vector<pid_t> found;
-  for (const auto& entry : std::filesystem::directory_iterator("/proc")) {
+  std::error_code failure;
+  const std::filesystem::directory_iterator processes("/proc", failure);
+  if (failure) {
+    throw_system_failure("cannot look for processes", failure.value());
+  }
+  for (const auto& entry : processes) {
     const std::string name = entry.path().filename();
     pid_t process = 0;
     std::from_chars(name.data(), name.data() + name.size(), process);

@@ -1,7 +1,8 @@
 #pragma once
 
 // A supervisor that gets SIGKILL frees its lock and leaves its program's processes running. They
-// are found by a marker, a NAME=VALUE, in the environment that they started with.
+// are found by a marker, a NAME=VALUE, in the environment that they started with. A search
+// reads every process, so it belongs on the pool. It throws a Shortage if descriptors run out.
 
 #include <functional>
 #include <string>

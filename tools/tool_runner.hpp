@@ -29,9 +29,10 @@ struct Invocation {
 struct ToolResult {
   enum class Ending {
     succeeded,
-    failed,  // The tool itself said so.
-    unsent,  // It never began: no such program, connection refused.
-    lost,    // It may have acted: a timeout, a signal, a broken connection, a 5xx.
+    failed,     // The tool itself said so.
+    unsent,     // It never began: no such program, connection refused.
+    postponed,  // It never began, for want of descriptors or processes. Try it again later.
+    lost,       // It may have acted: a timeout, a signal, a broken connection, a 5xx.
     // Only a subagent ends in one of these.
     in_doubt,  // It has answered, but the outcome of a call of its own is unknown.
     paused,    // It waits for a person, and `output` says why.
@@ -44,6 +45,10 @@ struct ToolResult {
   std::vector<Image> images;
   Usage usage;
 };
+
+[[nodiscard]] inline ToolResult::Ending unbegun(bool for_shortage) {
+  return for_shortage ? ToolResult::Ending::postponed : ToolResult::Ending::unsent;
+}
 
 // What became of a call that was started and did not finish.
 struct Finding {
@@ -65,7 +70,9 @@ struct Listing {
 };
 
 // The seam between the loop and the world that tools act on. Secrets are already redacted from
-// outputs. Dropping a handle ends the call's processes.
+// outputs. Dropping a handle ends the call's processes. All of it is for the loop's thread.
+// Failures are outcomes, and `done` is always called, in a later round, unless the handle is
+// dropped.
 class ToolRunner {
  public:
   virtual ~ToolRunner() = default;

@@ -1,5 +1,7 @@
 #pragma once
 
+// The file tools' view of a workspace. It reads the disk, and any thread may use it.
+
 #include <filesystem>
 #include <string>
 #include <string_view>

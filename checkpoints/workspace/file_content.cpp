@@ -9,6 +9,7 @@
 
 #include "support/hash.hpp"
 #include "support/os/files.hpp"
+#include "support/os/shortage.hpp"
 #include "support/time.hpp"
 
 namespace perdure {
@@ -60,6 +61,9 @@ std::optional<FileEntry> entry_from(const std::string& root, const std::string& 
 bool read_chunks(const std::string& file, const std::function<bool(std::string_view)>& take) {
   // It may have become a link or a pipe since it was looked at.
   const Descriptor source(open(file.c_str(), O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK));
+  if (!source) {
+    throw_if_shortage("cannot read " + file);
+  }
   static thread_local std::string buffer(chunk_bytes, '\0');
   for (std::size_t filled = 0;;) {
     const ssize_t count =
@@ -77,6 +81,12 @@ bool read_chunks(const std::string& file, const std::function<bool(std::string_v
       }
       filled = 0;
     }
+  }
+}
+
+void throw_if_stopped(const std::stop_token& stop) {
+  if (stop.stop_requested()) {
+    throw Error(Error::Kind::failed, "the work on the workspace was given up");
   }
 }
 

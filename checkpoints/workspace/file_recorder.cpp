@@ -16,6 +16,7 @@
 #include "support/credentials.hpp"
 #include "support/error.hpp"
 #include "support/hash.hpp"
+#include "support/os/shortage.hpp"
 
 namespace perdure {
 namespace {
@@ -30,6 +31,7 @@ class Directory {
  public:
   explicit Directory(const std::string& path) : stream_(opendir(path.c_str())) {
     if (!stream_) {
+      throw_if_shortage("cannot read " + path);  // Or its files would be recorded as removed.
       problem = std::generic_category().message(errno);
       return;
     }
@@ -88,14 +90,15 @@ struct FileRecorder::Walk {
 };
 
 FileRecorder::FileRecorder(Journal& journal, std::string store, Secrets secrets)
-    : journal_(&journal), store_(std::move(store)), secrets_(std::move(secrets)) {
-  if (journal.session().work.files.recorded_at > 0) {
-    manifest_ = manifest_at(open_log(journal.store(), journal.id()).value(), journal.session().seq);
-  }
-}
+    : journal_(&journal), store_(std::move(store)), secrets_(std::move(secrets)) {}
 
-std::optional<FilesRecorded> FileRecorder::changes() {
+std::optional<FilesRecorded> FileRecorder::changes(const std::stop_token& stop) {
   const Session& session = journal_->session();
+  stop_ = stop;
+  if (!has_manifest_ && session.work.files.recorded_at > 0) {
+    manifest_ = manifest_at(open_log(journal_->store(), journal_->id()).value(), session.seq);
+  }
+  has_manifest_ = true;
   Walk state{.root = session.config.workspace.path, .secrets = &secrets_};
   // A repository's history can be huge, and can hold secrets that no scan would find. A bundle
   // that was written into the workspace would be inside every later one.
@@ -137,6 +140,8 @@ void FileRecorder::walk(Walk& state, const std::string& directory, std::uint64_t
       add_ignore_rules(state.rules, directory, rules, ruler);
       rules_sum = checksum(rules, rules_sum);
     }
+  } catch (const Shortage&) {
+    throw;
   } catch (const Error& error) {
     state.rules.resize(inherited_rules);
     state.leave_out(directory, error.what());
@@ -146,6 +151,7 @@ void FileRecorder::walk(Walk& state, const std::string& directory, std::uint64_t
   const bool same_rules = std::exchange(rules_sums_[directory], rules_sum) == rules_sum;
 
   for (const std::string& name : opened.names) {
+    throw_if_stopped(stop_);
     const std::string path = directory + name;
     struct stat status{};
     if (!opened.look_at(name, status) || (S_ISDIR(status.st_mode) && absolute + name == store_)) {
@@ -218,6 +224,7 @@ Refusal FileRecorder::read_content(FileEntry& entry, const FileEntry* before) {
   const std::string file = journal_->session().config.workspace.path + '/' + entry.path;
   std::string edge;
   const auto is_clean = [&](std::string_view chunk) {
+    throw_if_stopped(stop_);
     const auto is_secret = [&](std::string_view text) {
       return holds_secret(secrets_, text) || holds_private_key(text);
     };

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <stop_token>
 #include <string>
 #include <vector>
 
@@ -13,15 +14,17 @@
 
 namespace perdure {
 
-// Finds what has changed in a named workspace. It reads only the files whose stamps have.
+// Finds what has changed in a named workspace. It reads only the files whose stamps have. It
+// blocks, and is for one thread at a time. The journal outlives it.
 class FileRecorder {
  public:
   // `store` is a directory to stay out of.
   FileRecorder(Journal& journal, std::string store, Secrets secrets);
 
   // Gives new content to the journal, which may commit to keep its memory small. Nothing if the
-  // workspace is as it was last recorded. The caller must record what it gets.
-  [[nodiscard]] std::optional<FilesRecorded> changes();
+  // workspace is as it was last recorded. The caller must record what it gets. After an
+  // exception, drop the recorder.
+  [[nodiscard]] std::optional<FilesRecorded> changes(const std::stop_token& stop = {});
 
  private:
   struct Walk;
@@ -32,7 +35,9 @@ class FileRecorder {
   Journal* journal_;
   std::string store_;
   Secrets secrets_;
-  Manifest manifest_;
+  bool has_manifest_ = false;
+  Manifest manifest_;  // As last recorded.
+  std::stop_token stop_;
   std::map<std::string, std::uint64_t>
       rules_sums_;  // Of the rules last in force in each directory.
   std::map<std::string, std::pair<std::uint64_t, std::string>>

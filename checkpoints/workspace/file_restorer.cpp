@@ -10,6 +10,7 @@
 #include "checkpoints/packing.hpp"
 #include "checkpoints/workspace/file_content.hpp"
 #include "support/os/files.hpp"
+#include "support/os/shortage.hpp"
 
 namespace perdure {
 namespace {
@@ -53,7 +54,7 @@ void write_entry(const FileEntry& entry, const fs::path& place, Store& store) {
   const Descriptor file(open(place.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
                              entry.kind == FileKind::executable ? 0777 : 0666));
   if (!file) {
-    throw system_failure("cannot write " + entry.path);
+    throw_system_failure("cannot write " + entry.path);
   }
   for (const std::string& hash : entry.chunks) {
     write_all(file.get(), entry.path, decompress(store.blob(hash)));
@@ -128,7 +129,7 @@ void FileRestorer::move(const fs::path& from, const fs::path& to) {
   undo_.emplace_back([from, to] { std::rename(to.c_str(), from.c_str()); });
 }
 
-void FileRestorer::restore(Store& store) {
+void FileRestorer::restore(Store& store, const std::stop_token& stop) {
   PERDURE_CHECK(conflicts_.empty());
   make_directories(root_);
   aside_ = fs::path(root_) / aside_name;
@@ -142,6 +143,7 @@ void FileRestorer::restore(Store& store) {
     fs::remove_all(aside, ignored);
   });
   for (std::size_t i = 0; i < to_write_.size(); ++i) {
+    throw_if_stopped(stop);
     write_entry(to_write_[i], aside_ / std::to_string(i), store);
   }
   for (std::size_t i = 0; i < to_remove_.size(); ++i) {

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <functional>
+#include <stop_token>
 #include <string>
 #include <vector>
 
@@ -11,6 +12,7 @@
 namespace perdure {
 
 // Brings a directory to a manifest. Unless keep() is called, all of it is undone with the object.
+// It blocks, and is for one thread at a time.
 class FileRestorer {
  public:
   // Only looks. `base` is what the directory is known to have held, and the store still has: a file
@@ -27,7 +29,7 @@ class FileRestorer {
   [[nodiscard]] bool has_work() const { return !to_write_.empty() || !to_remove_.empty(); }
 
   // Writes the new files aside, and only then moves them into place. There must be no conflict.
-  void restore(Store& store);
+  void restore(Store& store, const std::stop_token& stop = {});
   void keep() { undo_.clear(); }
 
  private:

@@ -1,5 +1,7 @@
 #pragma once
 
+// The rules of .gitignore and .perdureignore, as values. Nothing here reads a file or fails.
+
 #include <string>
 #include <string_view>
 #include <vector>

@@ -1,5 +1,7 @@
 #pragma once
 
+// Reads a workspace's ignore files from the disk. These block, and any thread may use them.
+
 #include <array>
 #include <string>
 #include <utility>

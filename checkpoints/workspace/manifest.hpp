@@ -1,5 +1,7 @@
 #pragma once
 
+// A workspace's files, as they follow from a log. Reading the log blocks, and throws on damage.
+
 #include "checkpoints/reader.hpp"
 
 namespace perdure {

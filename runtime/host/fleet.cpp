@@ -1,63 +1,37 @@
+// A session's way through a Fleet: it is loaded or handed in, runs or is queued, and is let go.
+
 #include "runtime/host/fleet.hpp"
 
 #include <algorithm>
 #include <cmath>
 #include <csignal>
-#include <iterator>
-#include <ranges>
-#include <set>
 #include <utility>
 
-#include <fmt/core.h>
-#include <sys/eventfd.h>
-#include <sys/resource.h>
-
-#include "runtime/host/notes.hpp"
-#include "runtime/sessions/input_events.hpp"
-#include "runtime/sessions/session_state.hpp"
+#include "runtime/host/claiming.hpp"
 #include "runtime/sessions/takeover.hpp"
 #include "support/log.hpp"
+#include "support/os/shortage.hpp"
 
 namespace perdure {
 namespace {
 
-constexpr Milliseconds poll_interval = 1000;
-constexpr Milliseconds time_aside = 60'000;
-// So that requests are answered, and other workers get some.
-constexpr std::size_t claims_a_round = 16;
+// A lock, a connection to the model, a command's pipes and lifeline, and one to spare.
+constexpr std::size_t descriptors_a_session = 6;
 
-// A pin or an exclusion changes what the next request holds, but is no reason to make one.
-bool has_mail(const Log& log, const Session& session) {
-  const auto moves_it_on = [](const Log& member) {
-    return std::ranges::any_of(inbox_events(member), [](const Event& event) {
-      return !std::holds_alternative<Pinned>(event) && !std::holds_alternative<Unpinned>(event) &&
-             !std::holds_alternative<Excluded>(event);
-    });
-  };
-  return moves_it_on(log) ||
-         std::ranges::any_of(open_descendants(log, session), [&](const Member& child) {
-           return moves_it_on(open_log(*log.store, child.id).value());
-         });
-}
-
-// Another process has it, or soon will.
-bool is_out_of_our_hands(const std::exception_ptr& failure) {
+std::exception_ptr failure_of(const std::function<void()>& work) {
   try {
-    std::rethrow_exception(failure);
-  } catch (const Error& error) {
-    return error.kind() == Error::Kind::owned || error.kind() == Error::Kind::unavailable;
+    work();
+    return nullptr;
   } catch (const std::exception&) {
-    return false;
+    return std::current_exception();
   }
 }
 
-// Each running session holds a lock and a connection.
-void raise_descriptor_limit() {
-  constexpr rlim_t plenty = 65'536;
-  rlimit limit{};
-  getrlimit(RLIMIT_NOFILE, &limit);
-  limit.rlim_cur = std::max(limit.rlim_cur, std::min(limit.rlim_max, plenty));
-  setrlimit(RLIMIT_NOFILE, &limit);
+bool writes_notes(const Agent& agent) {
+  return !agent.memory.writes.empty() ||
+         std::ranges::any_of(agent.subagents, [](const Subagent& subagent) {
+           return writes_notes(subagent.definition.agent);
+         });
 }
 
 }  // namespace
@@ -66,57 +40,172 @@ Fleet::Fleet(Host& host, const FleetOptions& options, OnEntry on_entry)
     : host_(&host),
       agents_(std::make_shared<ServedAgents>(*host.storage, options.agent_files)),
       claimed_names_(agents_->names()),
-      max_running_(options.max_running),
+      max_running_(
+          std::min(options.max_running,
+                   std::max<std::size_t>(raise_descriptor_limit() / descriptors_a_session, 1))),
       grace_(std::llround(options.grace * 1000)),
-      on_entry_(std::move(on_entry)) {
-  host.guarded_files = [this] { return agents_->paths(); };
-  raise_descriptor_limit();
+      on_entry_(std::move(on_entry)),
+      notes_(host) {
+  host.guarded_files = [agents = agents_] { return agents->paths(); };
 }
 
-void Fleet::run(Journal journal) {
-  const std::string id = journal.id();
-  const Session& session = journal.session();
-  const ServedAgent* agent = agents_->of(session);
-  if (agent != nullptr && std::ranges::count(claimed_names_, session.config.agent.name) == 0) {
-    claimed_names_.push_back(session.config.agent.name);
+std::size_t Fleet::running() const {
+  return std::ranges::count_if(held_, [](const auto& held) { return held.second.run != nullptr; });
+}
+
+// Whoever brings a session's ownership may find the job that has just let it go still here, or one
+// that is looking for it, or a run whose lease has ended.
+void Fleet::hold(const std::string& id, std::function<void(Held&)> begin) {
+  if (const auto [at, is_new] = held_.try_emplace(id); is_new) {
+    begin(at->second);
+  } else {
+    at->second.successor = std::move(begin);
+    drop(id);
   }
-  if (winding_down_ ||
-      (claiming_ && live_.size() >= max_running_ && !has_functions(session.config.agent))) {
-    detach(*host_->storage, std::move(journal));
-    was_full_ = true;
-    return;
-  }
-  RunOptions options{observer(id), {.agent_file = agent != nullptr ? agent->file : ""}};
-  auto live = std::make_unique<Live>(Live{std::move(journal)});
-  live->run = start_run(*host_, live->journal, std::move(options),
-                        [this, id](const std::exception_ptr& failure) { conclude(id, failure); });
-  live->journal.commit();
-  aside_.erase(id);
-  live_[id] = std::move(live);
 }
 
 void Fleet::run(Journal journal, Done done) {
-  // It comes before the run's first round, and keeps itself alive until then.
-  const auto told = std::make_shared<std::pair<Handle, std::exception_ptr>>();
-  told->first = host_->loop.after(0, [told, done = std::move(done)] {
-    told->first.reset();
-    done(told->second);
+  const auto kept = std::make_shared<Journal>(std::move(journal));
+  hold(std::string(kept->id()), [this, kept, done = std::move(done)](Held& held) {
+    held.on_stored = done;
+    admit(held, std::move(*kept));
   });
-  try {
-    run(std::move(journal));
-  } catch (const std::exception&) {
-    told->second = std::current_exception();
+}
+
+void Fleet::wake(const std::string& id) {
+  if (const auto found = held_.find(id); found != held_.end()) {
+    found->second.woken = true;
+    if (found->second.run) {
+      found->second.run->nudge();
+    }
+  } else if (!winding_down_) {
+    load(id, [storage = host_->storage, agents = agents_, id] {
+      return load_woken(*storage, *agents, id);
+    });
   }
 }
 
-Handle Fleet::when_settled(const std::string&, std::function<void()> done) {
-  return host_->loop.after(0, std::move(done));
+void Fleet::load(const std::string& id, std::function<std::optional<Journal>()> job) {
+  const auto take = [this, id](std::future<std::optional<Journal>> loaded) {
+    std::optional<Journal> journal;
+    if (const std::exception_ptr failure = failure_of([&] { journal = loaded.get(); }); !journal) {
+      conclude(id, failure);
+    } else {
+      admit(held_.at(id), std::move(*journal));
+    }
+  };
+  hold(id, [this, job = std::move(job), take](Held& held) mutable {
+    held.job = host_->store_pool.run(std::move(job), take);
+  });
+}
+
+void Fleet::admit(Held& held, Journal journal) {
+  const std::string id = journal.id();
+  const Agent& agent = journal.session().config.agent;
+  if (agents_->of(journal.session()) != nullptr &&
+      std::ranges::count(claimed_names_, agent.name) == 0) {
+    claimed_names_.push_back(agent.name);
+  }
+  if (winding_down_ || (claiming_ && room_beside(running()) == 0 && !has_functions(agent))) {
+    queue(held, std::move(journal));
+    return;
+  }
+  held.journal.emplace(std::move(journal));
+  if (const std::exception_ptr failure = failure_of([&] { start(held); })) {
+    release(id, failure);
+  }
+}
+
+void Fleet::start(Held& held) {
+  const std::string id = held.journal->id();
+  const Session& session = held.journal->session();
+  const ServedAgent* agent = agents_->of(session);
+  held.phase = Phase::starting;
+  held.unattended = agent != nullptr && runs_unattended(session);
+  RunOptions options{observer(id), {.agent_file = agent != nullptr ? agent->file : ""}};
+  options.on_stored = [this, &held, id] {
+    held.phase = Phase::running;
+    aside_.erase(id);
+    tell_settled();
+    if (held.on_stored) {
+      std::exchange(held.on_stored, {})(nullptr);
+    }
+  };
+  held.run = start_run(*host_, *held.journal, std::move(options),
+                       [this, id](const std::exception_ptr& failure) { release(id, failure); });
+}
+
+void Fleet::queue(Held& held, Journal journal) {
+  held.phase = Phase::queuing;
+  const std::string id = journal.id();
+  held.job = host_->pool.run(
+      [storage = host_->storage, journal = std::move(journal)](
+          const std::stop_token& stop) mutable { detach(*storage, std::move(journal), stop); },
+      [this, id](std::future<void> stored) {
+        held_.at(id).woken = false;  // It is claimed with its inbox.
+        more_to_claim_ = true;
+        conclude(id, failure_of([&] { stored.get(); }));
+      });
+}
+
+// Its notes are indexed before anyone is told, so that the next session finds them.
+void Fleet::release(const std::string& id, const std::exception_ptr& failure) {
+  Held& held = held_.at(id);
+  held.run.reset();
+  held.phase = Phase::leaving;
+  const bool indexes =
+      !failure && !winding_down_ && writes_notes(held.journal->session().config.agent);
+  auto let_go = [journal = std::exchange(held.journal, {}), indexes,
+                 id](const std::stop_token& stop) mutable {
+    Store& store = journal->store();
+    journal.reset();
+    return indexes ? index_notes(store, id, stop) : ScopesToEmbed();
+  };
+  held.job = (indexes ? host_->pool : host_->store_pool)
+                 .run(std::move(let_go), [this, id, failure](std::future<ScopesToEmbed> scopes) {
+                   conclude(id, failure);
+                   notes_.embed(scopes.get());
+                 });
+}
+
+// A refusal of a caller's input is for that caller alone.
+void Fleet::conclude(const std::string& id, const std::exception_ptr& failure) {
+  const auto held = held_.extract(id);
+  const Done& on_stored = held.mapped().on_stored;
+  const std::string problem = failure && !on_stored ? set_aside(id, failure) : "";
+  if (held.mapped().successor) {
+    hold(id, std::move(held.mapped().successor));
+  } else if (!failure && held.mapped().woken) {
+    wake(id);  // It may have been posted as the run was ending.
+  }
+  if (more_to_claim_) {
+    claim_after(0);
+  }
+  tell_settled();
+  if (!problem.empty() || !held_.contains(id)) {
+    watchers_.tell(id, [&](const Watcher& watcher) { watcher.on_stop(problem); });
+  }
+  if (on_stored) {
+    on_stored(failure);
+  }
+}
+
+void Fleet::drop(const std::string& id) {
+  const auto found = held_.find(id);
+  if (found == held_.end() || !found->second.run) {
+    return;
+  }
+  found->second.woken = false;
+  release(id, found->second.on_stored
+                  ? std::make_exception_ptr(Error(Error::Kind::failed, "its run was ended"))
+                  : nullptr);
 }
 
 Observer Fleet::observer(const std::string& id) {
   return {[this, id](const Session& session, const Entry& entry) {
             on_entry_(id, session, entry);
             watchers_.tell(id, [&](const Watcher& watcher) { watcher.on_entry(session, entry); });
+            tell_settled();  // A message may have taken back its stop.
           },
           [this, id](std::string_view text) {
             watchers_.tell(id, [&](const Watcher& watcher) { watcher.on_text(text); });
@@ -124,180 +213,25 @@ Observer Fleet::observer(const std::string& id) {
           [this](const std::string& child) { return observer(child); }};
 }
 
-void Fleet::conclude(const std::string& id, const std::exception_ptr& failure) {
-  const bool woken = live_.extract(id).mapped()->woken;
-  if (failure) {
-    set_aside(id, failure);
-  } else if (woken) {
-    wake(id);  // It may have been posted as the run was ending.
-  }
-  if (!live_.contains(id)) {
-    watchers_.tell(
-        id, [&](const Watcher& watcher) { watcher.on_stop(failure ? message_of(failure) : ""); });
-  }
-  if (std::exchange(was_full_, false)) {
-    claim_after(0);
-  }
-  if (!winding_down_) {
-    index_notes();
-  }
-}
-
-// It would fail here again at once, and another worker may have what it lacks.
-void Fleet::set_aside(const std::string& id, const std::exception_ptr& failure) {
-  log_warning(fmt::format("session {} cannot go on here: {}", id, message_of(failure)));
-  if (!is_out_of_our_hands(failure)) {
-    aside_[id] = wall_clock() + time_aside;
-  }
-}
-
-bool Fleet::may_go_on(const Log& log, const Session& session) const {
-  return !winding_down_ && runs_unattended(session) &&
-         (is_runnable(session) ||
-          (awaits_decision(session.lifecycle.run_state) && has_mail(log, session)));
-}
-
-void Fleet::take(const Ownership& owner) {
-  try {
-    const Log log = find_session(*host_->storage, owner.session);
-    if (const Session session = current_state(log); may_go_on(log, session)) {
-      run(agents_->resume(owner, session, {.id = log.id}));
-      return;
-    }
-    // A commit shows that its letters have been seen.
-    Journal journal(*log.store, owner, load_state(log));
-    take_in_inbox(journal);
-    Journal::commit_all({&journal});
-  } catch (const std::exception&) {
-    set_aside(owner.session, std::current_exception());
-  }
-}
-
-void Fleet::wake(const std::string& id) {
-  if (const auto live = live_.find(id); live != live_.end()) {
-    live->second->woken = true;
-    live->second->run->nudge();
-    return;
-  }
-  try {
-    const Log log = find_session(*host_->storage, id);
-    if (const Session session = current_state(log);
-        may_go_on(log, session) && agents_->of(session) != nullptr) {
-      take(log.store->own(id));
-    }
-  } catch (const Error& error) {
-    log_debug(error.what());  // Its owner will read the inbox, or the next claim will.
-  }
-}
-
-void Fleet::start_claiming() {
-  claiming_ = true;
-  if (const int bell = host_->storage->store->work_ready_fd(); bell >= 0) {
-    bell_ = host_->loop.watch(bell, {.read = true}, [this, bell](EventLoop::Readiness) {
-      eventfd_t rings = 0;
-      eventfd_read(bell, &rings);
-      claim_after(0);
-    });
-  }
-  claim_after(0);
-}
-
-void Fleet::claim_after(Milliseconds delay) {
-  if (claiming_ && !winding_down_) {
-    timer_ = host_->loop.after(delay, [this] { claim(); });
-  }
-}
-
-void Fleet::claim() {
-  claim_after(poll_interval);
-  std::erase_if(aside_, [](const auto& entry) { return entry.second < wall_clock(); });
-  std::set<std::string> except;
-  std::ranges::copy(std::views::keys(aside_), std::inserter(except, except.end()));
-  std::ranges::copy(std::views::keys(live_), std::inserter(except, except.end()));
-  const std::size_t wanted =
-      std::min(claims_a_round, max_running_ - std::min(max_running_, live_.size()));
-  was_full_ = wanted == 0;
-  try {
-    const std::vector<Ownership> owners =
-        was_full_ ? std::vector<Ownership>()
-                  : host_->storage->store->claim(claimed_names_, except, wanted);
-    trouble_.clear();
-    std::ranges::for_each(owners, [this](const Ownership& owner) { take(owner); });
-    if (!was_full_ && owners.size() == wanted) {
-      claim_after(0);
-    } else {
-      index_notes();
-    }
-  } catch (const Error& error) {
-    if (std::exchange(trouble_, error.what()) != error.what()) {
-      log_warning(trouble_);
+void Fleet::wind_down() {
+  winding_down_ = true;
+  timer_.reset();
+  for (const auto& [id, held] : held_) {
+    if (held.run) {
+      held.run->wind_down();
     }
   }
-}
-
-void Fleet::index_notes() {
-  if (!indexing_) {
-    indexing_ = index_in_background(*host_, [this] { indexing_.reset(); });
-  }
-}
-
-void Fleet::drop(const std::string& id) {
-  if (live_.erase(id) > 0) {
-    watchers_.tell(id, [](const Watcher& watcher) { watcher.on_stop({}); });
-  }
-}
-
-bool Fleet::is_under_way(const std::string& id) const {
-  if (live_.contains(id)) {
-    return true;
-  }
-  const std::optional<Log> log = open_log(*host_->storage->store, id);
-  if (!log || winding_down_ || aside_.contains(id)) {
-    return false;
-  }
-  const Session session = current_state(*log);
-  return status_of(session) == Status::running ||
-         (claiming_ && may_go_on(*log, session) && agents_->of(session) != nullptr);
-}
-
-Handle Fleet::await_rest(const std::string& id, std::function<void(const std::string&)> done) {
-  constexpr Milliseconds look_interval = 100;
-  struct Wait {
-    Handle watching;
-    Handle timer;
-    std::function<void(const std::string&)> look;
-  };
-  const auto wait = std::make_shared<Wait>();
-  wait->look = [this, id, self = wait.get(), done = std::move(done)](std::string failure) {
-    try {
-      if (failure.empty() && is_under_way(id)) {
-        self->timer = host_->loop.after(look_interval, [self] { self->look({}); });
-        return;
-      }
-    } catch (const Error& error) {
-      failure = error.what();
-    }
-    self->timer = host_->loop.after(0, [done, failure] { done(failure); });
-    self->watching.reset();
-  };
-  wait->watching = watch(
-      id, {.on_stop = [self = wait.get()](const std::string& failure) { self->look(failure); }});
-  wait->look({});
-  return wait;
 }
 
 void Fleet::run_until_signal(const std::function<void()>& on_ready) {
   Handle deadline;
   const Handle signals = host_->loop.on_signals({SIGINT, SIGTERM, SIGHUP}, [&](int) {
-    over_ = over_ || std::exchange(winding_down_, true);
-    timer_.reset();
-    for (const auto& [id, live] : live_) {
-      live->run->wind_down();
-    }
+    over_ = over_ || winding_down_;
+    wind_down();
     deadline = host_->loop.after(grace_, [this] { end_now(); });
   });
   on_ready();
-  const auto finished = [this] { return over_ || (winding_down_ && live_.empty()); };
+  const auto finished = [this] { return over_ || (winding_down_ && held_.empty()); };
   while (!finished()) {
     try {
       host_->loop.run_until(finished);
@@ -307,8 +241,16 @@ void Fleet::run_until_signal(const std::function<void()>& on_ready) {
     }
   }
   winding_down_ = true;
-  while (!live_.empty()) {
-    drop(std::string(live_.begin()->first));
+  timer_.reset();
+  claim_.reset();
+  const auto cut_short =
+      std::make_exception_ptr(Error(Error::Kind::unavailable, "the server is stopping"));
+  while (!held_.empty()) {
+    const std::string id = held_.begin()->first;
+    Held& held = held_.begin()->second;
+    held.run.reset();
+    held.journal.reset();
+    conclude(id, held.on_stored ? cut_short : nullptr);
   }
 }
 

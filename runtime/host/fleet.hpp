@@ -2,18 +2,24 @@
 
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "runtime/host/fleet_options.hpp"
+#include "runtime/host/notes.hpp"
 #include "runtime/host/run.hpp"
 #include "runtime/host/served_agents.hpp"
 #include "runtime/host/watchers.hpp"
 
 namespace perdure {
 
-// Runs many sessions of some agents on one host. A session that waits is in the store alone.
+// Runs many sessions of some agents on one host. A session that waits is in the store alone, and so
+// is one for which there is no room: the store is the queue.
+//
+// It is for the loop's thread, and leaves all its work with the store to the host's pools. The host
+// outlives it. A session's failure ends only that session's run, and its watchers are told.
 class Fleet {
  public:
   // Is told of each durable entry of every session and subagent.
@@ -28,14 +34,8 @@ class Fleet {
   [[nodiscard]] std::shared_ptr<const ServedAgents> shared_agents() const { return agents_; }
 
   // Commits what the journal holds. Runs the session if there is room, and else leaves it to be
-  // claimed.
-  void run(Journal journal);
-
-  // The same, but `done` is called in a later round: when the input is durable, or was refused.
+  // claimed. `done` is called once, in a later round: when the input is durable, or was refused.
   void run(Journal journal, Done done);
-
-  // Calls back, in a later round, once the session runs or is not held here.
-  [[nodiscard]] Handle when_settled(const std::string& id, std::function<void()> done);
 
   // From now on it takes whatever session of its agents can go on and has no owner, and indexes
   // notes.
@@ -47,39 +47,70 @@ class Fleet {
   // The same as a crash of that session alone.
   void drop(const std::string& id);
 
-  // Whether it runs, here or elsewhere, or is about to.
-  [[nodiscard]] bool is_under_way(const std::string& id) const;
-  [[nodiscard]] std::size_t running() const { return live_.size(); }
+  [[nodiscard]] std::size_t running() const;
 
   [[nodiscard]] Handle watch(const std::string& id, Watcher watcher) {
     return watchers_.add(id, std::move(watcher));
   }
 
-  // Calls back once it is no longer under way, or its run here has failed.
+  // The store shows a session's stop a moment before it is let go, and wake() returns before it is
+  // resumed. This calls back, in a later round, once the session runs or is not held here. Without
+  // an id, it waits for all that are stopping now.
+  [[nodiscard]] Handle when_settled(const std::string& id, std::function<void()> done);
+
+  // Calls back once it neither runs, here or elsewhere, nor is about to; or its run here has
+  // failed.
   [[nodiscard]] Handle await_rest(const std::string& id,
                                   std::function<void(const std::string& failure)> done);
 
-  // Runs the host's loop. After a signal nothing new starts, and calls with effects have the grace
-  // period to finish, or until the next signal.
+  // After this nothing new starts, and each run stops once its calls with effects have finished.
+  void wind_down();
+
+  // Runs the host's loop. A signal winds it down, and calls then have the grace period to finish,
+  // or until the next signal.
   void run_until_signal(const std::function<void()>& on_ready);
   void end_now() { over_ = true; }  // With no grace.
   [[nodiscard]] bool is_winding_down() const { return winding_down_; }
 
  private:
-  struct Live {
-    Journal journal;
-    std::unique_ptr<Run> run;
+  // A session that is held here, or is about to be.
+  struct Held {
+    enum class Phase { loading, starting, running, queuing, leaving };
+    Phase phase = Phase::loading;
     bool woken = false;
+    bool unattended = false;  // It can go back to the queue.
+    Done on_stored;
+    std::function<void(Held&)>
+        successor;  // Has the session's ownership, and begins once this ends.
+    std::optional<Journal> journal;
+    std::unique_ptr<Run> run;
+    Handle job;
   };
+  using Phase = Held::Phase;
+  struct Settling;
+  class Resting;
 
-  [[nodiscard]] Observer observer(const std::string& id);
+  // A session's way through, in fleet.cpp.
+  void hold(const std::string& id, std::function<void(Held&)> begin);
+  void load(const std::string& id, std::function<std::optional<Journal>()> job);
+  void admit(Held& held, Journal journal);
+  void start(Held& held);
+  void queue(Held& held, Journal journal);
+  void release(const std::string& id, const std::exception_ptr& failure);
   void conclude(const std::string& id, const std::exception_ptr& failure);
-  [[nodiscard]] bool may_go_on(const Log& log, const Session& session) const;
-  void take(const Ownership& owner);
-  void set_aside(const std::string& id, const std::exception_ptr& failure);
+  [[nodiscard]] Observer observer(const std::string& id);
+
+  // The queue, in fleet_queue.cpp.
+  [[nodiscard]] std::size_t room_beside(std::size_t others) const;
+  [[nodiscard]] std::string set_aside(const std::string& id, const std::exception_ptr& failure);
   void claim_after(Milliseconds delay);
   void claim();
-  void index_notes();
+  void take_claimed(std::future<std::vector<Ownership>> claimed, std::size_t wanted);
+  void make_room();
+
+  // Those who wait, in fleet_waiting.cpp.
+  [[nodiscard]] bool is_settled(const std::string& id) const;
+  void tell_settled();
 
   Host* host_;
   std::shared_ptr<ServedAgents> agents_;
@@ -88,14 +119,17 @@ class Fleet {
   Milliseconds grace_;
   OnEntry on_entry_;
   Watchers watchers_;
-  std::map<std::string, std::unique_ptr<Live>> live_;
+  std::vector<std::weak_ptr<Settling>> settling_;
+  NoteIndexer notes_;
+  std::map<std::string, Held> held_;
   std::map<std::string, Milliseconds> aside_;  // Those that failed here, and until when.
   bool claiming_ = false;
-  bool was_full_ = false;
-  std::string trouble_;  // With the store, as last reported.
+  bool more_to_claim_ = false;               // As soon as there is room, and no claim is under way.
+  std::optional<Milliseconds> short_since_;  // Of descriptors.
+  std::string trouble_;                      // With the store, as last reported.
   Handle timer_;
-  Handle bell_;
-  Handle indexing_;
+  Handle work_ready_;
+  Handle claim_;
   bool winding_down_ = false;
   bool over_ = false;
 };

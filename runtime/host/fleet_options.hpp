@@ -6,10 +6,11 @@
 
 namespace perdure {
 
+// Apart from the Fleet, so that the command line can fill it in without including the host.
 struct FleetOptions {
   std::vector<std::string> agent_files;
-  std::size_t max_running = 100;
-  double grace = 3;  // Seconds that calls with effects have after a signal.
+  std::size_t max_running = 100;  // The limit of descriptors may allow fewer.
+  double grace = 3;               // Seconds that calls with effects have after a signal.
 };
 
 }  // namespace perdure

@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "support/net/http.hpp"
+#include "support/os/pool.hpp"
 #include "tools/site.hpp"
 #include "tools/tool_runner.hpp"
 
@@ -13,8 +14,9 @@ namespace perdure {
 inline constexpr Milliseconds deadline_slack = 250;
 
 // Runs command, HTTP, workspace and MCP tools on this machine. It connects to a server when that is
-// first needed, and dropping it ends the servers that it started.
-[[nodiscard]] std::unique_ptr<ToolRunner> local_tools(EventLoop& loop, HttpClient& http,
+// first needed, and dropping it ends the servers that it started, without waiting for them. The
+// loop, the pool and the client outlive it.
+[[nodiscard]] std::unique_ptr<ToolRunner> local_tools(EventLoop& loop, Pool& pool, HttpClient& http,
                                                       ToolSite site);
 
 }  // namespace perdure

@@ -2,22 +2,19 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <iterator>
-#include <list>
 #include <utility>
 
 #include <fmt/core.h>
 
 #include "checkpoints/workspace/file_recorder.hpp"
-#include "runtime/agent/agent_secrets.hpp"
 #include "runtime/host/notes.hpp"
+#include "runtime/host/requirements.hpp"
 #include "runtime/host/subagents.hpp"
+#include "runtime/loop/driver.hpp"
 #include "runtime/sessions/input_events.hpp"
 #include "runtime/sessions/scripts.hpp"
 #include "runtime/sessions/takeover.hpp"
-#include "support/error_codes.hpp"
 #include "support/log.hpp"
-#include "tools/sandbox.hpp"
 
 namespace perdure {
 namespace {
@@ -25,68 +22,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr Milliseconds inbox_interval = 200;
-
-// Refuses now what would otherwise fail halfway through the work.
-void require_means(const Host& host, const Agent& agent) {
-  for (const Tool& tool : agent.tools) {
-    require_sandbox(tool);
-    if (tool.kind == ToolKind::function && host.functions == nullptr) {
-      throw bad_input(
-          fmt::format("the tool {} is a function in the program that began this session",
-                      tool.name),
-          ErrorCode::needs_functions);
-    }
-  }
-  for (const Subagent& subagent : agent.subagents) {
-    require_means(host, subagent.definition.agent);
-  }
-}
-
-ToolSite site_for(const OpenStore& storage, const Journal& journal, const ToolSite* parent) {
-  const Session& session = journal.session();
-  const Agent& agent = session.config.agent;
-  std::error_code unreadable;
-  if (!fs::is_directory(session.config.workspace.path, unreadable)) {
-    throw bad_input(fmt::format("the workspace {} does not exist", session.config.workspace.path),
-                    ErrorCode::missing_workspace, {{"session", journal.id()}});
-  }
-  ToolSite site{.workspace = session.config.workspace.path,
-                .scripts = locate_scripts(agent, scripts_directory(storage, journal.id())),
-                .lock_file = call_locks(storage, journal.owner()),
-                .store = storage.directory,
-                .read_only = original_paths(agent),
-                .secrets = secrets_of(agent),
-                .servers = agent.servers};
-  if (parent != nullptr) {
-    site.read_only = parent->read_only;
-    // Under names that nothing asks for, so that they are redacted and never handed out.
-    for (const auto& [name, value] : parent->secrets) {
-      if (std::ranges::count(site.secrets, value, &Secret::value) == 0) {
-        site.secrets.push_back({name + " of its parent", value});
-      }
-    }
-  }
-  for (const Tool& tool : agent.tools) {
-    for (const std::string& name : tool.env) {
-      if (secret_value(site.secrets, name).empty()) {
-        log_warning(fmt::format("{} is not set, so {} runs without it", name, tool.name));
-      }
-    }
-  }
-  return site;
-}
-
-// A vocabulary is too large to travel with a session, and the estimate is safe without it.
-std::optional<Tiktoken> vocabulary_of(const Agent& agent) {
-  if (!agent.model || agent.model->tokenizer.empty()) {
-    return std::nullopt;
-  }
-  if (std::error_code missing; !fs::exists(agent.model->tokenizer, missing)) {
-    log_warning(agent.model->tokenizer + " is missing, so tokens are estimated");
-    return std::nullopt;
-  }
-  return Tiktoken(agent.model->tokenizer);
-}
 
 std::vector<fs::path> files_of(const Agent& agent) {
   const std::vector<std::string> paths = original_paths(agent);
@@ -113,16 +48,12 @@ class LiveRun final : public Run, ToolRunner {
         journal_(&journal),
         options_(std::move(options)),
         on_stop_(std::move(on_stop)),
-        subagents_(
-            host, journal, options_,
-            options_.record_files ? options_.record_files : [this] { driver_->commit_files(); }),
-        edition_(times_written(files_of(session().config.agent))) {
-    if (session().lifecycle.run_state.status == Status::running) {
+        subagents_(host, journal, options_, root_files()),
+        edition_(times_written(files_of(agent()))) {
+    if (is_running()) {
       connect();
-    } else {
-      journal.commit();
-      stop_soon(nullptr);
     }
+    timer_ = host.loop.after(0, [this] { guarded([this] { store_input(); }); });
   }
 
   void nudge() override {
@@ -142,57 +73,128 @@ class LiveRun final : public Run, ToolRunner {
   }
 
   [[nodiscard]] bool has_calls_running() const override { return driver_ && driver_->busy(); }
+  [[nodiscard]] bool is_stopping() const override { return !restoring_ && !is_running(); }
 
  private:
   [[nodiscard]] const Session& session() const { return journal_->session(); }
+  [[nodiscard]] const Agent& agent() const { return session().config.agent; }
+  [[nodiscard]] bool is_running() const {
+    return session().lifecycle.run_state.status == Status::running;
+  }
 
-  // With the agent that the session has now.
+  // What this session's subagents call, if there are files to keep.
+  CommitFiles root_files() {
+    if (!session().config.workspace.named) {
+      return options_.record_files;
+    }
+    return [this](std::function<void()> done) { return driver_->commit_files(std::move(done)); };
+  }
+
+  void guarded(const std::function<void()>& work) {
+    try {
+      work();
+    } catch (const std::exception&) {
+      stop_soon(std::current_exception());
+    }
+  }
+
+  // With the agent that the session has now. Restoring its files is left for later.
   void connect() {
-    const Agent& agent = session().config.agent;
-    require_means(*host_, agent);
-    adopt_workspace(*host_->storage, *journal_);
-    Toolbox& toolbox = *options_.toolbox;
-    ToolSite site = site_for(*host_->storage, *journal_, options_.parent);
-    if (host_->guarded_files) {
-      std::ranges::move(host_->guarded_files(), std::back_inserter(site.read_only));
+    require_tools(*host_, agent());
+    restoring_ = needs_restoring(*host_->storage, *journal_);
+    if (!restoring_) {
+      adopt_workspace(*host_->storage, *journal_);
+      require_workspace(*journal_);
     }
-    if (site != toolbox.site) {
-      toolbox.runner = local_tools(host_->loop, host_->http, site);
-      toolbox.site = std::move(site);
-    }
-    const Secrets& secrets = toolbox.site.secrets;
+    site_ = site_for(*host_, *journal_, options_.parent);
     models_.clear();
-    for (const ModelSettings* settings : chat_models_of(agent)) {
-      models_.emplace_back(*settings,
-                           connect_model(agent, *settings, secrets, host_->loop, host_->http));
+    for (const ModelSettings* settings : chat_models_of(agent())) {
+      models_.emplace_back(
+          *settings, connect_model(agent(), *settings, site_.secrets, host_->loop, host_->http));
     }
-    tiktoken_ = vocabulary_of(agent);
-    agent_files_ = files_of(agent);
+    tiktoken_ = vocabulary_of(agent());
+    agent_files_ = files_of(agent());
+  }
 
-    World world{.model = [this](const ModelSettings& settings) -> Model& {
+  // Unless someone waits for it, the input goes with the driver's first commit.
+  void store_input() {
+    if (!journal_->has_changes() || (is_running() && !options_.on_stored)) {
+      begin();
+      return;
+    }
+    timer_ = host_->committer.commit(*journal_, [this](const std::exception_ptr& failure) {
+      if (failure) {
+        stop_soon(failure);
+      } else {
+        guarded([this] { begin(); });
+      }
+    });
+  }
+
+  void begin() {
+    if (options_.on_stored) {
+      std::exchange(options_.on_stored, {})();
+    }
+    if (!is_running()) {
+      stop_soon(nullptr);
+    } else if (!restoring_) {
+      drive();
+    } else {
+      timer_ = host_->pool.run_borrowing(
+          [this](const std::stop_token& stop) {
+            adopt_workspace(*host_->storage, *journal_, stop);
+          },
+          [this](std::future<void> restored) {
+            restoring_ = false;
+            guarded([&] {
+              restored.get();
+              drive();
+            });
+          });
+    }
+  }
+
+  void drive() {
+    Toolbox& toolbox = *options_.toolbox;
+    site_.workspace = session().config.workspace.path;
+    if (site_ != toolbox.site) {
+      toolbox.runner = local_tools(host_->loop, host_->pool, host_->http, site_);
+      toolbox.site = site_;
+    }
+    driver_.emplace(*journal_, world(), options_.observer,
+                    [this](const std::exception_ptr& failure) { stop_soon(failure); });
+    stopping_ = false;
+    if (winding_down_) {
+      driver_->wind_down();
+    }
+    tick();
+  }
+
+  World world() {
+    World world{.loop = &host_->loop,
+                .pool = &host_->pool,
+                .store_pool = &host_->store_pool,
+                .committer = &host_->committer,
+                .model = [this](const ModelSettings& settings) -> Model& {
                   return *std::ranges::find(models_, settings, &Connection::first)->second;
                 },
                 .tools = this,
-                .now = wall_clock,
-                .secrets = secrets,
-                .committer = &host_->committer,
+                .secrets = site_.secrets,
                 .tiktoken = tiktoken_ ? &*tiktoken_ : nullptr,
-                .is_outdated = [this] { return is_outdated(); },
-                .loop = &host_->loop};
-    if (has_notes_to_read(agent.memory)) {
-      world.memory = memory_of(*host_, agent);
-      world.memory->secrets = secrets;
+                .is_outdated = [this] { return is_outdated(); }};
+    if (has_notes_to_read(agent().memory)) {
+      world.memory = memory_of(*host_, agent());
+      world.memory->secrets = site_.secrets;
     }
     if (session().config.workspace.named) {
-      recorder_.emplace(*journal_, host_->storage->directory, secrets);
-      world.changed_files = [this] { return recorder_->changes(); };
-    } else if (options_.record_files) {
-      world.changed_files = [this] { return options_.record_files(), std::nullopt; };
+      recorder_.emplace(*journal_, host_->storage->directory, site_.secrets);
+      world.changed_files = [this](const std::stop_token& stop) {
+        return recorder_->changes(stop);
+      };
+    } else {
+      world.commit_root_files = options_.record_files;
     }
-    driver_.emplace(*journal_, std::move(world), options_.observer,
-                    [this](const std::exception_ptr& failure) { stop_soon(failure); });
-    stopping_ = false;
-    nudge();
+    return world;
   }
 
   void tick() {
@@ -213,10 +215,11 @@ class LiveRun final : public Run, ToolRunner {
 
   void stop(std::exception_ptr failure) {
     driver_.reset();
-    if (!failure && !winding_down_ && session().lifecycle.run_state.status == Status::running) {
+    if (!failure && !winding_down_ && is_running()) {
       try {
         take_up_changed_file();
         connect();
+        begin();
         return;
       } catch (const std::exception&) {
         failure = std::current_exception();
@@ -247,8 +250,7 @@ class LiveRun final : public Run, ToolRunner {
     // Local tools redact their own output, as only they know where it was cut.
     return runner_of(tool).run(
         tool, invocation, [this, local = is_local(tool), done](ToolResult result) {
-          result.output = local ? std::move(result.output)
-                                : redact(options_.toolbox->site.secrets, result.output);
+          result.output = local ? std::move(result.output) : redact(site_.secrets, result.output);
           done(std::move(result));
         });
   }
@@ -260,7 +262,7 @@ class LiveRun final : public Run, ToolRunner {
           0, [done, finding = subagents_.investigate(invocation)] { done(finding); });
     }
     return runner_of(tool).investigate(tool, invocation, [this, done](Finding finding) {
-      finding.output = redact(options_.toolbox->site.secrets, finding.output);
+      finding.output = redact(site_.secrets, finding.output);
       done(std::move(finding));
     });
   }
@@ -278,11 +280,13 @@ class LiveRun final : public Run, ToolRunner {
   Subagents subagents_;
   std::vector<fs::path> agent_files_;
   std::vector<fs::file_time_type> edition_;  // When they were written, as of their last reading.
+  ToolSite site_;
   std::vector<Connection> models_;
   std::optional<Tiktoken> tiktoken_;
   std::optional<FileRecorder> recorder_;
   std::optional<Driver> driver_;
-  Handle timer_;
+  Handle timer_;            // The next tick, or a step before or after the driver.
+  bool restoring_ = false;  // Its files are not here yet, and the job that brings them may record.
   bool stopping_ = false;
   bool winding_down_ = false;
 };

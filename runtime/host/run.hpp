@@ -1,34 +1,20 @@
 #pragma once
 
-// Connects sessions to the real world: their models, their tools, the clock and signals.
+// Connects sessions to the real world: their models, their tools, the clock and signals. All of it
+// is for the thread of the host's loop.
 
 #include <exception>
 #include <functional>
 #include <memory>
 #include <optional>
 
+#include "runtime/host/host.hpp"
 #include "runtime/host/local_tools.hpp"
-#include "runtime/loop/driver.hpp"
+#include "runtime/loop/world.hpp"
 #include "runtime/sessions/starting.hpp"
 #include "support/os/pool.hpp"
 
 namespace perdure {
-
-// What the sessions of one thread share. It outlives their runs.
-struct Host {
-  explicit Host(const OpenStore& where)
-      : storage(&where), http(loop), committer(loop), pool(loop, 24) {}
-
-  const OpenStore* storage;
-  EventLoop loop;
-  HttpClient http;
-  Committer committer;
-  Pool pool;  // For what may take long: workspaces, searches, users' operations.
-  ToolRunner* functions = nullptr;  // For the tools that the program itself provides.
-  // The files of all agents that run here, if set. One that could write another's could run
-  // anything.
-  std::function<std::vector<std::string>()> guarded_files;
-};
 
 // A session's tools on this machine. Kept from one run to the next, it keeps MCP servers going.
 struct Toolbox {
@@ -42,10 +28,14 @@ struct RunOptions {
   std::shared_ptr<Toolbox> toolbox = std::make_shared<Toolbox>();
   // For a subagent. Its files are its root's, and have to be durable there before its results are.
   const ToolSite* parent = nullptr;
-  std::function<void()> record_files;
+  CommitFiles record_files;
+  // If set, what the journal holds is committed before anything else is done, and then this is
+  // told. It must not drop the Run.
+  std::function<void()> on_stored;
 };
 
-// One session, running on the host's loop until it stops. Dropping it is the same as a crash.
+// One session, running on the host's loop until it stops. Dropping it is the same as a crash. The
+// journal outlives it, and others leave the journal alone once the loop goes on.
 class Run {
  public:
   // It may drop the Run. After a failure, the journal is ahead of the store.
@@ -60,9 +50,13 @@ class Run {
   virtual void wind_down() = 0;
 
   [[nodiscard]] virtual bool has_calls_running() const = 0;
+
+  // Whether the session's stop is recorded, so that the store may show it before OnStop is called.
+  [[nodiscard]] virtual bool is_stopping() const = 0;
 };
 
-// Throws bad input, before anything is committed, if the session lacks something here.
+// Throws bad input, before anything is committed, if the session lacks something here. The run
+// begins in a later round of the loop.
 [[nodiscard]] std::unique_ptr<Run> start_run(Host& host, Journal& journal, RunOptions options,
                                              Run::OnStop on_stop);
 

@@ -17,7 +17,8 @@ struct ServedAgent {
   std::string file;  // Absolute.
 };
 
-// The agent files that a server or a worker was started with, and which sessions are theirs.
+// The agent files that a server or a worker was started with, and which sessions are theirs. Any
+// thread may call the const methods, and the loop's calls paths(). The store outlives it.
 class ServedAgents {
  public:
   // Throws bad input for a file that is not an agent, and for two of one name. A variable without a

@@ -11,6 +11,7 @@
 #include "runtime/sessions/session_state.hpp"
 #include "runtime/sessions/starting.hpp"
 #include "state/template.hpp"
+#include "support/os/shortage.hpp"
 #include "support/text.hpp"
 
 namespace perdure {
@@ -148,46 +149,102 @@ ToolResult result_of(const Log& log, const Session& child) {
   return result;
 }
 
-ToolResult result_after(const OpenStore& storage, const std::optional<Journal>& child,
-                        std::exception_ptr failure) {
-  try {
-    if (!failure) {
-      return result_of(find_session(storage, child->id()), child->session());
-    }
-  } catch (const Error&) {
-    failure = std::current_exception();
-  }
-  return {ToolResult::Ending::stalled, message_of(failure)};
+Journal open_for(const OpenStore& storage, const Session& parent, const Invocation& invocation) {
+  return open_child(storage, child_input(storage, parent, invocation),
+                    {parent.config.workspace.path}, parent.provenance.trust != Trust::local_agent);
 }
 
 }  // namespace
 
-struct Subagents::Child {
-  std::optional<Journal> journal;
-  std::unique_ptr<Run> run;
-  Handle refusal;
+// One call of a subagent. Its session is opened on the pool, run, and then read and let go there.
+class Subagents::Child {
+ public:
+  Child(const Subagents& family, Invocation invocation, std::function<void(ToolResult)> done)
+      : family_(&family),
+        host_(family.host_),
+        invocation_(std::move(invocation)),
+        done_(std::move(done)) {
+    open();
+  }
+
+  void nudge() {
+    if (run_) {
+      run_->nudge();
+    }
+  }
+
+  void wind_down() {
+    winding_down_ = true;
+    if (run_) {
+      run_->wind_down();
+    }
+  }
+
+ private:
+  void open() {
+    pending_ = host_->store_pool.run_borrowing(
+        [this, parent = family_->parent_->session()] {
+          journal_.emplace(open_for(*host_->storage, parent, invocation_));
+        },
+        [this](std::future<void> opened) {
+          try {
+            opened.get();
+            start();
+          } catch (const std::exception&) {
+            close(std::current_exception());
+          }
+        });
+  }
+
+  void start() {
+    const RunOptions& parent = *family_->options_;
+    RunOptions options{.observer = parent.observer.for_child
+                                       ? parent.observer.for_child(journal_->id())
+                                       : Observer(),
+                       .parent = &parent.toolbox->site,
+                       .record_files = family_->record_files_};
+    run_ = start_run(*host_, *journal_, std::move(options),
+                     [this](const std::exception_ptr& failure) { close(failure); });
+    if (winding_down_) {
+      run_->wind_down();
+    }
+  }
+
+  void close(const std::exception_ptr& failure) {
+    run_.reset();
+    const auto read_result = [this, failure] {
+      const std::optional<Journal> journal = std::exchange(journal_, {});
+      if (failure) {
+        std::rethrow_exception(failure);
+      }
+      return result_of(find_session(*host_->storage, journal->id()), journal->session());
+    };
+    pending_ = host_->store_pool.run_borrowing(read_result, [this](std::future<ToolResult> read) {
+      ToolResult result{ToolResult::Ending::stalled};
+      try {
+        result = read.get();
+      } catch (const Shortage&) {
+        pending_ = host_->loop.after(shortage_pause, [this] { open(); });
+        return;
+      } catch (const std::exception& error) {
+        result.output = error.what();
+      }
+      std::exchange(done_, {})(std::move(result));
+    });
+  }
+
+  const Subagents* family_;
+  Host* host_;
+  Invocation invocation_;
+  std::function<void(ToolResult)> done_;
+  bool winding_down_ = false;
+  std::optional<Journal> journal_;
+  std::unique_ptr<Run> run_;
+  Handle pending_;
 };
 
 Handle Subagents::run(const Invocation& invocation, std::function<void(ToolResult)> done) {
-  const Session& parent = parent_->session();
-  auto child = std::make_shared<Child>();
-  const auto on_stop = [storage = host_->storage, &journal = child->journal,
-                        done = std::move(done)](const std::exception_ptr& failure) {
-    done(result_after(*storage, journal, failure));
-  };
-  try {
-    const Input input = child_input(*host_->storage, parent, invocation);
-    child->journal.emplace(open_child(*host_->storage, input, {parent.config.workspace.path},
-                                      parent.provenance.trust != Trust::local_agent));
-    const Observer& observer = options_->observer;
-    RunOptions options{.observer = observer.for_child ? observer.for_child(input.id) : Observer(),
-                       .parent = &options_->toolbox->site,
-                       .record_files = record_files_};
-    child->run = start_run(*host_, *child->journal, std::move(options), on_stop);
-  } catch (const Error&) {
-    child->refusal =
-        host_->loop.after(0, [on_stop, failure = std::current_exception()] { on_stop(failure); });
-  }
+  auto child = std::make_shared<Child>(*this, invocation, std::move(done));
   std::erase_if(children_, [](const auto& other) { return other.expired(); });
   children_.push_back(child);
   return child;
@@ -212,16 +269,16 @@ Finding Subagents::investigate(const Invocation& invocation) const {
 
 void Subagents::nudge() {
   for (const auto& child : children_) {
-    if (const auto live = child.lock(); live && live->run) {
-      live->run->nudge();
+    if (const auto live = child.lock()) {
+      live->nudge();
     }
   }
 }
 
 void Subagents::wind_down() {
   for (const auto& child : children_) {
-    if (const auto live = child.lock(); live && live->run) {
-      live->run->wind_down();
+    if (const auto live = child.lock()) {
+      live->wind_down();
     }
   }
 }

@@ -13,8 +13,7 @@ namespace perdure {
 // is carried on by resuming its child, and nothing in it happens twice.
 class Subagents {
  public:
-  Subagents(Host& host, const Journal& parent, const RunOptions& options,
-            std::function<void()> record_files)
+  Subagents(Host& host, const Journal& parent, const RunOptions& options, CommitFiles record_files)
       : host_(&host),
         parent_(&parent),
         options_(&options),
@@ -31,12 +30,12 @@ class Subagents {
   void wind_down();
 
  private:
-  struct Child;
+  class Child;
 
   Host* host_;
   const Journal* parent_;
   const RunOptions* options_;
-  std::function<void()> record_files_;
+  CommitFiles record_files_;
   std::vector<std::weak_ptr<Child>> children_;
 };
 

@@ -18,7 +18,7 @@ struct Watcher {
   std::function<void(const std::string& failure)> on_stop = [](const std::string&) {};
 };
 
-// Who follows which session. Its handles may outlive it.
+// Who follows which session. It is for the loop's thread, and its handles may outlive it.
 class Watchers {
  public:
   [[nodiscard]] Handle add(const std::string& id, Watcher watcher);

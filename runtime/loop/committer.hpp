@@ -1,5 +1,6 @@
 #pragma once
 
+#include <condition_variable>
 #include <exception>
 #include <functional>
 #include <memory>
@@ -7,48 +8,41 @@
 #include <vector>
 
 #include "checkpoints/journal.hpp"
-#include "support/os/event_loop.hpp"
-#include "support/os/files.hpp"
+#include "support/os/pool.hpp"
 
 namespace perdure {
 
-// Commits the journals of one store in groups. While one transaction syncs, the outcomes of other
-// sessions pile up for the next, so the busier it gets the larger its groups.
+// Commits the journals of one store on a thread of its own, so that neither the loop nor a long job
+// on another pool is in the way. While one transaction syncs, the commits of other sessions pile up
+// for the next, so the busier it gets the larger its groups.
 //
-// Mostly the store's writer thread does this, if it has one, so that the loop goes on meanwhile.
-// Otherwise the loop does, at the end of its round.
+// Use it only on the loop's thread. It outlives its handles.
 class Committer {
  public:
   using Done = std::function<void(const std::exception_ptr& failure)>;
 
-  explicit Committer(EventLoop& loop);
+  explicit Committer(EventLoop& loop) : thread_(loop, 1, "commit") {}
 
-  // Drop the handle before the journal. That waits for a commit which the writer thread has.
+  // Stores what the journal holds now. Events may be recorded meanwhile, for the next commit, which
+  // must not be asked for until this one is done. After a failure the journal is ahead of the
+  // store, and has to be dropped. A session's failure does not fail the rest of its group.
+  //
+  // Drop the handle before the journal. That cancels a commit which has not begun, and waits for
+  // one which has, so that the session's next owner finds the store at rest.
   [[nodiscard]] Handle commit(Journal& journal, Done done);
 
  private:
   struct Request;
-  using Group = std::vector<std::shared_ptr<Request>>;
+  using Group = std::vector<Request*>;
 
-  [[nodiscard]] bool should_hand_over() const;
-  [[nodiscard]] Group take_waiting();
-  void commit_here();
-  void hand_over(SideThread& writer);
-  void commit_queued();
-  void collect();
+  void store_queued(const Request& mine);
+  void withdraw(Request& request);
   static void store(const Group& group);
-  static void report(const Group& group);
 
-  EventLoop* loop_;
-  Group waiting_;
-  Handle due_;
-  std::size_t handed_over_ = 0;  // And not collected yet.
-  Descriptor bell_;              // The writer thread rings it.
-  Handle listening_;
-
-  std::mutex mutex_;  // For these two, which the writer thread uses too.
+  std::mutex mutex_;  // For the queue, and for the stage of each request.
+  std::condition_variable stored_;
   Group queued_;
-  Group finished_;
+  Pool thread_;  // Last, so that it ends first.
 };
 
 }  // namespace perdure

@@ -1,30 +1,13 @@
+// The Driver's round.
+
 #include "runtime/loop/driver.hpp"
 
 #include <algorithm>
 #include <utility>
 
-#include "runtime/loop/calls.hpp"
-#include "runtime/loop/listings.hpp"
-#include "runtime/loop/replies.hpp"
-#include "runtime/loop/stored_history.hpp"
-#include "runtime/loop/summarizer.hpp"
+#include "support/os/shortage.hpp"
 
 namespace perdure {
-namespace {
-
-const std::string summarizing = "summary";
-const std::string listing = "list:";  // And the name of a server.
-
-bool still_owns(const Journal& journal) {
-  try {
-    journal.store().confirm(journal.owner());
-    return true;
-  } catch (const Error&) {
-    return false;  // The next look at the inbox will throw it again.
-  }
-}
-
-}  // namespace
 
 Driver::Driver(Journal& journal, World world, Observer observer, OnIdle on_idle)
     : journal_(&journal),
@@ -33,32 +16,33 @@ Driver::Driver(Journal& journal, World world, Observer observer, OnIdle on_idle)
       observer_(std::move(observer)),
       on_idle_(std::move(on_idle)) {}
 
+// The lease is looked at even while a step hangs, so that the calls end before another takes over.
 void Driver::advance() {
   news_ = true;
-  guarded([this] { proceed(); });
+  guarded([this] { journal_->store().confirm(journal_->owner()); });
 }
 
-void Driver::proceed() {
-  while (!committing_ && std::exchange(news_, false)) {
-    decide_all();
-    if (world_.committer == nullptr || !journal_->has_changes()) {
-      journal_->commit();
-      act();
-      continue;
-    }
-    committing_ = world_.committer->commit(*journal_, [this](const std::exception_ptr& failure) {
-      committing_.reset();
-      guarded([&] {
-        if (failure) {
-          std::rethrow_exception(failure);
-        }
-        act();
-        proceed();
-      });
-    });
-  }
+void Driver::wind_down() {
+  winding_down_ = true;
+  std::erase_if(running_, [this](const auto& action) {
+    const auto& [kind, id] = action.first;
+    const Call* call = kind == Slot::Kind::call ? find_call(*session_, id) : nullptr;
+    return call == nullptr || call->state != CallState::running || call->effect == Effect::none;
+  });
 }
 
+// The round begins later, since the caller may be dropped by it.
+Handle Driver::commit_files(std::function<void()> done) {
+  const auto waiter = std::make_shared<std::function<void()>>(std::move(done));
+  const Handle soon = world_.loop->after(0, [this, waiting = std::weak_ptr(waiter)] {
+    awaiting_files_.push_back(waiting);
+    files_may_differ_ = true;
+    advance();
+  });
+  return std::make_shared<std::pair<Handle, Handle>>(waiter, soon);
+}
+
+// Does the work, and then as much of the round as it can.
 void Driver::guarded(const std::function<void()>& work) {
   if (broken_) {
     return;
@@ -66,81 +50,189 @@ void Driver::guarded(const std::function<void()>& work) {
   std::exception_ptr failure;
   try {
     work();
+    if (broken_) {
+      return;  // The work has told of its own failure.
+    }
+    proceed();
   } catch (const std::exception&) {
     broken_ = true;
     running_.clear();
-    committing_.reset();
-    if (!on_idle_) {
-      throw;
-    }
+    step_.reset();
     failure = std::current_exception();
   }
-  if (on_idle_ && !busy()) {
+  if (!busy()) {
     on_idle_(failure);
   }
 }
 
-void Driver::wind_down() {
-  winding_down_ = true;
-  std::erase_if(running_, [this](const auto& action) {
-    const Call* call = find_call(*session_, action.first);
-    return call == nullptr || call->state != CallState::running || call->effect == Effect::none;
+void Driver::proceed() {
+  while (!step_ && news_) {
+    if (std::exchange(files_may_differ_, false)) {
+      record_files();
+    } else if (!inbox_is_read_ && journal_->store().may_have_mail(journal_->owner())) {
+      read_inbox();
+    } else {
+      news_ = false;
+      inbox_is_read_ = false;
+      decide_all();
+    }
+  }
+}
+
+void Driver::finish_step(const std::function<void()>& take_outcome) {
+  step_.reset();
+  guarded(take_outcome);
+}
+
+// As a step. The job may use all of the journal but must not record, so the loop can read the
+// session.
+void Driver::lend_journal(Pool& pool, std::function<Continuation(const std::stop_token&)> job) {
+  held_outcomes_.emplace();
+  step_ = pool.run_borrowing(std::move(job), [this](std::future<Continuation> next) {
+    finish_step([&] {
+      std::vector<Outcome> outcomes = *std::exchange(held_outcomes_, {});
+      next.get()();
+      for (Outcome& outcome : outcomes) {
+        record_or_hold(std::move(outcome));
+      }
+    });
   });
 }
 
-void Driver::commit_files() {
-  if (record_files()) {
-    journal_->commit();
+// At the start, since people change files too, and with the result of each call that may have.
+void Driver::record_files() {
+  inbox_is_read_ = false;
+  if (world_.commit_root_files) {
+    step_ = world_.commit_root_files([this] { finish_step([] {}); });
   }
+  if (!world_.changed_files) {
+    return;
+  }
+  lend_journal(*world_.pool, [this](const std::stop_token& stop) -> Continuation {
+    try {
+      return [this, changes = world_.changed_files(stop)]() mutable {
+        if (changes) {
+          record({std::move(*changes)});
+        }
+      };
+    } catch (const Shortage&) {
+      journal_->commit();  // Or the call that has just ended would be in doubt.
+      throw;
+    }
+  });
+}
+
+void Driver::read_inbox() {
+  inbox_is_read_ = true;
+  const auto take_in = [this](const std::vector<InboxEntry>& inbox) {
+    for (Entry& entry : journal_->record_inbox(inbox, wall_clock())) {
+      // Here, since a message right behind it has the session running again by the next commit.
+      if (std::holds_alternative<Cancelled>(entry.event)) {
+        running_.clear();
+      }
+      unreported_.push_back(std::move(entry));
+    }
+  };
+  step_ = world_.store_pool->run_borrowing(
+      [journal = journal_] { return journal->store().inbox(journal->owner()); },
+      [this, take_in](std::future<std::vector<InboxEntry>> inbox) {
+        finish_step([&] { take_in(inbox.get()); });
+      });
 }
 
 bool Driver::may_decide() const {
   return !winding_down_ && std::ranges::none_of(running_, [](const auto& action) {
-    return action.first == asking || action.first.starts_with(listing);
+    const Slot::Kind kind = action.first.kind;
+    return kind == Slot::Kind::request || kind == Slot::Kind::listing || kind == Slot::Kind::pause;
   });
 }
 
-void Driver::decide_all() {
-  for (Entry& entry : journal_->drain_inbox(world_.now())) {
-    // Here, since a message right behind it has the session running again by the next commit.
-    if (std::holds_alternative<Cancelled>(entry.event)) {
-      running_.clear();
-    }
-    uncommitted_.push_back(std::move(entry));
-  }
-  // At the start, since people change files too, and with the result of each call that may have.
-  if (std::exchange(files_may_differ_, false)) {
-    record_files();
-  }
-  if (!session_->context.summarizing) {
-    running_.erase(summarizing);
-  }
+bool Driver::is_ledger_remote(const Call& call) const {
+  return journal_->store().is_shared() && effect_of(*session_, call) == Effect::once;
+}
 
-  bool has_looked = !world_.is_outdated;  // Looking takes system calls, so once is enough.
+// Decides until there is nothing more to record, and then commits.
+void Driver::decide_all() {
+  if (!session_->context.summarizing) {
+    running_.erase({Slot::Kind::summary});
+  }
+  const auto asks_database = [this](const Call& call) {
+    return call.state == CallState::proposed && is_ledger_remote(call);
+  };
+  bool has_looked = false;  // Looking takes system calls, so once is enough.
   for (bool more = may_decide(); more;) {
     const bool between_turns = !session_->conversation.in_turn && session_->calls.open.empty();
-    if (between_turns && !std::exchange(has_looked, true) && world_.is_outdated()) {
+    if (between_turns && !has_looked && world_.is_outdated()) {
+      break;
+    }
+    has_looked = has_looked || between_turns;
+    if (std::ranges::any_of(session_->calls.open, asks_database)) {
+      lend_journal(*world_.store_pool, [this](const std::stop_token&) -> Continuation {
+        return [this, decision = decide(*session_, journal_->ledger(), writer_)]() mutable {
+          if (!winding_down_ && take(std::move(decision))) {
+            decide_all();
+          } else {
+            commit();
+          }
+        };
+      });
       return;
     }
-    Decision decision = decide(*session_, journal_->ledger(), writer_);
-    for (Action& action : decision.actions) {
-      if (std::optional<Event> answer = look_up(action)) {
-        decision.events.push_back(std::move(*answer));
-      } else {
-        due_.push_back(std::move(action));
-      }
+    more = take(decide(*session_, journal_->ledger(), writer_));
+  }
+  commit();
+}
+
+// Returns whether it recorded anything.
+bool Driver::take(Decision decision) {
+  for (Action& action : decision.actions) {
+    if (std::optional<Event> answer = answer_at_once(action)) {
+      decision.events.push_back(std::move(*answer));
+    } else {
+      due_.push_back(std::move(action));
     }
-    more = !decision.events.empty();
-    record(std::move(decision.events));
+  }
+  const bool has_events = !decision.events.empty();
+  record(std::move(decision.events));
+  return has_events;
+}
+
+void Driver::commit() {
+  const Waiters waiters = std::exchange(awaiting_files_, {});
+  if (!journal_->has_changes()) {
+    report(waiters);
+    start_due(true);
+    return;
+  }
+  step_ = world_.committer->commit(*journal_, [this, waiters](const std::exception_ptr& failure) {
+    finish_step([&] {
+      if (failure) {
+        std::rethrow_exception(failure);
+      }
+      report(waiters);
+      start_due(true);
+    });
+  });
+  start_due(false);
+}
+
+// What was recorded during the commit waits for the next one.
+void Driver::report(const Waiters& waiters) {
+  const auto later = std::ranges::upper_bound(unreported_, journal_->committed(), {}, &Entry::seq);
+  std::for_each(unreported_.begin(), later,
+                [&](const Entry& entry) { observer_.on_entry(*session_, entry); });
+  unreported_.erase(unreported_.begin(), later);
+  if (const std::string text = std::exchange(held_text_, {}).value_or(""); !text.empty()) {
+    observer_.on_text(text);
+  }
+  for (const auto& waiter : waiters) {
+    if (const auto done = waiter.lock()) {
+      (*done)();
+    }
   }
 }
 
-// What was recorded since the commit waits for the next one.
-void Driver::act() {
-  const auto later = std::ranges::upper_bound(uncommitted_, journal_->committed(), {}, &Entry::seq);
-  std::for_each(uncommitted_.begin(), later,
-                [&](const Entry& entry) { observer_.on_entry(*session_, entry); });
-  uncommitted_.erase(uncommitted_.begin(), later);
+void Driver::start_due(bool is_durable) {
   if (session_->lifecycle.run_state.status != Status::running) {
     running_.clear();
     due_.clear();
@@ -149,162 +241,36 @@ void Driver::act() {
     journal_->store().confirm(journal_->owner());
   }
   for (Action& action : std::exchange(due_, {})) {
-    // A call that is recorded as started and never runs would be left in doubt.
-    if (!winding_down_ || std::holds_alternative<RunCall>(action)) {
+    if (!is_durable && needs_commit(action)) {
+      due_.push_back(std::move(action));
+    } else if (!winding_down_ || std::holds_alternative<RunCall>(action)) {
+      // A call that is recorded as started and never runs would be left in doubt.
       std::visit([this](auto& chosen) { start(std::move(chosen)); }, action);
     }
   }
-  news_ = news_ || !uncommitted_.empty();  // Some actions have their outcome at once.
-}
-
-// What only reads this machine needs no commit first.
-std::optional<Event> Driver::look_up(const Action& action) const {
-  if (const auto* wanted = std::get_if<Retrieve>(&action)) {
-    const std::optional<Lookup> lookup = look_up_in_history(wanted->query);
-    return lookup ? std::optional<Event>(
-                        retrieve(*session_, stored_history(*journal_), *lookup, *wanted))
-                  : std::nullopt;
-  }
-  const auto* wanted = std::get_if<CountTokens>(&action);
-  if (wanted == nullptr || !session_->config.agent.model->tokenize_url.empty()) {
-    return std::nullopt;
-  }
-  return world_.tiktoken != nullptr ? counted(*wanted, world_.tiktoken->count(wanted->text))
-                                    : counted(*wanted, std::nullopt);
-}
-
-bool Driver::record_files() {
-  std::optional<FilesRecorded> changes =
-      world_.changed_files ? world_.changed_files() : std::nullopt;
-  if (changes) {
-    record({std::move(*changes)});
-  }
-  return changes.has_value();
+  // Some actions have their outcome at once.
+  news_ = news_ || (is_durable && !unreported_.empty());
 }
 
 void Driver::record(std::vector<Event> events) {
   for (Event& event : events) {
-    uncommitted_.push_back(journal_->record(std::move(event), world_.now()));
+    unreported_.push_back(journal_->record(std::move(event), wall_clock()));
   }
 }
 
-void Driver::conclude(const std::string& action, std::vector<Event> events) {
-  guarded([&] {
-    running_.erase(action);
-    record(std::move(events));
-    news_ = true;
-    proceed();
-  });
-}
-
-void Driver::conclude_call(const std::string& id, std::vector<Event> events) {
-  const Call& call = *find_call(*session_, id);
-  files_may_differ_ =
-      files_may_differ_ || (call.effect != Effect::none &&
-                            find_tool(session_->config.agent, call.tool)->kind != ToolKind::http);
-  conclude(id, std::move(events));
-}
-
-void Driver::start(ModelRequest request) {
-  const auto redactor = std::make_shared<Redactor>(world_.secrets);
-  const auto on_text = [this, redactor](std::string_view text) {
-    observer_.on_text(redactor->add(text));
-  };
-  const auto done = [this, redactor](ModelOutcome outcome) {
-    if (std::holds_alternative<ModelReplied>(outcome)) {
-      observer_.on_text(redactor->finish());
-    }
-    conclude(asking, events_after(*session_, std::move(outcome), world_.secrets));
-  };
-  running_[asking] = model().ask(
-      std::move(request), {on_text, done, [redactor] { static_cast<void>(redactor->finish()); }});
-}
-
-void Driver::start(const FindWindow&) {
-  running_[asking] = model().find_window([this](const WindowOutcome& outcome) {
-    const auto* failure = std::get_if<ModelFailure>(&outcome);
-    conclude(asking, failure != nullptr
-                         ? events_after(*session_, *failure, world_.secrets)
-                         : std::vector<Event>{WindowLearned{std::get<std::size_t>(outcome)}});
-  });
-}
-
-void Driver::start(const ListTools& action) {
-  running_[listing + action.server] = world_.tools->list(
-      *find_server(session_->config.agent, action.server),
-      [this, name = action.server](Listing found) {
-        conclude(listing + name, {event_after(*session_, name, std::move(found))});
-      });
-}
-
-void Driver::start(const CountTokens& action) {
-  running_[asking] =
-      model().count_tokens(action.text, [this, action](std::optional<std::size_t> tokens) {
-        conclude(asking, {counted(action, tokens)});
-      });
-}
-
-void Driver::start(const SummaryBegan& action) {
-  Model& writer =
-      world_.model(session_->config.agent.summary_model.value_or(*session_->config.agent.model));
-  running_[summarizing] =
-      summarize(*journal_, writer, world_.secrets, action,
-                [this](std::vector<Event> events) { conclude(summarizing, std::move(events)); });
-}
-
-void Driver::start(const RunCall& action) {
-  const Call& call = *find_call(*session_, action.call);
-  const Tool& tool = *find_tool(session_->config.agent, call.tool);
-  if (tool.kind == ToolKind::runtime) {
-    start_recall(call);
-    return;
+void Driver::record_or_hold(Outcome outcome) {
+  if (held_outcomes_) {
+    held_outcomes_->push_back(std::move(outcome));
+  } else {
+    record(outcome());
   }
-  if (const std::optional<CallWithdrawn> withdrawn =
-          withdrawal(*session_, journal_->ledger(), call)) {
-    record({*withdrawn});
-    return;
-  }
-  running_[call.id] =
-      world_.tools->run(tool, invocation_of(call), [this, id = call.id](ToolResult result) {
-        conclude_call(id, events_after(*session_, *find_call(*session_, id), std::move(result)));
-      });
 }
 
-void Driver::start(const InvestigateCall& action) {
-  const Call& call = *find_call(*session_, action.call);
-  const Tool* tool = find_tool(session_->config.agent, call.tool);
-  if (tool == nullptr || tool->kind == ToolKind::runtime) {
-    record(events_after(*session_, call, Finding()));
-    return;
-  }
-  running_[call.id] = world_.tools->investigate(
-      as_attempted(*tool, call), invocation_of(call), [this, id = call.id](Finding finding) {
-        conclude_call(id, events_after(*session_, *find_call(*session_, id), std::move(finding)));
-      });
-}
-
-// That attempt gave a verdict, so there is no timeout to wait out.
-void Driver::start(const CheckEarlierCall& action) {
-  const EarlierCall& earlier = action.earlier;
-  running_[action.call] = world_.tools->investigate(
-      *find_tool(session_->config.agent, find_call(*session_, action.call)->tool),
-      {earlier.session, earlier.id, earlier.arguments}, [this, action](Finding finding) {
-        conclude(action.call, {event_after(action, std::move(finding))});
-      });
-}
-
-void Driver::start(const AwaitOtherSession& action) {
-  running_["ledger"] = world_.loop->after(action.delay, [this] { conclude("ledger", {}); });
-}
-
-Invocation Driver::invocation_of(const Call& call) const {
-  Invocation invocation{journal_->id(), call.id, call.arguments, call.started_at, call.losses};
-  if (journal_->store().is_shared()) {
-    invocation.may_begin = [journal = journal_] { return still_owns(*journal); };
-    invocation.deadline = call.started_at + find_tool(session_->config.agent, call.tool)->timeout;
-    invocation.contested_at = journal_->owner().contested_at;
-  }
-  return invocation;
+// The arguments are copies, since the action's handle may own the originals.
+void Driver::conclude(Slot slot, Outcome outcome) {  // NOLINT(performance-unnecessary-value-param)
+  running_.erase(slot);
+  news_ = true;
+  guarded([&] { record_or_hold(std::move(outcome)); });
 }
 
 }  // namespace perdure

@@ -2,80 +2,83 @@
 
 #include <functional>
 #include <map>
+#include <memory>
+#include <mutex>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "checkpoints/journal.hpp"
 #include "runtime/context/excerpts.hpp"
-#include "runtime/loop/committer.hpp"
 #include "runtime/loop/decide.hpp"
+#include "runtime/loop/world.hpp"
 #include "runtime/memory/searching.hpp"
-#include "runtime/models/tiktoken.hpp"
-#include "tools/tool_runner.hpp"
 
 namespace perdure {
 
-// What a session acts on, besides the journal's store.
-struct World {
-  std::function<Model&(const ModelSettings&)> model;  // For any of the agent's.
-  ToolRunner* tools = nullptr;
-  std::function<Milliseconds()> now;
-  Secrets secrets;
-  Committer* committer = nullptr;  // Without one, each commit is made at once.
-  const Tiktoken* tiktoken = nullptr;
-  // Asked between turns, if set. While it holds, the session goes no further.
-  std::function<bool()> is_outdated;
-  // For a named workspace: what has changed in it since it was last recorded.
-  std::function<std::optional<FilesRecorded>()> changed_files;
-  // For an agent with notes to read.
-  std::optional<Memory> memory;
-  EventLoop* loop = nullptr;  // With one, long work lets other sessions in between its steps.
-};
-
-struct Observer {
-  // Once the entry is durable.
-  std::function<void(const Session&, const Entry&)> on_entry = [](const Session&, const Entry&) {};
-  std::function<void(std::string_view)> on_text = [](std::string_view) {};  // As the model writes.
-  std::function<Observer(const std::string& id)> for_child;                 // If set.
-};
-
-// Performs what decide() names: commits the events, then starts the actions, and turns their
-// outcomes into events. A failed commit throws before any further action; drop the Driver then.
-// Dropping it ends whatever runs, which to the session is the same as a crash.
+// Performs what decide() names, and turns the outcomes into events. A round has four steps, one at
+// a time: record the workspace, read the inbox, decide, and commit. The loop only decides, and
+// leaves even that to the pool if it means asking a database for the ledger.
+//
+// An effect starts once the round's commit is durable, and the observer hears of it then. What has
+// no effect, such as a model request, starts while the commit is being synced. Nothing is decided
+// until the commit is over, so a failed one stops the session before any further effect.
+//
+// Use it only on the loop's thread. While it is busy, others may read the journal's session and
+// owner, and nothing else of it. Dropping it ends whatever runs, which to the session is a crash.
 class Driver {
  public:
-  // If set, `on_idle` is told whenever nothing runs any more, and is given the failures that would
-  // otherwise be thrown. It must not drop the Driver.
+  // Told whenever nothing runs any more. After a failure the Driver does nothing further, and the
+  // journal may be ahead of the store. It must not drop the Driver.
   using OnIdle = std::function<void(const std::exception_ptr& failure)>;
 
-  Driver(Journal& journal, World world, Observer observer, OnIdle on_idle = {});
+  Driver(Journal& journal, World world, Observer observer, OnIdle on_idle);
 
-  // Goes as far as it can without waiting. Call it to start, and now and then for the inbox.
+  // Goes as far as it can without waiting. Call it to start, and now and then for the inbox and the
+  // lease.
   void advance();
 
   // Starts nothing more, and gives up what is safe to repeat. Other calls may still finish.
   void wind_down();
 
-  // Makes what has changed in the workspace durable now, in the middle of a call.
-  void commit_files();
+  // A CommitFiles, for a subagent in the middle of its call.
+  [[nodiscard]] Handle commit_files(std::function<void()> done);
 
-  [[nodiscard]] bool busy() const { return !running_.empty() || committing_; }
+  [[nodiscard]] bool busy() const { return !running_.empty() || step_; }
 
  private:
-  // The model is asked one thing at a time, while a summary is written beside it.
-  static constexpr const char* asking = "model";
+  // Where a running action is kept. Nothing is decided during a request, a listing or a pause.
+  struct Slot {
+    enum class Kind { call, summary, other_session, request, listing, pause };
+    Kind kind;
+    std::string name;  // The id of a call, or the name of a server.
+    auto operator<=>(const Slot&) const = default;
+  };
+  // Gives an action's outcome as events for the session as it is when they are recorded.
+  using Outcome = std::function<std::vector<Event>()>;
+  using Continuation = std::function<void()>;  // What a job leaves for the loop to do.
+  using Waiters = std::vector<std::weak_ptr<std::function<void()>>>;
 
-  [[nodiscard]] bool may_decide() const;
+  // The round, in driver.cpp.
   void guarded(const std::function<void()>& work);
   void proceed();
+  void finish_step(const std::function<void()>& take_outcome);
+  void lend_journal(Pool& pool, std::function<Continuation(const std::stop_token&)> job);
+  void record_files();
+  void read_inbox();
+  [[nodiscard]] bool may_decide() const;
+  [[nodiscard]] bool is_ledger_remote(const Call& call) const;
   void decide_all();
-  void act();
-  [[nodiscard]] std::optional<Event> look_up(const Action& action) const;
-  bool record_files();
+  bool take(Decision decision);
+  void commit();
+  void report(const Waiters& waiters);
+  void start_due(bool is_durable);
   void record(std::vector<Event> events);
-  void conclude(const std::string& action, std::vector<Event> events);
-  void conclude_call(const std::string& id, std::vector<Event> events);
+  void record_or_hold(Outcome outcome);
+  void conclude(Slot slot, Outcome outcome);
+
+  // The actions, in driver_actions.cpp.
+  [[nodiscard]] bool needs_commit(const Action& action) const;
+  [[nodiscard]] std::optional<Event> answer_at_once(const Action& action) const;
   void start(ModelRequest request);
   void start(const RunCall& action);
   void start(const InvestigateCall& action);
@@ -85,16 +88,26 @@ class Driver {
   void start(const FindWindow& action);
   void start(const ListTools& action);
   void start(const CountTokens& action);
-  void start(const Retrieve&);
+  void run_call(const Call& call, std::optional<CallWithdrawn> withdrawn);
+  void show_text(std::string_view text);
+  template <class Result>
+  void conclude_call(const std::string& id, Result result);
+  void postpone(const std::string& id, const std::string& why);
+  void pause();
+  [[nodiscard]] Model& model() const { return world_.model(*agent().model); }
+  [[nodiscard]] const Agent& agent() const { return session_->config.agent; }
+  [[nodiscard]] Invocation invocation_of(const Call& call) const;
+
+  // The actions that search, in driver_searches.cpp.
+  using UseLookup = std::function<Outcome(const Session&, const History&, const Lookup&)>;
+  void start(const Retrieve& action);
   void start(const Consult& action);
   void start_recall(const Call& call);
-  void finish_recall(const std::string& id, const ToolResult& notes);
-  void resume_recall(const std::string& id, const ToolResult& notes);
+  void recall_from_history(const std::string& id, const std::string& query, ToolResult notes);
+  void search_history(const Slot& slot, std::shared_ptr<const Session> session,
+                      const std::string& query, const UseLookup& use);
+  [[nodiscard]] Outcome recalled(const std::string& id, ToolResult result) const;
   [[nodiscard]] Handle search(std::string text, std::function<void(SearchResult)> done);
-  [[nodiscard]] std::optional<Lookup> look_up_in_history(const std::string& query) const;
-  [[nodiscard]] Model& model() const { return world_.model(*session_->config.agent.model); }
-
-  [[nodiscard]] Invocation invocation_of(const Call& call) const;
 
   Journal* journal_;
   const Session* session_;
@@ -102,15 +115,23 @@ class Driver {
   Observer observer_;
   OnIdle on_idle_;
   RequestWriter writer_;
-  std::map<std::string, Handle> running_;  // By call id, or by a name for the other actions.
-  std::vector<Entry> uncommitted_;
-  std::vector<Action> due_;  // Once those are committed.
-  Handle committing_;
-  bool news_ = false;  // There may be more to decide.
+  std::vector<Entry> unreported_;
+  std::vector<Action> due_;               // Decided, and not started yet.
+  std::optional<std::string> held_text_;  // Set until the model's request is durable.
+  // Set while a job has the journal. It holds the outcomes that have come meanwhile.
+  std::optional<std::vector<Outcome>> held_outcomes_;
+  Waiters awaiting_files_;
+  Milliseconds pause_ = 0;  // After the last call, if that was postponed.
+  bool news_ = false;       // There may be more to decide.
+  bool inbox_is_read_ = false;
   bool broken_ = false;
   bool winding_down_ = false;
   bool files_may_differ_ = true;
   bool knowledge_may_differ_ = true;
+  std::mutex history_index_;  // Searches run side by side, and one at a time may add to it.
+  // Last, as their jobs borrow the rest.
+  std::map<Slot, Handle> running_;
+  Handle step_;  // The step of the round that is under way.
 };
 
 }  // namespace perdure

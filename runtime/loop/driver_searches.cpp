@@ -1,4 +1,5 @@
-// The Driver's actions that search: a session's own history, and long-term memory.
+// The Driver's actions that search: a session's own history, and long-term memory. A job on the
+// pool has a copy of the session, since the loop goes on changing the original.
 
 #include <utility>
 
@@ -11,22 +12,42 @@
 
 namespace perdure {
 
-std::optional<Lookup> Driver::look_up_in_history(const std::string& query) const {
-  std::optional<Lookup> lookup = look_up_history(*journal_, query);
-  while (!lookup && world_.loop == nullptr) {
-    lookup = look_up_history(*journal_, query);
-  }
-  return lookup;
+// Each job indexes a short stretch, so that dropping one is quick and other jobs get their turn.
+// The one that finds the index up to date calls `use`.
+void Driver::search_history(const Slot& slot, std::shared_ptr<const Session> session,
+                            const std::string& query, const UseLookup& use) {
+  const auto step = [=, this]() -> Outcome {
+    const Log log = open_log(journal_->store(), journal_->id()).value();
+    std::unique_lock lock(history_index_);
+    const std::optional<Lookup> lookup = look_up_history(log, *session, query);
+    lock.unlock();
+    return lookup ? use(*session, stored_history(log), *lookup) : nullptr;
+  };
+  running_[slot] = world_.pool->run_borrowing(step, [=, this](std::future<Outcome> stepped) {
+    guarded([&] {
+      if (Outcome outcome = stepped.get()) {
+        conclude(slot, std::move(outcome));
+      } else {
+        search_history(slot, session, query, use);
+      }
+    });
+  });
 }
 
-// The index was too far behind for look_up(), which goes on when this is named again.
-void Driver::start(const Retrieve&) {
-  running_[asking] = world_.loop->after(0, [this] { conclude(asking, {}); });
+void Driver::start(const Retrieve& action) {
+  search_history({Slot::Kind::request}, std::make_shared<Session>(*session_), action.query,
+                 [action](const Session& session, const History& history, const Lookup& lookup) {
+                   return [found = retrieve(session, history, lookup, action)] {
+                     return std::vector<Event>{found};
+                   };
+                 });
 }
 
 void Driver::start(const Consult& action) {
-  running_[asking] = search(action.query, [this, action](SearchResult result) {
-    conclude(asking, {consulted(*session_, action, std::move(result), world_.secrets)});
+  running_[{Slot::Kind::request}] = search(action.query, [this, action](SearchResult result) {
+    conclude({Slot::Kind::request}, [this, action, result = std::move(result)] {
+      return std::vector<Event>{consulted(*session_, action, result, world_.secrets)};
+    });
   });
 }
 
@@ -39,49 +60,52 @@ Handle Driver::search(std::string text, std::function<void(SearchResult)> done) 
                       std::move(done));
 }
 
+Driver::Outcome Driver::recalled(const std::string& id, ToolResult result) const {
+  return [this, id, result = std::move(result)] {
+    return events_after(*session_, *find_call(*session_, id), result);
+  };
+}
+
 void Driver::start_recall(const Call& call) {
   const Json arguments = parse_stored_json(call.arguments);
   const std::string& query = arguments["query"].text();
+  const Slot slot{Slot::Kind::call, call.id};
   if (const std::int64_t ref = arguments["ref"].integer().value_or(0)) {
-    record(events_after(*session_, call,
-                        read_page(*session_, stored_history(*journal_), ref,
-                                  arguments["offset"].integer().value_or(0))));
+    running_[slot] = world_.pool->run_borrowing(
+        [journal = journal_, session = *session_, ref,
+         offset = arguments["offset"].integer().value_or(0)] {
+          const Log log = open_log(journal->store(), journal->id()).value();
+          return read_page(session, stored_history(log), ref, offset);
+        },
+        [this, slot](std::future<ToolResult> page) {
+          guarded([&] { conclude(slot, recalled(slot.name, page.get())); });
+        });
   } else if (trim(query).empty()) {
-    record(
-        events_after(*session_, call,
-                     ToolResult{ToolResult::Ending::failed, "Error: give a `query` or a `ref`"}));
+    record(recalled(call.id, {ToolResult::Ending::failed, "Error: give a `query` or a `ref`"})());
   } else if (!world_.memory) {
-    finish_recall(call.id, {});
+    recall_from_history(call.id, query, {});
   } else {
-    running_[call.id] = search(query, [this, id = call.id](SearchResult result) {
-      const Usage usage = result.usage;
-      resume_recall(id, {.output = recalled_notes(*session_, std::move(result), world_.secrets),
-                         .usage = usage});
+    running_[slot] = search(query, [this, id = call.id, query](SearchResult result) {
+      guarded([&] {
+        const Usage usage = result.usage;
+        recall_from_history(id, query,
+                            {.output = recalled_notes(*session_, std::move(result), world_.secrets),
+                             .usage = usage});
+      });
     });
   }
 }
 
 // `notes` is what long-term memory has given.
-void Driver::finish_recall(const std::string& id, const ToolResult& notes) {
-  const Call& call = *find_call(*session_, id);
-  const std::optional<Lookup> lookup =
-      look_up_in_history(parse_stored_json(call.arguments)["query"].text());
-  if (!lookup) {
-    running_[id] = world_.loop->after(0, [this, id, notes] { resume_recall(id, notes); });
-    return;
-  }
-  ToolResult result = find_matches(*session_, stored_history(*journal_), *lookup, notes.output);
-  result.usage = notes.usage;
-  record(events_after(*session_, call, std::move(result)));
-}
-
-void Driver::resume_recall(const std::string& id, const ToolResult& notes) {
-  guarded([&] {
-    const auto ended = running_.extract(id);  // It may hold the arguments.
-    finish_recall(id, notes);
-    news_ = true;
-    proceed();
-  });
+void Driver::recall_from_history(const std::string& id, const std::string& query,
+                                 ToolResult notes) {
+  search_history({Slot::Kind::call, id}, std::make_shared<Session>(*session_), query,
+                 [this, id, notes = std::move(notes)](
+                     const Session& session, const History& history, const Lookup& lookup) {
+                   ToolResult result = find_matches(session, history, lookup, notes.output);
+                   result.usage = notes.usage;
+                   return recalled(id, std::move(result));
+                 });
 }
 
 }  // namespace perdure

@@ -27,32 +27,36 @@ class Searching {
         query_(std::move(query)),
         knowledge_(std::move(knowledge)),
         done_(std::move(done)) {
-    soon(&Searching::read_documents);
+    begin();
   }
 
  private:
+  // Steps run on the loop and ask servers. Jobs run on the pool, use the store, and name the next
+  // step. Only one of either is under way at a time.
   using Step = void (Searching::*)();
+  using Job = Step (Searching::*)();
 
-  // Only the last step calls `done_`, which may drop this.
-  void soon(Step step) {
-    pending_ = memory_.loop->after(0, [this, step] {
-      if (step == nullptr) {
-        std::exchange(done_, {})(std::move(result_));
-        return;
-      }
-      try {
-        (this->*step)();
-      } catch (const Error&) {
-        result_.failure = std::current_exception();
-        soon(nullptr);
-      }
-    });
+  void off_loop(Job job) {
+    pending_ = memory_.pool->run_borrowing([this, job] { return (this->*job)(); },
+                                           [this](std::future<Step> next) {
+                                             Step step = &Searching::finish;
+                                             try {
+                                               step = next.get();
+                                             } catch (const std::exception&) {
+                                               result_.failure = std::current_exception();
+                                             }
+                                             (this->*step)();
+                                           });
   }
 
-  void read_documents() {
+  void begin() { off_loop(&Searching::read_documents); }
+
+  // `done_` may drop this.
+  void finish() { std::exchange(done_, {})(std::move(result_)); }
+
+  Step read_documents() {
     if (knowledge_.empty()) {
-      soon(&Searching::embed_query);
-      return;
+      return wants_vectors() ? &Searching::embed_query : rank();
     }
     bool more = false;
     try {
@@ -69,48 +73,48 @@ class Searching {
       indexer_.reset();
       knowledge_.pop_back();
     }
-    soon(&Searching::read_documents);
+    return &Searching::begin;
   }
 
-  void embed_query() {
+  [[nodiscard]] bool wants_vectors() const {
     const auto has_notes = [&](const Shelf& shelf) {
       return memory_.store->postings(shelf.scope, {}).texts > 0;
     };
-    if (!memory_.embedder || trim(query_.text).empty() ||
-        std::ranges::none_of(query_.shelves, has_notes)) {
-      rank();
-      return;
-    }
+    return memory_.embedder && !trim(query_.text).empty() &&
+           std::ranges::any_of(query_.shelves, has_notes);
+  }
+
+  void embed_query() {
     pending_ = embed(memory_, {query_.text}, [this](Served<Vector> served) {
       if (served.failure) {
         do_without_vectors(*served.failure);
       } else {
         meaning_ = {vector_tag(*memory_.embedder), std::move(served.values[0])};
       }
-      soon(meaning_ ? &Searching::embed_notes : &Searching::rank);
+      off_loop(meaning_ ? &Searching::find_missing_vectors : &Searching::rank);
     });
   }
 
-  void embed_notes() {
+  Step find_missing_vectors() {
     while (embedded_ < query_.shelves.size() &&
            !lacks_vectors(memory_, query_.shelves[embedded_].scope)) {
       ++embedded_;
     }
-    if (embedded_ == query_.shelves.size()) {
-      rank();
-      return;
-    }
+    return embedded_ == query_.shelves.size() ? rank() : &Searching::embed_notes;
+  }
+
+  void embed_notes() {
     const std::string& scope = query_.shelves[embedded_].scope;
     const bool is_knowledge =
         std::ranges::count(memory_.settings.knowledge, scope, knowledge_scope) > 0;
     pending_ = vectorize(memory_, scope, is_knowledge ? SIZE_MAX : most_to_embed,
                          [this](const Refusal& failure) {
                            cause_ = failure;
-                           soon(&Searching::note_missing_vectors);
+                           off_loop(&Searching::note_missing_vectors);
                          });
   }
 
-  void note_missing_vectors() {
+  Step note_missing_vectors() {
     if (const std::string& scope = query_.shelves[embedded_++].scope;
         lacks_vectors(memory_, scope)) {
       result_.warnings.push_back(
@@ -118,7 +122,7 @@ class Searching {
                       "`perdure memory embed` makes them",
                       scope, cause_ ? " (" + *cause_ + ")" : ""));
     }
-    embed_notes();
+    return find_missing_vectors();
   }
 
   void do_without_vectors(const std::string& why) {
@@ -141,16 +145,17 @@ class Searching {
   }
 
   // With a reranker, its score is the floor.
-  void rank() {
+  Step rank() {
     NoteQuery first = query_;
     if (memory_.reranker && !std::exchange(first.floor, false)) {
       first.count = std::max(first.count, std::min(rerank_factor * first.count, most_to_rerank));
     }
     result_.found = ranked(first);
-    if (!memory_.reranker || result_.found.empty()) {
-      soon(nullptr);
-      return;
-    }
+    return memory_.reranker && !result_.found.empty() ? &Searching::ask_reranker
+                                                      : &Searching::finish;
+  }
+
+  void ask_reranker() {
     std::vector<std::string> texts;
     texts.reserve(result_.found.size());
     for (const Found& found : result_.found) {
@@ -162,11 +167,12 @@ class Searching {
         result_.warnings.push_back("the reranker failed, so the first ranking stands: " +
                                    *served.failure);
         memory_.reranker.reset();
+        off_loop(&Searching::rank);
       } else {
         result_.found =
             rerank_notes(std::move(result_.found), served.values, query_, memory_.settings);
+        finish();
       }
-      soon(served.failure ? &Searching::rank : nullptr);
     });
   }
 

@@ -11,6 +11,7 @@
 #include "runtime/memory/vectors.hpp"
 #include "state/agent.hpp"
 #include "support/net/http.hpp"
+#include "support/os/pool.hpp"
 #include "support/secrets.hpp"
 
 namespace perdure {
@@ -25,6 +26,7 @@ struct Memory {
   MemorySettings settings;
   std::optional<ModelSettings> embedder;
   std::optional<ModelSettings> reranker;  // A chat model, if the settings ask for a judge.
+  Pool* pool = nullptr;                   // For all work with the store.
 };
 
 // What a model's vectors are stored under. Its server may move without changing them.

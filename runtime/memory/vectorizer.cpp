@@ -16,22 +16,46 @@ class Vectorizer {
         tag_(vector_tag(memory_.embedder.value())),
         most_(most),
         done_(std::move(done)),
-        progress_(std::move(progress)),
-        pending_(memory_.loop->after(0, [this] { go_on({}); })) {}
+        progress_(std::move(progress)) {
+    go_on({});
+  }
 
  private:
-  void go_on(Served<Vector> served) {
-    try {
-      if (!served.failure) {
-        keep(served.values);
-        if (embedded_ < most_ && ask()) {
-          return;
-        }
-      }
-    } catch (const Error& error) {
-      served.failure = error.what();
+  // The store is written and read on the pool.
+  void go_on(std::vector<Vector> vectors) {
+    const bool has_news = !vectors.empty();
+    const auto job = [this, vectors = std::move(vectors)] {
+      keep(vectors);
+      return embedded_ < most_ ? next_texts() : std::vector<std::string>();
+    };
+    pending_ = memory_.pool->run_borrowing(
+        job, [this, has_news](std::future<std::vector<std::string>> next) {
+          std::vector<std::string> texts;
+          try {
+            texts = next.get();
+          } catch (const std::exception& error) {
+            std::exchange(done_, {})(error.what());
+            return;
+          }
+          if (has_news && progress_) {
+            progress_(embedded_);
+          }
+          ask(std::move(texts));
+        });
+  }
+
+  void ask(std::vector<std::string> texts) {
+    if (texts.empty()) {
+      std::exchange(done_, {})({});
+      return;
     }
-    std::exchange(done_, {})(served.failure);
+    pending_ = embed(memory_, std::move(texts), [this](Served<Vector> served) {
+      if (served.failure) {
+        std::exchange(done_, {})(served.failure);
+      } else {
+        go_on(std::move(served.values));
+      }
+    });
   }
 
   void keep(const std::vector<Vector>& vectors) {
@@ -45,13 +69,10 @@ class Vectorizer {
     }
     memory_.store->add_vectors(scope_, tag_, after_, batch);
     embedded_ += batch.size();
-    if (progress_) {
-      progress_(embedded_);
-    }
   }
 
   // Another process may have gone further meanwhile.
-  bool ask() {
+  std::vector<std::string> next_texts() {
     after_ = memory_.store->embedded(scope_, tag_);
     notes_ = memory_.store->notes(scope_, after_, batch_size);
     std::vector<std::string> texts;
@@ -59,11 +80,7 @@ class Vectorizer {
     for (const Note& note : notes_) {
       texts.push_back(redact(memory_.secrets, note.text));
     }
-    if (!texts.empty()) {
-      pending_ = embed(memory_, std::move(texts),
-                       [this](Served<Vector> served) { go_on(std::move(served)); });
-    }
-    return !notes_.empty();
+    return texts;
   }
 
   Memory memory_;

@@ -49,7 +49,7 @@ class Checker {
   // The session gets the tools, so that the model is offered them too.
   void check_server(const std::string& owner, Session& session, const McpServer& server) {
     const Descriptor locks = temporary_file(fs::temp_directory_path());
-    const auto tools = local_tools(loop_, http_,
+    const auto tools = local_tools(loop_, pool_, http_,
                                    {.workspace = workspace_,
                                     .scripts = fs::path(session.config.agent.source).parent_path(),
                                     .lock_file = fmt::format("/proc/self/fd/{}", locks.get()),
@@ -119,6 +119,7 @@ class Checker {
   std::string workspace_;
   Secrets secrets_;
   EventLoop loop_;
+  Pool pool_{loop_, 1};
   HttpClient http_;
   std::vector<CheckFinding> findings_;
 };

@@ -13,6 +13,7 @@
 #include "runtime/context/policy.hpp"
 #include "runtime/host/awaiting.hpp"
 #include "runtime/memory/documents.hpp"
+#include "runtime/memory/searching.hpp"
 #include "runtime/memory/vectorizer.hpp"
 #include "runtime/service/types/json_form.hpp"
 #include "runtime/sessions/scopes.hpp"

@@ -1,5 +1,8 @@
 #pragma once
 
+// Where an agent's own files are on this machine. Any thread may use these. A script that cannot be
+// read or unpacked is thrown.
+
 #include <string>
 #include <vector>
 

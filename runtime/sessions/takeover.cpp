@@ -53,7 +53,7 @@ bool is_up_to_date(const std::string& directory, const Log& log, const Manifest&
   return is_same;
 }
 
-void restore(const OpenStore& storage, Journal& journal) {
+void restore(const OpenStore& storage, Journal& journal, const std::stop_token& stop) {
   const Session& session = journal.session();
   const Log log = find_session(storage, journal.id());
   const Manifest files = manifest_at(log, session.work.files.recorded_at);
@@ -69,20 +69,26 @@ void restore(const OpenStore& storage, Journal& journal) {
     create_workspace(session.config.workspace);
   }
   FileRestorer restorer(session.config.workspace.path, files, {});
-  restorer.restore(*storage.store);
+  restorer.restore(*storage.store, stop);
   restorer.keep();
 }
 
 }  // namespace
 
-void adopt_workspace(const OpenStore& storage, Journal& journal) {
+bool needs_restoring(const OpenStore& storage, const Journal& journal) {
+  const Session& session = journal.session();
+  const WorkspaceSet& workspace = session.config.workspace;
+  return storage.store->is_shared() && workspace.named && journal.committed() > 0 &&
+         (is_another_directory(storage, session) || identity_of(workspace.path) == 0);
+}
+
+void adopt_workspace(const OpenStore& storage, Journal& journal, const std::stop_token& stop) {
   const Session& session = journal.session();
   if (!storage.store->is_shared()) {
     return;
   }
-  const std::uint64_t found = identity_of(session.config.workspace.path);
   if (!session.config.workspace.named) {
-    if (found == 0) {
+    if (identity_of(session.config.workspace.path) == 0) {
       log_warning(fmt::format("{} is not on this machine, so the tools of session {} run in {}",
                               session.config.workspace.path, journal.id(),
                               fs::current_path().string()));
@@ -90,8 +96,8 @@ void adopt_workspace(const OpenStore& storage, Journal& journal) {
     }
     return;
   }
-  if (journal.committed() > 0 && (is_another_directory(storage, session) || found == 0)) {
-    restore(storage, journal);
+  if (needs_restoring(storage, journal)) {
+    restore(storage, journal, stop);
   }
   mark_workspace(storage, journal);
 }
@@ -111,12 +117,12 @@ void mark_workspace(const OpenStore& storage, Journal& journal) {
   }
 }
 
-void detach(const OpenStore& storage, Journal journal) {
+void detach(const OpenStore& storage, Journal journal, const std::stop_token& stop) {
   const Session& session = journal.session();
-  adopt_workspace(storage, journal);
+  adopt_workspace(storage, journal, stop);
   if (session.config.workspace.named) {
-    if (auto changes =
-            FileRecorder(journal, storage.directory, secrets_of(session.config.agent)).changes()) {
+    if (auto changes = FileRecorder(journal, storage.directory, secrets_of(session.config.agent))
+                           .changes(stop)) {
       journal.record(std::move(*changes), wall_clock());
     }
   }

@@ -1,5 +1,7 @@
 #pragma once
 
+// Choosing and making a session's workspace. These use the disk, on any thread.
+
 #include <functional>
 #include <string>
 

@@ -1,6 +1,7 @@
 #include "support/net/http.hpp"
 
 #include <array>
+#include <cerrno>
 #include <map>
 #include <utility>
 
@@ -9,6 +10,7 @@
 #include <fmt/core.h>
 #include <sys/socket.h>
 
+#include "support/os/shortage.hpp"
 #include "support/text.hpp"
 
 namespace perdure {
@@ -61,6 +63,11 @@ class Transfer : public std::enable_shared_from_this<Transfer> {
     set_request();
     set_connection();
     set_callbacks();
+    enter_curl(multi);
+  }
+
+  void enter_curl(CURLM* multi) {
+    response_.shortage = false;
     PERDURE_CHECK(curl_multi_add_handle(multi, easy_.get()) == CURLM_OK);
     multi_ = multi;
     expect_bytes();
@@ -69,6 +76,15 @@ class Transfer : public std::enable_shared_from_this<Transfer> {
   void finish(CURLcode code) {
     if (code == CURLE_OK || response_.ending == Ending::too_large) {
       end();
+      return;
+    }
+    // curl does not say why it could not resolve a name, which takes descriptors too.
+    response_.shortage =
+        !may_have_sent_ &&
+        (response_.shortage || (code == CURLE_COULDNT_RESOLVE_HOST && !has_spare_descriptors()));
+    if (response_.shortage && request_.may_wait) {
+      idle_ = loop_.after(shortage_pause, [this, multi = multi_] { enter_curl(multi); });
+      leave_curl();
     } else {
       fail(error_.front() != '\0' ? error_.data() : curl_easy_strerror(code));
     }
@@ -135,6 +151,7 @@ class Transfer : public std::enable_shared_from_this<Transfer> {
     set(CURLOPT_PRIVATE, this);
     set(CURLOPT_ERRORBUFFER, error_.data());
     set(CURLOPT_OPENSOCKETFUNCTION, open_socket);
+    set(CURLOPT_OPENSOCKETDATA, this);
     set(CURLOPT_PREREQFUNCTION, on_connected);
     set(CURLOPT_PREREQDATA, this);
     set(CURLOPT_HEADERFUNCTION, on_header);
@@ -143,8 +160,12 @@ class Transfer : public std::enable_shared_from_this<Transfer> {
     set(CURLOPT_WRITEDATA, this);
   }
 
-  static curl_socket_t open_socket(void*, curlsocktype, curl_sockaddr* address) noexcept {
-    return socket(address->family, address->socktype | SOCK_CLOEXEC, address->protocol);
+  static curl_socket_t open_socket(void* self, curlsocktype, curl_sockaddr* address) noexcept {
+    const int opened = socket(address->family, address->socktype | SOCK_CLOEXEC, address->protocol);
+    if (opened < 0 && is_shortage(errno)) {
+      static_cast<Transfer*>(self)->response_.shortage = true;
+    }
+    return opened;
   }
 
   // Comes after the TLS handshake and before the first byte of the request.

@@ -37,7 +37,8 @@ struct HttpRequest {
   Milliseconds idle_timeout = 0;  // For a stretch with no bytes; 0 for none.
   // curl silently sends a POST again if a reused connection closes before any reply.
   bool send_at_most_once = false;
-  std::string method;  // In place of GET or POST.
+  bool may_wait = true;  // For a descriptor. Not if the caller counts on when the request begins.
+  std::string method;    // In place of GET or POST.
   std::optional<AwsSigner> signer;
 };
 
@@ -53,6 +54,8 @@ struct HttpResponse {
   int status = 0;
   std::vector<Header> headers;  // With names in lower case.
   std::string body;
+  // It is unsent only since descriptors ran out, and it was not to wait.
+  bool shortage = false;
 };
 
 inline constexpr std::size_t max_response_bytes = std::size_t{32} << 20U;
@@ -76,7 +79,8 @@ inline constexpr std::size_t max_response_bytes = std::size_t{32} << 20U;
 [[nodiscard]] std::string percent_encoded(std::string_view text);
 
 // libcurl on the event loop. It follows no redirect, since curl would forward key headers, and
-// never sends a request for a loopback host through a proxy. It outlives its handles.
+// never sends a request for a loopback host through a proxy. It is for the loop's thread, and
+// outlives its handles. A request's failure is its response.
 class HttpClient {
  public:
   // Sees the response so far, and the bytes just appended to its body.

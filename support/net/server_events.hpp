@@ -1,5 +1,7 @@
 #pragma once
 
+// Server-sent events as bytes. Nothing here does I/O, and no input makes it fail.
+
 #include <cstddef>
 #include <optional>
 #include <string>

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "support/error.hpp"
+#include "support/os/shortage.hpp"
 
 namespace perdure {
 
@@ -22,6 +23,7 @@ Descriptor::~Descriptor() {
 Descriptor open_to_read(const std::string& path) {
   Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
   if (!file) {
+    throw_if_shortage("cannot read " + path);
     throw bad_input(system_failure("cannot read " + path).what());
   }
   return file;
@@ -59,7 +61,7 @@ void write_all(int descriptor, const std::string& name, std::string_view bytes) 
   while (!bytes.empty()) {
     const ssize_t count = TEMP_FAILURE_RETRY(write(descriptor, bytes.data(), bytes.size()));
     if (count < 0) {
-      throw system_failure("cannot write " + name);
+      throw_system_failure("cannot write " + name);
     }
     bytes.remove_prefix(count);
   }
@@ -67,29 +69,36 @@ void write_all(int descriptor, const std::string& name, std::string_view bytes) 
 
 void replace_file(const std::string& path, unsigned mode, const std::function<void(int)>& fill) {
   const std::filesystem::path directory = std::filesystem::absolute(path).parent_path();
+  // Opened first, so that no shortage can come once the file is in place.
+  const Descriptor folder(open(directory.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (!folder) {
+    throw_system_failure("cannot write " + path);
+  }
   std::string draft = directory / ".perdure-XXXXXX";
   const Descriptor file(mkostemp(draft.data(), O_CLOEXEC));
   if (!file) {
-    throw system_failure("cannot write " + path);
+    throw_system_failure("cannot write " + path);
   }
   try {
     fill(file.get());
     if (fchmod(file.get(), mode) != 0 || fsync(file.get()) != 0 ||
         rename(draft.c_str(), path.c_str()) != 0) {
-      throw system_failure("cannot write " + path);
+      throw_system_failure("cannot write " + path);
     }
   } catch (...) {
     unlink(draft.c_str());
     throw;
   }
-  sync_directory(directory);
+  if (fsync(folder.get()) != 0) {
+    throw system_failure("cannot sync " + directory.string());
+  }
 }
 
 Descriptor temporary_file(const std::string& directory) {
   std::string name = directory + "/.perdure-XXXXXX";
   Descriptor file(mkostemp(name.data(), O_CLOEXEC));
   if (!file || unlink(name.c_str()) != 0) {
-    throw system_failure("cannot make a temporary file in " + directory);
+    throw_system_failure("cannot make a temporary file in " + directory);
   }
   return file;
 }
@@ -97,7 +106,7 @@ Descriptor temporary_file(const std::string& directory) {
 void sync_directory(const std::string& path) {
   const Descriptor directory(open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   if (!directory || fsync(directory.get()) != 0) {
-    throw system_failure("cannot sync " + path);
+    throw_system_failure("cannot sync " + path);
   }
 }
 

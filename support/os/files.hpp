@@ -1,5 +1,8 @@
 #pragma once
 
+// Files by descriptor. These block, and any thread may use them. A failure is an Error that names
+// the file, and a Shortage if descriptors ran out.
+
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -31,7 +34,7 @@ class Descriptor {
   int number_ = -1;
 };
 
-// These throw an Error that names the file. More than `limit` bytes is bad input.
+// More than `limit` bytes is bad input.
 [[nodiscard]] Descriptor open_to_read(const std::string& path);
 void read_pieces(int descriptor, const std::string& name, std::uint64_t limit,
                  const std::function<void(std::string_view)>& take);

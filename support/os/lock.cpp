@@ -5,8 +5,8 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "support/error.hpp"
 #include "support/hash.hpp"
+#include "support/os/shortage.hpp"
 
 namespace perdure {
 namespace {
@@ -30,7 +30,7 @@ Descriptor try_exclusive_lock(const std::string& file, std::string_view name) {
   if (held && (errno == EAGAIN || errno == EACCES)) {
     return {};
   }
-  throw system_failure("cannot lock " + file);
+  throw_system_failure("cannot lock " + file);
 }
 
 void unlock(const Descriptor& held) {
@@ -43,7 +43,7 @@ Descriptor shared_lock(const std::string& file, std::string_view name) {
   struct flock byte = byte_for(name);
   byte.l_type = F_RDLCK;
   if (!held || TEMP_FAILURE_RETRY(fcntl(held.get(), F_OFD_SETLKW, &byte)) != 0) {
-    throw system_failure("cannot lock " + file);
+    throw_system_failure("cannot lock " + file);
   }
   return held;
 }
@@ -55,6 +55,9 @@ bool make_exclusive(const Descriptor& shared, std::string_view name) {
 
 bool is_locked(const std::string& file, std::string_view name) {
   const Descriptor probe(open(file.c_str(), O_RDONLY | O_CLOEXEC));
+  if (!probe) {
+    throw_if_shortage("cannot read " + file);
+  }
   struct flock byte = byte_for(name);
   return probe && fcntl(probe.get(), F_OFD_GETLK, &byte) == 0 && byte.l_type != F_UNLCK;
 }

@@ -9,6 +9,8 @@ namespace perdure {
 
 // Named locks that share one empty file, so that there is nothing to clean up. A lock lasts until
 // the last copy of its descriptor closes, as it does when its process dies; no PID is recorded.
+// Any thread may use them. Each function that opens the file throws a Shortage if descriptors ran
+// out.
 
 // An empty Descriptor if someone holds the lock, in this process or another. Creates `file`.
 [[nodiscard]] Descriptor try_exclusive_lock(const std::string& file, std::string_view name);

@@ -12,15 +12,14 @@
 #include <utility>
 
 #include <fmt/core.h>
-#include <poll.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "support/error.hpp"
-#include "support/log.hpp"
 #include "support/os/process_streams.hpp"
+#include "support/os/reaper.hpp"
+#include "support/os/shortage.hpp"
 #include "support/os/supervisor.hpp"
 #include "support/text.hpp"
 
@@ -28,10 +27,6 @@ namespace perdure {
 namespace {
 
 using Ending = ProcessResult::Ending;
-
-// How long dropping a handle may hold up the loop. Only a process that cannot be killed, such as
-// one that became another user, takes that long.
-constexpr int longest_stop = 5000;
 
 std::string find_program(const std::string& name) {
   if (name.find('/') != std::string::npos) {
@@ -90,7 +85,7 @@ std::vector<char*> c_strings(std::vector<std::string>& strings) {
 Descriptor file_holding(std::string_view bytes) {
   Descriptor file(memfd_create("input", MFD_CLOEXEC));
   if (!file) {
-    throw system_failure("cannot start a process");
+    throw_system_failure("cannot start a process");
   }
   write_all(file.get(), "the program's input", bytes);
   lseek(file.get(), 0, SEEK_SET);
@@ -102,7 +97,8 @@ class Process final : public Service {
  public:
   Process(EventLoop& loop, ProcessRequest request, OnOutput on_output, OnOutput on_errors,
           std::function<void(ProcessResult)> done)
-      : directory_(request.directory),
+      : loop_(&loop),
+        directory_(request.directory),
         timeout_(request.timeout),
         is_service_(on_output != nullptr),
         done_(std::move(done)),
@@ -110,25 +106,19 @@ class Process final : public Service {
         errors_(max_error_bytes, std::move(on_errors)) {
     try {
       start(loop, request);
+    } catch (const Shortage& error) {
+      give_up({.ending = Ending::unstarted, .problem = error.what(), .shortage = true});
     } catch (const Error& error) {
-      timer_ = loop.after(0, [this, problem = std::string(error.what())] {
-        std::exchange(done_, {})({.ending = Ending::unstarted, .problem = problem});
-      });
+      give_up({.ending = Ending::unstarted, .problem = error.what()});
     }
   }
   Process(const Process&) = delete;
   Process& operator=(const Process&) = delete;
 
   ~Process() override {
-    if (supervisor_ < 0) {
-      return;
-    }
-    stop();
-    pollfd report{.fd = lifeline_.get(), .events = POLLIN};
-    if (TEMP_FAILURE_RETRY(poll(&report, 1, longest_stop)) > 0) {
-      reap();
-    } else {
-      log_warning(fmt::format("a process of {} could not be killed, and lives on", program_));
+    if (supervisor_ >= 0) {
+      stop();
+      leave_supervisor();
     }
   }
 
@@ -167,8 +157,11 @@ class Process final : public Service {
                                     .lifeline = lifeline.get(),
                                     .lock = request.lock.get(),
                                     .deadline = request.deadline});
+    if (supervisor_ < 0 && errno == EAGAIN) {
+      throw Shortage(system_failure("cannot start a process"));
+    }
     if (supervisor_ < 0) {
-      throw system_failure("cannot start a process");
+      throw_system_failure("cannot start a process");
     }
     watch_ =
         loop.watch(lifeline_.get(), {.read = true}, [this](EventLoop::Readiness) { finish(); });
@@ -181,29 +174,36 @@ class Process final : public Service {
   Descriptor open_lifeline() {
     std::array<int, 2> ends{};
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
-      throw system_failure("cannot start a process");
+      throw_system_failure("cannot start a process");
     }
     lifeline_ = Descriptor(ends[0]);
     return Descriptor(ends[1]);
   }
 
-  void reap() {
-    const pid_t supervisor = std::exchange(supervisor_, -1);
-    TEMP_FAILURE_RETRY(waitpid(supervisor, nullptr, 0));
+  void give_up(ProcessResult result) {
+    timer_ =
+        loop_->after(0, [this, result = std::move(result)] { std::exchange(done_, {})(result); });
+  }
+
+  void leave_supervisor() {
+    watch_.reset();
+    EndingSupervisor ending{std::exchange(supervisor_, -1), std::move(lifeline_), program_};
+    ending.pipes.push_back(output_.release());
+    ending.pipes.push_back(errors_.release());
+    reap_later(*loop_, std::move(ending));
   }
 
   void finish() {
-    watch_.reset();
     timer_.reset();
     feed_.close();
     SupervisorReport report;
     const bool reported = read(lifeline_.get(), &report, sizeof report) == sizeof report;
-    reap();
     ProcessResult result =
         reported ? interpret(report)
                  : ProcessResult{.ending = Ending::cut_off, .problem = "its supervisor was killed"};
     result.output = output_.finish();
     result.errors = errors_.finish();
+    leave_supervisor();
     std::exchange(done_, {})(std::move(result));
   }
 
@@ -211,7 +211,8 @@ class Process final : public Service {
     using Reported = SupervisorReport::Ending;
     const auto unstarted = [&](const std::string& why) -> ProcessResult {
       return {.ending = Ending::unstarted,
-              .problem = fmt::format("cannot run {}: {}", program_, why)};
+              .problem = fmt::format("cannot run {}: {}", program_, why),
+              .shortage = is_shortage(report.code) || report.code == EAGAIN};
     };
     switch (report.ending) {
       case Reported::exited:
@@ -235,6 +236,7 @@ class Process final : public Service {
     return unstarted("cannot supervise it: " + std::generic_category().message(report.code));
   }
 
+  EventLoop* loop_;
   std::string program_;
   std::string directory_;
   Milliseconds timeout_;

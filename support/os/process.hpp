@@ -1,5 +1,8 @@
 #pragma once
 
+// Other programs, each under a supervisor. All of this is for the event loop's thread, and none of
+// it waits for a process. Failures are results, and are not thrown.
+
 #include <cstddef>
 #include <functional>
 #include <memory>
@@ -45,15 +48,17 @@ struct ProcessResult {
   std::string problem;  // If not: what went wrong, for a person.
   Captured output;
   Captured errors;
+  bool shortage = false;  // It is unstarted only since descriptors or processes ran out.
 };
 
 // Runs a program with no terminal, no descriptors but the standard three, and default signal
-// handling. It and all its descendants are gone before `done`, when the handle has been dropped,
-// and soon after this process dies.
+// handling. It and all its descendants are gone before `done`. They are killed when the handle is
+// dropped or this process dies, and the request's lock is free once they are gone.
 [[nodiscard]] Handle run_process(EventLoop& loop, ProcessRequest request,
                                  std::function<void(ProcessResult)> done);
 
-// A program that is talked to while it runs. Dropping it stops it, and waits until it is gone.
+// A program that is talked to while it runs. Dropping it stops it. The destructor of the loop
+// waits until it is gone.
 class Service {
  public:
   virtual ~Service() = default;

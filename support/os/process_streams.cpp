@@ -9,14 +9,14 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "support/error.hpp"
+#include "support/os/shortage.hpp"
 
 namespace perdure {
 
 Descriptor Capture::open(EventLoop& loop) {
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) {
-    throw system_failure("cannot start a process");
+    throw_system_failure("cannot start a process");
   }
   pipe_ = Descriptor(ends[0]);
   watch_ = loop.watch(pipe_.get(), {.read = true}, [this](EventLoop::Readiness) {
@@ -31,6 +31,11 @@ Captured Capture::finish() {
   watch_.reset();
   read_waiting();
   return std::move(captured_);
+}
+
+Descriptor Capture::release() {
+  watch_.reset();
+  return std::move(pipe_);
 }
 
 // Takes only what is there now: waiting for the end of file would wait for every writer.
@@ -54,7 +59,7 @@ bool Capture::read_waiting() {
 Descriptor Feed::open(EventLoop& loop) {
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
-    throw system_failure("cannot start a process");
+    throw_system_failure("cannot start a process");
   }
   loop_ = &loop;
   socket_ = Descriptor(ends[0]);

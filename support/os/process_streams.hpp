@@ -20,6 +20,9 @@ class Capture {
 
   [[nodiscard]] Captured finish();
 
+  // Stops reading, and gives the pipe away.
+  [[nodiscard]] Descriptor release();
+
  private:
   bool read_waiting();
 

@@ -32,47 +32,4 @@ Descriptor new_eventfd() {
   return made;
 }
 
-SideThread::~SideThread() {
-  if (thread_.joinable()) {
-    {
-      const std::scoped_lock lock(mutex_);
-      ending_ = true;
-    }
-    changed_.notify_all();
-    thread_.join();
-  }
-}
-
-void SideThread::post(std::function<void()> job) {
-  {
-    const std::scoped_lock lock(mutex_);
-    if (!thread_.joinable()) {
-      thread_ = quiet_thread([this] { run(); });
-    }
-    jobs_.push_back(std::move(job));
-  }
-  changed_.notify_all();
-}
-
-void SideThread::wait() {
-  std::unique_lock lock(mutex_);
-  changed_.wait(lock, [this] { return jobs_.empty(); });
-}
-
-void SideThread::run() {
-  std::unique_lock lock(mutex_);
-  for (;;) {
-    changed_.wait(lock, [this] { return ending_ || !jobs_.empty(); });
-    if (jobs_.empty()) {
-      return;
-    }
-    const std::function<void()>& job = jobs_.front();
-    lock.unlock();
-    job();
-    lock.lock();
-    jobs_.pop_front();
-    changed_.notify_all();
-  }
-}
-
 }  // namespace perdure

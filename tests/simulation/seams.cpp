@@ -63,7 +63,7 @@ Handle HttpClient::send(HttpRequest request, std::function<void(HttpResponse)> d
 // NOLINTEND(readability-convert-member-functions-to-static)
 
 // NOLINTNEXTLINE(performance-unnecessary-value-param)
-std::unique_ptr<ToolRunner> local_tools(EventLoop&, HttpClient&, ToolSite) {
+std::unique_ptr<ToolRunner> local_tools(EventLoop&, Pool&, HttpClient&, ToolSite) {
   return seams.process->tools();
 }
 

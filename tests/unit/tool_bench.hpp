@@ -25,6 +25,7 @@ struct ToolBench {
   Invocation invocation{
       .session = "s1", .call = random_name(20), .arguments = "{}", .started_at = wall_clock()};
   EventLoop loop;
+  Pool pool{loop, 2};
   HttpClient http{loop};
 
   ToolBench() { std::filesystem::create_directory(workspace); }
@@ -52,7 +53,7 @@ struct ToolBench {
   Outcome await(Handle (ToolRunner::*start)(const Tool&, const Invocation&,
                                             std::function<void(Outcome)>),
                 const Tool& tool) {
-    const std::unique_ptr<ToolRunner> runner = local_tools(loop, http, site);
+    const std::unique_ptr<ToolRunner> runner = local_tools(loop, pool, http, site);
     Outcome outcome;
     Handle handle = (*runner.*start)(tool, invocation, [&](Outcome given) {
       handle.reset();

@@ -1,5 +1,7 @@
 #pragma once
 
+// The definitions of the built-in tools. They never change, so any thread may read them.
+
 #include <vector>
 
 #include "state/agent.hpp"

@@ -9,6 +9,7 @@
 #include <fnmatch.h>
 
 #include "support/credentials.hpp"
+#include "support/os/shortage.hpp"
 #include "support/regex.hpp"
 #include "support/text.hpp"
 #include "tools/remarks.hpp"
@@ -63,7 +64,8 @@ std::optional<std::vector<Entry>> children(const Workspace& workspace, const Ent
                          .depth = folder.depth + 1});
       }
     }
-  } catch (const fs::filesystem_error&) {
+  } catch (const fs::filesystem_error& error) {
+    throw_if_shortage("cannot list a folder", error.code().value());
     return std::nullopt;
   }
   std::ranges::sort(found, {}, &Entry::name);
@@ -121,6 +123,8 @@ std::optional<std::string> searchable_text(const Workspace& workspace, const Ent
   }
   try {
     return is_binary(file.path) ? "" : to_utf8(workspace.redacted(workspace.content(file.path)));
+  } catch (const Shortage&) {
+    throw;
   } catch (const std::runtime_error&) {
     return std::nullopt;
   }

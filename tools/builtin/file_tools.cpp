@@ -1,7 +1,9 @@
 #include "tools/builtin/file_tools.hpp"
 
 #include <algorithm>
+#include <cstdlib>
 #include <cstring>
+#include <mutex>
 #include <tuple>
 
 #include <fmt/core.h>
@@ -10,6 +12,7 @@
 
 #include "support/credentials.hpp"
 #include "support/os/files.hpp"
+#include "support/os/shortage.hpp"
 #include "support/text.hpp"
 #include "tools/builtin/file_search.hpp"
 #include "tools/remarks.hpp"
@@ -68,11 +71,14 @@ void create_folders(const fs::path& folder) {
   }
 }
 
-// The only way to read the umask is to set it.
+// umask() can read the mask only by setting it, which the files of other threads would get.
 unsigned mode_for_new_files() {
-  const mode_t mask = umask(0077);
-  umask(mask);
-  return 0666U & ~mask;
+  constexpr std::string_view label = "\nUmask:";
+  const std::string status = read_file("/proc/self/status", std::size_t{1} << 20U);
+  const std::size_t at = status.find(label);
+  return at == std::string::npos
+             ? 0600U
+             : 0666U & ~static_cast<unsigned>(std::strtoul(&status[at + label.size()], nullptr, 8));
 }
 
 void save(const Workspace& workspace, const fs::path& file, std::string_view content) {
@@ -173,11 +179,11 @@ std::string dispatch(const Workspace& workspace, std::string_view name, const Js
   if (name == "read_file") {
     return read_lines(workspace, arguments);
   }
-  if (name == "write_file") {
-    return write_whole(workspace, arguments);
-  }
-  if (name == "edit_file") {
-    return edit(workspace, arguments);
+  if (name == "write_file" || name == "edit_file") {
+    // Sessions can share a workspace, and one's edit must not undo another's.
+    static std::mutex writing;
+    const std::scoped_lock lock(writing);
+    return name == "edit_file" ? edit(workspace, arguments) : write_whole(workspace, arguments);
   }
   const FileSelection selection{.path = arguments["path"].text(),
                                 .glob = arguments["glob"].text(),
@@ -197,6 +203,8 @@ ToolResult run_file_tool(const ToolSite& site, std::string_view name, const Json
   std::string problem;
   try {
     return {.output = dispatch(Workspace(site), name, arguments)};
+  } catch (const Shortage& error) {
+    return {.ending = ToolResult::Ending::postponed, .output = redact(site.secrets, error.what())};
   } catch (const Error& error) {
     problem = error.what();
   } catch (const fs::filesystem_error& error) {

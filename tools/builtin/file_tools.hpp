@@ -8,7 +8,8 @@
 
 namespace perdure {
 
-// Runs one of the builtin tools other than shell, to its end. A refusal is a `failed` result.
+// Runs one of the builtin tools other than shell, to its end, on any thread. A refusal is a
+// `failed` result.
 [[nodiscard]] ToolResult run_file_tool(const ToolSite& site, std::string_view name,
                                        const Json& arguments);
 

@@ -48,7 +48,7 @@ class McpCall {
     } else if (reply.ending != McpReply::Ending::answered) {
       // An earlier round may have done a part.
       const bool unsent = reply.ending == McpReply::Ending::unsent && rounds_ == 1;
-      fail(unsent ? Ending::unsent : Ending::lost, reply.problem);
+      fail(unsent ? unbegun(reply.shortage) : Ending::lost, reply.problem);
     } else if (type == "input_required") {
       supply(reply.value);
     } else if (type.empty() || type == "complete") {

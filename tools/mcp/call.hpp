@@ -1,5 +1,8 @@
 #pragma once
 
+// An MCP server's tool, called on the loop's thread. Every failure is a result that holds no
+// secret.
+
 #include <functional>
 #include <memory>
 

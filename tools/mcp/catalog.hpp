@@ -1,5 +1,7 @@
 #pragma once
 
+// From what a server lists to the tools of an agent. These do no I/O.
+
 #include <optional>
 #include <vector>
 

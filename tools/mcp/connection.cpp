@@ -6,6 +6,7 @@
 #include <fmt/core.h>
 
 #include "support/log.hpp"
+#include "support/os/shortage.hpp"
 #include "tools/mcp/handshake.hpp"
 #include "tools/mcp/http.hpp"
 #include "tools/mcp/stdio.hpp"
@@ -23,10 +24,10 @@ constexpr int max_openings = 2;  // For one request.
 }  // namespace
 
 // One request on its way. `done` may destroy this object.
-class McpConnection::Errand {
+class McpConnection::Request {
  public:
-  Errand(std::shared_ptr<McpConnection> connection, McpRequest request, std::string session,
-         Milliseconds timeout, OnReply done)
+  Request(std::shared_ptr<McpConnection> connection, McpRequest request, std::string session,
+          Milliseconds timeout, OnReply done)
       : connection_(std::move(connection)),
         request_(std::move(request)),
         session_(std::move(session)),
@@ -58,11 +59,12 @@ class McpConnection::Errand {
     if (connection_->is_open()) {
       send();
     } else if (++openings_ > max_openings) {
-      finish({.ending = Ending::unsent, .problem = std::move(problem_)});
+      finish({.ending = Ending::unsent, .problem = std::move(problem_), .shortage = shortage_});
     } else {
-      pending_ = connection_->open([this](const Refusal& failure) {
-        if (failure) {
-          problem_ = *failure;
+      pending_ = connection_->open([this](const McpReply& opened) {
+        if (opened.ending != Ending::answered) {
+          problem_ = opened.problem;
+          shortage_ = opened.shortage;
           openings_ = max_openings;
         }
         advance_after(0);
@@ -104,6 +106,7 @@ class McpConnection::Errand {
   OnReply done_;
   int openings_ = 0;
   bool sent_ = false;
+  bool shortage_ = false;
   std::string problem_ = "it closes each connection at once";
   Handle pending_;
   Handle timer_;
@@ -111,8 +114,8 @@ class McpConnection::Errand {
 
 Handle McpConnection::send(McpRequest request, std::string session, Milliseconds timeout,
                            OnReply done) {
-  return std::make_shared<Errand>(shared_from_this(), std::move(request), std::move(session),
-                                  timeout, std::move(done));
+  return std::make_shared<Request>(shared_from_this(), std::move(request), std::move(session),
+                                   timeout, std::move(done));
 }
 
 void McpConnection::close() {
@@ -140,29 +143,39 @@ bool McpConnection::is_open() const {
   return !opening_ && transport_ && transport_->state() == State::open;
 }
 
-Handle McpConnection::open(OnOpened done) {
-  auto waiter = std::make_shared<OnOpened>(std::move(done));
+Handle McpConnection::open(OnReply done) {
+  auto waiter = std::make_shared<OnReply>(std::move(done));
   waiting_.push_back(waiter);
   if (!opening_) {
-    opening_ = loop().after(0, [this] { start_transport(); });
+    opening_ = loop().after(0, [this] { prepare_transport(); });
     deadline_ = loop().after(patience(), [this] {
-      end_opening(fmt::format("it did not answer within {}{}", format_duration(patience()),
-                              transport_ ? transport_->last_words() : ""));
+      end_opening(
+          {.ending = Ending::unsent,
+           .problem = fmt::format("it did not answer within {}{}", format_duration(patience()),
+                                  transport_ ? transport_->last_words() : "")});
     });
   }
   return waiter;
 }
 
-void McpConnection::start_transport() {
-  // Two processes of one server might contend for its files.
+// Two processes of one server might contend for its files, so the earlier ones go first.
+void McpConnection::prepare_transport() {
   if (transport_ && transport_->state() == State::closing) {
-    opening_ = loop().after(poll_interval, [this] { start_transport(); });
-    return;
+    opening_ = loop().after(poll_interval, [this] { prepare_transport(); });
+  } else if (server().url.empty()) {
+    opening_ = kill_orphaned_servers(site_, [this] { start_transport(); });
+  } else {
+    start_transport();
   }
+}
+
+void McpConnection::start_transport() {
   try {
     transport_ = server().url.empty() ? stdio_transport(site_) : http_transport(site_);
   } catch (const Error& error) {
-    end_opening(error.what());
+    end_opening({.ending = Ending::unsent,
+                 .problem = error.what(),
+                 .shortage = dynamic_cast<const Shortage*>(&error) != nullptr});
     return;
   }
   opening_ = shake_hands(site_, transport_, !is_legacy_,
@@ -174,24 +187,24 @@ void McpConnection::after_handshake(const McpReply& reply) {
   if (reply.ending == Ending::answered) {
     log_debug(fmt::format("MCP server {} speaks {}", server().name, transport_->revision()));
     is_legacy_ = !transport_->is_modern();
-    end_opening({});
+    end_opening(reply);
   } else if (died && !std::exchange(is_legacy_, true)) {
     // Some legacy servers exit if their first request is not `initialize`.
-    start_transport();
+    prepare_transport();
   } else {
-    end_opening(reply.problem);
+    end_opening(reply);
   }
 }
 
-void McpConnection::end_opening(const Refusal& failure) {
-  if (failure) {
+void McpConnection::end_opening(const McpReply& reply) {
+  if (reply.ending != Ending::answered) {
     close();
   }
   opening_.reset();
   deadline_.reset();
-  for (const std::weak_ptr<OnOpened>& waiter : std::exchange(waiting_, {})) {
-    if (const std::shared_ptr<OnOpened> done = waiter.lock()) {
-      (*done)(failure);
+  for (const std::weak_ptr<OnReply>& waiter : std::exchange(waiting_, {})) {
+    if (const std::shared_ptr<OnReply> done = waiter.lock()) {
+      (*done)(reply);
     }
   }
 }

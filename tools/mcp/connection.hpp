@@ -1,5 +1,8 @@
 #pragma once
 
+// A connection is for the loop's thread, and each request in flight shares its ownership. Failures
+// are replies.
+
 #include <functional>
 #include <memory>
 #include <string>
@@ -37,19 +40,19 @@ class McpConnection : public std::enable_shared_from_this<McpConnection> {
   [[nodiscard]] const Secrets& secrets() const { return site_.tools->secrets; }
 
  private:
-  class Errand;
-  using OnOpened = std::function<void(const Refusal&)>;
+  class Request;
 
   [[nodiscard]] bool is_open() const;
-  [[nodiscard]] Handle open(OnOpened done);
+  [[nodiscard]] Handle open(OnReply done);
+  void prepare_transport();
   void start_transport();
   void after_handshake(const McpReply& reply);
-  void end_opening(const Refusal& failure);
+  void end_opening(const McpReply& reply);
 
   McpSite site_;
   std::shared_ptr<McpTransport> transport_;
   bool is_legacy_ = false;  // As far as we know. It spares the next opening the probe.
-  std::vector<std::weak_ptr<OnOpened>> waiting_;
+  std::vector<std::weak_ptr<OnReply>> waiting_;
   Handle opening_;
   Handle deadline_;
 };

@@ -1,5 +1,7 @@
 #pragma once
 
+// The opening of a transport, on the loop's thread. A failure is a reply, and is not thrown.
+
 #include <memory>
 
 #include "tools/mcp/transport.hpp"

@@ -119,6 +119,7 @@ class HttpTransport final : public McpTransport {
     }
     HttpRequest post = post_of(message_for(request, id, revision()), std::move(headers));
     post.send_at_most_once = request.method == "tools/call" && !request.harmless;
+    post.may_wait = !post.send_at_most_once;
     auto stream = std::make_shared<Stream>(Stream{id, is_notification(request)});
     fetch(*stream, std::move(post), &HttpTransport::after_post);
     return stream;
@@ -189,7 +190,9 @@ class HttpTransport final : public McpTransport {
   McpReply failure_in(const HttpResponse& response) {
     if (response.ending != HttpResponse::Ending::complete) {
       const bool unsent = response.ending == HttpResponse::Ending::unsent;
-      return {.ending = unsent ? Ending::unsent : Ending::lost, .problem = response.problem};
+      return {.ending = unsent ? Ending::unsent : Ending::lost,
+              .problem = response.problem,
+              .shortage = response.shortage};
     }
     const std::vector<Json> messages = parse_messages(response.body);
     const bool has_error = !messages.empty() && !messages[0]["error"].is_null();

@@ -1,5 +1,7 @@
 #pragma once
 
+// A server that is reached by a URL. The transport is for the loop's thread.
+
 #include <memory>
 
 #include "tools/mcp/transport.hpp"

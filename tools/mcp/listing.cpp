@@ -4,6 +4,7 @@
 
 #include <fmt/core.h>
 
+#include "support/os/shortage.hpp"
 #include "support/text.hpp"
 #include "tools/mcp/catalog.hpp"
 
@@ -24,10 +25,16 @@ class Lister {
   }
 
  private:
-  void ask(Json params) {
-    pending_ =
-        connection_->send({.method = "tools/list", .params = std::move(params)}, "",
-                          connection_->patience(), [this](const McpReply& reply) { take(reply); });
+  void ask(const Json& params) {
+    const auto on_reply = [this, params](const McpReply& reply) {
+      if (reply.shortage) {
+        pending_ = connection_->loop().after(shortage_pause, [this, params] { ask(params); });
+      } else {
+        take(reply);
+      }
+    };
+    pending_ = connection_->send({.method = "tools/list", .params = params}, "",
+                                 connection_->patience(), on_reply);
   }
 
   void take(const McpReply& reply) {

@@ -1,5 +1,7 @@
 #pragma once
 
+// A server's list of tools, fetched on the loop's thread. It waits out a shortage of descriptors.
+
 #include <functional>
 #include <memory>
 

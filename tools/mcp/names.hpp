@@ -1,5 +1,7 @@
 #pragma once
 
+// The names that a model sees for a server's tools, as pure functions.
+
 #include <string>
 #include <string_view>
 

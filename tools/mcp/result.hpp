@@ -1,5 +1,7 @@
 #pragma once
 
+// What a server has answered, made fit for the log. These do no I/O, and remove secrets.
+
 #include "support/json.hpp"
 #include "support/secrets.hpp"
 #include "tools/tool_runner.hpp"

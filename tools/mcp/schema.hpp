@@ -1,5 +1,7 @@
 #pragma once
 
+// A pure function, which takes whatever a server has sent.
+
 #include "support/json.hpp"
 
 namespace perdure {

@@ -10,6 +10,7 @@
 #include "support/hash.hpp"
 #include "support/log.hpp"
 #include "support/os/lock.hpp"
+#include "support/os/shortage.hpp"
 #include "support/text.hpp"
 #include "tools/command_tool.hpp"
 
@@ -90,10 +91,9 @@ class StdioTransport final : public McpTransport {
       lock_ = try_exclusive_lock(tools.lock_file, name);
       request.lock = Descriptor(fcntl(lock_.get(), F_DUPFD_CLOEXEC, 0));
       if (!request.lock) {
-        throw system_failure("cannot lock " + tools.lock_file);
+        throw_system_failure("cannot lock " + tools.lock_file);
       }
       variables[marker_variable] = store_mark(tools.lock_file) + name;
-      kill_strays(orphaned_server(tools.lock_file));
     }
     request.environment = entries_of(variables);
     return request;
@@ -175,11 +175,11 @@ class StdioTransport final : public McpTransport {
     take_line();
     enter(State::closed);
     lock_ = {};
-    if (!site().tools->lock_file.empty()) {
-      kill_strays(orphaned_server(site().tools->lock_file));
+    if (result.ending == ProcessResult::Ending::cut_off) {
+      clearing_ = kill_orphaned_servers(site(), [] {});  // Its supervisor may have been killed.
     }
     if (result.ending == ProcessResult::Ending::unstarted) {
-      ending_ = {.ending = Ending::unsent, .problem = result.problem};
+      ending_ = {.ending = Ending::unsent, .problem = result.problem, .shortage = result.shortage};
       settle_all(ending_);
       return;
     }
@@ -205,6 +205,7 @@ class StdioTransport final : public McpTransport {
   bool gave_up_ = false;
   bool overflowed_ = false;
   std::unique_ptr<Service> process_;
+  Handle clearing_;
 };
 
 }  // namespace
@@ -215,6 +216,17 @@ std::shared_ptr<McpTransport> stdio_transport(const McpSite& site) {
 
 std::string server_lock(const std::string& session, const std::string& server) {
   return fmt::format("server:{}:{}", session, server);
+}
+
+// A search that fails leaves them to the next one.
+Handle kill_orphaned_servers(const McpSite& site, std::function<void()> done) {
+  return site.pool->run(
+      [lock_file = site.tools->lock_file] {
+        if (!lock_file.empty()) {
+          kill_strays(orphaned_server(lock_file));
+        }
+      },
+      [done = std::move(done)](std::future<void>) { done(); });
 }
 
 IsMarker orphaned_server(const std::string& lock_file) {

@@ -2,6 +2,7 @@
 
 // A server as a supervised process, with one message on each line of its input and output.
 
+#include <functional>
 #include <memory>
 #include <string>
 
@@ -18,5 +19,8 @@ namespace perdure {
 
 // Knows the processes of this store's servers whose supervisors were killed.
 [[nodiscard]] IsMarker orphaned_server(const std::string& lock_file);
+
+// Kills those, on the pool.
+[[nodiscard]] Handle kill_orphaned_servers(const McpSite& site, std::function<void()> done);
 
 }  // namespace perdure

@@ -1,5 +1,8 @@
 #pragma once
 
+// What the two transports share. All of it is for the loop's thread. The loop, the pool and the
+// HTTP client outlive every transport.
+
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -8,6 +11,7 @@
 #include <string_view>
 
 #include "support/net/http.hpp"
+#include "support/os/pool.hpp"
 #include "tools/mcp/wire.hpp"
 #include "tools/site.hpp"
 
@@ -16,6 +20,7 @@ namespace perdure {
 // All that talking to one server takes.
 struct McpSite {
   EventLoop* loop = nullptr;
+  Pool* pool = nullptr;
   HttpClient* http = nullptr;
   std::shared_ptr<const ToolSite> tools;
   McpServer server;

@@ -36,8 +36,9 @@ struct McpReply {
     lost,   // It may have acted.
   };
   Ending ending = Ending::answered;
-  Json value;           // The result, or the error if there is one.
-  std::string problem;  // Unless answered: what went wrong, for a person. Not yet redacted.
+  Json value;             // The result, or the error if there is one.
+  std::string problem;    // Unless answered: what went wrong, for a person. Not yet redacted.
+  bool shortage = false;  // It is unsent only since descriptors or processes ran out.
 };
 
 [[nodiscard]] bool is_notification(const McpRequest& request);

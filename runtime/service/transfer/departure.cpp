@@ -22,8 +22,9 @@ namespace {
 void await_processes(const OpenStore& storage, const Journal& journal) {
   const Session& session = journal.session();
   EventLoop loop;
+  Pool pool(loop, 1);
   HttpClient http(loop);
-  const auto tools = local_tools(loop, http,
+  const auto tools = local_tools(loop, pool, http,
                                  {.workspace = session.config.workspace.path,
                                   .lock_file = call_locks(storage, journal.owner()),
                                   .servers = session.config.agent.servers});

@@ -4,8 +4,8 @@ import signal
 
 import pytest
 
-from harness import Reply, call, is_alive, shell_tool
-from harness.strace import needs_strace, traced
+from harness import call, is_alive, shell_tool
+from harness.holds import held_commits
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=lambda number: number.name)
@@ -112,21 +112,20 @@ def test_a_finished_session_cannot_be_cancelled(perdure, model):
     assert "already done" in perdure("cancel", "job", status=2).err
 
 
-@needs_strace
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=lambda number: number.name)
 def test_a_signal_during_the_last_commit_of_a_reply_ends_a_piped_chat(
-    perdure, elsewhere, marks, number
+    perdure, model, marks, gate, number
 ):
-    def write_agent(machine):
-        script = machine.write_replies(Reply("Hello."), call("pay", name="a"), Reply("Paid."))
-        role = {"template": "You are being tested."}
-        return machine.workflow(role=role, model=script, tools={"pay": marks.tool()})
+    model.replies(gate.before("Hello."))
+    process = perdure.spawn("chat", perdure.agent(tools={"pay": marks.tool()}), "--id", "job")
+    process.stdin.write(b"Hello.\nPay.\n")
+    process.stdin.flush()
+    gate.wait()
 
-    with traced(elsewhere, "fdatasync") as rehearsal:
-        elsewhere.chat(write_agent(elsewhere), "Hello.")
-    last = rehearsal.read_text().count("fdatasync(")
-
-    with traced(perdure, "fdatasync", f"signal={number.name}:when={last}"):
-        chat = perdure.chat(write_agent(perdure), "Hello.", "Pay.", status=128 + number)
+    with held_commits(perdure.store) as await_commit:
+        gate.open()
+        await_commit()
+        process.send_signal(number)
+    chat = process.finish(128 + number)
 
     assert (chat.out, marks.names, perdure.show()["status"]) == ("Hello.\n", [], "done")

@@ -4,6 +4,7 @@ import os
 import select
 import shlex
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -44,6 +45,31 @@ def parent_of(pid: int) -> int:
     return int(stat_of(pid)[1])
 
 
+def committers() -> Iterator[Path]:
+    """The commit threads of the processes that this one has started."""
+    for children in Path("/proc/self/task").glob("*/children"):
+        with suppress(OSError):
+            for child in children.read_text().split():
+                threads = Path(f"/proc/{child}/task").iterdir()
+                yield from (each for each in threads if (each / "comm").read_text() == "commit\n")
+
+
+def await_commits():
+    """A model request, or a call without an effect, starts while its commit is being synced. This
+    waits until each commit thread is out of work. A test may be holding one up, so it gives up."""
+
+    def is_at_work(thread: Path) -> bool:
+        with suppress(OSError):
+            state = (thread / "stat").read_text().rpartition(") ")[2][0]
+            return state in "RDS" and "futex" not in (thread / "wchan").read_text()
+        return False
+
+    end = time.monotonic() + 2
+    for thread in committers():
+        while is_at_work(thread) and time.monotonic() < end:
+            time.sleep(0.001)
+
+
 class Gate:
     """A place where a script or a scripted reply says that it has arrived, and waits for the test.
 
@@ -76,8 +102,9 @@ class Gate:
         self.passes.read(1)
 
     def wait(self) -> int:
-        """Waits for the next arrival, and returns its process id, or 0 for a reply."""
+        """Waits for the next arrival and its commit. Returns its process id, or 0 for a reply."""
         await_readable(self.arrivals, "an arrival at the gate")
+        await_commits()
         return int(self.arrivals.readline())
 
     def open(self):

@@ -15,11 +15,10 @@ needs_strace = pytest.mark.skipif(
 
 
 @contextmanager
-def traced(machine: Machine, system_call: str, fault: str = "") -> Iterator[Path]:
-    """Yields the file that lists those calls of the machine's last command, in its main thread."""
+def under_strace(machine: Machine, options: str) -> Iterator[Path]:
+    """Yields the file with the trace of the last command that the machine starts meanwhile."""
     binary, trace = machine.binary, machine.home / "trace"
-    inject = f"-e inject={system_call}:{fault}" if fault else ""
-    command = f'strace -o "{trace}" -e trace={system_call} {inject} "{binary}" "$@"'
+    command = f'strace -o "{trace}" {options} "{binary}" "$@"'
     # The search for leaks needs ptrace for itself.
     script = f'#!/bin/sh\nexport ASAN_OPTIONS="$ASAN_OPTIONS:detect_leaks=0"\nexec {command}\n'
     machine.binary = machine.write("traced", script)
@@ -27,3 +26,9 @@ def traced(machine: Machine, system_call: str, fault: str = "") -> Iterator[Path
         yield trace
     finally:
         machine.binary = binary
+
+
+def traced(machine: Machine, system_call: str, fault: str = ""):
+    """The same for one system call, in the command's main thread."""
+    inject = f"-e inject={system_call}:{fault}" if fault else ""
+    return under_strace(machine, f"-e trace={system_call} {inject}")

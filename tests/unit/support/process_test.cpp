@@ -6,6 +6,7 @@
 #include <thread>
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -127,13 +128,35 @@ TEST_CASE("a timeout ends the whole tree and keeps the output so far") {
   check_sleepers_are_gone(scratch);
 }
 
-TEST_CASE("dropping the handle ends the whole tree") {
+TEST_CASE("dropping the handle ends the whole tree, and the loop's end waits for that") {
   const Scratch scratch;
-  EventLoop loop;
-  Handle handle = run_process(loop, shell(scratch, start_sleepers + std::string("wait")), {});
-  wait_until([&] { return fs::exists(scratch.path() / "pids"); });
-  handle.reset();
+  {
+    EventLoop loop;
+    const Handle handle =
+        run_process(loop, shell(scratch, start_sleepers + std::string("wait")), {});
+    wait_until([&] { return fs::exists(scratch.path() / "pids"); });
+  }
   check_sleepers_are_gone(scratch);
+}
+
+TEST_CASE("the loop goes on while a service that was dropped is still ending") {
+  const Scratch scratch;
+  const std::string locks = scratch.path() / "locks";
+  const fs::path gate = scratch.path() / "gate";
+  REQUIRE(mkfifo(gate.c_str(), 0600) == 0);
+  const Descriptor opened(open(gate.c_str(), O_RDWR | O_CLOEXEC));
+  {
+    EventLoop loop;
+    ProcessRequest request = shell(scratch, "cat; read word < gate; echo bye; echo $word > last");
+    request.lock = try_exclusive_lock(locks, "service");
+    const auto ignore = [](std::string_view) {};
+    start_service(loop, std::move(request), ignore, ignore, {}).reset();
+
+    CHECK(is_locked(locks, "service"));
+    write_all(opened.get(), gate, "through\n");
+  }
+  CHECK_FALSE(is_locked(locks, "service"));
+  CHECK(read_file(scratch.path() / "last", 100) == "through\n");
 }
 
 TEST_CASE("when the runtime is killed, the lock is free only once the tree is gone") {

@@ -1,0 +1,159 @@
+// How a Fleet takes sessions from the store's queue, and gives them back when it is short of room.
+
+#include <algorithm>
+#include <iterator>
+#include <ranges>
+#include <set>
+#include <span>
+#include <system_error>
+#include <utility>
+
+#include <fmt/core.h>
+#include <sys/eventfd.h>
+
+#include "runtime/host/claiming.hpp"
+#include "runtime/host/fleet.hpp"
+#include "support/log.hpp"
+#include "support/os/shortage.hpp"
+
+namespace perdure {
+namespace {
+
+constexpr Milliseconds poll_interval = 1000;
+constexpr Milliseconds time_aside = 60'000;
+// So that other workers get some.
+constexpr std::size_t claims_a_round = 16;
+
+enum class Cause {
+  shortage,
+  ownership,  // Another process has the session, or soon will.
+  other,
+};
+
+Cause cause_of(const std::exception_ptr& failure) {
+  try {
+    std::rethrow_exception(failure);
+  } catch (const Shortage&) {
+    return Cause::shortage;
+  } catch (const std::system_error& error) {
+    return is_shortage(error.code().value()) ? Cause::shortage : Cause::other;
+  } catch (const Error& error) {
+    const bool lost =
+        error.kind() == Error::Kind::owned || error.kind() == Error::Kind::unavailable;
+    return lost ? Cause::ownership : Cause::other;
+  } catch (const std::exception&) {
+    return Cause::other;
+  }
+}
+
+}  // namespace
+
+// Sessions that run can use up one reserve of descriptors, so a new one has to find two.
+std::size_t Fleet::room_beside(std::size_t others) const {
+  return others < max_running_ && (others == 0 || has_spare_descriptors(2)) ? max_running_ - others
+                                                                            : 0;
+}
+
+// Gives what its watchers are to be told. After a shortage it only waits its turn. After most
+// failures it would fail here again at once, and another worker may have what it lacks.
+std::string Fleet::set_aside(const std::string& id, const std::exception_ptr& failure) {
+  const Cause cause = cause_of(failure);
+  if (cause == Cause::shortage && claiming_) {
+    log_warning(fmt::format("session {} waits its turn: {}", id, message_of(failure)));
+    more_to_claim_ = false;  // Until the next poll.
+    return {};
+  }
+  log_warning(fmt::format("session {} cannot go on here: {}", id, message_of(failure)));
+  if (cause == Cause::other) {
+    aside_[id] = wall_clock() + time_aside;
+  }
+  return message_of(failure);
+}
+
+void Fleet::start_claiming() {
+  claiming_ = true;
+  if (const int ready = host_->storage->store->work_ready_fd(); ready >= 0) {
+    work_ready_ = host_->loop.watch(ready, {.read = true}, [this, ready](EventLoop::Readiness) {
+      eventfd_t count = 0;
+      eventfd_read(ready, &count);
+      claim_after(0);
+    });
+  }
+  claim_after(0);
+}
+
+void Fleet::claim_after(Milliseconds delay) {
+  if (claiming_ && !winding_down_) {
+    timer_ = host_->loop.after(delay, [this] { claim(); });
+  }
+}
+
+void Fleet::claim() {
+  claim_after(poll_interval);
+  make_room();
+  const std::size_t wanted = std::min(claims_a_round, room_beside(held_.size()));
+  more_to_claim_ = claim_ || wanted == 0;
+  if (more_to_claim_) {
+    notes_.catch_up();
+    return;
+  }
+  std::erase_if(aside_, [](const auto& entry) { return entry.second < wall_clock(); });
+  std::set<std::string> except;
+  std::ranges::copy(std::views::keys(aside_), std::inserter(except, except.end()));
+  std::ranges::copy(std::views::keys(held_), std::inserter(except, except.end()));
+  claim_ = host_->store_pool.run(
+      [store = host_->storage->store.get(), names = claimed_names_, except = std::move(except),
+       wanted] { return store->claim(names, except, wanted); },
+      [this, wanted](std::future<std::vector<Ownership>> claimed) {
+        take_claimed(std::move(claimed), wanted);
+      });
+}
+
+void Fleet::take_claimed(std::future<std::vector<Ownership>> claimed, std::size_t wanted) {
+  claim_.reset();
+  try {
+    std::vector<Ownership> owners = claimed.get();
+    trouble_.clear();
+    if (more_to_claim_ || owners.size() == wanted) {
+      claim_after(0);
+    } else {
+      notes_.catch_up();
+    }
+    for (Ownership& owner : winding_down_ ? std::span<Ownership>() : std::span(owners)) {
+      const std::string id = owner.session;
+      load(id, [storage = host_->storage, agents = agents_, owner = std::move(owner)] {
+        return load_claimed(*storage, *agents, owner);
+      });
+    }
+  } catch (const Error& error) {
+    if (std::exchange(trouble_, error.what()) != error.what()) {
+      log_warning(trouble_);
+    }
+  }
+  tell_settled();
+}
+
+// Sessions can hold all the descriptors, as with MCP servers, and each wait for one more. So while
+// none is spare, some finish their calls and go back to the queue.
+void Fleet::make_room() {
+  if (has_spare_descriptors()) {
+    short_since_.reset();
+    return;
+  }
+  short_since_ = short_since_.value_or(wall_clock());
+  if (wall_clock() - *short_since_ < poll_interval) {
+    return;
+  }
+  short_since_ = wall_clock();
+  const std::size_t count = running();
+  std::size_t leaving = count > 1 ? (count + 3) / 4 : 0;
+  for (auto& [id, held] : held_ | std::views::reverse) {
+    if (leaving > 0 && held.run && held.unattended) {
+      held.run->wind_down();
+      held.unattended = false;
+      --leaving;
+    }
+  }
+}
+
+}  // namespace perdure

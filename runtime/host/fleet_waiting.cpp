@@ -1,0 +1,116 @@
+// Those who wait for a Fleet's session to settle, or to come to rest.
+
+#include <algorithm>
+#include <utility>
+
+#include "runtime/host/claiming.hpp"
+#include "runtime/host/fleet.hpp"
+
+namespace perdure {
+
+struct Fleet::Settling {
+  std::vector<std::string> ids;  // Of the sessions that it still waits for.
+  std::function<void()> done;
+  Handle soon;
+};
+
+// A claim that is under way may have taken a session that is not held yet.
+bool Fleet::is_settled(const std::string& id) const {
+  const auto found = held_.find(id);
+  if (found == held_.end()) {
+    return !claim_;
+  }
+  return found->second.phase == Phase::running && !found->second.run->is_stopping();
+}
+
+Handle Fleet::when_settled(const std::string& id, std::function<void()> done) {
+  const auto waiter = std::make_shared<Settling>(Settling{.done = std::move(done)});
+  if (!id.empty()) {
+    waiter->ids = {id};
+  } else {
+    for (const auto& [other, held] : held_) {
+      if (held.phase == Phase::leaving || (held.run && held.run->is_stopping())) {
+        waiter->ids.push_back(other);
+      }
+    }
+  }
+  settling_.push_back(waiter);
+  tell_settled();
+  return waiter;
+}
+
+void Fleet::tell_settled() {
+  std::erase_if(settling_, [this](const std::weak_ptr<Settling>& weak) {
+    const std::shared_ptr<Settling> waiter = weak.lock();
+    if (!waiter) {
+      return true;
+    }
+    std::erase_if(waiter->ids, [this](const std::string& id) { return is_settled(id); });
+    if (waiter->ids.empty()) {
+      waiter->soon = host_->loop.after(0, std::move(waiter->done));
+    }
+    return waiter->ids.empty();
+  });
+}
+
+// It hears of the end of a run here. Of any other, only the store can tell.
+class Fleet::Resting {
+ public:
+  Resting(Fleet& fleet, std::string id, std::function<void(const std::string&)> done)
+      : fleet_(&fleet),
+        id_(std::move(id)),
+        done_(std::move(done)),
+        watching_(
+            fleet.watch(id_, {.on_stop = [this](const std::string& failure) { look(failure); }})) {
+    look({});
+  }
+
+ private:
+  static constexpr Milliseconds interval = 100;
+
+  void look(const std::string& failure) {
+    const Fleet& fleet = *fleet_;
+    pending_.reset();
+    if (failure.empty() && fleet.held_.contains(id_)) {
+      return;
+    }
+    if (!failure.empty() || fleet.winding_down_ || fleet.aside_.contains(id_)) {
+      finish(failure);
+      return;
+    }
+    pending_ =
+        fleet.host_->store_pool.run([store = fleet.host_->storage->store.get(),
+                                     agents = fleet.claiming_ ? fleet.agents_ : nullptr,
+                                     id = id_] { return runs_or_is_due(*store, agents.get(), id); },
+                                    [this](std::future<bool> under_way) { weigh(under_way); });
+  }
+
+  void weigh(std::future<bool>& under_way) {
+    try {
+      if (under_way.get() || fleet_->held_.contains(id_)) {
+        pending_ = fleet_->host_->loop.after(interval, [this] { look({}); });
+      } else {
+        finish({});
+      }
+    } catch (const std::exception& error) {
+      finish(error.what());
+    }
+  }
+
+  void finish(const std::string& failure) {
+    pending_ = fleet_->host_->loop.after(0, [done = done_, failure] { done(failure); });
+    watching_.reset();
+  }
+
+  Fleet* fleet_;
+  std::string id_;
+  std::function<void(const std::string&)> done_;
+  Handle watching_;
+  Handle pending_;
+};
+
+Handle Fleet::await_rest(const std::string& id, std::function<void(const std::string&)> done) {
+  return std::make_shared<Resting>(*this, id, std::move(done));
+}
+
+}  // namespace perdure

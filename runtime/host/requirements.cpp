@@ -1,0 +1,86 @@
+#include "runtime/host/requirements.hpp"
+
+#include <algorithm>
+#include <filesystem>
+#include <iterator>
+
+#include <fmt/core.h>
+
+#include "runtime/agent/agent_secrets.hpp"
+#include "runtime/sessions/scripts.hpp"
+#include "support/error_codes.hpp"
+#include "support/log.hpp"
+#include "tools/sandbox.hpp"
+
+namespace perdure {
+
+namespace fs = std::filesystem;
+
+void require_tools(const Host& host, const Agent& agent) {
+  for (const Tool& tool : agent.tools) {
+    require_sandbox(tool);
+    if (tool.kind == ToolKind::function && host.functions == nullptr) {
+      throw bad_input(
+          fmt::format("the tool {} is a function in the program that began this session",
+                      tool.name),
+          ErrorCode::needs_functions);
+    }
+  }
+  for (const Subagent& subagent : agent.subagents) {
+    require_tools(host, subagent.definition.agent);
+  }
+}
+
+void require_workspace(const Journal& journal) {
+  const std::string& path = journal.session().config.workspace.path;
+  if (std::error_code unreadable; !fs::is_directory(path, unreadable)) {
+    throw bad_input(fmt::format("the workspace {} does not exist", path),
+                    ErrorCode::missing_workspace, {{"session", journal.id()}});
+  }
+}
+
+ToolSite site_for(const Host& host, const Journal& journal, const ToolSite* parent) {
+  const OpenStore& storage = *host.storage;
+  const Session& session = journal.session();
+  const Agent& agent = session.config.agent;
+  ToolSite site{.workspace = session.config.workspace.path,
+                .scripts = locate_scripts(agent, scripts_directory(storage, journal.id())),
+                .lock_file = call_locks(storage, journal.owner()),
+                .store = storage.directory,
+                .read_only = original_paths(agent),
+                .secrets = secrets_of(agent),
+                .servers = agent.servers};
+  if (parent != nullptr) {
+    site.read_only = parent->read_only;
+    // Under names that nothing asks for, so that they are redacted and never handed out.
+    for (const auto& [name, value] : parent->secrets) {
+      if (std::ranges::count(site.secrets, value, &Secret::value) == 0) {
+        site.secrets.push_back({name + " of its parent", value});
+      }
+    }
+  }
+  if (host.guarded_files) {
+    std::ranges::move(host.guarded_files(), std::back_inserter(site.read_only));
+  }
+  for (const Tool& tool : agent.tools) {
+    for (const std::string& name : tool.env) {
+      if (secret_value(site.secrets, name).empty()) {
+        log_warning(fmt::format("{} is not set, so {} runs without it", name, tool.name));
+      }
+    }
+  }
+  return site;
+}
+
+std::optional<Tiktoken> vocabulary_of(const Agent& agent) {
+  if (!agent.model || agent.model->tokenizer.empty()) {
+    return std::nullopt;
+  }
+  if (std::error_code missing; !fs::exists(agent.model->tokenizer, missing)) {
+    log_warning(agent.model->tokenizer + " is missing, so tokens are estimated");
+    return std::nullopt;
+  }
+  return Tiktoken(agent.model->tokenizer);
+}
+
+}  // namespace perdure

@@ -1,0 +1,223 @@
+// The Driver's actions that ask a model or run a tool.
+
+#include <algorithm>
+#include <utility>
+
+#include <fmt/core.h>
+
+#include "runtime/loop/calls.hpp"
+#include "runtime/loop/driver.hpp"
+#include "runtime/loop/listings.hpp"
+#include "runtime/loop/replies.hpp"
+#include "runtime/loop/summarizer.hpp"
+#include "support/log.hpp"
+#include "support/os/shortage.hpp"
+
+namespace perdure {
+namespace {
+
+constexpr Milliseconds longest_pause = 10'000;
+
+bool still_owns(const Journal& journal) {
+  try {
+    journal.store().confirm(journal.owner());
+    return true;
+  } catch (const Error&) {
+    return false;  // The next advance() will throw it again.
+  }
+}
+
+}  // namespace
+
+// An action waits for the commit if it may act on the world, or if it reads the stored log.
+bool Driver::needs_commit(const Action& action) const {
+  if (const auto* run = std::get_if<RunCall>(&action)) {
+    const Call& call = *find_call(*session_, run->call);
+    const ToolKind kind = find_tool(agent(), call.tool)->kind;
+    return call.effect != Effect::none || kind == ToolKind::agent || kind == ToolKind::runtime;
+  }
+  return !std::holds_alternative<ModelRequest>(action) &&
+         !std::holds_alternative<FindWindow>(action) &&
+         !std::holds_alternative<CountTokens>(action) && !std::holds_alternative<Consult>(action);
+}
+
+std::optional<Event> Driver::answer_at_once(const Action& action) const {
+  const auto* wanted = std::get_if<CountTokens>(&action);
+  if (wanted == nullptr || !agent().model->tokenize_url.empty()) {
+    return std::nullopt;
+  }
+  return world_.tiktoken != nullptr ? counted(*wanted, world_.tiktoken->count(wanted->text))
+                                    : counted(*wanted, std::nullopt);
+}
+
+void Driver::show_text(std::string_view text) {
+  if (held_text_) {
+    held_text_->append(text);
+  } else {
+    observer_.on_text(text);
+  }
+}
+
+void Driver::start(ModelRequest request) {
+  const auto redactor = std::make_shared<Redactor>(world_.secrets);
+  const auto on_text = [this, redactor](std::string_view text) { show_text(redactor->add(text)); };
+  const auto done = [this, redactor](ModelOutcome outcome) {
+    if (std::holds_alternative<ModelReplied>(outcome)) {
+      show_text(redactor->finish());
+    }
+    conclude({Slot::Kind::request}, [this, outcome = std::move(outcome)]() mutable {
+      return events_after(*session_, std::move(outcome), world_.secrets);
+    });
+  };
+  if (step_) {
+    held_text_.emplace();
+  }
+  running_[{Slot::Kind::request}] = model().ask(
+      std::move(request), {on_text, done, [redactor] { static_cast<void>(redactor->finish()); }});
+}
+
+void Driver::start(const FindWindow&) {
+  running_[{Slot::Kind::request}] = model().find_window([this](const WindowOutcome& outcome) {
+    conclude({Slot::Kind::request}, [this, outcome] {
+      const auto* failure = std::get_if<ModelFailure>(&outcome);
+      return failure != nullptr ? events_after(*session_, *failure, world_.secrets)
+                                : std::vector<Event>{WindowLearned{std::get<std::size_t>(outcome)}};
+    });
+  });
+}
+
+void Driver::start(const ListTools& action) {
+  const Slot slot{Slot::Kind::listing, action.server};
+  running_[slot] =
+      world_.tools->list(*find_server(agent(), action.server), [this, slot](Listing found) {
+        conclude(slot, [this, slot, found = std::move(found)] {
+          return std::vector<Event>{event_after(*session_, slot.name, found)};
+        });
+      });
+}
+
+void Driver::start(const CountTokens& action) {
+  running_[{Slot::Kind::request}] =
+      model().count_tokens(action.text, [this, action](std::optional<std::size_t> tokens) {
+        conclude({Slot::Kind::request},
+                 [=] { return std::vector<Event>{counted(action, tokens)}; });
+      });
+}
+
+void Driver::start(const SummaryBegan& action) {
+  Model& writer = world_.model(agent().summary_model.value_or(*agent().model));
+  running_[{Slot::Kind::summary}] =
+      summarize(*journal_, writer, world_.secrets, action, [this](std::vector<Event> events) {
+        conclude({Slot::Kind::summary}, [events = std::move(events)] { return events; });
+      });
+}
+
+template <class Result>
+void Driver::conclude_call(const std::string& id, Result result) {
+  const Call& call = *find_call(*session_, id);
+  if (call.effect != Effect::none && find_tool(agent(), call.tool)->kind != ToolKind::http) {
+    files_may_differ_ = true;
+  }
+  conclude({Slot::Kind::call, id}, [this, id, result = std::move(result)]() mutable {
+    return events_after(*session_, *find_call(*session_, id), std::move(result));
+  });
+}
+
+void Driver::start(const RunCall& action) {
+  const Call& call = *find_call(*session_, action.call);
+  if (find_tool(agent(), call.tool)->kind == ToolKind::runtime) {
+    start_recall(call);
+  } else if (!is_ledger_remote(call)) {
+    run_call(call, withdrawal(*session_, journal_->ledger(), call));
+  } else {
+    lend_journal(*world_.store_pool, [this, &call](const std::stop_token&) -> Continuation {
+      return [this, &call, withdrawn = withdrawal(*session_, journal_->ledger(), call)] {
+        journal_->store().confirm(journal_->owner());
+        run_call(call, withdrawn);
+      };
+    });
+  }
+}
+
+void Driver::run_call(const Call& call, std::optional<CallWithdrawn> withdrawn) {
+  if (withdrawn) {
+    record({std::move(*withdrawn)});
+    news_ = true;
+    return;
+  }
+  const Tool& tool = *find_tool(agent(), call.tool);
+  running_[{Slot::Kind::call, call.id}] =
+      world_.tools->run(tool, invocation_of(call), [this, id = call.id](ToolResult result) {
+        if (result.ending == ToolResult::Ending::postponed) {
+          postpone(id, result.output);
+        } else {
+          pause_ = 0;
+          conclude_call(id, std::move(result));
+        }
+      });
+}
+
+// The call is recorded as not begun, so that a crash during the wait leaves nothing in doubt.
+void Driver::postpone(const std::string& id, const std::string& why) {
+  if (pause_ == 0) {
+    log_warning(fmt::format("a call of session {} waits its turn: {}", journal_->id(), why));
+  }
+  pause_ = std::clamp(2 * pause_, shortage_pause, longest_pause);
+  if (!winding_down_) {
+    pause();
+  }
+  conclude({Slot::Kind::call, id}, [id] { return std::vector<Event>{CallWithdrawn{id}}; });
+}
+
+void Driver::pause() {
+  running_[{Slot::Kind::pause}] = world_.loop->after(pause_, [this] {
+    if (has_spare_descriptors()) {
+      conclude({Slot::Kind::pause}, [] { return std::vector<Event>(); });
+    } else {
+      pause();
+    }
+  });
+}
+
+void Driver::start(const InvestigateCall& action) {
+  const Call& call = *find_call(*session_, action.call);
+  const Tool* tool = find_tool(agent(), call.tool);
+  if (tool == nullptr || tool->kind == ToolKind::runtime) {
+    record(events_after(*session_, call, Finding()));
+    return;
+  }
+  running_[{Slot::Kind::call, call.id}] = world_.tools->investigate(
+      as_attempted(*tool, call), invocation_of(call),
+      [this, id = call.id](Finding finding) { conclude_call(id, std::move(finding)); });
+}
+
+// That attempt gave a verdict, so there is no timeout to wait out.
+void Driver::start(const CheckEarlierCall& action) {
+  const EarlierCall& earlier = action.earlier;
+  const Slot slot{Slot::Kind::call, action.call};
+  running_[slot] = world_.tools->investigate(
+      *find_tool(agent(), find_call(*session_, action.call)->tool),
+      {earlier.session, earlier.id, earlier.arguments}, [this, slot, action](Finding finding) {
+        conclude(slot, [action, finding = std::move(finding)] {
+          return std::vector<Event>{event_after(action, finding)};
+        });
+      });
+}
+
+void Driver::start(const AwaitOtherSession& action) {
+  running_[{Slot::Kind::other_session}] = world_.loop->after(action.delay, [this] {
+    conclude({Slot::Kind::other_session}, [] { return std::vector<Event>(); });
+  });
+}
+
+Invocation Driver::invocation_of(const Call& call) const {
+  Invocation invocation{journal_->id(), call.id, call.arguments, call.started_at, call.losses};
+  if (journal_->store().is_shared()) {
+    invocation.may_begin = [journal = journal_] { return still_owns(*journal); };
+    invocation.deadline = call.started_at + find_tool(agent(), call.tool)->timeout;
+    invocation.contested_at = journal_->owner().contested_at;
+  }
+  return invocation;
+}
+
+}  // namespace perdure

@@ -1,0 +1,49 @@
+#pragma once
+
+// What a Driver acts on, and whom it tells. All that these point to outlives the Driver, and their
+// functions are called on the loop unless they say otherwise.
+
+#include <functional>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <string_view>
+
+#include "runtime/loop/committer.hpp"
+#include "runtime/memory/services.hpp"
+#include "runtime/models/model.hpp"
+#include "runtime/models/tiktoken.hpp"
+#include "tools/tool_runner.hpp"
+
+namespace perdure {
+
+// Makes what has changed in a workspace durable, and then calls back.
+using CommitFiles = std::function<Handle(std::function<void()> done)>;
+
+struct World {
+  EventLoop* loop = nullptr;
+  Pool* pool = nullptr;        // For work that may take long.
+  Pool* store_pool = nullptr;  // For a round trip to the store.
+  Committer* committer = nullptr;
+  std::function<Model&(const ModelSettings&)> model;  // For any of the agent's.
+  ToolRunner* tools = nullptr;
+  Secrets secrets;
+  const Tiktoken* tiktoken = nullptr;
+  // Asked between turns. While it holds, the session goes no further.
+  std::function<bool()> is_outdated;
+  // For a named workspace: what has changed in it since it was last recorded. It runs on the pool,
+  // where it may add blobs to the journal and commit it, but not record.
+  std::function<std::optional<FilesRecorded>(const std::stop_token&)> changed_files;
+  // For a subagent. Its files are its root's, and have to be durable there before its results are.
+  CommitFiles commit_root_files;
+  std::optional<Memory> memory;  // For an agent with notes to read.
+};
+
+// Hears only of what is durable, and of the text of a request that is.
+struct Observer {
+  std::function<void(const Session&, const Entry&)> on_entry = [](const Session&, const Entry&) {};
+  std::function<void(std::string_view)> on_text = [](std::string_view) {};  // As the model writes.
+  std::function<Observer(const std::string& id)> for_child;                 // If set.
+};
+
+}  // namespace perdure
