@@ -12,7 +12,6 @@
 #include <sys/stat.h>
 
 #include "checkpoints/workspace/file_content.hpp"
-#include "checkpoints/workspace/ignore_files.hpp"
 #include "support/credentials.hpp"
 #include "support/error.hpp"
 #include "support/hash.hpp"

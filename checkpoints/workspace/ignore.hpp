@@ -1,9 +1,11 @@
 #pragma once
 
-// The rules of .gitignore and .perdureignore, as values. Nothing here reads a file or fails.
+// The rules of .gitignore and .perdureignore. Any thread may use these; the last two read the disk.
 
+#include <array>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 namespace perdure {
@@ -28,5 +30,15 @@ void add_ignore_rules(std::vector<IgnoreRule>& rules, const std::string& base,
 // directory.
 [[nodiscard]] bool is_ignored(const std::vector<IgnoreRule>& rules, std::string_view path,
                               bool is_directory);
+
+inline constexpr std::array ignore_files = {std::pair{".gitignore", Ruler::git},
+                                            std::pair{".perdureignore", Ruler::perdure}};
+
+// Empty unless there is a regular file. Throws bad input if it is too large, or cannot be read as
+// text. Its directory then has to be left out, as the rules may be all that keeps a file private.
+[[nodiscard]] std::string read_ignore_file(const std::string& path);
+
+// By the rules in the directories on the way to the file at `path`, which is relative to `root`.
+[[nodiscard]] bool is_ignored_in(const std::string& root, const std::string& path);
 
 }  // namespace perdure

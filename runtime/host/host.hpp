@@ -1,10 +1,14 @@
 #pragma once
 
+#include <filesystem>
 #include <functional>
+#include <map>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "runtime/loop/committer.hpp"
+#include "runtime/models/tiktoken.hpp"
 #include "runtime/sessions/open_store.hpp"
 #include "support/net/http.hpp"
 #include "support/os/pool.hpp"
@@ -30,6 +34,8 @@ struct Host {
   // The files of all agents that run here, if set. One that could write another's could run
   // anything.
   std::function<std::vector<std::string>()> guarded_files;
+  // Reading one takes a moment, so each is read once: by its path, and when that was written.
+  std::map<std::pair<std::string, std::filesystem::file_time_type>, Tiktoken> vocabularies;
 };
 
 }  // namespace perdure

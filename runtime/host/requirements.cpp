@@ -72,15 +72,18 @@ ToolSite site_for(const Host& host, const Journal& journal, const ToolSite* pare
   return site;
 }
 
-std::optional<Tiktoken> vocabulary_of(const Agent& agent) {
+const Tiktoken* vocabulary_of(Host& host, const Agent& agent) {
   if (!agent.model || agent.model->tokenizer.empty()) {
-    return std::nullopt;
+    return nullptr;
   }
-  if (std::error_code missing; !fs::exists(agent.model->tokenizer, missing)) {
-    log_warning(agent.model->tokenizer + " is missing, so tokens are estimated");
-    return std::nullopt;
+  const std::string& path = agent.model->tokenizer;
+  std::error_code missing;
+  const fs::file_time_type written = fs::last_write_time(path, missing);
+  if (missing) {
+    log_warning(path + " is missing, so tokens are estimated");
+    return nullptr;
   }
-  return Tiktoken(agent.model->tokenizer);
+  return &host.vocabularies.try_emplace({path, written}, path).first->second;
 }
 
 }  // namespace perdure

@@ -3,10 +3,7 @@
 // What a session needs of this machine before it can run. These throw bad input that says what is
 // missing.
 
-#include <optional>
-
 #include "runtime/host/host.hpp"
-#include "runtime/models/tiktoken.hpp"
 #include "tools/site.hpp"
 
 namespace perdure {
@@ -19,6 +16,7 @@ void require_workspace(const Journal& journal);
 [[nodiscard]] ToolSite site_for(const Host& host, const Journal& journal, const ToolSite* parent);
 
 // A vocabulary is too large to travel with a session, and the estimate is safe without it.
-[[nodiscard]] std::optional<Tiktoken> vocabulary_of(const Agent& agent);
+// Null if there is none. The host keeps it.
+[[nodiscard]] const Tiktoken* vocabulary_of(Host& host, const Agent& agent);
 
 }  // namespace perdure

@@ -112,7 +112,7 @@ class LiveRun final : public Run, ToolRunner {
       models_.emplace_back(
           *settings, connect_model(agent(), *settings, site_.secrets, host_->loop, host_->http));
     }
-    tiktoken_ = vocabulary_of(agent());
+    tiktoken_ = vocabulary_of(*host_, agent());
     agent_files_ = files_of(agent());
   }
 
@@ -180,7 +180,7 @@ class LiveRun final : public Run, ToolRunner {
                 },
                 .tools = this,
                 .secrets = site_.secrets,
-                .tiktoken = tiktoken_ ? &*tiktoken_ : nullptr,
+                .tiktoken = tiktoken_,
                 .is_outdated = [this] { return is_outdated(); }};
     if (has_notes_to_read(agent().memory)) {
       world.memory = memory_of(*host_, agent());
@@ -282,7 +282,7 @@ class LiveRun final : public Run, ToolRunner {
   std::vector<fs::file_time_type> edition_;  // When they were written, as of their last reading.
   ToolSite site_;
   std::vector<Connection> models_;
-  std::optional<Tiktoken> tiktoken_;
+  const Tiktoken* tiktoken_ = nullptr;
   std::optional<FileRecorder> recorder_;
   std::optional<Driver> driver_;
   Handle timer_;            // The next tick, or a step before or after the driver.

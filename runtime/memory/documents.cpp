@@ -6,7 +6,6 @@
 #include <fmt/core.h>
 
 #include "checkpoints/workspace/file_content.hpp"
-#include "checkpoints/workspace/ignore_files.hpp"
 #include "runtime/memory/chunking.hpp"
 #include "support/credentials.hpp"
 #include "support/hash.hpp"

@@ -8,7 +8,6 @@
 #include <sys/stat.h>
 
 #include "checkpoints/workspace/file_recorder.hpp"
-#include "checkpoints/workspace/ignore_files.hpp"
 #include "runtime/agent/agent_secrets.hpp"
 #include "runtime/sessions/workspace.hpp"
 #include "support/hash.hpp"
