@@ -140,7 +140,7 @@ class Attempt {
 
 Descriptor try_call_lock(const LocalCall& call) {
   if (!has_spare_descriptors()) {
-    throw Shortage(Error(Error::Kind::failed, "too many files are open"));
+    throw_system_failure("cannot start the call", EMFILE);
   }
   return try_exclusive_lock(call.site->lock_file, "call:" + call.invocation.call);
 }

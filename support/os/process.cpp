@@ -143,6 +143,9 @@ class Process final : public Service {
     const std::vector<char*> arguments = c_strings(request.words);
     const std::vector<char*> environment = c_strings(request.environment);
     program_ = find_program(request.words.front());
+    if (!has_spare_descriptors()) {
+      throw_system_failure("cannot start a process", EMFILE);
+    }
     const Descriptor input = is_service_ ? feed_.open(loop) : file_holding(request.input);
     const Descriptor output = output_.open(loop);
     const Descriptor errors = request.merge_errors ? Descriptor() : errors_.open(loop);
