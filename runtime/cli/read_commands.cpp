@@ -1,5 +1,7 @@
 // The commands that only read.
 
+#include <algorithm>
+
 #include "runtime/cli/reports.hpp"
 
 namespace perdure {

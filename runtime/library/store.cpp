@@ -1,5 +1,6 @@
 #include "perdure/store.hpp"
 
+#include <algorithm>
 #include <filesystem>
 #include <mutex>
 #include <set>

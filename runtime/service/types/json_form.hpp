@@ -46,8 +46,8 @@ void for_each_field(const auto& visit) {
       });
 }
 
-template <class T, class Member>
-[[nodiscard]] const char* field_name(Member T::* member) {
+template <class T, class Value>
+[[nodiscard]] const char* field_name(Value T::* member) {
   const char* found = "";
   for_each_field<T>([&](const char* name, auto pointer) {
     if constexpr (std::same_as<decltype(pointer), decltype(member)>) {
@@ -144,16 +144,16 @@ template <class T>
   Json::Object properties;
   Json::Array required;
   for_each_field<T>([&](const char* name, auto pointer) {
-    using Member = std::remove_cvref_t<decltype(std::declval<T>().*pointer)>;
-    Json schema = schema_of<Member>(flow);
-    if constexpr (std::is_arithmetic_v<Member> || std::is_enum_v<Member>) {
+    using Value = std::remove_cvref_t<decltype(std::declval<T>().*pointer)>;
+    Json schema = schema_of<Value>(flow);
+    if constexpr (std::is_arithmetic_v<Value> || std::is_enum_v<Value>) {
       if (const T defaults{};
-          flow == Flow::request && (std::is_enum_v<Member> || defaults.*pointer != Member{})) {
+          flow == Flow::request && (std::is_enum_v<Value> || defaults.*pointer != Value{})) {
         schema.set("default", to_json(defaults.*pointer));
       }
     }
     properties.push_back({name, std::move(schema)});
-    if (flow == Flow::result && !is_a<Member, Omittable>) {
+    if (flow == Flow::result && !is_a<Value, Omittable>) {
       required.emplace_back(name);
     }
   });

@@ -1,5 +1,6 @@
 #include "runtime/service/views/session_view.hpp"
 
+#include <algorithm>
 #include <charconv>
 #include <map>
 
