@@ -175,7 +175,7 @@ BOOST_DESCRIBE_STRUCT(TokenAccounting, (),
 BOOST_DESCRIBE_STRUCT(Tool, (),
                       (name, description, parameters, kind, command, url, headers, effect, check,
                        key, approval, timeout, env, server, remote_name, output_schema, sandbox,
-                       readable, from_caller))
+                       readable, from_caller, checks_itself))
 BOOST_DESCRIBE_STRUCT(ToolsListed, (), (server, changed, tools))
 BOOST_DESCRIBE_STRUCT(Topic, (), (name, facts, ended))
 BOOST_DESCRIBE_STRUCT(Trusted, (), (calls))

@@ -64,8 +64,8 @@ std::optional<LedgerEntry> as_it_stands(Store& store, LedgerEntry entry) {
   if (call != nullptr && call->state == CallState::proposed && call->veto == Veto::none) {
     return std::nullopt;
   }
-  const bool is_attended = call != nullptr && call->state != CallState::waiting &&
-                           session.lifecycle.run_state.status == Status::running;
+  const bool is_attended =
+      call != nullptr && call->state != CallState::waiting && status_of(session) == Status::running;
   entry.state = is_attended ? EntryState::running : EntryState::in_doubt;
   return entry;
 }

@@ -67,12 +67,11 @@ void add_result(Changes& changes, const std::string& id, const Session& session,
     return;
   }
   const LedgerEntry entry{id, call.id, state, fingerprint_of(call.arguments), session.seq + 1};
-  const std::string root_call = root_call_of(entry);
   const std::string slot =
       identity_prefix(known != nullptr ? *known : Tool{call.tool}, entry.arguments) +
-      hex(checksum_of_all({root_of(id), root_call.substr(0, root_call.rfind('-'))}, 0)).substr(8);
+      hex(checksum_of_all({id, call.id.substr(0, call.id.rfind('-'))}, 0)).substr(8);
   const auto key = [&](EntryState of) { return slot + std::to_string(static_cast<int>(of)); };
-  if (state != EntryState::failed && known != nullptr && !known->check.words.empty()) {
+  if (state != EntryState::failed) {
     changes.push_back({key(EntryState::failed)});
   }
   changes.push_back({key(state), row_value(entry)});

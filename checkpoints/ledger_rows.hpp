@@ -7,10 +7,11 @@
 //   l/                                    present once the rows cover every log
 //   l/FAMILY/m SESSION                    a member
 //   l/FAMILY/o TOOL CALL                  a call that is running or in doubt
-//   l/FAMILY/d TOOL KEY IDENTITY BRANCH S the branch's latest such call that ended in state S
+//   l/FAMILY/d TOOL KEY IDENTITY LOG S    that log's latest such call that ended in state S
 //
 // Each name in capitals is a checksum in hex. KEY is that of the parameters' names that the tool
-// declared at the time, so a row that was written under another declaration is still found.
+// declared at the time, so a row that was written under another declaration is still found. LOG
+// is that of a session and a nonce, as only the calls within one log have an order.
 
 #include <optional>
 #include <string>

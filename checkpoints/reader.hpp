@@ -1,5 +1,8 @@
 #pragma once
 
+// Reads stored sessions. Nothing here writes or needs ownership, so any thread of any process may
+// read a session while its owner appends.
+
 #include <cstddef>
 #include <functional>
 #include <optional>

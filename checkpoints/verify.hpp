@@ -1,5 +1,7 @@
 #pragma once
 
+// Checks a stored session by replaying it. Damage is reported, and not thrown.
+
 #include <string>
 #include <vector>
 

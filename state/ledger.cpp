@@ -194,7 +194,7 @@ Ruling rule_on(const Session& session, const Call& call, const Tool& tool, const
   }
   ruling = rule_on_successes(next, made, ledger);
   for (const LedgerEntry& entry : failed) {
-    if (ruling.kind == Ruling::Kind::run && !tool.check.words.empty()) {
+    if (ruling.kind == Ruling::Kind::run && has_check(tool)) {
       ruling = rule_on_failure(next, entry, ledger);
     }
   }

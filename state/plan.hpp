@@ -1,5 +1,8 @@
 #pragma once
 
+// A plan: steps that need each other, and the rules for changing it. Call a check_ function before
+// the function that makes the change, which takes its input as sound.
+
 #include <cstddef>
 #include <string>
 #include <string_view>

@@ -1,5 +1,7 @@
 #pragma once
 
+// Places in a session's log.
+
 #include <cstdint>
 
 namespace perdure {

@@ -55,8 +55,9 @@ struct Tool {
   std::string output_schema;  // For MCP, if the server declares one.
   bool sandbox = false;       // For shell.
   std::vector<std::string>
-      readable;              // What the sandbox shows besides the system and the workspace.
-  bool from_caller = false;  // And not from the agent file.
+      readable;                // What the sandbox shows besides the system and the workspace.
+  bool from_caller = false;    // And not from the agent file.
+  bool checks_itself = false;  // For a function: its program has a check for it.
   bool operator==(const Tool&) const = default;
 };
 
@@ -64,6 +65,10 @@ struct Tool {
 [[nodiscard]] inline bool is_local(const Tool& tool) {
   return tool.kind == ToolKind::command || tool.kind == ToolKind::http ||
          tool.kind == ToolKind::workspace || tool.kind == ToolKind::mcp;
+}
+
+[[nodiscard]] inline bool has_check(const Tool& tool) {
+  return tool.checks_itself || !tool.check.words.empty();
 }
 
 // What every provider takes as the name of a tool.

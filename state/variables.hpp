@@ -1,5 +1,7 @@
 #pragma once
 
+// A session's named values, which fill templates and the arguments of steps.
+
 #include <cstddef>
 #include <string>
 #include <string_view>

@@ -143,10 +143,9 @@ Decision advance_unstarted(const Session& session, const Ledger& ledger, const C
 }
 
 // A doubt can arise or be settled, in this session or another, while a call waits for approval.
-bool needs_ruling(const Session& session, const Call& call) {
-  return call.state == CallState::proposed ||
-         (awaits_person(call) && !awaits_answer(call) &&
-          (call.hold == Hold::in_doubt || !session.calls.in_doubt.empty()));
+bool may_have_news(const Session& session, const Call& call) {
+  return awaits_person(call) && !awaits_answer(call) &&
+         (call.hold == Hold::in_doubt || !session.calls.in_doubt.empty());
 }
 
 }  // namespace
@@ -156,7 +155,7 @@ bool is_running(const Call& call) {
          call.state == CallState::checking;
 }
 
-Decision advance_calls(const Session& session, const Ledger& ledger) {
+Decision advance_calls(const Session& session, const Ledger& ledger, Consider which) {
   // First of all, since any other call might repeat it or race its check.
   if (const auto call = std::ranges::find(session.calls.open, CallState::interrupted, &Call::state);
       call != session.calls.open.end()) {
@@ -170,7 +169,8 @@ Decision advance_calls(const Session& session, const Ledger& ledger) {
 
   for (const Call& call : session.calls.open) {
     const bool alone = runs_alone(session, call);
-    if (needs_ruling(session, call)) {
+    if (which == Consider::proposed ? call.state == CallState::proposed
+                                    : may_have_news(session, call)) {
       const bool may_start =
           alone ? none_ahead : only_readers_ahead && running < max_parallel_calls;
       if (Decision next = advance_unstarted(session, ledger, call, may_start); !is_empty(next)) {

@@ -15,8 +15,11 @@ inline constexpr std::ptrdiff_t max_parallel_calls = 16;
 
 [[nodiscard]] bool is_running(const Call& call);
 
+// Calls that wait are looked at again only before the session would stop, as there can be many.
+enum class Consider { proposed, waiting };
+
 // Moves the first open call that can move.
-[[nodiscard]] Decision advance_calls(const Session& session, const Ledger& ledger);
+[[nodiscard]] Decision advance_calls(const Session& session, const Ledger& ledger, Consider which);
 
 // For a call whose start is durable, just before it begins. Two sessions of a family may have found
 // the ledger clear at the same instant; by now, at least one of them sees the other.

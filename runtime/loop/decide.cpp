@@ -252,7 +252,7 @@ Decision next_move(const Session& session, const Ledger& ledger) {
   if (session.work.turns_due > 0) {
     return {{TurnEnded{}}};
   }
-  if (Decision next = advance_calls(session, ledger); !is_empty(next)) {
+  if (Decision next = advance_calls(session, ledger, Consider::proposed); !is_empty(next)) {
     return next;
   }
   if (session.calls.open.empty()) {
@@ -272,7 +272,8 @@ Decision next_move(const Session& session, const Ledger& ledger) {
     return {};
   }
   if (!session.calls.open.empty()) {
-    return stop_for_calls(session);
+    Decision next = advance_calls(session, ledger, Consider::waiting);
+    return is_empty(next) ? stop_for_calls(session) : std::move(next);
   }
   if (spent) {
     return {{*spent}};

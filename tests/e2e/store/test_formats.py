@@ -101,6 +101,8 @@ def test_a_store_of_each_format_resumes(stored, elsewhere, services):
 
     perdure("delete", "job")
     perdure("fork", "fork", "--turn", 11, "--id", "again", "--workspace", perdure.work)
+    perdure("resume", "again", status=3)  # The deleted session has paid.
+    perdure("approve", "again", perdure.json("show", "again")["waiting"][0]["call"])
     assert perdure("resume", "again").out == "Done.\n"
     assert tree(perdure.work) == FILES
 
