@@ -101,6 +101,7 @@ class Tool(Generic[P, R]):
             "effect": self.effect,
             "key": self.key,
             "approval": self.approval,
+            "check": self.check is not None,
             "timeout": self.timeout,
         }
 

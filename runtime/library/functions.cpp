@@ -78,7 +78,8 @@ Tool stored_tool(const api::Tool& given) {
       .key = given.key,
       .approval = given.approval,
       // For a client of the server that takes the session over. Nothing here times a function out.
-      .timeout = std::max<Milliseconds>(default_tool_timeout, given.settling.count())};
+      .timeout = std::max<Milliseconds>(default_tool_timeout, given.settling.count()),
+      .checks_itself = static_cast<bool>(given.check)};
   return with_parameters(std::move(tool), schema_of(given));
 }
 

@@ -64,6 +64,23 @@ def one_payment(model):
 
 
 @pytest.mark.parametrize(("moment", "result"), [("before", "Paid."), ("after", "Found.")])
+def test_the_check_is_asked_before_a_call_that_failed_is_repeated(
+    client_for, model, moment, result
+):
+    def fail():
+        raise ValueError("no receipt")
+
+    model.script.clear()
+    model.replies(call("pay", invoice=17), call("pay", invoice=17), "Done.")
+    bank = Bank(**{moment: fail})
+
+    client_for(tool(bank.pay, check=bank.check, timeout=HOUR)).run("Pay.")
+
+    assert (len(bank.paid), bank.checks) == (1, 1)
+    assert model.requests[-1].last.endswith(result)
+
+
+@pytest.mark.parametrize(("moment", "result"), [("before", "Paid."), ("after", "Found.")])
 def test_keyboard_interrupt_is_a_crash_that_the_check_settles(client_for, model, moment, result):
     bank = Bank(**{moment: interrupt})
     client = client_for(tool(bank.pay, check=bank.check, timeout=HOUR))

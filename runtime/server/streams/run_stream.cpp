@@ -17,11 +17,12 @@ struct FunctionFields {
   FunctionEffect effect = FunctionEffect::once;
   std::vector<std::string> key;
   bool approval = false;
+  bool check = false;  // The client can tell whether a call of it has happened.
   double timeout = default_tool_timeout / 1000.0;
   static constexpr std::array required = {"name"};
 };
 BOOST_DESCRIBE_STRUCT(FunctionFields, (),
-                      (name, description, parameters, effect, key, approval, timeout))
+                      (name, description, parameters, effect, key, approval, check, timeout))
 
 struct RunRequest : StartRequest {
   bool resume = false;
@@ -35,6 +36,7 @@ Tool tool_of(const FunctionFields& function) {
   tool.effect = effects.at(static_cast<std::size_t>(function.effect));
   tool.key = function.key;
   tool.approval = function.approval;
+  tool.checks_itself = function.check;
   tool.timeout = std::llround(function.timeout * 1000);
   return with_parameters(std::move(tool),
                          function.parameters.empty() ? Json() : Json(function.parameters));

@@ -98,7 +98,10 @@ def test_commits_are_synced_whatever_the_servers_default(site, database, model):
     assert database.sql("select distinct synced from batches") == ["on"]
 
 
-def test_a_turn_takes_two_round_trips(site, database, model, marks):
+@pytest.mark.parametrize(("effect", "trips"), [("idempotent", 2), ("once", 4)])
+def test_a_turn_takes_two_round_trips_and_two_for_the_ledger(
+    site, database, model, marks, effect, trips
+):
     def requests(turns):
         with Proxy(database) as proxy:
             here = site(f"here{turns}", proxy.url)
@@ -110,12 +113,12 @@ def test_a_turn_takes_two_round_trips(site, database, model, marks):
 
             calls = [call("mark", name=str(turn)) for turn in range(turns)]
             model.replies(once_it_listens, *calls, "Done.")
-            here("run", here.agent(tools={"mark": marks.tool()}), "Go.")
+            here("run", here.agent(tools={"mark": marks.tool(effect=effect)}), "Go.")
             return len(proxy.requests) - proxy.count("renew")
 
     few = requests(15)
     # The one to spare is a look at the inbox, when the process has begun to listen.
-    assert requests(45) - few <= 2 * 30 + 1
+    assert requests(45) - few <= trips * 30 + 1
 
 
 @pytest.mark.parametrize("fault", [Relay.lose_answer, Relay.lose_request, Relay.delay_request])
