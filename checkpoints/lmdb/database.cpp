@@ -25,6 +25,9 @@ constexpr std::size_t most_pages_counted = 256;
 
 constexpr std::size_t rows_a_step = 16;
 
+// No map can double so often. A damaged file can claim a size that none will ever have.
+constexpr std::size_t most_tries = 64;
+
 constexpr std::string_view if_on_purpose =
     "; if it is an older copy on purpose, remove the file `witness`";
 
@@ -132,7 +135,7 @@ void Database::compact(const std::function<void()>& on_closed) {
 // Runs `work` while the file is mapped, and again each time that the map has to grow.
 void Database::with_map(const std::function<void()>& work) {
   const FaultScope scope;
-  for (std::size_t outgrown = 0;;) {
+  for (std::size_t outgrown = 0, tries = 1;; ++tries) {
     std::size_t size = 0;
     try {
       if (outgrown > 0) {
@@ -155,7 +158,8 @@ void Database::with_map(const std::function<void()>& work) {
       return;
     } catch (const lmdb::Failure& failure) {
       // MAP_RESIZED: another process has written past the end of our map.
-      if (failure.code != MDB_MAP_FULL && failure.code != MDB_MAP_RESIZED) {
+      if ((failure.code != MDB_MAP_FULL && failure.code != MDB_MAP_RESIZED) ||
+          tries == most_tries) {
         throw explained(failure, directory_);
       }
       outgrown = size;

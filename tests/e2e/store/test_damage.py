@@ -29,7 +29,7 @@ READINGS = [
     *OF_SESSIONS,
 ]
 # Of a meta page, on a 64-bit machine.
-FREE_ROOT, ROOT, COMMIT = 80, 128, 144
+FREE_ROOT, ROOT, LAST_PAGE, COMMIT = 80, 128, 136, 144
 
 
 class Scene:
@@ -222,6 +222,13 @@ def test_a_wrong_commit_number_does_not_take_back_the_start_of_a_call(scene, met
     assert not scene.pay()
 
     assert "latest commits may be missing" in scene.rescue()[1]
+
+
+@pytest.mark.parametrize("byte", range(8))
+def test_a_wrong_number_of_pages_stops_every_write(scene, byte):
+    scene.put(scene.with_flip(scene.metas[1] + LAST_PAGE + byte, 64))
+
+    assert not scene.pay()
 
 
 @pytest.mark.parametrize("key", [b"h/job", b"s/job/e/", b"s/stopped/i/", b"l/", b"i/l/"])
