@@ -1,19 +1,26 @@
 find_package(Catch2 CONFIG REQUIRED)
 
-add_library(perdure_simulator OBJECT
-  agenda.cpp call_referee.cpp chronicle.cpp machine.cpp model_server.cpp process.cpp referee.cpp
-  request_referee.cpp seams.cpp simulation.cpp travels.cpp workspace_files.cpp
+file(GLOB simulator_sources CONFIGURE_DEPENDS clients/*.cpp referees/*.cpp world/*.cpp)
+add_library(perdure_simulator OBJECT ${simulator_sources} cluster.cpp simulation.cpp travels.cpp
   ../unit/memory_store.cpp ../unit/request_checks.cpp)
-target_include_directories(perdure_simulator PUBLIC ../unit)
-target_link_libraries(perdure_simulator PUBLIC perdure_service perdure_service_chat PkgConfig::zstd)
+target_include_directories(perdure_simulator PUBLIC . ../unit)
+target_link_libraries(perdure_simulator PUBLIC perdure_server PkgConfig::zstd)
 # The linker meets the definitions in seams.cpp before the libraries' own, and keeps the first.
 target_link_options(perdure_simulator PUBLIC LINKER:--allow-multiple-definition)
 
-add_executable(perdure_simulation main.cpp random_agent.cpp random_script.cpp schedule.cpp)
+file(GLOB schedule_sources CONFIGURE_DEPENDS schedules/*.cpp)
+add_executable(perdure_simulation main.cpp ${schedule_sources})
 target_link_libraries(perdure_simulation PRIVATE perdure_simulator)
-add_test(NAME simulation COMMAND perdure_simulation --count 3000)
+if(CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+  add_test(NAME simulation COMMAND perdure_simulation --count 600)
+else()
+  add_test(NAME simulation COMMAND perdure_simulation --count 3000)
+  add_test(NAME safeguards
+    COMMAND python3 ${CMAKE_CURRENT_SOURCE_DIR}/break_safeguards.py --build ${PROJECT_BINARY_DIR})
+endif()
 
-add_executable(perdure_stories recovery_test.cpp travel_test.cpp)
+file(GLOB story_sources CONFIGURE_DEPENDS stories/*.cpp)
+add_executable(perdure_stories ${story_sources})
 target_compile_options(perdure_stories PRIVATE -O0)
 target_compile_definitions(perdure_stories PRIVATE PERDURE_CATCH_VERSION=${Catch2_VERSION_MAJOR})
 target_link_libraries(perdure_stories PRIVATE perdure_simulator Catch2::Catch2WithMain)

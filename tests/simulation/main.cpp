@@ -1,12 +1,14 @@
 // Plays the schedules of a range of seeds. A broken promise aborts, as does a failed check in the
 // product, so the seeds are played in a child process, and another takes over after a failure.
 
+#include <algorithm>
 #include <charconv>
 #include <csignal>
 #include <cstdio>
 #include <cstring>
 #include <functional>
 #include <new>
+#include <optional>
 #include <span>
 
 #include <fmt/core.h>
@@ -16,9 +18,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "chronicle.hpp"
-#include "schedule.hpp"
-#include "simulation.hpp"
+#include "referees/chronicle.hpp"
+#include "schedules/schedule.hpp"
+#include "world/world.hpp"
 
 namespace perdure::sim {
 namespace {
@@ -30,24 +32,34 @@ constexpr int most_cpu_seconds_a_seed = 60;
 struct Options {
   int first = 1;
   int count = 1;
+  std::string_view kind;  // If set, the seeds of other kinds are passed over.
   bool trace = false;
+  bool stop = false;  // At the first failure.
 };
 
 // In memory that the children share.
 struct Progress {
   int next = 0;
   Chronicle chronicle;
+  int played = 0;
 };
 
 std::optional<Options> parse_options(std::span<char*> words) {
   Options options;
   for (auto word = words.begin(); word != words.end(); ++word) {
     const std::string_view name = *word;
-    if (name == "--trace") {
-      options.trace = true;
+    if (name == "--trace" || name == "--stop") {
+      (name == "--trace" ? options.trace : options.stop) = true;
       continue;
     }
-    if ((name != "--first" && name != "--count") || ++word == words.end()) {
+    if (++word == words.end()) {
+      return std::nullopt;
+    }
+    if (name == "--kind" && std::ranges::count(schedule_kinds, std::string_view(*word)) > 0) {
+      options.kind = *word;
+      continue;
+    }
+    if (name != "--first" && name != "--count") {
       return std::nullopt;
     }
     const std::string_view digits = *word;
@@ -103,10 +115,13 @@ void play_within_limit(int seed) {
   play_schedule(seed);
 }
 
-void play_up_to(int end, Progress& progress) {
+void play_up_to(int end, std::string_view kind, Progress& progress) {
   for (chronicle = progress.chronicle; progress.next < end; ++progress.next) {
-    play_within_limit(progress.next);
-    progress.chronicle = chronicle;
+    if (kind.empty() || kind == kind_of_schedule(progress.next)) {
+      ++progress.played;
+      play_within_limit(progress.next);
+      progress.chronicle = chronicle;
+    }
   }
 }
 
@@ -140,19 +155,22 @@ int simulate(const char* program, const Options& options) {
   int failures = 0;
   for (const int end = options.first + options.count; progress.next < end;) {
     const int stop = std::min(end, progress.next + seeds_between_reports);
-    if (!in_child([&] { play_up_to(stop, progress); })) {
-      report_failure(program, progress.next++, failures++ == 0 && !options.trace);
+    if (!in_child([&] { play_up_to(stop, options.kind, progress); })) {
+      report_failure(program, progress.next++, failures++ == 0 && !options.trace && !options.stop);
+      if (options.stop) {
+        return 1;
+      }
     } else if (stop < end) {
-      fmt::print("{} schedules, {} failed, {:.0f} s of CPU so far\n", stop - options.first,
-                 failures, cpu_seconds());
+      fmt::print("{} schedules, {} failed, {:.0f} s of CPU so far\n", progress.played, failures,
+                 cpu_seconds());
     }
   }
-  const bool missed =
-      options.count > 1 && !report_counts(progress.chronicle) && options.count >= long_run;
+  const bool missed = options.count > 1 && !report_counts(progress.chronicle) &&
+                      options.count >= long_run && options.kind.empty();
   if (missed) {
     fmt::print("A run this long has to meet each of these, and did not.\n");
   }
-  fmt::print("{} schedules from seed {}, {} failed, {:.1f} s of CPU\n", options.count,
+  fmt::print("{} schedules from seed {}, {} failed, {:.1f} s of CPU\n", progress.played,
              options.first, failures, cpu_seconds());
   return failures > 0 || missed ? 1 : 0;
 }
@@ -163,7 +181,8 @@ int simulate(const char* program, const Options& options) {
 int main(int count, char** words) {  // NOLINT(bugprone-exception-escape)
   const auto options = perdure::sim::parse_options(std::span(words, count).subspan(1));
   if (!options) {
-    fmt::print(stderr, "Usage: {} [--first SEED] [--count N] [--trace]\n", words[0]);
+    fmt::print(stderr, "Usage: {} [--first SEED] [--count N] [--kind KIND] [--stop] [--trace]\n",
+               words[0]);
     return 2;
   }
   return perdure::sim::simulate(words[0], *options);

@@ -1,52 +1,16 @@
 #include "simulation.hpp"
 
 #include <algorithm>
-#include <cstdlib>
-#include <filesystem>
-#include <fstream>
 
-#include "chronicle.hpp"
-#include "runtime/context/policy.hpp"
+#include "referees/chronicle.hpp"
 #include "runtime/sessions/inbox.hpp"
-#include "scratch.hpp"
 
 namespace perdure::sim {
 namespace {
 
-namespace fs = std::filesystem;
-
-// Always the same, since paths are part of a session.
-std::string fresh_directory() {
-  const std::string directory = simulations_directory() + "/world";
-  fs::remove_all(directory);
-  return directory;
-}
+constexpr int most_steps = 100'000;
 
 }  // namespace
-
-std::string simulations_directory() {
-  static const Scratch scratch = [] {
-    // In memory, as syncs would otherwise take most of the time.
-    if (fs::is_directory("/dev/shm")) {
-      setenv("TMPDIR", "/dev/shm", 1);
-    }
-    setenv("PERDURE_LOG", "off", 0);
-    setenv(secret_name, secret, 1);
-    return Scratch();
-  }();
-  return scratch.path();
-}
-
-std::string scripted_tool(const std::string& name, const std::string& keys) {
-  return "\n[tools." + name + "]\ncommand = ['true']\nenv = ['" + secret_name + "']\n" + keys +
-         "\n";
-}
-
-Definition parse_agent(const std::string& toml) {
-  const std::string path = simulations_directory() + "/agent.toml";
-  std::ofstream(path) << toml;
-  return read_agent_file(path, {}, {}, policy_names());
-}
 
 std::vector<std::string> waiting_calls(const Session& session) {
   std::vector<std::string> ids;
@@ -60,22 +24,23 @@ std::vector<std::string> waiting_calls(const Session& session) {
 
 Simulation::Simulation(Setting setting)
     : setting_(std::move(setting)),
-      directory_(fresh_directory()),
-      machines_{Machine(directory_ + "/east", setting_.on_lmdb),
-                Machine(directory_ + "/west", setting_.on_lmdb)},
-      life_(&lives_.emplace_back("first", machines_.data(),
-                                 Referee(world.truths, setting_.thorough))) {
-  seams = {};
+      machines_{Machine(world.directory + "/east", setting_.store),
+                Machine(world.directory + "/west", setting_.store)} {
+  world.referees.thorough = setting_.thorough;
+  choose(lives_.emplace_back("first", machines_.data()));
 }
 
 Simulation::~Simulation() = default;
 
+void Simulation::choose(Life& life) {
+  life_ = &life;
+  referee_ = &world.referees.of(life.id);
+}
+
 // People.
 
 bool Simulation::command(Machine& machine, const std::function<void(Host&)>& work) {
-  // The referee reads the log at home, and catches up once the session has arrived elsewhere.
-  Referee* referee = &machine == life_->home ? &life_->referee : nullptr;
-  return Process(world, machine, life_->id, referee).perform(work);
+  return Foreground(world, machine, life_->id).perform(work);
 }
 
 void Simulation::resume(Input input) {
@@ -91,8 +56,8 @@ void Simulation::resume(Input input) {
 
 void Simulation::start(const Input& input) {
   life_->owner.reset();
-  life_->referee.agent_may_change = input.definition || !input.variables.empty();
-  auto process = std::make_unique<Process>(world, *life_->home, life_->id, &life_->referee);
+  referee_->agent_may_change = input.definition || !input.variables.empty();
+  auto process = std::make_unique<Foreground>(world, *life_->home, life_->id);
   const OpenStore& storage = life_->home->storage();
   process->start([&] {
     return exists() ? resume_owned(storage, storage.store->own(input.id), input)
@@ -106,13 +71,18 @@ void Simulation::decide(const Event& decision) {
   command(*life_->home, [&](Host& host) { post_decision(*host.storage, life_->id, decision); });
 }
 
+void Simulation::cancel_subagent(const std::string& id) {
+  happened("subagent cancelled", id);
+  command(*life_->home, [&](Host& host) { post_decision(*host.storage, id, Cancelled{}); });
+}
+
 void Simulation::send(const std::string& message) {
   command(*life_->home,
           [&](Host& host) { post_message(*host.storage, {.id = life_->id, .message = message}); });
 }
 
 void Simulation::settle_truthfully(const std::string& call) {
-  const bool acted = world.truths[call].acts > 0;
+  const bool acted = world.referees.effects.has_acted(call);
   decide(Settled{.call = call, .happened = acted, .result = acted ? "settled" : ""});
 }
 
@@ -126,13 +96,28 @@ void Simulation::step() {
 
 void Simulation::run_until(const std::function<bool()>& reached) {
   for (int steps = 0; !reached(); ++steps) {
-    require(steps < 10'000, "a run ends");
+    require(steps < most_steps, "a run ends");
     step();
   }
 }
 
 void Simulation::run_until_idle() {
   run_until([this] { return !is_running(); });
+}
+
+void Simulation::run_all_until_idle() {
+  Life& before = *life_;
+  const auto next_due = [](const Life& life) {
+    return life.owner ? life.owner->next_due() : INT64_MAX;
+  };
+  for (int steps = 0;
+       std::ranges::any_of(lives_, [](const Life& life) { return life.owner != nullptr; });
+       ++steps) {
+    require(steps < most_steps, "a run ends");
+    choose(*std::ranges::min_element(lives_, {}, next_due));
+    step();
+  }
+  choose(before);
 }
 
 void Simulation::wind_down() {

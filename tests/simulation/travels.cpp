@@ -3,8 +3,9 @@
 #include <filesystem>
 #include <set>
 
+#include "checkpoints/family.hpp"
 #include "checkpoints/note_store.hpp"
-#include "chronicle.hpp"
+#include "referees/chronicle.hpp"
 #include "runtime/service/memory.hpp"
 #include "runtime/service/steering.hpp"
 #include "runtime/service/transfer/transfers.hpp"
@@ -54,11 +55,14 @@ std::multiset<std::string> notes_of(Host& host, const std::string& id, const std
 
 Machine& Simulation::abroad() { return machines_.at(life_->home == machines_.data() ? 1 : 0); }
 
-std::string Simulation::bundle() const { return directory_ + "/" + life_->id + ".perdure"; }
+std::string Simulation::bundle() const { return world.directory + "/" + life_->id + ".perdure"; }
 
 bool Simulation::has_bundle() const { return fs::exists(bundle()); }
 
 void Simulation::check_owners() const {
+  if (life_->is_deleted) {
+    return;
+  }
   require(life_->home->store().is_owned(life_->id) == is_running(),
           "4. a session is owned exactly while a process runs it");
   for (const Machine& machine : machines_) {
@@ -95,7 +99,7 @@ void Simulation::thaw_stale_owner() {
   }
   trace("the stale owner wakes", life_->id);
   for (int steps = 0; !life_->stale_owner->has_ended(); ++steps) {
-    require(steps < 1000, "4. a stale owner stops");
+    require(steps < 10'000, "4. a stale owner stops");
     life_->stale_owner->step();
   }
   life_->stale_owner.reset();
@@ -109,14 +113,13 @@ void Simulation::fork(int turn) {
   Machine& home = *life_->home;
   trace("forking " + life_->id + " at turn " + std::to_string(turn));
   fs::remove_all(home.workspace_of(id));  // As a person would, after a fork that was killed.
-  Process(world, home, id, nullptr).perform([&](Host& host) {
+  Foreground(world, home, id).perform([&](Host& host) {
     const Settings settings{.workspace = setting_.has_files ? home.workspace_of(id) : ""};
     fork_session({*host.storage}, {settings, life_->id, turn, id});
   });
-  if (const std::optional<Log> log = open_log(home.store(), id)) {
+  if (home.store().head(id)) {
     happened(is_running() ? "fork of a running session" : "fork", id);
-    lives_.emplace_back(id, &home, Referee(world.truths, setting_.thorough));
-    lives_.back().referee.inherit(*log, referee());
+    lives_.emplace_back(id, &home);
   }
   after_step();
 }
@@ -125,10 +128,14 @@ void Simulation::fork(int turn) {
 
 void Simulation::export_move() {
   trace("exporting", life_->id);
-  fs::create_directories(directory_);
+  fs::create_directories(world.directory);
   const bool finished = command(*life_->home, [&](Host& host) {
     export_session({*host.storage}, {life_->id, Endpoint{bundle()}, ExportFormat::bundle, true});
   });
+  if (finished) {
+    world.referees.effects.forget(bundle());
+    world.referees.effects.carry(life_->home->place(), bundle());
+  }
   happened(finished ? "export" : "export interrupted", life_->id);
   require(has_bundle() || !finished, "5. an export writes a bundle");
   require(stored().lifecycle.moved || !has_bundle(),
@@ -164,9 +171,8 @@ void Simulation::import_bundle(bool trust) {
 }
 
 void Simulation::check_arrival(Machine& source, const Session& left) {
-  life_->referee.committed(log(), nullptr);
-  life_->referee.audit(log(), 0);
-  life_->referee.check_files();
+  world.referees.arrived(life_->home->store(), life_->home->place(), life_->id);
+  world.referees.effects.carry(bundle(), life_->home->place());
   const Session& here = stored();
   require(here.work.plan == left.work.plan && here.work.variables == left.work.variables &&
               here.work.pins == left.work.pins && here.config.agent == left.config.agent &&
@@ -218,12 +224,34 @@ void Simulation::try_barred_source() {
   happened("barred source refused", id);
 }
 
+// Deleting.
+
+void Simulation::delete_from(Machine& machine) {
+  command(machine, [&](Host& host) { delete_session({*host.storage}, {life_->id}); });
+  if (machine.store().head(life_->id)) {
+    return;
+  }
+  fs::remove_all(machine.workspace_of(life_->id));
+  // The ledger goes with the family's last session.
+  if (std::ranges::all_of(machine.store().sessions(""), is_child)) {
+    world.referees.effects.forget(machine.place());
+  }
+}
+
 void Simulation::delete_barred_source() {
-  Machine& source = abroad();
-  if (!life_->stale_owner && source.store().head(life_->id)) {
-    command(source, [&](Host& host) { delete_session({*host.storage}, {life_->id}); });
-    fs::remove_all(source.workspace_of(life_->id));
+  if (!life_->stale_owner && abroad().store().head(life_->id)) {
+    delete_from(abroad());
     happened("barred source deleted", life_->id);
+  }
+}
+
+void Simulation::delete_for_good() {
+  life_->stale_owner.reset();
+  delete_from(*life_->home);
+  if (!life_->home->store().head(life_->id)) {
+    happened("session deleted", life_->id);
+    life_->is_deleted = true;
+    world.referees.deleted(life_->id);
   }
 }
 

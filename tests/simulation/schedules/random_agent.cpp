@@ -1,0 +1,131 @@
+#include "schedules/random_agent.hpp"
+
+#include <map>
+
+#include <fmt/core.h>
+
+#include "dice.hpp"
+#include "runtime/context/policy.hpp"
+#include "support/text.hpp"
+#include "world/agents.hpp"
+
+namespace perdure::sim {
+namespace {
+
+std::string random_tools(Dice& dice, bool pays) {
+  std::string toml;
+  for (int index = 0; index < tool_count; ++index) {
+    std::string keys = "parameters = {type = 'object', properties = {n = {}}, required = ['n']}\n";
+    const std::string effect = dice.word({"none", "idempotent", "once", "once"});
+    keys += "effect = '" + (pays && index == 0 ? "once" : effect) + "'\n";
+    keys += dice.percent(40) ? "check = ['true']\n" : "";
+    keys += dice.percent(50) ? "key = ['n']\n" : "";
+    keys += dice.percent(20) ? "approval = true\n" : "";
+    toml += scripted_tool(fmt::format("t{}", index), keys);
+  }
+  return toml;
+}
+
+// A plan of 25 steps is long enough for its first to be retired.
+std::string random_steps(Dice& dice, bool with_model, const std::vector<std::string>& tools) {
+  const std::size_t few = with_model ? dice.among<std::size_t>({0, 0, 1, 2, 3}) : 1 + dice.below(5);
+  const std::size_t count = dice.percent(1) ? 25 : few;
+  std::string toml;
+  for (std::size_t index = 0; index < count; ++index) {
+    toml += fmt::format("[[steps]]\nid = 's{0}'\ngoal = 'Step {0}.'\nsave_as = 'v{0}'\n", index);
+    std::string input;
+    if (index > 0 && dice.percent(60)) {
+      const std::size_t need = dice.below(index);
+      toml += fmt::format("needs = ['s{}']\n", need);
+      input = fmt::format(", input = '{{{{v{}}}}}'", need);
+    }
+    if (!with_model || dice.percent(60)) {
+      const std::string tool = dice.word(tools);
+      toml += fmt::format("tool = '{}'\n", tool);
+      toml += tool == "helper" ? "arguments = {task = 'Help.'}\n"
+                               : fmt::format("arguments = {{n = {}{}}}\n", dice.below(2), input);
+    }
+  }
+  return toml;
+}
+
+// Half of them have a window that a few turns fill.
+std::string random_model(Dice& dice) {
+  std::string context = "mode = '" + dice.word(context_modes) + "'\n";
+  context += "summarizer = '" + dice.word({"model", "model", "extract"}) + "'\n";
+  context += dice.percent(70) ? "recent_turns = 1\nextract_turns = 1\nsummary_every = 2\n" : "";
+  context += dice.word({"", "", "summary_score = 0.5\n"});
+  std::string toml = replace_all(scripted_model, "summarizer = \"extract\"", context);
+  toml += dice.word({"", "context_window = 2000\n"});
+  toml += dice.percent(10) ? "tokenize_url = 'http://model.invalid/count'\n" : "";
+  toml += dice.percent(80) ? "stream = true\n" : "stream = false\n";
+  toml += "retries = " + dice.word({"0", "2", "2"}) + "\n";
+  return toml + "dialect = '" + dice.word({"plain", "deepseek", "gemini", "mistral"}) + "'\n";
+}
+
+// Every load and every request pays for all of an agent, so each has only a few tools.
+std::string any_toml(Dice& dice, bool with_notes) {
+  const bool with_model = with_notes || dice.percent(80);
+  std::string toml;
+  if (with_model) {
+    toml += "runtime_tools = ['complete_step', " +
+            dice.word({"'plan_steps'", "'set_variables'", "'pin'", "'recall'"});
+    toml += with_notes ? ", 'remember']\n" : "]\n";
+    toml += random_model(dice) + "[summary_role]\ntemplate = 'Summarize.'\n";
+    toml += "[variables]\nfirm = 'Acme'\n[role]\ntemplate = 'You work for {{firm}}.'\n";
+  }
+  toml += with_notes ? "[memory]\nwrite = 'team'\n" : "";
+  toml += "[limits]\nturns = " + dice.word({"4", "200"}) + "\n";
+  toml += "output = " + dice.word({"200", "3000"}) + "\n";
+  toml += random_tools(dice, false);
+  return toml + random_steps(dice, with_model, {"t0", "t1", "t2"});
+}
+
+// A subagent has its parent's `tools`, so that their calls meet in the ledger.
+std::string payer_toml(Dice& dice, const std::string& name, const std::string& tools, int depth,
+                       bool only_talks) {
+  const bool with_model = only_talks || dice.percent(75);
+  std::string toml;
+  if (with_model) {
+    toml += "runtime_tools = ['complete_step']\n";
+    toml += replace_all(scripted_model, "[model]",
+                        dice.word({"", "", "mode = 'sliding'\nrecent_turns = 1\n"}) + "[model]");
+    toml += "context_window = 32000\n[role]\ntemplate = 'You pay.'\n";
+  }
+  toml += "[limits]\nturns = " + dice.word({"4", "200", "200"}) + "\n" + tools;
+  std::vector<std::string> callable = {"t0", "t0", "t0", "t1"};
+  if (depth < 2 && dice.percent(depth == 0 ? 50 : 20)) {
+    const std::string helper = name + "h";
+    toml += "[tools.helper]\nagent = '" + helper + ".toml'\n";
+    toml += dice.percent(10) ? "approval = true\n" : "";
+    write_agent(helper, payer_toml(dice, helper, tools, depth + 1, false));
+    callable.emplace_back("helper");
+  }
+  return only_talks ? toml : toml + random_steps(dice, with_model, callable);
+}
+
+// No model reads them here.
+void drop_descriptions(Agent& agent) {
+  for (Tool& tool : agent.tools) {
+    tool.description.clear();
+  }
+}
+
+}  // namespace
+
+const RandomAgent& random_agent(int number, Breed breed) {
+  static std::map<std::pair<int, Breed>, RandomAgent> agents;
+  RandomAgent& agent = agents[{number, breed}];
+  if (agent.toml.empty()) {
+    Dice dice(number);
+    const std::string name = fmt::format("a{}-{}", number, static_cast<int>(breed));
+    agent.toml = breed < Breed::payer
+                     ? any_toml(dice, breed == Breed::with_notes)
+                     : payer_toml(dice, name, random_tools(dice, true), 0, breed == Breed::chat);
+    agent.definition = read_agent_file(write_agent(name, agent.toml), {}, {}, policy_names());
+    drop_descriptions(agent.definition.agent);
+  }
+  return agent;
+}
+
+}  // namespace perdure::sim

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "state/agent.hpp"
+
+namespace perdure::sim {
+
+// Every random agent has the tools t0, t1 and so on, which need an argument `n`.
+inline constexpr int tool_count = 3;
+
+inline const std::vector<std::string> context_modes = {"auto",   "full",      "sliding",  "summary",
+                                                       "hybrid", "retrieval", "stateless"};
+
+// What an agent is for.
+enum class Breed {
+  any,
+  with_notes,
+  payer,  // Its tool t0 is `once`, and it often has a subagent, `helper`, with the same tools.
+  chat,   // A payer with a model and no steps.
+};
+
+struct RandomAgent {
+  std::string toml;
+  Definition definition;
+};
+
+// Each is written and parsed only once.
+[[nodiscard]] const RandomAgent& random_agent(int number, Breed breed);
+
+}  // namespace perdure::sim

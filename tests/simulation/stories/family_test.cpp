@@ -1,0 +1,140 @@
+#include "stories/story.hpp"
+
+namespace perdure::sim {
+namespace {
+
+using enum Outcome;
+using Outcomes = std::vector<Outcome>;
+
+std::string payer(const std::string& keys = "") {
+  return scripted_model + scripted_tool("pay", keys);
+}
+
+std::string payer_with_helper(const std::string& keys = "") {
+  write_agent("helper", payer(keys));
+  return payer(keys) + "[tools.helper]\nagent = 'helper.toml'\n";
+}
+
+const ProposedCall payment = call_of("pay", R"({"invoice": 17})");
+const ProposedCall errand = call_of("helper", R"({"task": "Pay invoice 17."})");
+
+void pay(Story& sim) {
+  sim.will_call({payment});
+  sim.say("Pay invoice 17.");
+  sim.run_until_idle();
+}
+
+void choose_fork(Story& sim) { sim.choose(sim.lives().back()); }
+
+Hold hold_of_only_call(const Story& sim) {
+  const Session session = sim.state();
+  REQUIRE(waiting_calls(session).size() == 1);
+  return session.calls.open.front().hold;
+}
+
+}  // namespace
+
+TEST_CASE("a fork does not pay again, though its parent is deleted and it has moved") {
+  Story sim(payer());
+  pay(sim);
+  sim.fork(0);
+  sim.delete_for_good();
+  choose_fork(sim);
+  sim.export_move();
+  sim.import_bundle();
+
+  pay(sim);
+
+  CHECK(sim.times_acted("pay") == 1);
+  CHECK(hold_of_only_call(sim) == Hold::other_branch);
+}
+
+TEST_CASE("of a fork and its parent that start the same payment at once, only one makes it") {
+  Story sim(payer());
+  sim.say("Wait.");
+  sim.run_until_idle();
+  sim.fork(1);
+  // Both have decided to pay before either's commit is stored.
+  sim.world.script.job_latency = [] { return 10; };
+  sim.will_call({payment});
+  sim.will_call({payment});
+  for (Simulation::Life& life : sim.lives()) {
+    sim.choose(life);
+    sim.say("Pay invoice 17.");
+    sim.run_until([&] { return sim.stored().conversation.phase == Phase::asking; });
+  }
+  for (Simulation::Life& life : sim.lives()) {
+    sim.choose(life);
+    sim.run_until([&] {
+      return std::ranges::count(sim.live().calls.open, CallState::running, &Call::state) > 0;
+    });
+  }
+
+  sim.run_all_until_idle();
+
+  CHECK(sim.times_acted("pay") == 1);
+}
+
+TEST_CASE("a payment that acts and then fails is found by its check, and not made again") {
+  Story sim(payer("check = ['true']"));
+  sim.world.script.attempts = {{.result = {.ending = ToolResult::Ending::failed}}};
+  sim.will_call({payment});
+
+  pay(sim);
+
+  CHECK(sim.times_acted("pay") == 1);
+  CHECK(sim.outcomes() == Outcomes{failed, succeeded});
+}
+
+TEST_CASE("a parent gets the result of the payment that its subagent has made") {
+  Story sim(payer_with_helper("key = ['invoice']"));
+  sim.world.script.attempts = {{.result = {.output = "receipt 4711"}}};
+  sim.will_call({errand});
+  sim.will_call({payment});
+  sim.will_say("Paid.");
+
+  pay(sim);
+
+  CHECK(sim.times_acted("pay") == 1);
+  CHECK(sim.status() == Status::done);
+  CHECK_THAT(sim.last_request(), says("receipt 4711"));
+}
+
+TEST_CASE("after a move, a subagent's payment does not hide its parent's later one from a fork") {
+  Story sim(payer_with_helper());
+  sim.will_call({errand});
+  sim.will_call({payment});
+  sim.will_say("Paid.");
+  pay(sim);
+  REQUIRE(sim.times_acted("pay") == 2);
+  sim.export_move();
+  sim.import_bundle();
+  sim.fork(1);
+  choose_fork(sim);
+
+  pay(sim);
+
+  CHECK(sim.times_acted("pay") == 2);
+  CHECK(hold_of_only_call(sim) == Hold::other_branch);
+}
+
+TEST_CASE("a subagent's doubt moves with its parent, and holds that one's payment") {
+  Story sim(payer_with_helper());
+  sim.will_call({errand});
+  sim.will_call({payment});
+  sim.say("Have invoice 17 paid.");
+  sim.run_until_tool_acts();
+  sim.crash();
+  sim.export_move();
+  sim.import_bundle();
+  sim.will_say("I cannot tell.");
+  sim.will_call({payment});
+
+  sim.resume_until_idle();
+
+  CHECK(sim.times_acted("pay") == 1);
+  CHECK(sim.outcomes() == Outcomes{unknown});
+  CHECK(hold_of_only_call(sim) == Hold::in_doubt);
+}
+
+}  // namespace perdure::sim
