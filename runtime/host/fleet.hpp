@@ -106,7 +106,7 @@ class Fleet {
   void claim_after(Milliseconds delay);
   void claim();
   void take_claimed(std::future<std::vector<Ownership>> claimed, std::size_t wanted);
-  void make_room();
+  void adjust_capacity();
 
   // Those who wait, in fleet_waiting.cpp.
   [[nodiscard]] bool is_settled(const std::string& id) const;
@@ -116,6 +116,7 @@ class Fleet {
   std::shared_ptr<ServedAgents> agents_;
   std::vector<std::string> claimed_names_;  // Theirs, and those that their files have had since.
   std::size_t max_running_;
+  std::size_t capacity_ = max_running_;  // Less after a shortage.
   Milliseconds grace_;
   OnEntry on_entry_;
   Watchers watchers_;
@@ -124,9 +125,10 @@ class Fleet {
   std::map<std::string, Held> held_;
   std::map<std::string, Milliseconds> aside_;  // Those that failed here, and until when.
   bool claiming_ = false;
-  bool more_to_claim_ = false;               // As soon as there is room, and no claim is under way.
-  std::optional<Milliseconds> short_since_;  // Of descriptors.
-  std::string trouble_;                      // With the store, as last reported.
+  bool more_to_claim_ = false;  // As soon as there is room, and no claim is under way.
+  bool is_short_ = false;       // Of descriptors, as of `adjusted_at_`.
+  Milliseconds adjusted_at_ = 0;
+  std::string trouble_;  // With the store, as last reported.
   Handle timer_;
   Handle work_ready_;
   Handle claim_;

@@ -1,6 +1,7 @@
 // How a Fleet takes sessions from the store's queue, and gives them back when it is short of room.
 
 #include <algorithm>
+#include <cstdlib>
 #include <iterator>
 #include <ranges>
 #include <set>
@@ -23,6 +24,10 @@ constexpr Milliseconds poll_interval = 1000;
 constexpr Milliseconds time_aside = 60'000;
 // So that other workers get some.
 constexpr std::size_t claims_a_round = 16;
+// Calls wait while only one reserve of descriptors is free. Sessions have to give way before that,
+// or all could wait just short of it, and a new one must not bring that about at once.
+constexpr std::size_t reserves_to_keep = 2;
+constexpr std::size_t reserves_to_admit = 3;
 
 enum class Cause {
   shortage,
@@ -48,10 +53,10 @@ Cause cause_of(const std::exception_ptr& failure) {
 
 }  // namespace
 
-// Sessions that run can use up one reserve of descriptors, so a new one has to find two.
 std::size_t Fleet::room_beside(std::size_t others) const {
-  return others < max_running_ && (others == 0 || has_spare_descriptors(2)) ? max_running_ - others
-                                                                            : 0;
+  return others < capacity_ && (others == 0 || has_spare_descriptors(reserves_to_admit))
+             ? capacity_ - others
+             : 0;
 }
 
 // Gives what its watchers are to be told. After a shortage it only waits its turn. After most
@@ -90,7 +95,7 @@ void Fleet::claim_after(Milliseconds delay) {
 
 void Fleet::claim() {
   claim_after(poll_interval);
-  make_room();
+  adjust_capacity();
   const std::size_t wanted = std::min(claims_a_round, room_beside(held_.size()));
   more_to_claim_ = claim_ || wanted == 0;
   if (more_to_claim_) {
@@ -134,19 +139,24 @@ void Fleet::take_claimed(std::future<std::vector<Ownership>> claimed, std::size_
 }
 
 // Sessions can hold all the descriptors, as with MCP servers, and each wait for one more. So while
-// none is spare, some finish their calls and go back to the queue.
-void Fleet::make_room() {
-  if (has_spare_descriptors()) {
-    short_since_.reset();
+// they are scarce, some sessions finish their calls and go back to the queue. The capacity follows,
+// and grows back slowly.
+void Fleet::adjust_capacity() {
+  if (std::abs(wall_clock() - adjusted_at_) < poll_interval / 2) {
     return;
   }
-  short_since_ = short_since_.value_or(wall_clock());
-  if (wall_clock() - *short_since_ < poll_interval) {
-    return;
+  adjusted_at_ = wall_clock();
+  const bool was_short = is_short_;
+  is_short_ = !has_spare_descriptors(reserves_to_keep);
+  if (!is_short_) {
+    capacity_ = std::min(max_running_, capacity_ + 1 + (capacity_ / 8));
   }
-  short_since_ = wall_clock();
   const std::size_t count = running();
-  std::size_t leaving = count > 1 ? (count + 3) / 4 : 0;
+  if (!is_short_ || !was_short || count < 2) {
+    return;
+  }
+  std::size_t leaving = (count + 3) / 4;
+  capacity_ = std::min(capacity_, count - leaving);
   for (auto& [id, held] : held_ | std::views::reverse) {
     if (leaving > 0 && held.run && held.unattended) {
       held.run->wind_down();
