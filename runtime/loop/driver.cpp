@@ -84,8 +84,7 @@ void Driver::finish_step(const std::function<void()>& take_outcome) {
   guarded(take_outcome);
 }
 
-// As a step. The job may use all of the journal but must not record, so the loop can read the
-// session.
+// As a step. The job has the journal to itself, but the actions that run may read the session.
 void Driver::lend_journal(Pool& pool, std::function<Continuation(const std::stop_token&)> job) {
   held_outcomes_.emplace();
   step_ = pool.run_borrowing(std::move(job), [this](std::future<Continuation> next) {
@@ -108,13 +107,20 @@ void Driver::record_files() {
   if (!world_.changed_files) {
     return;
   }
-  lend_journal(*world_.pool, [this](const std::stop_token& stop) -> Continuation {
+  // Encoding the event of a large workspace takes long too. The job can do that unless an action
+  // runs, which might read the session meanwhile.
+  const bool is_alone = running_.empty();
+  lend_journal(*world_.pool, [this, is_alone](const std::stop_token& stop) -> Continuation {
     try {
-      return [this, changes = world_.changed_files(stop)]() mutable {
+      auto record_changes = [this, changes = world_.changed_files(stop)]() mutable {
         if (changes) {
-          record({std::move(*changes)});
+          record({*std::exchange(changes, {})});
         }
       };
+      if (is_alone) {
+        record_changes();
+      }
+      return record_changes;
     } catch (const Shortage&) {
       journal_->commit();  // Or the call that has just ended would be in doubt.
       throw;

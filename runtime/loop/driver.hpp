@@ -23,8 +23,9 @@ namespace perdure {
 // no effect, such as a model request, starts while the commit is being synced. Nothing is decided
 // until the commit is over, so a failed one stops the session before any further effect.
 //
-// Use it only on the loop's thread. While it is busy, others may read the journal's session and
-// owner, and nothing else of it. Dropping it ends whatever runs, which to the session is a crash.
+// Use it only on the loop's thread. While it is busy, others may read the journal's owner and its
+// session's status, and its actions the whole session. Dropping it ends whatever runs, which to the
+// session is a crash.
 class Driver {
  public:
   // Told whenever nothing runs any more. After a failure the Driver does nothing further, and the
