@@ -82,7 +82,8 @@ bool Cluster::step_next() {
 }
 
 std::shared_ptr<Connection> Cluster::post(std::size_t nth, const std::string& path,
-                                          const Json& body, std::vector<Header> headers) {
+                                          const Json& body, std::vector<Header> headers,
+                                          OnResponse on_sent) {
   std::vector<Node*> open;
   for (Node& node : nodes_) {
     if (node.process && !node.is_frozen && node.process->is_listening()) {
@@ -100,7 +101,8 @@ std::shared_ptr<Connection> Cluster::post(std::size_t nth, const std::string& pa
   headers.push_back({"host", "localhost"});
   headers.push_back({"authorization", std::string("Bearer ") + token});
   Node& node = *open[nth % open.size()];
-  auto connection = node.process->connect({"POST", path, std::move(headers), serialize(body)});
+  auto connection = node.process->connect({"POST", path, std::move(headers), serialize(body)},
+                                          std::move(on_sent));
   reap(node);
   return connection;
 }

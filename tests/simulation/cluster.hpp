@@ -39,7 +39,8 @@ class Cluster {
 
   // To the `nth` of the servers that can take it. Null if none can.
   [[nodiscard]] std::shared_ptr<Connection> post(std::size_t nth, const std::string& path,
-                                                 const Json& body, std::vector<Header> headers);
+                                                 const Json& body, std::vector<Header> headers,
+                                                 OnResponse on_sent);
 
   [[nodiscard]] Store& store() const { return machine_.store(); }
   [[nodiscard]] const std::string& agent_name() const { return agent_.name; }

@@ -201,14 +201,7 @@ SABOTAGES = {
         "!journal_->has_changes() || (is_running() && !options_.on_stored)",
         "!journal_->has_changes() || is_running()",
         "service",
-        "2. a request is durable before it is acknowledged|is not refused",
-    ),
-    "orphan-never-claimed": Sabotage(
-        "checkpoints/journal.cpp",
-        "pending_.runnable = is_runnable(session_);",
-        "",
-        "service",
-        "a session that can go on is taken by a worker",
+        "2. a request is durable before it is acknowledged|a proper start is not refused",
     ),
     # Promise 3.
     "fold-parts-call-from-result": Sabotage(
@@ -239,6 +232,13 @@ SABOTAGES = {
         "false",
         "session",
         "4. a stale owner commits nothing",
+    ),
+    "orphan-never-claimed": Sabotage(
+        "checkpoints/journal.cpp",
+        "pending_.runnable = is_runnable(session_);",
+        "",
+        "service",
+        "4. a session that can go on is taken by a worker",
     ),
     # Promise 5.
     "files-stay-behind": Sabotage(

@@ -111,7 +111,7 @@ void ChatClient::step(const Network& network) {
   if (!is_known_to_server()) {
     patient.times_out = Network().times_out;
   }
-  if (const auto response = flight_.poll(patient, [this](const Response& sent) { judge(sent); })) {
+  if (const auto response = flight_.poll(patient)) {
     take(*response);
   } else if (!flight_.is_under_way()) {
     lose_attempt();
@@ -148,7 +148,8 @@ void ChatClient::send(const Network& network) {
   if (identity_ == Identity::user) {
     body.set("user", "ann");
   }
-  flight_.begin(cluster_->post(network.server(), "/v1/chat/completions", body, std::move(headers)));
+  flight_.begin(cluster_->post(network.server(), "/v1/chat/completions", body, std::move(headers),
+                               [this](const Response& sent) { judge(sent); }));
   if (flight_.is_under_way()) {
     ++requests_;
     count_one(retries_ > 0 && session_.empty() ? "chat retry without a session" : "chat request");

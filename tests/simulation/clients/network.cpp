@@ -6,8 +6,7 @@
 
 namespace perdure::sim {
 
-std::optional<Response> Flight::poll(const Network& network,
-                                     const std::function<void(const Response&)>& sent) {
+std::optional<Response> Flight::poll(const Network& network) {
   if (!connection_->response && !connection_->is_closed) {
     if (network.times_out()) {
       happened("client hung up");
@@ -15,13 +14,8 @@ std::optional<Response> Flight::poll(const Network& network,
     }
     return std::nullopt;
   }
-  const std::optional<Response> response = std::exchange(connection_, nullptr)->response;
-  if (!response) {
-    return std::nullopt;
-  }
-  trace("response " + std::to_string(response->status), response->body);
-  sent(*response);
-  if (network.loses_response()) {
+  std::optional<Response> response = std::exchange(connection_, nullptr)->response;
+  if (response && network.loses_response()) {
     happened("response lost");
     return std::nullopt;
   }

@@ -21,9 +21,8 @@ class Flight {
   [[nodiscard]] bool is_under_way() const { return connection_ != nullptr; }
   void begin(std::shared_ptr<Connection> connection) { connection_ = std::move(connection); }
 
-  // Gives the response once, if it has come. `sent` sees it even if it is then lost.
-  [[nodiscard]] std::optional<Response> poll(const Network& network,
-                                             const std::function<void(const Response&)>& sent);
+  // Gives the response once, if it has come.
+  [[nodiscard]] std::optional<Response> poll(const Network& network);
 
  private:
   std::shared_ptr<Connection> connection_;

@@ -9,9 +9,11 @@
 namespace perdure::sim {
 namespace {
 
+constexpr const char* sessions_path = "/v1/sessions";
+
 using Matches = std::function<bool(const Event&)>;
 
-std::string path_of(const std::string& session) { return "/v1/sessions/" + session; }
+std::string path_of(const std::string& session) { return sessions_path + ("/" + session); }
 
 // What a fork has inherited was done to its parent.
 int count_own(const Referee& referee, const Matches& matches) {
@@ -73,7 +75,7 @@ void RestClient::start(const std::string& task) {
       return referee.stored().provenance.parent.empty() && task_of(referee) == task;
     });
   };
-  ask("/v1/sessions", std::move(body), task, {recorded, [=] { return recorded() > 0; }});
+  ask(sessions_path, std::move(body), task, {recorded, [=] { return recorded() > 0; }});
 }
 
 void RestClient::send(const std::string& session, const std::string& message, bool by_resuming) {
@@ -143,27 +145,31 @@ void RestClient::step(const Network& network) {
   }
 }
 
+void RestClient::Errand::judge(const Response& sent) {
+  if (sent.status < 300) {
+    require(wish->is_durable(), "2. a request is durable before it is acknowledged", path);
+    was_acknowledged = true;
+  } else if (!is_retried(sent)) {
+    require(!was_acknowledged, "the retry of a request that was carried out is not refused",
+            sent.body);
+    require(path != sessions_path, "a proper start is not refused", sent.body);
+  }
+}
+
 // Returns whether it is over.
 bool RestClient::advance(Errand& errand, const Network& network) {
-  if (!errand.flight.is_under_way()) {
-    errand.flight.begin(cluster_->post(network.server(), errand.path, errand.body,
-                                       {{"idempotency-key", errand.key}}));
-    if (errand.flight.is_under_way() && errand.was_acknowledged) {
-      count_one("retry of a request that was carried out");
-    }
-    return false;
+  if (errand.flight.is_under_way()) {
+    const std::optional<Response> response = errand.flight.poll(network);
+    return response && !is_retried(*response);
   }
-  const auto judge = [&](const Response& sent) {
-    if (sent.status < 300) {
-      require(errand.wish->is_durable(), "2. a request is durable before it is acknowledged",
-              errand.path);
-      errand.was_acknowledged = true;
-    }
-    require(sent.status < 300 || is_retried(sent) || !errand.was_acknowledged,
-            "the retry of a request that was carried out is not refused", sent.body);
-  };
-  const std::optional<Response> response = errand.flight.poll(network, judge);
-  return response && !is_retried(*response);
+  const bool is_needless = errand.was_acknowledged;
+  errand.flight.begin(cluster_->post(network.server(), errand.path, errand.body,
+                                     {{"idempotency-key", errand.key}},
+                                     [&errand](const Response& sent) { errand.judge(sent); }));
+  if (errand.flight.is_under_way() && is_needless) {
+    count_one("retry of a request that was carried out");
+  }
+  return false;
 }
 
 void RestClient::check_nothing_was_done_twice() const {

@@ -45,6 +45,8 @@ class RestClient {
     const Wish* wish = nullptr;
     Flight flight;
     bool was_acknowledged = false;  // Though the client may not have heard.
+
+    void judge(const Response& sent);
   };
 
   void ask(const std::string& path, Json body, std::string name, Wish wish);

@@ -172,8 +172,9 @@ class Schedule {
       return std::ranges::any_of(referees().roots(), [this](const auto& id) { return is_due(id); });
     };
     for (int moves = 0; has_busy_client() || any_is_due(); ++moves) {
-      require(moves < 20'000, has_busy_client() ? "a request that is retried gets its answer"
-                                                : "a session that can go on is taken by a worker");
+      require(moves < 20'000, has_busy_client()
+                                  ? "a request that is retried gets its answer"
+                                  : "4. a session that can go on is taken by a worker");
       for (Cluster::Node& node : cluster_.nodes()) {
         node.is_frozen = false;
         if (!node.process) {

@@ -128,7 +128,7 @@ ProposedCall any_payment(Dice& dice, const Session& session) {
   const auto has = [&](const char* tool) {
     return find_tool(session.config.agent, tool) != nullptr;
   };
-  if (has("helper") && dice.percent(25)) {
+  if (has("helper") && dice.percent(35)) {
     return call_of("helper", dice.word({R"({"task": "Help."})", R"({"task": "Pay."})"}));
   }
   const std::string tool = dice.word({"t0", "t0", "t0", "t0", "t1", "t2"});
@@ -141,7 +141,8 @@ Answer any_payments(Dice& dice, const Session& session) {
   if (!ready_step(session).empty() && dice.percent(40)) {
     reply.calls.push_back(completion_of(ready_step(session), "ok"));
   }
-  for (auto calls = dice.among<int>({0, 0, 1, 1, 1, 1, 2}); calls > 0; --calls) {
+  const bool gives_up = !session.calls.in_doubt.empty() && dice.percent(50);
+  for (int calls = gives_up ? 0 : dice.among<int>({0, 0, 1, 1, 1, 1, 2}); calls > 0; --calls) {
     reply.calls.push_back(any_payment(dice, session));
   }
   return dice.percent(25) ? delivered_somehow(dice, std::move(reply)) : Answer{std::move(reply)};

@@ -56,7 +56,9 @@ class Daemon::Socket final : public Reply {
   // Returns whether the exchange is over.
   bool flush() {
     const std::shared_ptr<Connection> client = client_.lock();
-    if (client) {
+    if (client && whole_) {
+      trace("response " + std::to_string(whole_->status), whole_->body);
+      client->on_sent(*whole_);
       client->response = whole_;
     }
     return !client || whole_;
@@ -145,8 +147,8 @@ Handle Daemon::listen(HttpHandlers handlers) {
   return {nullptr, [this, kept](void*) { sockets_.clear(); }};
 }
 
-std::shared_ptr<Connection> Daemon::connect(Request request) {
-  auto connection = std::make_shared<Connection>();
+std::shared_ptr<Connection> Daemon::connect(Request request, OnResponse on_sent) {
+  auto connection = std::make_shared<Connection>(Connection{std::move(on_sent)});
   Socket& socket = *sockets_.emplace_back(std::make_shared<Socket>(connection));
   inside([&] {
     Admission admission = handlers_.lock()->admit(request);

@@ -14,8 +14,11 @@
 
 namespace perdure::sim {
 
+using OnResponse = std::function<void(const Response&)>;
+
 // What a client sees of one request. Dropping it is hanging up.
 struct Connection {
+  OnResponse on_sent;                // Sees the response at the instant that it leaves the server.
   std::optional<Response> response;  // Once it is whole. A stream's is all of its events.
   bool is_closed = false;            // Then no response will come, if none has.
 };
@@ -33,7 +36,7 @@ class Daemon final : public Process {
   [[nodiscard]] bool has_ended() const { return has_returned_ || has_crashed(); }
 
   [[nodiscard]] bool is_listening() const { return !handlers_.expired() && !has_ended(); }
-  [[nodiscard]] std::shared_ptr<Connection> connect(Request request);
+  [[nodiscard]] std::shared_ptr<Connection> connect(Request request, OnResponse on_sent);
 
  private:
   class Socket;
