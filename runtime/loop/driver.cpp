@@ -81,20 +81,20 @@ void Driver::proceed() {
 
 void Driver::finish_step(const std::function<void()>& take_outcome) {
   step_.reset();
-  guarded(take_outcome);
+  std::vector<Outcome> held = std::exchange(held_outcomes_, {}).value_or(std::vector<Outcome>());
+  guarded([&] {
+    take_outcome();
+    for (Outcome& outcome : held) {
+      record_or_hold(std::move(outcome));
+    }
+  });
 }
 
 // As a step. The job has the journal to itself, but the actions that run may read the session.
 void Driver::lend_journal(Pool& pool, std::function<Continuation(const std::stop_token&)> job) {
   held_outcomes_.emplace();
   step_ = pool.run_borrowing(std::move(job), [this](std::future<Continuation> next) {
-    finish_step([&] {
-      std::vector<Outcome> outcomes = *std::exchange(held_outcomes_, {});
-      next.get()();
-      for (Outcome& outcome : outcomes) {
-        record_or_hold(std::move(outcome));
-      }
-    });
+    finish_step([&] { next.get()(); });
   });
 }
 
@@ -210,6 +210,8 @@ void Driver::commit() {
     start_due(true);
     return;
   }
+  // An action that starts early can end early, and the observer must see the session as stored.
+  held_outcomes_.emplace();
   step_ = world_.committer->commit(*journal_, [this, waiters](const std::exception_ptr& failure) {
     finish_step([&] {
       if (failure) {
@@ -222,12 +224,10 @@ void Driver::commit() {
   start_due(false);
 }
 
-// What was recorded during the commit waits for the next one.
 void Driver::report(const Waiters& waiters) {
-  const auto later = std::ranges::upper_bound(unreported_, journal_->committed(), {}, &Entry::seq);
-  std::for_each(unreported_.begin(), later,
-                [&](const Entry& entry) { observer_.on_entry(*session_, entry); });
-  unreported_.erase(unreported_.begin(), later);
+  for (const Entry& entry : std::exchange(unreported_, {})) {
+    observer_.on_entry(*session_, entry);
+  }
   if (const std::string text = std::exchange(held_text_, {}).value_or(""); !text.empty()) {
     observer_.on_text(text);
   }

@@ -34,8 +34,8 @@ SABOTAGES = {
     ),
     "report-before-its-commit": Sabotage(
         "runtime/loop/driver.cpp",
-        "std::ranges::upper_bound(unreported_, journal_->committed(), {}, &Entry::seq)",
-        "unreported_.end()",
+        "start_due(false);",
+        "report({}), start_due(false);",
         "session",
         "1. an observer hears only of what is durable",
     ),

@@ -11,7 +11,7 @@ from harness import call, until
 from harness.gate import await_exit, is_alive, parent_of
 from harness.holds import held_commits, held_file
 from harness.mcp import Mcp
-from harness.served import JOB, Served
+from harness.served import JOB, Served, next_data
 
 
 def is_healthy(server: Served) -> bool:
@@ -90,18 +90,22 @@ def test_a_request_starts_while_its_commit_waits_and_a_report_does_not(perdure, 
     assert marks.names == ["a", "b"]
 
 
-def test_a_call_without_an_effect_starts_while_its_commit_waits(perdure, model, marks, gate):
-    server = Served(perdure, perdure.agent(tools={"mark": marks.tool(effect="none")}))
+def test_a_call_without_an_effect_can_end_before_its_start_is_stored(perdure, model, marks, gate):
+    server = Served(perdure, perdure.agent(tools={"mark": marks.tool(after=gate, effect="none")}))
     model.replies(gate.before(call("mark", name="a")), "Done.")
-    server.start()
-    gate.wait()
 
-    with held_commits(perdure.store):
-        gate.open()
-        until(lambda: marks.names == ["a"], "the call")
-        assert perdure.events("call_started") == []
+    with server.attend() as events:
+        gate.wait()
+        with held_commits(perdure.store):
+            gate.passes.write(b"\n")
+            supervisor = parent_of(gate.wait())
+            gate.open()
+            until(lambda: not Path(f"/proc/{supervisor}").exists(), "the call's end")
+            assert is_healthy(server)
+            assert perdure.events("call_started") == []
 
-    assert server.await_stop()["answer"] == "Done."
+        assert next_data(events, "call_start")["tool"] == "mark"
+        assert next_data(events, "stop")["answer"] == "Done."
     assert marks.names == ["a"]
 
 
