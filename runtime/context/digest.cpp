@@ -7,7 +7,7 @@
 
 #include <fmt/core.h>
 
-#include "runtime/context/identifiers.hpp"
+#include "runtime/context/wording.hpp"
 #include "support/text.hpp"
 #include "support/tokens.hpp"
 
@@ -38,21 +38,21 @@ std::string line_of(const Extract& extract) {
 
 Extract extract_input(const Message& message, const MessageAdded& added) {
   const std::size_t usual_bytes = added.kind == MessageKind::data ? 160 : 400;
-  const std::size_t bytes = added.importance >= vital ? 1200 : usual_bytes;
+  const std::size_t bytes = added.importance >= vital_importance ? 1200 : usual_bytes;
   return {message.seq, message.turn + 1, added.importance,
           fmt::format("the user (ref {}): {}", message.seq, brief(added.text, bytes))};
 }
 
 Extract extract_reply(const Turn& turn, const Message& message, const ModelReplied& reply) {
   constexpr std::size_t most_calls = 4;
-  Extract extract{message.seq, message.turn, routine_turn};
+  bool has_failure = false;
   Words parts = {brief(reply.text, reply.calls.empty() ? 300 : 100)};
   for (const ProposedCall& call : reply.calls | std::views::take(most_calls)) {
     for (const Message& other : turn.messages) {
       const auto* result = std::get_if<CallFinished>(&other.body);
       if (result != nullptr && result->call == call.id) {
         const bool fine = result->outcome == Outcome::succeeded;
-        extract.importance = fine ? extract.importance : notable_turn;
+        has_failure = has_failure || !fine;
         parts.push_back(fmt::format("{} {} {} (ref {}) {}", brief(call.tool, 64),
                                     brief(call.arguments, 100), fine ? "->" : "did not succeed",
                                     other.seq, brief(result->output, 80)));
@@ -63,9 +63,8 @@ Extract extract_reply(const Turn& turn, const Message& message, const ModelRepli
     parts.push_back(fmt::format("{} more calls", reply.calls.size() - most_calls));
   }
   std::erase(parts, "");
-  extract.importance = reply.calls.empty() ? notable_turn : extract.importance;
-  extract.text = "you: " + join(parts, "; ");
-  return extract;
+  const int importance = has_failure || reply.calls.empty() ? notable_turn : routine_turn;
+  return {message.seq, message.turn, importance, "you: " + join(parts, "; ")};
 }
 
 // A result's code names can be read again.
@@ -116,7 +115,7 @@ void add_to_digest(Digest& digest, const Session& session, std::span<const Turn>
         digest.extracts.push_back(extract_reply(turn, message, *reply));
       } else if (added != nullptr && added->speaker == Speaker::user &&
                  !always_stays(session, message.seq) &&
-                 (added->kind != MessageKind::chatter || added->importance >= vital)) {
+                 (added->kind != MessageKind::chatter || added->importance >= vital_importance)) {
         digest.extracts.push_back(extract_input(message, *added));
       }
     }

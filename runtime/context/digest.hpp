@@ -1,6 +1,7 @@
 #pragma once
 
-// What can be kept of folded turns without a model: a line about each, and their identifiers.
+// What can be kept of folded turns without a model: a line about each, and their identifiers. The
+// functions change nothing but the Digest that they are given.
 
 #include <cstddef>
 #include <span>
@@ -11,7 +12,7 @@
 namespace perdure {
 
 // From this importance on, a user's message is kept in its own words even beside a summary.
-inline constexpr int vital = 75;
+inline constexpr int vital_importance = 75;
 
 // Adds turns that are leaving the prompt.
 void add_to_digest(Digest& digest, const Session& session, std::span<const Turn> turns);

@@ -1,17 +1,28 @@
 #include "runtime/context/folds.hpp"
 
 #include <algorithm>
+#include <array>
+#include <utility>
 
 #include <fmt/core.h>
 
 #include "runtime/context/digest.hpp"
+#include "runtime/context/packer.hpp"
+#include "runtime/context/prompt.hpp"
 #include "runtime/context/summary.hpp"
-#include "runtime/context/work_context.hpp"
 #include "support/text.hpp"
 #include "support/tokens.hpp"
 
 namespace perdure {
 namespace {
+
+// Whether a model writes summaries for this request's mode.
+bool uses_summaries(const Packing& p) {
+  return p.selection.remnant == Remnant::summary &&
+         writes_summaries(p.session.config.agent, p.settings);
+}
+
+// What takes the place of the turns that leave.
 
 constexpr std::size_t block_tokens = 90;  // The tags and first lines of two blocks.
 constexpr std::size_t effects_beside_extracts = 5;
@@ -19,7 +30,7 @@ constexpr std::size_t effects_beside_extracts = 5;
 // Takes as much of `text` as `room` allows.
 std::string take(const std::string& text, std::size_t& room) {
   std::string taken(head_tokens(text, room));
-  room = less(room, estimate_tokens(taken));
+  room = sub_sat(room, estimate_tokens(taken));
   return taken;
 }
 
@@ -37,30 +48,31 @@ void trim_digest(const Packing& p, Digest& digest, std::size_t room) {
   std::erase_if(digest.extracts, [&](const Extract& extract) {
     const bool stands_for_summary =
         remnant == Remnant::summary && !is_summarized(p.session.context.synopsis, extract);
-    return remnant == Remnant::nothing || (extract.importance < vital && !stands_for_summary);
+    return remnant == Remnant::nothing ||
+           (extract.importance < vital_importance && !stands_for_summary);
   });
   // Extracts get a summary's size, or three times that where they bridge the time until one. The
   // user's own words get a summary's size again.
-  const bool has_vital =
-      std::ranges::any_of(digest.extracts, [](const Extract& e) { return e.importance >= vital; });
+  const bool has_vital = std::ranges::any_of(
+      digest.extracts, [](const Extract& e) { return e.importance >= vital_importance; });
   const std::size_t most_extracts =
       p.settings.summary_tokens * ((p.selection.extracted > 0 ? 3 : 1) + (has_vital ? 1 : 0));
   const std::size_t most_ledger = remnant == Remnant::nothing ? 0 : p.settings.ledger_tokens;
 
   const std::size_t for_ledger = std::min({estimate_tokens(digest.ledger), most_ledger, room / 2});
   trim_extracts(digest, std::min(most_extracts, room - for_ledger));
-  const std::size_t left = less(room, estimate_tokens(describe_extracts(digest)));
+  const std::size_t left = sub_sat(room, estimate_tokens(describe_extracts(digest)));
   trim_ledger(digest, std::min(most_ledger, left));
 }
 
 // The summary has first claim to `room`, and `digest` is trimmed to what is left.
 std::string describe_earlier(const Packing& p, Digest& digest, std::size_t room) {
   const Session& session = p.session;
-  room = less(room, block_tokens);
+  room = sub_sat(room, block_tokens);
   std::size_t summary_room = p.selection.remnant == Remnant::summary ? room * 2 / 3 : 0;
   const std::string topics = take(describe_topics(session), summary_room);
   const std::string recent = take(session.context.synopsis.recent, summary_room);
-  trim_digest(p, digest, less(room, estimate_tokens(topics) + estimate_tokens(recent)));
+  trim_digest(p, digest, sub_sat(room, estimate_tokens(topics) + estimate_tokens(recent)));
 
   std::vector<std::string> parts = {topics, describe_extracts(digest),
                                     recent.empty() ? "" : "Lately: " + recent};
@@ -76,12 +88,12 @@ std::string describe_earlier(const Packing& p, Digest& digest, std::size_t room)
 Folded gather_around(const Packing& p, std::span<const Turn> kept, Digest digest,
                      EffectList effects) {
   const Session& session = p.session;
-  const std::size_t spare = estimated_notes(session, less(p.shares.free, tokens_in(kept)));
+  const std::size_t spare = estimated_notes(session, sub_sat(p.shares.free, tokens_in(kept)));
   const std::size_t share = std::min(estimated_notes(session, p.shares.knowledge), spare);
   const std::string work = describe_work(session, std::max(share, spare * 3 / 4), effects);
   // A tenth is held back, as an exact count may find the text heavier than the last.
   const auto room_in = [&](std::size_t tokens) {
-    return less(tokens * 9 / 10, estimate_tokens(work));
+    return sub_sat(tokens * 9 / 10, estimate_tokens(work));
   };
   Digest shown = digest;
   const std::string earlier = describe_earlier(p, shown, room_in(share));
@@ -123,7 +135,166 @@ std::string describe_pruned(const Packing& p, Span span) {
            : ""});
 }
 
+// When a request fits as it is: whether to fold all the same, which breaks the provider's cache.
+
+constexpr std::size_t brief_turn_tokens = 450;
+constexpr int usual_summary_batch = 5;  // Turns.
+
+// Rent or buy. Released turns cost their cached price with every request; a fold costs the full
+// price of all that follows it, once. Folding when the rent so far equals that price is never much
+// worse than knowing when the run will end, and leaves short runs alone.
+bool fold_pays(const Packing& p, std::size_t count) {
+  const std::span<const Turn> turns = p.tally.turns;
+  const std::size_t summary_tokens = p.settings.summary_tokens;
+  std::size_t rent = 0;
+  for (std::size_t i = 0; i < count; ++i) {
+    rent += turns[i].tokens * (count - i);
+  }
+  const std::size_t freed = tokens_in(turns.first(count));
+  // The ledger's start stays cached. A fold adds to it, and writes the extracts again.
+  const std::size_t ledger = estimate_tokens(p.session.context.window.gathered.digest.ledger);
+  const std::size_t notes =
+      std::max(sub_sat(p.tally.knowledge, ledger / 2), summary_tokens) + (freed / 10);
+  const std::size_t rewritten = notes + tokens_in(turns.subspan(count));
+  // A summary's request reads the old one and instructions of that size, and output is dearer. If
+  // the fold waits for it, reading these turns in brief is part of the price too.
+  const std::size_t summary =
+      (uses_summaries(p) ? (2 + output_price) * summary_tokens : 0) +
+      (summarizes_first(p) ? std::min(freed, count * brief_turn_tokens) : 0);
+  return freed > 2 * summary_tokens &&
+         rent >= ((uncached_price - 1) * rewritten) + (uncached_price * summary);
+}
+
+// Why the oldest `count` turns should go now. Empty if they should not.
+std::string reason_to_release(const Packing& p, std::size_t count) {
+  const int every = p.settings.summary_every;
+  if (count == 0) {
+    return {};
+  }
+  if (p.selection.at_once) {
+    return fmt::format("the mode keeps {} turns", p.selection.verbatim);
+  }
+  if (p.selection.remnant == Remnant::summary && every > 0) {
+    return std::cmp_greater_equal(count, every)
+               ? fmt::format("a summary is due every {} turns", every)
+               : "";
+  }
+  if (uses_summaries(p) && !p.selection.summarize.empty()) {
+    return p.selection.summarize;
+  }
+  return fold_pays(p, count) ? "it frees enough to pay for the broken cache" : "";
+}
+
+// Folds `count` turns if there is a reason to. A change to the pins or the agent is one in itself.
+std::optional<Event> gather_if_due(const Packing& p, std::size_t count, const std::string& reason) {
+  constexpr std::array reasons = {"", "the agent changed",
+                                  "the message asks for other settings than the last",
+                                  "an item was excluded", "a pin was removed"};
+  const std::string due = reasons.at(static_cast<std::size_t>(p.session.context.window.gather_due));
+  if (due.empty() && reason.empty()) {
+    return std::nullopt;
+  }
+  return gather(p, count, due.empty() ? reason : due);
+}
+
+// A summary is not written again for less than a fifth of its size in new material.
+bool is_worth_summarizing(const Packing& p, std::span<const Turn> turns) {
+  const std::size_t size =
+      estimate_tokens(describe_topics(p.session) + p.session.context.synopsis.recent);
+  return p.settings.summary_every > 0 || tokens_in(turns) * 5 > size;
+}
+
+std::optional<Event> summarize_then_fold(const Packing& p) {
+  const std::span<const Turn> released = std::span(p.tally.turns).first(released_turns(p));
+  if (const std::size_t covered = std::min(released.size(), summarized_turns(p)); covered > 0) {
+    return gather_if_due(p, covered, "a summary has them");
+  }
+  const std::string reason = reason_to_release(p, released.size());
+  if (!reason.empty() && !p.session.context.summarizing && is_worth_summarizing(p, released)) {
+    return begin_summary(p.session, released.back(), reason);
+  }
+  return gather_if_due(p, 0, "");
+}
+
+// The latest turn before `shown` whose extract has found no room, or 0.
+int last_without_extract(const Session& session, int shown) {
+  const Window& window = session.context.window;
+  const bool awaits_summary = std::ranges::any_of(window.folded, [&](Span span) {
+    span.first = std::max(span.first, session.context.synopsis.covers + 1);
+    return !spans_outside(window.pruned, span).empty();
+  });
+  int turn = awaits_summary ? shown - 1 : 0;
+  while (turn > 0 &&
+         std::ranges::count(window.gathered.digest.extracts, turn, &Extract::turn) > 0) {
+    --turn;
+  }
+  return turn;
+}
+
+// Where extracts bridge the time, the summary takes folded turns once they are old enough, or
+// sooner if their extracts are gone.
+std::optional<Event> summarize_folded_turns(const Packing& p) {
+  const Session& session = p.session;
+  if (p.tally.turns.empty() || session.context.summarizing) {
+    return std::nullopt;
+  }
+  const Turn& shown = p.tally.turns.front();
+  const int too_old =
+      std::min(static_cast<int>(sub_sat(session.turn, p.selection.extracted)), shown.number - 1);
+  const int crowded_out = last_without_extract(session, shown.number);
+  const int covered = session.context.synopsis.last_turn;
+  const int batch = p.settings.summary_every > 0 ? p.settings.summary_every : usual_summary_batch;
+  const bool aged = too_old >= covered + batch;
+  if (!aged && crowded_out <= covered) {
+    return std::nullopt;
+  }
+  SummaryBegan began = begin_summary(session, shown,
+                                     aged ? "folded turns have grown too old for extracts"
+                                          : "there is no room for the extracts of folded turns");
+  began.last_turn = std::max(too_old, crowded_out);
+  return began.span.first <= began.span.last ? std::optional<Event>(began) : std::nullopt;
+}
+
 }  // namespace
+
+std::size_t pin_tokens(const Session& session) {
+  return counted_notes(session, estimate_tokens(describe_pins(session.work.pins)));
+}
+
+Packing packing_of(const Session& session, bool unanswered_may_go) {
+  Packing p{.session = session,
+            .settings = context_settings(session),
+            .tally = tally_of(session, unanswered_may_go)};
+  p.budget = budget_of(session, p.settings);
+
+  const std::size_t shared =
+      sub_sat(p.budget.target, p.tally.role + pin_tokens(session) + p.tally.task);
+  p.shares.free = sub_sat(shared, p.tally.input + p.tally.lasting);
+  p.shares.knowledge = p.shares.free * 2 / 5;
+  p.shares.history = shared * 3 / 5;
+
+  p.selection = select({session, p.settings, p.tally, p.shares.history});
+  return p;
+}
+
+std::size_t released_turns(const Packing& p) {
+  const bool unread = p.session.conversation.last_reply > p.session.conversation.last_user_message;
+  return sub_sat(p.tally.turns.size(), std::max<std::size_t>(p.selection.verbatim, unread ? 1 : 0));
+}
+
+std::size_t summarized_turns(const Packing& p) {
+  return std::ranges::count_if(p.tally.turns, [&](const Turn& turn) {
+    return turn.span.last <= p.session.context.synopsis.covers;
+  });
+}
+
+bool summarizes_first(const Packing& p) { return uses_summaries(p) && p.selection.extracted == 0; }
+
+SummaryBegan begin_summary(const Session& session, const Turn& last, std::string reason) {
+  const Seq first =
+      std::max(session.context.synopsis.covers, session.conversation.first_user_message) + 1;
+  return {{first, last.span.last}, last.number, std::move(reason)};
+}
 
 Folded gather(const Packing& p, std::size_t count, std::string reason) {
   const Session& session = p.session;
@@ -147,7 +318,10 @@ Folded gather(const Packing& p, std::size_t count, std::string reason) {
   return folded;
 }
 
-Folded prune_completed(const Packing& p) {
+// The work context goes where the step's turns were, and not into the knowledge zone, so that all
+// before it stays cached.
+Folded prune(const Session& session) {
+  const Packing p = packing_of(session);
   const Window& window = p.session.context.window;
   const Span span = p.session.work.prunable.value();
   Folded folded;
@@ -169,10 +343,22 @@ Folded prune_completed(const Packing& p) {
   return folded;
 }
 
-Folded open_knowledge(const Packing& p) {
+Folded open_context(const Session& session) {
+  const Packing p = packing_of(session);
   return {
       .reason = "the session began",
       .gathered = Gathered{paragraphs({describe_pins(p.session.work.pins), work_in_its_share(p)})}};
+}
+
+std::optional<Event> fold_by_choice(const Packing& p) {
+  if (summarizes_first(p)) {
+    return summarize_then_fold(p);
+  }
+  const std::size_t count = released_turns(p);
+  if (std::optional<Event> fold = gather_if_due(p, count, reason_to_release(p, count))) {
+    return fold;
+  }
+  return uses_summaries(p) ? summarize_folded_turns(p) : std::nullopt;
 }
 
 }  // namespace perdure

@@ -1,22 +1,65 @@
 #pragma once
 
-// The folds that can be made, and what each puts in the place of the turns that leave.
+// The packer's folds: which turns leave the prompt, when that pays, and what takes their place.
+// Only the packer includes this. The functions are pure, and return events for the caller to
+// record.
 
 #include <cstddef>
+#include <optional>
 #include <string>
 
-#include "runtime/context/packing.hpp"
+#include "runtime/context/policy.hpp"
 
 namespace perdure {
+
+// In tokens. Role, knowledge and history have about 1:2:3 of the budget, and lend what is unused.
+struct Shares {
+  // After what always stays: the role, the task, the pins, the input and its notes.
+  std::size_t free = 0;
+  std::size_t knowledge = 0;
+  std::size_t history = 0;  // With the input, so that one long message does not change it.
+};
+
+// Everything about the next request. It points into the session that it was made from.
+struct Packing {
+  const Session& session;
+  ContextSettings settings;
+  Budget budget;
+  Tally tally;
+  Shares shares;
+  Selection selection;
+};
+
+// See tally_of() for `unanswered_may_go`.
+[[nodiscard]] Packing packing_of(const Session& session, bool unanswered_may_go = false);
+
+// `size - taken`, or 0, as std::sub_sat does in C++26.
+[[nodiscard]] inline std::size_t sub_sat(std::size_t size, std::size_t taken) {
+  return size > taken ? size - taken : 0;
+}
+
+[[nodiscard]] std::size_t pin_tokens(const Session& session);
+
+// How many of the oldest turns the policy lets go. The latest stays while its results are unread.
+[[nodiscard]] std::size_t released_turns(const Packing& p);
+
+// How many of the oldest turns the summary covers.
+[[nodiscard]] std::size_t summarized_turns(const Packing& p);
+
+// Whether a turn stays until a summary has it, instead of leaving an extract meanwhile.
+[[nodiscard]] bool summarizes_first(const Packing& p);
+
+// Of all that no summary has yet, up to the end of `last`.
+[[nodiscard]] SummaryBegan begin_summary(const Session& session, const Turn& last,
+                                         std::string reason);
 
 // Folds the oldest `count` turns, and writes the knowledge zone anew in the room that is left.
 [[nodiscard]] Folded gather(const Packing& p, std::size_t count, std::string reason);
 
-// Puts the work context in the place of the turns that led to a completed step. It goes where they
-// were, and not into the knowledge zone, so that all before it stays cached.
-[[nodiscard]] Folded prune_completed(const Packing& p);
+inline constexpr std::size_t uncached_price = 10;  // In cached tokens.
+inline constexpr std::size_t output_price = 4;     // In uncached input tokens.
 
-// The knowledge zone of a first request, which has nothing but pins and the work context.
-[[nodiscard]] Folded open_knowledge(const Packing& p);
+// A fold or the start of a summary, if one is due or pays.
+[[nodiscard]] std::optional<Event> fold_by_choice(const Packing& p);
 
 }  // namespace perdure

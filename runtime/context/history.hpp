@@ -1,25 +1,27 @@
 #pragma once
 
-// The texts of a session's history, and their terms for an index.
+// Reads, indexes and searches the texts of a session's log, for the `recall` tool and for
+// retrieval. All I/O is in the History that the caller supplies: these functions block if it does,
+// and let its exceptions pass.
 
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <map>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "runtime/context/packer.hpp"
 #include "runtime/context/search.hpp"
 #include "state/session.hpp"
+#include "tools/tool_runner.hpp"
 
 namespace perdure {
 
 // Visits the entries of a span in order, while the visitor returns true. The caller supplies the
 // log, stored or in memory.
 using History = std::function<void(Span, const std::function<bool(const Entry&)>&)>;
-
-// The text that a ref stands for, exactly as clip() measured its offsets.
-[[nodiscard]] std::string text_at(const Session& session, const Entry& entry);
 
 struct IndexStep {
   std::vector<EventTerms> texts;
@@ -45,5 +47,17 @@ class HistoryInMemory {
   Postings totals_;
   std::map<std::string, std::vector<Posting>> postings_;
 };
+
+// These two keep within what the model can be shown, so that they are not shortened in their turn.
+[[nodiscard]] ToolResult read_page(const Session& session, const History& history, std::int64_t ref,
+                                   std::int64_t offset);
+
+// The best matches in all of the history, after `notes`.
+[[nodiscard]] ToolResult find_matches(const Session& session, const History& history,
+                                      const Lookup& lookup, const std::string& notes);
+
+// Searches only what has left the prompt, and leaves out weak matches.
+[[nodiscard]] Retrieved retrieve(const Session& session, const History& history,
+                                 const Lookup& lookup, const Retrieve& wanted);
 
 }  // namespace perdure

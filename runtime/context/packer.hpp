@@ -1,10 +1,11 @@
 #pragma once
 
-// Gets the context ready for the next request, one recorded step at a time.
+// Gets the context ready for the next request, one recorded step at a time. These functions are
+// pure: the caller records each event, and does whatever needs I/O. They throw bad input if the
+// session's settings name no policy.
 
 #include <cstddef>
 #include <variant>
-#include <vector>
 
 #include "runtime/context/tally.hpp"
 

@@ -79,13 +79,26 @@ bool is_over(std::size_t measure, std::size_t threshold, bool was_over) {
   return was_over ? measure * 5 >= threshold * 4 : measure > threshold;
 }
 
+// The modes that `auto` steps through.
+enum class Stage { full, summary, hybrid };
+
+// The stage of the mode in a request's account. `auto` starts anew after any other mode.
+Stage stage_of(const std::string& mode) {
+  static const std::map<std::string, Stage> stages = {{"summary", Stage::summary},
+                                                      {"summary+retrieval", Stage::summary},
+                                                      {"hybrid", Stage::hybrid},
+                                                      {"hybrid+retrieval", Stage::hybrid}};
+  const auto found = stages.find(mode);
+  return found == stages.end() ? Stage::full : found->second;
+}
+
 // Steps through full, summary and hybrid, one at a time. Its measures count folded turns too, so
 // that a fold does not send it back.
 Selection by_size(const Situation& now) {
   const Digest& folded = now.session.context.window.gathered.digest;
-  const std::string& last = now.session.context.account.mode;
-  const bool was_hybrid = last.starts_with("hybrid");
-  const bool was_long = was_hybrid || last.starts_with("summary");
+  const Stage last = stage_of(now.session.context.account.mode);
+  const bool was_hybrid = last == Stage::hybrid;
+  const bool was_long = last != Stage::full;
 
   const std::size_t turns = folded.turns + now.tally.turns.size();
   const std::size_t tokens = folded.tokens + tokens_in(now.tally.turns);
@@ -160,7 +173,9 @@ Selection select(const Situation& situation) {
                                 join(policy_names(), ", ")));
   }
   Selection selection = policy->second(situation);
-  selection.mode = selection.mode.empty() ? mode : selection.mode;
+  if (selection.mode.empty()) {
+    selection.mode = mode;
+  }
   if (selection.reason.empty()) {
     selection.reason = situation.session.conversation.override == Override()
                            ? "the agent file sets it"

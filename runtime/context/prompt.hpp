@@ -1,7 +1,13 @@
 #pragma once
 
+// The prompt as a view of a session: its layout, and the pins, plan and variables as the model
+// reads them. The functions are pure. Past requests are rebuilt with them, so what they write for a
+// given session must not change.
+
+#include <cstddef>
 #include <cstdint>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "state/session.hpp"
@@ -31,5 +37,26 @@ struct Prompt {
 // Lays out the three zones: role, knowledge, and the messages. Until the next fold, a later prompt
 // only adds to this one. No call may be open.
 [[nodiscard]] Prompt build_prompt(const Session& session);
+
+// `text` between tags that nothing in it can close, under a line that says it is data.
+[[nodiscard]] std::string data_block(std::string_view tag, std::string_view about,
+                                     std::string_view text);
+
+// The parts that are not empty, a blank line between each two.
+[[nodiscard]] std::string paragraphs(std::vector<std::string> parts);
+
+// As the prompt shows them. Empty if there are none.
+[[nodiscard]] std::string describe_pins(const std::vector<Pinned>& pins);
+
+// Which effects to list: the latest `most` of those before an event.
+struct EffectList {
+  Seq before = UINT64_MAX;
+  std::size_t most = SIZE_MAX;
+};
+
+// Empty if there is no plan, variable, made or unknown outcome to tell of. Above 2,000 tokens or
+// `room`, it shows only what the ready steps need, as briefly as it must to fit.
+[[nodiscard]] std::string describe_work(const Session& session, std::size_t room,
+                                        EffectList effects = {});
 
 }  // namespace perdure

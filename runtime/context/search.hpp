@@ -1,6 +1,8 @@
 #pragma once
 
-// Keyword ranking, for a session's history and for notes alike.
+// Keyword search, for a session's history and for notes alike. A text is found by its terms: the
+// stems of its words, in any script, and its identifiers whole. The functions are pure, so any
+// thread may call them.
 
 #include <cstddef>
 #include <cstdint>
@@ -11,6 +13,11 @@
 #include "checkpoints/note_store.hpp"
 
 namespace perdure {
+
+[[nodiscard]] Terms terms_of(std::string_view text);
+
+// Those of a query's start, each once.
+[[nodiscard]] std::vector<std::string> query_terms(std::string_view query);
 
 // A query's terms, and what the indexes that are searched together have for them.
 struct Lookup {

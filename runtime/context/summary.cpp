@@ -6,7 +6,7 @@
 
 #include <fmt/core.h>
 
-#include "runtime/context/identifiers.hpp"
+#include "runtime/context/wording.hpp"
 #include "state/template.hpp"
 #include "support/ascii.hpp"
 #include "support/json.hpp"
@@ -131,7 +131,9 @@ Refusal check_content(const Session& session, const SummarySource& source, const
 // A topic that the new summary does not mention has ended too.
 void keep_fading_topics(const Session& session, Summarized& summary) {
   for (Topic topic : session.context.synopsis.topics) {
-    topic.ended = topic.ended > 0 ? topic.ended : session.turn;
+    if (topic.ended == 0) {
+      topic.ended = session.turn;
+    }
     if (session.turn - topic.ended < turns_by_name &&
         std::ranges::count(summary.topics, topic.name, &Topic::name) == 0) {
       summary.topics.push_back(std::move(topic));
@@ -197,7 +199,9 @@ Draft read_summary(const Session& session, const SummarySource& source, const Mo
   Refusal refusal = reply.finish == Finish::complete && reply.calls.empty()
                         ? parse_reply(reply.text, std::max(session.turn, 1), draft)
                         : "it was cut off, refused, or a call";
-  refusal = refusal ? refusal : check_content(session, source, draft);
+  if (!refusal) {
+    refusal = check_content(session, source, draft);
+  }
   draft.summary.failure = refusal.value_or("");
   return draft;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
-// Asking a model for a summary, judging what it wrote, and showing it.
+// Words the request for a summary, judges what the model wrote, and shows it. The functions are
+// pure: the caller asks the model. A bad summary is a value with a `failure`, not an exception.
 
 #include <cstddef>
 #include <string>

@@ -219,19 +219,19 @@ std::size_t estimated_notes(const Session& session, std::size_t count) {
 
 std::optional<CountTokens> uncounted_part(const Session& session) {
   const ModelSettings& model = session.config.agent.model.value();
-  const TokenAccounting& gauge = session.context.accounting;
+  const TokenAccounting& accounting = session.context.accounting;
   if (model.tokenizer.empty() && model.tokenize_url.empty()) {
     return std::nullopt;
   }
-  if (!gauge.role.current) {
+  if (!accounting.role.current) {
     std::string text = role_text(session);
     const std::size_t estimate = estimate_tokens(text) + role_framing(session);
     return CountTokens{Part::role, std::move(text), estimate, role_framing(session)};
   }
-  if (gauge.notes.current && gauge.fresh.current) {
+  if (accounting.notes.current && accounting.fresh.current) {
     return std::nullopt;
   }
-  const Part part = gauge.notes.current ? Part::fresh : Part::notes;
+  const Part part = accounting.notes.current ? Part::fresh : Part::notes;
   std::string text = part == Part::notes ? notes_of(session.context.window) : "";
   for (const Message* message : messages_of(session, part)) {
     text += text_of(*message) + "\n";
@@ -250,36 +250,37 @@ Counted counted(const CountTokens& wanted, std::optional<std::size_t> tokens) {
 }
 
 void calibrate(const Session& session, ModelReplied& reply) {
-  const TokenAccounting& gauge = session.context.accounting;
+  const TokenAccounting& accounting = session.context.accounting;
   const std::size_t expected = total(tally_of(session));
   const std::size_t reported = reply.usage.input;
-  reply.weight = with_bias(session, gauge.fresh);
-  reply.calibration = gauge.calibration;
+  reply.weight = with_bias(session, accounting.fresh);
+  reply.calibration = accounting.calibration;
   // Some servers report nothing, and some leave out what they had cached or cut.
   if (reported * unit_weight < expected * lightest) {
     return;
   }
 
   // The surprise is put down to what is new: the fresh messages, and after a fold the notes.
-  std::size_t guessed = weighed(estimate_of(session, Part::fresh), gauge.fresh.weight);
+  std::size_t guessed = weighed(estimate_of(session, Part::fresh), accounting.fresh.weight);
   if (session.context.window.broke != Break::none) {
-    guessed += weighed(estimate_of(session, Part::notes), gauge.notes.weight);
+    guessed += weighed(estimate_of(session, Part::notes), accounting.notes.weight);
   }
-  const std::size_t known = expected - std::min(expected, weighed(guessed, gauge.calibration.bias));
+  const std::size_t known =
+      expected - std::min(expected, weighed(guessed, accounting.calibration.bias));
   if (session.context.window.broke != Break::role) {
     if (guessed > 0 && reported > known) {
-      reply.weight = weighed(gauge.fresh.weight,
+      reply.weight = weighed(accounting.fresh.weight,
                              learn(reply.calibration, session.turn, reported - known, guessed));
     }
   } else if (reported > expected + (expected / 2)) {
     // A new role's chat template is unknown too, but does not explain this much.
-    const std::size_t unbiased = expected * unit_weight / gauge.calibration.bias;
-    reply.weight = weighed(gauge.fresh.weight, learn(reply.calibration, session.turn, reported,
-                                                     std::max<std::size_t>(unbiased, 1)));
+    const std::size_t unbiased = expected * unit_weight / accounting.calibration.bias;
+    reply.weight = weighed(accounting.fresh.weight, learn(reply.calibration, session.turn, reported,
+                                                          std::max<std::size_t>(unbiased, 1)));
   }
 
   // From here on, the tally of this request is what was reported.
-  const Weight notes = weighed(gauge.notes.weight, reply.calibration.bias);
+  const Weight notes = weighed(accounting.notes.weight, reply.calibration.bias);
   const std::vector<std::size_t> tokens = message_tokens(session, reply.weight, notes);
   reply.calibration.correction = static_cast<std::int64_t>(
       reported - uncorrected_role(session) - std::reduce(tokens.begin(), tokens.end()) -

@@ -1,14 +1,26 @@
 #pragma once
 
-// What can be told from the words of a message alone, in English and Chinese.
+// What can be told from the words of a message alone, in English and Chinese: its identifiers, its
+// kind and the rules that it states. The functions do no I/O, and take any text.
 
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "state/session.hpp"
+#include "state/window.hpp"
 
 namespace perdure {
+
+// What a model cannot guess and may need again: ids, numbers, paths, addresses and code names, in
+// order and with repeats. With `names`, also capitalized words inside a sentence.
+[[nodiscard]] std::vector<std::string> identifiers_in(std::string_view text, bool names = false);
+
+// Each once. JSON is read as such, so that the n of \n does not become part of a word.
+[[nodiscard]] std::vector<std::string> identifiers_in(const Message& message);
+
+// From 2 for an id or a path, through 1 for a name, to 0 for a short number.
+[[nodiscard]] int distinctness(std::string_view identifier);
 
 [[nodiscard]] MessageKind kind_of(std::string_view text);
 
@@ -16,9 +28,6 @@ namespace perdure {
 [[nodiscard]] int importance_of(std::string_view text, MessageKind kind);
 
 [[nodiscard]] bool asks_for_knowledge(std::string_view text);
-
-// The sentences that state a rule or a budget, outside code blocks and quoted lines.
-[[nodiscard]] std::vector<std::string> constraints_in(std::string_view text);
 
 // Pins for the constraints in a user's message, as far as the bound on such pins allows.
 [[nodiscard]] std::vector<Pinned> automatic_pins(const Session& session,

@@ -7,7 +7,7 @@
 
 #include <fmt/core.h>
 
-#include "runtime/context/work_context.hpp"
+#include "runtime/context/prompt.hpp"
 #include "runtime/memory/session_notes.hpp"
 #include "support/hash.hpp"
 #include "support/log.hpp"

@@ -4,8 +4,8 @@
 
 #include <fmt/core.h>
 
+#include "runtime/context/prompt.hpp"
 #include "runtime/context/wording.hpp"
-#include "runtime/context/work_context.hpp"
 #include "runtime/loop/answer.hpp"
 #include "runtime/loop/calls.hpp"
 #include "runtime/loop/listings.hpp"

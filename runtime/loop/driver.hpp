@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "checkpoints/journal.hpp"
-#include "runtime/context/excerpts.hpp"
+#include "runtime/context/history.hpp"
 #include "runtime/loop/decide.hpp"
 #include "runtime/loop/world.hpp"
 #include "runtime/memory/searching.hpp"

@@ -1,6 +1,6 @@
 #include "runtime/loop/stored_history.hpp"
 
-#include "runtime/context/terms.hpp"
+#include "runtime/context/search.hpp"
 #include "support/log.hpp"
 
 namespace perdure {

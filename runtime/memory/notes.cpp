@@ -5,7 +5,7 @@
 
 #include <fmt/core.h>
 
-#include "runtime/context/terms.hpp"
+#include "runtime/context/search.hpp"
 #include "state/memory.hpp"
 #include "support/credentials.hpp"
 #include "support/hash.hpp"

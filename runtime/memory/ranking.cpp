@@ -10,7 +10,6 @@
 #include <fmt/core.h>
 
 #include "runtime/context/search.hpp"
-#include "runtime/context/terms.hpp"
 #include "runtime/memory/notes.hpp"
 
 namespace perdure {

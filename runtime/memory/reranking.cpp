@@ -6,7 +6,7 @@
 
 #include <fmt/core.h>
 
-#include "runtime/context/work_context.hpp"
+#include "runtime/context/prompt.hpp"
 #include "runtime/memory/service_request.hpp"
 #include "runtime/models/remote_model.hpp"
 #include "support/text.hpp"

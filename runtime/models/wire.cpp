@@ -7,7 +7,7 @@
 
 #include "support/ascii.hpp"
 #include "support/text.hpp"
-#include "tools/schema/references.hpp"
+#include "tools/schema/schema.hpp"
 
 namespace perdure {
 namespace {

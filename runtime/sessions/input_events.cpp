@@ -10,7 +10,7 @@
 #include "checkpoints/workspace/manifest.hpp"
 #include "runtime/agent/agent_secrets.hpp"
 #include "runtime/context/packer.hpp"
-#include "runtime/context/work_context.hpp"
+#include "runtime/context/prompt.hpp"
 #include "runtime/loop/answer.hpp"
 #include "runtime/sessions/agent_change.hpp"
 #include "runtime/sessions/past_calls.hpp"

@@ -6,7 +6,7 @@
 
 #include "support/text.hpp"
 #include "target.hpp"
-#include "tools/schema/decimal.hpp"
+#include "tools/schema/keywords.hpp"
 #include "tools/schema/schema.hpp"
 
 namespace perdure {

@@ -8,7 +8,6 @@
 #include <fmt/core.h>
 
 #include "checkpoints/codec.hpp"
-#include "runtime/context/excerpts.hpp"
 #include "runtime/loop/calls.hpp"
 #include "runtime/loop/consulting.hpp"
 #include "runtime/loop/replies.hpp"

@@ -4,7 +4,6 @@
 #include <optional>
 
 #include "support/is_among.hpp"
-#include "tools/schema/references.hpp"
 #include "tools/schema/schema.hpp"
 
 namespace perdure {

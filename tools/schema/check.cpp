@@ -1,4 +1,4 @@
-// Checks a schema itself. Values are checked in schema.cpp.
+// Checks a schema itself, and follows its references. Values are checked in schema.cpp.
 
 #include <algorithm>
 #include <set>
@@ -6,10 +6,10 @@
 #include <fmt/core.h>
 
 #include "support/is_among.hpp"
+#include "support/net/http.hpp"
 #include "support/regex.hpp"
 #include "support/text.hpp"
-#include "tools/schema/decimal.hpp"
-#include "tools/schema/references.hpp"
+#include "tools/schema/keywords.hpp"
 #include "tools/schema/schema.hpp"
 
 namespace perdure {
@@ -153,6 +153,34 @@ class Checker {
 };
 
 }  // namespace
+
+const Json* References::follow(std::string_view ref) {
+  if (ref != "#" && !ref.starts_with("#/")) {
+    return nullptr;
+  }
+  const std::string pointer = percent_decoded(ref.substr(1));
+  const Json* node = root_;
+  for (std::string_view rest = pointer; !rest.empty() && node != nullptr;) {
+    const std::string_view token = rest.substr(1, rest.find('/', 1) - 1);
+    rest.remove_prefix(token.size() + 1);
+    const std::string key = replace_all(replace_all(token, "~1", "/"), "~0", "~");
+    const std::int64_t index = Json(Json::Number{key}).integer().value_or(-1);
+    node = index >= 0 && index < std::ssize(node->items()) ? &node->items()[index]
+                                                           : member_of(*node, key);
+  }
+  return node;
+}
+
+const Json* References::member_of(const Json& object, std::string_view key) {
+  const auto [index, is_new] = members_.try_emplace(&object);
+  if (is_new) {
+    for (const auto& [name, value] : object.members()) {
+      index->second[name] = &value;
+    }
+  }
+  const auto found = index->second.find(key);
+  return found == index->second.end() ? nullptr : found->second;
+}
 
 Refusal check_schema(const Json& schema) { return Checker(schema).check(); }
 

@@ -9,9 +9,7 @@
 #include "support/is_among.hpp"
 #include "support/regex.hpp"
 #include "support/text.hpp"
-#include "tools/schema/bounds.hpp"
-#include "tools/schema/formats.hpp"
-#include "tools/schema/references.hpp"
+#include "tools/schema/keywords.hpp"
 
 namespace perdure {
 namespace {
@@ -98,12 +96,16 @@ class Validator {
     if (at.schema.is_bool()) {
       return at.schema.is_true() ? Refusal() : at.path + " is not allowed";
     }
-    Refusal refusal = check_type(at.schema, at.value, at.path);
+    if (Refusal refusal = check_type(at.schema, at.value, at.path)) {
+      return refusal;
+    }
     for (const auto part : {&Validator::check_choices, &Validator::check_content,
                             &Validator::check_all, &Validator::check_condition}) {
-      refusal = refusal ? refusal : (this->*part)(at);
+      if (Refusal refusal = (this->*part)(at)) {
+        return refusal;
+      }
     }
-    refusal = refusal ? refusal : check_alternatives(at, "anyOf");
+    Refusal refusal = check_alternatives(at, "anyOf");
     return refusal ? refusal : check_alternatives(at, "oneOf");
   }
 

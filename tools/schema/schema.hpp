@@ -2,7 +2,9 @@
 
 // JSON Schema, for arguments and answers. The functions keep no state, so any thread may call them.
 
+#include <map>
 #include <string>
+#include <string_view>
 
 #include "support/error.hpp"
 #include "support/json.hpp"
@@ -22,5 +24,22 @@ enum class Formats { enforced, ignored };
 [[nodiscard]] Refusal validate(const Json& schema, const Json& value,
                                const std::string& name = "arguments",
                                Formats formats = Formats::enforced);
+
+// Finds the parts of one schema, which outlives it. A schema may refer thousands of times to
+// thousands of definitions, so it indexes each object that a reference goes through. Nothing is
+// ever fetched. An instance is for one thread.
+class References {
+ public:
+  explicit References(const Json& root) : root_(&root) {}
+
+  // What a $ref such as "#/$defs/Item" names; nullptr if it is remote or absent.
+  [[nodiscard]] const Json* follow(std::string_view ref);
+
+ private:
+  const Json* member_of(const Json& object, std::string_view key);
+
+  const Json* root_;
+  std::map<const Json*, std::map<std::string_view, const Json*>> members_;
+};
 
 }  // namespace perdure

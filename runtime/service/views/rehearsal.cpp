@@ -4,9 +4,8 @@
 #include <map>
 #include <ranges>
 
-#include "runtime/context/excerpts.hpp"
-#include "runtime/context/fold_by_choice.hpp"
-#include "runtime/context/identifiers.hpp"
+#include "runtime/context/folds.hpp"
+#include "runtime/context/history.hpp"
 #include "runtime/context/summary.hpp"
 #include "runtime/context/wording.hpp"
 #include "runtime/sessions/input.hpp"

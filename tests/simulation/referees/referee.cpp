@@ -8,7 +8,7 @@
 
 #include "checkpoints/workspace/manifest.hpp"
 #include "referees/chronicle.hpp"
-#include "runtime/context/excerpts.hpp"
+#include "runtime/context/history.hpp"
 #include "runtime/service/views/past_requests.hpp"
 #include "support/hash.hpp"
 #include "support/text.hpp"
