@@ -7,8 +7,8 @@
 #include "runtime/agent/agent_file.hpp"
 #include "runtime/agent/agent_secrets.hpp"
 #include "runtime/agent/sections.hpp"
-#include "runtime/memory/session_notes.hpp"
-#include "runtime/memory/vectorizer.hpp"
+#include "runtime/memory/notes.hpp"
+#include "runtime/memory/searching.hpp"
 #include "support/log.hpp"
 
 namespace perdure {

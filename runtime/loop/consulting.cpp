@@ -8,7 +8,7 @@
 #include <fmt/core.h>
 
 #include "runtime/context/prompt.hpp"
-#include "runtime/memory/session_notes.hpp"
+#include "runtime/memory/notes.hpp"
 #include "support/hash.hpp"
 #include "support/log.hpp"
 #include "support/text.hpp"
@@ -96,8 +96,9 @@ NoteQuery note_query(const Session& session, const std::string& id, std::string 
     return !is_excluded && trim(note.text) != asked;
   };
   const MemorySettings& memory = session.config.agent.memory;
-  return {std::move(text), shelves_of(memory, session.config.scope_values), memory.top, true, true,
-          admits};
+  return {
+      std::move(text), search_targets(memory, session.config.scope_values), memory.top, true, true,
+      admits};
 }
 
 Consulted consulted(const Session& session, const Consult& wanted, SearchResult result,

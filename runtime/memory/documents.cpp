@@ -23,7 +23,9 @@ std::string origin_of(const std::string& path) { return "file:" + to_utf8(path);
 std::string resolved(const std::string& path) {
   std::error_code problem;
   fs::path whole = fs::absolute(path, problem);
-  whole = problem ? whole : fs::weakly_canonical(whole, problem);
+  if (!problem) {
+    whole = fs::weakly_canonical(whole, problem);
+  }
   if (problem) {
     throw bad_input(fmt::format("cannot read '{}': {}", brief(path, 200), problem.message()));
   }

@@ -1,6 +1,7 @@
 #pragma once
 
-// Keeps the notes of a file or a folder the same as what is on disk.
+// Keeps the notes of a file or a folder the same as what is on disk. All of it blocks on the disk
+// and the store. An indexer is for one thread at a time, and the store outlives it.
 
 #include <cstddef>
 #include <map>
@@ -56,8 +57,8 @@ class DocumentIndexer {
   Intake intake_;
   std::string root_;
   std::map<std::string, std::string> stale_;  // The stamps of those under the root not yet seen.
-  std::vector<Folder>
-      folders_;  // Taken depth first, so `rules_` starts with those of the folders above.
+  // Taken depth first, so `rules_` starts with those of the folders above.
+  std::vector<Folder> folders_;
   std::vector<IgnoreRule> rules_;
   std::vector<std::string> files_;  // Absolute.
   std::size_t next_ = 0;

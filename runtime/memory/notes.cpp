@@ -1,11 +1,14 @@
 #include "runtime/memory/notes.hpp"
 
 #include <algorithm>
+#include <charconv>
 #include <unordered_map>
 
 #include <fmt/core.h>
 
 #include "runtime/context/search.hpp"
+#include "runtime/context/wording.hpp"
+#include "runtime/memory/chunking.hpp"
 #include "state/memory.hpp"
 #include "support/credentials.hpp"
 #include "support/hash.hpp"
@@ -39,6 +42,104 @@ std::vector<std::string> labels_in(const Json& value, std::string_view key) {
   std::erase(labels, "");
   return labels;
 }
+
+// The notes of a session.
+
+constexpr Seq events_a_step = 500;
+constexpr std::size_t most_parts = 8;  // Of one message or answer.
+
+class BacklogReader {
+ public:
+  BacklogReader(const Log& log, const Session& session)
+      : log_(&log), session_(&session), origin_(session_origin(log.id)) {}
+
+  void read(const Entry& entry) {
+    if (const auto* remembered = std::get_if<Remembered>(&entry.event)) {
+      if (is_shared(entry, remembered->scope)) {
+        remember(entry, *remembered);
+      }
+    } else if (const auto* concluded = std::get_if<Concluded>(&entry.event)) {
+      if (is_shared(entry, concluded->scope)) {
+        conclude(*concluded);
+      }
+    } else {
+      exclude(std::get<Excluded>(entry.event).ref, entry.seq);
+    }
+  }
+
+  std::vector<NoteChange> finish() { return std::move(changes_); }
+
+ private:
+  // Whoever trusted a bundle was shown the scope that its last agent writes, and no other.
+  [[nodiscard]] bool is_shared(const Entry& entry, const std::string& scope) const {
+    return entry.seq > session_->provenance.imported_at || scope == written_scope(*session_);
+  }
+
+  [[nodiscard]] std::string id_of(Seq ref, std::size_t part = 0) const {
+    return fmt::format("{}#{}{}", log_->id, ref, part == 0 ? "" : fmt::format(".{}", part + 1));
+  }
+
+  NoteChange& change_in(const std::string& scope) {
+    return changes_.emplace_back(NoteChange{scope, origin_});
+  }
+
+  void remember(const Entry& entry, const Remembered& remembered) {
+    NoteChange& change = change_in(remembered.scope);
+    for (const std::string& id : remembered.replaces) {
+      change.removed.push_back(id.starts_with('#') ? log_->id + id : id);
+    }
+    change.added.push_back(
+        new_note({id_of(entry.seq), to_utf8(remembered.text), "remembered in session " + log_->id,
+                  remembered.tags, entry.time, origin_},
+                 {}));
+  }
+
+  void conclude(const Concluded& concluded) {
+    NoteChange& change = change_in(concluded.scope);
+    for (const Seq ref : concluded.refs) {
+      const std::optional<Message> message =
+          message_of(session_->context.window, entry_at(*log_, ref));
+      const std::string text =
+          message ? to_utf8(head(text_of(*message), 2 * most_parts * chunk_text_bytes)) : "";
+      if (!message || std::ranges::count(session_->context.window.excluded, ref) > 0 ||
+          kind_of(text) == MessageKind::chatter || holds_private_key(text)) {
+        continue;
+      }
+      const char* speaker =
+          std::holds_alternative<MessageAdded>(message->body) ? "the user" : "the agent";
+      std::vector<Chunk> chunks = chunks_of(text, Markup::prose);
+      for (std::size_t part = 0; part < std::min(chunks.size(), most_parts); ++part) {
+        change.added.push_back(new_note({id_of(ref, part),
+                                         std::move(chunks[part].text),
+                                         fmt::format("{} in session {}", speaker, log_->id),
+                                         {std::string(turn_tag)},
+                                         message->time,
+                                         origin_},
+                                        origin_));
+      }
+    }
+  }
+
+  // From the scope that it went to, which the session may have left since.
+  void exclude(Seq ref, Seq now) {
+    const auto remove = [&](const Entry& entry, std::size_t) {
+      const auto& concluded = std::get<Concluded>(entry.event);
+      if (std::ranges::count(concluded.refs, ref) > 0 && is_shared(entry, concluded.scope)) {
+        NoteChange& change = change_in(concluded.scope);
+        for (std::size_t part = 0; part < most_parts; ++part) {
+          change.removed.push_back(id_of(ref, part));
+        }
+      }
+      return false;  // The first after a message is the only one that can hold it.
+    };
+    scan(*log_, {ref, now}, remove, {Concluded::type});
+  }
+
+  const Log* log_;
+  const Session* session_;
+  std::string origin_;
+  std::vector<NoteChange> changes_;
+};
 
 }  // namespace
 
@@ -120,6 +221,32 @@ void add_to_change(NoteChange& change, std::span<GivenNote> given) {
       change.added.push_back(new_note(std::move(note), std::move(thread)));
     }
   }
+}
+
+// At the log's end it stays at the last event that it used, since a continuation that is imported
+// can take the place of those after it.
+BacklogStep next_backlog_step(const Log& log, const Session& session, Seq indexed) {
+  if (!is_trusted(session)) {
+    return {.indexed = indexed};
+  }
+  const Span span{std::max(indexed, session.context.memory.after) + 1,
+                  std::max(indexed, session.context.memory.after) + events_a_step};
+  const bool finished = span.last >= log.head.seq;
+  BacklogReader reader(log, session);
+  const auto read = [&](const Entry& entry, std::size_t) {
+    reader.read(entry);
+    indexed = entry.seq;
+    return true;
+  };
+  scan(log, span, read, {Remembered::type, Concluded::type, Excluded::type});
+  return {reader.finish(), finished ? std::max(indexed, span.first - 1) : span.last, finished};
+}
+
+Seq ref_of(const Note& note) {
+  const std::string_view digits = std::string_view(note.id).substr(note.id.rfind('#') + 1);
+  Seq ref = 0;
+  std::from_chars(digits.begin(), digits.end(), ref);
+  return ref;
 }
 
 }  // namespace perdure

@@ -1,6 +1,7 @@
 #pragma once
 
-// Making notes, and reading those that users write as JSON.
+// Makes notes: from the JSON that users write, and from a session's log. Nothing here writes to the
+// store; the caller applies the changes. Only next_backlog_step() does I/O, as it reads the log.
 
 #include <span>
 #include <string>
@@ -8,6 +9,7 @@
 #include <vector>
 
 #include "checkpoints/note_store.hpp"
+#include "checkpoints/reader.hpp"
 #include "support/json.hpp"
 #include "support/secrets.hpp"
 
@@ -42,5 +44,21 @@ void check_intake(const Intake& intake);
 // Moves them into `change`, but for those that a later one replaces. Those with one source, if they
 // name one, are taken to follow each other.
 void add_to_change(NoteChange& change, std::span<GivenNote> given);
+
+// The tag of the notes that are messages and answers.
+inline constexpr std::string_view turn_tag = "turn";
+
+struct BacklogStep {
+  std::vector<NoteChange> changes;
+  Seq indexed = 0;
+  bool finished = true;
+};
+
+// The notes that follow from a bounded stretch of the log after `indexed`. `session` is as of the
+// log's end. Their ids are SESSION#SEQ, so making them twice changes nothing.
+[[nodiscard]] BacklogStep next_backlog_step(const Log& log, const Session& session, Seq indexed);
+
+// The event that a session's note came from.
+[[nodiscard]] Seq ref_of(const Note& note);
 
 }  // namespace perdure

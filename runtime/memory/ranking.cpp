@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 #include <limits>
 #include <ranges>
 #include <tuple>
 
+#include <boost/endian/conversion.hpp>
 #include <fmt/core.h>
 
 #include "runtime/context/search.hpp"
@@ -14,6 +16,44 @@
 
 namespace perdure {
 namespace {
+
+constexpr int largest_stored = 127;
+constexpr int largest_probed = 2047;
+static_assert(std::int64_t{largest_stored + 1} * largest_probed * max_dimensions <= INT32_MAX);
+
+// Returns the factor that makes the integers a vector of length 1.
+template <class Integer>
+float round_into(std::vector<Integer>& rounded, const Vector& vector, float largest) {
+  float peak = 0;
+  for (const float value : vector) {
+    peak = std::max(peak, std::abs(value));
+  }
+  double squares = 0;
+  for (const float value : vector) {
+    rounded.push_back(static_cast<Integer>(peak == 0 ? 0 : std::lround(value / peak * largest)));
+    squares += rounded.back() * rounded.back();
+  }
+  return squares == 0 ? 0 : static_cast<float>(1 / std::sqrt(squares));
+}
+
+#if defined(__x86_64__) && defined(__GLIBC__)
+__attribute__((target_clones("avx2", "default")))
+#endif
+std::int32_t dot(const std::int16_t* query, const std::int8_t* stored, std::size_t size) {
+  // At -O2, GCC uses vector instructions only for a loop that leaves no remainder.
+  const std::size_t whole = size & ~std::size_t{31};
+  std::int32_t sum = 0;
+#pragma GCC unroll 4
+  for (std::size_t i = 0; i < whole; ++i) {
+    sum += query[i] * stored[i];
+  }
+  for (std::size_t i = whole; i < size; ++i) {
+    sum += query[i] * stored[i];
+  }
+  return sum;
+}
+
+// Candidates, and their scores.
 
 // What a note gains of another's keyword score, by their distance. An answer often shares no word
 // with a query that its question does.
@@ -27,7 +67,7 @@ struct Candidate {
   std::optional<float> cosine;
   float keywords = 0;
   float score = 0;
-  std::size_t shelf = 0;
+  std::size_t target = 0;
 };
 
 // What the index has of one scope. Each list is by number.
@@ -41,10 +81,10 @@ float nearness_of(NoteNumber one, NoteNumber other) {
   return distance <= reach ? nearness.at(distance) : 0;
 }
 
-std::optional<std::vector<NoteNumber>> tagged_in(NoteStore& store, const Shelf& shelf) {
+std::optional<std::vector<NoteNumber>> tagged_in(NoteStore& store, const SearchTarget& target) {
   std::optional<std::vector<NoteNumber>> tagged;
-  for (const std::string& tag : shelf.tags) {
-    const Postings postings = store.postings(shelf.scope, {tag_term(tag)});
+  for (const std::string& tag : target.tags) {
+    const Postings postings = store.postings(target.scope, {tag_term(tag)});
     std::vector<NoteNumber> both;
     for (const Posting& posting : postings.lists[0]) {
       if (!tagged || std::ranges::binary_search(*tagged, posting.number)) {
@@ -115,7 +155,7 @@ std::vector<Candidate> by_keywords(const Evidence& evidence, std::size_t count) 
 // Gives the candidates their cosines, and adds the most similar of the other notes.
 void add_by_meaning(std::vector<Candidate>& candidates, const Evidence& evidence, NoteStore& store,
                     const std::string& scope, const Meaning& meaning, std::size_t count) {
-  const Probe probe(meaning.vector);
+  const QueryVector probe(meaning.vector);
   Best best(count);
   auto next = candidates.begin();
   store.scan_vectors(scope, meaning.model, [&](NoteNumber number, std::string_view vector) {
@@ -199,18 +239,37 @@ std::vector<float> blended(const std::vector<Found>& found, const std::vector<fl
 
 }  // namespace
 
+std::string quantize(const Vector& vector) {
+  std::vector<std::int8_t> values;
+  const float scale = round_into(values, vector, largest_stored);
+  std::string bytes(sizeof scale, '\0');
+  boost::endian::store_little_u32(reinterpret_cast<unsigned char*>(bytes.data()),
+                                  std::bit_cast<std::uint32_t>(scale));
+  return bytes.append(values.begin(), values.end());
+}
+
+QueryVector::QueryVector(const Vector& vector)
+    : scale_(round_into(values_, vector, largest_probed)) {}
+
+float QueryVector::cosine(std::string_view stored) const {
+  const auto scale = std::bit_cast<float>(
+      boost::endian::load_little_u32(reinterpret_cast<const unsigned char*>(stored.data())));
+  const auto* values = reinterpret_cast<const std::int8_t*>(stored.data() + sizeof scale);
+  return static_cast<float>(dot(values_.data(), values, values_.size())) * scale * scale_;
+}
+
 std::vector<Found> rank_notes(NoteStore& store, const NoteQuery& query,
                               const MemorySettings& settings,
                               const std::optional<Meaning>& meaning) {
   Lookup lookup{query_terms(query.text)};
-  for (const Shelf& shelf : query.shelves) {
-    lookup.indexes.push_back(store.postings(shelf.scope, lookup.terms));
+  for (const SearchTarget& target : query.targets) {
+    lookup.indexes.push_back(store.postings(target.scope, lookup.terms));
   }
   std::vector<Evidence> evidence;
   std::vector<Candidate> candidates;
-  for (std::size_t shelf = 0; shelf < query.shelves.size(); ++shelf) {
+  for (std::size_t target = 0; target < query.targets.size(); ++target) {
     Evidence& known = evidence.emplace_back(
-        Evidence{tagged_in(store, query.shelves[shelf]), matches_in(lookup, shelf)});
+        Evidence{tagged_in(store, query.targets[target]), matches_in(lookup, target)});
     if (known.tagged) {
       std::erase_if(known.matches,
                     [&](const KeywordMatch& match) { return !is_allowed(known, match.number); });
@@ -218,25 +277,25 @@ std::vector<Found> rank_notes(NoteStore& store, const NoteQuery& query,
     const std::size_t count = std::max(fewest_candidates, 2 * query.count);
     std::vector<Candidate> own = by_keywords(known, count);
     if (meaning) {
-      add_by_meaning(own, known, store, query.shelves[shelf].scope, *meaning, count);
+      add_by_meaning(own, known, store, query.targets[target].scope, *meaning, count);
     }
     for (const Candidate& candidate : own) {
       candidates.push_back({candidate.number, candidate.cosine,
-                            keywords_at(known.matches, candidate.number), 0, shelf});
+                            keywords_at(known.matches, candidate.number), 0, target});
     }
   }
   fuse(candidates, static_cast<float>(settings.vector_weight) / 100);
   std::ranges::sort(candidates, std::greater(), [](const Candidate& candidate) {
-    return std::tuple(candidate.score, candidate.number, candidate.shelf);
+    return std::tuple(candidate.score, candidate.number, candidate.target);
   });
 
   std::vector<Found> found;
   for (auto next = candidates.begin(); next != candidates.end() && found.size() < query.count;
        ++next) {
-    if (query.floor && !is_relevant(*next, evidence[next->shelf], lookup, settings)) {
+    if (query.floor && !is_relevant(*next, evidence[next->target], lookup, settings)) {
       continue;
     }
-    const std::string& scope = query.shelves[next->shelf].scope;
+    const std::string& scope = query.targets[next->target].scope;
     std::optional<Note> note = store.note(scope, next->number);
     const auto repeats = [&](const Found& better) { return better.note.text == note->text; };
     if (note && (!query.admits || query.admits(*note)) &&

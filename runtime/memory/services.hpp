@@ -1,6 +1,7 @@
 #pragma once
 
-// The models that help a search: one that embeds, and one that reranks.
+// The models that help a search: one that embeds, and one that reranks. Requests run on the event
+// loop's thread, and a failure is a value given to `done`. Dropping the Handle cancels one.
 
 #include <functional>
 #include <optional>
@@ -8,7 +9,7 @@
 #include <vector>
 
 #include "checkpoints/note_store.hpp"
-#include "runtime/memory/vectors.hpp"
+#include "runtime/memory/ranking.hpp"
 #include "state/agent.hpp"
 #include "support/net/http.hpp"
 #include "support/os/pool.hpp"

@@ -14,7 +14,6 @@
 #include "runtime/host/awaiting.hpp"
 #include "runtime/memory/documents.hpp"
 #include "runtime/memory/searching.hpp"
-#include "runtime/memory/vectorizer.hpp"
 #include "runtime/service/types/json_form.hpp"
 #include "runtime/sessions/scopes.hpp"
 #include "support/credentials.hpp"
@@ -116,23 +115,24 @@ std::size_t embed_scope(const Requester& who, const Agent& agent, const std::str
   return embedded;
 }
 
-std::vector<Shelf> shelves_for(const Agent& agent, const SearchRequest& search) {
+std::vector<SearchTarget> targets_for(const Agent& agent, const SearchRequest& search) {
   if (search.scopes.size() > max_scopes_searched) {
     throw bad_input(fmt::format("a search takes at most {} scopes", max_scopes_searched));
   }
   MemorySettings named{.reads = search.scopes};
   std::ranges::for_each(search.scopes, require_scope);
-  std::vector<Shelf> shelves =
-      search.scopes.empty() ? shelves_of(agent.memory, scope_values_for(agent, search.variables))
-                            : shelves_of(named, {});
-  for (Shelf& shelf : shelves) {
-    check_intake({shelf.scope, search.tags});
-    shelf.tags.insert(shelf.tags.end(), search.tags.begin(), search.tags.end());
+  std::vector<SearchTarget> targets =
+      search.scopes.empty()
+          ? search_targets(agent.memory, scope_values_for(agent, search.variables))
+          : search_targets(named, {});
+  for (SearchTarget& target : targets) {
+    check_intake({target.scope, search.tags});
+    target.tags.insert(target.tags.end(), search.tags.begin(), search.tags.end());
   }
-  if (shelves.empty()) {
+  if (targets.empty()) {
     throw scope_needed();
   }
-  return shelves;
+  return targets;
 }
 
 }  // namespace
@@ -197,7 +197,7 @@ AddedFiles add_files(const Requester& who, const AddFilesRequest& request) {
 
 std::vector<EmbeddedScope> embed_notes(const Requester& who, const EmbedRequest& request) {
   const Agent agent = agent_of(who, request);
-  const std::vector<Shelf> shelves = shelves_for(agent, {request, "", request.scopes});
+  const std::vector<SearchTarget> targets = targets_for(agent, {request, "", request.scopes});
   if (!agent.embedding_model) {
     throw bad_input("vectors need an [embedding_model]", ErrorCode::no_embedding_model);
   }
@@ -205,11 +205,11 @@ std::vector<EmbeddedScope> embed_notes(const Requester& who, const EmbedRequest&
     throw bad_input("there is no store in " + who.storage.directory);
   }
   std::vector<EmbeddedScope> scopes;
-  for (const Shelf& shelf : shelves) {
+  for (const SearchTarget& target : targets) {
     if (request.rebuild) {
-      who.storage.store->notes().remove_vectors(shelf.scope);
+      who.storage.store->notes().remove_vectors(target.scope);
     }
-    scopes.push_back({shelf.scope, embed_scope(who, agent, shelf.scope)});
+    scopes.push_back({target.scope, embed_scope(who, agent, target.scope)});
   }
   return scopes;
 }
@@ -222,7 +222,7 @@ Handle search_memory(Host& host, const Requester& who, const SearchRequest& requ
   }
   const Agent agent = agent_of(who, request);
   const Memory memory = memory_of(host, agent);
-  NoteQuery query{request.query, shelves_for(agent, request),
+  NoteQuery query{request.query, targets_for(agent, request),
                   request.top.value_or(memory.settings.top), request.floor, request.floor};
   if (memory.store == nullptr) {
     return host.loop.after(0, [done] { done({}); });

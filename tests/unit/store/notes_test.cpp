@@ -9,7 +9,7 @@
 #include <fmt/core.h>
 
 #include "dice.hpp"
-#include "runtime/memory/vectors.hpp"
+#include "runtime/memory/ranking.hpp"
 #include "shelf.hpp"
 #include "support/text.hpp"
 
@@ -122,9 +122,9 @@ TEST_CASE("a stored vector keeps its cosine, at any length and scale") {
     std::fill_n(half.begin(), zeros, 0.0F);
     const float expected = std::sqrt(static_cast<float>(size - zeros) / static_cast<float>(size));
 
-    CHECK(std::abs(Probe(wide).cosine(quantize(half)) - expected) < 0.001F);
-    CHECK(std::abs(Probe(wide).cosine(quantize(wide)) - 1) < 0.001F);
-    CHECK(Probe(Vector(size)).cosine(quantize(wide)) == 0);
+    CHECK(std::abs(QueryVector(wide).cosine(quantize(half)) - expected) < 0.001F);
+    CHECK(std::abs(QueryVector(wide).cosine(quantize(wide)) - 1) < 0.001F);
+    CHECK(QueryVector(Vector(size)).cosine(quantize(wide)) == 0);
   }
 }
 
