@@ -11,7 +11,7 @@
 #include "runtime/loop/listings.hpp"
 #include "runtime/loop/replies.hpp"
 #include "runtime/loop/steps.hpp"
-#include "runtime/models/sampling.hpp"
+#include "runtime/models/wire.hpp"
 #include "support/hash.hpp"
 #include "support/text.hpp"
 

@@ -4,7 +4,7 @@
 
 #include "runtime/context/packer.hpp"
 #include "runtime/models/protocol.hpp"
-#include "runtime/models/sampling.hpp"
+#include "runtime/models/wire.hpp"
 #include "support/tokens.hpp"
 
 namespace perdure {

@@ -9,8 +9,8 @@
 #include <fmt/core.h>
 
 #include "runtime/context/prompt.hpp"
+#include "runtime/models/model.hpp"
 #include "runtime/models/protocol.hpp"
-#include "runtime/models/remote_model.hpp"
 #include "runtime/models/wire.hpp"
 #include "support/json.hpp"
 #include "support/text.hpp"

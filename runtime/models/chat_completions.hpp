@@ -1,6 +1,7 @@
 #pragma once
 
 // OpenAI's Chat Completions protocol, as the servers that call themselves compatible speak it.
+// Nothing here does I/O. A reply that is malformed or holds an error gives a ModelFailure.
 
 #include <map>
 #include <optional>
@@ -8,8 +9,8 @@
 #include <string_view>
 #include <vector>
 
+#include "runtime/models/pieces.hpp"
 #include "runtime/models/protocol.hpp"
-#include "runtime/models/restatement.hpp"
 #include "support/json.hpp"
 
 namespace perdure {

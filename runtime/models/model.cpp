@@ -1,12 +1,8 @@
 #include "runtime/models/model.hpp"
 
-#include "runtime/models/remote_model.hpp"
-#include "runtime/models/replay.hpp"
-#include "runtime/models/request_writer.hpp"
+#include "runtime/models/transcript.hpp"
 
 namespace perdure {
-
-Body request_body(const Prompt& prompt) { return RequestWriter().write(prompt).body; }
 
 std::unique_ptr<Model> connect_model(const Agent& agent, const ModelSettings& settings,
                                      const Secrets& secrets, EventLoop& loop, HttpClient& http) {

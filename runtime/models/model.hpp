@@ -4,6 +4,7 @@
 // Handles that it returns. Dropping a Handle cancels its request. A failed request is a value given
 // to `done`, never an exception.
 
+#include <cstddef>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -70,5 +71,10 @@ class Model {
                                                    const ModelSettings& settings,
                                                    const Secrets& secrets, EventLoop& loop,
                                                    HttpClient& http);
+
+// A model behind an HTTP endpoint. Retries transient failures as OpenAI's own SDK does.
+// Throws bad input if its key is not set. The loop and the client must outlive it.
+[[nodiscard]] std::unique_ptr<Model> remote_model(ModelSettings settings, Secrets secrets,
+                                                  EventLoop& loop, HttpClient& http);
 
 }  // namespace perdure

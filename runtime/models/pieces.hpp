@@ -1,21 +1,45 @@
 #pragma once
 
-// Anthropic and Responses reply with a sequence of reasoning, text and calls, and want it back in
-// that order. A reply's `opaque` holds the reasoning, and only the places of the text and calls:
-//
-//   {"pieces": [{"kept": {...}}, {"text": {...}, "from": 0, "to": 9}, {"call": {...}}], "size": 9}
+// Puts a reply together from what a stream says of it, and takes it apart again for the next
+// request. The functions are pure.
 
-#include <cstddef>
 #include <set>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "runtime/models/model.hpp"
+#include "state/conversation.hpp"
 #include "support/json.hpp"
 
 namespace perdure {
 
+// Gateways often say a call again within one reply: whole at the end of its stream, under a new
+// index, or as ever longer snapshots. It is still one call, and running it twice could pay twice.
+// This joins the fragments of one call's arguments.
+class StreamedArguments {
+ public:
+  void add(std::string_view fragment);
+
+  [[nodiscard]] const std::string& joined() const { return joined_; }
+
+  // All fragments if together they are JSON, and otherwise those since the text last began again.
+  [[nodiscard]] const std::string& text() const;
+
+ private:
+  std::string joined_;
+  std::string latest_;
+};
+
+// For two statements that may be of one call, as they have one id. If they name one tool, and their
+// arguments are equal or one's are the start of the other's, gives `first` the fuller arguments and
+// returns true. Otherwise they are two calls, from a server that gives all of them one id.
+[[nodiscard]] bool merge_restated(ProposedCall& first, const ProposedCall& again);
+
+// Anthropic and Responses reply with a sequence of reasoning, text and calls, and want it back in
+// that order. A reply's `opaque` holds the reasoning, and only the places of the text and calls:
+//
+//   {"pieces": [{"kept": {...}}, {"text": {...}, "from": 0, "to": 9}, {"call": {...}}], "size": 9}
 struct Piece {
   enum class Kind { kept, text, call };
   Kind kind = Kind::kept;

@@ -1,6 +1,7 @@
 #pragma once
 
-// All that differs between the wire protocols. Sending and retrying are the same for each.
+// All that differs between the wire protocols; sending and retrying are the same for each. Nothing
+// here does I/O. The table never changes, so any thread may read it.
 
 #include <memory>
 #include <set>
@@ -82,5 +83,12 @@ struct Protocol {
 
 // From an error's status and body. A status of 200 stands for an error inside a reply.
 [[nodiscard]] ModelFailure classify_failure(int status, std::string_view body);
+
+// What the rows of protocols() are made from.
+[[nodiscard]] RequestForm anthropic_request();
+[[nodiscard]] std::unique_ptr<ReplyReader> anthropic_reader();
+
+[[nodiscard]] RequestForm responses_request();
+[[nodiscard]] std::unique_ptr<ReplyReader> responses_reader();
 
 }  // namespace perdure

@@ -1,21 +1,137 @@
-#include "runtime/models/remote_model.hpp"
+// The Model that sends requests over HTTP, in any protocol.
 
 #include <algorithm>
 #include <random>
 #include <utility>
+#include <vector>
 
 #include <fmt/core.h>
 
 #include "runtime/models/chat_completions.hpp"
+#include "runtime/models/model.hpp"
 #include "runtime/models/protocol.hpp"
 #include "runtime/models/services.hpp"
-#include "runtime/models/window_probe.hpp"
+#include "runtime/models/wire.hpp"
+#include "state/agent.hpp"
 #include "support/log.hpp"
 #include "support/net/server_events.hpp"
 #include "support/text.hpp"
 
 namespace perdure {
 namespace {
+
+struct ProbeResult {
+  std::size_t window = 0;   // 0 if the server does not tell.
+  std::string unreachable;  // Why, if there was no server to ask.
+};
+
+constexpr Milliseconds probe_timeout = 5000;
+constexpr std::size_t smallest_ollama_window = 4096;
+
+// Asks for the model's window in the ways of Anthropic, llama.cpp, vLLM and Ollama, in turn. Ollama
+// drops what does not fit without a word, so for it the answer is never 0.
+class Probe {
+ public:
+  Probe(HttpClient& http, const ModelSettings& model, std::vector<Header> headers,
+        std::function<void(ProbeResult)> done)
+      : http_(&http), model_(model), headers_(std::move(headers)), done_(std::move(done)) {
+    root_ = api_url(model, "");
+    root_.resize(std::min(root_.find('?'), root_.size()));
+    root_.resize(root_.size() - (root_.ends_with("/v1") ? 3 : 0));
+    if (!protocol_of(model).window_field.empty()) {
+      // The list is in pages, and has no aliases.
+      const std::string name = replace_all(model.name, " ", "%20");
+      send({.url = api_url(model, "/models/" + name)}, &Probe::read_model);
+    } else if (dialect_of(model).window == WindowProbe::any) {
+      ask_llama_cpp();
+    } else {
+      ask_model_list();
+    }
+  }
+
+ private:
+  // A connection of its own, so that none is left open to hold up a server with one thread.
+  void send(HttpRequest request, void (Probe::*read)(const Json&)) {
+    request.headers = headers_;
+    request.timeout = request.body ? model_.timeout : probe_timeout;
+    request.send_at_most_once = true;
+    pending_ = http_->send(std::move(request), [this, read](const HttpResponse& response) {
+      if (response.ending == HttpResponse::Ending::unsent) {
+        finish({.unreachable = response.problem});
+      } else {
+        (this->*read)(response.status == 200 ? parse_json(response.body).value_or(Json()) : Json());
+      }
+    });
+  }
+
+  void finish(ProbeResult result) { std::exchange(done_, {})(std::move(result)); }
+
+  void read_model(const Json& model) {
+    if (const std::size_t window = count_of(model[protocol_of(model_).window_field])) {
+      finish({window});
+    } else {
+      ask_llama_cpp();
+    }
+  }
+
+  void ask_llama_cpp() { send({.url = root_ + "/props"}, &Probe::read_llama_cpp); }
+
+  void read_llama_cpp(const Json& props) {
+    if (const std::size_t window = count_of(props["default_generation_settings"]["n_ctx"])) {
+      finish({window});
+    } else {
+      ask_model_list();
+    }
+  }
+
+  void ask_model_list() { send({.url = api_url(model_, "/models")}, &Probe::read_model_list); }
+
+  // The names are vLLM's, OpenRouter's and Mistral's.
+  void read_model_list(const Json& list) {
+    for (const Json& model : list["data"].items()) {
+      const std::size_t window =
+          std::max({count_of(model["max_model_len"]), count_of(model["context_length"]),
+                    count_of(model["max_context_length"])});
+      if (window > 0 && model["id"].text() == model_.name) {
+        finish({window});
+        return;
+      }
+    }
+    send({.url = root_ + "/api/ps"}, &Probe::read_ollama);
+  }
+
+  // Ollama lists only the models that are loaded, and a request without a prompt loads one.
+  void read_ollama(const Json& list) {
+    for (const Json& model : list["models"].items()) {
+      const std::string& name = model["name"].text();
+      if ((name == model_.name || name == model_.name + ":latest") &&
+          count_of(model["context_length"]) > 0) {
+        finish({count_of(model["context_length"])});
+        return;
+      }
+    }
+    if (loaded_ || !list["models"].is_array()) {
+      finish({loaded_ ? smallest_ollama_window : 0});
+      return;
+    }
+    loaded_ = true;
+    send({.url = root_ + "/api/generate",
+          .body = body_of(serialize(Json::Object{{"model", model_.name}}))},
+         &Probe::read_loading);
+  }
+
+  void read_loading(const Json&) { send({.url = root_ + "/api/ps"}, &Probe::read_ollama); }
+
+  HttpClient* http_;
+  ModelSettings model_;
+  std::vector<Header> headers_;
+  std::function<void(ProbeResult)> done_;
+  std::string root_;
+  bool loaded_ = false;
+  Handle pending_;
+};
+
+// Requests, and their retries.
 
 constexpr Milliseconds longest_retry_after = 120'000;
 constexpr std::size_t longest_failure = 1000;
@@ -56,9 +172,9 @@ struct Reception {
 };
 
 // One request, through all its attempts.
-class Asking {
+class ModelCall {
  public:
-  Asking(const Endpoint& endpoint, ModelRequest request, ModelCallbacks callbacks)
+  ModelCall(const Endpoint& endpoint, ModelRequest request, ModelCallbacks callbacks)
       : endpoint_(&endpoint), request_(std::move(request)), callbacks_(std::move(callbacks)) {
     attempt();
   }
@@ -166,17 +282,17 @@ class Asking {
 };
 
 // A server that is still starting must not be taken for one that does not tell its window.
-class Probing {
+class WindowQuery {
  public:
-  Probing(const Endpoint& endpoint, std::function<void(WindowOutcome)> done)
+  WindowQuery(const Endpoint& endpoint, std::function<void(WindowOutcome)> done)
       : endpoint_(&endpoint), done_(std::move(done)) {
     attempt();
   }
 
  private:
   void attempt() {
-    pending_ = probe_window(*endpoint_->http, endpoint_->settings, endpoint_->headers,
-                            [this](const ProbeResult& result) { conclude(result); });
+    pending_ = std::make_shared<Probe>(*endpoint_->http, endpoint_->settings, endpoint_->headers,
+                                       [this](const ProbeResult& result) { conclude(result); });
   }
 
   void conclude(const ProbeResult& result) {
@@ -203,14 +319,14 @@ class RemoteModel final : public Model {
   explicit RemoteModel(Endpoint endpoint) : endpoint_(std::move(endpoint)) {}
 
   Handle ask(ModelRequest request, ModelCallbacks callbacks) override {
-    return std::make_shared<Asking>(endpoint_, std::move(request), std::move(callbacks));
+    return std::make_shared<ModelCall>(endpoint_, std::move(request), std::move(callbacks));
   }
 
   Handle find_window(std::function<void(WindowOutcome)> done) override {
     if (window_ || dialect_of(endpoint_.settings).window == WindowProbe::none) {
       return endpoint_.loop->after(0, [this, done] { done(window_.value_or(0)); });
     }
-    return std::make_shared<Probing>(endpoint_, [this, done](const WindowOutcome& outcome) {
+    return std::make_shared<WindowQuery>(endpoint_, [this, done](const WindowOutcome& outcome) {
       if (const auto* tokens = std::get_if<std::size_t>(&outcome)) {
         window_ = *tokens;
       }

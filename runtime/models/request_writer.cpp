@@ -98,4 +98,6 @@ WrittenRequest RequestWriter::write(const Prompt& prompt) {
   return {body_, hash.digest()};
 }
 
+Body request_body(const Prompt& prompt) { return RequestWriter().write(prompt).body; }
+
 }  // namespace perdure

@@ -1,14 +1,16 @@
 #pragma once
 
-// A conversation in OpenAI's chat format: a JSON array of messages, an object with `messages` and
-// perhaps `tools`, or JSON Lines.
+// Files in OpenAI's chat format: transcripts of whole conversations, and recordings of a model's
+// replies. The caller reads and writes the files; nothing here does I/O.
 
 #include <map>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <variant>
 #include <vector>
 
+#include "runtime/models/model.hpp"
 #include "state/events.hpp"
 #include "support/json.hpp"
 
@@ -24,13 +26,10 @@ struct Transcript {
   Json::Array originals;  // Those that make up the role, and then one for each line.
 };
 
-inline constexpr std::string_view transcript_origin = "transcript";
 inline constexpr std::size_t max_transcript_bytes = std::size_t{256} << 20U;
 
-// Refuses the `content` of a message if its words or calls would be passed over in silence.
-[[nodiscard]] Refusal check_content(const Json& content);
-
-// Throws bad input that names the message at fault.
+// A transcript is a JSON array of messages, an object with `messages` and perhaps `tools`, or JSON
+// Lines. Throws bad input that names the message at fault.
 [[nodiscard]] Transcript parse_transcript(std::string_view text, const std::string& name);
 [[nodiscard]] Transcript transcript_of(const Json& document, const std::string& name);
 
@@ -43,5 +42,12 @@ class MessageSpeller {
  private:
   std::map<std::string, std::string> ids_;  // Those of the last reply's calls, by ours.
 };
+
+// A recording is JSON Lines: line N is turn N's reply, as an OpenAI assistant message.
+// Throws bad input that names a line which is not a message.
+[[nodiscard]] std::unique_ptr<Model> replay_model(const AgentFile& recording, EventLoop& loop);
+
+// With its line end.
+[[nodiscard]] std::string recording_line(const ModelReplied& reply);
 
 }  // namespace perdure

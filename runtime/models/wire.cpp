@@ -5,6 +5,7 @@
 
 #include <fmt/core.h>
 
+#include "runtime/models/protocol.hpp"
 #include "support/ascii.hpp"
 #include "support/text.hpp"
 #include "tools/schema/schema.hpp"
@@ -32,7 +33,7 @@ void add_property(Flattening& flat, const Json::Member& property, bool binding) 
 }
 
 // A schema is `binding` unless it is one of several alternatives.
-void gather(Flattening& flat, const Json& schema, bool binding) {
+void flatten(Flattening& flat, const Json& schema, bool binding) {
   if (flat.steps_left-- <= 0) {
     return;
   }
@@ -46,11 +47,11 @@ void gather(Flattening& flat, const Json& schema, bool binding) {
   }
   if (const Json* target =
           schema["$ref"].is_string() ? flat.references.follow(schema["$ref"].text()) : nullptr) {
-    gather(flat, *target, binding);
+    flatten(flat, *target, binding);
   }
   for (const std::string_view combinator : combinators) {
     for (const Json& branch : schema[combinator].items()) {
-      gather(flat, branch, binding && combinator == "allOf");
+      flatten(flat, branch, binding && combinator == "allOf");
     }
   }
 }
@@ -78,7 +79,7 @@ std::string_view wire_output(const CallFinished& result) {
 Json object_schema(const Tool& tool) {
   const Json schema = parse_stored_json(tool.parameters);
   Flattening flat{References(schema)};
-  gather(flat, schema, true);
+  flatten(flat, schema, true);
   Json result = Json::Object{{"type", "object"}};
   for (const auto& [key, value] : schema.members()) {
     if (std::ranges::count(combinators, key) == 0 && key != "$ref" && key != "type" &&
@@ -105,6 +106,58 @@ void add_members(Json& target, const Json& object) {
 
 std::size_t count_of(const Json& value) {
   return std::clamp<std::int64_t>(value.integer().value_or(0), 0, INT32_MAX);
+}
+
+Json sampling_for(const Prompt& prompt) {
+  const Agent& agent = *prompt.agent;
+  const Json asked = stored_object(agent.sampling);
+  // A call of a caller's tool ends the run. One of the agent's own does not, so a model that always
+  // had to make one could never answer.
+  const bool has_called = prompt.exchanges.back().reply != nullptr;
+  const bool may_force = !has_called || std::ranges::any_of(agent.tools, &Tool::from_caller);
+  Json usable;
+  for (const auto& [key, value] : asked.members()) {
+    const bool is_about_tools = key == "tool_choice" || key == "parallel_tool_calls";
+    if ((key != "max_tokens" || caller_limits_output(agent)) &&
+        (key != "tool_choice" || may_force) && (!is_about_tools || !agent.tools.empty())) {
+      usable.set(key, value);
+    }
+  }
+  return usable;
+}
+
+std::optional<Agent> without_refused_sampling(const Agent& agent, const ModelFailure& failure) {
+  Json::Object settings = stored_object(agent.sampling).members();
+  const auto is_named = [&](const Json::Member& setting) {
+    return failure.message.find(setting.key) != std::string::npos;
+  };
+  if (failure.kind != ModelFailure::Kind::permanent || std::erase_if(settings, is_named) == 0) {
+    return std::nullopt;
+  }
+  Agent plainer = agent;
+  plainer.sampling = serialize(settings);
+  return plainer;
+}
+
+void set_given(Json& target, std::string_view to, const Json& value) {
+  if (!value.is_null()) {
+    target.set(to, value);
+  }
+}
+
+bool caller_limits_output(const Agent& agent) {
+  if (stored_object(agent.sampling)["max_tokens"].is_null()) {
+    return false;
+  }
+  const Json extra = stored_object(agent.model.value().extra);
+  return agent.model->max_output_tokens == 0 && extra["max_tokens"].is_null() &&
+         extra["max_completion_tokens"].is_null();
+}
+
+Json::Array unsent_stops(const Agent& agent) {
+  return !agent.model || protocol_of(*agent.model).takes_stop
+             ? Json::Array()
+             : stored_object(agent.sampling)["stop"].items();
 }
 
 }  // namespace perdure

@@ -1,8 +1,10 @@
 #pragma once
 
-// What the protocols' requests and replies have in common.
+// What the protocols' requests and replies have in common: ids, names, schemas and sampling. The
+// functions are pure. Past requests are rebuilt with them, so their results must not change.
 
 #include <cstddef>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -33,5 +35,24 @@ void add_members(Json& target, const Json& object);
 
 // A count that a server reports, within sane bounds.
 [[nodiscard]] std::size_t count_of(const Json& value);
+
+// What a caller asks of each reply, such as its temperature, under the names of Chat Completions.
+// It is Agent::sampling, without what the agent file has fixed or this request cannot take. Fields
+// of the model's `extra` go into a request last, so they prevail over the rest.
+[[nodiscard]] Json sampling_for(const Prompt& prompt);
+
+// Many clients always send a temperature, and many current models refuse one. Nothing unless the
+// failure names a setting of the caller's.
+[[nodiscard]] std::optional<Agent> without_refused_sampling(const Agent& agent,
+                                                            const ModelFailure& failure);
+
+// Sets `to` in `target` unless `value` is null.
+void set_given(Json& target, std::string_view to, const Json& value);
+
+// Whether the caller, and not the agent file, limits the length of a reply.
+[[nodiscard]] bool caller_limits_output(const Agent& agent);
+
+// The caller's stop sequences if the protocol has none, so that replies have to be cut afterwards.
+[[nodiscard]] Json::Array unsent_stops(const Agent& agent);
 
 }  // namespace perdure

@@ -4,10 +4,9 @@
 #include <random>
 #include <set>
 
-#include "runtime/models/anthropic.hpp"
 #include "runtime/models/chat_completions.hpp"
 #include "runtime/models/pieces.hpp"
-#include "runtime/models/responses.hpp"
+#include "runtime/models/protocol.hpp"
 #include "runtime/models/wire.hpp"
 #include "support/hash.hpp"
 #include "support/net/server_events.hpp"

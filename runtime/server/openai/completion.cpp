@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "runtime/loop/answer.hpp"
-#include "runtime/models/sampling.hpp"
+#include "runtime/models/wire.hpp"
 #include "runtime/server/openai/completion_request.hpp"
 #include "runtime/server/openai/completion_response.hpp"
 #include "runtime/service/chat/exchange.hpp"

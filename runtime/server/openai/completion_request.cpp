@@ -4,7 +4,7 @@
 
 #include <fmt/core.h>
 
-#include "runtime/models/sampling.hpp"
+#include "runtime/models/wire.hpp"
 #include "support/text.hpp"
 #include "tools/schema/schema.hpp"
 

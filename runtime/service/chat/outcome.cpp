@@ -4,7 +4,7 @@
 #include <iterator>
 
 #include "runtime/loop/answer.hpp"
-#include "runtime/models/sampling.hpp"
+#include "runtime/models/wire.hpp"
 #include "runtime/sessions/session_state.hpp"
 
 namespace perdure {

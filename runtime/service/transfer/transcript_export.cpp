@@ -1,7 +1,6 @@
 #include <utility>
 
 #include "runtime/models/chat_completions.hpp"
-#include "runtime/models/replay.hpp"
 #include "runtime/models/transcript.hpp"
 #include "runtime/service/transfer/parts.hpp"
 #include "support/text.hpp"

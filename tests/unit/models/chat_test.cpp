@@ -1,6 +1,5 @@
-#include "runtime/models/anthropic.hpp"
 #include "runtime/models/chat_completions.hpp"
-#include "runtime/models/responses.hpp"
+#include "runtime/models/protocol.hpp"
 #include "testing.hpp"
 
 namespace perdure {
