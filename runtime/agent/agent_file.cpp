@@ -8,8 +8,8 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
-#include "runtime/agent/placeholders.hpp"
 #include "runtime/agent/sections.hpp"
+#include "runtime/agent/table.hpp"
 #include "state/template.hpp"
 #include "support/ascii.hpp"
 #include "support/error_codes.hpp"
@@ -229,7 +229,9 @@ Definition read_definition(const std::string& path, const ModelOverride& model,
   read_models(root, model, agent);
   const bool borrows_model = !agent.model && !root.has("steps") && lineage.model &&
                              lineage.model->provider != Provider::replay;
-  agent.model = borrows_model ? lineage.model : agent.model;
+  if (borrows_model) {
+    agent.model = lineage.model;
+  }
   agent.role = read_role(root.table("role"), agent, variables);
 
   agent.answer = read_answer(root.table("answer"), agent);
@@ -326,7 +328,9 @@ Agent read_memory_file(const std::string& path, const Variables& known,
                        const std::vector<std::string>& modes) {
   std::size_t subagents = 0;
   Agent agent = read_definition(path, {}, known, {modes, {}, {}, subagents, false}).agent;
-  agent.memory = agent.memory.top == 0 ? default_memory() : agent.memory;
+  if (agent.memory.top == 0) {
+    agent.memory = default_memory();
+  }
   return agent;
 }
 

@@ -2,13 +2,100 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <utility>
+#include <vector>
 
-#include "runtime/agent/mcp_values.hpp"
+#include <fmt/core.h>
+
+#include "runtime/agent/sections.hpp"
+#include "support/ascii.hpp"
 #include "support/log.hpp"
+#include "tools/mcp/references.hpp"
 
 namespace perdure {
 namespace {
+
+using Names = std::set<std::string>;
+
+std::vector<std::string> names_in(const std::string& text) {
+  std::vector<std::string> names;
+  for (const Reference& reference : references_in(text)) {
+    names.push_back(reference.name);
+  }
+  return names;
+}
+
+// The variables that a server takes from the environment by name.
+Names referenced_by(const McpServer& server) {
+  Names names;
+  std::vector<std::string> texts = server.command.words;
+  texts.insert(texts.end(), {server.cwd, server.url});
+  for (const std::string& text : texts) {
+    for (const std::string& name : names_in(text)) {
+      if (name != workspace_reference && std::ranges::count(server.env, name, &Header::name) == 0) {
+        names.insert(name);
+      }
+    }
+  }
+  for (const std::vector<Header>* pairs : {&server.env, &server.headers}) {
+    for (const Header& pair : *pairs) {
+      if (literal_part(pair.value).empty()) {
+        std::ranges::copy(names_in(pair.value), std::inserter(names, names.end()));
+      }
+    }
+  }
+  return names;
+}
+
+// A variable keeps its own name, which is the one to set on a machine without the file. That name
+// may stand for another value already, and a header's is not a variable's.
+std::string free_name(const McpServer& server, const std::string& key, bool is_header,
+                      Names& taken) {
+  if (!is_header && names_in("${" + key + "}") == std::vector{key} && taken.insert(key).second) {
+    return key;
+  }
+  std::string name = fmt::format("MCP_{}_{}", server.name, key);
+  std::ranges::transform(name, name.begin(),
+                         [](char c) { return is_alphanumeric(c) ? to_upper(c) : '_'; });
+  while (!taken.insert(name).second) {
+    name.insert(0, "_");
+  }
+  return name;
+}
+
+void add_values(const std::vector<Header>& stored, const std::vector<Header>& written,
+                Secrets& values) {
+  for (const Header& pair : stored) {
+    const auto found = std::ranges::find(written, pair.name, &Header::name);
+    const std::vector<std::string> names = names_in(pair.value);
+    if (found == written.end() || found->value == pair.value || names.size() != 1 ||
+        pair.value != "${" + names[0] + "}") {
+      continue;
+    }
+    // The parts are secrets of their own: a tool may show a password without its URL.
+    const Secrets parts = read_secrets(names_in(found->value));
+    std::vector<std::string> missing;
+    const std::string value = expand_references(found->value, parts, missing);
+    if (missing.empty()) {
+      values.push_back({names[0], value});
+    }
+    for (const Secret& part : parts) {
+      values.push_back({fmt::format("{} in {}", part.name, names[0]), part.value});
+    }
+  }
+}
+
+// What `entry` gives now for the names that stand in `server`.
+Secrets withheld_values(const McpServer& server, const McpEntry& entry) {
+  Secrets values;
+  // A bundle could name a file of the user's with a URL of its own, to be sent that file's tokens.
+  if (entry.url == server.url) {
+    add_values(server.env, entry.env, values);
+    add_values(server.headers, entry.headers, values);
+  }
+  return values;
+}
 
 // Two for an agent and for each subagent that it can have. Only a forged bundle names more.
 constexpr std::size_t max_files = 130;
@@ -71,6 +158,36 @@ Secrets gather(const Agent& agent, Files& files) {
 }
 
 }  // namespace
+
+std::string literal_part(const std::string& text) {
+  std::string rest;
+  std::size_t done = 0;
+  for (const Reference& reference : references_in(text)) {
+    rest += text.substr(done, reference.start - done) + reference.fallback.value_or("");
+    done = reference.end;
+  }
+  rest += text.substr(done);
+  return done > 0 && (rest == "Bearer " || rest == "Basic " || rest == "Token ") ? "" : rest;
+}
+
+void withhold_values(Agent& agent) {
+  for (McpServer& server : agent.servers) {
+    const Names names = referenced_by(server);
+    server.secrets.assign(names.begin(), names.end());
+  }
+  const std::vector<std::string> known = secret_names(agent);
+  Names taken(known.begin(), known.end());
+  for (McpServer& server : agent.servers) {
+    for (std::vector<Header>* pairs : {&server.env, &server.headers}) {
+      for (Header& pair : *pairs) {
+        if (!literal_part(pair.value).empty()) {
+          server.secrets.push_back(free_name(server, pair.name, pairs == &server.headers, taken));
+          pair.value = "${" + server.secrets.back() + "}";
+        }
+      }
+    }
+  }
+}
 
 Secrets secrets_of(const Agent& agent) {
   Files files;

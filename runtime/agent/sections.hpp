@@ -1,6 +1,7 @@
 #pragma once
 
-// The readers of an agent file's larger sections.
+// The readers of an agent file's larger sections, for this folder alone. They block on the files
+// that a section names, and throw bad input that names a line unless they say otherwise.
 
 #include <functional>
 #include <string>
@@ -9,6 +10,8 @@
 
 #include "runtime/agent/agent_file.hpp"
 #include "runtime/agent/table.hpp"
+#include "support/json.hpp"
+#include "support/net/http.hpp"
 
 namespace perdure {
 
@@ -53,6 +56,10 @@ void read_scope_defaults(const Table& variables, Agent& agent);
 using SubagentReader = std::function<Tool(const Table&, const std::string& name)>;
 void read_tools(const Table& root, const SubagentReader& read_subagent, Agent& agent);
 
+// The values of a server's `env` and `headers` stay in the file that has them. This puts a name in
+// the place of each, under which secrets_of finds it again.
+void withhold_values(Agent& agent);
+
 // [mcp.NAME] and `mcp_servers`.
 void read_mcp(const Table& root, Agent& agent);
 
@@ -68,5 +75,21 @@ inline constexpr Limits default_limits{.turns = 200, .repeats = 5, .output = 20'
 
 // The tools that the runtime itself answers.
 [[nodiscard]] std::vector<Tool> runtime_tools(const MemorySettings& memory = {});
+
+// An MCP server in the form that other clients use.
+struct McpEntry {
+  std::vector<std::string> words;
+  std::string cwd;
+  std::string url;
+  std::vector<Header> env;
+  std::vector<Header> headers;
+};
+
+// The entries in a JSON file or an agent file, by their names. Throws bad input, also for anything
+// but a small regular file.
+[[nodiscard]] Json read_entries(const std::string& path);
+
+// Ignores keys that it does not know. Throws bad input that names no place, and repeats no value.
+[[nodiscard]] McpEntry read_entry(const Json& entry);
 
 }  // namespace perdure

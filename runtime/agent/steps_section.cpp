@@ -5,8 +5,8 @@
 
 #include <fmt/core.h>
 
-#include "runtime/agent/placeholders.hpp"
 #include "runtime/agent/sections.hpp"
+#include "runtime/agent/table.hpp"
 #include "state/template.hpp"
 #include "support/text.hpp"
 #include "tools/mcp/names.hpp"

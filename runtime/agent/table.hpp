@@ -3,7 +3,6 @@
 // Typed access to a TOML file, with errors that name a line. Each Table shares ownership of the
 // parsed file, which never changes.
 
-#include <cstdint>
 #include <map>
 #include <memory>
 #include <string>
@@ -95,5 +94,13 @@ class Table {
   const Json* value_;
   std::string name_;
 };
+
+// These two refuse braces that look like a placeholder and would never be filled, with bad input
+// that names no line. The check is made as a file is read, so what a session has stored still
+// opens. This is for a template, which takes {{name}} but no index or filter, as in {{name[0]}}.
+void check_template(std::string_view text);
+
+// For text that is no template, such as a URL. Returns it with each \{{ as {{.
+[[nodiscard]] std::string literal_text(std::string_view text);
 
 }  // namespace perdure

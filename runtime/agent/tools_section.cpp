@@ -5,7 +5,6 @@
 
 #include <fmt/core.h>
 
-#include "runtime/agent/placeholders.hpp"
 #include "runtime/agent/sections.hpp"
 #include "support/is_among.hpp"
 #include "support/net/http.hpp"
@@ -16,6 +15,14 @@
 
 namespace perdure {
 namespace {
+
+Tool described(const char* name, const char* description, std::string_view parameters) {
+  return {.name = name,
+          .description = description,
+          .parameters = serialize(parse_stored_json(parameters)),
+          .kind = ToolKind::runtime,
+          .effect = Effect::none};
+}
 
 namespace fs = std::filesystem;
 
@@ -51,7 +58,7 @@ std::optional<std::size_t> interpreted_script(const std::vector<std::string>& wo
 }
 
 // The keys that a built-in tool's table can set too.
-void read_conduct(const Table& table, Tool& tool, Agent& agent) {
+void read_tool_options(const Table& table, Tool& tool, Agent& agent) {
   tool.description = table.text("description", tool.description);
   tool.effect = table.choice("effect", {"none", "idempotent", "once"}, tool.effect);
   tool.check = read_command(table, "check", agent);
@@ -89,7 +96,7 @@ void read_builtin(const Table& table, Tool& tool, Agent& agent) {
     }
     tool.readable.push_back((fs::path(agent.source).parent_path() / path).lexically_normal());
   }
-  read_conduct(table, tool, agent);
+  read_tool_options(table, tool, agent);
 }
 
 Tool read_own_tool(const Table& table, const std::string& name, Agent& agent) {
@@ -126,7 +133,7 @@ Tool read_own_tool(const Table& table, const std::string& name, Agent& agent) {
   if (table.has("headers") && !table.has("url")) {
     throw table.error("headers", "only a tool with a 'url' has headers");
   }
-  read_conduct(table, tool, agent);
+  read_tool_options(table, tool, agent);
   tool.headers = read_headers(table.table("headers"), tool.env);
   return tool;
 }
@@ -142,6 +149,53 @@ void select_tools(const Table& root, std::string_view key, const std::vector<Too
 }
 
 }  // namespace
+
+// Every request carries these descriptions, so they are brief.
+std::vector<Tool> runtime_tools(const MemorySettings& memory) {
+  std::vector<Tool> tools = {
+      described("plan_steps",
+                "Add steps to the plan, for work with several parts. `needs` lists the ids of the "
+                "steps that must be done first.",
+                R"({"type": "object", "required": ["steps"], "properties": {
+                     "steps": {"type": "array", "minItems": 1, "items": {
+                       "type": "object", "required": ["id", "goal"], "properties": {
+                         "id": {"type": "string"}, "goal": {"type": "string"},
+                         "needs": {"type": "array", "items": {"type": "string"}}}}}}})"),
+      described("complete_step",
+                "Mark a step as done. The tool outputs so far then leave the conversation, so put "
+                "what later steps need in `result` or `variables`.",
+                R"({"type": "object", "required": ["id"], "properties": {
+                     "id": {"type": "string"}, "result": {"type": "string"},
+                     "variables": {"type": "object"}}})"),
+      described("set_variables", "Keep named values for the rest of the task.",
+                R"({"type": "object", "required": ["variables"], "properties": {
+                     "variables": {"type": "object"}}})"),
+      described("pin",
+                "Keep a rule or fact in view, word for word, from now on. `replaces` removes an "
+                "earlier pin of yours.",
+                R"({"type": "object", "required": ["text"], "properties": {
+                     "text": {"type": "string"}, "replaces": {"type": "string"}}})"),
+      described("recall",
+                "Get back text that was shortened or has left the conversation: search with "
+                "`query`, or read a `ref` from byte `offset`.",
+                R"({"type": "object", "properties": {
+                     "query": {"type": "string"}, "ref": {"type": "integer"},
+                     "offset": {"type": "integer"}}})"),
+  };
+  if (has_notes_to_read(memory)) {
+    tools.back().description += " A query also searches documents and earlier sessions.";
+  }
+  if (!memory.writes.empty()) {
+    tools.push_back(described(
+        "remember",
+        "Keep one lasting fact or preference for later sessions, in words that stand alone. "
+        "`replaces` lists the ids of notes that it makes obsolete.",
+        R"({"type": "object", "required": ["text"], "properties": {
+                  "text": {"type": "string"}, "tags": {"type": "array", "items": {"type": "string"}},
+                  "replaces": {"type": "array", "items": {"type": "string"}}}})"));
+  }
+  return tools;
+}
 
 Command command_in(const std::string& folder, std::vector<std::string> words, Agent& agent) {
   const bool relative_program = words[0].find('/') != std::string::npos && words[0][0] != '/';

@@ -5,7 +5,7 @@
 
 #include <fmt/core.h>
 
-#include "runtime/agent/mcp_values.hpp"
+#include "runtime/agent/agent_secrets.hpp"
 #include "runtime/agent/table.hpp"
 #include "runtime/host/run.hpp"
 #include "runtime/library/functions.hpp"
