@@ -1,13 +1,21 @@
 #pragma once
 
+// What it takes to run a call, whatever the kind of tool: where it runs, what it is given, and how
+// it ends. These are values, which any thread may use.
+
 #include <functional>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "state/agent.hpp"
+#include "state/mcp.hpp"
+#include "state/tool.hpp"
+#include "support/error.hpp"
 #include "support/image.hpp"
 #include "support/os/event_loop.hpp"
+#include "support/secrets.hpp"
 
 namespace perdure {
 
@@ -86,5 +94,29 @@ class ToolRunner {
 
   [[nodiscard]] virtual Handle list(const McpServer& server, std::function<void(Listing)> done) = 0;
 };
+
+// Where a session's tools run. All paths are absolute.
+struct ToolSite {
+  std::string workspace;
+  std::string scripts;                 // The directory that a Command's script is relative to.
+  std::string lock_file;               // For the locks that show a call's processes to be alive.
+  std::string store;                   // File tools neither read nor write below this directory.
+  std::vector<std::string> read_only;  // The agent's own files, which file tools do not write.
+  Secrets secrets;
+  std::vector<McpServer> servers;
+  bool operator==(const ToolSite&) const = default;
+};
+
+// Appends a remark of ours to a tool's output, in brackets and on a line of its own.
+inline void add_remark(std::string& output, std::string_view remark) {
+  if (!output.empty() && !output.ends_with('\n')) {
+    output += '\n';
+  }
+  output.append("[").append(remark).append("]\n");
+}
+
+// Refuses a `key` that names no parameter of the tool: a misspelt one would make all calls look
+// alike.
+[[nodiscard]] Refusal check_key(const Tool& tool);
 
 }  // namespace perdure

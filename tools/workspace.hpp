@@ -1,6 +1,8 @@
 #pragma once
 
-// The file tools' view of a workspace. It reads the disk, and any thread may use it.
+// What the built-in tools may touch: the file tools' view of a workspace, and the shell's sandbox.
+// It reads the disk, and any thread may use it. Building a sandbox walks the whole workspace, so it
+// belongs on the pool.
 
 #include <filesystem>
 #include <string>
@@ -8,13 +10,9 @@
 #include <vector>
 
 #include "support/error.hpp"
-#include "tools/site.hpp"
+#include "tools/tool_runner.hpp"
 
 namespace perdure {
-
-// Also if it is the folder itself. It looks at the names alone.
-[[nodiscard]] bool is_within(const std::filesystem::path& path,
-                             const std::filesystem::path& folder);
 
 // Decides which files the file tools may touch. It guards against the paths that a model gives, not
 // against another process that swaps a folder for a link in between. Refusals are thrown as Errors.
@@ -51,5 +49,13 @@ class Workspace {
   std::vector<std::string> read_only_;
   Secrets secrets_;
 };
+
+// Throws bad input if the tool asks for a sandbox and bubblewrap is not installed.
+void require_sandbox(const Tool& tool);
+
+// The start of a command line that runs the rest under bubblewrap. It sees the system's programs
+// and the workspace, without the network, and neither the store nor files with the names of
+// credentials. What file tools may not write is read-only.
+[[nodiscard]] std::vector<std::string> sandbox_words(const ToolSite& site, const Tool& tool);
 
 }  // namespace perdure

@@ -11,7 +11,6 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include "checkpoints/workspace/file_content.hpp"
 #include "support/credentials.hpp"
 #include "support/error.hpp"
 #include "support/hash.hpp"

@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "checkpoints/packing.hpp"
-#include "checkpoints/workspace/file_content.hpp"
+#include "checkpoints/workspace/manifest.hpp"
 #include "support/os/files.hpp"
 #include "support/os/shortage.hpp"
 

@@ -1,6 +1,39 @@
 #include "checkpoints/workspace/manifest.hpp"
 
+#include <array>
+#include <filesystem>
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "support/hash.hpp"
+#include "support/os/files.hpp"
+#include "support/os/shortage.hpp"
+#include "support/time.hpp"
+
 namespace perdure {
+namespace {
+
+namespace fs = std::filesystem;
+
+// A file that changed just now could change again within the same tick of its clock, unseen.
+std::uint64_t stamp_of(const struct stat& status) {
+  const Milliseconds tick = status.st_ctim.tv_nsec == 0 ? 2000 : 20;
+  const Milliseconds changed =
+      (status.st_ctim.tv_sec * 1000) + (status.st_ctim.tv_nsec / 1'000'000);
+  if (wall_clock() - changed < tick) {
+    return 0;
+  }
+  const std::array<std::int64_t, 6> facts = {static_cast<std::int64_t>(status.st_ino),
+                                             status.st_size,
+                                             status.st_ctim.tv_sec,
+                                             status.st_ctim.tv_nsec,
+                                             status.st_mtim.tv_sec,
+                                             status.st_mtim.tv_nsec};
+  return checksum({reinterpret_cast<const char*>(facts.data()), sizeof facts});
+}
+
+}  // namespace
 
 Manifest manifest_at(const Log& log, Seq last) {
   Manifest manifest;
@@ -19,6 +52,77 @@ void apply_changes(Manifest& manifest, const FilesRecorded& changes) {
   for (const FileEntry& entry : changes.changed) {
     manifest[entry.path] = entry;
   }
+}
+
+std::optional<FileEntry> entry_from(const std::string& root, const std::string& path,
+                                    const struct stat& status) {
+  if (S_ISREG(status.st_mode)) {
+    return FileEntry{
+        .path = path,
+        .kind = (status.st_mode & S_IXUSR) != 0 ? FileKind::executable : FileKind::file,
+        .size = static_cast<std::uint64_t>(status.st_size),
+        .stamp = stamp_of(status)};
+  }
+  if (S_ISLNK(status.st_mode)) {
+    const fs::path link = fs::path(root) / path;
+    std::error_code gone;
+    fs::path target = fs::read_symlink(link, gone);
+    if (target.string().starts_with(root + '/')) {
+      target = target.lexically_relative(link.parent_path());
+    }
+    return FileEntry{.path = path, .kind = FileKind::link, .target = target};
+  }
+  return S_ISDIR(status.st_mode) ? std::optional(FileEntry{path, FileKind::directory})
+                                 : std::nullopt;
+}
+
+bool read_chunks(const std::string& file, const std::function<bool(std::string_view)>& take) {
+  // It may have become a link or a pipe since it was looked at.
+  const Descriptor source(open(file.c_str(), O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK));
+  if (!source) {
+    throw_if_shortage("cannot read " + file);
+  }
+  static thread_local std::string buffer(chunk_bytes, '\0');
+  for (std::size_t filled = 0;;) {
+    const ssize_t count =
+        source ? TEMP_FAILURE_RETRY(read(source.get(), &buffer[filled], chunk_bytes - filled)) : -1;
+    if (count < 0) {
+      throw bad_input(system_failure("cannot read " + file).what());
+    }
+    filled += count;
+    if (count == 0 || filled == chunk_bytes) {
+      if (filled > 0 && !take({buffer.data(), filled})) {
+        return false;
+      }
+      if (count == 0) {
+        return true;
+      }
+      filled = 0;
+    }
+  }
+}
+
+void throw_if_stopped(const std::stop_token& stop) {
+  if (stop.stop_requested()) {
+    throw Error(Error::Kind::failed, "the work on the workspace was given up");
+  }
+}
+
+std::optional<FileEntry> entry_on_disk(const std::string& root, const std::string& path) {
+  const std::string file = root + '/' + path;
+  struct stat status{};
+  if (lstat(file.c_str(), &status) != 0) {
+    return std::nullopt;
+  }
+  // A pipe or a device equals nothing that a manifest can hold.
+  FileEntry entry = entry_from(root, path, status).value_or(FileEntry{path, FileKind::link});
+  if (S_ISREG(status.st_mode)) {
+    read_chunks(file, [&](std::string_view chunk) {
+      entry.chunks.push_back(digest(chunk));
+      return true;
+    });
+  }
+  return entry;
 }
 
 }  // namespace perdure

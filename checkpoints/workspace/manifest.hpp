@@ -1,13 +1,39 @@
 #pragma once
 
-// A workspace's files, as they follow from a log. Reading the log blocks, and throws on damage.
+// A workspace's files as entries of a manifest: as they follow from a log, and as they are on disk.
+// These block, and any thread may use them. A damaged log is thrown as an Error.
+
+#include <functional>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <string_view>
+
+#include <sys/stat.h>
 
 #include "checkpoints/reader.hpp"
+#include "state/files.hpp"
 
 namespace perdure {
 
 // The workspace as it was last recorded, up to event `last`.
 [[nodiscard]] Manifest manifest_at(const Log& log, Seq last);
 void apply_changes(Manifest& manifest, const FilesRecorded& changes);
+
+// All but the chunks. Nothing for what is not a file, a link or a directory. A link to an absolute
+// path inside `root` becomes a relative one.
+[[nodiscard]] std::optional<FileEntry> entry_from(const std::string& root, const std::string& path,
+                                                  const struct stat& status);
+
+// Passes each chunk of a file to `take`, until that returns false. Returns whether all were taken.
+// Throws bad input if the file cannot be read, and a Shortage if descriptors ran out.
+bool read_chunks(const std::string& file, const std::function<bool(std::string_view)>& take);
+
+// The whole entry for what is at `path` now, if anything is.
+[[nodiscard]] std::optional<FileEntry> entry_on_disk(const std::string& root,
+                                                     const std::string& path);
+
+// Ends a long job with an Error once nobody waits for it.
+void throw_if_stopped(const std::stop_token& stop);
 
 }  // namespace perdure

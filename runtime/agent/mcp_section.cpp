@@ -10,7 +10,7 @@
 #include "support/os/files.hpp"
 #include "support/saved_text.hpp"
 #include "support/text.hpp"
-#include "tools/mcp/names.hpp"
+#include "tools/mcp/catalog.hpp"
 #include "tools/mcp/references.hpp"
 
 namespace perdure {

@@ -9,7 +9,7 @@
 #include "runtime/agent/table.hpp"
 #include "state/template.hpp"
 #include "support/text.hpp"
-#include "tools/mcp/names.hpp"
+#include "tools/mcp/catalog.hpp"
 #include "tools/schema/schema.hpp"
 
 namespace perdure {

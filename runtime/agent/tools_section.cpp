@@ -10,8 +10,8 @@
 #include "support/net/http.hpp"
 #include "support/text.hpp"
 #include "tools/builtin/builtin.hpp"
-#include "tools/call_key.hpp"
 #include "tools/schema/schema.hpp"
+#include "tools/tool_runner.hpp"
 
 namespace perdure {
 namespace {

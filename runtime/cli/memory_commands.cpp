@@ -3,9 +3,9 @@
 #include <fmt/core.h>
 
 #include "runtime/cli/reports.hpp"
-#include "runtime/host/awaiting.hpp"
 #include "runtime/service/memory.hpp"
 #include "support/log.hpp"
+#include "support/os/event_loop.hpp"
 #include "support/text.hpp"
 
 namespace perdure {

@@ -7,7 +7,6 @@
 #include <csignal>
 #include <utility>
 
-#include "runtime/host/claiming.hpp"
 #include "runtime/sessions/takeover.hpp"
 #include "support/log.hpp"
 #include "support/os/shortage.hpp"

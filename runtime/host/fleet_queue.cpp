@@ -12,8 +12,8 @@
 #include <fmt/core.h>
 #include <sys/eventfd.h>
 
-#include "runtime/host/claiming.hpp"
 #include "runtime/host/fleet.hpp"
+#include "runtime/host/served_agents.hpp"
 #include "support/log.hpp"
 #include "support/os/shortage.hpp"
 

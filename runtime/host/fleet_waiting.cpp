@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "runtime/host/claiming.hpp"
 #include "runtime/host/fleet.hpp"
+#include "runtime/host/served_agents.hpp"
 
 namespace perdure {
 

@@ -1,5 +1,8 @@
 #pragma once
 
+// What the sessions of one event loop share, and what a session needs of this machine before it can
+// run. The functions throw bad input that says what is missing.
+
 #include <filesystem>
 #include <functional>
 #include <map>
@@ -27,9 +30,9 @@ struct Host {
   EventLoop loop;
   HttpClient http{loop};
   Committer committer{loop};
-  Pool store_pool{
-      loop, 4, "store"};  // For reading inboxes, and for claiming, loading and releasing sessions.
-  Pool pool{loop, 24};    // For what may take long: workspaces, searches, users' operations.
+  // For reading inboxes, and for claiming, loading and releasing sessions.
+  Pool store_pool{loop, 4, "store"};
+  Pool pool{loop, 24};  // For what may take long: workspaces, searches, users' operations.
   ToolRunner* functions = nullptr;  // For the tools that the program itself provides.
   // The files of all agents that run here, if set. One that could write another's could run
   // anything.
@@ -37,5 +40,16 @@ struct Host {
   // Reading one takes a moment, so each is read once: by its path, and when that was written.
   std::map<std::pair<std::string, std::filesystem::file_time_type>, Tiktoken> vocabularies;
 };
+
+// Refuses now what would otherwise fail halfway through the work.
+void require_tools(const Host& host, const Agent& agent);
+void require_workspace(const Journal& journal);
+
+// Unpacks the session's scripts if it has to. `parent` is for a subagent.
+[[nodiscard]] ToolSite site_for(const Host& host, const Journal& journal, const ToolSite* parent);
+
+// A vocabulary is too large to travel with a session, and the estimate is safe without it.
+// Null if there is none. The host keeps it.
+[[nodiscard]] const Tiktoken* vocabulary_of(Host& host, const Agent& agent);
 
 }  // namespace perdure

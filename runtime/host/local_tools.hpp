@@ -1,10 +1,12 @@
 #pragma once
 
+// Runs calls on this machine, and investigates those that were interrupted. It is for the loop's
+// thread. A call's failure is its outcome, never an exception.
+
 #include <memory>
 
 #include "support/net/http.hpp"
 #include "support/os/pool.hpp"
-#include "tools/site.hpp"
 #include "tools/tool_runner.hpp"
 
 namespace perdure {

@@ -1,6 +1,7 @@
 #include "runtime/host/run.hpp"
 
 #include <algorithm>
+#include <csignal>
 #include <filesystem>
 #include <utility>
 
@@ -8,16 +9,18 @@
 
 #include "checkpoints/workspace/file_recorder.hpp"
 #include "runtime/host/notes.hpp"
-#include "runtime/host/requirements.hpp"
 #include "runtime/host/subagents.hpp"
 #include "runtime/loop/driver.hpp"
 #include "runtime/sessions/input_events.hpp"
 #include "runtime/sessions/scripts.hpp"
 #include "runtime/sessions/takeover.hpp"
 #include "support/log.hpp"
+#include "support/os/event_loop.hpp"
 
 namespace perdure {
 namespace {
+
+constexpr Milliseconds grace_period = 3000;
 
 namespace fs = std::filesystem;
 
@@ -291,11 +294,57 @@ class LiveRun final : public Run, ToolRunner {
   bool winding_down_ = false;
 };
 
+// One session on a loop of its own, until it stops or a signal comes.
+
+// Asio forgets a signal that it has caught and not yet delivered, which takes it three rounds. One
+// that comes later waits for the default action.
+void stop_catching(EventLoop& loop, Handle catching) {
+  sigset_t all;
+  sigset_t before;
+  sigfillset(&all);
+  pthread_sigmask(SIG_BLOCK, &all, &before);
+  for (int round = 0; round < 3; ++round) {
+    await<bool>(loop, [&](const auto& done) { return loop.after(0, [done] { done(true); }); });
+  }
+  catching.reset();
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+}
+
 }  // namespace
 
 std::unique_ptr<Run> start_run(Host& host, Journal& journal, RunOptions options,
                                Run::OnStop on_stop) {
   return std::make_unique<LiveRun>(host, journal, std::move(options), std::move(on_stop));
+}
+
+std::optional<int> drive(Host& host, Journal& journal, RunOptions options) {
+  bool over = false;
+  std::unique_ptr<Run> run =
+      start_run(host, journal, std::move(options), [&](const std::exception_ptr& failure) {
+        over = true;
+        if (failure) {
+          std::rethrow_exception(failure);
+        }
+      });
+  std::optional<int> caught;
+  Handle grace;
+  Handle signals = host.loop.on_signals({SIGINT, SIGTERM, SIGHUP}, [&](int signal) {
+    over = over || caught.has_value();
+    caught = signal;
+    if (!run) {
+      return;
+    }
+    run->wind_down();
+    if (run->has_calls_running() && !over) {
+      log_warning(
+          "a call has three seconds to finish; a second signal leaves its outcome in doubt");
+    }
+    grace = host.loop.after(grace_period, [&] { over = true; });
+  });
+  host.loop.run_until([&] { return over; });
+  run.reset();
+  stop_catching(host.loop, std::move(signals));
+  return caught;
 }
 
 }  // namespace perdure

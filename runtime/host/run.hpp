@@ -64,6 +64,4 @@ class Run {
 // returned: calls with effects get three seconds to finish, or until the next signal.
 std::optional<int> drive(Host& host, Journal& journal, RunOptions options);
 
-inline constexpr Milliseconds grace_period = 3000;
-
 }  // namespace perdure

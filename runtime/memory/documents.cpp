@@ -5,7 +5,7 @@
 
 #include <fmt/core.h>
 
-#include "checkpoints/workspace/file_content.hpp"
+#include "checkpoints/workspace/manifest.hpp"
 #include "runtime/memory/chunking.hpp"
 #include "support/credentials.hpp"
 #include "support/hash.hpp"

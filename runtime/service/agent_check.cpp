@@ -6,12 +6,12 @@
 #include <fmt/core.h>
 
 #include "runtime/agent/agent_secrets.hpp"
-#include "runtime/host/awaiting.hpp"
 #include "runtime/host/local_tools.hpp"
 #include "runtime/loop/listings.hpp"
 #include "runtime/memory/services.hpp"
 #include "runtime/service/views/agent_review.hpp"
 #include "runtime/sessions/scopes.hpp"
+#include "support/os/event_loop.hpp"
 #include "support/os/files.hpp"
 #include "support/text.hpp"
 

@@ -101,13 +101,10 @@ class Object {
 
  private:
   HttpResponse exchange(const HttpRequest& request, Milliseconds delay) {
-    std::optional<HttpResponse> response;
     Handle sending;
-    const Handle timer = loop_.after(delay, [&] {
-      sending = http_.send(request, [&](HttpResponse got) { response = std::move(got); });
+    return await<HttpResponse>(loop_, [&](const auto& done) {
+      return loop_.after(delay, [&, done] { sending = http_.send(request, done); });
     });
-    loop_.run_until([&] { return response.has_value(); });
-    return std::move(*response);
   }
 
   [[nodiscard]] Error failure(const HttpResponse& response, bool answered) const {

@@ -70,12 +70,12 @@ void stop(Signals& signals) {
 
 // Asio's error is not passed on: epoll refuses regular files, which are always ready, and any other
 // fault shows in the caller's next read or write.
-void await(const std::shared_ptr<Watch>& watch, Stream::wait_type direction) {
+void wait_on(const std::shared_ptr<Watch>& watch, Stream::wait_type direction) {
   watch->stream.async_wait(direction, [watch, direction](error_code) {
     if (watch->dropped) {
       return;
     }
-    await(watch, direction);
+    wait_on(watch, direction);
     // The completion may be older than the last callback, which may have read all there was.
     const bool read = direction == Stream::wait_read;
     pollfd state{.fd = watch->stream.native_handle(),
@@ -86,10 +86,10 @@ void await(const std::shared_ptr<Watch>& watch, Stream::wait_type direction) {
   });
 }
 
-void await(const std::shared_ptr<Signals>& signals) {
+void wait_on(const std::shared_ptr<Signals>& signals) {
   signals->set.async_wait([signals](error_code, int number) {
     if (!signals->dropped) {
-      await(signals);
+      wait_on(signals);
       signals->callback(number);
     }
   });
@@ -133,10 +133,10 @@ Handle EventLoop::watch(int descriptor, Readiness wanted, std::function<void(Rea
   // Asio makes the descriptor non-blocking, which on a terminal would reach the user's shell too.
   const int flags = fcntl(descriptor, F_GETFL);
   if (wanted.read) {
-    await(watch, Stream::wait_read);
+    wait_on(watch, Stream::wait_read);
   }
   if (wanted.write) {
-    await(watch, Stream::wait_write);
+    wait_on(watch, Stream::wait_write);
   }
   fcntl(descriptor, F_SETFL, flags);
   return handle_for(watch);
@@ -148,7 +148,7 @@ Handle EventLoop::on_signals(const std::vector<int>& signals, std::function<void
   for (const int number : signals) {
     caught->set.add(number);
   }
-  await(caught);
+  wait_on(caught);
   return handle_for(caught);
 }
 

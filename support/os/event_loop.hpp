@@ -2,6 +2,8 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
+#include <utility>
 #include <vector>
 
 #include "support/time.hpp"
@@ -50,5 +52,15 @@ class EventLoop {
   struct Context;
   std::unique_ptr<Context> context_;
 };
+
+// Gives `start` a callback, and runs the loop until that has been called. For a command that has
+// the loop to itself: never from inside one of its callbacks.
+template <class Outcome>
+Outcome await(EventLoop& loop, const auto& start) {
+  std::optional<Outcome> outcome;
+  const Handle pending = start([&](Outcome got) { outcome = std::move(got); });
+  loop.run_until([&] { return outcome.has_value(); });
+  return std::move(*outcome);
+}
 
 }  // namespace perdure

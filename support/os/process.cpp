@@ -1,5 +1,6 @@
 #include "support/os/process.hpp"
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <csignal>
@@ -7,24 +8,155 @@
 #include <cstring>
 #include <filesystem>
 #include <fstream>
-#include <optional>
 #include <sstream>
 #include <utility>
 
+#include <fcntl.h>
 #include <fmt/core.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include "support/error.hpp"
-#include "support/os/process_streams.hpp"
-#include "support/os/reaper.hpp"
 #include "support/os/shortage.hpp"
 #include "support/os/supervisor.hpp"
 #include "support/text.hpp"
 
 namespace perdure {
 namespace {
+
+// Our ends of a program's standard streams. Neither side ever waits for the other.
+
+// Keeps a pipe drained. What comes goes to `sink`, or without one is kept up to the limit.
+class Capture {
+ public:
+  Capture(std::size_t limit, OnOutput sink) : limit_(limit), sink_(std::move(sink)) {}
+
+  // Gives the end to write to.
+  [[nodiscard]] Descriptor open(EventLoop& loop);
+
+  [[nodiscard]] Captured finish();
+
+  // Stops reading, and gives the pipe away.
+  [[nodiscard]] Descriptor release();
+
+ private:
+  bool read_waiting();
+
+  std::size_t limit_;
+  OnOutput sink_;
+  Captured captured_;
+  Descriptor pipe_;
+  Handle watch_;
+};
+
+// Holds input until the program takes it. It is a socket, since a pipe could raise SIGPIPE.
+class Feed {
+ public:
+  // Gives the end to read from.
+  [[nodiscard]] Descriptor open(EventLoop& loop);
+
+  // False if the program gets none of it: it is gone, or far behind.
+  bool write(std::string_view bytes);
+
+  void close();
+
+ private:
+  bool flush();
+
+  EventLoop* loop_ = nullptr;
+  std::string queue_;
+  std::size_t sent_ = 0;
+  Descriptor socket_;
+  Handle watch_;
+};
+
+Descriptor Capture::open(EventLoop& loop) {
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) {
+    throw_system_failure("cannot start a process");
+  }
+  pipe_ = Descriptor(ends[0]);
+  watch_ = loop.watch(pipe_.get(), {.read = true}, [this](EventLoop::Readiness) {
+    if (!read_waiting()) {
+      watch_.reset();
+    }
+  });
+  return Descriptor(ends[1]);
+}
+
+Captured Capture::finish() {
+  watch_.reset();
+  read_waiting();
+  return std::move(captured_);
+}
+
+Descriptor Capture::release() {
+  watch_.reset();
+  return std::move(pipe_);
+}
+
+// Takes only what is there now: waiting for the end of file would wait for every writer.
+bool Capture::read_waiting() {
+  int waiting = 0;
+  if (ioctl(pipe_.get(), FIONREAD, &waiting) != 0 || waiting == 0) {
+    return false;
+  }
+  std::string bytes(waiting, '\0');
+  bytes.resize(std::max<ssize_t>(read(pipe_.get(), bytes.data(), bytes.size()), 0));
+  if (sink_) {
+    sink_(bytes);
+    return true;
+  }
+  const std::size_t kept = std::min(bytes.size(), limit_ - captured_.bytes.size());
+  captured_.bytes.append(bytes, 0, kept);
+  captured_.discarded += bytes.size() - kept;
+  return true;
+}
+
+Descriptor Feed::open(EventLoop& loop) {
+  std::array<int, 2> ends{};
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
+    throw_system_failure("cannot start a process");
+  }
+  loop_ = &loop;
+  socket_ = Descriptor(ends[0]);
+  return Descriptor(ends[1]);
+}
+
+bool Feed::write(std::string_view bytes) {
+  if (!socket_ || queue_.size() > max_output_bytes) {
+    return false;
+  }
+  queue_ += bytes;
+  return flush();
+}
+
+void Feed::close() {
+  watch_.reset();
+  socket_ = {};
+  queue_.clear();
+}
+
+bool Feed::flush() {
+  const ssize_t count = TEMP_FAILURE_RETRY(send(
+      socket_.get(), queue_.data() + sent_, queue_.size() - sent_, MSG_DONTWAIT | MSG_NOSIGNAL));
+  if (count < 0 && errno != EAGAIN) {
+    close();
+    return false;
+  }
+  sent_ += std::max<ssize_t>(count, 0);
+  if (sent_ == queue_.size()) {
+    queue_.clear();
+    sent_ = 0;
+    watch_.reset();
+  } else if (!watch_) {
+    watch_ =
+        loop_->watch(socket_.get(), {.write = true}, [this](EventLoop::Readiness) { flush(); });
+  }
+  return true;
+}
 
 using Ending = ProcessResult::Ending;
 

@@ -1,5 +1,3 @@
-#include "support/os/reaper.hpp"
-
 #include <array>
 #include <cerrno>
 #include <memory>
@@ -12,6 +10,7 @@
 #include <unistd.h>
 
 #include "support/log.hpp"
+#include "support/os/supervisor.hpp"
 
 namespace perdure {
 namespace {

@@ -3,8 +3,13 @@
 // A process that stands between the runtime and one program, so that the program's whole tree ends
 // even when the runtime is killed. It is a fork without exec: the library needs no second binary.
 
+#include <string>
+#include <vector>
+
 #include <sys/types.h>
 
+#include "support/os/event_loop.hpp"
+#include "support/os/files.hpp"
 #include "support/time.hpp"
 
 namespace perdure {
@@ -41,5 +46,18 @@ struct SupervisorReport {
 
 // The supervisor's id, for the caller to reap; or -1, with errno set.
 [[nodiscard]] pid_t start_supervisor(const SupervisorOrders& orders);
+
+// A supervisor that has ended, or has been told to.
+struct EndingSupervisor {
+  pid_t id = -1;
+  Descriptor lifeline;  // Our end, which nothing else watches.
+  std::string program;
+  // Kept open, so that a program that says goodbye does not die of SIGPIPE.
+  std::vector<Descriptor> pipes;
+};
+
+// Reaps it once it is gone, while the loop goes on. If the loop is destroyed first, that waits for
+// it, for five seconds at most.
+void reap_later(EventLoop& loop, EndingSupervisor supervisor);
 
 }  // namespace perdure

@@ -10,8 +10,8 @@
 #include "checkpoints/journal.hpp"
 #include "checkpoints/lmdb/store.hpp"
 #include "checkpoints/verify.hpp"
-#include "checkpoints/workspace/file_content.hpp"
 #include "checkpoints/workspace/file_restorer.hpp"
+#include "checkpoints/workspace/manifest.hpp"
 #include "log_lines.hpp"
 #include "target.hpp"
 

@@ -12,7 +12,7 @@
 #include "support/os/shortage.hpp"
 #include "support/regex.hpp"
 #include "support/text.hpp"
-#include "tools/remarks.hpp"
+#include "tools/tool_runner.hpp"
 
 namespace perdure {
 namespace {

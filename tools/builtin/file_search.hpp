@@ -1,6 +1,7 @@
 #pragma once
 
-// The tools that look at many files. They run on the loop's thread, so their work is bounded.
+// The tools that look at many files. They block, their work is bounded, and a refusal is thrown as
+// an Error.
 
 #include <cstddef>
 #include <string>

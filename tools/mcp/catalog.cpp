@@ -2,22 +2,113 @@
 
 #include <algorithm>
 #include <tuple>
+#include <utility>
+#include <vector>
 
 #include <fmt/core.h>
 
+#include "support/ascii.hpp"
+#include "support/hash.hpp"
 #include "support/is_among.hpp"
 #include "support/log.hpp"
+#include "support/os/shortage.hpp"
 #include "support/text.hpp"
-#include "tools/call_key.hpp"
-#include "tools/mcp/connection.hpp"
-#include "tools/mcp/headers.hpp"
-#include "tools/mcp/names.hpp"
-#include "tools/mcp/result.hpp"
-#include "tools/mcp/schema.hpp"
+#include "tools/mcp/call.hpp"
+#include "tools/mcp/wire.hpp"
 #include "tools/schema/schema.hpp"
 
 namespace perdure {
 namespace {
+
+constexpr std::size_t longest_name = 64;
+constexpr std::size_t hash_length = 8;
+constexpr std::size_t longest_cut_prefix = 24;
+
+std::string plain(std::string_view name) {
+  std::string text(name);
+  std::ranges::replace_if(text, [](char c) { return !is_alphanumeric(c) && c != '-'; }, '_');
+  return text;
+}
+
+// Schemas.
+
+Json pruned(const Json& schema, References& references);
+
+// For one schema, or a list of them.
+Json each_pruned(const Json& value, References& references) {
+  if (!value.is_array()) {
+    return pruned(value, references);
+  }
+  Json::Array schemas;
+  for (const Json& schema : value.items()) {
+    schemas.push_back(pruned(schema, references));
+  }
+  return schemas;
+}
+
+// Nothing if the keyword has to go.
+std::optional<Json> pruned_value(const std::string& keyword, const Json& value,
+                                 References& references) {
+  if (is_among(keyword, {"properties", "$defs", "definitions"})) {
+    Json::Object schemas;
+    for (const auto& [name, schema] : value.members()) {
+      schemas.push_back({name, pruned(schema, references)});
+    }
+    return schemas;
+  }
+  if (is_among(keyword, {"allOf", "anyOf", "prefixItems", "items", "additionalItems",
+                         "additionalProperties", "then", "else"})) {
+    return each_pruned(value, references);
+  }
+  bool usable = false;
+  if (keyword == "$ref") {
+    usable = references.follow(value.text()) != nullptr;
+  } else if (is_among(keyword, {"oneOf", "not", "if"})) {
+    // Under these, a schema that allows more can make the whole allow less. What a $ref names may
+    // have been pruned too.
+    usable = each_pruned(value, references) == value &&
+             serialize(value).find(R"("$ref")") == std::string::npos;
+  } else {
+    usable = !check_schema(Json::Object{{keyword, value}});
+  }
+  return usable ? std::optional(value) : std::nullopt;
+}
+
+Json pruned(const Json& schema, References& references) {
+  if (schema.is_bool()) {
+    return schema;
+  }
+  Json::Object kept;
+  for (const auto& [keyword, value] : schema.members()) {
+    if (std::optional<Json> usable = pruned_value(keyword, value, references)) {
+      kept.push_back({keyword, std::move(*usable)});
+    }
+  }
+  // Without the patterns, the properties that they allow would count as additional.
+  if (std::ranges::count(kept, "patternProperties", &Json::Member::key) == 0 &&
+      schema.find("patternProperties") != nullptr) {
+    std::erase_if(kept, [](const Json::Member& one) { return one.key == "additionalProperties"; });
+  }
+  return kept;
+}
+
+// A server's schema of an object, without what check_schema refuses, such as a remote $ref or a
+// pattern in another dialect. What is left allows more, and the server checks the rest itself.
+Json usable_parameters(const Json& schema) {
+  References references(schema);
+  Json usable = check_schema(schema) ? pruned(schema, references) : schema;
+  if (!usable.is_object() || check_schema(usable)) {
+    usable = Json::Object();
+  }
+  // Providers refuse a tool whose schema lacks either.
+  usable.set("type", "object");
+  if (usable.find("properties") == nullptr) {
+    usable.set("properties", Json::Object());
+  }
+  return usable;
+}
+
+// The agent file's rules.
 
 // A gate on a misspelt name would leave the tool itself open.
 Refusal check_names(const McpServer& server, const std::vector<Json>& listed) {
@@ -63,11 +154,19 @@ Effect effect_of(const McpServer& server, const Json& annotations) {
 }
 
 void apply(const McpRule& rule, Tool& tool) {
-  tool.description = rule.description.empty() ? tool.description : rule.description;
   tool.approval = rule.approval.value_or(tool.approval);
-  tool.timeout = rule.timeout > 0 ? rule.timeout : tool.timeout;
-  tool.check = rule.check.words.empty() ? tool.check : rule.check;
-  tool.key = rule.key.empty() ? tool.key : rule.key;
+  if (!rule.description.empty()) {
+    tool.description = rule.description;
+  }
+  if (rule.timeout > 0) {
+    tool.timeout = rule.timeout;
+  }
+  if (!rule.check.words.empty()) {
+    tool.check = rule.check;
+  }
+  if (!rule.key.empty()) {
+    tool.key = rule.key;
+  }
 }
 
 void apply_rules(const McpServer& server, Tool& tool) {
@@ -95,28 +194,8 @@ Tool tool_for(const McpServer& server, const Json& entry) {
   return tool;
 }
 
-}  // namespace
-
-std::optional<Tool> under_new_rules(const McpServer& server, Tool tool) {
-  if (!is_offered(server, tool.remote_name)) {
-    return std::nullopt;
-  }
-  tool.effect =
-      std::max(tool.effect, server.trust_annotations ? Effect::none : effect_of(server, {}));
-  tool.check = {};
-  tool.key.clear();
-  apply_rules(server, tool);
-  return tool;
-}
-
-std::optional<Tool> without_trust(const McpServer& server, const Tool& tool) {
-  const Tool bare =
-      tool_for(server, Json::Object{{"name", tool.remote_name},
-                                    {"inputSchema", parse_stored_json(tool.parameters)}});
-  return is_offered(server, tool.remote_name) && bare.name == tool.name ? std::optional(bare)
-                                                                        : std::nullopt;
-}
-
+// What the agent file makes of the tools that a server has `listed`, in whatever order.
+// `mirrors_parameters` says whether the rules for `x-mcp-header` bind.
 Listing catalog_of(const McpServer& server, const std::vector<Json>& listed,
                    bool mirrors_parameters, const Secrets& secrets) {
   if (const Refusal refusal = check_names(server, listed)) {
@@ -153,6 +232,110 @@ Listing catalog_of(const McpServer& server, const std::vector<Json>& listed,
   const auto doubles = std::ranges::unique(tools, {}, &Tool::name);
   tools.erase(doubles.begin(), doubles.end());
   return {.tools = std::move(tools)};
+}
+
+constexpr int max_pages = 1000;
+constexpr std::size_t max_listed_tools = 10'000;
+constexpr std::size_t max_listing_bytes = std::size_t{16} << 20U;
+constexpr std::size_t max_failure_bytes = 4000;
+
+// `done` may destroy this object.
+class Lister {
+ public:
+  Lister(std::shared_ptr<McpConnection> connection, std::function<void(Listing)> done)
+      : connection_(std::move(connection)), done_(std::move(done)) {
+    ask(Json::Object());
+  }
+
+ private:
+  void ask(const Json& params) {
+    const auto on_reply = [this, params](const McpReply& reply) {
+      if (reply.shortage) {
+        pending_ = connection_->loop().after(shortage_pause, [this, params] { ask(params); });
+      } else {
+        take(reply);
+      }
+    };
+    pending_ = connection_->send({.method = "tools/list", .params = params}, "",
+                                 connection_->patience(), on_reply);
+  }
+
+  void take(const McpReply& reply) {
+    // A server that has only prompts or resources does not know the method.
+    const bool has_none = pages_ == 0 && reply.value["code"].integer() == method_not_found;
+    const Json& tools = reply.value["tools"];
+    if (!has_none && !tools.is_array()) {
+      finish(
+          {.failure = reply.problem.empty() ? "its list of tools is not a list" : reply.problem});
+      return;
+    }
+    listed_.insert(listed_.end(), tools.items().begin(), tools.items().end());
+    bytes_ += serialize(tools).size();
+    // An empty string is a cursor too.
+    const Json& cursor = reply.value["nextCursor"];
+    if (++pages_ > max_pages || listed_.size() > max_listed_tools || bytes_ > max_listing_bytes) {
+      finish(
+          {.failure = fmt::format("its list of tools goes on past {} pages, {} tools or {} bytes",
+                                  max_pages, max_listed_tools, max_listing_bytes)});
+    } else if (cursor.is_string()) {
+      ask(Json::Object{{"cursor", cursor}});
+    } else {
+      finish(catalog_of(connection_->server(), listed_, connection_->mirrors_parameters(),
+                        connection_->secrets()));
+    }
+  }
+
+  void finish(Listing listing) {
+    listing.failure = head(redact(connection_->secrets(), listing.failure), max_failure_bytes);
+    std::exchange(done_, {})(std::move(listing));
+  }
+
+  std::shared_ptr<McpConnection> connection_;
+  std::function<void(Listing)> done_;
+  std::vector<Json> listed_;
+  int pages_ = 0;
+  std::size_t bytes_ = 0;
+  Handle pending_;
+};
+
+}  // namespace
+
+std::string mcp_prefix(std::string_view server) { return plain(server) + "__"; }
+
+std::string mcp_tool_name(std::string_view server, std::string_view tool) {
+  std::string name = mcp_prefix(server) + plain(tool);
+  if (name.size() <= longest_name && plain(tool) == tool) {
+    return name;
+  }
+  // The tool's name tells the model more than the end of the server's.
+  name = mcp_prefix(server.substr(0, longest_cut_prefix)) + plain(tool);
+  return fmt::format("{}_{}", name.substr(0, longest_name - hash_length - 1),
+                     digest(fmt::format("{}\n{}", server, tool)).substr(0, hash_length));
+}
+
+std::optional<Tool> under_new_rules(const McpServer& server, Tool tool) {
+  if (!is_offered(server, tool.remote_name)) {
+    return std::nullopt;
+  }
+  tool.effect =
+      std::max(tool.effect, server.trust_annotations ? Effect::none : effect_of(server, {}));
+  tool.check = {};
+  tool.key.clear();
+  apply_rules(server, tool);
+  return tool;
+}
+
+std::optional<Tool> without_trust(const McpServer& server, const Tool& tool) {
+  const Tool bare =
+      tool_for(server, Json::Object{{"name", tool.remote_name},
+                                    {"inputSchema", parse_stored_json(tool.parameters)}});
+  return is_offered(server, tool.remote_name) && bare.name == tool.name ? std::optional(bare)
+                                                                        : std::nullopt;
+}
+
+Handle list_mcp_tools(std::shared_ptr<McpConnection> connection,
+                      std::function<void(Listing)> done) {
+  return std::make_shared<Lister>(std::move(connection), std::move(done));
 }
 
 }  // namespace perdure

@@ -1,9 +1,8 @@
 #pragma once
 
-// A connection is for the loop's thread, and each request in flight shares its ownership. Failures
-// are replies.
+// The way to one MCP server, for the event loop's thread. Requests share ownership of their
+// connection. A failure is a reply, never an exception, and dropping a Handle cancels its request.
 
-#include <functional>
 #include <memory>
 #include <string>
 #include <vector>

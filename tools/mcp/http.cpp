@@ -1,5 +1,3 @@
-#include "tools/mcp/http.hpp"
-
 #include <algorithm>
 #include <list>
 #include <utility>
@@ -9,6 +7,7 @@
 #include "support/log.hpp"
 #include "support/net/server_events.hpp"
 #include "support/text.hpp"
+#include "tools/mcp/transport.hpp"
 
 namespace perdure {
 namespace {
@@ -18,9 +17,9 @@ using Ending = McpReply::Ending;
 constexpr Milliseconds usual_retry = 1000;
 constexpr Milliseconds least_retry = 20;
 constexpr int max_failed_resumptions = 3;
-constexpr Milliseconds aside_timeout = 10'000;
-constexpr std::size_t max_asides = 64;
-constexpr Milliseconds farewell_timeout = 1000;
+constexpr Milliseconds unawaited_timeout = 10'000;
+constexpr std::size_t max_unawaited = 64;
+constexpr Milliseconds closing_timeout = 1000;
 constexpr std::size_t shown_body_bytes = 500;
 
 bool is_event_stream(const HttpResponse& response) {
@@ -45,7 +44,7 @@ struct Stream {
 };
 
 // A message that nothing waits for.
-struct Aside {
+struct Unawaited {
   HttpRequest request;
   Handle transfer;
 };
@@ -68,7 +67,7 @@ class HttpTransport final : public McpTransport {
 
   ~HttpTransport() override {
     try {
-      take_leave();
+      end_session();
     } catch (const std::exception& error) {
       log_debug(error.what());
     }
@@ -235,13 +234,13 @@ class HttpTransport final : public McpTransport {
   }
 
   void tell(const Json& message) override {
-    if (asides_.size() >= max_asides) {
+    if (unawaited_.size() >= max_unawaited) {
       return;
     }
-    const auto aside = asides_.insert(asides_.end(), {post_of(message, {})});
-    aside->request.timeout = aside_timeout;
-    aside->transfer = site().http->send(
-        aside->request, [this, aside](const HttpResponse&) { asides_.erase(aside); });
+    const auto entry = unawaited_.insert(unawaited_.end(), {post_of(message, {})});
+    entry->request.timeout = unawaited_timeout;
+    entry->transfer = site().http->send(
+        entry->request, [this, entry](const HttpResponse&) { unawaited_.erase(entry); });
   }
 
   // For a modern server, closing the stream is the cancellation.
@@ -252,11 +251,11 @@ class HttpTransport final : public McpTransport {
   }
 
   // The caller's loop may never run again, so what is left to say goes out on one of its own.
-  void take_leave() {
+  void end_session() {
     listener_.pending.reset();
     std::vector<HttpRequest> requests;
-    for (Aside& aside : std::exchange(asides_, {})) {
-      requests.push_back(std::move(aside.request));
+    for (Unawaited& entry : std::exchange(unawaited_, {})) {
+      requests.push_back(std::move(entry.request));
     }
     if (!session_.empty()) {
       requests.push_back(request_with({}));
@@ -268,7 +267,7 @@ class HttpTransport final : public McpTransport {
     EventLoop loop;
     HttpClient http(loop);
     bool late = false;
-    const Handle timer = loop.after(farewell_timeout, [&] { late = true; });
+    const Handle timer = loop.after(closing_timeout, [&] { late = true; });
     for (HttpRequest& request : requests) {
       bool done = false;
       const Handle transfer =
@@ -281,7 +280,7 @@ class HttpTransport final : public McpTransport {
   std::string session_;
   bool expired_ = false;
   Stream listener_;
-  std::list<Aside> asides_;
+  std::list<Unawaited> unawaited_;
 };
 
 }  // namespace

@@ -1,7 +1,7 @@
 #pragma once
 
 // ${NAME}, ${env:NAME} and ${NAME:-default} in a server's settings, as other clients write them.
-// Anything else in braces is left as it is: it may be meant for a shell.
+// Anything else in braces is left as it is: it may be meant for a shell. The functions are pure.
 
 #include <optional>
 #include <string>

@@ -1,5 +1,3 @@
-#include "tools/mcp/stdio.hpp"
-
 #include <filesystem>
 #include <utility>
 
@@ -12,7 +10,8 @@
 #include "support/os/lock.hpp"
 #include "support/os/shortage.hpp"
 #include "support/text.hpp"
-#include "tools/command_tool.hpp"
+#include "tools/external_tool.hpp"
+#include "tools/mcp/transport.hpp"
 
 namespace perdure {
 namespace {
@@ -63,7 +62,7 @@ class StdioTransport final : public McpTransport {
     return state() == State::open && !gave_up_ && session_ == session;
   }
 
-  [[nodiscard]] std::string last_words() const override {
+  [[nodiscard]] std::string error_output() const override {
     // Redacted before it is cut, or half of a secret could be left.
     const std::string text = redact_cut(site().tools->secrets, errors_);
     const std::string_view end = trim(tail(text, shown_error_bytes));
@@ -189,7 +188,7 @@ class StdioTransport final : public McpTransport {
     if (overflowed_) {
       problem = fmt::format("it wrote a line of over {} bytes", max_output_bytes);
     }
-    ending_ = {.ending = Ending::stale, .problem = problem + last_words()};
+    ending_ = {.ending = Ending::stale, .problem = problem + error_output()};
     for (const std::int64_t id : untaken_) {
       settle(id, ending_);
     }

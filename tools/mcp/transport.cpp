@@ -6,7 +6,7 @@
 #include <fmt/core.h>
 
 #include "support/text.hpp"
-#include "tools/command_tool.hpp"
+#include "tools/external_tool.hpp"
 #include "tools/mcp/references.hpp"
 
 namespace perdure {

@@ -1,7 +1,7 @@
 #pragma once
 
-// What the two transports share. All of it is for the loop's thread. The loop, the pool and the
-// HTTP client outlive every transport.
+// Carries messages to one MCP server, over its standard streams or over HTTP. A transport is for
+// the event loop's thread, and the requests under way share ownership of it.
 
 #include <cstdint>
 #include <functional>
@@ -13,7 +13,8 @@
 #include "support/net/http.hpp"
 #include "support/os/pool.hpp"
 #include "tools/mcp/wire.hpp"
-#include "tools/site.hpp"
+#include "tools/strays.hpp"
+#include "tools/tool_runner.hpp"
 
 namespace perdure {
 
@@ -57,7 +58,7 @@ class McpTransport : public std::enable_shared_from_this<McpTransport> {
   [[nodiscard]] virtual bool serves(const std::string& session) const = 0;
 
   // What the server has said outside the protocol, for a message about its failure.
-  [[nodiscard]] virtual std::string last_words() const { return {}; }
+  [[nodiscard]] virtual std::string error_output() const { return {}; }
 
  protected:
   explicit McpTransport(McpSite site) : site_(std::move(site)) {}
@@ -97,5 +98,21 @@ class McpTransport : public std::enable_shared_from_this<McpTransport> {
 // The server's settings with the values of their references, and its script at its place. Throws
 // bad input that names the variables which are not set.
 [[nodiscard]] McpServer filled_in(const McpSite& site);
+
+// Starts the server as a supervised process, with one message on each line of its input and output.
+// Throws an Error if its settings cannot be filled in.
+[[nodiscard]] std::shared_ptr<McpTransport> stdio_transport(const McpSite& site);
+
+// The lock that is held from a process's first call for `session` until it is gone.
+[[nodiscard]] std::string server_lock(const std::string& session, const std::string& server);
+
+// Knows the processes of this store's servers whose supervisors were killed.
+[[nodiscard]] IsMarker orphaned_server(const std::string& lock_file);
+
+// Kills those, on the pool.
+[[nodiscard]] Handle kill_orphaned_servers(const McpSite& site, std::function<void()> done);
+
+// Streamable HTTP. Throws an Error if the server's settings cannot be filled in.
+[[nodiscard]] std::shared_ptr<McpTransport> http_transport(const McpSite& site);
 
 }  // namespace perdure

@@ -1,7 +1,7 @@
 #pragma once
 
 // MCP's messages, whatever carries them. "Modern" is the revision 2026-07-28, where each request
-// stands alone. "Legacy" is those before it, which begin with `initialize`.
+// stands alone. "Legacy" is those before it, which begin with `initialize`. The functions are pure.
 
 #include <cstdint>
 #include <optional>
@@ -15,7 +15,7 @@
 namespace perdure {
 
 inline constexpr std::string_view modern_revision = "2026-07-28";
-inline constexpr std::string_view newest_legacy_revision = "2025-11-25";
+
 [[nodiscard]] bool is_legacy_revision(std::string_view revision);
 
 inline constexpr std::int64_t method_not_found = -32601;
@@ -64,5 +64,13 @@ struct McpReply {
 
 // The same as a whole message, for a legacy server.
 [[nodiscard]] Json response_to(const Json& request, bool harmless);
+
+// The protocol has a client leave out a tool whose `x-mcp-header` marks break its rules.
+[[nodiscard]] Refusal check_header_marks(const Json& schema);
+
+// Over HTTP, a modern server has a call's name repeated in a header, and the arguments that its
+// schema marks with `x-mcp-header`.
+[[nodiscard]] std::vector<Header> call_headers(const std::string& tool, const Json& schema,
+                                               const Json& arguments);
 
 }  // namespace perdure

@@ -8,12 +8,12 @@
 #include "checkpoints/family.hpp"
 #include "checkpoints/workspace/file_recorder.hpp"
 #include "runtime/agent/agent_secrets.hpp"
-#include "runtime/host/awaiting.hpp"
 #include "runtime/host/local_tools.hpp"
 #include "runtime/service/transfer/parts.hpp"
 #include "runtime/sessions/input_events.hpp"
 #include "runtime/sessions/takeover.hpp"
 #include "support/log.hpp"
+#include "support/os/event_loop.hpp"
 
 namespace perdure {
 namespace {

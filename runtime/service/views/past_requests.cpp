@@ -6,10 +6,10 @@
 
 #include "runtime/agent/agent_secrets.hpp"
 #include "runtime/context/tally.hpp"
-#include "runtime/host/awaiting.hpp"
 #include "runtime/models/model.hpp"
 #include "support/error_codes.hpp"
 #include "support/hash.hpp"
+#include "support/os/event_loop.hpp"
 #include "support/text.hpp"
 
 namespace perdure {

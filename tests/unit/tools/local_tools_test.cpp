@@ -1,6 +1,6 @@
 #include "support/os/lock.hpp"
 #include "tool_bench.hpp"
-#include "tools/http_tool.hpp"
+#include "tools/external_tool.hpp"
 #include "tools/schema/schema.hpp"
 
 namespace perdure {

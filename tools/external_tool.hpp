@@ -1,13 +1,15 @@
 #pragma once
 
-// What a tool's program is given, and what its ending means.
+// What a tool's program or URL is given, and what its ending means. These functions only build
+// requests and read results: the caller runs them. Results have their secrets taken out.
 
 #include <map>
 #include <string>
 #include <vector>
 
+#include "support/net/http.hpp"
 #include "support/os/process.hpp"
-#include "tools/site.hpp"
+#include "support/secrets.hpp"
 #include "tools/tool_runner.hpp"
 
 namespace perdure {
@@ -36,5 +38,11 @@ using Environment = std::map<std::string, std::string>;
 [[nodiscard]] ToolResult command_result(const Secrets& secrets, const ProcessResult& process);
 
 [[nodiscard]] Finding check_finding(const Secrets& secrets, const ProcessResult& process);
+
+// Throws a `bad_input` Error if a header needs a secret that the tool does not have.
+[[nodiscard]] HttpRequest http_request(const Secrets& secrets, const Tool& tool,
+                                       const Invocation& invocation);
+
+[[nodiscard]] ToolResult http_result(const Secrets& secrets, const HttpResponse& response);
 
 }  // namespace perdure

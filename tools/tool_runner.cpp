@@ -1,7 +1,4 @@
-#include "tools/call_key.hpp"
-
-#include <string>
-#include <vector>
+#include "tools/tool_runner.hpp"
 
 #include <fmt/core.h>
 

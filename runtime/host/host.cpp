@@ -1,7 +1,6 @@
-#include "runtime/host/requirements.hpp"
+#include "runtime/host/host.hpp"
 
 #include <algorithm>
-#include <filesystem>
 #include <iterator>
 
 #include <fmt/core.h>
@@ -10,7 +9,7 @@
 #include "runtime/sessions/scripts.hpp"
 #include "support/error_codes.hpp"
 #include "support/log.hpp"
-#include "tools/sandbox.hpp"
+#include "tools/workspace.hpp"
 
 namespace perdure {
 
