@@ -4,7 +4,7 @@
 
 #include "runtime/cli/foreground.hpp"
 #include "runtime/service/views/session_view.hpp"
-#include "runtime/sessions/scopes.hpp"
+#include "runtime/sessions/input.hpp"
 #include "support/text.hpp"
 
 namespace perdure {

@@ -5,7 +5,7 @@
 
 #include "runtime/cli/foreground.hpp"
 #include "runtime/cli/reports.hpp"
-#include "runtime/sessions/takeover.hpp"
+#include "runtime/sessions/workspace.hpp"
 
 namespace perdure {
 namespace {

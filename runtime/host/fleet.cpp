@@ -7,7 +7,7 @@
 #include <csignal>
 #include <utility>
 
-#include "runtime/sessions/takeover.hpp"
+#include "runtime/sessions/workspace.hpp"
 #include "support/log.hpp"
 #include "support/os/shortage.hpp"
 

@@ -13,7 +13,7 @@
 #include "runtime/loop/driver.hpp"
 #include "runtime/sessions/input_events.hpp"
 #include "runtime/sessions/scripts.hpp"
-#include "runtime/sessions/takeover.hpp"
+#include "runtime/sessions/workspace.hpp"
 #include "support/log.hpp"
 #include "support/os/event_loop.hpp"
 

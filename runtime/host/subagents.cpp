@@ -5,9 +5,8 @@
 #include <fmt/core.h>
 
 #include "checkpoints/family.hpp"
-#include "runtime/loop/answer.hpp"
 #include "runtime/loop/reasons.hpp"
-#include "runtime/sessions/past_calls.hpp"
+#include "runtime/loop/replies.hpp"
 #include "runtime/sessions/session_state.hpp"
 #include "runtime/sessions/starting.hpp"
 #include "state/template.hpp"

@@ -4,7 +4,6 @@
 
 #include <fmt/core.h>
 
-#include "runtime/loop/plan_tools.hpp"
 #include "runtime/loop/steps.hpp"
 #include "support/hash.hpp"
 #include "support/json.hpp"

@@ -1,10 +1,14 @@
 #pragma once
 
-// What a session asks of long-term memory, and how it is shown the answer.
+// What a session looks up: what it asks of long-term memory, how it is shown the answer, and its
+// own history in the store. Only the history is read here, which blocks.
 
-#include <cstddef>
+#include <optional>
 #include <string>
+#include <string_view>
 
+#include "checkpoints/reader.hpp"
+#include "runtime/context/history.hpp"
 #include "runtime/context/packer.hpp"
 #include "runtime/memory/searching.hpp"
 
@@ -20,5 +24,16 @@ namespace perdure {
 // For the result of `recall`, of which they take at most half.
 [[nodiscard]] std::string recalled_notes(const Session& session, SearchResult result,
                                          const Secrets& secrets);
+
+// A session's history in its store. It is indexed only once it is searched, and then only what is
+// new, so a session that never searches writes nothing for it. Any thread may use these, but only
+// one at a time may look up in a session.
+
+// What is committed.
+[[nodiscard]] History stored_history(const Log& log);
+
+// Nothing if the index is still behind after a short stretch of work; then ask again.
+[[nodiscard]] std::optional<Lookup> look_up_history(const Log& log, const Session& session,
+                                                    std::string_view query);
 
 }  // namespace perdure

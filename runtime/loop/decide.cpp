@@ -6,7 +6,6 @@
 
 #include "runtime/context/prompt.hpp"
 #include "runtime/context/wording.hpp"
-#include "runtime/loop/answer.hpp"
 #include "runtime/loop/calls.hpp"
 #include "runtime/loop/listings.hpp"
 #include "runtime/loop/replies.hpp"

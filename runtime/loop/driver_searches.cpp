@@ -6,7 +6,6 @@
 #include "runtime/loop/calls.hpp"
 #include "runtime/loop/consulting.hpp"
 #include "runtime/loop/driver.hpp"
-#include "runtime/loop/stored_history.hpp"
 #include "support/json.hpp"
 #include "support/text.hpp"
 

@@ -5,7 +5,9 @@
 #include "runtime/context/packer.hpp"
 #include "runtime/models/protocol.hpp"
 #include "runtime/models/wire.hpp"
+#include "support/text.hpp"
 #include "support/tokens.hpp"
+#include "tools/schema/schema.hpp"
 
 namespace perdure {
 namespace {
@@ -74,6 +76,10 @@ Money cost_of(const Session& session, const ModelReplied& reply) {
                  session.config.agent.model->prices);
 }
 
+const std::string& schema_of(const Agent& agent) {
+  return agent.caller_schema.empty() ? agent.answer.schema : agent.caller_schema;
+}
+
 }  // namespace
 
 std::optional<Withheld> due_to_withhold(const Session& session) {
@@ -114,6 +120,50 @@ std::vector<Event> events_after(const Session& session, ModelOutcome outcome,
   calibrate(session, reply);
   reply.usage.cost = cost_of(session, reply);
   return {std::move(reply)};
+}
+
+bool has_answer_schema(const Agent& agent) { return !schema_of(agent).empty(); }
+
+std::string answer_instructions(const Agent& agent) {
+  return has_answer_schema(agent) ? "Your final answer must be JSON and nothing else, and must "
+                                    "follow this JSON Schema:\n" +
+                                        schema_of(agent)
+                                  : "";
+}
+
+std::string final_answer(const Session& session) {
+  constexpr std::string_view fence = "```";
+  if (schema_of(session.config.agent).empty()) {
+    return session.conversation.answer;
+  }
+  std::string_view text = trim(session.conversation.answer);
+  if (text.starts_with(fence) && text.ends_with(fence) &&
+      text.find('\n') != std::string_view::npos) {
+    text.remove_suffix(fence.size());
+    text.remove_prefix(text.find('\n'));
+  }
+  return std::string(trim(text));
+}
+
+Json answer_of(const Session& session) {
+  if (session.config.agent.model) {
+    std::string answer = final_answer(session);
+    return answer.empty() ? Json() : Json(std::move(answer));
+  }
+  const bool done =
+      session.lifecycle.run_state.status == Status::done && !session.work.plan.steps.empty();
+  return done ? Json(session.work.plan.steps.back().result) : Json();
+}
+
+Refusal check_answer(const Session& session) {
+  const std::string& schema = schema_of(session.config.agent);
+  if (schema.empty()) {
+    return {};
+  }
+  JsonFault fault;
+  const std::optional<Json> value = parse_json(final_answer(session), &fault);
+  return value ? validate(parse_stored_json(schema), *value, "answer")
+               : "it is not JSON: " + describe(fault);
 }
 
 }  // namespace perdure

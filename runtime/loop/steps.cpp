@@ -1,15 +1,29 @@
 #include "runtime/loop/steps.hpp"
 
 #include <algorithm>
+#include <map>
 
 #include <fmt/core.h>
 
 #include "runtime/loop/calls.hpp"
 #include "state/template.hpp"
+#include "support/credentials.hpp"
+#include "support/json.hpp"
 #include "support/text.hpp"
 
 namespace perdure {
 namespace {
+
+// The first variable that the step's arguments use and `variables` lacks.
+std::optional<std::string> lacking_variable(const Step& step, const Variables& variables) {
+  for (const std::string& name : argument_placeholders(step.arguments)) {
+    if (const Variable* variable = find_variable(variables, name);
+        variable == nullptr || variable->lifted) {
+      return name;
+    }
+  }
+  return std::nullopt;
+}
 
 Decision call_step(const Session& session, const Step& step) {
   const Call call{.id = next_call_id(session), .origin = Origin::step, .step = step.id};
@@ -23,6 +37,147 @@ Decision call_step(const Session& session, const Step& step) {
     decision.events.push_back(finish(session, call, Outcome::not_run, why).front());
   }
   return decision;
+}
+
+// The model's tools.
+
+// With no changes, `text` says why the call is refused.
+struct Answer {
+  std::string text;
+  std::vector<Event> changes;
+};
+
+Variables variables_in(const Json& arguments) {
+  Variables variables;
+  for (const auto& [name, value] : arguments["variables"].members()) {
+    variables.push_back({name, serialize(value)});
+  }
+  return variables;
+}
+
+std::string outlook(const Plan& plan) {
+  if (open_step_ids(plan).empty()) {
+    return "No step is open.";
+  }
+  std::vector<std::string> ready;
+  for (const Step* step : ready_steps(plan)) {
+    ready.push_back(step->id + (step->tool.empty() ? "" : " (runs by itself)"));
+  }
+  return fmt::format("Ready: {}.", brief(join(ready, ", "), 1000));
+}
+
+Answer plan_steps(const Session& session, const Json& arguments) {
+  std::vector<Step> steps;
+  for (const Json& item : arguments["steps"].items()) {
+    Step step{
+        .id = item["id"].text(), .goal = item["goal"].text(), .needs = texts_in(item["needs"])};
+    if (const Step* known = find_step(session.work.plan, step.id);
+        known != nullptr && known->from_file) {
+      return {fmt::format("step '{}' is already in the plan, and cannot be changed", step.id)};
+    }
+    steps.push_back(std::move(step));
+  }
+  if (const Refusal refusal = check_steps(session.work.plan, steps)) {
+    return {*refusal};
+  }
+  Plan after = session.work.plan;
+  add_steps(after, steps);
+  return {"Planned. " + outlook(after), {StepsPlanned{std::move(steps)}}};
+}
+
+Answer complete_step(const Session& session, const Json& arguments) {
+  const std::string& id = arguments["id"].text();
+  if (const Refusal refusal = check_completion(session.work.plan, id)) {
+    return {*refusal};
+  }
+  const Step& step = *find_step(session.work.plan, id);
+  if (!step.tool.empty()) {
+    return {fmt::format("step '{}' runs by itself; it is done when its tool has run", id)};
+  }
+  Variables changes = variables_in(arguments);
+  if (!step.save_as.empty() && find_variable(changes, step.save_as) == nullptr) {
+    changes.push_back(variable_from_output(step.save_as, arguments["result"].text()));
+  }
+  if (const Refusal refusal = check_assignment(session.work.variables, changes)) {
+    return {*refusal};
+  }
+
+  Plan after = session.work.plan;
+  complete(after, id, {}, session.seq + 1);
+  Variables known = session.work.variables;
+  assign(known, changes);
+  for (const Step* next : ready_steps(after)) {
+    if (const auto name = lacking_variable(*next, known)) {
+      return {
+          fmt::format("step '{}' comes next and needs the variable '{}'; complete '{}' again "
+                      "with that in `variables`",
+                      next->id, *name, id)};
+    }
+  }
+  const bool ahead = session.work.worked_ahead && !open_step_ids(after).empty();
+  Answer answer{fmt::format(
+      "Step '{}' is done. {}{}", id, outlook(after),
+      ahead ? " If you have done a step's work already, do not repeat it: call complete_step."
+            : "")};
+  if (!changes.empty()) {
+    answer.changes.emplace_back(VariablesSet{std::move(changes)});
+  }
+  answer.changes.emplace_back(StepCompleted{id, arguments["result"].text()});
+  return answer;
+}
+
+Answer set_variables(const Session& session, const Json& arguments) {
+  Variables variables = variables_in(arguments);
+  if (const Refusal refusal = check_assignment(session.work.variables, variables)) {
+    return {*refusal};
+  }
+  return {"Set.", {VariablesSet{std::move(variables)}}};
+}
+
+// The result repeats the text, which is how the next request carries it word for word.
+Answer pin(const Session& session, const Json& arguments) {
+  const Pinned pinned{arguments["text"].text(), Pinner::model};
+  const std::string& replaced = arguments["replaces"].text();
+  if (!replaced.empty() &&
+      std::ranges::count(session.work.pins, Pinned{replaced, Pinner::model}) == 0) {
+    return {"`replaces` must be the exact text of a pin that you made"};
+  }
+  const bool only_removes = !replaced.empty() && trim(pinned.text).empty();
+  Session without{.work = {.pins = session.work.pins}};
+  std::erase(without.work.pins, Pinned{replaced, Pinner::model});
+  if (const Refusal refusal = only_removes ? Refusal() : validate_event(without, pinned)) {
+    return {*refusal};
+  }
+  Answer answer{only_removes ? "Unpinned." : "Pinned: " + pinned.text};
+  if (!replaced.empty()) {
+    answer.changes.emplace_back(Unpinned{replaced});
+  }
+  if (!only_removes) {
+    answer.changes.emplace_back(pinned);
+  }
+  return answer;
+}
+
+// The note's id is the session's and the event's, and a session does not know its own.
+Answer remember(const Session& session, const Json& arguments) {
+  const Remembered note{written_scope(session), arguments["text"].text(),
+                        texts_in(arguments["tags"]), texts_in(arguments["replaces"])};
+  if (const Refusal refusal = validate_event(session, note)) {
+    return {*refusal};
+  }
+  if (holds_private_key(note.text)) {
+    return {"a note must not hold a private key"};
+  }
+  return {fmt::format("Remembered, with the id #{}.", session.seq + 1), {note}};
+}
+
+const auto& handlers() {
+  static const std::map<std::string, decltype(&pin)> by_name = {{"plan_steps", plan_steps},
+                                                                {"complete_step", complete_step},
+                                                                {"set_variables", set_variables},
+                                                                {"pin", pin},
+                                                                {"remember", remember}};
+  return by_name;
 }
 
 }  // namespace
@@ -62,14 +217,18 @@ std::vector<Event> completion(const Step& step, const std::string& result) {
   return events;
 }
 
-std::optional<std::string> lacking_variable(const Step& step, const Variables& variables) {
-  for (const std::string& name : argument_placeholders(step.arguments)) {
-    if (const Variable* variable = find_variable(variables, name);
-        variable == nullptr || variable->lifted) {
-      return name;
-    }
+bool is_plan_tool(const Tool& tool) {
+  return tool.kind == ToolKind::runtime && handlers().contains(tool.name);
+}
+
+std::vector<Event> answer_plan_tool(const Session& session, const Call& call) {
+  Answer answer = handlers().at(call.tool)(session, parse_stored_json(call.arguments));
+  if (answer.changes.empty()) {
+    return finish(session, call, Outcome::failed, "Error: " + answer.text);
   }
-  return std::nullopt;
+  answer.changes.emplace_back(
+      CallFinished{call.id, Outcome::succeeded, answer.text, answer.text.size()});
+  return answer.changes;
 }
 
 }  // namespace perdure

@@ -1,11 +1,14 @@
 #pragma once
 
-// Steps that run without the model.
+// The plan at work: steps that run without the model, and the tools with which the model changes
+// its work context and writes notes. Those tools act on nothing else, so the change and the call's
+// result are one commit, and no crash can come between them. The functions are pure.
 
 #include <string>
 #include <vector>
 
 #include "runtime/loop/decide.hpp"
+#include "state/session.hpp"
 
 namespace perdure {
 
@@ -18,8 +21,9 @@ namespace perdure {
 // Saves the result if the step asks for that, and marks it as done.
 [[nodiscard]] std::vector<Event> completion(const Step& step, const std::string& result);
 
-// The first variable that the step's arguments use and `variables` lacks.
-[[nodiscard]] std::optional<std::string> lacking_variable(const Step& step,
-                                                          const Variables& variables);
+[[nodiscard]] bool is_plan_tool(const Tool& tool);
+
+// The arguments fit the tool's schema.
+[[nodiscard]] std::vector<Event> answer_plan_tool(const Session& session, const Call& call);
 
 }  // namespace perdure

@@ -10,7 +10,7 @@
 #include "runtime/loop/listings.hpp"
 #include "runtime/memory/services.hpp"
 #include "runtime/service/views/agent_review.hpp"
-#include "runtime/sessions/scopes.hpp"
+#include "runtime/sessions/input.hpp"
 #include "support/os/event_loop.hpp"
 #include "support/os/files.hpp"
 #include "support/text.hpp"

@@ -14,7 +14,7 @@
 #include "runtime/memory/documents.hpp"
 #include "runtime/memory/searching.hpp"
 #include "runtime/service/types/json_form.hpp"
-#include "runtime/sessions/scopes.hpp"
+#include "runtime/sessions/input.hpp"
 #include "support/credentials.hpp"
 #include "support/error_codes.hpp"
 #include "support/os/event_loop.hpp"

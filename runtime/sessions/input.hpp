@@ -10,6 +10,7 @@
 
 #include "runtime/agent/agent_file.hpp"
 #include "runtime/models/transcript.hpp"
+#include "state/agent.hpp"
 #include "support/json.hpp"
 
 namespace perdure {
@@ -87,5 +88,9 @@ void check_message(const Agent& agent, const Input& input);
 
 // The input's message. One that has none asks for the plan to be carried out.
 [[nodiscard]] MessageAdded message_in(const Input& input);
+
+// The values for the scopes of an agent and its subagents: those `given` by a user, or else by the
+// agent file. Throws bad input if one is lacking, or makes no scope.
+[[nodiscard]] Variables scope_values_for(const Agent& agent, const Variables& given);
 
 }  // namespace perdure

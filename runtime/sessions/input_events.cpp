@@ -3,29 +3,213 @@
 #include <algorithm>
 #include <filesystem>
 #include <iterator>
+#include <map>
+#include <vector>
 
 #include <fmt/core.h>
 
 #include "checkpoints/family.hpp"
+#include "checkpoints/reader.hpp"
+#include "checkpoints/store.hpp"
 #include "checkpoints/workspace/manifest.hpp"
+#include "runtime/agent/agent_file.hpp"
 #include "runtime/agent/agent_secrets.hpp"
 #include "runtime/context/packer.hpp"
 #include "runtime/context/prompt.hpp"
-#include "runtime/loop/answer.hpp"
-#include "runtime/sessions/agent_change.hpp"
-#include "runtime/sessions/past_calls.hpp"
-#include "runtime/sessions/scopes.hpp"
+#include "runtime/loop/calls.hpp"
+#include "runtime/loop/replies.hpp"
+#include "runtime/sessions/session_state.hpp"
 #include "runtime/sessions/transcript_import.hpp"
 #include "runtime/sessions/workspace.hpp"
+#include "state/session.hpp"
 #include "state/template.hpp"
 #include "support/error_codes.hpp"
 #include "support/hash.hpp"
+#include "support/json.hpp"
 #include "support/os/files.hpp"
 #include "support/saved_text.hpp"
 #include "support/text.hpp"
+#include "tools/mcp/catalog.hpp"
 
 namespace perdure {
 namespace {
+
+// What a change of agent means for the open calls, the tools and the steps.
+
+Error refusal(const std::string& reason) {
+  return bad_input(
+      fmt::format(
+          "cannot change the agent yet: {}. Keep what it needs in the file until that is finished",
+          reason),
+      ErrorCode::agent_in_use);
+}
+
+void check_call(const Session& session, const Call& call, const Agent& agent) {
+  const Tool* before = find_tool(session.config.agent, call.tool);
+  if (before == nullptr || (call.veto != Veto::none && call.state == CallState::proposed)) {
+    return;  // It will not run.
+  }
+  const Tool* after = find_tool(agent, call.tool);
+  if (after == nullptr) {
+    throw refusal(fmt::format("call {} is open, and its tool {} is gone", call.id, call.tool));
+  }
+  // A call that never fitted is refused when its turn comes, whatever its tool has become.
+  if (const Refusal misfit = check_arguments(*after, call.arguments);
+      misfit && !check_arguments(*before, call.arguments)) {
+    throw refusal(fmt::format("call {} is open, and no longer fits the parameters of {} ({})",
+                              call.id, call.tool, *misfit));
+  }
+}
+
+// A step that stays in the plan must still be possible.
+void check_kept_step(const Session& session, const Step& step, const Agent& agent) {
+  if (!step.tool.empty() && !is_trusted(session)) {
+    throw refusal(
+        fmt::format("step '{}' came with the bundle and would run {}, but the file does "
+                    "not have it",
+                    step.id, step.tool));
+  }
+  const std::string& needed = step.tool.empty() ? "complete_step" : step.tool;
+  if (find_tool(agent, needed) == nullptr || (step.tool.empty() && !agent.model)) {
+    throw refusal(fmt::format("step '{}' is open, and its tool {} is gone", step.id, needed));
+  }
+}
+
+// The session keeps only the ids of older steps, so their calls come from the log.
+std::vector<Step> done_steps(const Log& log, const Session& session) {
+  std::map<std::string, Step> planned;
+  const auto note = [&](const Entry& entry, std::size_t) {
+    for (const Step& step : std::get<StepsPlanned>(entry.event).steps) {
+      planned[step.id] = step;
+    }
+    return true;
+  };
+  if (!session.work.plan.retired.empty()) {
+    scan(log, {1, log.head.seq}, note, {StepsPlanned::type});
+  }
+  std::vector<Step> steps = session.work.plan.steps;
+  std::erase_if(steps, is_open);
+  for (const RetiredStep& step : session.work.plan.retired) {
+    steps.push_back(planned[step.id]);
+  }
+  return steps;
+}
+
+// `gone` has the done steps that the new definition lacks.
+void check_new_step(const Step& step, const std::vector<Step>& gone, const Agent& agent) {
+  const Tool* tool = find_tool(agent, step.tool);
+  for (const Step& done : gone) {
+    if (tool != nullptr && tool->effect != Effect::none && done.tool == step.tool &&
+        fingerprint_of(done.arguments) == fingerprint_of(step.arguments)) {
+      throw bad_input(
+          fmt::format("step '{0}' would repeat the call of '{1}', which is done. If it was "
+                      "renamed, name it '{1}' again; to make the call twice, keep both in the file",
+                      step.id, done.id));
+    }
+  }
+}
+
+bool is_unchanged(const Step& known, Step step) {
+  step.planned_at = known.planned_at;
+  return known == step;
+}
+
+bool is_under_way(const Session& session, const std::string& step) {
+  return has_live_call(session, step) ||
+         std::ranges::count(session.calls.in_doubt, step, &Call::step) > 0 ||
+         std::ranges::any_of(session.calls.settlements,
+                             [&](const Settlement& told) { return told.subject.step == step; });
+}
+
+// The steps of a new definition that the session has not done and does not have in that form, and
+// the open ones of the old file that these take the place of. Throws bad input that names the open
+// call or step which depends on what the definition drops.
+StepsPlanned steps_after_change(const Log& log, const Session& session,
+                                const Definition& definition) {
+  if (session.config.agent.model && !definition.agent.model) {
+    throw refusal("the session has a conversation, and the file has no [model]");
+  }
+  for (const Call& call : session.calls.open) {
+    check_call(session, call, definition.agent);
+  }
+  StepsPlanned change;
+  for (const Step& step : session.work.plan.steps) {
+    if (!is_open(step) || std::ranges::count(definition.steps, step.id, &Step::id) > 0) {
+      continue;
+    }
+    // A step that was renamed must not run under both names.
+    if (!step.from_file || definition.steps.empty()) {
+      check_kept_step(session, step, definition.agent);
+    } else if (is_under_way(session, step.id)) {
+      throw refusal(fmt::format("step '{}' is gone while its call is unsettled", step.id));
+    } else {
+      change.dropped.push_back(step.id);
+    }
+  }
+  std::vector<Step> gone = done_steps(log, session);
+  std::erase_if(gone, [&](const Step& done) {
+    return std::ranges::count(definition.steps, done.id, &Step::id) > 0;
+  });
+  for (const Step& step : definition.steps) {
+    const Step* known = find_step(session.work.plan, step.id);
+    if (is_done(session.work.plan, step.id) || (known != nullptr && is_unchanged(*known, step))) {
+      continue;
+    }
+    if (is_under_way(session, step.id)) {
+      throw refusal(fmt::format("step '{}' has changed while its call is unsettled", step.id));
+    }
+    if (known == nullptr) {
+      check_new_step(step, gone, definition.agent);
+    }
+    change.steps.push_back(step);
+  }
+  change.last = change == StepsPlanned() ? "" : definition.steps.back().id;
+  return change;
+}
+
+// What a server has listed stays for as long as its entry does, so that requests keep their prefix.
+// A session that nobody trusts keeps only what its open calls need.
+void keep_listed_tools(Agent& agent, const Session& session) {
+  const Agent& before = session.config.agent;
+  for (const Tool& tool : before.tools) {
+    const McpServer* server = find_server(agent, tool.server);
+    if (tool.kind != ToolKind::mcp || server == nullptr || find_tool(agent, tool.name) != nullptr) {
+      continue;
+    }
+    std::optional<Tool> kept;
+    if (is_trusted(session)) {
+      kept =
+          std::ranges::count(before.servers, *server) > 0 ? tool : under_new_rules(*server, tool);
+    } else if (std::ranges::count(session.calls.open, tool.name, &Call::tool) > 0) {
+      kept = without_trust(*server, tool);
+    }
+    if (kept) {
+      agent.tools.push_back(std::move(*kept));
+    }
+  }
+  std::ranges::sort(agent.tools, {}, &Tool::name);
+}
+
+// Throws what steps_after_change() would for a subagent that is at work, before its parent has
+// taken the change.
+void check_open_subagents(Store& store, const std::string& id, const Session& session,
+                          const Agent& agent) {
+  for (const Call& call : session.calls.open) {
+    const Subagent* subagent = find_subagent(agent, call.tool);
+    const std::optional<Log> log =
+        subagent == nullptr ? std::nullopt : open_log(store, child_id(id, call.id));
+    if (!log) {
+      continue;
+    }
+    const Session child = current_state(*log);
+    Definition definition = definition_under(agent, *subagent);
+    keep_listed_tools(definition.agent, child);
+    static_cast<void>(steps_after_change(*log, child, definition));
+    check_open_subagents(store, log->id, child, definition.agent);
+  }
+}
+
+// The events.
 
 // An empty directory gets the session's files. Any other is taken as the user has prepared it.
 void change_workspace(Journal& journal, const WorkspaceSet& workspace) {

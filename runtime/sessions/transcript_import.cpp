@@ -10,7 +10,7 @@
 #include "runtime/context/packer.hpp"
 #include "runtime/context/wording.hpp"
 #include "runtime/sessions/input.hpp"
-#include "runtime/sessions/past_calls.hpp"
+#include "runtime/sessions/session_state.hpp"
 #include "support/hash.hpp"
 #include "support/log.hpp"
 #include "support/text.hpp"

@@ -5,7 +5,7 @@
 #include <memory>
 #include <utility>
 
-#include "runtime/loop/answer.hpp"
+#include "runtime/loop/replies.hpp"
 #include "runtime/models/wire.hpp"
 #include "runtime/server/openai/completion_request.hpp"
 #include "runtime/server/openai/completion_response.hpp"

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <iterator>
 
-#include "runtime/loop/answer.hpp"
+#include "runtime/loop/replies.hpp"
 #include "runtime/models/wire.hpp"
 #include "runtime/sessions/session_state.hpp"
 

@@ -12,7 +12,6 @@
 #include "checkpoints/workspace/manifest.hpp"
 #include "runtime/service/transfer/parts.hpp"
 #include "runtime/sessions/session_state.hpp"
-#include "runtime/sessions/takeover.hpp"
 #include "runtime/sessions/workspace.hpp"
 #include "support/error_codes.hpp"
 #include "support/hash.hpp"

@@ -11,7 +11,7 @@
 #include "runtime/host/local_tools.hpp"
 #include "runtime/service/transfer/parts.hpp"
 #include "runtime/sessions/input_events.hpp"
-#include "runtime/sessions/takeover.hpp"
+#include "runtime/sessions/workspace.hpp"
 #include "support/log.hpp"
 #include "support/os/event_loop.hpp"
 

@@ -7,7 +7,6 @@
 #include "runtime/service/transfer/transfers.hpp"
 #include "runtime/sessions/input_events.hpp"
 #include "runtime/sessions/session_state.hpp"
-#include "runtime/sessions/takeover.hpp"
 #include "runtime/sessions/workspace.hpp"
 #include "support/error_codes.hpp"
 #include "support/hash.hpp"

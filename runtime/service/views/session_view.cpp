@@ -8,8 +8,8 @@
 #include <fmt/core.h>
 
 #include "checkpoints/family.hpp"
-#include "runtime/loop/answer.hpp"
 #include "runtime/loop/reasons.hpp"
+#include "runtime/loop/replies.hpp"
 #include "runtime/sessions/session_state.hpp"
 
 namespace perdure {
