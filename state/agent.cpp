@@ -4,7 +4,7 @@
 #include <iterator>
 #include <set>
 
-#include "support/ascii.hpp"
+#include "support/text.hpp"
 
 namespace perdure {
 

@@ -5,7 +5,7 @@
 #include <fmt/core.h>
 
 #include "state/session.hpp"
-#include "support/credentials.hpp"
+#include "support/secrets.hpp"
 #include "support/text.hpp"
 
 namespace perdure {

@@ -4,7 +4,6 @@
 
 #include <fmt/core.h>
 
-#include "support/ascii.hpp"
 #include "support/json.hpp"
 #include "support/text.hpp"
 

@@ -24,6 +24,12 @@ Error bad_input(const std::string& message, ErrorCode code, Error::Facts facts) 
   return {Error::Kind::bad_input, message, code, std::move(facts)};
 }
 
+void throw_if_refused(const Refusal& refusal, const std::string& prefix) {
+  if (refusal) {
+    throw bad_input(prefix + *refusal);
+  }
+}
+
 std::string advice_on(const Error& error, const Advice& advice) {
   const auto found = advice.find(error.code());
   std::string text(found == advice.end() ? "" : found->second);

@@ -51,6 +51,9 @@ class Error : public std::runtime_error {
 // Why something is not allowed, or nothing if it is. For refusals that a run survives.
 using Refusal = std::optional<std::string>;
 
+// Throws a refusal as bad input, with `prefix` before it.
+void throw_if_refused(const Refusal& refusal, const std::string& prefix = {});
+
 // The message of the `damaged` Error that `work` throws, if it does. Any other failure passes.
 [[nodiscard]] Refusal damage_in(const std::function<void()>& work);
 

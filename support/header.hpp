@@ -1,5 +1,7 @@
 #pragma once
 
+// A plain value that the state and the HTTP client share without including each other.
+
 #include <string>
 
 namespace perdure {

@@ -1,6 +1,6 @@
 #include "support/image.hpp"
 
-#include "support/base64.hpp"
+#include "support/text.hpp"
 
 namespace perdure {
 

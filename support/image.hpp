@@ -1,6 +1,7 @@
 #pragma once
 
-// Images in the formats that every provider takes: PNG, JPEG, GIF and WebP.
+// Images in the formats that every provider takes: PNG, JPEG, GIF and WebP. The functions are pure,
+// and decode no image.
 
 #include <cstddef>
 #include <optional>

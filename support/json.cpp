@@ -5,6 +5,7 @@
 #include <cstdlib>
 
 #include "support/error.hpp"
+#include "support/ranges.hpp"
 
 namespace perdure {
 namespace {
@@ -48,11 +49,7 @@ Json normalized(const Json& value) {
     return Json::Number{canonical_number(value.digits())};
   }
   if (value.is_array()) {
-    Json::Array items;
-    for (const Json& item : value.items()) {
-      items.push_back(normalized(item));
-    }
-    return items;
+    return map_to_vector(value.items(), normalized);
   }
   if (value.is_object()) {
     Json::Object members;
@@ -131,9 +128,7 @@ std::string as_text(const Json& value) {
 }
 
 std::vector<std::string> texts_in(const Json& list) {
-  std::vector<std::string> texts(list.items().size());
-  std::ranges::transform(list.items(), texts.begin(), &Json::text);
-  return texts;
+  return map_to_vector(list.items(), &Json::text);
 }
 
 }  // namespace perdure

@@ -1,5 +1,9 @@
 #pragma once
 
+// JSON as a value that owns all its parts, and as text. Threads may share a value that none
+// changes. Reading a part that is absent or of another type gives something empty, and never
+// throws.
+
 #include <concepts>
 #include <cstdint>
 #include <optional>
@@ -105,5 +109,14 @@ struct JsonFault {
 
 // Of a list of strings.
 [[nodiscard]] std::vector<std::string> texts_in(const Json& list);
+
+enum class LoneSurrogate {
+  replaced,  // By U+FFFD.
+  as_text,   // Its backslash is escaped, so a string that is itself JSON still holds the escape.
+};
+
+// Half a surrogate pair is legal JSON that Boost.JSON rejects, and servers do send it. Gives `json`
+// as UTF-8 without one.
+[[nodiscard]] std::string mend_json(std::string_view json, LoneSurrogate how);
 
 }  // namespace perdure

@@ -1,5 +1,7 @@
 #pragma once
 
+// Regular expressions whose cost is bounded. Copies of a Regex share the compiled pattern.
+
 #include <cstdint>
 #include <memory>
 #include <optional>

@@ -1,5 +1,8 @@
 #pragma once
 
+// Finds secrets, and keeps their values out of text. Only read_secrets() reads the environment. Any
+// thread may use the functions, and a Redactor is for one thread at a time.
+
 #include <string>
 #include <string_view>
 #include <vector>
@@ -51,5 +54,11 @@ class Redactor {
 [[nodiscard]] std::string fill_secrets(const Secrets& secrets,
                                        const std::vector<std::string>& allowed,
                                        std::string_view text, std::string_view what);
+
+// Whether a relative path is, or lies below, a name under which credentials are commonly kept.
+[[nodiscard]] bool is_credential_path(std::string_view path);
+
+// Whether a file's content has a private key in it, whatever the file is called.
+[[nodiscard]] bool holds_private_key(std::string_view content);
 
 }  // namespace perdure

@@ -1,7 +1,5 @@
 #include "support/text.hpp"
 
-#include <algorithm>
-#include <functional>
 #include <memory>
 #include <new>
 #include <numeric>
@@ -9,6 +7,7 @@
 
 #include <fmt/core.h>
 #include <libstemmer.h>
+#include <openssl/evp.h>
 #include <unicode/brkiter.h>
 #include <unicode/bytestream.h>
 #include <unicode/casemap.h>
@@ -147,7 +146,10 @@ std::string_view trim(std::string_view text) {
 
 std::vector<std::string_view> lines(std::string_view text) {
   std::vector<std::string_view> found;
-  each_line(text, [&](std::string_view line, std::size_t) { return found.push_back(line), true; });
+  each_line(text, [&](std::string_view line, std::size_t) {
+    found.push_back(line);
+    return true;
+  });
   return found;
 }
 
@@ -242,6 +244,32 @@ std::string did_you_mean(std::string_view word, const std::vector<std::string>& 
   const std::string& nearest = *std::ranges::min_element(known, {}, distance);
   const bool close = distance(nearest) <= std::max<std::size_t>(2, word.size() / 3);
   return close ? fmt::format("; did you mean '{}'?", nearest) : "";
+}
+
+std::string to_base64(std::string_view bytes) {
+  std::string text((4 * ((bytes.size() + 2) / 3)) + 1, '\0');
+  text.resize(EVP_EncodeBlock(reinterpret_cast<unsigned char*>(text.data()),
+                              reinterpret_cast<const unsigned char*>(bytes.data()),
+                              static_cast<int>(bytes.size())));
+  return text;
+}
+
+std::optional<std::string> from_base64(std::string_view text) {
+  const std::unique_ptr<EVP_ENCODE_CTX, decltype(&EVP_ENCODE_CTX_free)> context(
+      EVP_ENCODE_CTX_new(), EVP_ENCODE_CTX_free);
+  std::string bytes(text.size() + 3, '\0');
+  auto* out = reinterpret_cast<unsigned char*>(bytes.data());
+  int most = 0;
+  int rest = 0;
+  EVP_DecodeInit(context.get());
+  if (EVP_DecodeUpdate(context.get(), out, &most,
+                       reinterpret_cast<const unsigned char*>(text.data()),
+                       static_cast<int>(text.size())) < 0 ||
+      EVP_DecodeFinal(context.get(), out + most, &rest) < 0) {
+    return std::nullopt;
+  }
+  bytes.resize(most + rest);
+  return bytes;
 }
 
 }  // namespace perdure

@@ -1,12 +1,31 @@
 #pragma once
 
+// Text and its encodings. The functions are pure, and take any bytes, whether they are UTF-8 or
+// not. A view that one returns points into its argument.
+
+#include <algorithm>
 #include <cstddef>
 #include <functional>
+#include <initializer_list>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 namespace perdure {
+
+// Classes of ASCII characters. Unlike <cctype>'s they take any char, ignore the locale, and are
+// inlined, which matters in a loop over every byte of a session.
+constexpr bool is_ascii(char c) { return static_cast<unsigned char>(c) < 0x80; }
+constexpr bool is_digit(char c) { return c >= '0' && c <= '9'; }
+constexpr bool is_upper(char c) { return c >= 'A' && c <= 'Z'; }
+constexpr bool is_lower(char c) { return c >= 'a' && c <= 'z'; }
+constexpr bool is_letter(char c) { return is_lower(c) || is_upper(c); }
+constexpr bool is_alphanumeric(char c) { return is_letter(c) || is_digit(c); }
+constexpr bool is_space(char c) { return c == ' ' || (c >= '\t' && c <= '\r'); }
+
+constexpr char to_upper(char c) { return is_lower(c) ? static_cast<char>(c - 'a' + 'A') : c; }
+constexpr char to_lower(char c) { return is_upper(c) ? static_cast<char>(c - 'A' + 'a') : c; }
 
 [[nodiscard]] bool is_utf8(std::string_view bytes);
 
@@ -71,5 +90,16 @@ void each_line(std::string_view text,
 // "; did you mean 'x'?" if one of `known` is close to `word`; else empty.
 [[nodiscard]] std::string did_you_mean(std::string_view word,
                                        const std::vector<std::string>& known);
+
+[[nodiscard]] std::string to_base64(std::string_view bytes);
+
+// Nothing unless `text` is padded base64, perhaps in lines.
+[[nodiscard]] std::optional<std::string> from_base64(std::string_view text);
+
+// `words` is a container, or a list in braces.
+template <class Words = std::initializer_list<std::string_view>>
+[[nodiscard]] bool is_among(std::string_view word, const Words& words) {
+  return std::ranges::find(words, word) != std::ranges::end(words);
+}
 
 }  // namespace perdure

@@ -1,5 +1,7 @@
 #pragma once
 
+// Moments and lengths of time. Any thread may use these. The wall clock can be set back.
+
 #include <cstdint>
 #include <string>
 

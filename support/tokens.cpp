@@ -4,7 +4,6 @@
 #include <array>
 #include <cstdint>
 
-#include "support/ascii.hpp"
 #include "support/hash.hpp"
 #include "support/text.hpp"
 

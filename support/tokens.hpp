@@ -1,5 +1,8 @@
 #pragma once
 
+// Estimates tokens without a vocabulary. The result depends on the text alone, and any thread may
+// ask.
+
 #include <cstddef>
 #include <string_view>
 

@@ -2,18 +2,16 @@
 
 #include <fmt/core.h>
 
-#include "support/is_among.hpp"
 #include "support/json.hpp"
+#include "support/ranges.hpp"
 #include "support/text.hpp"
 
 namespace perdure {
 
 Refusal check_key(const Tool& tool) {
   const Json schema = parse_stored_json(tool.parameters);
-  std::vector<std::string> parameters;
-  for (const Json::Member& property : schema["properties"].members()) {
-    parameters.push_back(property.key);
-  }
+  const std::vector<std::string> parameters =
+      map_to_vector(schema["properties"].members(), &Json::Member::key);
   for (const std::string& name : tool.key) {
     if (!parameters.empty() && !is_among(name, parameters)) {
       return fmt::format("the key '{}' is not a parameter of {}{}", name,

@@ -5,10 +5,10 @@
 
 #include <fmt/core.h>
 
-#include "support/credentials.hpp"
 #include "support/os/files.hpp"
 #include "support/os/process.hpp"
 #include "support/os/shortage.hpp"
+#include "support/secrets.hpp"
 #include "support/text.hpp"
 
 namespace perdure {

@@ -11,7 +11,6 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include "support/credentials.hpp"
 #include "support/error.hpp"
 #include "support/hash.hpp"
 #include "support/os/shortage.hpp"

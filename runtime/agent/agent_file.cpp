@@ -11,9 +11,9 @@
 #include "runtime/agent/sections.hpp"
 #include "runtime/agent/table.hpp"
 #include "state/template.hpp"
-#include "support/ascii.hpp"
 #include "support/error_codes.hpp"
 #include "support/os/files.hpp"
+#include "support/ranges.hpp"
 #include "support/saved_text.hpp"
 #include "support/text.hpp"
 #include "tools/schema/schema.hpp"
@@ -50,9 +50,7 @@ Variables read_defaults(const Table& table, const Variables& known) {
   for (const std::string& name : table.keys()) {
     const Variable variable{
         .name = name, .value = serialize(table.value(name)), .is_default = true};
-    if (const Refusal refusal = check_assignment(defaults, {variable})) {
-      throw table.error(name, *refusal);
-    }
+    table.throw_if_refused(name, check_assignment(defaults, {variable}));
     if (replaces(variable, known)) {
       defaults.push_back(variable);
     }
@@ -123,9 +121,8 @@ AnswerRule read_answer(const Table& table, Agent& agent) {
   const char* key = table.has("file") ? "file" : "schema";
   const Json schema = table.has("file") ? saved_json(attached_text(table, agent), table.text(key))
                                         : table.object(key);
-  if (const Refusal refusal = check_schema(schema)) {
-    throw table.error(key, "the answer's schema is not a usable JSON Schema: " + *refusal);
-  }
+  table.throw_if_refused(key, check_schema(schema),
+                         "the answer's schema is not a usable JSON Schema: ");
   return {serialize(schema), table.integer("repairs", 0, usual_repairs)};
 }
 
@@ -310,8 +307,7 @@ void check_variable_name(const Table& table, std::string_view key, const std::st
 
 Error missing_variable(const Table& table, std::string_view key, const std::string& name,
                        const Variables& variables) {
-  std::vector<std::string> names(variables.size());
-  std::ranges::transform(variables, names.begin(), &Variable::name);
+  const std::vector<std::string> names = map_to_vector(variables, &Variable::name);
   const Error located =
       table.error(key, fmt::format("the variable '{}' has no value, and none under [variables]{}",
                                    name, did_you_mean(name, names)));

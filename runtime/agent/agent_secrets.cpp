@@ -9,8 +9,9 @@
 #include <fmt/core.h>
 
 #include "runtime/agent/sections.hpp"
-#include "support/ascii.hpp"
 #include "support/log.hpp"
+#include "support/ranges.hpp"
+#include "support/text.hpp"
 #include "tools/mcp/references.hpp"
 
 namespace perdure {
@@ -19,11 +20,7 @@ namespace {
 using Names = std::set<std::string>;
 
 std::vector<std::string> names_in(const std::string& text) {
-  std::vector<std::string> names;
-  for (const Reference& reference : references_in(text)) {
-    names.push_back(reference.name);
-  }
-  return names;
+  return map_to_vector(references_in(text), &Reference::name);
 }
 
 // The variables that a server takes from the environment by name.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "runtime/agent/sections.hpp"
+#include "support/ranges.hpp"
 
 namespace perdure {
 namespace {
@@ -82,8 +83,7 @@ void read_context(const Table& table, const std::vector<std::string>& modes, Age
 
   agent.context = base;
   if (table.has("preset")) {
-    std::vector<std::string> names(agent.presets.size());
-    std::ranges::transform(agent.presets, names.begin(), &ContextSettings::preset);
+    const std::vector<std::string> names = map_to_vector(agent.presets, &ContextSettings::preset);
     agent.context = agent.presets[table.index_among("preset", table.text("preset"), names)];
   }
 }

@@ -6,8 +6,8 @@
 #include <fmt/core.h>
 
 #include "runtime/agent/sections.hpp"
-#include "support/ascii.hpp"
 #include "support/os/files.hpp"
+#include "support/ranges.hpp"
 #include "support/saved_text.hpp"
 #include "support/text.hpp"
 #include "tools/mcp/catalog.hpp"
@@ -189,8 +189,7 @@ std::vector<Origin> origins_in_file(const Table& root, const Agent& agent) {
 
 std::vector<Origin> origins_of(const Table& root, const Agent& agent) {
   std::vector<Origin> origins = origins_in_file(root, agent);
-  std::vector<std::string> in_file(origins.size());
-  std::ranges::transform(origins, in_file.begin(), &Origin::name);
+  const std::vector<std::string> in_file = map_to_vector(origins, &Origin::name);
   std::vector<std::string> keys = entry_keys();
   keys.insert(keys.end(), {"disabled", "only", "except", "trust_annotations", "effect", "approval",
                            "timeout", "tools"});

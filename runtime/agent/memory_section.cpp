@@ -34,9 +34,7 @@ void read_scopes(const Table& table, MemorySettings& memory) {
   }
   for (const std::string& scope : scope_templates(memory)) {
     const char* key = scope == memory.writes ? "write" : "read";
-    if (const Refusal refusal = check_scope_template(scope)) {
-      throw table.error(key, *refusal);
-    }
+    table.throw_if_refused(key, check_scope_template(scope));
   }
 }
 
@@ -100,9 +98,7 @@ void read_memory(const Table& root, Agent& agent) {
     memory.knowledge.push_back(fs::canonical(given));
   }
   memory.tags = table.texts("tags");
-  if (const Refusal refusal = check_note("any", memory.tags)) {
-    throw table.error("tags", *refusal);
-  }
+  table.throw_if_refused("tags", check_note("any", memory.tags));
   memory.turns = table.flag("turns", true) && !memory.writes.empty();
   memory.top = read_count(table, "top", memory.top);
   memory.keep = read_count(table, "keep", memory.keep);

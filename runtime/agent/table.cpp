@@ -10,6 +10,7 @@
 
 #include "state/variables.hpp"
 #include "support/os/files.hpp"
+#include "support/ranges.hpp"
 #include "support/saved_text.hpp"
 #include "support/text.hpp"
 
@@ -154,9 +155,7 @@ void note_lines(const toml::node& node, const Json& json, TomlFile& file) {
 Table::Table(std::shared_ptr<const TomlFile> file) : file_(std::move(file)), value_(&file_->root) {}
 
 std::vector<std::string> Table::keys() const {
-  std::vector<std::string> all(value_->members().size());
-  std::ranges::transform(value_->members(), all.begin(), &Json::Member::key);
-  return all;
+  return map_to_vector(value_->members(), &Json::Member::key);
 }
 
 void Table::allow(const std::vector<std::string>& known) const {
@@ -261,12 +260,7 @@ std::vector<Table> Table::tables(std::string_view key) const {
   expect(key, value(key).is_array() && std::ranges::all_of(items, &Json::is_object),
          fmt::format("a list of tables: write [[{}]]", path_to(key)));
   expect_few(key, items.size());
-  std::vector<Table> all;
-  all.reserve(items.size());
-  for (const Json& item : items) {
-    all.push_back(child(item, path_to(key)));
-  }
-  return all;
+  return map_to_vector(items, [&](const Json& item) { return child(item, path_to(key)); });
 }
 
 Error Table::error(std::string_view key, const std::string& message) const {

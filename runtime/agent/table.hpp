@@ -81,6 +81,14 @@ class Table {
     }
   }
 
+  // Throws a refusal as an error(), with `prefix` before it.
+  void throw_if_refused(std::string_view key, const Refusal& refusal,
+                        const std::string& prefix = {}) const {
+    if (refusal) {
+      throw error(key, prefix + *refusal);
+    }
+  }
+
   // At the line of `key`, or of this table if it has no such key.
   [[nodiscard]] Error error(std::string_view key, const std::string& message) const;
 
@@ -95,9 +103,10 @@ class Table {
   std::string name_;
 };
 
-// These two refuse braces that look like a placeholder and would never be filled, with bad input
-// that names no line. The check is made as a file is read, so what a session has stored still
-// opens. This is for a template, which takes {{name}} but no index or filter, as in {{name[0]}}.
+// These two throw_if_refused braces that look like a placeholder and would never be filled, with
+// bad input that names no line. The check is made as a file is read, so what a session has stored
+// still opens. This is for a template, which takes {{name}} but no index or filter, as in
+// {{name[0]}}.
 void check_template(std::string_view text);
 
 // For text that is no template, such as a URL. Returns it with each \{{ as {{.

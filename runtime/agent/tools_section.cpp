@@ -6,7 +6,6 @@
 #include <fmt/core.h>
 
 #include "runtime/agent/sections.hpp"
-#include "support/is_among.hpp"
 #include "support/net/http.hpp"
 #include "support/text.hpp"
 #include "tools/builtin/builtin.hpp"
@@ -71,9 +70,7 @@ void read_tool_options(const Table& table, Tool& tool, Agent& agent) {
   if (table.has("key")) {
     tool.key = table.texts("key");
   }
-  if (const Refusal refusal = check_key(tool)) {
-    throw table.error("key", *refusal);
-  }
+  table.throw_if_refused("key", check_key(tool));
 }
 
 void read_builtin(const Table& table, Tool& tool, Agent& agent) {

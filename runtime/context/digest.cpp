@@ -8,6 +8,7 @@
 #include <fmt/core.h>
 
 #include "runtime/context/wording.hpp"
+#include "support/ranges.hpp"
 #include "support/text.hpp"
 #include "support/tokens.hpp"
 
@@ -183,8 +184,7 @@ void trim_ledger(Digest& digest, std::size_t tokens) {
 }
 
 std::string describe_extracts(const Digest& digest) {
-  Words out(digest.extracts.size());
-  std::ranges::transform(digest.extracts, out.begin(), line_of);
+  const Words out = map_to_vector(digest.extracts, line_of);
   return join(out, "\n");
 }
 

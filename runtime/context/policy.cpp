@@ -6,6 +6,7 @@
 #include <fmt/core.h>
 
 #include "runtime/context/wording.hpp"
+#include "support/ranges.hpp"
 #include "support/text.hpp"
 
 namespace perdure {
@@ -158,11 +159,7 @@ void register_policy(const std::string& name, Policy policy) {
 }
 
 std::vector<std::string> policy_names() {
-  std::vector<std::string> names;
-  for (const auto& entry : policies()) {
-    names.push_back(entry.first);
-  }
-  return names;
+  return map_to_vector(policies(), [](const auto& entry) { return entry.first; });
 }
 
 Selection select(const Situation& situation) {

@@ -11,8 +11,8 @@
 #include <fmt/core.h>
 
 #include "runtime/context/wording.hpp"
-#include "support/ascii.hpp"
 #include "support/hash.hpp"
+#include "support/ranges.hpp"
 #include "support/text.hpp"
 
 namespace perdure {
@@ -212,12 +212,7 @@ std::vector<std::string> query_terms(std::string_view query) {
     bytes = std::min(bytes, query.size()) * 3 / 4;
     terms = terms_of(head(query, bytes));
   }
-  std::vector<std::string> all;
-  all.reserve(terms.counts.size());
-  for (const auto& entry : terms.counts) {
-    all.push_back(entry.first);
-  }
-  return all;
+  return map_to_vector(terms.counts, [](const auto& entry) { return entry.first; });
 }
 
 // Scores add up in a table for one stretch of numbers at a time, which stays in the cache.

@@ -8,8 +8,8 @@
 
 #include "runtime/context/wording.hpp"
 #include "state/template.hpp"
-#include "support/ascii.hpp"
 #include "support/json.hpp"
+#include "support/ranges.hpp"
 #include "support/text.hpp"
 #include "support/tokens.hpp"
 
@@ -75,8 +75,8 @@ std::vector<std::string> key_identifiers(const Session& session, const SummarySo
     }
   }
   std::erase_if(weights, [](const auto& entry) { return entry.second == 0; });
-  std::vector<std::string> words(weights.size());
-  std::ranges::transform(weights, words.begin(), [](const auto& entry) { return entry.first; });
+  std::vector<std::string> words =
+      map_to_vector(weights, [](const auto& entry) { return entry.first; });
   std::ranges::stable_sort(words, std::greater(), [&](const auto& word) { return weights[word]; });
   words.resize(std::min(words.size(), most_key_identifiers));
   return words;

@@ -5,7 +5,6 @@
 #include <unordered_set>
 
 #include "runtime/context/tally.hpp"
-#include "support/ascii.hpp"
 #include "support/json.hpp"
 #include "support/regex.hpp"
 #include "support/text.hpp"

@@ -12,6 +12,7 @@
 #include "support/error_codes.hpp"
 #include "support/log.hpp"
 #include "support/os/files.hpp"
+#include "support/ranges.hpp"
 
 namespace perdure {
 namespace {
@@ -82,9 +83,7 @@ ServedAgents::ServedAgents(const OpenStore& storage, const std::vector<std::stri
 }
 
 std::vector<std::string> ServedAgents::names() const {
-  std::vector<std::string> names(agents_.size());
-  std::ranges::transform(agents_, names.begin(), &ServedAgent::name);
-  return names;
+  return map_to_vector(agents_, &ServedAgent::name);
 }
 
 const ServedAgent* ServedAgents::named(std::string_view name) const {

@@ -7,8 +7,8 @@
 
 #include "runtime/loop/calls.hpp"
 #include "state/template.hpp"
-#include "support/credentials.hpp"
 #include "support/json.hpp"
+#include "support/secrets.hpp"
 #include "support/text.hpp"
 
 namespace perdure {

@@ -7,10 +7,10 @@
 
 #include "checkpoints/workspace/manifest.hpp"
 #include "runtime/memory/chunking.hpp"
-#include "support/credentials.hpp"
 #include "support/hash.hpp"
 #include "support/os/files.hpp"
 #include "support/saved_text.hpp"
+#include "support/secrets.hpp"
 #include "support/text.hpp"
 
 namespace perdure {

@@ -10,7 +10,6 @@
 #include "runtime/context/wording.hpp"
 #include "runtime/memory/chunking.hpp"
 #include "state/memory.hpp"
-#include "support/credentials.hpp"
 #include "support/hash.hpp"
 #include "support/saved_text.hpp"
 #include "support/text.hpp"
@@ -177,9 +176,7 @@ GivenNote note_from(const Json& value, const Intake& intake) {
       note.tags.push_back(redact(intake.secrets, tag));
     }
   }
-  if (const Refusal refusal = check_note(note.text, note.tags)) {
-    throw bad_input(*refusal);
-  }
+  throw_if_refused(check_note(note.text, note.tags));
   if (holds_private_key(note.text) || holds_secret(intake.secrets, note.id)) {
     throw bad_input("the note holds a private key, or its id a secret");
   }

@@ -6,6 +6,7 @@
 #include <fmt/core.h>
 
 #include "runtime/memory/documents.hpp"
+#include "support/ranges.hpp"
 #include "support/text.hpp"
 
 namespace perdure {
@@ -81,12 +82,8 @@ class Vectorizer {
   std::vector<std::string> next_texts() {
     after_ = memory_.store->embedded(scope_, tag_);
     notes_ = memory_.store->notes(scope_, after_, batch_size);
-    std::vector<std::string> texts;
-    texts.reserve(notes_.size());
-    for (const Note& note : notes_) {
-      texts.push_back(redact(memory_.secrets, note.text));
-    }
-    return texts;
+    return map_to_vector(notes_,
+                         [&](const Note& note) { return redact(memory_.secrets, note.text); });
   }
 
   Memory memory_;
@@ -252,11 +249,8 @@ class NoteSearch {
   }
 
   void ask_reranker() {
-    std::vector<std::string> texts;
-    texts.reserve(result_.found.size());
-    for (const Found& found : result_.found) {
-      texts.push_back(found.note.text);
-    }
+    std::vector<std::string> texts =
+        map_to_vector(result_.found, [](const Found& found) { return found.note.text; });
     pending_ = rerank(memory_, query_.text, std::move(texts), [this](const Served<float>& served) {
       result_.usage = served.usage;
       if (served.failure) {

@@ -9,6 +9,7 @@
 #include "runtime/models/pieces.hpp"
 #include "runtime/models/protocol.hpp"
 #include "runtime/models/wire.hpp"
+#include "support/ranges.hpp"
 #include "support/text.hpp"
 
 namespace perdure {
@@ -149,13 +150,11 @@ Json usable_thinking(Json thinking, std::size_t max_tokens, const Prompt& prompt
 }
 
 Json::Array wire_tools(const Agent& agent) {
-  Json::Array tools;
-  for (const Tool& tool : agent.tools) {
-    tools.emplace_back(Json::Object{{"name", tool.name},
-                                    {"description", tool.description},
-                                    {"input_schema", object_schema(tool)}});
-  }
-  return tools;
+  return map_to_vector(agent.tools, [](const Tool& tool) -> Json {
+    return Json::Object{{"name", tool.name},
+                        {"description", tool.description},
+                        {"input_schema", object_schema(tool)}};
+  });
 }
 
 // With thinking, the server refuses a temperature and a forced call. It takes a temperature of up

@@ -5,7 +5,7 @@
 
 #include "runtime/models/services.hpp"
 #include "runtime/models/wire.hpp"
-#include "support/surrogates.hpp"
+#include "support/ranges.hpp"
 #include "support/text.hpp"
 
 namespace perdure {
@@ -183,15 +183,13 @@ Json::Array joined(const Json::Array& fragments) {
 }  // namespace
 
 Json::Array tool_definitions(const Agent& agent) {
-  Json::Array tools;
-  for (const Tool& tool : agent.tools) {
-    tools.emplace_back(Json::Object{
+  return map_to_vector(agent.tools, [](const Tool& tool) -> Json {
+    return Json::Object{
         {"type", "function"},
         {"function", Json::Object{{"name", tool.name},
                                   {"description", tool.description},
-                                  {"parameters", parse_stored_json(tool.parameters)}}}});
-  }
-  return tools;
+                                  {"parameters", parse_stored_json(tool.parameters)}}}};
+  });
 }
 
 Json assistant_message(const ModelReplied& reply) {

@@ -10,9 +10,9 @@
 #include <string>
 
 #include "runtime/context/prompt.hpp"
+#include "support/hash.hpp"
 #include "support/json.hpp"
 #include "support/net/http.hpp"
-#include "support/sha256.hpp"
 
 namespace perdure {
 

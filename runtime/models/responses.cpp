@@ -7,6 +7,7 @@
 #include "runtime/models/pieces.hpp"
 #include "runtime/models/protocol.hpp"
 #include "runtime/models/wire.hpp"
+#include "support/ranges.hpp"
 #include "support/text.hpp"
 
 namespace perdure {
@@ -40,8 +41,8 @@ Json message_item(const Piece& piece) {
 }
 
 Json output_item(const std::string& id, const CallFinished& result) {
-  std::vector<const Image*> images(result.images.size());
-  std::ranges::transform(result.images, images.begin(), [](const Image& image) { return &image; });
+  const std::vector<const Image*> images =
+      map_to_vector(result.images, [](const Image& image) { return &image; });
   return Json::Object{{"type", "function_call_output"},
                       {"call_id", id},
                       {"output", content_of(wire_output(result), images)}};
@@ -81,15 +82,13 @@ Json::Array wire_input(const Passage& passage, WireIds& ids) {
 
 // Unless told otherwise the server makes a schema strict, and with that every property required.
 Json::Array wire_tools(const Agent& agent) {
-  Json::Array tools;
-  for (const Tool& tool : agent.tools) {
-    tools.emplace_back(Json::Object{{"type", "function"},
-                                    {"name", tool.name},
-                                    {"description", tool.description},
-                                    {"parameters", object_schema(tool)},
-                                    {"strict", false}});
-  }
-  return tools;
+  return map_to_vector(agent.tools, [](const Tool& tool) -> Json {
+    return Json::Object{{"type", "function"},
+                        {"name", tool.name},
+                        {"description", tool.description},
+                        {"parameters", object_schema(tool)},
+                        {"strict", false}};
+  });
 }
 
 void add_sampling(Json& request, const Json& sampling, const Json& extra) {

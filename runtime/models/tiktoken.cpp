@@ -10,7 +10,6 @@
 #include <pcre2.h>
 
 #include "runtime/models/tiktoken.hpp"
-#include "support/base64.hpp"
 #include "support/error.hpp"
 #include "support/os/files.hpp"
 #include "support/text.hpp"

@@ -123,9 +123,7 @@ class ReplayModel final : public Model {
  public:
   ReplayModel(const AgentFile& recording, EventLoop& loop) : path_(recording.path), loop_(&loop) {
     read_json_lines(saved_text(recording.content, path_), path_, [this](const Json& message) {
-      if (const Refusal refusal = check_message(message)) {
-        throw bad_input(*refusal);
-      }
+      throw_if_refused(check_message(message));
       ChatReply reply;
       reply.add_message(message, true);
       reply.set_finish_reason(message["finish_reason"].text());

@@ -6,7 +6,6 @@
 #include <fmt/core.h>
 
 #include "runtime/models/protocol.hpp"
-#include "support/ascii.hpp"
 #include "support/text.hpp"
 #include "tools/schema/schema.hpp"
 

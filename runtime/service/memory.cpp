@@ -15,10 +15,10 @@
 #include "runtime/memory/searching.hpp"
 #include "runtime/service/types/json_form.hpp"
 #include "runtime/sessions/input.hpp"
-#include "support/credentials.hpp"
 #include "support/error_codes.hpp"
 #include "support/os/event_loop.hpp"
 #include "support/saved_text.hpp"
+#include "support/secrets.hpp"
 #include "support/text.hpp"
 
 namespace perdure {

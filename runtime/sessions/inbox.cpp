@@ -218,9 +218,7 @@ void replace_pin(const OpenStore& storage, const std::string& id, const std::str
   checked_text(replacement.text, "a pin");
   Session without = to.session;
   std::erase_if(without.work.pins, [&](const Pinned& old) { return old.text == removal.text; });
-  if (const Refusal refusal = validate_event(without, replacement)) {
-    throw bad_input(*refusal);
-  }
+  throw_if_refused(validate_event(without, replacement));
   post(storage, to, removal);
   post_decision(storage, id, replacement);
 }

@@ -151,9 +151,7 @@ Variables scope_values_for(const Agent& agent, const Variables& given) {
             ErrorCode::missing_variable, {{"variable", name}});
       }
     }
-    if (const Refusal refusal = check_scope(expand_scope(scope, known))) {
-      throw bad_input(*refusal);
-    }
+    throw_if_refused(check_scope(expand_scope(scope, known)));
   }
   for (const Subagent& subagent : agent.subagents) {
     static_cast<void>(scope_values_for(subagent.definition.agent, known));

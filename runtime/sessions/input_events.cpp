@@ -388,9 +388,7 @@ std::string resembled_family(Store& store, const Input& input) {
 }  // namespace
 
 void record_checked(Journal& journal, Event event) {
-  if (const Refusal refusal = validate_event(journal.session(), event)) {
-    throw bad_input(*refusal);
-  }
+  throw_if_refused(validate_event(journal.session(), event));
   journal.record(std::move(event), wall_clock());
 }
 

@@ -10,7 +10,6 @@
 #include "checkpoints/ledger_rows.hpp"
 #include "checkpoints/postgres/store.hpp"
 #include "runtime/memory/notes.hpp"
-#include "support/ascii.hpp"
 #include "support/error_codes.hpp"
 #include "support/hash.hpp"
 #include "support/text.hpp"

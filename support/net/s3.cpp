@@ -63,9 +63,7 @@ class Object {
     }
     // Older versions of curl sign a URL as it is written, so it is written as it must be signed.
     url_ = endpoint + replace_all(percent_encoded(key), "%2F", "/");
-    if (const Refusal refusal = check_url(url_)) {
-      throw bad_input("AWS_ENDPOINT_URL: " + *refusal);
-    }
+    throw_if_refused(check_url(url_), "AWS_ENDPOINT_URL: ");
   }
 
   // `query` has its parameters in order. Throws unless the answer is a success.

@@ -10,9 +10,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "support/credentials.hpp"
 #include "support/os/files.hpp"
 #include "support/os/shortage.hpp"
+#include "support/secrets.hpp"
 #include "support/text.hpp"
 #include "tools/builtin/file_search.hpp"
 #include "tools/workspace.hpp"

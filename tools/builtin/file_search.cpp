@@ -8,9 +8,9 @@
 #include <fmt/core.h>
 #include <fnmatch.h>
 
-#include "support/credentials.hpp"
 #include "support/os/shortage.hpp"
 #include "support/regex.hpp"
+#include "support/secrets.hpp"
 #include "support/text.hpp"
 #include "tools/tool_runner.hpp"
 

@@ -4,7 +4,7 @@
 
 #include <fmt/core.h>
 
-#include "support/base64.hpp"
+#include "support/ranges.hpp"
 #include "support/text.hpp"
 #include "tools/mcp/wire.hpp"
 #include "tools/schema/schema.hpp"
@@ -17,11 +17,8 @@ Json each_redacted(const Secrets& secrets, const Json& value) {
     return redact(secrets, value.text());
   }
   if (value.is_array()) {
-    Json::Array items;
-    for (const Json& item : value.items()) {
-      items.push_back(each_redacted(secrets, item));
-    }
-    return items;
+    return map_to_vector(value.items(),
+                         [&](const Json& item) { return each_redacted(secrets, item); });
   }
   Json::Object members;
   for (const auto& [key, inner] : value.members()) {

@@ -7,11 +7,10 @@
 
 #include <fmt/core.h>
 
-#include "support/ascii.hpp"
 #include "support/hash.hpp"
-#include "support/is_among.hpp"
 #include "support/log.hpp"
 #include "support/os/shortage.hpp"
+#include "support/ranges.hpp"
 #include "support/text.hpp"
 #include "tools/mcp/call.hpp"
 #include "tools/mcp/wire.hpp"
@@ -39,11 +38,8 @@ Json each_pruned(const Json& value, References& references) {
   if (!value.is_array()) {
     return pruned(value, references);
   }
-  Json::Array schemas;
-  for (const Json& schema : value.items()) {
-    schemas.push_back(pruned(schema, references));
-  }
-  return schemas;
+  return map_to_vector(value.items(),
+                       [&](const Json& schema) { return pruned(schema, references); });
 }
 
 // Nothing if the keyword has to go.
@@ -112,11 +108,10 @@ Json usable_parameters(const Json& schema) {
 
 // A gate on a misspelt name would leave the tool itself open.
 Refusal check_names(const McpServer& server, const std::vector<Json>& listed) {
-  std::vector<std::string> names(listed.size());
-  std::ranges::transform(listed, names.begin(), [](const Json& one) { return one["name"].text(); });
+  std::vector<std::string> names =
+      map_to_vector(listed, [](const Json& one) { return one["name"].text(); });
   std::ranges::sort(names);
-  std::vector<std::string> ruled(server.rules.size());
-  std::ranges::transform(server.rules, ruled.begin(), &McpRule::tool);
+  const std::vector<std::string> ruled = map_to_vector(server.rules, &McpRule::tool);
   for (const auto& [key, named] : {std::pair("only", server.only),
                                    std::pair("except", server.except), std::pair("tools", ruled)}) {
     for (const std::string& name : named) {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "support/ascii.hpp"
+#include "support/text.hpp"
 
 namespace perdure {
 

@@ -5,9 +5,6 @@
 
 #include <fmt/core.h>
 
-#include "support/ascii.hpp"
-#include "support/base64.hpp"
-#include "support/surrogates.hpp"
 #include "support/text.hpp"
 #include "support/version.hpp"
 

@@ -5,7 +5,6 @@
 
 #include <fmt/core.h>
 
-#include "support/is_among.hpp"
 #include "support/net/http.hpp"
 #include "support/regex.hpp"
 #include "support/text.hpp"

@@ -6,7 +6,6 @@
 
 #include <fmt/core.h>
 
-#include "support/is_among.hpp"
 #include "support/regex.hpp"
 #include "support/text.hpp"
 #include "tools/schema/keywords.hpp"

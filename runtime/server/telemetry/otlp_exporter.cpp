@@ -7,6 +7,7 @@
 #include <fmt/core.h>
 
 #include "support/log.hpp"
+#include "support/ranges.hpp"
 #include "support/text.hpp"
 
 namespace perdure {
@@ -51,10 +52,7 @@ Json any_value(const Json& value) {
   if (!value.is_array()) {
     return Json::Object{{value.is_number() ? "intValue" : "stringValue", as_text(value)}};
   }
-  Json::Array values;
-  for (const Json& item : value.items()) {
-    values.push_back(any_value(item));
-  }
+  Json::Array values = map_to_vector(value.items(), any_value);
   return Json::Object{{"arrayValue", Json::Object{{"values", std::move(values)}}}};
 }
 
