@@ -7,7 +7,6 @@
 #include <fmt/core.h>
 
 #include "runtime/context/tally.hpp"
-#include "state/template.hpp"
 #include "support/json.hpp"
 #include "support/text.hpp"
 #include "support/tokens.hpp"

@@ -12,7 +12,6 @@
 #include "runtime/models/protocol.hpp"
 #include "runtime/models/services.hpp"
 #include "runtime/models/wire.hpp"
-#include "state/agent.hpp"
 #include "support/log.hpp"
 #include "support/net/server_events.hpp"
 #include "support/text.hpp"

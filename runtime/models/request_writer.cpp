@@ -6,7 +6,6 @@
 
 #include "runtime/models/protocol.hpp"
 #include "runtime/models/wire.hpp"
-#include "support/hash.hpp"
 
 namespace perdure {
 namespace {

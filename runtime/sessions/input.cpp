@@ -1,9 +1,7 @@
 #include "runtime/sessions/input.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <filesystem>
-#include <map>
 
 #include <fmt/core.h>
 

@@ -25,7 +25,6 @@
 #include "state/template.hpp"
 #include "support/error_codes.hpp"
 #include "support/hash.hpp"
-#include "support/json.hpp"
 #include "support/os/files.hpp"
 #include "support/saved_text.hpp"
 #include "support/text.hpp"

@@ -7,7 +7,6 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
-#include "support/error.hpp"
 #include "support/log.hpp"
 #include "support/os/files.hpp"
 #include "support/text.hpp"

@@ -1,11 +1,8 @@
 #include "runtime/sessions/starting.hpp"
 
-#include <algorithm>
-
 #include <fmt/core.h>
 
 #include "runtime/sessions/input_events.hpp"
-#include "runtime/sessions/session_state.hpp"
 #include "runtime/sessions/workspace.hpp"
 #include "support/error_codes.hpp"
 #include "support/hash.hpp"

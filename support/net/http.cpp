@@ -3,7 +3,6 @@
 #include <array>
 #include <cerrno>
 #include <map>
-#include <utility>
 
 #include <arpa/inet.h>
 #include <curl/curl.h>

@@ -8,7 +8,6 @@
 
 #include "support/hash.hpp"
 #include "support/net/http.hpp"
-#include "support/os/files.hpp"
 #include "support/text.hpp"
 
 namespace perdure {

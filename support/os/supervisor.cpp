@@ -19,8 +19,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "support/os/files.hpp"
-
 namespace perdure {
 namespace {
 

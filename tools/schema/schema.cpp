@@ -1,7 +1,6 @@
 #include "tools/schema/schema.hpp"
 
 #include <algorithm>
-#include <map>
 #include <set>
 
 #include <fmt/core.h>
