@@ -191,8 +191,8 @@ SABOTAGES = {
     ),
     "fold-drops-pins": Sabotage(
         "runtime/context/folds.cpp",
-        "describe_pins(session.work.pins)",
-        "std::string()",
+        "gathered{describe_pins(session.work.pins)",
+        "gathered{std::string()",
         "session",
         "2. every request carries each pin",
     ),
