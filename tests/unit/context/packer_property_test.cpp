@@ -306,7 +306,7 @@ class RandomChat {
   void check_stop() {
     const std::string& reason = session().lifecycle.run_state.reason;
     if (session().lifecycle.run_state.status != Status::failed ||
-        reason.find("empty") != std::string::npos) {
+        session().lifecycle.run_state.cause == StopCause::empty_replies) {
       return;
     }
     std::string needed = session().config.role + task_ + prose(200);
