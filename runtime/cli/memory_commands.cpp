@@ -1,5 +1,7 @@
 // `perdure memory`.
 
+#include <algorithm>
+
 #include <fmt/core.h>
 
 #include "runtime/cli/reports.hpp"

@@ -211,7 +211,7 @@ class NoteSearch {
         lacks_vectors(memory_, scope)) {
       result_.warnings.push_back(
           fmt::format("some notes of {} have no vector yet, and were found by keywords alone{}; "
-                      "`perdure memory embed` makes them",
+                      "embedding the scope makes them",
                       scope, cause_ ? " (" + *cause_ + ")" : ""));
     }
     return find_missing_vectors();
@@ -231,7 +231,7 @@ class NoteSearch {
         throw;
       }
       do_without_vectors(
-          fmt::format("{}; `perdure memory embed --rebuild` makes them again", error.what()));
+          fmt::format("{}; rebuild the scope's vectors to use them again", error.what()));
     }
     return rank_notes(*memory_.store, query, memory_.settings, meaning_);
   }

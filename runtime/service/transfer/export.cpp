@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <cerrno>
 #include <filesystem>
-#include <map>
 
 #include <fcntl.h>
 #include <fmt/core.h>
@@ -9,14 +8,111 @@
 
 #include "checkpoints/bundle/bundle.hpp"
 #include "checkpoints/family.hpp"
-#include "runtime/service/transfer/parts.hpp"
+#include "checkpoints/workspace/file_recorder.hpp"
+#include "runtime/agent/agent_secrets.hpp"
+#include "runtime/host/local_tools.hpp"
+#include "runtime/service/transfer/transcript_export.hpp"
+#include "runtime/sessions/input_events.hpp"
+#include "runtime/sessions/workspace.hpp"
 #include "support/hash.hpp"
+#include "support/log.hpp"
 #include "support/net/s3.hpp"
+#include "support/os/event_loop.hpp"
 
 namespace perdure {
 namespace {
 
 namespace fs = std::filesystem;
+
+// Waits as an investigation does, but runs no check: the next owner will.
+void await_processes(const OpenStore& storage, EventLoop& loop, const Journal& journal) {
+  const Session& session = journal.session();
+  Pool pool(loop, 1);
+  HttpClient http(loop);
+  const auto tools = local_tools(loop, pool, http,
+                                 {.workspace = session.config.workspace.path,
+                                  .lock_file = call_locks(storage, journal.owner()),
+                                  .servers = session.config.agent.servers});
+  for (const Call& call : session.calls.open) {
+    const Tool* tool = find_tool(session.config.agent, call.tool);
+    if (call.state == CallState::interrupted && tool != nullptr && is_local(*tool)) {
+      Tool unchecked = as_attempted(*tool, call);
+      unchecked.check = {};
+      const Invocation invocation{journal.id(), call.id, call.arguments, call.started_at};
+      await<Finding>(
+          loop, [&](const auto& done) { return tools->investigate(unchecked, invocation, done); });
+    }
+  }
+}
+
+// A frozen owner's call may be at work on another machine. The bundle cannot say so.
+void await_contested_calls(EventLoop& loop, const Session& session, Milliseconds contested_at) {
+  for (const Call& call : session.calls.open) {
+    const Milliseconds left = contested_at + deadline_slack + call.timeout - wall_clock();
+    if (call.state == CallState::interrupted && call.effect != Effect::none && left > 0 &&
+        find_subagent(session.config.agent, call.tool) == nullptr) {
+      log_warning(fmt::format("waiting {} for call {} of {}: its last owner may still be at work",
+                              format_duration(left), call.id, call.tool));
+      await<bool>(loop, [&](const auto& done) { return loop.after(left, [done] { done(true); }); });
+    }
+  }
+}
+
+// Its decisions go into the log, as the inbox does not travel.
+void come_to_rest(const Requester& who, Journal& journal, const Ownership& root) {
+  EventLoop loop;
+  const Handle reporting = keep_reporting(who, loop);
+  take_in_inbox(journal);
+  await_contested_calls(loop, journal.session(),
+                        std::max(root.contested_at, journal.owner().contested_at));
+  if (is_trusted(journal.session())) {
+    await_processes(who.storage, loop, journal);
+  }
+}
+
+// Makes the logs of a session and its children all that a bundle needs: it waits for their calls'
+// processes, and commits their inboxes and the workspace as it is.
+// The path of a session that nobody trusts came in a bundle, so nothing is read from it.
+void bring_up_to_date(const Requester& who, Journal& journal) {
+  const OpenStore& storage = who.storage;
+  const Session& session = journal.session();
+  if (session.lifecycle.moved) {
+    return;
+  }
+  bool child_can_go_on = false;
+  for (const std::string& id : descendants(*storage.store, journal.id())) {
+    const Log log = find_session(storage, id);
+    Journal child(*storage.store, own_descendant(*storage.store, id), load_state(log));
+    come_to_rest(who, child, journal.owner());
+    child.commit();
+    const Stopped& now = child.session().lifecycle.run_state;
+    child_can_go_on = child_can_go_on ||
+                      (!log.head.inbox.empty() && (now.decided || now.status == Status::cancelled));
+  }
+  come_to_rest(who, journal, journal.owner());
+  // Workers take roots, and the child's inbox no longer tells them of it.
+  if (Stopped standing = session.lifecycle.run_state;
+      child_can_go_on && awaits_decision(standing)) {
+    standing.decided = true;
+    journal.record(std::move(standing), wall_clock());
+  }
+  if (std::error_code gone; is_trusted(session) && session.config.workspace.named &&
+                            std::filesystem::is_directory(session.config.workspace.path, gone) &&
+                            !is_another_directory(storage, session)) {
+    const Secrets secrets = secrets_of(session.config.agent);
+    if (auto changes = FileRecorder(journal, storage.directory, secrets).changes()) {
+      for (const std::string& name : secret_names(session.config.agent)) {
+        if (!changes->changed.empty() && secret_value(secrets, name).empty()) {
+          log_warning(
+              name +
+              " is not set, so files that changed since the last call were not searched for it");
+        }
+      }
+      journal.record(std::move(*changes), wall_clock());
+    }
+  }
+  journal.commit();
+}
 
 void deliver(const Requester& who, const Endpoint& to, const std::function<void(int)>& write) {
   const std::string& target = to.name;
@@ -48,16 +144,16 @@ bool has_inbox_entries(Store& store, const std::string& id) {
 
 // Until this commit, senders are told that their entries are taken. So if one has come since the
 // inboxes were drained, it starts again.
-void bar(const OpenStore& storage, Journal& journal) {
+void bar(const Requester& who, Journal& journal) {
   for (;;) {
     journal.drain_inbox(wall_clock());
     journal.record(Moved{}, wall_clock());
     journal.commit();
-    if (!has_inbox_entries(*storage.store, journal.id())) {
+    if (!has_inbox_entries(*who.storage.store, journal.id())) {
       return;
     }
     journal.record(Reclaimed{random_name(12)}, wall_clock());
-    bring_up_to_date(storage, journal);
+    bring_up_to_date(who, journal);
   }
 }
 
@@ -68,13 +164,13 @@ void export_bundle(const Requester& who, const ExportRequest& request) {
     Ownership owner = storage.store->own(request.session);
     const Log log = find_session(storage, request.session);
     journal.emplace(*storage.store, std::move(owner), load_state(log));
-    bring_up_to_date(storage, *journal);
+    bring_up_to_date(who, *journal);
   }
   // Barred first, so that no crash leaves both the source and a bundle that can run. Writing the
   // bundle of a moved session again is the first way back from losing it.
   const bool bars = request.move && !journal->session().lifecycle.moved;
   if (bars) {
-    bar(storage, *journal);
+    bar(who, *journal);
   }
   const Log log = find_session(storage, request.session);
   if (!request.move) {
@@ -122,13 +218,9 @@ ExportResult export_session(const Requester& who, const ExportRequest& request) 
     refuse_child(request.session, "export");
     export_bundle(who, request);
   } else {
-    const std::map<ExportFormat, decltype(&write_messages)> writers = {
-        {ExportFormat::messages, write_messages},
-        {ExportFormat::atif, write_atif},
-        {ExportFormat::replay, write_recording}};
     deliver(who, request.target, [&](int file) {
-      writers.at(request.format)(log,
-                                 [&](std::string_view text) { write_all(file, target, text); });
+      write_transcript(log, request.format,
+                       [&](std::string_view text) { write_all(file, target, text); });
     });
   }
   const SessionView now = view_session(who, {request.session});

@@ -1,14 +1,24 @@
 #include <algorithm>
+#include <array>
 #include <filesystem>
+#include <map>
+#include <ranges>
 
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "runtime/service/transfer/parts.hpp"
+#include "checkpoints/bundle/bundle.hpp"
+#include "checkpoints/family.hpp"
+#include "checkpoints/ledger_rows.hpp"
+#include "checkpoints/workspace/manifest.hpp"
+#include "runtime/service/transfer/transfers.hpp"
+#include "runtime/sessions/session_state.hpp"
 #include "runtime/sessions/transcript_import.hpp"
 #include "runtime/sessions/workspace.hpp"
+#include "support/error_codes.hpp"
+#include "support/hash.hpp"
 #include "support/net/s3.hpp"
 #include "support/text.hpp"
 
@@ -16,6 +26,237 @@ namespace perdure {
 namespace {
 
 namespace fs = std::filesystem;
+
+// What arriving and looking add to a log. A continuation from elsewhere may take its place.
+bool is_bookkeeping(const Event& event) {
+  constexpr std::array types = {Imported::type,      Trusted::type,       WorkspaceSet::type,
+                                FilesRecorded::type, Resumed::type,       Stopped::type,
+                                ApprovalAsked::type, WindowLearned::type, WorkspaceSeen::type,
+                                ToolsListed::type};
+  return std::ranges::count(types, type_of(event)) > 0;
+}
+
+// How a bundle's log stands to the one that the store has under the same id.
+struct Comparison {
+  Ownership owner;
+  std::optional<Log> local;
+  std::vector<std::uint64_t> local_sums;
+  Seq local_work = 0;  // Its last event that is not bookkeeping.
+  Seq common = 0;
+  int common_turn = 0;
+  Seq last = 0;  // In the bundle.
+};
+
+std::uint64_t sum_of(const Entry& entry) { return checksum(serialize(encode(entry))); }
+
+Comparison open_comparison(Store& store, const Ownership& owner) {
+  Comparison against{owner, open_log(store, owner.session)};
+  if (against.local) {
+    scan(*against.local, {1, against.local->head.seq}, [&](const Entry& entry, std::size_t) {
+      against.local_sums.push_back(sum_of(entry));
+      against.local_work = is_bookkeeping(entry.event) ? against.local_work : entry.seq;
+      return true;
+    });
+  }
+  return against;
+}
+
+void compare(Comparison& against, const Entry& entry) {
+  against.last = entry.seq;
+  if (entry.seq == against.common + 1 && entry.seq <= against.local_sums.size() &&
+      against.local_sums[against.common] == sum_of(entry)) {
+    against.common = entry.seq;
+    against.common_turn = entry.turn;
+  }
+}
+
+// What the first reading finds. It owns each of the bundle's sessions in the store.
+struct Survey {
+  BundleContents bundle;
+  Comparison root;
+  std::map<std::string, Comparison> children;  // By their names in the bundle.
+};
+
+Survey survey_bundle(const Requester& who, const ImportRequest& request) {
+  Store& store = *who.storage.store;
+  const Endpoint& file = request.source;
+  Survey survey;
+  const auto open_root = [&](const std::string& own_id) {
+    survey.root = open_comparison(store, own_root(store, request.id.empty() ? own_id : request.id));
+  };
+  const auto compare_child = [&](const std::string& child, const Entry& entry) {
+    if (entry.seq == 1) {
+      const std::string id = child_id(survey.root.owner.session, child);
+      check_session_id(id);
+      survey.children[child] = open_comparison(store, own_descendant(store, id));
+    }
+    compare(survey.children[child], entry);
+  };
+  survey.bundle = read_bundle(
+      file.descriptor, file.name,
+      {open_root, [&](const Entry& entry) { compare(survey.root, entry); },
+       [](const auto&, auto, Seq) {},
+       [&](std::uint64_t done, std::uint64_t all) { who.progress(done, 2 * all); }, compare_child});
+  return survey;
+}
+
+// A parent's log stands still while its subagent works.
+bool is_known(const Survey& survey) {
+  const auto has_all = [](const Comparison& log) { return log.common == log.last; };
+  return has_all(survey.root) && std::ranges::all_of(survey.children | std::views::values, has_all);
+}
+
+// A decision in the inbox is about the state that its sender saw: a call may have been tried again
+// since a person said that it did not happen. After a move, senders were told of a refusal.
+bool has_diverged(const Survey& survey) {
+  const bool has_moved = survey.root.local && survey.root.local->summary.status == Status::moved;
+  const auto has_gone_on = [&](const Comparison& log) {
+    return log.common < log.local_work ||
+           (log.local && !log.local->head.inbox.empty() && !has_moved);
+  };
+  return has_gone_on(survey.root) ||
+         std::ranges::any_of(survey.children | std::views::values, has_gone_on);
+}
+
+Error divergence(const Comparison& against) {
+  const std::string& id = against.local->id;
+  const std::string cause =
+      against.common == 0
+          ? fmt::format("this store has another session named {}", id)
+          : fmt::format("session {} has gone on both here and in the bundle since turn {}", id,
+                        against.common_turn);
+  return bad_input(cause + ", so nothing was imported", ErrorCode::session_diverged,
+                   {{"session", id}});
+}
+
+// The bundle's own path is foreign input, so it is used only if nothing has to be written there.
+WorkspaceSet choose_workspace(const ImportRequest& request, const BundleContents& bundle,
+                              const std::string& id, const std::optional<Session>& local) {
+  const WorkspaceSet& recorded = bundle.session.config.workspace;
+  if (!request.workspace.empty()) {
+    return named_workspace(request.workspace);
+  }
+  if (local && local->config.workspace.named == recorded.named &&
+      (is_trusted(*local) || local->config.placed_here || !recorded.named)) {
+    return local->config.workspace;
+  }
+  std::error_code absent;
+  if (!recorded.named || (fs::is_directory(recorded.path, absent) &&
+                          !FileRestorer(recorded.path, bundle.files, {}).has_work())) {
+    return recorded;
+  }
+  return named_workspace(id);
+}
+
+Journal journal_from_snapshot(Store& store, const Comparison& against) {
+  Session start;
+  if (against.local) {
+    const Session common = load_state(*against.local, against.common, against.common_turn);
+    start = load_state(*against.local, common.snapshot_point, against.common_turn);
+  }
+  Journal journal(store, against.owner, std::move(start));
+  journal.rewrite(against.local ? against.local->head.seq : 0);
+  if (against.local && !against.local->head.inbox.empty()) {
+    journal.discard_inbox(against.local->head.posted);
+  }
+  return journal;
+}
+
+struct Journals {
+  Journal root;
+  std::map<std::string, Journal> children;
+};
+
+// The second reading. Each journal then holds the bundle's log and its arrival, not yet committed.
+Journals replay_bundle(Store& store, const Survey& survey, const Endpoint& file,
+                       const OnProgress& progress) {
+  const Provenance& provenance = survey.bundle.session.provenance;
+  Journals journals{journal_from_snapshot(store, survey.root)};
+  for (const auto& [child, comparison] : survey.children) {
+    journals.children.emplace(child, journal_from_snapshot(store, comparison))
+        .first->second.set_root({.provenance = provenance});
+  }
+  journals.root.add_ledger_rows(new_rows(store, provenance.family, survey.bundle.ledger_rows));
+  const auto replay = [](Journal& into, const Entry& entry) {
+    if (entry.seq > into.session().seq) {
+      into.replay(entry);
+    }
+  };
+  read_bundle(file.descriptor, file.name,
+              {[](const std::string&) {}, [&](const Entry& entry) { replay(journals.root, entry); },
+               [&](const std::string& hash, std::string_view chunk, Seq seq) {
+                 journals.root.add_blob(hash, chunk, seq);
+               },
+               [&](std::uint64_t done, std::uint64_t all) { progress(all + done, 2 * all); },
+               [&](const std::string& child, const Entry& entry) {
+                 replay(journals.children.at(child), entry);
+               }});
+  for (auto& [name, child] : journals.children) {
+    child.record(Imported{random_name(12), !survey.bundle.moved}, wall_clock());
+  }
+  journals.root.record(Imported{random_name(12), !survey.bundle.moved}, wall_clock());
+  return journals;
+}
+
+void commit_together(Journals& journals) {
+  std::vector<Journal*> all = {&journals.root};
+  for (auto& [name, child] : journals.children) {
+    all.push_back(&child);
+  }
+  Journal::commit_all(all);
+}
+
+// Adds the session with its subagents and files, or brings the store's copy of it forward. It
+// changes nothing if that copy has gone on in another way. The source is read twice, as nothing is
+// written until all of it has been checked.
+ImportResult import_bundle(const Requester& who, const ImportRequest& request) {
+  const OpenStore& storage = who.storage;
+  const Survey survey = survey_bundle(who, request);
+  const BundleContents& bundle = survey.bundle;
+  const Comparison& against = survey.root;
+  const std::string& id = against.owner.session;
+  if (is_known(survey)) {
+    return {id, Arrival::known};
+  }
+  if (has_diverged(survey)) {
+    throw divergence(against);
+  }
+  const std::optional<Session> local =
+      against.local ? std::optional(current_state(*against.local)) : std::nullopt;
+  const WorkspaceSet workspace = choose_workspace(request, bundle, id, local);
+  const bool same_place = local && local->config.workspace == workspace;
+  std::optional<FileRestorer> files;
+  if (workspace.named) {
+    // What was recorded here since the logs parted is about to be dropped, so it is no safe base.
+    files.emplace(workspace.path, bundle.files,
+                  same_place ? manifest_at(*against.local, against.common) : Manifest());
+    refuse_conflicts(*files, workspace);
+  }
+
+  try {
+    Journals journals = replay_bundle(*storage.store, survey, request.source, who.progress);
+    if (workspace != bundle.session.config.workspace || !request.workspace.empty() ||
+        (same_place && local->config.placed_here)) {
+      journals.root.record(workspace, wall_clock());
+    }
+    if (request.trust) {
+      journals.root.record(Trusted{}, wall_clock());
+    }
+    if (files) {
+      journals.root.store_blobs();
+      files->restore(*storage.store);
+      mark_workspace(storage, journals.root);
+    }
+    commit_with_files(files ? &*files : nullptr, [&] { commit_together(journals); });
+  } catch (...) {
+    if (!local) {
+      storage.store->remove(against.owner);
+    }
+    throw;
+  }
+  const Arrival first_arrival = bundle.moved ? Arrival::moved : Arrival::copied;
+  return {id, local ? Arrival::continued : first_arrival};
+}
 
 constexpr std::uint64_t max_source_bytes = std::uint64_t{72} << 30U;
 

@@ -1,8 +1,9 @@
+#include "runtime/service/transfer/transcript_export.hpp"
+
 #include <utility>
 
 #include "runtime/models/chat_completions.hpp"
 #include "runtime/models/transcript.hpp"
-#include "runtime/service/transfer/parts.hpp"
 #include "support/text.hpp"
 
 namespace perdure {
@@ -130,8 +131,6 @@ class AtifSteps {
   std::map<std::string, std::string> arguments_;  // By call.
 };
 
-}  // namespace
-
 void write_messages(const Log& log, const TextSink& out) {
   const Session session = load_state(log);
   out(R"({"tools":)" + printable(serialize(tool_definitions(session.config.agent))) +
@@ -186,6 +185,18 @@ void write_recording(const Log& log, const TextSink& out) {
     return true;
   };
   scan(log, {1, log.head.seq}, write, {ModelReplied::type});
+}
+
+}  // namespace
+
+void write_transcript(const Log& log, ExportFormat format, const TextSink& out) {
+  if (format == ExportFormat::messages) {
+    write_messages(log, out);
+  } else if (format == ExportFormat::atif) {
+    write_atif(log, out);
+  } else {
+    write_recording(log, out);
+  }
 }
 
 }  // namespace perdure
