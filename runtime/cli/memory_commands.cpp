@@ -81,6 +81,11 @@ int memory_search_command(const Options& options) {
       std::rethrow_exception(found.failure);
     }
     std::ranges::for_each(found.warnings, log_warning);
+    if (!found.warnings.empty()) {
+      print_line(Stream::err,
+                 "If vectors are missing, `perdure memory embed` makes them; with --rebuild, anew.",
+                 Style::dim);
+    }
     return present(options, found.notes, found_text);
   };
   if (options.text != "-") {

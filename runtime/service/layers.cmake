@@ -21,7 +21,7 @@ set(library_targets perdure_library ${perdure_layers})
 
 if(PERDURE_PROGRAM)
   perdure_layer(runtime/server/http USES support/net LINKS Boost::headers)
-  perdure_layer(runtime/server/telemetry USES runtime/models)
+  perdure_layer(runtime/server/telemetry USES runtime/service)
   perdure_layer(runtime/server/inspector USES runtime/server/http)
   perdure_layer(runtime/server/rest
     USES runtime/service runtime/server/http runtime/server/telemetry)

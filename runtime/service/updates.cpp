@@ -9,11 +9,6 @@
 namespace perdure {
 namespace {
 
-update::CallStart start_of(const Session& session, const std::string& id) {
-  const Call& call = *find_call(session, id);
-  return {call.id, call.tool, call.arguments};
-}
-
 class Translator {
  public:
   explicit Translator(OnUpdate on_update) : tell_(std::move(on_update)) {}
@@ -30,6 +25,7 @@ class Translator {
       tell_(update::Start{session.config.workspace.path});
       take(session, StepsPlanned{session.work.plan.steps});
     }
+    proposed_.note(session, entry.event);
     std::visit([&](const auto& event) { take(session, event); }, entry.event);
   }
 
@@ -47,11 +43,11 @@ class Translator {
   }
 
   void take(const Session& session, const CallStarted& started) {
-    begin(start_of(session, started.call));
+    begin(proposed_.start_of(session, started.call));
   }
 
   void take(const Session& session, const InvestigationBegan& began) {
-    update::CallStart start = start_of(session, began.call);
+    update::CallStart start = proposed_.start_of(session, began.call);
     start.is_check = true;
     begin(start);
   }
@@ -97,6 +93,7 @@ class Translator {
   }
 
   OnUpdate tell_;
+  ProposedCalls proposed_;
   bool has_begun_ = false;
   std::string streamed_;                      // Of the reply that is being written.
   std::map<std::string, std::string> tools_;  // By the id of each call that is running.
@@ -105,9 +102,11 @@ class Translator {
 // Only its calls, as the texts of several would run into each other.
 Observer subagent_observer(const OnUpdate& tell) {
   Observer observer;
-  observer.on_entry = [tell](const Session& session, const Entry& entry) {
+  observer.on_entry = [tell, proposed = ProposedCalls()](const Session& session,
+                                                         const Entry& entry) mutable {
+    proposed.note(session, entry.event);
     if (const auto* started = std::get_if<CallStarted>(&entry.event)) {
-      update::CallStart start = start_of(session, started->call);
+      update::CallStart start = proposed.start_of(session, started->call);
       start.subagent = session.config.agent.name;
       tell(start);
     }
@@ -117,6 +116,27 @@ Observer subagent_observer(const OnUpdate& tell) {
 }
 
 }  // namespace
+
+void ProposedCalls::note(const Session& session, const Event& event) {
+  if (const auto* reply = std::get_if<ModelReplied>(&event)) {
+    for (const ProposedCall& call : reply->calls) {
+      open_[call.id] = {call.id, call.tool, call.arguments};
+    }
+  } else if (const auto* called = std::get_if<StepCalled>(&event)) {
+    const Step* step = find_step(session.work.plan, called->step);
+    open_[called->call] = {called->call, step != nullptr ? step->tool : called->step,
+                           called->arguments};
+  } else if (const auto* finished = std::get_if<CallFinished>(&event)) {
+    open_.erase(finished->call);
+  }
+}
+
+update::CallStart ProposedCalls::start_of(const Session& session, const std::string& id) const {
+  if (const Call* call = find_call(session, id)) {
+    return {id, call->tool, call->arguments};
+  }
+  return open_.contains(id) ? open_.at(id) : update::CallStart{id};
+}
 
 Observer subscribe(OnUpdate on_update) {
   const auto translator = std::make_shared<Translator>(on_update);

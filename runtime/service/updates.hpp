@@ -4,6 +4,7 @@
 // the thread of the host's loop, and all but text only once they are durable.
 
 #include <functional>
+#include <map>
 #include <string>
 #include <variant>
 
@@ -74,6 +75,19 @@ using Update = std::variant<update::Start, update::Text, update::TextReset, upda
                             update::CallStart, update::CallEnd, update::DecisionNeeded,
                             update::StepChange, update::ModelChange, update::Stop>;
 using OnUpdate = std::function<void(const Update&)>;
+
+// An entry is reported once it is durable, and by then the session may be past the end of a call
+// whose start this is. So each call is also noted as it is proposed.
+class ProposedCalls {
+ public:
+  void note(const Session& session, const Event& event);
+
+  // It has only its id if it was proposed in an earlier run, and has ended already.
+  [[nodiscard]] update::CallStart start_of(const Session& session, const std::string& id) const;
+
+ private:
+  std::map<std::string, update::CallStart> open_;
+};
 
 // For a run that the caller starts itself. There is no Stop, as the caller sees the run end.
 [[nodiscard]] Observer subscribe(OnUpdate on_update);

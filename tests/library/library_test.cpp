@@ -165,12 +165,12 @@ TEST_CASE("an answer that is refused is not stored, so sending it again delivers
       {R"({"tool_calls": [)" + ask + "," + pay + "]}", done_reply, R"({"content": "Twice."})"},
       "builtin = ['ask_user']");
   const auto answer = [&](const Agent& agent) { return desk.store.resume(agent, "job", "Yes."); };
+  // A call without an effect runs while the question waits, and so holds the session.
   desk.pay().effect = Effect::none;
+  desk.pay().approval = true;
+  desk.store.approve("job", desk.run().waiting.at(1).call.id);
   std::optional<Error::Kind> while_owned;
-  desk.afterwards = [&](const Call&) {
-    REQUIRE(desk.store.show("job").waiting.size() == 1);
-    while_owned = refusal_of([&] { answer(desk.agent); });
-  };
+  desk.afterwards = [&](const Call&) { while_owned = refusal_of([&] { answer(desk.agent); }); };
 
   CHECK(desk.run().status == Status::waiting);
   CHECK(while_owned == Error::Kind::owned);

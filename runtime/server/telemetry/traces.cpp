@@ -98,7 +98,7 @@ void Traces::note_entry(const std::string& id, const Session& session, const Ent
   }
   const auto* stopped = std::get_if<Stopped>(&entry.event);
   if (stopped == nullptr && !std::holds_alternative<Cancelled>(entry.event)) {
-    note_in_run(spans, session, entry);
+    note_in_run(spans, calls_[id], session, entry);
     return;
   }
   const Status status = stopped != nullptr ? stopped->status : Status::cancelled;
@@ -107,9 +107,11 @@ void Traces::note_entry(const std::string& id, const Session& session, const Ent
     end(spans, std::string(spans.begin()->first), entry.time, name_of(status));
   }
   open_.erase(id);
+  calls_.erase(id);
 }
 
-void Traces::note_in_run(OpenSpans& spans, const Session& session, const Entry& entry) {
+void Traces::note_in_run(OpenSpans& spans, ProposedCalls& calls, const Session& session,
+                         const Entry& entry) {
   const auto begin = [&](const std::string& key, const char* operation, const std::string& subject,
                          int kind) -> Json& {
     end(spans, key, entry.time, "retried");
@@ -126,6 +128,7 @@ void Traces::note_in_run(OpenSpans& spans, const Session& session, const Entry& 
     return spans[key].attributes;
   };
   const Event& event = entry.event;
+  calls.note(session, event);
   if (std::holds_alternative<ModelAsked>(event)) {
     Json& attributes = begin(chat_key, "chat", session.config.agent.model->name, client_kind);
     attributes.set("gen_ai.provider.name", trace_name(*session.config.agent.model));
@@ -138,10 +141,10 @@ void Traces::note_in_run(OpenSpans& spans, const Session& session, const Entry& 
     describe_reply(spans[chat_key].attributes, *reply, with_content_);
     end(spans, chat_key, entry.time, {});
   } else if (const auto* started = std::get_if<CallStarted>(&event)) {
-    const Call& call = *find_call(session, started->call);
-    Json& attributes = begin(call.id, "execute_tool", call.tool, internal_kind);
+    const update::CallStart call = calls.start_of(session, started->call);
+    Json& attributes = begin(call.call, "execute_tool", call.tool, internal_kind);
     attributes.set("gen_ai.tool.name", call.tool);
-    attributes.set("gen_ai.tool.call.id", call.id);
+    attributes.set("gen_ai.tool.call.id", call.call);
     attributes.set("gen_ai.tool.type", "function");
     if (with_content_) {
       attributes.set("gen_ai.tool.call.arguments", content(call.arguments));

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "runtime/server/telemetry/otlp_exporter.hpp"
-#include "state/session.hpp"
+#include "runtime/service/updates.hpp"
 
 namespace perdure {
 
@@ -20,12 +20,14 @@ class Traces {
 
   [[nodiscard]] OpenSpan run_span(const std::string& id, const Session& session,
                                   Milliseconds now) const;
-  void note_in_run(OpenSpans& spans, const Session& session, const Entry& entry);
+  void note_in_run(OpenSpans& spans, ProposedCalls& calls, const Session& session,
+                   const Entry& entry);
   void end(OpenSpans& spans, const std::string& key, Milliseconds now, const std::string& error);
 
   OtlpExporter* exporter_;
   bool with_content_ = false;
   std::map<std::string, OpenSpans> open_;  // By session.
+  std::map<std::string, ProposedCalls> calls_;
 };
 
 }  // namespace perdure

@@ -55,6 +55,16 @@ def test_a_run_stream_tells_of_calls_broken_text_and_decisions(model, server):
     assert [data["decision"]] == data["stop"]["waiting"]
 
 
+def test_a_run_stream_names_calls_that_end_before_their_start_is_durable(perdure, model):
+    server = Served(perdure, perdure.agent(builtin=["list_files"]))
+    model.replies(*[call("list_files", path="./" * n + ".") for n in range(20)], "Done.")
+
+    with server.attend() as events:
+        started = [event["data"]["tool"] for event in events if event["event"] == "call_start"]
+
+    assert started == ["list_files"] * 20
+
+
 def test_a_workflow_has_a_turn_for_each_step(perdure, marks):
     steps = [
         {"id": "a", "tool": "mark", "arguments": {"name": "a"}},
