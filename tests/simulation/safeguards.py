@@ -242,7 +242,7 @@ SABOTAGES = {
     ),
     # Promise 5.
     "files-stay-behind": Sabotage(
-        "runtime/service/transfer/bundle_import.cpp",
+        "runtime/service/transfer/import.cpp",
         "files->restore(*storage.store);",
         "create_workspace(workspace);",
         "family",
