@@ -201,16 +201,17 @@ void on(Session& s, const Reclaimed& e) {
 
 void on(Session& s, const Forked& e) {
   // Only a workflow has open calls between turns. They stay the parent's, so its steps make new
-  // ones.
-  std::int64_t inherited = s.usage.counters.calls;
-  const auto is_inherited = [&](const Call& call) {
-    return is_own_call({.lineage = {{s.provenance.origin.nonce, inherited}}}, call.id);
-  };
-  while (inherited > 0 && std::ranges::any_of(s.calls.open, is_inherited)) {
-    --inherited;
+  // ones. An open call may be from before a move, and so have an earlier nonce.
+  renew_nonce(s.provenance, e.nonce, s.usage.counters.calls);
+  for (Ancestor& ancestor : s.provenance.lineage) {
+    const auto is_inherited = [&](const Call& call) {
+      return is_own_call({.lineage = {ancestor}}, call.id);
+    };
+    while (ancestor.calls > 0 && std::ranges::any_of(s.calls.open, is_inherited)) {
+      --ancestor.calls;
+    }
   }
   s.calls.open.clear();
-  renew_nonce(s.provenance, e.nonce, inherited);
   s.provenance.parent = e.parent;
   s.context.memory.after = s.seq;
   if (!e.trusted) {

@@ -242,6 +242,7 @@ void Fleet::run_until_signal(const std::function<void()>& on_ready) {
   winding_down_ = true;
   timer_.reset();
   claim_.reset();
+  tell_settled();  // Some were waiting for that claim.
   const auto cut_short =
       std::make_exception_ptr(Error(Error::Kind::unavailable, "the server is stopping"));
   while (!held_.empty()) {

@@ -41,17 +41,14 @@ const char* finish_reason_of(const ChatOutcome& outcome) {
 
 constexpr int needs_a_person = 422;
 constexpr int busy = 423;
-constexpr int failed_after_calls = 424;
+constexpr int must_be_resumed = 424;
 
 int status_for(const Session& session) {
   const Status status = status_of(session);
   if (status == Status::waiting || status == Status::cancelled || status == Status::moved) {
     return needs_a_person;
   }
-  if (!is_safe_to_repeat(session)) {
-    return failed_after_calls;
-  }
-  return status == Status::failed ? 502 : 503;
+  return is_safe_to_repeat(session) ? 502 : must_be_resumed;
 }
 
 }  // namespace
@@ -159,7 +156,7 @@ Response current_chat_error() {
     Response response = current_error();
     if (response.status == 409 || response.status >= 500) {
       // Some clients take the status of an error in a stream from its type.
-      response.status = response.status == 409 ? busy : failed_after_calls;
+      response.status = response.status == 409 ? busy : must_be_resumed;
       Json error = parse_stored_json(response.body)["error"];
       error.set("type", "invalid_request_error");
       error.set("code", error["code"] == Json("server_error") ? Json("failed") : error["code"]);

@@ -273,8 +273,10 @@ ChatOutcome collect(const Requester& who, const std::string& id, Seq exchange,
   return outcome;
 }
 
+// A session that was only interrupted is taken up by the next worker, and makes its calls then.
 bool is_safe_to_repeat(const Session& session) {
-  return session.usage.counters.calls == 0 && session.provenance.origin.family.empty();
+  return status_of(session) == Status::failed && session.usage.counters.calls == 0 &&
+         session.provenance.origin.family.empty();
 }
 
 }  // namespace perdure

@@ -24,8 +24,8 @@ bool is_chat_of(const Session& session, const ChatSender& sender) {
 }
 
 // The session that handed out one of the calls in the history, or empty.
-std::string issuer(Store& store, const ChatSender& sender, const ChatHistory& history,
-                   const std::string& agent_file) {
+std::string issuer(const Requester& who, const ChatSender& sender, const ChatHistory& history) {
+  Store& store = *who.storage.store;
   std::string tried;
   for (const Line& line : history.lines) {
     const auto* reply = std::get_if<ModelReplied>(&line);
@@ -37,8 +37,9 @@ std::string issuer(Store& store, const ChatSender& sender, const ChatHistory& hi
     }
     if (const std::optional<Log> log = open_log(store, id)) {
       const Session session = load_state(*log);
+      const ServedAgent* agent = who.served->of(session);
       if (is_own_call(session.provenance, call) && is_chat_of(session, sender) &&
-          session.config.agent.source == agent_file) {
+          agent != nullptr && agent->name == history.settings.agent) {
         return id;
       }
     }
@@ -67,14 +68,15 @@ std::string latest_begun(Store& store, const ChatSender& sender, const std::stri
 ChatTarget choose_session(const Requester& who, const ChatSender& sender,
                           const ChatHistory& history) {
   Store& store = *who.storage.store;
-  const std::string agent_file = agent_file_of(who, history.settings.agent);
-  ChatTarget target{sender.session.empty() ? issuer(store, sender, history, agent_file)
-                                           : sender.session};
+  // It goes by the agent's name, as servers that share a store may have its file at other paths.
+  const std::string& agent = history.settings.agent;
+  static_cast<void>(agent_file_of(who, agent));
+  ChatTarget target{sender.session.empty() ? issuer(who, sender, history) : sender.session};
   if (!target.id.empty()) {
     return target;
   }
   const std::string start =
-      digest(agent_file + history.exchange.request + history.hashes.back()).substr(0, hash_length);
+      digest(agent + history.exchange.request + history.hashes.back()).substr(0, hash_length);
   target.id = id_at(start, wall_clock()) + random_name(3);
   if (!who.key.empty()) {
     target.id = (sender.user.empty() ? who.key : digest(who.key + sender.user)).substr(0, 20);
