@@ -31,11 +31,11 @@ static bool is_broken(std::string_view name) {
 
 def with_switches(source: str) -> str:
     text = (ROOT / source).read_text()
-    for name, (file, intact, broken, _, _) in SABOTAGES.items():
+    for name, (file, intact, broken, _, _, follows) in SABOTAGES.items():
         if file != source:
             continue
         # The formatter may have broken the line anywhere.
-        pattern = r"\s+".join(map(re.escape, intact.split()))
+        pattern = f"(?<={re.escape(follows)})" + r"\s+".join(map(re.escape, intact.split()))
         if intact.endswith(";"):
             switch = f'if (is_broken("{name}")) {{ {broken} }} else {{ {intact} }}'
         else:

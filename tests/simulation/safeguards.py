@@ -9,6 +9,7 @@ class Sabotage(NamedTuple):
     broken: str  # What takes its place.
     kind: str  # Of the schedules to play.
     complaint: str  # A pattern.
+    follows: str = ""  # The text just before `intact`, if that alone occurs more than once.
 
 
 WAITS = "1. a call waits while a like one"
@@ -176,7 +177,7 @@ SABOTAGES = {
     ),
     "chat-error-invites-a-retry": Sabotage(
         "runtime/service/chat/exchange.cpp",
-        "session.usage.counters.calls == 0 && session.provenance.origin.family.empty()",
+        "session.usage.counters.calls == 0",
         "true",
         "chat",
         "1. after an effect, no response to a chat request invites a retry",
@@ -191,10 +192,11 @@ SABOTAGES = {
     ),
     "fold-drops-pins": Sabotage(
         "runtime/context/folds.cpp",
-        "gathered{describe_pins(session.work.pins)",
-        "gathered{std::string()",
+        "describe_pins(session.work.pins)",
+        "std::string()",
         "session",
         "2. every request carries each pin",
+        follows="gathered{",
     ),
     "acknowledged-before-its-commit": Sabotage(
         "runtime/host/run.cpp",

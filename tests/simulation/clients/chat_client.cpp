@@ -160,6 +160,13 @@ void ChatClient::judge(const Response& sent) {
   Referees& referees = cluster_->world.referees;
   require(!is_retried(sent) || !referees.has_had_effect(task_),
           "1. after an effect, no response to a chat request invites a retry", sent.body);
+  if (const std::string left = session_in(sent); is_retried(sent) && !left.empty()) {
+    require(status_of(referees.of(left).stored()) == Status::failed,
+            "1. no response invites a retry while its session may go on", sent.body);
+    if (identity_ == Identity::none) {
+      referees.abandoned(left);
+    }
+  }
   require(sent.status != 400, "a chat client's proper request is not refused", sent.body);
   const Json message = message_in(sent);
   std::vector<Invocation> calls;

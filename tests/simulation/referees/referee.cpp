@@ -82,7 +82,7 @@ void Referee::committed(const Log& log) {
 
 void Referee::reported(const Session& live, const Entry& entry) const {
   require(entry.seq <= stored_.seq, "1. an observer hears only of what is durable");
-  require(entry.seq != live.seq || live == stored_, "2. the live session is what its log makes it");
+  require(live == stored_, "2. the live session is what its log makes it");
 }
 
 void Referee::match_letter(const Event& event, std::size_t drained) {

@@ -31,6 +31,9 @@ class Referees {
   void arrived(Store& store, const std::string& place, const std::string& root);
   void deleted(const std::string& root);
 
+  // Its client has been told to try again, and so has left it. It stands for itself from now on.
+  void abandoned(const std::string& root) { families_.at(root) = root; }
+
   // A tool really starts.
   void started(const std::string& place, const Tool& tool, const Invocation& invocation);
 

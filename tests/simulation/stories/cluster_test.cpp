@@ -54,6 +54,37 @@ TEST_CASE("a server dies as it pays: another finishes, and the client's retry st
   CHECK(servers.world.referees.roots().size() == 1);
 }
 
+TEST_CASE("a server ends on a signal that comes while a request waits for a claim") {
+  Servers servers;
+  Cluster::Node& node = servers.nodes()[0];
+  servers.world.script.job_latency = [] { return 100; };
+  servers.step(node);  // It begins to claim.
+  RestClient client(servers);
+  client.start("Pay invoice 17.");
+  client.step(servers.network);
+
+  servers.signal(node);
+  for (int moves = 0; node.process && moves < 1000; ++moves) {
+    servers.step(node);
+  }
+
+  CHECK(node.process == nullptr);
+}
+
+TEST_CASE("a server that stops before a chat's first call does not invite a second session") {
+  Servers servers;
+  ChatClient client(servers, "Pay invoice 17", ChatClient::Identity::none, false);
+  servers.world.script.latency = [] { return 100; };
+  servers.run_until(client, [&] { return !servers.world.referees.roots().empty(); });
+
+  servers.signal(servers.nodes()[0]);
+  servers.run_until(
+      client, [&] { return !client.is_busy() && status_of(servers.session()) == Status::done; });
+
+  CHECK(servers.world.acts["pay"] == 1);
+  CHECK(servers.world.referees.roots().size() == 1);
+}
+
 TEST_CASE("a chat client that starts over before it has sent its result is not asked again") {
   Servers servers(client_tool);
   ChatClient client(servers, "Send a gift", ChatClient::Identity::header, false);

@@ -49,6 +49,26 @@ TEST_CASE("a fork does not pay again, though its parent is deleted and it has mo
   CHECK(hold_of_only_call(sim) == Hold::other_branch);
 }
 
+TEST_CASE("a fork does not take a step's call that was open across a move for its own") {
+  Story sim(scripted_tool("look", "effect = 'none'") + scripted_tool("pay", "approval = true") +
+            "[[steps]]\nid = 'a'\ntool = 'look'\n[[steps]]\nid = 'b'\ntool = 'pay'\n");
+  sim.resume();
+  sim.run_until_call_is(CallState::running);
+  sim.crash();
+  sim.export_move();
+  sim.import_bundle();
+  sim.resume_until_idle();
+  sim.decide(Approved{.call = waiting_calls(sim.state()).at(0)});
+  sim.resume_until_idle();
+  sim.fork(1);
+  choose_fork(sim);
+
+  sim.resume({.trust = true});
+  sim.run_until_idle();
+
+  CHECK(hold_of_only_call(sim) == Hold::other_branch);
+}
+
 TEST_CASE("of a fork and its parent that start the same payment at once, only one makes it") {
   Story sim(payer());
   sim.say("Wait.");
