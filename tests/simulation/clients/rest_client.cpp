@@ -19,8 +19,11 @@ std::string path_of(const std::string& session) { return sessions_path + ("/" + 
 int count_own(const Referee& referee, const Matches& matches) {
   int count = 0;
   for (const Entry& entry : referee.entries()) {
-    count =
-        std::holds_alternative<Forked>(entry.event) ? 0 : count + (matches(entry.event) ? 1 : 0);
+    if (std::holds_alternative<Forked>(entry.event)) {
+      count = 0;
+    } else if (matches(entry.event)) {
+      ++count;
+    }
   }
   return count;
 }
@@ -107,7 +110,9 @@ void RestClient::decide(const std::string& session, const Event& decision) {
                     reaches_one = !call_in(decision).empty()](const auto& count) {
     int total = 0;
     for (const auto& [id, referee] : referees.all()) {
-      total += (reaches_one ? root_of(id) : id) == session ? count(referee) : 0;
+      if ((reaches_one ? root_of(id) : id) == session) {
+        total += count(referee);
+      }
     }
     return total;
   };

@@ -132,7 +132,8 @@ ProposedCall any_payment(Dice& dice, const Session& session) {
     return call_of("helper", dice.word({R"({"task": "Help."})", R"({"task": "Pay."})"}));
   }
   const std::string tool = dice.word({"t0", "t0", "t0", "t0", "t1", "t2"});
-  return call_of(has(client_tool) && dice.percent(50) ? client_tool : tool,
+  const bool is_clients = has(client_tool) && dice.percent(50);
+  return call_of(is_clients ? client_tool : tool,
                  dice.word({R"({"n": 0})", R"({"n": 1})", R"({"n": "1"})", R"({"n": 1, "x": 2})"}));
 }
 

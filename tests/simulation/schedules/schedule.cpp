@@ -30,7 +30,8 @@ Play travels(Dice dice, int seed, bool pays) {
                         .has_files = dice.percent(10),
                         .thorough = seed % 300 < 10};
   const bool is_long = dice.percent(seed % 100 == 0 ? 25 : 1);
-  const std::size_t steps = is_long ? 200 : (10 + dice.below(20)) * (pays ? 3 : 1);
+  const std::size_t scale = pays ? 3 : 1;
+  const std::size_t steps = is_long ? 200 : (10 + dice.below(20)) * scale;
   return [=](StoreKind store) {
     Setting here = setting;
     here.store = {store.on_lmdb, store.is_shared && !setting.has_files};

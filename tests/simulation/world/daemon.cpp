@@ -74,7 +74,7 @@ class Daemon::Socket final : public Reply {
 Daemon::Daemon(World& world, Machine& machine, std::function<void()> program)
     : Process(world, machine) {
   thread_ = std::thread([this, program = std::move(program)] {
-    programs_turn_.acquire();
+    wait_for(Turn::program);
     try {
       program();
     } catch (const Killed&) {
@@ -83,7 +83,7 @@ Daemon::Daemon(World& world, Machine& machine, std::function<void()> program)
       require(has_crashed() || had_failure(), "no error comes without a cause", error.what());
     }
     has_returned_ = true;
-    simulations_turn_.release();
+    pass_to(Turn::simulation);
   });
   give_turn();
 }
@@ -96,16 +96,27 @@ Daemon::~Daemon() {
   thread_.join();
 }
 
+void Daemon::pass_to(Turn turn) {
+  const std::scoped_lock lock(mutex_);
+  turn_ = turn;
+  turn_changed_.notify_one();
+}
+
+void Daemon::wait_for(Turn turn) {
+  std::unique_lock lock(mutex_);
+  turn_changed_.wait(lock, [&] { return turn_ == turn; });
+}
+
 void Daemon::give_turn() {
   take_over_seams();
-  programs_turn_.release();
-  simulations_turn_.acquire();
+  pass_to(Turn::program);
+  wait_for(Turn::simulation);
 }
 
 void Daemon::run_until(const std::function<bool()>& finished) {
   awaited_ = &finished;
-  simulations_turn_.release();
-  programs_turn_.acquire();
+  pass_to(Turn::simulation);
+  wait_for(Turn::program);
   if (is_killed_) {
     throw Killed();  // NOLINT(hicpp-exception-baseclass,bugprone-std-exception-baseclass)
   }

@@ -5,9 +5,10 @@
 // Those functions return only when the process ends, so each has a thread to wait in. That thread
 // and the simulation's take turns, and never run at once: the moves are made on the simulation's.
 
+#include <condition_variable>
 #include <list>
+#include <mutex>
 #include <optional>
-#include <semaphore>
 #include <thread>
 
 #include "world/process.hpp"
@@ -40,11 +41,14 @@ class Daemon final : public Process {
 
  private:
   class Socket;
+  enum class Turn { simulation, program };
 
   void run_until(const std::function<bool()>& finished) override;
   Handle on_signals(std::function<void(int)> callback) override;
   Handle listen(HttpHandlers handlers) override;
 
+  void pass_to(Turn turn);
+  void wait_for(Turn turn);
   void give_turn();
   void after_move();
 
@@ -54,8 +58,9 @@ class Daemon final : public Process {
   const std::function<bool()>* awaited_ = nullptr;  // By the program, in run_until().
   bool is_killed_ = false;
   bool has_returned_ = false;
-  std::binary_semaphore programs_turn_{0};
-  std::binary_semaphore simulations_turn_{0};
+  std::mutex mutex_;
+  std::condition_variable turn_changed_;
+  Turn turn_ = Turn::simulation;
   std::thread thread_;
 };
 
