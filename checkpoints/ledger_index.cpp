@@ -147,11 +147,12 @@ std::vector<LedgerEntry> LedgerIndex::entries_for(const Session& session, const 
   const Tool& tool = *find_tool(session.config.agent, call.tool);
   std::vector<LedgerEntry> entries;
   for (LedgerEntry& entry :
-       read(ledger_ranges(top.provenance.family, tool, fingerprint_of(call.arguments)))) {
+       read(ledger_ranges(top.provenance.family, tool, fingerprint_of(&tool, call.arguments)))) {
     const bool is_open = entry.state == EntryState::running;
     const bool is_inherited = is_own_call(top.provenance, root_call_of(entry));
     // A copy has the same open calls as its source, which may have run them since.
     entry.other_branch = !is_inherited || entry.call == call.id;
+    entry.has_other_files = top.config.workspace.named;
     entry.is_own = is_child(id_) ? entry.session == id_ : is_inherited && !is_child(entry.session);
     if (!is_open) {
       entries.push_back(std::move(entry));
@@ -167,7 +168,7 @@ std::vector<LedgerEntry> LedgerIndex::entries_for(const Session& session, const 
   for (const Call& doubt : top.calls.in_doubt) {
     if (is_child(id_) && doubt.tool == call.tool) {
       entries.push_back(
-          {root_of(id_), doubt.id, EntryState::in_doubt, fingerprint_of(doubt.arguments)});
+          {root_of(id_), doubt.id, EntryState::in_doubt, fingerprint_of(&tool, doubt.arguments)});
     }
   }
   return entries;

@@ -50,13 +50,14 @@ std::string row_value(const LedgerEntry& entry) {
   for (const auto& [name, value] : entry.arguments) {
     sums += hex(name) + hex(value);
   }
-  return serialize(
-      Json::Array{entry.session, entry.call, static_cast<int>(entry.state), entry.ref, sums});
+  return serialize(Json::Array{entry.session, entry.call, static_cast<int>(entry.state), entry.ref,
+                               sums, hex(entry.implementation)});
 }
 
-IndexChange open_row(const std::string& id, const Call& call) {
+IndexChange open_row(const std::string& id, const Session& session, const Call& call) {
+  const Tool* tool = find_tool(session.config.agent, call.tool);
   return {open_key(id, call),
-          row_value({id, call.id, EntryState::running, fingerprint_of(call.arguments)})};
+          row_value({id, call.id, EntryState::running, fingerprint_of(tool, call.arguments)})};
 }
 
 // A tool that is not `once` today may be tomorrow, and a transcript may not describe its tools.
@@ -66,7 +67,12 @@ void add_result(Changes& changes, const std::string& id, const Session& session,
   if (is_built_in(known) || (known != nullptr && effect_of(session, call) == Effect::none)) {
     return;
   }
-  const LedgerEntry entry{id, call.id, state, fingerprint_of(call.arguments), session.seq + 1};
+  const LedgerEntry entry{id,
+                          call.id,
+                          state,
+                          fingerprint_of(known, call.arguments),
+                          session.seq + 1,
+                          implementation_of(session.config.agent, known)};
   const std::string slot =
       identity_prefix(known != nullptr ? *known : Tool{call.tool}, entry.arguments) +
       hex(checksum_of_all({id, call.id.substr(0, call.id.rfind('-'))}, 0)).substr(8);
@@ -80,7 +86,7 @@ void add_result(Changes& changes, const std::string& id, const Session& session,
 Changes changes_on(const std::string& id, const Session& session, const Call& call,
                    const CallFinished& finished) {
   if (finished.outcome == Outcome::unknown) {
-    return {open_row(id, call)};
+    return {open_row(id, session, call)};
   }
   Changes changes;
   if (effect_of(session, call) == Effect::once) {
@@ -120,7 +126,7 @@ Changes changes_on(const std::string& id, const Session& session, const Call& ca
   if ((!opens && !closes) || effect_of(session, call) != Effect::once) {
     return {};
   }
-  return {opens ? open_row(id, call) : IndexChange{open_key(id, call)}};
+  return {opens ? open_row(id, session, call) : IndexChange{open_key(id, call)}};
 }
 
 // What can be read of a damaged log still counts.
@@ -182,7 +188,7 @@ LedgerEntry entry_in(std::string_view row_value) {
   constexpr std::size_t digits = 16;
   const Json row = parse_json(row_value).value_or(Json());
   const Json::Array& fields = row.items();
-  const std::int64_t state = fields.size() == 5 ? fields[2].integer().value_or(-1) : -1;
+  const std::int64_t state = fields.size() == 6 ? fields[2].integer().value_or(-1) : -1;
   if (state < 0 || state > static_cast<int>(EntryState::failed)) {
     throw Error(Error::Kind::damaged, "a row of the effect ledger cannot be read");
   }
@@ -197,6 +203,8 @@ LedgerEntry entry_in(std::string_view row_value) {
     std::from_chars(sums.begin(), sums.begin() + digits, argument.name, 16);
     std::from_chars(sums.begin() + digits, sums.begin() + (2 * digits), argument.value, 16);
   }
+  const std::string_view implementation = fields[5].text();
+  std::from_chars(implementation.begin(), implementation.end(), entry.implementation, 16);
   return entry;
 }
 

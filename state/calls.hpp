@@ -35,6 +35,7 @@ enum class Hold {
   same_key,      // A call with its key and other arguments succeeded.
   other_branch,  // Another branch of the family has made it.
   unverified,    // A call like it failed, and the check cannot rule out that it acted.
+  namesake,      // Another agent has made it with another tool of that name.
   // For its result, from outside:
   answer,
   // For its subagent, which has stopped:

@@ -1,6 +1,7 @@
 #include "state/ledger.hpp"
 
 #include <algorithm>
+#include <iterator>
 
 #include "support/hash.hpp"
 #include "support/json.hpp"
@@ -29,17 +30,20 @@ bool is_overridden(const Call& call, const std::string& earlier) {
   });
 }
 
-// Without a key, any call of the tool may. A part of the key that the earlier call lacks may have
-// had another name then, so it rules nothing out.
+// Without a key, any call of the tool may. A part of the key that one of the two lacks may have had
+// another name, or a default, so it rules nothing out.
 bool may_repeat(const Candidate& next, const Fingerprint& earlier) {
-  return next.tool->key.empty() ||
-         std::ranges::includes(next.arguments, identity_of(*next.tool, earlier));
+  const auto differs = [&](const ArgumentSum& part) {
+    const auto now = std::ranges::find(next.arguments, part.name, &ArgumentSum::name);
+    return now != next.arguments.end() && now->value != part.value;
+  };
+  return next.tool->key.empty() || std::ranges::none_of(identity_of(*next.tool, earlier), differs);
 }
 
 // If the earlier call's tool is gone, any other with an effect may be it under a new name.
 bool may_repeat(const Candidate& next, const Call& earlier) {
   if (earlier.tool == next.call->tool) {
-    return may_repeat(next, fingerprint_of(earlier.arguments));
+    return may_repeat(next, fingerprint_of(next.tool, earlier.arguments));
   }
   return next.tool->effect != Effect::none &&
          find_tool(next.session->config.agent, earlier.tool) == nullptr;
@@ -92,6 +96,12 @@ bool insists(const Candidate& next, const LedgerEntry& entry) {
          !contains(session.context.window.folded, entry.ref);
 }
 
+// Another agent of the family made it, with a tool that has the same name and runs something else.
+bool is_namesake(const Candidate& next, const LedgerEntry& entry) {
+  return !entry.is_own && entry.implementation != 0 &&
+         entry.implementation != implementation_of(next.session->config.agent, next.tool);
+}
+
 // The rows for calls that succeeded. `made` has those with the call's key, or else its arguments.
 Ruling rule_on_successes(const Candidate& next, const Entries& made, const Ledger& ledger) {
   const auto any = [&](const auto& holds) { return std::ranges::any_of(made, holds); };
@@ -111,6 +121,9 @@ Ruling rule_on_successes(const Candidate& next, const Entries& made, const Ledge
   if (any([&](const LedgerEntry& entry) { return entry.arguments != next.arguments; })) {
     return hold_for(Hold::same_key, made);
   }
+  if (any([&](const LedgerEntry& entry) { return is_namesake(next, entry); })) {
+    return hold_for(Hold::namesake, made);
+  }
   const LedgerEntry& latest = *std::ranges::max_element(made, {}, &LedgerEntry::ref);
   std::optional<EarlierCall> earlier = ledger.look_up(latest);
   if (!earlier || any([&](const LedgerEntry& entry) { return insists(next, entry); })) {
@@ -128,6 +141,10 @@ Ruling rule_on_successes(const Candidate& next, const Entries& made, const Ledge
 
 // The row for a call that failed, where the tool has a check: it may have acted first.
 Ruling rule_on_failure(const Candidate& next, const LedgerEntry& failed, const Ledger& ledger) {
+  // A check may read the workspace, and each branch has one of its own.
+  if (is_namesake(next, failed) || (failed.other_branch && failed.has_other_files)) {
+    return hold_for(Hold::unverified, {failed});
+  }
   const auto checked = std::ranges::find(next.call->checks, failed.call, &CheckEnded::earlier);
   if (checked == next.call->checks.end()) {
     std::optional<EarlierCall> earlier = ledger.look_up(failed);
@@ -144,21 +161,61 @@ Ruling rule_on_failure(const Candidate& next, const LedgerEntry& failed, const L
   return {.kind = Ruling::Kind::reuse, .earlier = {.id = failed.call, .output = checked->output}};
 }
 
+// A model that retries may write 17 as "17", or null for what it left out.
+Json as_meant(const Json& value) {
+  if (value.is_string()) {
+    return parse_json(value.text()).value_or(value);
+  }
+  if (value.is_array()) {
+    Json::Array items;
+    std::ranges::transform(value.items(), std::back_inserter(items), as_meant);
+    return items;
+  }
+  Json::Object members;
+  for (const auto& [name, member] : value.members()) {
+    if (!member.is_null()) {
+      members.push_back({name, as_meant(member)});
+    }
+  }
+  return value.is_object() ? Json(std::move(members)) : value;
+}
+
 }  // namespace
 
-Fingerprint fingerprint_of(const std::string& arguments) {
+Fingerprint fingerprint_of(const Tool* tool, const std::string& arguments) {
+  Json given = parse_json(arguments).value_or(Json());
+  if (tool != nullptr && given.is_object() &&
+      tool->parameters.find("default") != std::string::npos) {
+    const Json schema = parse_json(tool->parameters).value_or(Json());
+    for (const auto& [name, parameter] : schema["properties"].members()) {
+      if (given[name].is_null()) {
+        given.set(name, parameter["default"]);
+      }
+    }
+  }
   Fingerprint sums = {{exact_spelling, 0}};
-  const Json given = parse_json(arguments).value_or(Json());
   for (const auto& [name, value] : given.members()) {
-    // A model that retries may write 17 as "17", or null for what it left out.
     if (!value.is_null()) {
-      const Json meant = value.is_string() ? parse_json(value.text()).value_or(value) : value;
-      sums.push_back({checksum(name), checksum(canonical(meant))});
+      sums.push_back({checksum(name), checksum(canonical(as_meant(value)))});
       sums.front().value += checksum(canonical(value), checksum(name));
     }
   }
   std::ranges::sort(sums);
   return sums;
+}
+
+std::uint64_t implementation_of(const Agent& agent, const Tool* tool) {
+  if (tool == nullptr || tool->kind == ToolKind::runtime) {
+    return 0;
+  }
+  const Command& command = tool->command;
+  std::uint64_t sum = checksum_of_all({tool->url, tool->server, tool->remote_name}, 0);
+  for (std::size_t i = 0; i < command.words.size(); ++i) {
+    const AgentFile* script = command.script == i ? find_file(agent, command.words[i]) : nullptr;
+    sum = checksum(script != nullptr ? script->content : command.words[i], sum);
+  }
+  const Subagent* subagent = find_subagent(agent, tool->name);
+  return subagent != nullptr ? checksum(subagent->definition.agent.name, sum) : sum;
 }
 
 Fingerprint identity_of(const Tool& tool, const Fingerprint& arguments) {
@@ -176,7 +233,7 @@ Ruling rule_on(const Session& session, const Call& call, const Tool& tool, const
   if (!is_once && session.calls.in_doubt.empty() && session.calls.settlements.empty()) {
     return {};
   }
-  const Candidate next{&session, &call, &tool, fingerprint_of(call.arguments)};
+  const Candidate next{&session, &call, &tool, fingerprint_of(&tool, call.arguments)};
   const Entries entries = is_once ? ledger.entries_for(call) : Entries();
   Ruling ruling = rule_on_unsettled(next, entries);
   if (ruling.kind != Ruling::Kind::run || is_built_in(&tool)) {

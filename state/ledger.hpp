@@ -24,7 +24,12 @@ struct ArgumentSum {
 // In order. Equal for arguments that differ only in order, spacing and nulls.
 using Fingerprint = std::vector<ArgumentSum>;
 
-[[nodiscard]] Fingerprint fingerprint_of(const std::string& arguments);
+// An argument that is left out counts as its default in the schema of `tool`, which may be null.
+[[nodiscard]] Fingerprint fingerprint_of(const Tool* tool, const std::string& arguments);
+
+// A checksum of what the tool runs, as two agents can give one name to different things. It is 0
+// for the tool of an imported transcript, which does not say.
+[[nodiscard]] std::uint64_t implementation_of(const Agent& agent, const Tool* tool);
 
 // What makes two calls of the tool the same: the values of its key, or else all arguments.
 [[nodiscard]] Fingerprint identity_of(const Tool& tool, const Fingerprint& arguments);
@@ -43,9 +48,11 @@ struct LedgerEntry {
   std::string call;
   EntryState state = EntryState::succeeded;
   Fingerprint arguments;
-  Seq ref = 0;                // The event with its result, in that session's log.
-  bool is_own = false;        // That log is the asking session's own.
-  bool other_branch = false;  // The asking session's past does not hold it.
+  Seq ref = 0;  // The event with its result, in that session's log.
+  std::uint64_t implementation = 0;
+  bool is_own = false;           // That log is the asking session's own.
+  bool other_branch = false;     // The asking session's past does not hold it.
+  bool has_other_files = false;  // On another branch, it worked in another directory.
 };
 
 // What a log has about an entry.

@@ -100,7 +100,7 @@ CallFinished as_shown(const CallFinished& result, Seq ref) {
   }
   if (!result.earlier.empty()) {
     shown.output.insert(0,
-                        "[Not run again: this call was made earlier, and it succeeded. Make it "
+                        "[Not run again: this call was made earlier. Make it "
                         "again only if it should happen twice. The earlier result:]\n");
   }
   return shown;

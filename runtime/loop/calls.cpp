@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include "runtime/loop/steps.hpp"
+#include "runtime/models/transcript.hpp"
 #include "support/hash.hpp"
 #include "support/json.hpp"
 #include "support/text.hpp"
@@ -35,7 +36,7 @@ Decision refuse(const Session& session, const Call& call, const std::string& why
   if (call.may_have_happened) {
     return {finish_unknown(session, call, "It was not tried again: " + why)};
   }
-  return {finish(session, call, Outcome::not_run, "Error: not run: " + why)};
+  return {finish(session, call, Outcome::not_run, std::string(not_run_outcome) + why)};
 }
 
 // What rules a call out, whatever its arguments.
@@ -133,7 +134,8 @@ Decision advance_unstarted(const Session& session, const Ledger& ledger, const C
                   "happen. Make this call again only if it is for something else.");
   }
   if (ruling.kind == Ruling::Kind::reuse) {
-    return reuse(session, call, std::move(ruling.earlier));
+    // A call ahead of it may yet change what the ledger says.
+    return may_start ? reuse(session, call, std::move(ruling.earlier)) : Decision();
   }
   if (const std::optional<ApprovalAsked> asked = hold_on(call, tool, ruling)) {
     return is_asked_already(call, *asked) ? Decision() : Decision{{*asked}};

@@ -62,6 +62,10 @@ std::string describe(Hold hold, const std::string& tool, const std::string& earl
       return fmt::format(
           "it may repeat call {}, which failed, but its check cannot tell whether it acted first",
           earlier);
+    case Hold::namesake:
+      return fmt::format(
+          "it may repeat call {}, which another agent made with its own tool of that name",
+          earlier);
     case Hold::answer:
       return "it needs an answer";
     default:

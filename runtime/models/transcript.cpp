@@ -47,8 +47,10 @@ Refusal add_result(Transcript& transcript, const Json& message, std::vector<std:
     return "it is a result, and the reply before it has no open call with its tool_call_id";
   }
   std::string output = content_text(message["content"]);
-  const Outcome outcome =
-      output.starts_with(unknown_outcome) ? Outcome::unknown : Outcome::succeeded;
+  Outcome outcome = output.starts_with(not_run_outcome) ? Outcome::not_run : Outcome::succeeded;
+  if (output.starts_with(unknown_outcome)) {
+    outcome = Outcome::unknown;
+  }
   transcript.lines.emplace_back(CallFinished{*call, outcome, std::move(output)});
   open.erase(call);
   return {};

@@ -16,6 +16,9 @@
 
 namespace perdure {
 
+// Starts the output of a call that was not run, by which a transcript still tells its outcome.
+inline constexpr std::string_view not_run_outcome = "Error: not run: ";
+
 // A result names its call by the model's id. A call may lack one.
 using Line = std::variant<MessageAdded, ModelReplied, CallFinished>;
 

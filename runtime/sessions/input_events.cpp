@@ -99,7 +99,7 @@ void check_new_step(const Step& step, const std::vector<Step>& gone, const Agent
   const Tool* tool = find_tool(agent, step.tool);
   for (const Step& done : gone) {
     if (tool != nullptr && tool->effect != Effect::none && done.tool == step.tool &&
-        fingerprint_of(done.arguments) == fingerprint_of(step.arguments)) {
+        fingerprint_of(tool, done.arguments) == fingerprint_of(tool, step.arguments)) {
       throw bad_input(
           fmt::format("step '{0}' would repeat the call of '{1}', which is done. If it was "
                       "renamed, name it '{1}' again; to make the call twice, keep both in the file",

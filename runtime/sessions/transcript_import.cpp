@@ -126,9 +126,13 @@ void record_transcript(Journal& journal, const Transcript& transcript,
     }
   }
   scribe.end_turn();
-  scribe.record(journal.session().conversation.phase == Phase::answered
-                    ? Stopped{Status::done}
-                    : Stopped{Status::interrupted, StopCause::not_started});
+  if (journal.session().conversation.phase != Phase::answered) {
+    scribe.record(Stopped{Status::interrupted, StopCause::not_started});
+  } else if (journal.session().calls.in_doubt.empty()) {
+    scribe.record(Stopped{Status::done});
+  } else {
+    scribe.record(Stopped{Status::waiting, StopCause::in_doubt});
+  }
 }
 
 void record_history(Journal& journal, const Transcript& transcript) {

@@ -47,15 +47,16 @@ std::string sampling_in(const Json& body) {
 Caller caller_in(const Json& body, std::string instructions) {
   Caller caller{
       {}, std::move(instructions), answer_schema(body["response_format"]), sampling_in(body)};
-  // Nothing says what a client's tool does, so it is taken to do harm if it runs twice.
+  // Unless a client says that its tool is harmless, it is taken to do harm if it runs twice.
   for (const Json& tool : body["tools"].items()) {
     const Json& function = tool["function"];
     const Json& schema = function["parameters"];
-    caller.tools.push_back(with_parameters({.name = function["name"].text(),
-                                            .description = function["description"].text(),
-                                            .kind = ToolKind::question,
-                                            .effect = Effect::once},
-                                           schema.members().empty() ? Json() : schema));
+    caller.tools.push_back(with_parameters(
+        {.name = function["name"].text(),
+         .description = function["description"].text(),
+         .kind = ToolKind::question,
+         .effect = function["effect"].text() == "none" ? Effect::none : Effect::once},
+        schema.members().empty() ? Json() : schema));
   }
   const Json& choice = body["tool_choice"];
   std::vector<std::string> names = tool_names({.tools = caller.tools});

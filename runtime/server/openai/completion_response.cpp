@@ -51,6 +51,17 @@ int status_for(const Session& session) {
   return is_safe_to_repeat(session) ? 502 : must_be_resumed;
 }
 
+// An answer must not hide that a call may or may not have happened.
+void add_doubts(Json& message, const ChatOutcome& outcome) {
+  Json::Array calls;
+  for (const Call& call : outcome.in_doubt) {
+    calls.emplace_back(Json::Object{{"call", call.id}, {"tool", call.tool}});
+  }
+  if (!calls.empty()) {
+    message.set("unknown_calls", std::move(calls));
+  }
+}
+
 }  // namespace
 
 CompletionWriter::CompletionWriter(ApiCall& call, std::string session, Seq exchange)
@@ -92,7 +103,9 @@ void CompletionWriter::finish_stream(const ChatOutcome& outcome) {
   if (outcome.kind == ChatOutcome::Kind::calls) {
     write_delta(Json::Object{{"tool_calls", calls_of(outcome, true)}});
   }
-  write_delta(Json::Object(), finish_reason_of(outcome));
+  Json last_delta = Json::Object();
+  add_doubts(last_delta, outcome);
+  write_delta(std::move(last_delta), finish_reason_of(outcome));
   if (call_->fields["stream_options"]["include_usage"].is_true()) {
     Json last = envelope("chat.completion.chunk", {});
     last.set("usage", usage_of(outcome.usage));
@@ -112,6 +125,7 @@ void CompletionWriter::finish(const ChatOutcome& outcome) {
     message.set("content", outcome.text.empty() ? Json() : Json(outcome.text));
     message.set("tool_calls", calls_of(outcome, false));
   }
+  add_doubts(message, outcome);
   const Json choice = Json::Object{
       {"index", 0}, {"message", std::move(message)}, {"finish_reason", finish_reason_of(outcome)}};
   Json body = envelope("chat.completion", Json::Array(1, choice));

@@ -93,7 +93,7 @@ void close_unanswered(Journal& journal, const ChatHistory& history, const News& 
                                 unknown_outcome));
     } else if (!news.lines.empty()) {
       record_result(journal, call, Outcome::not_run,
-                    "Error: not run: this call never reached the user.");
+                    std::string(not_run_outcome) + "this call never reached the user.");
     }
   }
 }
@@ -223,11 +223,9 @@ void hand_out(const OpenStore& storage, const std::string& id, const std::vector
 
 }  // namespace
 
-// A fork's id follows from where it parts, so the next request with that history finds it again.
 ChatExchange submit(Requester who, ChatTarget target, const ChatHistory& history) {
   who.key.clear();  // It has chosen the session. A repeat is known by its content.
   Store& store = *who.storage.store;
-  const std::string root = target.id.substr(0, 110);
   for (int depth = 0; depth < max_forks_deep; ++depth) {
     const std::optional<Log> log = open_log(store, target.id);
     if (!log) {
@@ -247,10 +245,11 @@ ChatExchange submit(Requester who, ChatTarget target, const ChatHistory& history
       return std::move(*chat);
     }
     const std::string& parting = history.hashes[std::min(match.heard + 1, history.lines.size())];
-    // An edit at the very start shares no events with the session, but is a branch of it too.
-    target = {.id = root + "." + digest(log->id + parting).substr(0, 16), .resembles = log->id};
+    target = branch_of(target, parting);
     if (match.exchange.seq > 0 && !store.head(target.id)) {
-      fork_session(who, {.session = log->id, .turn = match.outcome.turn, .id = target.id});
+      fork_session(
+          who,
+          {.session = log->id, .turn = match.outcome.turn, .id = target.id, .nonce = target.nonce});
     }
   }
   throw bad_input("that history has been edited too often in one place; name another session");

@@ -5,6 +5,7 @@
 
 #include <fmt/core.h>
 
+#include "checkpoints/family.hpp"
 #include "checkpoints/reader.hpp"
 #include "support/hash.hpp"
 
@@ -17,6 +18,28 @@ constexpr Milliseconds longest_retry = 1'800'000;
 // they stay within the 40 characters that OpenAI takes, should a client pass one on.
 constexpr std::size_t hash_length = 10;
 constexpr std::size_t secret_length = 10;
+
+// The secret of a branch starts with this much of what follows the dot in its id.
+constexpr std::size_t tag_length = 4;
+constexpr std::size_t longest_root_in_call = 24;
+
+std::string branch_prefix(const std::string& root) { return root.substr(0, 110) + '.'; }
+
+// The branch of `root` that made the call, or empty.
+std::string branch_that_made(Store& store, const std::string& root, const std::string& call) {
+  const std::size_t mark = call.find('_');
+  if (mark == std::string::npos || call.size() <= mark + tag_length) {
+    return {};
+  }
+  for (const std::string& id :
+       store.sessions(branch_prefix(root) + call.substr(mark + 1, tag_length))) {
+    const std::optional<Log> log = is_child(id) ? std::nullopt : open_log(store, id);
+    if (log && is_own_call(load_state(*log).provenance, call)) {
+      return id;
+    }
+  }
+  return {};
+}
 
 bool is_chat_of(const Session& session, const ChatSender& sender) {
   const Variable* user = find_variable(session.work.variables, "user");
@@ -38,8 +61,9 @@ std::string issuer(const Requester& who, const ChatSender& sender, const ChatHis
     if (const std::optional<Log> log = open_log(store, id)) {
       const Session session = load_state(*log);
       const ServedAgent* agent = who.served->of(session);
-      if (is_own_call(session.provenance, call) && is_chat_of(session, sender) &&
-          agent != nullptr && agent->name == history.settings.agent) {
+      if ((is_own_call(session.provenance, call) || !branch_that_made(store, id, call).empty()) &&
+          is_chat_of(session, sender) && agent != nullptr &&
+          agent->name == history.settings.agent) {
         return id;
       }
     }
@@ -72,7 +96,14 @@ ChatTarget choose_session(const Requester& who, const ChatSender& sender,
   const std::string& agent = history.settings.agent;
   static_cast<void>(agent_file_of(who, agent));
   ChatTarget target{sender.session.empty() ? issuer(who, sender, history) : sender.session};
+  target.root = target.id;
   if (!target.id.empty()) {
+    // A result goes to the branch that waits for it, whatever has become of the history before it.
+    const std::size_t results = after_last_reply(history);
+    const auto* result = line_at<CallFinished>(history, results);
+    const std::string branch =
+        result != nullptr ? branch_that_made(store, target.root, result->call) : "";
+    target.id = branch.empty() ? target.id : branch;
     return target;
   }
   const std::string start =
@@ -89,8 +120,22 @@ ChatTarget choose_session(const Requester& who, const ChatSender& sender,
       target.id = earlier;
     }
   }
+  target.root = target.id;
   target.nonce = target.id + '_' + random_name(secret_length);
   return target;
+}
+
+// An edit at the very start shares no events with the session, but is a branch of it too.
+ChatTarget branch_of(const ChatTarget& target, const std::string& parting) {
+  const std::string& root = target.root;
+  const std::string name = digest(target.id + parting).substr(0, 16);
+  const bool fits_in_call = root.size() <= longest_root_in_call && is_plain_name(root) &&
+                            root.find('_') == std::string::npos;
+  return {.id = branch_prefix(root) + name,
+          .nonce = (fits_in_call ? root : "") + '_' + name.substr(0, tag_length) +
+                   random_name(secret_length - 2),
+          .resembles = target.id,
+          .root = root};
 }
 
 }  // namespace perdure

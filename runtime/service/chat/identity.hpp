@@ -21,7 +21,12 @@ struct ChatTarget {
   // These two are for a session that does not exist yet.
   std::string nonce;
   std::string resembles;
+  std::string root;  // The session that the chat began as. Its branches are named after it.
 };
+
+// The branch of `target` that parts from it where the history has the hash `parting`. The same
+// history gives the same id, so a later request finds the branch again.
+[[nodiscard]] ChatTarget branch_of(const ChatTarget& target, const std::string& parting);
 
 // It only reads the store.
 [[nodiscard]] ChatTarget choose_session(const Requester& who, const ChatSender& sender,

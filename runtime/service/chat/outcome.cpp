@@ -21,6 +21,7 @@ bool follows_answer(const Event& event, const ModelReplied& last) {
 void read_answer(const Session& then, const ModelReplied& last, ChatOutcome& outcome) {
   outcome.kind = ChatOutcome::Kind::answer;
   outcome.turn = then.turn;
+  outcome.in_doubt = then.calls.in_doubt;
   outcome.is_cut_off = last.finish == Finish::cut_off;
   outcome.text = outcome.is_cut_off ? last.text : final_answer(then);
   for (const Json& stop : unsent_stops(then.config.agent)) {

@@ -19,6 +19,7 @@ struct ChatOutcome {
   Kind kind = Kind::nothing;
   std::string text;
   std::vector<Call> calls;           // The question, or those calls.
+  std::vector<Call> in_doubt;        // When the answer was given.
   bool is_cut_off = false;           // At the client's own max_tokens.
   int turn = 0;                      // Of the answer.
   Usage usage;                       // Of all turns since the request.

@@ -99,7 +99,7 @@ Journal copy_history(const OpenStore& storage, const Log& log, const Session& th
 }
 
 // `then` is the parent where the fork leaves it, and `now` at its end.
-void record_fork(Journal& journal, const std::string& parent, const Session& then,
+void record_fork(Journal& journal, const ForkRequest& request, const Session& then,
                  const Session& now) {
   // Nobody reviewed an agent that a bundle's history held, but its end did not.
   const bool trusted =
@@ -109,7 +109,9 @@ void record_fork(Journal& journal, const std::string& parent, const Session& the
                                     now.config.scope_values == then.config.scope_values);
   // A history that came in a bundle stays marked as such, for forks of this fork and for `ask`.
   const bool is_foreign = now.provenance.imported_at >= then.seq;
-  journal.record(Forked{parent, random_name(12), trusted && !is_foreign}, wall_clock());
+  journal.record(Forked{request.session, request.nonce.empty() ? random_name(12) : request.nonce,
+                        trusted && !is_foreign},
+                 wall_clock());
   if (trusted && is_foreign) {
     journal.record(Trusted{}, wall_clock());
   }
@@ -144,7 +146,7 @@ ForkResult fork_session(const Requester& who, const ForkRequest& request) {
     now.provenance.trust = Trust::unreviewed;
   }
   Journal journal = copy_history(storage, log, then, input.id);
-  record_fork(journal, parent, then, now);
+  record_fork(journal, request, then, now);
   const WorkspaceSet workspace = fork_workspace(who, now, input);
   if (workspace.named && workspace == now.config.workspace) {
     throw bad_input("a fork needs a workspace of its own", ErrorCode::workspace_in_use);

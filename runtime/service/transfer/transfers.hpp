@@ -68,6 +68,7 @@ struct ForkRequest : Settings {
   std::string session;
   int turn = 0;
   std::string id;
+  std::string nonce;  // Starts the ids of its calls. Random if empty.
   static constexpr std::array required = {"turn"};
 };
 BOOST_DESCRIBE_STRUCT(ForkRequest, (Settings), (session, turn, id))

@@ -33,7 +33,9 @@ def test_the_same_call_twice_in_a_reply_is_made_once(perdure, model, marks):
     assert "made earlier" in second
 
 
-@pytest.mark.parametrize("names", [[100, "100"], ["1.1", "1.10"]])
+@pytest.mark.parametrize(
+    "names", [[100, "100"], ["1.1", "1.10"], [{"id": 17}, {"id": "17", "note": None}]]
+)
 def test_a_person_says_whether_two_spellings_are_one_key(perdure, model, marks, names):
     model.replies(*[call("mark", name=name) for name in names])
     tool = marks.tool(key=["name"], parameters={"type": "object", "properties": {"name": {}}})
@@ -41,6 +43,37 @@ def test_a_person_says_whether_two_spellings_are_one_key(perdure, model, marks, 
     perdure.run(perdure.agent(tools={"mark": tool}), "Go.", status=3)
 
     assert marks.names == names[:1]
+
+
+def test_an_argument_that_is_left_out_counts_as_its_default(perdure, model, marks):
+    parameters = {"type": "object", "properties": {"name": {}, "currency": {"default": "EUR"}}}
+    model.replies(call("mark", name="a"), call("mark", name="a", currency="EUR"), "Done.")
+    tool = marks.tool(key=["name", "currency"], parameters=parameters)
+
+    perdure.run(perdure.agent(tools={"mark": tool}), "Go.")
+
+    assert marks.names == ["a"]
+
+
+def test_a_call_in_doubt_holds_one_that_leaves_out_a_part_of_its_key(perdure, model, marks):
+    model.replies(call("mark", name="a", memo="1"), call("mark", name="a"))
+    tool = marks.tool(after="kill -9 $$", key=["name", "memo"], parameters=PARAMETERS)
+
+    perdure.run(perdure.agent(tools={"mark": tool}), "Go.", status=3)
+
+    assert marks.names == ["a"]
+
+
+def test_an_earlier_result_is_given_only_when_the_calls_turn_has_come(perdure, model, marks):
+    first = call("mark", name="a", memo="1")
+    model.replies(first, call("mark", name="a", memo="2") + first)
+    perdure.run(perdure.agent(tools={"mark": marks.tool(**KEYED, approval=True)}), "Go.", status=3)
+
+    for _ in range(2):
+        perdure("approve", "job", *perdure.waiting())
+        perdure.resume(status=3)
+
+    assert held(perdure)["arguments"] == {"name": "a", "memo": "1"}
 
 
 def test_approving_two_equal_calls_at_once_makes_one(perdure, model, marks):
@@ -176,6 +209,18 @@ class TestAfterAFailure:
         retry("acted=1", **KEYED)
 
         assert marks.names == ["a", "a"]
+
+
+def test_a_check_is_not_believed_in_a_workspace_that_a_fork_has_rewound(perdure, model, marks):
+    check = ["sh", "-c", "test -e paid || exit 10"]
+    tool = marks.tool(after="touch paid; exit 28", check=check, **KEYED)
+    model.replies(call("mark", name="a"), "It failed.", call("mark", name="a"))
+    perdure.run(perdure.agent(workspace="work", tools={"mark": tool}), "Go.")
+
+    perdure("fork", "job", "--turn", 0, "--id", "fork")
+    perdure("resume", "fork", status=3)
+
+    assert marks.names == ["a"]
 
 
 class TestBranches:
@@ -316,6 +361,36 @@ def test_a_subagent_shares_its_parents_ledger(perdure, model, helper, marks):
     perdure.run(agent, "Go.")
 
     assert marks.names == ["a", "b"]
+
+
+def test_one_agents_result_is_not_given_for_anothers_tool_of_that_name(
+    perdure, model, helper, marks
+):
+    perdure.agent(
+        "child.toml", model=helper.settings, tools={"mark": shell_tool("echo sent", **KEYED)}
+    )
+    agent = perdure.agent(tools={"mark": marks.tool(**KEYED), "child": {"agent": "child.toml"}})
+    model.replies(call("child", task="Go."), call("mark", name="a"))
+    helper.replies(call("mark", name="a"), "Ok.")
+
+    perdure.run(agent, "Go.", status=3)
+
+    assert "another agent" in held(perdure)["reason"]
+
+
+def test_a_call_that_was_denied_is_no_success_after_a_trip_as_messages(
+    perdure, elsewhere, model, marks
+):
+    agent = perdure.agent(tools={"mark": marks.tool(**KEYED, approval=True)})
+    model.replies(call("mark", name="a"), "Denied.", call("mark", name="a"))
+    perdure.run(agent, "Go.", status=3)
+    perdure("deny", "job", *perdure.waiting())
+    perdure.resume()
+    elsewhere("import", perdure.export("--format", "messages"), "--id", "job")
+
+    elsewhere.resume("Now do it.", "--agent", agent, status=3)
+
+    assert held(elsewhere)["reason"] == "mark needs approval"
 
 
 def test_the_calls_of_an_imported_transcript_count(perdure, model, marks):

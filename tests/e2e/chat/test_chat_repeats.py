@@ -1,11 +1,12 @@
 """Nothing that a chat client does, or fails to do, repeats an effect."""
 
+import itertools
 import json
 from contextlib import closing
 
 import pytest
 
-from harness import call, chunk, error, stream, until
+from harness import call, chunk, error, shell_tool, stream, until
 from harness.chat import NAMED, WEATHER, ids, post_chat, reply_in, result_for, user
 from harness.model import DONE
 from harness.served import JOB
@@ -38,6 +39,52 @@ def test_a_stream_that_restates_its_call_pays_once(ask, model, marks):
     model.replies(stream(*parts, chunk("tool_calls"), DONE), "Paid.")
 
     assert (ask("Pay.")["content"], marks.names) == ("Paid.", ["a"])
+
+
+@pytest.mark.parametrize("session", ["job", None])
+def test_a_client_that_trims_its_history_in_a_tool_loop_pays_once(ask, model, marks, session):
+    def pays_and_then_looks_twice(request):
+        start = max(n for n, each in enumerate(request.messages) if each["role"] == "user")
+        name = request.messages[start]["content"]
+        done = sum(each["role"] == "tool" for each in request.messages[start:])
+        return [call("mark", name=name), *[call("weather", city=name, day=done)] * 2, name][done]
+
+    def trimmed(messages):
+        return list(itertools.dropwhile(lambda each: each["role"] != "user", messages[-8:]))
+
+    model.always(pays_and_then_looks_twice)
+    history = []
+    for name in "abc":
+        history.append(user(name))
+        while (reply := ask(*trimmed(history), tools=[WEATHER], session=session)).get("tool_calls"):
+            history += [reply, result_for(reply, "sun")]
+        history.append(reply)
+
+    assert marks.names == ["a", "b", "c"]
+
+
+def test_an_edited_chat_may_call_a_harmless_tool_again(ask, model):
+    harmless = WEATHER | {"function": WEATHER["function"] | {"effect": "none"}}
+    model.replies(call("weather", city=1), "Sunny.", call("weather", city=1))
+    reply = ask("Lok.", tools=[harmless])
+    ask("Lok.", reply, result_for(reply, "sun"), tools=[harmless])
+
+    assert ask("Look.", tools=[harmless])["tool_calls"]
+
+
+class TestDoubt:
+    @pytest.fixture
+    def agent(self, perdure):
+        return perdure.agent(tools={"pay": shell_tool("kill -9 $$")})
+
+    def test_an_answer_names_the_calls_that_may_not_have_happened(self, ask, model, perdure):
+        model.replies(call("pay"), "Paid.")
+
+        reply = ask("Pay.")
+
+        [doubt] = perdure.show()["unknown"]
+        assert reply["content"] == "Paid."
+        assert reply["unknown_calls"] == [{"call": doubt["call"], "tool": "pay"}]
 
 
 def test_a_client_that_is_run_again_is_answered_from_the_session(ask, model, server):
