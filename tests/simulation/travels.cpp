@@ -1,5 +1,6 @@
 // The part of a Simulation that is about promises 4 and 5: owners, forks and moves.
 
+#include <algorithm>
 #include <filesystem>
 #include <set>
 
