@@ -77,7 +77,9 @@ void add_result(Changes& changes, const std::string& id, const Session& session,
       identity_prefix(known != nullptr ? *known : Tool{call.tool}, entry.arguments) +
       hex(checksum_of_all({id, call.id.substr(0, call.id.rfind('-'))}, 0)).substr(8);
   const auto key = [&](EntryState of) { return slot + std::to_string(static_cast<int>(of)); };
-  if (state != EntryState::failed) {
+  // The result of an earlier success says nothing about a later call that failed.
+  if (state == EntryState::succeeded ||
+      std::ranges::count(call.checks, CheckVerdict::happened, &CheckEnded::verdict) > 0) {
     changes.push_back({key(EntryState::failed)});
   }
   changes.push_back({key(state), row_value(entry)});

@@ -75,7 +75,9 @@ std::vector<std::string> acts_of(const Log& log) {
   constexpr std::size_t most_told = 20;
   std::vector<std::string> acts;
   for_each_success(log, [&](const Call& call) {
-    if (call.effect != Effect::none) {
+    // A call that never started may have found that an earlier one acted before it failed.
+    if (call.effect != Effect::none ||
+        std::ranges::count(call.checks, CheckVerdict::happened, &CheckEnded::verdict) > 0) {
       acts.push_back(summary_of(call.tool, call.arguments));
     }
     if (acts.size() > most_told) {

@@ -78,7 +78,7 @@ SABOTAGES = {
     ),
     "ledger-keeps-no-open-call": Sabotage(
         "checkpoints/ledger_rows.cpp",
-        "opens ? open_row(id, call) : IndexChange{open_key(id, call)}",
+        "opens ? open_row(id, session, call) : IndexChange{open_key(id, call)}",
         "IndexChange{open_key(id, call)}",
         "family",
         WAITS,

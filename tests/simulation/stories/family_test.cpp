@@ -106,6 +106,48 @@ TEST_CASE("a payment that acts and then fails is found by its check, and not mad
   CHECK(sim.outcomes() == Outcomes{failed, succeeded});
 }
 
+TEST_CASE("the result of an earlier payment does not spare a later, failed one its check") {
+  Story sim(payer("key = ['invoice']\ncheck = ['true']"));
+  const ProposedCall larger = call_of("pay", R"({"invoice": 17, "amount": 2})");
+  const auto approve = [&] {
+    sim.decide(Approved{.call = waiting_calls(sim.state()).at(0)});
+    sim.resume_until_idle();
+  };
+  sim.world.script.attempts = {{}, {.result = {.ending = ToolResult::Ending::failed}}};
+  for (const ProposedCall& call : {payment, larger, payment}) {
+    sim.will_call({call});
+  }
+  sim.will_call({larger});
+  sim.say("Pay invoice 17.");
+  sim.run_until_idle();
+
+  approve();
+  approve();
+
+  CHECK(sim.times_acted("pay") == 2);
+}
+
+TEST_CASE("a cancelled subagent tells of a payment that it found to have acted before it failed") {
+  Story sim(payer_with_helper("check = ['true']"));
+  sim.world.script.attempts = {{.result = {.ending = ToolResult::Ending::failed}}};
+  for (const ProposedCall& call : {errand, payment, payment}) {
+    sim.will_call({call});
+  }
+  sim.say("Have invoice 17 paid.");
+  sim.run_until_call_is(CallState::running);
+  const std::string helper = "first:" + sim.stored().calls.open.at(0).id;
+  sim.run_until([&] {
+    const Session& stored = sim.world.referees.of(helper).stored();
+    return stored.turn == 2 && stored.conversation.phase == Phase::asking;
+  });
+
+  sim.cancel_subagent(helper);
+  sim.crash();
+  sim.resume_until_idle();
+
+  CHECK(sim.outcomes() == Outcomes{unknown});
+}
+
 TEST_CASE("a parent gets the result of the payment that its subagent has made") {
   Story sim(payer_with_helper("key = ['invoice']"));
   sim.world.script.attempts = {{.result = {.output = "receipt 4711"}}};
