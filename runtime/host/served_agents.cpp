@@ -5,6 +5,7 @@
 
 #include <fmt/core.h>
 
+#include "checkpoints/family.hpp"
 #include "runtime/agent/table.hpp"
 #include "runtime/sessions/input_events.hpp"
 #include "runtime/sessions/scripts.hpp"
@@ -55,10 +56,17 @@ bool has_mail(const Log& log, const Session& session) {
              !std::holds_alternative<Excluded>(event);
     });
   };
-  return moves_it_on(log) ||
-         std::ranges::any_of(open_descendants(log, session), [&](const Member& child) {
-           return moves_it_on(open_log(*log.store, child.id).value());
-         });
+  // A subagent whose own call waits for approval cannot read its inbox yet.
+  const auto can_go_on_below = [&](const Member& child) {
+    return std::ranges::any_of(
+               session.calls.open,
+               [&](const Call& call) {
+                 return !awaits_person(call) &&
+                        (child.id + ':').starts_with(child_id(log.id, call.id) + ':');
+               }) &&
+           moves_it_on(open_log(*log.store, child.id).value());
+  };
+  return moves_it_on(log) || std::ranges::any_of(open_descendants(log, session), can_go_on_below);
 }
 
 bool can_go_on(const Log& log, const Session& session) {

@@ -113,7 +113,9 @@ void Simulation::fork(int turn) {
   const std::string id = "fork" + std::to_string(lives_.size());
   Machine& home = *life_->home;
   trace("forking " + life_->id + " at turn " + std::to_string(turn));
-  fs::remove_all(home.workspace_of(id));  // As a person would, after a fork that was killed.
+  for (const Machine& machine : machines_) {
+    fs::remove_all(machine.workspace_of(id));  // As a person would, after a fork that was killed.
+  }
   Foreground(world, home, id).perform([&](Host& host) {
     const Settings settings{.workspace = setting_.has_files ? home.workspace_of(id) : ""};
     fork_session({*host.storage}, {settings, life_->id, turn, id});

@@ -155,8 +155,9 @@ void RestClient::Errand::judge(const Response& sent) {
     require(wish->is_durable(), "2. a request is durable before it is acknowledged", path);
     was_acknowledged = true;
   } else if (!is_retried(sent)) {
-    require(!was_acknowledged, "the retry of a request that was carried out is not refused",
-            sent.body);
+    // A decision may be taken into the inbox, and then come too late to be carried out.
+    require(!was_acknowledged || wish->recorded() == 0,
+            "the retry of a request that was carried out is not refused", sent.body);
     require(path != sessions_path, "a proper start is not refused", sent.body);
   }
 }

@@ -94,6 +94,12 @@ void Referee::match_letter(const Event& event, std::size_t drained) {
       letter.refusable = letter.refusable || validate_event(stored_, letter.decision);
     }
   }
+  // A chat client settles a call of its own by sending the result late.
+  if (const auto* settled = std::get_if<Settled>(&event); settled != nullptr && !matched) {
+    const Call* doubt = find_in_doubt(stored_, settled->call);
+    matched = doubt != nullptr && doubt->tool == client_tool && settled->happened;
+    calls.posted(event);
+  }
   require(matched || !comes_only_by_post(event), "a decision is recorded once", type_of(event));
 }
 
