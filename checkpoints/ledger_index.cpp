@@ -95,16 +95,16 @@ std::optional<EarlierCall> read_call(Store& store, const std::string& id,
 
 }  // namespace
 
-const Session& LedgerIndex::root(const Session& session) {
+const Session* LedgerIndex::root(const Session* session) {
   if (is_child(id_) && !root_) {
     const std::optional<Log> log = open_log(*store_, root_of(id_));
     root_ = log ? current_state(*log) : Session();
   }
-  return root_ ? *root_ : session;
+  return root_ ? &*root_ : session;
 }
 
 std::string LedgerIndex::prefix(const Session& session) {
-  return family_prefix(root(session).provenance.family);
+  return family_prefix(root(&session)->provenance.family);
 }
 
 void LedgerIndex::note(Seq seq, const std::vector<IndexChange>& changes, EarlierCall call) {
@@ -143,7 +143,7 @@ std::vector<LedgerEntry> LedgerIndex::read(const std::vector<KeyRange>& ranges) 
 }
 
 std::vector<LedgerEntry> LedgerIndex::entries_for(const Session& session, const Call& call) {
-  const Session& top = root(session);
+  const Session& top = *root(&session);
   const Tool& tool = *find_tool(session.config.agent, call.tool);
   std::vector<LedgerEntry> entries;
   for (LedgerEntry& entry :

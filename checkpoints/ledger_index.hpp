@@ -37,7 +37,7 @@ class LedgerIndex {
     EarlierCall call;
   };
 
-  [[nodiscard]] const Session& root(const Session& session);
+  [[nodiscard]] const Session* root(const Session* session);
   [[nodiscard]] std::vector<LedgerEntry> read(const std::vector<KeyRange>& ranges);
 
   Store* store_;

@@ -73,7 +73,8 @@ class Table {
 
   // Returns what `read` does, and gives an Error that it throws the line of `key`.
   template <class Read>
-  auto at_line(std::string_view key, Read read) const {
+  auto at_line(  // NOLINT(modernize-use-nodiscard): `read` may return nothing.
+      std::string_view key, Read read) const {
     try {
       return read();
     } catch (const Error& thrown) {

@@ -89,9 +89,9 @@ int chat_command(const Options& options) {
     try {
       if (!line->empty() && !obey(who, checked_text(*line, "a line"), next)) {
         next.message = *line;
-        status = foreground.run_to_a_stop(
-            journal_of(has_begun(who, next.id) ? resume_session(who, {next, next, next.id})
-                                               : start_session(who, next)));
+        status = foreground.run_to_a_stop(journal_of(has_begun(who, next.id)
+                                                         ? resume_session(who, as_resumption(next))
+                                                         : start_session(who, next)));
         next = {Settings{.agent = next.agent, .model = next.model}, UserMessage(), next.id};
       }
     } catch (const Error& error) {

@@ -3,6 +3,7 @@
 
 #include "runtime/cli/commands.hpp"
 #include "runtime/cli/terminal.hpp"
+#include "support/net/http.hpp"
 #include "support/text.hpp"
 
 namespace perdure {
@@ -92,7 +93,8 @@ class Grammar {
   void add_model(CLI::App& app) {
     ModelOverride& model = options_.settings.model;
     app.add_option("--model", model.name, "The model: PROVIDER/NAME, or its name on the server");
-    app.add_option("--base-url", model.base_url, "The model's server");
+    app.add_option("--base-url", model.base_url, "The model's server")
+        ->check([](const std::string& url) { return check_url(url).value_or(""); });
     app.add_option("--api-key-env", model.api_key_env, "The variable that holds its key");
   }
 

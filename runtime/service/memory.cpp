@@ -197,7 +197,8 @@ AddedFiles add_files(const Requester& who, const AddFilesRequest& request) {
 
 std::vector<EmbeddedScope> embed_notes(const Requester& who, const EmbedRequest& request) {
   const Agent agent = agent_of(who, request);
-  const std::vector<SearchTarget> targets = targets_for(agent, {request, "", request.scopes});
+  const std::vector<SearchTarget> targets =
+      targets_for(agent, {{request.agent, request.variables}, "", request.scopes});
   if (!agent.embedding_model) {
     throw bad_input("vectors need an [embedding_model]", ErrorCode::no_embedding_model);
   }

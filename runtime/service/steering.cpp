@@ -157,6 +157,11 @@ Accepted start_session(const Requester& who, const StartRequest& request) {
   return {id, begin_session(who.storage, std::move(input)), !exists};
 }
 
+ResumeRequest as_resumption(const StartRequest& request) {
+  return {static_cast<const Settings&>(request), static_cast<const UserMessage&>(request),
+          request.id};
+}
+
 Accepted resume_session(const Requester& who, const ResumeRequest& request) {
   const std::string& id = request.session;
   Input input = input_of(who, id, request, request);
@@ -195,7 +200,8 @@ Accepted send_message(const Requester& who, const SendRequest& request) {
     throw bad_input("the message is empty");
   }
   if (!request.agent.empty() || !may_send_to(who, id)) {
-    return resume_session(who, {Settings{request.agent}, request, id});
+    return resume_session(who,
+                          {Settings{request.agent}, static_cast<const UserMessage&>(request), id});
   }
   if (!is_repeat(who, id)) {
     post_message(who.storage, input_of(who, id, {}, request));

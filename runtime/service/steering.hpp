@@ -44,6 +44,9 @@ struct ResumeRequest : Settings, UserMessage {
 };
 BOOST_DESCRIBE_STRUCT(ResumeRequest, (Settings, UserMessage), (session, reclaim))
 
+// The settings and the message of `request`, for the session of its id.
+[[nodiscard]] ResumeRequest as_resumption(const StartRequest& request);
+
 // A message to a session that has asked a question is the answer. If another process has the
 // session, a message alone is queued for it. With any setting, nothing is stored and an `owned`
 // Error is thrown, so the request can be made again.

@@ -67,9 +67,8 @@ constexpr std::string_view completion_schema = R"({
 }  // namespace
 
 Routes openai_routes() {
-  const Operation completion{parse_stored_json(completion_schema),
-                             {gives<Json::Object>(), gives_text("text/event-stream")},
-                             answer_chat};
+  const Operation completion{
+      parse_stored_json(completion_schema), {gives<Json::Object>(), gives_events()}, answer_chat};
   RouteTraits traits{.keeps_responses = false};  // It knows a repeat by its content.
   traits.is_open_while_stopping = true;  // Its 503 would be retried, so it chooses its own status.
   traits.headers.push_back({"X-Perdure-Session", takes<StartRequest>()["properties"]["id"]});

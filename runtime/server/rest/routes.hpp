@@ -66,6 +66,11 @@ template <class Result>
   return {media_type, schema_of<std::string>(Flow::result)};
 }
 
+// The schema is that of one server-sent event.
+[[nodiscard]] inline Json::Member gives_events() {
+  return {"text/event-stream", schema_of<Json::Object>(Flow::result)};
+}
+
 // An operation of the service as it is, done on the pool.
 template <class Result, class Fields>
 [[nodiscard]] Operation operation(Result (*work)(const Requester&, const Fields&),

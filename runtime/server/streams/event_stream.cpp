@@ -79,7 +79,7 @@ class EventStream {
 
 Route event_route() {
   Operation events = operation(list_events);
-  events.responses.push_back(gives_text("text/event-stream"));
+  events.responses.push_back(gives_events());
   const Json last_seen = events.request["properties"]["after"];
   events.handle = [send_page = events.handle](ApiCall& call) {
     if (const Json seen = call.fields["Last-Event-ID"]; seen.is_number()) {

@@ -47,8 +47,7 @@ Accepted open_run(const Requester& who, RunRequest request) {
   for (const FunctionFields& function : request.tools) {
     request.caller->tools.push_back(tool_of(function));
   }
-  return request.resume ? resume_session(who, {request, request, request.id})
-                        : start_session(who, request);
+  return request.resume ? resume_session(who, as_resumption(request)) : start_session(who, request);
 }
 
 // A session with functions runs only while this lives, so its client's death is a crash.
@@ -158,7 +157,7 @@ void report_result(ApiCall& call) {
 }  // namespace
 
 Routes run_routes() {
-  const Operation run{takes<RunRequest>(), {gives_text("text/event-stream")}, attend};
+  const Operation run{takes<RunRequest>(), {gives_events()}, attend};
   const Operation report{takes<ResultRequest>(), {gives<Json::Object>()}, report_result};
   return {{"POST", "/v1/runs", "attendRun",
            "Run a session while the client carries out its functions", run},

@@ -50,7 +50,7 @@ template <class T, class Value>
 [[nodiscard]] const char* field_name(Value T::* member) {
   const char* found = "";
   for_each_field<T>([&](const char* name, auto pointer) {
-    if constexpr (std::same_as<decltype(pointer), decltype(member)>) {
+    if constexpr (std::same_as<decltype(pointer), Value T::*>) {
       if (pointer == member) {
         found = name;
       }
@@ -198,14 +198,15 @@ Json schema_of(Flow flow) {
         [&](auto enumerator) { names.emplace_back(enumerator.name); });
     return Json::Object{{"type", "string"}, {"enum", std::move(names)}};
   } else if constexpr (is_optional<T>) {
-    const Json held = schema_of<typename T::value_type>(flow);
-    return flow == Flow::request || is_a<T, Omittable>
-               ? held
-               : Json::Object{{"anyOf", Json::Array{held, Json::Object{{"type", "null"}}}}};
+    Json held = schema_of<typename T::value_type>(flow);
+    if (flow == Flow::request || is_a<T, Omittable>) {
+      return held;
+    }
+    return Json::Object{{"anyOf", Json::Array{held, Json::Object{{"type", "null"}}}}};
   } else if constexpr (is_a<T, std::variant>) {
     Json::Array choices;
     boost::mp11::mp_for_each<T>(
-        [&](auto choice) { choices.push_back(schema_of<decltype(choice)>(flow)); });
+        [&]<class Choice>(const Choice&) { choices.push_back(schema_of<Choice>(flow)); });
     return Json::Object{{"anyOf", std::move(choices)}};
   } else if constexpr (is_a<T, std::vector>) {
     return Json::Object{{"type", "array"}, {"items", schema_of<typename T::value_type>(flow)}};

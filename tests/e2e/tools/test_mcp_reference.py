@@ -63,7 +63,7 @@ def test_the_everything_server_is_killed_in_a_call_and_serves_the_next(perdure, 
     run = perdure.start(perdure.agent(mcp={"all": entry}), "Go.")
 
     os.kill(gate.wait(), signal.SIGKILL)
-    run.finish()
+    run.finish(3)
 
     assert "Outcome unknown" in model.requests[1].last
     assert "killed by signal 9" in model.requests[1].last

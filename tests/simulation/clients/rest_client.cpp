@@ -60,8 +60,8 @@ std::pair<std::string, Json> request_for(const Event& decision) {
 
 }  // namespace
 
-void RestClient::ask(const std::string& path, Json body, std::string name, Wish wish) {
-  Wish& known = wishes_.try_emplace(std::move(name), std::move(wish)).first->second;
+void RestClient::ask(const std::string& path, Json body, std::string name, const Wish& wish) {
+  Wish& known = wishes_.try_emplace(std::move(name), wish).first->second;
   ++known.asked;
   errands_.push_back({path, std::move(body), "key" + std::to_string(++keys_), &known});
 }

@@ -49,7 +49,7 @@ class RestClient {
     void judge(const Response& sent);
   };
 
-  void ask(const std::string& path, Json body, std::string name, Wish wish);
+  void ask(const std::string& path, Json body, std::string name, const Wish& wish);
   [[nodiscard]] bool advance(Errand& errand, const Network& network);
 
   Cluster* cluster_;

@@ -39,13 +39,14 @@ class Daemon final : public Process {
   [[nodiscard]] bool is_listening() const { return !handlers_.expired() && !has_ended(); }
   [[nodiscard]] std::shared_ptr<Connection> connect(Request request, OnResponse on_sent);
 
- private:
-  class Socket;
-  enum class Turn { simulation, program };
-
+ protected:
   void run_until(const std::function<bool()>& finished) override;
   Handle on_signals(std::function<void(int)> callback) override;
   Handle listen(HttpHandlers handlers) override;
+
+ private:
+  class Socket;
+  enum class Turn { simulation, program };
 
   void pass_to(Turn turn);
   void wait_for(Turn turn);

@@ -32,9 +32,11 @@ class Foreground final : public Process {
   // Whether a later owner has committed.
   [[nodiscard]] bool is_succeeded() const;
 
- private:
+ protected:
   [[nodiscard]] bool is_command() const override { return !run_; }
   void on_crash() override;
+
+ private:
   void undo_cleanup();
   [[nodiscard]] Observer observer_of(const std::string& id);
   void end_if_over();

@@ -51,12 +51,6 @@ class Process : protected Surroundings, protected Watcher {
   Handle on_signals(std::function<void(int)> callback) override;
   Handle listen(HttpHandlers handlers) override;
   Handle after(Milliseconds delay, std::function<void()> callback) override;
-
- private:
-  class Tools;
-
-  // In process.cpp.
-  Handle plan(std::deque<Agenda::Move> moves);
   Handle job(std::function<void()> work, std::function<void()> done) override;
   void leased(const std::shared_ptr<Lease>& lease) override;
   void confirmed(const std::shared_ptr<Lease>& lease) override { acting_ = lease; }
@@ -64,13 +58,20 @@ class Process : protected Surroundings, protected Watcher {
   void committed(const std::vector<Write>& writes) override;
   void posted(const std::string& session, const InboxEntry& entry) override;
   void require_alive() override;
+  // These two are in process_actions.cpp.
+  std::unique_ptr<ToolRunner> tools() override;
+  Handle send(HttpRequest request, std::function<void(HttpResponse)> done,
+              HttpClient::OnBytes on_bytes) override;
+
+ private:
+  class Tools;
+
+  // In process.cpp.
+  Handle plan(std::deque<Agenda::Move> moves);
   [[noreturn]] void crash_at(Boundary boundary);
   [[noreturn]] void fail_at(Boundary boundary, const std::vector<Write>& writes);
 
   // In process_actions.cpp.
-  std::unique_ptr<ToolRunner> tools() override;
-  Handle send(HttpRequest request, std::function<void(HttpResponse)> done,
-              HttpClient::OnBytes on_bytes) override;
   void judge_request(Lease& lease, const std::string& request, bool is_summary);
   [[nodiscard]] Answer answer_to(const Lease& lease, const std::string& request, bool is_summary);
 
