@@ -96,7 +96,7 @@ struct Agent {
   // From a caller: text for the end of the role, and a schema in place of the file's.
   std::string instructions;
   std::string caller_schema;
-  std::string sampling;          // From a caller too: a JSON object, as in models/sampling.hpp.
+  std::string sampling;          // From a caller too: a JSON object, as in models/wire.hpp.
   bool model_is_chosen = false;  // By a user, in place of the file's.
   MemorySettings memory;
   std::optional<ModelSettings> embedding_model;

@@ -44,6 +44,12 @@ def take_turns(
             yield process.pid, request
             if number < turns:
                 stub.answer(request, reading_reply(number))
-    log = subprocess.check_output([bench.binary, "log", SESSION, "--json", "--store", store])
+        # A request is sent while its commit is being synced, so the kill has to wait for that.
+        for _ in range(100):
+            log = subprocess.check_output(
+                [bench.binary, "log", SESSION, "--json", "--store", store]
+            )
+            if sum(entry["event"]["type"] == "model_asked" for entry in json.loads(log)) > turns:
+                break
     files = [bench.folder / excerpt_path(number) for number in range(turns)]
     require_results(json.loads(log), [file.read_bytes() for file in files])
