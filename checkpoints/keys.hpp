@@ -56,6 +56,13 @@ class OrderedKeys {
   // Atomic and durable. `body` may run more than once, and nothing changes if it throws.
   virtual void write(const std::function<void(Transaction&)>& body) = 0;
 
+  // These two are for a database that damage can set back by one commit without a trace.
+  // write_twice() is a write that outlasts such a step back. If it throws, the write may have
+  // happened. Others can read it a moment before it is durable, so whoever is going to report what
+  // a read gave calls await_durable() after that read.
+  virtual void write_twice(const std::function<void(Transaction&)>& body) { write(body); }
+  virtual void await_durable() {}
+
   // A read that gives what `body` returns.
   template <class Body>
   [[nodiscard]] auto query(const Body& body) {

@@ -53,6 +53,8 @@ struct NoteChange {
   // Each replaces the note with its id, unless they differ in nothing but their time.
   std::vector<NewNote> added;
   std::string stamp;  // Which version of `origin` the scope now holds; empty for no change.
+  // By id. Those that are a session's become notes of `origin`, and keep their place and vectors.
+  std::vector<std::string> adopted;
 };
 
 struct NoteCounts {
@@ -104,6 +106,9 @@ struct EventTerms {
 // The origin of the notes that a session writes.
 [[nodiscard]] inline std::string session_origin(const std::string& id) { return "session:" + id; }
 
+// The origin of what was remembered on purpose in that user's sessions, once those have expired.
+[[nodiscard]] inline std::string kept_origin(const std::string& user) { return "kept:" + user; }
+
 // Keeps notes and what finds them, and ranks nothing. As with Store, every write is atomic and
 // durable, and damage throws. A scope exists while it has a note or a stamp. Removing a session
 // from the Store removes its notes, its backlog and the index of its history.
@@ -115,6 +120,14 @@ class NoteStore {
 
   // Works on a damaged one too. Returns how many notes it had.
   virtual std::size_t remove_scope(const std::string& scope) = 0;
+
+  // From every scope, one transaction for each that has any. It looks at all scopes.
+  virtual void remove_origin(const std::string& origin) = 0;
+
+  // The templates by which agents have given each user a scope, such as "customer:{{user}}". They
+  // tell whose a scope is when no session is left to say so.
+  virtual void add_user_templates(const std::vector<std::string>& templates) = 0;
+  [[nodiscard]] virtual std::vector<std::string> user_templates() = 0;
 
   // In the order of their bytes.
   [[nodiscard]] virtual std::vector<Scope> scopes(const std::string& after, std::size_t count) = 0;

@@ -60,6 +60,35 @@ class KeyedNotes final : public NoteStore {
     return count;
   }
 
+  void remove_origin(const std::string& origin) override {
+    for (std::vector<Scope> page = scopes("", rows_a_step); !page.empty();
+         page = scopes(page.back().name, rows_a_step)) {
+      for (const std::string& scope : those_with(origin, page)) {
+        change({.scope = scope, .origin = origin, .clears = true});
+      }
+    }
+  }
+
+  void add_user_templates(const std::vector<std::string>& templates) override {
+    write([&](Transaction& transaction) {
+      for (const std::string& text : templates) {
+        if (const std::string key = "o/" + short_hash(text); !get_if_sound(transaction, key)) {
+          put_checked(transaction, key, text);
+        }
+      }
+    });
+  }
+
+  std::vector<std::string> user_templates() override {
+    return read([&](const Transaction& transaction) {
+      std::vector<std::string> templates;
+      for (const Row& row : transaction.rows(under("o/"))) {
+        templates.emplace_back(checked(row));
+      }
+      return templates;
+    });
+  }
+
   std::vector<Scope> scopes(const std::string& after, std::size_t count) override {
     return read([&](const Transaction& transaction) {
       const std::string all = totals_key("");
@@ -248,6 +277,24 @@ class KeyedNotes final : public NoteStore {
   }
 
  private:
+  std::vector<std::string> those_with(const std::string& origin, const std::vector<Scope>& among) {
+    std::vector<KeyRange> links;
+    links.reserve(among.size());
+    for (const Scope& scope : among) {
+      links.push_back(under(origin_prefix(prefix_of(scope.name), origin)));
+    }
+    return read([&](const Transaction& transaction) {
+      transaction.prefetch(links);
+      std::vector<std::string> names;
+      for (std::size_t place = 0; place < among.size(); ++place) {
+        if (any_in(transaction, links[place])) {
+          names.push_back(among[place].name);
+        }
+      }
+      return names;
+    });
+  }
+
   // In steps, since a scope need not fit in memory.
   Census census_of(const std::string& prefix) {
     Census census;

@@ -3,6 +3,7 @@
 // The NoteStore of every kind of store, on its ordered keys. Besides the scopes, it has these
 // records:
 //
+//   o/HASH          a template that gives each user a scope
 //   q/ID            the seq as of which the session was last queued for indexing
 //   s/ID/m/SCOPE    empty: the session has written notes in the scope of this name
 //   s/ID/q          the seq up to which its notes are indexed

@@ -51,6 +51,8 @@ NewNote from_record(std::string_view bytes, NoteNumber number) {
   return found;
 }
 
+bool is_of_session(const Note& note) { return note.origin.starts_with(session_origin("")); }
+
 class Editor {
  public:
   Editor(Transaction& transaction, const std::string& scope)
@@ -83,7 +85,7 @@ class Editor {
   }
 
   std::size_t clear(const std::string& origin) {
-    const std::string links = prefix_ + "o/" + origin_hash(origin);
+    const std::string links = origin_prefix(prefix_, origin);
     const std::vector<std::string> numbers = names_under(*transaction_, links);
     std::vector<KeyRange> notes;
     notes.reserve(numbers.size());
@@ -119,7 +121,12 @@ class Editor {
                      std::tie(note.text, note.source, note.tags, note.origin)) {
         return false;
       }
-      erase(*number);
+      // A session can have the id of one that has expired, and then names its notes alike.
+      if (old && old->note.origin.starts_with(kept_origin("")) && is_of_session(note)) {
+        relabel(*old, note.id + '@' + std::to_string(old->note.time), old->note.origin);
+      } else {
+        erase(*number);
+      }
     }
     const std::string thread = added.thread.empty() ? "" : short_hash(added.thread);
     const bool follows = !thread.empty() && thread == totals_.thread;
@@ -128,15 +135,18 @@ class Editor {
     return true;
   }
 
+  void adopt(const std::string& id, const std::string& origin) {
+    const std::optional<NoteNumber> number = number_of(id);
+    if (const auto old = number ? sound_note(*number) : std::nullopt;
+        old && is_of_session(old->note)) {
+      relabel(*old, id, origin);
+    }
+  }
+
   void insert(const NewNote& added, NoteNumber number) {
-    const Note& note = added.note;
     ++totals_.notes;
     totals_.length += added.terms.length;
-    put_checked(*transaction_, note_key(prefix_, number), record_of(added));
-    put_checked(*transaction_, id_key(note.id), number_bytes(number));
-    if (!note.origin.empty()) {
-      transaction_->put(origin_key(note.origin, number), {});
-    }
+    put_note(added, number);
     postings_.add(number, added.terms);
   }
 
@@ -147,7 +157,7 @@ class Editor {
 
   // An origin with neither notes nor a stamp is not kept.
   void stamp(const std::string& origin, const std::string& text) {
-    if (text.empty() && !any_in(*transaction_, under(prefix_ + "o/" + origin_hash(origin)))) {
+    if (text.empty() && !any_in(*transaction_, under(origin_prefix(prefix_, origin)))) {
       transaction_->erase(stamp_key(prefix_, origin));
     } else {
       put_stamp(*transaction_, prefix_, origin, text);
@@ -172,7 +182,24 @@ class Editor {
     return prefix_ + "i/" + short_hash(id);
   }
   [[nodiscard]] std::string origin_key(const std::string& origin, NoteNumber number) const {
-    return prefix_ + "o/" + origin_hash(origin) + number_bytes(number);
+    return origin_prefix(prefix_, origin) + number_bytes(number);
+  }
+
+  void put_note(const NewNote& added, NoteNumber number) {
+    put_checked(*transaction_, note_key(prefix_, number), record_of(added));
+    put_checked(*transaction_, id_key(added.note.id), number_bytes(number));
+    if (!added.note.origin.empty()) {
+      transaction_->put(origin_key(added.note.origin, number), {});
+    }
+  }
+
+  // Its number stays, and with that its postings and vectors.
+  void relabel(NewNote stored, const std::string& id, const std::string& origin) {
+    transaction_->erase(id_key(stored.note.id));
+    transaction_->erase(origin_key(stored.note.origin, stored.note.number));
+    stored.note.id = id;
+    stored.note.origin = origin;
+    put_note(stored, stored.note.number);
   }
 
   // A damaged note leaves its id behind when its origin is cleared.
@@ -235,6 +262,10 @@ std::string note_key(const std::string& prefix, NoteNumber number) {
   return prefix + "n/" + number_bytes(number);
 }
 
+std::string origin_prefix(const std::string& prefix, const std::string& origin) {
+  return prefix + "o/" + origin_hash(origin);
+}
+
 void watch_scope(Transaction& transaction, const std::string& scope) {
   transaction.watch({totals_key(scope), prefix_of(scope) + 'r'});
 }
@@ -279,6 +310,9 @@ NoteCounts change_scope(Transaction& transaction, const NoteChange& change) {
   }
   if (!change.stamp.empty()) {
     editor.stamp(change.origin, change.stamp);
+  }
+  for (const std::string& id : change.adopted) {
+    editor.adopt(id, change.origin);
   }
   editor.write();
   return counts;

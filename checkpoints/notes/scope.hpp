@@ -35,6 +35,7 @@ struct ScopeTotals {
 [[nodiscard]] std::string totals_key(const std::string& scope);
 [[nodiscard]] std::string prefix_of(const std::string& scope);
 [[nodiscard]] std::string note_key(const std::string& prefix, NoteNumber number);
+[[nodiscard]] std::string origin_prefix(const std::string& prefix, const std::string& origin);
 
 // Every write to a scope watches it first, and either erases it or marks it as changed.
 void watch_scope(Transaction& transaction, const std::string& scope);
