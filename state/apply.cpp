@@ -56,6 +56,21 @@ void remember_request(Session& s, const std::string& key) {
   }
 }
 
+template <class Choice>
+void remember_decision(Session& s, const Choice& event) {
+  constexpr std::size_t most = 20;
+  PastDecision decision{.kind = std::string(Choice::type), .by = event.decided_by, .at = s.updated};
+  if constexpr (requires { event.call; }) {
+    const Call* open = find_call(s, event.call);
+    decision.call = event.call;
+    decision.tool = (open != nullptr ? open : find_in_doubt(s, event.call))->tool;
+  }
+  s.calls.decisions.push_back(std::move(decision));
+  if (s.calls.decisions.size() > most) {
+    s.calls.decisions.erase(s.calls.decisions.begin());
+  }
+}
+
 Phase phase_after(const ModelReplied& reply) {
   if (!reply.calls.empty()) {
     return Phase::calling;
@@ -264,7 +279,33 @@ void on(Session& s, const StepCompleted& e) {
   s.work.prunable = Span{s.work.worked_ahead ? end : s.conversation.last_user_message + 1, end - 1};
 }
 
-void on(Session& s, const VariablesSet& e) { assign(s.work.variables, e.variables, s.seq); }
+// In format 1, a model set variables only through these calls, and a step only its `save_as`.
+bool could_be_from_run(const Session& s, const Variables& variables) {
+  const auto sets_them = [](const Call& call) {
+    return call.tool == "set_variables" || call.tool == "complete_step";
+  };
+  const auto saves_it = [&](const Step& step) {
+    return is_open(step) && variables.size() == 1 && step.save_as == variables.front().name;
+  };
+  return std::ranges::any_of(variables, &Variable::lifted) ||
+         std::ranges::any_of(s.calls.open, sets_them) ||
+         std::ranges::any_of(s.work.plan.steps, saves_it);
+}
+
+void on(Session& s, const VariablesSet& e) {
+  const bool by_caller =
+      e.by == Setter::unrecorded ? !could_be_from_run(s, e.variables) : e.by == Setter::caller;
+  for (Variable variable : e.variables) {
+    if (e.by == Setter::run && is_given(s.work, variable.name)) {
+      continue;
+    }
+    variable.given = by_caller && !variable.is_default;
+    if (variable.given && variable.name == "user") {
+      s.work.user = user_in({variable});
+    }
+    assign(s.work.variables, {variable}, s.seq);
+  }
+}
 
 void on(Session& s, const Pinned& e) {
   if (is_pinned(s, e.text)) {
@@ -437,6 +478,9 @@ void apply(Session& session, const Entry& entry) {
       [&](const auto& event) {
         if constexpr (requires { event.key; }) {
           remember_request(session, event.key);
+        }
+        if constexpr (requires { event.decided_by; }) {
+          remember_decision(session, event);
         }
         on(session, event);
       },

@@ -57,9 +57,10 @@ struct ApprovalAsked {
 struct Approved {
   static constexpr std::string_view type = "approved";
   std::string call;
-  Seq seen = 0;           // The last event that the person could know of.
-  std::string arguments;  // If the person changed them.
-  std::string key;        // As for Queued.
+  Seq seen = 0;            // The last event that the person could know of.
+  std::string arguments;   // If the person changed them.
+  std::string key;         // As for Queued.
+  std::string decided_by;  // See PastDecision.
   bool operator==(const Approved&) const = default;
 };
 
@@ -67,7 +68,8 @@ struct Denied {
   static constexpr std::string_view type = "denied";
   std::string call;
   std::string reason;
-  std::string key;  // As for Queued.
+  std::string key;         // As for Queued.
+  std::string decided_by;  // See PastDecision.
   bool operator==(const Denied&) const = default;
 };
 
@@ -76,7 +78,8 @@ struct Answered {
   static constexpr std::string_view type = "answered";
   std::string call;
   std::string text;
-  std::string key;  // As for Queued.
+  std::string key;         // As for Queued.
+  std::string decided_by;  // See PastDecision.
   bool operator==(const Answered&) const = default;
 };
 
@@ -167,7 +170,8 @@ struct Settled {
   std::string call;
   bool happened = false;
   std::string result;
-  std::string key;  // As for Queued.
+  std::string key;         // As for Queued.
+  std::string decided_by;  // See PastDecision.
   bool operator==(const Settled&) const = default;
 };
 
@@ -245,6 +249,16 @@ struct Settlement {
   bool operator==(const Settlement&) const = default;
 };
 
+// What a person decided about a call, or that one cancelled the session.
+struct PastDecision {
+  std::string kind;  // The type of its event.
+  std::string call;
+  std::string tool;
+  std::string by;  // "user:NAME", "operator" or "local:LOGIN". Format 1 did not record it.
+  Milliseconds at = 0;
+  bool operator==(const PastDecision&) const = default;
+};
+
 // A call is in `open` until it has a result, and then in `in_doubt` if that is unknown. What else
 // the family has done is in the ledger, which the store indexes.
 struct Calls {
@@ -253,6 +267,7 @@ struct Calls {
   std::vector<Settlement> settlements;
   std::vector<CompletedEffect> recent_effects;
   std::size_t older_effects = 0;
+  std::vector<PastDecision> decisions;  // The latest few. The log has all.
   bool operator==(const Calls&) const = default;
 };
 

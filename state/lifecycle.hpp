@@ -24,7 +24,8 @@ struct Moved {
 
 struct Cancelled {
   static constexpr std::string_view type = "cancelled";
-  std::string key;  // As for Queued.
+  std::string key;         // As for Queued.
+  std::string decided_by;  // See PastDecision.
   bool operator==(const Cancelled&) const = default;
 };
 

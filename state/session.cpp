@@ -49,6 +49,12 @@ bool is_own_call(const Provenance& provenance, std::string_view call) {
          });
 }
 
+// In format 1, a model could write over the variable that names the user.
+bool is_given(const Work& work, std::string_view name) {
+  const Variable* variable = find_variable(work.variables, name);
+  return (variable != nullptr && variable->given) || (name == "user" && !work.user.empty());
+}
+
 const Call* find_call(const Session& session, std::string_view id) {
   const auto found = std::ranges::find(session.calls.open, id, &Call::id);
   return found == session.calls.open.end() ? nullptr : &*found;

@@ -26,6 +26,12 @@ void assign(Variables& variables, const Variables& changes, Seq seq) {
   }
 }
 
+std::string user_in(const Variables& given) {
+  const Variable* variable = find_variable(given, "user");
+  const Json value = variable != nullptr ? parse_stored_json(variable->value) : Json();
+  return value.is_null() ? "" : as_text(value);
+}
+
 bool replaces(const Variable& filed, const Variables& known) {
   const Variable* old = find_variable(known, filed.name);
   return old == nullptr || old->lifted ||

@@ -18,6 +18,7 @@ struct Variable {
   Seq set_at = 0;           // Given by apply().
   bool lifted = false;      // From a summary, which may change no other kind.
   bool is_default = false;  // From the agent file, so an edit of that changes it.
+  bool given = false;       // By the session's caller, who alone can change it. Set by apply().
   bool operator==(const Variable&) const = default;
 };
 
@@ -28,6 +29,9 @@ inline constexpr std::size_t max_variables = 1000;
 
 [[nodiscard]] const Variable* find_variable(const Variables& variables, std::string_view name);
 void assign(Variables& variables, const Variables& changes, Seq seq = 0);
+
+// The user that a caller's variables name, as text. Empty if they name none.
+[[nodiscard]] std::string user_in(const Variables& given);
 
 // Whether the agent file's value for a variable takes the place of the one that is `known`.
 [[nodiscard]] bool replaces(const Variable& filed, const Variables& known);

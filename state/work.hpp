@@ -48,9 +48,16 @@ struct StepCompleted {
   bool operator==(const StepCompleted&) const = default;
 };
 
+enum class Setter {
+  unrecorded,  // Format 1 did not say, so apply() tells by what the session was doing.
+  caller,      // With the defaults of the agent file.
+  run,         // A model, a step or a summary. What the caller gave stays as it is.
+};
+
 struct VariablesSet {
   static constexpr std::string_view type = "variables_set";
   Variables variables;
+  Setter by = Setter::unrecorded;
   bool operator==(const VariablesSet&) const = default;
 };
 
@@ -92,7 +99,11 @@ struct Work {
   std::optional<Span> prunable;  // What a completed step lets go, until it is folded.
   bool worked_ahead = false;     // The model acted and then answered, with steps still open.
   int turns_due = 0;  // Without a model, each finished step is a turn. These have yet to be ended.
+  std::string user;   // The variable `user` as the caller last gave it; empty for none.
   bool operator==(const Work&) const = default;
 };
+
+// Whether only the caller can change the variable of that name.
+[[nodiscard]] bool is_given(const Work& work, std::string_view name);
 
 }  // namespace perdure

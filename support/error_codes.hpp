@@ -16,6 +16,7 @@ namespace perdure {
 // clang-format off
 BOOST_DEFINE_FIXED_ENUM_CLASS(ErrorCode, int,
     none,
+    forbidden,
     no_store_location,
     store_damaged,
     no_such_session,    // session

@@ -32,6 +32,7 @@ struct Invocation {
   std::function<bool()> may_begin;
   Milliseconds deadline = 0;
   Milliseconds contested_at = 0;
+  std::string user;  // The session's; empty if it has none.
 };
 
 struct ToolResult {

@@ -249,7 +249,7 @@ std::vector<Event> summary_events(const Session& session, Draft draft) {
   });
   std::vector<Event> events = {std::move(summary)};
   if (!draft.facts.empty() && !check_assignment({}, draft.facts)) {
-    events.emplace_back(VariablesSet{std::move(draft.facts)});
+    events.emplace_back(VariablesSet{std::move(draft.facts), Setter::run});
   }
   return events;
 }

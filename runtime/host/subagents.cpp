@@ -49,9 +49,11 @@ Input child_input(const OpenStore& storage, const Session& parent, const Invocat
   Agent& agent = input.definition->agent;
   agent.limits = child_limits(parent, subagent);
   bool has_task = false;
+  std::string user;
   if (const std::optional<Log> log = open_log(*storage.store, input.id)) {
     const Session child = load_state(*log);
     has_task = find_variable(child.work.variables, "task") != nullptr;
+    user = child.work.user;
     const Limits& given = child.config.agent.limits;
     agent.limits.tokens = given.tokens;
     agent.limits.cost = given.cost;
@@ -62,6 +64,9 @@ Input child_input(const OpenStore& storage, const Session& parent, const Invocat
   if (!has_task &&
       (!agent.model || std::ranges::count(placeholders_of(*input.definition), "task") > 0)) {
     input.variables = {{"task", serialize(task)}};
+  }
+  if (user != parent.work.user) {
+    input.variables.push_back({"user", serialize(parent.work.user)});
   }
   return input;
 }

@@ -25,6 +25,18 @@ std::optional<std::string> lacking_variable(const Step& step, const Variables& v
   return std::nullopt;
 }
 
+// A model that names a variable of the caller's is told, unless it only repeats the value.
+Refusal check_changes(const Session& session, const Variables& changes) {
+  for (const Variable& change : changes) {
+    if (is_given(session.work, change.name) &&
+        find_variable(session.work.variables, change.name)->value != change.value) {
+      return fmt::format("the variable '{}' was given by the caller, and cannot be changed",
+                         change.name);
+    }
+  }
+  return check_assignment(session.work.variables, changes);
+}
+
 Decision call_step(const Session& session, const Step& step) {
   const Call call{.id = next_call_id(session), .origin = Origin::step, .step = step.id};
   const Tool* tool = find_tool(session.config.agent, step.tool);
@@ -95,10 +107,11 @@ Answer complete_step(const Session& session, const Json& arguments) {
     return {fmt::format("step '{}' runs by itself; it is done when its tool has run", id)};
   }
   Variables changes = variables_in(arguments);
-  if (!step.save_as.empty() && find_variable(changes, step.save_as) == nullptr) {
+  if (!step.save_as.empty() && find_variable(changes, step.save_as) == nullptr &&
+      !is_given(session.work, step.save_as)) {
     changes.push_back(variable_from_output(step.save_as, arguments["result"].text()));
   }
-  if (const Refusal refusal = check_assignment(session.work.variables, changes)) {
+  if (const Refusal refusal = check_changes(session, changes)) {
     return {*refusal};
   }
 
@@ -120,7 +133,7 @@ Answer complete_step(const Session& session, const Json& arguments) {
       ahead ? " If you have done a step's work already, do not repeat it: call complete_step."
             : "")};
   if (!changes.empty()) {
-    answer.changes.emplace_back(VariablesSet{std::move(changes)});
+    answer.changes.emplace_back(VariablesSet{std::move(changes), Setter::run});
   }
   answer.changes.emplace_back(StepCompleted{id, arguments["result"].text()});
   return answer;
@@ -128,10 +141,10 @@ Answer complete_step(const Session& session, const Json& arguments) {
 
 Answer set_variables(const Session& session, const Json& arguments) {
   Variables variables = variables_in(arguments);
-  if (const Refusal refusal = check_assignment(session.work.variables, variables)) {
+  if (const Refusal refusal = check_changes(session, variables)) {
     return {*refusal};
   }
-  return {"Set.", {VariablesSet{std::move(variables)}}};
+  return {"Set.", {VariablesSet{std::move(variables), Setter::run}}};
 }
 
 // The result repeats the text, which is how the next request carries it word for word.
@@ -211,7 +224,7 @@ bool has_stuck_steps(const Session& session) {
 std::vector<Event> completion(const Step& step, const std::string& result) {
   std::vector<Event> events;
   if (!step.save_as.empty()) {
-    events.emplace_back(VariablesSet{{variable_from_output(step.save_as, result)}});
+    events.emplace_back(VariablesSet{{variable_from_output(step.save_as, result)}, Setter::run});
   }
   events.emplace_back(StepCompleted{step.id, result});
   return events;

@@ -66,7 +66,7 @@ Router::Match guarded_route(const Router& router, const Request& request,
     throw HttpError(403, *refusal);
   }
   Router::Match match = router.find(request);
-  const bool is_public = match.entry->route.traits.is_public;
+  const bool is_public = match.entry->route.traits.audience == Audience::anyone;
   if (!is_public && !has_token(request, options.token)) {
     throw HttpError(401, "send the server's token as `Authorization: Bearer TOKEN`",
                     {{"WWW-Authenticate", "Bearer"}});
@@ -98,7 +98,7 @@ void send_asset(ApiCall& call) { call.reply.send(asset_response(call.fields["fil
 
 Routes all_routes() {
   const Json nothing = takes<NoFields>();
-  const RouteTraits open{.is_public = true};
+  const RouteTraits open{.audience = Audience::anyone};
   Routes all = {{"GET", "/metrics", "getMetrics", "Metrics for Prometheus",
                  Operation{nothing, {gives_text("text/plain")}, send_metrics}},
                 {"GET", "/healthz", "getHealth", "200 while it serves, and 503 while it drains",

@@ -90,24 +90,27 @@ Journal reopen(const Requester& who, const Ownership& owner, Input input) {
 
 void post(const Requester& who, const ApproveRequest& request) {
   const std::string arguments = request.arguments ? serialize(*request.arguments) : "";
-  post_decision(who.storage, request.session, Approved{request.call, 0, arguments, who.key});
+  post_decision(who.storage, request.session,
+                Approved{request.call, 0, arguments, who.key, name_of(who)});
 }
 
 void post(const Requester& who, const DenyRequest& request) {
-  post_decision(who.storage, request.session, Denied{request.call, request.reason, who.key});
+  post_decision(who.storage, request.session,
+                Denied{request.call, request.reason, who.key, name_of(who)});
 }
 
 void post(const Requester& who, const AnswerRequest& request) {
-  post_decision(who.storage, request.session, Answered{request.call, request.text, who.key});
+  post_decision(who.storage, request.session,
+                Answered{request.call, request.text, who.key, name_of(who)});
 }
 
 void post(const Requester& who, const SettleRequest& request) {
   post_decision(who.storage, request.session,
-                Settled{request.call, request.happened, request.result, who.key});
+                Settled{request.call, request.happened, request.result, who.key, name_of(who)});
 }
 
 void post(const Requester& who, const CancelRequest& request) {
-  post_decision(who.storage, request.session, Cancelled{who.key});
+  post_decision(who.storage, request.session, Cancelled{who.key, name_of(who)});
 }
 
 void post(const Requester& who, const PinRequest& request) {

@@ -186,7 +186,7 @@ std::optional<AddressedAnswer> answer_in(const OpenStore& storage, const Input& 
   for (const auto& [id, session] : members) {
     if (const Call* question = open_question(session)) {
       const std::string text = redact(secrets_of(root.session.config.agent), input.message);
-      return AddressedAnswer{id, Answered{question->id, text, input.key}};
+      return AddressedAnswer{id, Answered{question->id, text, input.key, input.sender}};
     }
   }
   return std::nullopt;

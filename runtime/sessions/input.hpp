@@ -57,6 +57,7 @@ struct Input {
   std::string resembles;                 // A new session is another branch of this one.
   std::string nonce;                     // For Began; random if empty.
   bool has_sequel = false;               // Its sender records a message next.
+  std::string sender;                    // Who decides, should the message answer a question.
 };
 
 // `text` itself, if it is UTF-8 and no longer than a message may be.

@@ -234,7 +234,7 @@ void record_work(Journal& journal, const Input& input, const Variables& defaults
   Variables variables = defaults;
   assign(variables, input.variables);
   if (!variables.empty()) {
-    record_checked(journal, VariablesSet{std::move(variables)});
+    record_checked(journal, VariablesSet{std::move(variables), Setter::caller});
   }
   for (const std::string& pin : input.pins) {
     if (!is_pinned(journal.session(), pin)) {

@@ -46,6 +46,9 @@ int status_of(const Error& error) {
   if (error.code() == ErrorCode::no_such_session || error.code() == ErrorCode::no_such_agent) {
     return 404;
   }
+  if (error.code() == ErrorCode::forbidden) {
+    return 403;
+  }
   static const std::map<Error::Kind, int> statuses = {
       {Error::Kind::bad_input, 400}, {Error::Kind::owned, 409}, {Error::Kind::unavailable, 503}};
   return statuses.contains(error.kind()) ? statuses.at(error.kind()) : 500;

@@ -161,7 +161,7 @@ Json operation_of(const Router::Entry& entry, Json& named) {
                                 route.traits.takes_file || !entry.body["required"].items().empty()},
                                {"content", content_of({body}, named)}});
   }
-  if (route.traits.is_public) {
+  if (route.traits.audience == Audience::anyone) {
     operation.set("security", Json::Array());
   }
   return operation;

@@ -22,8 +22,15 @@ struct Operation {
   std::function<void(ApiCall&)> handle;
 };
 
+// Who may use a route. Nothing but this makes one public.
+enum class Audience {
+  operators,  // With the server's token.
+  users,      // Also with a user's token, as far as the service lets that reach.
+  anyone,
+};
+
 struct RouteTraits {
-  bool is_public = false;  // It needs no token. Nothing but this flag makes a route public.
+  Audience audience = Audience::operators;
   bool may_create = false;
   bool takes_file = false;
   bool is_open_while_stopping = false;

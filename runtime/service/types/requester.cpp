@@ -1,8 +1,11 @@
 #include "runtime/service/types/requester.hpp"
 
+#include <array>
 #include <cmath>
 
 #include <fmt/core.h>
+#include <pwd.h>
+#include <unistd.h>
 
 #include "support/error_codes.hpp"
 #include "support/hash.hpp"
@@ -34,6 +37,17 @@ void report_soon(const Requester& who, EventLoop& loop, Handle& timer) {
 }
 
 }  // namespace
+
+std::string name_of(const Requester& who) {
+  if (who.served != nullptr) {
+    return who.user.empty() ? "operator" : "user:" + who.user;
+  }
+  passwd entry{};
+  passwd* found = nullptr;
+  std::array<char, 4096> texts{};
+  getpwuid_r(getuid(), &entry, texts.data(), texts.size(), &found);
+  return "local:" + (found != nullptr ? to_utf8(found->pw_name) : std::to_string(getuid()));
+}
 
 Handle keep_reporting(const Requester& who, EventLoop& loop) {
   const auto timer = std::make_shared<Handle>();
@@ -79,6 +93,7 @@ Input input_of(const Requester& who, const std::string& id, const Settings& sett
   Input input;
   input.id = id;
   input.key = who.key;
+  input.sender = name_of(who);
   input.agent_file = agent_file_of(who, settings.agent);
   input.variables = settings.variables;
   for (const std::string& pin : settings.pins) {

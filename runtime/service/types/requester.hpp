@@ -25,7 +25,14 @@ struct Requester {
   std::string key;
   // A long operation calls this now and then. It may throw, which ends the operation as a failure.
   OnProgress progress = [](std::uint64_t, std::uint64_t) {};
+  // Set for the holder of a user's token, who reaches only what is that user's. Anyone else is an
+  // operator, who reaches everything.
+  std::string user;
+  bool may_approve = true;
 };
+
+// As decisions record it.
+[[nodiscard]] std::string name_of(const Requester& who);
 
 // For an operation that waits on a loop of its own: calls `progress` several times a second, so
 // that the requester can end the wait.
