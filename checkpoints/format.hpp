@@ -11,7 +11,7 @@
 
 namespace perdure {
 
-BOOST_DESCRIBE_ENUM(Attachment, images, reasoning)
+BOOST_DESCRIBE_ENUM(Attachment, images, reasoning, answer_schema)
 BOOST_DESCRIBE_ENUM(Break, none, history, notes, knowledge, role)
 BOOST_DESCRIBE_ENUM(CallState, proposed, waiting, checking, running, interrupted, investigating,
                     in_doubt)
@@ -38,7 +38,7 @@ BOOST_DESCRIBE_ENUM(StopCause, none, not_started, approval, answer, subagent, in
 BOOST_DESCRIBE_ENUM(Summarizer, model, extract)
 BOOST_DESCRIBE_ENUM(ToolKind, command, http, workspace, runtime, mcp, agent, question, function)
 BOOST_DESCRIBE_ENUM(Trust, full, unreviewed, local_agent)
-BOOST_DESCRIBE_ENUM(Veto, none, cut_off, denied, cancelled)
+BOOST_DESCRIBE_ENUM(Veto, none, cut_off, refused, denied, cancelled)
 
 BOOST_DESCRIBE_STRUCT(Account, (),
                       (mode, reason, window, budget, role, knowledge, history, broke, cached,
@@ -57,6 +57,7 @@ BOOST_DESCRIBE_STRUCT(Answered, (), (call, text, key, decided_by))
 BOOST_DESCRIBE_STRUCT(ApprovalAsked, (), (call, hold, precedents, gated))
 BOOST_DESCRIBE_STRUCT(Approved, (), (call, seen, arguments, key, decided_by))
 BOOST_DESCRIBE_STRUCT(Began, (), (nonce, task_hash, key, family))
+BOOST_DESCRIBE_STRUCT(Billed, (), (usage))
 BOOST_DESCRIBE_STRUCT(Calibration, (), (bias, correction))
 BOOST_DESCRIBE_STRUCT(Call, (),
                       (id, tool, arguments, origin, step, state, hold, veto, detail, gated, copied,
@@ -125,22 +126,23 @@ BOOST_DESCRIBE_STRUCT(MemorySettings, (),
 BOOST_DESCRIBE_STRUCT(MemoryState, (), (consulted, unnoted, after))
 BOOST_DESCRIBE_STRUCT(MessageAdded, (),
                       (speaker, text, settles, kind, importance, metadata, override, images))
-BOOST_DESCRIBE_STRUCT(ModelAsked, (), (request_hash, role_version, role_hash, account))
+BOOST_DESCRIBE_STRUCT(ModelAsked, (), (request_hash, role_version, role_hash, account, version))
 BOOST_DESCRIBE_STRUCT(ModelReplied, (),
-                      (text, calls, finish, usage, origin, opaque, weight, calibration))
+                      (text, calls, finish, usage, origin, opaque, weight, calibration, refusal,
+                       thoughts))
 BOOST_DESCRIBE_STRUCT(ModelSettings, (),
                       (provider, name, base_url, api_key_env, dialect, stream, context_window,
                        max_output_tokens, extra, retries, timeout, file, tokenizer, tokenize_url,
                        headers, env, images, prices))
 BOOST_DESCRIBE_STRUCT(Moved, (), ())
-BOOST_DESCRIBE_STRUCT(Overflowed, (), (message, window, ceiling))
+BOOST_DESCRIBE_STRUCT(Overflowed, (), (message, window, ceiling, guessed))
 BOOST_DESCRIBE_STRUCT(Override, (), (preset, mode))
 BOOST_DESCRIBE_STRUCT(PastDecision, (), (kind, call, tool, by, at))
 BOOST_DESCRIBE_STRUCT(Pinned, (), (text, by))
 BOOST_DESCRIBE_STRUCT(Plan, (), (steps, retired))
 BOOST_DESCRIBE_STRUCT(Precedent, (), (call, asked_at))
 BOOST_DESCRIBE_STRUCT(Prices, (), (input, cached, cache_write, output))
-BOOST_DESCRIBE_STRUCT(ProposedCall, (), (id, tool, arguments, model_id, opaque))
+BOOST_DESCRIBE_STRUCT(ProposedCall, (), (id, tool, arguments, model_id, opaque, undecoded))
 BOOST_DESCRIBE_STRUCT(Provenance, (), (origin, family, lineage, parent, trust, imported_at))
 BOOST_DESCRIBE_STRUCT(Queued, (), (message, key))
 BOOST_DESCRIBE_STRUCT(QueuedItem, (), (notice, message, subject, before, after))
@@ -174,7 +176,7 @@ BOOST_DESCRIBE_STRUCT(SummaryBegan, (), (span, reason, last_turn))
 BOOST_DESCRIBE_STRUCT(Synopsis, (), (covers, gaps, turn, topics, recent, last_turn))
 BOOST_DESCRIBE_STRUCT(TokenAccounting, (),
                       (calibration, role, notes, fresh, probed, server_window, stated_window,
-                       ceiling, overflows))
+                       ceiling, overflows, largest_accepted, suspect))
 BOOST_DESCRIBE_STRUCT(Tool, (),
                       (name, description, parameters, kind, command, url, headers, effect, check,
                        key, approval, timeout, env, server, remote_name, output_schema, sandbox,
@@ -191,7 +193,7 @@ BOOST_DESCRIBE_STRUCT(VariablesSet, (), (variables, by))
 BOOST_DESCRIBE_STRUCT(Weighing, (), (weight, current))
 BOOST_DESCRIBE_STRUCT(Window, (),
                       (gathered_at, folded, pruned, excluded, inserts, broke, broke_at, unfold_due,
-                       gather_due, without_images, without_reasoning))
+                       gather_due, without_images, without_reasoning, without_answer_schema))
 BOOST_DESCRIBE_STRUCT(WindowLearned, (), (tokens))
 BOOST_DESCRIBE_STRUCT(Withheld, (), (what, span, reason))
 BOOST_DESCRIBE_STRUCT(Work, (),

@@ -29,6 +29,10 @@ Definition definition_under(const Agent& parent, const Subagent& subagent) {
   return definition;
 }
 
+const std::string& answer_schema(const Agent& agent) {
+  return agent.caller_schema.empty() ? agent.answer.schema : agent.caller_schema;
+}
+
 void fall_back(Agent& agent) {
   std::swap(agent.model.value(), agent.fallbacks.front());
   std::ranges::rotate(agent.fallbacks, agent.fallbacks.begin() + 1);

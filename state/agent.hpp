@@ -126,6 +126,9 @@ struct Subagent {
 // One that has neither a model nor steps of its own uses its parent's models.
 [[nodiscard]] Definition definition_under(const Agent& parent, const Subagent& subagent);
 
+// The caller's, or else the file's. Empty if any text will do.
+[[nodiscard]] const std::string& answer_schema(const Agent& agent);
+
 // Makes the next fallback its model, and that the last fallback.
 void fall_back(Agent& agent);
 

@@ -72,11 +72,14 @@ void remember_decision(Session& s, const Choice& event) {
 }
 
 Phase phase_after(const ModelReplied& reply) {
+  if (reply.finish == Finish::refused) {
+    return Phase::refused;
+  }
   if (!reply.calls.empty()) {
     return Phase::calling;
   }
-  if (reply.finish != Finish::complete) {
-    return reply.finish == Finish::cut_off ? Phase::cut_off : Phase::refused;
+  if (reply.finish == Finish::cut_off) {
+    return Phase::cut_off;
   }
   return trim(reply.text).empty() ? Phase::empty : Phase::answered;
 }
@@ -164,7 +167,24 @@ void renew(Counters& count, Limit limit) {
   count.time = limit == Limit::time ? 0 : count.time;
 }
 
+// A guess at the window is tested again by each owner. If the folds that it caused did not save the
+// session, size was not the cause, and the turns come back.
+void forget_guesses(Session& s) {
+  TokenAccounting& accounting = s.context.accounting;
+  const bool failed = s.lifecycle.run_state.status == Status::failed;
+  if (accounting.suspect > 0 && (failed || accounting.overflows == 0)) {
+    accounting.suspect = accounting.ceiling = 0;
+    if (accounting.overflows > 0) {
+      start_over(s, Refresh::settings_changed);
+    }
+  }
+  if (failed) {
+    accounting.largest_accepted = 0;  // The server may have come back with a smaller window.
+  }
+}
+
 void on(Session& s, const Resumed&) {
+  forget_guesses(s);
   interrupt(s);
   unpause(s);
   if (s.lifecycle.run_state.status == Status::failed ||
@@ -397,15 +417,19 @@ void on(Session& s, const ModelReplied& e) {
     // Some servers send no text at all for a call without arguments.
     const std::string arguments = trim(call.arguments).empty() ? "{}" : call.arguments;
     s.calls.open.push_back({.id = call.id, .tool = call.tool, .arguments = arguments});
+    if (e.finish == Finish::refused) {
+      s.calls.open.back().veto = Veto::refused;
+    }
   }
-  if (e.finish != Finish::complete && !e.calls.empty()) {
+  if (e.finish == Finish::cut_off && !e.calls.empty()) {
     s.calls.open.back().veto = Veto::cut_off;
   }
   spend(s, e.usage);
   if (e.usage.input == 0) {  // A server that reports nothing must not lift the limit.
-    s.usage.counters.tokens +=
-        s.context.account.role + s.context.account.knowledge + s.context.account.history;
+    s.usage.counters.tokens += size_of(s.context.account);
   }
+  s.context.accounting.largest_accepted =
+      std::max(s.context.accounting.largest_accepted, size_of(s.context.account));
   s.context.accounting.calibration = e.calibration;
   s.context.accounting.overflows = 0;
   s.context.window.broke = Break::none;
@@ -426,6 +450,8 @@ void on(Session& s, const ModelReplied& e) {
                           !contains(s.context.window.pruned, s.calls.recent_effects.back().ref);
   }
 }
+
+void on(Session& s, const Billed& e) { spend(s, e.usage); }
 
 void on(Session& s, const TurnEnded&) {
   if (!s.conversation.in_turn) {

@@ -105,7 +105,9 @@ void on(Session& s, const WindowLearned& e) {
 
 void on(Session& s, const Overflowed& e) {
   s.conversation.phase = Phase::unanswered;
-  ++s.context.accounting.overflows;
+  // Guesses end when a request no longer shrinks, so they are not counted.
+  s.context.accounting.overflows = e.guessed ? 1 : s.context.accounting.overflows + 1;
+  s.context.accounting.suspect = e.guessed ? size_of(s.context.account) : 0;
   s.context.accounting.stated_window = e.window > 0 ? e.window : s.context.accounting.stated_window;
   s.context.accounting.ceiling = e.ceiling;
 }

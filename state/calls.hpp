@@ -191,6 +191,7 @@ enum class CallState {
 enum class Veto {
   none,
   cut_off,    // The reply ended inside its arguments.
+  refused,    // The server refused to finish the reply.
   denied,     // By a person, who may have given a reason.
   cancelled,  // With the session.
 };

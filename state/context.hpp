@@ -25,7 +25,9 @@ struct TokenAccounting {
   std::size_t server_window = 0;
   std::size_t stated_window = 0;  // In an overflow error.
   std::size_t ceiling = 0;
-  int overflows = 0;  // Since the last reply.
+  int overflows = 0;                 // Since the last reply.
+  std::size_t largest_accepted = 0;  // The size of the largest request that got a reply.
+  std::size_t suspect = 0;           // That of the last refused one, if `ceiling` rests on a guess.
   bool operator==(const TokenAccounting&) const = default;
 };
 

@@ -52,9 +52,10 @@ struct Excluded {
   bool operator==(const Excluded&) const = default;
 };
 
-enum class Attachment { images, reasoning };
+enum class Attachment { images, reasoning, answer_schema };
 
-// Later requests show the messages of a span without this. The log keeps it.
+// Later requests show the messages of a span without this. The log keeps it. The answer's schema
+// belongs to no message, and stays in the role.
 struct Withheld {
   static constexpr std::string_view type = "withheld";
   Attachment what = Attachment::images;
@@ -121,6 +122,7 @@ struct Overflowed {
   std::string message;
   std::size_t window = 0;   // If the error states one.
   std::size_t ceiling = 0;  // The size to stay under, if that window does not explain the refusal.
+  bool guessed = false;     // The error does not say that size is its cause.
   bool operator==(const Overflowed&) const = default;
 };
 

@@ -78,4 +78,8 @@ struct Account {
   bool operator==(const Account&) const = default;
 };
 
+[[nodiscard]] inline std::size_t size_of(const Account& request) {
+  return request.role + request.knowledge + request.history;
+}
+
 }  // namespace perdure

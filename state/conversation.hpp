@@ -55,21 +55,26 @@ struct Exchanged {
   bool operator==(const Exchanged&) const = default;
 };
 
+// Raised whenever the same session would give another request, so that past ones can be rebuilt.
+inline constexpr int request_version = 2;
+
 struct ModelAsked {
   static constexpr std::string_view type = "model_asked";
   std::string request_hash;
   std::string role_version;
   std::string role_hash;
   Account account;
+  int version = 1;  // The request_version that wrote it.
   bool operator==(const ModelAsked&) const = default;
 };
 
 struct ProposedCall {
   std::string id;  // Ours.
   std::string tool;
-  std::string arguments;  // As they arrived, valid or not.
+  std::string arguments;  // Valid or not.
   std::string model_id;   // The model's id for it. Only data.
   std::string opaque;     // As for the reply.
+  std::string undecoded;  // The arguments as they arrived, if strings in them were decoded.
   bool operator==(const ProposedCall&) const = default;
 };
 
@@ -85,7 +90,16 @@ struct ModelReplied {
   std::string opaque;  // A JSON object of fields, such as reasoning, that go back only to `origin`.
   Weight weight = unit_weight;  // Of the messages that this reply's request was the first to hold.
   Calibration calibration;
+  std::string refusal;   // The cause that the server gave, if it refused.
+  std::string thoughts;  // Reasoning that was taken out of the text. It goes back to no model.
   bool operator==(const ModelReplied&) const = default;
+};
+
+// The server charged for attempts that gave no usable reply.
+struct Billed {
+  static constexpr std::string_view type = "billed";
+  Usage usage;
+  bool operator==(const Billed&) const = default;
 };
 
 // In a session without a model, this alone makes a turn, after each finished step.

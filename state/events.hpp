@@ -21,10 +21,10 @@ using Event = std::variant<
     Began, WorkspaceSet, WorkspaceSeen, AgentSet, Resumed, Imported, Moved, Reclaimed, Forked,
     FilesRecorded, Quoted, Trusted, Cancelled, Stopped, StepsPlanned, StepCompleted, VariablesSet,
     Pinned, MessageAdded, Queued, Unpinned, Folded, Unfolded, Excluded, Retrieved, SummaryBegan,
-    Summarized, Counted, WindowLearned, Overflowed, ModelAsked, ModelReplied, TurnEnded, StepCalled,
-    ApprovalAsked, Approved, Denied, CallStarted, CallLost, InvestigationBegan, CallCleared,
-    CallFinished, Settled, CallPaused, Answered, ToolsListed, FellBack, Withheld, Exchanged,
-    Remembered, Concluded, Consulted, CallWithdrawn, CheckBegan, CheckEnded>;
+    Summarized, Billed, Counted, WindowLearned, Overflowed, ModelAsked, ModelReplied, TurnEnded,
+    StepCalled, ApprovalAsked, Approved, Denied, CallStarted, CallLost, InvestigationBegan,
+    CallCleared, CallFinished, Settled, CallPaused, Answered, ToolsListed, FellBack, Withheld,
+    Exchanged, Remembered, Concluded, Consulted, CallWithdrawn, CheckBegan, CheckEnded>;
 
 [[nodiscard]] std::string_view type_of(const Event& event);
 

@@ -23,10 +23,15 @@ constexpr std::string_view placeholder = "[Excluded by the user.]";
 // Servers parse the arguments of past calls, and reject the whole request for one that is broken.
 ModelReplied as_shown(ModelReplied reply, bool excluded) {
   for (ProposedCall& call : reply.calls) {
+    // Reasoning may be signed together with the arguments as they arrived.
+    if (std::string sent = std::exchange(call.undecoded, {}); trim(sent).starts_with('{')) {
+      call.arguments = std::move(sent);
+    }
     if (excluded || !parse_json(call.arguments).value_or(Json()).is_object()) {
       call.arguments = "{}";
     }
   }
+  reply.thoughts = std::string();
   if (excluded) {
     // An empty reply is not shown, and a request must not come to end with one.
     reply.text = reply.calls.empty() && trim(reply.text).empty() ? "" : placeholder;
@@ -150,6 +155,10 @@ bool has_attachment(const Message& message, Attachment what) {
 }
 
 void withhold(Window& window, const Withheld& withheld) {
+  if (withheld.what == Attachment::answer_schema) {
+    window.without_answer_schema = true;
+    return;
+  }
   add_span(withheld.what == Attachment::images ? window.without_images : window.without_reasoning,
            withheld.span);
   for (Message& message : window.messages) {

@@ -48,7 +48,8 @@ struct Window {
   std::vector<Seq> excluded;  // Messages that a user has had replaced by a placeholder.
   std::vector<Span> without_images;
   std::vector<Span> without_reasoning;
-  std::vector<Insert> inserts;  // In order.
+  bool without_answer_schema = false;  // The server does not take it as structured output.
+  std::vector<Insert> inserts;         // In order.
   std::vector<Message> messages;
 
   Break broke = Break::role;           // Since the last request.

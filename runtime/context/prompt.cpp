@@ -1,6 +1,7 @@
 #include "runtime/context/prompt.hpp"
 
 #include <algorithm>
+#include <optional>
 #include <ranges>
 #include <set>
 
@@ -222,6 +223,11 @@ Prompt build_prompt(const Session& session) {
                 .role = session.config.role,
                 .exchanges = {{window.gathered.knowledge}}};
   prompt.window = budget_of(session, {}).window;
+  if (!window.without_answer_schema) {
+    prompt.answer_schema = answer_schema(session.config.agent);
+    prompt.asks_for_repair = session.usage.counters.answers > 0;
+  }
+  std::optional<std::size_t> last_withheld;
   prompt.exchanges.reserve(window.messages.size() / 2 + 1);
   auto insert = window.inserts.begin();
   const auto add_inserts_up_to = [&](Seq seq) {
@@ -242,12 +248,19 @@ Prompt build_prompt(const Session& session) {
       }
     } else if (const auto* reply = std::get_if<ModelReplied>(&message.body)) {
       add_reply(prompt, *reply, message.turn);
+      if (contains(window.without_reasoning, message.seq)) {
+        last_withheld = prompt.exchanges.size() - 1;
+      }
     } else {
       add_result(prompt, std::get<CallFinished>(message.body));
     }
     prompt.exchanges.back().checksum += message.checksum;
   }
   add_inserts_up_to(UINT64_MAX);
+  if (last_withheld) {
+    prompt.exchanges[*last_withheld].last_withheld = true;
+    ++prompt.exchanges[*last_withheld].checksum;
+  }
   for (const Exchange& exchange : prompt.exchanges) {
     PERDURE_CHECK(std::ranges::count(exchange.results, nullptr) == 0);
   }

@@ -23,6 +23,7 @@ struct Exchange {
   std::vector<const CallFinished*> results;  // In the order of the reply's calls.
   std::vector<const Image*> images;          // Those that came with the input.
   std::uint64_t checksum = 0;                // The sum of those of its messages.
+  bool last_withheld = false;                // Its reply is the last whose reasoning is withheld.
 };
 
 // A request before it takes a provider's form. It points into the session that it was made from.
@@ -32,6 +33,9 @@ struct Prompt {
   std::vector<Exchange> exchanges;  // The first input starts with the knowledge zone.
   std::size_t lasting = 0;  // The bytes of the first input that a fold of turns leaves as they are.
   std::size_t window = 0;   // The model's, if more is known of it than its settings say.
+  std::string_view answer_schema;  // For the server to enforce, if it can.
+  bool asks_for_repair = false;    // The model has given an answer that broke that schema.
+  int version = request_version;   // An earlier one, to rebuild a past request.
 };
 
 // Lays out the three zones: role, knowledge, and the messages. Until the next fold, a later prompt

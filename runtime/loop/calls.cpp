@@ -45,6 +45,8 @@ Refusal veto(const Session& session, const Call& call) {
     case Veto::cut_off:
       return "your reply was cut off at the output limit, so the arguments may be incomplete. Make "
              "the call again, shorter.";
+    case Veto::refused:
+      return "the server refused the reply that made this call.";
     case Veto::denied:
       return "a person denied this call. " + call.detail;
     case Veto::cancelled:

@@ -58,7 +58,8 @@ Decision prepare_and_ask(const Session& session) {
     const Role& role = session.config.agent.role;
     return {{ModelAsked{.role_version = role.version,
                         .role_hash = digest(role.text),
-                        .account = std::move(*account)}}};
+                        .account = std::move(*account),
+                        .version = request_version}}};
   }
   if (auto* event = std::get_if<Event>(&next)) {
     if (auto* misfit = std::get_if<Stopped>(event)) {

@@ -76,10 +76,6 @@ Money cost_of(const Session& session, const ModelReplied& reply) {
                  session.config.agent.model->prices);
 }
 
-const std::string& schema_of(const Agent& agent) {
-  return agent.caller_schema.empty() ? agent.answer.schema : agent.caller_schema;
-}
-
 }  // namespace
 
 std::optional<Withheld> due_to_withhold(const Session& session) {
@@ -122,18 +118,18 @@ std::vector<Event> events_after(const Session& session, ModelOutcome outcome,
   return {std::move(reply)};
 }
 
-bool has_answer_schema(const Agent& agent) { return !schema_of(agent).empty(); }
+bool has_answer_schema(const Agent& agent) { return !answer_schema(agent).empty(); }
 
 std::string answer_instructions(const Agent& agent) {
   return has_answer_schema(agent) ? "Your final answer must be JSON and nothing else, and must "
                                     "follow this JSON Schema:\n" +
-                                        schema_of(agent)
+                                        answer_schema(agent)
                                   : "";
 }
 
 std::string final_answer(const Session& session) {
   constexpr std::string_view fence = "```";
-  if (schema_of(session.config.agent).empty()) {
+  if (answer_schema(session.config.agent).empty()) {
     return session.conversation.answer;
   }
   std::string_view text = trim(session.conversation.answer);
@@ -156,7 +152,7 @@ Json answer_of(const Session& session) {
 }
 
 Refusal check_answer(const Session& session) {
-  const std::string& schema = schema_of(session.config.agent);
+  const std::string& schema = answer_schema(session.config.agent);
   if (schema.empty()) {
     return {};
   }

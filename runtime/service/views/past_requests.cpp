@@ -48,6 +48,12 @@ std::vector<Span> turn_ranges(const std::string& text) {
   return ranges;
 }
 
+std::string body_of_past(const PastRequest& past) {
+  Prompt prompt = build_prompt(past.session);
+  prompt.version = std::get<ModelAsked>(past.asked.event).version;
+  return *request_body(prompt);
+}
+
 std::string body_without_turns(PastRequest past, const AskRequest& request) {
   Session& session = past.session;
   const std::vector<Turn> turns = tally_of(session).turns;
@@ -67,7 +73,7 @@ std::string body_without_turns(PastRequest past, const AskRequest& request) {
   std::erase_if(session.context.window.messages, [&](const Message& message) {
     return contains(events, message.seq) && !always_stays(session, message.seq);
   });
-  return *request_body(build_prompt(session));
+  return body_of_past(past);
 }
 
 ReplyView reply_view(const ModelReplied& reply, const Secrets& secrets) {
@@ -149,9 +155,13 @@ std::string describe_change(const Event& event) {
         summary->failure.empty() ? "arrived" : "gave way to extracts: " + summary->failure);
   }
   if (const auto* overflowed = std::get_if<Overflowed>(&event)) {
-    return "an earlier try overflowed: " + overflowed->message;
+    return fmt::format("an earlier try {}overflowed: {}", overflowed->guessed ? "may have " : "",
+                       overflowed->message);
   }
   if (const auto* withheld = std::get_if<Withheld>(&event)) {
+    if (withheld->what == Attachment::answer_schema) {
+      return "stopped asking for structured output: " + withheld->reason;
+    }
     return fmt::format("withheld {} up to ref {}: {}",
                        withheld->what == Attachment::images ? "images" : "reasoning",
                        withheld->span.last, withheld->reason);
@@ -226,7 +236,7 @@ PastRequest find_request(const Log& log, std::optional<int> turn) {
   }
   PastRequest past{asked, load_state(log, asked.seq, asked.turn - 1)};
   load_messages(log, past.session);
-  past.body = *request_body(build_prompt(past.session));
+  past.body = body_of_past(past);
   if (digest(past.body) != hash) {
     throw Error(
         Error::Kind::damaged,
