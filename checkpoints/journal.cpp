@@ -195,6 +195,7 @@ void Journal::prepare_commit() {
   }
   pending_.agent = is_child(id()) || !runs_unattended(session_) ? "" : session_.config.agent.name;
   pending_.runnable = is_runnable(session_);
+  pending_.wake_at = wake_time(session_);
   pending_.summary = serialize(encode(summary_of(session_)));
   // Not at every commit, which would then write more pages.
   if (listed_as_ != status_of(session_) && !is_child(id())) {

@@ -77,9 +77,7 @@ void add_result(Changes& changes, const std::string& id, const Session& session,
       identity_prefix(known != nullptr ? *known : Tool{call.tool}, entry.arguments) +
       hex(checksum_of_all({id, call.id.substr(0, call.id.rfind('-'))}, 0)).substr(8);
   const auto key = [&](EntryState of) { return slot + std::to_string(static_cast<int>(of)); };
-  // The result of an earlier success says nothing about a later call that failed.
-  if (state == EntryState::succeeded ||
-      std::ranges::count(call.checks, CheckVerdict::happened, &CheckEnded::verdict) > 0) {
+  if (state == EntryState::succeeded) {
     changes.push_back({key(EntryState::failed)});
   }
   changes.push_back({key(state), row_value(entry)});
@@ -97,8 +95,15 @@ Changes changes_on(const std::string& id, const Session& session, const Call& ca
   if (finished.outcome == Outcome::failed) {
     add_result(changes, id, session, call, EntryState::failed);
   } else if (finished.outcome == Outcome::succeeded) {
-    add_result(changes, id, session, call,
-               finished.earlier.empty() ? EntryState::succeeded : EntryState::reused);
+    // A check that found an effect is a success too. The result of an earlier success is none, as
+    // it says nothing about a later call that failed.
+    if (finished.earlier.empty() ||
+        std::ranges::count(call.checks, finished.earlier, &CheckEnded::earlier) > 0) {
+      add_result(changes, id, session, call, EntryState::succeeded);
+    }
+    if (!finished.earlier.empty()) {
+      add_result(changes, id, session, call, EntryState::reused);
+    }
   }
   return changes;
 }

@@ -87,10 +87,12 @@ struct Commit {
   std::uint64_t drained = 0;              // The entries up to this number leave the inbox.
   std::optional<Ancestry> ancestry;       // For the commit that creates a fork.
   std::optional<Milliseconds> listed_at;  // Moves the session to this place in recent().
-  std::string agent;       // The name under which workers may take the session; empty if none may.
-  bool runnable = false;   // It has work to do whenever it has no owner.
-  bool has_notes = false;  // Puts the session in the NoteStore's backlog.
-  std::vector<IndexChange> index;  // Applied in order, in the commit's transaction.
+  std::string agent;      // The name under which workers may take the session; empty if none may.
+  bool runnable = false;  // It has work to do whenever it has no owner.
+  std::optional<Milliseconds> wake_at;  // It is runnable from then on.
+  bool has_notes = false;               // Puts the session in the NoteStore's backlog.
+  std::vector<IndexChange> index;       // Applied in order, in the commit's transaction.
+  bool precedes_effect = false;  // Something irreversible may follow as soon as it is durable.
 };
 
 // The right to append to one session. It ends with its last copy, or with its process. Dropping
@@ -139,6 +141,7 @@ class WorkQueue {
   virtual ~WorkQueue() = default;
 
   // Takes sessions of these agents that have no owner, and are runnable or were woken by post().
+  // This machine's clock says whose `wake_at` has come, and the others add nothing to the work.
   [[nodiscard]] virtual std::vector<Ownership> claim(const std::vector<std::string>& agents,
                                                      const std::set<std::string>& except,
                                                      std::size_t count) = 0;

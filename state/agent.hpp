@@ -54,6 +54,7 @@ struct Limits {
   std::size_t tokens = 0;
   Money cost = 0;
   Milliseconds time = 0;
+  Milliseconds outage = 3'600'000;  // For how long it waits for models that are out.
   bool operator==(const Limits&) const = default;
 };
 

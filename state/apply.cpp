@@ -150,7 +150,16 @@ void on(Session& s, const ToolsListed& e) {
   s.context.accounting.role.current = false;
 }
 
-void on(Session& s, const FellBack&) {
+void note_outage(Session& s) {
+  if (s.lifecycle.outage_since == 0) {
+    s.lifecycle.outage_since = s.updated;
+  }
+}
+
+void on(Session& s, const FellBack& e) {
+  if (e.is_outage) {
+    note_outage(s);
+  }
   fall_back(s.config.agent);
   ++s.usage.counters.outages;
   if (s.conversation.phase == Phase::asking) {
@@ -197,9 +206,12 @@ void on(Session& s, const Resumed&) {
         s.conversation.phase == Phase::refused ? Phase::empty : s.conversation.phase;
   }
   renew(s.usage.counters, s.lifecycle.run_state.limit);
-  for (Step& step : s.work.plan.steps) {
-    step.failed_call.clear();
-    step.failure.clear();
+  // Nobody has asked for another try when a sleep ends.
+  if (s.lifecycle.run_state.status != Status::sleeping) {
+    for (Step& step : s.work.plan.steps) {
+      step.failed_call.clear();
+      step.failure.clear();
+    }
   }
   // Servers may have been restarted, with another window or other tools.
   s.context.accounting.probed = false;
@@ -275,6 +287,16 @@ void on(Session& s, const Trusted& e) {
 void on(Session& s, const Stopped& e) {
   interrupt(s);
   s.lifecycle.run_state = e;
+  if (e.status == Status::sleeping) {
+    s.lifecycle.wake_at =
+        std::min(s.updated + std::clamp<Milliseconds>(e.sleep, 0, last_time), last_time);
+  }
+  if (e.cause == StopCause::outage) {
+    note_outage(s);
+    s.usage.counters.outages = 0;  // Each of its models gets another try.
+  } else if (e.status != Status::interrupted) {
+    s.lifecycle.outage_since = 0;
+  }
 }
 
 // The work context.
@@ -438,6 +460,7 @@ void on(Session& s, const ModelReplied& e) {
   ++count.turns;
   count.calls += std::ssize(e.calls);
   count.outages = 0;
+  s.lifecycle.outage_since = 0;
   count.answers +=
       s.conversation.phase == Phase::answered && open_step_ids(s.work.plan).empty() ? 1 : 0;
   count.unusable_replies =

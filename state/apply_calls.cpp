@@ -91,6 +91,7 @@ void on(Session& s, const Cancelled&) {
     release(call, Veto::cancelled);
   }
   s.lifecycle.run_state = {.status = Status::cancelled};
+  s.lifecycle.outage_since = 0;
 }
 
 void on(Session& s, const StepCalled& e) {

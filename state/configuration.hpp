@@ -47,6 +47,7 @@ struct ToolsListed {
 struct FellBack {
   static constexpr std::string_view type = "fell_back";
   std::string reason;
+  bool is_outage = false;  // The model that it leaves may be back later.
   bool operator==(const FellBack&) const = default;
 };
 

@@ -139,6 +139,14 @@ Ruling rule_on_successes(const Candidate& next, const Entries& made, const Ledge
   return {.kind = Ruling::Kind::reuse, .earlier = std::move(*earlier)};
 }
 
+// The session has made the call since, or found that it acted. Its row says so too, unless it is
+// from before a fork or a move.
+bool is_made_good(const LedgerEntry& failed, const Entries& made) {
+  return failed.is_own && std::ranges::any_of(made, [&](const LedgerEntry& entry) {
+           return entry.is_own && entry.state == EntryState::succeeded && entry.ref > failed.ref;
+         });
+}
+
 // The row for a call that failed, where the tool has a check: it may have acted first.
 Ruling rule_on_failure(const Candidate& next, const LedgerEntry& failed, const Ledger& ledger) {
   // A check may read the workspace, and each branch has one of its own.
@@ -250,8 +258,12 @@ Ruling rule_on(const Session& session, const Call& call, const Tool& tool, const
     }
   }
   ruling = rule_on_successes(next, made, ledger);
+  // A check that finds an effect ends the call, and the row of the session's own latest failure
+  // with it.
+  std::ranges::stable_sort(failed, std::greater(),
+                           [](const LedgerEntry& entry) { return entry.is_own ? entry.ref : 0; });
   for (const LedgerEntry& entry : failed) {
-    if (ruling.kind == Ruling::Kind::run && has_check(tool)) {
+    if (ruling.kind == Ruling::Kind::run && has_check(tool) && !is_made_good(entry, made)) {
       ruling = rule_on_failure(next, entry, ledger);
     }
   }

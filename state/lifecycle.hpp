@@ -7,9 +7,12 @@
 #include <string_view>
 #include <vector>
 
+#include "support/time.hpp"
+
 namespace perdure {
 
-// A process took the session over: whatever was running is not, and failures get another try.
+// A process took the session over, or its sleep ended: whatever was running is not, and failures
+// get another try.
 struct Resumed {
   static constexpr std::string_view type = "resumed";
   std::string key;  // As for Queued.
@@ -30,7 +33,7 @@ struct Cancelled {
 };
 
 // A session that is stored as `running` and has no owner is shown as `interrupted`.
-enum class Status { running, interrupted, waiting, done, failed, cancelled, moved };
+enum class Status { running, interrupted, waiting, done, failed, cancelled, moved, sleeping };
 
 enum class Limit { none, turns, repeats, tokens, cost, time, subagent };
 
@@ -48,6 +51,7 @@ enum class StopCause {
   bad_answer,  // `reason` says how it breaks the schema.
   cut_off,
   empty_replies,
+  outage,  // It sleeps until its model is worth asking again. `reason` is the last failure.
 };
 
 struct Stopped {
@@ -57,12 +61,15 @@ struct Stopped {
   std::string reason;  // The text of an error, such as a provider's. No decision depends on it.
   Limit limit = Limit::none;  // The one that resuming renews.
   bool decided = false;       // A person has since decided on a call, its own or a subagent's.
+  Milliseconds sleep = 0;     // For how long it is `sleeping`, from the time of this event.
   bool operator==(const Stopped&) const = default;
 };
 
 struct Lifecycle {
-  Stopped run_state;   // Its status is `running` while it has not stopped.
-  bool moved = false;  // It may not run here. `run_state` is kept for where it goes.
+  Stopped run_state;              // Its status is `running` while it has not stopped.
+  bool moved = false;             // It may not run here. `run_state` is kept for where it goes.
+  Milliseconds wake_at = 0;       // The end of its latest sleep.
+  Milliseconds outage_since = 0;  // When its models began to be out; 0 once one has replied.
   std::vector<std::string> request_keys;  // Of the latest few requests, to tell a repeat.
   bool operator==(const Lifecycle&) const = default;
 };

@@ -38,6 +38,11 @@ bool is_runnable(const Session& session) {
          (run_state.status == Status::interrupted && run_state.cause != StopCause::not_started);
 }
 
+std::optional<Milliseconds> wake_time(const Session& session) {
+  return status_of(session) == Status::sleeping ? std::optional(session.lifecycle.wake_at)
+                                                : std::nullopt;
+}
+
 bool is_own_call(const Provenance& provenance, std::string_view call) {
   const std::size_t hyphen = std::min(call.rfind('-'), call.size());
   const std::string_view nonce = call.substr(0, hyphen);

@@ -47,6 +47,9 @@ struct Session {
 [[nodiscard]] bool runs_unattended(const Session& session);
 [[nodiscard]] bool is_runnable(const Session& session);
 
+// When it goes on by itself, if it is sleeping.
+[[nodiscard]] std::optional<Milliseconds> wake_time(const Session& session);
+
 [[nodiscard]] const Call* find_call(const Session& session, std::string_view id);
 [[nodiscard]] const Call* find_in_doubt(const Session& session, std::string_view id);
 

@@ -12,18 +12,34 @@ std::string list_key(const Listed& place) {
   return "t/" + number_bytes(INT64_MAX - static_cast<std::uint64_t>(place.time)) + place.session;
 }
 
+// A list by time has the rows LIST/TIME ID, and each session's row LIST holds its key there.
+constexpr const char* by_activity = "t";
+constexpr const char* by_wake_time = "z";
+
+std::string wake_key(Milliseconds time, const std::string& session) {
+  return "z/" + number_bytes(std::max<Milliseconds>(time, 0)) + session;
+}
+
 // A damaged session can be deleted too, so this searches if it cannot read where it is listed.
-void unlist(Transaction& transaction, const std::string& session) {
-  const std::string key = key_of(session, "t");
+void unlist(Transaction& transaction, const std::string& list, const std::string& session) {
+  const std::string key = key_of(session, list);
+  const std::string prefix = list + '/';
   if (const std::optional<std::string_view> place = get_if_sound(transaction, key)) {
     transaction.erase(*place);
   } else if (transaction.get(key)) {
-    for (const std::string& listed : names_under(transaction, "t/")) {
+    for (const std::string& listed : names_under(transaction, prefix)) {
       if (listed.substr(sizeof(Milliseconds)) == session) {
-        transaction.erase("t/" + listed);
+        transaction.erase(prefix + listed);
       }
     }
   }
+}
+
+void put_in_list(Transaction& transaction, const std::string& list, const std::string& session,
+                 const std::string& place) {
+  unlist(transaction, list, session);
+  transaction.put(place, {});
+  put_checked(transaction, key_of(session, list), place);
 }
 
 struct QueueState {
@@ -48,10 +64,14 @@ std::string queue_key(const std::string& session) { return "w/" + session; }
 void update_lists(Transaction& transaction, const Ownership& owner, const Commit& commit) {
   const std::string& session = owner.session;
   if (commit.listed_at) {
-    const std::string place = list_key({std::max<Milliseconds>(*commit.listed_at, 0), session});
-    unlist(transaction, session);
-    transaction.put(place, {});
-    put_checked(transaction, key_of(session, "t"), place);
+    put_in_list(transaction, by_activity, session,
+                list_key({std::max<Milliseconds>(*commit.listed_at, 0), session}));
+  }
+  if (commit.wake_at && !commit.agent.empty()) {
+    put_in_list(transaction, by_wake_time, session, wake_key(*commit.wake_at, session));
+  } else if (transaction.get(key_of(session, by_wake_time))) {
+    unlist(transaction, by_wake_time, session);
+    transaction.erase(key_of(session, by_wake_time));
   }
   const QueueState state = queue_state_of(transaction, session);
   if (state.agent != commit.agent) {
@@ -67,17 +87,18 @@ void update_lists(Transaction& transaction, const Ownership& owner, const Commit
 }
 
 void remove_from_lists(Transaction& transaction, const std::string& session) {
-  unlist(transaction, session);
+  unlist(transaction, by_activity, session);
+  unlist(transaction, by_wake_time, session);
   transaction.erase(queue_key(session));
 }
 
 void mend_list(Transaction& transaction, const std::set<std::string>& sessions) {
   for (const Listed& listed : list_recent(transaction, {}, SIZE_MAX)) {
-    put_checked(transaction, key_of(listed.session, "t"), list_key(listed));
+    put_checked(transaction, key_of(listed.session, by_activity), list_key(listed));
   }
   for (const std::string& session : sessions) {
     if (transaction.get(head_key(session)) && !is_child(session)) {
-      const std::string key = key_of(session, "t");
+      const std::string key = key_of(session, by_activity);
       const std::string place(get_checked(transaction, key).value_or(list_key({0, session})));
       transaction.put(place, {});
       put_checked(transaction, key, place);
@@ -110,6 +131,10 @@ std::vector<Listed> list_recent(const Transaction& transaction, const Listed& af
 std::vector<std::string> list_claimable(const Transaction& transaction,
                                         const std::vector<std::string>& agents) {
   std::vector<std::string> ids = names_under(transaction, queue_key(""));
+  for (const Row& row :
+       transaction.rows({wake_key(0, {}), wake_key(wall_clock() + 1, {})}, SIZE_MAX)) {
+    ids.emplace_back(row.key.substr(wake_key(0, {}).size()));
+  }
   std::erase_if(ids, [&](const std::string& id) {
     return std::ranges::count(agents, queue_state_of(transaction, id).agent) == 0;
   });

@@ -1,7 +1,8 @@
 #pragma once
 
-// The two lists of sessions, as rows: by time, and those that a worker may have to take. The logs
-// are what counts, so a damaged row stops nothing here, and the next commit mends it.
+// The lists of sessions, as rows: by time, and those that a worker may have to take, now or when
+// they wake. The logs are what counts, so a damaged row stops nothing here, and the next commit
+// mends it.
 
 #include <set>
 #include <string>

@@ -148,7 +148,8 @@ void mend_session(Transaction& transaction, const std::string& id, const Losses&
       head && lost.of(transaction, backlog_key(id))) {
     put_checked(transaction, backlog_key(id), number_bytes(head->seq));
   }
-  if (lost.of(transaction, "w/" + id)) {
+  if (lost.of(transaction, "w/" + id) ||
+      (transaction.get(key_of(id, "z")) && lost.in(under("z/")))) {
     wake(transaction, id);
   }
 }

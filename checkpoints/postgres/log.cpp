@@ -16,7 +16,8 @@ using enum SqlType;
 
 // In the order of commit_all's parameters.
 struct Tables {
-  Columns heads{{text, bigint, bigint, bigint, bytea, text, boolean, bigint, bigint, bigint}};
+  Columns heads{
+      {text, bigint, bigint, bigint, bytea, text, boolean, bigint, bigint, bigint, bigint}};
   Columns cuts{{text, bigint}};
   Columns batches{{text, bigint, bigint, bytea}};
   Columns snapshots{{text, bigint, bytea}};
@@ -48,7 +49,7 @@ void add_commit(Tables& tables, const Ownership& owner, const Commit& commit) {
   const std::string& session = owner.session;
   if (commit.summary.empty()) {
     tables.heads.add({session, owner.epoch, commit.expected, commit.expected, std::nullopt,
-                      std::nullopt, std::nullopt, std::nullopt, 0, 0});
+                      std::nullopt, std::nullopt, std::nullopt, 0, 0, std::nullopt});
     return;
   }
   const Seq seq = commit.batches.empty() ? commit.expected : commit.batches.back().span.last;
@@ -57,7 +58,7 @@ void add_commit(Tables& tables, const Ownership& owner, const Commit& commit) {
   tables.heads.add({session, owner.epoch, commit.expected, seq,
                     with_checksum(head_place(session, seq), commit.summary),
                     agent_key(commit.agent), commit.runnable, listed_at, commit.drained,
-                    owner.wake_count});
+                    owner.wake_count, commit.wake_at ? SqlValue(*commit.wake_at) : std::nullopt});
   add_events(tables, session, commit);
   if (const std::optional<Ancestry>& fork = commit.ancestry) {
     tables.forks.add({session, fork->parent, fork->shared, fork->shared_turn, fork->forked_at});

@@ -76,7 +76,8 @@ std::vector<Ownership> Owners::claim(const std::vector<std::string>& agents,
   std::set<std::string> keys;
   std::ranges::transform(agents, std::inserter(keys, keys.end()), agent_key);
   const Json taken = write_under(
-      *lease, "claim", {array_of(SqlType::text, keys), array_of(SqlType::text, except), count});
+      *lease, "claim",
+      {array_of(SqlType::text, keys), array_of(SqlType::text, except), count, wall_clock()});
   std::vector<Ownership> owners;
   for (const Json& one : taken.items()) {
     owners.push_back(admit(one, asked_at));

@@ -11,7 +11,17 @@
 namespace perdure::api {
 
 // Only Store::list gives `damaged`.
-enum class Status { running, interrupted, waiting, done, failed, cancelled, moved, damaged };
+enum class Status {
+  running,
+  interrupted,
+  waiting,
+  done,
+  failed,
+  cancelled,
+  moved,
+  sleeping,
+  damaged
+};
 
 struct Step {
   std::string id;

@@ -6,7 +6,9 @@ from typing import Any, Literal, TypedDict
 
 from pydantic import BaseModel, ConfigDict
 
-Status = Literal["running", "interrupted", "waiting", "done", "failed", "cancelled", "moved"]
+Status = Literal[
+    "running", "interrupted", "waiting", "sleeping", "done", "failed", "cancelled", "moved"
+]
 Report = dict[str, Any]  # As the command line prints it with --json.
 
 
@@ -60,7 +62,8 @@ class Summary(Record):
 class Session(Record):
     id: str
     status: Status
-    reason: str | None  # Why it waits, or has failed.
+    reason: str | None  # Why it waits or sleeps, or has failed.
+    wake_at: datetime | None
     answer: str | None
     turn: int
     seq: int

@@ -92,14 +92,16 @@ void require_prices(const Table& limits, const Agent& agent) {
 }
 
 Limits read_limits(const Table& table, const Agent& agent) {
-  table.allow({"turns", "repeats", "output", "tokens", "cost", "seconds"});
+  table.allow({"turns", "repeats", "output", "tokens", "cost", "seconds", "outage"});
+  const auto usual_outage = static_cast<int>(Limits().outage / 1000);
   const Limits limits{.turns = table.integer("turns", 1, default_limits.turns),
                       .repeats = table.integer("repeats", 2, default_limits.repeats),
                       .output = static_cast<std::size_t>(
                           table.integer("output", 200, static_cast<int>(default_limits.output))),
                       .tokens = static_cast<std::size_t>(table.integer("tokens", 1, 0)),
                       .cost = table.money("cost", 0),
-                      .time = table.seconds("seconds", 0)};
+                      .time = table.seconds("seconds", 0),
+                      .outage = Milliseconds{table.integer("outage", 0, usual_outage)} * 1000};
   if (table.has("cost") && limits.cost == 0) {
     throw table.error("cost", "'cost' must be above 0");
   }

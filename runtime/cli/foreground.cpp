@@ -191,7 +191,8 @@ int Foreground::run_to_a_stop(Journal first) {
   index_now(host_);  // What an earlier process left, if it was killed.
   for (std::optional<Journal> journal = std::move(first);;) {
     std::optional<int> signal = drive_through_outages(host_, journal, running);
-    bool is_cut_short = journal->session().lifecycle.run_state.status == Status::running;
+    bool is_cut_short =
+        status_of(journal->session()) == Status::running || wake_time(journal->session());
     journal.reset();
     progress.end_line();
     SessionView session = view_session(who, {id});

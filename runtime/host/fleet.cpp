@@ -122,6 +122,7 @@ void Fleet::start(Held& held) {
   held.phase = Phase::starting;
   held.unattended = agent != nullptr && runs_unattended(session);
   RunOptions options{observer(id), {.agent_file = agent != nullptr ? agent->file : ""}};
+  options.is_woken_by_workers = claiming_ && held.unattended;
   options.on_stored = [this, &held, id] {
     held.phase = Phase::running;
     aside_.erase(id);

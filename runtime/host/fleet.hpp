@@ -15,8 +15,8 @@
 
 namespace perdure {
 
-// Runs many sessions of some agents on one host. A session that waits is in the store alone, and so
-// is one for which there is no room: the store is the queue.
+// Runs many sessions of some agents on one host. A session that waits or sleeps is in the store
+// alone, and so is one for which there is no room: the store is the queue.
 //
 // It is for the loop's thread, and leaves all its work with the store to the host's pools. The host
 // outlives it. A session's failure ends only that session's run, and its watchers are told.
@@ -58,8 +58,8 @@ class Fleet {
   // an id, it waits for all that are stopping now.
   [[nodiscard]] Handle when_settled(const std::string& id, std::function<void()> done);
 
-  // Calls back once it neither runs, here or elsewhere, nor is about to; or its run here has
-  // failed.
+  // Calls back once it neither runs, here or elsewhere, nor will by itself, as after a sleep;
+  // or its run here has failed.
   [[nodiscard]] Handle await_rest(const std::string& id,
                                   std::function<void(const std::string& failure)> done);
 

@@ -67,6 +67,7 @@ class Fleet::Resting {
 
  private:
   static constexpr Milliseconds interval = 100;
+  static constexpr Milliseconds interval_asleep = 1000;  // Another process may cancel it.
 
   void look(const std::string& failure) {
     const Fleet& fleet = *fleet_;
@@ -78,17 +79,20 @@ class Fleet::Resting {
       finish(failure);
       return;
     }
-    pending_ =
-        fleet.host_->store_pool.run([store = fleet.host_->storage->store.get(),
-                                     agents = fleet.claiming_ ? fleet.agents_ : nullptr,
-                                     id = id_] { return runs_or_is_due(*store, agents.get(), id); },
-                                    [this](std::future<bool> under_way) { weigh(under_way); });
+    pending_ = fleet.host_->store_pool.run(
+        [store = fleet.host_->storage->store.get(),
+         agents = fleet.claiming_ ? fleet.agents_ : nullptr,
+         id = id_] { return next_activity(*store, agents.get(), id); },
+        [this](std::future<std::optional<Milliseconds>> next) { weigh(next); });
   }
 
-  void weigh(std::future<bool>& under_way) {
+  void weigh(std::future<std::optional<Milliseconds>>& found) {
     try {
-      if (under_way.get() || fleet_->held_.contains(id_)) {
-        pending_ = fleet_->host_->loop.after(interval, [this] { look({}); });
+      if (const std::optional<Milliseconds> next = found.get();
+          next || fleet_->held_.contains(id_)) {
+        const Milliseconds delay =
+            std::clamp(next.value_or(0) - wall_clock(), interval, interval_asleep);
+        pending_ = fleet_->host_->loop.after(delay, [this] { look({}); });
       } else {
         finish({});
       }

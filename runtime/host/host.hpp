@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "runtime/loop/committer.hpp"
+#include "runtime/models/backoff.hpp"
 #include "runtime/models/tiktoken.hpp"
 #include "runtime/sessions/open_store.hpp"
 #include "support/net/http.hpp"
@@ -29,6 +30,7 @@ struct Host {
   const OpenStore* storage;
   EventLoop loop;
   HttpClient http{loop};
+  Backoffs backoffs;
   Committer committer{loop};
   // For reading inboxes, and for claiming, loading and releasing sessions.
   Pool store_pool{loop, 4, "store"};

@@ -76,7 +76,9 @@ class LiveRun final : public Run, ToolRunner {
   }
 
   [[nodiscard]] bool has_calls_running() const override { return driver_ && driver_->busy(); }
-  [[nodiscard]] bool is_stopping() const override { return !restoring_ && !is_running(); }
+  [[nodiscard]] bool is_stopping() const override {
+    return !restoring_ && !is_running() && !(driver_ && driver_->is_asleep());
+  }
 
  private:
   [[nodiscard]] const Session& session() const { return journal_->session(); }
@@ -112,8 +114,8 @@ class LiveRun final : public Run, ToolRunner {
     site_ = site_for(*host_, *journal_, options_.parent);
     models_.clear();
     for (const ModelSettings* settings : chat_models_of(agent())) {
-      models_.emplace_back(
-          *settings, connect_model(agent(), *settings, site_.secrets, host_->loop, host_->http));
+      models_.emplace_back(*settings, connect_model(agent(), *settings, site_.secrets, host_->loop,
+                                                    host_->http, &host_->backoffs));
     }
     tiktoken_ = vocabulary_of(*host_, agent());
     agent_files_ = files_of(agent());
@@ -184,7 +186,8 @@ class LiveRun final : public Run, ToolRunner {
                 .tools = this,
                 .secrets = site_.secrets,
                 .tiktoken = tiktoken_,
-                .is_outdated = [this] { return is_outdated(); }};
+                .is_outdated = [this] { return is_outdated(); },
+                .stays_asleep = !options_.is_woken_by_workers};
     if (has_notes_to_read(agent().memory)) {
       world.memory = memory_of(*host_, agent());
       world.memory->secrets = site_.secrets;

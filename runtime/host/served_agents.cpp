@@ -71,7 +71,7 @@ bool has_mail(const Log& log, const Session& session) {
 
 bool can_go_on(const Log& log, const Session& session) {
   return runs_unattended(session) &&
-         (is_runnable(session) ||
+         (is_runnable(session) || wake_time(session).value_or(INT64_MAX) <= wall_clock() ||
           (awaits_decision(session.lifecycle.run_state) && has_mail(log, session)));
 }
 
@@ -201,14 +201,20 @@ std::optional<Journal> load_woken(const OpenStore& storage, const ServedAgents& 
   return owner ? load_claimed(storage, agents, *owner) : std::nullopt;
 }
 
-bool runs_or_is_due(Store& store, const ServedAgents* claiming, const std::string& id) {
+std::optional<Milliseconds> next_activity(Store& store, const ServedAgents* claiming,
+                                          const std::string& id) {
   const std::optional<Log> log = open_log(store, id);
   if (!log) {
-    return false;
+    return std::nullopt;
   }
   const Session session = current_state(*log);
-  return status_of(session) == Status::running ||
-         (claiming != nullptr && can_go_on(*log, session) && claiming->of(session) != nullptr);
+  const bool is_served =
+      claiming != nullptr && runs_unattended(session) && claiming->of(session) != nullptr;
+  if (status_of(session) == Status::running || (is_served && can_go_on(*log, session))) {
+    return 0;
+  }
+  const std::optional<Milliseconds> wake_at = wake_time(session);
+  return wake_at && (is_served || !is_abandoned(*log)) ? wake_at : std::nullopt;
 }
 
 }  // namespace perdure

@@ -68,8 +68,9 @@ class ServedAgents {
 [[nodiscard]] std::optional<Journal> load_woken(const OpenStore& storage,
                                                 const ServedAgents& agents, const std::string& id);
 
-// Whether some process runs it, or one that claims for these agents is about to. They may be null.
-[[nodiscard]] bool runs_or_is_due(Store& store, const ServedAgents* claiming,
-                                  const std::string& id);
+// When it next runs without a person's help: 0 if it does now or is about to, the end of its sleep,
+// or nothing. It counts on a process that claims for these agents, unless they are null.
+[[nodiscard]] std::optional<Milliseconds> next_activity(Store& store, const ServedAgents* claiming,
+                                                        const std::string& id);
 
 }  // namespace perdure

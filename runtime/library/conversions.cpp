@@ -10,8 +10,8 @@ namespace {
 
 api::Status public_status(SessionStatus status) {
   using enum api::Status;
-  constexpr std::array statuses = {running, interrupted, waiting, done,
-                                   failed,  cancelled,   moved,   damaged};
+  constexpr std::array statuses = {running,   interrupted, waiting,  done,   failed,
+                                   cancelled, moved,       sleeping, damaged};
   return statuses.at(static_cast<std::size_t>(status));
 }
 

@@ -5,6 +5,9 @@
 #include <algorithm>
 #include <utility>
 
+#include <fmt/core.h>
+
+#include "support/log.hpp"
 #include "support/os/shortage.hpp"
 
 namespace perdure {
@@ -40,6 +43,11 @@ Handle Driver::commit_files(std::function<void()> done) {
     advance();
   });
   return std::make_shared<std::pair<Handle, Handle>>(waiter, soon);
+}
+
+bool Driver::is_asleep() const {
+  return world_.stays_asleep && !winding_down_ && !broken_ &&
+         session_->lifecycle.run_state.status == Status::sleeping;
 }
 
 // Does the work, and then as much of the round as it can.
@@ -159,6 +167,9 @@ bool Driver::is_ledger_remote(const Call& call) const {
 
 // Decides until there is nothing more to record, and then commits.
 void Driver::decide_all() {
+  if (is_asleep() && wall_clock() >= session_->lifecycle.wake_at) {
+    record({Resumed{}});
+  }
   if (!session_->context.summarizing) {
     running_.erase({Slot::Kind::summary});
   }
@@ -227,6 +238,11 @@ void Driver::commit() {
 void Driver::report(const Waiters& waiters) {
   for (const Entry& entry : std::exchange(unreported_, {})) {
     observer_.on_entry(*session_, entry);
+    if (const auto* stop = std::get_if<Stopped>(&entry.event);
+        stop != nullptr && stop->cause == StopCause::outage) {
+      log_warning(fmt::format("session {} sleeps for {}: {}", journal_->id(),
+                              format_duration(stop->sleep), stop->reason));
+    }
   }
   if (const std::string text = std::exchange(held_text_, {}).value_or(""); !text.empty()) {
     observer_.on_text(text);

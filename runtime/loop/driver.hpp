@@ -34,8 +34,8 @@ class Driver {
 
   Driver(Journal& journal, World world, Observer observer, OnIdle on_idle);
 
-  // Goes as far as it can without waiting. Call it to start, and now and then for the inbox and the
-  // lease.
+  // Goes as far as it can without waiting. Call it to start, and now and then for the inbox, the
+  // lease and the end of a sleep.
   void advance();
 
   // Starts nothing more, and gives up what is safe to repeat. Other calls may still finish.
@@ -44,7 +44,10 @@ class Driver {
   // A CommitFiles, for a subagent in the middle of its call.
   [[nodiscard]] Handle commit_files(std::function<void()> done);
 
-  [[nodiscard]] bool busy() const { return !running_.empty() || step_; }
+  [[nodiscard]] bool busy() const { return !running_.empty() || step_ || is_asleep(); }
+
+  // Whether its session sleeps, and this Driver is to wake it.
+  [[nodiscard]] bool is_asleep() const;
 
  private:
   // Where a running action is kept. Nothing is decided during a request, a listing or a pause.

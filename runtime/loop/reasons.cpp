@@ -96,6 +96,9 @@ std::string describe_stop(const Session& session) {
              brief(join(open_step_ids(session.work.plan), ", "), 400);
     case StopCause::limit:
       return describe_limit(session);
+    case StopCause::outage:
+      return fmt::format("it asks its model again at {}, after this failure: {}",
+                         format_time(session.lifecycle.wake_at), stop.reason);
     default:
       return describe_failure(stop);
   }

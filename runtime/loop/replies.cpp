@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "runtime/context/packer.hpp"
+#include "runtime/loop/outages.hpp"
 #include "runtime/models/protocol.hpp"
 #include "runtime/models/wire.hpp"
 #include "support/text.hpp"
@@ -54,17 +55,7 @@ std::vector<Event> events_after(const Session& session, ModelFailure failure) {
   if (std::optional<Withheld> lighter = remedy(session, failure)) {
     return {std::move(*lighter)};
   }
-  const std::ptrdiff_t fallbacks = std::ssize(session.config.agent.fallbacks);
-  std::vector<Event> events;
-  // After the last one this comes round to the first again, where a resumed session then starts.
-  const bool is_out = failure.kind == transient || failure.kind == exhausted;
-  if (fallbacks > 0 && (is_out || session.usage.counters.outages > 0)) {
-    events.emplace_back(FellBack{failure.message});
-  }
-  if (events.empty() || session.usage.counters.outages >= fallbacks) {
-    events.emplace_back(Stopped{.status = Status::failed, .reason = std::move(failure.message)});
-  }
-  return events;
+  return fall_back_or_stop(session, std::move(failure));
 }
 
 // A server that reports nothing must not lift the limit on cost.

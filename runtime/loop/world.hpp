@@ -36,6 +36,9 @@ struct World {
   std::function<std::optional<FilesRecorded>(const std::stop_token&)> changed_files;
   // For a subagent. Its files are its root's, and have to be durable there before its results are.
   CommitFiles commit_root_files;
+  // Whether the Driver sees a sleep through. Otherwise it is idle then, and a worker wakes the
+  // session.
+  bool stays_asleep = true;
   std::optional<Memory> memory;  // For an agent with notes to read.
 };
 

@@ -19,6 +19,8 @@
 
 namespace perdure {
 
+class Backoffs;
+
 struct ModelRequest {
   int turn = 0;
   Body body;
@@ -34,8 +36,10 @@ struct ModelFailure {
   };
   Kind kind = Kind::permanent;
   std::string message;
-  std::size_t window = 0;     // If an overflow states it.
-  bool about_images = false;  // It may be the answer to an image in the request.
+  std::size_t window = 0;      // If an overflow states it.
+  bool about_images = false;   // It may be the answer to an image in the request.
+  Milliseconds wait = 0;       // Until a transient one is worth another try.
+  bool never_reached = false;  // This process has never had a response from that server.
 };
 
 // The reply's calls have no ids of ours yet.
@@ -70,11 +74,13 @@ class Model {
 [[nodiscard]] std::unique_ptr<Model> connect_model(const Agent& agent,
                                                    const ModelSettings& settings,
                                                    const Secrets& secrets, EventLoop& loop,
-                                                   HttpClient& http);
+                                                   HttpClient& http, Backoffs* shared = nullptr);
 
-// A model behind an HTTP endpoint. Retries transient failures as OpenAI's own SDK does.
-// Throws bad input if its key is not set. The loop and the client must outlive it.
+// A model behind an HTTP endpoint. It tries again after a transient failure, unless the wait would
+// be long. Models with the same `shared` back off together. Throws bad input if its key is not set.
+// All that it is given by reference or pointer must outlive it.
 [[nodiscard]] std::unique_ptr<Model> remote_model(ModelSettings settings, Secrets secrets,
-                                                  EventLoop& loop, HttpClient& http);
+                                                  EventLoop& loop, HttpClient& http,
+                                                  Backoffs* shared = nullptr);
 
 }  // namespace perdure

@@ -1,12 +1,12 @@
 // The Model that sends requests over HTTP, in any protocol.
 
 #include <algorithm>
-#include <random>
 #include <utility>
 #include <vector>
 
 #include <fmt/core.h>
 
+#include "runtime/models/backoff.hpp"
 #include "runtime/models/chat_completions.hpp"
 #include "runtime/models/model.hpp"
 #include "runtime/models/protocol.hpp"
@@ -132,7 +132,8 @@ class Probe {
 
 // Requests, and their retries.
 
-constexpr Milliseconds longest_retry_after = 120'000;
+// A session sleeps through a longer wait, and then holds nothing of this process.
+constexpr Milliseconds longest_quick_wait = 15'000;
 constexpr std::size_t longest_failure = 1000;
 
 struct Endpoint {
@@ -141,13 +142,8 @@ struct Endpoint {
   Secrets secrets;
   EventLoop* loop;
   HttpClient* http;
+  Backoff* backoff = nullptr;
 };
-
-// Half a second, doubling to eight, less up to a quarter so that clients drift apart.
-Milliseconds backoff(int failures) {
-  const Milliseconds full = Milliseconds{500} << std::min(failures - 1, 4);
-  return full - static_cast<Milliseconds>(std::random_device()() % (full / 4));
-}
 
 std::string no_reply(const Endpoint& endpoint, const std::string& problem) {
   return fmt::format("no reply from the model at {}: {}", endpoint.settings.base_url, problem);
@@ -162,10 +158,16 @@ ModelFailure transient(std::string message) {
   return {ModelFailure::Kind::transient, std::move(message)};
 }
 
+// Some services send these, or comments or blank lines, for as long as a request waits.
+bool is_keep_alive(const Json& chunk) {
+  return chunk["type"].text() == "ping" || chunk["type"].text() == "keepalive";
+}
+
 // What one attempt has received.
 struct Reception {
   std::unique_ptr<ReplyReader> reply;
   EventStream events;
+  std::string last_event;
   bool ended = false;
   bool garbled = false;
 };
@@ -175,7 +177,7 @@ class ModelCall {
  public:
   ModelCall(const Endpoint& endpoint, ModelRequest request, ModelCallbacks callbacks)
       : endpoint_(&endpoint), request_(std::move(request)), callbacks_(std::move(callbacks)) {
-    attempt();
+    take_turn();
   }
 
  private:
@@ -185,18 +187,52 @@ class ModelCall {
            fold_case(header_value(response, "content-type")).starts_with("text/event-stream");
   }
 
+  void take_turn() {
+    const Milliseconds wait = endpoint_->backoff->take_turn(wall_clock());
+    if (wait == 0) {
+      attempt();
+    } else if (wait <= longest_quick_wait) {
+      pending_ = endpoint_->loop->after(wait, [this] { take_turn(); });
+    } else {
+      pending_ = endpoint_->loop->after(
+          0, [this, wait] { give_up(transient(endpoint_->backoff->trouble()), wait); });
+    }
+  }
+
+  // The callback may drop this object.
+  void give_up(ModelFailure failure, Milliseconds wait) {
+    failure.wait = wait;
+    failure.never_reached = !endpoint_->backoff->was_reached();
+    std::exchange(callbacks_.done, {})(std::move(failure));
+  }
+
+  // Unlike a keep-alive, each piece of the reply gives the server its whole timeout again.
+  void note_progress() {
+    const Milliseconds timeout = endpoint_->settings.timeout;
+    silence_ = endpoint_->loop->after(timeout, [this, timeout] {
+      pending_.reset();
+      endpoint_->backoff->note_response();  // A wrong address fails sooner.
+      retry_or_fail(
+          transient(no_reply(*endpoint_, "it made no progress for " + format_duration(timeout))),
+          {});
+    });
+  }
+
   void attempt() {
     const ModelSettings& settings = endpoint_->settings;
     HttpRequest request{.url = api_url(settings, protocol_of(settings).path),
                         .headers = endpoint_->headers,
-                        .body = request_.body,
-                        .idle_timeout = settings.timeout};
+                        .body = request_.body};
+    sent_at_ = wall_clock();
+    note_progress();
     reception_ = {protocol_of(settings).reader()};
     pending_ = endpoint_->http->send(
         std::move(request), [this](const HttpResponse& response) { conclude(response); },
         [this](const HttpResponse& response, std::string_view bytes) {
           if (is_stream(response)) {
             receive(bytes);
+          } else if (!trim(bytes).empty()) {
+            note_progress();
           }
         });
   }
@@ -206,7 +242,12 @@ class ModelCall {
       if (trim(data) == "[DONE]") {
         reception_.ended = true;
       } else if (const std::optional<Json> chunk = parse_wire_json(data)) {
-        callbacks_.on_text(reception_.reply->add(*chunk));
+        const std::string text = reception_.reply->add(*chunk);
+        if (!text.empty() || (!is_keep_alive(*chunk) && data != reception_.last_event)) {
+          note_progress();
+        }
+        reception_.last_event = data;
+        callbacks_.on_text(text);
       } else {
         reception_.garbled = true;
       }
@@ -248,28 +289,50 @@ class ModelCall {
   }
 
   void conclude(const HttpResponse& response) {
-    ModelOutcome outcome = outcome_of(response);
-    if (auto* failure = std::get_if<ModelFailure>(&outcome)) {
-      failure->message = brief(redact(endpoint_->secrets, failure->message), longest_failure);
-      const std::string_view image_part = protocol_of(endpoint_->settings).image_part;
-      failure->about_images =
-          failure->about_images && request_.body->find(image_part) != std::string::npos;
-      if (failure->about_images) {
-        failure->kind = ModelFailure::Kind::permanent;  // llama.cpp refuses one with a 500.
-      }
-      const std::string wish = header_value(response, "x-should-retry");
-      const bool retry =
-          wish == "true" || (wish != "false" && failure->kind == ModelFailure::Kind::transient);
-      const Milliseconds delay = retry_after(response).value_or(backoff(failures_ + 1));
-      if (retry && delay <= longest_retry_after && failures_++ < endpoint_->settings.retries) {
-        warn_of_retry(failure->message, delay);
-        callbacks_.on_retry();
-        pending_ = endpoint_->loop->after(delay, [this] { attempt(); });
-        return;
-      }
+    silence_.reset();
+    if (response.ending != HttpResponse::Ending::unsent) {
+      endpoint_->backoff->note_response();
     }
-    // The callback may drop this object.
-    std::exchange(callbacks_.done, {})(std::move(outcome));
+    ModelOutcome outcome = outcome_of(response);
+    auto* failure = std::get_if<ModelFailure>(&outcome);
+    if (failure == nullptr) {
+      endpoint_->backoff->note_success();
+      std::exchange(callbacks_.done, {})(std::move(outcome));  // It may drop this object.
+      return;
+    }
+    failure->message = brief(redact(endpoint_->secrets, failure->message), longest_failure);
+    const std::string_view image_part = protocol_of(endpoint_->settings).image_part;
+    failure->about_images =
+        failure->about_images && request_.body->find(image_part) != std::string::npos;
+    if (failure->about_images) {
+      failure->kind = ModelFailure::Kind::permanent;  // llama.cpp refuses one with a 500.
+    }
+    retry_or_fail(std::move(*failure), response);
+  }
+
+  void retry_or_fail(ModelFailure failure, const HttpResponse& response) {
+    const std::string wish = header_value(response, "x-should-retry");
+    if (wish == "false" && failure.kind == ModelFailure::Kind::transient) {
+      failure.kind = ModelFailure::Kind::exhausted;  // Only another model can help.
+    }
+    const bool is_outage = failure.kind == ModelFailure::Kind::transient;
+    const bool may_retry = wish == "true" || is_outage;
+    const std::optional<Milliseconds> asked = asked_wait(response, failure.message);
+    Backoff& backoff = *endpoint_->backoff;
+    if (is_outage) {
+      backoff.note_failure(failure.message, sent_at_, wall_clock(), asked);
+    }
+    ++failures_;
+    const Milliseconds wait = may_retry ? std::max(backoff.take_turn(wall_clock()),
+                                                   asked.value_or(backoff_delay(failures_)))
+                                        : 0;
+    if (!may_retry || wait > longest_quick_wait || failures_ > endpoint_->settings.retries) {
+      give_up(std::move(failure), wait);
+      return;
+    }
+    warn_of_retry(failure.message, wait);
+    callbacks_.on_retry();
+    pending_ = endpoint_->loop->after(wait, [this] { take_turn(); });
   }
 
   const Endpoint* endpoint_;
@@ -277,6 +340,8 @@ class ModelCall {
   ModelCallbacks callbacks_;
   Reception reception_;
   int failures_ = 0;
+  Milliseconds sent_at_ = 0;
+  Handle silence_;
   Handle pending_;
 };
 
@@ -299,11 +364,14 @@ class WindowQuery {
     if (result.unreachable.empty()) {
       std::exchange(done_, {})(result.window);
     } else if (failures_++ < endpoint_->settings.retries) {
-      const Milliseconds delay = backoff(failures_);
+      const Milliseconds delay = backoff_delay(failures_);
       warn_of_retry(problem, delay);
       pending_ = endpoint_->loop->after(delay, [this] { attempt(); });
     } else {
-      std::exchange(done_, {})(transient(problem));
+      ModelFailure failure = transient(problem);
+      failure.wait = backoff_delay(failures_);
+      failure.never_reached = !endpoint_->backoff->was_reached();
+      std::exchange(done_, {})(std::move(failure));
     }
   }
 
@@ -315,7 +383,9 @@ class WindowQuery {
 
 class RemoteModel final : public Model {
  public:
-  explicit RemoteModel(Endpoint endpoint) : endpoint_(std::move(endpoint)) {}
+  RemoteModel(Endpoint endpoint, Backoffs* shared) : endpoint_(std::move(endpoint)) {
+    endpoint_.backoff = shared != nullptr ? &shared->of(endpoint_.settings) : &own_backoff_;
+  }
 
   Handle ask(ModelRequest request, ModelCallbacks callbacks) override {
     return std::make_shared<ModelCall>(endpoint_, std::move(request), std::move(callbacks));
@@ -357,6 +427,7 @@ class RemoteModel final : public Model {
   }
 
  private:
+  Backoff own_backoff_;
   Endpoint endpoint_;
   std::optional<std::size_t> window_;
 };
@@ -364,10 +435,10 @@ class RemoteModel final : public Model {
 }  // namespace
 
 std::unique_ptr<Model> remote_model(ModelSettings settings, Secrets secrets, EventLoop& loop,
-                                    HttpClient& http) {
+                                    HttpClient& http, Backoffs* shared) {
   std::vector<Header> headers = request_headers(settings, secrets);
   return std::make_unique<RemoteModel>(
-      Endpoint{std::move(settings), std::move(headers), std::move(secrets), &loop, &http});
+      Endpoint{std::move(settings), std::move(headers), std::move(secrets), &loop, &http}, shared);
 }
 
 }  // namespace perdure

@@ -1,5 +1,10 @@
 -- Who holds which session, and which sessions want a worker.
 
+-- When a sleeping session is runnable again, in milliseconds by the workers' clocks.
+alter table sessions add wake_at bigint;
+create index sessions_to_wake on sessions (agent, wake_at)
+  where holder is null and wake_at is not null;
+
 -- Not synced: the first session that it takes is, and brings this to the disk too.
 create function enrol(me bigint, my_site text, my_process text, lease bigint) returns void
 language plpgsql as $$
@@ -53,10 +58,14 @@ begin
   return case when found then as_taken(s) end;
 end $$;
 
-create function claim(me bigint, agents text[], unwanted text[], most bigint) returns json
-language plpgsql as $$
+create function claim(me bigint, agents text[], unwanted text[], most bigint, moment bigint)
+returns json language plpgsql as $$
 declare chosen text[]; answer json;
 begin
+  update sessions set runnable = true, wake_at = null, queued_at = to_timestamp(wake_at / 1000.0)
+  where id in (select c.id from unnest(agents) a, lateral (
+    select id from sessions where holder is null and wake_at <= moment and agent = a
+    order by wake_at limit most for update skip locked) c);
   chosen := array(
     select c.id from unnest(agents) a, lateral (
       select id, queued_at from sessions

@@ -170,6 +170,9 @@ SessionView view_session(const Requester& who, const ViewRequest& request) {
   if (const Json answer = answer_of(session); answer.is_string()) {
     view.answer = answer.text();
   }
+  if (const std::optional<Milliseconds> wake_at = wake_time(session)) {
+    view.wake_at = format_time(*wake_at);
+  }
   if (agent.model) {
     view.model = agent.model->name;
   }

@@ -14,7 +14,7 @@ namespace perdure {
 
 // Only a list has `damaged`.
 BOOST_DEFINE_ENUM_CLASS(SessionStatus, running, interrupted, waiting, done, failed, cancelled,
-                        moved, damaged)
+                        moved, sleeping, damaged)
 
 [[nodiscard]] SessionStatus public_status(Status status);
 
@@ -101,6 +101,7 @@ struct SessionView : OpenCalls {
   std::string id;
   SessionStatus status = SessionStatus::running;
   std::optional<std::string> reason;
+  std::optional<std::string> wake_at;  // While it is sleeping.
   int turn = 0;
   std::string agent;
   std::string task;
@@ -122,9 +123,9 @@ struct SessionView : OpenCalls {
   Omittable<AgentReview> review;  // Unless it is trusted.
 };
 BOOST_DESCRIBE_STRUCT(SessionView, (OpenCalls),
-                      (id, status, reason, turn, agent, task, workspace, files, parent, needs_agent,
-                       updated, answer, variables, steps, pins, model, queued, usage, children, seq,
-                       trusted, review))
+                      (id, status, reason, wake_at, turn, agent, task, workspace, files, parent,
+                       needs_agent, updated, answer, variables, steps, pins, model, queued, usage,
+                       children, seq, trusted, review))
 
 struct ViewRequest {
   std::string session;

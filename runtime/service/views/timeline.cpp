@@ -78,7 +78,7 @@ void note(Row& row, const Folded& e) {
 void note(Row& row, const Stopped& e) {
   if (e.status == Status::interrupted && e.reason.empty()) {
     mark(row, MarkKind::crash, "its process ended while it ran");
-  } else if (e.status == Status::failed) {
+  } else if (e.status == Status::failed || e.cause == StopCause::outage) {
     mark(row, MarkKind::failure, describe_failure(e));
   }
 }

@@ -128,7 +128,9 @@ def test_a_changed_child_can_begin_to_use_its_task_in_its_role(
 
 
 def test_an_outage_in_a_child_leaves_both_resumable(perdure, model, helper, family, marks):
-    agent = family({"model": {"retries": 0}, "tools": {"pay": marks.tool()}})
+    agent = family(
+        {"model": {"retries": 0}, "limits": {"outage": 0}, "tools": {"pay": marks.tool()}}
+    )
     model.replies(call("child", task="Pay."), "Done.")
     helper.replies(call("pay", name="a"), error(503, "Down for now."), "Paid.")
 

@@ -11,7 +11,7 @@ from harness.served import JOB, TOKEN, Served, next_data
 @pytest.fixture
 def agent(perdure, marks):
     tools = {"mark": marks.tool(), "gated": marks.tool(approval=True)}
-    return perdure.agent(tools=tools, model={"retries": 1})
+    return perdure.agent(tools=tools, model={"retries": 1}, limits={"outage": 0})
 
 
 def test_the_models_are_the_agents(openai, server):

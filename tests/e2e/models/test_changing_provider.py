@@ -111,7 +111,7 @@ def test_fallbacks_take_over_in_the_middle_of_a_task(perdure, model, marks, clau
 def test_an_outage_of_every_provider_leaves_the_session_resumable(perdure, model, claude):
     model.replies(error(429, "Pay up.", "insufficient_quota"), "Done.")
     claude.replies(anthropic_error(529, "overloaded_error", "Overloaded"))
-    agent = perdure.agent(fallback=claude.settings | {"retries": 0})
+    agent = perdure.agent(fallback=claude.settings | {"retries": 0}, limits={"outage": 0})
 
     assert "Overloaded" in perdure.run(agent, "Go.", status=1).err
 
@@ -121,7 +121,8 @@ def test_an_outage_of_every_provider_leaves_the_session_resumable(perdure, model
 def test_a_fallback_whose_window_is_too_small_does_not_trap_the_session(perdure, model, claude):
     small = claude.settings | {"context_window": 4096}
     model.replies(error(503, "Down."), "Done.")
-    perdure.run(perdure.agent(model={"retries": 0}, fallback=small), filler(6000), status=1)
+    agent = perdure.agent(model={"retries": 0}, fallback=small, limits={"outage": 0})
+    perdure.run(agent, filler(6000), status=1)
 
     assert perdure.resume().out == "Done.\n"
 

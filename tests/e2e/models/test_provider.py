@@ -114,23 +114,19 @@ def test_a_passing_failure_is_retried_and_leaves_no_trace(
     assert "trying again" in result.err
 
 
-def test_the_server_says_how_long_to_wait(perdure, model, write_agent):
-    model.replies(Response("", 429, {"retry-after-ms": "90000", "Retry-After": "5"}))
-
-    perdure.start(write_agent(), "Go.").await_error("trying again in 90.0 s")
-
-
-def test_a_silent_server_is_given_up_on(perdure, model, write_agent, gate):
+def test_a_silent_server_is_given_up_on(perdure, model, gate):
     model.replies(gate.before("Too late."))
+    agent = perdure.agent(model={"timeout": 0.2, "retries": 0}, limits={"outage": 0})
 
-    assert model.url in perdure.run(write_agent(timeout=0.2, retries=0), "Go.", status=1).err
+    assert model.url in perdure.run(agent, "Go.", status=1).err
     gate.wait()
 
 
-def test_retries_run_out_and_the_session_can_be_resumed(perdure, model, marks, write_agent):
+def test_retries_run_out_and_the_session_can_be_resumed(perdure, model, marks):
     model.replies(call("mark", name="a"), *[error(500, "Down for lunch.")] * 3, "Done.")
+    agent = perdure.agent(tools={"mark": marks.tool()}, model={"retries": 2}, limits={"outage": 0})
 
-    result = perdure.run(write_agent(retries=2), "Go.", status=1)
+    result = perdure.run(agent, "Go.", status=1)
     assert "Down for lunch." in perdure.show()["reason"]
     assert "perdure resume job" in result.err
 

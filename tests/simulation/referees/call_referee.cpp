@@ -24,6 +24,8 @@ void count_hold(Hold hold) {
 void CallReferee::check_new(const Session& stored, const Event& event) {
   if (const auto* result = std::get_if<CallFinished>(&event)) {
     effects_->finished(stored, *find_call(stored, result->call), *result);
+  } else if (const auto* started = std::get_if<CallStarted>(&event)) {
+    effects_->start_stored(started->call);
   } else if (const auto* cleared = std::get_if<CallCleared>(&event)) {
     effects_->cleared(cleared->call);
   } else if (const auto* withdrawn = std::get_if<CallWithdrawn>(&event)) {

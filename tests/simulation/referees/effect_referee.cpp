@@ -44,9 +44,11 @@ void EffectReferee::started(const Start& start) {
   const Invocation& invocation = *start.invocation;
   const bool is_once = start.tool->effect == Effect::once;
   const Arguments arguments = arguments_in(invocation.arguments);
+  const auto arrived = arrived_since_start_.extract(invocation.call);
   for (auto& [id, earlier] : truths_) {
     if (is_once && earlier.is_once && earlier.tool == start.tool->name && id != invocation.call &&
-        earlier.places.contains(start.place)) {
+        earlier.places.contains(start.place) &&
+        !(arrived && arrived.mapped().contains({id, start.place}))) {
       check_repeat(start, arguments, id, earlier);
     }
   }
@@ -221,8 +223,10 @@ bool EffectReferee::has_acted(const std::string& call) const {
 
 void EffectReferee::carry(const std::string& from, const std::string& to) {
   for (auto& [id, truth] : truths_) {
-    if (truth.places.contains(from)) {
-      truth.places.insert(to);
+    if (truth.places.contains(from) && truth.places.insert(to).second) {
+      for (auto& [call, arrived] : arrived_since_start_) {
+        arrived.emplace(id, to);
+      }
     }
   }
 }

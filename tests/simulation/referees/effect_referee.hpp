@@ -61,6 +61,7 @@ class EffectReferee {
 
   // What a log is told. `call` is as it was before the event.
   void finished(const Session& stored, const Call& call, const CallFinished& result);
+  void start_stored(const std::string& call) { arrived_since_start_[call].clear(); }
   void cleared(const std::string& call);
 
   // What a person decides. `shown` has the calls that an approved one was said to repeat.
@@ -88,6 +89,9 @@ class EffectReferee {
 
   std::map<std::string, Truth> truths_;  // By call, as is the next.
   std::map<std::string, std::set<std::string>> shown_;
+  // For each call whose start is stored and that has not begun: the calls that bundles have brought
+  // since, and where. Those come after it, as no look at the ledger can be the very last instant.
+  std::map<std::string, std::set<std::pair<std::string, std::string>>> arrived_since_start_;
 };
 
 // The call of a root session under which one was made: itself, or that of its subagent.

@@ -163,7 +163,7 @@ class Schedule {
     const Referee& referee = referees().of(id);
     const Stopped& run_state = referee.stored().lifecycle.run_state;
     return cluster_.store().is_owned(id) || !referee.has_empty_inbox() ||
-           run_state.status == Status::running ||
+           run_state.status == Status::running || run_state.status == Status::sleeping ||
            (run_state.status == Status::interrupted && run_state.cause != StopCause::not_started);
   }
 

@@ -76,6 +76,7 @@ std::string any_toml(Dice& dice, bool with_notes) {
   }
   toml += with_notes ? "[memory]\nwrite = 'team'\n" : "";
   toml += "[limits]\nturns = " + dice.word({"4", "200"}) + "\n";
+  toml += "outage = " + dice.word({"0", "3", "3600"}) + "\n";
   toml += "output = " + dice.word({"200", "3000"}) + "\n";
   toml += random_tools(dice, false);
   return toml + random_steps(dice, with_model, {"t0", "t1", "t2"});

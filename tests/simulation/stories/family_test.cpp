@@ -106,6 +106,20 @@ TEST_CASE("a payment that acts and then fails is found by its check, and not mad
   CHECK(sim.outcomes() == Outcomes{failed, succeeded});
 }
 
+TEST_CASE("a failed payment that is found after a move does not stand in for every later one") {
+  Story sim(payer("check = ['true']"));
+  sim.world.script.attempts = {{.result = {.ending = ToolResult::Ending::failed}}};
+  pay(sim);
+  sim.export_move();
+  sim.import_bundle();
+  pay(sim);
+  REQUIRE(sim.times_acted("pay") == 1);
+
+  pay(sim);
+
+  CHECK(sim.times_acted("pay") == 2);
+}
+
 TEST_CASE("the result of an earlier payment does not spare a later, failed one its check") {
   Story sim(payer("key = ['invoice']\ncheck = ['true']"));
   const ProposedCall larger = call_of("pay", R"({"invoice": 17, "amount": 2})");

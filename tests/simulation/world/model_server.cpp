@@ -8,7 +8,7 @@
 namespace perdure::sim {
 namespace {
 
-// Without this, the client would choose the time of its retry by real chance.
+// Short waits keep the schedules short.
 const Header retry_soon{"retry-after-ms", "5"};
 
 HttpResponse error_response(int status, std::string_view message) {

@@ -244,6 +244,29 @@ TEST_CASE("a session can be claimed while it is runnable or poked, and has no ow
   CHECK(store.claim({"clerk"}, {}, 9).at(0).session == "idle");
 }
 
+TEST_CASE("a sleeping session can be claimed once its time has come", "[stores]") {
+  const Shelf shelf(GENERATE(from_range(backends_and_memory())));
+  Store& store = shelf.store();
+  const auto commit_as = [&](const std::string& id, Seq seq, std::optional<Milliseconds> wake_at) {
+    Commit commit = one_event(seq);
+    commit.agent = "clerk";
+    commit.wake_at = wake_at;
+    store.commit(store.own(id), commit);
+  };
+  for (const std::string id : {"due", "put-off", "woken", "removed"}) {
+    commit_as(id, 1, wall_clock() - 1000);
+  }
+  commit_as("put-off", 2, wall_clock() + 3'600'000);
+  commit_as("woken", 2, std::nullopt);
+  store.remove(store.own("removed"));
+
+  CHECK(store.claim({"other"}, {}, 9).empty());
+  const std::vector<Ownership> claimed = store.claim({"clerk"}, {}, 9);
+
+  REQUIRE(claimed.size() == 1);
+  CHECK(claimed[0].session == "due");
+}
+
 TEST_CASE("a session's notes are indexed once, and go with it", "[stores]") {
   const Shelf shelf(GENERATE(from_range(backends_and_memory())));
   Store& store = shelf.store();

@@ -41,8 +41,9 @@ function relatives({ id, parent }) {
  */
 function offers({ id, status, waiting }) {
   const canResume =
-    ["interrupted", "failed"].includes(status) || (status === "waiting" && !waiting.length);
-  const canCancel = ["running", "interrupted", "waiting"].includes(status);
+    ["interrupted", "sleeping", "failed"].includes(status) ||
+    (status === "waiting" && !waiting.length);
+  const canCancel = ["running", "interrupted", "waiting", "sleeping"].includes(status);
   const all = [canResume && "Resume", canCancel && "Cancel", "Fork", "Export"];
   return parentOf(id) ? [] : all.flatMap((name) => name || []);
 }
