@@ -39,6 +39,7 @@ BOOST_DESCRIBE_ENUM(Summarizer, model, extract)
 BOOST_DESCRIBE_ENUM(ToolKind, command, http, workspace, runtime, mcp, agent, question, function)
 BOOST_DESCRIBE_ENUM(Trust, full, unreviewed, local_agent)
 BOOST_DESCRIBE_ENUM(Veto, none, cut_off, refused, denied, cancelled)
+BOOST_DESCRIBE_ENUM(WorkspaceKind, common, apart, chosen, made)
 
 BOOST_DESCRIBE_STRUCT(Account, (),
                       (mode, reason, window, budget, role, knowledge, history, broke, cached,
@@ -47,7 +48,7 @@ BOOST_DESCRIBE_STRUCT(Agent, (),
                       (name, source, model, role, limits, tools, files, context, presets,
                        summary_model, summary_role, fallbacks, servers, subagents, answer,
                        instructions, caller_schema, sampling, memory, embedding_model, rerank_model,
-                       model_is_chosen, fell_back))
+                       model_is_chosen, fell_back, share_workspace))
 BOOST_DESCRIBE_STRUCT(AgentFile, (), (path, content, executable))
 BOOST_DESCRIBE_STRUCT(AgentSet, (), (agent, role, role_values, scope_values))
 BOOST_DESCRIBE_STRUCT(Ancestor, (), (nonce, calls))
@@ -101,9 +102,12 @@ BOOST_DESCRIBE_STRUCT(Exchanged, (), (messages, history, request, earlier, given
 BOOST_DESCRIBE_STRUCT(Excluded, (), (ref))
 BOOST_DESCRIBE_STRUCT(Extract, (), (ref, turn, importance, text))
 BOOST_DESCRIBE_STRUCT(FellBack, (), (reason, is_outage))
-BOOST_DESCRIBE_STRUCT(FileEntry, (), (path, kind, size, chunks, target, stamp))
-BOOST_DESCRIBE_STRUCT(FileTotals, (), (recorded_at, count, bytes, left_out, directory))
-BOOST_DESCRIBE_STRUCT(FilesRecorded, (), (changed, removed, left_out, count, bytes))
+BOOST_DESCRIBE_STRUCT(FileEntry, (), (path, kind, size, chunks, target, stamp, tracked))
+BOOST_DESCRIBE_STRUCT(FileTotals, (),
+                      (recorded_at, count, bytes, left_out, directory, left_out_total))
+BOOST_DESCRIBE_STRUCT(FilesRecorded, (),
+                      (changed, removed, left_out, count, bytes, left_out_total, directory,
+                       deleted))
 BOOST_DESCRIBE_STRUCT(Folded, (), (reason, spans, prunes, stand_in, gathered, unchanged))
 BOOST_DESCRIBE_STRUCT(Forked, (), (parent, nonce, trusted))
 BOOST_DESCRIBE_STRUCT(Gathered, (), (knowledge, notes, digest))
@@ -199,6 +203,6 @@ BOOST_DESCRIBE_STRUCT(Withheld, (), (what, span, reason))
 BOOST_DESCRIBE_STRUCT(Work, (),
                       (plan, variables, pins, files, prunable, worked_ahead, turns_due, user))
 BOOST_DESCRIBE_STRUCT(WorkspaceSeen, (), (identity))
-BOOST_DESCRIBE_STRUCT(WorkspaceSet, (), (path, named))
+BOOST_DESCRIBE_STRUCT(WorkspaceSet, (), (path, named, kind, source, user))
 
 }  // namespace perdure

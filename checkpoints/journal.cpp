@@ -106,9 +106,6 @@ void Journal::add_blob(std::string hash, std::string_view content, Seq needed_by
   pending_.blobs.push_back({std::move(hash), compress(content)});
   note_blobs(pending_.blobs.size() - 1, needed_by > 0 ? needed_by : session_.seq + 1);
   if (blob_bytes_ > most_pending_blob_bytes) {
-    if (!rewriting_) {
-      commit();  // A call's result should not wait for a large workspace to be read.
-    }
     store_blobs();
   }
 }

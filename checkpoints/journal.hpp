@@ -47,7 +47,7 @@ class Journal {
   void replay(const Entry& entry);  // For an import, which keeps no messages in memory.
 
   // A file's chunk, for the event `needed_by` or else the next. Several megabytes of them are
-  // written at once, with all that was recorded unless the journal is rewriting.
+  // written ahead of the commit, but no event is: a call's result waits for all of its files.
   void add_blob(std::string hash, std::string_view content, Seq needed_by = 0);
 
   // Makes the blobs readable from the store, and commits no event.

@@ -102,6 +102,7 @@ struct Agent {
   MemorySettings memory;
   std::optional<ModelSettings> embedding_model;
   std::optional<ModelSettings> rerank_model;
+  bool share_workspace = false;  // Also among served sessions, and those that have a user.
   bool operator==(const Agent&) const;
 };
 

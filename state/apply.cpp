@@ -268,7 +268,8 @@ void on(Session& s, const Forked& e) {
 }
 
 void on(Session& s, const FilesRecorded& e) {
-  s.work.files = {s.seq, e.count, e.bytes, e.left_out, s.work.files.directory};
+  const std::uint64_t directory = e.directory != 0 ? e.directory : s.work.files.directory;
+  s.work.files = {s.seq, e.count, e.bytes, e.left_out, directory, e.left_out_total};
 }
 void on(Session&, const Quoted&) {}
 

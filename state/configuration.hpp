@@ -11,14 +11,24 @@
 
 namespace perdure {
 
+enum class WorkspaceKind {
+  common,  // Other sessions may work in it too.
+  apart,   // The same, but this session is served: it leaves before it touches a file there.
+  chosen,  // A person chose it for this session.
+  made,    // Perdure made it for this session, and removes it with the session.
+};
+
 struct WorkspaceSet {
   static constexpr std::string_view type = "workspace_set";
   std::string path;
-  bool named = false;  // By the user, rather than being where the session began.
+  bool named = false;  // Its files are recorded. If not, it is just where the session began.
+  WorkspaceKind kind = WorkspaceKind::common;
+  std::string source;  // What it is a copy of. That is made when a call first needs it.
+  std::string user;    // Whose folder it is, if its path came from a template with {{user}}.
   bool operator==(const WorkspaceSet&) const = default;
 };
 
-// In a store that machines share, one path can be another directory on each of them.
+// One path can be another directory on each machine, and after it was replaced.
 struct WorkspaceSeen {
   static constexpr std::string_view type = "workspace_seen";
   std::uint64_t identity = 0;  // A checksum of the directory's inode and time of birth.

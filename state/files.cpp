@@ -39,6 +39,11 @@ bool same_content(const FileEntry& one, const FileEntry& other) {
   return one.kind == other.kind && one.chunks == other.chunks && one.target == other.target;
 }
 
+bool has_below(const Manifest& manifest, const std::string& folder) {
+  const auto below = manifest.lower_bound(folder + '/');
+  return below != manifest.end() && below->first.starts_with(folder + '/');
+}
+
 Refusal check_entry(const FileEntry& entry) {
   if (!is_plain_path(entry.path)) {
     return fmt::format("the path '{}' leaves the workspace", brief(entry.path, 200));

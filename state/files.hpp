@@ -23,6 +23,7 @@ struct FileEntry {
   std::string target;               // For a link.
   // A checksum of its inode and times, which saves reading it again while they hold; 0 for none.
   std::uint64_t stamp = 0;
+  bool tracked = false;  // By Git. It stays so where the repository has not come along.
   bool operator==(const FileEntry&) const = default;
 };
 
@@ -32,7 +33,15 @@ inline constexpr std::size_t chunk_bytes = std::size_t{1} << 20U;
 inline constexpr std::size_t max_workspace_files = 200'000;
 inline constexpr std::uint64_t max_workspace_bytes = std::uint64_t{16} << 30U;
 
+// Where the workspaces lie that Perdure makes. Like the store's directory, it is no part of any
+// workspace that surrounds it.
+[[nodiscard]] inline std::string workspaces_beside(const std::string& store) {
+  return store + "-workspaces";
+}
+
 [[nodiscard]] bool same_content(const FileEntry& one, const FileEntry& other);
+
+[[nodiscard]] bool has_below(const Manifest& manifest, const std::string& folder);
 
 // Refuses a path or a link that could lead out of the workspace, and a size that its chunks lack.
 [[nodiscard]] Refusal check_entry(const FileEntry& entry);

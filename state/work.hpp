@@ -25,11 +25,15 @@ struct LeftOut {
 struct FilesRecorded {
   static constexpr std::string_view type = "files_recorded";
   std::vector<FileEntry> changed;
-  std::vector<std::string> removed;
-  // These three are of the whole workspace. Ignored files are not among those left out.
-  std::vector<LeftOut> left_out;
+  std::vector<std::string> removed;  // No longer recorded, for whatever reason.
+  // These five are of the whole workspace.
+  std::vector<LeftOut> left_out;  // The first of them. A folder stands for all that is in it.
   std::size_t count = 0;
   std::uint64_t bytes = 0;
+  std::size_t left_out_total = 0;
+  std::uint64_t directory = 0;  // As in FileTotals.
+  // Those of `removed` that were seen to be gone. No other file is ever deleted anywhere.
+  std::vector<std::string> deleted;
   bool operator==(const FilesRecorded&) const = default;
 };
 
@@ -88,6 +92,7 @@ struct FileTotals {
   std::vector<LeftOut> left_out;
   // Identifies the workspace directory, to notice that it was replaced; 0 until it has been seen.
   std::uint64_t directory = 0;
+  std::size_t left_out_total = 0;
   bool operator==(const FileTotals&) const = default;
 };
 

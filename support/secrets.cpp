@@ -144,10 +144,13 @@ std::size_t start_across(std::string_view text, std::size_t cut, std::string_vie
 
 // Files that hold credentials.
 
-// Parts of a path that has a slash put at each end: "/.env" starts a name, ".key/" ends one.
+// Parts of a path that has a slash put at each end: "/.env." starts a name, ".p12/" ends one.
 constexpr auto credential_names = std::to_array<std::string_view>({
     // Environment files.
-    "/.env",
+    "/.env.",
+    "/.env-",
+    "/.env_",
+    "/.envrc/",
     ".env/",
     // Private keys and key stores.
     "/id_rsa/",
@@ -156,7 +159,6 @@ constexpr auto credential_names = std::to_array<std::string_view>({
     "/id_ecdsa_sk/",
     "/id_ed25519/",
     "/id_ed25519_sk/",
-    ".key/",
     ".p12/",
     ".pfx/",
     ".ppk/",
@@ -270,7 +272,14 @@ std::string fill_secrets(const Secrets& secrets, const std::vector<std::string>&
 }
 
 bool is_credential_path(std::string_view path) {
-  const std::string enclosed = "/" + fold_case(path) + "/";
+  std::string enclosed = "/" + fold_case(path) + "/";
+  // A file such as .env.example shows which settings there are, and is meant to be shared.
+  for (const std::string_view ending : {"example/", "sample/", "template/", "dist/"}) {
+    if (enclosed.ends_with(ending) &&
+        enclosed.rfind("/.env") == enclosed.rfind('/', enclosed.size() - 2)) {
+      enclosed.resize(enclosed.rfind("/.env") + 1);
+    }
+  }
   return std::ranges::any_of(credential_names, [&](std::string_view name) {
     return enclosed.find(name) != std::string::npos;
   });

@@ -99,9 +99,10 @@ class ToolRunner {
 // Where a session's tools run. All paths are absolute.
 struct ToolSite {
   std::string workspace;
-  std::string scripts;                 // The directory that a Command's script is relative to.
-  std::string lock_file;               // For the locks that show a call's processes to be alive.
-  std::string store;                   // File tools neither read nor write below this directory.
+  std::string source;     // What file tools read until the workspace has been made as a copy of it.
+  std::string scripts;    // The directory that a Command's script is relative to.
+  std::string lock_file;  // For the locks that show a call's processes to be alive.
+  std::string store;      // File tools neither read nor write below this directory.
   std::vector<std::string> read_only;  // The agent's own files, which file tools do not write.
   Secrets secrets;
   std::vector<McpServer> servers;

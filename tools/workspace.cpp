@@ -4,7 +4,10 @@
 #include <climits>
 
 #include <fmt/core.h>
+#include <unistd.h>
 
+#include "state/files.hpp"
+#include "support/key_files.hpp"
 #include "support/os/files.hpp"
 #include "support/os/process.hpp"
 #include "support/os/shortage.hpp"
@@ -55,12 +58,36 @@ void hide(Words& words, const fs::path& path) {
   }
 }
 
+// Where `folder` shows among those given. Each is seen under its name, which may be that of a link.
+std::vector<fs::path> places_of(const fs::path& folder, const Words& shown) {
+  std::vector<fs::path> places;
+  for (const fs::path path : shown) {
+    std::error_code absent;
+    if (const fs::path real = fs::canonical(path, absent);
+        is_within(folder, real) && fs::exists(folder, absent)) {
+      places.push_back((path / folder.lexically_relative(real)).lexically_normal());
+    }
+  }
+  return places;
+}
+
 // A mount point cannot be renamed, so no folder above `path` can be swapped for another either.
 void pin_folders_above(Words& words, const fs::path& path, const fs::path& workspace) {
   if (const fs::path above = path.parent_path(); is_below(above, workspace)) {
     pin_folders_above(words, above, workspace);
     words.insert(words.end(), {"--bind", above, above});
   }
+}
+
+// One that cannot be read here cannot be read in the sandbox either.
+bool is_key(const fs::directory_entry& entry) {
+  std::error_code absent;
+  if (!has_key_name(entry.path().native()) || !entry.is_regular_file(absent) ||
+      entry.file_size(absent) > max_key_file_bytes || access(entry.path().c_str(), R_OK) != 0) {
+    return false;
+  }
+  const std::string bytes = read_file(entry.path(), max_key_file_bytes);
+  return holds_private_key(bytes) || is_key_file(entry.path().native(), bytes);
 }
 
 struct Finds {
@@ -75,7 +102,7 @@ Finds look_through(const fs::path& workspace) {
                                          unreadable);
   for (; entry != end(entry); entry.increment(unreadable)) {
     if (is_credential_path(entry->path().lexically_relative(workspace).native()) ||
-        entry->is_socket(unreadable)) {
+        entry->is_socket(unreadable) || is_key(*entry)) {
       finds.hidden.push_back(entry->path());
       entry.disable_recursion_pending();
     } else if (entry->path().filename() == ".git" && !entry->is_symlink(unreadable)) {
@@ -89,10 +116,12 @@ Finds look_through(const fs::path& workspace) {
 }  // namespace
 
 Workspace::Workspace(const ToolSite& site) : read_only_(site.read_only), secrets_(site.secrets) {
-  if (!fs::is_directory(site.workspace)) {
-    throw bad_input(fmt::format("the workspace {} does not exist", site.workspace));
+  const std::string& root =
+      site.source.empty() || fs::exists(site.workspace) ? site.workspace : site.source;
+  if (!fs::is_directory(root)) {
+    throw bad_input(fmt::format("the workspace {} does not exist", root));
   }
-  root_ = fs::canonical(site.workspace);
+  root_ = fs::canonical(root);
   if (!site.store.empty()) {
     store_ = fs::weakly_canonical(site.store);
   }
@@ -158,7 +187,7 @@ std::string Workspace::content(const fs::path& file) const {
         fmt::format("{} is larger than the limit of {} bytes", name(file), max_file_bytes));
   }
   std::string bytes = read_all(open_to_read(file).get(), name(file), max_file_bytes);
-  if (holds_private_key(bytes)) {
+  if (holds_private_key(bytes) || is_key_file(file.native(), bytes)) {
     throw bad_input(
         fmt::format("{} holds a private key, so file tools leave it alone", name(file)));
   }
@@ -168,7 +197,9 @@ std::string Workspace::content(const fs::path& file) const {
 std::string Workspace::name(const fs::path& path) const { return path.lexically_relative(root_); }
 
 bool Workspace::in_store(const fs::path& path) const {
-  return !store_.empty() && is_within(path, store_);
+  const fs::path others = workspaces_beside(store_);
+  return !store_.empty() &&
+         (is_within(path, store_) || (is_within(path, others) && !is_within(root_, others)));
 }
 
 std::string Workspace::redacted(std::string_view text) const { return redact(secrets_, text); }
@@ -210,6 +241,11 @@ std::vector<std::string> sandbox_words(const ToolSite& site, const Tool& tool) {
   for (const char* path : {"/etc/gshadow", "/etc/shadow", "/etc/ssh", "/etc/ssl/private"}) {
     hide(words, path);
   }
+  // Before the workspace, which may be one of these.
+  const fs::path others = workspaces_beside(site.store);
+  for (const fs::path& seen : places_of(others, readable)) {
+    words.insert(words.end(), {"--tmpfs", seen});
+  }
   words.insert(words.end(), {"--bind", workspace, workspace, "--chdir", workspace});
 
   // Whoever could write these could run anything later, outside the sandbox.
@@ -231,12 +267,11 @@ std::vector<std::string> sandbox_words(const ToolSite& site, const Tool& tool) {
     hide(words, path);
   }
   readable.push_back(workspace);
-  // A folder is seen under the name that it was given, which may be that of a link.
-  for (const fs::path path : readable) {
-    std::error_code absent;
-    if (const fs::path real = fs::canonical(path, absent); is_within(site.store, real)) {
-      hide(words, (path / fs::path(site.store).lexically_relative(real)).lexically_normal());
-    }
+  for (const fs::path& seen : places_of(site.store, readable)) {
+    hide(words, seen);
+  }
+  for (const fs::path& seen : places_of(others, {workspace})) {
+    hide(words, seen);
   }
   words.insert(words.end(), {"--remount-ro", "/", "--"});
   return words;

@@ -12,7 +12,6 @@
 #include "checkpoints/family.hpp"
 #include "checkpoints/ledger_rows.hpp"
 #include "checkpoints/packing.hpp"
-#include "checkpoints/workspace/manifest.hpp"
 #include "support/hash.hpp"
 #include "support/text.hpp"
 
@@ -35,7 +34,7 @@ struct Chunk {
 
 // What the log says of the workspace.
 struct Holdings {
-  Manifest files;
+  FileHistory history;
   std::map<std::string, Chunk> chunks;
   std::uint64_t bytes = 0;
 };
@@ -45,7 +44,7 @@ void note_files(Holdings& holdings, const Entry& entry) {
   if (recorded == nullptr) {
     return;
   }
-  apply_changes(holdings.files, *recorded);
+  apply_changes(holdings.history, *recorded);
   for (const FileEntry& file : recorded->changed) {
     for (std::size_t i = 0; i < file.chunks.size(); ++i) {
       const std::size_t size = std::min<std::uint64_t>(chunk_bytes, file.size - (i * chunk_bytes));
@@ -109,7 +108,7 @@ class BundleReader {
       contents_.ledger_rows = ledger_rows_in(parse_foreign(file.content));
       file = next(max_file_bytes);
     }
-    expect(file.name == "workspace.json" && file.content == workspace_text(holdings_.files),
+    expect(file.name == "workspace.json" && file.content == workspace_text(holdings_.history.files),
            "its list of files does not follow from its events");
     check_files();
     const std::string sums = sums_;
@@ -118,7 +117,7 @@ class BundleReader {
     expect(file.name == "SHA256SUMS", "it holds the unknown file " + brief(file.name, 80));
     expect(file.content == sums, "its content does not match its checksums");
     expect(!archive_.next(0), "it goes on after its checksums");
-    contents_.files = std::move(holdings_.files);
+    contents_.workspace = std::move(holdings_.history);
     return std::move(contents_);
   }
 
@@ -185,7 +184,7 @@ class BundleReader {
   }
 
   void check_files() const {
-    const Refusal refusal = check_manifest(holdings_.files);
+    const Refusal refusal = check_manifest(holdings_.history.files);
     expect(!refusal, refusal.value_or(""));
     expect(holdings_.bytes <= max_chunk_bytes, "its files unpack to over 64 GiB");
   }
@@ -271,7 +270,7 @@ void write_bundle(Log log, bool moves, int descriptor, const OnProgress& progres
       !rows.members().empty()) {
     add("ledger.json", serialize(rows) + '\n');
   }
-  add("workspace.json", workspace_text(holdings.files));
+  add("workspace.json", workspace_text(holdings.history.files));
 
   std::uint64_t done = 0;
   for (const auto& [hash, chunk] : holdings.chunks) {

@@ -17,6 +17,7 @@
 #include <string_view>
 
 #include "checkpoints/reader.hpp"
+#include "checkpoints/workspace/manifest.hpp"
 #include "support/os/files.hpp"
 
 namespace perdure {
@@ -28,7 +29,7 @@ struct BundleContents {
   std::string id;
   bool moved = false;
   Session session;  // Without its messages.
-  Manifest files;
+  FileHistory workspace;
   std::vector<IndexChange> ledger_rows;
 };
 

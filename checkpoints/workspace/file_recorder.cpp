@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <iterator>
 #include <memory>
 #include <system_error>
 #include <unordered_set>
@@ -9,11 +10,16 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <fmt/core.h>
 #include <sys/stat.h>
 
 #include "support/error.hpp"
+#include "support/error_codes.hpp"
 #include "support/hash.hpp"
+#include "support/key_files.hpp"
+#include "support/log.hpp"
 #include "support/os/shortage.hpp"
+#include "support/text.hpp"
 
 namespace perdure {
 namespace {
@@ -44,6 +50,10 @@ class Directory {
     return fstatat(dirfd(stream_.get()), name.c_str(), &status, AT_SYMLINK_NOFOLLOW) == 0;
   }
 
+  [[nodiscard]] bool has(const std::string& name) const {
+    return std::ranges::binary_search(names, name);
+  }
+
   std::vector<std::string> names;
   Refusal problem;
 
@@ -53,6 +63,23 @@ class Directory {
   };
   std::unique_ptr<DIR, Closer> stream_;
 };
+
+bool is_gone(const std::string& root, const std::string& path) {
+  struct stat status{};
+  return lstat((root + '/' + path).c_str(), &status) != 0 && (errno == ENOENT || errno == ENOTDIR);
+}
+
+// Bundles and drafts. Listing them would make each export change what the next one holds.
+bool is_perdures_own(const std::string& name) {
+  return name.starts_with(".perdure-") || name.ends_with(".perdure");
+}
+
+std::string_view why_ignored(const std::string& name, Ruler ruler) {
+  if (name == ".git") {
+    return "it is the repository's history";
+  }
+  return ruler == Ruler::git ? "it is ignored by .gitignore" : "it is ignored by .perdureignore";
+}
 
 // A secret that is not set cannot be searched for, so a file that held one is taken to hold it
 // still.
@@ -74,16 +101,35 @@ struct FileRecorder::Walk {
   std::string root;
   const Secrets* secrets;
   std::vector<IgnoreRule> rules;
+  std::map<std::string, std::uint64_t> rules_sums;
   std::unordered_set<const FileEntry*> present;
   std::uint64_t bytes = 0;
   FilesRecorded changes;
+  std::vector<LeftOut> ignored;  // Listed last, so that they crowd out no other.
 
   // One that holds a secret is always listed, which is how it is known while the secret is unset.
   void leave_out(const std::string& path, const std::string& reason) {
+    ++changes.left_out_total;
     if (changes.left_out.size() < most_left_out || reason == holds_a_secret) {
       changes.left_out.push_back({redact(*secrets, path), redact(*secrets, reason)});
     }
   }
+
+  void ignore(const std::string& path, std::string_view reason) {
+    ++changes.left_out_total;
+    if (ignored.size() < most_left_out) {
+      ignored.push_back({redact(*secrets, path), std::string(reason)});
+    }
+  }
+};
+
+struct FileRecorder::Folder {
+  std::string path;                 // Relative, with a final slash, or empty for the root.
+  std::uint64_t rules_sum = 1;      // Of the ignore rules in force there.
+  bool has_same_rules = false;      // As at the last walk, so a path that was wanted still is.
+  bool is_ignored = false;          // By Git's rules. It is entered for the files that Git tracks.
+  const GitIndex* index = nullptr;  // Of the nearest checkout, if there is one.
+  std::size_t checkout_size = 0;    // The length of that one's path.
 };
 
 FileRecorder::FileRecorder(Journal& journal, std::string store, Secrets secrets)
@@ -91,29 +137,36 @@ FileRecorder::FileRecorder(Journal& journal, std::string store, Secrets secrets)
 
 std::optional<FilesRecorded> FileRecorder::changes(const std::stop_token& stop) {
   const Session& session = journal_->session();
+  const FileTotals& before = session.work.files;
   stop_ = stop;
-  if (!has_manifest_ && session.work.files.recorded_at > 0) {
-    manifest_ = manifest_at(open_log(journal_->store(), journal_->id()).value(), session.seq);
+  Walk state{.root = session.config.workspace.path, .secrets = &secrets_};
+  FilesRecorded& changes = state.changes;
+  changes.directory = identity_of(state.root);
+  if (changes.directory == 0 && is_borrowing(session)) {
+    return std::nullopt;
+  }
+  if (!has_manifest_ && before.recorded_at > 0) {
+    PERDURE_CHECK(before.recorded_at <= journal_->committed());
+    manifest_ =
+        manifest_at(open_log(journal_->store(), journal_->id()).value(), before.recorded_at);
   }
   has_manifest_ = true;
-  Walk state{.root = session.config.workspace.path, .secrets = &secrets_};
   // A repository's history can be huge, and can hold secrets that no scan would find. A bundle
   // that was written into the workspace would be inside every later one.
   add_ignore_rules(state.rules, "", ".git\n.perdure-*\n*.perdure", Ruler::perdure);
   state.present.reserve(manifest_.size());
-  walk(state, "", 1);
-
-  for (auto known = manifest_.begin(); manifest_.size() > state.present.size();) {
-    if (state.present.contains(&known->second)) {
-      ++known;
-    } else {
-      state.changes.removed.push_back(known->first);
-      known = manifest_.erase(known);
+  walk(state, {});
+  note_missing(state);
+  rules_sums_ = std::move(state.rules_sums);
+  for (const std::string& path : std::exchange(changed_, {})) {
+    if (manifest_.contains(path)) {
+      changes.changed.push_back(manifest_.at(path));
     }
   }
-  FilesRecorded& changes = state.changes;
-  if (changes.changed.empty() && changes.removed.empty() &&
-      changes.left_out == session.work.files.left_out) {
+
+  std::ranges::move(state.ignored, std::back_inserter(changes.left_out));
+  if (changes.changed.empty() && changes.removed.empty() && changes.left_out == before.left_out &&
+      changes.left_out_total == before.left_out_total && !is_borrowing(session)) {
     return std::nullopt;
   }
   changes.count = manifest_.size();
@@ -121,58 +174,128 @@ std::optional<FilesRecorded> FileRecorder::changes(const std::stop_token& stop) 
   return std::move(changes);
 }
 
-// `directory` is relative, with a final slash, or empty for the root.
-void FileRecorder::walk(Walk& state, const std::string& directory, std::uint64_t rules_sum) {
-  const std::string absolute = state.root + '/' + directory;
+// A file is seen to be deleted only if it is gone from the very directory that had it.
+void FileRecorder::note_missing(Walk& state) {
+  FilesRecorded& changes = state.changes;
+  const FileTotals& before = journal_->session().work.files;
+  for (auto known = manifest_.begin(); manifest_.size() > state.present.size();) {
+    if (state.present.contains(&known->second)) {
+      ++known;
+    } else {
+      changes.removed.push_back(known->first);
+      known = manifest_.erase(known);
+    }
+  }
+  std::ranges::copy_if(changes.removed, std::back_inserter(changes.deleted),
+                       [&](const std::string& path) {
+                         return is_gone(state.root, path) || has_below(manifest_, path);
+                       });
+  const std::uint64_t directory = identity_of(state.root);
+  if (directory == before.directory && directory != 0) {
+    return;
+  }
+  const std::size_t missing = std::exchange(changes.deleted, {}).size();
+  if (directory == 0 || (before.directory != 0 && missing > 0 && missing == before.count)) {
+    throw bad_input(
+        fmt::format("the workspace {} was removed or replaced while it was in use", state.root),
+        ErrorCode::missing_workspace, {{"session", journal_->id()}});
+  }
+  if (missing > 0) {
+    log_warning(
+        fmt::format("session {} goes on without {} of its files, which are not in {}. Its earlier "
+                    "turns keep them",
+                    journal_->id(), missing, state.root));
+  }
+}
+
+void FileRecorder::walk(Walk& state, Folder folder) {
+  const std::string absolute = state.root + '/' + folder.path;
   const Directory opened(absolute);
   if (opened.problem) {
-    state.leave_out(directory, *opened.problem);
+    state.leave_out(folder.path, *opened.problem);
     return;
   }
   const std::size_t inherited_rules = state.rules.size();
   try {
     for (const auto& [name, ruler] : ignore_files) {
-      const bool exists = std::ranges::binary_search(opened.names, std::string(name));
-      const std::string rules = exists ? read_ignore_file(absolute + name) : "";
-      add_ignore_rules(state.rules, directory, rules, ruler);
-      rules_sum = checksum(rules, rules_sum);
+      const std::string rules = opened.has(name) ? read_ignore_file(absolute + name) : "";
+      add_ignore_rules(state.rules, folder.path, rules, ruler);
+      folder.rules_sum = checksum(rules, folder.rules_sum);
     }
   } catch (const Shortage&) {
     throw;
   } catch (const Error& error) {
     state.rules.resize(inherited_rules);
-    state.leave_out(directory, error.what());
+    state.leave_out(folder.path, error.what());
     return;
   }
-  // Under the same rules, a path that was wanted still is.
-  const bool same_rules = std::exchange(rules_sums_[directory], rules_sum) == rules_sum;
-
+  state.rules_sums[folder.path] = folder.rules_sum;
+  folder.has_same_rules = rules_sums_[folder.path] == folder.rules_sum;
+  if (opened.has(".git")) {
+    GitIndex& index = indexes_[folder.path];
+    index.refresh(absolute);
+    folder.index = &index;
+    folder.checkout_size = folder.path.size();
+  }
   for (const std::string& name : opened.names) {
     throw_if_stopped(stop_);
-    const std::string path = directory + name;
-    struct stat status{};
-    if (!opened.look_at(name, status) || (S_ISDIR(status.st_mode) && absolute + name == store_)) {
-      continue;
-    }
-    const bool was_wanted = same_rules && !S_ISDIR(status.st_mode) && manifest_.contains(path);
-    if (!was_wanted && is_ignored(state.rules, path, S_ISDIR(status.st_mode))) {
-      continue;
-    }
-    std::optional<FileEntry> entry = entry_from(state.root, path, status);
-    if (!entry || (!was_wanted && is_credential_path(path))) {
-      state.leave_out(
-          path, entry ? "it may hold credentials" : "it is not a file, a link or a directory");
-      continue;
-    }
-    const std::size_t before = state.present.size();
-    if (entry->kind == FileKind::directory) {
-      walk(state, path + '/', rules_sum);
-    }
-    if (state.present.size() == before) {
-      visit(state, std::move(*entry), was_wanted);
+    if (struct stat status{}; opened.look_at(name, status)) {
+      look_at(state, folder, name, status);
+    } else if (errno != ENOENT) {
+      state.leave_out(folder.path + name, "it cannot be read");
     }
   }
   state.rules.resize(inherited_rules);
+}
+
+void FileRecorder::look_at(Walk& state, const Folder& folder, const std::string& name,
+                           const struct stat& status) {
+  const std::string path = folder.path + name;
+  const bool is_folder = S_ISDIR(status.st_mode);
+  if (is_folder && is_among(state.root + '/' + path, {store_, workspaces_beside(store_)})) {
+    return;
+  }
+  const bool was_wanted = folder.has_same_rules && !is_folder && manifest_.contains(path);
+  std::optional<Ruler> ruler = was_wanted ? std::nullopt : ignored_by(state.rules, path, is_folder);
+  if (!ruler && folder.is_ignored && !was_wanted) {
+    ruler = Ruler::git;
+  }
+  if (ruler == Ruler::perdure || (ruler && !is_tracked(folder, path))) {
+    if (!is_perdures_own(name)) {
+      state.ignore(is_folder ? path + '/' : path, why_ignored(name, *ruler));
+    }
+    return;
+  }
+  std::optional<FileEntry> entry = entry_from(state.root, path, status);
+  if (!entry || (!was_wanted && is_credential_path(path))) {
+    state.leave_out(path,
+                    entry ? "it may hold credentials" : "it is not a file, a link or a directory");
+    return;
+  }
+  const std::size_t before = state.present.size();
+  if (is_folder) {
+    Folder inner = folder;
+    inner.path = path + '/';
+    inner.is_ignored = ruler.has_value();
+    walk(state, std::move(inner));
+  }
+  if (state.present.size() == before) {
+    entry->tracked = !is_folder && is_tracked(folder, path);
+    visit(state, std::move(*entry), was_wanted);
+  }
+}
+
+// Where no repository has come along, the files that were tracked still are.
+bool FileRecorder::is_tracked(const Folder& folder, const std::string& path) const {
+  if (folder.index != nullptr) {
+    return folder.index->tracks(std::string_view(path).substr(folder.checkout_size));
+  }
+  if (const auto known = manifest_.find(path); known != manifest_.end()) {
+    return known->second.tracked;
+  }
+  // '0' is the character after '/'.
+  return std::any_of(manifest_.lower_bound(path + '/'), manifest_.lower_bound(path + '0'),
+                     [](const auto& below) { return below.second.tracked; });
 }
 
 void FileRecorder::visit(Walk& state, FileEntry entry, bool was_wanted) {
@@ -183,7 +306,7 @@ void FileRecorder::visit(Walk& state, FileEntry entry, bool was_wanted) {
       state.bytes + entry.size > max_workspace_bytes) {
     refusal = "the workspace is over its limit of 200,000 files and 16 GiB";
   } else if (before != nullptr && entry.stamp != 0 && entry.stamp == before->stamp) {
-    if (was_wanted) {
+    if (was_wanted && entry.tracked == before->tracked) {
       state.bytes += entry.size;
       state.present.insert(before);
       return;
@@ -201,8 +324,8 @@ void FileRecorder::visit(Walk& state, FileEntry entry, bool was_wanted) {
     state.leave_out(entry.path, *refusal);
     return;
   }
-  if (!same) {
-    state.changes.changed.push_back(entry);
+  if (!same || entry.tracked != before->tracked) {
+    changed_.insert(entry.path);
   }
   state.bytes += entry.size;
   FileEntry& kept = before != nullptr ? known->second : manifest_[entry.path];
@@ -223,7 +346,9 @@ Refusal FileRecorder::read_content(FileEntry& entry, const FileEntry* before) {
   const auto is_clean = [&](std::string_view chunk) {
     throw_if_stopped(stop_);
     const auto is_secret = [&](std::string_view text) {
-      return holds_secret(secrets_, text) || holds_private_key(text);
+      // A key that is under version control is a sample, or is shared with the repository anyway.
+      return holds_secret(secrets_, text) ||
+             (!entry.tracked && (holds_private_key(text) || is_key_file(entry.path, text)));
     };
     const bool clean = !is_secret(chunk) &&
                        (edge.empty() || !is_secret(edge.append(chunk.substr(0, overlap_bytes))));

@@ -3,11 +3,13 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <stop_token>
 #include <string>
 #include <vector>
 
 #include "checkpoints/journal.hpp"
+#include "checkpoints/workspace/git_index.hpp"
 #include "checkpoints/workspace/ignore.hpp"
 #include "checkpoints/workspace/manifest.hpp"
 #include "support/secrets.hpp"
@@ -15,29 +17,37 @@
 namespace perdure {
 
 // Finds what has changed in a named workspace. It reads only the files whose stamps have. It
-// blocks, and is for one thread at a time. The journal outlives it.
+// blocks, and is for one thread at a time. The journal outlives it, and has committed the files
+// that were recorded before it.
 class FileRecorder {
  public:
-  // `store` is a directory to stay out of.
+  // It stays out of the directory `store`, and of the workspaces beside that.
   FileRecorder(Journal& journal, std::string store, Secrets secrets);
 
-  // Gives new content to the journal, which may commit to keep its memory small. Nothing if the
-  // workspace is as it was last recorded. The caller must record what it gets. After an
-  // exception, drop the recorder.
+  // Gives new content to the journal, which stores some ahead to keep its memory small. Nothing if
+  // the workspace is as it was last recorded. The caller must record what it gets. Throws bad input
+  // if the workspace has gone, or another directory without its files has taken its place.
   [[nodiscard]] std::optional<FilesRecorded> changes(const std::stop_token& stop = {});
 
  private:
   struct Walk;
-  void walk(Walk& state, const std::string& directory, std::uint64_t rules_sum);
+  struct Folder;
+  void walk(Walk& state, Folder folder);
+  void look_at(Walk& state, const Folder& folder, const std::string& name,
+               const struct stat& status);
   void visit(Walk& state, FileEntry entry, bool was_wanted);
+  void note_missing(Walk& state);
+  [[nodiscard]] bool is_tracked(const Folder& folder, const std::string& path) const;
   [[nodiscard]] Refusal read_content(FileEntry& entry, const FileEntry* before);
 
   Journal* journal_;
   std::string store_;
   Secrets secrets_;
   bool has_manifest_ = false;
-  Manifest manifest_;  // As last recorded.
+  Manifest manifest_;              // As last seen.
+  std::set<std::string> changed_;  // Since the last changes that were given, if a walk threw.
   std::stop_token stop_;
+  std::map<std::string, GitIndex> indexes_;  // By the folder of their checkouts.
   std::map<std::string, std::uint64_t>
       rules_sums_;  // Of the rules last in force in each directory.
   std::map<std::string, std::pair<std::uint64_t, std::string>>

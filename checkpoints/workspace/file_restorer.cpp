@@ -82,9 +82,7 @@ FileRestorer::FileRestorer(std::string root, const Manifest& wanted, const Manif
     to_write_.push_back(entry);
   }
   for (const auto& [path, entry] : base) {
-    const auto below = wanted.lower_bound(path + '/');
-    const bool is_needed =
-        wanted.contains(path) || (below != wanted.end() && below->first.starts_with(path + '/'));
+    const bool is_needed = wanted.contains(path) || has_below(wanted, path);
     if (!is_needed && is_on_disk(root_, entry) && is_clear(path, base)) {
       to_remove_.push_back(path);
     }
@@ -93,6 +91,14 @@ FileRestorer::FileRestorer(std::string root, const Manifest& wanted, const Manif
 
 bool FileRestorer::was_cut_short(const std::string& root) {
   return fs::exists(fs::path(root) / aside_name);
+}
+
+Manifest FileRestorer::missing_from(const std::string& root, Manifest files) {
+  std::erase_if(files, [&](const auto& file) {
+    return !obstacle(root, file.first).empty() ||
+           type_at(root + '/' + file.first) != fs::file_type::not_found;
+  });
+  return files;
 }
 
 FileRestorer::~FileRestorer() {

@@ -16,7 +16,8 @@ namespace perdure {
 class FileRestorer {
  public:
   // Only looks. `base` is what the directory is known to have held, and the store still has: a file
-  // that is as it says may be replaced or removed. Any other in the way is a conflict.
+  // that is as it says may be replaced, and is removed if it is not wanted. Any other in the way is
+  // a conflict.
   FileRestorer(std::string root, const Manifest& wanted, const Manifest& base);
   FileRestorer(const FileRestorer&) = delete;
   FileRestorer& operator=(const FileRestorer&) = delete;
@@ -24,6 +25,9 @@ class FileRestorer {
 
   // Whether a process died as it restored files there.
   [[nodiscard]] static bool was_cut_short(const std::string& root);
+
+  // Those of the files at whose paths, and on the way to which, nothing is in the way.
+  [[nodiscard]] static Manifest missing_from(const std::string& root, Manifest files);
 
   [[nodiscard]] const std::vector<std::string>& conflicts() const { return conflicts_; }
   [[nodiscard]] bool has_work() const { return !to_write_.empty() || !to_remove_.empty(); }

@@ -73,17 +73,18 @@ void add_ignore_rules(std::vector<IgnoreRule>& rules, const std::string& base,
   }
 }
 
-bool is_ignored(const std::vector<IgnoreRule>& rules, std::string_view path, bool is_directory) {
+std::optional<Ruler> ignored_by(const std::vector<IgnoreRule>& rules, std::string_view path,
+                                bool is_directory) {
   const std::vector<std::string> names = components(path);
   for (const Ruler ruler : {Ruler::perdure, Ruler::git}) {
     for (const IgnoreRule& rule : rules | std::views::reverse) {
       if (rule.by == ruler && (is_directory || !rule.directories_only) &&
           path.starts_with(rule.base) && applies(rule, names)) {
-        return !rule.includes;
+        return rule.includes ? std::nullopt : std::optional(ruler);
       }
     }
   }
-  return false;
+  return std::nullopt;
 }
 
 std::string read_ignore_file(const std::string& path) {
@@ -110,7 +111,7 @@ bool is_ignored_in(const std::string& root, const std::string& path) {
     }
     const std::size_t slash = path.find('/', start);
     const bool is_directory = slash != std::string::npos;
-    if (const bool ignored = is_ignored(rules, path.substr(0, slash), is_directory);
+    if (const bool ignored = ignored_by(rules, path.substr(0, slash), is_directory).has_value();
         ignored || !is_directory) {
       return ignored;
     }

@@ -3,6 +3,7 @@
 // The rules of .gitignore and .perdureignore. Any thread may use these; the last two read the disk.
 
 #include <array>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -28,8 +29,8 @@ void add_ignore_rules(std::vector<IgnoreRule>& rules, const std::string& base,
 
 // A ruler's last rule that matches decides. As in Git, the caller does not enter an ignored
 // directory.
-[[nodiscard]] bool is_ignored(const std::vector<IgnoreRule>& rules, std::string_view path,
-                              bool is_directory);
+[[nodiscard]] std::optional<Ruler> ignored_by(const std::vector<IgnoreRule>& rules,
+                                              std::string_view path, bool is_directory);
 
 inline constexpr std::array ignore_files = {std::pair{".gitignore", Ruler::git},
                                             std::pair{".perdureignore", Ruler::perdure}};

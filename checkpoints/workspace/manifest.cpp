@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include <fcntl.h>
+#include <fmt/core.h>
 #include <unistd.h>
 
 #include "support/hash.hpp"
@@ -35,23 +36,48 @@ std::uint64_t stamp_of(const struct stat& status) {
 
 }  // namespace
 
-Manifest manifest_at(const Log& log, Seq last) {
-  Manifest manifest;
+Manifest manifest_at(const Log& log, Seq last) { return file_history_at(log, last).files; }
+
+FileHistory file_history_at(const Log& log, Seq last) {
+  FileHistory history;
   const auto add = [&](const Entry& entry, std::size_t) {
-    apply_changes(manifest, std::get<FilesRecorded>(entry.event));
+    apply_changes(history, std::get<FilesRecorded>(entry.event));
     return true;
   };
   scan(log, {1, last}, add, {FilesRecorded::type});
-  return manifest;
+  return history;
 }
 
-void apply_changes(Manifest& manifest, const FilesRecorded& changes) {
+void apply_changes(FileHistory& history, const FilesRecorded& changes) {
   for (const std::string& path : changes.removed) {
-    manifest.erase(path);
+    history.unrecorded.insert(history.files.extract(path));
+  }
+  for (const std::string& path : changes.deleted) {
+    if (history.unrecorded.erase(path) > 0) {
+      history.deleted.insert(path);
+    }
   }
   for (const FileEntry& entry : changes.changed) {
-    manifest[entry.path] = entry;
+    history.unrecorded.erase(entry.path);
+    history.deleted.erase(entry.path);
+    history.files[entry.path] = entry;
   }
+}
+
+// The device is left out, as it differs between the machines that mount one network file system.
+std::uint64_t identity_of(const std::string& directory) {
+  struct statx status{};
+  if (statx(AT_FDCWD, directory.c_str(), 0, STATX_INO | STATX_BTIME, &status) != 0 ||
+      !S_ISDIR(status.stx_mode)) {
+    return 0;
+  }
+  return checksum(
+      fmt::format("{} {} {}", status.stx_ino, status.stx_btime.tv_sec, status.stx_btime.tv_nsec));
+}
+
+bool is_borrowing(const Session& session) {
+  const WorkspaceSet& workspace = session.config.workspace;
+  return workspace.named && !workspace.source.empty() && session.work.files.directory == 0;
 }
 
 std::optional<FileEntry> entry_from(const std::string& root, const std::string& path,

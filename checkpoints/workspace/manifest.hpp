@@ -5,6 +5,7 @@
 
 #include <functional>
 #include <optional>
+#include <set>
 #include <stop_token>
 #include <string>
 #include <string_view>
@@ -18,7 +19,22 @@ namespace perdure {
 
 // The workspace as it was last recorded, up to event `last`.
 [[nodiscard]] Manifest manifest_at(const Log& log, Seq last);
-void apply_changes(Manifest& manifest, const FilesRecorded& changes);
+
+// What has become of every path that a log has recorded. A path is in one of the three.
+struct FileHistory {
+  Manifest files;
+  Manifest unrecorded;  // As last recorded. They were not seen to be deleted, so they may exist.
+  std::set<std::string> deleted;
+};
+
+[[nodiscard]] FileHistory file_history_at(const Log& log, Seq last);
+void apply_changes(FileHistory& history, const FilesRecorded& changes);
+
+// A checksum of a directory's inode and time of birth; 0 if there is none.
+[[nodiscard]] std::uint64_t identity_of(const std::string& directory);
+
+// Whether the session reads the source of its workspace, as no copy of that is recorded yet.
+[[nodiscard]] bool is_borrowing(const Session& session);
 
 // All but the chunks. Nothing for what is not a file, a link or a directory. A link to an absolute
 // path inside `root` becomes a relative one.

@@ -39,7 +39,7 @@ class PrivateServer:
             raise UnavailableError(str(error)) from None
         self.token = secrets.token_urlsafe(32)
         self._command = [str(program), "serve", *map(str, agent_files)]
-        self._command += ["--port=0", "--json", "--attached"]
+        self._command += ["--port=0", "--json", "--attached", "--private"]
         # A later start must find the same store, workspace and keys.
         self._directory = os.getcwd()
         self._environment = (

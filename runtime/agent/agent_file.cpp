@@ -212,11 +212,11 @@ Tool read_subagent(const Table& table, const std::string& name, const Variables&
 Definition read_definition(const std::string& path, const ModelOverride& model,
                            const Variables& known, const Lineage& lineage) {
   const Table root(read_toml(path));
-  root.allow({"name",         "workspace", "builtin",   "runtime_tools", "model",
-              "fallback",     "role",      "answer",    "context",       "summary_model",
-              "summary_role", "limits",    "variables", "tools",         "mcp",
-              "mcp_servers",  "steps",     "knowledge", "memory",        "embedding_model",
-              "rerank_model"});
+  root.allow({"name",         "workspace",      "builtin",   "runtime_tools", "model",
+              "fallback",     "role",           "answer",    "context",       "summary_model",
+              "summary_role", "limits",         "variables", "tools",         "mcp",
+              "mcp_servers",  "steps",          "knowledge", "memory",        "embedding_model",
+              "rerank_model", "share_workspace"});
 
   Definition definition{.defaults = read_defaults(root.table("variables"), known)};
   Variables variables = known;
@@ -251,8 +251,14 @@ Definition read_definition(const std::string& path, const ModelOverride& model,
     throw root.error("model", "an agent needs a [model], or [[steps]] that name tools");
   }
   if (root.has("workspace")) {
-    definition.workspace = beside(agent, root.text("workspace"));
+    const std::string named = root.text("workspace");
+    if (replace_all(named, "{{user}}", "").find("{{") != std::string::npos) {
+      throw root.error("workspace",
+                       "the only variable that a workspace's path can have is {{user}}");
+    }
+    definition.workspace = beside(agent, named);
   }
+  agent.share_workspace = root.flag("share_workspace", false);
   if (borrows_model) {
     agent.model.reset();  // It gets the one that its parent has when it is called.
   }

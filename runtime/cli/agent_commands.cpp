@@ -22,7 +22,7 @@ constexpr std::string_view starter =
 builtin = ["list_files", "read_file", "search_files"]
 
 # Tools work here, and its files are checkpointed and move with the session.
-# Without it they work where you run the agent.
+# Without it they work where you run the agent. A served session, or one with a user, gets its own.
 # workspace = "work"
 
 [model]

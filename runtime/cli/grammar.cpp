@@ -269,6 +269,8 @@ class Grammar {
     serve.add_option("--host", serving.address, "The address to listen on")->capture_default_str();
     add_many(serve, "--allow-host", serving.hosts, "A name that clients reach it by");
     add_fleet(serve, serving.fleet);
+    serve.add_flag("--private", serving.fleet.is_private,
+                   "Serve one program, whose sessions share a workspace unless they have a user");
     serve.add_flag("--attached", serving.attached, "End at once when standard input closes");
 
     add_fleet(

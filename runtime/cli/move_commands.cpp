@@ -11,6 +11,16 @@
 namespace perdure {
 namespace {
 
+std::string omissions(const std::optional<FilesView>& files) {
+  if (!files || files->left_out_total == 0) {
+    return "";
+  }
+  const std::size_t unlisted = files->left_out_total - files->left_out.size();
+  return left_out_text(files->left_out) +
+         fmt::format("Files and folders left out in all: {}{}\n", files->left_out_total,
+                     unlisted == 0 ? "" : fmt::format(", of which {} are not listed", unlisted));
+}
+
 void tell_of_bundle(const Options& options, const SessionView& session) {
   const std::optional<FilesView>& files = session.files;
   print_line(Stream::err,
@@ -18,7 +28,7 @@ void tell_of_bundle(const Options& options, const SessionView& session) {
                          session.id, session.turn,
                          files ? "Its workspace goes with it: " + files_text(*files)
                                : "No files go with it, as it has no named workspace."));
-  print(Stream::err, files ? left_out_text(files->left_out) : "", Style::attention);
+  print(Stream::err, omissions(files), Style::attention);
   if (options.move) {
     print(Stream::err, next_steps_text(session, options.store));
   } else if (session.status != SessionStatus::done) {
@@ -54,8 +64,7 @@ std::string arrival_text(const ImportResult& result) {
 // Shows what the session would run, and offers a person at the terminal to trust it.
 void review_import(const Options& options, const Requester& who, const std::string& id) {
   const std::optional<FilesView> files = view_session(who, {id}).files;
-  print(Stream::err,
-        review_text(review_session(who, id)) + (files ? left_out_text(files->left_out) : ""));
+  print(Stream::err, review_text(review_session(who, id)) + omissions(files));
   if (!options.settings.trust && is_interactive() && options.file != "-" && !options.json) {
     const std::string answer =
         fold_case(ask_person("", "Trust it to do that? [y/N] ").value_or(""));
@@ -117,6 +126,7 @@ int fork_command(const Options& options) {
     print_line(Stream::err, "It has no named workspace, so no files were brought back.",
                Style::attention);
   }
+  print(Stream::err, omissions(fork.files), Style::attention);
   if (!fork.later_effects.empty()) {
     print(Stream::err,
           "These calls were made after that turn. What they did outside the workspace cannot be "

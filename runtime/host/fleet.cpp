@@ -37,7 +37,8 @@ bool writes_notes(const Agent& agent) {
 
 Fleet::Fleet(Host& host, const FleetOptions& options, OnEntry on_entry)
     : host_(&host),
-      agents_(std::make_shared<ServedAgents>(*host.storage, options.agent_files)),
+      agents_(
+          std::make_shared<ServedAgents>(*host.storage, options.agent_files, options.is_private)),
       claimed_names_(agents_->names()),
       max_running_(
           std::min(options.max_running,

@@ -11,6 +11,7 @@ struct FleetOptions {
   std::vector<std::string> agent_files;
   std::size_t max_running = 100;  // The limit of descriptors may allow fewer.
   double grace = 3;               // Seconds that calls with effects have after a signal.
+  bool is_private = false;        // It serves one program, as the command line does one person.
 };
 
 }  // namespace perdure

@@ -30,26 +30,17 @@ void require_tools(const Host& host, const Agent& agent) {
   }
 }
 
-void require_workspace(const Journal& journal) {
-  const std::string& path = journal.session().config.workspace.path;
-  if (std::error_code unreadable; !fs::is_directory(path, unreadable)) {
-    throw bad_input(fmt::format("the workspace {} does not exist", path),
-                    ErrorCode::missing_workspace, {{"session", journal.id()}});
-  }
-}
-
 ToolSite site_for(const Host& host, const Journal& journal, const ToolSite* parent) {
   const OpenStore& storage = *host.storage;
   const Session& session = journal.session();
   const Agent& agent = session.config.agent;
-  ToolSite site{.workspace = session.config.workspace.path,
-                .scripts = locate_scripts(agent, scripts_directory(storage, journal.id())),
-                .lock_file = call_locks(storage, journal.owner()),
+  ToolSite site{.lock_file = call_locks(storage, journal.owner()),
                 .store = storage.directory,
                 .read_only = original_paths(agent),
                 .secrets = secrets_of(agent),
                 .servers = agent.servers};
   if (parent != nullptr) {
+    site.source = parent->source;
     site.read_only = parent->read_only;
     // Under names that nothing asks for, so that they are redacted and never handed out.
     for (const auto& [name, value] : parent->secrets) {

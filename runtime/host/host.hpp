@@ -45,9 +45,8 @@ struct Host {
 
 // Refuses now what would otherwise fail halfway through the work.
 void require_tools(const Host& host, const Agent& agent);
-void require_workspace(const Journal& journal);
 
-// Unpacks the session's scripts if it has to. `parent` is for a subagent.
+// All but the workspace and the scripts, which take the disk to find. `parent` is for a subagent.
 [[nodiscard]] ToolSite site_for(const Host& host, const Journal& journal, const ToolSite* parent);
 
 // A vocabulary is too large to travel with a session, and the estimate is safe without it.

@@ -7,6 +7,7 @@
 
 #include <fmt/core.h>
 
+#include "checkpoints/workspace/copy.hpp"
 #include "checkpoints/workspace/file_recorder.hpp"
 #include "runtime/host/notes.hpp"
 #include "runtime/host/subagents.hpp"
@@ -16,6 +17,8 @@
 #include "runtime/sessions/workspace.hpp"
 #include "support/log.hpp"
 #include "support/os/event_loop.hpp"
+#include "support/os/shortage.hpp"
+#include "support/text.hpp"
 
 namespace perdure {
 namespace {
@@ -44,6 +47,34 @@ std::vector<fs::file_time_type> times_written(const std::vector<fs::path>& files
   return times;
 }
 
+// A program can, whatever effect its tool declares.
+bool can_write(const Agent& agent, const Tool& tool) {
+  const McpServer* server = tool.kind == ToolKind::mcp ? find_server(agent, tool.server) : nullptr;
+  return tool.kind == ToolKind::command || (server != nullptr && server->url.empty()) ||
+         (tool.kind == ToolKind::workspace &&
+          !is_among(tool.name, {"read_file", "list_files", "search_files"}));
+}
+
+// The result of a call that cannot begin now. One whose copy took long begins anew, with all of its
+// time.
+std::optional<ToolResult> after_copying(const std::exception_ptr& failure, const Tool& tool,
+                                        const Invocation& invocation) {
+  using enum ToolResult::Ending;
+  try {
+    if (failure) {
+      std::rethrow_exception(failure);
+    }
+  } catch (const Shortage& error) {
+    return ToolResult{postponed, error.what()};
+  } catch (const std::exception& error) {
+    return ToolResult{unsent, error.what()};
+  }
+  if (invocation.deadline > 0 && invocation.deadline - wall_clock() < tool.timeout * 9 / 10) {
+    return ToolResult{postponed, "its workspace was being copied"};
+  }
+  return std::nullopt;
+}
+
 class LiveRun final : public Run, ToolRunner {
  public:
   LiveRun(Host& host, Journal& journal, RunOptions options, OnStop on_stop)
@@ -56,7 +87,7 @@ class LiveRun final : public Run, ToolRunner {
     if (is_running()) {
       connect();
     }
-    timer_ = host.loop.after(0, [this] { guarded([this] { store_input(); }); });
+    timer_ = host.loop.after(0, [this] { guarded([this] { prepare(); }); });
   }
 
   void nudge() override {
@@ -77,7 +108,7 @@ class LiveRun final : public Run, ToolRunner {
 
   [[nodiscard]] bool has_calls_running() const override { return driver_ && driver_->busy(); }
   [[nodiscard]] bool is_stopping() const override {
-    return !restoring_ && !is_running() && !(driver_ && driver_->is_asleep());
+    return !preparing_ && !is_running() && !(driver_ && driver_->is_asleep());
   }
 
  private:
@@ -87,10 +118,13 @@ class LiveRun final : public Run, ToolRunner {
     return session().lifecycle.run_state.status == Status::running;
   }
 
-  // What this session's subagents call, if there are files to keep.
+  // What this session's subagents call. It is empty if there will be no files to keep.
   CommitFiles root_files() {
-    if (!session().config.workspace.named) {
+    if (options_.parent != nullptr) {
       return options_.record_files;
+    }
+    if (!session().config.workspace.named && !is_kept_apart(session())) {
+      return {};
     }
     return [this](std::function<void()> done) { return driver_->commit_files(std::move(done)); };
   }
@@ -103,14 +137,9 @@ class LiveRun final : public Run, ToolRunner {
     }
   }
 
-  // With the agent that the session has now. Restoring its files is left for later.
+  // With the agent that the session has now. What takes the disk is left to prepare().
   void connect() {
     require_tools(*host_, agent());
-    restoring_ = needs_restoring(*host_->storage, *journal_);
-    if (!restoring_) {
-      adopt_workspace(*host_->storage, *journal_);
-      require_workspace(*journal_);
-    }
     site_ = site_for(*host_, *journal_, options_.parent);
     models_.clear();
     for (const ModelSettings* settings : chat_models_of(agent())) {
@@ -119,6 +148,31 @@ class LiveRun final : public Run, ToolRunner {
     }
     tiktoken_ = vocabulary_of(*host_, agent());
     agent_files_ = files_of(agent());
+  }
+
+  // Readies the workspace and the scripts. If that fails, the input is not stored.
+  void prepare() {
+    if (!is_running()) {
+      store_input();
+      return;
+    }
+    preparing_ = true;
+    timer_ = host_->pool.run_borrowing(
+        [this](const std::stop_token& stop) {
+          adopt_workspace(*host_->storage, *journal_, stop);
+          return locate_scripts(agent(), scripts_directory(*host_->storage, journal_->id()));
+        },
+        [this](std::future<std::string> scripts) {
+          preparing_ = false;
+          guarded([&] {
+            site_.scripts = scripts.get();
+            site_.workspace = session().config.workspace.path;
+            if (options_.parent == nullptr) {
+              site_.source = session().config.workspace.source;
+            }
+            store_input();
+          });
+        });
   }
 
   // Unless someone waits for it, the input goes with the driver's first commit.
@@ -140,28 +194,15 @@ class LiveRun final : public Run, ToolRunner {
     if (options_.on_stored) {
       std::exchange(options_.on_stored, {})();
     }
-    if (!is_running()) {
-      stop_soon(nullptr);
-    } else if (!restoring_) {
+    if (is_running()) {
       drive();
     } else {
-      timer_ = host_->pool.run_borrowing(
-          [this](const std::stop_token& stop) {
-            adopt_workspace(*host_->storage, *journal_, stop);
-          },
-          [this](std::future<void> restored) {
-            restoring_ = false;
-            guarded([&] {
-              restored.get();
-              drive();
-            });
-          });
+      stop_soon(nullptr);
     }
   }
 
   void drive() {
     Toolbox& toolbox = *options_.toolbox;
-    site_.workspace = session().config.workspace.path;
     if (site_ != toolbox.site) {
       toolbox.runner = local_tools(host_->loop, host_->pool, host_->http, site_);
       toolbox.site = site_;
@@ -225,7 +266,7 @@ class LiveRun final : public Run, ToolRunner {
       try {
         take_up_changed_file();
         connect();
-        begin();
+        prepare();
         return;
       } catch (const std::exception&) {
         failure = std::current_exception();
@@ -244,6 +285,31 @@ class LiveRun final : public Run, ToolRunner {
     }
   }
 
+  // Takes the step once the session has its copy of the workspace, or has failed to get it.
+  Handle with_copy(bool is_needed, const std::function<Handle(const std::exception_ptr&)>& step) {
+    if (!is_needed || site_.source.empty() || has_copy_) {
+      return step(nullptr);
+    }
+    auto pending = std::make_shared<Handle>();
+    *pending = host_->pool.run(
+        [site = site_](const std::stop_token& stop) {
+          if (identity_of(site.workspace) == 0) {
+            copy_workspace(site.source, site.workspace, site.store, stop);
+          }
+        },
+        [this, step, next = pending.get()](std::future<void> copied) {
+          std::exception_ptr failure;
+          try {
+            copied.get();
+            has_copy_ = true;
+          } catch (const std::exception&) {
+            failure = std::current_exception();
+          }
+          *next = step(failure);
+        });
+    return pending;
+  }
+
   ToolRunner& runner_of(const Tool& tool) {
     return tool.kind == ToolKind::function ? *host_->functions : *options_.toolbox->runner;
   }
@@ -253,28 +319,39 @@ class LiveRun final : public Run, ToolRunner {
     if (tool.kind == ToolKind::agent) {
       return subagents_.run(invocation, std::move(done));
     }
-    // Local tools redact their own output, as only they know where it was cut.
-    return runner_of(tool).run(
-        tool, invocation, [this, local = is_local(tool), done](ToolResult result) {
-          result.output = local ? std::move(result.output) : redact(site_.secrets, result.output);
-          done(std::move(result));
-        });
+    const bool copies = can_write(agent(), tool) && !site_.source.empty() && !has_copy_;
+    return with_copy(copies, [=, this](const std::exception_ptr& failure) {
+      if (const auto result = copies ? after_copying(failure, tool, invocation) : std::nullopt) {
+        return host_->loop.after(0, [done, result] { done(*result); });
+      }
+      // Local tools redact their own output, as only they know where it was cut.
+      return runner_of(tool).run(
+          tool, invocation, [this, local = is_local(tool), done](ToolResult result) {
+            result.output = local ? std::move(result.output) : redact(site_.secrets, result.output);
+            done(std::move(result));
+          });
+    });
   }
 
+  // Without a copy, a check or a server fails for want of its directory.
   Handle investigate(const Tool& tool, const Invocation& invocation,
                      std::function<void(Finding)> done) override {
     if (tool.kind == ToolKind::agent) {
       return host_->loop.after(
           0, [done, finding = subagents_.investigate(invocation)] { done(finding); });
     }
-    return runner_of(tool).investigate(tool, invocation, [this, done](Finding finding) {
-      finding.output = redact(site_.secrets, finding.output);
-      done(std::move(finding));
+    return with_copy(!tool.check.words.empty(), [=, this](const std::exception_ptr&) {
+      return runner_of(tool).investigate(tool, invocation, [this, done](Finding finding) {
+        finding.output = redact(site_.secrets, finding.output);
+        done(std::move(finding));
+      });
     });
   }
 
   Handle list(const McpServer& server, std::function<void(Listing)> done) override {
-    return options_.toolbox->runner->list(server, std::move(done));
+    return with_copy(server.url.empty(), [=, this](const std::exception_ptr&) {
+      return options_.toolbox->runner->list(server, done);
+    });
   }
 
   using Connection = std::pair<ModelSettings, std::unique_ptr<Model>>;
@@ -292,7 +369,8 @@ class LiveRun final : public Run, ToolRunner {
   std::optional<FileRecorder> recorder_;
   std::optional<Driver> driver_;
   Handle timer_;            // The next tick, or a step before or after the driver.
-  bool restoring_ = false;  // Its files are not here yet, and the job that brings them may record.
+  bool preparing_ = false;  // The job that readies its workspace may record.
+  bool has_copy_ = false;
   bool stopping_ = false;
   bool winding_down_ = false;
 };

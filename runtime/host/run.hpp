@@ -58,7 +58,7 @@ class Run {
 };
 
 // Throws bad input, before anything is committed, if the session lacks something here. The run
-// begins in a later round of the loop.
+// begins in a later round of the loop, and a workspace that cannot be used is its failure.
 [[nodiscard]] std::unique_ptr<Run> start_run(Host& host, Journal& journal, RunOptions options,
                                              Run::OnStop on_stop);
 

@@ -77,8 +77,9 @@ bool can_go_on(const Log& log, const Session& session) {
 
 }  // namespace
 
-ServedAgents::ServedAgents(const OpenStore& storage, const std::vector<std::string>& files)
-    : storage_(&storage), files_(files) {
+ServedAgents::ServedAgents(const OpenStore& storage, const std::vector<std::string>& files,
+                           bool is_private)
+    : storage_(&storage), is_private_(is_private), files_(files) {
   for (const std::string& file : files) {
     note_paths(paths_in(file));
     const std::string name = Table(read_toml(file)).text("name", fs::path(file).stem().string());

@@ -27,7 +27,11 @@ class ServedAgents {
  public:
   // Throws bad input for a file that is not an agent, and for two of one name. A variable without a
   // value passes, as each session can bring its own.
-  ServedAgents(const OpenStore& storage, const std::vector<std::string>& files);
+  ServedAgents(const OpenStore& storage, const std::vector<std::string>& files,
+               bool is_private = false);
+
+  // Whether their server is one program's own, so that its sessions do not count as served.
+  [[nodiscard]] bool is_private() const { return is_private_; }
 
   [[nodiscard]] const std::vector<ServedAgent>& all() const { return agents_; }
   [[nodiscard]] std::vector<std::string> names() const;
@@ -50,6 +54,7 @@ class ServedAgents {
   void note_paths(const std::vector<std::string>& paths);
 
   const OpenStore* storage_;
+  bool is_private_;
   std::vector<std::string> files_;  // As they were given.
   std::vector<ServedAgent> agents_;
   std::map<std::string, std::filesystem::file_time_type> written_at_;  // By path.

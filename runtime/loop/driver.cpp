@@ -130,8 +130,11 @@ void Driver::record_files() {
       }
       return record_changes;
     } catch (const Shortage&) {
-      journal_->commit();  // Or the call that has just ended would be in doubt.
-      throw;
+      // The result of the call that has just ended waits for its files.
+      return [this] {
+        files_may_differ_ = true;
+        step_ = world_.loop->after(shortage_pause, [this] { finish_step([] {}); });
+      };
     }
   });
 }

@@ -32,7 +32,7 @@ struct World {
   // Asked between turns. While it holds, the session goes no further.
   std::function<bool()> is_outdated;
   // For a named workspace: what has changed in it since it was last recorded. It runs on the pool,
-  // where it may add blobs to the journal and commit it, but not record.
+  // where it may add blobs to the journal, but not record. After a Shortage it can be asked again.
   std::function<std::optional<FilesRecorded>(const std::stop_token&)> changed_files;
   // For a subagent. Its files are its root's, and have to be durable there before its results are.
   CommitFiles commit_root_files;

@@ -8,6 +8,7 @@
 #include "checkpoints/workspace/manifest.hpp"
 #include "runtime/memory/chunking.hpp"
 #include "support/hash.hpp"
+#include "support/key_files.hpp"
 #include "support/os/files.hpp"
 #include "support/saved_text.hpp"
 #include "support/secrets.hpp"
@@ -44,7 +45,7 @@ std::map<std::string, std::string> stamps_under(NoteStore& store, const std::str
 
 std::string read_document(const std::string& file, const Secrets& secrets) {
   const std::string text = saved_text(read_file(file, max_document_bytes), "");
-  if (holds_private_key(text)) {
+  if (holds_private_key(text) || is_key_file(file, text)) {
     throw bad_input("it holds a private key");
   }
   return redact(secrets, text);
@@ -139,7 +140,7 @@ void DocumentIndexer::list(const Folder& folder) {
   for (const fs::directory_entry& entry : entries) {
     const std::string path = folder.path + entry.path().filename().string();
     const fs::file_status status = entry.symlink_status(problem);
-    if (is_ignored(rules_, path, fs::is_directory(status))) {
+    if (ignored_by(rules_, path, fs::is_directory(status)).has_value()) {
       continue;
     }
     if (fs::is_directory(status)) {

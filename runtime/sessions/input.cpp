@@ -1,14 +1,12 @@
 #include "runtime/sessions/input.hpp"
 
 #include <algorithm>
-#include <filesystem>
 
 #include <fmt/core.h>
 
 #include "runtime/agent/agent_secrets.hpp"
 #include "runtime/context/policy.hpp"
 #include "runtime/context/wording.hpp"
-#include "runtime/sessions/workspace.hpp"
 #include "state/template.hpp"
 #include "support/error_codes.hpp"
 #include "support/hash.hpp"
@@ -69,11 +67,6 @@ void add_caller(Agent& agent, const Caller& caller) {
   agent.instructions = redact(secrets_of(agent), caller.instructions);
   agent.caller_schema = caller.answer_schema;
   agent.sampling = caller.sampling;
-}
-
-WorkspaceSet choose_workspace(const Input& input, const Definition& definition) {
-  const std::string& named = input.workspace.empty() ? definition.workspace : input.workspace;
-  return named.empty() ? WorkspaceSet{std::filesystem::current_path()} : named_workspace(named);
 }
 
 void check_message(const Agent& agent, const Input& input) {

@@ -56,6 +56,7 @@ struct Input {
   Variables scope_values;                // For a subagent: its parent's.
   std::string resembles;                 // A new session is another branch of this one.
   std::string nonce;                     // For Began; random if empty.
+  bool is_served = false;                // It came through a server that others may use too.
   bool has_sequel = false;               // Its sender records a message next.
   std::string sender;                    // Who decides, should the message answer a question.
 };
@@ -73,9 +74,6 @@ std::string checked_text(const std::string& text, std::string_view what);
 
 // Throws bad input if the agent cannot take one more tool of that name.
 void add_caller(Agent& agent, const Caller& caller);
-
-// The first that is given: the input's, the agent file's, the current directory.
-[[nodiscard]] WorkspaceSet choose_workspace(const Input& input, const Definition& definition);
 
 // Throws bad input for a message that this agent cannot read, or with a mode that it lacks.
 void check_message(const Agent& agent, const Input& input);

@@ -210,22 +210,33 @@ void check_open_subagents(Store& store, const std::string& id, const Session& se
 
 // The events.
 
-// An empty directory gets the session's files. Any other is taken as the user has prepared it.
-void change_workspace(Journal& journal, const WorkspaceSet& workspace) {
+// At the next run an empty directory gets the session's files, and any other is taken as the user
+// has prepared it. Naming the source of its copy again, as a script would, leaves it in that copy.
+void change_workspace(Journal& journal, WorkspaceSet workspace) {
   const Session& session = journal.session();
-  create_workspace(workspace);
-  const bool lacks_files =
-      workspace.named && session.work.files.count > 0 &&
-      (std::filesystem::is_empty(workspace.path) || FileRestorer::was_cut_short(workspace.path));
-  // A fork has no log yet.
-  if (const auto log = lacks_files ? open_log(journal.store(), journal.id()) : std::nullopt) {
-    FileRestorer files(workspace.path, manifest_at(*log, session.work.files.recorded_at), {});
-    refuse_conflicts(files, workspace);
-    files.restore(journal.store());
-    files.keep();
+  const WorkspaceSet& before = session.config.workspace;
+  if (workspace.path == before.source && is_trusted(session) && session.config.placed_here) {
+    return;
   }
-  if (workspace != session.config.workspace) {
-    record_checked(journal, workspace);
+  create_workspace(workspace);
+  if (workspace.path == before.path && workspace.named == before.named &&
+      session.config.placed_here) {
+    if (identity_of(workspace.path) == session.work.files.directory) {
+      return;
+    }
+    workspace = before;
+  }
+  workspace.source = is_borrowing(session) && session.config.placed_here ? before.source : "";
+  record_checked(journal, std::move(workspace));
+}
+
+// Another machine may have the agent file, and so the workspace that it names, at another path.
+void follow_source(Journal& journal, const Definition& definition) {
+  WorkspaceSet workspace = journal.session().config.workspace;
+  if (is_borrowing(journal.session()) && identity_of(workspace.source) == 0 &&
+      identity_of(definition.workspace) != 0) {
+    workspace.source = named_workspace(definition.workspace).path;
+    record_checked(journal, std::move(workspace));
   }
 }
 
@@ -342,8 +353,11 @@ Change change_agent(Journal& journal, const Input& input) {
     record_checked(journal, Trusted{.calls = false});
   }
   if (is_foreign && !session.config.placed_here) {
-    change_workspace(journal, choose_workspace(input, definition));
+    const std::string user = user_in(input.variables);
+    change_workspace(journal,
+                     choose_workspace(input, definition, user.empty() ? session.work.user : user));
   }
+  follow_source(journal, definition);
   return {std::move(definition), std::move(plan)};
 }
 

@@ -170,8 +170,4 @@ std::string call_locks(const OpenStore& storage, const Ownership& owner) {
          (owner.takeovers == 0 ? "" : "." + std::to_string(owner.takeovers));
 }
 
-std::string workspaces_directory(const OpenStore& storage) {
-  return private_directory(storage.directory + "-workspaces");
-}
-
 }  // namespace perdure

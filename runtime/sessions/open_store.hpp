@@ -60,9 +60,6 @@ void refuse_if_moved(const Session& session, const std::string& id);
 // frozen may never let go of its own, so each takeover has another file.
 [[nodiscard]] std::string call_locks(const OpenStore& storage, const Ownership& owner);
 
-// Where a workspace goes that nobody can be asked to name. Creates it.
-[[nodiscard]] std::string workspaces_directory(const OpenStore& storage);
-
 // Where the session's scripts are unpacked, if they have to be.
 [[nodiscard]] std::string scripts_directory(const OpenStore& storage, const std::string& id);
 

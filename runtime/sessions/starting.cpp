@@ -1,8 +1,11 @@
 #include "runtime/sessions/starting.hpp"
 
+#include <filesystem>
+
 #include <fmt/core.h>
 
 #include "runtime/sessions/input_events.hpp"
+#include "runtime/sessions/own_workspaces.hpp"
 #include "runtime/sessions/workspace.hpp"
 #include "support/error_codes.hpp"
 #include "support/hash.hpp"
@@ -38,9 +41,15 @@ Input repeated(const Session& existing, const Input& input) {
   // A changed file neither takes a finished task up again, nor stands for trust in an import.
   const bool keeps_agent =
       existing.lifecycle.run_state.status == Status::done || !is_trusted(existing);
+  // Repeating a command does not vouch for whatever has taken the workspace's place.
+  const WorkspaceSet& workspace = existing.config.workspace;
+  std::error_code absent;
+  const bool names_the_same =
+      input.workspace.find(user_placeholder) != std::string::npos ||
+      (workspace.named && std::filesystem::equivalent(input.workspace, workspace.path, absent));
   return {.id = input.id,
           .agent_file = keeps_agent ? "" : input.agent_file,
-          .workspace = input.workspace,
+          .workspace = names_the_same ? "" : input.workspace,
           .pins = input.pins,
           .model = input.model,
           .keeps_chosen_model = input.keeps_chosen_model,
@@ -110,7 +119,7 @@ Journal begin_session(const OpenStore& storage, Input input) {
   }
 
   Journal journal(*storage.store, std::move(owner), {});
-  const WorkspaceSet workspace = choose_workspace(input, definition);
+  const WorkspaceSet workspace = choose_workspace(input, definition, user_in(input.variables));
   record_start(journal, input, std::move(definition), workspace);
   create_workspace(journal.session().config.workspace);
   return journal;

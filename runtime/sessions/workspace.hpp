@@ -1,23 +1,33 @@
 #pragma once
 
-// Chooses and makes a session's workspace, and brings it to another machine. These use the disk, on
-// any thread.
+// Chooses a session's workspace, and sees to it that the session's files are there. These use the
+// disk, so they block, on any thread. One that takes a journal has it to itself meanwhile.
 
 #include <functional>
 #include <stop_token>
 #include <string>
 
 #include "checkpoints/workspace/file_restorer.hpp"
+#include "runtime/sessions/input.hpp"
 #include "runtime/sessions/open_store.hpp"
 #include "state/events.hpp"
 
 namespace perdure {
 
-// With the path absolute and its links resolved. It need not exist yet.
+// One that a person chose for one session, with the path absolute and its links resolved. It need
+// not exist yet.
 [[nodiscard]] WorkspaceSet named_workspace(const std::string& path);
 
-// Throws bad input if it is missing and cannot be made.
+// For a session that begins: the input's, or else the agent file's, or else the current directory.
+// Throws bad input if it is a user's folder, and `user` is empty.
+[[nodiscard]] WorkspaceSet choose_workspace(const Input& input, const Definition& definition,
+                                            const std::string& user);
+
+// Throws bad input if it is missing and cannot be made. A user's folder is left to the first run.
 void create_workspace(const WorkspaceSet& workspace);
+
+// Whether the session's files are kept from other sessions, in a place that no person chose.
+[[nodiscard]] bool is_kept_apart(const Session& session);
 
 // Throws bad input that names the files in the way, if there are any.
 void refuse_conflicts(const FileRestorer& files, const WorkspaceSet& workspace);
@@ -25,22 +35,22 @@ void refuse_conflicts(const FileRestorer& files, const WorkspaceSet& workspace);
 // Keeps the restored files, if any, unless `commit` surely failed.
 void commit_with_files(FileRestorer* files, const std::function<void()>& commit);
 
-// A session in a shared store can find itself on a machine that has never seen its workspace. These
-// block, on any thread, and their caller has the journal to itself meanwhile.
-
-// Leaves the session in the directory that it last worked in, if that is here, and else in one with
-// the files of its last checkpoint. No file is overwritten: if another directory is at its path, it
-// gets a new one.
+// Readies the workspace before a run. A session that is served or has a user gets one of its own.
+// One whose directory has come back empty, or is on another machine, gets the files of its last
+// checkpoint. No file is overwritten: if another directory is at the path, the session goes on in a
+// new one, or bad input is thrown if a person can be asked.
 void adopt_workspace(const OpenStore& storage, Journal& journal, const std::stop_token& stop = {});
 
-// Whether that has to read or write the files. If not, it is quick.
-[[nodiscard]] bool needs_restoring(const OpenStore& storage, const Journal& journal);
+// Whether the directory at the path of its named workspace is the one that has its files.
+[[nodiscard]] bool has_its_files(const Session& session);
 
-// Whether what is at the path of its named workspace is not what it last worked in.
-[[nodiscard]] bool is_another_directory(const OpenStore& storage, const Session& session);
+// Records that it is.
+void mark_workspace(Journal& journal);
 
-// Records that the directory at that path, on this machine, has the session's files.
-void mark_workspace(const OpenStore& storage, Journal& journal);
+// For a session that leaves this machine: makes its copy now, if it has only read the source so
+// far.
+void stop_borrowing(const OpenStore& storage, const Session& session,
+                    const std::stop_token& stop = {});
 
 // Commits the session with its files as they are now, for a worker to run.
 void detach(const OpenStore& storage, Journal journal, const std::stop_token& stop = {});

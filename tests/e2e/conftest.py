@@ -18,8 +18,11 @@ ON_BOTH_STORES = {
     "test_ledger",
     "test_outages",
     "test_exact_data",
+    "test_lost_files",
     "test_memory_scopes",
+    "test_own_workspaces",
     "test_ownership",
+    "test_random_moves",
     "test_recovery",
 }
 
@@ -29,6 +32,7 @@ ONLY_ON_LMDB = {
     "test_a_bundle_that_was_not_written_bars_nothing",
     "test_a_restart_leaves_alone_what_is_not_its_own",
     "test_a_result_that_could_not_be_committed_is_found_by_its_check",
+    "test_a_replaced_workspace_stops_the_run_until_it_is_named_again",
     "test_a_session_inherits_no_child_from_a_killed_delete",
     "test_a_signal_during_the_last_commit_of_a_reply_ends_a_piped_chat",
     "test_a_workspace_that_is_gone_is_named_and_its_last_checkpoint_still_moves",

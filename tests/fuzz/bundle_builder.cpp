@@ -76,7 +76,7 @@ class Builder {
 
   [[nodiscard]] std::string workspace_text() const {
     std::vector<std::string> entries;
-    for (const auto& [path, entry] : files_) {
+    for (const auto& [path, entry] : files_.files) {
       entries.push_back('\n' + serialize(encode(entry)));
     }
     return '[' + join(entries, ",") + "\n]\n";
@@ -85,7 +85,7 @@ class Builder {
   ArchiveWriter archive_;
   std::map<std::string, Session> sessions_;    // By folder.
   std::map<std::string, std::string> chunks_;  // By hash.
-  Manifest files_;
+  FileHistory files_;
   std::string sums_;
 };
 

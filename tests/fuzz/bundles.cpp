@@ -115,7 +115,7 @@ void fuzz(std::string_view input) {
   for (const auto& [name, log] : bundle.children) {
     check_log(log);
   }
-  check_paths(bundle.contents.files);
+  check_paths(bundle.contents.workspace.files);
 
   const Scratch scratch;
   const std::unique_ptr<Store> store = open_lmdb_store(scratch.path() / "store", Access::write);
@@ -123,7 +123,7 @@ void fuzz(std::string_view input) {
   // As values: a window that has nothing but messages is spelt {}, and an empty one is left out.
   PERDURE_CHECK(decode_session(encode(load(log))) ==
                 decode_session(encode(bundle.contents.session)));
-  check_workspace(scratch.path() / "workspace", bundle.contents.files, *store);
+  check_workspace(scratch.path() / "workspace", bundle.contents.workspace.files, *store);
 
   const Descriptor exported = temporary_file(scratch.path());
   write_bundle(log, false, exported.get(), ignore_progress);

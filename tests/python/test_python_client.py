@@ -1,6 +1,7 @@
 """The client's agents, servers and operations, and the programs in the docs."""
 
 import inspect
+import os
 import re
 import signal
 import stat
@@ -244,3 +245,15 @@ def test_a_note_that_a_program_adds_reaches_its_agent(machine, model):
         assert [note.id for note in client.search_notes("refund", "shop")] == [added]
         assert client.forget_notes("shop", added) == 1
         assert (list(client.notes("shop")), list(client.scopes())) == ([], [])
+
+
+def test_a_user_gets_a_copy_of_the_workspace_and_the_program_itself_does_not(
+    client_for, model, machine
+):
+    client = client_for(workspace="files", builtin=["write_file"])
+    for name, variables in [("own", {}), ("anns", {"user": "ann"})]:
+        model.replies(call("write_file", path=name, content=""), "Done.")
+        session = client.run("Go.", variables=variables)
+
+    assert os.listdir(machine.work / "files") == ["own"]
+    assert sorted(os.listdir(session.workspace)) == ["anns", "own"]

@@ -10,11 +10,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "support/key_files.hpp"
 #include "support/os/files.hpp"
 #include "support/os/shortage.hpp"
 #include "support/secrets.hpp"
 #include "support/text.hpp"
 #include "tools/builtin/file_search.hpp"
+#include "tools/builtin/text_form.hpp"
 #include "tools/workspace.hpp"
 
 namespace perdure {
@@ -97,7 +99,7 @@ unsigned mode_for_new_files() {
 
 void save(const Workspace& workspace, const fs::path& file, std::string_view content) {
   const std::string name = workspace.name(file);
-  if (holds_private_key(content)) {
+  if (holds_private_key(content) || is_key_file(name, content)) {
     throw bad_input("file tools do not write private keys");
   }
   struct stat old{};
@@ -120,12 +122,11 @@ std::string write_whole(const Workspace& workspace, const Json& arguments) {
   const fs::path file = workspace.to_write(arguments["path"].text());
   const std::string& content = arguments["content"].text();
   workspace.refuse_stand_ins(content);
-  if (fs::exists(file)) {
-    std::ignore = workspace.content(file);  // What may not be read may not be replaced.
-  }
-  save(workspace, file, content);
-  return workspace.redacted(
-      fmt::format("Wrote {} bytes to {}.", content.size(), workspace.name(file)));
+  // What may not be read may not be replaced.
+  const FormedText formed = in_form_of(fs::exists(file) ? workspace.content(file) : "", content);
+  save(workspace, file, formed.bytes);
+  return workspace.redacted(fmt::format("Wrote {} bytes to {}.{}", formed.bytes.size(),
+                                        workspace.name(file), formed.remark));
 }
 
 std::string with_lf(std::string_view text) { return replace_all(text, "\r\n", "\n"); }

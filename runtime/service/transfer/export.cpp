@@ -70,6 +70,32 @@ void come_to_rest(const Requester& who, Journal& journal, const Ownership& root)
   }
 }
 
+void record_workspace(const OpenStore& storage, Journal& journal) {
+  const Session& session = journal.session();
+  stop_borrowing(storage, session);
+  if (!has_its_files(session)) {
+    if (!storage.store->is_shared()) {
+      log_warning(
+          session.config.workspace.path +
+          " is gone, empty or replaced, so the bundle has the files of the last checkpoint");
+    }
+    return;
+  }
+  const Secrets secrets = secrets_of(session.config.agent);
+  std::optional<FilesRecorded> changes =
+      FileRecorder(journal, storage.directory, secrets).changes();
+  if (!changes) {
+    return;
+  }
+  for (const std::string& name : secret_names(session.config.agent)) {
+    if (!changes->changed.empty() && secret_value(secrets, name).empty()) {
+      log_warning(
+          name + " is not set, so files that changed since the last call were not searched for it");
+    }
+  }
+  journal.record(std::move(*changes), wall_clock());
+}
+
 // Makes the logs of a session and its children all that a bundle needs: it waits for their calls'
 // processes, and commits their inboxes and the workspace as it is.
 // The path of a session that nobody trusts came in a bundle, so nothing is read from it.
@@ -96,20 +122,8 @@ void bring_up_to_date(const Requester& who, Journal& journal) {
     standing.decided = true;
     journal.record(std::move(standing), wall_clock());
   }
-  if (std::error_code gone; is_trusted(session) && session.config.workspace.named &&
-                            std::filesystem::is_directory(session.config.workspace.path, gone) &&
-                            !is_another_directory(storage, session)) {
-    const Secrets secrets = secrets_of(session.config.agent);
-    if (auto changes = FileRecorder(journal, storage.directory, secrets).changes()) {
-      for (const std::string& name : secret_names(session.config.agent)) {
-        if (!changes->changed.empty() && secret_value(secrets, name).empty()) {
-          log_warning(
-              name +
-              " is not set, so files that changed since the last call were not searched for it");
-        }
-      }
-      journal.record(std::move(*changes), wall_clock());
-    }
+  if (is_trusted(session) && session.config.workspace.named) {
+    record_workspace(storage, journal);
   }
   journal.commit();
 }

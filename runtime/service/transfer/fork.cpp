@@ -6,6 +6,7 @@
 #include "checkpoints/workspace/manifest.hpp"
 #include "runtime/service/transfer/transfers.hpp"
 #include "runtime/sessions/input_events.hpp"
+#include "runtime/sessions/own_workspaces.hpp"
 #include "runtime/sessions/session_state.hpp"
 #include "runtime/sessions/workspace.hpp"
 #include "support/error_codes.hpp"
@@ -34,7 +35,7 @@ Log parent_log(const OpenStore& storage, const std::string& id) {
 
 // A file tool's work is in the workspace, which the fork gets as it was.
 std::vector<LaterEffect> later_effects(const Log& log, Session session) {
-  const bool has_files = session.config.workspace.named;
+  const bool has_files = session.config.workspace.named && session.config.workspace.user.empty();
   std::map<std::string, std::size_t> places;
   std::vector<LaterEffect> effects;
   const auto list = [&](const Call& call, int turn) {
@@ -68,17 +69,21 @@ std::vector<LaterEffect> later_effects(const Log& log, Session session) {
   return effects;
 }
 
-// Beside the parent's, unless that path came in a bundle or is gone.
+// A user's folder is for all of that user's sessions. A person at the command line gets a directory
+// beside the parent's, unless that path came in a bundle or is gone.
 WorkspaceSet fork_workspace(const Requester& who, const Session& parent, const Input& changes) {
   const std::string& id = changes.id;
   if (!changes.workspace.empty()) {
     return named_workspace(changes.workspace);
   }
-  if (!parent.config.workspace.named) {
-    return parent.config.workspace;
+  const std::string user = user_in(changes.variables);
+  const WorkspaceSet& workspace = parent.config.workspace;
+  if (!workspace.named || (!workspace.user.empty() && parent.config.placed_here &&
+                           (user.empty() || user == workspace.user))) {
+    return workspace;
   }
-  if (who.served != nullptr) {
-    return named_workspace(new_workspace_path(who));
+  if (who.served != nullptr || is_kept_apart(parent) || !user.empty()) {
+    return own_workspace(who.storage, id);
   }
   std::error_code gone;
   return named_workspace(is_trusted(parent) && fs::is_directory(parent.config.workspace.path, gone)
@@ -147,20 +152,29 @@ ForkResult fork_session(const Requester& who, const ForkRequest& request) {
   }
   Journal journal = copy_history(storage, log, then, input.id);
   record_fork(journal, request, then, now);
-  const WorkspaceSet workspace = fork_workspace(who, now, input);
-  if (workspace.named && workspace == now.config.workspace) {
+  WorkspaceSet workspace = fork_workspace(who, now, input);
+  const bool is_rewound = workspace.named && workspace.user.empty();
+  if (is_rewound && now.config.workspace.named && workspace.path == now.config.workspace.path) {
     throw bad_input("a fork needs a workspace of its own", ErrorCode::workspace_in_use);
   }
-  FileRestorer files(workspace.path, sound_manifest(log, then.seq), {});
+  // A path that came in a bundle is not read.
+  const bool borrows =
+      is_rewound && is_borrowing(then) && now.provenance.imported_at < then.seq && is_trusted(now);
+  workspace.source = borrows ? then.config.workspace.source : "";
+  FileRestorer files(workspace.path, is_rewound ? sound_manifest(log, then.seq) : Manifest(), {});
   refuse_conflicts(files, workspace);
+  if (is_rewound && is_borrowing(then) && !borrows) {
+    log_warning(
+        "at that turn the session had only read its agent's workspace, so the fork has no files");
+  }
 
   input.workspace.clear();
   journal.record(workspace, wall_clock());
   record_input(journal, input);  // An agent of one's own replaces a directory that a bundle named.
   journal.record(Stopped{Status::interrupted, StopCause::not_started}, wall_clock());
-  if (workspace.named) {
+  if (is_rewound && !borrows) {
     files.restore(*storage.store);
-    mark_workspace(storage, journal);
+    mark_workspace(journal);
   }
   commit_with_files(&files, [&] { journal.commit(); });
 

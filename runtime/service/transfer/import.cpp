@@ -14,11 +14,13 @@
 #include "checkpoints/ledger_rows.hpp"
 #include "checkpoints/workspace/manifest.hpp"
 #include "runtime/service/transfer/transfers.hpp"
+#include "runtime/sessions/own_workspaces.hpp"
 #include "runtime/sessions/session_state.hpp"
 #include "runtime/sessions/transcript_import.hpp"
 #include "runtime/sessions/workspace.hpp"
 #include "support/error_codes.hpp"
 #include "support/hash.hpp"
+#include "support/log.hpp"
 #include "support/net/s3.hpp"
 #include "support/text.hpp"
 
@@ -129,23 +131,67 @@ Error divergence(const Comparison& against) {
                    {{"session", id}});
 }
 
+// For a session that is kept apart. Its files never go where those of others are.
+bool can_return_to(const Requester& who, const std::string& id, const Session& local) {
+  const WorkspaceSet& workspace = local.config.workspace;
+  return is_own_path(who.storage, id, workspace.path) || !workspace.user.empty() ||
+         (workspace.kind == WorkspaceKind::chosen && who.served == nullptr);
+}
+
 // The bundle's own path is foreign input, so it is used only if nothing has to be written there.
-WorkspaceSet choose_workspace(const ImportRequest& request, const BundleContents& bundle,
-                              const std::string& id, const std::optional<Session>& local) {
+WorkspaceSet workspace_for(const Requester& who, const ImportRequest& request,
+                           const BundleContents& bundle, const std::string& id,
+                           const std::optional<Session>& local) {
   const WorkspaceSet& recorded = bundle.session.config.workspace;
   if (!request.workspace.empty()) {
     return named_workspace(request.workspace);
   }
+  const bool is_apart = who.served != nullptr || is_kept_apart(bundle.session);
   if (local && local->config.workspace.named == recorded.named &&
-      (is_trusted(*local) || local->config.placed_here || !recorded.named)) {
+      (is_trusted(*local) || local->config.placed_here || !recorded.named) &&
+      (!is_apart || can_return_to(who, id, *local))) {
     return local->config.workspace;
+  }
+  if (is_apart) {
+    return own_workspace(who.storage, id);
   }
   std::error_code absent;
   if (!recorded.named || (fs::is_directory(recorded.path, absent) &&
-                          !FileRestorer(recorded.path, bundle.files, {}).has_work())) {
-    return recorded;
+                          !FileRestorer(recorded.path, bundle.workspace.files, {}).has_work())) {
+    return {recorded.path, recorded.named, recorded.kind};
   }
   return named_workspace(id);
+}
+
+// What a workspace that holds `here` has to become, and what in it may be replaced or removed.
+struct FileUpdate {
+  Manifest wanted;
+  Manifest base;
+};
+
+// Only a file that the bundle has, or saw deleted, is touched. One that went on changing here
+// without being recorded stays as it is, unless the bundle has changed it too. In a user's folder
+// that holds for every file, as the user's other sessions work there.
+FileUpdate update_of(const WorkspaceSet& workspace, FileHistory here, const FileHistory& bundle) {
+  FileUpdate update{bundle.files, std::move(here.files)};
+  const auto leave_unchanged = [&](const Manifest& files) {
+    for (const auto& [path, entry] : files) {
+      std::error_code absent;
+      if (bundle.files.contains(path) && same_content(entry, bundle.files.at(path)) &&
+          fs::exists(fs::symlink_status(fs::path(workspace.path) / path, absent))) {
+        update.wanted.erase(path);
+      }
+    }
+  };
+  leave_unchanged(here.unrecorded);
+  if (!workspace.user.empty()) {
+    leave_unchanged(update.base);
+  }
+  update.base.merge(here.unrecorded);
+  std::erase_if(update.base, [&](const auto& file) {
+    return !update.wanted.contains(file.first) && !bundle.deleted.contains(file.first);
+  });
+  return update;
 }
 
 Journal journal_from_snapshot(Store& store, const Comparison& against) {
@@ -223,14 +269,21 @@ ImportResult import_bundle(const Requester& who, const ImportRequest& request) {
   }
   const std::optional<Session> local =
       against.local ? std::optional(current_state(*against.local)) : std::nullopt;
-  const WorkspaceSet workspace = choose_workspace(request, bundle, id, local);
-  const bool same_place = local && local->config.workspace == workspace;
+  const WorkspaceSet workspace = workspace_for(who, request, bundle, id, local);
+  const bool same_place = local && local->config.workspace.path == workspace.path;
   std::optional<FileRestorer> files;
   if (workspace.named) {
     // What was recorded here since the logs parted is about to be dropped, so it is no safe base.
-    files.emplace(workspace.path, bundle.files,
-                  same_place ? manifest_at(*against.local, against.common) : Manifest());
+    const FileUpdate update = update_of(
+        workspace, same_place ? file_history_at(*against.local, against.common) : FileHistory(),
+        bundle.workspace);
+    files.emplace(workspace.path, update.wanted, update.base);
     refuse_conflicts(*files, workspace);
+  }
+
+  if (is_borrowing(bundle.session)) {
+    log_warning(
+        "the session had only read its agent's workspace, so none of those files is in the bundle");
   }
 
   try {
@@ -245,7 +298,7 @@ ImportResult import_bundle(const Requester& who, const ImportRequest& request) {
     if (files) {
       journals.root.store_blobs();
       files->restore(*storage.store);
-      mark_workspace(storage, journals.root);
+      mark_workspace(journals.root);
     }
     commit_with_files(files ? &*files : nullptr, [&] { commit_together(journals); });
   } catch (...) {
@@ -314,18 +367,22 @@ Descriptor rereadable(const Requester& who, const Endpoint& from) {
 ImportResult import_session(const Requester& who, const ImportRequest& request) {
   require_local(who, request.source.descriptor < 0 || !request.workspace.empty() || request.trust);
   const std::string& name = request.source.name;
-  const std::string workspace = who.served != nullptr ? new_workspace_path(who) : request.workspace;
   const Descriptor file = rereadable(who, request.source);
   if (!is_transcript(file.get(), name)) {
-    return import_bundle(who, {Endpoint{name, file.get()}, request.id, workspace, request.trust});
+    return import_bundle(
+        who, {Endpoint{name, file.get()}, request.id, request.workspace, request.trust});
   }
   lseek(file.get(), 0, SEEK_SET);
   const Transcript transcript =
       parse_transcript(read_all(file.get(), name, max_transcript_bytes), name);
   Journal journal = new_journal(who.storage, request.id);
-  record_transcript(
-      journal, transcript,
-      workspace.empty() ? WorkspaceSet{fs::current_path()} : named_workspace(workspace));
+  WorkspaceSet workspace{fs::current_path()};
+  if (who.served != nullptr) {
+    workspace = own_workspace(who.storage, journal.id());
+  } else if (!request.workspace.empty()) {
+    workspace = named_workspace(request.workspace);
+  }
+  record_transcript(journal, transcript, workspace);
   create_workspace(journal.session().config.workspace);
   journal.commit();
   return {journal.id(), Arrival::transcript};

@@ -88,7 +88,8 @@ struct ForkResult : SessionView {
 };
 BOOST_DESCRIBE_STRUCT(ForkResult, (SessionView), (later_effects))
 
-// Makes a new session from the end of a turn, with that turn's files in a new workspace.
+// Makes a new session from the end of a turn, with that turn's files in a new workspace. A user's
+// folder is not rewound: the fork works in it as it is.
 ForkResult fork_session(const Requester& who, const ForkRequest& request);
 
 }  // namespace perdure

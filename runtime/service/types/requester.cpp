@@ -82,10 +82,6 @@ std::string new_session_id(const Requester& who, const std::string& id) {
   return who.key.empty() ? random_name(who.served == nullptr ? 8 : 12) : who.key.substr(0, 20);
 }
 
-std::string new_workspace_path(const Requester& who) {
-  return workspaces_directory(who.storage) + "/" + random_name(12);
-}
-
 Input input_of(const Requester& who, const std::string& id, const Settings& settings,
                const UserMessage& message) {
   require_local(who, !settings.workspace.empty() || settings.model != ModelOverride() ||
@@ -101,6 +97,7 @@ Input input_of(const Requester& who, const std::string& id, const Settings& sett
   }
   input.caller = settings.caller;
   input.workspace = settings.workspace;
+  input.is_served = who.served != nullptr && !who.served->is_private();
   input.model = settings.model;
   input.keeps_chosen_model = settings.keeps_chosen_model;
   input.role_file = settings.role_file;

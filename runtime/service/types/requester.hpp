@@ -48,9 +48,6 @@ void require_local(const Requester& who, bool is_given);
 // `id` if there is one. The same idempotency key gives the same id; without one, it is random.
 [[nodiscard]] std::string new_session_id(const Requester& who, const std::string& id);
 
-// A new path beside the store, for the workspace of one who can name none.
-[[nodiscard]] std::string new_workspace_path(const Requester& who);
-
 // What holds for the rest of a session. Whatever is empty stays as it is.
 struct Settings {
   std::string agent;

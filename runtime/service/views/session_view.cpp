@@ -8,6 +8,7 @@
 #include <fmt/core.h>
 
 #include "checkpoints/family.hpp"
+#include "checkpoints/workspace/manifest.hpp"
 #include "runtime/loop/reasons.hpp"
 #include "runtime/loop/replies.hpp"
 #include "runtime/sessions/session_state.hpp"
@@ -61,6 +62,11 @@ FilesView files_view(const Session& session) {
   for (const auto& [path, reason] : session.work.files.left_out) {
     view.left_out.push_back({path, reason});
   }
+  if (is_borrowing(session)) {
+    view.left_out.push_back(
+        {"./", "the session has only read the agent's workspace, and has no copy of it yet"});
+  }
+  view.left_out_total = std::max(session.work.files.left_out_total, view.left_out.size());
   return view;
 }
 

@@ -80,9 +80,10 @@ BOOST_DESCRIBE_STRUCT(LeftOutFile, (), (path, reason))
 struct FilesView {
   std::size_t count = 0;
   std::uint64_t bytes = 0;
-  std::vector<LeftOutFile> left_out;
+  std::vector<LeftOutFile> left_out;  // The first of them.
+  std::size_t left_out_total = 0;     // A folder that is left out whole counts as one.
 };
-BOOST_DESCRIBE_STRUCT(FilesView, (), (count, bytes, left_out))
+BOOST_DESCRIBE_STRUCT(FilesView, (), (count, bytes, left_out, left_out_total))
 
 struct UsageView {
   std::size_t input_tokens = 0;

@@ -200,8 +200,9 @@ void Referee::check_explanation(const Log& log, int turn) const {
 }
 
 void Referee::check_files() const {
-  require(!stored_.config.workspace.named || is_recorded(stored_.config.workspace.path, files_),
-          "5. the log has the files of the workspace, and not the one with the secret");
+  require(
+      !stored_.config.workspace.named || is_recorded(stored_.config.workspace.path, files_.files),
+      "5. the log has the files of the workspace, and not the one with the secret");
 }
 
 }  // namespace perdure::sim

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "checkpoints/reader.hpp"
+#include "checkpoints/workspace/manifest.hpp"
 #include "referees/call_referee.hpp"
 #include "referees/request_referee.hpp"
 
@@ -56,7 +57,7 @@ class Referee {
   bool thorough_;
   Session stored_;
   std::vector<Entry> entries_;
-  Manifest files_;
+  FileHistory files_;
   std::vector<Posted> inbox_;
   std::vector<Event> posts_;
 };

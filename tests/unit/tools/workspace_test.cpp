@@ -127,7 +127,7 @@ TEST_CASE("credential files are not read, searched or written, under any name") 
   ToolBench bench;
   const std::string path = GENERATE(as<std::string>(), ".env", "app/.ENV.local", "prod.env",
                                     ".ssh/config", "id_ed25519", "tls.key", ".netrc", "notes.txt");
-  const std::string content = (path == "notes.txt" ? private_key() : "") + "password";
+  const std::string content = (path == "notes.txt" ? private_key() : "") + "password0123456789";
   bench.put(path, content);
   fs::create_symlink(path, bench.workspace / "alias");
   for (const std::string& name : {path, std::string("alias")}) {

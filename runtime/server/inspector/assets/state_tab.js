@@ -22,6 +22,9 @@ function filesOf(files) {
   return [
     h("p", {}, `${count(files.count, "file")}, ${count(files.bytes, "byte")}`),
     h("ul", { class: "bullets" }, missing),
+    ...(files.left_out_total > missing.length
+      ? [remark(`${files.left_out_total} files and folders are left out in all.`)]
+      : []),
   ];
 }
 

@@ -33,7 +33,7 @@
  * @property {Summary[]} children
  * @property {number} queued
  * @property {Usage & {cost: unknown}} usage
- * @property {{count: number, bytes: number, left_out: {path: string, reason: string}[]} | null} files
+ * @property {{count: number, bytes: number, left_out: {path: string, reason: string}[], left_out_total: number} | null} files
  * @property {boolean} trusted
  * @property {boolean} needs_agent
  */

@@ -1,0 +1,172 @@
+#include "runtime/sessions/own_workspaces.hpp"
+
+#include <algorithm>
+#include <filesystem>
+
+#include <fmt/core.h>
+
+#include "support/hash.hpp"
+#include "support/text.hpp"
+
+namespace perdure {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::size_t longest_name = 200;  // A file's name has at most 255 bytes.
+constexpr std::string_view made_prefix = "made-";
+
+fs::path home_of(const OpenStore& storage) { return workspaces_beside(storage.directory); }
+
+fs::path folder_of_session(const OpenStore& storage, const std::string& id) {
+  check_session_id(id);
+  return home_of(storage) / "sessions" / id;
+}
+
+fs::path links_of_user(const OpenStore& storage, const std::string& user) {
+  return home_of(storage) / "users" / digest(user);
+}
+
+void create_home(const OpenStore& storage) {
+  fs::create_directories(home_of(storage));
+  fs::permissions(home_of(storage), fs::perms::owner_all);
+}
+
+std::vector<fs::path> children_of(const fs::path& folder) {
+  return fs::is_directory(folder)
+             ? std::vector<fs::path>(fs::directory_iterator(folder), fs::directory_iterator())
+             : std::vector<fs::path>();
+}
+
+// A tool may have left folders that cannot be written, as Go does in its cache. No link is
+// followed.
+void remove_tree(const fs::path& path) {
+  if (fs::is_directory(fs::symlink_status(path))) {
+    std::error_code not_ours;
+    fs::permissions(path, fs::perms::owner_all, fs::perm_options::add, not_ours);
+    std::ranges::for_each(children_of(path), remove_tree);
+  }
+  fs::remove(path);
+}
+
+// As on a Mac's disk that a container has mounted.
+bool ignores_case(const fs::path& folder) {
+  std::string other = folder.filename();
+  for (char& c : other) {
+    c = is_upper(c) ? to_lower(c) : to_upper(c);
+  }
+  std::error_code absent;
+  return other != folder.filename() && fs::equivalent(folder, folder.parent_path() / other, absent);
+}
+
+std::string file_name_of(const std::string& user, bool keeps_capitals) {
+  std::string name;
+  for (const char& c : user) {
+    const bool is_inner = &c != &user.front() && &c != &user.back();
+    const bool is_plain = is_lower(c) || is_digit(c) || (is_upper(c) && keeps_capitals) ||
+                          c == '_' || c == '@' || c == '+' || (is_inner && (c == '.' || c == '-'));
+    name += is_plain ? std::string(1, c) : fmt::format("%{:02X}", static_cast<unsigned char>(c));
+  }
+  return name.size() <= longest_name ? name : name.substr(0, longest_name / 2) + '~' + digest(user);
+}
+
+// Format 1 put them directly in the home. Those that the log names before its last fork or import
+// are another session's.
+std::vector<fs::path> older_workspaces(const OpenStore& storage, const std::string& id) {
+  std::vector<fs::path> paths;
+  const auto note = [&](const Entry& entry, std::size_t) {
+    const auto* workspace = std::get_if<WorkspaceSet>(&entry.event);
+    if (workspace == nullptr) {
+      paths.clear();
+    } else if (const fs::path path = workspace->path;
+               workspace->named && workspace->kind == WorkspaceKind::common &&
+               path.parent_path() == home_of(storage) &&
+               !is_among(path.filename().native(), {"sessions", "users"})) {
+      paths.push_back(path);
+    }
+    return true;
+  };
+  const Refusal damage = damage_in([&] {
+    if (const std::optional<Log> log = open_log(*storage.store, id)) {
+      scan(*log, {1, log->head.seq}, note, {WorkspaceSet::type, Forked::type, Imported::type});
+    }
+  });
+  return damage ? std::vector<fs::path>() : paths;
+}
+
+}  // namespace
+
+WorkspaceSet own_workspace(const OpenStore& storage, const std::string& id) {
+  create_home(storage);
+  return {folder_of_session(storage, id) / random_name(8), true, WorkspaceKind::made};
+}
+
+bool is_own_path(const OpenStore& storage, const std::string& id, const std::string& path) {
+  return fs::path(path).parent_path() == folder_of_session(storage, id);
+}
+
+std::string user_folder(const std::string& pattern, const std::string& user) {
+  const std::string path = fs::absolute(pattern).lexically_normal();
+  const std::size_t at = path.find(user_placeholder);
+  if (at == std::string::npos) {
+    throw bad_input(fmt::format("the workspace {} would be the same for every user", pattern));
+  }
+  const fs::path parent = path.substr(0, path.rfind('/', at));
+  std::error_code refused;
+  fs::create_directories(parent, refused);
+  return replace_all(path, user_placeholder, file_name_of(user, !ignores_case(parent)));
+}
+
+// The note comes first, so that no crash leaves a folder that erasing the user would miss.
+void open_user_folder(const OpenStore& storage, const WorkspaceSet& workspace) {
+  const fs::path links = links_of_user(storage, workspace.user);
+  const std::string name = digest(workspace.path);
+  create_home(storage);
+  fs::create_directories(links);
+  const fs::path link =
+      links / (fs::exists(workspace.path) ? name : std::string(made_prefix) + name);
+  std::error_code error;
+  fs::create_symlink(workspace.path, link, error);
+  if (error && error != std::errc::file_exists) {
+    throw fs::filesystem_error("cannot note a user's folder", link, error);
+  }
+  fs::create_directories(workspace.path, error);
+}
+
+void remove_workspaces(const OpenStore& storage, const std::string& id) {
+  if (fs::exists(home_of(storage))) {
+    std::ranges::for_each(older_workspaces(storage, id), remove_tree);
+    remove_tree(folder_of_session(storage, id));
+  }
+}
+
+void remove_orphaned_workspaces(const OpenStore& storage) {
+  Store& store = *storage.store;
+  for (const fs::path& folder : children_of(home_of(storage) / "sessions")) {
+    const std::string id = folder.filename();
+    const auto exists = [&] { return std::ranges::count(store.sessions(id), id) > 0; };
+    if (!exists() && !store.is_owned(id)) {
+      const Ownership owner = store.own(id);
+      if (!exists()) {
+        remove_tree(folder);
+      }
+    }
+  }
+}
+
+std::vector<std::string> remove_user_folders(const OpenStore& storage, const std::string& user) {
+  const fs::path links = links_of_user(storage, user);
+  std::vector<std::string> kept;
+  for (const fs::path& link : children_of(links)) {
+    if (link.filename().string().starts_with(made_prefix)) {
+      remove_tree(fs::read_symlink(link));
+    } else {
+      kept.push_back(fs::read_symlink(link));
+    }
+  }
+  remove_tree(links);
+  std::erase_if(kept, [](const std::string& folder) { return !fs::exists(folder); });
+  return kept;
+}
+
+}  // namespace perdure
