@@ -7,7 +7,9 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include "state/template.hpp"
 #include "support/json.hpp"
+#include "support/text.hpp"
 #include "tools/workspace.hpp"
 
 namespace perdure {
@@ -34,6 +36,10 @@ std::vector<std::string> environment(const ToolSite& site, const Tool& tool,
   }
   variables[call_variable] = invocation.call;
   variables["PERDURE_SESSION"] = invocation.session;
+  if (!invocation.user.empty()) {
+    throw_if_refused(check_user(invocation.user));
+    variables["PERDURE_USER"] = invocation.user;
+  }
   return entries_of(variables);
 }
 
@@ -44,6 +50,30 @@ std::string shown(const Secrets& secrets, const Captured& stream, bool cut_off) 
     add_remark(text, fmt::format("{} more bytes were discarded", stream.discarded));
   }
   return text;
+}
+
+// Marks hold the places until the secrets are in, so that no value is read as a reference.
+std::string filled_header(const Secrets& secrets, const Tool& tool, const Header& header,
+                          const Invocation& invocation) {
+  const std::string what = "the header " + header.name;
+  for (const std::string& name : placeholders(header.value)) {
+    if (name != "session" && (name != "user" || invocation.user.empty())) {
+      throw bad_input(fmt::format("{} needs {{{{{}}}}}, and the session has none", what, name));
+    }
+  }
+  const std::string marked =
+      expand(header.value, {{"session", R"("\u0001")"}, {"user", R"("\u0002")"}});
+  const std::string filled = fill_secrets(secrets, tool.env, marked, what);
+  return replace_all(replace_all(filled, "\x01", invocation.session), "\x02", invocation.user);
+}
+
+// Servers differ on which encoding a header's other bytes are in.
+std::string in_ascii(std::string_view text) {
+  std::string encoded;
+  for (const char c : text) {
+    encoded += is_ascii(c) && c != '%' ? std::string(1, c) : percent_encoded({&c, 1});
+  }
+  return encoded;
 }
 
 ToolResult::Ending ending_of(const HttpResponse& response) {
@@ -83,6 +113,17 @@ std::vector<std::string> words_at(const ToolSite& site, const Command& command) 
     script = (std::filesystem::path(site.scripts) / script).lexically_normal();
   }
   return words;
+}
+
+Refusal check_user(std::string_view user) {
+  constexpr std::size_t longest = 512;
+  const auto is_control = [](char c) { return (is_ascii(c) && c < ' ') || c == '\x7F'; };
+  if (user.size() > longest || trim(user) != user || std::ranges::any_of(user, is_control)) {
+    return fmt::format(
+        "a user's name has at most {} bytes, no control characters, and no space at either end",
+        longest);
+  }
+  return std::nullopt;
 }
 
 std::string call_marker(const Invocation& invocation) {
@@ -145,11 +186,18 @@ HttpRequest http_request(const Secrets& secrets, const Tool& tool, const Invocat
                       .timeout = tool.timeout,
                       .send_at_most_once = tool.effect != Effect::none,
                       .may_wait = tool.effect == Effect::none};
+  throw_if_refused(check_user(invocation.user));
   for (const Header& header : tool.headers) {
-    request.headers.push_back(
-        {.name = header.name,
-         .value = fill_secrets(secrets, tool.env, header.value, "the header " + header.name)});
+    request.headers.push_back({header.name, filled_header(secrets, tool, header, invocation)});
   }
+  const auto tell = [&](const char* name, const std::string& value) {
+    const auto is_set = [&](const Header& own) { return fold_case(own.name) == fold_case(name); };
+    if (!value.empty() && std::ranges::none_of(tool.headers, is_set)) {
+      request.headers.push_back({name, in_ascii(value)});
+    }
+  };
+  tell("X-Perdure-Session", invocation.session);
+  tell("X-Perdure-User", invocation.user);
   return request;
 }
 

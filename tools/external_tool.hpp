@@ -25,6 +25,10 @@ using Environment = std::map<std::string, std::string>;
 // With the path that its script has on this machine.
 [[nodiscard]] std::vector<std::string> words_at(const ToolSite& site, const Command& command);
 
+// Refuses a user's name that an environment or a header could not carry exactly, so that a tool
+// might take it for another's.
+[[nodiscard]] Refusal check_user(std::string_view user);
+
 // The NAME=VALUE that is in the environment of all of a call's processes.
 [[nodiscard]] std::string call_marker(const Invocation& invocation);
 
@@ -39,7 +43,7 @@ using Environment = std::map<std::string, std::string>;
 
 [[nodiscard]] Finding check_finding(const Secrets& secrets, const ProcessResult& process);
 
-// Throws a `bad_input` Error if a header needs a secret that the tool does not have.
+// Throws bad input if a header needs a secret that the tool lacks, or a user that the session does.
 [[nodiscard]] HttpRequest http_request(const Secrets& secrets, const Tool& tool,
                                        const Invocation& invocation);
 

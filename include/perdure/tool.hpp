@@ -18,6 +18,8 @@ struct Call {
   std::string tool;
   std::string json;  // The arguments, as a JSON object. Numbers keep their digits.
   std::map<std::string, std::string> arguments;  // Each of them: a string as it is, else as JSON.
+  std::string session;                           // These two are set for a tool's functions.
+  std::string user;                              // The session's; empty if it has none.
 };
 
 // Thrown by a tool that may have acted. The call is then settled as it is after a crash.

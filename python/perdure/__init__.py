@@ -6,13 +6,25 @@ from perdure.client import Client
 from perdure.errors import (
     BadInputError,
     ConflictError,
+    NotAllowedError,
     NotFoundError,
     OutcomeUnknownError,
     PerdureError,
     ToolError,
     UnavailableError,
 )
-from perdure.records import Call, Checkpoint, Event, File, Note, Session, Step, Summary, Turn
+from perdure.records import (
+    Call,
+    Checkpoint,
+    Decision,
+    Event,
+    File,
+    Note,
+    Session,
+    Step,
+    Summary,
+    Turn,
+)
 from perdure.tools import NOT_HAPPENED, CurrentCall, Tool, current_call, tool
 
 __all__ = [
@@ -25,8 +37,10 @@ __all__ = [
     "Client",
     "ConflictError",
     "CurrentCall",
+    "Decision",
     "Event",
     "File",
+    "NotAllowedError",
     "NotFoundError",
     "Note",
     "OutcomeUnknownError",

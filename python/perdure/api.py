@@ -252,6 +252,14 @@ class Api(ABC):
         report = await self._post("/v1/notes/forget", scope=scope, ids=list(ids), all=all)
         return int(report["removed"])
 
+    async def create_token(
+        self, user: str, *, expires_in: float | str | None = None, may_approve: bool = False
+    ) -> str:
+        """A token that reaches only this user's sessions and notes. It lasts for an hour, or for
+        `expires_in`: seconds, or a time such as "15m"."""
+        body = {"user": user, "expires_in": expires_in, "may_approve": may_approve}
+        return str((await self._post("/v1/tokens", **body))["token"])
+
     async def verify(self) -> list[Report]:
         """Checks every record of the store."""
         return list(await self._post("/v1/verify"))

@@ -30,6 +30,7 @@ class Order:
     call: str
     tool: Tool[..., Any]
     arguments: object
+    user: str | None
     settles_at: float  # When the timeout of the call's last attempt passes.
 
 
@@ -93,14 +94,16 @@ class Attendant:
             raise PerdureError(f"session {self._session} needs a function named {data['tool']}")
         settles_at = time.monotonic() + data["settles_in_ms"] / 1000
         tool = self._tools[data["tool"]]
-        order = Order(data["ticket"], data["call"], tool, data["arguments"], settles_at)
+        order = Order(
+            data["ticket"], data["call"], tool, data["arguments"], data.get("user"), settles_at
+        )
         self._tickets[order.call] = order.ticket
         task = asyncio.create_task(self._serve(kind, order))
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
 
     async def _serve(self, kind: str, order: Order) -> None:
-        CURRENT_CALL.set(CurrentCall(order.call, self._session))
+        CURRENT_CALL.set(CurrentCall(order.call, self._session, order.user))
         try:
             if order.tool.effect == "none":
                 result = await calling.attempt(order.tool, order.arguments, None, lambda _: None)

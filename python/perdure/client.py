@@ -85,6 +85,7 @@ class Client:
     add_notes = blocking(AsyncClient.add_notes)
     search_notes = blocking(AsyncClient.search_notes)
     forget_notes = blocking(AsyncClient.forget_notes)
+    create_token = blocking(AsyncClient.create_token)
     verify = blocking(AsyncClient.verify)
     gc = blocking(AsyncClient.gc)
     health = blocking(AsyncClient.health)

@@ -42,6 +42,10 @@ class BadInputError(PerdureError):
     """The request or the agent was refused, and nothing was done."""
 
 
+class NotAllowedError(PerdureError):
+    """The token is wrong or has expired (`status` 401), or may not do that (403)."""
+
+
 class NotFoundError(PerdureError):
     """There is no such session or agent."""
 
@@ -66,6 +70,8 @@ def error_for(status: int, error: Mapping[str, Any]) -> PerdureError:
     """`error` is that member of a response."""
     kinds: dict[int, type[PerdureError]] = {
         400: BadInputError,
+        401: NotAllowedError,
+        403: NotAllowedError,
         404: NotFoundError,
         409: ConflictError,
         413: BadInputError,

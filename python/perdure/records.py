@@ -43,6 +43,14 @@ class Call(Record):
     question: bool = False  # It waits for an answer, and not for approval.
 
 
+class Decision(Record):
+    decision: Literal["approved", "denied", "answered", "settled", "cancelled"]
+    call: str | None
+    tool: str | None
+    by: str | None  # "user:NAME", "operator" or "local:LOGIN".
+    time: datetime
+
+
 class Usage(Record):
     input_tokens: int = 0
     cached_tokens: int = 0
@@ -71,12 +79,14 @@ class Session(Record):
     task: str
     model: str | None
     parent: str | None
+    user: str | None
     variables: dict[str, Any]
     pins: list[str]
     steps: list[Step]
     waiting: list[Call]
     unknown: list[Call]
     interrupted: list[Call]
+    decisions: list[Decision]
     children: list[Summary]
     queued: int
     usage: Usage

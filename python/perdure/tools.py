@@ -28,6 +28,7 @@ NOT_HAPPENED: Final = Verdict.NOT_HAPPENED
 class CurrentCall:
     id: str  # The same for every attempt and check, and unique across sessions.
     session: str
+    user: str | None = None  # The session's, as its caller gave it. No model can choose it.
 
 
 CURRENT_CALL: ContextVar[CurrentCall] = ContextVar("perdure_call")

@@ -6,6 +6,7 @@
 #include <fmt/core.h>
 
 #include "runtime/agent/sections.hpp"
+#include "state/template.hpp"
 #include "support/net/http.hpp"
 #include "support/text.hpp"
 #include "tools/builtin/builtin.hpp"
@@ -14,6 +15,50 @@
 
 namespace perdure {
 namespace {
+
+// No other variable fills a header, as a model or a user's own request may have set it.
+std::string header_template(std::string_view text) {
+  check_template(text);
+  for (const std::string& name : placeholders(text)) {
+    if (name != "user" && name != "session") {
+      throw bad_input(fmt::format(
+          "{{{{{}}}}} cannot be filled: a header takes only {{{{user}}}} and {{{{session}}}}",
+          name));
+    }
+  }
+  return std::string(text);
+}
+
+// The definition is stored and exported, so a credential may enter a header only by name.
+std::vector<Header> headers_in(const Table& table, const std::vector<std::string>& env,
+                               std::string (*read_value)(std::string_view)) {
+  std::vector<Header> headers;
+  for (const std::string& name : table.keys()) {
+    const std::string written = table.text(name);
+    const std::string value = table.at_line(name, [&] { return read_value(written); });
+    std::string rest = value;
+    for (const std::string& variable : env) {
+      rest = replace_all(rest, "${" + variable + "}", "");
+    }
+    const auto named = [&](const char* part) {
+      return fold_case(name).find(part) != std::string::npos;
+    };
+    if (!is_plain_name(name) || value.find_first_of("\r\n") != std::string::npos) {
+      throw table.error(name, "a header needs a plain name and a value of one line");
+    }
+    if (rest.find("${") != std::string::npos) {
+      throw table.error(name, "a header can use only the variables under 'env'");
+    }
+    if (rest == value && value != "{{user}}" && value != "{{session}}" &&
+        std::ranges::any_of(std::array{"auth", "key", "token", "secret", "cookie"}, named)) {
+      throw table.error(name, fmt::format("header {} would store a secret; write ${{NAME}} in it, "
+                                          "and list NAME under 'env'",
+                                          name));
+    }
+    headers.push_back({name, value});
+  }
+  return headers;
+}
 
 Tool described(const char* name, const char* description, std::string_view parameters) {
   return {.name = name,
@@ -131,7 +176,7 @@ Tool read_own_tool(const Table& table, const std::string& name, Agent& agent) {
     throw table.error("headers", "only a tool with a 'url' has headers");
   }
   read_tool_options(table, tool, agent);
-  tool.headers = read_headers(table.table("headers"), tool.env);
+  tool.headers = headers_in(table.table("headers"), tool.env, header_template);
   return tool;
 }
 
@@ -227,33 +272,8 @@ Command read_command(const Table& table, std::string_view key, Agent& agent) {
   });
 }
 
-// The definition is stored and exported, so a credential may enter a header only by name.
 std::vector<Header> read_headers(const Table& table, const std::vector<std::string>& env) {
-  std::vector<Header> headers;
-  for (const std::string& name : table.keys()) {
-    const std::string value = table.literal(name);
-    std::string rest = value;
-    for (const std::string& variable : env) {
-      rest = replace_all(rest, "${" + variable + "}", "");
-    }
-    const auto named = [&](const char* part) {
-      return fold_case(name).find(part) != std::string::npos;
-    };
-    if (!is_plain_name(name) || value.find_first_of("\r\n") != std::string::npos) {
-      throw table.error(name, "a header needs a plain name and a value of one line");
-    }
-    if (rest.find("${") != std::string::npos) {
-      throw table.error(name, "a header can use only the variables under 'env'");
-    }
-    if (rest == value &&
-        std::ranges::any_of(std::array{"auth", "key", "token", "secret", "cookie"}, named)) {
-      throw table.error(name, fmt::format("header {} would store a secret; write ${{NAME}} in it, "
-                                          "and list NAME under 'env'",
-                                          name));
-    }
-    headers.push_back({name, value});
-  }
-  return headers;
+  return headers_in(table, env, literal_text);
 }
 
 void read_tools(const Table& root, const SubagentReader& read_subagent, Agent& agent) {

@@ -92,6 +92,7 @@ std::string show_text(const SessionView& session) {
   };
   add("reason", session.reason.value_or(""));
   add("task", session.task);
+  add("user", session.user.value_or(""));
   add("parent", session.parent.value_or(""));
   add("workspace", session.workspace);
   add("updated", session.updated);
@@ -116,7 +117,14 @@ std::string show_text(const SessionView& session) {
   for (std::size_t index = 0; index < session.pins.size(); ++index) {
     pins += fmt::format("  {}. {}\n", index + 1, session.pins[index]);
   }
+  std::string decisions;
+  for (const auto& [decision, call, tool, by, time] : session.decisions) {
+    decisions +=
+        fmt::format("  {}  {}{}{}{}\n", time, decision, after(" ", cell(tool.value_or(""))),
+                    after(" ", cell(call.value_or(""))), after(" by ", cell(by.value_or(""))));
+  }
   return text + section("Plan", steps) + section("Variables", variables) + section("Pins", pins) +
+         section("Decisions", decisions) +
          section("Subagents", session.children.empty() ? "" : list_text(session.children)) +
          section("Answer", session.answer ? *session.answer + "\n" : "") +
          (session.review ? "\n" + review_text(*session.review) : "");

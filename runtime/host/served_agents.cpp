@@ -20,18 +20,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// The file and all that it names. Each session brings its own variables, so null takes their place.
+// The file and all that it names.
 std::vector<std::string> paths_in(const std::string& file) {
-  for (Variables stand_ins;;) {
-    try {
-      return original_paths(read_definition({.agent_file = file}, stand_ins).agent);
-    } catch (const Error& error) {
-      if (error.code() != ErrorCode::missing_variable) {
-        throw;
-      }
-      assign(stand_ins, {{error.facts().at("variable"), "null"}});
-    }
-  }
+  return original_paths(read_served(file).agent);
 }
 
 fs::file_time_type last_written(const std::string& path) {
@@ -76,6 +67,19 @@ bool can_go_on(const Log& log, const Session& session) {
 }
 
 }  // namespace
+
+Definition read_served(const std::string& file) {
+  for (Variables stand_ins;;) {
+    try {
+      return read_definition({.agent_file = file}, stand_ins);
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::missing_variable) {
+        throw;
+      }
+      assign(stand_ins, {{error.facts().at("variable"), "null"}});
+    }
+  }
+}
 
 ServedAgents::ServedAgents(const OpenStore& storage, const std::vector<std::string>& files,
                            bool is_private)

@@ -21,6 +21,9 @@ struct ServedAgent {
   std::string file;  // Absolute.
 };
 
+// Each session brings its own variables, so null takes the place of those without a value.
+[[nodiscard]] Definition read_served(const std::string& file);
+
 // The agent files that a server or a worker was started with, and which sessions are theirs. Any
 // thread may call the const methods, and the loop's calls paths(). The store outlives it.
 class ServedAgents {

@@ -65,7 +65,11 @@ Effect stored_effect(api::Effect effect) {
 }
 
 api::Call call_of(const api::Tool& function, const Invocation& invocation) {
-  return public_call(invocation.call, function.name, parse_stored_json(invocation.arguments));
+  api::Call call =
+      public_call(invocation.call, function.name, parse_stored_json(invocation.arguments));
+  call.session = invocation.session;
+  call.user = invocation.user;
+  return call;
 }
 
 ToolResult attempt(const api::Tool& function, const api::Call& call) {

@@ -1,10 +1,12 @@
 #include "runtime/server/serve.hpp"
 
-#include <algorithm>
+#include <functional>
+#include <future>
 
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include "runtime/server/guards.hpp"
 #include "runtime/server/http/errors.hpp"
 #include "runtime/server/http/server.hpp"
 #include "runtime/server/inspector/assets.hpp"
@@ -12,70 +14,11 @@
 #include "runtime/server/streams/streams.hpp"
 #include "runtime/server/telemetry/traces.hpp"
 #include "runtime/service/memory.hpp"
+#include "runtime/service/types/access.hpp"
 #include "support/hash.hpp"
-#include "support/text.hpp"
 
 namespace perdure {
 namespace {
-
-std::string without_port(const std::string& host) {
-  if (host.starts_with('[')) {
-    return host.substr(1, host.find(']') - 1);
-  }
-  return host.substr(0, host.find(':'));
-}
-
-Refusal check_host_and_origin(const Request& request, const ServeOptions& options) {
-  const std::string host = fold_case(header_value(request, "host"));
-  std::vector<std::string> known = {"localhost", "127.0.0.1", "::1", options.address};
-  known.insert(known.end(), options.hosts.begin(), options.hosts.end());
-  if (std::ranges::count(request.headers, "host", &Header::name) != 1 ||
-      std::ranges::count(known, without_port(host),
-                         [](const std::string& name) { return fold_case(name); }) == 0) {
-    return "the Host header names no host of this server; see --allow-host";
-  }
-  const std::string origin = fold_case(header_value(request, "origin"));
-  if (!origin.empty() && origin != "http://" + host && origin != "https://" + host) {
-    return "pages of other origins may not use this server";
-  }
-  return {};
-}
-
-// Comparing hashes takes no longer for a guess that is nearly right.
-bool has_token(const Request& request, const std::string& token) {
-  constexpr std::string_view scheme = "bearer ";
-  const std::string given = header_value(request, "authorization");
-  return fold_case(given.substr(0, scheme.size())) == scheme &&
-         digest(trim(std::string_view(given).substr(scheme.size()))) == digest(token);
-}
-
-bool has_body(const Request& request) {
-  return std::ranges::any_of(request.headers, [](const Header& header) {
-    return header.name == "transfer-encoding" ||
-           (header.name == "content-length" && header.value != "0");
-  });
-}
-
-// The route of a request whose head has arrived. A web page in the user's browser can reach
-// loopback too, so this throws an HttpError for a Host that is not ours, which is what rebinding a
-// name gives, for any other Origin, and for a token that is needed and wrong. A request that needs
-// no token may have no body.
-Router::Match guarded_route(const Router& router, const Request& request,
-                            const ServeOptions& options) {
-  if (const Refusal refusal = check_host_and_origin(request, options)) {
-    throw HttpError(403, *refusal);
-  }
-  Router::Match match = router.find(request);
-  const bool is_public = match.entry->route.traits.audience == Audience::anyone;
-  if (!is_public && !has_token(request, options.token)) {
-    throw HttpError(401, "send the server's token as `Authorization: Bearer TOKEN`",
-                    {{"WWW-Authenticate", "Bearer"}});
-  }
-  if (is_public && has_body(request)) {
-    throw HttpError(400, "this path takes no body");
-  }
-  return match;
-}
 
 struct FileName {
   std::string file;
@@ -128,7 +71,7 @@ class Server {
                  metrics_.note_entry(id, session, entry);
                  traces_.note_entry(id, session, entry);
                }),
-        backend_{storage, host_, fleet_, router_, jobs_, client_tools_, metrics_},
+        backend_{storage, host_, fleet_, router_, jobs_, client_tools_, metrics_, kept_},
         router_(all_routes()),
         jobs_(host_, fleet_) {
     host_.functions = &client_tools_;
@@ -136,7 +79,7 @@ class Server {
 
   void run(const std::function<void(const std::string&)>& on_ready) {
     const Listener listener = listen(host_.loop, options_->address, options_->port,
-                                     {[this](Request& request) { return admit(request); },
+                                     {std::bind_front(&Server::admit, this),
                                       [this](int status) { metrics_.note_response(status); }});
     const Handle lifeline = options_->attached ? watch_input() : nullptr;
     if (options_->attached) {
@@ -173,9 +116,30 @@ class Server {
     });
   }
 
-  Admission admit(Request& head) {
+  // A user's token is looked up first, so that no body is read for one who has none.
+  void admit(Request& head, Reply& reply, const std::function<void(Admission)>& decided) {
+    const std::string token = user_token_in(head, *options_);
+    if (token.empty()) {
+      decided(admission(head, {}));
+      return;
+    }
+    reply.further_headers = cross_origin_headers();
+    reply.keep(host_.store_pool.run(
+        [&store = *backend_.storage.store, token] { return grant_of(store, token); },
+        [this, &head, decided](std::future<std::optional<Grant>> lookup) {
+          decided(admission(head, std::move(lookup)));
+        }));
+  }
+
+  Admission admission(Request& head, std::future<std::optional<Grant>> lookup) {
+    // Whoever claims to be a user is told as little as one.
+    const Requester who{.storage = backend_.storage, .user = lookup.valid() ? "unknown" : ""};
     try {
-      Router::Match match = guarded_route(router_, head, *options_);
+      if (std::optional<Response> response = preflight_response(router_, head, *options_)) {
+        return std::move(*response);
+      }
+      const std::optional<Grant> grant = lookup.valid() ? lookup.get() : std::nullopt;
+      Router::Match match = guarded_route(router_, head, grant, *options_);
       const RouteTraits& traits = match.entry->route.traits;
       if (fleet_.is_winding_down() && !traits.is_open_while_stopping) {
         throw HttpError(503, "the server is stopping", {{"Retry-After", "1"}});
@@ -183,36 +147,43 @@ class Server {
       if (traits.takes_file) {
         head.upload = temporary_file(backend_.storage.directory);
       }
-      return RequestHandler([this, match = std::move(match)](Request request, Reply& reply) {
+      return RequestHandler([this, match = std::move(match), grant](Request request, Reply& reply) {
         const auto call = std::make_shared<ApiCall>(backend_, std::move(request), reply);
         reply.keep(Handle(nullptr, [call](void*) { call->has_left = true; }));
+        if (grant) {
+          call->who.user = grant->user;
+          call->who.may_approve = grant->may_approve;
+          call->expires_at = grant->expires_at;
+        }
         call->answer([&] { handle(match, *call); });
       });
     } catch (const std::exception&) {
-      return current_error();
+      return current_error_for(who);
     }
   }
 
-  // A small request is read on the loop, so that /healthz needs no thread of the pool.
+  // An operator's small request is read on the loop, so that /healthz needs no thread of the pool.
   void handle(const Router::Match& match, ApiCall& call) {
     constexpr std::size_t small_body_bytes = 65'536;
     const auto read = [this, match, &call]() -> Jobs::Then {
-      call.fields = read_fields(match, call.request);
-      const std::string& key = call.fields["Idempotency-Key"].text();
-      call.who.key = key.empty() ? "" : digest(key);
       const Route& route = match.entry->route;
-      const bool is_kept = !key.empty() && route.traits.keeps_responses;
+      Requester& who = call.who;
+      call.fields = read_fields(match, call.request);
+      const std::string user = who.user.empty() ? user_named(call.fields) : who.user;
+      who.key = key_of_user(call.fields["Idempotency-Key"].text(), user);
+      authorize(who, route.operation.request["properties"], call.fields);
+      const bool is_kept = !who.key.empty() && route.traits.keeps_responses;
       const std::string hash =
           is_kept ? digest(call.request.target + '\n' + call.request.body) : "";
-      return [this, &route, &call, hash] {
+      return [this, &route, &call, hash, user] {
         call.answer([&] {
-          if (hash.empty() || kept_.admit(call.who.key, hash, call.reply)) {
+          if (hash.empty() || kept_.admit(call.who.key, hash, user, call.reply)) {
             route.operation.handle(call);
           }
         });
       };
     };
-    if (call.request.body.size() <= small_body_bytes) {
+    if (call.who.user.empty() && call.request.body.size() <= small_body_bytes) {
       read()();
     } else {
       jobs_.run(call, Lane::quick, read);

@@ -13,6 +13,7 @@
 #include "runtime/context/policy.hpp"
 #include "runtime/memory/documents.hpp"
 #include "runtime/memory/searching.hpp"
+#include "runtime/service/types/access.hpp"
 #include "runtime/service/types/json_form.hpp"
 #include "runtime/sessions/input.hpp"
 #include "support/error_codes.hpp"
@@ -268,8 +269,11 @@ Paged<ScopeRow> list_scopes(const Requester& who, const Paging& paging) {
   std::vector<ScopeRow> rows;
   if (who.storage.store) {
     for (const auto& [name, notes] :
-         who.storage.store->notes().scopes(paging.after, paging.limit)) {
-      rows.push_back({name, notes, name});
+         who.user.empty() ? who.storage.store->notes().scopes(paging.after, paging.limit)
+                          : own_scopes(who)) {
+      if (name > paging.after && rows.size() < paging.limit) {
+        rows.push_back({name, notes, name});
+      }
     }
   }
   return page_of(std::move(rows), paging);

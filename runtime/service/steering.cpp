@@ -8,6 +8,7 @@
 #include <fmt/core.h>
 
 #include "checkpoints/family.hpp"
+#include "runtime/service/types/access.hpp"
 #include "runtime/sessions/inbox.hpp"
 #include "runtime/sessions/input_events.hpp"
 #include "runtime/sessions/session_state.hpp"
@@ -89,6 +90,7 @@ Journal reopen(const Requester& who, const Ownership& owner, Input input) {
 }
 
 void post(const Requester& who, const ApproveRequest& request) {
+  require_approver(who);
   const std::string arguments = request.arguments ? serialize(*request.arguments) : "";
   post_decision(who.storage, request.session,
                 Approved{request.call, 0, arguments, who.key, name_of(who)});
@@ -105,6 +107,7 @@ void post(const Requester& who, const AnswerRequest& request) {
 }
 
 void post(const Requester& who, const SettleRequest& request) {
+  require_approver(who);
   post_decision(who.storage, request.session,
                 Settled{request.call, request.happened, request.result, who.key, name_of(who)});
 }

@@ -24,6 +24,8 @@ ON_BOTH_STORES = {
     "test_ownership",
     "test_random_moves",
     "test_recovery",
+    "test_tokens",
+    "test_users",
 }
 
 # A database has no directory to fill or to back up. With one, a missing workspace is brought back,

@@ -38,6 +38,19 @@ TEST_CASE("a run gives its answer, and running it again repeats nothing") {
   CHECK(desk.store.list().at(0).task == "Pay.");
 }
 
+TEST_CASE("a function is told the session and its user") {
+  Desk desk({call_to_pay("17"), done_reply});
+  Call told;
+  desk.afterwards = [&](const Call& call) { told = call; };
+  RunOptions options;
+  options.variables = {{"user", "ann"}};
+
+  const Session session = desk.run(options);
+
+  CHECK(told.user == "ann");
+  CHECK(told.session == session.id);
+}
+
 TEST_CASE("a function runs on the caller's thread, with no signal taken") {
   Desk desk({call_to_pay("17"), done_reply});
   desk.afterwards = [before = signal_handlers(), caller = std::this_thread::get_id()](const Call&) {

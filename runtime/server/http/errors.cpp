@@ -108,15 +108,4 @@ Response current_error() {
   }
 }
 
-void answer_errors(Reply& reply, const std::function<void()>& work) {
-  try {
-    work();
-  } catch (const std::exception&) {
-    Response response = current_error();
-    reply.write("event: error\ndata: " + response.body + "\n\n");  // If a stream has begun.
-    reply.end_stream();
-    reply.send(std::move(response));
-  }
-}
-
 }  // namespace perdure

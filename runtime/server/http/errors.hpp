@@ -33,7 +33,4 @@ class HttpError : public std::runtime_error {
 // names routes.
 [[nodiscard]] Response current_error();
 
-// Sends what `work` throws.
-void answer_errors(Reply& reply, const std::function<void()>& work);
-
 }  // namespace perdure

@@ -52,6 +52,7 @@ class Reply {
   virtual void keep(Handle work) = 0;
 
   std::function<void(const Response&)> on_send;  // If set, sees what send() is given.
+  std::vector<Header> further_headers;           // For whatever response there comes to be.
 };
 
 // For Reply::write.
@@ -64,7 +65,9 @@ using Admission = std::variant<Response, RequestHandler>;
 
 // None of them may throw.
 struct HttpHandlers {
-  std::function<Admission(Request&)> admit;  // Is given the head alone.
+  // Is given the head alone. No more is read until it calls `decided`, now or later, which it may
+  // do for as long as the Reply lives.
+  std::function<void(Request&, Reply&, std::function<void(Admission)> decided)> admit;
 
   std::function<void(int status)> on_status;
 };

@@ -173,6 +173,7 @@ class Connection final : public Reply, public std::enable_shared_from_this<Conne
   void release() {
     all_->buffered -= std::exchange(buffered_, 0);
     on_send = {};
+    further_headers.clear();
     on_drained_ = {};
     request_ = {};
     handler_ = {};
@@ -223,7 +224,10 @@ class Connection final : public Reply, public std::enable_shared_from_this<Conne
     is_head_ = head.method() == http::verb::head;
     reusable_ = head.keep_alive() && head.version() == 11;
     stage_ = Stage::body;
-    Admission admission = all_->handlers.admit(request_);
+    all_->handlers.admit(request_, *this, [this](Admission admission) { go_on(admission); });
+  }
+
+  void go_on(Admission& admission) {
     if (auto* refusal = std::get_if<Response>(&admission)) {
       refuse(std::move(*refusal));
     } else if (!request_.upload && parser_->content_length().value_or(0) > max_body_bytes) {
@@ -306,7 +310,8 @@ class Connection final : public Reply, public std::enable_shared_from_this<Conne
         "X-Content-Type-Options: nosniff\r\n{}",
         response.status, std::string(obsolete_reason(static_cast<http::status>(response.status))),
         response.type, framing, reusable_ ? "" : "Connection: close\r\n");
-    for (const auto& [name, value] : response.headers) {
+    further_headers.insert(further_headers.end(), response.headers.begin(), response.headers.end());
+    for (const auto& [name, value] : further_headers) {
       PERDURE_CHECK(value.find_first_of("\r\n") == std::string::npos);
       head += fmt::format("{}: {}\r\n", name, value);
     }

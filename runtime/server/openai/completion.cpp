@@ -23,7 +23,7 @@ void run_job(ApiCall& call, Lane lane, const std::string& session,
     try {
       return work();
     } catch (const std::exception&) {
-      return [&call, response = current_chat_error()] {
+      return [&call, response = current_chat_error(call.who)] {
         call.answer([&] { send_chat_error(call.reply, response); });
       };
     }
@@ -103,7 +103,7 @@ void run_exchange(ApiCall& call, ChatExchange& chat) {
         }
         is_answered ? completion->finish({}) : completion->await_stop();
       } catch (const std::exception&) {
-        send_chat_error(kept->reply, current_chat_error());
+        send_chat_error(kept->reply, current_chat_error(kept->who));
       }
     });
   };

@@ -88,17 +88,12 @@ void add_images(MessageAdded& added, const Json& message) {
   }
 }
 
-const Json& user_in(const Json& body) {
-  return body[body["user"].is_string() ? "user" : "safety_identifier"];
-}
-
 }  // namespace
 
 // OpenAI's clients retry by themselves, without a key, and say so in a header.
 ChatSender sender_of(const ApiCall& call) {
   const std::string tries = header_value(call.request, "x-stainless-retry-count");
   return {.session = call.fields["X-Perdure-Session"].text(),
-          .user = user_in(call.fields).text(),
           .is_retry = !tries.empty() && tries != "0"};
 }
 
@@ -117,7 +112,7 @@ ChatHistory history_in(const ApiCall& call) {
   Settings settings{.agent = body["model"].text(),
                     .variables = variables_in(body["metadata"]),
                     .caller = caller_in(body, std::move(transcript.role))};
-  if (const Json& user = user_in(body); user.is_string()) {
+  if (const std::string user = user_named(body); !user.empty()) {
     assign(settings.variables, {{"user", serialize(user)}});
   }
   return chat_history(std::move(transcript.lines), std::move(settings));

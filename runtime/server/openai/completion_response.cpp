@@ -138,8 +138,9 @@ Response unanswered_response(const Requester& who, const std::string& id,
   const SessionView view = view_session(who, {id});
   const std::string state = boost::describe::enum_to_string(view.status, "");
   const int status = status_for(current_state(find_session(who.storage, id)));
-  Json error = error_body(status, fmt::format("session {} is {}: {}{}", id, state,
-                                              view.reason.value_or(""), failure))["error"];
+  Json error =
+      error_body(status, fmt::format("session {} is {}: {}{}", id, state, view.reason.value_or(""),
+                                     failure.empty() ? "" : as_told(who, 500, failure)))["error"];
   // Why a call waits is left out, as that can name a call of another user's session.
   Json::Array waiting;
   for (const CallView& call : view.waiting) {
@@ -161,13 +162,13 @@ void send_chat_error(Reply& reply, Response response) {
   reply.send(std::move(response));
 }
 
-Response current_chat_error() {
+Response current_chat_error(const Requester& who) {
   try {
     throw;
   } catch (const HttpError&) {
-    return current_error();
+    return current_error_for(who);
   } catch (const std::exception&) {
-    Response response = current_error();
+    Response response = current_error_for(who);
     if (response.status == 409 || response.status >= 500) {
       // Some clients take the status of an error in a stream from its type.
       response.status = response.status == 409 ? busy : must_be_resumed;

@@ -51,6 +51,6 @@ class CompletionWriter {
 void send_chat_error(Reply& reply, Response response);
 
 // For the exception that is being handled. Only an HttpError keeps a status that is retried.
-[[nodiscard]] Response current_chat_error();
+[[nodiscard]] Response current_chat_error(const Requester& who);
 
 }  // namespace perdure

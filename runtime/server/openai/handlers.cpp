@@ -62,6 +62,7 @@ constexpr std::string_view completion_schema = R"({
     "reasoning_effort": {"type": ["string", "null"]},
     "parallel_tool_calls": {"type": ["boolean", "null"]},
     "user": {"type": ["string", "null"], "description": "Becomes the variable `user`."},
+    "safety_identifier": {"type": ["string", "null"], "description": "In place of `user`."},
     "metadata": {"type": ["object", "null"], "description": "Become variables."}}})";
 
 }  // namespace
@@ -69,14 +70,17 @@ constexpr std::string_view completion_schema = R"({
 Routes openai_routes() {
   const Operation completion{
       parse_stored_json(completion_schema), {gives<Json::Object>(), gives_events()}, answer_chat};
-  RouteTraits traits{.keeps_responses = false};  // It knows a repeat by its content.
+  const RouteTraits for_users{.audience = Audience::users};
+  RouteTraits traits = for_users;
+  traits.keeps_responses = false;        // It knows a repeat by its content.
   traits.is_open_while_stopping = true;  // Its 503 would be retried, so it chooses its own status.
   traits.headers.push_back({"X-Perdure-Session", takes<StartRequest>()["properties"]["id"]});
-  return {
-      {"POST", "/v1/chat/completions", "createChatCompletion",
-       "OpenAI's Chat Completions, where the model is an agent", completion, traits},
-      {"GET", "/v1/models", "listModels", "List the agents as models", operation(list_models)},
-      {"GET", "/v1/models/{model}", "getModel", "Show an agent as a model", operation(get_model)}};
+  return {{"POST", "/v1/chat/completions", "createChatCompletion",
+           "OpenAI's Chat Completions, where the model is an agent", completion, traits},
+          {"GET", "/v1/models", "listModels", "List the agents as models", operation(list_models),
+           for_users},
+          {"GET", "/v1/models/{model}", "getModel", "Show an agent as a model",
+           operation(get_model), for_users}};
 }
 
 }  // namespace perdure

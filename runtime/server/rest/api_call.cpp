@@ -7,9 +7,11 @@
 #include <fmt/core.h>
 
 #include "checkpoints/family.hpp"
+#include "runtime/service/types/access.hpp"
 #include "runtime/service/types/json_form.hpp"
 #include "runtime/service/views/session_view.hpp"
 #include "support/error_codes.hpp"
+#include "support/text.hpp"
 
 namespace perdure {
 namespace {
@@ -52,9 +54,48 @@ ApiCall::ApiCall(Backend& parts, Request received, Reply& way_back)
 }
 
 void ApiCall::answer(const std::function<void()>& respond) {
-  if (!has_left) {
-    answer_errors(reply, respond);
+  try {
+    if (!has_left) {
+      respond();
+    }
+  } catch (const std::exception&) {
+    Response response = current_error_for(who);
+    reply.write("event: error\ndata: " + response.body + "\n\n");  // If a stream has begun.
+    reply.end_stream();
+    reply.send(std::move(response));
   }
+}
+
+std::string as_told(const Requester& who, int status, const std::string& message) {
+  if (status >= 500 && !who.user.empty()) {
+    return status == 503 ? "the server is not available" : "the server has failed";
+  }
+  const std::string& store = who.storage.directory;
+  const std::string shortened =
+      replace_all(replace_all(message, store + '/', "STORE/"), store + '-', "STORE-");
+  return replace_all(shortened, store, "the store");
+}
+
+Response current_error_for(const Requester& who) {
+  Response response = current_error();
+  Json error = parse_stored_json(response.body)["error"];
+  // The service's own message suggests the nearest id, whoever's that is.
+  const bool may_hint = !who.user.empty() && error["code"].text() == "no_such_session";
+  error.set("message", may_hint ? unknown_session(error["facts"]["session"].text()).what()
+                                : as_told(who, response.status, error["message"].text()));
+  response.body = serialize(Json::Object{{"error", std::move(error)}});
+  return response;
+}
+
+std::string user_named(const Json& fields) {
+  for (const Json* value : {&fields["user"], &fields["safety_identifier"]}) {
+    if (!value->text().empty()) {
+      return value->text();
+    }
+  }
+  // A chat has no `variables`, and any other request's `metadata` is about its message.
+  const Json& value = fields[fields["messages"].is_array() ? "metadata" : "variables"]["user"];
+  return value.is_null() ? "" : as_text(value);
 }
 
 void Jobs::run(ApiCall& call, Lane lane, std::function<Then()> work) {
@@ -89,6 +130,10 @@ void Jobs::start(const std::string& line) {
   Job& job = lines_.at(line).front();
   const auto work = [&job](const std::stop_token& stop) {
     const std::stop_callback on_stop(stop, [&] { job.call->has_left = true; });
+    // While the job waited, the id may have come to be that of another user's session.
+    if (is_anothers(job.call->who, job.session)) {
+      throw taken_id(job.session);
+    }
     return job.work();
   };
   job.pending = host_->pool.run_borrowing(work, [this, line](std::future<Then> outcome) {

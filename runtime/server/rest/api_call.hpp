@@ -19,6 +19,7 @@
 namespace perdure {
 
 class Jobs;
+class KeptResponses;
 class Router;
 
 // The parts of the server that handlers use. They outlive every call.
@@ -30,6 +31,7 @@ struct Backend {
   Jobs& jobs;
   ClientToolBridge& client_tools;
   Metrics& metrics;
+  KeptResponses& kept;
 };
 
 // It can outlive its client, so code that runs later than the handler reaches `reply` only through
@@ -45,8 +47,19 @@ struct ApiCall : std::enable_shared_from_this<ApiCall> {
   Reply& reply;
   Requester who;  // Its `progress` throws once the client has left.
   Json fields;    // Of the path, the query, the headers and the body. They fit the route's schemas.
+  Milliseconds expires_at = INT64_MAX;  // When its token does.
   std::atomic<bool> has_left = false;
 };
+
+// An error's message as a client may see it. No client is told where the store is, and a user is
+// not told why the server failed.
+[[nodiscard]] std::string as_told(const Requester& who, int status, const std::string& message);
+
+// As current_error(), with such a message.
+[[nodiscard]] Response current_error_for(const Requester& who);
+
+// The user that a request's fields name, in Perdure's way or in OpenAI's. Empty for none.
+[[nodiscard]] std::string user_named(const Json& fields);
 
 enum class Lane {
   quick,

@@ -20,31 +20,34 @@ Handle ClientToolBridge::attend(const std::string& session, Send send) {
 Handle ClientToolBridge::dispatch(const char* kind, const Tool& tool, const Invocation& invocation,
                                   Milliseconds settling, Done done) {
   const std::string ticket = random_name(24);
-  tickets_[ticket] = std::move(done);
+  tickets_[ticket] = {invocation.user, std::move(done)};
   const auto stream = streams_.find(invocation.session);
   if (stream != streams_.end()) {
-    (*stream->second)(kind, Json::Object{{"ticket", ticket},
-                                         {"call", invocation.call},
-                                         {"tool", tool.name},
-                                         {"arguments", parse_stored_json(invocation.arguments)},
-                                         {"settles_in_ms", settling}});
+    (*stream->second)(kind,
+                      Json::Object{{"ticket", ticket},
+                                   {"call", invocation.call},
+                                   {"user", invocation.user.empty() ? Json() : invocation.user},
+                                   {"tool", tool.name},
+                                   {"arguments", parse_stored_json(invocation.arguments)},
+                                   {"settles_in_ms", settling}});
   }
   const Handle timer =
       loop_->after(stream == streams_.end() ? 0 : settling + tool.timeout,
                    [this, ticket, timeout = tool.timeout] {
-                     static_cast<void>(report(ticket, FunctionOutcome::unknown,
+                     static_cast<void>(report(ticket, {}, FunctionOutcome::unknown,
                                               "no result within " + format_duration(timeout)));
                    });
   return {timer.get(), [this, ticket, timer](void*) { tickets_.erase(ticket); }};
 }
 
-bool ClientToolBridge::report(const std::string& ticket, FunctionOutcome outcome,
-                              std::string output) {
-  const auto waiting = tickets_.extract(ticket);
-  if (waiting) {
-    waiting.mapped()(outcome, std::move(output));
+bool ClientToolBridge::report(const std::string& ticket, const std::string& user,
+                              FunctionOutcome outcome, std::string output) {
+  const auto waiting = tickets_.find(ticket);
+  if (waiting == tickets_.end() || (!user.empty() && user != waiting->second.user)) {
+    return false;
   }
-  return !waiting.empty();
+  tickets_.extract(waiting).mapped().done(outcome, std::move(output));
+  return true;
 }
 
 Handle ClientToolBridge::run(const Tool& tool, const Invocation& invocation,

@@ -23,8 +23,9 @@ class ClientToolBridge final : public ToolRunner {
   using Send = std::function<void(const char* event, const Json& data)>;
   [[nodiscard]] Handle attend(const std::string& session, Send send);
 
-  // False if nothing waits for that ticket any more.
-  [[nodiscard]] bool report(const std::string& ticket, FunctionOutcome outcome, std::string output);
+  // False if nothing waits for that ticket any more, or if `user` is given and it is another's.
+  [[nodiscard]] bool report(const std::string& ticket, const std::string& user,
+                            FunctionOutcome outcome, std::string output);
 
   Handle run(const Tool& tool, const Invocation& invocation,
              std::function<void(ToolResult)> done) override;
@@ -35,12 +36,17 @@ class ClientToolBridge final : public ToolRunner {
  private:
   using Done = std::function<void(FunctionOutcome outcome, std::string output)>;
 
+  struct Ticket {
+    std::string user;
+    Done done;
+  };
+
   Handle dispatch(const char* kind, const Tool& tool, const Invocation& invocation,
                   Milliseconds settling, Done done);
 
   EventLoop* loop_;
   std::map<std::string, std::shared_ptr<Send>> streams_;
-  std::map<std::string, Done> tickets_;
+  std::map<std::string, Ticket> tickets_;
 };
 
 }  // namespace perdure

@@ -10,8 +10,9 @@ constexpr std::size_t bytes_an_entry = 512;
 
 }  // namespace
 
-bool KeptResponses::admit(const std::string& key, const std::string& hash, Reply& reply) {
-  const auto [known, is_new] = known_.try_emplace(key, hash);
+bool KeptResponses::admit(const std::string& key, const std::string& hash, const std::string& user,
+                          Reply& reply) {
+  const auto [known, is_new] = known_.try_emplace(key, Known{hash, user});
   if (is_new) {
     reply.on_send = [this, key](const Response& response) { remember(key, response); };
     reply.keep(Handle(nullptr, [this, key](void*) {
@@ -29,6 +30,19 @@ bool KeptResponses::admit(const std::string& key, const std::string& hash, Reply
   }
   reply.send(*known->second.response);
   return false;
+}
+
+void KeptResponses::forget(const std::string& user) {
+  const std::string member = R"("user":)" + serialize(user);
+  std::erase_if(order_, [&](const std::string& key) {
+    const Known& known = known_.at(key);
+    if (known.user != user && known.response->body.find(member) == std::string::npos) {
+      return false;
+    }
+    bytes_ -= bytes_an_entry + known.response->body.size();
+    known_.erase(key);
+    return true;
+  });
 }
 
 // A request that was refused has done nothing, and can be made again.

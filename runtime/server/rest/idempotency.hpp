@@ -17,11 +17,16 @@ class KeptResponses {
  public:
   // `hash` stands for the request. False if it has answered, as the request was made before. Throws
   // an HttpError if the key was used for another request, or for one that is still under way.
-  [[nodiscard]] bool admit(const std::string& key, const std::string& hash, Reply& reply);
+  [[nodiscard]] bool admit(const std::string& key, const std::string& hash, const std::string& user,
+                           Reply& reply);
+
+  // Drops the responses to the user's requests, and those about the user's sessions.
+  void forget(const std::string& user);
 
  private:
   struct Known {
     std::string request;  // A hash.
+    std::string user;
     std::optional<Response> response;
   };
 

@@ -21,11 +21,15 @@ const std::map<std::string, FieldNote>& field_notes() {
       {"agent", {"The name of a served agent.", R"({"minLength":1})"}},
       {"arguments", {"In place of the model's."}},
       {"call", {"A call's id."}},
+      {"expires_in",
+       {"Seconds, or an age such as 15m. An hour by default, and 30 days at most.",
+        R"({"type":["number","string"]})"}},
       {"from", {"A turn; 0 is the start."}},
       {"id", {"The session's id.", R"({"pattern":"^[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}$"})"}},
       {"images", {"Each is a data: URL.", R"({"maxItems":20})"}},
       {"importance", {"How long the message stays in view.", R"({"minimum":0,"maximum":1})"}},
       {"limit", {"The size of a page.", R"({"minimum":1,"maximum":1000})"}},
+      {"may_approve", {"It can approve and settle the calls of that user's sessions."}},
       {"move", {"It will not run here again."}},
       {"notes", {.limits = R"({"maxItems":2000})"}},
       {"older_than", {"An age, such as 30d.", R"({"pattern":"^[0-9]{1,9}[smhdw]$"})"}},
@@ -150,6 +154,7 @@ Json operation_of(const Router::Entry& entry, Json& named) {
   responses.set("default", response("Why not.", {gives<ErrorBody>()}));
   Json operation = Json::Object{{"operationId", route.name},
                                 {"summary", route.summary},
+                                {"x-audience", to_json(route.traits.audience)},
                                 {"parameters", std::move(parameters)},
                                 {"responses", std::move(responses)}};
   if (route.traits.takes_file || entry.body.is_object()) {

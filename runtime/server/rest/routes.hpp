@@ -28,6 +28,7 @@ enum class Audience {
   users,      // Also with a user's token, as far as the service lets that reach.
   anyone,
 };
+BOOST_DESCRIBE_ENUM(Audience, operators, users, anyone)
 
 struct RouteTraits {
   Audience audience = Audience::operators;

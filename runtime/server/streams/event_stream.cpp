@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 
 #include "runtime/server/streams/streams.hpp"
+#include "runtime/service/types/access.hpp"
 #include "runtime/service/views/timeline.hpp"
 
 namespace perdure {
@@ -17,7 +18,7 @@ class EventStream {
     next_.limit = SIZE_MAX;
     call.reply.open_stream({}, [this] { feed(); });
     watching_ = call.backend.fleet.watch(
-        next_.session, {.on_entry = [this](const Session&, const Entry&) { feed_after(0); },
+        next_.session, {.on_entry = [this](const Session& session, const Entry&) { note(session); },
                         .on_text = [this](std::string_view text) { pass_on(text); }});
   }
 
@@ -27,13 +28,22 @@ class EventStream {
     Seq last = 0;
   };
 
-  static Piece read(const OpenStore& storage, const LogRequest& request) {
+  // A stream can outlive its session, whose id another user's may then take.
+  static Piece read(const Requester& who, const LogRequest& request) {
     Piece piece{.last = request.after};
-    for (const EntryView& entry : list_events({storage}, request).data) {
+    for (const EntryView& entry : list_events(who, request).data) {
       piece.text += fmt::format("id: {}\ndata: {}\n\n", entry.seq, serialize(to_json(entry)));
       piece.last = entry.seq;
     }
+    if (!piece.text.empty() && is_anothers(who, request.session)) {
+      throw unknown_session(request.session);
+    }
     return piece;
+  }
+
+  void note(const Session& session) {
+    is_reachable_ = call_->who.user.empty() || call_->who.user == session.work.user;
+    feed_after(0);
   }
 
   void feed_after(Milliseconds delay) {
@@ -46,13 +56,17 @@ class EventStream {
     may_lag_ = reading_ != nullptr;
     if (!reading_ && call_->reply.backlog() == 0) {
       reading_ = call_->backend.host.pool.run(
-          [&storage = call_->backend.storage, request = next_] { return read(storage, request); },
+          [who = Requester{.storage = call_->who.storage, .user = call_->who.user},
+           request = next_] { return read(who, request); },
           [this](std::future<Piece> piece) { call_->answer([&] { send(piece.get()); }); });
     }
   }
 
   void send(const Piece& piece) {
     reading_.reset();
+    if (wall_clock() >= call_->expires_at) {
+      throw HttpError(401, "that token has expired");
+    }
     next_.after = piece.last;
     if (!piece.text.empty()) {
       call_->reply.write(piece.text);
@@ -62,7 +76,7 @@ class EventStream {
   }
 
   void pass_on(std::string_view text) {
-    if (!text.empty() && call_->reply.backlog() < most_stream_backlog) {
+    if (!text.empty() && is_reachable_ && call_->reply.backlog() < most_stream_backlog) {
       call_->reply.write(server_event("text", Json::Object{{"text", text}}));
     }
   }
@@ -70,6 +84,7 @@ class EventStream {
   ApiCall* call_;
   LogRequest next_;
   bool may_lag_ = false;  // An entry may have come since the reading began.
+  bool is_reachable_ = true;
   Handle watching_;
   Handle timer_;
   Handle reading_;
@@ -99,6 +114,7 @@ Route event_route() {
   };
   Route route{"GET", "/v1/sessions/{id}/events", "listEvents",
               "Read the log, or follow it with Accept: text/event-stream", std::move(events)};
+  route.traits.audience = Audience::users;
   route.traits.headers.push_back({"Last-Event-ID", last_seen});
   route.traits.headers[0].value.set("description", "The seq of the last event received.");
   return route;

@@ -148,7 +148,7 @@ BOOST_DESCRIBE_STRUCT(ResultRequest, (), (ticket, outcome, output))
 
 void report_result(ApiCall& call) {
   auto [ticket, outcome, output] = from_json<ResultRequest>(call.fields);
-  if (!call.backend.client_tools.report(ticket, outcome, std::move(output))) {
+  if (!call.backend.client_tools.report(ticket, call.who.user, outcome, std::move(output))) {
     throw HttpError(404, "nothing waits for that ticket: it has timed out, or its run has ended");
   }
   call.reply.send({200, "{}"});
@@ -159,11 +159,12 @@ void report_result(ApiCall& call) {
 Routes run_routes() {
   const Operation run{takes<RunRequest>(), {gives_events()}, attend};
   const Operation report{takes<ResultRequest>(), {gives<Json::Object>()}, report_result};
-  return {{"POST", "/v1/runs", "attendRun",
-           "Run a session while the client carries out its functions", run},
-          {"POST", "/v1/runs/results/{ticket}", "reportResult",
-           "Report how a `run` or `check` event ended", report,
-           RouteTraits{.is_open_while_stopping = true}}};
+  return {
+      {"POST", "/v1/runs", "attendRun", "Run a session while the client carries out its functions",
+       run, RouteTraits{.audience = Audience::users}},
+      {"POST", "/v1/runs/results/{ticket}", "reportResult",
+       "Report how a `run` or `check` event ended", report,
+       RouteTraits{.audience = Audience::users, .is_open_while_stopping = true}}};
 }
 
 }  // namespace perdure

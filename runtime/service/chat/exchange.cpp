@@ -11,6 +11,7 @@
 #include "runtime/loop/calls.hpp"
 #include "runtime/service/chat/match.hpp"
 #include "runtime/service/transfer/transfers.hpp"
+#include "runtime/service/types/access.hpp"
 #include "runtime/sessions/input_events.hpp"
 #include "runtime/sessions/session_state.hpp"
 #include "runtime/sessions/transcript_import.hpp"
@@ -98,19 +99,21 @@ void close_unanswered(Journal& journal, const ChatHistory& history, const News& 
   }
 }
 
-void record_news(Journal& journal, const ChatHistory& history, News news) {
+void record_news(Journal& journal, const std::string& sender, const ChatHistory& history,
+                 News news) {
   const Session& session = journal.session();
   const Secrets secrets = secrets_of(session.config.agent);
   for (const CallFinished& result : news.results) {
     if (const Call* call = find_call(session, result.call)) {
       record_result(journal, *call, result.outcome, redact(secrets, result.output));
     } else if (result.outcome == Outcome::succeeded) {
-      record_checked(journal, Settled{result.call, true, redact(secrets, result.output)});
+      record_checked(journal,
+                     Settled{result.call, true, redact(secrets, result.output), {}, sender});
     }
   }
   const auto* first = news.lines.empty() ? nullptr : std::get_if<MessageAdded>(&news.lines.front());
   if (news.question != nullptr && first != nullptr && first->images.empty()) {
-    record_checked(journal, Answered{news.question->id, redact(secrets, first->text)});
+    record_checked(journal, Answered{news.question->id, redact(secrets, first->text), {}, sender});
     news.lines = news.lines.subspan(1);
   }
   close_unanswered(journal, history, news);
@@ -153,7 +156,7 @@ ChatExchange carry_on(const Requester& who, const std::string& id, const Session
   if (journal.session().conversation.exchanged_at != session.conversation.exchanged_at) {
     throw overtaken(id);
   }
-  record_news(journal, history, news);
+  record_news(journal, name_of(who), history, news);
   return record_exchange({id, std::move(journal)}, history);
 }
 
@@ -191,10 +194,13 @@ std::optional<ChatExchange> submit_to(const Requester& who, const Log& log, cons
 }
 
 void require_chat_of(const Requester& who, const std::string& id, const Session& session,
-                     const std::string& agent_name) {
+                     const Settings& settings) {
+  if (session.work.user != user_in(settings.variables)) {
+    throw taken_id(id);
+  }
   const ServedAgent* agent = who.served->of(session);
   refuse_if_moved(session, id);
-  if (!is_trusted(session) || agent == nullptr || agent->name != agent_name) {
+  if (!is_trusted(session) || agent == nullptr || agent->name != settings.agent) {
     throw bad_input(fmt::format("session {} does not belong to that agent", id));
   }
   if (has_functions(session.config.agent)) {
@@ -239,7 +245,7 @@ ChatExchange submit(Requester who, ChatTarget target, const ChatHistory& history
       return record_exchange(std::move(started), history);
     }
     const Session session = current_state(*log);
-    require_chat_of(who, log->id, session, history.settings.agent);
+    require_chat_of(who, log->id, session, history.settings);
     const ChatMatch match = match_history(*log, session, history);
     if (std::optional<ChatExchange> chat = submit_to(who, *log, session, history, match)) {
       return std::move(*chat);

@@ -41,13 +41,9 @@ std::string branch_that_made(Store& store, const std::string& root, const std::s
   return {};
 }
 
-bool is_chat_of(const Session& session, const ChatSender& sender) {
-  const Variable* user = find_variable(session.work.variables, "user");
-  return sender.user.empty() || (user != nullptr && user->value == serialize(sender.user));
-}
-
-// The session that handed out one of the calls in the history, or empty.
-std::string issuer(const Requester& who, const ChatSender& sender, const ChatHistory& history) {
+// The session that handed out one of the calls in the history, or none. A request that has left
+// out the session's user gets another branch, which shows it nothing and repeats nothing.
+ChatTarget issuer(const Requester& who, const std::string& user, const ChatHistory& history) {
   Store& store = *who.storage.store;
   std::string tried;
   for (const Line& line : history.lines) {
@@ -62,9 +58,9 @@ std::string issuer(const Requester& who, const ChatSender& sender, const ChatHis
       const Session session = load_state(*log);
       const ServedAgent* agent = who.served->of(session);
       if ((is_own_call(session.provenance, call) || !branch_that_made(store, id, call).empty()) &&
-          is_chat_of(session, sender) && agent != nullptr &&
+          (user.empty() || session.work.user == user) && agent != nullptr &&
           agent->name == history.settings.agent) {
-        return id;
+        return session.work.user == user ? ChatTarget{.id = id} : ChatTarget{.resembles = id};
       }
     }
   }
@@ -77,14 +73,14 @@ std::string id_at(const std::string& start, Milliseconds time) {
 }
 
 // The session that the same request began last, if that was recent enough for a retry, or empty.
-std::string latest_begun(Store& store, const ChatSender& sender, const std::string& start,
+std::string latest_begun(Store& store, const std::string& user, const std::string& start,
                          std::size_t length) {
   const std::vector<std::string> begun = store.sessions(start);
   if (begun.empty() || begun.back() < id_at(start, wall_clock() - longest_retry)) {
     return {};
   }
   const std::optional<Log> log = open_log(store, begun.back().substr(0, length));  // Not its forks.
-  return log && is_chat_of(load_state(*log), sender) ? log->id : "";
+  return log && load_state(*log).work.user == user ? log->id : "";
 }
 
 }  // namespace
@@ -95,7 +91,9 @@ ChatTarget choose_session(const Requester& who, const ChatSender& sender,
   // It goes by the agent's name, as servers that share a store may have its file at other paths.
   const std::string& agent = history.settings.agent;
   static_cast<void>(agent_file_of(who, agent));
-  ChatTarget target{sender.session.empty() ? issuer(who, sender, history) : sender.session};
+  const std::string user = user_in(history.settings.variables);
+  ChatTarget target =
+      sender.session.empty() ? issuer(who, user, history) : ChatTarget{sender.session};
   target.root = target.id;
   if (!target.id.empty()) {
     // A result goes to the branch that waits for it, whatever has become of the history before it.
@@ -110,14 +108,12 @@ ChatTarget choose_session(const Requester& who, const ChatSender& sender,
       digest(agent + history.exchange.request + history.hashes.back()).substr(0, hash_length);
   target.id = id_at(start, wall_clock()) + random_name(3);
   if (!who.key.empty()) {
-    target.id = (sender.user.empty() ? who.key : digest(who.key + sender.user)).substr(0, 20);
+    target.id = who.key.substr(0, 20);
   } else if (sender.is_retry) {
     // Without a user it may be a stranger's, who happens to have sent the same words.
-    const std::string earlier = latest_begun(store, sender, start, target.id.size());
-    if (sender.user.empty()) {
-      target.resembles = earlier;
-    } else if (!earlier.empty()) {
-      target.id = earlier;
+    const std::string earlier = latest_begun(store, user, start, target.id.size());
+    if (!earlier.empty()) {
+      (user.empty() ? target.resembles : target.id) = earlier;
     }
   }
   target.root = target.id;

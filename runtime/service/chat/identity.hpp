@@ -1,7 +1,8 @@
 #pragma once
 
-// Which session a chat request is for. One that does not name it reaches an existing session only
-// by something that a stranger cannot guess, or under the name of that session's user.
+// Which session a chat request is for. It reaches only the sessions of its user, and without a user
+// only those that have none. Among those, it has to name the session, or have something that a
+// stranger cannot guess.
 
 #include <string>
 
@@ -9,10 +10,9 @@
 
 namespace perdure {
 
-// What a request says of itself. Each text may be empty.
+// What a request says of itself. Its user is among the variables of its history.
 struct ChatSender {
-  std::string session;
-  std::string user;
+  std::string session;  // May be empty.
   bool is_retry = false;
 };
 

@@ -150,6 +150,10 @@ ForkResult fork_session(const Requester& who, const ForkRequest& request) {
   if (!reads_whole([&] { now = current_state(log); }, "the fork is not trusted")) {
     now.provenance.trust = Trust::unreviewed;
   }
+  // The parent may have been given its user after that turn.
+  if (now.work.user != then.work.user && find_variable(input.variables, "user") == nullptr) {
+    input.variables.push_back({"user", serialize(now.work.user)});
+  }
   Journal journal = copy_history(storage, log, then, input.id);
   record_fork(journal, request, then, now);
   WorkspaceSet workspace = fork_workspace(who, now, input);

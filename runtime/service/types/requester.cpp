@@ -7,9 +7,11 @@
 #include <pwd.h>
 #include <unistd.h>
 
+#include "runtime/service/types/access.hpp"
 #include "support/error_codes.hpp"
 #include "support/hash.hpp"
 #include "support/text.hpp"
+#include "tools/external_tool.hpp"
 
 namespace perdure {
 namespace {
@@ -86,6 +88,8 @@ Input input_of(const Requester& who, const std::string& id, const Settings& sett
                const UserMessage& message) {
   require_local(who, !settings.workspace.empty() || settings.model != ModelOverride() ||
                          !settings.role_file.empty() || settings.trust);
+  check_variables(who, settings.variables);
+  throw_if_refused(check_user(user_in(settings.variables)));
   Input input;
   input.id = id;
   input.key = who.key;

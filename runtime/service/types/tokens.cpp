@@ -49,11 +49,12 @@ std::string issue_token(Store& store, const Grant& grant) {
   return token;
 }
 
-bool may_be_token(std::string_view token) { return expiry_of(token) > wall_clock(); }
+bool may_be_token(std::string_view token) { return expiry_of(token) > 0; }
 
 std::optional<Grant> grant_of(Store& store, std::string_view token) {
-  const std::vector<IndexRow> found =
-      may_be_token(token) ? store.read_index({only(row_of(token))}) : std::vector<IndexRow>();
+  const std::vector<IndexRow> found = expiry_of(token) > wall_clock()
+                                          ? store.read_index({only(row_of(token))})
+                                          : std::vector<IndexRow>();
   if (found.empty()) {
     return std::nullopt;
   }

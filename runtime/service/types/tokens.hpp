@@ -21,7 +21,7 @@ struct Grant {
 // It also removes the tokens that have expired.
 [[nodiscard]] std::string issue_token(Store& store, const Grant& grant);
 
-// Whether it has the form of a user's token, and says that it has not expired. It reads nothing.
+// Whether it has the form of a user's token. It reads nothing.
 [[nodiscard]] bool may_be_token(std::string_view token);
 
 // Nothing for a token that is unknown, has expired or was revoked.

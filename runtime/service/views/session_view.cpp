@@ -171,6 +171,7 @@ SessionView view_session(const Requester& who, const ViewRequest& request) {
   view.queued = session.conversation.queue.size();
   view.usage = usage_view(session.usage.total);
   view.children = list_children(log);
+  view.user = unless_empty(session.work.user);
   view.seq = session.seq;
   view.trusted = is_trusted(session);
   if (const Json answer = answer_of(session); answer.is_string()) {
@@ -193,6 +194,10 @@ SessionView view_session(const Requester& who, const ViewRequest& request) {
   }
   for (const Pinned& pin : session.work.pins) {
     view.pins.push_back(pin.text);
+  }
+  for (const auto& [kind, call, tool, by, at] : session.calls.decisions) {
+    view.decisions.push_back(
+        {kind, unless_empty(call), unless_empty(tool), unless_empty(by), format_time(at)});
   }
   add_open_calls(view, session);
   for (const Member& child : open_descendants(log, session)) {

@@ -71,6 +71,15 @@ void add_open_calls(OpenCalls& calls, const Session& session);
 // Those that wait for an approval or an answer, and not to be settled.
 [[nodiscard]] std::vector<CallView> calls_to_decide(const OpenCalls& calls);
 
+struct DecisionView {
+  std::string decision;  // approved, denied, answered, settled or cancelled
+  std::optional<std::string> call;
+  std::optional<std::string> tool;
+  std::optional<std::string> by;
+  std::string time;
+};
+BOOST_DESCRIBE_STRUCT(DecisionView, (), (decision, call, tool, by, time))
+
 struct LeftOutFile {
   std::string path;
   std::string reason;
@@ -119,6 +128,8 @@ struct SessionView : OpenCalls {
   std::size_t queued = 0;
   UsageView usage;
   std::vector<SessionRow> children;
+  std::optional<std::string> user;
+  std::vector<DecisionView> decisions;  // The latest 20.
   Seq seq = 0;
   bool trusted = false;
   Omittable<AgentReview> review;  // Unless it is trusted.
@@ -126,7 +137,7 @@ struct SessionView : OpenCalls {
 BOOST_DESCRIBE_STRUCT(SessionView, (OpenCalls),
                       (id, status, reason, wake_at, turn, agent, task, workspace, files, parent,
                        needs_agent, updated, answer, variables, steps, pins, model, queued, usage,
-                       children, seq, trusted, review))
+                       children, user, decisions, seq, trusted, review))
 
 struct ViewRequest {
   std::string session;

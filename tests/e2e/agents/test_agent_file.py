@@ -47,7 +47,7 @@ MISTAKES = [
     (MODEL + '[role]\ntemplate = "For {{all[0]}}." #!', "{{all[0]}} cannot be filled"),
     (MODEL + '[tools.pay]\ncommand = ["echo", "{{sum}}"] #!', "{{sum}} cannot be filled"),
     (MODEL + '[tools.pay]\nurl = "http://bank.test/{{id}}" #!', "{{id}} cannot be filled"),
-    (MODEL + URL_TOOL + 'headers = { X-User = "{{user}}" } #!', "{{user}} cannot be filled"),
+    (MODEL + URL_TOOL + 'headers = { X-Team = "{{team}}" } #!', "{{team}} cannot be filled"),
     (MODEL + '[mcp.bank] #!\ncommand = "a"\nenv = { A = "{{b}}" }', "{{b}} cannot be filled"),
     (TOOL + INVOICE + step("a") + 'arguments = { invoice = "x" } #!', "does not fit pay"),
     (TOOL + '[[steps]]\nid = "think" #!', "[model]"),

@@ -162,12 +162,14 @@ std::shared_ptr<Connection> Daemon::connect(Request request, OnResponse on_sent)
   auto connection = std::make_shared<Connection>(Connection{std::move(on_sent)});
   Socket& socket = *sockets_.emplace_back(std::make_shared<Socket>(connection));
   inside([&] {
-    Admission admission = handlers_.lock()->admit(request);
-    if (auto* refusal = std::get_if<Response>(&admission)) {
-      socket.send(std::move(*refusal));
-    } else {
-      std::get<RequestHandler>(admission)(std::move(request), socket);
-    }
+    // The clients have the server's token, which is admitted at once.
+    handlers_.lock()->admit(request, socket, [&](Admission admission) {
+      if (auto* refusal = std::get_if<Response>(&admission)) {
+        socket.send(std::move(*refusal));
+      } else {
+        std::get<RequestHandler>(admission)(std::move(request), socket);
+      }
+    });
   });
   after_move();
   return connection;
