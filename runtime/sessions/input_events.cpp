@@ -367,6 +367,20 @@ Variables given_values(Variables earlier, const Input& input) {
   return earlier;
 }
 
+// The scopes of a session with a user are that user's, and never those of a default that others
+// share. The name in a bundle that nobody has reviewed has to be given again.
+Variables scope_values_after(const Session& session, const Agent& agent, Variables given,
+                             bool is_reviewed) {
+  if (!session.work.user.empty() && find_variable(given, "user") == nullptr) {
+    if (!is_reviewed && std::ranges::count(scope_placeholders(agent), "user") > 0) {
+      throw bad_input("the agent's scopes need a value for 'user' from you, and not from a bundle",
+                      ErrorCode::missing_variable, {{"variable", "user"}});
+    }
+    given.push_back({"user", serialize(session.work.user)});
+  }
+  return scope_values_for(agent, given);
+}
+
 // The session's own, with the input's model.
 Definition keep_agent(const Session& session, const Input& input) {
   Definition definition{session.config.agent};
@@ -432,8 +446,8 @@ void record_start(Journal& journal, const Input& input, Definition definition,
 void record_input(Journal& journal, const Input& input) {
   const Session& session = journal.session();
   // With an agent of one's own, nobody has reviewed the scopes that a bundle names.
-  Variables earlier =
-      is_trusted(session) || !names_agent(input) ? session.config.scope_values : Variables();
+  const bool is_reviewed = is_trusted(session) || !names_agent(input);
+  Variables earlier = is_reviewed ? session.config.scope_values : Variables();
   Change change =
       names_agent(input) ? change_agent(journal, input) : Change{keep_agent(session, input)};
   Definition& definition = change.definition;
@@ -445,7 +459,8 @@ void record_input(Journal& journal, const Input& input) {
   }
   check_message(definition.agent, input);
   const Input clean = without_secrets(input, definition.agent);
-  Variables scope_values = scope_values_for(definition.agent, given_values(earlier, clean));
+  Variables scope_values =
+      scope_values_after(session, definition.agent, given_values(earlier, clean), is_reviewed);
   if (!input.workspace.empty()) {
     change_workspace(journal, named_workspace(input.workspace));
   }

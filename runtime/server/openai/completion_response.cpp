@@ -139,7 +139,8 @@ Response unanswered_response(const Requester& who, const std::string& id,
   const std::string state = boost::describe::enum_to_string(view.status, "");
   const int status = status_for(current_state(find_session(who.storage, id)));
   Json error =
-      error_body(status, fmt::format("session {} is {}: {}{}", id, state, view.reason.value_or(""),
+      error_body(status, fmt::format("session {} is {}: {}{}", id, state,
+                                     as_told(who, needs_a_person, view.reason.value_or("")),
                                      failure.empty() ? "" : as_told(who, 500, failure)))["error"];
   // Why a call waits is left out, as that can name a call of another user's session.
   Json::Array waiting;

@@ -152,3 +152,16 @@ def test_a_decision_on_the_command_line_names_the_login(perdure, model, agent):
     assert (made["decision"], made["call"], made["by"]) == ("approved", waiting, by)
     assert f"approved gated {waiting} by {by}" in perdure("show", "job").out
     assert perdure.events("approved")[0]["decided_by"] == by
+
+
+def test_a_users_notes_never_go_to_the_scope_of_a_default(perdure, elsewhere, model):
+    keys = {"memory": {"write": "user:{{user}}", "turns": False}, "variables": {"user": "guest"}}
+    model.replies("Done.", call("remember", text="Mine."), "Noted.")
+    perdure.run(perdure.agent(), "Go.", "--var", "user=bob")
+    elsewhere("import", perdure.export())
+
+    perdure.resume("Remember.", "--agent", perdure.agent(**keys))
+    refused = elsewhere.resume("Remember.", "--agent", elsewhere.agent(**keys), status=2)
+
+    assert [each["scope"] for each in perdure.json("memory", "list")] == ["user:bob"]
+    assert "--var user=" in refused.err

@@ -14,10 +14,11 @@ import { badge, icon } from "./widgets.js";
 export const backLink = () => h("a", { class: "back", href: "#" }, icon("back"), "Sessions");
 
 /** @param {Session} session */
-function figures({ agent, model, turn, usage, queued }) {
+function figures({ agent, user, model, turn, usage, queued }) {
   const { input_tokens: input, cached_tokens: cached, output_tokens: output, cost } = usage;
   return [
     agent,
+    user && `for ${user}`,
     model,
     count(turn, "turn"),
     input > 0 && `${short(input)} tokens in, ${short(output)} out`,

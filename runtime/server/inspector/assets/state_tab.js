@@ -1,4 +1,4 @@
-// The variables, pins and files as they were when a turn ended.
+// The variables, pins, files and decisions as they were when a turn ended.
 
 import { get, sessionPath } from "./api.js";
 import { h } from "./dom.js";
@@ -31,13 +31,17 @@ function filesOf(files) {
 /** @type {import("./turn_panel.js").Tab} */
 export async function stateTab(session, { turn, open }, signal) {
   /** @type {Session} */
-  const { variables, pins, files } = open
+  const { variables, pins, files, decisions } = open
     ? session
     : await get(sessionPath(session.id, "", { turn }), signal);
   const pinned = pins.map((pin) => h("li", {}, block(pin)));
+  const decided = decisions.map(({ decision, tool, by }) =>
+    h("li", {}, visible([decision, tool, by && `by ${by}`].filter(Boolean).join(" "))),
+  );
   return [
     part("Variables", Object.keys(variables).length ? members(variables) : remark("None.")),
     part("Pins", pinned.length ? h("ul", { class: "bullets" }, pinned) : remark("None.")),
     part("Files", filesOf(files)),
+    part("Decisions", decided.length ? h("ul", { class: "bullets" }, decided) : remark("None.")),
   ];
 }

@@ -23,6 +23,8 @@
  * @property {string} updated
  * @property {string | null} model
  * @property {string | null} parent What a fork was made from.
+ * @property {string | null} user
+ * @property {{decision: string, tool: string | null, by: string | null}[]} decisions
  * @property {string | null} answer
  * @property {Record<string, unknown>} variables
  * @property {string[]} pins
