@@ -1,6 +1,5 @@
 """Turns a second of 1, 2 and 4 workers on PostgreSQL, beside DBOS and LangGraph on that server."""
 
-import importlib
 import json
 import os
 import subprocess
@@ -16,10 +15,9 @@ from excerpts import require_results, source_excerpts, write_agent
 from measure import Bench, Figure
 from peers.contenders import ENVIRONMENT
 from peers.work import reading_script
-from scripted import harness, machine
+from scripted import harness, machine, postgres
 
-postgres = importlib.import_module("harness.postgres")
-
+LAST_COMMIT = "select (extract(epoch from max(committed_at)) * 1000)::bigint from sessions"
 WORKERS = [1, 2, 4]
 CALLS = 20  # In a session. One more turn answers.
 SESSIONS = 400
@@ -87,7 +85,7 @@ def run_perdure(bench: Bench, database: Any, agent: Path, workers: int, at_once:
         if ends != [("done", CALLS + 1)] * SESSIONS:
             sys.exit("bench: Perdure did not take every turn")
         require_results(perdure.json("log", sessions[0]["id"]), source_excerpts(CALLS))
-        seconds = database.number("select max(listed_at) from sessions") / 1000 - start
+        seconds = database.number(LAST_COMMIT) / 1000 - start
         turns = SESSIONS * (CALLS + 1)
         return Load(turns / seconds, working / turns, busy / turns, written / turns)
 

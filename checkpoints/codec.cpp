@@ -175,6 +175,7 @@ Json encode_without_agent(const Session& session) {
 }
 Json encode(const Agent& agent) { return to_json(agent); }
 Json encode(const Summary& summary) { return to_json(summary); }
+Json encode(const DailyUsage& daily) { return to_json(daily); }
 Json encode(const FileEntry& entry) { return to_json(entry); }
 
 bool is_current_snapshot(std::string_view text) {
@@ -202,6 +203,14 @@ Entry decode_entry(const Json& json) {
 
 Session decode_session(const Json& json) { return decode<Session>(json); }
 Summary decode_summary(const Json& json) { return decode<Summary>(json); }
+DailyUsage decode_daily_usage(const Json& json) { return decode<DailyUsage>(json); }
+
+std::vector<Status> every_status() {
+  std::vector<Status> all;
+  boost::mp11::mp_for_each<boost::describe::describe_enumerators<Status>>(
+      [&](auto enumerator) { all.push_back(enumerator.value); });
+  return all;
+}
 
 std::string name_of(Status status) { return to_json(status).text(); }
 std::string name_of(Outcome outcome) { return to_json(outcome).text(); }

@@ -28,6 +28,7 @@ struct Summary {
 [[nodiscard]] Json encode(const Agent& agent);
 [[nodiscard]] Json encode(const Summary& summary);
 [[nodiscard]] Json encode(const FileEntry& entry);
+[[nodiscard]] Json encode(const DailyUsage& daily);
 
 // A snapshot is only a cache of the log. One that a release with another Session or another apply()
 // wrote is never read or compared.
@@ -37,6 +38,9 @@ struct Summary {
 [[nodiscard]] Entry decode_entry(const Json& json);
 [[nodiscard]] Session decode_session(const Json& json);
 [[nodiscard]] Summary decode_summary(const Json& json);
+[[nodiscard]] DailyUsage decode_daily_usage(const Json& json);
+
+[[nodiscard]] std::vector<Status> every_status();
 
 [[nodiscard]] std::string name_of(Status status);
 [[nodiscard]] std::string name_of(Outcome outcome);

@@ -48,7 +48,7 @@ BOOST_DESCRIBE_STRUCT(Agent, (),
                       (name, source, model, role, limits, tools, files, context, presets,
                        summary_model, summary_role, fallbacks, servers, subagents, answer,
                        instructions, caller_schema, sampling, memory, embedding_model, rerank_model,
-                       model_is_chosen, fell_back, share_workspace))
+                       model_is_chosen, fell_back, share_workspace, secrets, not_secrets))
 BOOST_DESCRIBE_STRUCT(AgentFile, (), (path, content, executable))
 BOOST_DESCRIBE_STRUCT(AgentSet, (), (agent, role, role_values, scope_values))
 BOOST_DESCRIBE_STRUCT(Ancestor, (), (nonce, calls))
@@ -96,6 +96,7 @@ BOOST_DESCRIBE_STRUCT(Counters, (),
                       (turns, repeats, reminders, unusable_replies, calls, this_turn, last_turn,
                        answers, outages, tokens, cost, time))
 BOOST_DESCRIBE_STRUCT(Definition, (), (agent, workspace, defaults, steps))
+BOOST_DESCRIBE_STRUCT(DailyUsage, (), (nonce, since, first, last, agent_name, user, usage))
 BOOST_DESCRIBE_STRUCT(Denied, (), (call, reason, key, decided_by))
 BOOST_DESCRIBE_STRUCT(Digest, (), (extracts, ledger, used, turns, tokens))
 BOOST_DESCRIBE_STRUCT(Exchanged, (), (messages, history, request, earlier, given))
@@ -164,7 +165,7 @@ BOOST_DESCRIBE_STRUCT(Settled, (), (call, happened, result, key, decided_by))
 BOOST_DESCRIBE_STRUCT(Settlement, (), (subject, verdict))
 BOOST_DESCRIBE_STRUCT(ShownNote, (), (scope, id, source, score, sum))
 BOOST_DESCRIBE_STRUCT(Span, (), (first, last))
-BOOST_DESCRIBE_STRUCT(Spending, (), (total, counters))
+BOOST_DESCRIBE_STRUCT(Spending, (), (total, counters, daily))
 BOOST_DESCRIBE_STRUCT(StandIn, (), (at, text))
 BOOST_DESCRIBE_STRUCT(Step, (),
                       (id, goal, needs, tool, arguments, save_as, from_file, done_at, result,

@@ -57,6 +57,7 @@ Journal::Journal(Store& store, Ownership owner, Session session)
       owner_(std::move(owner)),
       session_(std::move(session)),
       ledger_(store, owner_.session),
+      catalog_(owner_.session, session_),
       pending_{{.expected = session_.seq}},
       committed_(session_.seq),
       batched_(session_.seq),
@@ -68,6 +69,13 @@ void Journal::rewrite(Seq stored, std::optional<Ancestry> ancestry) {
   pending_ = {{.expected = stored, .ancestry = std::move(ancestry)}};
   committed_ = stored;
   rewriting_ = true;
+  // A fork does not replay the history that it shares.
+  if (const Seq task = session_.conversation.first_user_message; pending_.ancestry && task > 0) {
+    const Log parent{store_, pending_.ancestry->parent, {.seq = task}};
+    catalog_.note_task(session_.conversation.task);
+    static_cast<void>(damage_in(
+        [&] { catalog_.note_task(std::get<MessageAdded>(entry_at(parent, task).event).text); }));
+  }
 }
 
 Ledger Journal::ledger() {
@@ -134,6 +142,7 @@ std::vector<Entry> Journal::record_inbox(const std::vector<InboxEntry>& inbox, M
   for (const InboxEntry& letter : inbox) {
     if (letter.number > pending_.drained) {
       pending_.drained = letter.number;
+      catalog_.note_drained(letter.number);
       Event event = decode_event(parse_stored_json(letter.bytes));
       if (const Refusal refusal = validate_event(session_, event)) {
         log_warning(fmt::format("a decision ({}) came too late: {}", type_of(event), *refusal));
@@ -143,6 +152,13 @@ std::vector<Entry> Journal::record_inbox(const std::vector<InboxEntry>& inbox, M
     }
   }
   return recorded;
+}
+
+void Journal::discard_inbox(std::uint64_t last) {
+  pending_.drained = last;
+  for (std::uint64_t number = 1; number <= last; ++number) {
+    catalog_.note_drained(number);
+  }
 }
 
 bool Journal::has_changes() const {
@@ -182,7 +198,6 @@ void Journal::note_committed(Seq last) {
 DraftCommit Journal::clear_pending() {
   blob_bytes_ = 0;
   rewriting_ = false;
-  listed_as_ = status_of(session_);
   return std::exchange(pending_, {{.expected = session_.seq}});
 }
 
@@ -193,11 +208,9 @@ void Journal::prepare_commit() {
   pending_.agent = is_child(id()) || !runs_unattended(session_) ? "" : session_.config.agent.name;
   pending_.runnable = is_runnable(session_);
   pending_.wake_at = wake_time(session_);
-  pending_.summary = serialize(encode(summary_of(session_)));
-  // Not at every commit, which would then write more pages.
-  if (listed_as_ != status_of(session_) && !is_child(id())) {
-    pending_.listed_at = session_.updated;
-  }
+  const Summary summary = summary_of(session_);
+  pending_.summary = serialize(encode(summary));
+  pending_.listings = catalog_.take(summary, session_.work.user);
 }
 
 void Journal::stage_batch() {
@@ -226,6 +239,7 @@ void Journal::stage(const Entry& entry, std::vector<IndexChange>& ledger_rows) {
     row.key.insert(0, ledger_.prefix(session_));
   }
   add_ledger_rows(ledger_rows);
+  catalog_.note(session_, entry.event);
   const std::size_t first_blob = pending_.blobs.size();
   Json line = encode(entry);
   line.set("event", detach_blobs(line["event"], event_blob_bytes, pending_.blobs));

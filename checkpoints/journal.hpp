@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "checkpoints/catalog_rows.hpp"
 #include "checkpoints/ledger_index.hpp"
 #include "checkpoints/store.hpp"
 #include "state/session.hpp"
@@ -59,7 +60,7 @@ class Journal {
                                   Milliseconds now);  // As read.
 
   // Empties it up to this letter, and records nothing.
-  void discard_inbox(std::uint64_t last) { pending_.drained = last; }
+  void discard_inbox(std::uint64_t last);
 
   // Makes all that was recorded durable, in one transaction. If this throws, the session is ahead
   // of the store: drop the Journal, and start no effect.
@@ -93,14 +94,14 @@ class Journal {
   Ownership owner_;
   Session session_;
   LedgerIndex ledger_;
+  CatalogWriter catalog_;
   DraftCommit pending_;
   Seq committed_;
   std::size_t blob_bytes_ = 0;  // In pending_.
   bool rewriting_ = false;
-  std::optional<Status> listed_as_;  // As of this owner's last commit.
-  std::string lines_;                // Recorded events that are in no batch yet.
-  Seq batched_;                      // The last event before those.
-  Seq sealed_;                       // The last event of the last sealed batch.
+  std::string lines_;  // Recorded events that are in no batch yet.
+  Seq batched_;        // The last event before those.
+  Seq sealed_;         // The last event of the last sealed batch.
   // The lines of this owner's batches since then, which saves reading them back.
   std::string unsealed_;
   Seq taken_up_;  // The last event from before this owner.

@@ -1,6 +1,6 @@
 #pragma once
 
-// The store, as five small interfaces. It keeps sessions as opaque bytes.
+// The store, as six small interfaces. It keeps sessions as opaque bytes.
 //
 // Many processes may use one store, each from any number of threads at once. Every write is atomic,
 // and durable when it returns. A call may wait for the disk or the network unless it says
@@ -12,6 +12,7 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "state/seq.hpp"
@@ -78,15 +79,23 @@ struct KeyRange {
   std::string end;  // Outside the range.
 };
 
+// Rows by which a session is found. They replace those that it has under this name, and go when it
+// is removed. No two sessions may have a key in common.
+struct SessionListing {
+  std::string session;
+  std::string name;
+  std::vector<IndexRow> rows;
+};
+
 struct Commit {
   Seq expected = 0;  // The session's last seq; 0 creates the session.
   std::string summary;
   std::vector<Batch> batches;  // In order. They replace all that is stored from their start on.
   std::vector<Snapshot> snapshots;
   std::vector<Blob> blobs;
-  std::uint64_t drained = 0;              // The entries up to this number leave the inbox.
-  std::optional<Ancestry> ancestry;       // For the commit that creates a fork.
-  std::optional<Milliseconds> listed_at;  // Moves the session to this place in recent().
+  std::uint64_t drained = 0;             // The entries up to this number leave the inbox.
+  std::optional<Ancestry> ancestry;      // For the commit that creates a fork.
+  std::vector<SessionListing> listings;  // No name twice.
   std::string agent;      // The name under which workers may take the session; empty if none may.
   bool runnable = false;  // It has work to do whenever it has no owner.
   std::optional<Milliseconds> wake_at;  // It is runnable from then on.
@@ -111,12 +120,6 @@ struct Ownership {
 struct Write {
   const Ownership* owner;
   const Commit* commit;
-};
-
-// A place in the list of sessions, which has the latest first, and then goes by id.
-struct Listed {
-  Milliseconds time = INT64_MAX;
-  std::string session;
 };
 
 // Who may append to which session.
@@ -152,7 +155,8 @@ class WorkQueue {
 
   // False, and no change, unless this is the next entry of a session that exists. It also wakes
   // the session's root, which can be claimed until an owner commits that took it after this.
-  [[nodiscard]] virtual bool post(const std::string& session, const InboxEntry& entry) = 0;
+  [[nodiscard]] virtual bool post(const std::string& session, const InboxEntry& entry,
+                                  const std::vector<SessionListing>& listings = {}) = 0;
 
   // False only if the inbox is empty, as far as this process has heard. It never waits for the
   // network, or for a thread that does.
@@ -173,12 +177,11 @@ class Logs {
   virtual void commit_all(const std::vector<Write>& writes) = 0;
   void commit(const Ownership& owner, const Commit& commit) { commit_all({{&owner, &commit}}); }
 
-  // The session's notes go with it, and its forks keep what they share with it.
+  // The session's notes and listings go with it, and its forks keep what they share with it.
   virtual void remove(const Ownership& owner) = 0;
 
   // In the order of their bytes.
   [[nodiscard]] virtual std::vector<std::string> sessions(const std::string& prefix) = 0;
-  [[nodiscard]] virtual std::vector<Listed> recent(const Listed& after, std::size_t count) = 0;
   // The ids that have records and no session: those of an import that was killed, or is under way.
   [[nodiscard]] virtual std::vector<std::string> leftovers() = 0;
   [[nodiscard]] virtual std::optional<Head> head(const std::string& session) = 0;
@@ -212,7 +215,29 @@ class Indexes {
                            const std::string& unless_present = {}) = 0;
 };
 
-class Store : public Leases, public WorkQueue, public Logs, public Blobs, public Indexes {
+// The rows that commits and posts have listed. Their keys start with this prefix, or are among a
+// session's own. A store that cannot tell which rows are a session's drops all with the prefix.
+inline constexpr std::string_view listings_prefix = "c/";
+
+class Listings {
+ public:
+  virtual ~Listings() = default;
+
+  // The first `limit` rows of each range in turn, all at one instant.
+  [[nodiscard]] virtual std::vector<IndexRow> read_listings(const std::vector<KeyRange>& ranges,
+                                                            std::size_t limit) = 0;
+
+  // As write_index().
+  virtual bool write_listings(const std::vector<SessionListing>& listings,
+                              const std::string& unless_present) = 0;
+};
+
+class Store : public Leases,
+              public WorkQueue,
+              public Logs,
+              public Blobs,
+              public Indexes,
+              public Listings {
  public:
   [[nodiscard]] virtual NoteStore& notes() = 0;
 };

@@ -104,7 +104,7 @@ std::vector<std::string> tool_names(const Agent& agent) {
 }
 
 std::vector<std::string> secret_names(const Agent& agent) {
-  std::set<std::string> names;
+  std::set<std::string> names(agent.secrets.begin(), agent.secrets.end());
   for (const ModelSettings* model : models_of(agent)) {
     names.insert(model->api_key_env);
     names.insert(model->env.begin(), model->env.end());

@@ -103,6 +103,9 @@ struct Agent {
   std::optional<ModelSettings> embedding_model;
   std::optional<ModelSettings> rerank_model;
   bool share_workspace = false;  // Also among served sessions, and those that have a user.
+  // The environment variables that the file declares to be secrets, and to be none.
+  std::vector<std::string> secrets;
+  std::vector<std::string> not_secrets;
   bool operator==(const Agent&) const;
 };
 
@@ -151,7 +154,8 @@ void fall_back(Agent& agent);
 [[nodiscard]] const ContextSettings* find_preset(const Agent& agent, std::string_view name);
 [[nodiscard]] std::vector<std::string> tool_names(const Agent& agent);
 
-// The environment variables that its models, tools, servers and subagents are given.
+// The environment variables that its models, tools, servers and subagents are given, and those that
+// it declares to be secrets.
 [[nodiscard]] std::vector<std::string> secret_names(const Agent& agent);
 
 }  // namespace perdure

@@ -260,6 +260,7 @@ void on(Session& s, const Forked& e) {
   }
   s.calls.open.clear();
   s.provenance.parent = e.parent;
+  s.usage.daily = {};
   s.context.memory.after = s.seq;
   if (!e.trusted) {
     s.provenance.trust = Trust::unreviewed;
@@ -509,6 +510,21 @@ void interrupt(Session& s) {
 }
 
 void spend(Session& s, const Usage& usage) {
+  add_to_totals(s, usage);
+  if (usage == Usage()) {
+    return;
+  }
+  DailyUsage& daily = s.usage.daily;
+  const std::string& nonce = s.provenance.origin.nonce;
+  if (daily.since == 0 || daily.nonce != nonce || daily.first / one_day != s.updated / one_day ||
+      daily.agent_name != s.config.agent.name || daily.user != s.work.user) {
+    daily = {nonce, s.seq, s.updated, s.updated, s.config.agent.name, s.work.user};
+  }
+  daily.last = s.updated;
+  daily.usage = daily.usage + usage;
+}
+
+void add_to_totals(Session& s, const Usage& usage) {
   s.usage.total = s.usage.total + usage;
   s.usage.counters.tokens += usage.input + usage.output;
   s.usage.counters.cost = (Usage{.cost = s.usage.counters.cost} + usage).cost;

@@ -195,7 +195,11 @@ void on(Session& s, const CallFinished& e) {
   if (call.effect == Effect::once && e.outcome != Outcome::not_run) {
     remember_effect(s, call, e.outcome);
   }
-  spend(s, e.usage);
+  if (find_subagent(s.config.agent, call.tool) != nullptr) {
+    add_to_totals(s, e.usage);
+  } else {
+    spend(s, e.usage);
+  }
   if (e.outcome == Outcome::unknown) {
     leave_in_doubt(s, call, e.output);
   }

@@ -15,6 +15,7 @@ void unpause(Session& s);
 
 // Counts it for the session, and against its limits.
 void spend(Session& s, const Usage& usage);
+void add_to_totals(Session& s, const Usage& usage);  // For what a subagent has counted itself.
 
 void on(Session& s, const Cancelled&);
 void on(Session& s, const StepCalled& e);

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <string>
 
+#include "state/seq.hpp"
 #include "support/time.hpp"
 
 namespace perdure {
@@ -53,9 +54,25 @@ struct Counters {
   bool operator==(const Counters&) const = default;
 };
 
+inline constexpr Milliseconds one_day = 86'400'000;
+
+// What a session has spent itself within one day, by UTC, as one agent and for one user. `nonce`
+// and `since` are the same in every copy of it, and in no other.
+struct DailyUsage {
+  std::string nonce;
+  Seq since = 0;  // Its first event; 0 if nothing was spent.
+  Milliseconds first = 0;
+  Milliseconds last = 0;
+  std::string agent_name;
+  std::string user;
+  Usage usage;
+  bool operator==(const DailyUsage&) const = default;
+};
+
 struct Spending {
-  Usage total;  // With that of its subagents.
+  Usage total;  // With that of its subagents, and of the history that it was forked from.
   Counters counters;
+  DailyUsage daily;  // The latest. The store's catalog has those before it.
   bool operator==(const Spending&) const = default;
 };
 

@@ -1,36 +1,59 @@
 #pragma once
 
 // Finds secrets, and keeps their values out of text. Only read_secrets() reads the environment. Any
-// thread may use the functions, and a Redactor is for one thread at a time.
+// thread may use the functions, and a Redactor is for one thread at a time. docs/tools.md states
+// the rule.
 
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
 
 namespace perdure {
 
+// What is known of a value, apart from how it looks.
+enum class Secrecy {
+  never,     // The agent file says that it is no secret.
+  unknown,   // It is one only if it holds a password, or looks random.
+  likely,    // Its name or its use says so. It is hidden unless it could be ordinary text.
+  declared,  // The agent file says that it is one.
+};
+
+// A value that a session stores only by name.
 struct Secret {
   std::string name;
   std::string value;
+  Secrecy secrecy = Secrecy::likely;
   bool operator==(const Secret&) const = default;
 };
 using Secrets = std::vector<Secret>;
 
-// The environment variables among `names` that are set and not empty.
+// What the name of a variable, a header or a parameter says of its value.
+[[nodiscard]] Secrecy secrecy_of(std::string_view name);
+
+// The environment variables among `names` that are set and not empty, each judged by its name.
 [[nodiscard]] Secrets read_secrets(const std::vector<std::string>& names);
+
+// For a value that is in no variable, such as a token that was just issued. From now on all the
+// functions here hide it too, whatever Secrets they are given. The latest 256 values are kept.
+void add_secret(const std::string& name, const std::string& value);
 
 // Empty if there is no such secret.
 [[nodiscard]] std::string secret_value(const Secrets& secrets, std::string_view name);
 
-// Puts "[secret NAME]" in the place of each value, also where it is escaped as in a JSON string.
-// Values of under four bytes and plain settings such as NODE_ENV=production are left, as they
-// would match everywhere.
+// Puts the stand-in "[secret NAME]" in the place of each value that is a secret, also where it is
+// escaped for JSON, percent-encoded, or a part of Base64.
 [[nodiscard]] std::string redact(const Secrets& secrets, std::string_view text);
 
-// The same for text that was cut short, where the end may be the start of a value.
+// The first stand-in in `text`, or an empty view.
+[[nodiscard]] std::string_view find_stand_in(std::string_view text);
+
+// As redact(), for text that was cut short, where the end may be the start of a value.
 [[nodiscard]] std::string redact_cut(const Secrets& secrets, std::string_view text);
 
-// The same for text that comes in pieces. Together, its results are redact() of the whole.
+class Spellings;
+
+// Redacts text that comes in pieces. Together, its results are redact() of the whole.
 class Redactor {
  public:
   explicit Redactor(const Secrets& secrets);
@@ -40,7 +63,7 @@ class Redactor {
   [[nodiscard]] std::string finish();
 
  private:
-  Secrets spellings_;
+  std::shared_ptr<const Spellings> spellings_;
   std::string held_;
 };
 

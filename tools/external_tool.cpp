@@ -29,7 +29,7 @@ bool is_basic(std::string_view name) {
 std::vector<std::string> environment(const ToolSite& site, const Tool& tool,
                                      const Invocation& invocation) {
   Environment variables = basic_environment();
-  for (const auto& [name, value] : site.secrets) {
+  for (const auto& [name, value, secrecy] : site.secrets) {
     if (std::ranges::find(tool.env, name) != tool.env.end()) {
       variables[name] = value;
     }

@@ -204,16 +204,6 @@ bool Workspace::in_store(const fs::path& path) const {
 
 std::string Workspace::redacted(std::string_view text) const { return redact(secrets_, text); }
 
-void Workspace::refuse_stand_ins(std::string_view text) const {
-  for (const Secret& secret : secrets_) {
-    const std::string stand_in = fmt::format("[secret {}]", secret.name);
-    if (text.find(stand_in) != std::string_view::npos) {
-      throw bad_input(fmt::format(
-          "{} only stands in for a hidden value; use edit_file on the text around it", stand_in));
-    }
-  }
-}
-
 void require_sandbox(const Tool& tool) {
   if (tool.sandbox && !find_on_path("bwrap")) {
     throw bad_input(

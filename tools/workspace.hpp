@@ -38,9 +38,6 @@ class Workspace {
   [[nodiscard]] std::string redacted(std::string_view text) const;
   [[nodiscard]] std::string masked(std::string_view text) const { return mask(secrets_, text); }
 
-  // Refuses text in which the model has copied the stand-in for a secret.
-  void refuse_stand_ins(std::string_view text) const;
-
  private:
   [[nodiscard]] Path as_written(const std::string& given) const;
 

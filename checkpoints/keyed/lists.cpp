@@ -2,44 +2,46 @@
 
 #include <algorithm>
 
-#include "checkpoints/family.hpp"
-#include "checkpoints/keyed/log.hpp"
-
 namespace perdure {
 namespace {
-
-std::string list_key(const Listed& place) {
-  return "t/" + number_bytes(INT64_MAX - static_cast<std::uint64_t>(place.time)) + place.session;
-}
-
-// A list by time has the rows LIST/TIME ID, and each session's row LIST holds its key there.
-constexpr const char* by_activity = "t";
-constexpr const char* by_wake_time = "z";
 
 std::string wake_key(Milliseconds time, const std::string& session) {
   return "z/" + number_bytes(std::max<Milliseconds>(time, 0)) + session;
 }
 
-// A damaged session can be deleted too, so this searches if it cannot read where it is listed.
-void unlist(Transaction& transaction, const std::string& list, const std::string& session) {
-  const std::string key = key_of(session, list);
-  const std::string prefix = list + '/';
+// The session's row "z" holds its key in the list by time to wake. A damaged session can be deleted
+// too, so this searches if it cannot read that.
+void cancel_waking(Transaction& transaction, const std::string& session) {
+  const std::string key = key_of(session, "z");
+  if (!transaction.get(key)) {
+    return;
+  }
   if (const std::optional<std::string_view> place = get_if_sound(transaction, key)) {
     transaction.erase(*place);
-  } else if (transaction.get(key)) {
-    for (const std::string& listed : names_under(transaction, prefix)) {
+  } else {
+    for (const std::string& listed : names_under(transaction, "z/")) {
       if (listed.substr(sizeof(Milliseconds)) == session) {
-        transaction.erase(prefix + listed);
+        transaction.erase("z/" + listed);
       }
     }
   }
+  transaction.erase(key);
 }
 
-void put_in_list(Transaction& transaction, const std::string& list, const std::string& session,
-                 const std::string& place) {
-  unlist(transaction, list, session);
-  transaction.put(place, {});
-  put_checked(transaction, key_of(session, list), place);
+// `record` names the rows of one listing. A damaged session can be changed and deleted too.
+void unlist(Transaction& transaction, const std::string& record) {
+  if (const std::optional<std::string_view> found = get_if_sound(transaction, record)) {
+    const std::string copy(*found);
+    for (std::string_view keys = copy; !keys.empty();) {
+      const std::string_view key = keys.substr(sizeof(std::uint64_t), number_after("", keys));
+      transaction.erase(key);
+      keys.remove_prefix(sizeof(std::uint64_t) + key.size());
+    }
+    transaction.erase(record);
+  } else if (transaction.get(record)) {
+    transaction.erase_range(under(std::string(listings_prefix)));
+    transaction.erase(record);
+  }
 }
 
 struct QueueState {
@@ -61,17 +63,29 @@ std::string queue_key(const std::string& session) { return "w/" + session; }
 
 }  // namespace
 
+void put_listings(Transaction& transaction, const std::vector<SessionListing>& listings) {
+  for (const auto& [session, name, rows] : listings) {
+    const std::string record = key_of(session, "c/") + name;
+    unlist(transaction, record);
+    std::string keys;
+    for (const auto& [key, value] : rows) {
+      put_checked(transaction, key, value);
+      keys += number_bytes(key.size()) + key;
+    }
+    if (!keys.empty()) {
+      put_checked(transaction, record, keys);
+    }
+  }
+}
+
 void update_lists(Transaction& transaction, const Ownership& owner, const Commit& commit) {
   const std::string& session = owner.session;
-  if (commit.listed_at) {
-    put_in_list(transaction, by_activity, session,
-                list_key({std::max<Milliseconds>(*commit.listed_at, 0), session}));
-  }
+  put_listings(transaction, commit.listings);
+  cancel_waking(transaction, session);
   if (commit.wake_at && !commit.agent.empty()) {
-    put_in_list(transaction, by_wake_time, session, wake_key(*commit.wake_at, session));
-  } else if (transaction.get(key_of(session, by_wake_time))) {
-    unlist(transaction, by_wake_time, session);
-    transaction.erase(key_of(session, by_wake_time));
+    const std::string place = wake_key(*commit.wake_at, session);
+    transaction.put(place, {});
+    put_checked(transaction, key_of(session, "z"), place);
   }
   const QueueState state = queue_state_of(transaction, session);
   if (state.agent != commit.agent) {
@@ -87,23 +101,11 @@ void update_lists(Transaction& transaction, const Ownership& owner, const Commit
 }
 
 void remove_from_lists(Transaction& transaction, const std::string& session) {
-  unlist(transaction, by_activity, session);
-  unlist(transaction, by_wake_time, session);
+  cancel_waking(transaction, session);
+  for (const std::string& name : names_under(transaction, key_of(session, "c/"))) {
+    unlist(transaction, key_of(session, "c/") + name);
+  }
   transaction.erase(queue_key(session));
-}
-
-void mend_list(Transaction& transaction, const std::set<std::string>& sessions) {
-  for (const Listed& listed : list_recent(transaction, {}, SIZE_MAX)) {
-    put_checked(transaction, key_of(listed.session, by_activity), list_key(listed));
-  }
-  for (const std::string& session : sessions) {
-    if (transaction.get(head_key(session)) && !is_child(session)) {
-      const std::string key = key_of(session, by_activity);
-      const std::string place(get_checked(transaction, key).value_or(list_key({0, session})));
-      transaction.put(place, {});
-      put_checked(transaction, key, place);
-    }
-  }
 }
 
 void wake(Transaction& transaction, const std::string& session) {
@@ -115,17 +117,6 @@ void wake(Transaction& transaction, const std::string& session) {
 
 std::uint64_t wake_count_of(const Transaction& transaction, const std::string& session) {
   return queue_state_of(transaction, session).wake_count;
-}
-
-std::vector<Listed> list_recent(const Transaction& transaction, const Listed& after,
-                                std::size_t count) {
-  std::vector<Listed> found;
-  for (const Row& row : transaction.rows({list_key(after) + '\0', under("t/").end}, count)) {
-    std::string_view rest = row.key.substr(2);
-    const auto time = static_cast<Milliseconds>(INT64_MAX - take_number(rest));
-    found.push_back({time, std::string(rest)});
-  }
-  return found;
 }
 
 std::vector<std::string> list_claimable(const Transaction& transaction,

@@ -4,7 +4,6 @@
 
 #include <boost/algorithm/hex.hpp>
 
-#include "checkpoints/forks.hpp"
 #include "checkpoints/keyed/log.hpp"
 
 namespace perdure {
@@ -21,16 +20,12 @@ std::optional<Ancestry> ancestry_in(std::optional<std::string_view> bytes) {
   return Ancestry{std::string(*bytes), shared, turn};
 }
 
-std::optional<Ancestry> ancestry_of(const Transaction& transaction, const std::string& session) {
-  return ancestry_in(get_checked(transaction, key_of(session, "a")));
-}
-
 std::optional<Ancestry> sound_ancestry(const Transaction& transaction, const std::string& session) {
   return ancestry_in(get_if_sound(transaction, key_of(session, "a")));
 }
 
 void set_ancestry(Transaction& transaction, const std::string& session, const Ancestry& ancestry) {
-  if (ancestry.parent.empty() || ancestry.shared == 0) {
+  if (ancestry.parent.empty()) {
     transaction.erase(key_of(session, "a"));
     return;
   }
@@ -49,13 +44,17 @@ void hold(Transaction& transaction, const std::string& session, const std::strin
   }
 }
 
-void hold_blobs_of(Transaction& transaction, const std::string& session, const std::string& holder,
-                   Span needed) {
-  const std::string prefix = key_of(holder, "b/");
-  for (const std::string& hash : names_under(transaction, prefix)) {
-    if (const Seq seq = number_at(transaction, prefix + hash); seq == 0 || contains(needed, seq)) {
-      hold(transaction, session, hash, seq);
+void share(Transaction& transaction, const Sharing& plan) {
+  for (const auto& [to, from, needed] : plan.holds) {
+    const std::string prefix = key_of(from, "b/");
+    for (const std::string& hash : names_under(transaction, prefix)) {
+      if (const Seq seq = number_at(transaction, prefix + hash); contains(needed, seq)) {
+        hold(transaction, to, hash, seq);
+      }
     }
+  }
+  for (const auto& [fork, ancestry] : plan.links) {
+    set_ancestry(transaction, fork, ancestry);
   }
 }
 
@@ -81,16 +80,13 @@ void transfer_history_to_fork(Transaction& transaction, const std::string& sessi
       forks[fork] = *ancestry;
     }
   }
-  const Inheritance plan = plan_inheritance(own, forks);
+  const Inheritance plan = plan_inheritance(session, own, forks);
   if (plan.heir.empty()) {
     return;
   }
   copy_up_to(transaction, key_of(session, "e/"), key_of(plan.heir, "e/"), plan.shared);
   copy_up_to(transaction, key_of(session, "p/"), key_of(plan.heir, "p/"), plan.shared_turn);
-  hold_blobs_of(transaction, plan.heir, session, {0, plan.shared});
-  for (const auto& [fork, ancestry] : plan.links) {
-    set_ancestry(transaction, fork, ancestry);
-  }
+  share(transaction, plan.sharing);
 }
 
 }  // namespace
@@ -108,24 +104,15 @@ void add_blob(Transaction& transaction, const std::string& session, const Blob& 
   hold(transaction, session, key.substr(2), blob.seq);
 }
 
-void add_fork(Transaction& transaction, const std::string& session, const Ancestry& ancestry) {
-  if (!transaction.get(head_key(ancestry.parent))) {
-    throw bad_input("session " + ancestry.parent + " was deleted before it could be forked");
-  }
-  for (std::optional<Ancestry> link = ancestry; link;
-       link = ancestry_of(transaction, link->parent)) {
-    hold_blobs_of(transaction, session, link->parent, {ancestry.shared + 1, ancestry.forked_at});
-  }
-  set_ancestry(transaction, session, ancestry);
+AncestryOf ancestries_in(const Transaction& transaction) {
+  return [&transaction](const std::string& session) {
+    return ancestry_in(get_checked(transaction, key_of(session, "a")));
+  };
 }
 
-std::string keeper_of(const Transaction& transaction, std::string session,
-                      const std::function<bool(const Ancestry&)>& is_shared) {
-  for (auto link = ancestry_of(transaction, session); link && is_shared(*link);
-       link = ancestry_of(transaction, session)) {
-    session = link->parent;
-  }
-  return session;
+void add_fork(Transaction& transaction, const std::string& session, const Ancestry& ancestry) {
+  share(transaction, plan_fork(ancestries_in(transaction), session, ancestry,
+                               transaction.get(head_key(ancestry.parent)).has_value()));
 }
 
 void remove_session(Transaction& transaction, const std::string& session) {

@@ -3,10 +3,10 @@
 // What sessions have in common, as rows: blobs, and the history that forks share. Reading throws on
 // damage, and deleting gets past it.
 
-#include <functional>
 #include <set>
 #include <string>
 
+#include "checkpoints/forks.hpp"
 #include "checkpoints/keys.hpp"
 
 namespace perdure {
@@ -14,12 +14,10 @@ namespace perdure {
 [[nodiscard]] std::string blob_key(const std::string& hash);
 void add_blob(Transaction& transaction, const std::string& session, const Blob& blob);
 
-void add_fork(Transaction& transaction, const std::string& session, const Ancestry& ancestry);
+// It refers to the transaction.
+[[nodiscard]] AncestryOf ancestries_in(const Transaction& transaction);
 
-// The session, or the ancestor, under whose id a record of `session` is stored. `is_shared` says
-// whether a fork with that ancestry reads the record from its parent.
-[[nodiscard]] std::string keeper_of(const Transaction& transaction, std::string session,
-                                    const std::function<bool(const Ancestry&)>& is_shared);
+void add_fork(Transaction& transaction, const std::string& session, const Ancestry& ancestry);
 
 // What its forks do not inherit goes, as does each blob that no other session holds.
 void remove_session(Transaction& transaction, const std::string& session);

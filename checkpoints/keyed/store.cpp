@@ -93,12 +93,14 @@ std::vector<Ownership> KeyedStore::claim(const std::vector<std::string>& agents,
   return owners;
 }
 
-bool KeyedStore::post(const std::string& session, const InboxEntry& entry) {
+bool KeyedStore::post(const std::string& session, const InboxEntry& entry,
+                      const std::vector<SessionListing>& listings) {
   bool is_next = false;
   keys_->write([&](Transaction& transaction) {
     is_next = add_to_inbox(transaction, session, entry);
     if (is_next) {
       wake(transaction, root_of(session));
+      put_listings(transaction, listings);
     }
   });
   return is_next;
@@ -134,11 +136,6 @@ std::vector<std::string> KeyedStore::sessions(const std::string& prefix) {
   });
 }
 
-std::vector<Listed> KeyedStore::recent(const Listed& after, std::size_t count) {
-  return keys_->query(
-      [&](const Transaction& transaction) { return list_recent(transaction, after, count); });
-}
-
 // One that has events has lost its head, and is no leftover.
 std::vector<std::string> KeyedStore::leftovers() {
   return keys_->query([&](const Transaction& transaction) {
@@ -156,16 +153,14 @@ std::optional<Head> KeyedStore::head(const std::string& session) {
 }
 
 Batch KeyedStore::batch_holding(const std::string& session, Seq seq) {
-  const auto is_shared = [&](const Ancestry& link) { return seq <= link.shared; };
   return keys_->query([&](const Transaction& transaction) {
-    return get_batch(transaction, keeper_of(transaction, session, is_shared), seq);
+    return get_batch(transaction, keeper_of_event(ancestries_in(transaction), session, seq), seq);
   });
 }
 
 std::optional<Snapshot> KeyedStore::snapshot(const std::string& session, int turn) {
-  const auto is_shared = [&](const Ancestry& link) { return turn <= link.shared_turn; };
   return keys_->query([&](const Transaction& transaction) {
-    const std::string keeper = keeper_of(transaction, session, is_shared);
+    const std::string keeper = keeper_of_snapshot(ancestries_in(transaction), session, turn);
     const auto bytes = get_checked(transaction, key_of(keeper, "p/") + number_bytes(turn));
     return bytes ? std::optional(Snapshot{turn, std::string(*bytes)}) : std::nullopt;
   });
@@ -191,6 +186,31 @@ std::vector<IndexRow> KeyedStore::read_index(const std::vector<KeyRange>& ranges
     }
     return found;
   });
+}
+
+std::vector<IndexRow> KeyedStore::read_listings(const std::vector<KeyRange>& ranges,
+                                                std::size_t limit) {
+  return keys_->query([&](const Transaction& transaction) {
+    std::vector<IndexRow> found;
+    for (const KeyRange& range : ranges) {
+      for (const Row& row : transaction.rows(range, limit)) {
+        found.push_back({std::string(row.key), std::string(checked(row))});
+      }
+    }
+    return found;
+  });
+}
+
+bool KeyedStore::write_listings(const std::vector<SessionListing>& listings,
+                                const std::string& unless_present) {
+  bool is_absent = false;
+  keys_->write([&](Transaction& transaction) {
+    is_absent = !transaction.get(unless_present);
+    if (is_absent) {
+      put_listings(transaction, listings);
+    }
+  });
+  return is_absent;
 }
 
 bool KeyedStore::write_index(const std::vector<IndexChange>& changes,

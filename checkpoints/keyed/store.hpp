@@ -27,14 +27,14 @@ class KeyedStore : public Store {
   std::vector<Ownership> claim(const std::vector<std::string>& agents,
                                const std::set<std::string>& except, std::size_t count) final;
   int work_ready_fd() final { return -1; }
-  bool post(const std::string& session, const InboxEntry& entry) final;
+  bool post(const std::string& session, const InboxEntry& entry,
+            const std::vector<SessionListing>& listings) final;
   bool may_have_mail(const Ownership& owner) final { return !inbox(owner).empty(); }
   std::vector<InboxEntry> inbox(const Ownership& owner) final;
 
   void commit_all(const std::vector<Write>& writes) final;
   void remove(const Ownership& owner) final;
   std::vector<std::string> sessions(const std::string& prefix) final;
-  std::vector<Listed> recent(const Listed& after, std::size_t count) final;
   std::vector<std::string> leftovers() final;
   std::optional<Head> head(const std::string& session) final;
   Batch batch_holding(const std::string& session, Seq seq) final;
@@ -44,6 +44,9 @@ class KeyedStore : public Store {
   std::vector<IndexRow> read_index(const std::vector<KeyRange>& ranges) final;
   bool write_index(const std::vector<IndexChange>& changes,
                    const std::string& unless_present) final;
+  std::vector<IndexRow> read_listings(const std::vector<KeyRange>& ranges, std::size_t limit) final;
+  bool write_listings(const std::vector<SessionListing>& listings,
+                      const std::string& unless_present) final;
   NoteStore& notes() final { return *notes_; }
 
  private:

@@ -241,6 +241,7 @@ void Database::commit(CheckedTransaction& transaction) {
   const std::size_t page_size = transaction.statistics().ms_psize;
   if (get_checked(transaction, format_key).value_or(previous_format) == previous_format) {
     put_checked(transaction, std::string(format_key), format_version);
+    transaction.erase_range(under("t/"));  // The order of `list`, which the catalog has now.
   }
   put_checked(transaction, std::string(transaction_key), number_bytes(id));
   transaction.commit();

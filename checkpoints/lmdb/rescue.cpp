@@ -9,6 +9,7 @@
 #include <boost/icl/interval_set.hpp>
 #include <fmt/core.h>
 
+#include "checkpoints/catalog_rows.hpp"
 #include "checkpoints/family.hpp"
 #include "checkpoints/keyed/index.hpp"
 #include "checkpoints/keyed/lists.hpp"
@@ -76,6 +77,11 @@ Copied copy_rows(const std::string& source, Database& copy) {
       recorded = is_sound(row) ? number_after("", checked(row)) : recorded;
     } else if (is_bookkeeping(row.key) && !is_sound(row)) {
       copied.lost.add(only(row.key));
+    } else if (row.key.starts_with(listings_prefix)) {
+      // The catalog is made again. It may be all that still names a session.
+      if (const std::string id = is_sound(row) ? session_placed_by(row.key) : ""; !id.empty()) {
+        copied.sessions.insert(id);
+      }
     } else if (!row.key.starts_with(ledger_prefix) && !row.key.starts_with(twin_prefix)) {
       bytes += row.key.size() + row.value.size();
       rows.emplace_back(row.key, row.value);
@@ -99,8 +105,8 @@ std::set<std::string> sessions_named(const Transaction& transaction) {
   for (const auto& some : {names_under(transaction, head_key("")), ids_with_records(transaction)}) {
     ids.insert(some.begin(), some.end());
   }
-  for (Listed& listed : list_recent(transaction, {}, SIZE_MAX)) {
-    ids.insert(std::move(listed.session));
+  for (const std::string& place : names_under(transaction, "t/")) {  // Format 1 lists them here.
+    ids.insert(place.substr(sizeof(Milliseconds)));
   }
   return ids;
 }
@@ -179,7 +185,7 @@ Copied copy_store(const std::string& source, const std::string& directory) {
     if (!transaction.get(format_key)) {
       throw Error(Error::Kind::damaged, "no record of the store can be read; use a backup");
     }
-    copied.sessions = sessions_named(transaction);
+    copied.sessions.merge(sessions_named(transaction));
     // What an import left when it was killed never had a head.
     std::ranges::copy_if(copied.sessions, std::back_inserter(copied.headless), [&](const auto& id) {
       return damage_in([&] { static_cast<void>(get_head_row(transaction, id)); }) ||
@@ -225,7 +231,6 @@ Copied fill(const std::string& directory, const std::string& source) {
     for (const std::string& id : ids) {
       mend_session(transaction, id, lost);
     }
-    mend_list(transaction, ids);
     mend_sharing(transaction, ids);
     mend_scopes(transaction, lost);
   });
@@ -243,7 +248,8 @@ Copied fill(const std::string& directory, const std::string& source) {
 bool is_bookkeeping(std::string_view key) {
   const std::string_view rest = key.substr(key.find('/', 2) + 1);
   return key == format_key || key.starts_with("q/") ||
-         (key.starts_with("s/") && (rest == "t" || rest == "w" || rest.starts_with("b/")));
+         (key.starts_with("s/") &&
+          (rest.starts_with("c/") || rest == "w" || rest.starts_with("b/")));
 }
 
 std::string rescue_store(const std::string& source, const std::string& target) {

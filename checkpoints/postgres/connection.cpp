@@ -23,7 +23,7 @@ Error::Kind kind_of(std::string_view state) {
   if (state == taken_over_state) {
     return Error::Kind::owned;
   }
-  if (state == bad_input_state || state.starts_with("22")) {
+  if (state.starts_with("22")) {
     return Error::Kind::bad_input;
   }
   return state == "XX001" || state == "XX002" ? Error::Kind::damaged : Error::Kind::failed;

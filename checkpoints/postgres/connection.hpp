@@ -36,7 +36,6 @@ class SqlError : public Error {
 // The states that the schema's functions raise.
 inline constexpr std::string_view taken_over_state = "PD001";
 inline constexpr std::string_view lease_over_state = "PD002";
-inline constexpr std::string_view bad_input_state = "PD003";
 
 // Of a server that is up and turns the connection down.
 inline constexpr std::string_view refused_state = "08004";

@@ -16,14 +16,12 @@ using enum SqlType;
 
 // In the order of commit_all's parameters.
 struct Tables {
-  Columns heads{
-      {text, bigint, bigint, bigint, bytea, text, boolean, bigint, bigint, bigint, bigint}};
+  Columns heads{{text, bigint, bigint, bigint, bytea, text, boolean, bigint, bigint, bigint}};
   Columns cuts{{text, bigint}};
   Columns batches{{text, bigint, bigint, bytea}};
   Columns snapshots{{text, bigint, bytea}};
   Columns blobs{{text, bytea}};
   Columns holds{{text, text, bigint}};
-  Columns forks{{text, text, bigint, bigint, bigint}};
   std::map<std::string, std::optional<std::string>> keys;
 };
 
@@ -49,20 +47,15 @@ void add_commit(Tables& tables, const Ownership& owner, const Commit& commit) {
   const std::string& session = owner.session;
   if (commit.summary.empty()) {
     tables.heads.add({session, owner.epoch, commit.expected, commit.expected, std::nullopt,
-                      std::nullopt, std::nullopt, std::nullopt, 0, 0, std::nullopt});
+                      std::nullopt, std::nullopt, 0, 0, std::nullopt});
     return;
   }
   const Seq seq = commit.batches.empty() ? commit.expected : commit.batches.back().span.last;
-  const SqlValue listed_at =
-      commit.listed_at ? SqlValue(std::max<Milliseconds>(*commit.listed_at, 0)) : std::nullopt;
   tables.heads.add({session, owner.epoch, commit.expected, seq,
                     with_checksum(head_place(session, seq), commit.summary),
-                    agent_key(commit.agent), commit.runnable, listed_at, commit.drained,
-                    owner.wake_count, commit.wake_at ? SqlValue(*commit.wake_at) : std::nullopt});
+                    agent_key(commit.agent), commit.runnable, commit.drained, owner.wake_count,
+                    commit.wake_at ? SqlValue(*commit.wake_at) : std::nullopt});
   add_events(tables, session, commit);
-  if (const std::optional<Ancestry>& fork = commit.ancestry) {
-    tables.forks.add({session, fork->parent, fork->shared, fork->shared_turn, fork->forked_at});
-  }
   if (commit.has_notes) {
     tables.keys[backlog_key(session)] = number_bytes(seq);
   }
@@ -73,7 +66,9 @@ void add_commit(Tables& tables, const Ownership& owner, const Commit& commit) {
 // Sessions, blobs and keys are sorted, so that all transactions lock them in one order.
 Parameters commit_parameters(std::vector<Write> writes) {
   Tables tables;
+  std::vector<SessionListing> listings;
   for (const Write& write : writes) {
+    listings.insert(listings.end(), write.commit->listings.begin(), write.commit->listings.end());
     for (const auto& [key, value] : write.commit->index) {
       tables.keys[key] = value;
     }
@@ -101,10 +96,38 @@ Parameters commit_parameters(std::vector<Write> writes) {
   }
   Parameters parameters;
   for (Columns* table : {&tables.heads, &tables.cuts, &tables.batches, &tables.snapshots,
-                         &tables.blobs, &tables.holds, &tables.forks, &keys}) {
+                         &tables.blobs, &tables.holds, &keys}) {
     table->move_to(parameters);
   }
+  add_listings(parameters, listings);
   return parameters;
+}
+
+void add_listings(Parameters& parameters, const std::vector<SessionListing>& listings) {
+  Columns names({text});
+  Columns rows({text, bytea, bytea});
+  for (const SessionListing& listing : listings) {
+    const std::string name = listing.session + '/' + listing.name;
+    names.add({name});
+    for (const auto& [key, value] : listing.rows) {
+      rows.add({name, key, with_checksum(key, value)});
+    }
+  }
+  names.move_to(parameters);
+  rows.move_to(parameters);
+}
+
+void add_sharing(Parameters& parameters, const Sharing& sharing) {
+  Columns holds({text, text, bigint, bigint});
+  Columns links = holds;
+  for (const auto& [to, from, needed] : sharing.holds) {
+    holds.add({to, from, needed.first, needed.last});
+  }
+  for (const auto& [fork, ancestry] : sharing.links) {
+    links.add({fork, ancestry.parent, ancestry.shared, ancestry.shared_turn});
+  }
+  holds.move_to(parameters);
+  links.move_to(parameters);
 }
 
 std::string head_place(std::string_view session, Seq seq) {

@@ -6,13 +6,18 @@
 #include <string>
 #include <vector>
 
+#include "checkpoints/forks.hpp"
 #include "checkpoints/postgres/values.hpp"
 #include "checkpoints/store.hpp"
 
 namespace perdure {
 
-// All but the holder.
+// From `ids` to `listing_records`.
 [[nodiscard]] Parameters commit_parameters(std::vector<Write> writes);
+
+// These add the parameters of put_listings, and of share.
+void add_listings(Parameters& parameters, const std::vector<SessionListing>& listings);
+void add_sharing(Parameters& parameters, const Sharing& sharing);
 
 [[nodiscard]] std::string head_place(std::string_view session, Seq seq);
 [[nodiscard]] std::string batch_place(std::string_view session, Span span);

@@ -17,7 +17,37 @@ namespace {
 constexpr int batches_read_ahead = 32;
 constexpr std::size_t sessions_read_ahead = 8;
 
-Span span_at(const Rows& rows, int row) { return {rows.count(row, 0), rows.count(row, 1)}; }
+// What the schema's function `links` gave. A session that exists is in it, if only with no parent.
+using Links = std::map<std::string, Ancestry>;
+
+Links links_in(std::string_view text) {
+  Links links;
+  for (const Json all = parse_stored_json(text); const Json& link : all.items()) {
+    const Json::Array& parts = link.items();
+    links[parts.at(0).text()] = {parts.at(1).text(),
+                                 static_cast<Seq>(parts.at(2).integer().value_or(0)),
+                                 static_cast<int>(parts.at(3).integer().value_or(0))};
+  }
+  return links;
+}
+
+// It refers to `links`.
+AncestryOf ancestries_in(const Links& links) {
+  return [&links](const std::string& session) {
+    const auto link = links.find(session);
+    return link == links.end() || link->second.parent.empty() ? std::nullopt
+                                                              : std::optional(link->second);
+  };
+}
+
+// Records that are stored under the id `keeper`, and the links of their reader at the same instant.
+struct Fetched {
+  Links links;
+  std::string keeper;
+  Rows rows;
+};
+
+Span span_at(const Rows& rows, int row) { return {rows.count(row, 1), rows.count(row, 2)}; }
 
 std::vector<std::string> first_column(const Rows& rows) {
   std::vector<std::string> texts;
@@ -42,30 +72,21 @@ std::vector<InboxEntry> entries_in(const Rows& rows, const std::string& session)
 std::optional<Batch> batch_in(const Rows& rows, Seq seq) {
   for (int row = 0; row < rows.size(); ++row) {
     if (const Span span = span_at(rows, row); contains(span, seq)) {
-      return Batch{span, std::string(without_checksum(batch_place(rows.bytes(row, 2), span),
-                                                      rows.bytes(row, 3)))};
+      return Batch{span, std::string(without_checksum(batch_place(rows.bytes(row, 3), span),
+                                                      rows.bytes(row, 4)))};
     }
   }
   return std::nullopt;
 }
 
-// The parameters of remove_session from `links_seen` to `fork_turns`.
-Parameters inheritance_parameters(const std::string& session, const std::string& links) {
-  std::optional<Ancestry> own;
-  std::map<std::string, Ancestry> forks;
-  for (const Json all = parse_stored_json(links); const Json& link : all.items()) {
-    const Json::Array& parts = link.items();
-    Ancestry& ancestry = parts.at(0).text() == session ? own.emplace() : forks[parts.at(0).text()];
-    ancestry = {parts.at(1).text(), static_cast<Seq>(parts.at(2).integer().value()),
-                static_cast<int>(parts.at(3).integer().value())};
-  }
-  const Inheritance plan = plan_inheritance(own, forks);
-  Columns columns({SqlType::text, SqlType::text, SqlType::bigint, SqlType::bigint});
-  for (const auto& [fork, ancestry] : plan.links) {
-    columns.add({fork, ancestry.parent, ancestry.shared, ancestry.shared_turn});
-  }
-  Parameters parameters{links, plan.heir, plan.shared, plan.shared_turn};
-  columns.move_to(parameters);
+// The parameters of remove_session from `links_seen` to `link_turns`.
+Parameters inheritance_parameters(const std::string& session, const std::string& seen) {
+  Links forks = links_in(seen);
+  const std::optional<Ancestry> own = ancestries_in(forks)(session);
+  std::erase_if(forks, [&](const auto& link) { return link.second.parent != session; });
+  const Inheritance plan = plan_inheritance(session, own, forks);
+  Parameters parameters{seen, plan.heir, plan.shared, plan.shared_turn};
+  add_sharing(parameters, plan.sharing);
   return parameters;
 }
 
@@ -92,10 +113,12 @@ class PostgresStore final : public Store {
 
   int work_ready_fd() override { return owners_->work_ready_fd(); }
 
-  bool post(const std::string& session, const InboxEntry& entry) override {
+  bool post(const std::string& session, const InboxEntry& entry,
+            const std::vector<SessionListing>& listings) override {
     const std::string record = with_checksum(inbox_place(session, entry.number), entry.bytes);
-    const bool posted =
-        client_->write("post", {session, root_of(session), entry.number, record}).is_true();
+    Parameters parameters{session, root_of(session), entry.number, record};
+    add_listings(parameters, listings);
+    const bool posted = client_->write("post", std::move(parameters)).is_true();
     owners_->note_mail(session, true, 0);  // Sooner than the notification could say so.
     return posted;
   }
@@ -124,7 +147,12 @@ class PostgresStore final : public Store {
       return;
     }
     const std::uint64_t asked_at = owners_->mail_count();
-    const Json mail = owners_->write_under(*lease, "commit_all", commit_parameters(writes));
+    Json mail;
+    while (mail.is_null()) {
+      Parameters parameters = commit_parameters(writes);
+      add_forks(parameters, writes);
+      mail = owners_->write_under(*lease, "commit_all", std::move(parameters));
+    }
     for (const Write& write : writes) {
       const std::string& session = write.owner->session;
       forget_batches(session);
@@ -138,7 +166,7 @@ class PostgresStore final : public Store {
     const std::shared_ptr<Lease> lease = owners_->lease_of(owner);
     keys_.write([&](Transaction& transaction) { remove_notes_of(transaction, session); },
                 [&](const Parameters& keys) {
-                  const std::string links(client_->read("fork_links", {session}).bytes(0, 0));
+                  const std::string links(client_->read("links", {session, true}).bytes(0, 0));
                   Parameters all = inheritance_parameters(session, links);
                   all.insert(all.begin(), {session, owner.epoch});
                   all.insert(all.end(), keys.begin(), keys.end());
@@ -149,16 +177,6 @@ class PostgresStore final : public Store {
 
   std::vector<std::string> sessions(const std::string& prefix) override {
     return first_column(client_->read("sessions", {prefix}));
-  }
-
-  std::vector<Listed> recent(const Listed& after, std::size_t count) override {
-    const Rows rows = client_->read("recent", {after.time, after.session, count});
-    std::vector<Listed> found;
-    found.reserve(rows.size());
-    for (int row = 0; row < rows.size(); ++row) {
-      found.push_back({rows.number(row, 0), std::string(rows.bytes(row, 1))});
-    }
-    return found;
   }
 
   std::vector<std::string> leftovers() override {
@@ -182,17 +200,23 @@ class PostgresStore final : public Store {
     if (fetched_.size() >= sessions_read_ahead && !fetched_.contains(session)) {
       fetched_.clear();
     }
-    const auto slot = fetched_.try_emplace(session, std::make_shared<Rows>()).first->second;
-    Rows rows = *slot;
+    const auto slot = fetched_.try_emplace(session, std::make_shared<Fetched>()).first->second;
+    Fetched fetched = *slot;
     lock.unlock();
-    std::optional<Batch> batch = batch_in(rows, seq);
+    const auto keeper_by = [&](const Links& links) {
+      return keeper_of_event(ancestries_in(links), session, seq);
+    };
+    std::optional<Batch> batch =
+        keeper_by(fetched.links) == fetched.keeper ? batch_in(fetched.rows, seq) : std::nullopt;
     if (!batch) {
       // One who wants a single event gets a single batch, and one who reads on gets many.
-      const bool reads_on = rows.size() > 0 && span_at(rows, rows.size() - 1).last + 1 == seq;
-      rows = client_->read("batches", {session, seq, reads_on ? batches_read_ahead : 1});
-      batch = batch_in(rows, seq);
+      const int count = fetched.rows.size();
+      const bool reads_on = count > 0 && span_at(fetched.rows, count - 1).last + 1 == seq;
+      fetched = fetch("batches", session, {seq, reads_on ? batches_read_ahead : 1}, keeper_by,
+                      fetched.links);
+      batch = batch_in(fetched.rows, seq);
       const std::scoped_lock keeping(mutex_);
-      *slot = rows;
+      *slot = std::move(fetched);
     }
     if (!batch) {
       throw Error(Error::Kind::damaged, "a record is missing");
@@ -201,12 +225,15 @@ class PostgresStore final : public Store {
   }
 
   std::optional<Snapshot> snapshot(const std::string& session, int turn) override {
-    const Rows rows = client_->read("snapshot", {session, turn});
-    if (rows.size() == 0) {
+    const auto keeper_by = [&](const Links& links) {
+      return keeper_of_snapshot(ancestries_in(links), session, turn);
+    };
+    const Rows rows = fetch("snapshot", session, {turn}, keeper_by).rows;
+    if (rows.is_null(0, 2)) {
       return std::nullopt;
     }
-    return Snapshot{turn, std::string(without_checksum(snapshot_place(rows.bytes(0, 0), turn),
-                                                       rows.bytes(0, 1)))};
+    return Snapshot{turn, std::string(without_checksum(snapshot_place(rows.bytes(0, 1), turn),
+                                                       rows.bytes(0, 2)))};
   }
 
   std::string blob(const std::string& hash) override {
@@ -250,9 +277,70 @@ class PostgresStore final : public Store {
     return is_absent;
   }
 
+  std::vector<IndexRow> read_listings(const std::vector<KeyRange>& ranges,
+                                      std::size_t limit) override {
+    Columns bounds({SqlType::bytea, SqlType::bytea});
+    for (const auto& [first, end] : ranges) {
+      bounds.add({first, end});
+    }
+    Parameters parameters;
+    bounds.move_to(parameters);
+    parameters.emplace_back(limit);
+    const Rows rows = client_->read("keys", parameters);
+    std::vector<IndexRow> found;
+    found.reserve(rows.size());
+    for (int row = 0; row < rows.size(); ++row) {
+      const std::string_view key = rows.bytes(row, 0);
+      found.push_back({std::string(key), std::string(without_checksum(key, rows.bytes(row, 1)))});
+    }
+    return found;
+  }
+
+  bool write_listings(const std::vector<SessionListing>& listings,
+                      const std::string& unless_present) override {
+    Parameters parameters{unless_present};
+    add_listings(parameters, listings);
+    return client_->write("write_listings", std::move(parameters)).is_true();
+  }
+
   NoteStore& notes() override { return *notes_; }
 
  private:
+  // Runs a statement on the records of the keeper that `keeper_by` names. It takes another round
+  // trip only if the links that come with the records name another keeper than `known` did.
+  Fetched fetch(std::string_view statement, const std::string& session, const Parameters& rest,
+                const std::function<std::string(const Links&)>& keeper_by,
+                const Links& known = {}) {
+    Fetched fetched{known};
+    do {
+      fetched.keeper = keeper_by(fetched.links);
+      Parameters parameters{session, fetched.keeper};
+      parameters.insert(parameters.end(), rest.begin(), rest.end());
+      fetched.rows = client_->read(statement, parameters);
+      fetched.links = links_in(fetched.rows.bytes(0, 0));
+    } while (keeper_by(fetched.links) != fetched.keeper);
+    return fetched;
+  }
+
+  // The parameters of commit_all from `parents` on. Only a commit that creates a fork reads links.
+  void add_forks(Parameters& parameters, const std::vector<Write>& writes) {
+    Columns parents({SqlType::text, SqlType::text});
+    Sharing all;
+    for (const auto& [owner, commit] : writes) {
+      if (const std::optional<Ancestry>& fork = commit->ancestry) {
+        const std::string seen(client_->read("links", {fork->parent, false}).bytes(0, 0));
+        const Links links = links_in(seen);
+        Sharing plan =
+            plan_fork(ancestries_in(links), owner->session, *fork, links.contains(fork->parent));
+        parents.add({fork->parent, seen});
+        all.holds.insert(all.holds.end(), plan.holds.begin(), plan.holds.end());
+        all.links.merge(plan.links);
+      }
+    }
+    parents.move_to(parameters);
+    add_sharing(parameters, all);
+  }
+
   // A fetch that is under way then fills a slot that nobody looks at.
   void forget_batches(const std::string& session) {
     const std::scoped_lock lock(mutex_);
@@ -267,7 +355,7 @@ class PostgresStore final : public Store {
   // The batches that were last fetched, by session. A reader starts from a head, and these are
   // never older.
   std::mutex mutex_;
-  std::map<std::string, std::shared_ptr<Rows>> fetched_;
+  std::map<std::string, std::shared_ptr<Fetched>> fetched_;
 };
 
 }  // namespace

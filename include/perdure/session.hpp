@@ -2,7 +2,9 @@
 
 // Copies of what a store held at one moment. They stay valid when the store is gone.
 
+#include <cstddef>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -48,6 +50,24 @@ struct Session {
   std::vector<OpenCall> waiting;  // For a person.
   std::vector<OpenCall> unknown;  // For Store::settle.
   std::string json;               // All that `perdure show --json` prints.
+};
+
+// Whatever is empty matches every session.
+struct Filter {
+  std::optional<Status> status;
+  std::string agent;
+  std::string user;
+  std::string since;   // An age, such as "12h".
+  std::string search;  // Words that the task has all of.
+};
+
+// What was spent by one agent, for one user or on one day.
+struct Spent {
+  std::string name;
+  std::size_t input_tokens = 0;
+  std::size_t cached_tokens = 0;
+  std::size_t output_tokens = 0;
+  double cost = 0;
 };
 
 struct Summary {

@@ -63,7 +63,11 @@ class Store {
   void cancel(const std::string& id);
 
   [[nodiscard]] Session show(const std::string& id) const;
-  [[nodiscard]] std::vector<Summary> list() const;  // Latest first.
+  [[nodiscard]] std::vector<Summary> list(const Filter& filter = {}) const;  // Latest first.
+
+  enum class By { agent, user, day };
+  [[nodiscard]] std::vector<Spent> usage(By by = By::agent, const std::string& user = {},
+                                         const std::string& since = {}) const;
   void remove(const std::string& id);
 
   enum class Export { copy, move };  // After a move, the session no longer runs in this store.

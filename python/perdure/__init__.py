@@ -24,6 +24,7 @@ from perdure.records import (
     Step,
     Summary,
     Turn,
+    Usage,
 )
 from perdure.tools import NOT_HAPPENED, CurrentCall, Tool, current_call, tool
 
@@ -52,6 +53,7 @@ __all__ = [
     "ToolError",
     "Turn",
     "UnavailableError",
+    "Usage",
     "current_call",
     "tool",
 ]

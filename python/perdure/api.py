@@ -10,7 +10,19 @@ from typing import Any, Literal, Unpack
 
 from perdure.connection import Connection, path_of
 from perdure.errors import BadInputError, UnavailableError
-from perdure.records import Checkpoint, Event, File, Labels, Note, Report, Session, Summary, Turn
+from perdure.records import (
+    Checkpoint,
+    Event,
+    File,
+    Labels,
+    Note,
+    Report,
+    Session,
+    Status,
+    Summary,
+    Turn,
+    Usage,
+)
 
 PAGE_SIZE = 1000
 
@@ -34,7 +46,7 @@ class Api(ABC):
     async def _post(self, path: str, key: str | None = None, /, **body: Any) -> Any:
         return await (await self._connect()).post(path, body or None, key)
 
-    async def _pages(self, path: str, after: int | None = None, **query: str) -> AsyncIterator[Any]:
+    async def _pages(self, path: str, after: int | None = None, **query: Any) -> AsyncIterator[Any]:
         while True:
             page = await self._get(path, after=after, limit=PAGE_SIZE, **query)
             for item in page["data"]:
@@ -49,10 +61,31 @@ class Api(ABC):
         """The names of the served agents."""
         return [agent["name"] for agent in (await self._get("/v1/agents"))["data"]]
 
-    async def sessions(self) -> AsyncGenerator[Summary]:
-        """The store's sessions, latest first."""
-        async for item in self._pages("/v1/sessions"):
+    async def sessions(
+        self,
+        *,
+        status: Status | Literal["damaged"] | None = None,
+        agent: str | None = None,
+        user: str | None = None,
+        since: str | None = None,
+        search: str | None = None,
+    ) -> AsyncGenerator[Summary]:
+        """The store's sessions, latest first. `since` is an age such as "12h", and `search` has
+        words that the task has all of."""
+        filters = {"status": status, "agent": agent, "user": user, "since": since, "search": search}
+        async for item in self._pages("/v1/sessions", None, **filters):
             yield Summary.model_validate(item)
+
+    async def usage(
+        self,
+        by: Literal["agent", "user", "day"] = "agent",
+        *,
+        user: str | None = None,
+        since: str | None = None,
+    ) -> dict[str, Usage]:
+        """Tokens and cost for each agent, user or day. No user is the user with an empty name."""
+        report = await self._get("/v1/usage", by=by, user=user, since=since)
+        return {row.pop(by): Usage.model_validate(row) for row in report["data"]}
 
     async def show(self, id: str, *, turn: int | None = None) -> Session:
         """The session as it is, or as it was after a turn."""

@@ -71,6 +71,7 @@ class Client:
     unpin = blocking(AsyncClient.unpin)
     exclude = blocking(AsyncClient.exclude)
     agents = blocking(AsyncClient.agents)
+    usage = blocking(AsyncClient.usage)
     show = blocking(AsyncClient.show)
     explain = blocking(AsyncClient.explain)
     request = blocking(AsyncClient.request)

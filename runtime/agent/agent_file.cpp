@@ -212,11 +212,12 @@ Tool read_subagent(const Table& table, const std::string& name, const Variables&
 Definition read_definition(const std::string& path, const ModelOverride& model,
                            const Variables& known, const Lineage& lineage) {
   const Table root(read_toml(path));
-  root.allow({"name",         "workspace",      "builtin",   "runtime_tools", "model",
-              "fallback",     "role",           "answer",    "context",       "summary_model",
-              "summary_role", "limits",         "variables", "tools",         "mcp",
-              "mcp_servers",  "steps",          "knowledge", "memory",        "embedding_model",
-              "rerank_model", "share_workspace"});
+  root.allow({"name",         "workspace",       "builtin",      "runtime_tools",
+              "model",        "fallback",        "role",         "answer",
+              "context",      "summary_model",   "summary_role", "limits",
+              "variables",    "tools",           "mcp",          "mcp_servers",
+              "steps",        "knowledge",       "memory",       "embedding_model",
+              "rerank_model", "share_workspace", "secrets"});
 
   Definition definition{.defaults = read_defaults(root.table("variables"), known)};
   Variables variables = known;
@@ -245,6 +246,7 @@ Definition read_definition(const std::string& path, const ModelOverride& model,
   read_tools(root, subagent, agent);
   read_scope_defaults(root.table("variables"), agent);
   read_mcp(root, agent);
+  read_secrecy(root.table("secrets"), agent);
   agent.limits = read_limits(root.table("limits"), agent);
   definition.steps = read_steps(root, agent, variables);
   if (!agent.model && definition.steps.empty() && lineage.must_run) {

@@ -75,10 +75,10 @@ void add_values(const std::vector<Header>& stored, const std::vector<Header>& wr
     std::vector<std::string> missing;
     const std::string value = expand_references(found->value, parts, missing);
     if (missing.empty()) {
-      values.push_back({names[0], value});
+      values.push_back({names[0], value, secrecy_of(pair.name)});
     }
     for (const Secret& part : parts) {
-      values.push_back({fmt::format("{} in {}", part.name, names[0]), part.value});
+      values.push_back({fmt::format("{} in {}", part.name, names[0]), part.value, part.secrecy});
     }
   }
 }
@@ -122,11 +122,51 @@ Secrets values_in_file(const McpServer& server, Files& files) {
 std::vector<std::string> own_names(Agent agent) {
   const std::vector<McpServer> servers = std::exchange(agent.servers, {});
   agent.subagents.clear();
+  agent.secrets.clear();
   std::vector<std::string> names = secret_names(agent);
   for (const McpServer& server : servers) {
     names.insert(names.end(), server.secrets.begin(), server.secrets.end());
   }
   return names;
+}
+
+// The variables that are sent as credentials, whatever they are called.
+Names credentials_of(const Agent& agent) {
+  Names names;
+  const auto add = [&](const std::vector<Header>& pairs) {
+    for (const Header& pair : pairs) {
+      if (secrecy_of(pair.name) == Secrecy::likely) {
+        std::ranges::copy(names_in(pair.value), std::inserter(names, names.end()));
+      }
+    }
+  };
+  for (const ModelSettings* model : models_of(agent)) {
+    names.insert(model->api_key_env);
+    add(model->headers);
+  }
+  for (const Tool& tool : agent.tools) {
+    add(tool.headers);
+  }
+  for (const McpServer& server : agent.servers) {
+    add(server.env);
+    add(server.headers);
+  }
+  return names;
+}
+
+// What the agent file says goes before the use of a variable, and that before its name.
+void judge(const Agent& agent, Secrets& secrets) {
+  const Names credentials = credentials_of(agent);
+  for (Secret& secret : secrets) {
+    const std::string variable = secret.name.substr(0, secret.name.find(' '));
+    if (is_among(variable, agent.secrets)) {
+      secret.secrecy = Secrecy::declared;
+    } else if (is_among(variable, agent.not_secrets)) {
+      secret.secrecy = Secrecy::never;
+    } else if (credentials.contains(variable)) {
+      secret.secrecy = std::max(secret.secrecy, Secrecy::likely);
+    }
+  }
 }
 
 // A value that is renamed is still hidden, but is given to nothing.
@@ -143,6 +183,9 @@ Secrets gather(const Agent& agent, Files& files) {
     }
   }
   std::ranges::move(read_secrets(own), std::back_inserter(secrets));
+  std::vector<std::string> only_declared = agent.secrets;
+  std::erase_if(only_declared, [&](const std::string& name) { return is_among(name, own); });
+  std::ranges::move(read_secrets(only_declared), std::back_inserter(secrets));
   for (const Subagent& subagent : agent.subagents) {
     for (Secret& secret : gather(subagent.definition.agent, files)) {
       if (std::ranges::count(secrets, secret) == 0) {
@@ -151,10 +194,21 @@ Secrets gather(const Agent& agent, Files& files) {
       }
     }
   }
+  judge(agent, secrets);
   return secrets;
 }
 
 }  // namespace
+
+void read_secrecy(const Table& table, Agent& agent) {
+  for (const std::string& name : table.keys()) {
+    if (name.empty() ||
+        !std::ranges::all_of(name, [](char c) { return is_alphanumeric(c) || c == '_'; })) {
+      throw table.error(name, "[secrets] takes the names of environment variables, never a value");
+    }
+    (table.flag(name, true) ? agent.secrets : agent.not_secrets).push_back(name);
+  }
+}
 
 std::string literal_part(const std::string& text) {
   std::string rest;

@@ -60,6 +60,8 @@ void read_tools(const Table& root, const SubagentReader& read_subagent, Agent& a
 // the place of each, under which secrets_of finds it again.
 void withhold_values(Agent& agent);
 
+void read_secrecy(const Table& table, Agent& agent);
+
 // [mcp.NAME] and `mcp_servers`.
 void read_mcp(const Table& root, Agent& agent);
 

@@ -25,6 +25,15 @@ struct MemoryOptions {
   bool all = false;  // Forget them all, or embed them all again.
 };
 
+struct FilterOptions {
+  std::string status;
+  std::string agent;
+  std::string user;
+  std::string since;
+  std::string search;
+  std::string by = "agent";
+};
+
 // Each command reads the members that it has options for.
 struct Options {
   std::string store;
@@ -61,6 +70,7 @@ struct Options {
   std::string older_than;             // gc
   bool dry_run = false;               // gc
   MemoryOptions memory;
+  FilterOptions filter;
   ServeOptions serving;
   FleetOptions working;
 };
@@ -89,6 +99,7 @@ int serve_command(const Options& options);
 int worker_command(const Options& options);
 
 int list_command(const Options& options);
+int usage_command(const Options& options);
 int show_command(const Options& options);
 int log_command(const Options& options);
 int checkpoints_command(const Options& options);

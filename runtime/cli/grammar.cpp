@@ -158,11 +158,29 @@ class Grammar {
     add_changes(check);
   }
 
+  // An empty value, as from a shell variable that is not set, must not select everything.
+  static void add_filter(CLI::App& app, const char* name, std::string& value,
+                         const char* description) {
+    app.add_option(name, value, description)->check([](const std::string& given) {
+      return given.empty() ? "it needs a value" : "";
+    });
+  }
+
   void add_reading() {
     CLI::App& list = command("list", "List the sessions", list_command);
     list.add_option("--limit", options_.limit, "At most this many; by default 100, and all as JSON")
         ->check(CLI::PositiveNumber);
     list.add_option("--after", options_.after, "Start after the one with this cursor");
+    FilterOptions& filter = options_.filter;
+    add_filter(list, "--status", filter.status, "Only those with this status");
+    add_filter(list, "--agent", filter.agent, "Only those of the agent with this name");
+    add_filter(list, "--user", filter.user, "Only those of this user");
+    add_filter(list, "--since", filter.since, "Only those active within this age, such as 12h");
+    add_filter(list, "--search", filter.search, "Only those whose task has all these words");
+    CLI::App& usage = command("usage", "Add up tokens and cost", usage_command);
+    add_filter(usage, "--by", filter.by, "agent (the default), user or day");
+    add_filter(usage, "--user", filter.user, "Only what was spent for this user");
+    add_filter(usage, "--since", filter.since, "Only what was spent within this age, such as 30d");
     add_turn(session_command("show", "Show a session's state", show_command), "--turn",
              "As it was after this turn");
     CLI::App& diff =

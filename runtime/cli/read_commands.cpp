@@ -2,22 +2,75 @@
 
 #include <algorithm>
 
+#include <boost/describe/enumerators.hpp>
+#include <boost/mp11/algorithm.hpp>
+#include <fmt/core.h>
+
 #include "runtime/cli/reports.hpp"
+#include "runtime/service/views/listing.hpp"
+#include "support/text.hpp"
 
 namespace perdure {
+namespace {
+
+// The enumerator that an option names.
+template <class Enum>
+Enum choice_of(std::string_view option, const std::string& name) {
+  std::optional<Enum> chosen;
+  std::vector<std::string> names;
+  boost::mp11::mp_for_each<boost::describe::describe_enumerators<Enum>>([&](auto enumerator) {
+    if (names.emplace_back(enumerator.name) == name) {
+      chosen = enumerator.value;
+    }
+  });
+  if (!chosen) {
+    throw bad_input(fmt::format("{} takes one of {}", option, join(names, ", ")));
+  }
+  return *chosen;
+}
+
+std::string usage_text(const UsageReport& report, const std::string& by) {
+  std::vector<std::vector<Json>> cells = {{by, "input", "cached", "output", "cost"}};
+  const auto add = [&](const std::string& name, const UsageView& usage) {
+    cells.push_back({name.empty() ? "(none)" : name, usage.input_tokens, usage.cached_tokens,
+                     usage.output_tokens, to_json(usage.cost)});
+  };
+  for (const UsageRow& row : report.data) {
+    add(name_in(row), row);
+  }
+  add("(total)", report.total);
+  return aligned(cells);
+}
+
+}  // namespace
 
 // A table is for a person, who wants the latest sessions at once. A program gets all that it does
 // not limit.
 int list_command(const Options& options) {
   const OpenStore storage = open_store(options.store, Intent::read);
   const std::size_t limit = options.limit.value_or(options.json ? INT32_MAX : Paging().limit);
-  Paged<SessionRow> page = list_sessions({storage}, {options.after, limit + 1});
+  const FilterOptions& filter = options.filter;
+  ListRequest request{
+      {options.after, limit + 1}, {}, filter.agent, filter.user, filter.since, filter.search};
+  if (!filter.status.empty()) {
+    request.status = choice_of<SessionStatus>("--status", filter.status);
+  }
+  Paged<SessionRow> page = list_sessions({storage}, request);
   page.data.resize(std::min(page.data.size(), limit));
   present(options, page.data, list_text);
   if (page.next && !options.json) {
     print_line(Stream::err, "There are more: add --after " + *page.data.back().cursor, Style::dim);
   }
   return exit_done;
+}
+
+int usage_command(const Options& options) {
+  const OpenStore storage = open_store(options.store, Intent::read);
+  const FilterOptions& filter = options.filter;
+  const UsageRequest request{choice_of<UsageGrouping>("--by", filter.by), filter.user,
+                             filter.since};
+  return present(options, report_usage({storage}, request),
+                 [&](const UsageReport& report) { return usage_text(report, filter.by); });
 }
 
 int show_command(const Options& options) {

@@ -43,10 +43,8 @@ ToolSite site_for(const Host& host, const Journal& journal, const ToolSite* pare
     site.source = parent->source;
     site.read_only = parent->read_only;
     // Under names that nothing asks for, so that they are redacted and never handed out.
-    for (const auto& [name, value] : parent->secrets) {
-      if (std::ranges::count(site.secrets, value, &Secret::value) == 0) {
-        site.secrets.push_back({name + " of its parent", value});
-      }
+    for (const auto& [name, value, secrecy] : parent->secrets) {
+      site.secrets.push_back({name + " of its parent", value, secrecy});
     }
   }
   if (host.guarded_files) {

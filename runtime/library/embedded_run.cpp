@@ -160,7 +160,7 @@ void refuse_literal_secrets(const Table& root) {
     for (const char* part : {"env", "headers"}) {
       for (const auto& [name, value] : entry[part].members()) {
         if (const std::string literal = literal_part(value.text());
-            holds_secret({{name, literal}}, literal)) {
+            holds_secret({{name, literal, secrecy_of(name)}}, literal)) {
           throw bad_input(fmt::format(
               "an agent's text is stored, so give '{}' of [mcp.{}] as ${{VARIABLE}}, or use a file",
               name, server));

@@ -9,6 +9,7 @@
 #include "runtime/library/embedded_run.hpp"
 #include "runtime/service/transfer/transfers.hpp"
 #include "runtime/service/upkeep/upkeep.hpp"
+#include "runtime/service/views/listing.hpp"
 #include "support/os/event_loop.hpp"
 
 namespace perdure {
@@ -109,12 +110,29 @@ Session Store::show(const std::string& id) const {
   return with_public_errors([&] { return public_session(view_session({parts_->storage}, {id})); });
 }
 
-std::vector<Summary> Store::list() const {
+std::vector<Summary> Store::list(const Filter& filter) const {
+  ListRequest request{{"", SIZE_MAX}, {}, filter.agent, filter.user, filter.since, filter.search};
+  if (filter.status) {
+    request.status = static_cast<SessionStatus>(*filter.status);  // They have one order.
+  }
   const Paged<SessionRow> page =
-      with_public_errors([&] { return list_sessions({parts_->storage}, {"", SIZE_MAX}); });
+      with_public_errors([&] { return list_sessions({parts_->storage}, request); });
   std::vector<Summary> summaries;
   std::ranges::transform(page.data, std::back_inserter(summaries), public_summary);
   return summaries;
+}
+
+std::vector<Spent> Store::usage(By by, const std::string& user, const std::string& since) const {
+  const UsageRequest request{static_cast<UsageGrouping>(by), user, since};
+  const UsageReport report =
+      with_public_errors([&] { return report_usage({parts_->storage}, request); });
+  std::vector<Spent> spent;
+  spent.reserve(report.data.size());
+  for (const UsageRow& row : report.data) {
+    spent.push_back({name_in(row), row.input_tokens, row.cached_tokens, row.output_tokens,
+                     row.cost ? Json(*row.cost).number().value_or(0) : 0});
+  }
+  return spent;
 }
 
 void Store::remove(const std::string& id) {

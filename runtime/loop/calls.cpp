@@ -8,6 +8,7 @@
 #include "runtime/models/transcript.hpp"
 #include "support/hash.hpp"
 #include "support/json.hpp"
+#include "support/secrets.hpp"
 #include "support/text.hpp"
 #include "tools/schema/schema.hpp"
 
@@ -125,6 +126,14 @@ Decision advance_unstarted(const Session& session, const Ledger& ledger, const C
                        (is_gated(call, tool) && call.approved_at == 0);
   if (!may_start && !may_ask) {
     return {};
+  }
+  if (const std::string_view stand_in = find_stand_in(call.arguments); !stand_in.empty()) {
+    return refuse(session, call,
+                  fmt::format("its arguments hold a secret, or the stand-in {} for one. A tool "
+                              "would get the stand-in and not the value, so make the call without "
+                              "it. A tool that needs a secret has it in its environment. To change "
+                              "a file that holds one, edit only the text around it.",
+                              brief(stand_in, 100)));
   }
   if (const Refusal refusal = check_arguments(tool, call.arguments)) {
     return refuse(session, call, *refusal);

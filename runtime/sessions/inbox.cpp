@@ -46,6 +46,10 @@ std::string call_in(const Event& decision) {
 }
 
 void check_edit(const Session& session, const Approved& approved) {
+  if (const std::string_view stand_in = find_stand_in(approved.arguments); !stand_in.empty()) {
+    throw bad_input(fmt::format(
+        "the arguments hold a secret, and the tool would get {} in its place", stand_in));
+  }
   const Tool* tool = find_tool(session.config.agent, find_call(session, approved.call)->tool);
   if (const Refusal refusal = tool == nullptr || approved.arguments.empty()
                                   ? Refusal()
@@ -124,7 +128,12 @@ void post(const OpenStore& storage, Addressee to, const Event& decision) {
     const InboxEntry entry = is_child(id)
                                  ? entry_for(to, addressee(storage, root_of(id)).session, decision)
                                  : entry_for(to, to.session, decision);
-    if (storage.store->post(id, entry)) {
+    std::vector<SessionListing> listings;
+    if (!is_child(id)) {
+      advance(to.session, decision, to.session.updated);
+      listings.push_back(inbox_listing(id, entry.number, to.log.summary, to.session));
+    }
+    if (storage.store->post(id, entry, listings)) {
       refuse_if_left_behind(storage, id, entry);
       return;
     }

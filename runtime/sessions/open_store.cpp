@@ -6,6 +6,7 @@
 
 #include <fmt/core.h>
 
+#include "checkpoints/catalog.hpp"
 #include "checkpoints/family.hpp"
 #include "checkpoints/ledger_rows.hpp"
 #include "checkpoints/postgres/store.hpp"
@@ -41,9 +42,10 @@ std::string private_directory(const std::string& path) {
 
 std::vector<std::string> recent_ids(Store& store) {
   std::vector<std::string> ids;
-  for (Listed& listed : store.recent({}, 200)) {
-    ids.push_back(std::move(listed.session));
-  }
+  find_sessions(store, {}, {}, [&](const Listed& listed) {
+    ids.push_back(listed.session);
+    return ids.size() < 200;
+  });
   return ids;
 }
 
@@ -85,6 +87,10 @@ OpenStore open_store(const std::string& location, Intent intent) {
   if (storage.store && intent != Intent::read) {
     // A damaged store has to open too, so that what is damaged can be deleted.
     static_cast<void>(damage_in([&] { ensure_ledger(*storage.store); }));
+  }
+  // Any command migrates a database.
+  if (storage.store && (intent != Intent::read || !storage.url.empty())) {
+    static_cast<void>(damage_in([&] { ensure_catalog(*storage.store); }));
   }
   return storage;
 }

@@ -18,6 +18,7 @@ ON_BOTH_STORES = {
     "test_ledger",
     "test_outages",
     "test_exact_data",
+    "test_listing",
     "test_lost_files",
     "test_memory_scopes",
     "test_own_workspaces",

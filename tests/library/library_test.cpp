@@ -36,6 +36,9 @@ TEST_CASE("a run gives its answer, and running it again repeats nothing") {
   CHECK(desk.run(options).answer == "Done.");
   CHECK(desk.paid == Texts{"123456789012345678901234567890"});
   CHECK(desk.store.list().at(0).task == "Pay.");
+  CHECK(desk.store.list({.status = desk.store.list().at(0).status, .search = "pay"}).size() == 1);
+  CHECK(desk.store.list({.status = Status::sleeping}).empty());
+  CHECK(desk.store.usage(Store::By::user, "nobody").empty());
 }
 
 TEST_CASE("a function is told the session and its user") {

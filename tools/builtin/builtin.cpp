@@ -121,7 +121,6 @@ void save(const Workspace& workspace, const fs::path& file, std::string_view con
 std::string write_whole(const Workspace& workspace, const Json& arguments) {
   const fs::path file = workspace.to_write(arguments["path"].text());
   const std::string& content = arguments["content"].text();
-  workspace.refuse_stand_ins(content);
   // What may not be read may not be replaced.
   const FormedText formed = in_form_of(fs::exists(file) ? workspace.content(file) : "", content);
   save(workspace, file, formed.bytes);
@@ -173,8 +172,6 @@ std::string edit(const Workspace& workspace, const Json& arguments) {
   if (old_text.empty()) {
     throw bad_input("old_text is empty; write_file creates or replaces a whole file");
   }
-  workspace.refuse_stand_ins(old_text);
-  workspace.refuse_stand_ins(new_text);
 
   std::string content = workspace.content(file);
   // Only in what the model can see, so that guessing at a secret neither reveals nor damages it.

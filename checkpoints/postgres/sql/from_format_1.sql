@@ -34,3 +34,4 @@ select session, due, indexed, queued from backlog;
 -- name: drop_format_1
 -- The index of a session's history is made again from its log, when it is next needed.
 drop table backlog, scopes, notes, stamps, models, vectors, history_marks, history;
+alter table sessions drop column listed_at;

@@ -153,8 +153,9 @@ begin
 end $$;
 
 -- Rows are locked in the order of their ids, here as in a commit, and a root's is the lower.
-create function post(recipient text, root text, next bigint, letter bytea) returns json
-language plpgsql as $$
+create function post(recipient text, root text, next bigint, letter bytea, listing_names text[],
+                     listing_owners text[], listing_keys bytea[], listing_records bytea[])
+returns json language plpgsql as $$
 begin
   perform from sessions where id = root for update;
   update sessions set posted = next
@@ -163,6 +164,7 @@ begin
     return null;
   end if;
   insert into letters values (recipient, next, letter);
+  perform put_listings(listing_names, listing_owners, listing_keys, listing_records);
   update sessions set pokes = pokes + 1, poked = true,
                       queued_at = case when runnable or poked then queued_at else now() end
   where id = root;

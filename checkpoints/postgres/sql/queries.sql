@@ -40,35 +40,30 @@ select id from sessions where id >= $1 and id < $1 || chr(127) and summary is no
 select id from sessions s
 where summary is null and exists (select from holds where session = s.id) order by id;
 
--- name: recent
-select listed_at, id from sessions
-where listed_at is not null and (-listed_at, id) > (-$1::bigint, $2::text)
-order by -listed_at, id limit $3;
-
 -- name: head
 select number, record, seq, epoch, summary, posted from sessions left join letters on session = id
 where id = $1 and summary is not null order by number;
 
 -- name: batches
--- Past the first megabyte, no further batch is sent. Nor is one that a fork's keeper has, and the
--- fork does not share.
-select first, last, author, record from (
-  select session, first, last, coalesce(author, session) as author, record,
+-- Those under the id $2, with the links of their reader $1 at the same instant. Past the first
+-- megabyte, no further batch is sent.
+select (select links($1, false)), first, last, author, record from (select) always left join (
+  select first, last, coalesce(author, session) as author, record,
          sum(length(record)) over (order by last) - length(record) as bytes_before
-  from (select * from batches where session = (select keeper($1, $2, null)) and last >= $2
-        order by last limit $3) following) counted
-where bytes_before < 1000000 and (first <= $2 or keeper($1, last, null) = session)
+  from (select * from batches where session = $2 and last >= $3 order by last limit $4) following
+) counted on bytes_before < 1000000
 order by last;
 
 -- name: snapshot
-select coalesce(author, session), record from snapshots
-where session = (select keeper($1, null, $2)) and turn = $2;
+-- Likewise.
+select links($1, false), coalesce(author, session), record
+from (select) always left join snapshots on session = $2 and turn = $3;
 
 -- name: blob
 select record from blobs where hash = $1;
 
--- name: fork_links
-select fork_links($1);
+-- name: links
+select links($1, $2);
 
 -- name: keys
 -- With the place of each row's range, from 1.

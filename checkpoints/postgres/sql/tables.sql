@@ -25,7 +25,6 @@ create table sessions (
   holder bigint,
   seq bigint not null default 0,
   summary bytea,  -- Null until the session exists: the row then only says who may create it.
-  listed_at bigint,
   posted bigint not null default 0,
   drained bigint not null default 0,
   agent text collate "C" not null default '',
@@ -41,7 +40,6 @@ create table sessions (
   shared_turn bigint
 ) with (fillfactor = 70);
 create index on sessions (holder) where holder is not null;
-create index on sessions ((-listed_at), id) where listed_at is not null;
 create index on sessions (parent) where parent is not null;
 create index sessions_to_claim on sessions (agent, queued_at)
   where holder is null and agent <> '' and (runnable or poked);

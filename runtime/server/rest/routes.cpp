@@ -9,6 +9,7 @@
 #include "runtime/service/transfer/transfers.hpp"
 #include "runtime/service/upkeep/upkeep.hpp"
 #include "runtime/service/users.hpp"
+#include "runtime/service/views/listing.hpp"
 #include "runtime/service/views/past_requests.hpp"
 #include "runtime/service/views/timeline.hpp"
 #include "runtime/service/views/tuning.hpp"
@@ -109,7 +110,9 @@ Routes rest_routes() {
       {"GET", "/v1/agents", "listAgents", "List the served agents", operation(list_agents),
        for_users},
       {"GET", "/v1/sessions", "listSessions", "List sessions, latest first",
-       operation(list_sessions)},
+       operation(list_sessions), for_users},
+      {"GET", "/v1/usage", "getUsage", "Add up tokens and cost by agent, user or day",
+       operation(report_usage), for_users},
       {"POST", "/v1/sessions", "createSession", "Start a session; the same id and task resume it",
        steering(start_session), creates},
       {"GET", session, "getSession", "Show a session, now or after a turn", operation(view_session),

@@ -11,7 +11,7 @@
 #include "checkpoints/ledger_rows.hpp"
 #include "checkpoints/note_store.hpp"
 #include "checkpoints/verify.hpp"
-#include "runtime/service/views/session_view.hpp"
+#include "runtime/service/views/listing.hpp"
 #include "runtime/sessions/input_events.hpp"
 #include "runtime/sessions/session_state.hpp"
 
@@ -153,7 +153,7 @@ GcResult collect_garbage(const Requester& who, const GcRequest& request) {
   }
   GcResult result{.bytes_before = file_bytes(storage)};
   for (const SessionRow& row :
-       expires ? list_sessions(who, {"", SIZE_MAX}).data : std::vector<SessionRow>()) {
+       expires ? list_sessions(who, {{"", SIZE_MAX}}).data : std::vector<SessionRow>()) {
     who.progress(0, 1);
     if (row.status != SessionStatus::damaged &&
         has_expired(storage, row.id, age, request.dry_run)) {

@@ -1,7 +1,6 @@
 #include "runtime/service/views/session_view.hpp"
 
 #include <algorithm>
-#include <charconv>
 #include <map>
 
 #include <boost/describe/enum_from_string.hpp>
@@ -45,18 +44,6 @@ std::vector<Step> all_steps(const Log& log, const Session& session) {
   return steps;
 }
 
-UsageView usage_view(const Usage& usage) {
-  UsageView view{usage.input, usage.cached, usage.written, usage.output};
-  if (usage.input > 0) {
-    const double rate = static_cast<double>(usage.cached) / static_cast<double>(usage.input);
-    view.cache_hit_rate = {fmt::format("{:.3f}", rate)};
-  }
-  if (usage.cost != 0) {
-    view.cost = {format_money(usage.cost)};
-  }
-  return view;
-}
-
 FilesView files_view(const Session& session) {
   FilesView view{session.work.files.count, session.work.files.bytes};
   for (const auto& [path, reason] : session.work.files.left_out) {
@@ -89,32 +76,6 @@ SessionRow row_of(const Log& log) {
   }
   return {log.id,           public_status(status),           log.summary.turn, log.summary.agent,
           log.summary.task, format_time(log.summary.updated)};
-}
-
-// Nothing for one that was deleted meanwhile.
-std::optional<SessionRow> row_of(Store& store, const std::string& id) {
-  std::optional<SessionRow> row;
-  const Refusal damage = damage_in([&] {
-    if (const std::optional<Log> log = open_log(store, id)) {
-      row = row_of(*log);
-    }
-  });
-  return damage ? SessionRow{.id = id, .status = SessionStatus::damaged, .reason = *damage} : row;
-}
-
-// A cursor is TIME.ID.
-Listed place_after(const std::string& cursor) {
-  Listed place;
-  if (cursor.empty()) {
-    return place;
-  }
-  const auto [end, error] =
-      std::from_chars(cursor.data(), cursor.data() + cursor.size(), place.time);
-  if (error != std::errc() || *end != '.' || place.time < 0 || cursor.size() > 200) {
-    throw bad_input("that is not the cursor of a listed session");
-  }
-  place.session = end + 1;
-  return place;
 }
 
 }  // namespace
@@ -216,26 +177,26 @@ SessionStatus public_status(Status status) {
   return shown;
 }
 
-Paged<SessionRow> list_sessions(const Requester& who, const Paging& paging) {
-  Store* store = who.storage.store.get();
-  std::vector<SessionRow> rows;
-  Listed after = place_after(paging.after);
-  // More than once only if a session is deleted meanwhile.
-  while (store != nullptr && rows.size() < paging.limit) {
-    const std::size_t wanted = paging.limit - rows.size();
-    const std::vector<Listed> found = store->recent(after, wanted);
-    for (const auto& [time, id] : found) {
-      if (std::optional<SessionRow> row = row_of(*store, id)) {
-        row->cursor = fmt::format("{}.{}", time, id);
-        rows.push_back(std::move(*row));
-      }
-    }
-    if (found.size() < wanted) {
-      break;
-    }
-    after = found.back();
+UsageView usage_view(const Usage& usage) {
+  UsageView view{usage.input, usage.cached, usage.written, usage.output};
+  if (usage.input > 0) {
+    const double rate = static_cast<double>(usage.cached) / static_cast<double>(usage.input);
+    view.cache_hit_rate = {fmt::format("{:.3f}", rate)};
   }
-  return page_of(std::move(rows), paging);
+  if (usage.cost != 0) {
+    view.cost = {format_money(usage.cost)};
+  }
+  return view;
+}
+
+std::optional<SessionRow> row_of(Store& store, const std::string& id, Milliseconds since) {
+  std::optional<SessionRow> row;
+  const Refusal damage = damage_in([&] {
+    if (const std::optional<Log> log = open_log(store, id); log && log->summary.updated >= since) {
+      row = row_of(*log);
+    }
+  });
+  return damage ? SessionRow{.id = id, .status = SessionStatus::damaged, .reason = *damage} : row;
 }
 
 std::vector<SessionRow> list_children(const Log& log) {

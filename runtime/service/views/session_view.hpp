@@ -31,9 +31,9 @@ struct SessionRow {
 };
 BOOST_DESCRIBE_STRUCT(SessionRow, (), (id, status, turn, agent, task, updated, reason, cursor))
 
-// Those that last started or stopped come first, and a subagent is listed only by its parent. The
-// work is that of the page, however large the store is.
-[[nodiscard]] Paged<SessionRow> list_sessions(const Requester& who, const Paging& paging);
+// Nothing if the session is not there, or has had no event from `since` on.
+[[nodiscard]] std::optional<SessionRow> row_of(Store& store, const std::string& id,
+                                               Milliseconds since = 0);
 
 // The session's own subagents, without theirs.
 [[nodiscard]] std::vector<SessionRow> list_children(const Log& log);
@@ -105,6 +105,8 @@ struct UsageView {
 BOOST_DESCRIBE_STRUCT(UsageView, (),
                       (input_tokens, cached_tokens, cache_write_tokens, output_tokens,
                        cache_hit_rate, cost))
+
+[[nodiscard]] UsageView usage_view(const Usage& usage);
 
 // The open calls include those of its subagents. A session that waits can have an answer too.
 struct SessionView : OpenCalls {

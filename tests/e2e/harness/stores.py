@@ -26,11 +26,15 @@ def data_of(machine: Machine) -> bytes:
 
 def records(machine: Machine) -> dict[bytes, bytes]:
     """Each key and value, as LMDB's own tool reads them, less the key's checksum. It leaves out
-    the last transaction's id, and the rows that say that the ledger is complete."""
+    the last transaction's id, and the rows that say that the indexes are complete."""
     dump = subprocess.check_output(["mdb_dump", machine.store], text=True)
     fields = [bytes.fromhex(line) for line in dump.splitlines() if line.startswith(" ")]
     rows = zip(fields[::2], fields[1::2], strict=True)
-    return {key: value[4:] for key, value in rows if key not in (b"commit", b"l/", b"i/l/")}
+    return {
+        key: value[4:]
+        for key, value in rows
+        if key not in (b"commit", b"l/", b"i/l/", b"c/", b"i/c/")
+    }
 
 
 def all_that_is_kept(machine: Machine, model) -> str:

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from harness import HANG_UP, Response, call, error
-from harness.memory import add, found, notes_in, texts
+from harness.memory import add, found, notes_in
 from harness.stores import data_of
 
 FACTS = ["Ann is vegetarian.", "Ann wants an aisle seat.", "The printer is on floor two."]
@@ -182,6 +182,6 @@ def test_a_key_goes_to_its_server_and_into_no_note(perdure, model, services):
 
     assert services.posts[0].headers["Authorization"] == f"Bearer {secret}"
     assert "The vector key is [secret VECTOR_KEY]" in notes_in(model.requests[0])
-    assert "Use [secret VECTOR_KEY]." in texts(perdure)
+    assert "hold a secret" in model.requests[1].last
     assert secret.encode() not in data_of(perdure)
     assert secret not in json.dumps(services.embedded)

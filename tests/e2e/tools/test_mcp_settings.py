@@ -41,7 +41,7 @@ def test_another_clients_file_is_read_as_it_is(perdure, model, stdio_mcp):
     perdure.run(perdure.agent(mcp_servers="conf/mcp.json", mcp=conduct, runtime_tools=[]), "Go.")
 
     assert model.requests[0].tools == ["My_Server__act"]
-    assert model.requests[1].last == f"a a! [secret C]7 {perdure.home}\n"
+    assert model.requests[1].last == f"a a! spare7 {perdure.home}\n"
 
 
 @pytest.mark.parametrize("in_json", [False, True])

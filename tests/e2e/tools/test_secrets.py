@@ -1,5 +1,9 @@
 """Secrets are stored by name, and their values reach only those they are meant for."""
 
+import base64
+import json
+from urllib.parse import quote
+
 import pytest
 
 from harness import call, chunk, error, shell_tool, stream
@@ -19,12 +23,12 @@ def agent(perdure):
 
 
 def test_a_secret_is_kept_nowhere_whoever_says_it(perdure, model, agent):
-    model.replies(call("leak", guess=TOKEN), f"Your key is {KEY}.")
+    model.replies(call("leak", guess=TOKEN), call("leak"), f"Your key is {KEY}.")
 
     result = perdure.run(agent, f"Use {KEY}.", "--var", f"t={TOKEN}", "--pin", f"Not {TOKEN}.")
 
     assert model.requests[0].headers["Authorization"] == f"Bearer {KEY}"
-    assert "BANK_TOKEN" in model.requests[1].last
+    assert "[secret BANK_TOKEN]\n" in model.requests[2].last
     kept = all_that_is_kept(perdure, model) + result.out + result.err
     assert KEY not in kept
     assert TOKEN not in kept
@@ -77,6 +81,95 @@ def test_a_secret_is_hidden_as_a_writer_of_json_escapes_it(perdure, model, secre
     assert model.requests[-1].last == '"[secret PASSWORD]"'
 
 
+def test_a_setting_is_no_secret(perdure, model, stdio_mcp):
+    env = {"MYSQL_USER": "root", "MYSQL_DATABASE": "shop", "MYSQL_PASSWORD": "password"}
+    text = "root beer from the shop, with no password"
+    model.replies(call("db__act", shell=f"printf '{text}'"), text)
+
+    result = perdure.run(perdure.agent(mcp={"db": stdio_mcp.entry | {"env": env}}), text)
+
+    assert text.encode() in model.requests[0].body
+    assert model.requests[1].last == text
+    assert result.out == text + "\n"
+
+
+def test_a_password_is_hidden_without_its_url_and_in_its_encodings(perdure, model):
+    password = "dummy/w0rd+XYZ"
+    perdure.env["DATABASE_URL"] = f"postgresql://app:{quote(password, safe='')}@db.example/app"
+    basic = base64.b64encode(f"app:{password}".encode()).decode()
+    said = f"app {password} {quote(password)} Basic {basic}"
+    perdure.write("work/said", said)
+    tools = {"connect": shell_tool("cat said", env=["DATABASE_URL"])}
+    model.replies(call("connect"), "Done.")
+
+    perdure.run(perdure.agent(tools=tools), "Go.")
+
+    hidden = "[secret DATABASE_URL]"
+    assert model.requests[1].last == f"app {hidden} {hidden} Basic {basic[:6]}{hidden}"
+    assert "w0rd" not in all_that_is_kept(perdure, model)
+
+
+def test_the_agent_file_says_which_values_are_secret(perdure, model):
+    perdure.env |= {"DOOR": "sesame", "ELSEWHERE": "4827", "SORT_KEY": "created_2027"}
+    show = shell_tool("printf '%s ' $DOOR $SORT_KEY 4827 $ELSEWHERE", env=["DOOR", "SORT_KEY"])
+    secrets = {"DOOR": True, "ELSEWHERE": True, "SORT_KEY": False}
+    model.replies(call("show"), "Done.")
+
+    perdure.run(perdure.agent(tools={"show": show}, secrets=secrets), "Go.")
+
+    assert model.requests[1].last == "[secret DOOR] created_2027 [secret ELSEWHERE] "
+    refused = perdure("check", perdure.agent(secrets={"sk-123": True}), status=2)
+    assert "names of environment variables" in refused.err
+
+
+def test_a_variable_that_is_sent_as_a_credential_is_a_secret_by_any_name(perdure, model):
+    perdure.env |= {"ONE": KEY, "TWO": TOKEN}
+    settings = {"api_key_env": "ONE", "env": ["TWO"], "headers": {"X-Api-Key": "${TWO}"}}
+    model.replies(f"{KEY} {TOKEN}")
+
+    assert perdure.run(perdure.agent(model=settings), "Go.").out == "[secret ONE] [secret TWO]\n"
+
+
+@pytest.mark.parametrize("name", [KEY, "[secret MODEL_KEY]"], ids=["value", "stand-in"])
+def test_a_call_that_redaction_would_change_is_not_run(perdure, model, marks, name):
+    perdure.env["MODEL_KEY"] = KEY
+    tools = {"mark": marks.tool(approval=True)}
+    model.replies(call("mark", name=name), "Done.")
+
+    perdure.run(perdure.agent(model={"api_key_env": "MODEL_KEY"}, tools=tools), "Go.")
+
+    assert perdure.events("call_started") == []
+    assert "hold a secret, or the stand-in [secret MODEL_KEY]" in model.requests[1].last
+
+
+def test_a_step_is_not_run_with_a_stand_in_from_an_earlier_one(perdure, marks):
+    perdure.env["BANK_TOKEN"] = TOKEN
+    tools = {"get": shell_tool("printf $BANK_TOKEN", env=["BANK_TOKEN"]), "mark": marks.tool()}
+    steps = [
+        {"id": "get", "tool": "get", "save_as": "got"},
+        {"id": "use", "needs": ["get"], "tool": "mark", "arguments": {"name": "{{got}}"}},
+    ]
+
+    result = perdure.run(perdure.workflow(tools=tools, steps=steps), status=None)
+
+    assert result.status != 0
+    assert "stand-in [secret BANK_TOKEN]" in result.err
+    assert len(perdure.events("call_started")) == 1
+
+
+def test_an_approval_cannot_put_a_secret_into_a_call(perdure, model, marks):
+    perdure.env["MODEL_KEY"] = KEY
+    tools = {"mark": marks.tool(approval=True)}
+    model.replies(call("mark", name="a"))
+    perdure.run(perdure.agent(model={"api_key_env": "MODEL_KEY"}, tools=tools), "Go.", status=3)
+
+    edit = json.dumps({"name": KEY})
+    refused = perdure("approve", "job", *perdure.waiting(), "--arguments", edit, status=2)
+
+    assert "hold a secret" in refused.err
+    assert len(perdure.waiting()) == 1
+
+
 def test_an_edit_finds_its_text_only_outside_secrets(perdure, model):
     perdure.env["MODEL_KEY"] = KEY
     settings = perdure.write("work/settings", f"key={KEY}\nport=1234\n")
@@ -85,6 +178,16 @@ def test_an_edit_finds_its_text_only_outside_secrets(perdure, model):
     perdure.run(perdure.agent(model={"api_key_env": "MODEL_KEY"}, builtin=["edit_file"]), "Go.")
 
     assert settings.read_text() == f"key={KEY}\nport=80\n"
+
+
+def test_a_file_is_not_written_back_with_the_stand_in_for_its_secret(perdure, model):
+    perdure.env["MODEL_KEY"] = KEY
+    settings = perdure.write("work/settings", f"key={KEY}\n")
+    model.replies(call("write_file", path="settings", content="key=[secret MODEL_KEY]\n"), "Done.")
+
+    perdure.run(perdure.agent(model={"api_key_env": "MODEL_KEY"}, builtin=["write_file"]), "Go.")
+
+    assert settings.read_text() == f"key={KEY}\n"
 
 
 def test_an_import_lists_the_secrets_that_are_still_needed(perdure, elsewhere, model, agent):

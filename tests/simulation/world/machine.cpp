@@ -41,9 +41,10 @@ class Machine::WatchedStore final : public Store {
     watcher->cross(Boundary::after_commit, writes);
   }
 
-  bool post(const std::string& id, const InboxEntry& entry) override {
+  bool post(const std::string& id, const InboxEntry& entry,
+            const std::vector<SessionListing>& listings) override {
     watcher->cross(Boundary::before_commit, {});
-    if (!real->post(id, entry)) {
+    if (!real->post(id, entry, listings)) {
       return false;
     }
     watcher->posted(id, entry);
@@ -107,8 +108,14 @@ class Machine::WatchedStore final : public Store {
   std::vector<std::string> sessions(const std::string& prefix) override {
     return real->sessions(prefix);
   }
-  std::vector<Listed> recent(const Listed& after, std::size_t count) override {
-    return real->recent(after, count);
+  std::vector<IndexRow> read_listings(const std::vector<KeyRange>& ranges,
+                                      std::size_t limit) override {
+    return real->read_listings(ranges, limit);
+  }
+  bool write_listings(const std::vector<SessionListing>& listings,
+                      const std::string& unless) override {
+    watcher->require_alive();
+    return real->write_listings(listings, unless);
   }
   std::optional<Head> head(const std::string& id) override { return real->head(id); }
   Batch batch_holding(const std::string& id, Seq seq) override {

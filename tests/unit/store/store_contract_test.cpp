@@ -134,14 +134,11 @@ TEST_CASE("a batch replaces all from its start on, and keeps any bytes", "[store
   CHECK_THROWS_WITH(store.batch_holding("a", 5), says("missing"));
 }
 
-TEST_CASE("sessions are found by prefix, and listed with the latest first", "[stores]") {
+TEST_CASE("sessions are found by prefix", "[stores]") {
   const Shelf shelf(GENERATE(from_range(backends_and_memory())));
   Store& store = shelf.store();
-  for (const auto& [id, time] :
-       std::map<std::string, Milliseconds>{{"a", 5}, {"B", 7}, {"a_b", 7}, {"a-b", -1}}) {
-    Commit commit = one_event(1);
-    commit.listed_at = time;
-    store.commit(store.own(id), commit);
+  for (const char* id : {"a", "B", "a_b", "a-b"}) {
+    store.commit(store.own(id), one_event(1));
   }
   store.commit(own_descendant(store, "a:1"), one_event(1));
   const Ownership unborn = store.own("ab");
@@ -149,11 +146,35 @@ TEST_CASE("sessions are found by prefix, and listed with the latest first", "[st
   CHECK(store.sessions("") == Ids{"B", "a", "a-b", "a:1", "a_b"});
   CHECK(store.sessions("a_") == Ids{"a_b"});
   CHECK(descendants(store, "a") == Ids{"a:1"});
-  Ids listed;
-  for (auto page = store.recent({}, 1); !page.empty(); page = store.recent(page.back(), 1)) {
-    listed.push_back(page.back().session);
-  }
-  CHECK(listed == Ids{"B", "a_b", "a", "a-b"});
+}
+
+TEST_CASE("a listing replaces the one of its name, and goes with its session", "[stores]") {
+  const Shelf shelf(GENERATE(from_range(backends_and_memory())));
+  Store& store = shelf.store();
+  const auto listed = [&](std::size_t limit = SIZE_MAX) {
+    Ids rows;
+    for (const auto& [key, value] : store.read_listings({{"c/x", "c/y"}}, limit)) {
+      rows.push_back(key + value);
+    }
+    return rows;
+  };
+  const auto commit = [&](const std::string& id, Seq seq, std::vector<SessionListing> listings) {
+    Commit changes = one_event(seq);
+    changes.listings = std::move(listings);
+    store.commit(store.own(id), changes);
+  };
+  commit("a", 1, {{"a", "one", {{"c/x1", "a"}, {"c/x2", "b"}}}, {"a", "two", {{"c/x3", "c"}}}});
+  commit("a-b", 1, {{"a-b", "one", {{"c/x4", "d"}}}});
+  commit("a", 2, {{"a", "one", {{"c/x2", "e"}}}});
+  REQUIRE(store.post("a", {1, "mail"}, {{"a", "three", {{"c/x5", "f"}}}}));
+  REQUIRE_FALSE(store.post("a", {1, "rival"}, {{"a", "three", {}}}));
+  CHECK_FALSE(store.write_listings({{"a", "two", {}}}, "c/x4"));
+  CHECK(listed() == Ids{"c/x2e", "c/x3c", "c/x4d", "c/x5f"});
+  CHECK(listed(1) == Ids{"c/x2e"});
+
+  store.remove(store.own("a"));
+
+  CHECK(listed() == Ids{"c/x4d"});
 }
 
 TEST_CASE("blobs that are stored ahead make no session, and can be swept up", "[stores]") {

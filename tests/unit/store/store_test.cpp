@@ -4,6 +4,7 @@
 #include "checkpoints/journal.hpp"
 #include "checkpoints/packing.hpp"
 #include "runtime/service/upkeep/upkeep.hpp"
+#include "runtime/service/views/listing.hpp"
 #include "runtime/service/views/session_view.hpp"
 #include "shelf.hpp"
 

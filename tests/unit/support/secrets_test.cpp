@@ -1,6 +1,7 @@
 #include "support/secrets.hpp"
 
 #include "dice.hpp"
+#include "support/text.hpp"
 #include "testing.hpp"
 
 namespace perdure {
@@ -16,13 +17,15 @@ TEST_CASE("only variables with a value are secrets") {
 }
 
 TEST_CASE("a secret is hidden as it is, trimmed, and escaped for JSON") {
-  const Secrets secrets{{.name = "KEY", .value = "a\"b/c\n"}};
-  CHECK(redact(secrets, R"(a"b/c a\"b/c a\"b\/c)") == "[secret KEY] [secret KEY] [secret KEY]");
+  const Secrets secrets{{.name = "KEY", .value = "a\"b/c12\n"}};
+  CHECK(redact(secrets, R"(a"b/c12 a\"b/c12 a\"b\/c12)") ==
+        "[secret KEY] [secret KEY] [secret KEY]");
 }
 
 TEST_CASE("a secret that holds another is hidden whole") {
-  const Secrets secrets{{.name = "USER", .value = "alice"}, {.name = "LOGIN", .value = "alice:pw"}};
-  CHECK(redact(secrets, "alice:pw alice") == "[secret LOGIN] [secret USER]");
+  const Secrets secrets{{.name = "USER", .value = "alice7"},
+                        {.name = "LOGIN", .value = "alice7:pw"}};
+  CHECK(redact(secrets, "alice7:pw alice7") == "[secret LOGIN] [secret USER]");
 }
 
 TEST_CASE("a flag is not hidden") {
@@ -36,7 +39,8 @@ TEST_CASE("the start of a secret is hidden where text was cut") {
 }
 
 TEST_CASE("text in pieces is redacted as the whole is, wherever it is cut") {
-  const Secrets secrets{{"KEY", "abab-1"}, {"TOKEN", "-1-2-abab"}, {"PASSWORD", "2-ab"}};
+  const Secrets secrets{
+      {"KEY", "abab-1"}, {"TOKEN", "-1-2-abab"}, {"PASSWORD", "2-ab", Secrecy::declared}};
   const Seeds seeds = chosen_seeds(300);
   for (int seed = seeds.first; seed < seeds.first + seeds.count; ++seed) {
     INFO(how_to_repeat(seed));
@@ -45,7 +49,8 @@ TEST_CASE("text in pieces is redacted as the whole is, wherever it is cut") {
     std::string whole;
     std::string shown;
     for (int pieces = 0; pieces < 30; ++pieces) {
-      const std::string piece = dice.word({"a", "b", "ab", "abab", "-1", "-2-", " ", ""});
+      const std::string piece =
+          dice.word({"a", "b", "ab", "abab", "-1", "-2-", " ", "", "%", "%2D", "\n", "\\"});
       whole += piece;
       shown += redactor.add(piece);
     }
@@ -60,26 +65,105 @@ TEST_CASE("only what may start a secret is held back") {
   CHECK(redactor.add("y.") == "sky.");
 }
 
-TEST_CASE("a plain setting is not hidden") {
+namespace {
+
+std::string redacted(const std::string& name, const std::string& value, const std::string& text) {
+  return redact({{name, value, secrecy_of(name)}}, text);
+}
+
+}  // namespace
+
+TEST_CASE("a setting is not hidden, nor a password that could be ordinary text") {
   for (const Secret& setting : Secrets{{"NODE_ENV", "production"},
-                                       {"ROOT", "/srv/data"},
-                                       {"PORT", "8080"},
-                                       {"AWS_REGION", "eu-west-1"},
-                                       {"VERBOSE", "True"},
-                                       {"API", "https://example.com/v1"}}) {
-    CHECK(redact({setting}, setting.value) == setting.value);
+                                       {"MYSQL_USER", "root"},
+                                       {"MYSQL_DATABASE", "shop_orders_2027"},
+                                       {"BASIC_AUTH_USER", "service_account"},
+                                       {"GIT_AUTHOR_NAME", "Ann Smith"},
+                                       {"KEYSPACE", "orders_v2"},
+                                       {"MAX_TOKENS", "4096"},
+                                       {"SORT_KEY", "created_at"},
+                                       {"SSH_KEY_PATH", "/home/ann/.ssh/id_ed25519"},
+                                       {"MODEL", "claude-sonnet-4-5-20250929"},
+                                       {"SLACK_TEAM_ID", "T01AB2CD3EF"},
+                                       {"API", "https://example.com:8443/users/@ann?page=2"},
+                                       {"REMOTE", "ssh://git@example.com/shop"},
+                                       {"DB_PASSWORD", "postgres"},
+                                       {"API_KEY", "EMPTY"}}) {
+    CHECK(redacted(setting.name, setting.value, setting.value) == setting.value);
   }
 }
 
-TEST_CASE("a value that may be a secret is hidden, however plain it looks") {
-  for (const Secret& secret : Secrets{{"DB_PASSWORD", "production"},
-                                      {"CARD_PIN", "8080"},
-                                      {"SIGNER", "/Kx9fQ2/abcdEFGH"},
-                                      {"WORD", "swordfish"},
-                                      {"HOOK", "https://example.com/T01/B02/c3d4e5"},
-                                      {"API", "https://me:pw@example.com"}}) {
-    CHECK(redact({secret}, secret.value) == "[secret " + secret.name + "]");
+TEST_CASE("a value is hidden if its name says so, or it looks random, or it holds a password") {
+  for (const Secret& secret : Secrets{{"PGPASSWORD", "hunter2"},
+                                      {"API_KEY_2", "correct-horse-battery"},
+                                      {"POSTMARK", "00000000-dddd-4ddd-8ddd-0d0d0d0d0d0d"},
+                                      {"GH_PAT", "dummy-17"},
+                                      {"SIGNING_KEY", "/Kx9fQ2/abcdEFGH"},
+                                      {"STRIPE", "sk_test_dummy0123456789dummy0123"},
+                                      {"SLACK_WEBHOOK", "https://example.com/T01/B02/c3d4e5"},
+                                      {"DB", "host=db password=dummy4w0rd"}}) {
+    CHECK(redacted(secret.name, secret.value, secret.value) == "[secret " + secret.name + "]");
   }
+}
+
+TEST_CASE("the agent file has the last word") {
+  CHECK(redact({{"PIN", "8080", Secrecy::declared}}, "is 8080") == "is [secret PIN]");
+  CHECK(redact({{"KEY", "dummy-123", Secrecy::never}}, "dummy-123") == "dummy-123");
+}
+
+TEST_CASE("the password of a URL is hidden alone, and its user is not") {
+  CHECK(redacted("DB", "postgresql://app:dummy%40w0rd@db/app", "app dummy@w0rd dummy%40w0rd") ==
+        "app [secret DB] [secret DB]");
+  CHECK(redacted("DB", "redis://:dum@my/w0rd@db", "dum@my/w0rd") == "[secret DB]");
+  CHECK(redacted("DB", "jdbc:mysql://db/app?user=app&password=dummy4w0rd&ssl=1", "dummy4w0rd") ==
+        "[secret DB]");
+  CHECK(redacted("DB", "Server=db;Pwd='dummy w0rd';", "dummy w0rd") == "[secret DB]");
+}
+
+TEST_CASE("a URL's password that is a word is hidden only in the URL") {
+  CHECK(redacted("DB", "mysql://app:root@db/shop", "root beer at mysql://app:root@db/shop") ==
+        "root beer at mysql://app:[secret DB]@db/shop");
+}
+
+TEST_CASE("a secret is hidden however much of it is percent-encoded") {
+  for (const char* text : {"a%2Fb%2Bc%20d%3D1", "a/b%2bc+d%3d1", "%61/b+c d=1"}) {
+    CHECK(redacted("KEY", "a/b+c d=1", text) == "[secret KEY]");
+  }
+  CHECK(redacted("KEY", "50%25off", "50%25off 50%2525off") == "[secret KEY] [secret KEY]");
+}
+
+TEST_CASE("a secret is hidden in Base64 at any alignment, in either alphabet, and across lines") {
+  const std::string key = "dummy?>?>~~~0123456789abcdefghijklmnopqrstuvwxyz";
+  for (const std::string before : {"", "a:", "me:", "user:"}) {
+    for (const std::string after : {"", "\n", ":x"}) {
+      const std::string encoded = to_base64(std::string(before).append(key).append(after));
+      const std::string in_lines = std::string(encoded).insert(30, "\r\n");
+      for (const std::string& text : {encoded, in_lines, replace_all(encoded, "/", "%2F"),
+                                      replace_all(replace_all(encoded, "+", "-"), "/", "_")}) {
+        const std::string clean = redacted("KEY", key, text);
+        INFO(clean);
+        CHECK(find_stand_in(clean) == "[secret KEY]");
+        CHECK(clean.size() <= std::string("[secret KEY]").size() + 12);  // The neighbours stay.
+      }
+    }
+  }
+}
+
+TEST_CASE("a secret that is added later is hidden from then on, also in text that is under way") {
+  Redactor redactor({});
+  add_secret("mcp-shop-token", "dummy-issued-1");
+  add_secret("RENEWED", "dummy-issued-2");
+  add_secret("RENEWED", "dummy-issued-3");
+
+  CHECK(redact({}, "dummy-issued-1 dummy-issued-2") == "[secret MCP_SHOP_TOKEN] [secret RENEWED]");
+  CHECK(redactor.add("dummy-issu").empty());
+  CHECK(redactor.add("ed-3.") == "[secret RENEWED].");
+}
+
+TEST_CASE("a stand-in is told from prose") {
+  CHECK(find_stand_in("a [secret sauce] [secret KEY of its parent].") ==
+        "[secret KEY of its parent]");
+  CHECK(find_stand_in("[secret Santa] [secret ] [secret KEY").empty());
 }
 
 TEST_CASE("one line of a key is hidden without the others") {

@@ -1,0 +1,42 @@
+#pragma once
+
+// Finds sessions, and what they have spent, by the catalog. Any thread may call these, and they
+// block. Where the store lacks the catalog or it is damaged, they read the logs instead.
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "checkpoints/catalog_rows.hpp"
+
+namespace perdure {
+
+// Writes the rows of all logs, unless the store has them. A store of format 1 and a rescued one
+// lack them. Any number of processes may call this at once, and each must before it commits.
+void ensure_catalog(Store& store);
+
+// Whatever is empty matches every session.
+struct SessionFilter {
+  std::optional<Status> status;  // As current_state() gives it.
+  std::string agent;
+  std::string user;
+  Milliseconds since = 0;          // The earliest time for its last event.
+  std::vector<std::string> words;  // From search_words(). The task has all of them.
+};
+
+// Visits the root sessions that may match, in the order of the list and from the one after `after`,
+// for as long as `visit` returns true. The caller checks the status and the time, which only a
+// session's head and its owner can tell for sure.
+void find_sessions(Store& store, const SessionFilter& filter, const Listed& after,
+                   const std::function<bool(const Listed&)>& visit);
+
+// The root sessions whose user this is now.
+[[nodiscard]] std::vector<std::string> sessions_of_user(Store& store, const std::string& user);
+
+// What the store's sessions have spent from `since` on, for `user` unless that is empty. Nothing is
+// in it twice: not what a fork shares, nor what a subagent spent, nor what a copy repeats.
+[[nodiscard]] std::vector<DailyUsage> find_daily_usage(Store& store, const std::string& user,
+                                                       Milliseconds since);
+
+}  // namespace perdure
