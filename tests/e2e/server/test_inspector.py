@@ -506,3 +506,34 @@ def test_a_narrow_window_shows_one_thing_at_a_time(page, perdure):
     expect(page.get_by_role("navigation")).to_be_hidden()
     expect(page.get_by_text("No request has gone to a model.")).to_be_visible()
     assert page.get_by_role("main").evaluate("main => main.scrollWidth") == 320
+
+
+def test_a_user_approves_with_their_own_token_and_is_named(page, model, server):
+    model.replies(call("gated"), "Done.")
+    server.start(variables={"user": "ann"}, wait=True)
+    token = server.post("/v1/tokens", user="ann", may_approve=True)["token"]
+
+    page.goto(f"{server.url}/#session=job&token={token}")
+    press(page, "Approve")
+
+    expect(answer(page)).to_contain_text("Done.")
+    expect(page.get_by_text("for ann")).to_be_visible()
+    page.reload()
+    expect(tab(page, "State")).to_contain_text("approved gated by user:ann")
+
+
+def test_a_page_of_another_origin_can_use_a_users_token(page, perdure, agent, model, server):
+    model.replies("Done.")
+    token = server.post("/v1/tokens", user="ann")["token"]
+    script = """async ([url, token, body]) => {
+        const headers = {Authorization: `Bearer ${token}`, "Content-Type": "application/json"};
+        const response = await fetch(url, {method: "POST", headers, body: JSON.stringify(body)});
+        return [response.headers.get("X-Perdure-Session"), await response.json()];
+    }"""
+    body = {"model": "agent", "messages": [{"role": "user", "content": "Go."}]}
+    page.goto(f"{Served(perdure, agent).url}/healthz")  # Another port is another origin.
+
+    session, reply = page.evaluate(script, [f"{server.url}/v1/chat/completions", token, body])
+
+    assert reply["choices"][0]["message"]["content"] == "Done."
+    assert server.get(f"/v1/sessions/{session}")["user"] == "ann"
