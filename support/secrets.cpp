@@ -31,7 +31,8 @@ constexpr std::size_t shortest_random = 20;
 constexpr std::size_t shortest_cut = 4;
 constexpr std::size_t most_added = 256;
 
-// Shorter lines of a value, such as the braces of a JSON key file, are found in any text.
+// Shorter lines of a value, such as the braces of a JSON key file, are found in any text. So are
+// those with spaces, such as the first line of a PEM file.
 constexpr std::size_t shortest_secret_line = 20;
 
 using Words = std::initializer_list<std::string_view>;
@@ -137,7 +138,8 @@ Parts telling_parts(std::string_view value) {
     }
   }
   for (const std::string_view line : lines(value)) {
-    if (line.size() < value.size() && trim(line).size() >= shortest_secret_line) {
+    if (line.size() < value.size() && trim(line).size() >= shortest_secret_line &&
+        trim(line).find(' ') == npos) {
       parts.push_back(trim(line));
     }
   }

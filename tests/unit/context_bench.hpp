@@ -23,10 +23,6 @@ namespace perdure {
 // Plain words that are estimated at about `tokens`.
 [[nodiscard]] std::string prose(std::size_t tokens);
 
-[[nodiscard]] inline std::size_t size_of(const Account& account) {
-  return account.role + account.knowledge + account.history;
-}
-
 class ContextBench {
  public:
   // `first` is recorded before the task.

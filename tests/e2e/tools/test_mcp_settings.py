@@ -58,7 +58,7 @@ def test_a_secret_is_kept_nowhere_and_a_plain_setting_garbles_nothing(
 
     result = perdure.run(agent, "Go.", status=3)
 
-    hidden = "[secret API_TOKEN] [secret DSN] [secret DB_PASSWORD in DSN]@host"
+    hidden = "[secret API_TOKEN] [secret DSN] [secret DSN]@host"
     assert model.requests[1].last == f"{hidden} production /srv/data https://example.com\n"
     kept = all_that_is_kept(perdure, model) + result.err
     assert TOKEN not in kept

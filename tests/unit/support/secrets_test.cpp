@@ -114,7 +114,8 @@ TEST_CASE("the agent file has the last word") {
 TEST_CASE("the password of a URL is hidden alone, and its user is not") {
   CHECK(redacted("DB", "postgresql://app:dummy%40w0rd@db/app", "app dummy@w0rd dummy%40w0rd") ==
         "app [secret DB] [secret DB]");
-  CHECK(redacted("DB", "redis://:dum@my/w0rd@db", "dum@my/w0rd") == "[secret DB]");
+  CHECK(redacted("DB", "redis://:dummy@w0rd@db/0", "dummy@w0rd") == "[secret DB]");
+  CHECK(redacted("DB", "redis://:dummy/w0rd@db/0", "dummy/w0rd") == "[secret DB]");
   CHECK(redacted("DB", "jdbc:mysql://db/app?user=app&password=dummy4w0rd&ssl=1", "dummy4w0rd") ==
         "[secret DB]");
   CHECK(redacted("DB", "Server=db;Pwd='dummy w0rd';", "dummy w0rd") == "[secret DB]");
@@ -143,7 +144,8 @@ TEST_CASE("a secret is hidden in Base64 at any alignment, in either alphabet, an
         const std::string clean = redacted("KEY", key, text);
         INFO(clean);
         CHECK(find_stand_in(clean) == "[secret KEY]");
-        CHECK(clean.size() <= std::string("[secret KEY]").size() + 12);  // The neighbours stay.
+        CHECK(clean.size() <=
+              std::string("[secret KEY]").size() + 14);  // Each neighbour keeps up to 7.
       }
     }
   }
@@ -169,6 +171,8 @@ TEST_CASE("a stand-in is told from prose") {
 TEST_CASE("one line of a key is hidden without the others") {
   const Secrets secrets{{"KEY", "{\n  0123456789abcdefghijklmn\n}"}};
   CHECK(redact(secrets, "{ 0123456789abcdefghijklmn }") == "{ [secret KEY] }");
+  CHECK_FALSE(
+      holds_secret({{"KEY", "-----BEGIN DUMMY KEY-----\nabcd"}}, "-----BEGIN DUMMY KEY-----"));
 }
 
 }  // namespace perdure
