@@ -118,9 +118,11 @@ BOOST_DESCRIBE_STRUCT(Image, (), (media_type, base64))
 BOOST_DESCRIBE_STRUCT(Imported, (), (nonce, copy))
 BOOST_DESCRIBE_STRUCT(Insert, (), (at, source, notes, lasting, retrieved))
 BOOST_DESCRIBE_STRUCT(InvestigationBegan, (), (call))
+BOOST_DESCRIBE_STRUCT(KeyCommand, (), (words, directory, script))
 BOOST_DESCRIBE_STRUCT(LeftOut, (), (path, reason))
 BOOST_DESCRIBE_STRUCT(Lifecycle, (), (run_state, moved, wake_at, outage_since, request_keys))
 BOOST_DESCRIBE_STRUCT(Limits, (), (turns, repeats, output, tokens, cost, time, outage))
+BOOST_DESCRIBE_STRUCT(ListedModel, (), (name, window, max_output, prices))
 BOOST_DESCRIBE_STRUCT(McpRule, (), (tool, description, effect, approval, timeout, check, key))
 BOOST_DESCRIBE_STRUCT(McpServer, (),
                       (name, command, cwd, url, env, headers, secrets, source, only, except,
@@ -138,7 +140,7 @@ BOOST_DESCRIBE_STRUCT(ModelReplied, (),
 BOOST_DESCRIBE_STRUCT(ModelSettings, (),
                       (provider, name, base_url, api_key_env, dialect, stream, context_window,
                        max_output_tokens, extra, retries, timeout, file, tokenizer, tokenize_url,
-                       headers, env, images, prices))
+                       headers, env, images, prices, listed, api_key_command))
 BOOST_DESCRIBE_STRUCT(Moved, (), ())
 BOOST_DESCRIBE_STRUCT(Overflowed, (), (message, window, ceiling, guessed))
 BOOST_DESCRIBE_STRUCT(Override, (), (preset, mode))
@@ -146,7 +148,8 @@ BOOST_DESCRIBE_STRUCT(PastDecision, (), (kind, call, tool, by, at))
 BOOST_DESCRIBE_STRUCT(Pinned, (), (text, by))
 BOOST_DESCRIBE_STRUCT(Plan, (), (steps, retired))
 BOOST_DESCRIBE_STRUCT(Precedent, (), (call, asked_at))
-BOOST_DESCRIBE_STRUCT(Prices, (), (input, cached, cache_write, output))
+BOOST_DESCRIBE_STRUCT(PriceTier, (), (above, input, cached, cache_write, output))
+BOOST_DESCRIBE_STRUCT(Prices, (), (input, cached, cache_write, output, tiers))
 BOOST_DESCRIBE_STRUCT(ProposedCall, (), (id, tool, arguments, model_id, opaque, undecoded))
 BOOST_DESCRIBE_STRUCT(Provenance, (), (origin, family, lineage, parent, trust, imported_at))
 BOOST_DESCRIBE_STRUCT(Queued, (), (message, key))

@@ -3,6 +3,7 @@
 // A model as a session stores it.
 
 #include <cstddef>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -23,6 +24,24 @@ struct Provider {
 // Any other dialect is a row of the table in runtime/models/services.cpp.
 inline constexpr const char* plain_dialect = "plain";
 
+// What the table of models said when the agent file was read. A session keeps it, so that its
+// requests and costs stay as they were when the table changes.
+struct ListedModel {
+  std::string name;            // Of its row. Empty if it has none.
+  std::size_t window = 0;      // 0 if not known.
+  std::size_t max_output = 0;  // Likewise.
+  std::optional<Prices> prices;
+  bool operator==(const ListedModel&) const = default;
+};
+
+// A program that prints a key. It belongs to the machine, so its script does not travel.
+struct KeyCommand {
+  std::vector<std::string> words;  // Empty for none.
+  std::string directory;           // That of the agent file.
+  std::string script;              // The absolute path of the file that it runs, if it names one.
+  bool operator==(const KeyCommand&) const = default;
+};
+
 struct ModelSettings {
   std::string provider = Provider::openai_chat;
   std::string name;
@@ -40,9 +59,26 @@ struct ModelSettings {
   std::string tokenize_url;     // An endpoint that counts tokens, or empty.
   std::vector<Header> headers;  // In a value, ${NAME} stands for a variable under `env`.
   std::vector<std::string> env;
-  bool images = true;  // Whether it takes them.
-  Prices prices;
+  bool images = true;            // Whether it takes them.
+  std::optional<Prices> prices;  // The agent file's, which come before those in `listed`.
+  ListedModel listed;
+  KeyCommand api_key_command;
   bool operator==(const ModelSettings&) const = default;
 };
+
+[[nodiscard]] inline const std::optional<Prices>& prices_of(const ModelSettings& model) {
+  return model.prices ? model.prices : model.listed.prices;
+}
+
+// Of one request. It is 0 if the prices are not known.
+[[nodiscard]] inline Money cost_of(const Usage& usage, const ModelSettings& model) {
+  return cost_of(usage, prices_of(model).value_or(Prices()));
+}
+
+// `wanted`, or as many tokens as the model is known to write at most, if those are fewer.
+[[nodiscard]] inline std::size_t output_limit(const ModelSettings& model, std::size_t wanted) {
+  const std::size_t most = model.listed.max_output;
+  return most > 0 && most < wanted ? most : wanted;
+}
 
 }  // namespace perdure

@@ -18,13 +18,24 @@ Usage operator+(Usage a, Usage b) {
           std::clamp<Money>(a.cost, 0, most_money) + std::clamp<Money>(b.cost, 0, most_money)};
 }
 
+PriceTier tier_for(const Prices& prices, std::size_t input) {
+  PriceTier found{0, prices.input, prices.cached, prices.cache_write, prices.output};
+  for (const PriceTier& tier : prices.tiers) {
+    if (input > tier.above) {
+      found = tier;
+    }
+  }
+  return found;
+}
+
 Money cost_of(const Usage& usage, const Prices& prices) {
   const auto price = [](std::size_t tokens, Money a_million) {
     return static_cast<double>(tokens) * static_cast<double>(a_million) / 1e6;
   };
   const std::size_t plain = usage.input - std::min(usage.input, usage.cached + usage.written);
-  const double cost = price(plain, prices.input) + price(usage.cached, prices.cached) +
-                      price(usage.written, prices.cache_write) + price(usage.output, prices.output);
+  const PriceTier tier = tier_for(prices, usage.input);
+  const double cost = price(plain, tier.input) + price(usage.cached, tier.cached) +
+                      price(usage.written, tier.cache_write) + price(usage.output, tier.output);
   return std::llround(std::min(cost, static_cast<double>(most_money)));
 }
 

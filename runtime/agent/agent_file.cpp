@@ -80,11 +80,10 @@ Role read_role(const Table& table, Agent& agent, const Variables& variables) {
 }
 
 void require_prices(const Table& limits, const Agent& agent) {
-  if (agent.model && agent.model->prices == Prices()) {
-    throw limits.error(
-        "cost", fmt::format("a limit on cost needs the prices of {}'s model, for a million "
-                            "tokens: add prices = {{ input = 3, output = 15 }} under [model]",
-                            agent.name));
+  for (const ModelSettings* model : chat_models_of(agent)) {
+    if (!prices_of(*model)) {
+      throw limits.error("cost", fmt::format("in {}, {}", agent.name, lack_of_prices(*model)));
+    }
   }
   for (const Subagent& subagent : agent.subagents) {
     require_prices(limits, subagent.definition.agent);

@@ -39,13 +39,14 @@ void read_scopes(const Table& table, MemorySettings& memory) {
 }
 
 // A search goes on without these, so it does not wait as long for them as for a reply.
-std::optional<ModelSettings> read_service(const Table& root, std::string_view key) {
+std::optional<ModelSettings> read_service(const Table& root, std::string_view key,
+                                          const Agent& agent) {
   const Table table = root.table(key);
   if (!table.exists()) {
     return std::nullopt;
   }
-  table.allow({"provider", "name", "base_url", "api_key_env", "headers", "env", "extra", "retries",
-               "timeout"});
+  table.allow({"provider", "name", "base_url", "api_key_env", "api_key_command", "headers", "env",
+               "extra", "retries", "timeout"});
   const std::string name = table.required_text("name");
   const std::string url = table.text("base_url");
   if (const Refusal refusal = url.empty() ? Refusal() : check_url(url)) {
@@ -60,7 +61,7 @@ std::optional<ModelSettings> read_service(const Table& root, std::string_view ke
   }
   static_cast<void>(table.one_of("provider", {"openai-chat"}, {}));
   model.provider = Provider::openai_chat;
-  read_credentials(table, model);
+  read_credentials(table, agent, model);
   model.extra = table.has("extra") ? serialize(table.object("extra")) : "";
   model.retries = table.integer("retries", 0, 2);
   model.timeout = table.seconds("timeout", 30'000);
@@ -80,8 +81,8 @@ MemorySettings default_memory() {
 }
 
 void read_memory(const Table& root, Agent& agent) {
-  agent.embedding_model = read_service(root, "embedding_model");
-  agent.rerank_model = read_service(root, "rerank_model");
+  agent.embedding_model = read_service(root, "embedding_model", agent);
+  agent.rerank_model = read_service(root, "rerank_model", agent);
   const Table table = root.table("memory");
   if (!table.exists() && !root.has("knowledge")) {
     return;

@@ -3,11 +3,13 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <filesystem>
 #include <utility>
 
 #include <fmt/core.h>
 
 #include "runtime/agent/sections.hpp"
+#include "runtime/models/model_table.hpp"
 #include "runtime/models/protocol.hpp"
 #include "runtime/models/services.hpp"
 #include "support/error_codes.hpp"
@@ -34,6 +36,9 @@ const ModelService* service_wanted(const ModelSettings& old, const ModelOverride
 
 // Whether the model is this service's, perhaps behind a proxy.
 bool is_served_by(const ModelSettings& model, const ModelService& service) {
+  if (is_cloud(service) || is_cloud(dialect_of(model))) {
+    return model.dialect == service.dialect;
+  }
   const ModelService* host = service_at(model.base_url);
   // Any server may speak the plain dialect, so that does not make one a proxy.
   const bool has_its_dialect =
@@ -42,23 +47,54 @@ bool is_served_by(const ModelSettings& model, const ModelService& service) {
          (service.provider != Provider::openai_chat || has_its_dialect);
 }
 
+// A cloud serves some of its models at other addresses than the rest.
+bool is_served_alike(ModelSettings model, const std::string& other_name) {
+  const std::string_view address = dialect_of(model).base_url;
+  model.name = other_name;
+  return dialect_of(model).base_url == address;
+}
+
 bool stays_with_provider(const ModelSettings& old, const ModelService* service,
                          const ModelOverride& model) {
-  return model.name.empty() || ((model.base_url.empty() || model.base_url == old.base_url) &&
-                                (service == nullptr || is_served_by(old, *service)));
+  if (model.name.empty()) {
+    return true;
+  }
+  if (!model.base_url.empty() && model.base_url != old.base_url) {
+    return false;
+  }
+  if (service != nullptr) {
+    return is_served_by(old, *service) &&
+           is_served_alike(old, model.name.substr(service->name.size() + 1));
+  }
+  if (!is_served_alike(old, model.name)) {
+    throw bad_input(fmt::format("{0} is served at another address than {1}; name it as {2}/{0}",
+                                model.name, old.name, old.dialect));
+  }
+  return true;
+}
+
+bool has_key(const ModelSettings& model) {
+  return !model.api_key_env.empty() || !model.api_key_command.words.empty();
 }
 
 // The same model at another address. Its secrets were meant for the old host.
 void move_to(ModelSettings& settings, const std::string& url) {
+  // A cloud's dialect is part of its protocol, which a proxy in front of it speaks too.
+  if (settings.dialect == dialect_at(settings.base_url) &&
+      (!is_cloud(dialect_of(settings)) || service_at(url) != nullptr)) {
+    settings.dialect = dialect_at(url);
+  }
   if (url_host(url) != url_host(settings.base_url)) {
-    settings.api_key_env.clear();
+    const ModelSettings there = model_at(nullptr, settings.name, url);
+    settings.api_key_env = there.api_key_env;
+    settings.api_key_command = there.api_key_command;
+    if (settings.provider == Provider::openai_chat) {
+      settings.provider = there.provider;
+    }
     settings.env.clear();
     std::erase_if(settings.headers, [](const Header& header) {
       return header.value.find("${") != std::string::npos;
     });
-  }
-  if (settings.dialect == dialect_at(settings.base_url)) {
-    settings.dialect = dialect_at(url);
   }
   settings.base_url = url;
 }
@@ -68,13 +104,15 @@ ModelSettings made_live(ModelSettings old, const ModelSettings& live) {
   old.provider = live.provider;
   old.name = live.name;
   old.base_url = live.base_url;
-  if (old.api_key_env.empty()) {
+  if (!has_key(old)) {
     old.api_key_env = live.api_key_env;
+    old.api_key_command = live.api_key_command;
   }
   if (old.dialect == plain_dialect) {
     old.dialect = live.dialect;
   }
   old.file.clear();
+  old.listed = look_up(old);
   return old;
 }
 
@@ -84,27 +122,39 @@ bool limits_cost(const Agent& agent) {
          });
 }
 
+// The model with another name or URL, at the same provider.
+ModelSettings altered(const ModelSettings& old, const ModelService* service,
+                      const ModelOverride& model) {
+  ModelSettings next = old;
+  if (!model.name.empty()) {
+    next.name = model.name.substr(service != nullptr ? service->name.size() + 1 : 0);
+    fit_to_cloud(next);
+    next.provider = old.provider;
+  }
+  move_to(next, model.base_url.empty() ? old.base_url : model.base_url);
+  if (next.name != old.name || service_at(next.base_url) != nullptr || dialect_of(old).is_local) {
+    next.listed = next == old ? old.listed : look_up(next);
+  }
+  return next;
+}
+
 ModelSettings changed_model(Agent& agent, const ModelOverride& model) {
   const ModelSettings old = agent.model.value_or(model_at(nullptr, "", ""));
   const ModelService* service = service_wanted(old, model);
-  ModelSettings next = model_at(service, model.name, model.base_url);
   if (old.base_url.empty()) {
-    if (next.name.empty() || next.base_url.empty()) {
+    const ModelSettings live = model_at(service, model.name, model.base_url);
+    if (live.name.empty() || live.base_url.empty()) {
       throw bad_input(
           "this agent has no live model, so it needs a name and a URL, or a name that starts "
           "with " +
               service_prefixes(),
           ErrorCode::no_live_model);
     }
-    return made_live(old, next);
+    return made_live(old, live);
   }
   const bool stays = stays_with_provider(old, service, model);
-  if (stays) {
-    const std::string name = model.name.empty() ? old.name : next.name;
-    next = old;
-    next.name = name;
-    move_to(next, model.base_url.empty() ? old.base_url : model.base_url);
-  }
+  ModelSettings next =
+      stays ? altered(old, service, model) : model_at(service, model.name, model.base_url);
   const auto known = std::ranges::find_if(agent.fallbacks, [&](const ModelSettings& fallback) {
     return fallback.name == next.name && fallback.base_url == next.base_url &&
            (next.name != old.name || next.base_url != old.base_url);
@@ -112,18 +162,21 @@ ModelSettings changed_model(Agent& agent, const ModelOverride& model) {
   if (known != agent.fallbacks.end()) {
     next = *known;
     agent.fallbacks.erase(known);
-  } else if (!stays) {
-    if (limits_cost(agent)) {
-      throw bad_input(
-          fmt::format("the limit on cost needs the prices of {}: give it as [model] or as a "
-                      "[[fallback]] in the agent file, and resume with that file",
-                      model.name));
-    }
+    return next;
+  }
+  if (!stays) {
     next.stream = old.stream;
     next.retries = old.retries;
     next.timeout = old.timeout;
-  } else if (next.name != old.name && old.prices != Prices()) {
+    next.listed = look_up(next);
+  } else if (next.name != old.name && old.prices) {
     log_warning(fmt::format("{} is counted at the prices of {}", next.name, old.name));
+  }
+  if (limits_cost(agent) && !prices_of(next) && (!stays || prices_of(old))) {
+    throw bad_input(
+        fmt::format("the limit on cost needs the prices of {}: give it as [model] or as a "
+                    "[[fallback]] in the agent file, and resume with that file",
+                    model.name.empty() ? next.name : model.name));
   }
   return next;
 }
@@ -153,14 +206,61 @@ std::string read_extra(const Table& table, const ModelSettings& model) {
   return extra.is_null() ? "" : serialize(extra);
 }
 
-Prices read_prices(const Table& table) {
-  table.allow({"input", "cached", "cache_write", "output"});
-  if (table.exists() && !(table.has("input") && table.has("output"))) {
+PriceTier read_tier(const Table& table) {
+  if (!table.has("input") || !table.has("output")) {
     throw table.error("input", "'prices' needs 'input' and 'output', for a million tokens each");
   }
   const Money input = table.money("input", 0);
-  return {input, table.money("cached", input), table.money("cache_write", input),
+  return {static_cast<std::size_t>(table.integer("above", 1, 0)), input,
+          table.money("cached", input), table.money("cache_write", input),
           table.money("output", 0)};
+}
+
+Prices read_prices(const Table& table) {
+  table.allow({"input", "cached", "cache_write", "output", "tiers"});
+  const PriceTier first = read_tier(table);
+  Prices prices{first.input, first.cached, first.cache_write, first.output};
+  for (const Table& tier : table.tables("tiers")) {
+    tier.allow({"above", "input", "cached", "cache_write", "output"});
+    const std::size_t below = prices.tiers.empty() ? 0 : prices.tiers.back().above;
+    prices.tiers.push_back(read_tier(tier));
+    if (prices.tiers.back().above <= below) {
+      throw tier.error("above", "each tier needs an 'above' that is higher than the one before");
+    }
+  }
+  return prices;
+}
+
+ListedModel read_listing(const Table& table, const ModelSettings& model) {
+  if (!table.has("listed_as")) {
+    return look_up(model);
+  }
+  const std::optional<ListedModel> listed = listed_as(table.text("listed_as"), model);
+  if (!listed) {
+    throw table.error("listed_as",
+                      fmt::format("the table of models of {} has no '{}'; its names start with "
+                                  "their service, as in \"openai/gpt-5.5\"",
+                                  model_table_date(), brief(table.text("listed_as"), 100)));
+  }
+  return *listed;
+}
+
+// Its script stays where it is, as it may hold a credential.
+KeyCommand read_key_command(const Table& table, const Agent& agent) {
+  Agent bare{.source = agent.source};
+  const Command command = read_command(table, "api_key_command", bare);
+  const std::filesystem::path folder = std::filesystem::path(agent.source).parent_path();
+  KeyCommand read{command.words, folder};
+  if (command.script) {
+    read.script = (folder / command.words[*command.script]).lexically_normal();
+    read.words[*command.script] = read.script;
+  }
+  return read;
+}
+
+bool is_key_header(const Header& header) {
+  const std::string name = fold_case(header.name);
+  return name == "authorization" || name == "api-key" || name == "x-api-key";
 }
 
 // Beside a URL in the file, a name is the server's own, prefix and all. `given` is the command
@@ -193,7 +293,10 @@ ModelSettings read_address(const Table& table, ModelOverride& given) {
 void read_counting(const Table& table, const Agent& agent, ModelSettings& model) {
   model.context_window = static_cast<std::size_t>(table.integer("context_window", 256, 0));
   model.max_output_tokens = static_cast<std::size_t>(table.integer("max_output_tokens", 1, 0));
-  model.prices = read_prices(table.table("prices"));
+  if (const Table prices = table.table("prices"); prices.exists()) {
+    model.prices = read_prices(prices);
+  }
+  model.listed = read_listing(table, model);
   model.tokenize_url = table.text("tokenize_url");
   if (table.has("tokenizer")) {
     model.tokenizer = named_file(table, "tokenizer", agent);
@@ -201,18 +304,36 @@ void read_counting(const Table& table, const Agent& agent, ModelSettings& model)
 }
 
 ModelSettings read_settings(const Table& table, const Agent& agent, ModelOverride& given) {
-  table.allow({"provider", "name", "base_url", "api_key_env", "dialect", "stream", "context_window",
-               "max_output_tokens", "extra", "headers", "env", "images", "prices", "retries",
-               "timeout", "file", "tokenizer", "tokenize_url"});
+  table.allow({"provider",
+               "name",
+               "base_url",
+               "api_key_env",
+               "dialect",
+               "stream",
+               "context_window",
+               "max_output_tokens",
+               "extra",
+               "headers",
+               "env",
+               "images",
+               "prices",
+               "retries",
+               "timeout",
+               "file",
+               "tokenizer",
+               "tokenize_url",
+               "api_key_command",
+               "listed_as"});
   for (const char* key : {"base_url", "tokenize_url"}) {
     if (const Refusal refusal = table.has(key) ? check_url(table.text(key)) : Refusal()) {
       throw table.error(key, fmt::format("'{}': {}", key, *refusal));
     }
   }
   ModelSettings model = read_address(table, given);
-  model.provider = read_provider(table, model.provider);
   model.dialect = table.one_of("dialect", dialect_names(), model.dialect);
-  read_credentials(table, model);
+  fit_to_cloud(model);
+  model.provider = read_provider(table, model.provider);
+  read_credentials(table, agent, model);
   model.extra = read_extra(table, model);
   model.stream = table.flag("stream", model.stream);
   model.images = table.flag("images", model.images);
@@ -245,10 +366,8 @@ ModelSettings read_helper(const Table& root, const Table& table, const Agent& ag
                                       : "a fallback cannot be a recording");
   }
   check_address(table, model, section);
-  if (root.table("limits").has("cost") && !table.has("prices")) {
-    throw table.error("prices", fmt::format("a limit on cost needs 'prices' under {}; for a model "
-                                            "that is free, prices = {{ input = 0, output = 0 }}",
-                                            section));
+  if (root.table("limits").has("cost") && !prices_of(model)) {
+    throw table.error("prices", fmt::format("under {}, {}", section, lack_of_prices(model)));
   }
   return model;
 }
@@ -270,20 +389,37 @@ void override_model(Agent& agent, const ModelOverride& model) {
   ModelSettings settings = changed_model(agent, model);
   if (!model.api_key_env.empty()) {
     settings.api_key_env = model.api_key_env;
+    settings.api_key_command = {};
   }
   agent.model = std::move(settings);
 }
 
-void read_credentials(const Table& table, ModelSettings& model) {
-  if (table.has("api_key_env")) {
-    model.api_key_env = table.text("api_key_env");
-    check_variable_name(table, "api_key_env", model.api_key_env);
-  }
+std::string lack_of_prices(const ModelSettings& model) {
+  return fmt::format(
+      "a limit on cost needs the prices of {}, which the table of models of {} does not have: give "
+      "them for a million tokens, as in prices = {{ input = 3, output = 15 }}",
+      model.name.empty() ? "the model" : brief(model.name, 100), model_table_date());
+}
+
+void read_credentials(const Table& table, const Agent& agent, ModelSettings& model) {
   model.env = table.texts("env");
   for (const std::string& name : model.env) {
     check_variable_name(table, "env", name);
   }
   model.headers = read_headers(table.table("headers"), model.env);
+  if (table.has("api_key_env") && table.has("api_key_command")) {
+    throw table.error("api_key_command", "give 'api_key_env' or 'api_key_command', not both");
+  }
+  // A key that the file gives in any way takes the place of the service's usual one.
+  if (table.has("api_key_env") || table.has("api_key_command") ||
+      std::ranges::any_of(model.headers, is_key_header)) {
+    model.api_key_env = table.text("api_key_env");
+    model.api_key_command =
+        table.has("api_key_command") ? read_key_command(table, agent) : KeyCommand();
+  }
+  if (table.has("api_key_env")) {
+    check_variable_name(table, "api_key_env", model.api_key_env);
+  }
 }
 
 void read_models(const Table& root, const ModelOverride& model, Agent& agent) {

@@ -40,8 +40,12 @@ void check_variable_name(const Table& table, std::string_view key, const std::st
 [[nodiscard]] std::vector<Header> read_headers(const Table& table,
                                                const std::vector<std::string>& env);
 
-// `api_key_env`, `env` and `headers`, which the section of every kind of model takes.
-void read_credentials(const Table& table, ModelSettings& model);
+// `api_key_env`, `api_key_command`, `env` and `headers`, which the section of every kind of model
+// takes.
+void read_credentials(const Table& table, const Agent& agent, ModelSettings& model);
+
+// Explains that a limit on cost needs this model's prices, and how to give them.
+[[nodiscard]] std::string lack_of_prices(const ModelSettings& model);
 
 // Explains how to give a missing variable a value.
 [[nodiscard]] Error missing_variable(const Table& table, std::string_view key,

@@ -32,7 +32,7 @@ name = {name}
 # Any other server that speaks Chat Completions takes a plain name and its address.
 {base_url}
 {api_key_env}
-# prices = {{ input = 3, output = 15 }}   # For a million tokens.
+# prices = {{ input = 3, output = 15 }}   # For a million tokens, if `perdure check` knows none.
 
 [role]
 version = "1"

@@ -118,7 +118,10 @@ Weight learn(Calibration& calibration, int turn, std::size_t measured, std::size
 std::size_t window_of(const ModelSettings& model, std::vector<std::size_t> told) {
   told.push_back(model.context_window);
   std::erase(told, 0);
-  return told.empty() ? assumed_window : std::ranges::min(told);
+  if (told.empty()) {
+    return model.listed.window > 0 ? model.listed.window : assumed_window;
+  }
+  return std::ranges::min(told);
 }
 
 Budget budget_of(const Session& session, const ContextSettings& settings) {

@@ -19,7 +19,8 @@ struct Budget {
   std::size_t target = 0;  // Below the limit after a provider has refused a request that was.
 };
 
-// The smallest of the configured size and those that are `told`, leaving out zeros.
+// The smallest of the configured size and those that are `told`, leaving out zeros. Without any,
+// it is the size that the table of models gave, or else a guess.
 [[nodiscard]] std::size_t window_of(const ModelSettings& model, std::vector<std::size_t> told);
 
 [[nodiscard]] Budget budget_of(const Session& session, const ContextSettings& settings);

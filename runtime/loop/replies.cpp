@@ -64,7 +64,7 @@ Money cost_of(const Session& session, const ModelReplied& reply) {
   const Usage estimated{.input = sent.role + sent.knowledge + sent.history,
                         .output = estimate_tokens(text_of({.body = reply}))};
   return cost_of(reply.usage.input > 0 ? reply.usage : estimated,
-                 session.config.agent.model->prices);
+                 session.config.agent.model.value());
 }
 
 }  // namespace

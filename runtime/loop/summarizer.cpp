@@ -43,7 +43,8 @@ class Summarizing {
     const std::size_t window = agent.summary_model ? window_of(*agent.summary_model, {told_window})
                                                    : budget_of(session(), {}).window;
     if (writer_.model->max_output_tokens == 0 || !agent.summary_model) {
-      writer_.model->max_output_tokens = std::min(window / 4, most_output_tokens);
+      writer_.model->max_output_tokens =
+          output_limit(*writer_.model, std::min(window / 4, most_output_tokens));
     }
     const std::string instructions = summary_instructions(session());
     // The last part is for the identifiers that the request lists.
@@ -115,7 +116,7 @@ class Summarizing {
                       source_.last_turn, failure));
     }
     draft_.summary.failure = std::move(failure);
-    draft_.summary.usage.cost = cost_of(draft_.summary.usage, writer_.model->prices);
+    draft_.summary.usage.cost = cost_of(draft_.summary.usage, writer_.model.value());
     std::exchange(done_, {})(summary_events(session(), std::move(draft_)));
   }
 

@@ -262,7 +262,8 @@ Handle judge(const Memory& memory, std::string_view query, std::vector<std::stri
     return memory.loop->after(0, [done, why = std::string(error.what())] { done({{}, why}); });
   }
   const auto read = [done, count = texts.size(),
-                     prices = agent.model->prices](const ModelOutcome& outcome) {
+                     prices =
+                         prices_of(*agent.model).value_or(Prices())](const ModelOutcome& outcome) {
     const auto* reply = std::get_if<ModelReplied>(&outcome);
     done(reply != nullptr ? read_verdict(*reply, count, prices)
                           : Served<float>{{}, std::get<ModelFailure>(outcome).message});

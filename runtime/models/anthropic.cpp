@@ -8,6 +8,7 @@
 #include "runtime/context/tally.hpp"
 #include "runtime/models/pieces.hpp"
 #include "runtime/models/protocol.hpp"
+#include "runtime/models/services.hpp"
 #include "runtime/models/wire.hpp"
 #include "support/ranges.hpp"
 #include "support/text.hpp"
@@ -185,10 +186,14 @@ Json options(const Prompt& prompt) {
   const Json sampling = sampling_for(prompt);
   std::size_t max_tokens = std::max(model.max_output_tokens, count_of(sampling["max_tokens"]));
   if (max_tokens == 0) {
-    max_tokens = std::min(window_of(model, {prompt.window}) / 4, usual_max_tokens);
+    max_tokens =
+        output_limit(model, std::min(window_of(model, {prompt.window}) / 4, usual_max_tokens));
   }
-  Json request =
-      Json::Object{{"model", model.name}, {"stream", model.stream}, {"max_tokens", max_tokens}};
+  Json request = dialect_of(model).names_model_in_path
+                     ? Json::Object{{"anthropic_version", "vertex-2023-10-16"}}
+                     : Json::Object{{"model", model.name}};
+  request.set("stream", model.stream);
+  request.set("max_tokens", max_tokens);
   const Json extra = stored_object(model.extra);
   add_sampling(request, sampling, extra);
   for (const auto& [key, value] : extra.members()) {

@@ -88,6 +88,9 @@ std::vector<std::string> original_paths(const Agent& agent) {
   for (const AgentFile& file : agent.files) {
     paths.push_back((home_of(agent) / file.path).lexically_normal());
   }
+  for (const ModelSettings* model : models_of(agent)) {
+    paths.push_back(model->api_key_command.script);
+  }
   for (const McpServer& server : agent.servers) {
     paths.push_back(server.source);
   }

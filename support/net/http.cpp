@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cerrno>
+#include <cstdlib>
 #include <map>
 
 #include <arpa/inet.h>
@@ -37,6 +38,17 @@ Refusal check_request(const HttpRequest& request) {
     }
   }
   return check_url(request.url);
+}
+
+// The value of the first of these environment variables that is set and not empty, or null.
+const char* first_set(std::initializer_list<const char*> names) {
+  for (const char* name : names) {
+    const char* value = name != nullptr ? std::getenv(name) : nullptr;
+    if (value != nullptr && *value != '\0') {
+      return value;
+    }
+  }
+  return nullptr;
 }
 
 // One request and its response. curl's callbacks only record; the caller's run from a timer.
@@ -85,7 +97,10 @@ class Transfer : public std::enable_shared_from_this<Transfer> {
       idle_ = loop_.after(shortage_pause, [this, multi = multi_] { enter_curl(multi); });
       leave_curl();
     } else {
-      fail(error_.front() != '\0' ? error_.data() : curl_easy_strerror(code));
+      fail(fmt::format("{}{}", error_.front() != '\0' ? error_.data() : curl_easy_strerror(code),
+                       code == CURLE_PEER_FAILED_VERIFICATION
+                           ? " (for a private CA, name its certificate's file in SSL_CERT_FILE)"
+                           : ""));
     }
   }
 
@@ -143,6 +158,15 @@ class Transfer : public std::enable_shared_from_this<Transfer> {
     }
     if (is_loopback(url_host(request_.url))) {
       set(CURLOPT_PROXY, "");
+    }
+    // The curl program reads these variables, but libcurl does not.
+    if (const char* file = first_set({request_.ca_variable, "CURL_CA_BUNDLE", "SSL_CERT_FILE"})) {
+      set(CURLOPT_CAINFO, file);
+      set(CURLOPT_PROXY_CAINFO, file);
+    }
+    if (const char* folder = first_set({"SSL_CERT_DIR"})) {
+      set(CURLOPT_CAPATH, folder);
+      set(CURLOPT_PROXY_CAPATH, folder);
     }
   }
 

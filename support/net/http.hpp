@@ -40,6 +40,9 @@ struct HttpRequest {
   bool may_wait = true;  // For a descriptor. Not if the caller counts on when the request begins.
   std::string method;    // In place of GET or POST.
   std::optional<AwsSigner> signer;
+  // An environment variable that may name a file of CA certificates for this kind of request. It
+  // comes before CURL_CA_BUNDLE and SSL_CERT_FILE, which hold for all.
+  const char* ca_variable = nullptr;
 };
 
 struct HttpResponse {

@@ -53,6 +53,12 @@ void add_model(AgentReview& review, const ModelSettings& model) {
       review.models.push_back(entry);
     }
   }
+  if (const std::vector<std::string>& words = model.api_key_command.words; !words.empty()) {
+    review.tools.push_back({"the key of " + model.name, command_line({words})});
+    if (!is_installed(words[0])) {
+      add_once(review.missing_programs, words[0]);
+    }
+  }
 }
 
 void add_tool(AgentReview& review, const std::string& owner, const Tool& tool) {

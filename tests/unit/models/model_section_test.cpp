@@ -43,6 +43,9 @@ TEST_CASE("a prefix gives the protocol, the server and the key") {
       {"qwen/m", "chat m dashscope-intl.aliyuncs.com DASHSCOPE_API_KEY"},
       {"mistral/m", "chat m api.mistral.ai MISTRAL_API_KEY"},
       {"openrouter/qwen/m", "chat qwen/m openrouter.ai OPENROUTER_API_KEY"},
+      {"groq/openai/gpt-oss-20b", "chat openai/gpt-oss-20b api.groq.com GROQ_API_KEY"},
+      {"xai/m", "chat m api.x.ai XAI_API_KEY"},
+      {"lmstudio/qwen/m", "chat qwen/m 127.0.0.1"},
       {"ollama/m:8b", "chat m:8b 127.0.0.1"}};
   for (const auto& [name, expected] : cases) {
     CHECK(address("name = '" + name + "'") == expected);
@@ -72,7 +75,7 @@ TEST_CASE("an open model keeps its whole name on another server") {
     CHECK(address("name = 'anthropic/m'", {name, proxy}) == expected);
   }
   CHECK(address("", {"anthropic/m", "https://openrouter.ai/api/v1"}) ==
-        "chat anthropic/m openrouter.ai");
+        "chat anthropic/m openrouter.ai OPENROUTER_API_KEY");
   CHECK(address("", {"qwen/m", "https://dashscope.aliyuncs.com/compatible-mode/v1"}) ==
         "chat m dashscope.aliyuncs.com DASHSCOPE_API_KEY");
 }
@@ -112,10 +115,10 @@ TEST_CASE("prices and fallbacks are read, and a limit on cost needs the prices o
         Prices{2 * money_unit, money_unit / 2, 2 * money_unit, 8 * money_unit});
   CHECK(agent.fallbacks.at(0).dialect == "ollama");
 
-  const std::string limited = model + "[limits]\ncost = 1\n[[fallback]]\nname = 'ollama/m'\n";
-  CHECK_THROWS_WITH(agent_of(limited), says("needs 'prices' under [[fallback]]"));
+  const std::string limited = model + "[limits]\ncost = 1\n[[fallback]]\nname = 'mistral/m'\n";
+  CHECK_THROWS_WITH(agent_of(limited), says("under [[fallback]], a limit on cost needs"));
   const std::string priced = limited + "prices = {input = 0, output = 1}";
-  CHECK(agent_of(priced, {"ollama/m"}).fallbacks.empty());
+  CHECK(agent_of(priced, {"mistral/m"}).fallbacks.empty());
   CHECK_THROWS_WITH(agent_of(priced, {"anthropic/m"}), says("the prices of anthropic/m"));
 }
 

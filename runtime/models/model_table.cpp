@@ -1,0 +1,136 @@
+#include "runtime/models/model_table.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include <fmt/core.h>
+#include <fnmatch.h>
+
+#include "runtime/models/services.hpp"
+#include "runtime/models/wire.hpp"
+#include "support/json.hpp"
+#include "support/net/http.hpp"
+#include "support/text.hpp"
+
+namespace perdure {
+namespace {
+
+std::string_view table_text() { return find_table_file("models.jsonl").value(); }
+
+Json first_line_of(std::string_view text) {
+  return parse_stored_json(text.substr(0, text.find('\n')));
+}
+
+// Null if there is none.
+Json row_named(std::string_view name) {
+  const std::size_t start = table_text().find(fmt::format("\n[{},", serialize(name)));
+  return start == std::string_view::npos ? Json() : first_line_of(table_text().substr(start + 1));
+}
+
+// Makers write -2026-04-23 or -20260423 after a name, and Vertex writes @20260423.
+std::string without_date(const std::string& name) {
+  for (const std::string form : {"-20XX-XX-XX", "-20XXXXXX", "@20XXXXXX"}) {
+    if (fnmatch(("*" + replace_all(form, "X", "[0-9]")).c_str(), name.c_str(), 0) == 0) {
+      return name.substr(0, name.size() - form.size());
+    }
+  }
+  return name;
+}
+
+// What the model's settings multiply the listed prices by.
+double surcharge(const Json& factors, const ModelSettings& model) {
+  Json settings = stored_object(model.extra);
+  if (model.base_url.find("/locations/") != std::string::npos &&
+      model.base_url.find("/locations/global") == std::string::npos) {
+    settings.set("endpoint", "regional");  // Vertex's cost more than its global one.
+  }
+  double factor = 1;
+  for (const auto& [field, value] : settings.members()) {
+    factor *= factors[field + "=" + value.text()].number().value_or(1);
+  }
+  return factor;
+}
+
+Prices prices_in(const Json& tiers, double factor, bool caches_for_an_hour) {
+  Prices prices;
+  for (const Json& tier : tiers.items()) {
+    const auto price = [&](std::size_t column) -> Money {
+      return std::llround(tier.items().at(column).number().value() * factor * money_unit);
+    };
+    const PriceTier read{count_of(tier.items().at(0)), price(1), price(2),
+                         price(caches_for_an_hour ? 4 : 3), price(5)};
+    if (&tier == &tiers.items().front()) {
+      prices = {read.input, read.cached, read.cache_write, read.output};
+    } else {
+      prices.tiers.push_back(read);
+    }
+  }
+  return prices;
+}
+
+bool is_in_ollamas_cloud(const ModelSettings& model) {
+  return model.name.ends_with("-cloud") || model.name.ends_with(":cloud") ||
+         url_host(model.base_url) == "ollama.com";
+}
+
+// A server that is not known may be a proxy, or may run the model itself. So only a model that
+// nobody but its maker can run is taken for the maker's.
+std::string name_behind_proxy(const std::string& name) {
+  if (service_named(name) != nullptr) {
+    return is_open_model(name) ? "" : name;
+  }
+  constexpr auto closed = std::to_array<std::array<const char*, 2>>({{"claude-*", "anthropic/"},
+                                                                     {"gpt-[0-9]*", "openai/"},
+                                                                     {"o[0-9]*", "openai/"},
+                                                                     {"gemini-*", "gemini/"},
+                                                                     {"grok-*", "xai/"}});
+  for (const auto& [pattern, prefix] : closed) {
+    if (fnmatch(pattern, name.c_str(), 0) == 0) {
+      return prefix + name;
+    }
+  }
+  return "";
+}
+
+}  // namespace
+
+std::optional<ListedModel> listed_as(std::string_view name, const ModelSettings& model) {
+  Json row = row_named(name);
+  if (row.is_null()) {
+    row = row_named(without_date(std::string(name)));
+  }
+  if (row.is_null()) {
+    return std::nullopt;
+  }
+  const Json::Array& columns = row.items();
+  ListedModel listed{columns.at(0).text(), count_of(columns.at(1)), count_of(columns.at(2))};
+  if (!columns.at(3).items().empty()) {
+    listed.prices = prices_in(columns.at(3), surcharge(columns.at(4), model),
+                              stored_object(model.extra)["cache_control"]["ttl"].text() == "1h");
+  }
+  return listed;
+}
+
+ListedModel look_up(const ModelSettings& model) {
+  if (model.provider == Provider::replay) {
+    return {};
+  }
+  const ModelService& service = dialect_of(model);
+  if (service.is_local && !is_in_ollamas_cloud(model)) {
+    return {.prices = Prices()};
+  }
+  const std::string own = fmt::format("{}/{}", service.name, model.name);
+  std::optional<ListedModel> listed = listed_as(own, model);
+  if (!listed && service_at(model.base_url) == nullptr) {
+    listed = listed_as(name_behind_proxy(model.name), model);
+  }
+  if (!listed && model.provider == Provider::anthropic) {
+    listed = listed_as("anthropic/" + model.name, model);
+  }
+  return listed.value_or(ListedModel());
+}
+
+std::string model_table_date() { return first_line_of(table_text())["date"].text(); }
+
+}  // namespace perdure
