@@ -171,7 +171,13 @@ void Client::persist(Connection& connection, const Work& work) {
   const std::shared_ptr<Lease> held = lease();
   const Deadline at_most = within(longest_call);
   Milliseconds reconnect_by = boot_clock() + (is_down_ ? single_try : patience);
-  const Deadline deadline = [&] { return held || connection.is_open() ? at_most() : reconnect_by; };
+  const Milliseconds wake_by = boot_clock() + (is_down_ ? 0 : connection.time_to_wake());
+  const Deadline deadline = [&] {
+    if (held || connection.is_open()) {
+      return at_most();
+    }
+    return connection.may_be_waking() ? std::max(reconnect_by, wake_by) : reconnect_by;
+  };
   for (;;) {
     const bool was_open = connection.is_open();
     try {

@@ -5,7 +5,8 @@
 //
 // - While sessions are held, it reconnects until the lease ends. For a second after that every call
 //   throws at once, so that their tools are stopped before anything else is tried.
-// - Otherwise it tries for three seconds, and after such a failure just once for each call.
+// - Otherwise it tries for three seconds, or for a minute if the server may be waking from a pause.
+//   After such a failure it tries just once for each call.
 
 #include <atomic>
 #include <condition_variable>

@@ -43,6 +43,9 @@ inline constexpr std::string_view refused_state = "08004";
 // One connection, for one thread at a time, that never waits past a deadline and never retries. It
 // opens when it is needed. If it breaks or time runs out, it closes and throws an `unavailable`
 // SqlError, and the statement may or may not have been carried out.
+//
+// A pooler may give each transaction another connection to the server, which other clients use too.
+// So through one, nothing outlasts a transaction: no setting, and no prepared statement.
 class Connection {
  public:
   explicit Connection(Address address) : address_(std::move(address)) {}
@@ -57,6 +60,17 @@ class Connection {
   void close() { link_.reset(); }
 
   [[nodiscard]] bool is_open() const { return link_ != nullptr; }
+
+  // Opens it, to find out whether there is a pooler. Notifications do not pass through one.
+  [[nodiscard]] bool is_pooled(const Deadline& deadline);
+
+  // Whether the server is slow to take a connection, or says that it is starting, as one does that
+  // has been paused. It is not if nothing listens there.
+  [[nodiscard]] bool may_be_waking() const { return dialing_ || slow_attempts_ > 0; }
+
+  // How long to wait for such a server: the URL's connect_timeout, or a minute.
+  [[nodiscard]] Milliseconds time_to_wake() const;
+
   [[nodiscard]] std::uint64_t times_opened() const { return times_opened_; }
 
   // -1 while it is closed.
@@ -67,7 +81,10 @@ class Connection {
 
  private:
   void open(const Deadline& deadline);
+  [[nodiscard]] bool needs_settings() const;
   Rows await_result(int sent, const Deadline& deadline);
+  std::vector<Rows> await_results(int sent, const Deadline& deadline);
+  SqlError failure_in(const pg_result* result);
   void await_socket(short events, const Deadline& deadline);
   [[noreturn]] void hang_up(const std::string& why);
 
@@ -76,6 +93,8 @@ class Connection {
   std::optional<Dialing> dialing_;  // Outlasts a caller that gives up, for the next to wait on.
   std::map<std::string, std::string> prepared_;  // Names, by statement.
   std::uint64_t times_opened_ = 0;
+  int slow_attempts_ = 0;  // To connect, in a row.
+  bool is_pooled_ = false;
 };
 
 }  // namespace perdure

@@ -14,7 +14,6 @@ namespace {
 // A peer that has vanished is noticed within about five seconds, well inside the default lease.
 Address default_address() {
   return {{"fallback_application_name", "perdure"},
-          {"connect_timeout", "3"},
           {"keepalives_idle", "3"},
           {"keepalives_interval", "1"},
           {"keepalives_count", "3"},
@@ -54,10 +53,12 @@ Dialed connect_to(const Address& address) {
     const auto says = [&](const char* words) {
       return dialed.failure.find(words) != std::string::npos;
     };
-    if (says("too many") || says("connection slots") || says("timeout expired")) {
+    dialed.is_slow = says("timeout expired") || says("timed out");
+    if (dialed.is_slow || says("too many") || says("connection slots")) {
       break;
     }
     const PGPing ping = PQpingParams(keys.data(), values.data(), 0);
+    dialed.is_slow = ping == PQPING_REJECT;
     if (ping != PQPING_OK && ping != PQPING_NO_ATTEMPT) {
       break;
     }

@@ -18,7 +18,7 @@ namespace perdure {
 // libpq's keywords and their values. It may hold a password, so no message is made from it.
 using Address = std::map<std::string, std::string>;
 
-// Adds timeouts and keepalives that the URL does not set. Throws bad input, without quoting it.
+// Adds the keepalives that the URL does not set. Throws bad input, without quoting it.
 [[nodiscard]] Address parse_address(const std::string& url);
 
 using Link = std::unique_ptr<pg_conn, void (*)(pg_conn*)>;
@@ -27,6 +27,7 @@ struct Dialed {
   Link link{nullptr, nullptr};
   std::string failure;   // If there is no link.
   bool refused = false;  // The server is up, and will not have this user or database.
+  bool is_slow = false;  // It did not answer in time, or it is starting.
 };
 
 // Connects on a thread of its own. libpq cannot look a name up without blocking, and a caller that

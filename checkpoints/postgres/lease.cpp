@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdint>
 #include <cstdlib>
 #include <utility>
 
@@ -16,6 +17,7 @@ namespace perdure {
 namespace {
 
 constexpr Milliseconds retry_interval = 100;
+constexpr Milliseconds polling_interval = 500;
 constexpr std::size_t most_mail = 10'000;
 
 }  // namespace
@@ -95,22 +97,33 @@ void LeaseKeeper::run() {
       if (now >= due) {
         wanted_ = true;
       }
-      if (wanted_ && !is_listening_) {
-        connection_.run_script("listen perdure", deadline);
-        deliver({}, true);
-        is_listening_ = true;
-      }
+      const Milliseconds next_poll = wanted_ ? keep_listening(deadline) : due;
       if (now >= due) {
         renew(*lease, deadline);
       }
       deliver(connection_.take_notifications(), false);
-      sleep_until(due);
+      sleep_until(std::min(due, next_poll));
     } catch (const Error&) {
       // Whoever needs the database meets the same trouble, and reports it.
       is_listening_ = false;
       sleep_until(boot_clock() + retry_interval);
     }
   }
+}
+
+// No notification passes through a pooler, so behind one, everybody is told to look now and then.
+// Returns when that is next due.
+Milliseconds LeaseKeeper::keep_listening(const Deadline& deadline) {
+  const bool polls = connection_.is_pooled(deadline);
+  if (!is_listening_ && !polls) {
+    connection_.run_script("listen perdure", deadline);
+  }
+  if (!is_listening_ || boot_clock() >= poll_at_) {
+    deliver({}, true);
+    is_listening_ = true;
+    poll_at_ = polls ? boot_clock() + polling_interval : INT64_MAX;
+  }
+  return poll_at_;
 }
 
 void LeaseKeeper::renew(Lease& lease, const Deadline& deadline) {

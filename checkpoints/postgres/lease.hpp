@@ -63,6 +63,7 @@ class LeaseKeeper {
 
  private:
   void run();
+  Milliseconds keep_listening(const Deadline& deadline);
   void renew(Lease& lease, const Deadline& deadline);
   void deliver(const std::vector<std::string>& payloads, bool for_anyone);
   void sleep_until(Milliseconds until);
@@ -74,6 +75,7 @@ class LeaseKeeper {
   std::atomic<bool> wanted_ = false;  // Whether to be connected.
   std::atomic<bool> is_listening_ = false;
   std::atomic<bool> stopping_ = false;
+  Milliseconds poll_at_ = 0;  // The thread's own.
 
   std::mutex mutex_;  // For the next three.
   std::shared_ptr<Lease> lease_;

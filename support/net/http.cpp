@@ -2,7 +2,6 @@
 
 #include <array>
 #include <cerrno>
-#include <cstdlib>
 #include <map>
 
 #include <arpa/inet.h>
@@ -10,6 +9,7 @@
 #include <fmt/core.h>
 #include <sys/socket.h>
 
+#include "support/os/environment.hpp"
 #include "support/os/shortage.hpp"
 #include "support/text.hpp"
 
@@ -38,17 +38,6 @@ Refusal check_request(const HttpRequest& request) {
     }
   }
   return check_url(request.url);
-}
-
-// The value of the first of these environment variables that is set and not empty, or null.
-const char* first_set(std::initializer_list<const char*> names) {
-  for (const char* name : names) {
-    const char* value = name != nullptr ? std::getenv(name) : nullptr;
-    if (value != nullptr && *value != '\0') {
-      return value;
-    }
-  }
-  return nullptr;
 }
 
 // One request and its response. curl's callbacks only record; the caller's run from a timer.
@@ -160,13 +149,14 @@ class Transfer : public std::enable_shared_from_this<Transfer> {
       set(CURLOPT_PROXY, "");
     }
     // The curl program reads these variables, but libcurl does not.
-    if (const char* file = first_set({request_.ca_variable, "CURL_CA_BUNDLE", "SSL_CERT_FILE"})) {
-      set(CURLOPT_CAINFO, file);
-      set(CURLOPT_PROXY_CAINFO, file);
+    const std::string file = first_set({request_.ca_variable, "CURL_CA_BUNDLE", "SSL_CERT_FILE"});
+    if (!file.empty()) {
+      set(CURLOPT_CAINFO, file.c_str());
+      set(CURLOPT_PROXY_CAINFO, file.c_str());
     }
-    if (const char* folder = first_set({"SSL_CERT_DIR"})) {
-      set(CURLOPT_CAPATH, folder);
-      set(CURLOPT_PROXY_CAPATH, folder);
+    if (const std::string folder = first_set({"SSL_CERT_DIR"}); !folder.empty()) {
+      set(CURLOPT_CAPATH, folder.c_str());
+      set(CURLOPT_PROXY_CAPATH, folder.c_str());
     }
   }
 

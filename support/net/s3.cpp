@@ -1,12 +1,14 @@
 #include "support/net/s3.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cstdlib>
 
 #include <fmt/core.h>
 #include <unistd.h>
 
 #include "support/hash.hpp"
+#include "support/net/aws_settings.hpp"
 #include "support/net/http.hpp"
 #include "support/text.hpp"
 
@@ -16,16 +18,9 @@ namespace {
 constexpr std::string_view scheme = "s3://";
 constexpr std::size_t part_bytes = std::size_t{8} << 20U;
 constexpr Milliseconds patience = 120'000;
-constexpr int max_attempts = 4;
-
-std::string first_set(std::initializer_list<const char*> names, const char* otherwise = "") {
-  for (const char* name : names) {
-    if (const char* value = std::getenv(name); value != nullptr && *value != '\0') {
-      return value;
-    }
-  }
-  return otherwise;
-}
+constexpr int max_attempts = 5;
+constexpr Milliseconds first_delay = 250;
+constexpr Milliseconds longest_delay = 20'000;
 
 // S3's answers are flat, and the values that we read hold no markup.
 std::string element(const std::string& xml, const std::string& name) {
@@ -34,35 +29,49 @@ std::string element(const std::string& xml, const std::string& name) {
   return xml.substr(start, xml.find('<', start) - start);
 }
 
+// The codes are those that AWS's SDKs try again, some of which come with a 400.
+bool is_transient(const HttpResponse& response) {
+  constexpr auto codes = std::to_array<std::string_view>(
+      {"RequestTimeout", "RequestTimeoutException", "PriorRequestNotComplete", "SlowDown",
+       "Throttling", "ThrottlingException", "RequestThrottled", "RequestLimitExceeded",
+       "TooManyRequestsException"});
+  return response.ending != HttpResponse::Ending::complete || response.status / 100 == 2 ||
+         response.status == 408 || response.status == 429 || response.status >= 500 ||
+         is_among(element(response.body, "Code"), codes);
+}
+
+// It becomes part of a host's name.
+bool is_region(const std::string& name) {
+  return !name.empty() && name.size() < 64 &&
+         std::ranges::all_of(
+             name, [](char c) { return is_alphanumeric(c) || c == '-' || c == '_'; });
+}
+
+// Where a refusal says that the bucket is, or empty.
+std::string region_named_in(const HttpResponse& response) {
+  const std::string header = header_value(response, "x-amz-bucket-region");
+  const std::string region = header.empty() ? element(response.body, "Region") : header;
+  return is_region(region) ? region : "";
+}
+
 class Object {
  public:
-  explicit Object(const std::string& url)
-      : name_(url),
-        signer_{first_set({"AWS_REGION", "AWS_DEFAULT_REGION"}, "us-east-1"),
-                first_set({"AWS_ACCESS_KEY_ID"}), first_set({"AWS_SECRET_ACCESS_KEY"})} {
+  explicit Object(const std::string& url) : name_(url) {
     const std::string rest = url.substr(scheme.size());
-    const std::string bucket = rest.substr(0, rest.find('/'));
-    const std::string key = rest.substr(bucket.size());
-    if (bucket.empty() || percent_encoded(bucket) != bucket || key.size() < 2 ||
+    bucket_ = rest.substr(0, rest.find('/'));
+    const std::string key = rest.substr(bucket_.size());
+    if (bucket_.empty() || percent_encoded(bucket_) != bucket_ || key.size() < 2 ||
         key.ends_with('/') || (key + '/').find("/../") != std::string::npos ||
         (key + '/').find("/./") != std::string::npos) {
       throw bad_input(fmt::format("{} does not name an object: write s3://BUCKET/KEY", url));
     }
-    if (signer_.key_id.empty() || signer_.secret.empty()) {
-      throw bad_input("set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY to use " + url);
-    }
-    std::string endpoint = first_set({"AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"});
-    if (endpoint.empty() && bucket.find('.') == std::string::npos) {
-      endpoint = fmt::format("https://{}.s3.{}.amazonaws.com", bucket, signer_.region);
-    } else {
-      // A dot in a bucket's name would not match the certificate of its own host.
-      endpoint =
-          endpoint.empty() ? fmt::format("https://s3.{}.amazonaws.com", signer_.region) : endpoint;
-      endpoint = endpoint.substr(0, endpoint.find_last_not_of('/') + 1) + '/' + bucket;
-    }
     // Older versions of curl sign a URL as it is written, so it is written as it must be signed.
-    url_ = endpoint + replace_all(percent_encoded(key), "%2F", "/");
-    throw_if_refused(check_url(url_), "AWS_ENDPOINT_URL: ");
+    path_ = replace_all(percent_encoded(key), "%2F", "/");
+    aws_ = read_aws_settings();
+    if (!is_region(aws_.signer.region)) {
+      throw bad_input(fmt::format("'{}' is no name of a region", brief(aws_.signer.region, 80)));
+    }
+    throw_if_refused(check_url(address()), "AWS_ENDPOINT_URL: ");
   }
 
   // `query` has its parameters in order. Throws unless the answer is a success.
@@ -72,31 +81,53 @@ class Object {
     if (body) {
       headers.push_back({"Content-Type", "application/octet-stream"});
     }
-    if (const std::string token = first_set({"AWS_SESSION_TOKEN"}); !token.empty()) {
-      headers.push_back({"x-amz-security-token", token});
+    if (!aws_.session_token.empty()) {
+      headers.push_back({"x-amz-security-token", aws_.session_token});
     }
-    const HttpRequest request{.url = url_ + query,
-                              .headers = std::move(headers),
-                              .body = body ? body_of(std::move(*body)) : nullptr,
-                              .idle_timeout = patience,
-                              .method = method,
-                              .signer = signer_};
+    HttpRequest request{.headers = std::move(headers),
+                        .body = body ? body_of(std::move(*body)) : nullptr,
+                        .idle_timeout = patience,
+                        .method = method,
+                        .ca_variable = "AWS_CA_BUNDLE"};
+    Milliseconds delay = 0;
     for (int attempt = 1;; ++attempt) {
-      HttpResponse response = exchange(request, Milliseconds{250} * (attempt - 1));
+      request.url = address() + query;
+      request.signer = aws_.signer;
+      HttpResponse response = exchange(request, delay);
       const bool answered = response.ending == HttpResponse::Ending::complete;
       // The end of an upload can fail under a 200.
       const bool failed_late = method == "POST" && !element(response.body, "Code").empty();
       if (answered && response.status / 100 == 2 && !failed_late) {
         return response;
       }
-      if (attempt == max_attempts ||
-          (answered && response.status < 500 && response.status / 100 != 2)) {
+      const std::string region = region_named_in(response);
+      const bool is_elsewhere = !region.empty() && region != aws_.signer.region;
+      if (attempt == max_attempts || !(is_elsewhere || is_transient(response))) {
         throw failure(response, answered);
+      }
+      if (is_elsewhere) {
+        aws_.signer.region = region;
+      } else {
+        delay =
+            std::min(retry_after(response).value_or(first_delay << (attempt - 1)), longest_delay);
       }
     }
   }
 
  private:
+  [[nodiscard]] std::string address() const {
+    const std::string& region = aws_.signer.region;
+    const std::string host =
+        fmt::format("s3.{}.amazonaws.com{}", region, region.starts_with("cn-") ? ".cn" : "");
+    // A dot in a bucket's name would not match the certificate of its own host.
+    if (aws_.endpoint.empty() && bucket_.find('.') == std::string::npos) {
+      return fmt::format("https://{}.{}{}", bucket_, host, path_);
+    }
+    const std::string endpoint = aws_.endpoint.empty() ? "https://" + host : aws_.endpoint;
+    return fmt::format("{}/{}{}", endpoint.substr(0, endpoint.find_last_not_of('/') + 1), bucket_,
+                       path_);
+  }
+
   HttpResponse exchange(const HttpRequest& request, Milliseconds delay) {
     Handle sending;
     return await<HttpResponse>(loop_, [&](const auto& done) {
@@ -110,14 +141,15 @@ class Object {
     }
     const std::string code = brief(element(response.body, "Code"), 80);
     const std::string message = brief(element(response.body, "Message"), 300);
-    return {response.status < 500 ? Error::Kind::bad_input : Error::Kind::failed,
+    return {is_transient(response) ? Error::Kind::failed : Error::Kind::bad_input,
             fmt::format("{}: the server answered {}{}", name_, response.status,
                         code.empty() ? "" : " " + code + ": " + message)};
   }
 
   std::string name_;
-  AwsSigner signer_;
-  std::string url_;
+  std::string bucket_;
+  std::string path_;
+  AwsSettings aws_;
   EventLoop loop_;
   HttpClient http_{loop_};
 };

@@ -1,7 +1,7 @@
 #pragma once
 
-// Objects named s3://BUCKET/KEY, with the credentials, region and endpoint of the usual AWS
-// variables. An object passes through memory a few megabytes at a time.
+// Objects named s3://BUCKET/KEY, with the credentials, region and endpoint that
+// read_aws_settings() finds. An object passes through memory a few megabytes at a time.
 
 #include <cstdint>
 #include <functional>

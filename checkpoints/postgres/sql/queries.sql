@@ -6,14 +6,27 @@
 -- - Each statement in a function sees what was committed while it waited for a lock.
 -- - A plan is made once, perhaps while the tables are empty, so it has to go by the indexes.
 -- - A client that has vanished holds its locks for seconds, and not for hours.
+-- The store fills in the braces: whether they are for one transaction only, and a condition.
+select set_config(name, value, {local})
+from (values ('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on')),
+             ('search_path', 'perdure'),
+             ('default_transaction_isolation', 'read committed'),
+             ('plan_cache_mode', 'force_generic_plan'),
+             ('enable_seqscan', 'off'), ('enable_hashjoin', 'off'), ('enable_mergejoin', 'off'),
+             ('jit', 'off'),
+             ('tcp_keepalives_idle', '3'), ('tcp_keepalives_interval', '1'),
+             ('tcp_keepalives_count', '3'), ('tcp_user_timeout', '10000')) as settings (name, value)
+where {condition}
+
+-- name: isolate
+-- For this transaction alone. It has to come before any query.
+set transaction_isolation = 'read committed'
+
+-- name: sync_commit
+-- Some functions commit without waiting for the disk, as the store makes up for a crash when it has
+-- to connect again. A pooler hides that crash, so through one every commit waits.
 select set_config('synchronous_commit',
-                  replace(current_setting('synchronous_commit'), 'off', 'on'), false);
-set search_path = perdure;
-set default_transaction_isolation = 'read committed';
-set plan_cache_mode = force_generic_plan;
-set enable_seqscan = off; set enable_hashjoin = off; set enable_mergejoin = off; set jit = off;
-set tcp_keepalives_idle = 3; set tcp_keepalives_interval = 1; set tcp_keepalives_count = 3;
-set tcp_user_timeout = 10000;
+                  replace(current_setting('synchronous_commit'), 'off', 'on'), true)
 
 -- name: format
 select max(version) from format;

@@ -6,6 +6,7 @@
 
 #include <fmt/core.h>
 
+#include "runtime/server/telemetry/otlp_protobuf.hpp"
 #include "support/log.hpp"
 #include "support/ranges.hpp"
 #include "support/text.hpp"
@@ -13,6 +14,7 @@
 namespace perdure {
 namespace {
 
+constexpr const char* protobuf = "http/protobuf";
 constexpr int error_status = 2;
 constexpr std::size_t most_waiting_spans = 10'000;
 
@@ -36,7 +38,7 @@ std::string endpoint() {
 }
 
 // From NAME=VALUE,NAME=VALUE.
-std::vector<Header> headers_in(const std::string& list) {
+std::vector<Header> pairs_in(const std::string& list) {
   std::vector<Header> headers;
   for (const auto part : std::views::split(list, ',')) {
     const std::string pair(part.begin(), part.end());
@@ -64,6 +66,17 @@ Json key_values(const Json& attributes) {
   return pairs;
 }
 
+Json resource() {
+  Json attributes = Json::Object{{"service.name", "perdure"}};
+  for (const auto& [key, value] : pairs_in(otel_setting("RESOURCE_ATTRIBUTES"))) {
+    attributes.set(to_utf8(percent_decoded(key)), to_utf8(value));
+  }
+  if (const std::string service = otel_setting("SERVICE_NAME"); !service.empty()) {
+    attributes.set("service.name", to_utf8(service));
+  }
+  return Json::Object{{"attributes", key_values(attributes)}};
+}
+
 }  // namespace
 
 std::string otel_setting(const std::string& name) {
@@ -75,14 +88,16 @@ OtlpExporter::OtlpExporter(EventLoop& loop, HttpClient& http)
     : loop_(&loop),
       http_(&http),
       url_(endpoint()),
-      headers_(headers_in(exporter_setting("HEADERS"))) {
+      headers_(pairs_in(exporter_setting("HEADERS"))),
+      resource_(resource()),
+      protocol_(fold_case(trim(exporter_setting("PROTOCOL")))) {
   if (const Refusal refusal = is_on() ? check_url(url_) : Refusal()) {
     throw bad_input("the OTLP endpoint: " + *refusal);
   }
-  if (is_on() && exporter_setting("PROTOCOL") == "grpc") {
+  if (is_on() && !protocol_.empty() && protocol_ != protobuf && protocol_ != "http/json") {
     throw bad_input(
-        "traces are sent as http/json; name the collector's HTTP port, and unset "
-        "OTEL_EXPORTER_OTLP_PROTOCOL");
+        "traces are sent over HTTP; name the collector's HTTP port, and set "
+        "OTEL_EXPORTER_OTLP_PROTOCOL to http/protobuf or http/json");
   }
 }
 
@@ -110,30 +125,43 @@ void OtlpExporter::add(OpenSpan span, Milliseconds end, const std::string& error
 }
 
 void OtlpExporter::flush() {
-  constexpr Milliseconds patience = 5000;
   timer_.reset();
   if (ended_.empty() || sending_) {
     return;
   }
-  const std::string service = otel_setting("SERVICE_NAME");
-  const Json resource = Json::Object{
-      {"attributes",
-       key_values(Json::Object{{"service.name", service.empty() ? "perdure" : service}})}};
   const Json scope = Json::Object{{"scope", Json::Object{{"name", "perdure"}}},
                                   {"spans", std::exchange(ended_, {})}};
-  const Json body = Json::Object{
+  send(Json::Object{
       {"resourceSpans",
-       Json::Array{Json::Object{{"resource", resource}, {"scopeSpans", Json::Array{scope}}}}}};
-  sending_ = http_->send(
-      {.url = url_, .headers = headers_, .body = body_of(serialize(body)), .timeout = patience},
-      [this](const HttpResponse& response) {
-        if (response.status / 100 != 2) {
-          log_warning(fmt::format("some spans were lost: status {}. {}", response.status,
-                                  response.problem));
-        }
-        sending_.reset();
-        flush();
-      });
+       Json::Array{Json::Object{{"resource", resource_}, {"scopeSpans", Json::Array{scope}}}}}});
+}
+
+void OtlpExporter::send(const Json& request) {
+  constexpr Milliseconds patience = 5000;
+  const bool is_binary = protocol_ == protobuf;
+  HttpRequest post{.url = url_,
+                   .headers = headers_,
+                   .body = body_of(is_binary ? to_protobuf(request) : serialize(request)),
+                   .timeout = patience,
+                   .ca_variable = otel_setting("EXPORTER_OTLP_TRACES_CERTIFICATE").empty()
+                                      ? "OTEL_EXPORTER_OTLP_CERTIFICATE"
+                                      : "OTEL_EXPORTER_OTLP_TRACES_CERTIFICATE"};
+  post.headers.push_back(
+      {"Content-Type", is_binary ? "application/x-protobuf" : "application/json"});
+  sending_ = http_->send(std::move(post), [this, request](const HttpResponse& response) {
+    const int status = response.status;
+    // Every collector takes protobuf, and some take nothing else.
+    if (protocol_.empty() && (status == 400 || status == 415 || status == 422 || status == 500)) {
+      protocol_ = protobuf;
+      send(request);
+      return;
+    }
+    if (status / 100 != 2) {
+      log_warning(fmt::format("some spans were lost: status {}. {}", status, response.problem));
+    }
+    sending_.reset();
+    flush();
+  });
 }
 
 }  // namespace perdure

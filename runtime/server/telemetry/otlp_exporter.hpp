@@ -1,5 +1,7 @@
 #pragma once
 
+// The exporter of traces. It belongs to the event loop's thread, and never throws once it is made.
+
 #include <string>
 #include <vector>
 
@@ -21,8 +23,8 @@ struct OpenSpan {
   Json attributes;
 };
 
-// Sends spans to a collector in batches, as OTLP in JSON. Spans are lost, and nothing waits, if the
-// collector is slow or away.
+// Sends spans to a collector in batches, as OTLP over HTTP. Spans are lost, and nothing waits, if
+// the collector is slow or away.
 class OtlpExporter {
  public:
   // Reads the usual OTEL_ variables. Throws bad input for an endpoint or a protocol that it cannot
@@ -39,10 +41,14 @@ class OtlpExporter {
   [[nodiscard]] bool busy() const { return sending_ != nullptr; }
 
  private:
+  void send(const Json& request);
+
   EventLoop* loop_;
   HttpClient* http_;
   std::string url_;
   std::vector<Header> headers_;
+  Json resource_;
+  std::string protocol_;  // Empty while none is chosen, and the collector has not refused JSON.
   Json::Array ended_;
   Handle timer_;
   Handle sending_;
