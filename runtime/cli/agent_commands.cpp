@@ -97,7 +97,8 @@ int init_command(const Options& options) {
 
 int check_command(const Options& options) {
   const OpenStore none;
-  const std::vector<CheckFinding> findings = check_agent({none}, settings_of(options));
+  const std::vector<CheckFinding> findings =
+      check_agent({none}, settings_of(options), options.thorough);
   if (options.json) {
     print_json(to_json(findings));
   } else {

@@ -58,6 +58,7 @@ struct Options {
   std::optional<std::size_t> limit;
 
   bool detach = false;                // run
+  bool thorough = false;              // check
   bool reclaim = false;               // resume
   bool happened = false;              // settle
   int from_turn = 0;                  // diff

@@ -155,6 +155,8 @@ class Grammar {
     CLI::App& check =
         command("check", "Check an agent file, and try its models and servers", check_command);
     check.add_option("AGENT", options_.settings.agent, "The agent file")->required();
+    check.add_flag("--thorough", options_.thorough,
+                   "Also try a streamed reply, tool calls and a fold with each model");
     add_changes(check);
   }
 

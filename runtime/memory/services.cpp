@@ -9,6 +9,7 @@
 #include <fmt/core.h>
 
 #include "runtime/context/prompt.hpp"
+#include "runtime/models/key_command.hpp"
 #include "runtime/models/model.hpp"
 #include "runtime/models/protocol.hpp"
 #include "runtime/models/wire.hpp"
@@ -34,7 +35,7 @@ class ServiceRequest {
       : loop_(memory.loop),
         http_(memory.http),
         secrets_(memory.secrets),
-        retries_(model.retries),
+        model_(model),
         request_{.url = api_url(model, path),
                  .body = body_of(std::move(body)),
                  .timeout = model.timeout},
@@ -49,7 +50,8 @@ class ServiceRequest {
 
  private:
   void send() {
-    pending_ = http_->send(request_, [this](const HttpResponse& response) { read(response); });
+    pending_ = send_with_key(*loop_, *http_, model_, request_,
+                             [this](const HttpResponse& response) { read(response); });
   }
 
   void read(const HttpResponse& response) {
@@ -66,7 +68,7 @@ class ServiceRequest {
     const bool too_large = status == 400 || status == 413 || status == 422 ||
                            response.body.find("too large") != std::string::npos;
     const ModelFailure failure = classify_failure(status, redact(secrets_, response.body));
-    if (!too_large && failure.kind == ModelFailure::Kind::transient && tries_ < retries_) {
+    if (!too_large && failure.kind == ModelFailure::Kind::transient && tries_ < model_.retries) {
       const Milliseconds pause = retry_after(response).value_or(first_pause << std::min(tries_, 6));
       ++tries_;
       pending_ = loop_->after(std::min(pause, longest_pause), [this] { send(); });
@@ -82,7 +84,7 @@ class ServiceRequest {
   EventLoop* loop_;
   HttpClient* http_;
   Secrets secrets_;
-  int retries_;
+  ModelSettings model_;
   int tries_ = 0;
   HttpRequest request_;
   std::function<void(ServiceReply)> done_;

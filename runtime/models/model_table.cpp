@@ -10,7 +10,6 @@
 #include "runtime/models/services.hpp"
 #include "runtime/models/wire.hpp"
 #include "support/json.hpp"
-#include "support/net/http.hpp"
 #include "support/text.hpp"
 
 namespace perdure {
@@ -67,11 +66,6 @@ Prices prices_in(const Json& tiers, double factor, bool caches_for_an_hour) {
     }
   }
   return prices;
-}
-
-bool is_in_ollamas_cloud(const ModelSettings& model) {
-  return model.name.ends_with("-cloud") || model.name.ends_with(":cloud") ||
-         url_host(model.base_url) == "ollama.com";
 }
 
 // A server that is not known may be a proxy, or may run the model itself. So only a model that

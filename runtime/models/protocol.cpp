@@ -7,6 +7,7 @@
 #include <fmt/core.h>
 
 #include "runtime/models/chat_completions.hpp"
+#include "runtime/models/services.hpp"
 #include "support/hash.hpp"
 #include "support/text.hpp"
 
@@ -137,14 +138,37 @@ std::string api_url(const ModelSettings& model, std::string_view path) {
   const std::size_t query = std::min(model.base_url.find('?'), model.base_url.size());
   std::string url = model.base_url.substr(0, query);
   url.erase(url.find_last_not_of('/') + 1);
-  const std::string_view version = protocol_of(model).version;
+  const std::string_view version =
+      dialect_of(model).names_model_in_path ? "" : protocol_of(model).version;
   return url.append(url.ends_with(version) ? "" : version).append(path) +
          model.base_url.substr(query);
 }
 
-std::vector<Header> request_headers(const ModelSettings& model, const Secrets& secrets) {
+std::string request_url(const ModelSettings& model) {
+  if (!dialect_of(model).names_model_in_path) {
+    return api_url(model, protocol_of(model).path);
+  }
+  return api_url(model, fmt::format("/publishers/anthropic/models/{}:{}",
+                                    replace_all(percent_encoded(model.name), "%40", "@"),
+                                    model.stream ? "streamRawPredict" : "rawPredict"));
+}
+
+Header key_header(const ModelSettings& model, std::string_view key) {
   const Protocol& protocol = protocol_of(model);
-  std::vector<Header> headers = protocol.headers;
+  const KeyForm form = dialect_of(model).key_form;
+  // Entra's tokens are JSON Web Tokens, all of which start alike.
+  const bool is_token = !model.api_key_command.words.empty() || key.starts_with("eyJ");
+  if (form == KeyForm::bearer || (form == KeyForm::azure && is_token)) {
+    return {"Authorization", fmt::format("Bearer {}", key)};
+  }
+  if (form == KeyForm::azure && model.provider != Provider::anthropic) {
+    return {"api-key", std::string(key)};
+  }
+  return {std::string(protocol.key_header), fmt::format("{}{}", protocol.key_prefix, key)};
+}
+
+std::vector<Header> request_headers(const ModelSettings& model, const Secrets& secrets) {
+  std::vector<Header> headers = protocol_of(model).headers;
   if (!model.api_key_env.empty()) {
     const std::string key = secret_value(secrets, model.api_key_env);
     if (key.empty()) {
@@ -152,8 +176,7 @@ std::vector<Header> request_headers(const ModelSettings& model, const Secrets& s
           fmt::format("the environment variable {} is not set; export the model's key in it",
                       model.api_key_env));
     }
-    headers.push_back(
-        {std::string(protocol.key_header), fmt::format("{}{}", protocol.key_prefix, trim(key))});
+    headers.push_back(key_header(model, trim(key)));
   }
   for (const Header& own : model.headers) {
     std::erase_if(

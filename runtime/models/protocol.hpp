@@ -74,7 +74,12 @@ struct Protocol {
 // `path` under the model's base URL, before any query that it has.
 [[nodiscard]] std::string api_url(const ModelSettings& model, std::string_view path);
 
-// With the key. Throws bad input if a variable that they need is not set.
+// Where a request for a reply goes.
+[[nodiscard]] std::string request_url(const ModelSettings& model);
+
+[[nodiscard]] Header key_header(const ModelSettings& model, std::string_view key);
+
+// With the key, if it is in a variable. Throws bad input if a variable that they need is not set.
 [[nodiscard]] std::vector<Header> request_headers(const ModelSettings& model,
                                                   const Secrets& secrets);
 

@@ -285,6 +285,11 @@ const ModelService* maker_of(std::string_view provider) {
   });
 }
 
+bool is_in_ollamas_cloud(const ModelSettings& model) {
+  return model.name.ends_with("-cloud") || model.name.ends_with(":cloud") ||
+         url_host(model.base_url) == "ollama.com";
+}
+
 bool is_open_model(std::string_view model_name) {
   const ModelService* named = service_named(model_name);
   return named != nullptr && !named->open_models.empty() &&

@@ -78,6 +78,7 @@ struct ModelService {
 [[nodiscard]] const ModelService* maker_of(std::string_view provider);
 
 [[nodiscard]] bool is_open_model(std::string_view model_name);
+[[nodiscard]] bool is_in_ollamas_cloud(const ModelSettings& model);
 
 // The service that a name stands for beside a URL from the command line, which may be empty.
 // "qwen/x" is then the whole name of a model on that server, and so is any name on OpenRouter.

@@ -9,6 +9,8 @@
 #include "runtime/host/local_tools.hpp"
 #include "runtime/loop/listings.hpp"
 #include "runtime/memory/services.hpp"
+#include "runtime/models/model_table.hpp"
+#include "runtime/service/model_trial.hpp"
 #include "runtime/service/views/agent_review.hpp"
 #include "runtime/sessions/input.hpp"
 #include "support/os/event_loop.hpp"
@@ -20,10 +22,67 @@ namespace {
 
 namespace fs = std::filesystem;
 
+std::string describe_window(const ModelSettings& model, std::size_t told) {
+  const std::size_t window = window_of(model, {told});
+  const char* source = "for want of a figure; set context_window if that is wrong";
+  if (window == model.context_window) {
+    source = "by the agent file";
+  } else if (window == told) {
+    source = "by its server";
+  } else if (window == model.listed.window) {
+    source = "by the table of models";
+  }
+  return fmt::format("its window is taken as {} tokens, {}", window, source);
+}
+
+std::string describe_tier(const PriceTier& tier) {
+  return fmt::format("input {}, cached {}, cache write {}, output {}", format_money(tier.input),
+                     format_money(tier.cached), format_money(tier.cache_write),
+                     format_money(tier.output));
+}
+
+std::string describe_prices(const ModelSettings& model) {
+  const std::optional<Prices>& prices = prices_of(model);
+  if (!prices) {
+    return "its prices are not known, so it counts as costing nothing";
+  }
+  if (*prices == Prices()) {
+    return "it costs nothing";
+  }
+  std::string text = fmt::format("a million tokens cost, {}: {}",
+                                 model.prices ? "by the agent file" : "in US dollars by the table",
+                                 describe_tier(tier_for(*prices, 0)));
+  for (const PriceTier& tier : prices->tiers) {
+    text += fmt::format("; above {} tokens: {}", tier.above, describe_tier(tier));
+  }
+  return text;
+}
+
+// All that is taken for granted about a model, and where each figure comes from.
+std::string assumptions_about(const ModelSettings& model, std::size_t told_window) {
+  std::vector<std::string> parts = {describe_window(model, told_window)};
+  if (!model.listed.name.empty()) {
+    parts.push_back(
+        fmt::format("the table of {} has it as {}", model_table_date(), model.listed.name));
+  }
+  if (model.max_output_tokens > 0) {
+    parts.push_back(
+        fmt::format("a reply has at most {} tokens, by the agent file", model.max_output_tokens));
+  }
+  if (model.listed.max_output > 0) {
+    parts.push_back(fmt::format("it can write {} tokens in a reply", model.listed.max_output));
+  }
+  parts.push_back(describe_prices(model));
+  return join(parts, "; ");
+}
+
 class Checker {
  public:
-  Checker(std::string workspace, Secrets secrets)
-      : workspace_(std::move(workspace)), secrets_(std::move(secrets)), http_(loop_) {}
+  Checker(std::string workspace, Secrets secrets, bool thorough)
+      : workspace_(std::move(workspace)),
+        secrets_(std::move(secrets)),
+        thorough_(thorough),
+        http_(loop_) {}
 
   void check(const std::string& owner, const Agent& agent) {
     Session session{.config = {.agent = agent}};
@@ -31,7 +90,8 @@ class Checker {
       check_server(owner, session, server);
     }
     for (const ModelSettings* model : chat_models_of(agent)) {
-      check_model(owner, session.config.agent, *model);
+      const bool only_summarizes = agent.summary_model && model == &*agent.summary_model;
+      check_model(owner, session.config.agent, *model, thorough_ && !only_summarizes);
     }
     check_memory(owner, agent);
     for (const Subagent& subagent : agent.subagents) {
@@ -68,31 +128,72 @@ class Checker {
     }
   }
 
-  void check_model(const std::string& owner, Agent agent, ModelSettings settings) {
-    const std::string what =
-        owner + "model " + (settings.name.empty() ? settings.file : settings.name);
+  struct Answer {
+    Refusal failure;
+    std::size_t pieces = 0;  // Of its text, that came as a stream.
+    std::size_t window = 0;  // As the server tells it.
+  };
+
+  Answer ask(Agent agent, ModelSettings settings) {
     settings.retries = 0;
     agent.model = settings;
+    Answer answer;
     try {
       const auto model = connect_model(agent, settings, secrets_, loop_, http_);
       const Prompt prompt{.agent = &agent,
                           .exchanges = {{"Call no tool, and reply with the word OK."}}};
+      const auto count = [&](std::string_view) { ++answer.pieces; };
       const auto outcome = await<ModelOutcome>(loop_, [&](const auto& done) {
-        return model->ask({1, request_body(prompt)}, {[](std::string_view) {}, done});
+        return model->ask({1, request_body(prompt)}, {count, done});
       });
       if (const auto* failure = std::get_if<ModelFailure>(&outcome)) {
-        add(what, false, failure->message);
-        return;
+        return {failure->message};
       }
       const auto told =
           await<WindowOutcome>(loop_, [&](const auto& done) { return model->find_window(done); });
-      const auto* tokens = std::get_if<std::size_t>(&told);
-      add(what, true,
-          fmt::format("it replies, and its window is taken as {} tokens",
-                      window_of(settings, {tokens != nullptr ? *tokens : 0})));
+      if (const auto* tokens = std::get_if<std::size_t>(&told)) {
+        answer.window = *tokens;
+      }
     } catch (const Error& error) {
-      add(what, false, error.what());
+      answer.failure = error.what();
     }
+    return answer;
+  }
+
+  void check_model(const std::string& owner, const Agent& agent, ModelSettings model,
+                   bool thorough) {
+    const std::string what = owner + "model " + (model.name.empty() ? model.file : model.name);
+    const Answer answer = ask(agent, model);
+    const std::string assumed = assumptions_about(model, answer.window);
+    add(what, !answer.failure,
+        answer.failure ? fmt::format("{} (Otherwise, {}.)", *answer.failure, assumed)
+                       : "it replies, and " + assumed);
+    if (!thorough || model.provider == Provider::replay) {
+      return;
+    }
+    // If only streams fail, the rest is still worth knowing.
+    ModelSettings other = model;
+    other.stream = !model.stream;
+    if (answer.failure && (!model.stream || ask(agent, other).failure)) {
+      return;
+    }
+    add_streaming(what + ", streamed reply", model.stream ? answer : ask(agent, other),
+                  model.stream);
+    model.stream = model.stream && !answer.failure;
+    for (const CheckFinding& finding : try_model(model, agent.summary_model)) {
+      add(what + ", " + finding.what, finding.ok, finding.detail);
+    }
+  }
+
+  void add_streaming(const std::string& what, const Answer& answer, bool is_used) {
+    if (!answer.failure && answer.pieces > 0) {
+      add(what, true, "it came as a stream");
+      return;
+    }
+    const std::string fault = answer.failure.value_or("the server sent it whole");
+    add(what, !is_used,
+        is_used ? fault + " (It replies with stream = false.)"
+                : "the agent has stream = false, and needs that: " + fault);
   }
 
   void check_memory(const std::string& owner, const Agent& agent) {
@@ -118,6 +219,7 @@ class Checker {
 
   std::string workspace_;
   Secrets secrets_;
+  bool thorough_;
   EventLoop loop_;
   Pool pool_{loop_, 1};
   HttpClient http_;
@@ -126,7 +228,8 @@ class Checker {
 
 }  // namespace
 
-std::vector<CheckFinding> check_agent(const Requester& who, const Settings& settings) {
+std::vector<CheckFinding> check_agent(const Requester& who, const Settings& settings,
+                                      bool thorough) {
   const Input input = input_of(who, "", settings);
   const Definition definition = read_definition(input, input.variables);
   const Agent& agent = definition.agent;
@@ -134,7 +237,7 @@ std::vector<CheckFinding> check_agent(const Requester& who, const Settings& sett
   const std::string& named = input.workspace.empty() ? definition.workspace : input.workspace;
   std::error_code absent;
   Checker checker(fs::is_directory(named, absent) ? fs::absolute(named) : fs::current_path(),
-                  secrets_of(agent));
+                  secrets_of(agent), thorough);
   checker.add("agent " + agent.name, true,
               fmt::format("{} tools and {} steps", agent.tools.size(), definition.steps.size()));
   const AgentReview review = review_agent(agent, {});

@@ -12,7 +12,10 @@ from harness.workers import await_status, start_worker
 
 needs_pooler = pytest.mark.skipif(not PGBOUNCER, reason="PgBouncer is not installed")
 
-LEFT_BEHIND = """select name from pg_settings where source = 'session'
+# The pooler sets application_name for each client, and each transaction sets its own isolation.
+LEFT_BEHIND = """select current_setting('transaction_isolation')
+    union all select name from pg_settings
+        where source = 'session' and name not in ('application_name', 'transaction_isolation')
     union all select name from pg_prepared_statements union all select pg_listening_channels()"""
 
 
@@ -37,7 +40,7 @@ def test_a_pooler_is_left_as_it_was_found(site, database, model, marks):
         here("verify")
         left = subprocess.check_output([PROGRAMS / "psql", "-XAt", url, "-c", LEFT_BEHIND])
 
-    assert left.split() in ([], [b"application_name"])  # The pooler sets that one for each client.
+    assert left.split() == [b"serializable"]
     assert database.sql("select distinct terms from batches") == ["on read committed"]
     assert marks.names == ["a"]
 
