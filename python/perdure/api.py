@@ -234,11 +234,15 @@ class Api(ABC):
         *,
         format: Literal["bundle", "messages", "atif", "replay"] = "bundle",
         move: bool = False,
-    ) -> None:
-        """Writes the session to a file. After `move`, it no longer runs in this store."""
+    ) -> Session:
+        """Writes the session to a file. After `move`, it no longer runs in this store.
+
+        The `files` of the result say what a bundle leaves out.
+        """
         body = {"format": format, "move": move}
         route = path_of("sessions", id, "export")
         await (await self._connect()).download(route, body, local_path(path))
+        return await self.show(id)
 
     async def import_session(
         self, path: str | os.PathLike[str], *, id: str | None = None

@@ -67,6 +67,20 @@ class Summary(Record):
     updated: datetime | None = None
 
 
+class LeftOut(Record):
+    path: str
+    reason: str
+
+
+class Files(Record):
+    """What the last checkpoint of a named workspace holds, and what it leaves out."""
+
+    count: int
+    bytes: int
+    left_out: list[LeftOut]  # The first of them.
+    left_out_total: int
+
+
 class Session(Record):
     id: str
     status: Status
@@ -78,6 +92,8 @@ class Session(Record):
     agent: str
     task: str
     model: str | None
+    workspace: str
+    files: Files | None
     parent: str | None
     user: str | None
     variables: dict[str, Any]

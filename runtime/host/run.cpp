@@ -260,19 +260,23 @@ class LiveRun final : public Run, ToolRunner {
     timer_ = host_->loop.after(0, [this, failure] { stop(failure); });
   }
 
-  void stop(std::exception_ptr failure) {
+  // A session that is still running has stopped for its changed agent file.
+  void stop(const std::exception_ptr& failure) {
     driver_.reset();
-    if (!failure && !winding_down_ && is_running()) {
-      try {
-        take_up_changed_file();
-        connect();
-        prepare();
-        return;
-      } catch (const std::exception&) {
-        failure = std::current_exception();
-      }
+    if (failure || winding_down_ || !is_running()) {
+      std::exchange(on_stop_, {})(failure);
+      return;
     }
-    std::exchange(on_stop_, {})(failure);
+    preparing_ = true;
+    timer_ = host_->pool.run_borrowing([this] { take_up_changed_file(); },
+                                       [this](std::future<void> taken) {
+                                         preparing_ = false;
+                                         guarded([&] {
+                                           taken.get();
+                                           connect();
+                                           prepare();
+                                         });
+                                       });
   }
 
   void take_up_changed_file() {
@@ -369,7 +373,7 @@ class LiveRun final : public Run, ToolRunner {
   std::optional<FileRecorder> recorder_;
   std::optional<Driver> driver_;
   Handle timer_;            // The next tick, or a step before or after the driver.
-  bool preparing_ = false;  // The job that readies its workspace may record.
+  bool preparing_ = false;  // A job that readies its agent or its workspace may record.
   bool has_copy_ = false;
   bool stopping_ = false;
   bool winding_down_ = false;

@@ -119,6 +119,12 @@ std::string user_folder(const std::string& pattern, const std::string& user) {
 
 // The note comes first, so that no crash leaves a folder that erasing the user would miss.
 void open_user_folder(const OpenStore& storage, const WorkspaceSet& workspace) {
+  for (const std::string& kept : {storage.directory, home_of(storage).string()}) {
+    if ((kept + '/').starts_with(workspace.path + '/') || workspace.path.starts_with(kept + '/')) {
+      throw bad_input(fmt::format("a user's folder cannot hold the store or lie in it, as {} would",
+                                  workspace.path));
+    }
+  }
   const fs::path links = links_of_user(storage, workspace.user);
   const std::string name = digest(workspace.path);
   create_home(storage);

@@ -27,7 +27,8 @@ inline constexpr std::string_view user_placeholder = "{{user}}";
 // and the same for no two users.
 [[nodiscard]] std::string user_folder(const std::string& pattern, const std::string& user);
 
-// Creates a user's folder if it is missing, and notes it for remove_user_folders().
+// Creates a user's folder if it is missing, and notes it for remove_user_folders(). Throws bad
+// input if the name has led to the store.
 void open_user_folder(const OpenStore& storage, const WorkspaceSet& workspace);
 
 // Removes all that Perdure made for the session on this machine. Call it as the session's owner,

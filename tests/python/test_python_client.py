@@ -257,3 +257,16 @@ def test_a_user_gets_a_copy_of_the_workspace_and_the_program_itself_does_not(
 
     assert os.listdir(machine.work / "files") == ["own"]
     assert sorted(os.listdir(session.workspace)) == ["anns", "own"]
+
+
+def test_an_export_and_an_import_say_what_they_leave_out(client_for, model, machine):
+    machine.write("work/files/.env", "A=b")
+    client = client_for(workspace="files")
+    model.replies("Done.")
+    client.run("Go.", id="job")
+
+    exported = client.export_session("job", "job.perdure")
+
+    for session in exported, client.import_session("job.perdure", id="copy"):
+        assert [file.path for file in session.files.left_out] == [".env"]
+        assert session.files.left_out_total == 1

@@ -1,6 +1,7 @@
 """No move, restore or crash loses a file, and whatever stays behind is named."""
 
 import json
+import resource
 import shutil
 import subprocess
 import sys
@@ -8,6 +9,7 @@ import sys
 import pytest
 
 from harness import call, shell_tool, until
+from harness.gate import await_exit
 from harness.served import JOB, Served
 from harness.workspaces import SHELL, arrive, fill, shell, tree, work, work_on
 
@@ -83,6 +85,23 @@ def test_a_result_is_never_durable_before_its_files(perdure, model, gate):
 
     events = [entry["event"] for entry in json.loads(first_seen)]
     assert [event["count"] for event in events if event["type"] == "files_recorded"] == [400]
+
+
+def test_a_result_waits_for_a_descriptor_to_read_its_files_with(perdure, model, gate):
+    agent = perdure.agent(workspace="work", tools={"make": shell_tool(f"touch made; {gate}")})
+    model.replies(call("make"), "Done.")
+    run = perdure.start(agent, "Go.")
+    tool = gate.wait()
+    limits = resource.prlimit(run.pid, resource.RLIMIT_NOFILE)
+    resource.prlimit(run.pid, resource.RLIMIT_NOFILE, (3, limits[1]))
+    gate.open()
+    await_exit(tool)
+    assert perdure.events("call_finished") == []
+
+    resource.prlimit(run.pid, resource.RLIMIT_NOFILE, limits)
+
+    run.finish(0)
+    assert perdure.show()["files"]["count"] == 1
 
 
 def empty_in_place(folder):

@@ -237,3 +237,10 @@ def test_a_path_that_would_not_keep_users_apart_is_refused(perdure, path, told):
     assert (
         told in perdure.run(perdure.agent(workspace=path), "Go.", "--var", "user=a", status=2).err
     )
+
+
+def test_no_name_leads_to_the_workspaces_of_others(perdure):
+    perdure.env["PERDURE_STORE"] = str(perdure.home / "data")
+    agent = perdure.agent(workspace="{{user}}")
+
+    assert "the store" in perdure.run(agent, "Go.", "--var", "user=data-workspaces", status=2).err
