@@ -182,7 +182,7 @@ def test_no_agent_can_write_the_files_of_another(perdure, model):
         "steps": [{"id": "pay", "tool": "pay", "arguments": {"to": "{{payee}}"}}],
     }
     other = perdure.agent("work/other.toml", **keys)
-    server = Served(perdure, perdure.agent(builtin=["write_file"]), other)
+    server = Served(perdure, perdure.agent(builtin=["write_file"], share_workspace=True), other)
     writes = [call("write_file", path=path.name, content="mine") for path in (other, script)]
     model.replies(writes[0] + writes[1], "Done.")
 

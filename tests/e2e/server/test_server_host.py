@@ -21,7 +21,9 @@ def is_healthy(server: Served) -> bool:
 def test_others_run_while_a_workspace_is_being_recorded(perdure, model):
     rules = perdure.write("files/.gitignore", "*.log\n")
     perdure.write("files/notes.txt", "Kept.")
-    server = Served(perdure, perdure.agent(workspace="files"), perdure.agent("other.toml"))
+    server = Served(
+        perdure, perdure.agent(workspace="files", share_workspace=True), perdure.agent("other.toml")
+    )
     model.replies("Meanwhile.", "Afterwards.")
 
     with held_file(rules) as await_reader:
@@ -34,9 +36,22 @@ def test_others_run_while_a_workspace_is_being_recorded(perdure, model):
     assert [file["path"] for file in recorded["changed"]] == [".gitignore", "notes.txt"]
 
 
+def test_others_run_while_a_workspace_is_being_copied(perdure, model):
+    notes = perdure.write("files/notes.txt", "Copied at last.")
+    server = Served(perdure, perdure.agent(workspace="files", builtin=["write_file"]))
+    model.replies(call("write_file", path="new", content=""), "Meanwhile.", "Afterwards.")
+
+    with held_file(notes) as await_reader:
+        server.start()
+        await_reader()
+        assert server.start(id="other", wait=True)["answer"] == "Meanwhile."
+
+    assert server.await_stop()["files"]["count"] == 2
+
+
 def test_others_run_while_a_file_tool_waits(perdure, model):
     notes = perdure.write("work/notes.txt", "Read at last.")
-    server = Served(perdure, perdure.agent(builtin=["read_file"]))
+    server = Served(perdure, perdure.agent(builtin=["read_file"], share_workspace=True))
     model.replies(call("read_file", path="notes.txt"), "Meanwhile.", "Afterwards.")
 
     with held_file(notes) as await_reader:
