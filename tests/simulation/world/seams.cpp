@@ -1,9 +1,12 @@
 #include "world/seams.hpp"
 
+#include <filesystem>
+
 #include <fmt/core.h>
 #include <zstd.h>
 
 #include "checkpoints/packing.hpp"
+#include "checkpoints/workspace/manifest.hpp"
 #include "runtime/host/local_tools.hpp"
 #include "runtime/server/http/server.hpp"
 #include "support/hash.hpp"
@@ -17,6 +20,11 @@ Milliseconds wall_clock() { return seams.now; }
 
 std::string random_name(std::size_t length) {
   return fmt::format("{:n>{}}", ++seams.names, length);
+}
+
+// A real one differs from run to run, and with each directory that undoing a cleanup makes anew.
+std::uint64_t identity_of(const std::string& directory) {
+  return std::filesystem::is_directory(directory) ? checksum(directory) : 0;
 }
 
 // The same format at its fastest setting, which saves a tenth of a schedule's time.
