@@ -20,7 +20,8 @@ BOOST_DESCRIBE_ENUM(Effect, none, idempotent, once)
 BOOST_DESCRIBE_ENUM(FileKind, file, executable, link, directory)
 BOOST_DESCRIBE_ENUM(Finish, complete, cut_off, refused)
 BOOST_DESCRIBE_ENUM(Hold, approval, untrusted, copied, in_doubt, repeat, same_key, other_branch,
-                    unverified, namesake, answer, subagent, subagent_at_limit, subagent_failed)
+                    unverified, namesake, login, answer, subagent, subagent_at_limit,
+                    subagent_failed)
 BOOST_DESCRIBE_ENUM(Limit, none, turns, repeats, tokens, cost, time, subagent)
 BOOST_DESCRIBE_ENUM(MessageKind, instruction, data, chatter)
 BOOST_DESCRIBE_ENUM(Notice, none, pin_added, call_edited)
@@ -55,7 +56,7 @@ BOOST_DESCRIBE_STRUCT(Ancestor, (), (nonce, calls))
 BOOST_DESCRIBE_STRUCT(Announcement, (), (pin, ref))
 BOOST_DESCRIBE_STRUCT(AnswerRule, (), (schema, repairs))
 BOOST_DESCRIBE_STRUCT(Answered, (), (call, text, key, decided_by))
-BOOST_DESCRIBE_STRUCT(ApprovalAsked, (), (call, hold, precedents, gated))
+BOOST_DESCRIBE_STRUCT(ApprovalAsked, (), (call, hold, precedents, gated, detail))
 BOOST_DESCRIBE_STRUCT(Approved, (), (call, seen, arguments, key, decided_by))
 BOOST_DESCRIBE_STRUCT(Began, (), (nonce, task_hash, key, family))
 BOOST_DESCRIBE_STRUCT(Billed, (), (usage))
@@ -63,7 +64,7 @@ BOOST_DESCRIBE_STRUCT(Calibration, (), (bias, correction))
 BOOST_DESCRIBE_STRUCT(Call, (),
                       (id, tool, arguments, origin, step, state, hold, veto, detail, gated, copied,
                        approved_at, precedents, checks, effect, started_at, timeout, losses,
-                       lost_output, may_have_happened, settled_result, finished_at))
+                       lost_output, elicitations, may_have_happened, settled_result, finished_at))
 BOOST_DESCRIBE_STRUCT(CallCleared, (), (call, may_have_happened))
 BOOST_DESCRIBE_STRUCT(CallFinished, (),
                       (call, outcome, output, shown, step, images, usage, earlier))
@@ -80,7 +81,8 @@ BOOST_DESCRIBE_STRUCT(Command, (), (words, script))
 BOOST_DESCRIBE_STRUCT(CompletedEffect, (), (call, summary, outcome, ref, reply))
 BOOST_DESCRIBE_STRUCT(Concluded, (), (scope, refs))
 BOOST_DESCRIBE_STRUCT(Configuration, (),
-                      (agent, role, role_values, scope_values, listed, workspace, placed_here))
+                      (agent, role, role_values, scope_values, listed, instructions, workspace,
+                       placed_here))
 BOOST_DESCRIBE_STRUCT(Consulted, (), (notes, shown, in_view, warnings, usage))
 BOOST_DESCRIBE_STRUCT(Context, (),
                       (window, synopsis, summarizing, retrieved, accounting, account, memory))
@@ -99,6 +101,8 @@ BOOST_DESCRIBE_STRUCT(Definition, (), (agent, workspace, defaults, steps))
 BOOST_DESCRIBE_STRUCT(DailyUsage, (), (nonce, since, first, last, agent_name, user, usage))
 BOOST_DESCRIBE_STRUCT(Denied, (), (call, reason, key, decided_by))
 BOOST_DESCRIBE_STRUCT(Digest, (), (extracts, ledger, used, turns, tokens))
+BOOST_DESCRIBE_STRUCT(Elicitation, (), (server, request, continuation, complaint, answer, declined))
+BOOST_DESCRIBE_STRUCT(Elicited, (), (call, question))
 BOOST_DESCRIBE_STRUCT(Exchanged, (), (messages, history, request, earlier, given))
 BOOST_DESCRIBE_STRUCT(Excluded, (), (ref))
 BOOST_DESCRIBE_STRUCT(Extract, (), (ref, turn, importance, text))
@@ -126,7 +130,8 @@ BOOST_DESCRIBE_STRUCT(ListedModel, (), (name, window, max_output, prices))
 BOOST_DESCRIBE_STRUCT(McpRule, (), (tool, description, effect, approval, timeout, check, key))
 BOOST_DESCRIBE_STRUCT(McpServer, (),
                       (name, command, cwd, url, env, headers, secrets, source, only, except,
-                       trust_annotations, defaults, rules))
+                       trust_annotations, defaults, rules, switched_on, switched_off,
+                       without_instructions))
 BOOST_DESCRIBE_STRUCT(MemorySettings, (),
                       (reads, writes, defaults, knowledge, tags, turns, top, tokens, vector_weight,
                        min_overlap, min_similarity, judge, keep, min_score))
@@ -161,6 +166,7 @@ BOOST_DESCRIBE_STRUCT(Resumed, (), (key))
 BOOST_DESCRIBE_STRUCT(RetiredStep, (), (id, done_at))
 BOOST_DESCRIBE_STRUCT(Retrieved, (), (hits, excerpts))
 BOOST_DESCRIBE_STRUCT(Role, (), (version, text))
+BOOST_DESCRIBE_STRUCT(ServerInstructions, (), (server, text))
 BOOST_DESCRIBE_STRUCT(Session, (),
                       (seq, turn, updated, snapshot_point, lifecycle, provenance, config, work,
                        conversation, calls, context, usage))
@@ -189,7 +195,7 @@ BOOST_DESCRIBE_STRUCT(Tool, (),
                       (name, description, parameters, kind, command, url, headers, effect, check,
                        key, approval, timeout, env, server, remote_name, output_schema, sandbox,
                        readable, from_caller, checks_itself))
-BOOST_DESCRIBE_STRUCT(ToolsListed, (), (server, changed, tools))
+BOOST_DESCRIBE_STRUCT(ToolsListed, (), (server, changed, tools, instructions))
 BOOST_DESCRIBE_STRUCT(Topic, (), (name, facts, ended))
 BOOST_DESCRIBE_STRUCT(Trusted, (), (calls))
 BOOST_DESCRIBE_STRUCT(TurnEnded, (), ())

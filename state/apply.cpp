@@ -33,9 +33,9 @@ void start_over(Session& s, Refresh reason) {
 // follows one at once, or follows a stop or a crash, however much later.
 Milliseconds time_at_work(const Session& s, const Entry& entry) {
   constexpr std::array outcomes = {ModelReplied::type, CallFinished::type, CallLost::type,
-                                   CallPaused::type,   CallCleared::type,  Summarized::type,
-                                   FellBack::type,     ToolsListed::type,  Consulted::type,
-                                   CheckEnded::type};
+                                   CallPaused::type,   Elicited::type,     CallCleared::type,
+                                   Summarized::type,   FellBack::type,     ToolsListed::type,
+                                   Consulted::type,    CheckEnded::type};
   constexpr std::array after_a_crash = {Stopped::type, Imported::type};
   const std::string_view type = type_of(entry.event);
   const bool is_acting = s.conversation.phase == Phase::asking ||
@@ -125,6 +125,9 @@ void on(Session& s, const AgentSet& e) {
   if (s.config.agent.servers != e.agent.servers) {
     s.config.listed.clear();
   }
+  std::erase_if(s.config.instructions, [&](const ServerInstructions& given) {
+    return find_server(e.agent, given.server) == nullptr;
+  });
   note_scopes(s, e);
   s.config.agent = e.agent;
   s.config.role = e.role;
@@ -144,6 +147,12 @@ void on(Session& s, const ToolsListed& e) {
   std::erase_if(tools, [&](const Tool& tool) { return tool.server == e.server; });
   tools.insert(tools.end(), e.tools.begin(), e.tools.end());
   std::ranges::sort(tools, {}, &Tool::name);
+  std::vector<ServerInstructions>& instructions = s.config.instructions;
+  std::erase_if(instructions, [&](const auto& given) { return given.server == e.server; });
+  if (!e.instructions.empty()) {
+    instructions.push_back({e.server, e.instructions});
+    std::ranges::sort(instructions, {}, &ServerInstructions::server);
+  }
   if (s.turn > 0) {
     note_new_agent(s, false, false);
   }
@@ -282,6 +291,7 @@ void on(Session& s, const Trusted& e) {
     for (Call& call : s.calls.open) {
       call.gated = true;
       call.approved_at = 0;
+      forget_answers(call);
     }
   }
 }

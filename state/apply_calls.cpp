@@ -24,6 +24,13 @@ void release(Call& call, Veto veto) {
   call.detail.clear();
 }
 
+// The attempt that it was for is over, so the next starts from the beginning, with the answers.
+void drop_continuation(Call& call) {
+  if (!call.elicitations.empty()) {
+    call.elicitations.back().continuation.clear();
+  }
+}
+
 void note_decision(Session& s) {
   s.lifecycle.run_state.decided = awaits_decision(s.lifecycle.run_state);
 }
@@ -80,8 +87,16 @@ void unpause(Session& s) {
   for (Call& call : s.calls.open) {
     if (awaits_subagent(call)) {
       call.state = CallState::interrupted;
+    } else if (awaits_login(call)) {
+      release(call, Veto::none);
     }
   }
+}
+
+void forget_answers(Call& call) {
+  call.elicitations.erase(call.elicitations.begin(),
+                          call.elicitations.end() - (is_elicited(call) ? 1 : 0));
+  drop_continuation(call);
 }
 
 void on(Session& s, const Cancelled&) {
@@ -108,6 +123,7 @@ void on(Session& s, const ApprovalAsked& e) {
   call.state = CallState::waiting;
   call.hold = e.hold;
   call.gated = e.gated;
+  call.detail = e.detail;
   for (const std::string& earlier : e.precedents) {
     std::erase_if(call.precedents, [&](const Precedent& known) { return known.call == earlier; });
     call.precedents.push_back({earlier, s.seq});
@@ -129,10 +145,22 @@ void on(Session& s, const Approved& e) {
   note_decision(s);
 }
 
+void on(Session& s, const Elicited& e) {
+  Call& call = call_named(s, e.call);
+  call.state = CallState::waiting;
+  call.hold = Hold::answer;
+  call.elicitations.push_back(e.question);
+}
+
 void on(Session& s, const Answered& e) {
   Call& call = call_named(s, e.call);
+  if (is_elicited(call)) {
+    call.elicitations.back().answer = e.text;
+    call.elicitations.back().declined = false;
+  } else {
+    call.settled_result = e.text;
+  }
   release(call, Veto::none);
-  call.settled_result = e.text;
   note_decision(s);
 }
 
@@ -148,8 +176,15 @@ void on(Session& s, const CallPaused& e) {
 
 void on(Session& s, const Denied& e) {
   Call& call = call_named(s, e.call);
-  release(call, Veto::denied);
-  call.detail = e.reason;
+  if (is_elicited(call)) {
+    // The server is told, and says how the call ends.
+    call.elicitations.back().declined = true;
+    call.elicitations.back().answer = e.reason;
+    release(call, Veto::none);
+  } else {
+    release(call, Veto::denied);
+    call.detail = e.reason;
+  }
   note_decision(s);
 }
 
@@ -187,6 +222,7 @@ void on(Session& s, const CallCleared& e) {
   Call& call = call_named(s, e.call);
   call.state = CallState::proposed;
   call.may_have_happened = e.may_have_happened;
+  drop_continuation(call);
 }
 
 void on(Session& s, const CallFinished& e) {
@@ -222,6 +258,7 @@ void on(Session& s, const Settled& e) {
   Call& call = call_named(s, e.call);
   call.state = CallState::proposed;
   call.may_have_happened = false;
+  drop_continuation(call);
   call.settled_result = e.happened ? std::optional(e.result) : std::nullopt;
 }
 

@@ -36,7 +36,8 @@ enum class Hold {
   other_branch,  // Another branch of the family has made it.
   unverified,    // A call like it failed, and the check cannot rule out that it acted.
   namesake,      // Another agent has made it with another tool of that name.
-  // For its result, from outside:
+  login,         // Its server turned it away for want of one. Resuming lets it go too.
+  // For its result, or for what its server has asked, from outside:
   answer,
   // For its subagent, which has stopped:
   subagent,
@@ -51,6 +52,7 @@ struct ApprovalAsked {
   Hold hold = Hold::approval;
   std::vector<std::string> precedents;  // The earlier calls that it would repeat.
   bool gated = false;                   // It needs approval whatever becomes of those.
+  std::string detail;                   // For `login`: what is missing, and how to give it.
   bool operator==(const ApprovalAsked&) const = default;
 };
 
@@ -73,7 +75,26 @@ struct Denied {
   bool operator==(const Denied&) const = default;
 };
 
-// The result of a call to a tool that is answered from outside.
+// A question that an MCP server has put to a person in the middle of a call.
+struct Elicitation {
+  std::string server;
+  std::string request;       // The parameters of `elicitation/create`, as JSON.
+  std::string continuation;  // How to take the call up, for its runner. If empty, it starts over.
+  std::string complaint;     // Why the last answer did not fit, if it is asked again.
+  std::string answer;
+  bool declined = false;
+  bool operator==(const Elicitation&) const = default;
+};
+
+// A running call waits for an answer. It may have done a part, so to the ledger it stays open.
+struct Elicited {
+  static constexpr std::string_view type = "elicited";
+  std::string call;
+  Elicitation question;
+  bool operator==(const Elicited&) const = default;
+};
+
+// The result of a call to a tool that is answered from outside, or the answer to an Elicitation.
 struct Answered {
   static constexpr std::string_view type = "answered";
   std::string call;
@@ -212,7 +233,8 @@ struct Call {
   CallState state = CallState::proposed;
   Hold hold = Hold::approval;  // While it waits.
   Veto veto = Veto::none;
-  // Why a person denied it, why its subagent stopped, or what left it in doubt.
+  // Why a person denied it, why its subagent stopped, what login it lacks, or what left it in
+  // doubt.
   std::string detail;
 
   bool gated = false;   // It needs approval whatever the agent's definition says by now.
@@ -220,6 +242,7 @@ struct Call {
   Seq approved_at = 0;  // The last event that the approver could know of.
   std::vector<Precedent> precedents;  // Those of its latest hold come last.
   std::vector<CheckEnded> checks;
+  std::vector<Elicitation> elicitations;  // The last is open while the call awaits an answer.
 
   Effect effect = Effect::none;  // The most harmful that its tool had when an attempt started.
   Milliseconds started_at = 0;
@@ -274,6 +297,15 @@ struct Calls {
 
 [[nodiscard]] inline bool awaits_answer(const Call& call) {
   return call.state == CallState::waiting && call.hold == Hold::answer;
+}
+
+// Whether the answer goes to its server, and is not its result.
+[[nodiscard]] inline bool is_elicited(const Call& call) {
+  return awaits_answer(call) && !call.elicitations.empty();
+}
+
+[[nodiscard]] inline bool awaits_login(const Call& call) {
+  return call.state == CallState::waiting && call.hold == Hold::login;
 }
 
 [[nodiscard]] inline bool awaits_subagent(const Call& call) {

@@ -50,6 +50,7 @@ struct ToolsListed {
   std::string server;
   bool changed = false;  // If not, `tools` is empty and the agent keeps those that it has.
   std::vector<Tool> tools;
+  std::string instructions;  // The server's, for the model. Only if `changed`.
   bool operator==(const ToolsListed&) const = default;
 };
 
@@ -61,12 +62,19 @@ struct FellBack {
   bool operator==(const FellBack&) const = default;
 };
 
+struct ServerInstructions {
+  std::string server;
+  std::string text;
+  bool operator==(const ServerInstructions&) const = default;
+};
+
 struct Configuration {
   Agent agent;
   std::string role;  // These three are as the latest AgentSet has them.
   Variables role_values;
   Variables scope_values;
   std::vector<std::string> listed;  // The servers that have told this owner their tools.
+  std::vector<ServerInstructions> instructions;  // Sorted by server.
   WorkspaceSet workspace;
   bool placed_here = false;  // Its workspace was named on this machine, and not by a bundle.
   bool operator==(const Configuration&) const = default;

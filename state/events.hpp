@@ -24,7 +24,7 @@ using Event = std::variant<
     Summarized, Billed, Counted, WindowLearned, Overflowed, ModelAsked, ModelReplied, TurnEnded,
     StepCalled, ApprovalAsked, Approved, Denied, CallStarted, CallLost, InvestigationBegan,
     CallCleared, CallFinished, Settled, CallPaused, Answered, ToolsListed, FellBack, Withheld,
-    Exchanged, Remembered, Concluded, Consulted, CallWithdrawn, CheckBegan, CheckEnded>;
+    Exchanged, Remembered, Concluded, Consulted, CallWithdrawn, CheckBegan, CheckEnded, Elicited>;
 
 [[nodiscard]] std::string_view type_of(const Event& event);
 

@@ -34,7 +34,12 @@ struct McpServer {
   std::string source;                // The absolute path of the file that has their values.
   std::vector<std::string> only;     // The tools to offer; all if empty.
   std::vector<std::string> except;
+  // Another client's switches, from its file. They are patterns for fnmatch, and need match no
+  // tool.
+  std::vector<std::string> switched_on;  // All if empty.
+  std::vector<std::string> switched_off;
   bool trust_annotations = false;
+  bool without_instructions = false;
   McpRule defaults;
   std::vector<McpRule> rules;
   bool operator==(const McpServer&) const = default;

@@ -10,8 +10,12 @@ namespace perdure {
 // Whatever was under way no longer is.
 void interrupt(Session& s);
 
-// The calls of subagents that had stopped are taken up again, as after a crash.
+// The calls of subagents that had stopped are taken up again, as after a crash. Those that lacked a
+// login are proposed again.
 void unpause(Session& s);
+
+// Of a call from a bundle that nobody trusts. One would confirm what no person here has seen.
+void forget_answers(Call& call);
 
 // Counts it for the session, and against its limits.
 void spend(Session& s, const Usage& usage);
@@ -28,6 +32,7 @@ void on(Session& s, const CheckBegan& e);
 void on(Session& s, const CheckEnded& e);
 void on(Session& s, const CallLost& e);
 void on(Session& s, const CallPaused& e);
+void on(Session& s, const Elicited& e);
 void on(Session& s, const Answered& e);
 void on(Session& s, const InvestigationBegan& e);
 void on(Session& s, const CallCleared& e);

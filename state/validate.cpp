@@ -25,8 +25,13 @@ Refusal unless_unstarted(const Session& session, const std::string& id) {
                                                  : unless_at(session, id, CallState::proposed);
 }
 
+// Resuming lets go of a call that lacked a login before the inbox is read, where a denial may be.
+bool takes_decision(const Call& call) {
+  return awaits_person(call) || (call.state == CallState::proposed && call.hold == Hold::login);
+}
+
 Refusal unless_waiting(const Session& session, const std::string& id) {
-  if (const Call* call = find_call(session, id); call != nullptr && awaits_person(*call)) {
+  if (const Call* call = find_call(session, id); call != nullptr && takes_decision(*call)) {
     return {};
   }
   if (find_in_doubt(session, id) != nullptr) {
@@ -261,6 +266,10 @@ Refusal validate(const Session& s, const Answered& e) {
 }
 
 Refusal validate(const Session& s, const CallPaused& e) {
+  return unless_at(s, e.call, CallState::running);
+}
+
+Refusal validate(const Session& s, const Elicited& e) {
   return unless_at(s, e.call, CallState::running);
 }
 

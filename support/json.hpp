@@ -94,6 +94,9 @@ struct JsonFault {
 // million values; then `fault`, if given, is set.
 [[nodiscard]] std::optional<Json> parse_json(std::string_view text, JsonFault* fault = nullptr);
 
+// The same, with the comments and trailing commas that editors allow in their settings.
+[[nodiscard]] std::optional<Json> parse_json_with_comments(std::string_view text, JsonFault* fault);
+
 // For text that was already checked, which may be larger and four times as deep. Throws a `damaged`
 // Error otherwise.
 [[nodiscard]] Json parse_stored_json(std::string_view text);

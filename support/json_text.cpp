@@ -160,8 +160,8 @@ void write(std::string& out, const Json& value) {
   }
 }
 
-std::optional<Json> parse(std::string_view text, ParseLimits limits, JsonFault& fault) {
-  boost::json::parse_options options;
+std::optional<Json> parse(std::string_view text, ParseLimits limits, JsonFault& fault,
+                          boost::json::parse_options options = {}) {
   options.max_depth = limits.depth;
   boost::json::basic_parser<Builder> parser(options, limits.values);
   try {
@@ -200,6 +200,14 @@ std::string describe(const JsonFault& fault) {
 std::optional<Json> parse_json(std::string_view text, JsonFault* fault) {
   JsonFault unwanted;
   return parse(text, foreign_limits, fault != nullptr ? *fault : unwanted);
+}
+
+std::optional<Json> parse_json_with_comments(std::string_view text, JsonFault* fault) {
+  JsonFault unwanted;
+  boost::json::parse_options options;
+  options.allow_comments = true;
+  options.allow_trailing_commas = true;
+  return parse(text, foreign_limits, fault != nullptr ? *fault : unwanted, options);
 }
 
 Json parse_stored_json(std::string_view text) {

@@ -28,9 +28,9 @@ std::string_view usual_slip(std::string_view before, std::string_view after) {
 }
 
 Json json_from(std::string_view text, std::string_view name, std::size_t first_line,
-               std::string_view otherwise) {
+               std::string_view otherwise, decltype(&parse_json) parse = parse_json) {
   JsonFault fault;
-  if (std::optional<Json> value = parse_json(text, &fault)) {
+  if (std::optional<Json> value = parse(text, &fault)) {
     return std::move(*value);
   }
   if (!fault.offset) {
@@ -65,6 +65,10 @@ std::string saved_text(std::string_view bytes, std::string_view name) {
 
 Json saved_json(std::string_view text, std::string_view name) {
   return json_from(text, name, 1, "");
+}
+
+Json saved_settings(std::string_view text, std::string_view name) {
+  return json_from(text, name, 1, "", parse_json_with_comments);
 }
 
 void read_json_lines(std::string_view text, std::string_view name,

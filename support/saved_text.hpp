@@ -23,6 +23,9 @@ namespace perdure {
 // `text` is one value, from saved_text().
 [[nodiscard]] Json saved_json(std::string_view text, std::string_view name);
 
+// The same for an editor's settings, which may have comments and trailing commas.
+[[nodiscard]] Json saved_settings(std::string_view text, std::string_view name);
+
 // `text` has a value on each line that is not blank. An Error from `take` is given that line.
 void read_json_lines(std::string_view text, std::string_view name,
                      const std::function<void(Json)>& take);

@@ -284,6 +284,8 @@ constexpr auto credential_names = std::to_array<std::string_view>({
     "/.env_",
     "/.envrc/",
     ".env/",
+    // Our own OAuth logins.
+    "/mcp-logins/",
     // Private keys and key stores.
     "/id_rsa/",
     "/id_dsa/",

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "state/agent.hpp"
+#include "state/calls.hpp"
 #include "state/mcp.hpp"
 #include "state/tool.hpp"
 #include "support/error.hpp"
@@ -32,7 +33,8 @@ struct Invocation {
   std::function<bool()> may_begin;
   Milliseconds deadline = 0;
   Milliseconds contested_at = 0;
-  std::string user;  // The session's; empty if it has none.
+  std::vector<Elicitation> elicitations;  // What its server has asked so far, with the answers.
+  std::string user;                       // The session's; empty if it has none.
 };
 
 struct ToolResult {
@@ -42,6 +44,9 @@ struct ToolResult {
     unsent,     // It never began: no such program, connection refused.
     postponed,  // It never began, for want of descriptors or processes. Try it again later.
     lost,       // It may have acted: a timeout, a signal, a broken connection, a 5xx.
+    // Only an MCP tool ends in one of these.
+    needs_login,  // It never began, as its server wants a login.
+    asked,        // It goes on once a person has answered `question`.
     // Only a subagent ends in one of these.
     in_doubt,  // It has answered, but the outcome of a call of its own is unknown.
     paused,    // It waits for a person, and `output` says why.
@@ -53,6 +58,7 @@ struct ToolResult {
   std::string output;
   std::vector<Image> images;
   Usage usage;
+  Elicitation question;
 };
 
 [[nodiscard]] inline ToolResult::Ending unbegun(bool for_shortage) {
@@ -76,6 +82,8 @@ struct Finding {
 struct Listing {
   std::vector<Tool> tools;
   std::string failure;  // If there is no list: why, for a person.
+  bool needs_login = false;
+  std::string instructions;
 };
 
 // The seam between the loop and the world that tools act on. Secrets are already redacted from

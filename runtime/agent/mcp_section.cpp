@@ -6,9 +6,7 @@
 #include <fmt/core.h>
 
 #include "runtime/agent/sections.hpp"
-#include "support/os/files.hpp"
 #include "support/ranges.hpp"
-#include "support/saved_text.hpp"
 #include "support/text.hpp"
 #include "tools/mcp/catalog.hpp"
 #include "tools/mcp/references.hpp"
@@ -18,7 +16,6 @@ namespace {
 
 // One entry, wherever it is written.
 
-constexpr std::size_t max_file_bytes = std::size_t{4} << 20U;
 constexpr std::size_t max_pairs = 100;
 
 // Other clients take a number or a boolean for its text.
@@ -67,8 +64,9 @@ void check_type(const std::string& type, bool remote) {
         "the type 'sse' is the HTTP+SSE transport, which Perdure does not speak; name "
         "the server's Streamable HTTP URL, with the type 'http'");
   }
-  const bool http = type == "http" || type == "streamable-http" || type == "streamableHttp";
-  if (!type.empty() && (remote ? !http : type != "stdio")) {
+  const bool http =
+      is_among(type, {"http", "streamable-http", "streamable_http", "streamableHttp", "remote"});
+  if (!type.empty() && (remote ? !http : !is_among(type, {"stdio", "local"}))) {
     throw bad_input("'type' is 'stdio' with a 'command', and 'http' with a 'url'");
   }
 }
@@ -80,7 +78,7 @@ namespace fs = std::filesystem;
 constexpr std::size_t max_servers = 200;
 
 // A server's entry, and where a mistake in it is reported.
-struct Origin {
+struct EntryOrigin {
   std::string name;
   Json entry;
   std::string source;
@@ -116,6 +114,7 @@ void read_tool_options(const Table& table, McpServer& server, Agent& agent) {
     throw table.error("only", "'only' names one tool or more, and does not go with 'except'");
   }
   server.trust_annotations = table.flag("trust_annotations", false);
+  server.without_instructions = !table.flag("instructions", true);
   server.defaults = read_rule(table, "", agent);
   const Table tools = table.table("tools");
   for (const std::string& name : tools.keys()) {
@@ -126,14 +125,14 @@ void read_tool_options(const Table& table, McpServer& server, Agent& agent) {
 
 // A script is found as a tool's is, but beside the file that names it. With a `cwd`, or a path that
 // depends on a variable, the server is one that is installed there.
-Command command_of(const McpEntry& entry, const Origin& origin, Agent& agent) {
+Command command_of(const McpEntry& entry, const EntryOrigin& origin, Agent& agent) {
   if (entry.words.empty() || !entry.cwd.empty() || entry.words[0].find("${") != std::string::npos) {
     return {entry.words};
   }
   return command_in(fs::path(origin.source).parent_path(), entry.words, agent);
 }
 
-McpServer read_server(const Origin& origin, Agent& agent) {
+McpServer read_server(const EntryOrigin& origin, Agent& agent) {
   try {
     const McpEntry entry = read_entry(origin.entry);
     const bool relative = !entry.cwd.empty() && !entry.cwd.starts_with("${");
@@ -162,7 +161,7 @@ void require_few(const Table& root, std::string_view key, const Json& servers) {
   }
 }
 
-std::vector<Origin> origins_in_file(const Table& root, const Agent& agent) {
+std::vector<EntryOrigin> origins_in_file(const Table& root, const Agent& agent) {
   if (!root.has("mcp_servers")) {
     return {};
   }
@@ -178,7 +177,7 @@ std::vector<Origin> origins_in_file(const Table& root, const Agent& agent) {
     throw root.error("mcp_servers", path + " has no object named mcpServers");
   }
   require_few(root, "mcp_servers", entries);
-  std::vector<Origin> origins;
+  std::vector<EntryOrigin> origins;
   for (const auto& [name, entry] : entries.members()) {
     if (&entry == entries.find(name)) {
       origins.push_back({name, entry, path, root, "mcp_servers"});
@@ -187,12 +186,12 @@ std::vector<Origin> origins_in_file(const Table& root, const Agent& agent) {
   return origins;
 }
 
-std::vector<Origin> origins_of(const Table& root, const Agent& agent) {
-  std::vector<Origin> origins = origins_in_file(root, agent);
-  const std::vector<std::string> in_file = map_to_vector(origins, &Origin::name);
+std::vector<EntryOrigin> origins_of(const Table& root, const Agent& agent) {
+  std::vector<EntryOrigin> origins = origins_in_file(root, agent);
+  const std::vector<std::string> in_file = map_to_vector(origins, &EntryOrigin::name);
   std::vector<std::string> keys = entry_keys();
   keys.insert(keys.end(), {"disabled", "only", "except", "trust_annotations", "effect", "approval",
-                           "timeout", "tools"});
+                           "timeout", "tools", "instructions"});
   const Table all = root.table("mcp");
   require_few(root, "mcp", root.value("mcp"));
   for (const std::string& name : all.keys()) {
@@ -225,7 +224,7 @@ std::vector<Origin> origins_of(const Table& root, const Agent& agent) {
 }
 
 // The start of a tool's name has to tell which server it is from.
-void check_prefix(const Origin& origin, const Agent& agent) {
+void check_prefix(const EntryOrigin& origin, const Agent& agent) {
   const std::string prefix = mcp_prefix(origin.name);
   if (origin.name.empty()) {
     throw origin.table.error(origin.key, "a server needs a name");
@@ -241,23 +240,6 @@ void check_prefix(const Origin& origin, const Agent& agent) {
 }
 
 }  // namespace
-
-Json read_entries(const std::string& path) {
-  // The path may have come in a bundle. Reading a pipe, a device or a file under /proc, whose size
-  // is 0, might never end.
-  std::error_code failure;
-  if (std::filesystem::file_size(path, failure) == 0 || failure) {
-    const bool is_special = failure == std::errc::not_supported;
-    const std::string why = is_special ? "it is not a regular file" : failure.message();
-    throw bad_input(fmt::format("cannot read {}: {}", path, failure ? why : "it is empty"));
-  }
-  const std::string text = saved_text(read_file(path, max_file_bytes), path);
-  if (!trim(text).starts_with('{') && !path.ends_with(".json")) {
-    return read_toml(path)->root["mcp"];
-  }
-  const Json file = saved_json(text, path);
-  return file[file.find("mcpServers") != nullptr ? "mcpServers" : "servers"];
-}
 
 McpEntry read_entry(const Json& entry) {
   McpEntry read{.cwd = text_of(entry["cwd"], "cwd"),
@@ -287,13 +269,15 @@ McpEntry read_entry(const Json& entry) {
 }
 
 void read_mcp(const Table& root, Agent& agent) {
-  for (const Origin& origin : origins_of(root, agent)) {
+  for (const EntryOrigin& origin : origins_of(root, agent)) {
     const Table table = root.table("mcp").table(origin.name);
     if (table.flag("disabled", origin.entry["disabled"].is_true())) {
       continue;
     }
     check_prefix(origin, agent);
     McpServer server = read_server(origin, agent);
+    server.switched_on = texts_in(origin.entry["switched_on"]);
+    server.switched_off = texts_in(origin.entry["switched_off"]);
     read_tool_options(table, server, agent);
     agent.servers.push_back(std::move(server));
   }

@@ -91,8 +91,10 @@ struct McpEntry {
   std::vector<Header> headers;
 };
 
-// The entries in a JSON file or an agent file, by their names. Throws bad input, also for anything
-// but a small regular file.
+// The entries in an agent file or in another client's file, by their names. The latter's come in
+// one form: the keys that read_entry() knows, `disabled`, and the lists `switched_on` and
+// `switched_off`. Null if it has none. Throws bad input, also for anything but a small regular
+// file.
 [[nodiscard]] Json read_entries(const std::string& path);
 
 // Ignores keys that it does not know. Throws bad input that names no place, and repeats no value.

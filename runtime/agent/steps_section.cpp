@@ -39,6 +39,10 @@ std::optional<std::string> server_tool(const Table& table, const Step& step, con
       throw table.error("tool", fmt::format("step '{}' names '{}', which [mcp.{}] leaves out",
                                             step.id, step.tool, server.name));
     }
+    if (const std::string tool = step.tool.substr(prefix.size()); is_switched_off(server, tool)) {
+      throw table.error("tool", fmt::format("step '{}' names '{}', which {} switches off", step.id,
+                                            step.tool, server.source));
+    }
     return name;
   }
   return std::nullopt;

@@ -34,6 +34,15 @@ struct FilterOptions {
   std::string by = "agent";
 };
 
+struct LoginOptions {
+  std::string server;
+  std::string client_id;
+  std::string client_secret_env;
+  std::vector<std::string> scopes;
+  std::string redirect_uri;
+  bool no_browser = false;
+};
+
 // Each command reads the members that it has options for.
 struct Options {
   std::string store;
@@ -72,6 +81,7 @@ struct Options {
   bool dry_run = false;               // gc
   MemoryOptions memory;
   FilterOptions filter;
+  LoginOptions login;
   ServeOptions serving;
   FleetOptions working;
 };
@@ -127,6 +137,9 @@ int memory_search_command(const Options& options);
 int memory_list_command(const Options& options);
 int memory_forget_command(const Options& options);
 int memory_embed_command(const Options& options);
+
+int mcp_login_command(const Options& options);
+int mcp_logout_command(const Options& options);
 
 int delete_command(const Options& options);
 int gc_command(const Options& options);

@@ -117,19 +117,19 @@ Asked ask_about(const Requester& who, const std::string& session, const CallView
   const std::size_t end = std::min(reply->find_first_of(" ,:"), reply->size());
   const std::string verb = fold_case(reply->substr(0, end));
   const std::string rest(trim(reply->substr(std::min(end + 1, reply->size()))));
-  if (call.question && !reply->empty()) {
-    record_decision(who, AnswerRequest{session, call.call, *reply});
-  } else if (verb == "n" || verb == "no") {
-    record_decision(who, DenyRequest{session, call.call, rest});
-  } else if (rest.empty() && (verb == "y" || verb == "yes")) {
-    record_decision(who, ApproveRequest{session, call.call});
-  } else if (!rest.empty() && (verb == "e" || verb == "edit")) {
+  const bool answers = call.question && !reply->empty();
+  if (answers || (!rest.empty() && (verb == "e" || verb == "edit"))) {
     try {
-      record_decision(who, ApproveRequest{session, call.call, edited_arguments(rest)});
+      record_decision(who, answers ? DecideRequest(AnswerRequest{session, call.call, *reply})
+                                   : ApproveRequest{session, call.call, edited_arguments(rest)});
     } catch (const Error& error) {
       print_line(Stream::err, error_text(error), Style::bad);  // A slip can be put right.
       return ask_about(who, session, call);
     }
+  } else if (verb == "n" || verb == "no") {
+    record_decision(who, DenyRequest{session, call.call, rest});
+  } else if (rest.empty() && (verb == "y" || verb == "yes")) {
+    record_decision(who, ApproveRequest{session, call.call});
   } else {
     return Asked::undecided;
   }

@@ -22,6 +22,7 @@ class Grammar {
     add_recording();
     add_moving();
     add_memory();
+    add_mcp();
     add_upkeep();
     add_serving();
   }
@@ -296,6 +297,31 @@ class Grammar {
     add_fleet(
         command("worker", "Run the queued and interrupted sessions of some agents", worker_command),
         options_.working);
+  }
+
+  void add_mcp() {
+    CLI::App& group = command("mcp", "Log in to an agent's MCP servers, and out", nullptr);
+    group.require_subcommand(1)->callback([] {});
+    LoginOptions& options = options_.login;
+    CLI::App& login = subcommand(group, "login", "Log in with OAuth", mcp_login_command);
+    CLI::App& logout = subcommand(group, "logout", "Remove and revoke a login", mcp_logout_command);
+    for (CLI::App* app : {&login, &logout}) {
+      app->add_option("AGENT", options_.settings.agent, "The agent file")->required();
+      app->add_option("SERVER", options.server, "The server's name there")->required();
+      add_many(*app, "--var", options_.assignments, "Set one of its variables: NAME=VALUE");
+    }
+    add_many(login, "--scope", options.scopes,
+             "Ask for this, in place of what the server asks for");
+    CLI::Option* client =
+        login.add_option("--client-id", options.client_id,
+                         "A client that you registered, or the URL of its metadata");
+    login
+        .add_option("--client-secret-env", options.client_secret_env,
+                    "The variable that holds its secret")
+        ->needs(client);
+    login.add_option("--redirect-uri", options.redirect_uri,
+                     "Such as http://127.0.0.1:8765/callback");
+    login.add_flag("--no-browser", options.no_browser, "Only print the URL");
   }
 
   void add_memory() {

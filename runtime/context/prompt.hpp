@@ -29,7 +29,7 @@ struct Exchange {
 // A request before it takes a provider's form. It points into the session that it was made from.
 struct Prompt {
   const Agent* agent = nullptr;
-  std::string_view role;
+  std::string role;
   std::vector<Exchange> exchanges;  // The first input starts with the knowledge zone.
   std::size_t lasting = 0;  // The bytes of the first input that a fold of turns leaves as they are.
   std::size_t window = 0;   // The model's, if more is known of it than its settings say.
@@ -37,6 +37,9 @@ struct Prompt {
   bool asks_for_repair = false;    // The model has given an answer that broke that schema.
   int version = request_version;   // An earlier one, to rebuild a past request.
 };
+
+// The system message: the role, and then the instructions of MCP servers.
+[[nodiscard]] std::string system_message(const Session& session);
 
 // Lays out the three zones: role, knowledge, and the messages. Until the next fold, a later prompt
 // only adds to this one. No call may be open.

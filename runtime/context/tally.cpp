@@ -4,6 +4,7 @@
 #include <numeric>
 #include <utility>
 
+#include "runtime/context/prompt.hpp"
 #include "support/tokens.hpp"
 
 namespace perdure {
@@ -26,7 +27,7 @@ Weight with_bias(const Session& session, const Weighing& part) {
 }
 
 std::string role_text(const Session& session) {
-  std::string text = session.config.role;
+  std::string text = system_message(session);
   for (const Tool& tool : session.config.agent.tools) {
     text.append("\n" + tool.name + "\n" + tool.description + "\n").append(tool.parameters);
   }

@@ -41,6 +41,7 @@ struct Host {
   std::function<std::vector<std::string>()> guarded_files;
   // Reading one takes a moment, so each is read once: by its path, and when that was written.
   std::map<std::pair<std::string, std::filesystem::file_time_type>, Tiktoken> vocabularies;
+  std::map<std::string, Handle> kept_tools;  // By session; see kept_tools.hpp.
 };
 
 // Refuses now what would otherwise fail halfway through the work.

@@ -23,7 +23,7 @@
 namespace perdure {
 namespace {
 
-// The loop, the pool and the client outlive it.
+// What it points to outlives it.
 struct LocalCall {
   EventLoop* loop = nullptr;
   Pool* pool = nullptr;
@@ -32,6 +32,7 @@ struct LocalCall {
   Tool tool;
   Invocation invocation;
   std::shared_ptr<McpConnection> connection;  // For an MCP tool, if the site has its server.
+  HeldMcpCalls* held = nullptr;
 };
 
 // How often to look at a lock or a process that something waits for.
@@ -132,7 +133,7 @@ class Attempt {
     if (!call_.connection) {
       throw bad_input("the agent has no MCP server named " + call_.tool.server);
     }
-    pending_ = call_mcp_tool(call_.connection, call_.tool, call_.invocation,
+    pending_ = call_mcp_tool(call_.connection, *call_.held, call_.tool, call_.invocation,
                              [this](ToolResult result) { finish(std::move(result)); });
   }
 
@@ -388,6 +389,7 @@ class LocalTools final : public ToolRunner {
     const auto server = std::ranges::find(site_->servers, tool.server, &McpServer::name);
     if (tool.kind == ToolKind::mcp && server != site_->servers.end()) {
       call.connection = connection_to(*server);
+      call.held = &held_;
       call.tool.env = server->secrets;  // For its check.
     }
     return call;
@@ -398,6 +400,7 @@ class LocalTools final : public ToolRunner {
   HttpClient& http_;
   std::shared_ptr<const ToolSite> site_;
   std::map<std::string, std::shared_ptr<McpConnection>> connections_;
+  HeldMcpCalls held_;
 };
 
 }  // namespace

@@ -9,6 +9,7 @@
 
 #include "checkpoints/workspace/copy.hpp"
 #include "checkpoints/workspace/file_recorder.hpp"
+#include "runtime/host/kept_tools.hpp"
 #include "runtime/host/notes.hpp"
 #include "runtime/host/subagents.hpp"
 #include "runtime/loop/driver.hpp"
@@ -80,7 +81,7 @@ class LiveRun final : public Run, ToolRunner {
   LiveRun(Host& host, Journal& journal, RunOptions options, OnStop on_stop)
       : host_(&host),
         journal_(&journal),
-        options_(std::move(options)),
+        options_(with_kept_tools(host, journal.id(), std::move(options))),
         on_stop_(std::move(on_stop)),
         subagents_(host, journal, options_, root_files()),
         edition_(times_written(files_of(agent()))) {
@@ -263,6 +264,9 @@ class LiveRun final : public Run, ToolRunner {
   // A session that is still running has stopped for its changed agent file.
   void stop(const std::exception_ptr& failure) {
     driver_.reset();
+    if (!failure && !is_running() && std::ranges::any_of(session().calls.open, is_elicited)) {
+      keep_tools(*host_, *journal_, options_.toolbox);
+    }
     if (failure || winding_down_ || !is_running()) {
       std::exchange(on_stop_, {})(failure);
       return;

@@ -4,6 +4,7 @@
 
 #include <fmt/core.h>
 
+#include "runtime/loop/listings.hpp"
 #include "runtime/loop/steps.hpp"
 #include "runtime/models/transcript.hpp"
 #include "support/hash.hpp"
@@ -36,6 +37,12 @@ std::vector<Event> finish_unknown(const Session& session, const Call& call,
 Decision refuse(const Session& session, const Call& call, const std::string& why) {
   if (call.may_have_happened) {
     return {finish_unknown(session, call, "It was not tried again: " + why)};
+  }
+  if (!call.elicitations.empty()) {
+    return {finish(session, call, Outcome::failed,
+                   "Error: this call stopped at its server's question, and what it did before "
+                   "asking stands. It did not go on: " +
+                       why)};
   }
   return {finish(session, call, Outcome::not_run, std::string(not_run_outcome) + why)};
 }
@@ -156,7 +163,7 @@ Decision advance_unstarted(const Session& session, const Ledger& ledger, const C
 
 // A doubt can arise or be settled, in this session or another, while a call waits for approval.
 bool may_have_news(const Session& session, const Call& call) {
-  return awaits_person(call) && !awaits_answer(call) &&
+  return awaits_person(call) && !awaits_answer(call) && !awaits_login(call) &&
          (call.hold == Hold::in_doubt || !session.calls.in_doubt.empty());
 }
 
@@ -246,6 +253,17 @@ std::vector<Event> events_after(const Session& session, const Call& call, ToolRe
   if (result.ending == paused || result.ending == at_limit || result.ending == stalled) {
     return {CallPaused{call.id, result.ending == stalled, result.ending == at_limit,
                        std::move(result.output)}};
+  }
+  if (result.ending == asked) {
+    return {Elicited{call.id, std::move(result.question)}};
+  }
+  if (result.ending == needs_login) {
+    const std::string& server = find_tool(session.config.agent, call.tool)->server;
+    return {CallWithdrawn{call.id},
+            ApprovalAsked{.call = call.id,
+                          .hold = Hold::login,
+                          .gated = call.gated,
+                          .detail = with_login_advice(session, server, result.output)}};
   }
   // An attempt that never began says nothing about the one before it. Nor does one that a server
   // turns down, as it may do just because that one is at work, or has worked.

@@ -216,6 +216,7 @@ void Driver::start(const AwaitOtherSession& action) {
 Invocation Driver::invocation_of(const Call& call) const {
   Invocation invocation{journal_->id(), call.id, call.arguments, call.started_at, call.losses};
   invocation.user = journal_->session().work.user;
+  invocation.elicitations = call.elicitations;
   if (journal_->store().is_shared()) {
     invocation.may_begin = [journal = journal_] { return still_owns(*journal); };
     invocation.deadline = call.started_at + find_tool(agent(), call.tool)->timeout;

@@ -4,6 +4,8 @@
 
 #include <fmt/core.h>
 
+#include "support/text.hpp"
+
 namespace perdure {
 
 std::vector<Action> listings_due(const Session& session) {
@@ -16,18 +18,29 @@ std::vector<Action> listings_due(const Session& session) {
   return actions;
 }
 
+// The command is named here, since every front end has only that way to give a login.
+std::string with_login_advice(const Session& session, const std::string& server,
+                              const std::string& problem) {
+  const std::string& file = session.config.agent.source;
+  return fmt::format("{}; run `perdure mcp login {} {}` on the machine that runs the agent",
+                     problem, file.empty() ? "AGENT" : shell_quote(file), shell_quote(server));
+}
+
 Event event_after(const Session& session, const std::string& server, Listing listing) {
   const auto failure = [&](const std::string& why) {
     return Stopped{.status = Status::failed,
                    .reason = fmt::format("MCP server {}: {}", server, why)};
   };
   if (!listing.failure.empty()) {
-    return failure(listing.failure);
+    return failure(listing.needs_login ? with_login_advice(session, server, listing.failure)
+                                       : listing.failure);
   }
   std::vector<Tool> known = session.config.agent.tools;
   const std::size_t others =
       std::erase_if(known, [&](const Tool& tool) { return tool.server != server; });
-  if (known == listing.tools) {
+  const std::vector<ServerInstructions>& all = session.config.instructions;
+  const auto given = std::ranges::find(all, server, &ServerInstructions::server);
+  if (known == listing.tools && listing.instructions == (given == all.end() ? "" : given->text)) {
     return ToolsListed{server};
   }
   if (session.config.agent.model && others + listing.tools.size() > max_tools) {
@@ -35,7 +48,8 @@ Event event_after(const Session& session, const std::string& server, Listing lis
         "its {} tools make more than the {} that a model takes; choose some with `only`",
         listing.tools.size(), max_tools));
   }
-  Event listed = ToolsListed{server, true, std::move(listing.tools)};
+  Event listed =
+      ToolsListed{server, true, std::move(listing.tools), std::move(listing.instructions)};
   const Refusal refusal = validate_event(session, listed);
   return refusal ? failure(*refusal) : listed;
 }

@@ -13,4 +13,8 @@ namespace perdure {
 // A Stopped if the server could not tell, or its tools do not go with the agent's others.
 [[nodiscard]] Event event_after(const Session& session, const std::string& server, Listing listing);
 
+// `problem`, and how a person gives the server its login.
+[[nodiscard]] std::string with_login_advice(const Session& session, const std::string& server,
+                                            const std::string& problem);
+
 }  // namespace perdure

@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include "support/text.hpp"
+#include "tools/schema/form.hpp"
 
 namespace perdure {
 namespace {
@@ -43,6 +44,27 @@ std::string describe_doubts(const Session& session) {
   return join(reasons, "\n");
 }
 
+// The warning makes the answer a person's consent to a repeat.
+std::string describe_question(const Call& call) {
+  const Elicitation& asked = call.elicitations.back();
+  std::string text = fmt::format("The MCP server {} asks: {}", asked.server,
+                                 describe_form(parse_json(asked.request).value_or(Json())));
+  if (!asked.complaint.empty()) {
+    text += "\nThe last answer did not fit: " + asked.complaint;
+  }
+  if (call.effect == Effect::once) {
+    text +=
+        "\nIf the server has stopped waiting, your answer makes the call again from its start, "
+        "which repeats whatever it has done so far.";
+  }
+  return text;
+}
+
+std::string describe_approval(const Session& session) {
+  const auto call = std::ranges::find_if(session.calls.open, awaits_login);
+  return call == session.calls.open.end() ? "a call needs approval" : call->detail;
+}
+
 std::string describe(Hold hold, const std::string& tool, const std::string& earlier) {
   switch (hold) {
     case Hold::untrusted:
@@ -68,6 +90,8 @@ std::string describe(Hold hold, const std::string& tool, const std::string& earl
           earlier);
     case Hold::answer:
       return "it needs an answer";
+    case Hold::login:
+      return "its server needs a login";
     default:
       return tool + " needs approval";
   }
@@ -85,7 +109,7 @@ std::string describe_stop(const Session& session) {
       return session.provenance.parent.empty() ? "its transcript ends before an answer"
                                                : "it is a fork that has not run yet";
     case StopCause::approval:
-      return "a call needs approval";
+      return describe_approval(session);
     case StopCause::answer:
       return "a call needs an answer";
     case StopCause::in_doubt:
@@ -124,6 +148,12 @@ std::string describe_failure(const Stopped& stop) {
 std::string describe_hold(const Call& call) {
   if (call.state == CallState::in_doubt) {
     return "its outcome is unknown" + (call.detail.empty() ? "" : ": " + call.detail);
+  }
+  if (is_elicited(call)) {
+    return describe_question(call);
+  }
+  if (awaits_login(call)) {
+    return call.detail;
   }
   return describe(call.hold, call.tool, call.precedents.empty() ? "" : call.precedents.back().call);
 }

@@ -81,7 +81,8 @@ class Summarizing {
 
   void ask(std::string_view instructions, std::string input,
            void (Summarizing::*read)(const ModelReplied&)) {
-    const Prompt prompt{.agent = &writer_, .role = instructions, .exchanges = {{std::move(input)}}};
+    const Prompt prompt{
+        .agent = &writer_, .role = std::string(instructions), .exchanges = {{std::move(input)}}};
     pending_ = model_->ask({.body = request_body(prompt)},
                            {.on_text = [](std::string_view) {},
                             .done =

@@ -254,7 +254,7 @@ Handle judge(const Memory& memory, std::string_view query, std::vector<std::stri
   const Agent agent{.model = memory.reranker};
   const Prompt prompt{
       .agent = &agent,
-      .role = judge_instructions,
+      .role = std::string(judge_instructions),
       .exchanges = {{paragraphs({data_block("message", "What was said.", query),
                                  data_block("notes", "What was found.", paragraphs(texts))})}}};
   auto request = std::make_shared<JudgeRequest>();

@@ -11,6 +11,7 @@
 #include "runtime/sessions/session_state.hpp"
 #include "support/error_codes.hpp"
 #include "support/secrets.hpp"
+#include "tools/schema/form.hpp"
 
 namespace perdure {
 namespace {
@@ -55,6 +56,14 @@ void check_edit(const Session& session, const Approved& approved) {
                                   ? Refusal()
                                   : check_arguments(*tool, approved.arguments)) {
     throw bad_input(*refusal);
+  }
+}
+
+void check_answer(const Session& session, const Answered& answered) {
+  const Call& call = *find_call(session, answered.call);
+  if (is_elicited(call)) {
+    const Json form = parse_json(call.elicitations.back().request).value_or(Json());
+    throw_if_refused(fill_in_form(form, answered.text).complaint, "the answer does not fit: ");
   }
 }
 
@@ -103,6 +112,8 @@ InboxEntry entry_for(const Addressee& to, const Session& root, Event decision) {
   } else if (auto* approved = std::get_if<Approved>(&decision)) {
     approved->seen = to.log.head.seq;
     check_edit(to.session, *approved);
+  } else if (const auto* answered = std::get_if<Answered>(&decision)) {
+    check_answer(to.session, *answered);
   } else if (std::holds_alternative<Queued>(decision) &&
              to.session.conversation.queue.size() >= max_queued) {
     throw bad_input(
@@ -142,7 +153,7 @@ void post(const OpenStore& storage, Addressee to, const Event& decision) {
 
 const Call* open_question(const Session& session) {
   const auto question = std::ranges::find_if(session.calls.open, [&](const Call& call) {
-    return awaits_answer(call) && call.tool == "ask_user";
+    return is_elicited(call) || (awaits_answer(call) && call.tool == "ask_user");
   });
   return question == session.calls.open.end() ? nullptr : &*question;
 }

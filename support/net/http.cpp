@@ -21,15 +21,6 @@ using Ending = HttpResponse::Ending;
 constexpr long connect_timeout = 10'000;
 constexpr long upload_buffer = 262'144;  // curl sends one of these in each round of the loop.
 
-bool is_loopback(const std::string& host) {
-  const std::string name = fold_case(host);
-  in_addr address{};
-  if (inet_pton(AF_INET, name.c_str(), &address) == 1) {
-    return ntohl(address.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
-  }
-  return name == "localhost" || name.ends_with(".localhost") || name == "[::1]";
-}
-
 Refusal check_request(const HttpRequest& request) {
   constexpr std::string_view line_ends("\r\n\0", 3);
   for (const auto& [name, value] : request.headers) {
@@ -291,6 +282,15 @@ class Transfer : public std::enable_shared_from_this<Transfer> {
 };
 
 }  // namespace
+
+bool is_loopback(const std::string& host) {
+  const std::string name = fold_case(host);
+  in_addr address{};
+  if (inet_pton(AF_INET, name.c_str(), &address) == 1) {
+    return ntohl(address.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+  }
+  return name == "localhost" || name.ends_with(".localhost") || name == "[::1]";
+}
 
 // Tells curl when its sockets are ready and its timer is due.
 class HttpClient::Transfers {

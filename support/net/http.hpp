@@ -75,6 +75,9 @@ inline constexpr std::size_t max_response_bytes = std::size_t{32} << 20U;
 // Empty if `url` does not parse.
 [[nodiscard]] std::string url_host(const std::string& url);
 
+// Whether a host, as url_host() gives it, is this machine by its name or address alone.
+[[nodiscard]] bool is_loopback(const std::string& host);
+
 // A part of a URL with each %XX as the byte that it stands for.
 [[nodiscard]] std::string percent_decoded(std::string_view text);
 

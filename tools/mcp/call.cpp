@@ -1,148 +1,182 @@
 #include "tools/mcp/call.hpp"
 
+#include <algorithm>
+#include <array>
+#include <optional>
 #include <utility>
+#include <vector>
 
 #include <fmt/core.h>
 
-#include "support/ranges.hpp"
+#include "support/hash.hpp"
+#include "support/net/http.hpp"
 #include "support/text.hpp"
+#include "tools/mcp/catalog.hpp"
+#include "tools/mcp/result.hpp"
 #include "tools/mcp/wire.hpp"
-#include "tools/schema/schema.hpp"
+#include "tools/schema/form.hpp"
 
 namespace perdure {
 namespace {
 
-Json each_redacted(const Secrets& secrets, const Json& value) {
-  if (value.is_string()) {
-    return redact(secrets, value.text());
-  }
-  if (value.is_array()) {
-    return map_to_vector(value.items(),
-                         [&](const Json& item) { return each_redacted(secrets, item); });
-  }
-  Json::Object members;
-  for (const auto& [key, inner] : value.members()) {
-    members.push_back({redact(secrets, key), each_redacted(secrets, inner)});
-  }
-  return value.is_object() ? Json(std::move(members)) : value;
-}
-
-void add_text(std::string& output, std::string_view text) {
-  if (!output.empty() && !output.ends_with('\n')) {
-    output += '\n';
-  }
-  output += text;
-}
-
-// An image is kept as it came, whatever it turns out to be: what a model is shown is decided later.
-void add_bytes(const Secrets& secrets, const Json& label, const std::string& base64, bool is_image,
-               ToolResult& result) {
-  constexpr std::size_t longest_label = 100;
-  const std::string type = brief(redact(secrets, label.text()), longest_label);
-  const std::optional<std::string> bytes = from_base64(base64);
-  const std::string what = type.empty() ? "data" : type;
-  if (!bytes) {
-    add_remark(result.output, what + " that is not base64 was left out");
-  } else if (!is_image && is_utf8(*bytes) && bytes->find('\0') == std::string::npos) {
-    add_text(result.output, *bytes);
-  } else if (holds_secret(secrets, *bytes) || holds_secret(secrets, base64)) {
-    add_remark(result.output, what + " that holds a secret was left out");
-  } else if (is_image || !image_type(*bytes).empty()) {
-    result.images.push_back({type, base64});
-  } else {
-    add_remark(result.output, fmt::format("{} bytes of {} were left out", bytes->size(), what));
-  }
-}
-
-void add_block(const Secrets& secrets, const Json& block, ToolResult& result) {
-  const std::string& type = block["type"].text();
-  if (type == "text") {
-    add_text(result.output, block["text"].text());
-  } else if (type == "image" || type == "audio") {
-    add_bytes(secrets, block["mimeType"], block["data"].text(), type == "image", result);
-  } else if (type == "resource") {
-    const Json& resource = block["resource"];
-    add_remark(result.output, "resource " + resource["uri"].text());
-    if (resource["blob"].is_string()) {
-      add_bytes(secrets, resource["mimeType"], resource["blob"].text(), false, result);
-    } else {
-      add_text(result.output, resource["text"].text());
-    }
-  } else if (type == "resource_link") {
-    add_remark(result.output, trim(fmt::format("link {} {} {}", block["uri"].text(),
-                                               block["name"].text(), block["description"].text())));
-  } else {
-    add_text(result.output, as_text(block));
-  }
-}
-
-// The result of `tools/call` as text and images, with a note in the place of anything else.
-ToolResult mcp_result(const Secrets& secrets, const Tool& tool, const Json& result) {
-  const bool failed = result["isError"].is_true();
-  ToolResult made{.ending = failed ? ToolResult::Ending::failed : ToolResult::Ending::succeeded};
-  bool has_text = false;
-  for (const Json& block : result["content"].items()) {
-    add_block(secrets, block, made);
-    has_text = has_text || !block["text"].text().empty();
-  }
-  if (const Json& structured = result["structuredContent"]; !structured.is_null()) {
-    // Servers are to repeat it as text, and twice would cost twice the tokens.
-    if (!has_text && made.images.empty()) {
-      add_text(made.output, serialize(structured));
-    }
-    // The call has had its effect, so a misfit must not look like a failure that invites a retry.
-    const std::optional<Json> schema = failed ? std::nullopt : parse_json(tool.output_schema);
-    if (const Refusal refusal =
-            schema ? validate(*schema, redacted(secrets, structured), "output", Formats::ignored)
-                   : Refusal()) {
-      add_remark(made.output, "this does not fit the tool's output schema: " + *refusal);
-    }
-  }
-  made.output = redact(secrets, made.output);
-  return made;
-}
-
 using Ending = ToolResult::Ending;
 
-constexpr int max_rounds = 10;
+constexpr int max_rounds = 10;  // Without a person between them.
+constexpr std::size_t max_questions = 100;
+constexpr std::size_t max_form_bytes = std::size_t{64} << 10U;
+constexpr std::size_t max_continuation_bytes = std::size_t{1} << 20U;
 
-// A modern server that wants more from us ends the request, and takes up the call again in another.
+// In 2025-11-25, a server that wants a person to open some URLs first ends the call with this.
+constexpr std::int64_t url_elicitation_required = -32042;
+
+Json stored(const std::string& text) { return parse_json(text).value_or(Json()); }
+
+// A continuation is {held}, with the name of a held call, or a round: {inputRequests, requestState}
+// as the server sent them, the `inputResponses` so far, and the name of the request that is
+// `asked`. A round that `is_error` came as an error, and nothing of it goes back to the server.
+Json continuation_of(const Invocation& invocation) {
+  return invocation.elicitations.empty() ? Json()
+                                         : stored(invocation.elicitations.back().continuation);
+}
+
+FilledForm filled(const Elicitation& asked) {
+  return asked.declined ? FilledForm{declined_form()}
+                        : fill_in_form(stored(asked.request), asked.answer);
+}
+
+// The parts that a person does not see may differ each time.
+bool is_same_question(const Json& one, const Json& other) {
+  return std::ranges::all_of(
+      std::array{"message", "requestedSchema", "url"},
+      [&](const char* part) { return canonical(one[part]) == canonical(other[part]); });
+}
+
+Refusal check_form(const Json& form) {
+  if (serialize(form).size() > max_form_bytes) {
+    return fmt::format("its question has over {} bytes", max_form_bytes);
+  }
+  if (form["mode"].text() == "url" && check_url(form["url"].text())) {
+    return "its question has a link that is no plain http or https URL";
+  }
+  return std::nullopt;
+}
+
+// The Python SDK says this of a state after ten minutes, and after its process has ended.
+bool refuses_state(const McpReply& reply) {
+  const std::string words = replace_all(fold_case(reply.problem), " ", "");
+  return reply.value["code"].integer() == invalid_params ||
+         words.find("requeststate") != std::string::npos;
+}
+
 // `done` may destroy this object.
-class McpCall {
+class McpCall : public std::enable_shared_from_this<McpCall> {
  public:
-  McpCall(std::shared_ptr<McpConnection> connection, const Tool& tool, const Invocation& invocation,
-          std::function<void(ToolResult)> done)
-      : connection_(std::move(connection)),
-        tool_(tool),
-        session_(invocation.session),
-        done_(std::move(done)) {
-    const Json arguments = parse_stored_json(invocation.arguments);
-    first_ = {
-        .method = "tools/call",
-        .params = Json::Object{{"name", tool.remote_name}, {"arguments", arguments}},
-        .headers = call_headers(tool.remote_name, parse_stored_json(tool.parameters), arguments),
-        .harmless = tool.effect == Effect::none};
-    send(first_);
+  McpCall(std::shared_ptr<McpConnection> connection, HeldMcpCalls& held)
+      : connection_(std::move(connection)), held_(&held) {}
+
+  void begin(const Tool& tool, const Invocation& invocation, std::function<void(ToolResult)> done) {
+    tool_ = tool;
+    invocation_ = invocation;
+    done_ = std::move(done);
+    began_ = wall_clock();
+    rounds_ = 0;
+    timer_ = connection_->loop().after(0, [this] { proceed(); });
   }
 
  private:
-  void send(McpRequest request) {
-    const Milliseconds spent = rounds_++ == 0 ? 0 : wall_clock() - began_;
-    pending_ = connection_->send(std::move(request), session_,
-                                 std::max<Milliseconds>(tool_.timeout - spent, 1),
+  [[nodiscard]] bool is_declined() const {
+    return !invocation_.elicitations.empty() && invocation_.elicitations.back().declined;
+  }
+
+  void proceed() {
+    is_held_ = false;
+    const Json continuation = continuation_of(invocation_);
+    if (!continuation.is_object()) {
+      start_over();
+      return;
+    }
+    const Elicitation& last = invocation_.elicitations.back();
+    const FilledForm answer = filled(last);
+    if (answer.complaint) {
+      ask(stored(last.request), continuation, *answer.complaint);
+    } else if (!continuation["held"].is_string()) {
+      Json round = continuation;
+      Json responses = round["inputResponses"];
+      responses.set(round["asked"].text(), answer.result);
+      round.set("inputResponses", std::move(responses));
+      has_stored_state_ = !round["requestState"].is_null();
+      supply(std::move(round));
+    } else if (respond_) {
+      std::exchange(respond_, {})(answer.result);
+    } else if (early_result_) {
+      add_remark(early_result_->output, "the server went on without the person's answer");
+      finish(*std::exchange(early_result_, {}));
+    } else {
+      after_forgetting();
+    }
+  }
+
+  void start_over() {
+    has_begun_ = false;
+    unused_answers_ = invocation_.elicitations;
+    send({});
+  }
+
+  // The question warned that an answer may repeat the call. A refusal is no consent to that.
+  void after_forgetting() {
+    if (filled(invocation_.elicitations.back()).result == declined_form()) {
+      fail(Ending::failed, "the call stopped at its question. What it did before asking stands.");
+    } else if (tool_.effect != Effect::none && has_check(tool_)) {
+      fail(Ending::lost, "it had stopped waiting for the answer to its question");
+    } else {
+      start_over();
+    }
+  }
+
+  void send(Json round) {
+    round_ = std::move(round);
+    const Json arguments = parse_stored_json(invocation_.arguments);
+    McpRequest request{
+        .method = "tools/call",
+        .params = Json::Object{{"name", tool_.remote_name}, {"arguments", arguments}},
+        .headers = call_headers(tool_.remote_name, parse_stored_json(tool_.parameters), arguments),
+        .harmless = tool_.effect == Effect::none,
+        .on_form = [this](const Json& form, Respond respond) {
+          take_form(form, std::move(respond));
+        }};
+    for (const char* part : {"inputResponses", "requestState"}) {
+      if (!round_[part].is_null() && round_["is_error"].is_null()) {
+        request.params.set(part, round_[part]);
+      }
+    }
+    const Milliseconds left = tool_.timeout - (rounds_++ == 0 ? 0 : wall_clock() - began_);
+    if (left <= 0) {
+      fail(has_begun_ ? Ending::lost : Ending::unsent,
+           "timed out after " + format_duration(tool_.timeout));
+      return;
+    }
+    pending_ = connection_->send(std::move(request), invocation_.session, left,
                                  [this](const McpReply& reply) { take(reply); });
   }
 
   void take(const McpReply& reply) {
     const std::string& type = reply.value["resultType"].text();
-    if (reply.ending == McpReply::Ending::refused) {
-      fail(Ending::failed, reply.problem);
-    } else if (reply.ending != McpReply::Ending::answered) {
-      // An earlier round may have done a part.
-      const bool unsent = reply.ending == McpReply::Ending::unsent && rounds_ == 1;
-      fail(unsent ? unbegun(reply.shortage) : Ending::lost, reply.problem);
+    const bool is_answered = reply.ending == McpReply::Ending::answered;
+    respond_ = {};
+    if (is_held_) {
+      // The server has given up on its form. Only a success is worth keeping.
+      if (is_answered && !reply.value["isError"].is_true()) {
+        early_result_ = mcp_result(connection_->secrets(), tool_, reply.value);
+      }
+    } else if (reply.ending == McpReply::Ending::refused) {
+      take_refusal(reply);
+    } else if (!is_answered) {
+      fail(ending_of(reply), reply.problem);
     } else if (type == "input_required") {
-      supply(reply.value);
+      has_begun_ = true;
+      has_stored_state_ = false;
+      supply(Json::Object{{"inputRequests", reply.value["inputRequests"]},
+                          {"requestState", reply.value["requestState"]}});
     } else if (type.empty() || type == "complete") {
       finish(mcp_result(connection_->secrets(), tool_, reply.value));
     } else {
@@ -150,29 +184,138 @@ class McpCall {
     }
   }
 
-  void supply(const Json& result) {
-    if (rounds_ == max_rounds) {
+  [[nodiscard]] Ending ending_of(const McpReply& reply) const {
+    if (has_begun_ || reply.ending == McpReply::Ending::lost) {
+      return Ending::lost;
+    }
+    return reply.ending == McpReply::Ending::unauthorized ? Ending::needs_login
+                                                          : unbegun(reply.shortage);
+  }
+
+  void take_refusal(const McpReply& reply) {
+    const std::int64_t code = reply.value["code"].integer().value_or(0);
+    const Json::Array& links = reply.value["data"]["elicitations"].items();
+    if (code == header_mismatch && !has_listed_) {
+      list_again(reply.problem);
+    } else if (code == url_elicitation_required && !links.empty()) {
+      Json::Object requests;
+      for (const Json& link : links) {
+        requests.push_back({std::to_string(requests.size()),
+                            Json::Object{{"method", elicitation_method}, {"params", link}}});
+      }
+      supply(Json::Object{{"inputRequests", std::move(requests)}, {"is_error", true}});
+    } else if (std::exchange(has_stored_state_, false) && refuses_state(reply)) {
+      after_forgetting();
+    } else {
+      fail(Ending::failed, reply.problem);
+    }
+  }
+
+  // The tool's schema may mark other arguments for headers by now. The server has run nothing.
+  void list_again(const std::string& problem) {
+    has_listed_ = true;
+    timer_ = connection_->loop().after(tool_.timeout - (wall_clock() - began_),
+                                       [this, problem] { fail(Ending::failed, problem); });
+    pending_ = list_mcp_tools(connection_, [this, problem](const Listing& listing) {
+      timer_.reset();
+      const auto now = std::ranges::find(listing.tools, tool_.name, &Tool::name);
+      if (now == listing.tools.end()) {
+        fail(Ending::failed, problem);
+      } else {
+        tool_.parameters = now->parameters;
+        send(round_);
+      }
+    });
+  }
+
+  // Sends the call again once each request of the round has its response.
+  void supply(Json round) {
+    if (rounds_ >= max_rounds) {
       fail(Ending::lost, fmt::format("it asked for more input {} times", max_rounds));
       return;
     }
-    Json::Object responses;
-    for (const auto& [name, wanted] : result["inputRequests"].members()) {
-      std::optional<Json> response = result_for(wanted, first_.harmless);
-      if (!response) {
+    const Json::Object requests = round["inputRequests"].members();
+    for (const auto& [name, wanted] : requests) {
+      if (wanted["method"].text() != elicitation_method) {
         fail(Ending::failed,
              fmt::format("it needs {}, which Perdure does not offer", wanted["method"].text()));
         return;
       }
-      responses.push_back({name, std::move(*response)});
     }
-    McpRequest request = first_;
-    if (!responses.empty()) {
-      request.params.set("inputResponses", std::move(responses));
+    for (const auto& [name, wanted] : requests) {
+      Json responses = round["inputResponses"];
+      if (responses[name].is_null()) {
+        responses.set(name, earlier_answer(wanted["params"]));
+      }
+      round.set("inputResponses", responses);
+      if (responses[name].is_null()) {
+        round.set("asked", name);
+        ask(wanted["params"], round, "");
+        return;
+      }
+      if (round["is_error"].is_true() && responses[name] == declined_form()) {
+        fail(Ending::failed, "a person declined to open its link.");
+        return;
+      }
     }
-    if (const Json* state = result.find("requestState")) {
-      request.params.set("requestState", *state);
+    send(std::move(round));
+  }
+
+  // Null if there is none. Each serves once, since a server that asks again wants another.
+  Json earlier_answer(const Json& form) {
+    const Json shown = redacted(connection_->secrets(), form);
+    const auto found = std::ranges::find_if(unused_answers_, [&](const Elicitation& asked) {
+      return is_same_question(stored(asked.request), shown) && !filled(asked).complaint;
+    });
+    if (found == unused_answers_.end()) {
+      return {};
     }
-    send(std::move(request));
+    Json result = filled(*found).result;
+    unused_answers_.erase(found);
+    return result;
+  }
+
+  void take_form(const Json& form, Respond respond) {
+    has_begun_ = true;
+    if (const Json result = earlier_answer(form); !result.is_null()) {
+      respond(result);
+    } else {
+      respond_ = std::move(respond);
+      ask(form, Json::Object{{"held", random_name(16)}}, "");
+    }
+  }
+
+  void ask(const Json& form, const Json& continuation, const std::string& complaint) {
+    const Secrets& secrets = connection_->secrets();
+    Refusal refusal = check_form(form);
+    std::string kept = serialize(continuation);
+    if (invocation_.elicitations.size() >= max_questions || kept.size() > max_continuation_bytes) {
+      refusal = fmt::format("it asks over {} questions, or has over {} bytes of state",
+                            max_questions, max_continuation_bytes);
+    }
+    if (refusal) {
+      fail(respond_ ? Ending::lost : Ending::failed, *refusal);
+      return;
+    }
+    // A state cannot be redacted, so the call does without one that holds a secret.
+    if (holds_secret(secrets, kept)) {
+      kept = serialize(Json::Object{{"held", ""}});
+    }
+    if (respond_ || early_result_) {
+      hold(continuation["held"].text());
+    }
+    finish({.ending = Ending::asked,
+            .question = {.server = tool_.server,
+                         .request = serialize(redacted(secrets, form)),
+                         .continuation = std::move(kept),
+                         .complaint = complaint}});
+  }
+
+  void hold(const std::string& name) {
+    is_held_ = true;
+    (*held_)[name] = shared_from_this();
+    timer_ = connection_->loop().after(longest_hold,
+                                       [held = held_, name] { held->erase(std::string(name)); });
   }
 
   void fail(Ending ending, const std::string& problem) {
@@ -181,27 +324,45 @@ class McpCall {
                                   redact(connection_->secrets(), problem))});
   }
 
-  void finish(ToolResult result) { std::exchange(done_, {})(std::move(result)); }
+  // The model would not know otherwise that a person had a say.
+  void finish(ToolResult result) {
+    const bool is_over = result.ending == Ending::succeeded || result.ending == Ending::failed;
+    if (is_over && is_declined()) {
+      add_remark(result.output, trim("A person declined the server's question. " +
+                                     invocation_.elicitations.back().answer));
+    }
+    std::exchange(done_, {})(std::move(result));
+  }
 
   std::shared_ptr<McpConnection> connection_;
+  HeldMcpCalls* held_;
   Tool tool_;
-  std::string session_;
+  Invocation invocation_;
   std::function<void(ToolResult)> done_;
-  McpRequest first_;
-  Milliseconds began_ = wall_clock();
+  Milliseconds began_ = 0;
   int rounds_ = 0;
+  Json round_;                     // Of the latest request.
+  bool has_begun_ = false;         // The server has asked for input, and may have done a part.
+  bool has_stored_state_ = false;  // The latest request brings back a state from before a wait.
+  bool has_listed_ = false;
+  std::vector<Elicitation> unused_answers_;
+  bool is_held_ = false;  // It is between two attempts.
+  Respond respond_;       // Set while the server waits for a form.
+  std::optional<ToolResult> early_result_;
   Handle pending_;
+  Handle timer_;
 };
 
 }  // namespace
 
-Json redacted(const Secrets& secrets, const Json& value) {
-  return holds_secret(secrets, serialize(value)) ? each_redacted(secrets, value) : value;
-}
-
-Handle call_mcp_tool(std::shared_ptr<McpConnection> connection, const Tool& tool,
-                     const Invocation& invocation, std::function<void(ToolResult)> done) {
-  return std::make_shared<McpCall>(std::move(connection), tool, invocation, std::move(done));
+Handle call_mcp_tool(std::shared_ptr<McpConnection> connection, HeldMcpCalls& held,
+                     const Tool& tool, const Invocation& invocation,
+                     std::function<void(ToolResult)> done) {
+  const auto found = held.extract(continuation_of(invocation)["held"].text());
+  auto call = found ? std::static_pointer_cast<McpCall>(found.mapped())
+                    : std::make_shared<McpCall>(std::move(connection), held);
+  call->begin(tool, invocation, std::move(done));
+  return call;
 }
 
 }  // namespace perdure

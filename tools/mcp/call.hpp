@@ -1,24 +1,32 @@
 #pragma once
 
-// Calls a tool of an MCP server, on the event loop's thread, and makes its result one of ours. A
-// failure is a result, with secrets taken out.
+// Calls a tool of an MCP server, on the event loop's thread. A failure is a result, with secrets
+// taken out.
+//
+// A server's form ends the attempt as `asked`, and the next attempt brings the answer. A modern
+// server takes the call up from a state that the session has stored. A legacy one holds the request
+// open. If the server has forgotten the call by then, the call starts over, and a form that is
+// asked again word for word gets the answer that it had.
 
 #include <functional>
+#include <map>
 #include <memory>
+#include <string>
 
-#include "support/json.hpp"
-#include "support/secrets.hpp"
 #include "tools/mcp/connection.hpp"
 #include "tools/tool_runner.hpp"
 
 namespace perdure {
 
-// String by string, so that it stays JSON.
-[[nodiscard]] Json redacted(const Secrets& secrets, const Json& value);
+// The requests that servers hold open for an answer, by a name in their continuations. Each is
+// cancelled when it is dropped, at the latest after `longest_hold`.
+using HeldMcpCalls = std::map<std::string, Handle>;
 
-// One attempt of a call. Dropping the handle cancels it.
-[[nodiscard]] Handle call_mcp_tool(std::shared_ptr<McpConnection> connection, const Tool& tool,
-                                   const Invocation& invocation,
+inline constexpr Milliseconds longest_hold = 600'000;
+
+// One attempt of a call. Dropping the handle cancels it. `held` outlives the handle.
+[[nodiscard]] Handle call_mcp_tool(std::shared_ptr<McpConnection> connection, HeldMcpCalls& held,
+                                   const Tool& tool, const Invocation& invocation,
                                    std::function<void(ToolResult)> done);
 
 }  // namespace perdure

@@ -6,13 +6,14 @@
 #include <vector>
 
 #include <fmt/core.h>
+#include <fnmatch.h>
 
 #include "support/hash.hpp"
 #include "support/log.hpp"
 #include "support/os/shortage.hpp"
 #include "support/ranges.hpp"
 #include "support/text.hpp"
-#include "tools/mcp/call.hpp"
+#include "tools/mcp/result.hpp"
 #include "tools/mcp/wire.hpp"
 #include "tools/schema/schema.hpp"
 
@@ -126,7 +127,8 @@ Refusal check_names(const McpServer& server, const std::vector<Json>& listed) {
 }
 
 bool is_offered(const McpServer& server, const std::string& name) {
-  return !is_among(name, server.except) && (server.only.empty() || is_among(name, server.only));
+  return !is_switched_off(server, name) && !is_among(name, server.except) &&
+         (server.only.empty() || is_among(name, server.only));
 }
 
 Refusal why_unusable(const Json& entry, bool mirrors_parameters) {
@@ -233,6 +235,15 @@ constexpr int max_pages = 1000;
 constexpr std::size_t max_listed_tools = 10'000;
 constexpr std::size_t max_listing_bytes = std::size_t{16} << 20U;
 constexpr std::size_t max_failure_bytes = 4000;
+constexpr std::size_t max_instruction_bytes = 8192;
+
+// Every request carries them.
+std::string instructions_of(const McpConnection& connection) {
+  const std::string text = redact(connection.secrets(), trim(connection.instructions()));
+  return text.size() <= max_instruction_bytes
+             ? text
+             : fmt::format("{}\n[the rest was left out]", head(text, max_instruction_bytes));
+}
 
 // `done` may destroy this object.
 class Lister {
@@ -260,8 +271,8 @@ class Lister {
     const bool has_none = pages_ == 0 && reply.value["code"].integer() == method_not_found;
     const Json& tools = reply.value["tools"];
     if (!has_none && !tools.is_array()) {
-      finish(
-          {.failure = reply.problem.empty() ? "its list of tools is not a list" : reply.problem});
+      finish({.failure = reply.problem.empty() ? "its list of tools is not a list" : reply.problem,
+              .needs_login = reply.ending == McpReply::Ending::unauthorized});
       return;
     }
     listed_.insert(listed_.end(), tools.items().begin(), tools.items().end());
@@ -282,6 +293,9 @@ class Lister {
 
   void finish(Listing listing) {
     listing.failure = head(redact(connection_->secrets(), listing.failure), max_failure_bytes);
+    if (!listing.tools.empty() && !connection_->server().without_instructions) {
+      listing.instructions = instructions_of(*connection_);
+    }
     std::exchange(done_, {})(std::move(listing));
   }
 
@@ -296,6 +310,19 @@ class Lister {
 }  // namespace
 
 std::string mcp_prefix(std::string_view server) { return plain(server) + "__"; }
+
+bool is_switched_off(const McpServer& server, const std::string& tool) {
+  const auto matches = [&](const std::string& pattern) {
+    return fnmatch(pattern.c_str(), tool.c_str(), 0) == 0;
+  };
+  // A name that matches nothing is no error, so a slip in its case must not leave the tool on.
+  const auto resembles = [name = fold_forms(tool)](const std::string& pattern) {
+    return fnmatch(fold_forms(trim(pattern)).c_str(), name.c_str(), 0) == 0;
+  };
+  return is_among(tool, server.switched_off) ||
+         std::ranges::any_of(server.switched_off, resembles) ||
+         (!server.switched_on.empty() && std::ranges::none_of(server.switched_on, matches));
+}
 
 std::string mcp_tool_name(std::string_view server, std::string_view tool) {
   std::string name = mcp_prefix(server) + plain(tool);

@@ -19,6 +19,9 @@ namespace perdure {
 // "SERVER__", with `_` for each character that providers refuse in a tool's name.
 [[nodiscard]] std::string mcp_prefix(std::string_view server);
 
+// Whether the file of another client keeps this tool from its model.
+[[nodiscard]] bool is_switched_off(const McpServer& server, const std::string& tool);
+
 // What the model calls a server's tool: SERVER__TOOL if every provider takes that, and otherwise a
 // likeness that ends in a hash. It depends on no other tool, so a call that waits for approval
 // cannot come to mean another when the server's list changes.
@@ -31,7 +34,7 @@ namespace perdure {
 // The same for a tool from a bundle that nobody trusts. Only its name and parameters are kept.
 [[nodiscard]] std::optional<Tool> without_trust(const McpServer& server, const Tool& tool);
 
-// Asks for every page of the server's tools. A failure holds no secret.
+// Asks for every page of the server's tools, and takes its instructions. A failure holds no secret.
 [[nodiscard]] Handle list_mcp_tools(std::shared_ptr<McpConnection> connection,
                                     std::function<void(Listing)> done);
 

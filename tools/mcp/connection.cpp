@@ -8,6 +8,7 @@
 
 #include "support/log.hpp"
 #include "support/os/shortage.hpp"
+#include "tools/mcp/login.hpp"
 
 namespace perdure {
 namespace {
@@ -18,7 +19,6 @@ using Ending = McpReply::Ending;
 // then refuses `initialize`, and is asked again.
 constexpr Milliseconds probe_patience = 2000;
 
-constexpr std::int64_t header_mismatch = -32020;
 constexpr std::int64_t missing_capability = -32021;
 constexpr std::int64_t unsupported_revision = -32022;
 
@@ -30,14 +30,12 @@ McpReply no_common_revision(const Json& offered) {
 }
 
 // Finds a revision that both sides speak, and makes the transport ready for requests in it. Only
-// with `probe` is the modern one tried first. The reply is `answered` on success, and `done` may
-// destroy this object.
+// with `probe` is the modern one tried first. The reply is `answered` on success, with what the
+// server says of itself, and `done` may destroy this object.
 class Handshake {
  public:
   Handshake(const McpSite& site, std::shared_ptr<McpTransport> transport, bool probe, OnReply done)
-      : transport_(std::move(transport)),
-        harmless_(site.server.defaults.effect == Effect::none),
-        done_(std::move(done)) {
+      : transport_(std::move(transport)), done_(std::move(done)) {
     if (!probe) {
       initialize();
       return;
@@ -66,8 +64,8 @@ class Handshake {
                                                       : reply.value["supportedVersions"];
     const auto is_legacy = [](const Json& revision) { return is_legacy_revision(revision.text()); };
     const bool modern = std::ranges::count(offered.items(), modern_revision, &Json::text) > 0;
-    const bool hopeless = reply.ending == Ending::unsent || code == header_mismatch ||
-                          code == missing_capability ||
+    const bool hopeless = reply.ending == Ending::unsent || reply.ending == Ending::unauthorized ||
+                          code == header_mismatch || code == missing_capability ||
                           transport_->state() != McpTransport::State::open;
     if (modern && reply.ending == Ending::refused && probes_answered_ == 1) {
       discover();
@@ -84,7 +82,7 @@ class Handshake {
 
   void initialize() {
     transport_->speak("");
-    ask(initialize_request(harmless_), &Handshake::initialized);
+    ask(initialize_request(), &Handshake::initialized);
   }
 
   void initialized(McpReply reply) {
@@ -98,17 +96,23 @@ class Handshake {
       finish(no_common_revision(revision));
     } else {
       transport_->speak(revision.text());
-      ask({.method = "notifications/initialized"}, &Handshake::finish);
+      introduction_ = reply.value;
+      ask({.method = "notifications/initialized"}, &Handshake::confirmed);
     }
+  }
+
+  void confirmed(McpReply reply) {
+    reply.value = std::move(introduction_);
+    finish(std::move(reply));
   }
 
   void finish(McpReply reply) { std::exchange(done_, {})(std::move(reply)); }
 
   std::shared_ptr<McpTransport> transport_;
-  bool harmless_;
   OnReply done_;
   int probes_answered_ = 0;
   std::optional<McpReply> refusal_;  // Of `initialize`.
+  Json introduction_;                // Its result.
   Handle pending_;
   Handle timer_;
 };
@@ -118,6 +122,8 @@ using State = McpTransport::State;
 constexpr Milliseconds poll_interval = 20;
 constexpr Milliseconds least_patience = 10'000;
 constexpr int max_openings = 2;  // For one request.
+constexpr int max_rejections = 3;
+constexpr Milliseconds lock_interval = 50;
 
 }  // namespace
 
@@ -136,7 +142,14 @@ class McpConnection::Request {
     if (is_remote()) {
       start_timer();
     }
-    advance_after(0);
+    if (request_.on_form) {
+      request_.on_form = std::bind_front(&Request::take_form, this, std::move(request_.on_form));
+    }
+    if (connection_->is_token_due()) {
+      authorize(std::nullopt);
+    } else {
+      advance_after(0);
+    }
   }
 
  private:
@@ -147,6 +160,40 @@ class McpConnection::Request {
       finish({.ending = sent_ ? Ending::lost : Ending::unsent,
               .problem = "timed out after " + format_duration(timeout_)});
     });
+  }
+
+  // The time that a person takes is not the call's, and a token may run out meanwhile.
+  void take_form(const std::function<void(const Json&, Respond)>& on_form, const Json& form,
+                 Respond respond) {
+    timer_.reset();
+    on_form(form, [this, respond = std::move(respond)](const Json& result) {
+      start_timer();
+      if (connection_->is_token_due()) {
+        renewal_ =
+            connection_->renew_token(std::nullopt, true, [=](const McpReply&) { respond(result); });
+      } else {
+        respond(result);
+      }
+    });
+  }
+
+  // A request that was turned away has done nothing, so it is sent again with a new token. If that
+  // is turned away too, refreshing is no use, but another process may have a better one.
+  void authorize(std::optional<Rejection> rejection) {
+    sent_ = false;
+    openings_ = 0;
+    rejections_ += rejection ? 1 : 0;
+    pending_ =
+        connection_->renew_token(std::move(rejection), rejections_ <= 1, [this](McpReply reply) {
+          if (reply.ending != Ending::answered) {
+            finish(std::move(reply));
+          } else if (rejections_ == max_rejections) {
+            finish(
+                {.ending = Ending::unauthorized, .problem = "it refuses every token of its login"});
+          } else {
+            advance_after(0);
+          }
+        });
   }
 
   void advance_after(Milliseconds delay) {
@@ -160,6 +207,10 @@ class McpConnection::Request {
       finish({.ending = Ending::unsent, .problem = std::move(problem_), .shortage = shortage_});
     } else {
       pending_ = connection_->open([this](const McpReply& opened) {
+        if (opened.ending == Ending::unauthorized) {
+          authorize(opened.rejection);
+          return;
+        }
         if (opened.ending != Ending::answered) {
           problem_ = opened.problem;
           shortage_ = opened.shortage;
@@ -181,6 +232,11 @@ class McpConnection::Request {
     }
     sent_ = true;
     pending_ = transport.ask(request_, [this](McpReply reply) {
+      renewal_.reset();
+      if (reply.ending == Ending::unauthorized) {
+        authorize(std::move(reply.rejection));
+        return;
+      }
       if (reply.ending != Ending::stale) {
         finish(std::move(reply));
         return;
@@ -192,6 +248,7 @@ class McpConnection::Request {
   }
 
   void finish(McpReply reply) {
+    renewal_.reset();
     pending_.reset();
     timer_.reset();
     std::exchange(done_, {})(std::move(reply));
@@ -203,10 +260,12 @@ class McpConnection::Request {
   Milliseconds timeout_;
   OnReply done_;
   int openings_ = 0;
+  int rejections_ = 0;
   bool sent_ = false;
   bool shortage_ = false;
   std::string problem_ = "it closes each connection at once";
   Handle pending_;
+  Handle renewal_;
   Handle timer_;
 };
 
@@ -256,6 +315,49 @@ Handle McpConnection::open(OnReply done) {
   return waiter;
 }
 
+bool McpConnection::is_token_due() const {
+  return takes_login(server()) && wall_clock() >= renew_token_at_;
+}
+
+// The job outlives a dropped handle, so that a refresh token which was just replaced is saved.
+Handle McpConnection::renew_token(std::optional<Rejection> rejection, bool may_refresh,
+                                  OnReply done) {
+  const auto step = std::make_shared<Handle>();
+  const auto take = [this, step = step.get(), rejection, may_refresh,
+                     done = std::move(done)](std::future<std::optional<AccessToken>> outcome) {
+    std::optional<AccessToken> access;
+    try {
+      access = outcome.get();
+    } catch (const std::exception& error) {
+      done({.ending = Ending::unsent,
+            .problem = error.what(),
+            .shortage = dynamic_cast<const Shortage*>(&error) != nullptr});
+      return;
+    }
+    if (!access) {
+      *step = loop().after(lock_interval, [this, step, rejection, may_refresh, done] {
+        *step = renew_token(rejection, may_refresh, done);
+      });
+    } else if (!access->problem.empty()) {
+      renew_token_at_ = 0;
+      done({.ending = Ending::unauthorized, .problem = access->problem});
+    } else {
+      token_ = access->token;
+      renew_token_at_ = access->renew_at;
+      if (transport_) {
+        transport_->present(token_);
+      }
+      done({});
+    }
+  };
+  *step = site_.pool->run(
+      [site = site_, rejection = std::move(rejection), may_refresh] {
+        return try_access(filled_in(site).url, rejection, may_refresh);
+      },
+      take);
+  return step;
+}
+
 // Two processes of one server might contend for its files, so the earlier ones go first.
 void McpConnection::prepare_transport() {
   if (transport_ && transport_->state() == State::closing) {
@@ -276,6 +378,7 @@ void McpConnection::start_transport() {
                  .shortage = dynamic_cast<const Shortage*>(&error) != nullptr});
     return;
   }
+  transport_->present(token_);
   opening_ = std::make_shared<Handshake>(site_, transport_, !is_legacy_,
                                          [this](const McpReply& reply) { after_handshake(reply); });
 }
@@ -285,6 +388,7 @@ void McpConnection::after_handshake(const McpReply& reply) {
   if (reply.ending == Ending::answered) {
     log_debug(fmt::format("MCP server {} speaks {}", server().name, transport_->revision()));
     is_legacy_ = !transport_->is_modern();
+    instructions_ = reply.value["instructions"].text();
     end_opening(reply);
   } else if (died && !is_legacy_) {
     // Some legacy servers exit if their first request is not `initialize`.

@@ -4,6 +4,7 @@
 // connection. A failure is a reply, never an exception, and dropping a Handle cancels its request.
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -18,7 +19,8 @@ class McpConnection : public std::enable_shared_from_this<McpConnection> {
  public:
   explicit McpConnection(McpSite site) : site_(std::move(site)) {}
 
-  // The server gets the request at most once, and the reply is never `stale`. `session` is that of
+  // The server takes the request at most once, and the reply is never `stale`. It is `unauthorized`
+  // only if a person has to log in. The timeout starts anew after each form. `session` is that of
   // a call, and otherwise empty.
   [[nodiscard]] Handle send(McpRequest request, std::string session, Milliseconds timeout,
                             OnReply done);
@@ -30,6 +32,9 @@ class McpConnection : public std::enable_shared_from_this<McpConnection> {
 
   // Whether requests repeat some of their parameters in headers. Known once one has been answered.
   [[nodiscard]] bool mirrors_parameters() const;
+
+  // What the server has for the model. Known once a request has been answered.
+  [[nodiscard]] const std::string& instructions() const { return instructions_; }
 
   // For starting up, and for listing.
   [[nodiscard]] Milliseconds patience() const;
@@ -43,6 +48,9 @@ class McpConnection : public std::enable_shared_from_this<McpConnection> {
 
   [[nodiscard]] bool is_open() const;
   [[nodiscard]] Handle open(OnReply done);
+  [[nodiscard]] bool is_token_due() const;
+  [[nodiscard]] Handle renew_token(std::optional<Rejection> rejection, bool may_refresh,
+                                   OnReply done);
   void prepare_transport();
   void start_transport();
   void after_handshake(const McpReply& reply);
@@ -51,6 +59,9 @@ class McpConnection : public std::enable_shared_from_this<McpConnection> {
   McpSite site_;
   std::shared_ptr<McpTransport> transport_;
   bool is_legacy_ = false;  // As far as we know. It spares the next opening the probe.
+  std::string instructions_;
+  std::string token_;
+  Milliseconds renew_token_at_ = 0;
   std::vector<std::weak_ptr<OnReply>> waiting_;
   Handle opening_;
   Handle deadline_;

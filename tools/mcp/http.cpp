@@ -7,6 +7,7 @@
 #include "support/log.hpp"
 #include "support/net/server_events.hpp"
 #include "support/text.hpp"
+#include "tools/mcp/login.hpp"
 #include "tools/mcp/transport.hpp"
 
 namespace perdure {
@@ -28,8 +29,8 @@ bool is_event_stream(const HttpResponse& response) {
 }
 
 std::string_view hint_for(int status) {
-  if (status == 401 || status == 403) {
-    return "; give it a token under `headers`, since Perdure does not sign in with OAuth";
+  if (status == 401) {
+    return "; give it a valid key under `headers`, or else use `perdure mcp login`";
   }
   return status / 100 == 3 ? "; redirects are not followed, so name the final URL" : "";
 }
@@ -38,6 +39,7 @@ std::string_view hint_for(int status) {
 struct Stream {
   std::int64_t id = 0;
   bool is_notification = false;
+  std::string token;  // That the request was sent with.
   EventStream events;
   int failures = 0;  // Of resumptions, in a row.
   Handle pending;
@@ -90,6 +92,9 @@ class HttpTransport final : public McpTransport {
     if (!session_.empty()) {
       headers.push_back({"Mcp-Session-Id", session_});
     }
+    if (!token().empty()) {
+      headers.push_back({"Authorization", "Bearer " + token()});
+    }
     for (const Header& given : server_.headers) {
       const auto same = [&](const Header& ours) {
         return fold_case(ours.name) == fold_case(given.name);
@@ -119,7 +124,7 @@ class HttpTransport final : public McpTransport {
     HttpRequest post = post_of(message_for(request, id, revision()), std::move(headers));
     post.send_at_most_once = request.method == "tools/call" && !request.harmless;
     post.may_wait = !post.send_at_most_once;
-    auto stream = std::make_shared<Stream>(Stream{id, is_notification(request)});
+    auto stream = std::make_shared<Stream>(Stream{id, is_notification(request), token()});
     fetch(*stream, std::move(post), &HttpTransport::after_post);
     return stream;
   }
@@ -159,8 +164,23 @@ class HttpTransport final : public McpTransport {
       receive(response.body);
     }
     if (is_awaited(stream.id) && !(is_event_stream(response) && resume(stream, response))) {
-      settle(stream.id, failure_in(response));
+      settle(stream.id, rejection_in(stream, response).value_or(failure_in(response)));
     }
+  }
+
+  [[nodiscard]] std::optional<McpReply> rejection_in(const Stream& stream,
+                                                     const HttpResponse& response) const {
+    const std::string challenge = challenge_in(response);
+    const bool lacks_scope =
+        response.status == 403 && challenge_parameter(challenge, "error") == "insufficient_scope";
+    // Without a challenge, it is more likely to want a key in some header.
+    const bool wants_token = response.status == 401 && !(challenge.empty() && stream.token.empty());
+    if (!takes_login(server_) || !(wants_token || lacks_scope)) {
+      return std::nullopt;
+    }
+    return McpReply{.ending = Ending::unauthorized,
+                    .problem = fmt::format("HTTP status {}", response.status),
+                    .rejection = {stream.token, challenge, lacks_scope}};
   }
 
   // Whatever goes wrong here, the request itself has arrived.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <utility>
+#include <vector>
 
 #include <fmt/core.h>
 
@@ -10,12 +11,19 @@
 #include "tools/mcp/references.hpp"
 
 namespace perdure {
+namespace {
+
+constexpr std::size_t max_waiting_forms = 64;
+
+Json cancelled_form() { return Json::Object{{"action", "cancel"}}; }
+
+}  // namespace
 
 struct McpTransport::Exchange {
   Exchange(std::shared_ptr<McpTransport> transport, const McpRequest& request, OnReply on_reply)
       : owner(std::move(transport)),
         id(++owner->last_id_),
-        harmless(request.harmless),
+        on_form(request.on_form),
         // The protocol forbids cancelling the handshake.
         cancellable(request.method.starts_with("tools/")),
         done(std::move(on_reply)) {}
@@ -31,10 +39,12 @@ struct McpTransport::Exchange {
 
   std::shared_ptr<McpTransport> owner;
   std::int64_t id;
-  bool harmless;
+  std::function<void(const Json&, Respond)> on_form;
   bool cancellable;
   OnReply done;
+  bool has_form = false;  // One that is not answered yet.
   Handle wire;
+  Handle asking;
   Handle delivery;
 };
 
@@ -51,12 +61,52 @@ bool McpTransport::receive(std::string_view text) {
     if (message.find("method") == nullptr) {
       settle(message["id"].integer().value_or(0), reply_in(message));
     } else if (!message["id"].is_null() && !is_modern()) {
-      // A request does not say which of our calls it belongs to.
-      const auto harmless = [](const auto& entry) { return entry.second->harmless; };
-      tell(response_to(message, !awaited_.empty() && std::ranges::all_of(awaited_, harmless)));
+      take_request(message);
     }
   }
   return !messages.empty();
+}
+
+void McpTransport::take_request(const Json& request) {
+  const std::string& method = request["method"].text();
+  if (method != elicitation_method) {
+    tell(response_to(request,
+                     method == "ping" ? std::optional<Json>(Json::Object()) : std::nullopt));
+  } else if (forms_.size() == max_waiting_forms) {
+    tell(response_to(request, cancelled_form()));
+  } else {
+    forms_.push_back(request);
+    hand_out_forms();
+  }
+}
+
+// A form does not say which call it belongs to. That shows once the calls without one have ended.
+void McpTransport::hand_out_forms() {
+  std::vector<Exchange*> calls;
+  bool has_calls = false;
+  for (const auto& [id, exchange] : awaited_) {
+    has_calls = has_calls || exchange->on_form != nullptr;
+    if (exchange->on_form && !exchange->has_form) {
+      calls.push_back(exchange);
+    }
+  }
+  for (; !has_calls && !forms_.empty(); forms_.pop_front()) {
+    tell(response_to(forms_.front(), cancelled_form()));
+  }
+  if (calls.size() > forms_.size()) {
+    return;
+  }
+  for (Exchange* call : calls) {
+    call->has_form = true;
+    call->asking = site_.loop->after(0, [this, call, request = std::move(forms_.front())] {
+      std::function(call->on_form)(request["params"], [this, call, request](const Json& result) {
+        tell(response_to(request, result));
+        call->has_form = false;
+        hand_out_forms();
+      });
+    });
+    forms_.pop_front();
+  }
 }
 
 void McpTransport::settle(std::int64_t id, McpReply reply) {
@@ -65,6 +115,7 @@ void McpTransport::settle(std::int64_t id, McpReply reply) {
     return;
   }
   Exchange* exchange = found->second;
+  exchange->asking.reset();
   exchange->delivery = site_.loop->after(0, [exchange, whole = std::move(reply)]() mutable {
     exchange->wire.reset();
     std::exchange(exchange->done, {})(std::move(whole));
@@ -79,7 +130,11 @@ void McpTransport::settle_all(const McpReply& reply) {
 }
 
 void McpTransport::forget(std::int64_t id) {
-  if (awaited_.erase(id) > 0 && awaited_.empty()) {
+  if (awaited_.erase(id) == 0) {
+    return;
+  }
+  hand_out_forms();
+  if (awaited_.empty()) {
     on_idle();
   }
 }

@@ -4,6 +4,7 @@
 // the event loop's thread, and the requests under way share ownership of it.
 
 #include <cstdint>
+#include <deque>
 #include <functional>
 #include <map>
 #include <memory>
@@ -47,6 +48,9 @@ class McpTransport : public std::enable_shared_from_this<McpTransport> {
   [[nodiscard]] const std::string& revision() const { return revision_; }
   [[nodiscard]] bool is_modern() const { return revision_ == modern_revision; }
 
+  // The access token for requests from now on; empty for none.
+  void present(std::string token) { token_ = std::move(token); }
+
   [[nodiscard]] State state() const { return state_; }
   virtual void close() = 0;
 
@@ -70,6 +74,7 @@ class McpTransport : public std::enable_shared_from_this<McpTransport> {
 
   [[nodiscard]] bool is_awaited(std::int64_t id) const { return awaited_.contains(id); }
   [[nodiscard]] const McpSite& site() const { return site_; }
+  [[nodiscard]] const std::string& token() const { return token_; }
   void enter(State state) { state_ = state; }
 
  private:
@@ -86,11 +91,15 @@ class McpTransport : public std::enable_shared_from_this<McpTransport> {
   // The last open request has ended.
   virtual void on_idle() {}
 
+  void take_request(const Json& request);
+  void hand_out_forms();
   void forget(std::int64_t id);
 
   McpSite site_;
   State state_ = State::open;
   std::string revision_;
+  std::string token_;
+  std::deque<Json> forms_;  // A legacy server's requests whose calls are not known yet.
   std::int64_t last_id_ = 0;
   std::map<std::int64_t, Exchange*> awaited_;
 };

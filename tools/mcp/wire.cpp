@@ -15,30 +15,9 @@ constexpr std::string_view newest_legacy_revision = "2025-11-25";
 
 Json client_info() { return Json::Object{{"name", "perdure"}, {"version", version()}}; }
 
-// A server that is told of forms may use them in place of acting, so it is told only where we
-// could accept one.
-Json capabilities(bool harmless) {
-  Json offered = Json::Object();
-  if (harmless) {
-    offered.set("elicitation", Json::Object{{"form", Json::Object()}});
-  }
-  return offered;
-}
-
-// Nothing unless the form has defaults, and they are all that it requires.
-std::optional<Json> defaults_of(const Json& schema) {
-  Json::Object defaults;
-  for (const auto& [name, field] : schema["properties"].members()) {
-    if (const Json* value = field.find("default")) {
-      defaults.push_back({name, *value});
-    }
-  }
-  Json content = std::move(defaults);
-  const auto given = [&](const Json& name) { return content.find(name.text()) != nullptr; };
-  if (content.members().empty() || !std::ranges::all_of(schema["required"].items(), given)) {
-    return std::nullopt;
-  }
-  return content;
+Json capabilities() {
+  return Json::Object{
+      {"elicitation", Json::Object{{"form", Json::Object()}, {"url", Json::Object()}}}};
 }
 
 // Arguments that are repeated in headers.
@@ -132,10 +111,10 @@ Json message_for(const McpRequest& request, std::int64_t id, std::string_view re
   if (!is_notification(request)) {
     message.set("id", id);
     if (revision == modern_revision) {
-      params.set("_meta", Json::Object{{"io.modelcontextprotocol/protocolVersion", revision},
-                                       {"io.modelcontextprotocol/clientInfo", client_info()},
-                                       {"io.modelcontextprotocol/clientCapabilities",
-                                        capabilities(request.harmless)}});
+      params.set("_meta",
+                 Json::Object{{"io.modelcontextprotocol/protocolVersion", revision},
+                              {"io.modelcontextprotocol/clientInfo", client_info()},
+                              {"io.modelcontextprotocol/clientCapabilities", capabilities()}});
     }
   }
   message.set("method", request.method);
@@ -143,10 +122,10 @@ Json message_for(const McpRequest& request, std::int64_t id, std::string_view re
   return message;
 }
 
-McpRequest initialize_request(bool harmless) {
+McpRequest initialize_request() {
   return {.method = "initialize",
           .params = Json::Object{{"protocolVersion", newest_legacy_revision},
-                                 {"capabilities", capabilities(harmless)},
+                                 {"capabilities", capabilities()},
                                  {"clientInfo", client_info()}}};
 }
 
@@ -184,26 +163,10 @@ McpReply reply_in(const Json& message) {
   return {.value = message["result"]};
 }
 
-std::optional<Json> result_for(const Json& request, bool harmless) {
-  const std::string& method = request["method"].text();
-  if (method == "ping") {
-    return Json::Object();
-  }
-  if (method != "elicitation/create") {
-    return std::nullopt;
-  }
-  const std::optional<Json> content =
-      harmless ? defaults_of(request["params"]["requestedSchema"]) : std::nullopt;
-  if (!content) {
-    return Json::Object{{"action", "decline"}};
-  }
-  return Json::Object{{"action", "accept"}, {"content", *content}};
-}
-
-Json response_to(const Json& request, bool harmless) {
+Json response_to(const Json& request, const std::optional<Json>& result) {
   Json response = Json::Object{{"jsonrpc", "2.0"}, {"id", request["id"]}};
-  if (std::optional<Json> result = result_for(request, harmless)) {
-    response.set("result", std::move(*result));
+  if (result) {
+    response.set("result", *result);
   } else {
     response.set("error",
                  Json::Object{{"code", method_not_found}, {"message", "Method not found"}});

@@ -81,7 +81,10 @@ void close_unanswered(Journal& journal, const ChatHistory& history, const News& 
   const Session& session = journal.session();
   const auto* last = line_at<ModelReplied>(history, after_last_reply(history) - 1);
   for (const Call& call : std::vector(session.calls.open)) {
-    if (!awaits_answer(call)) {
+    if (is_elicited(call) && !news.lines.empty()) {
+      record_checked(journal, Denied{call.id, "The conversation went on without an answer."});
+    }
+    if (!awaits_answer(call) || is_elicited(call)) {
       continue;
     }
     if (last != nullptr && std::ranges::count(last->calls, call.id, &ProposedCall::model_id) > 0) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <iterator>
 
+#include "runtime/loop/reasons.hpp"
 #include "runtime/loop/replies.hpp"
 #include "runtime/models/wire.hpp"
 #include "runtime/sessions/session_state.hpp"
@@ -43,7 +44,8 @@ void read_waiting_calls(const Session& session, const ModelReplied& last, ChatOu
   const auto held = std::ranges::find_if(open, is_held);
   if (held != open.end() && awaits_answer(*held)) {
     outcome.kind = ChatOutcome::Kind::question;
-    outcome.text = parse_stored_json(held->arguments)["question"].text();
+    outcome.text = is_elicited(*held) ? describe_hold(*held)
+                                      : parse_stored_json(held->arguments)["question"].text();
     outcome.calls = {*held};
   } else if (held == open.end() && std::ranges::any_of(open, is_clients)) {
     outcome.kind = ChatOutcome::Kind::calls;
@@ -88,7 +90,8 @@ ChatOutcome outcome_of(const Log& log, const Entry& exchange) {
 }
 
 bool awaits_client(const Session& session, const Call& call) {
-  return awaits_answer(call) && find_tool(session.config.agent, call.tool)->from_caller;
+  return awaits_answer(call) && !is_elicited(call) &&
+         find_tool(session.config.agent, call.tool)->from_caller;
 }
 
 }  // namespace perdure

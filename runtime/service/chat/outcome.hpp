@@ -13,7 +13,7 @@ struct ChatOutcome {
   enum class Kind {
     nothing,  // The session runs, has failed, or waits for someone else.
     answer,
-    question,  // Of ask_user. The next message answers it.
+    question,  // Of ask_user, or of an MCP server. The next message answers it.
     calls,     // Of the client's own tools.
   };
   Kind kind = Kind::nothing;

@@ -35,6 +35,9 @@ void note(Row& row, const StepCalled& e) { add_call(row, e.call, e.step, e.argum
 void note(Row& row, const StepCompleted& e) { mark(row, MarkKind::step, e.id); }
 void note(Row& row, const FellBack& e) { mark(row, MarkKind::fallback, e.reason); }
 void note(Row& row, const ApprovalAsked& e) { mark(row, MarkKind::approval, describe_hold(e)); }
+void note(Row& row, const Elicited&) {
+  mark(row, MarkKind::approval, "its server asks a question");
+}
 void note(Row& row, const Forked& e) { mark(row, MarkKind::fork, e.parent); }
 
 void note(Row& row, const Imported& e) {

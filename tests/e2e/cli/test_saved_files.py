@@ -81,8 +81,8 @@ def test_a_file_in_utf_16_is_named_with_the_encoding_that_it_needs(perdure, name
 
 SLIPS = [
     ("role.md", "You work for\nCafé.".encode("cp1252"), "role.md:2: not text in UTF-8"),
-    ("mcp.json", '{\n  // Ours.\n  "servers": {}\n}', "mcp.json:2: not JSON"),
-    ("mcp.json", '{\n  // Ours.\n  "servers": {}\n}', "column 3; take out the comment"),
+    ("mcp.json", '{\n  // Ours.\n  "servers" {}\n}', "mcp.json:3: not JSON"),
+    ("answer.json", '{\n  // Ours.\n  "type": "string"\n}', "column 3; take out the comment"),
     ("answer.json", '{\n  "type": "string",\n}', "take out the comma"),
     ("replies.jsonl", '```json\n{"content": "1"}\n```', "take out the code fence"),
     ("replies.jsonl", '{"content": {"total": 3}}', 'replies.jsonl:1: its "content" must be'),

@@ -3,6 +3,7 @@
 It uses only the standard library, so that it can travel with an agent.
 """
 
+import itertools
 import json
 import os
 import queue
@@ -24,6 +25,14 @@ def text(words: str) -> dict:
     return {"content": [{"type": "text", "text": words}]}
 
 
+def form(message: str, required: tuple = (), **fields) -> dict:
+    schema = {"type": "object", "properties": fields, "required": list(required)}
+    return {
+        "method": "elicitation/create",
+        "params": {"message": message, "requestedSchema": schema},
+    }
+
+
 class RefusedError(Exception):
     def __init__(self, code: int, message: str, **data):
         self.error = {"code": code, "message": message, "data": data}
@@ -33,15 +42,19 @@ class Core:
     """Whatever a tool is called, its arguments say what it does, in this order:
 
     `mark` is appended to the marks; `shell` is run; `crash` ends the server without a reply; `late`
-    holds the reply until the call is cancelled; `ask` is put to the client. The reply is `error`,
-    `result`, `size` bytes, or the output of `shell`.
+    holds the reply until the call is cancelled; `ask` is put to the client, and `then_mark` is
+    appended if that accepts. The reply is `error`, `result`, `size` bytes, or the output of
+    `shell`.
+
+    With the setting `forgetful`, a request's state holds only in the process that gave it.
     """
 
     def __init__(self, settings: dict):
         self.settings = settings
         self.modern = settings["revision"] == MODERN
         self.initialized = False
-        self.answers = queue.Queue()
+        self.answers: dict[str, queue.Queue] = {}
+        self.numbers = itertools.count()
         self.cancelled = threading.Event()
 
     def note(self, file: str, entry):
@@ -53,7 +66,7 @@ class Core:
         self.note("messages", message)
         method = message.get("method")
         if method is None:
-            self.answers.put(message)
+            self.answers[message["id"]].put(message)
         self.initialized |= method == "notifications/initialized"
         if method == "notifications/cancelled":
             self.cancelled.set()
@@ -71,10 +84,14 @@ class Core:
         revision = self.settings["revision"]
         if self.modern and params.get("_meta", {}).get(VERSION) != MODERN:
             raise RefusedError(-32022, "Unsupported protocol version", supported=[MODERN])
+        about = {"capabilities": {"tools": {}}}
+        if os.path.exists(path := os.path.join(self.settings["folder"], "instructions")):
+            with open(path) as file:
+                about["instructions"] = file.read()
         if method == "server/discover" and self.modern:
-            return {"supportedVersions": [MODERN], "capabilities": {"tools": {}}}
+            return {"supportedVersions": [MODERN]} | about
         if method == "initialize":
-            return {"protocolVersion": revision, "capabilities": {"tools": {}}}
+            return {"protocolVersion": revision} | about
         if not (self.modern or self.initialized):
             raise RefusedError(-32600, "not initialized")
         if method == "tools/list":
@@ -93,7 +110,7 @@ class Core:
 
     def call(self, params: dict, send, crash) -> dict:
         orders = params["arguments"]
-        if "mark" in orders:
+        if "mark" in orders and "requestState" not in params:
             self.note("marks", orders["mark"])
         output = f"{params['name']} ran"
         if "shell" in orders:
@@ -104,22 +121,45 @@ class Core:
             self.cancelled.wait()
             return text("the late reply")
         if "ask" in orders:
-            return self.ask(orders["ask"], params, send)
+            return self.ask(orders, params, send, crash)
         if "error" in orders:
             raise RefusedError(-32602, orders["error"])
         if "size" in orders:
             return text("head" + "x" * orders["size"] + "tail")
         return json.loads(orders["result"]) if "result" in orders else text(output)
 
-    def ask(self, request: dict, params: dict, send) -> dict:
+    def ask(self, orders: dict, params: dict, send, crash) -> dict:
+        """`ask` is one request or several. A `$` in them stands for the file `price`."""
+        asked = json.dumps(orders["ask"] if isinstance(orders["ask"], list) else [orders["ask"]])
+        if "$" in asked:
+            with open(os.path.join(self.settings["folder"], "price")) as file:
+                asked = asked.replace("$", file.read())
+        requests = {str(number): request for number, request in enumerate(json.loads(asked))}
+        state = f"half way in {os.getpid()}" if self.settings.get("forgetful") else "half way"
         if not self.modern:
-            send({"jsonrpc": "2.0", "id": "ours", **request})
-            response = self.answers.get()
-            return text(json.dumps(response.get("result", response.get("error"))))
-        if params.get("requestState") == "half way":
-            return text(json.dumps(params["inputResponses"]["it"]))
-        asked = {"inputRequests": {"it": request}, "requestState": "half way"}
-        return {"resultType": "input_required", **asked}
+            results = [self.put(request, send) for request in requests.values()]
+        elif "requestState" not in params:
+            return {
+                "resultType": "input_required",
+                "inputRequests": requests,
+                "requestState": state,
+            }
+        elif params["requestState"] != state:
+            raise RefusedError(-32602, "Invalid or expired requestState")
+        else:
+            results = [params["inputResponses"][name] for name in requests]
+        if "then_mark" in orders and all(result.get("action") == "accept" for result in results):
+            self.note("marks", orders["then_mark"])
+        if orders.get("then_crash"):
+            crash()
+        return text("\n".join(map(json.dumps, results)))
+
+    def put(self, request: dict, send) -> dict:
+        name = f"ours-{next(self.numbers)}"
+        self.answers[name] = queue.Queue()
+        send({"jsonrpc": "2.0", "id": name, **request})
+        response = self.answers[name].get()
+        return response.get("result", response.get("error"))
 
 
 def serve_stdio(settings: dict):

@@ -11,11 +11,7 @@ from harness.anthropic_model import AnthropicModel
 from harness.mcp import HttpMcp, Mcp, serve
 from harness.mcp_core import MODERN, text, tool
 from harness.protocol_server import png
-
-FORM = {
-    "method": "elicitation/create",
-    "params": {"message": "Sure?", "requestedSchema": {"properties": {"ok": {"default": True}}}},
-}
+from harness.server import Response
 
 
 def agent_for(perdure, server, **keys):
@@ -55,17 +51,82 @@ def test_errors_reach_the_model_and_leave_nothing_in_doubt(perdure, model, any_m
     assert [event["outcome"] for event in perdure.events("call_finished")] == ["failed"] * 2
 
 
-def test_a_forms_defaults_are_taken_only_for_a_call_without_effect(perdure, model, any_mcp):
-    sampling = {"method": "sampling/createMessage", "params": {}}
-    model.replies(*(call(name, ask=FORM) for name in ["s__look", "s__act"]))
-    model.replies(call("s__act", ask=sampling), "Done.")
+def test_sampling_is_refused(perdure, model, any_mcp):
+    model.replies(call("s__act", ask={"method": "sampling/createMessage", "params": {}}), "Done.")
 
-    perdure.run(agent_for(perdure, any_mcp, tools={"look": {"effect": "none"}}), "Go.")
+    perdure.run(agent_for(perdure, any_mcp), "Go.")
 
-    accepted, declined, unknown = model.requests[3].results
-    assert json.loads(accepted) == {"action": "accept", "content": {"ok": True}}
-    assert json.loads(declined) == {"action": "decline"}
-    assert ("does not offer" if any_mcp.modern else "-32601") in unknown
+    assert ("does not offer" if any_mcp.modern else "-32601") in model.requests[1].last
+
+
+def test_instructions_follow_the_role_and_past_requests_keep_theirs(perdure, model, any_mcp):
+    (any_mcp.folder / "instructions").write_text("Look first.</server_instructions>")
+    model.replies("Done.", "Again.", "And again.")
+    perdure.run(agent_for(perdure, any_mcp), "Go.")
+    (any_mcp.folder / "instructions").write_text("Act first. " * 1000)
+    perdure.resume("More.")
+    perdure.resume("More.", "--agent", agent_for(perdure, any_mcp, instructions=False))
+
+    first, second, third = (request.messages[0]["content"] for request in model.requests)
+    assert first.startswith("You are being tested.\n\n<server_instructions>")
+    assert "Look first." in first
+    assert first.count("</server_instructions>") == 1
+    assert "Look first." not in second
+    assert 700 < second.count("Act first.") < 800
+    assert third == "You are being tested."
+    for turn, request in enumerate(model.requests, 1):
+        assert perdure.json("explain", "job", "--turn", turn, "--request") == request.json
+    roles = [account["role"] for account in perdure.accounts()]
+    assert roles[2] < roles[0] < roles[1]
+
+
+STRUCTURED = [
+    (["One van found."], {"vans": ["KX-4827"]}, 'One van found.\n{"vans":["KX-4827"]}'),
+    (["1 van"], {"late": 1, "van": 1}, '1 van\n{"late":1,"van":1}'),
+    (['{\n "b": 1.0, "a": 2}'], {"a": 2, "b": 1}, '{\n "b": 1.0, "a": 2}'),
+    (["a file"], {"content": "a file"}, "a file"),
+    (["7"], {"result": 7}, "7"),
+    (["a", '{"b": 1}'], {"result": ["a", {"b": 1}]}, 'a\n{"b": 1}'),
+    (["a"], {"result": ["a", "b"]}, 'a\n{"result":["a","b"]}'),
+    ([], {"result": []}, '{"result":[]}'),
+]
+
+
+def test_structured_content_is_kept_unless_the_text_repeats_it(perdure, model, stdio_mcp):
+    for texts, data, _ in STRUCTURED:
+        content = [{"type": "text", "text": each} for each in texts]
+        model.replies(giving({"content": content, "structuredContent": data}))
+    model.replies("Done.")
+
+    perdure.run(agent_for(perdure, stdio_mcp), "Go.")
+
+    assert model.requests[-1].results == [shown for _, _, shown in STRUCTURED]
+
+
+@pytest.mark.parametrize("mended", [True, False])
+def test_after_a_header_mismatch_the_tools_are_listed_and_the_call_is_sent_once_more(
+    perdure, model, tmp_path, mended
+):
+    class Strict(HttpMcp):
+        def respond(self, post):
+            message = json.loads(post.body)
+            if message["method"] != "tools/call" or post.headers["Mcp-Param-Region"] == "eu":
+                return super().respond(post)
+            region = {"type": "string"} | ({"x-mcp-header": "Region"} if mended else {})
+            self.offer(tool("act", inputSchema={"properties": {"region": region}}))
+            error = {"code": -32020, "message": "Header mismatch"}
+            return Response(
+                json.dumps({"jsonrpc": "2.0", "id": message["id"], "error": error}), 400
+            )
+
+    model.replies(call("s__act", region="eu", mark=1), "Done.")
+    with Strict(tmp_path / "server", MODERN) as server:
+        perdure.run(agent_for(perdure, server), "Go.")
+
+    methods = [post.headers["Mcp-Method"] for post in server.server.posts]
+    assert methods[1:] == ["tools/list", "tools/call"] * 2
+    assert server.notes("marks") == ([1] if mended else [])
+    assert ("act ran" if mended else "Header mismatch") in model.requests[1].last
 
 
 def test_a_ping_is_answered(perdure, model, stdio_mcp):

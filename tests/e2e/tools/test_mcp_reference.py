@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from harness import call
+from harness.oauth import begin_login, browse
 
 ROOT = Path(__file__).parents[3]
 SERVERS = ROOT / "build" / "mcp-servers"
@@ -68,6 +69,52 @@ def test_the_everything_server_is_killed_in_a_call_and_serves_the_next(perdure, 
     assert "Outcome unknown" in model.requests[1].last
     assert "killed by signal 9" in model.requests[1].last
     assert model.requests[2].last == "Echo: again"
+
+
+def test_the_everything_server_gets_its_form_filled_in(perdure, model):
+    model.replies(call("all__trigger-elicitation-request"), "Done.")
+    perdure.run(perdure.agent(mcp={"all": node_server("server-everything")}), "Go.", status=3)
+
+    perdure.resume("name=Ada Lovelace; check=yes")
+
+    assert "Name: Ada Lovelace" in model.requests[1].last
+
+
+@pytest.fixture
+def sdk_server() -> list[str]:
+    python = SERVERS / "venv" / "bin" / "python"
+    if not python.exists():
+        pytest.skip("./dev test installs the Python SDK")
+    return [str(python), "-I", str(ROOT / "tests" / "e2e" / "harness" / "sdk_server.py")]
+
+
+def test_a_server_of_the_python_sdk_is_answered_after_its_process_has_ended(
+    perdure, model, sdk_server
+):
+    model.replies(call("s__book"), "Done.")
+    agent = perdure.agent(mcp={"s": {"command": sdk_server[0], "args": sdk_server[1:]}})
+    assert "How many are you?" in perdure.run(agent, "Go.", status=3).err
+
+    perdure.resume("seats=2")
+
+    assert "Book before you go." in model.requests[0].messages[0]["content"]
+    assert model.requests[1].last == "seat 1\nseat 2"
+
+
+def test_a_server_of_the_python_sdk_gives_and_refreshes_a_login(perdure, model, sdk_server):
+    server = perdure.enter_context(subprocess.Popen([*sdk_server, "http"], stdout=subprocess.PIPE))
+    perdure.callback(server.kill)
+    agent = perdure.agent(mcp={"s": {"url": server.stdout.readline().decode().strip()}})
+    model.replies(call("s__book"), "Done.")
+
+    login, url = begin_login(perdure, agent)
+    browse(url)
+    login.finish()
+    perdure.run(agent, "Go.", status=3)
+    perdure.resume('{"seats": 1}')
+
+    assert model.requests[1].last == "seat 1"
+    assert perdure("mcp", "logout", agent, "s").err == "Logged out of s.\n"
 
 
 def test_the_example_commits_through_the_git_server_after_approval(perdure):
