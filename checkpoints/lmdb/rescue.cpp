@@ -247,9 +247,9 @@ Copied fill(const std::string& directory, const std::string& source) {
 
 bool is_bookkeeping(std::string_view key) {
   const std::string_view rest = key.substr(key.find('/', 2) + 1);
-  return key == format_key || key.starts_with("q/") ||
-         (key.starts_with("s/") &&
-          (rest.starts_with("c/") || rest == "w" || rest.starts_with("b/")));
+  return key == format_key || key.starts_with("q/") || key.starts_with(listings_prefix) ||
+         (key.starts_with("s/") && (rest.starts_with("c/") || rest.starts_with('l') ||
+                                    rest == "w" || rest.starts_with("b/")));
 }
 
 std::string rescue_store(const std::string& source, const std::string& target) {

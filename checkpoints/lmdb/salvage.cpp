@@ -120,7 +120,9 @@ class Walk {
         }
       }
     }
-    return std::nullopt;
+    // The probes grow coarse, and may have stepped over the last rows.
+    restart();
+    return move(MDB_LAST) == Outcome::row && key_ > last ? std::optional(key_) : std::nullopt;
   }
 
   void take() {

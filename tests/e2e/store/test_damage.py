@@ -104,6 +104,9 @@ class Scene:
         for reading in readings:
             output = self.attempt(*reading, *options, "--json")
             found, sound = output and json.loads(output), self.sound[reading]
+            if found and reading == ("list",):
+                # A running session's place in a catalog that was made again is its last event.
+                found, sound = ([each | {"cursor": ""} for each in rows] for rows in (found, sound))
             if found and reading == ("list",) and found != sound:
                 by_id = {each["id"]: each for each in sound}
                 assert {each["id"] for each in found} == set(by_id)
@@ -382,14 +385,14 @@ def test_a_session_without_its_head_and_last_events_can_only_be_forked(scene):
     scene.machine("fork", "counter", "--turn", 12, "--store", copy, "--agent", agent)
 
 
-def test_a_wrong_entry_in_the_list_is_reported_and_made_again(scene):
-    scene.put(re.sub(rb"(?s)(t/\x7f\xff.{6})counter", rb"\1countes", scene.data))
+def test_a_wrong_entry_in_the_catalog_is_reported_and_the_logs_stand_in(scene):
+    scene.put(re.sub(rb"(?s)(c/p/done/.{32})counter", rb"\1countes", scene.data))
 
-    assert ("list",) in scene.refused()
+    assert not scene.refused()
+    assert scene.attempt("verify") is None
     copy, _ = scene.rescue()
 
-    assert sorted(each["id"] for each in scene.machine.json("list", "--store", copy)) == SESSIONS
-    assert not scene.refused("--store", copy, readings=READINGS[1:])
+    assert not scene.refused("--store", copy)
 
 
 @pytest.mark.parametrize("size", [0, 3 * PAGE])
