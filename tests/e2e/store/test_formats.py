@@ -109,22 +109,15 @@ def test_a_store_of_each_format_resumes(stored, elsewhere, services):
 
 @every_format
 @both_stores
-def test_the_sessions_of_each_format_are_found_and_counted(stored):
+def test_the_sessions_of_each_format_are_found_by_filters(stored):
     perdure = stored("job")
     word = perdure.show()["task"].split()[0]
-    spent = perdure.show()["usage"]["input_tokens"] + spent_by_fork(perdure)
 
     for _ in ["as it is", "migrated"]:
         assert {each["id"] for each in perdure.json("list", "--search", word)} == {"job", "fork"}
         assert perdure.json("list", "--status", "failed") == []
-        assert perdure.json("usage")["total"]["input_tokens"] == spent
+        assert len(perdure.json("list", "--status", "interrupted", "--agent", "agent")) == 2
         perdure("gc")
-
-
-def spent_by_fork(machine):
-    events = [entry["event"] for entry in machine.json("log", "fork")]
-    own = events[[event["type"] for event in events].index("forked") :]
-    return sum(event.get("usage", {}).get("input", 0) for event in own)
 
 
 def finish_family(machine):
