@@ -319,10 +319,24 @@ std::size_t shown_bytes(const Session& session, std::string_view output, std::si
 // A stated window explains the refusal if the request nearly filled it. Otherwise the count is
 // wrong by an unknown amount, and halving covers a provider that counts twice as much.
 Overflowed overflow(const Session& session, std::string message, std::size_t window) {
-  const Account& last = session.context.account;
-  const std::size_t sent = last.role + last.knowledge + last.history;
+  const std::size_t sent = size_of(session.context.account);
   const bool explained = window > 0 && sent * 10 > window * 9;
   return {std::move(message), window, explained ? 0 : sent / 2};
+}
+
+// A guess needs turns to fold, and each in a row must have made the request smaller.
+std::optional<Overflowed> suspected_overflow(const Session& session, std::string message) {
+  constexpr std::size_t smallest_suspect = 1000;  // Every model takes this many tokens.
+  const TokenAccounting& known = session.context.accounting;
+  const std::size_t sent = size_of(session.context.account);
+  const bool has_not_shrunk = known.overflows > 0 && known.suspect > 0 && sent >= known.suspect;
+  if (sent <= std::max(known.largest_accepted, smallest_suspect) || has_not_shrunk ||
+      tally_of(session, true).turns.empty()) {
+    return std::nullopt;
+  }
+  // The same size in other text may count for more, so a tenth is held back.
+  return Overflowed{std::move(message), 0, std::max(known.largest_accepted * 9 / 10, sent / 2),
+                    true};
 }
 
 }  // namespace perdure

@@ -5,6 +5,7 @@
 // session's settings name no policy.
 
 #include <cstddef>
+#include <optional>
 #include <variant>
 
 #include "runtime/context/tally.hpp"
@@ -48,5 +49,10 @@ using Preparation = std::variant<Account, Event, CountTokens, Retrieve, Consult,
 
 // What to learn from a provider's refusal of the last request. `window` is 0 if it states none.
 [[nodiscard]] Overflowed overflow(const Session& session, std::string message, std::size_t window);
+
+// The same for a refusal that does not give its cause. Nothing if size cannot be the cause, since a
+// request as large was accepted, or if no fold could help.
+[[nodiscard]] std::optional<Overflowed> suspected_overflow(const Session& session,
+                                                           std::string message);
 
 }  // namespace perdure

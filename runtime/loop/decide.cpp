@@ -228,7 +228,7 @@ Decision converse(const Session& session) {
     return stop_with_answer(session);  // The caller asked for no more than that.
   }
   if (session.conversation.phase == Phase::refused) {
-    return stop(Status::failed, StopCause::refused);
+    return stop(Status::failed, StopCause::refused, cause_of_refusal(session));
   }
   if (session.usage.counters.unusable_replies >= max_unusable_replies) {
     return stop(Status::failed, session.conversation.phase == Phase::cut_off

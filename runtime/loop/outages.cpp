@@ -45,7 +45,8 @@ std::vector<Event> fall_back_or_stop(const Session& session, ModelFailure failur
   const bool is_outage = may_be_back(session, failure);
   std::vector<Event> events;
   // After the last one this comes round to the first again, where the session then goes on.
-  if (fallbacks > 0 && (failure.kind == transient || failure.kind == exhausted || tried > 0)) {
+  if (fallbacks > 0 && (failure.kind == transient || failure.kind == exhausted ||
+                        failure.kind == bad_sample || tried > 0)) {
     events.emplace_back(FellBack{failure.message, is_outage});
     if (tried < fallbacks) {
       return events;

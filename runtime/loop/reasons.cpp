@@ -133,7 +133,8 @@ std::string describe_failure(const Stopped& stop) {
     case StopCause::subagent:
       return "subagent " + stop.reason;
     case StopCause::refused:
-      return "the model or its content filter refused to answer";
+      return "the model or its content filter refused to answer" +
+             (stop.reason.empty() ? "" : ": " + stop.reason);
     case StopCause::bad_answer:
       return "the model's answer does not follow the schema: " + stop.reason;
     case StopCause::cut_off:

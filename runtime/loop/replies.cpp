@@ -1,10 +1,12 @@
 #include "runtime/loop/replies.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "runtime/context/packer.hpp"
 #include "runtime/loop/outages.hpp"
 #include "runtime/models/protocol.hpp"
+#include "runtime/models/text_calls.hpp"
 #include "runtime/models/wire.hpp"
 #include "support/text.hpp"
 #include "support/tokens.hpp"
@@ -17,6 +19,20 @@ namespace {
 void drop_if_secret(std::string& opaque, const Secrets& secrets) {
   if (holds_secret(secrets, opaque)) {
     opaque.clear();
+  }
+}
+
+// Some servers also put the whole of the arguments into a second string.
+void decode_arguments(ProposedCall& call, const Agent& agent) {
+  const Tool* tool = find_tool(agent, call.tool);
+  const std::optional<Json> given = parse_json(call.arguments);
+  if (tool == nullptr || !given) {
+    return;
+  }
+  const Json object = given->is_string() ? parse_json(given->text()).value_or(Json()) : *given;
+  const Json meant = decode_strings(parse_stored_json(tool->parameters), object);
+  if (meant.is_object() && meant != *given) {
+    call.undecoded = std::exchange(call.arguments, serialize(meant));
   }
 }
 
@@ -35,16 +51,24 @@ std::optional<Withheld> remedy(const Session& session, const ModelFailure& failu
   if (failure.kind == ModelFailure::Kind::reasoning) {
     return withheld(session, Attachment::reasoning, {1, session.seq}, failure.message);
   }
-  if (!failure.about_images) {
-    return std::nullopt;
+  std::optional<Withheld> found;
+  for (const Seq from : {session.conversation.last_reply + 1, Seq{1}}) {
+    if (!found && failure.about_images) {
+      found = withheld(session, Attachment::images, {from, session.seq}, failure.message);
+    }
   }
-  const auto newest = withheld(session, Attachment::images,
-                               {session.conversation.last_reply + 1, session.seq}, failure.message);
-  return newest ? newest : withheld(session, Attachment::images, {1, session.seq}, failure.message);
+  if (!found && failure.about_schema && has_answer_schema(session.config.agent) &&
+      !session.context.window.without_answer_schema) {
+    found = Withheld{Attachment::answer_schema, {1, session.seq}, failure.message};
+  }
+  return found;
 }
 
 std::vector<Event> events_after(const Session& session, ModelFailure failure) {
   using enum ModelFailure::Kind;
+  if (failure.kind == policy) {
+    return {Stopped{Status::failed, StopCause::refused, std::move(failure.message)}};
+  }
   if (failure.kind == overflow) {
     return {perdure::overflow(session, std::move(failure.message), failure.window)};
   }
@@ -54,6 +78,10 @@ std::vector<Event> events_after(const Session& session, ModelFailure failure) {
   }
   if (std::optional<Withheld> lighter = remedy(session, failure)) {
     return {std::move(*lighter)};
+  }
+  if (std::optional<Overflowed> guess =
+          failure.about_size ? suspected_overflow(session, failure.message) : std::nullopt) {
+    return {std::move(*guess)};
   }
   return fall_back_or_stop(session, std::move(failure));
 }
@@ -93,11 +121,18 @@ std::vector<Event> events_after(const Session& session, ModelOutcome outcome,
     return events_after(session, std::move(*failure));
   }
   auto& reply = std::get<ModelReplied>(outcome);
+  read_calls_in_text(reply, session.config.agent, session.context.window.messages);
   reply.text = redact(secrets, reply.text);
+  reply.thoughts = redact(secrets, reply.thoughts);
+  reply.refusal = brief(redact(secrets, reply.refusal), 1000);
   drop_if_secret(reply.opaque, secrets);
   for (std::size_t index = 0; index < reply.calls.size(); ++index) {
     ProposedCall& call = reply.calls[index];
     call.id = next_call_id(session, index);
+    decode_arguments(call, session.config.agent);
+    if (holds_secret(secrets, call.arguments) || holds_secret(secrets, call.undecoded)) {
+      call.undecoded.clear();
+    }
     call.arguments = redact(secrets, call.arguments);
     call.model_id = redact(secrets, call.model_id);
     call.tool = find_tool(session.config.agent, call.tool) != nullptr ? call.tool
@@ -107,6 +142,12 @@ std::vector<Event> events_after(const Session& session, ModelOutcome outcome,
   calibrate(session, reply);
   reply.usage.cost = cost_of(session, reply);
   return {std::move(reply)};
+}
+
+std::string cause_of_refusal(const Session& session) {
+  const std::vector<Message>& messages = session.context.window.messages;
+  const auto last = std::ranges::find(messages, session.conversation.last_reply, &Message::seq);
+  return last == messages.end() ? "" : std::get<ModelReplied>(last->body).refusal;
 }
 
 bool has_answer_schema(const Agent& agent) { return !answer_schema(agent).empty(); }

@@ -21,8 +21,11 @@ namespace perdure {
 // signed together with a prefix which has changed.
 [[nodiscard]] std::optional<Withheld> due_to_withhold(const Session& session);
 
+// What the server said when it refused the last reply. It may be empty.
+[[nodiscard]] std::string cause_of_refusal(const Session& session);
+
 // A final answer that has to follow a JSON Schema. The role says so and the loop checks it, which
-// works with every provider, and beside tools.
+// works with every provider, and beside tools. A provider that can is also asked to enforce it.
 
 [[nodiscard]] bool has_answer_schema(const Agent& agent);
 

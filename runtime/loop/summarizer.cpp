@@ -19,6 +19,14 @@ constexpr std::size_t most_source_tokens = 24'000;
 constexpr std::size_t most_output_tokens = 4096;
 constexpr std::size_t least_source_tokens = 100;
 
+// Thinking counts as output, so such a model gets as much for a summary as for any other reply. The
+// named services have models that think unasked.
+bool may_think(const ModelSettings& model) {
+  return model.provider != Provider::openai_chat || model.dialect != plain_dialect ||
+         model.extra.find("think") != std::string::npos ||
+         model.extra.find("reasoning") != std::string::npos;
+}
+
 class Summarizing {
  public:
   Summarizing(const Journal& journal, Model& model, Secrets secrets, SummaryBegan wanted,
@@ -40,18 +48,19 @@ class Summarizing {
   void write(std::size_t told_window) {
     const Agent& agent = session().config.agent;
     writer_.model = agent.summary_model.value_or(agent.model.value());
-    const std::size_t window = agent.summary_model ? window_of(*agent.summary_model, {told_window})
-                                                   : budget_of(session(), {}).window;
-    if (writer_.model->max_output_tokens == 0 || !agent.summary_model) {
-      writer_.model->max_output_tokens =
-          output_limit(*writer_.model, std::min(window / 4, most_output_tokens));
+    window_ = agent.summary_model ? window_of(*agent.summary_model, {told_window})
+                                  : budget_of(session(), {}).window;
+    std::size_t& most = writer_.model->max_output_tokens;
+    if (most == 0 ? !may_think(*writer_.model) : !agent.summary_model) {
+      most =
+          std::max(most, output_limit(*writer_.model, std::min(window_ / 4, most_output_tokens)));
     }
     const std::string instructions = summary_instructions(session());
     // The last part is for the identifiers that the request lists.
     const std::size_t taken = estimate_tokens(instructions + summary_input(session(), {})) + 200;
-    const std::size_t reserved = std::max(window / 4, writer_.model->max_output_tokens);
+    const std::size_t reserved = std::max(window_ / 4, writer_.model->max_output_tokens);
     // No usage has been reported for this text, so a tenth is held back.
-    const std::size_t room = (window - std::min(window, reserved)) * 9 / 10;
+    const std::size_t room = (window_ - std::min(window_, reserved)) * 9 / 10;
     const std::size_t fits = std::min(room, estimated_notes(session(), room));
     const bool too_small = fits < taken + least_source_tokens;
     // Where no piece would fit, it gives up on as much as it can at once.
@@ -81,8 +90,10 @@ class Summarizing {
 
   void ask(std::string_view instructions, std::string input,
            void (Summarizing::*read)(const ModelReplied&)) {
-    const Prompt prompt{
-        .agent = &writer_, .role = std::string(instructions), .exchanges = {{std::move(input)}}};
+    const Prompt prompt{.agent = &writer_,
+                        .role = std::string(instructions),
+                        .exchanges = {{std::move(input)}},
+                        .window = window_};
     pending_ = model_->ask({.body = request_body(prompt)},
                            {.on_text = [](std::string_view) {},
                             .done =
@@ -127,6 +138,7 @@ class Summarizing {
   SummaryBegan wanted_;
   std::function<void(std::vector<Event>)> done_;
   Agent writer_;  // No tools, and only the model's settings.
+  std::size_t window_ = 0;
   SummarySource source_;
   Draft draft_;
   Handle pending_;

@@ -9,6 +9,7 @@
 #include <fmt/core.h>
 
 #include "runtime/context/prompt.hpp"
+#include "runtime/models/failures.hpp"
 #include "runtime/models/key_command.hpp"
 #include "runtime/models/model.hpp"
 #include "runtime/models/protocol.hpp"

@@ -6,6 +6,8 @@
 #include <utility>
 
 #include "runtime/context/tally.hpp"
+#include "runtime/models/answer_format.hpp"
+#include "runtime/models/failures.hpp"
 #include "runtime/models/pieces.hpp"
 #include "runtime/models/protocol.hpp"
 #include "runtime/models/services.hpp"
@@ -74,16 +76,19 @@ Json wire_reply(const Exchange& exchange, const std::vector<Piece>& pieces, Json
 
 // Has the server cache the request up to the last of `blocks`.
 void mark(Json::Array& blocks, const Prompt& prompt) {
-  // Writing to the cache costs extra, and nothing follows a request for a summary.
-  const bool alone = prompt.agent->tools.empty() && prompt.lasting == 0 &&
-                     prompt.exchanges.front().reply == nullptr;
   // At the top of a request, the user's would be a fifth marker. So it is the form of ours.
   const Json extra = stored_object(prompt.agent->model.value().extra);
   const Json* own = extra.find("cache_control");
   const Json marker = own != nullptr ? *own : Json::Object{{"type", "ephemeral"}};
-  if (marker.is_object() && !alone && !blocks.empty()) {
+  if (marker.is_object() && is_worth_caching(prompt) && !blocks.empty()) {
     blocks.back().set("cache_control", marker);
   }
+}
+
+// Thinking must not be dropped in the middle of a round of calls, which lasts until a reply has no
+// call. So where it has to go, as after a fold, such a reply is put in to end the round.
+bool ends_round(const Prompt& prompt, const Exchange& exchange) {
+  return prompt.version > 1 && exchange.last_withheld && !exchange.results.empty();
 }
 
 // The user's side and the model's take turns, and the user's is first and last.
@@ -97,6 +102,12 @@ Json::Array wire_messages(const Passage& passage, WireIds& ids) {
   Json::Array blocks;
   if (const Exchange* answered = passage.answered) {
     messages.push_back(wire_reply(*answered, pieces_for(*answered, passage.origin, ids), blocks));
+    if (ends_round(prompt, *answered)) {
+      messages.push_back(wire_message("user", std::exchange(blocks, {})));
+      Json::Array ending;
+      add_text(ending, "I have the results, and will go on from here.");
+      messages.push_back(wire_message("assistant", std::move(ending)));
+    }
   }
   if (const Exchange* next = passage.next) {
     for (const Image* image : next->images) {
@@ -112,7 +123,9 @@ Json::Array wire_messages(const Passage& passage, WireIds& ids) {
   }
   if (blocks.empty()) {
     // Newer models refuse a request that ends with their own words.
-    add_text(blocks, passage.next != nullptr ? "(empty)" : "Go on.");
+    const bool goes_on = passage.next == nullptr ||
+                         (passage.answered != nullptr && ends_round(prompt, *passage.answered));
+    add_text(blocks, goes_on ? "Go on." : "(empty)");
   }
   if (passage.later < marked_passages) {
     mark(blocks, prompt);
@@ -125,8 +138,9 @@ Json::Array wire_messages(const Passage& passage, WireIds& ids) {
 bool thought_first(const Prompt& prompt) {
   const Exchange* first = nullptr;
   for (const Exchange& exchange : prompt.exchanges) {
-    if (exchange.reply != nullptr && (first == nullptr || exchange.results.empty())) {
-      first = exchange.results.empty() ? nullptr : &exchange;
+    const bool is_last = exchange.results.empty() || ends_round(prompt, exchange);
+    if (exchange.reply != nullptr && (first == nullptr || is_last)) {
+      first = is_last ? nullptr : &exchange;
     }
   }
   if (first == nullptr) {
@@ -205,6 +219,7 @@ Json options(const Prompt& prompt) {
       request.set(key, value);
     }
   }
+  add_within(request, "output_config", "format", anthropic_answer_format(prompt));
   return request;
 }
 
@@ -259,6 +274,15 @@ Piece piece_of(const Block& block) {
                    .model_id = whole["id"].text()}};
 }
 
+Usage usage_of(const Json& usage) {
+  const std::size_t read = count_of(usage["cache_read_input_tokens"]);
+  const std::size_t written = count_of(usage["cache_creation_input_tokens"]);
+  return {.input = count_of(usage["input_tokens"]) + read + written,
+          .cached = read,
+          .output = count_of(usage["output_tokens"]),
+          .written = written};
+}
+
 class AnthropicReply final : public ReplyReader {
  public:
   std::string add(const Json& event) override {
@@ -281,31 +305,23 @@ class AnthropicReply final : public ReplyReader {
   }
 
   [[nodiscard]] bool has_message() const override { return has_message_; }
-  [[nodiscard]] bool has_ending() const override { return !stop_reason_.empty(); }
+  [[nodiscard]] bool has_ending() const override {
+    return !stop_reason_.empty() || failure_.has_value();
+  }
 
   [[nodiscard]] ModelOutcome finish(const std::string& origin) const override {
-    if (failure_) {
-      return *failure_;
-    }
     ModelReplied reply{.origin = origin};
-    if (stop_reason_ == "max_tokens" || stop_reason_ == "model_context_window_exceeded") {
-      reply.finish = Finish::cut_off;
-    } else if (stop_reason_ == "refusal") {
-      reply.finish = Finish::refused;
+    reply.usage = usage_of(usage_) + compaction_;
+    if (failure_) {
+      return with_usage(*failure_, reply.usage);
     }
-    const std::size_t read = count_of(usage_["cache_read_input_tokens"]);
-    const std::size_t written = count_of(usage_["cache_creation_input_tokens"]);
-    reply.usage = {.input = count_of(usage_["input_tokens"]) + read + written,
-                   .cached = read,
-                   .output = count_of(usage_["output_tokens"]),
-                   .written = written};
     std::vector<Piece> pieces;
     for (const auto& [index, block] : blocks_) {
       if (block.start.is_object()) {
         pieces.push_back(piece_of(block));
       }
     }
-    return with_pieces(std::move(reply), pieces, "");
+    return with_ending(with_pieces(std::move(reply), pieces, ""), stop_reason_, stop_detail_);
   }
 
  private:
@@ -343,6 +359,18 @@ class AnthropicReply final : public ReplyReader {
   void add_status(const Json& status, const Json& usage) {
     if (status["stop_reason"].is_string()) {
       stop_reason_ = status["stop_reason"].text();
+      std::vector<std::string> parts = {status["stop_details"]["category"].text(),
+                                        status["stop_details"]["explanation"].text()};
+      std::erase(parts, "");
+      stop_detail_ = join(parts, ": ");
+    }
+    if (usage["iterations"].is_array()) {
+      compaction_ = {};
+    }
+    for (const Json& iteration : usage["iterations"].items()) {
+      if (iteration["type"].text() == "compaction") {
+        compaction_ = compaction_ + usage_of(iteration);
+      }
     }
     for (const char* name : {"input_tokens", "output_tokens", "cache_read_input_tokens",
                              "cache_creation_input_tokens"}) {
@@ -354,7 +382,9 @@ class AnthropicReply final : public ReplyReader {
 
   std::map<std::int64_t, Block> blocks_;
   Json usage_;
+  Usage compaction_;  // It is billed, but is not in the totals.
   std::string stop_reason_;
+  std::string stop_detail_;
   bool has_message_ = false;
   std::optional<ModelFailure> failure_;
 };

@@ -35,7 +35,9 @@ class ChatReply final : public ReplyReader {
   std::string add(const Json& completion) override;
   std::string add_message(const Json& message, bool whole);
 
-  [[nodiscard]] bool has_ending() const override { return !finish_reason_.empty(); }
+  [[nodiscard]] bool has_ending() const override {
+    return !finish_reason_.empty() || failure_.has_value();
+  }
   [[nodiscard]] bool has_message() const override { return has_message_; }
   void set_finish_reason(const std::string& reason);
 
@@ -59,12 +61,15 @@ class ChatReply final : public ReplyReader {
   std::map<std::int64_t, std::size_t> call_at_index_;
   std::map<std::string, std::string> reasoning_;
   Json::Array reasoning_details_;
+  Json::Array thinking_;
   std::string finish_reason_;
+  std::string native_reason_;  // OpenRouter passes on the provider's own.
+  std::string refusal_;
   std::size_t bytes_parsed_ = 0;
   bool has_message_ = false;
   bool from_server_ = false;  // A recording or a transcript has made each call that it lists.
   bool streamed_ = false;
-  bool refused_ = false;
+  bool gives_reasons_ = false;  // The field has come, if only as null.
   std::optional<ModelFailure> failure_;
 };
 

@@ -23,7 +23,7 @@ class ReplyReader {
   virtual std::string add(const Json& event) = 0;
 
   [[nodiscard]] virtual bool has_message() const = 0;
-  [[nodiscard]] virtual bool has_ending() const = 0;
+  [[nodiscard]] virtual bool has_ending() const = 0;  // A finish reason or an error.
   [[nodiscard]] virtual ModelOutcome finish(const std::string& origin) const = 0;
 };
 
@@ -85,9 +85,6 @@ struct Protocol {
 
 // Names who may be given a reply's opaque fields.
 [[nodiscard]] std::string origin_of(const ModelSettings& model);
-
-// From an error's status and body. A status of 200 stands for an error inside a reply.
-[[nodiscard]] ModelFailure classify_failure(int status, std::string_view body);
 
 // What the rows of protocols() are made from.
 [[nodiscard]] RequestForm anthropic_request();

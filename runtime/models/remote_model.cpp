@@ -8,10 +8,12 @@
 
 #include "runtime/models/backoff.hpp"
 #include "runtime/models/chat_completions.hpp"
+#include "runtime/models/failures.hpp"
 #include "runtime/models/key_command.hpp"
 #include "runtime/models/model.hpp"
 #include "runtime/models/protocol.hpp"
 #include "runtime/models/services.hpp"
+#include "runtime/models/thoughts.hpp"
 #include "runtime/models/window_probe.hpp"
 #include "runtime/models/wire.hpp"
 #include "support/log.hpp"
@@ -56,6 +58,7 @@ bool is_keep_alive(const Json& chunk) {
 struct Reception {
   std::unique_ptr<ReplyReader> reply;
   EventStream events;
+  LiveText text;
   std::string last_event;
   bool ended = false;
   bool garbled = false;
@@ -136,7 +139,7 @@ class ModelCall {
           note_progress();
         }
         reception_.last_event = data;
-        callbacks_.on_text(text);
+        callbacks_.on_text(reception_.text.add(text));
       } else {
         reception_.garbled = true;
       }
@@ -148,8 +151,10 @@ class ModelCall {
     ModelOutcome outcome = reception_.reply->finish(origin_of(endpoint_->settings));
     const bool whole =
         reception_.reply->has_ending() || (reception_.ended && reception_.reply->has_message());
-    if (std::holds_alternative<ModelReplied>(outcome) && (reception_.garbled || !whole)) {
-      return transient("the model's reply broke off before its end. " + response.problem);
+    if (!whole || (std::holds_alternative<ModelReplied>(outcome) && reception_.garbled)) {
+      return with_usage(
+          transient("the model's reply broke off before its end. " + response.problem),
+          std::visit([](const auto& known) { return known.usage; }, outcome));
     }
     return outcome;
   }
@@ -170,7 +175,8 @@ class ModelCall {
     // A reply is redacted field by field later, as its names and signatures have to stay whole.
     reception_.reply->add(parse_wire_json(response.body).value_or(Json()));
     ModelOutcome outcome = reception_.reply->finish(origin_of(endpoint_->settings));
-    if (std::holds_alternative<ModelReplied>(outcome) && !reception_.reply->has_message()) {
+    if (!reception_.reply->has_message() &&
+        (std::holds_alternative<ModelReplied>(outcome) || !reception_.reply->has_ending())) {
       return transient("the model's server sent no reply in its protocol, but: " +
                        brief(redact(endpoint_->secrets, response.body), 200));
     }
@@ -186,16 +192,12 @@ class ModelCall {
     auto* failure = std::get_if<ModelFailure>(&outcome);
     if (failure == nullptr) {
       endpoint_->backoff->note_success();
+      take_out_thoughts(std::get<ModelReplied>(outcome));
       std::exchange(callbacks_.done, {})(std::move(outcome));  // It may drop this object.
       return;
     }
     failure->message = brief(redact(endpoint_->secrets, failure->message), longest_failure);
-    const std::string_view image_part = protocol_of(endpoint_->settings).image_part;
-    failure->about_images =
-        failure->about_images && request_.body->find(image_part) != std::string::npos;
-    if (failure->about_images) {
-      failure->kind = ModelFailure::Kind::permanent;  // llama.cpp refuses one with a 500.
-    }
+    weigh_failure(*failure, response.status, endpoint_->settings, *request_.body);
     retry_or_fail(std::move(*failure), response);
   }
 
@@ -205,7 +207,8 @@ class ModelCall {
       failure.kind = ModelFailure::Kind::exhausted;  // Only another model can help.
     }
     const bool is_outage = failure.kind == ModelFailure::Kind::transient;
-    const bool may_retry = wish == "true" || is_outage;
+    const bool may_retry = is_outage || failure.kind == ModelFailure::Kind::bad_sample ||
+                           (wish == "true" && failure.kind != ModelFailure::Kind::policy);
     const std::optional<Milliseconds> asked = asked_wait(response, failure.message);
     Backoff& backoff = *endpoint_->backoff;
     if (is_outage) {

@@ -4,6 +4,8 @@
 #include <optional>
 #include <utility>
 
+#include "runtime/models/answer_format.hpp"
+#include "runtime/models/failures.hpp"
 #include "runtime/models/pieces.hpp"
 #include "runtime/models/protocol.hpp"
 #include "runtime/models/wire.hpp"
@@ -125,6 +127,11 @@ Json options(const Prompt& prompt) {
   const Json extra = stored_object(model.extra);
   add_sampling(request, sampling_for(prompt), extra);
   add_members(request, extra);
+  if (const Json wanted = openai_answer_format(prompt); !wanted.is_null()) {
+    Json format = Json::Object{{"type", "json_schema"}};
+    add_members(format, wanted);
+    add_within(request, "text", "format", format);
+  }
   return request;
 }
 
@@ -147,10 +154,19 @@ bool holds_reasoning(const Json& item) {
          (!item["encrypted_content"].text().empty() || !item["content"].items().empty());
 }
 
-bool refuses(const Json& item) {
-  return std::ranges::any_of(item["content"].items(),
-                             [](const Json& part) { return part["type"].text() == "refusal"; });
+// Nothing unless the model refuses.
+std::optional<std::string> refusal_in(const Json::Array& items) {
+  for (const Json& item : items) {
+    for (const Json& part : item["content"].items()) {
+      if (part["type"].text() == "refusal") {
+        return part["refusal"].text();
+      }
+    }
+  }
+  return std::nullopt;
 }
+
+bool is_commentary(const Json& item) { return item["phase"].text() == "commentary"; }
 
 // Null if the item has none of them.
 Json fields_of(const Json& item, const std::vector<std::string_view>& names) {
@@ -166,8 +182,13 @@ Json fields_of(const Json& item, const std::vector<std::string_view>& names) {
 // The server refuses an id whose reasoning is missing, and reasoning whose next item is.
 std::vector<Piece> pieces_of(const Json::Array& items) {
   const bool reasoned = std::ranges::any_of(items, holds_reasoning);
-  const bool answered = std::ranges::any_of(
-      items, [](const Json& item) { return item["phase"].text() == "final_answer"; });
+  // Commentary is never the answer. It is the reply's text only where calls alone come with it.
+  const auto is_call = [](const Json& item) { return item["type"].text() == "function_call"; };
+  const auto is_answer = [](const Json& item) {
+    return item["type"].text() == "message" && !is_commentary(item);
+  };
+  const bool shows_commentary =
+      std::ranges::any_of(items, is_call) && std::ranges::none_of(items, is_answer);
   const std::vector<std::string_view> returned = reasoned
                                                      ? std::vector<std::string_view>{"id", "phase"}
                                                      : std::vector<std::string_view>{"phase"};
@@ -177,8 +198,8 @@ std::vector<Piece> pieces_of(const Json::Array& items) {
     if (holds_reasoning(item)) {
       pieces.push_back({Piece::Kind::kept, fields_of(item, {"type", "id", "summary", "content",
                                                             "encrypted_content"})});
-    } else if (type == "message" && answered && item["phase"].text() == "commentary") {
-      pieces.push_back({Piece::Kind::kept, item});  // It is no part of the answer.
+    } else if (type == "message" && is_commentary(item) && !shows_commentary) {
+      pieces.push_back({Piece::Kind::kept, item});
     } else if (type == "message") {
       pieces.push_back({Piece::Kind::text, fields_of(item, returned)});
       for (const Json& part : item["content"].items()) {
@@ -201,9 +222,11 @@ class ResponsesReply final : public ReplyReader {
   std::string add(const Json& event) override {
     const std::string& type = event["type"].text();
     if (type == "response.output_text.delta" || type == "response.refusal.delta") {
-      return event["delta"].text();
+      return in_commentary_ ? "" : event["delta"].text();
     }
-    if (type == "response.output_item.done") {
+    if (type == "response.output_item.added") {
+      in_commentary_ = is_commentary(event["item"]);
+    } else if (type == "response.output_item.done") {
       if (stated_.insert(serialize(Json::Array{event["output_index"], event["item"]})).second) {
         items_.push_back(event["item"]);
       }
@@ -219,15 +242,15 @@ class ResponsesReply final : public ReplyReader {
   }
 
   [[nodiscard]] bool has_message() const override { return ended_; }
-  [[nodiscard]] bool has_ending() const override { return ended_; }
+  [[nodiscard]] bool has_ending() const override { return ended_ || failure_.has_value(); }
 
   [[nodiscard]] ModelOutcome finish(const std::string& origin) const override {
     if (failure_) {
-      return *failure_;
+      return with_usage(*failure_, usage_);
     }
-    ModelReplied reply = reply_;
-    reply.origin = origin;
-    return with_pieces(std::move(reply), pieces_of(items_), "\n\n");
+    const std::optional<std::string> refusal = refusal_in(items_);
+    return with_ending(with_pieces({.usage = usage_, .origin = origin}, pieces_of(items_), "\n\n"),
+                       refusal ? "refusal" : ending_, refusal.value_or(""));
   }
 
  private:
@@ -247,23 +270,26 @@ class ResponsesReply final : public ReplyReader {
     if (response["output"].items().size() > items_.size()) {
       items_ = response["output"].items();
     }
-    if (response["incomplete_details"]["reason"].text() == "content_filter" ||
-        std::ranges::any_of(items_, refuses)) {
-      reply_.finish = Finish::refused;
-    } else if (status == "incomplete") {
-      reply_.finish = Finish::cut_off;
+    // Some servers give no status, or no reason.
+    ending_ = response["incomplete_details"]["reason"].text();
+    if (ending_.empty() && status == "incomplete") {
+      ending_ = "max_output_tokens";
+    } else if (ending_.empty()) {
+      ending_ = status.empty() ? "completed" : status;
     }
     const Json& usage = response["usage"];
-    reply_.usage = {.input = count_of(usage["input_tokens"]),
-                    .cached = count_of(usage["input_tokens_details"]["cached_tokens"]),
-                    .output = count_of(usage["output_tokens"]),
-                    .written = count_of(usage["input_tokens_details"]["cache_write_tokens"])};
+    usage_ = {.input = count_of(usage["input_tokens"]),
+              .cached = count_of(usage["input_tokens_details"]["cached_tokens"]),
+              .output = billed_output(usage, "input_tokens", "output_tokens"),
+              .written = count_of(usage["input_tokens_details"]["cache_write_tokens"])};
   }
 
-  ModelReplied reply_;
+  Usage usage_;
+  std::string ending_;
   Json::Array items_;
   std::set<std::string> stated_;  // Each item with its index, as one may come twice.
   bool ended_ = false;
+  bool in_commentary_ = false;
   std::optional<ModelFailure> failure_;
 };
 

@@ -24,6 +24,7 @@ struct ChatRules {
   bool needs_reasoning_content = false;  // On every earlier reply, even if it is empty.
   bool needs_signed_calls = false;       // So another model's calls get a placeholder.
   bool thinks_only_in_stream = false;
+  bool throttles_as_quota = false;  // Its 429 "insufficient_quota" passes like a rate limit.
   SchemaUse takes_schema = SchemaUse::without_tools;
   bool needs_properties = false;    // It refuses an object schema that has none.
   bool needs_cache_key = false;     // It caches only with a prompt_cache_key.

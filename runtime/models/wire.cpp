@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include <fmt/core.h>
 
@@ -93,6 +94,24 @@ Json object_schema(const Tool& tool) {
   return result;
 }
 
+bool has_alternatives(const Json& schema) {
+  return std::ranges::any_of(combinators, [&](const char* key) { return schema[key].is_array(); });
+}
+
+// Nothing follows a request for a summary.
+bool is_worth_caching(const Prompt& prompt) {
+  return !prompt.agent->tools.empty() || prompt.lasting > 0 ||
+         prompt.exchanges.front().reply != nullptr;
+}
+
+void add_within(Json& request, std::string_view key, std::string_view name, const Json& value) {
+  Json object = request[key];
+  if (!value.is_null() && (object.is_null() || object.is_object()) && object[name].is_null()) {
+    object.set(name, value);
+    request.set(key, std::move(object));
+  }
+}
+
 Json stored_object(const std::string& text) {
   return text.empty() ? Json() : parse_stored_json(text);
 }
@@ -105,6 +124,11 @@ void add_members(Json& target, const Json& object) {
 
 std::size_t count_of(const Json& value) {
   return std::clamp<std::int64_t>(value.integer().value_or(0), 0, INT32_MAX);
+}
+
+std::size_t billed_output(const Json& usage, std::string_view input, std::string_view output) {
+  const std::size_t total = usage[input].is_number() ? count_of(usage["total_tokens"]) : 0;
+  return std::max(count_of(usage[output]), total - std::min(total, count_of(usage[input])));
 }
 
 Json sampling_for(const Prompt& prompt) {

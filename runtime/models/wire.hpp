@@ -29,12 +29,26 @@ inline constexpr std::size_t max_calls = 128;  // OpenAI refuses a history with 
 // allOf at the top. It may allow more than the original, which calls are still checked against.
 [[nodiscard]] Json object_schema(const Tool& tool);
 
+// Whether object_schema() has anything to take out.
+[[nodiscard]] bool has_alternatives(const Json& schema);
+
+// Whether any request may follow that starts as this one does. Writing to a cache costs extra.
+[[nodiscard]] bool is_worth_caching(const Prompt& prompt);
+
+// Gives the object `request[key]` the member `name`, unless `value` is null or it has one already.
+void add_within(Json& request, std::string_view key, std::string_view name, const Json& value);
+
 // Null for empty text.
 [[nodiscard]] Json stored_object(const std::string& text);
 void add_members(Json& target, const Json& object);
 
 // A count that a server reports, within sane bounds.
 [[nodiscard]] std::size_t count_of(const Json& value);
+
+// From a reply's usage, given the names of its two counts. Gemini and xAI count reasoning only in
+// the total, and bill it as output.
+[[nodiscard]] std::size_t billed_output(const Json& usage, std::string_view input,
+                                        std::string_view output);
 
 // What a caller asks of each reply, such as its temperature, under the names of Chat Completions.
 // It is Agent::sampling, without what the agent file has fixed or this request cannot take. Fields

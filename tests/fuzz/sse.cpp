@@ -7,6 +7,8 @@
 #include "runtime/models/chat_completions.hpp"
 #include "runtime/models/pieces.hpp"
 #include "runtime/models/protocol.hpp"
+#include "runtime/models/text_calls.hpp"
+#include "runtime/models/thoughts.hpp"
 #include "runtime/models/wire.hpp"
 #include "support/hash.hpp"
 #include "support/net/server_events.hpp"
@@ -97,6 +99,15 @@ void fuzz(std::string_view input) {
 
   ChatReply chat;
   const std::string shown = check_reader(chat, parsed);
+  LiveText live;
+  std::string passed_on;
+  for (const char c : shown) {
+    passed_on += live.add({&c, 1});
+  }
+  PERDURE_CHECK(shown.find(passed_on) != std::string::npos);
+  ModelReplied written{.text = std::string(without_thoughts(input))};
+  read_calls_in_text(written, {.model = ModelSettings(), .tools = {{.name = "pay"}}});
+  PERDURE_CHECK(written.calls.size() <= max_calls);
   const ModelOutcome outcome = chat.finish("origin");
   const auto* reply = std::get_if<ModelReplied>(&outcome);
   PERDURE_CHECK(reply == nullptr || reply->text == shown);

@@ -25,6 +25,11 @@ enum class Formats { enforced, ignored };
                                const std::string& name = "arguments",
                                Formats formats = Formats::enforced);
 
+// Models write "3" for 3, and a list as its JSON. Gives `value` with each such string decoded,
+// where the schema allows no string and does allow what the string spells. Time and depth are
+// bounded.
+[[nodiscard]] Json decode_strings(const Json& schema, const Json& value);
+
 // Finds the parts of one schema, which outlives it. A schema may refer thousands of times to
 // thousands of definitions, so it indexes each object that a reference goes through. Nothing is
 // ever fetched. An instance is for one thread.

@@ -5,6 +5,7 @@
 #include <boost/describe/enum_to_string.hpp>
 #include <fmt/core.h>
 
+#include "runtime/models/thoughts.hpp"
 #include "runtime/service/chat/exchange.hpp"
 #include "runtime/service/views/session_view.hpp"
 
@@ -95,11 +96,14 @@ void CompletionWriter::add_text(std::string_view text) {
   }
 }
 
+// Reasoning without an opening tag is known for what it is only after it was sent.
+std::string CompletionWriter::sent() const { return std::string(without_thoughts(sent_)); }
+
 void CompletionWriter::finish_stream(const ChatOutcome& outcome) {
   if (outcome.kind == ChatOutcome::Kind::question) {
     begin_turn();
   }
-  add_text(std::string_view(outcome.text).substr(sent_.size()));
+  add_text(std::string_view(outcome.text).substr(sent().size()));
   if (outcome.kind == ChatOutcome::Kind::calls) {
     write_delta(Json::Object{{"tool_calls", calls_of(outcome, true)}});
   }

@@ -24,7 +24,7 @@ class CompletionWriter {
   void add_text(std::string_view text);
 
   // The text of the current turn so far.
-  [[nodiscard]] const std::string& sent() const { return sent_; }
+  [[nodiscard]] std::string sent() const;
 
   // Ends the response. Unless the outcome is a question, its text starts with sent().
   void finish(const ChatOutcome& outcome);

@@ -283,8 +283,9 @@ ChatOutcome collect(const Requester& who, const std::string& id, Seq exchange,
 
 // A session that was only interrupted is taken up by the next worker, and makes its calls then.
 bool is_safe_to_repeat(const Session& session) {
-  return status_of(session) == Status::failed && session.usage.counters.calls == 0 &&
-         session.provenance.origin.family.empty();
+  return status_of(session) == Status::failed &&
+         session.lifecycle.run_state.cause != StopCause::refused &&
+         session.usage.counters.calls == 0 && session.provenance.origin.family.empty();
 }
 
 }  // namespace perdure

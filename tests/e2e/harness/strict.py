@@ -49,6 +49,8 @@ def check_content(message):
         require(0 < len(message["tool_calls"]) <= MOST, f"there must be 1 to {MOST} calls")
     else:
         content = message["content"] or ""
+        if isinstance(content, list):
+            content = "".join(part.get("text", part["type"]) for part in content)
         require(content if message["role"] == "tool" else content.strip(), "a message is empty")
 
 

@@ -100,14 +100,19 @@ def test_refused_thinking_is_dropped_for_good(perdure, model, write_agent):
     assert (model.requests[-1].holds("Old."), model.requests[-1].holds("New.")) == (False, True)
 
 
-def test_a_turn_that_lost_its_thinking_is_finished_without_a_budget(perdure, model, write_agent):
+def test_a_round_that_loses_its_thinking_is_ended_and_the_next_thinks(perdure, model, write_agent):
     refusal = anthropic_error(400, "invalid_request_error", "Invalid `signature` in `thinking`")
-    model.replies(think("Hm.") + call("mark"), refusal, call("mark"), "Done.", "Yes.")
+    model.replies(
+        think("Hm.") + call("mark"), refusal, think("So.") + call("mark"), "Done.", "Yes."
+    )
 
     perdure.run(write_agent(extra=BUDGETED), "Go.")
     perdure.resume("Sure?")
 
-    assert ["thinking" in each.json for each in model.requests] == [True, True, False, False, True]
+    assert ["thinking" in each.json for each in model.requests] == [True] * 5
+    assert model.requests[2].json["messages"][-1]["content"][0]["text"] == "Go on."
+    assert model.requests[3].holds("So.")
+    assert model.refused == []
 
 
 def test_a_reply_that_is_cut_off_runs_no_call_and_can_be_sent_back(

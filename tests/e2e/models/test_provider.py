@@ -184,7 +184,7 @@ def test_a_key_that_is_part_of_a_name_or_a_number_spoils_no_reply(perdure, model
     [
         ("plain", {"max_tokens", "stream_options"}),
         ("openai", {"max_completion_tokens", "stream_options"}),
-        ("mistral", {"max_tokens"}),
+        ("mistral", {"max_tokens", "prompt_cache_key"}),
     ],
 )
 def test_each_dialect_gets_the_fields_that_it_knows(perdure, model, write_agent, dialect, fields):

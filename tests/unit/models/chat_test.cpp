@@ -108,6 +108,9 @@ TEST_CASE("Anthropic's and the Responses stream make one call of one that they r
     for (const std::string& event : events) {
       reader.add(parse_stored_json(event));
     }
+    // Each reader passes over the other's ending.
+    reader.add(parse_stored_json(R"({"type":"message_delta","delta":{"stop_reason":"tool_use"}})"));
+    reader.add(parse_stored_json(R"({"type":"response.completed","response":{}})"));
     const std::vector<ProposedCall> calls = std::get<ModelReplied>(reader.finish("")).calls;
     REQUIRE(calls.size() == 1);
     return calls[0].arguments;

@@ -1,6 +1,7 @@
 // What a model's server means by an error.
 
-#include "runtime/models/protocol.hpp"
+#include "runtime/models/failures.hpp"
+#include "support/json.hpp"
 #include "testing.hpp"
 
 namespace perdure {
@@ -66,6 +67,18 @@ TEST_CASE("each server's way of saying that the window is full is understood") {
   CHECK(classify_failure(400, R"({"error": {"code": "invalid_request_error",
     "message": "This model's maximum context length is 65536 tokens"}})")
             .kind == Kind::overflow);
+}
+
+TEST_CASE("size is suspected only of a refusal, or where the message speaks of it") {
+  for (const int status : {400, 413, 422}) {
+    CHECK(classify_failure(status, "No.").about_size);
+  }
+  for (const int status : {200, 401, 404, 429, 500}) {
+    CHECK_FALSE(classify_failure(status, "context deadline exceeded").about_size);
+  }
+  CHECK_FALSE(classify_failure(200, "Over the rate limit; reduce the prompt length").about_size);
+  CHECK(kind_of(429, "message", "(TPM): Limit 900, Used 800, Requested 200") == Kind::transient);
+  CHECK(kind_of(413, "message", "(TPM): Limit 900, Requested 1200") == Kind::overflow);
 }
 
 TEST_CASE("a failure's message has the server's words, whatever their wrapping") {

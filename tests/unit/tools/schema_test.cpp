@@ -163,4 +163,26 @@ TEST_CASE("a schema that cannot be applied is refused with the place") {
   CHECK_THAT(check_schema(parse_stored_json(schema)).value_or("sound"), says(why));
 }
 
+TEST_CASE("a string is decoded only where the schema leaves no doubt") {
+  const auto decoded = [](const std::string& schema, const std::string& value) {
+    const Json whole = parse_stored_json(
+        R"({"$defs": {"n": {"type": "integer"}}, "properties": {"a": )" + schema + "}}");
+    return serialize(decode_strings(whole, parse_stored_json(R"({"a": )" + value + "}"))["a"]);
+  };
+  CHECK(decoded(R"({"type": "integer"})", R"("18446744073709551617")") == "18446744073709551617");
+  CHECK(decoded(R"({"type": "boolean"})", R"("False")") == "false");
+  CHECK(decoded(R"({"enum": [1, 2]})", R"("2")") == "2");
+  CHECK(decoded(R"({"anyOf": [{"$ref": "#/$defs/n"}, {"type": "null"}]})", R"("null")") == "null");
+  CHECK(decoded(R"({"type": "array", "items": {"$ref": "#/$defs/n"}})", R"("[\"1\", 2]")") ==
+        "[1,2]");
+  for (const char* open :
+       {"{}", R"({"type": ["integer", "string"]})", R"({"enum": ["3", 3]})",
+        R"({"anyOf": [{"type": "integer"}, {"minLength": 1}]})", R"({"$ref": "#/properties/a"})"}) {
+    CHECK(decoded(open, R"("3")") == R"("3")");
+  }
+  for (const char* other : {R"("3.5")", R"("007")", R"("1,000")", R"("")", R"("true")"}) {
+    CHECK(decoded(R"({"type": "integer"})", other) == other);
+  }
+}
+
 }  // namespace perdure

@@ -1,0 +1,48 @@
+#pragma once
+
+// Reasoning that a server leaves at the start of a reply's text, as in <think>...</think>. Nothing
+// here does I/O.
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "runtime/models/text_calls.hpp"
+
+namespace perdure {
+
+// Passes over the think blocks at the start of a text that may still grow.
+class ThoughtSkipper {
+ public:
+  // Where the rest begins, once that is known. Each `text` must extend the one before.
+  [[nodiscard]] std::optional<std::size_t> skip(std::string_view text);
+
+ private:
+  std::size_t at_ = 0;
+  std::string_view closer_;  // Of the block that `at_` is in.
+  bool has_block_ = false;
+};
+
+// A whole text without its reasoning. A block that is never closed leaves nothing.
+[[nodiscard]] std::string_view without_thoughts(std::string_view text);
+
+// Moves that reasoning from a reply's text to its thoughts.
+void take_out_thoughts(ModelReplied& reply);
+
+// The part of a streamed text that is safe to show: no think block, and nothing from where a call
+// may begin. If that is no call after all, the whole reply has the rest.
+class LiveText {
+ public:
+  // Returns what there is to show now.
+  [[nodiscard]] std::string add(std::string_view piece);
+
+ private:
+  std::string text_;
+  ThoughtSkipper thoughts_;
+  CallFinder calls_;
+  std::optional<std::size_t> start_;
+  std::size_t shown_ = 0;  // From `start_`.
+};
+
+}  // namespace perdure
