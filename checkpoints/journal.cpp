@@ -31,6 +31,16 @@ bool bears_on_notes(const Session& session, const Event& event) {
          (!session.config.agent.memory.writes.empty() && std::holds_alternative<Trusted>(event));
 }
 
+// Whether something follows it that must not happen a second time: a call, or a bundle that runs.
+bool precedes_effect(const Session& session, const Event& event) {
+  if (const auto* started = std::get_if<CallStarted>(&event)) {
+    return find_call(session, started->call)->effect == Effect::once;
+  }
+  const auto* exchanged = std::get_if<Exchanged>(&event);
+  return std::holds_alternative<Moved>(event) ||
+         (exchanged != nullptr && !exchanged->given.empty());
+}
+
 // What the ledger may be asked about a call that ends with `event`, before that is in the store.
 EarlierCall result_in(const std::string& id, const Session& session, const Event& event) {
   if (const auto* settled = std::get_if<Settled>(&event)) {
@@ -245,6 +255,7 @@ void Journal::stage(const Entry& entry, std::vector<IndexChange>& ledger_rows) {
   line.set("event", detach_blobs(line["event"], event_blob_bytes, pending_.blobs));
   lines_ += serialize(line) + '\n';
   pending_.has_notes = pending_.has_notes || bears_on_notes(session_, entry.event);
+  pending_.precedes_effect = pending_.precedes_effect || precedes_effect(session_, entry.event);
   if (entry.seq == session_.snapshot_point) {
     stage_snapshot();
   } else if (unsealed_.size() + lines_.size() > most_unsealed_bytes) {

@@ -291,6 +291,20 @@ std::optional<std::string> family_name(Store& store, const std::string& id) {
   return family;
 }
 
+std::vector<std::string> members_of(Store& store, const std::string& family) {
+  std::vector<std::string> ids;
+  for (IndexRow& row : store.read_index({range_of(family_prefix(family) + 'm')})) {
+    ids.push_back(std::move(row.value));
+  }
+  return ids;
+}
+
+void disown_calls(Store& store, const std::string& id) {
+  if (const std::optional<std::string> family = family_name(store, id)) {
+    store.write_index({{family_prefix(*family) + 'x' + hex(checksum(id)), id}});
+  }
+}
+
 void forget_ended_families(Store& store, const std::optional<std::string>& family) {
   const std::size_t prefix_bytes = family_prefix({}).size();
   const std::vector<IndexRow> rows = store.read_index(
@@ -298,17 +312,29 @@ void forget_ended_families(Store& store, const std::optional<std::string>& famil
               : KeyRange{complete_key + std::string("0"), range_of(complete_key).end}});
   std::set<std::string> living;
   std::set<std::string> departed;
+  std::set<std::string> disowned;  // Each is a family's prefix and a session's id.
   for (const auto& [key, id] : rows) {
-    if (key[prefix_bytes] == 'm' && std::ranges::count(store.sessions(id), id) > 0) {
+    const char kind = key[prefix_bytes];
+    if (kind != 'm' && kind != 'x') {
+      continue;
+    }
+    if (std::ranges::count(store.sessions(id), id) > 0) {
       living.insert(key.substr(0, prefix_bytes));
-    } else if (key[prefix_bytes] == 'm') {
-      departed.insert(key);
+      continue;
+    }
+    departed.insert(key);
+    if (kind == 'x') {
+      disowned.insert(key.substr(0, prefix_bytes) + id);
     }
   }
   Changes changes;
-  for (const IndexRow& row : rows) {
-    if (!living.contains(row.key.substr(0, prefix_bytes)) || departed.contains(row.key)) {
-      changes.push_back({row.key});
+  for (const auto& [key, value] : rows) {
+    const std::string prefix = key.substr(0, prefix_bytes);
+    const bool is_call = key[prefix_bytes] == 'd' || key[prefix_bytes] == 'o';
+    if (!living.contains(prefix) || departed.contains(key) ||
+        (is_call && !disowned.empty() &&
+         disowned.contains(prefix + root_of(entry_in(value).session)))) {
+      changes.push_back({key});
     }
   }
   if (!changes.empty()) {

@@ -6,6 +6,7 @@
 //
 //   l/                                    present once the rows cover every log
 //   l/FAMILY/m SESSION                    a member
+//   l/FAMILY/x SESSION                    a member whose calls are to go with it
 //   l/FAMILY/o TOOL CALL                  a call that is running or in doubt
 //   l/FAMILY/d TOOL KEY IDENTITY LOG S    that log's latest such call that ended in state S
 //
@@ -59,7 +60,14 @@ void ensure_ledger(Store& store);
 // it is a subagent, or is too damaged to tell.
 [[nodiscard]] std::optional<std::string> family_name(Store& store, const std::string& id);
 
-// Drops the rows of `family`, or else of every family, if none of its sessions is left.
+// The sessions at its top, with those that were deleted a moment ago.
+[[nodiscard]] std::vector<std::string> members_of(Store& store, const std::string& family);
+
+// Call it before a session is erased: its calls then go with it, even if its family lives on.
+void disown_calls(Store& store, const std::string& id);
+
+// Drops the rows of `family`, or else of every family, if none of its sessions is left. It also
+// drops those of the disowned sessions that have gone.
 void forget_ended_families(Store& store, const std::optional<std::string>& family = {});
 
 }  // namespace perdure

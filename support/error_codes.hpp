@@ -19,6 +19,8 @@ BOOST_DEFINE_FIXED_ENUM_CLASS(ErrorCode, int,
     forbidden,
     no_store_location,
     store_damaged,
+    store_in_use,
+    store_rescued,      // copy
     no_such_session,    // session
     session_damaged,    // session, root
     session_exists,     // session

@@ -107,15 +107,22 @@ bool KeyedStore::post(const std::string& session, const InboxEntry& entry,
 }
 
 std::vector<InboxEntry> KeyedStore::inbox(const Ownership& owner) {
-  return head(owner.session).value_or(Head()).inbox;
+  return keys_->query([&](const Transaction& transaction) {
+    return read_head(transaction, owner.session).value_or(Head()).inbox;
+  });
 }
 
 void KeyedStore::commit_all(const std::vector<Write>& writes) {
-  keys_->write([&](Transaction& transaction) {
+  const auto body = [&](Transaction& transaction) {
     for (const auto& [owner, commit] : writes) {
       write_commit(transaction, *owner, *commit);
     }
-  });
+  };
+  if (std::ranges::any_of(writes, &Commit::precedes_effect, &Write::commit)) {
+    keys_->write_twice(body);
+  } else {
+    keys_->write(body);
+  }
 }
 
 void KeyedStore::remove(const Ownership& owner) {
@@ -147,9 +154,12 @@ std::vector<std::string> KeyedStore::leftovers() {
   });
 }
 
+// Whatever is reported of a session starts from its head.
 std::optional<Head> KeyedStore::head(const std::string& session) {
-  return keys_->query(
-      [&](const Transaction& transaction) { return read_head(transaction, session); });
+  std::optional<Head> found =
+      keys_->query([&](const Transaction& transaction) { return read_head(transaction, session); });
+  keys_->await_durable();
+  return found;
 }
 
 Batch KeyedStore::batch_holding(const std::string& session, Seq seq) {

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <filesystem>
 
 #include <fmt/core.h>
 #include <sys/file.h>
@@ -24,12 +23,54 @@ constexpr std::size_t most_resident_bytes = std::size_t{16} << 20U;
 constexpr std::size_t most_pages_counted = 256;
 
 constexpr std::size_t rows_a_step = 16;
+constexpr std::size_t bytes_copied_a_commit = std::size_t{8} << 20U;
 
 // No map can double so often. A damaged file can claim a size that none will ever have.
 constexpr std::size_t most_tries = 64;
 
 constexpr std::string_view if_on_purpose =
     "; if it is an older copy on purpose, remove the file `witness`";
+
+// The record under `transaction_key`.
+struct Stamp {
+  std::uint64_t id = 0;
+  bool awaits_twin = false;
+  bool has_deleted_bytes = false;
+};
+
+// Format 1 has only the id, and may have deleted anything.
+Stamp stamp_of(const Transaction& transaction) {
+  std::optional<std::string_view> bytes = get_if_sound(transaction, transaction_key);
+  if (!bytes) {
+    return {};
+  }
+  const std::uint64_t id = take_number(*bytes);
+  return {id, bytes->starts_with('1'), !bytes->ends_with('0')};
+}
+
+void put_stamp(Transaction& transaction, const Stamp& stamp) {
+  put_checked(transaction, std::string(transaction_key),
+              fmt::format("{}{:d}{:d}", number_bytes(stamp.id), stamp.awaits_twin,
+                          stamp.has_deleted_bytes));
+}
+
+// Appends the rows at the start of `rest`, and takes them out of that. Returns how many they were.
+std::size_t copy_some(const Transaction& from, KeyRange& rest, CheckedTransaction& to) {
+  std::size_t count = 0;
+  for (std::size_t bytes = 0; bytes < bytes_copied_a_commit;) {
+    const std::vector<Row> rows = from.rows(rest, rows_a_step);
+    if (rows.empty()) {
+      break;
+    }
+    for (const Row& row : rows) {
+      to.append(row);
+      bytes += row.key.size() + row.value.size();
+    }
+    count += rows.size();
+    rest.first = only(rows.back().key).end;
+  }
+  return count;
+}
 
 }  // namespace
 
@@ -54,16 +95,9 @@ void Database::create(const std::string& directory) {
   if (exists(directory)) {
     return;
   }
-  const std::string draft = directory + "/.perdure-new";
-  std::filesystem::remove(draft);
-  try {
-    lmdb::require(
-        mdb_env_sync(lmdb::open_file(draft, MDB_NOSUBDIR | MDB_NOLOCK).environment.get(), 1));
-  } catch (const lmdb::Failure& failure) {
-    throw explained(failure, directory);
-  }
-  std::filesystem::rename(draft, lmdb::data_file_in(directory));
-  sync_directory(directory);
+  lmdb::Draft draft(directory, 0);
+  draft.finish();
+  draft.install();
 }
 
 Database::Database(std::string directory, bool writable)
@@ -78,10 +112,33 @@ void Database::write(const std::function<void(Transaction&)>& body) {
   transact(0, [&](CheckedTransaction& transaction) {
     body(transaction);
     if (transaction.has_written()) {
-      commit(transaction);
+      commit(transaction, Role::whole);
     }
   });
 }
+
+void Database::write_twice(const std::function<void(Transaction&)>& body) {
+  const std::scoped_lock writing(writing_);
+  transact(0, [&](CheckedTransaction& transaction) {
+    body(transaction);
+    commit(transaction, Role::first);
+  });
+  transact(0, [&](CheckedTransaction& transaction) { commit(transaction, Role::twin); });
+  // A power failure can undo the twin, and then the witness has to vouch for the first.
+  witness_file_.hasten();
+}
+
+// Any commit's sync makes those before it durable. A reader goes on if it cannot sync.
+void Database::await_durable() {
+  read([&](const Transaction& transaction) {
+    if (const Stamp stamp = stamp_of(transaction); stamp.awaits_twin && stamp.id != synced_) {
+      fdatasync(measure_.get());
+      synced_ = stamp.id;
+    }
+  });
+}
+
+bool Database::has_deleted_bytes() { return query(stamp_of).has_deleted_bytes; }
 
 // In steps, between which the pages that it has read can be let go.
 void Database::verify(const std::function<void(Row)>& visit) {
@@ -103,33 +160,56 @@ void Database::verify(const std::function<void(Row)>& visit) {
 }
 
 void Database::copy_to(const std::string& directory) {
-  with_map([&] {
-    replace_file(lmdb::data_file_in(directory), 0600, [&](int copy) {
-      const int code = mdb_env_copyfd2(file_.environment.get(), copy, MDB_CP_COMPACT);
-      if (code > 0) {
-        throw explained(lmdb::Failure(code), directory);  // An errno, from writing the copy.
-      }
-      lmdb::require(code);
-    });
-  });
+  std::optional<lmdb::Draft> draft;
+  copy_rows(draft, directory);
+  const lmdb::Witness witness = draft->finish();
+  draft->install();
+  lmdb::WitnessFile(directory, true).write(witness);
 }
 
 void Database::compact(const std::function<void()>& on_closed) {
   const std::scoped_lock writing(writing_);
-  const auto close = [&] {
+  Descriptor replaced;  // Freeing a large file takes a while, which no reader should wait for.
+  const auto close = [&](const std::optional<lmdb::Witness>& witness) {
     const std::scoped_lock alone(map_);
     file_ = {};
+    replaced = std::move(measure_);
+    synced_ = 0;
+    if (witness) {
+      witness_file_.write(*witness);
+    }
     on_closed();
   };
+  lmdb::Witness witness;
   try {
+    std::optional<lmdb::Draft> draft;
+    copy_rows(draft, directory_);
+    witness = draft->finish();
     witness_file_.clear();
-    copy_to(directory_);
+    draft->install();
   } catch (...) {
-    close();  // The new file may be in place all the same.
+    close({});  // The new file may be in place all the same.
     throw;
   }
-  close();
-  transact(0, [&](CheckedTransaction& transaction) { commit(transaction); });
+  close(witness);
+}
+
+void Database::copy_rows(std::optional<lmdb::Draft>& draft, const std::string& directory) {
+  std::size_t copied = 0;
+  transact(MDB_RDONLY, [&](const CheckedTransaction& source) {
+    draft.emplace(directory, length());
+    KeyRange rest{std::string(1, '\0'), "\xFF"};
+    for (std::size_t more = 1; more > 0; copied += more) {
+      draft->write([&](CheckedTransaction& copy) { more = copy_some(source, rest, copy); });
+    }
+    if (copied != source.statistics().ms_entries) {
+      throw lmdb::damage(directory_, "its records do not add up");
+    }
+  });
+  // Twice, so that neither of the commits that LMDB keeps is half a store.
+  for (int count = 0; count < 2 && copied > 0; ++count) {
+    draft->write([](CheckedTransaction& copy) { put_stamp(copy, {copy.last_id() + 1}); });
+  }
 }
 
 // Runs `work` while the file is mapped, and again each time that the map has to grow.
@@ -221,11 +301,11 @@ void Database::transact(unsigned flags, const Body& body) {
 void Database::check_version(const CheckedTransaction& transaction, const lmdb::Witness& witness,
                              bool is_writing) const {
   const std::size_t id = transaction.last_id();
-  if (id < witness.transaction) {
-    throw lmdb::damage(directory_, fmt::format("it ends at commit {} of {}{}", id,
-                                               witness.transaction, if_on_purpose));
+  if (id < witness.durable) {
+    throw lmdb::damage(directory_, fmt::format("it ends at commit {} of {}{}", id, witness.durable,
+                                               if_on_purpose));
   }
-  // A compacted copy numbers its transactions anew, so its row may be ahead. An empty store has no
+  // Format 1 numbered a copy's transactions anew, so its row may be ahead. An empty store has no
   // such row, and neither need one of another format.
   const bool is_current =
       number_at(transaction, transaction_key) >= id || transaction.statistics().ms_entries == 0 ||
@@ -236,19 +316,33 @@ void Database::check_version(const CheckedTransaction& transaction, const lmdb::
   }
 }
 
-void Database::commit(CheckedTransaction& transaction) {
-  const std::size_t id = transaction.last_id() + 1;
+void Database::commit(CheckedTransaction& transaction, Role role) {
+  std::size_t id = transaction.last_id() + 1;
   const std::size_t page_size = transaction.statistics().ms_psize;
   if (get_checked(transaction, format_key).value_or(previous_format) == previous_format) {
     put_checked(transaction, std::string(format_key), format_version);
     transaction.erase_range(under("t/"));  // The order of `list`, which the catalog has now.
   }
-  put_checked(transaction, std::string(transaction_key), number_bytes(id));
-  transaction.commit();
+  put_stamp(transaction, {id, role == Role::first,
+                          transaction.has_deleted() || stamp_of(transaction).has_deleted_bytes});
+  lmdb::require(
+      mdb_env_set_flags(file_.environment.get(), MDB_NOMETASYNC, role == Role::whole ? 0 : 1));
+  try {
+    transaction.commit();
+  } catch (const lmdb::Failure& failure) {
+    // Without room for the twin, the first commit stands alone. Linux reports a failed write to
+    // each descriptor, so this sync does not pass over one that LMDB has met.
+    if (role != Role::twin || failure.code < 0 || fdatasync(measure_.get()) != 0) {
+      throw;
+    }
+    role = Role::whole;
+    --id;
+  }
   // If another process has committed since, that one writes the witness.
-  if (const MDB_envinfo now = information(file_); now.me_last_txnid == id) {
-    witness_file_.write(
-        {id, now.me_last_pgno, std::min(length(), (now.me_last_pgno + 1) * page_size)});
+  if (const MDB_envinfo now = information(file_); now.me_last_txnid == id && role != Role::first) {
+    witness_file_.write({id, now.me_last_pgno,
+                         std::min(length(), (now.me_last_pgno + 1) * page_size),
+                         role == Role::twin ? id - 1 : id});
   }
 }
 

@@ -6,14 +6,21 @@
 // Writes take turns. Reads wait for no write, except at the few moments in a store's life when its
 // map doubles. Each transaction first holds the file against its witness, and throws a `damaged`
 // Error if it is shorter or older.
+//
+// LMDB keeps its last two commits and opens the one with the higher id, so one wrong bit can take
+// the last commit back, and only the witness would tell. write_twice() therefore follows its commit
+// with a twin that changes nothing. Both leave out the sync of the meta page, and the twin's sync
+// of its pages stands in for the first one's. That makes two syncs, as for any commit.
 
 #include <atomic>
 #include <functional>
 #include <mutex>
+#include <optional>
 #include <shared_mutex>
 #include <string>
 #include <string_view>
 
+#include "checkpoints/lmdb/draft.hpp"
 #include "checkpoints/lmdb/transaction.hpp"
 #include "checkpoints/lmdb/witness.hpp"
 
@@ -26,6 +33,7 @@ inline constexpr std::string_view format_version = "2";
 inline constexpr std::string_view previous_format = "1";
 
 // Every write stores its transaction's id here, by which an earlier state of the tree is noticed.
+// Two flags follow it: that a twin is to come, and that the file has deleted bytes.
 inline constexpr std::string_view transaction_key = "commit";
 
 class Database final : public OrderedKeys {
@@ -41,18 +49,25 @@ class Database final : public OrderedKeys {
 
   void read(const std::function<void(const Transaction&)>& body) override;
   void write(const std::function<void(Transaction&)>& body) override;
+  void write_twice(const std::function<void(Transaction&)>& body) override;
+  void await_durable() override;
+
+  // Whether a session, a blob or a note may have been removed since the file was written anew.
+  [[nodiscard]] bool has_deleted_bytes();
 
   // Throws a `damaged` Error unless every key is sound and can be found. `visit` sees each row.
   void verify(const std::function<void(Row)>& visit);
 
-  // Gives `directory` a data file that holds what is in use at one instant, and nothing else.
+  // Gives `directory` a data file that holds the rows of one instant, and no byte of any other.
   void copy_to(const std::string& directory);
 
-  // The same, in place. No other process may have it open until `on_closed` is called.
+  // The same, in place, while writes wait. No other process may have it open until `on_closed` is
+  // called.
   void compact(const std::function<void()>& on_closed);
 
  private:
   using Body = std::function<void(lmdb::CheckedTransaction&)>;
+  enum class Role { whole, first, twin };  // Of a commit.
 
   void with_map(const std::function<void()>& work);
   void open();
@@ -60,13 +75,15 @@ class Database final : public OrderedKeys {
   void transact(unsigned flags, const Body& body);
   void check_version(const lmdb::CheckedTransaction& transaction, const lmdb::Witness& witness,
                      bool is_writing) const;
-  void commit(lmdb::CheckedTransaction& transaction);
+  void commit(lmdb::CheckedTransaction& transaction, Role role);
+  void copy_rows(std::optional<lmdb::Draft>& draft, const std::string& directory);
   [[nodiscard]] std::size_t length() const;
 
   std::string directory_;
   bool writable_;
   lmdb::WitnessFile witness_file_;
   std::atomic<std::size_t> resident_ = 0;  // Since the file was last mapped.
+  std::atomic<std::size_t> synced_ = 0;    // The last commit that await_durable() has synced.
   std::mutex writing_;
   std::shared_mutex map_;  // Shared by transactions, and exclusive to change any of the rest.
   lmdb::File file_;

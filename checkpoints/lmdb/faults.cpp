@@ -1,14 +1,14 @@
 #include "checkpoints/lmdb/faults.hpp"
 
 #include <string>
-#include <string_view>
+#include <utility>
 
 #include <fcntl.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "support/error.hpp"
+#include "support/error_codes.hpp"
 #include "support/os/files.hpp"
 
 namespace perdure {
@@ -16,13 +16,11 @@ namespace {
 
 thread_local int fault_scopes = 0;
 std::array<struct sigaction, NSIG> former_actions;
+std::string fault_line;
 
 void on_fault(int signal) {
   if (fault_scopes > 0) {
-    constexpr std::string_view message =
-        "perdure: the store's data.mdb is damaged or cut short; `perdure backup DIR` copies what "
-        "can be read\n";
-    static_cast<void>(write(STDERR_FILENO, message.data(), message.size()) < 0);
+    static_cast<void>(write(STDERR_FILENO, fault_line.data(), fault_line.size()) < 0);
     _exit(1);
   }
   sigaction(signal, &former_actions[signal], nullptr);
@@ -46,7 +44,13 @@ std::string outcome_of(const std::function<void()>& work) {
 FaultScope::FaultScope() { ++fault_scopes; }
 FaultScope::~FaultScope() { --fault_scopes; }
 
-void report_store_faults() {
+Error store_fault() {
+  return {Error::Kind::damaged, "the store's data.mdb is damaged or cut short",
+          ErrorCode::store_damaged};
+}
+
+void report_store_faults(std::string line) {
+  fault_line = std::move(line);
   struct sigaction action{};
   action.sa_handler = on_fault;
   for (const int signal : fault_signals) {

@@ -5,6 +5,9 @@
 #include <array>
 #include <csignal>
 #include <functional>
+#include <string>
+
+#include "support/error.hpp"
 
 namespace perdure {
 
@@ -19,9 +22,12 @@ class FaultScope {
   ~FaultScope();
 };
 
-// For a program's main(). Such a fault then says that the store is damaged, and ends the process
+// What such a fault means.
+[[nodiscard]] Error store_fault();
+
+// For a program's main(). Such a fault then writes `line` to standard error, and ends the process
 // with the status 1. Any other fault takes its usual course.
-void report_store_faults();
+void report_store_faults(std::string line);
 
 // Does `work` in a copy of this process, and waits for it. Its Error is thrown here, and a crash
 // becomes a `damaged` one. It must open anew any store that it uses.

@@ -57,6 +57,13 @@ struct Copied {
   std::vector<std::string> headless;
 };
 
+// An index is read only together with its twins. The ledger is made again, and users ask for new
+// tokens.
+bool is_left_out(std::string_view key) {
+  return key.starts_with(ledger_prefix) || key.starts_with(twin_prefix) ||
+         key.starts_with("token/");
+}
+
 // Leaves out the bookkeeping that is damaged, and counts that as lost.
 Copied copy_rows(const std::string& source, Database& copy) {
   std::vector<std::pair<std::string, std::string>> rows;
@@ -82,7 +89,7 @@ Copied copy_rows(const std::string& source, Database& copy) {
       if (const std::string id = is_sound(row) ? session_placed_by(row.key) : ""; !id.empty()) {
         copied.sessions.insert(id);
       }
-    } else if (!row.key.starts_with(ledger_prefix) && !row.key.starts_with(twin_prefix)) {
+    } else if (!is_left_out(row.key)) {
       bytes += row.key.size() + row.value.size();
       rows.emplace_back(row.key, row.value);
     }
@@ -95,7 +102,7 @@ Copied copy_rows(const std::string& source, Database& copy) {
     copied.lost.add(gap);
   }
   copied.is_latest = recorded >= found.transaction &&
-                     found.transaction >= lmdb::WitnessFile(source, false).read().transaction;
+                     found.transaction >= lmdb::WitnessFile(source, false).read().durable;
   return copied;
 }
 
@@ -254,7 +261,7 @@ bool is_bookkeeping(std::string_view key) {
 
 std::string rescue_store(const std::string& source, const std::string& target) {
   // Half a copy must not pass for a store.
-  const std::string draft = target + "/.perdure-" + random_name(8);
+  const std::string draft = target + '/' + lmdb::draft_prefix + random_name(8);
   std::filesystem::create_directory(draft);
   Copied copied;
   try {
@@ -270,10 +277,9 @@ std::string rescue_store(const std::string& source, const std::string& target) {
 
   const bool lossy = copied.lost.any();
   return fmt::format(
-      "the store in {0} is damaged, and {1} now holds {2}. `perdure verify --store {1}` names the "
-      "sessions and scopes that are not whole{3}{4}",
-      source, target, lossy ? "the records that could be read" : "all of its records",
-      lossy ? ". One of which no record is left cannot be named" : "",
+      "the store in {} is damaged, and {} now holds {}{}", source, target,
+      lossy ? "the records that could be read. A session of which no record is left cannot be named"
+            : "all of its records",
       copied.is_latest
           ? ""
           : ". The latest commits may be missing, so a session may repeat its last calls");

@@ -11,6 +11,7 @@
 #include "checkpoints/lmdb/database.hpp"
 #include "checkpoints/lmdb/faults.hpp"
 #include "checkpoints/lmdb/rescue.hpp"
+#include "support/error_codes.hpp"
 #include "support/os/lock.hpp"
 #include "support/text.hpp"
 
@@ -31,6 +32,16 @@ void make_private_directory(const std::filesystem::path& directory) {
     throw system_failure("cannot create the store in " + directory.string());
   }
   sync_directory(directory.parent_path());
+}
+
+// What a killed backup left there may hold what has been deleted since.
+void make_room_for_copy(const std::string& directory) {
+  make_private_directory(directory);
+  for (const auto& entry : std::filesystem::directory_iterator(directory)) {
+    if (entry.path().filename().string().starts_with(lmdb::draft_prefix)) {
+      std::filesystem::remove_all(entry.path());
+    }
+  }
 }
 
 }  // namespace
@@ -95,13 +106,13 @@ void LocalStore::copy_to(const std::string& directory) {
   database_->copy_to(directory);
 }
 
-bool LocalStore::shrink() {
-  const std::scoped_lock shrinking(shrinking_);
+bool LocalStore::rewrite() {
+  const std::scoped_lock rewriting(rewriting_);
   verify_file();  // While there is still a witness to hold it against.
   if (!make_exclusive(in_use_, in_use)) {
     return false;
   }
-  // The draft of a compaction that was killed has what has been deleted since.
+  // The draft of a rewrite that was killed has what has been deleted since.
   std::error_code ignored;
   for (const auto& entry : std::filesystem::directory_iterator(directory_, ignored)) {
     if (entry.path().filename().string().starts_with(".perdure-") && entry.is_regular_file()) {
@@ -114,6 +125,8 @@ bool LocalStore::shrink() {
   });
   return true;
 }
+
+bool LocalStore::has_deleted_bytes() { return database_->has_deleted_bytes(); }
 
 bool store_exists(const std::string& directory) { return Database::exists(directory); }
 
@@ -130,7 +143,7 @@ void back_up_lmdb_store(const std::string& source, const std::string& target) {
   const Refusal damage = damage_in([&] {
     in_child_process([&] {
       const std::unique_ptr<LocalStore> store = open_lmdb_store(source, Access::read);
-      make_private_directory(target);
+      make_room_for_copy(target);
       store->copy_to(target);
     });
   });
@@ -141,8 +154,13 @@ void back_up_lmdb_store(const std::string& source, const std::string& target) {
   if (!alone || is_locked(lock_file_of(source), in_use_as_format_1)) {
     throw Error(Error::Kind::damaged, *damage + "; first stop the other processes that use it");
   }
-  make_private_directory(target);
-  in_child_process([&] { throw Error(Error::Kind::damaged, rescue_store(source, target)); });
+  make_room_for_copy(target);
+  const Refusal report = damage_in([&] {
+    in_child_process([&] { throw Error(Error::Kind::damaged, rescue_store(source, target)); });
+  });
+  throw Error(Error::Kind::damaged, report.value_or(""),
+              store_exists(target) ? ErrorCode::store_rescued : ErrorCode::none,
+              {{"copy", shell_quote(target)}});
 }
 
 std::string lock_file_of(const std::string& directory) { return directory + "/owners.lock"; }

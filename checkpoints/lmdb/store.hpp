@@ -29,9 +29,12 @@ class LocalStore final : public KeyedStore {
   // Writes a whole store as of one instant, while others go on using this one.
   void copy_to(const std::string& directory);
 
-  // Rewrites the data file without its free pages, while writes wait. False if another process has
-  // the store open.
-  [[nodiscard]] bool shrink();
+  // Writes the data file anew, without its free pages or any byte that was deleted, while writes
+  // wait. False if another process has the store open.
+  [[nodiscard]] bool rewrite();
+
+  // Whether sessions or notes have been removed since then, and so may still be in the file.
+  [[nodiscard]] bool has_deleted_bytes();
 
  private:
   std::shared_ptr<void> try_lock(const std::string& session) override;
@@ -39,7 +42,7 @@ class LocalStore final : public KeyedStore {
 
   std::string directory_;
   std::string lock_file_;
-  std::mutex shrinking_;
+  std::mutex rewriting_;
   Descriptor in_use_;
   Descriptor in_use_as_format_1_;
   std::shared_ptr<Database> database_;
@@ -53,7 +56,7 @@ class LocalStore final : public KeyedStore {
                                                           Access access);
 
 // LocalStore::copy_to(), in a child process that damage may crash. If `source` is damaged, this
-// copies what can be read, and throws a `damaged` Error that says how much that is.
+// copies what can be read, and throws a `store_rescued` Error that says how much that is.
 void back_up_lmdb_store(const std::string& source, const std::string& target);
 
 // The file that holds a store's locks: those on sessions, and those on running calls.

@@ -88,11 +88,19 @@ void CheckedTransaction::put(std::string_view key, std::string_view value) {
   const Cursor cursor = open_cursor(handle_.get(), table_);
   static_cast<void>(seek(cursor, key));
   count_resident(key, resident_size(value));
-  const std::string mark = key_checksum(key);
-  MDB_val at = value_of(key);
-  MDB_val room{mark.size() + value.size(), nullptr};
-  require(mdb_cursor_put(cursor.get(), &at, &room, MDB_RESERVE));
-  std::ranges::copy(value, std::ranges::copy(mark, static_cast<char*>(room.mv_data)).out);
+  put_at(cursor, {key, value}, 0);
+}
+
+void CheckedTransaction::append(Row row) {
+  put_at(open_cursor(handle_.get(), table_), row, MDB_APPEND);
+}
+
+void CheckedTransaction::put_at(const Cursor& cursor, Row row, unsigned flags) {
+  const std::string mark = key_checksum(row.key);
+  MDB_val at = value_of(row.key);
+  MDB_val room{mark.size() + row.value.size(), nullptr};
+  require(mdb_cursor_put(cursor.get(), &at, &room, flags | MDB_RESERVE));
+  std::ranges::copy(row.value, std::ranges::copy(mark, static_cast<char*>(room.mv_data)).out);
   has_written_ = true;
 }
 
@@ -105,6 +113,8 @@ void CheckedTransaction::erase_range(const KeyRange& range) {
     MDB_val at = value_of(key);
     require(mdb_del(handle_.get(), table_, &at, nullptr));
     has_written_ = true;
+    has_deleted_ =
+        has_deleted_ || key.starts_with("h/") || key.starts_with("b/") || key.starts_with("n/");
   }
 }
 

@@ -22,10 +22,16 @@ class CheckedTransaction final : public Transaction {
   void put(std::string_view key, std::string_view value) override;
   void erase_range(const KeyRange& range) override;
 
+  // For a key that sorts after all others. It fills each page before it starts the next.
+  void append(Row row);
+
   // The id of the last transaction that was committed before this one began.
   [[nodiscard]] std::size_t last_id() const;
   [[nodiscard]] MDB_stat statistics() const;
   [[nodiscard]] bool has_written() const { return has_written_; }
+
+  // Whether it has removed a session, a blob or a note, whose bytes LMDB then leaves in the file.
+  [[nodiscard]] bool has_deleted() const { return has_deleted_; }
 
   // Throws unless a walk over all keys meets as many as LMDB has counted. It reads no value.
   void check_count() const;
@@ -35,6 +41,7 @@ class CheckedTransaction final : public Transaction {
  private:
   [[nodiscard]] Row intact(Row stored) const;
   [[nodiscard]] std::optional<Row> seek(const Cursor& cursor, std::string_view key) const;
+  void put_at(const Cursor& cursor, Row row, unsigned flags);
   void count_resident(std::string_view key, std::size_t bytes) const;
 
   TransactionHandle handle_;
@@ -43,6 +50,7 @@ class CheckedTransaction final : public Transaction {
   const std::string* directory_;
   std::atomic<std::size_t>* resident_;
   bool has_written_ = false;
+  bool has_deleted_ = false;
 };
 
 }  // namespace perdure::lmdb

@@ -3,8 +3,8 @@
 // What the last commit left, in a file of its own. LMDB has no checksums, so without it a data file
 // that has gone back a commit, or has lost its end, would look sound.
 //
-// The file is never synced: a witness may be missing or behind, but is never ahead of the data. Any
-// thread may use it.
+// The file is never synced: a witness may be missing or behind, but never asks for more than the
+// data file durably has. Any thread may use it.
 
 #include <cstdint>
 #include <string>
@@ -16,7 +16,9 @@ namespace perdure::lmdb {
 struct Witness {
   std::uint64_t transaction = 0;  // Its id.
   std::uint64_t last_page = 0;
-  std::uint64_t length = 0;  // Of the data file, which only `gc` makes shorter.
+  std::uint64_t length = 0;  // Of the data file, which only a rewrite makes shorter.
+  std::uint64_t durable =
+      0;  // The same id, or the one before if a power failure may undo this one.
 };
 
 class WitnessFile {
@@ -30,6 +32,9 @@ class WitnessFile {
 
   // A failure leaves the witness behind, which is safe.
   void write(const Witness& witness) const;
+
+  // Asks the kernel to write it to the disk now, and not in half a minute. It waits for nothing.
+  void hasten() const;
 
   // Durably, for another data file to take the place of this one.
   void clear() const;

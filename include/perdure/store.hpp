@@ -70,6 +70,10 @@ class Store {
                                          const std::string& since = {}) const;
   void remove(const std::string& id);
 
+  // As `perdure erase`: removes the user's sessions, notes and files, and their bytes on the disk.
+  // It throws if those remain, since another process has the store open.
+  void erase_user(const std::string& user);
+
   enum class Export { copy, move };  // After a move, the session no longer runs in this store.
 
   // Writes a bundle, whole or not at all, to a file or to s3://BUCKET/KEY.

@@ -252,8 +252,15 @@ class Api(ABC):
         return Session.model_validate(arrived)
 
     async def delete(self, id: str) -> None:
-        """Deletes a session and its subagents."""
-        await (await self._connect()).read("DELETE", path_of("sessions", id))
+        """Deletes a session, its subagents and a chat's branches. Their bytes stay until `gc`."""
+        await (await self._connect()).delete(path_of("sessions", id))
+
+    async def erase(self, user: str) -> Report:
+        """Removes the user's sessions, notes and files, and their bytes from the store's folder.
+
+        It raises ConflictError if those remain, as another process has the store open.
+        """
+        return dict(await (await self._connect()).delete(path_of("users", user)))
 
     async def scopes(self) -> AsyncGenerator[Report]:
         """The scopes that hold notes, each with their number."""
@@ -302,7 +309,7 @@ class Api(ABC):
         return list(await self._post("/v1/verify"))
 
     async def gc(self, *, older_than: str | None = None, dry_run: bool = False) -> Report:
-        """Removes leftovers, and the finished sessions older than a time such as "30d"."""
+        """Removes leftovers, deleted bytes, and finished sessions older than, say, "30d"."""
         return dict(await self._post("/v1/gc", older_than=older_than, dry_run=dry_run))
 
     async def health(self) -> None:

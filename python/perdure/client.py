@@ -83,6 +83,7 @@ class Client:
     export_session = blocking(AsyncClient.export_session)
     import_session = blocking(AsyncClient.import_session)
     delete = blocking(AsyncClient.delete)
+    erase = blocking(AsyncClient.erase)
     add_notes = blocking(AsyncClient.add_notes)
     search_notes = blocking(AsyncClient.search_notes)
     forget_notes = blocking(AsyncClient.forget_notes)

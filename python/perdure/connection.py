@@ -114,6 +114,9 @@ class Connection:
         headers = {"Idempotency-Key": key}
         return json.loads(await self.read("POST", path, content=encode(body), headers=headers))
 
+    async def delete(self, path: str) -> Any:
+        return json.loads(await self.read("DELETE", path))
+
     async def events(
         self, method: str, path: str, body: Fields | None = None, key: str | None = None
     ) -> AsyncGenerator[httpx2.ServerSentEvent]:

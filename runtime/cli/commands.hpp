@@ -77,6 +77,7 @@ struct Options {
   std::optional<std::size_t> window;  // tune
   std::string format = "bundle";      // export
   bool move = false;                  // export
+  std::string user;                   // erase
   std::string older_than;             // gc
   bool dry_run = false;               // gc
   MemoryOptions memory;
@@ -142,6 +143,7 @@ int mcp_login_command(const Options& options);
 int mcp_logout_command(const Options& options);
 
 int delete_command(const Options& options);
+int erase_command(const Options& options);
 int gc_command(const Options& options);
 int verify_command(const Options& options);
 int backup_command(const Options& options);

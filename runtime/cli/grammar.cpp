@@ -374,7 +374,10 @@ class Grammar {
 
   void add_upkeep() {
     session_command("delete", "Remove a session from the store", delete_command);
-    CLI::App& gc = command("gc", "Reclaim space, and shrink the store's file", gc_command);
+    command("erase", "Remove all that the store has of a user", erase_command)
+        .add_option("--user", options_.user, "The user's name")
+        ->required();
+    CLI::App& gc = command("gc", "Take what was deleted out of the store's file", gc_command);
     gc.add_option("--older-than", options_.older_than,
                   "Also delete finished sessions this old: 30d");
     gc.add_flag("--dry-run", options_.dry_run, "Only say what would be deleted");

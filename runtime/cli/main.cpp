@@ -24,7 +24,7 @@ int main(int argc, char** argv) {
   // A closed pipe and a file size limit should be errors that name their cause.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
-  report_store_faults();
+  report_store_faults("perdure: " + error_text(store_fault()) + '\n');
   try {
     return run_command_line(argc, argv);
   } catch (const Error& error) {

@@ -1,7 +1,6 @@
 // The commands that look after a store.
 
 #include <algorithm>
-#include <utility>
 
 #include <fmt/core.h>
 
@@ -37,7 +36,22 @@ std::string gc_text(const GcResult& result, bool is_dry_run) {
   return text;
 }
 
+std::string erasure_text(const Erasure& erasure) {
+  std::string text =
+      fmt::format("Erased {}. Sessions: {}. Scopes of notes: {}.\n", cell(erasure.user),
+                  erasure.sessions.size(), erasure.scopes.size());
+  for (const std::string& folder : erasure.kept_folders) {
+    text += fmt::format("{} stays, since Perdure did not make it.\n", cell(folder));
+  }
+  return erasure.notice.empty() ? text : text + erasure.notice + '\n';
+}
+
 }  // namespace
+
+int erase_command(const Options& options) {
+  const OpenStore storage = open_store(options.store, Intent::change);
+  return present(options, erase_user({storage}, {options.user}), erasure_text);
+}
 
 int delete_command(const Options& options) {
   const OpenStore storage = open_store(options.store, Intent::change);
@@ -46,11 +60,9 @@ int delete_command(const Options& options) {
 }
 
 int gc_command(const Options& options) {
-  OpenStore storage = open_store(options.store, options.dry_run ? Intent::read : Intent::change);
-  GcResult result = collect_garbage({storage}, {options.older_than, options.dry_run});
-  if (!options.dry_run) {
-    shrink_store(std::move(storage), result);
-  }
+  const OpenStore storage =
+      open_store(options.store, options.dry_run ? Intent::read : Intent::change);
+  const GcResult result = collect_garbage({storage}, {options.older_than, options.dry_run});
   return present(options, result,
                  [&](const GcResult&) { return gc_text(result, options.dry_run); });
 }

@@ -6,7 +6,9 @@
 #include <fmt/core.h>
 
 #include "checkpoints/family.hpp"
+#include "checkpoints/note_store.hpp"
 #include "runtime/agent/table.hpp"
+#include "runtime/memory/user_scopes.hpp"
 #include "runtime/sessions/input_events.hpp"
 #include "runtime/sessions/scripts.hpp"
 #include "runtime/sessions/starting.hpp"
@@ -85,7 +87,12 @@ ServedAgents::ServedAgents(const OpenStore& storage, const std::vector<std::stri
                            bool is_private)
     : storage_(&storage), is_private_(is_private), files_(files) {
   for (const std::string& file : files) {
-    note_paths(paths_in(file));
+    const Agent agent = read_served(file).agent;
+    note_paths(original_paths(agent));
+    // Clients can add notes to a user's scope before that user has a session.
+    if (const std::vector<std::string> templates = user_templates_of(agent); !templates.empty()) {
+      storage.store->notes().add_user_templates(templates);
+    }
     const std::string name = Table(read_toml(file)).text("name", fs::path(file).stem().string());
     if (named(name) != nullptr) {
       throw bad_input(

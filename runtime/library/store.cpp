@@ -139,6 +139,10 @@ void Store::remove(const std::string& id) {
   with_public_errors([&] { delete_session({parts_->storage}, {id}); });
 }
 
+void Store::erase_user(const std::string& user) {
+  with_public_errors([&] { perdure::erase_user({parts_->storage}, {user}); });
+}
+
 void Store::export_session(const std::string& id, const std::string& target, Export how) {
   with_public_errors([&] {
     perdure::export_session({parts_->storage},

@@ -75,7 +75,7 @@ class BacklogReader {
   }
 
   [[nodiscard]] std::string id_of(Seq ref, std::size_t part = 0) const {
-    return fmt::format("{}#{}{}", log_->id, ref, part == 0 ? "" : fmt::format(".{}", part + 1));
+    return note_id(log_->id, ref) + (part == 0 ? "" : fmt::format(".{}", part + 1));
   }
 
   NoteChange& change_in(const std::string& scope) {
@@ -237,6 +237,10 @@ BacklogStep next_backlog_step(const Log& log, const Session& session, Seq indexe
   };
   scan(log, span, read, {Remembered::type, Concluded::type, Excluded::type});
   return {reader.finish(), finished ? std::max(indexed, span.first - 1) : span.last, finished};
+}
+
+std::string note_id(const std::string& session, Seq ref) {
+  return fmt::format("{}#{}", session, ref);
 }
 
 Seq ref_of(const Note& note) {

@@ -58,7 +58,8 @@ struct BacklogStep {
 // log's end. Their ids are SESSION#SEQ, so making them twice changes nothing.
 [[nodiscard]] BacklogStep next_backlog_step(const Log& log, const Session& session, Seq indexed);
 
-// The event that a session's note came from.
+// The id of the note that comes from a session's event, and the reverse.
+[[nodiscard]] std::string note_id(const std::string& session, Seq ref);
 [[nodiscard]] Seq ref_of(const Note& note);
 
 }  // namespace perdure

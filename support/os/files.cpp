@@ -97,7 +97,8 @@ void replace_file(const std::string& path, unsigned mode, const std::function<vo
 Descriptor temporary_file(const std::string& directory) {
   std::string name = directory + "/.perdure-XXXXXX";
   Descriptor file(mkostemp(name.data(), O_CLOEXEC));
-  if (!file || unlink(name.c_str()) != 0) {
+  // Whoever clears the directory of drafts may have removed it first.
+  if (!file || (unlink(name.c_str()) != 0 && errno != ENOENT)) {
     throw_system_failure("cannot make a temporary file in " + directory);
   }
   return file;

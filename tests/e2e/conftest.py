@@ -17,6 +17,7 @@ from harness.workers import SharedMachine, Site
 ON_BOTH_STORES = {
     "test_ledger",
     "test_outages",
+    "test_erasure",
     "test_exact_data",
     "test_listing",
     "test_lost_files",

@@ -265,6 +265,17 @@ TEST_CASE("a session moves to another store, and is barred in the first") {
   CHECK(refusal_of([&] { here.run(); }) == Error::Kind::owned);
 }
 
+TEST_CASE("a user is erased") {
+  Desk desk({done_reply});
+  desk.store.run(desk.agent, "hers", "Go.", {.variables = {{"user", "ann"}}});
+  desk.store.run(desk.agent, "his", "Go.", {.variables = {{"user", "bob"}}});
+
+  desk.store.erase_user("ann");
+
+  REQUIRE(desk.store.list().size() == 1);
+  CHECK(desk.store.list()[0].id == "his");
+}
+
 TEST_CASE("a session is cancelled and removed") {
   Desk desk({call_to_pay("17")});
   desk.pay().approval = true;

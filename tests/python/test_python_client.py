@@ -135,6 +135,19 @@ def test_a_session_is_read_changed_and_forked(client_for, model, monkeypatch):
     assert len(client.gc(older_than="0s", dry_run=True)["expired"]) == 1
 
 
+def test_a_user_is_erased(machine, model, client_for):
+    model.always("Done.")
+    client = client_for()
+    for user in ["ann/1", "bob"]:
+        client.run(f"I am {user}.", id=user[:3], variables={"user": user})
+    assert b"I am ann/1." in (machine.store / "data.mdb").read_bytes()
+
+    assert client.erase("ann/1")["sessions"] == ["ann"]
+
+    assert b"ann/1" not in (machine.store / "data.mdb").read_bytes()
+    assert [each.id for each in client.sessions()] == ["bob"]
+
+
 def test_a_session_with_functions_moves_to_another_store(model):
     paid = []
 

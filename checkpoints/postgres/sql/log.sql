@@ -165,6 +165,7 @@ begin
   delete from letters where session = doomed;
   delete from keys where listing >= doomed || '/' and listing < doomed || '0';
   delete from sessions where id = doomed;
+  perform blank_receipts(doomed);
   -- The name stays its owner's until that one lets go.
   if gone.holder is not null then
     insert into sessions (id, epoch, holder) values (doomed, gone.epoch, gone.holder);

@@ -22,6 +22,17 @@ begin
   return given;
 end $$;
 
+-- An answer that names a session was for one who held it. Whoever removes the session holds it now,
+-- so nobody waits for that answer. A receipt that is locked is being written over.
+create function blank_receipts(session text) returns void language sql as $$
+  update receipts set answer = '[]' where client in (
+    select client from receipts
+    where answer::jsonb @> any (array[
+      jsonb_build_array(session), jsonb_build_object('session', session),
+      jsonb_build_array(jsonb_build_object('session', session))])
+    for update skip locked)
+$$;
+
 create function drop_receipt(sender bigint) returns void language plpgsql as $$
 begin
   set local synchronous_commit = off;

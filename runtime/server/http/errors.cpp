@@ -15,6 +15,7 @@ const Advice& rest_advice() {
   using enum ErrorCode;
   static const Advice advice = {
       {store_damaged, "POST /v1/verify finds what else is damaged"},
+      {store_in_use, "stop that process, and POST /v1/gc"},
       {no_such_session, "GET /v1/sessions lists those that there are"},
       {session_damaged,
        "POST /v1/verify finds what else is damaged, and DELETE /v1/sessions/{root} removes it"},

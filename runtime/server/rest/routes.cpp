@@ -5,6 +5,7 @@
 #include <memory>
 #include <utility>
 
+#include "runtime/server/rest/idempotency.hpp"
 #include "runtime/service/memory.hpp"
 #include "runtime/service/transfer/transfers.hpp"
 #include "runtime/service/upkeep/upkeep.hpp"
@@ -81,6 +82,23 @@ void upload(ApiCall& call) {
   });
 }
 
+// The kept responses go even if it fails, since the user's sessions may have gone by then.
+void erase(ApiCall& call) {
+  call.backend.jobs.run(call, Lane::lengthy, [&call] {
+    const auto request = from_json<EraseRequest>(call.fields);
+    Response response;
+    try {
+      response = {200, serialize(to_json(erase_user(call.who, request)))};
+    } catch (const std::exception&) {
+      response = current_error_for(call.who);
+    }
+    return [&call, user = request.user, response] {
+      call.backend.kept.forget(user);
+      call.answer([&] { call.reply.send(response); });
+    };
+  });
+}
+
 void search(ApiCall& call) {
   const auto done = [&call](const FoundNotes& found) {
     call.answer([&] {
@@ -117,7 +135,7 @@ Routes rest_routes() {
        steering(start_session), creates},
       {"GET", session, "getSession", "Show a session, now or after a turn", operation(view_session),
        for_users},
-      {"DELETE", session, "deleteSession", "Delete a session and its subagents",
+      {"DELETE", session, "deleteSession", "Delete a session, its subagents and a chat's branches",
        operation(delete_session, Lane::steering), for_users},
       {"POST", session + "/messages", "sendMessage",
        "Send a message, which is queued if the session is busy", steering(send_message), for_users},
@@ -173,9 +191,12 @@ Routes rest_routes() {
        operation(forget_notes), for_users},
       {"POST", "/v1/tokens", "createToken", "Make an expiring token for one user",
        operation(create_token), RouteTraits{.keeps_responses = false}},
+      {"DELETE", "/v1/users/{user}", "eraseUser", "Remove all that the store has of a user",
+       Operation{takes<EraseRequest>(), {gives<Erasure>()}, erase}},
       {"POST", "/v1/verify", "verifyStore", "Check every record",
        operation(verify_store, Lane::lengthy)},
-      {"POST", "/v1/gc", "collectGarbage", "Remove leftovers, and finished sessions of some age",
+      {"POST", "/v1/gc", "collectGarbage",
+       "Remove leftovers, deleted bytes, and finished sessions of some age",
        operation(collect_garbage, Lane::lengthy)}};
 }
 

@@ -7,6 +7,7 @@
 
 #include "checkpoints/family.hpp"
 #include "checkpoints/reader.hpp"
+#include "runtime/sessions/branches.hpp"
 #include "support/hash.hpp"
 
 namespace perdure {
@@ -22,8 +23,6 @@ constexpr std::size_t secret_length = 10;
 // The secret of a branch starts with this much of what follows the dot in its id.
 constexpr std::size_t tag_length = 4;
 constexpr std::size_t longest_root_in_call = 24;
-
-std::string branch_prefix(const std::string& root) { return root.substr(0, 110) + '.'; }
 
 // The branch of `root` that made the call, or empty.
 std::string branch_that_made(Store& store, const std::string& root, const std::string& call) {
@@ -124,7 +123,7 @@ ChatTarget choose_session(const Requester& who, const ChatSender& sender,
 // An edit at the very start shares no events with the session, but is a branch of it too.
 ChatTarget branch_of(const ChatTarget& target, const std::string& parting) {
   const std::string& root = target.root;
-  const std::string name = digest(target.id + parting).substr(0, 16);
+  const std::string name = digest(target.id + parting).substr(0, branch_hash_length);
   const bool fits_in_call = root.size() <= longest_root_in_call && is_plain_name(root) &&
                             root.find('_') == std::string::npos;
   return {.id = branch_prefix(root) + name,

@@ -1,97 +1,32 @@
 #include "runtime/service/upkeep/upkeep.hpp"
 
 #include <algorithm>
-#include <charconv>
 #include <filesystem>
-#include <map>
 
 #include <fmt/core.h>
 
 #include "checkpoints/family.hpp"
-#include "checkpoints/ledger_rows.hpp"
 #include "checkpoints/note_store.hpp"
+#include "checkpoints/records.hpp"
 #include "checkpoints/verify.hpp"
-#include "runtime/service/views/listing.hpp"
-#include "runtime/sessions/input_events.hpp"
-#include "runtime/sessions/session_state.hpp"
+#include "runtime/service/types/age.hpp"
+#include "runtime/service/upkeep/expiry.hpp"
+#include "runtime/service/upkeep/removal.hpp"
+#include "runtime/sessions/branches.hpp"
 
 namespace perdure {
 namespace {
 
 namespace fs = std::filesystem;
 
-Milliseconds age_in(std::string_view text) {
-  const std::map<std::string_view, Milliseconds> units = {
-      {"s", 1000}, {"m", 60'000}, {"h", 3'600'000}, {"d", 86'400'000}, {"w", 604'800'000}};
-  std::uint32_t count = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), count);
-  const auto unit = units.find({end, text.end()});
-  if (error != std::errc() || unit == units.end()) {
-    throw bad_input("an age is a number and a unit: 90s, 30m, 12h, 30d or 2w");
-  }
-  return count * unit->second;
-}
-
 // A database reclaims space by itself.
 std::uint64_t file_bytes(const OpenStore& storage) {
   return storage.url.empty() ? fs::file_size(storage.directory + "/data.mdb") : 0;
 }
 
-// The records of imports that were killed.
-void delete_leftovers(Store& store) {
-  for (const std::string& id : store.leftovers()) {
-    if (!store.is_owned(id)) {
-      const Ownership owner = store.own(id);
-      if (!store.head(id)) {
-        store.remove(owner);
-      }
-    }
-  }
-}
-
-// The subagents of a session whose deletion was cut short.
-void delete_orphans(const OpenStore& storage) {
-  const std::vector<std::string> ids = storage.store->sessions("");
-  for (const std::string& id : ids) {
-    if (!std::ranges::binary_search(ids, root_of(id)) && !storage.store->is_owned(root_of(id))) {
-      storage.store->remove(storage.store->own(id));
-    }
-  }
-}
-
-// Inbox entries have no time, so the age of a session with some counts from when they are recorded.
-void date_inbox(const OpenStore& storage, const std::string& id) {
-  const Ownership owner = storage.store->own(id);
-  Journal journal(*storage.store, owner, load_state(find_session(storage, id)));
-  take_in_inbox(journal);
-  journal.commit();
-}
-
-// One with a call in doubt still has something to tell.
-bool is_over(const Log& log) {
-  const Session session = current_state(log);
-  const Status status = status_of(session);
-  return status == Status::moved ||
-         ((status == Status::done || status == Status::cancelled) &&
-          session.calls.in_doubt.empty() &&
-          std::ranges::count(session.calls.open, Effect::none, &Call::effect) ==
-              std::ssize(session.calls.open));
-}
-
-bool has_expired(const OpenStore& storage, const std::string& id, Milliseconds age,
-                 bool is_dry_run) {
-  const Log log = find_session(storage, id);
-  if (wall_clock() - log.summary.updated < age || storage.store->is_owned(id) || !is_over(log)) {
-    return false;
-  }
-  // An age of 0 holds for an entry of any age.
-  if (log.head.inbox.empty() || log.summary.status == Status::moved || age == 0) {
-    return true;
-  }
-  if (!is_dry_run) {
-    date_inbox(storage, id);
-  }
-  return false;
+bool has_deleted_bytes(const OpenStore& storage) {
+  auto* local = dynamic_cast<LocalStore*>(storage.store.get());
+  return local != nullptr && local->has_deleted_bytes();
 }
 
 }  // namespace
@@ -104,14 +39,17 @@ Deletion delete_session(const Requester& who, const DeleteRequest& request) {
     refuse_child(id, "delete");
   }
   const Ownership owner = storage.store->own(id);
-  // The parent goes first: without its child, it would do that one's work again.
-  std::filesystem::remove_all(scripts_directory(storage, id));
-  const std::optional<std::string> family = family_name(*storage.store, id);
-  storage.store->remove(owner);
-  remove_descendants(*storage.store, id);
-  if (family) {
-    forget_ended_families(*storage.store, family);
+  const std::vector<std::string> branches = branches_of(*storage.store, id);
+  for (const std::string& branch : branches) {
+    if (storage.store->is_owned(branch)) {
+      throw session_is_busy(branch);
+    }
   }
+  // They go first, since only the chat leads to them.
+  for (const std::string& branch : branches) {
+    remove_owned(storage, storage.store->own(branch));
+  }
+  remove_owned(storage, owner);
   return {id};
 }
 
@@ -152,29 +90,18 @@ GcResult collect_garbage(const Requester& who, const GcRequest& request) {
     return {};
   }
   GcResult result{.bytes_before = file_bytes(storage)};
-  for (const SessionRow& row :
-       expires ? list_sessions(who, {{"", SIZE_MAX}}).data : std::vector<SessionRow>()) {
-    who.progress(0, 1);
-    if (row.status != SessionStatus::damaged &&
-        has_expired(storage, row.id, age, request.dry_run)) {
-      result.expired.push_back(request.dry_run ? row.id : delete_session(who, {row.id}).id);
-    }
+  if (expires) {
+    result.expired = expire_sessions(who, age, request.dry_run);
   }
   if (!request.dry_run) {
-    delete_leftovers(*storage.store);
-    delete_orphans(storage);
-    forget_ended_families(*storage.store);
+    remove_remains(storage);
+    result.shrunk = rewrite_store(storage);
+    if (!result.shrunk && has_deleted_bytes(storage)) {
+      throw bytes_remain(storage, "what has been deleted or has expired");
+    }
   }
   result.bytes_after = file_bytes(storage);
   return result;
-}
-
-void shrink_store(OpenStore storage, GcResult& result) {
-  if (storage.store && storage.url.empty()) {
-    result.shrunk = dynamic_cast<LocalStore&>(*storage.store).shrink();
-    storage.store.reset();
-    result.bytes_after = file_bytes(storage);
-  }
 }
 
 void back_up_store(const Requester& who, const std::string& directory) {

@@ -22,8 +22,28 @@ struct Deletion {
 };
 BOOST_DESCRIBE_STRUCT(Deletion, (), (id, deleted))
 
-// Removes its subagents and the stored copies of its scripts too. It works on a damaged session.
+// Its subagents, its notes and Perdure's copies of its files go too, and so do the branches of a
+// chat. It works on a damaged session. The bytes stay in the store until collect_garbage().
 Deletion delete_session(const Requester& who, const DeleteRequest& request);
+
+struct EraseRequest {
+  std::string user;
+};
+BOOST_DESCRIBE_STRUCT(EraseRequest, (), (user))
+
+struct Erasure {
+  std::string user;
+  std::vector<std::string> sessions;
+  std::vector<std::string> scopes;
+  std::vector<std::string> kept_folders;  // The user's workspaces that Perdure did not make.
+  std::string notice;                     // What a database server still keeps.
+};
+BOOST_DESCRIBE_STRUCT(Erasure, (), (user, sessions, scopes, kept_folders, notice))
+
+// Removes all that the store has of the user, after cancelling what runs. On LMDB, none of those
+// bytes is then in the store's folder, or else this throws a `store_in_use` Error. After any
+// failure or a kill, doing it again does the rest.
+Erasure erase_user(const Requester& who, const EraseRequest& request);
 
 struct VerifyRequest {
   std::string session;  // Only this one and its subagents, if it is given.
@@ -67,12 +87,10 @@ struct GcResult {
 };
 BOOST_DESCRIBE_STRUCT(GcResult, (), (expired, bytes_before, bytes_after, shrunk))
 
-// Also removes what killed imports and deletions left. The store's file keeps its size.
+// Also removes what killed imports and deletions left, and writes an LMDB store's file anew, while
+// writes wait. If another process has the store open, the file stays as it is, and this throws a
+// `store_in_use` Error if that leaves deleted bytes in it.
 GcResult collect_garbage(const Requester& who, const GcRequest& request);
-
-// Makes the file smaller if no other process has it open, and notes that in `result`. It replaces
-// the file, so it takes the store away from this process too, which a server cannot allow.
-void shrink_store(OpenStore storage, GcResult& result);
 
 // `directory` becomes a store, and must not be one already. For a local user only.
 void back_up_store(const Requester& who, const std::string& directory);

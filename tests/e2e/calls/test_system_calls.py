@@ -1,5 +1,6 @@
 """What the kernel sees: no effect begins before the commit that allows it is on the disk."""
 
+import os
 import re
 import threading
 
@@ -8,6 +9,7 @@ from harness.gate import PATIENCE
 from harness.served import Served
 from harness.strace import needs_strace, under_strace
 
+PAGE = os.sysconf("SC_PAGE_SIZE")
 CALLS = "openat,write,writev,pwrite64,pwritev,fdatasync,fsync,execve"
 SLOW_DISK = f"-f -v -y -s 300000 -e trace={CALLS} -e inject=fdatasync:delay_enter=100ms"
 
@@ -29,7 +31,9 @@ def steps_in(trace: str) -> list[tuple[str, bytes]]:
         elif found := re.match(r"(\w+)\((\d+)<[^>]*/data\.mdb>.* = \d+( \(DELAYED\))?$", text):
             strings = re.findall(r'"((?:[^"\\]|\\.)*)"', text)
             data = "".join(strings).encode().decode("unicode_escape").encode("latin-1")
-            kind = "sync" if "sync" in found[1] else "meta" if found[2] == synchronous else "pages"
+            is_meta = len(data) < PAGE  # LMDB writes only a part of that page.
+            kind = "sync" if "sync" in found[1] else "meta" if is_meta else "pages"
+            kind += "-synced" * (found[2] == synchronous)
             steps.append((kind, data))
     return steps
 
@@ -53,10 +57,11 @@ def test_a_start_and_the_result_before_it_are_synced_before_the_spawn(tmp_path, 
     assert len(starts) == len(spawns) == 2
     for since, place, start in zip([-1, *spawns], spawns, starts, strict=False):
         before = steps[since + 1 : place]
-        # LMDB syncs the pages, and then writes the meta page through a descriptor with O_DSYNC.
-        assert [kind for kind, _ in before[-3:]] == ["pages", "sync", "meta"]
         key = batch_key("job", start["seq"])
-        assert any(key in data for _, data in before)
+        written = next(at for at, (_, data) in enumerate(before) if key in data)
+        # LMDB syncs the pages and writes the meta page, which the sync of the twin makes durable.
+        kinds = " ".join(kind for kind, _ in before[written:])
+        assert re.fullmatch("(pages )+sync meta (pages )+sync meta", kinds)
         assert not any(key in data for _, data in steps[: since + 1])
 
 
@@ -91,4 +96,7 @@ def test_a_start_is_synced_before_the_spawn_while_sessions_share_commits(tmp_pat
             next(place for place, (_, data) in enumerate(steps) if wanted in data)
             for wanted in [batch_key(session, start), f'"PERDURE_SESSION={session}"'.encode()]
         )
-        assert re.search("sync .*meta", " ".join(kind for kind, _ in steps[written:spawned]))
+        assert re.search(
+            "sync meta-synced|sync meta .*sync",
+            " ".join(kind for kind, _ in steps[written:spawned]),
+        )

@@ -126,15 +126,15 @@ def test_the_same_start_from_many_clients_at_once_is_one_session(model, server):
     assert {answer.json["answer"] for answer in answers} == {"Done."}
 
 
-def test_gc_leaves_the_file_that_the_server_has_open(perdure, model, server):
+def test_gc_replaces_the_file_that_the_server_has_open(perdure, model, server):
     model.always("Done.")
     server.start(wait=True)
     file = (perdure.store / "data.mdb").stat().st_ino
 
     collected = server.post("/v1/gc", older_than="0s")
 
-    assert (collected["expired"], collected["shrunk"]) == (["job"], False)
-    assert (perdure.store / "data.mdb").stat().st_ino == file
+    assert (collected["expired"], collected["shrunk"]) == (["job"], True)
+    assert (perdure.store / "data.mdb").stat().st_ino != file
     assert server.start(wait=True) == perdure.show()
 
 

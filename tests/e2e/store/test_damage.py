@@ -54,6 +54,7 @@ class Scene:
         asking = self.agent("stopped", [call("mark", name="never")], approval=True)
         machine("run", asking, "Ask.", "--id", "stopped", status=3)
         machine("cancel", "stopped")
+        self.earlier_witness = (machine.store / "witness").read_bytes()
         payments = [call("mark", name="a"), call("mark", name="b")]
         self.payer = self.agent("job", payments, after=gate, check=self.marks.check)
         machine.start(self.payer, "Pay.").crash_at(gate)
@@ -144,8 +145,9 @@ class Scene:
             outcome = f"reported; {self.sessions_saved()} sessions saved"
         # LMDB does not show its list of free pages, so only a write meets damage there.
         paid = self.pay()
-        refused = self.refused(readings=[each for each in readings[1:] if "job" not in each])
-        if outcome == "harmless" and (refused or not paid or self.attempt("verify") is None):
+        later = self.refused(readings=[each for each in readings[1:] if "job" not in each])
+        assert outcome == "harmless" or later <= refused, "a commit has spread the damage"
+        if outcome == "harmless" and (later or not paid or self.attempt("verify") is None):
             return "reported after a write"
         return outcome
 
@@ -217,14 +219,48 @@ def test_a_data_file_that_is_gone_or_emptied_never_becomes_a_new_store(scene, si
     assert not (scene.rescue()[0] / "data.mdb").exists()
 
 
-@pytest.mark.parametrize(("meta", "change", "witness"), [(1, -2, 1), (0, 2, 1), (0, 2, 0)])
+@pytest.mark.parametrize("witness", ["sound", "missing", "behind"])
+@pytest.mark.parametrize("meta", [0, 1])
+@pytest.mark.parametrize("change", [-2, -1, 1, 2])
 def test_a_wrong_commit_number_does_not_take_back_the_start_of_a_call(scene, meta, change, witness):
     at = scene.metas[meta] + COMMIT
-    scene.put(scene.with_number(at, scene.number(at) + change), witness)
+    scene.put(scene.with_number(at, scene.number(at) + change))
+    if witness == "missing":
+        (scene.machine.store / "witness").unlink()
+    elif witness == "behind":
+        (scene.machine.store / "witness").write_bytes(scene.earlier_witness)
+    copy, report = scene.rescue()
 
-    assert not scene.pay()
+    paid = scene.pay()
 
+    # Either meta page has the start. A number that is too high is damage, and a copy mends it.
+    assert paid or report
+    assert paid or change > 0 or (meta, change) == (1, -1)
+    scene.marks.path.write_text(scene.paid)
+    assert scene.pay("--store", copy)
+
+
+def test_the_witness_notices_a_step_back_from_any_other_commit(scene):
+    assert scene.pay()
+    data = bytearray(data_of(scene.machine))
+    newer = max([0, PAGE], key=lambda at: struct.unpack_from("Q", data, at + COMMIT))
+    struct.pack_into("Q", data, newer + COMMIT, 0)
+    (scene.machine.store / "data.mdb").write_bytes(data)
+
+    assert not scene.attempt("show", "job")
     assert "latest commits may be missing" in scene.rescue()[1]
+
+
+@pytest.mark.parametrize("meta", [0, PAGE])
+def test_a_backup_is_whole_by_either_meta_page(scene, meta):
+    copy, _ = scene.rescue()
+    data = bytearray((copy / "data.mdb").read_bytes())
+    at = meta + COMMIT
+    struct.pack_into("Q", data, at, struct.unpack_from("Q", data, at)[0] - 2)
+    scene.put(data, witness=False)
+
+    assert not scene.refused()
+    assert scene.pay()
 
 
 @pytest.mark.parametrize("byte", range(8))

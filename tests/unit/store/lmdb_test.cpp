@@ -75,6 +75,44 @@ TEST_CASE("no tree that LMDB makes is taken for damage, as it grows, shrinks and
   }
 }
 
+TEST_CASE("a rewrite leaves no byte of a deleted key or value, while threads read and write") {
+  Dice dice(1);
+  const Scratch scratch;
+  Database::create(scratch.path());
+  Database database(scratch.path(), true);
+  Rows rows = grow(database, dice, 20, 0);
+  // They come between the other keys, and so some of them part the pages of the tree.
+  const auto each_secret = [&](const std::function<void(Transaction&, const std::string&)>& act) {
+    database.write([&](Transaction& transaction) {
+      for (int number = 0; number < 300; ++number) {
+        act(transaction, "k" + std::to_string(number) + "-secret");
+      }
+    });
+  };
+  each_secret([](Transaction& transaction, const auto& key) { transaction.put(key, "secret"); });
+  each_secret([](Transaction& transaction, const auto& key) { transaction.erase(key); });
+  const auto has_secret = [&] {
+    return read_file(lmdb::data_file_in(scratch.path()), SIZE_MAX / 2).find("secret") !=
+           std::string::npos;
+  };
+  REQUIRE(has_secret());
+
+  auto writing = std::async(std::launch::async, [&] { return grow(database, dice, 40, 10, rows); });
+  auto reading = std::async(std::launch::async, [&] {
+    for (int round = 0; round < 20; ++round) {
+      database.verify([](Row) {});
+    }
+  });
+  for (int round = 0; round < 5; ++round) {
+    database.compact([] {});
+  }
+  reading.get();
+  rows = writing.get();
+
+  CHECK_FALSE(has_secret());
+  CHECK((rows_in(database) == rows));
+}
+
 TEST_CASE("a read does not wait for a write, and does not see it") {
   const Scratch scratch;
   Database::create(scratch.path());

@@ -1,0 +1,64 @@
+#include "checkpoints/lmdb/draft.hpp"
+
+#include <filesystem>
+#include <utility>
+
+#include <unistd.h>
+
+#include "support/hash.hpp"
+
+namespace perdure::lmdb {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::size_t spare_room = std::size_t{16} << 20U;
+
+}  // namespace
+
+Draft::Draft(std::string directory, std::size_t length)
+    : directory_(std::move(directory)), path_(directory_ + '/' + draft_prefix + random_name(8)) {
+  try {
+    file_ = open_file(path_, MDB_NOSUBDIR | MDB_NOLOCK | MDB_NOSYNC);
+    require(mdb_env_set_mapsize(file_.environment.get(), (2 * length) + spare_room));
+  } catch (const Failure& failure) {
+    unlink(path_.c_str());
+    throw explained(failure, directory_);
+  }
+}
+
+Draft::~Draft() { unlink(path_.c_str()); }
+
+void Draft::write(const std::function<void(CheckedTransaction&)>& body) {
+  explaining([&] {
+    CheckedTransaction transaction(file_, 0, directory_, resident_);
+    body(transaction);
+    transaction.commit();
+  });
+}
+
+Witness Draft::finish() {
+  Witness witness;
+  explaining([&] {
+    require(mdb_env_sync(file_.environment.get(), 1));
+    const MDB_envinfo last = information(file_);
+    witness = {last.me_last_txnid, last.me_last_pgno, fs::file_size(path_), last.me_last_txnid};
+  });
+  file_ = {};
+  return witness;
+}
+
+void Draft::install() {
+  fs::rename(path_, data_file_in(directory_));
+  sync_directory(directory_);
+}
+
+void Draft::explaining(const std::function<void()>& work) const {
+  try {
+    work();
+  } catch (const Failure& failure) {
+    throw explained(failure, directory_);
+  }
+}
+
+}  // namespace perdure::lmdb
