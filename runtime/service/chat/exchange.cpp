@@ -77,12 +77,14 @@ bool is_given(const Session& session, const Call& call, const News& news) {
 
 // A call that the client was given may have run. One that it never got is handed out yet, unless
 // the conversation has moved on.
-void close_unanswered(Journal& journal, const ChatHistory& history, const News& news) {
+void close_unanswered(Journal& journal, const std::string& sender, const ChatHistory& history,
+                      const News& news) {
   const Session& session = journal.session();
   const auto* last = line_at<ModelReplied>(history, after_last_reply(history) - 1);
   for (const Call& call : std::vector(session.calls.open)) {
     if (is_elicited(call) && !news.lines.empty()) {
-      record_checked(journal, Denied{call.id, "The conversation went on without an answer."});
+      record_checked(journal,
+                     Denied{call.id, "The conversation went on without an answer.", {}, sender});
     }
     if (!awaits_answer(call) || is_elicited(call)) {
       continue;
@@ -119,7 +121,7 @@ void record_news(Journal& journal, const std::string& sender, const ChatHistory&
     record_checked(journal, Answered{news.question->id, redact(secrets, first->text), {}, sender});
     news.lines = news.lines.subspan(1);
   }
-  close_unanswered(journal, history, news);
+  close_unanswered(journal, sender, history, news);
   if (std::ranges::any_of(news.lines, [](const Line& line) {
         return std::holds_alternative<ModelReplied>(line);
       })) {
