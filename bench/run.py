@@ -10,6 +10,7 @@ import long_session
 import many_notes
 import moving
 import note_recall
+import outage
 import peers
 import recordings
 import small_window
@@ -30,6 +31,7 @@ BENCHMARKS = {
         many_notes,
         note_recall,
         waiting,
+        outage,
         workers,
         inspector,
     ]

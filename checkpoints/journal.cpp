@@ -97,6 +97,13 @@ void Journal::add_ledger_rows(const std::vector<IndexChange>& rows) {
   pending_.index.insert(pending_.index.end(), rows.begin(), rows.end());
 }
 
+bool Journal::reads_to_record(const Event& event) const {
+  const int turn = session_.turn + (session_.conversation.in_turn ? 0 : 1);
+  const bool seals_anothers_events = std::holds_alternative<TurnEnded>(event) &&
+                                     turn % turns_per_snapshot == 0 && sealed_ < taken_up_;
+  return seals_anothers_events || std::holds_alternative<Unfolded>(event);
+}
+
 Entry Journal::record(Event event, Milliseconds now) {
   std::vector<IndexChange> rows = ledger_changes(id(), session_, event);
   EarlierCall result = rows.empty() ? EarlierCall() : result_in(id(), session_, event);

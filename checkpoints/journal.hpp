@@ -1,5 +1,7 @@
 #pragma once
 
+// Writing a session. A Journal is for one thread at a time, and its store outlives it.
+
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -39,9 +41,13 @@ class Journal {
   // What the session's family has done, up to its latest event. It refers to this object.
   [[nodiscard]] Ledger ledger();
 
-  // For an import: a subagent's root, which the store lacks so far, and the rows of other branches.
+  // A subagent's root, which is otherwise read when it is first needed; and for an import, the rows
+  // of other branches.
   void set_root(Session root) { ledger_.set_root(std::move(root)); }
   void add_ledger_rows(const std::vector<IndexChange>& rows);
+
+  // Whether recording it reads the store, which otherwise only a commit does.
+  [[nodiscard]] bool reads_to_record(const Event& event) const;
 
   // These change the session at once, and the store at the next commit.
   Entry record(Event event, Milliseconds now);

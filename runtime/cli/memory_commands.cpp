@@ -75,8 +75,9 @@ int memory_search_command(const Options& options) {
       indexed_store(options, request.agent.empty() ? Intent::read : Intent::create);
   Host host(storage);
   const auto answer = [&] {
-    const auto found = await<FoundNotes>(
-        host.loop, [&](const auto& done) { return search_memory(host, {storage}, request, done); });
+    const auto found = await<FoundNotes>(host.loop, [&](const auto& done) {
+      return search_memory(host, prepare_search({storage}, request), done);
+    });
     if (found.failure) {
       std::rethrow_exception(found.failure);
     }

@@ -1,5 +1,7 @@
 #pragma once
 
+// What `serve` and `worker` run sessions with.
+
 #include <map>
 #include <memory>
 #include <optional>

@@ -1,5 +1,7 @@
 #pragma once
 
+// What a user says about a Fleet. It is a value.
+
 #include <cstddef>
 #include <string>
 #include <vector>

@@ -71,6 +71,7 @@ const Tiktoken* vocabulary_of(Host& host, const Agent& agent) {
     log_warning(path + " is missing, so tokens are estimated");
     return nullptr;
   }
+  const std::scoped_lock lock(host.vocabularies_mutex);
   return &host.vocabularies.try_emplace({path, written}, path).first->second;
 }
 

@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <functional>
 #include <map>
+#include <mutex>
 #include <string>
 #include <utility>
 #include <vector>
@@ -31,6 +32,9 @@ struct Host {
   EventLoop loop;
   HttpClient http{loop};
   Backoffs backoffs;
+  // Reading one takes a moment, so each is read once: by its path, and when that was written.
+  std::map<std::pair<std::string, std::filesystem::file_time_type>, Tiktoken> vocabularies;
+  std::mutex vocabularies_mutex;
   Committer committer{loop};
   // For reading inboxes, and for claiming, loading and releasing sessions.
   Pool store_pool{loop, 4, "store"};
@@ -39,8 +43,6 @@ struct Host {
   // The files of all agents that run here, if set. One that could write another's could run
   // anything.
   std::function<std::vector<std::string>()> guarded_files;
-  // Reading one takes a moment, so each is read once: by its path, and when that was written.
-  std::map<std::pair<std::string, std::filesystem::file_time_type>, Tiktoken> vocabularies;
   std::map<std::string, Handle> kept_tools;  // By session; see kept_tools.hpp.
 };
 
@@ -51,7 +53,7 @@ void require_tools(const Host& host, const Agent& agent);
 [[nodiscard]] ToolSite site_for(const Host& host, const Journal& journal, const ToolSite* parent);
 
 // A vocabulary is too large to travel with a session, and the estimate is safe without it.
-// Null if there is none. The host keeps it.
+// Null if there is none. The host keeps it. This blocks, and is for a pool.
 [[nodiscard]] const Tiktoken* vocabulary_of(Host& host, const Agent& agent);
 
 }  // namespace perdure

@@ -147,11 +147,10 @@ class LiveRun final : public Run, ToolRunner {
       models_.emplace_back(*settings, connect_model(agent(), *settings, site_.secrets, host_->loop,
                                                     host_->http, &host_->backoffs));
     }
-    tiktoken_ = vocabulary_of(*host_, agent());
     agent_files_ = files_of(agent());
   }
 
-  // Readies the workspace and the scripts. If that fails, the input is not stored.
+  // Readies the vocabulary, the workspace and the scripts. If that fails, the input is not stored.
   void prepare() {
     if (!is_running()) {
       store_input();
@@ -160,6 +159,7 @@ class LiveRun final : public Run, ToolRunner {
     preparing_ = true;
     timer_ = host_->pool.run_borrowing(
         [this](const std::stop_token& stop) {
+          tiktoken_ = vocabulary_of(*host_, agent());
           adopt_workspace(*host_->storage, *journal_, stop);
           return locate_scripts(agent(), scripts_directory(*host_->storage, journal_->id()));
         },
@@ -345,8 +345,7 @@ class LiveRun final : public Run, ToolRunner {
   Handle investigate(const Tool& tool, const Invocation& invocation,
                      std::function<void(Finding)> done) override {
     if (tool.kind == ToolKind::agent) {
-      return host_->loop.after(
-          0, [done, finding = subagents_.investigate(invocation)] { done(finding); });
+      return subagents_.investigate(invocation, std::move(done));
     }
     return with_copy(!tool.check.words.empty(), [=, this](const std::exception_ptr&) {
       return runner_of(tool).investigate(tool, invocation, [this, done](Finding finding) {

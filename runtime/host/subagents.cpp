@@ -155,6 +155,21 @@ ToolResult result_of(const Log& log, const Session& child) {
   return result;
 }
 
+Finding finding_on_cancelled(Store& store, const std::string& id) try {
+  const std::optional<Log> log = open_log(store, id);
+  if (!log) {
+    return {Finding::Verdict::not_happened};
+  }
+  // It never runs again, even if it began too late to be told.
+  Session child = current_state(*log);
+  if (!has_answered(child)) {
+    child.lifecycle.run_state = {Status::cancelled};
+  }
+  return {.result = result_of(*log, child)};
+} catch (const std::exception& error) {
+  return {.result = ToolResult{ToolResult::Ending::in_doubt, error.what()}};
+}
+
 Journal open_for(const OpenStore& storage, const Session& parent, const Invocation& invocation) {
   return open_child(storage, child_input(storage, parent, invocation),
                     {parent.config.workspace.path}, parent.provenance.trust != Trust::local_agent);
@@ -191,6 +206,7 @@ class Subagents::Child {
     pending_ = host_->store_pool.run_borrowing(
         [this, parent = family_->parent_->session()] {
           journal_.emplace(open_for(*host_->storage, parent, invocation_));
+          journal_->set_root(current_state(find_session(*host_->storage, root_of(journal_->id()))));
         },
         [this](std::future<void> opened) {
           try {
@@ -256,21 +272,16 @@ Handle Subagents::run(const Invocation& invocation, std::function<void(ToolResul
   return child;
 }
 
-Finding Subagents::investigate(const Invocation& invocation) const {
+Handle Subagents::investigate(const Invocation& invocation,
+                              std::function<void(Finding)> done) const {
   if (find_call(parent_->session(), invocation.call)->veto != Veto::cancelled) {
-    return {Finding::Verdict::resumable};
+    return host_->loop.after(0, [done = std::move(done)] { done({Finding::Verdict::resumable}); });
   }
-  const std::optional<Log> log =
-      open_log(parent_->store(), child_id(invocation.session, invocation.call));
-  if (!log) {
-    return {Finding::Verdict::not_happened};
-  }
-  // It never runs again, even if it began too late to be told.
-  Session child = current_state(*log);
-  if (!has_answered(child)) {
-    child.lifecycle.run_state = {Status::cancelled};
-  }
-  return {.result = result_of(*log, child)};
+  return host_->pool.run(
+      [store = &parent_->store(), id = child_id(invocation.session, invocation.call)] {
+        return finding_on_cancelled(*store, id);
+      },
+      [done = std::move(done)](std::future<Finding> found) { done(found.get()); });
 }
 
 void Subagents::nudge() {

@@ -1,5 +1,8 @@
 #pragma once
 
+// The calls of a session that are sessions themselves. It is for the loop's thread, and the host,
+// the parent's journal and the options outlive it.
+
 #include <functional>
 #include <memory>
 #include <utility>
@@ -23,7 +26,8 @@ class Subagents {
   [[nodiscard]] Handle run(const Invocation& invocation, std::function<void(ToolResult)> done);
 
   // A call that was cancelled ends with what its child has done. Any other is resumable.
-  [[nodiscard]] Finding investigate(const Invocation& invocation) const;
+  [[nodiscard]] Handle investigate(const Invocation& invocation,
+                                   std::function<void(Finding)> done) const;
 
   // As Run's, for each child that runs.
   void nudge();

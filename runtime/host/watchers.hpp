@@ -1,5 +1,7 @@
 #pragma once
 
+// Following the sessions of a Fleet as they run. Nothing is kept for a watcher that comes late.
+
 #include <functional>
 #include <map>
 #include <memory>

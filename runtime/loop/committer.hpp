@@ -1,5 +1,7 @@
 #pragma once
 
+// The one asynchronous commit.
+
 #include <condition_variable>
 #include <exception>
 #include <functional>

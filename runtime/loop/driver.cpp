@@ -198,7 +198,17 @@ void Driver::decide_all() {
       });
       return;
     }
-    more = take(decide(*session_, journal_->ledger(), writer_));
+    Decision decision = decide(*session_, journal_->ledger(), writer_);
+    // A running action may read the session, so that must not change on another thread.
+    if (running_.empty() && decision.actions.empty() && !decision.events.empty() &&
+        journal_->reads_to_record(decision.events.front())) {
+      lend_journal(*world_.pool, [this, decision](const std::stop_token&) -> Continuation {
+        record(decision.events);
+        return [this] { decide_all(); };
+      });
+      return;
+    }
+    more = take(std::move(decision));
   }
   commit();
 }

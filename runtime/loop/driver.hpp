@@ -1,5 +1,7 @@
 #pragma once
 
+// The loop that carries out what decide() says, for one session.
+
 #include <functional>
 #include <map>
 #include <memory>

@@ -106,8 +106,8 @@ void Driver::start(const CountTokens& action) {
 
 void Driver::start(const SummaryBegan& action) {
   Model& writer = world_.model(agent().summary_model.value_or(*agent().model));
-  running_[{Slot::Kind::summary}] =
-      summarize(*journal_, writer, world_.secrets, action, [this](std::vector<Event> events) {
+  running_[{Slot::Kind::summary}] = summarize(
+      *journal_, writer, *world_.pool, world_.secrets, action, [this](std::vector<Event> events) {
         // The session may stop while the outcome is held, which gives the summary up.
         conclude({Slot::Kind::summary}, [this, events = std::move(events)] {
           return session_->context.summarizing ? events : std::vector<Event>();

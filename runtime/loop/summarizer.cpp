@@ -27,12 +27,21 @@ bool may_think(const ModelSettings& model) {
          model.extra.find("reasoning") != std::string::npos;
 }
 
+// Adds to `source` as many of its span's messages as `room` tokens hold.
+SummarySource read_source(const Log& log, const Window& window, SummarySource source,
+                          std::size_t room) {
+  scan_messages(log, window, spans_outside(window.pruned, source.span),
+                [&](Message message) { return add_to_source(source, std::move(message), room); });
+  return source;
+}
+
 class Summarizing {
  public:
-  Summarizing(const Journal& journal, Model& model, Secrets secrets, SummaryBegan wanted,
-              std::function<void(std::vector<Event>)> done)
+  Summarizing(const Journal& journal, Model& model, Pool& pool, Secrets secrets,
+              SummaryBegan wanted, std::function<void(std::vector<Event>)> done)
       : journal_(&journal),
         model_(&model),
+        pool_(&pool),
         secrets_(std::move(secrets)),
         wanted_(std::move(wanted)),
         done_(std::move(done)) {
@@ -64,28 +73,32 @@ class Summarizing {
     const std::size_t fits = std::min(room, estimated_notes(session(), room));
     const bool too_small = fits < taken + least_source_tokens;
     // Where no piece would fit, it gives up on as much as it can at once.
-    std::string failure = too_small ? "the window is too small" : "";
+    const std::size_t source_room =
+        too_small ? most_source_tokens : std::min(fits - taken, most_source_tokens);
+    source_ = {.span = wanted_.span, .last_turn = wanted_.last_turn};
+    pending_ = pool_->run(
+        [store = &journal_->store(), id = journal_->id(), shown = session().context.window,
+         source = source_, source_room] {
+          return read_source(open_log(*store, id).value(), shown, source, source_room);
+        },
+        [this, instructions, too_small](std::future<SummarySource> read) {
+          summarize_source(read, instructions, too_small ? "the window is too small" : "");
+        });
+  }
+
+  void summarize_source(std::future<SummarySource>& read, const std::string& instructions,
+                        std::string failure) {
     try {
-      read_source(too_small ? most_source_tokens : std::min(fits - taken, most_source_tokens));
-    } catch (const Error& error) {
+      source_ = read.get();
+    } catch (const std::exception& error) {
       failure = error.what();  // Thrown from this callback, it would leave the session waiting.
     }
-
     draft_.summary = {.span = source_.span, .last_turn = source_.last_turn};
     if (source_.messages.empty() || !failure.empty()) {
       finish(failure.empty() ? "there was nothing left to summarize" : failure);
       return;
     }
     ask(instructions, summary_input(session(), source_), &Summarizing::judge);
-  }
-
-  void read_source(std::size_t room) {
-    const Window& window = session().context.window;
-    source_ = {.span = wanted_.span, .last_turn = wanted_.last_turn};
-    scan_messages(open_log(journal_->store(), journal_->id()).value(), window,
-                  spans_outside(window.pruned, wanted_.span), [&](Message message) {
-                    return add_to_source(source_, std::move(message), room);
-                  });
   }
 
   void ask(std::string_view instructions, std::string input,
@@ -134,6 +147,7 @@ class Summarizing {
 
   const Journal* journal_;
   Model* model_;
+  Pool* pool_;
   Secrets secrets_;
   SummaryBegan wanted_;
   std::function<void(std::vector<Event>)> done_;
@@ -146,9 +160,10 @@ class Summarizing {
 
 }  // namespace
 
-Handle summarize(const Journal& journal, Model& model, const Secrets& secrets, SummaryBegan wanted,
-                 std::function<void(std::vector<Event>)> done) {
-  return std::make_shared<Summarizing>(journal, model, secrets, std::move(wanted), std::move(done));
+Handle summarize(const Journal& journal, Model& model, Pool& pool, const Secrets& secrets,
+                 SummaryBegan wanted, std::function<void(std::vector<Event>)> done) {
+  return std::make_shared<Summarizing>(journal, model, pool, secrets, std::move(wanted),
+                                       std::move(done));
 }
 
 }  // namespace perdure

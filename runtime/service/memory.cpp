@@ -216,21 +216,28 @@ std::vector<EmbeddedScope> embed_notes(const Requester& who, const EmbedRequest&
   return scopes;
 }
 
-Handle search_memory(Host& host, const Requester& who, const SearchRequest& request,
-                     const std::function<void(FoundNotes)>& done) {
+MemorySearch prepare_search(const Requester& who, const SearchRequest& request) {
   if (trim(request.query).empty() || !is_utf8(request.query) || request.top > max_notes_found) {
     throw bad_input(fmt::format("a search takes some text in UTF-8, and finds at most {} notes",
                                 max_notes_found));
   }
-  const Agent agent = agent_of(who, request);
-  const Memory memory = memory_of(host, agent);
-  NoteQuery query{request.query, targets_for(agent, request),
-                  request.top.value_or(memory.settings.top), request.floor, request.floor};
+  Agent agent = agent_of(who, request);
+  NoteQuery query{
+      request.query, targets_for(agent, request),
+      request.top.value_or(agent.memory.top == 0 ? default_memory().top : agent.memory.top),
+      request.floor, request.floor};
+  std::vector<std::string> knowledge =
+      request.scopes.empty() ? agent.memory.knowledge : std::vector<std::string>();
+  return {std::move(agent), std::move(query), std::move(knowledge)};
+}
+
+Handle search_memory(Host& host, const MemorySearch& search,
+                     const std::function<void(FoundNotes)>& done) {
+  const Memory memory = memory_of(host, search.agent);
   if (memory.store == nullptr) {
     return host.loop.after(0, [done] { done({}); });
   }
-  return search_notes(memory, std::move(query),
-                      request.scopes.empty() ? agent.memory.knowledge : std::vector<std::string>(),
+  return search_notes(memory, search.query, search.knowledge,
                       [done](const SearchResult& result) { done(found_notes(result)); });
 }
 

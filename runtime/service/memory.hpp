@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "runtime/host/notes.hpp"
+#include "runtime/memory/searching.hpp"
 #include "runtime/service/views/session_view.hpp"
 
 namespace perdure {
@@ -114,8 +115,16 @@ struct FoundNotes {
 };
 BOOST_DESCRIBE_STRUCT(FoundNotes, (), (notes, warnings))
 
-// It waits for models, so it runs on the host's loop. Bad input is thrown at once.
-[[nodiscard]] Handle search_memory(Host& host, const Requester& who, const SearchRequest& request,
+struct MemorySearch {
+  Agent agent;
+  NoteQuery query;
+  std::vector<std::string> knowledge;  // The files to index first.
+};
+
+// A search in two halves. The first reads the agent's file, and throws bad input. The second waits
+// for models, so it runs on the host's loop.
+[[nodiscard]] MemorySearch prepare_search(const Requester& who, const SearchRequest& request);
+[[nodiscard]] Handle search_memory(Host& host, const MemorySearch& search,
                                    const std::function<void(FoundNotes)>& done);
 
 struct ListNotesRequest : Paging {

@@ -1,5 +1,8 @@
 #pragma once
 
+// Turns a conversation from elsewhere into events. These record and do not commit, so a refusal,
+// which is thrown as bad input, leaves the store as it was.
+
 #include "checkpoints/journal.hpp"
 #include "runtime/models/transcript.hpp"
 #include "support/secrets.hpp"

@@ -17,7 +17,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-import granite
+from conversion import GRANITE, Recipe, write_gguf
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "perdure"
 CONTEXT_WINDOW = 8192
@@ -53,14 +53,14 @@ def llama_server() -> Path:
     return program
 
 
-def model_file() -> Path:
-    file = CACHE / f"{granite.NAME}-q8_0.gguf"
+def model_file(recipe: Recipe) -> Path:
+    file = CACHE / f"{recipe.name}-{recipe.matrices.name.lower()}.gguf"
     if not file.exists():
         CACHE.mkdir(parents=True, exist_ok=True)
         # An interrupted conversion must not pass for a finished one.
         with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
             draft = Path(scratch) / file.name
-            granite.write_gguf(draft)
+            write_gguf(recipe, draft)
             draft.replace(file)
     return file
 
@@ -81,30 +81,29 @@ def wait_until_ready(server: subprocess.Popen[bytes], origin: str, log: Path) ->
 
 
 @contextmanager
-def serve() -> Iterator[LiveModel]:
+def serve(recipe: Recipe = GRANITE) -> Iterator[LiveModel]:
     """Runs llama-server, first installing it and the model if need be."""
     port = free_port()
     origin = f"http://127.0.0.1:{port}"
     command = [
         llama_server(),
-        *("--model", model_file()),
-        *("--alias", granite.NAME),
+        *("--model", model_file(recipe)),
+        *("--alias", recipe.name),
         *("--host", "127.0.0.1", "--port", str(port)),
         *("--ctx-size", str(CONTEXT_WINDOW)),
-        # Bounds a reply that loops.
-        *("--predict", "512"),
         # One slot, so that each request finds the one before it in the cache.
         *("--parallel", "1"),
         # A model this small goes astray when it samples.
         *("--temp", "0"),
-        # It would make all of a task's calls in one reply, inventing the results that later ones
-        # need, even if the request sets parallel_tool_calls to false. Stop before a second call.
-        *("--reverse-prompt", "\n<tool_call>"),
         # conda-forge's build converts 16-bit floats in software; avoiding them speeds up replies.
         *("--flash-attn", "off", "--cache-type-k", "f32", "--cache-type-v", "f32"),
         # The model's own template is what turns its output into tool_calls.
         "--jinja",
     ]
+    if recipe is GRANITE:
+        # It may loop. It would also make all of a task's calls in one reply, inventing the results
+        # that later ones need, even if the request forbids that. So it stops before a second call.
+        command += ["--predict", "512", "--reverse-prompt", "\n<tool_call>"]
     log = CACHE / "llama-server.log"
     with (
         log.open("wb") as output,
@@ -112,7 +111,7 @@ def serve() -> Iterator[LiveModel]:
     ):
         try:
             wait_until_ready(server, origin, log)
-            yield LiveModel(f"{origin}/v1", granite.NAME)
+            yield LiveModel(f"{origin}/v1", recipe.name)
         finally:
             server.kill()  # It has nothing to save.
 

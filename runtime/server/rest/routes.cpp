@@ -106,8 +106,12 @@ void search(ApiCall& call) {
                     : call.reply.send({200, serialize(to_json(found))});
     });
   };
-  call.reply.keep(
-      search_memory(call.backend.host, call.who, from_json<SearchRequest>(call.fields), done));
+  call.backend.jobs.run(call, Lane::quick, [&call, done] {
+    return
+        [&call, done, prepared = prepare_search(call.who, from_json<SearchRequest>(call.fields))] {
+          call.answer([&] { call.reply.keep(search_memory(call.backend.host, prepared, done)); });
+        };
+  });
 }
 
 }  // namespace
