@@ -94,7 +94,8 @@ class Trial {
   }
 
   Round say(const std::string& message, const std::string& mode = {}) {
-    Input input{.id = "check", .message = message, .labels = {.override = {.mode = mode}}};
+    Input input{.id = "check", .message = message};
+    input.labels.override.mode = mode;
     if (!has_begun_) {
       input.definition = definition_;
     }
