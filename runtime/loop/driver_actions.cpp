@@ -61,19 +61,26 @@ void Driver::show_text(std::string_view text) {
 void Driver::start(ModelRequest request) {
   const auto redactor = std::make_shared<Redactor>(world_.secrets);
   const auto on_text = [this, redactor](std::string_view text) { show_text(redactor->add(text)); };
-  const auto done = [this, redactor](ModelOutcome outcome) {
+  const auto billed = std::make_shared<Billed>();
+  const auto done = [this, redactor, billed](ModelOutcome outcome) {
     if (std::holds_alternative<ModelReplied>(outcome)) {
       show_text(redactor->finish());
     }
-    conclude({Slot::Kind::request}, [this, outcome = std::move(outcome)]() mutable {
-      return events_after(*session_, std::move(outcome), world_.secrets);
+    conclude({Slot::Kind::request}, [this, billed, outcome = std::move(outcome)]() mutable {
+      std::vector<Event> events = events_after(*session_, std::move(outcome), world_.secrets);
+      if (*billed != Billed()) {
+        events.insert(events.begin(), *billed);
+      }
+      return events;
     });
   };
   if (step_) {
     held_text_.emplace();
   }
-  running_[{Slot::Kind::request}] = model().ask(
-      std::move(request), {on_text, done, [redactor] { static_cast<void>(redactor->finish()); }});
+  running_[{Slot::Kind::request}] =
+      model().ask(std::move(request),
+                  {on_text, done, [redactor] { static_cast<void>(redactor->finish()); },
+                   [billed](const Usage& usage) { billed->usage = billed->usage + usage; }});
 }
 
 void Driver::start(const FindWindow&) {

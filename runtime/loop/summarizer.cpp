@@ -107,17 +107,19 @@ class Summarizing {
                         .role = std::string(instructions),
                         .exchanges = {{std::move(input)}},
                         .window = window_};
+    const auto count = [this](const Usage& usage) { used_ = used_ + usage; };
+    const auto done = [this, read, count](ModelOutcome outcome) {
+      if (auto* reply = std::get_if<ModelReplied>(&outcome)) {
+        reply->usage.cost = cost_of(reply->usage, writer_.model.value());
+        count(reply->usage);
+        reply->text = redact(secrets_, reply->text);
+        (this->*read)(*reply);
+      } else {
+        finish(std::get<ModelFailure>(outcome).message);
+      }
+    };
     pending_ = model_->ask({.body = request_body(prompt)},
-                           {.on_text = [](std::string_view) {},
-                            .done =
-                                [this, read](ModelOutcome outcome) {
-                                  if (auto* reply = std::get_if<ModelReplied>(&outcome)) {
-                                    reply->text = redact(secrets_, reply->text);
-                                    (this->*read)(*reply);
-                                  } else {
-                                    finish(std::get<ModelFailure>(outcome).message);
-                                  }
-                                }});
+                           {.on_text = [](std::string_view) {}, .done = done, .on_billed = count});
   }
 
   void judge(const ModelReplied& reply) {
@@ -130,7 +132,6 @@ class Summarizing {
   }
 
   void read_score(const ModelReplied& reply) {
-    draft_.summary.usage = draft_.summary.usage + reply.usage;
     finish(check_score(reply, context_settings(session()).summary_score).value_or(""));
   }
 
@@ -141,7 +142,7 @@ class Summarizing {
                       source_.last_turn, failure));
     }
     draft_.summary.failure = std::move(failure);
-    draft_.summary.usage.cost = cost_of(draft_.summary.usage, writer_.model.value());
+    draft_.summary.usage = used_;
     std::exchange(done_, {})(summary_events(session(), std::move(draft_)));
   }
 
@@ -155,6 +156,7 @@ class Summarizing {
   std::size_t window_ = 0;
   SummarySource source_;
   Draft draft_;
+  Usage used_;  // By all of its requests and their attempts.
   Handle pending_;
 };
 

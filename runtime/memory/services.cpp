@@ -264,15 +264,22 @@ Handle judge(const Memory& memory, std::string_view query, std::vector<std::stri
   } catch (const Error& error) {
     return memory.loop->after(0, [done, why = std::string(error.what())] { done({{}, why}); });
   }
-  const auto read = [done, count = texts.size(),
+  const auto billed = std::make_shared<Usage>();
+  const auto read = [done, billed, count = texts.size(),
                      prices =
                          prices_of(*agent.model).value_or(Prices())](const ModelOutcome& outcome) {
     const auto* reply = std::get_if<ModelReplied>(&outcome);
-    done(reply != nullptr ? read_verdict(*reply, count, prices)
-                          : Served<float>{{}, std::get<ModelFailure>(outcome).message});
+    Served<float> served = reply != nullptr
+                               ? read_verdict(*reply, count, prices)
+                               : Served<float>{{}, std::get<ModelFailure>(outcome).message};
+    served.usage = served.usage + *billed;
+    done(std::move(served));
   };
-  request->pending =
-      request->model->ask({.body = request_body(prompt)}, {[](std::string_view) {}, read});
+  request->pending = request->model->ask(
+      {.body = request_body(prompt)},
+      {.on_text = [](std::string_view) {},
+       .done = read,
+       .on_billed = [billed](const Usage& usage) { *billed = *billed + usage; }});
   return request;
 }
 

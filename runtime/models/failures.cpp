@@ -112,7 +112,7 @@ std::string_view advice(int status) {
   switch (status) {
     case 401:
     case 403:
-      return "Check the key, whose variable [model] api_key_env names.";
+      return "Check the key, which [model] api_key_env or api_key_command gives.";
     case 404:
       return "Check [model] name, and base_url, which usually ends in /v1.";
     default:

@@ -57,6 +57,8 @@ struct ModelCallbacks {
   std::function<void(std::string_view)> on_text;  // For display only: an attempt may yet fail.
   std::function<void(ModelOutcome)> done;
   std::function<void()> on_retry = [] {};  // The text so far is void.
+  // For each attempt that fails and is billed all the same, with its cost.
+  std::function<void(const Usage&)> on_billed = [](const Usage&) {};
 };
 
 // The seam between the loop and a model. An implementation retries by itself.

@@ -202,6 +202,10 @@ class ModelCall {
   }
 
   void retry_or_fail(ModelFailure failure, const HttpResponse& response) {
+    if (failure.usage != Usage()) {
+      failure.usage.cost = cost_of(failure.usage, endpoint_->settings);
+      callbacks_.on_billed(failure.usage);
+    }
     const std::string wish = header_value(response, "x-should-retry");
     if (wish == "false" && failure.kind == ModelFailure::Kind::transient) {
       failure.kind = ModelFailure::Kind::exhausted;  // Only another model can help.

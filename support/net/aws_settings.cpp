@@ -118,7 +118,7 @@ AwsSettings read_aws_settings() {
   profile.try_emplace("s3.endpoint_url", profile["endpoint_url"]);
   AwsSettings settings{
       AwsSigner{first_set({"AWS_REGION", "AWS_DEFAULT_REGION"}, profile["region"]),
-       first_set({"AWS_ACCESS_KEY_ID"}), first_set({"AWS_SECRET_ACCESS_KEY"})},
+                first_set({"AWS_ACCESS_KEY_ID"}), first_set({"AWS_SECRET_ACCESS_KEY"})},
       first_set({"AWS_SESSION_TOKEN"}),
       first_set({"AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"}, profile["s3.endpoint_url"])};
   if (settings.signer.key_id.empty() && settings.signer.secret.empty()) {

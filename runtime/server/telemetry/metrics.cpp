@@ -39,19 +39,28 @@ void Metrics::note_entry(const std::string& id, const Session& session, const En
     counters_[name][label("agent", session.config.agent.name) + (more.empty() ? "" : "," + more)] +=
         static_cast<double>(amount);
   };
+  const auto spend = [&](const Usage& usage) {
+    add("tokens", label("kind", "input"), usage.input);
+    add("tokens", label("kind", "cached"), usage.cached);
+    add("tokens", label("kind", "output"), usage.output);
+    add("cost", {}, static_cast<double>(usage.cost) / money_unit);
+  };
   const Event& event = entry.event;
   if (std::holds_alternative<ModelAsked>(event)) {
     asked_at_[id] = entry.time;
   } else if (const auto* reply = std::get_if<ModelReplied>(&event)) {
     add("turns", {}, 1);
-    add("tokens", label("kind", "input"), reply->usage.input);
-    add("tokens", label("kind", "cached"), reply->usage.cached);
-    add("tokens", label("kind", "output"), reply->usage.output);
-    add("cost", {}, static_cast<double>(reply->usage.cost) / money_unit);
+    spend(reply->usage);
     if (const auto asked = asked_at_.extract(id)) {
       ++waits_[*std::ranges::lower_bound(buckets, entry.time - asked.mapped())];
       waited_ += entry.time - asked.mapped();
     }
+  } else if (const auto* billed = std::get_if<Billed>(&event)) {
+    spend(billed->usage);
+  } else if (const auto* summary = std::get_if<Summarized>(&event)) {
+    spend(summary->usage);
+  } else if (const auto* consulted = std::get_if<Consulted>(&event)) {
+    spend(consulted->usage);
   } else if (const auto* finished = std::get_if<CallFinished>(&event)) {
     add("calls", label("outcome", name_of(finished->outcome)), 1);
   } else if (std::holds_alternative<Folded>(event)) {

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from harness import Reply, call
+from harness.model import chunk, stream
 
 TABLE = Path(__file__).parents[3] / "runtime/models/table/models.jsonl"
 ABOUT, *ROWS = map(json.loads, TABLE.read_text().splitlines())
@@ -110,6 +111,28 @@ def test_another_name_is_counted_at_its_own_prices_or_refused(perdure, model):
 
     cost = (TIERED[3][0][1] + other[3][0][1]) / 1000
     assert perdure.show()["usage"]["cost"] == pytest.approx(cost)
+
+
+def test_reasoning_that_is_only_in_the_total_is_billed(perdure, model, marks):
+    model.always(marking(usage(1000, 100, total_tokens=10_100)))
+    keys = {"model": {"prices": {"input": 2, "output": 10}}, "limits": {"cost": 0.2}}
+
+    perdure.run(perdure.agent(tools={"mark": marks.tool()}, **keys), "Go.", status=3)
+
+    assert len(model.requests) == 3
+    assert perdure.show()["usage"]["cost"] == pytest.approx(3 * 0.093)
+
+
+@pytest.mark.parametrize(("retries", "status", "tokens"), [(1, 0, 3000), (0, 1, 1000)])
+def test_an_attempt_that_is_thrown_away_is_billed(perdure, model, retries, status, tokens):
+    broken = stream(chunk("network_error", content="Ha"), {"choices": [], "usage": usage(1000)})
+    model.replies(broken, Reply("Done.").streamed(usage(2000)))
+    settings = {"prices": {"input": 1, "output": 1}, "retries": retries}
+
+    perdure.run(perdure.agent(model=settings, limits={"outage": 0}), "Go.", status=status)
+
+    used = perdure.show()["usage"]
+    assert (used["input_tokens"], used["cost"]) == (tokens, pytest.approx(tokens / 1e6))
 
 
 def test_check_shows_what_is_assumed(perdure, model):
