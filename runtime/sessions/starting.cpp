@@ -41,15 +41,16 @@ Input repeated(const Session& existing, const Input& input) {
   // A changed file neither takes a finished task up again, nor stands for trust in an import.
   const bool keeps_agent =
       existing.lifecycle.run_state.status == Status::done || !is_trusted(existing);
-  // Repeating a command does not vouch for whatever has taken the workspace's place.
+  // Repeating a command does not vouch for whatever has taken the workspace's place, and does not
+  // take a session out of its own.
   const WorkspaceSet& workspace = existing.config.workspace;
   std::error_code absent;
-  const bool names_the_same =
-      input.workspace.find(user_placeholder) != std::string::npos ||
+  const bool keeps_workspace =
+      is_kept_apart(existing) || input.workspace.find(user_placeholder) != std::string::npos ||
       (workspace.named && std::filesystem::equivalent(input.workspace, workspace.path, absent));
   return {.id = input.id,
           .agent_file = keeps_agent ? "" : input.agent_file,
-          .workspace = names_the_same ? "" : input.workspace,
+          .workspace = keeps_workspace ? "" : input.workspace,
           .pins = input.pins,
           .model = input.model,
           .keeps_chosen_model = input.keeps_chosen_model,
@@ -79,7 +80,11 @@ Journal resume_owned(const OpenStore& storage, Ownership owner, const Input& inp
   }
   if (stays_over(session, status, input)) {
     journal.drain_inbox(wall_clock());
-    record_input(journal, {.variables = input.variables, .pins = input.pins});
+    record_input(journal,
+                 {.workspace = input.workspace, .variables = input.variables, .pins = input.pins});
+    if (!input.workspace.empty()) {
+      adopt_workspace(storage, journal);  // No run follows that would bring its files there.
+    }
     return journal;
   }
   require_trusted_agent(session, input);

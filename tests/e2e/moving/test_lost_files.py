@@ -132,6 +132,15 @@ def test_a_workspace_that_comes_back_empty_is_restored(perdure, elsewhere, model
     assert texts(perdure.work) == texts(elsewhere.work) == {"thesis": "mine"}
 
 
+def test_a_finished_session_gives_its_files_to_a_new_workspace(perdure, model):
+    work(perdure, model, "printf mine >thesis")
+
+    perdure.resume("--workspace", perdure.home / "new")
+
+    assert texts(perdure.home / "new") == {"thesis": "mine"}
+    assert perdure.show()["status"] == "done"
+
+
 def test_a_workspace_that_a_call_emptied_stays_empty(perdure, model):
     fill(perdure.work, {"invoice": "due"})
     work(perdure, model, "rm invoice")
