@@ -244,3 +244,33 @@ def test_no_name_leads_to_the_workspaces_of_others(perdure):
     agent = perdure.agent(workspace="{{user}}")
 
     assert "the store" in perdure.run(agent, "Go.", "--var", "user=data-workspaces", status=2).err
+
+
+def test_the_workspaces_that_perdure_made_go_with_their_sessions(perdure, begin):
+    fill(perdure.work, {"policy": "30 days"})
+    begin(perdure.agent(workspace="work", **FILES), "job", WRITE, shell("mkdir -m 500 cache"))
+    perdure("fork", "job", "--turn", 1, "--id", "fork")
+    perdure("import", perdure.export(), "--id", "copy")
+    made = {session: workspace_of(perdure, session) for session in ("fork", "job", "copy")}
+
+    for session in list(made):
+        assert all((folder / "id.txt").exists() for folder in made.values())
+        perdure("delete", session)
+        assert not made.pop(session).parent.exists()
+
+    assert set(tree(perdure.work)) == {"policy"}
+
+
+def test_erasing_a_user_removes_only_a_folder_that_perdure_created(perdure, model):
+    fill(perdure.home / "files/bob", {"contract": "the original"})
+    agent = perdure.agent(workspace="files/{{user}}", **FILES)
+    for user in "ann", "bob":
+        model.replies(WRITE, "Done.")
+        perdure("run", agent, "Go.", "--id", user, "--var", f"user={user}")
+    perdure("delete", "ann")
+    assert (perdure.home / "files/ann/id.txt").exists()
+
+    kept = [perdure.json("erase", "--user", user)["kept_folders"] for user in ("ann", "bob")]
+
+    assert kept == [[], [str(perdure.home / "files/bob")]]
+    assert set(tree(perdure.home / "files")) == {"bob/contract", "bob/id.txt"}
