@@ -206,10 +206,10 @@ def test_no_name_leaves_the_folder_or_is_anothers(perdure):
         "../x",
         "/tmp",
         "%2E",
-        "a\0b",
+        "a b",
         "a",
     ]
-    users += ["{{user}}", "é", "e\u0301", " ann", "a://b", "x" * 300, "x" * 301]
+    users += ["{{user}}", "é", "e\u0301", "-rf", "a://b", "x" * 300, "x" * 301]
 
     for number, user in enumerate(users):
         server.start("", id=f"s{number}", variables={"user": user})
