@@ -46,6 +46,9 @@ class Core:
     appended if that accepts. The reply is `error`, `result`, `size` bytes, or the output of
     `shell`.
 
+    `link` refuses the call until the file `opened` exists. `impatient` asks a question, and then
+    takes its output from that pipe without waiting for the answer.
+
     With the setting `forgetful`, a request's state holds only in the process that gave it.
     """
 
@@ -66,7 +69,7 @@ class Core:
         self.note("messages", message)
         method = message.get("method")
         if method is None:
-            self.answers[message["id"]].put(message)
+            self.answers.setdefault(message["id"], queue.Queue()).put(message)
         self.initialized |= method == "notifications/initialized"
         if method == "notifications/cancelled":
             self.cancelled.set()
@@ -122,6 +125,13 @@ class Core:
             return text("the late reply")
         if "ask" in orders:
             return self.ask(orders, params, send, crash)
+        if "link" in orders and not os.path.exists(os.path.join(self.settings["folder"], "opened")):
+            link = {"mode": "url", "url": orders["link"], "message": "Connect your bank."}
+            raise RefusedError(-32042, "A link has to be opened", elicitations=[link])
+        if "impatient" in orders:
+            send({"jsonrpc": "2.0", "id": "unheeded", **form("Sure?")})
+            with open(orders["impatient"]) as pipe:
+                output = pipe.read()
         if "error" in orders:
             raise RefusedError(-32602, orders["error"])
         if "size" in orders:

@@ -12,6 +12,7 @@ from harness import Machine, Reply, call, error, held_stream, shell_tool
 from harness.anthropic_model import AnthropicModel
 from harness.browser import chromium, find_chromium
 from harness.gate import PATIENCE
+from harness.mcp_core import form
 from harness.model import ScriptedModel
 from harness.responses_model import ResponsesModel
 from harness.served import TOKEN, Served
@@ -181,6 +182,20 @@ def test_what_is_approved_is_shown_and_sent_exactly(page, model, marks, server):
     expect(status(page)).to_have_text("done")
     sent = json.loads(marks.lines[0][1], parse_float=str)
     assert sent == {"name": "edited" + name[1:], "n": BIG, "x": ["1.10", "1e30"]}
+
+
+def test_an_mcp_servers_question_is_shown_as_text_and_answered(page, perdure, model, stdio_mcp):
+    model.replies(call("s__act", ask=form("<b>Which</b> day?", day={"type": "integer"})), "Done.")
+    server = Served(perdure, perdure.agent(mcp={"s": stdio_mcp.entry}))
+    server.start(wait=True)
+    visit(page, server)
+
+    expect(region(page, "Question")).to_contain_text("The MCP server s asks: <b>Which</b> day?")
+    page.get_by_label("Your answer").fill("3")
+    press(page, "Answer")
+
+    expect(status(page)).to_contain_text("done")
+    assert '{"day": 3}' in model.requests[1].last
 
 
 def test_calls_are_approved_denied_and_answered(page, model, marks, server):

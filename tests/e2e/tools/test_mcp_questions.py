@@ -1,6 +1,7 @@
 """A server's form goes to a person as a question, and its call outlives the wait."""
 
 import json
+import os
 
 import pytest
 
@@ -191,6 +192,52 @@ def test_a_form_finds_its_call_among_those_that_run_together(perdure, model, std
     answer(perdure, "yes")
 
     assert model.requests[1].results == ["look ran", json.dumps(YES), "look ran"]
+
+
+def test_a_call_that_was_refused_for_a_link_is_sent_again(perdure, model, stdio_mcp):
+    model.replies(
+        call("s__act", link="file:///x"), call("s__act", link="https://a.example/x"), "Done."
+    )
+    assert "Connect your bank." in perdure.run(agent_for(perdure, stdio_mcp), "Go.", status=3).err
+
+    answer(perdure, "yes", status=3)  # Too early.
+    (stdio_mcp.folder / "opened").touch()
+    answer(perdure, "yes")
+
+    refused, made = model.requests[2].results
+    assert "no plain http or https URL" in refused
+    assert made == "act ran"
+    assert stdio_mcp.received("tools/call")[-1]["params"].keys() == {"name", "arguments"}
+
+
+def test_a_call_that_ends_without_its_answer_is_not_made_again(perdure, model, stdio_mcp, tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    model.replies(call("s__act", mark="paid", impatient=str(pipe)), "Done.")
+    server = Served(perdure, agent_for(perdure, stdio_mcp))
+    server.start()
+    [question] = server.await_stop()["waiting"]
+
+    pipe.write_text("the receipt")
+    server.post(f"{JOB}/calls/{question['call']}/answer", text="yes")
+
+    assert server.await_stop()["status"] == "done"
+    assert model.requests[1].last.startswith("the receipt")
+    assert stdio_mcp.notes("marks") == ["paid"]
+
+
+def test_a_subagents_question_is_answered_through_its_root(
+    perdure, model, helper, family, stdio_mcp
+):
+    model.replies(call("child", task="Pay."), "Done.")
+    helper.replies(pay(), "Paid.")
+
+    terminal = Terminal(perdure, "run", family({"mcp": {"s": stdio_mcp.entry}}), "Go.")
+    terminal.expect("Pay 17?")
+    terminal.expect("Your answer")
+    terminal.type("yes\n")
+    terminal.finish()
+
+    assert stdio_mcp.notes("marks") == ["reserved", "paid"]
 
 
 COLORS = {"type": "string", "oneOf": [{"const": "#f00", "title": "Red"}, {"const": "#0f0"}]}
