@@ -14,6 +14,7 @@ hour, output], in US dollars for a million tokens, and holds for a prompt of mor
 tokens. A surcharge is what all prices are multiplied by if a request has that "field=value".
 """
 
+import importlib
 import json
 import re
 import subprocess
@@ -171,9 +172,7 @@ def exact_names(clause: Any) -> list[str]:
 
 def genai_rows(packages: Path) -> Iterator[Row]:
     sys.path.insert(0, str(packages))
-    from genai_prices.data import providers
-
-    for provider in providers:
+    for provider in importlib.import_module("genai_prices.data").providers:
         for model in provider.models if provider.id in GENAI_SERVICES else []:
             tiers = genai_tiers(model.prices)
             for name in [model.id, *exact_names(model.match)]:
