@@ -310,3 +310,23 @@ def test_a_rewrite_keeps_every_row(perdure, model):
     perdure("gc")
 
     assert records(perdure) == before
+
+
+def test_the_documented_statements_take_a_user_out_of_the_files_of_a_database(site, model):
+    model.always("Done.")
+    here, database = site("here"), site.database
+    run_as(here, here.agent(), "quokka", "quokkas", "Mind zanzibar.")
+    run_as(here, here.agent(), "bob", "bobs")
+    database.sql("analyze")
+    [oid] = database.sql("select oid from pg_database where datname = current_database()")
+
+    def is_in_files() -> bool:
+        database.sql("checkpoint")
+        return bool(re.search(b"quokka|zanzibar", bytes_in(database.cluster.data / "base" / oid)))
+
+    assert "VACUUM FULL" in here("erase", "--user", "quokka").out
+    assert is_in_files()
+
+    for statement in ["analyze", "vacuum full"]:
+        database.sql(statement)
+    assert not is_in_files()
