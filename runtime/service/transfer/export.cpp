@@ -171,6 +171,15 @@ void bar(const Requester& who, Journal& journal) {
   }
 }
 
+// Taking a bar back is a commit too, and the disk may be full by then. The room is free once this
+// is closed.
+Descriptor reserve_room(const OpenStore& storage) {
+  constexpr std::size_t room = 262'144;
+  Descriptor file = temporary_file(storage.directory);
+  write_all(file.get(), storage.directory, std::string(storage.url.empty() ? room : 0, '.'));
+  return file;
+}
+
 void export_bundle(const Requester& who, const ExportRequest& request) {
   const OpenStore& storage = who.storage;
   std::optional<Journal> journal;
@@ -183,7 +192,9 @@ void export_bundle(const Requester& who, const ExportRequest& request) {
   // Barred first, so that no crash leaves both the source and a bundle that can run. Writing the
   // bundle of a moved session again is the first way back from losing it.
   const bool bars = request.move && !journal->session().lifecycle.moved;
+  Descriptor reserve;
   if (bars) {
+    reserve = reserve_room(storage);
     bar(who, *journal);
   }
   const Log log = find_session(storage, request.session);
@@ -206,6 +217,7 @@ void export_bundle(const Requester& who, const ExportRequest& request) {
                       error.what(), request.session));
     }
     if (bars) {
+      reserve = {};
       journal->record(Reclaimed{random_name(12)}, wall_clock());
       journal->commit();
     }
