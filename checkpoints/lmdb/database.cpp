@@ -103,6 +103,12 @@ void Database::create(const std::string& directory) {
 Database::Database(std::string directory, bool writable)
     : directory_(std::move(directory)), writable_(writable), witness_file_(directory_, writable) {}
 
+// A write to a damaged page can overrun LMDB's copy of it, which shows only when that is freed.
+Database::~Database() {
+  const FaultScope scope;
+  file_ = {};
+}
+
 void Database::read(const std::function<void(const Transaction&)>& body) {
   transact(MDB_RDONLY, body);
 }

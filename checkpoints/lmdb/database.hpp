@@ -46,6 +46,7 @@ class Database final : public OrderedKeys {
 
   // Its first transaction opens it.
   Database(std::string directory, bool writable);
+  ~Database() override;
 
   void read(const std::function<void(const Transaction&)>& body) override;
   void write(const std::function<void(Transaction&)>& body) override;
