@@ -40,8 +40,11 @@ void expect(bool fits, const Json& found) {
   }
 }
 
+bool is_left_out(const Agent* member, const Agent* left_out) { return member == left_out; }
+bool is_left_out(const void* /*member*/, const Agent* /*left_out*/) { return false; }
+
 template <class T>
-Json to_json(const T& value, std::string_view left_out = {}) {
+Json to_json(const T& value, const Agent* left_out = nullptr) {
   if constexpr (std::integral<T>) {
     return value;
   } else if constexpr (std::is_enum_v<T>) {
@@ -63,7 +66,8 @@ Json to_json(const T& value, std::string_view left_out = {}) {
       members.push_back({"type", T::type});
     }
     mp_for_each<Members<T>>([&](auto member) {
-      if (member.name != left_out && !(value.*member.pointer == defaults.*member.pointer)) {
+      if (!is_left_out(&(value.*member.pointer), left_out) &&
+          !(value.*member.pointer == defaults.*member.pointer)) {
         members.push_back({member.name, to_json(value.*member.pointer, left_out)});
       }
     });
@@ -171,7 +175,7 @@ Json encode(const Entry& entry) {
 
 Json encode(const Session& session) { return with_version(to_json(session)); }
 Json encode_without_agent(const Session& session) {
-  return with_version(to_json(session, "agent"));
+  return with_version(to_json(session, &session.config.agent));
 }
 Json encode(const Agent& agent) { return to_json(agent); }
 Json encode(const Summary& summary) { return to_json(summary); }

@@ -2,12 +2,8 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
-#include <cstdint>
 #include <cstdlib>
 #include <deque>
-#include <initializer_list>
-#include <iterator>
 #include <mutex>
 #include <span>
 #include <utility>
@@ -15,6 +11,7 @@
 #include <fmt/core.h>
 
 #include "support/error.hpp"
+#include "support/secret_rule.hpp"
 #include "support/spellings.hpp"
 #include "support/text.hpp"
 
@@ -24,127 +21,8 @@ namespace {
 constexpr std::string_view stand_in_start = "[secret ";
 constexpr std::size_t npos = std::string_view::npos;
 
-constexpr std::size_t shortest_declared = 2;
-constexpr std::size_t shortest_secret = 6;
-constexpr std::size_t longest_word = 11;
-constexpr std::size_t shortest_random = 20;
 constexpr std::size_t shortest_cut = 4;
 constexpr std::size_t most_added = 256;
-
-// Shorter lines of a value, such as the braces of a JSON key file, are found in any text. So are
-// those with spaces, such as the first line of a PEM file.
-constexpr std::size_t shortest_secret_line = 20;
-
-using Words = std::initializer_list<std::string_view>;
-using Parts = std::vector<std::string_view>;
-
-bool is_made_of(std::string_view text, bool (*is_of_kind)(char), std::string_view others = {}) {
-  return std::ranges::all_of(text, [&](char c) { return is_of_kind(c) || others.find(c) != npos; });
-}
-
-// Base64 can start with a slash too, but hardly with a folder in small letters.
-bool is_path(std::string_view value) {
-  const std::size_t start = value.find('/') + 1;
-  const std::string_view folder = value.substr(start, value.find('/', start) - start);
-  return (value.starts_with('/') || value.starts_with("./") || value.starts_with("~/")) &&
-         (is_made_of(folder, is_lower, "._") || folder == "Users") &&
-         value.find_first_of("+=@?\n") == npos;
-}
-
-// Such as the password "postgres". Hiding it would garble every text that has the word.
-bool could_be_ordinary(std::string_view value) {
-  if (value.size() < shortest_secret) {
-    return true;
-  }
-  const bool is_word = is_made_of(value, is_upper, "_-") ||
-                       (is_letter(value[0]) && is_made_of(value.substr(1), is_lower, "_-"));
-  return value.size() <= longest_word && (is_word || is_made_of(value, is_digit));
-}
-
-// The runs of letters and digits that have at least this length, and this many digits.
-Parts runs_in(std::string_view value, std::size_t length, std::ptrdiff_t digits) {
-  Parts runs;
-  while (!value.empty()) {
-    const std::string_view run(value.begin(), std::ranges::find_if_not(value, is_alphanumeric));
-    if (run.size() >= length && std::ranges::count_if(run, is_digit) >= digits) {
-      runs.push_back(run);
-    }
-    value.remove_prefix(std::min(run.size() + 1, value.size()));
-  }
-  return runs;
-}
-
-// A key in groups, such as a UUID. Names have shorter groups, or hardly any digits in them.
-bool looks_random(std::string_view value) {
-  return value.size() >= shortest_random && !runs_in(value, 10, 3).empty();
-}
-
-// The USER:PASSWORD of each URL. A password may hold an @ that nobody escaped.
-Parts logins_in(std::string_view value) {
-  Parts logins;
-  for (std::size_t at = value.find("://"); at != npos; at = value.find("://", at + 1)) {
-    std::string_view rest = value.substr(at + 3);
-    rest = rest.substr(0, rest.find_first_of(" \n"));
-    const std::size_t colon = rest.find(':');
-    const std::size_t end = rest.rfind('@', rest.find_first_of("/?", rest.find('@')));
-    // A colon with only digits up to a slash starts a port, and the @ is then in the path.
-    const std::string_view port = rest.substr(colon + 1, rest.find('/') - colon - 1);
-    if (end != npos && colon < rest.find('/') && colon + 1 < end && !is_made_of(port, is_digit)) {
-      logins.push_back(rest.substr(0, end));
-    }
-  }
-  return logins;
-}
-
-// The values of pairs such as password=..., in a query or a connection string.
-Parts secret_parameters(std::string_view value) {
-  Parts found;
-  for (std::size_t at = value.find('='); at != npos; at = value.find('=', at + 1)) {
-    const std::size_t name = value.find_last_of("?&;, ", at) + 1;
-    std::string_view rest = value.substr(at + 1);
-    const bool is_quoted = rest.starts_with('\'') || rest.starts_with('"');
-    rest = is_quoted ? rest.substr(1, rest.find(rest[0], 1) - 1)
-                     : rest.substr(0, rest.find_first_of("&; \n"));
-    if (secrecy_of(value.substr(name, at - name)) == Secrecy::likely && !is_path(rest) &&
-        !could_be_ordinary(rest)) {
-      found.push_back(rest);
-    }
-  }
-  return found;
-}
-
-std::string percent_decoded(std::string_view text) {
-  std::string decoded;
-  for (std::size_t at = 0; at < text.size(); ++at) {
-    const std::string_view hex = text.substr(at + 1, 2);
-    std::uint8_t byte = 0;
-    if (text[at] == '%' && hex.size() == 2 &&
-        std::from_chars(hex.begin(), hex.end(), byte, 16).ptr == hex.end()) {
-      decoded += static_cast<char>(byte);
-      at += hex.size();
-    } else {
-      decoded += text[at];
-    }
-  }
-  return decoded;
-}
-
-// What is secret alone in a value that is secret whole: a header's token, and the lines of a key.
-Parts telling_parts(std::string_view value) {
-  Parts parts;
-  for (const std::string_view scheme : {"Bearer ", "Basic ", "Token "}) {
-    if (value.starts_with(scheme)) {
-      parts.push_back(value.substr(scheme.size()));
-    }
-  }
-  for (const std::string_view line : lines(value)) {
-    if (line.size() < value.size() && trim(line).size() >= shortest_secret_line &&
-        trim(line).find(' ') == npos) {
-      parts.push_back(trim(line));
-    }
-  }
-  return parts;
-}
 
 bool is_in_name(char c) { return is_upper(c) || is_digit(c) || c == '_'; }
 
@@ -156,41 +34,37 @@ std::string stand_in_for(std::string name) {
   return fmt::format("{}{}]", stand_in_start, name);
 }
 
-void add_spellings(Spellings& spellings, const Secret& secret) {
-  const std::string_view value = trim(secret.value);
-  const bool is_declared = secret.secrecy == Secrecy::declared && value.size() >= shortest_declared;
-  if (!is_declared && (secret.secrecy == Secrecy::never || is_path(value))) {
-    return;
+// The label is a part of the spelling, so that text in pieces needs no looking back. The escaped
+// quote comes first, or the plain one would be put in its place.
+void add_after_labels(Spellings& spellings, const std::string& name, const std::string& password,
+                      const std::string& stand_in) {
+  const std::string variable = name.substr(0, name.find(' '));
+  for (const std::string label :
+       {"password", "Password", "PASSWORD", "pwd", "Pwd", variable.c_str()}) {
+    for (const char* sign :
+         {R"(\": \")", R"(\":\")", R"(=\")", R"( = \")", R"(: \")", R"(": ")", R"(":")", "=\"",
+          " = \"", ": \"", "': '", "='", " = '", ": '", "=", " = ", ": "}) {
+      const std::string start = label + sign;
+      spellings.add_text(start + password, start + stand_in);
+    }
   }
+}
+
+void add_spellings(Spellings& spellings, const Secret& secret) {
   const std::string stand_in = stand_in_for(secret.name);
-  const auto hide = [&](std::string_view text) {
+  const SecretParts parts = secret_parts(secret);
+  for (const std::string& text : parts.telling) {
     spellings.add_text(text, stand_in);
     spellings.add_base64(text, stand_in);
-  };
-  Parts parts = runs_in(value, shortest_random, 1);
-  std::ranges::copy(secret_parameters(value), std::back_inserter(parts));
-  for (const std::string_view login : logins_in(value)) {
-    const std::string_view password = login.substr(login.find(':') + 1);
-    if (could_be_ordinary(percent_decoded(password))) {
-      // It is hidden only where it is surely a password.
-      spellings.add_text(fmt::format("//{}@", login),
-                         fmt::format("//{}:{}@", login.substr(0, login.find(':')), stand_in));
-      spellings.add_base64(percent_decoded(login), stand_in);
-    } else {
-      parts.push_back(password);
-    }
   }
-  if (is_declared || !parts.empty() || looks_random(value) ||
-      (secret.secrecy == Secrecy::likely && !could_be_ordinary(value))) {
-    hide(value);
-    std::ranges::copy(telling_parts(value), std::back_inserter(parts));
+  for (const std::string& login : parts.logins) {
+    spellings.add_text(login + '@',
+                       fmt::format("{}:{}@", login.substr(0, login.find(':')), stand_in));
+    spellings.add_base64(login, stand_in);
   }
-  for (const std::string_view part : parts) {
-    for (const std::string& form : {std::string(part), percent_decoded(part)}) {
-      if (!could_be_ordinary(form)) {
-        hide(form);
-      }
-    }
+  for (const std::string& password : parts.plain) {
+    add_after_labels(spellings, secret.name, password, stand_in);
+    spellings.add_base64(password, stand_in);
   }
 }
 
@@ -322,20 +196,6 @@ constexpr auto credential_names = std::to_array<std::string_view>({
 });
 
 }  // namespace
-
-Secrecy secrecy_of(std::string_view name) {
-  std::string words = fmt::format("_{}_", name);
-  std::ranges::transform(words, words.begin(),
-                         [](char c) { return is_letter(c) ? to_upper(c) : '_'; });
-  const auto has = [&](std::string_view end) { return words.find(end) != npos; };
-  const bool says_so =
-      std::ranges::any_of(
-          Words{"KEY_", "TOKEN_", "SECRET_", "PASSWORD_", "PASSWD_", "PASSPHRASE_", "PASS_", "PWD_",
-                "CREDENTIALS_", "AUTHORIZATION_", "COOKIE_", "WEBHOOK_"},
-          has) ||
-      words.ends_with("_AUTH_") || words.ends_with("_PAT_");
-  return says_so ? Secrecy::likely : Secrecy::unknown;
-}
 
 void add_secret(const std::string& name, const std::string& value) {
   Added& all = added();

@@ -1,7 +1,9 @@
 #include "runtime/agent/agent_secrets.hpp"
 
 #include <algorithm>
+#include <functional>
 #include <map>
+#include <mutex>
 #include <set>
 #include <utility>
 #include <vector>
@@ -11,6 +13,7 @@
 #include "runtime/agent/sections.hpp"
 #include "support/log.hpp"
 #include "support/ranges.hpp"
+#include "support/secret_rule.hpp"
 #include "support/text.hpp"
 #include "tools/mcp/references.hpp"
 
@@ -83,13 +86,48 @@ void add_values(const std::vector<Header>& stored, const std::vector<Header>& wr
   }
 }
 
+// Puts a reference in the place of each password that is written out in `word`.
+Secrets withhold_passwords(std::string& word, const std::string& previous,
+                           const std::function<std::string()>& next_name) {
+  Secrets passwords;
+  std::string rest;
+  std::size_t done = 0;
+  for (const std::string_view password : written_passwords(word, previous)) {
+    if (const auto start = static_cast<std::size_t>(password.data() - word.data()); start >= done) {
+      passwords.push_back({next_name(), std::string(password)});
+      rest += word.substr(done, start - done) + "${" + passwords.back().name + "}";
+      done = start + password.size();
+    }
+  }
+  word = rest + word.substr(done);
+  return passwords;
+}
+
+// Adds the passwords of `written`, and returns true, if `stored` is what withholding them left.
+bool add_passwords(const std::string& stored, std::string written, const std::string& previous,
+                   Secrets& values) {
+  std::vector<std::string> names = names_in(stored);
+  std::erase_if(names, [own = names_in(written)](const auto& name) { return is_among(name, own); });
+  std::size_t next = 0;
+  const Secrets passwords = withhold_passwords(
+      written, previous, [&] { return next < names.size() ? names[next++] : std::string(); });
+  if (written == stored) {
+    values.insert(values.end(), passwords.begin(), passwords.end());
+  }
+  return written == stored;
+}
+
 // What `entry` gives now for the names that stand in `server`.
 Secrets withheld_values(const McpServer& server, const McpEntry& entry) {
   Secrets values;
   // A bundle could name a file of the user's with a URL of its own, to be sent that file's tokens.
-  if (entry.url == server.url) {
-    add_values(server.env, entry.env, values);
-    add_values(server.headers, entry.headers, values);
+  if (entry.url != server.url && !add_passwords(server.url, entry.url, "", values)) {
+    return values;
+  }
+  add_values(server.env, entry.env, values);
+  add_values(server.headers, entry.headers, values);
+  for (std::size_t at = 1; at < std::min(server.command.words.size(), entry.words.size()); ++at) {
+    add_passwords(server.command.words[at], entry.words[at], entry.words[at - 1], values);
   }
   return values;
 }
@@ -229,6 +267,14 @@ void withhold_values(Agent& agent) {
   const std::vector<std::string> known = secret_names(agent);
   Names taken(known.begin(), known.end());
   for (McpServer& server : agent.servers) {
+    const auto next_name = [&] {
+      return server.secrets.emplace_back(free_name(server, "PASSWORD", true, taken));
+    };
+    withhold_passwords(server.url, "", next_name);
+    const std::vector<std::string> words = server.command.words;
+    for (std::size_t at = 1; at < words.size(); ++at) {
+      withhold_passwords(server.command.words[at], words[at - 1], next_name);
+    }
     for (std::vector<Header>* pairs : {&server.env, &server.headers}) {
       for (Header& pair : *pairs) {
         if (!literal_part(pair.value).empty()) {
@@ -236,6 +282,34 @@ void withhold_values(Agent& agent) {
           pair.value = "${" + server.secrets.back() + "}";
         }
       }
+    }
+  }
+}
+
+std::vector<std::string> plain_passwords(const Secrets& secrets) {
+  Names names;
+  for (const Secret& secret : secrets) {
+    if (!secret_parts(secret).plain.empty()) {
+      names.insert(secret.name.substr(0, secret.name.find(' ')));
+    }
+  }
+  return {names.begin(), names.end()};
+}
+
+std::string describe_plain_password(const std::string& name) {
+  return fmt::format(
+      "{0} has a password or key that could be ordinary text, so it is hidden only after a label "
+      "such as password=, and can otherwise reach the model and the store. Use a stronger one, or "
+      "put {0} = true under [secrets] to hide it everywhere, or {0} = false if it is no secret",
+      name);
+}
+
+void warn_of_plain_passwords(const Secrets& secrets) {
+  static std::mutex mutex;
+  static Names warned;
+  for (const std::string& name : plain_passwords(secrets)) {
+    if (const std::scoped_lock lock(mutex); warned.insert(name).second) {
+      log_warning(describe_plain_password(name));
     }
   }
 }

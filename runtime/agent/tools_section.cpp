@@ -8,6 +8,7 @@
 #include "runtime/agent/sections.hpp"
 #include "state/template.hpp"
 #include "support/net/http.hpp"
+#include "support/secret_rule.hpp"
 #include "support/text.hpp"
 #include "tools/builtin/builtin.hpp"
 #include "tools/schema/schema.hpp"
@@ -260,6 +261,11 @@ Command read_command(const Table& table, std::string_view key, Agent& agent) {
   std::vector<std::string> words = table.texts(key);
   if (words.empty() || words[0].empty() || join(words, "").find('\0') != std::string::npos) {
     throw table.error(key, fmt::format("'{}' must start with a program, and hold no NUL", key));
+  }
+  if (!written_url_passwords(join(words, " ")).empty()) {
+    throw table.error(key, fmt::format("'{}' is stored with the session, so a URL in it must not "
+                                       "hold a password; give that through 'env'",
+                                       key));
   }
   return table.at_line(key, [&] {
     for (std::string& word : words) {

@@ -17,6 +17,7 @@
 #include "runtime/sessions/input.hpp"
 #include "support/hash.hpp"
 #include "support/os/files.hpp"
+#include "support/secret_rule.hpp"
 #include "support/secrets.hpp"
 #include "support/text.hpp"
 #include "tools/tool_runner.hpp"
@@ -157,6 +158,16 @@ Handle Functions::investigate(const Tool& tool, const Invocation& invocation,
 // The text is kept in the store's directory, where no secret may be.
 void refuse_literal_secrets(const Table& root) {
   for (const auto& [server, entry] : root.value("mcp").members()) {
+    std::string_view previous;
+    bool has_password = !written_passwords(entry["url"].text()).empty();
+    for (const Json& word : entry["args"].items()) {
+      has_password = has_password || !written_passwords(word.text(), previous).empty();
+      previous = word.text();
+    }
+    if (has_password) {
+      throw bad_input(fmt::format(
+          "an agent's text is stored, so give the password of [mcp.{}] as ${{VARIABLE}}", server));
+    }
     for (const char* part : {"env", "headers"}) {
       for (const auto& [name, value] : entry[part].members()) {
         if (const std::string literal = literal_part(value.text());

@@ -19,6 +19,7 @@ ON_BOTH_STORES = {
     "test_outages",
     "test_erasure",
     "test_exact_data",
+    "test_fork_races",
     "test_listing",
     "test_lost_files",
     "test_memory_scopes",

@@ -1,8 +1,10 @@
 #include <filesystem>
 #include <map>
+#include <optional>
 
 #include <fmt/core.h>
 
+#include "checkpoints/codec.hpp"
 #include "checkpoints/workspace/manifest.hpp"
 #include "runtime/service/transfer/transfers.hpp"
 #include "runtime/sessions/input_events.hpp"
@@ -122,6 +124,19 @@ void record_fork(Journal& journal, const ForkRequest& request, const Session& th
   }
 }
 
+// Nobody owns the parent for a fork. It may be deleted meanwhile, and another session may take its
+// id, whose history the fork would then share.
+void require_same_parent(const Log& log, const Entry& last) {
+  std::optional<Entry> now;
+  static_cast<void>(damage_in([&] {
+    static_cast<void>(log.store->head(log.id));  // A store reads afresh after a head.
+  }));
+  static_cast<void>(damage_in([&] { now = entry_at(log, last.seq); }));
+  if (!now || encode(*now) != encode(last)) {
+    throw bad_input("session " + log.id + " was deleted before it could be forked");
+  }
+}
+
 Manifest sound_manifest(const Log& log, Seq seq) {
   Manifest manifest = manifest_at(log, seq);
   if (const Refusal refusal = check_manifest(manifest)) {
@@ -139,6 +154,7 @@ ForkResult fork_session(const Requester& who, const ForkRequest& request) {
   const Log log = parent_log(storage, parent);
   refuse_child(parent, "fork");
   const Session then = state_after_turn(log, request.turn);
+  const Entry last = entry_at(log, then.seq);
   // Only an id that came from the key shows that this request was made before.
   if (request.id.empty() && !who.key.empty() && storage.store->head(input.id)) {
     if (SessionView made = view_session(who, {input.id}); made.parent == parent) {
@@ -177,10 +193,14 @@ ForkResult fork_session(const Requester& who, const ForkRequest& request) {
   record_input(journal, input);  // An agent of one's own replaces a directory that a bundle named.
   journal.record(Stopped{Status::interrupted, StopCause::not_started}, wall_clock());
   if (is_rewound && !borrows) {
+    require_same_parent(log, last);  // Or its files would seem damaged.
     files.restore(*storage.store);
     mark_workspace(journal);
   }
-  commit_with_files(&files, [&] { journal.commit(); });
+  commit_with_files(&files, [&] {
+    require_same_parent(log, last);
+    journal.commit();
+  });
 
   return {view_session(who, {journal.id()}), later_effects(log, then)};
 }

@@ -2,11 +2,13 @@
 
 import base64
 import json
+import shlex
 from urllib.parse import quote
 
 import pytest
 
 from harness import call, chunk, error, shell_tool, stream
+from harness.mcp import HttpMcp
 from harness.served import Served
 from harness.stores import all_that_is_kept
 
@@ -120,6 +122,69 @@ def test_the_agent_file_says_which_values_are_secret(perdure, model):
     assert model.requests[1].last == "[secret DOOR] created_2027 [secret ELSEWHERE] "
     refused = perdure("check", perdure.agent(secrets={"sk-123": True}), status=2)
     assert "names of environment variables" in refused.err
+
+
+@pytest.mark.parametrize("password", ["swordfish", "48271", "x7!q"])
+def test_a_plain_password_is_hidden_where_it_is_marked_and_its_owner_is_told(
+    perdure, model, password
+):
+    perdure.env |= {"DB_PASSWORD": password, "DEV_PASSWORD": "postgres"}
+    show = shell_tool("env | grep _PASSWORD | sort", env=["DB_PASSWORD", "DEV_PASSWORD"])
+    agent = perdure.agent(tools={"show": show})
+    model.replies(call("show"), f"Order {password}.", "OK", "OK")
+
+    result = perdure.run(agent, "Go.")
+
+    assert model.requests[1].last == "DB_PASSWORD=[secret DB_PASSWORD]\nDEV_PASSWORD=postgres\n"
+    assert result.out == f"Order {password}.\n"
+    assert result.err.count("DB_PASSWORD = true") == 1
+    assert "DEV_PASSWORD = true" not in result.err
+    assert "DB_PASSWORD = true" in perdure("check", agent, status=1).out
+    perdure("check", perdure.agent(tools={"show": show}, secrets={"DB_PASSWORD": False}))
+
+
+@pytest.mark.parametrize(
+    "words",
+    [["postgresql://app:{}@db.example/app"], ["--api-key", "{}"], ["-e", "DB_PASSWORD={}"]],
+    ids=["URL", "option", "pair"],
+)
+def test_a_password_among_a_servers_arguments_reaches_only_that_server(
+    perdure, model, stdio_mcp, words
+):
+    password, given = "dummy4w0rd", perdure.home / "given"
+    words = [word.format(password) for word in words]
+    server = shlex.join([stdio_mcp.entry["command"], *stdio_mcp.entry["args"]])
+    entry = {"command": "sh", "args": ["-c", f'echo "$*" > {given}; exec {server}', "sh", *words]}
+    model.replies(call("db__act", shell=f"cat {given}"), "Done.")
+
+    perdure.run(perdure.agent(mcp={"db": entry}), "Go.")
+
+    assert given.read_text() == " ".join(words) + "\n"
+    assert "[secret MCP_DB_PASSWORD]" in model.requests[1].last
+    assert password not in all_that_is_kept(perdure, model)
+
+
+def test_a_key_in_a_servers_url_is_sent_and_not_stored(perdure, model, tmp_path):
+    model.replies(call("s__act", shell="true"), "Done.")
+
+    with HttpMcp(tmp_path / "server") as server:
+        entry = {"url": f"{server.entry['url']}?api_key={KEY}"}
+        perdure.run(perdure.agent(mcp={"s": entry}), "Go.")
+
+    assert {post.path.partition("?")[2] for post in server.server.posts} == {f"api_key={KEY}"}
+    assert KEY not in all_that_is_kept(perdure, model)
+
+
+def test_a_command_with_a_password_in_a_url_is_refused(perdure, model):
+    def agent(password):
+        return perdure.agent(tools={"sql": shell_tool(f"echo db://app:{password}@db.example")})
+
+    refused = perdure.run(agent("dummy4w0rd"), "Go.", status=2).err
+
+    assert "must not hold a password" in refused
+    assert "dummy4w0rd" not in refused
+    model.replies("Done.")
+    perdure.run(agent("$PASSWORD"), "Go.")
 
 
 def test_a_variable_that_is_sent_as_a_credential_is_a_secret_by_any_name(perdure, model):

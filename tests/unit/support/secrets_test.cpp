@@ -80,6 +80,11 @@ TEST_CASE("a setting is not hidden, nor a password that could be ordinary text")
                                        {"BASIC_AUTH_USER", "service_account"},
                                        {"GIT_AUTHOR_NAME", "Ann Smith"},
                                        {"KEYSPACE", "orders_v2"},
+                                       {"MYSQL_DATABASE", "warehouse2027_staging"},
+                                       {"JIRA_USER", "annsmith1985@example.com"},
+                                       {"COOKIE_DOMAIN", "example.com"},
+                                       {"TOKEN_URL", "https://example.com/token"},
+                                       {"SECRET_NAME", "shop/db-2"},
                                        {"MAX_TOKENS", "4096"},
                                        {"SORT_KEY", "created_at"},
                                        {"SSH_KEY_PATH", "/home/ann/.ssh/id_ed25519"},
@@ -124,6 +129,21 @@ TEST_CASE("the password of a URL is hidden alone, and its user is not") {
 TEST_CASE("a URL's password that is a word is hidden only in the URL") {
   CHECK(redacted("DB", "mysql://app:root@db/shop", "root beer at mysql://app:root@db/shop") ==
         "root beer at mysql://app:[secret DB]@db/shop");
+}
+
+TEST_CASE("a password that could be ordinary text is hidden where it is marked as one") {
+  for (const std::string form : {"DB_PASS=@", "PGPASSWORD='@'", "Password: @", R"(password = "@")",
+                                 R"({"password":"@"})", R"({"text":"password=\"@\""})", "Pwd=@;"}) {
+    CHECK(redacted("DB_PASS", "swordfish", replace_all(form, "@", "swordfish")) ==
+          replace_all(form, "@", "[secret DB_PASS]"));
+  }
+  CHECK(redacted("DB_PASS", "swordfish", "grilled swordfish") == "grilled swordfish");
+  CHECK(redacted("DB", "host=db password=swordfish", "host=db password=swordfish") ==
+        "host=db password=[secret DB]");
+  CHECK(redacted("DB", "app:swordfish@tcp(db)/shop", "app:swordfish@tcp(db)") ==
+        "app:[secret DB]@tcp(db)");
+  CHECK(redacted("DB_PASS", "password", "f(password=password)") == "f(password=password)");
+  CHECK(redact({{"DB", "db://app:swordfish@db", Secrecy::declared}}, "swordfish") == "[secret DB]");
 }
 
 TEST_CASE("a secret is hidden however much of it is percent-encoded") {
