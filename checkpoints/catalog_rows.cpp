@@ -111,7 +111,9 @@ std::string session_placed_by(std::string_view key) {
 std::vector<std::string> search_words(std::string_view text) {
   const auto is_in_word = [](char c) { return is_alphanumeric(c) || !is_ascii(c); };
   std::vector<std::string> words;
-  for (text = head(text, most_task_bytes); !text.empty() && words.size() < max_task_words;) {
+  // Unicode keeps a curly apostrophe within its word, but a search is typed with a straight one.
+  const std::string straight = replace_all(std::string(head(text, most_task_bytes)), "\u2019", "'");
+  for (text = straight; !text.empty() && words.size() < max_task_words;) {
     std::string run(text.begin(), std::ranges::find_if_not(text, is_in_word));
     text.remove_prefix(std::min(run.size() + 1, text.size()));
     std::ranges::transform(run, run.begin(), to_lower);

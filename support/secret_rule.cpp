@@ -93,8 +93,9 @@ Parts logins_in(std::string_view value) {
     const std::size_t colon = rest.find(':');
     const std::size_t end = rest.rfind('@', rest.find_first_of("/?", rest.find('@')));
     // A colon with only digits up to a slash starts a port, and the @ is then in the path.
-    const std::string_view port = rest.substr(colon + 1, rest.find('/') - colon - 1);
-    if (end != npos && colon < rest.find('/') && colon + 1 < end && !is_made_of(port, is_digit)) {
+    const std::size_t path = rest.find_first_of("/?");
+    const std::string_view port = rest.substr(colon + 1, path - colon - 1);
+    if (end != npos && colon < path && colon + 1 < end && !is_made_of(port, is_digit)) {
       logins.push_back(rest.substr(0, end));
     }
   }

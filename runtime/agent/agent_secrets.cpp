@@ -93,7 +93,10 @@ Secrets withhold_passwords(std::string& word, const std::string& previous,
   std::string rest;
   std::size_t done = 0;
   for (const std::string_view password : written_passwords(word, previous)) {
-    if (const auto start = static_cast<std::size_t>(password.data() - word.data()); start >= done) {
+    const auto start = static_cast<std::size_t>(password.data() - word.data());
+    // References do not nest, so the default of one stays as it is.
+    const auto encloses = [&](const Reference& it) { return it.start < start && start < it.end; };
+    if (start >= done && std::ranges::none_of(references_in(word), encloses)) {
       passwords.push_back({next_name(), std::string(password)});
       rest += word.substr(done, start - done) + "${" + passwords.back().name + "}";
       done = start + password.size();

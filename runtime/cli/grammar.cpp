@@ -172,7 +172,7 @@ class Grammar {
   void add_reading() {
     CLI::App& list = command("list", "List the sessions", list_command);
     list.add_option("--limit", options_.limit, "At most this many; by default 100, and all as JSON")
-        ->check(CLI::PositiveNumber);
+        ->check(CLI::Range(1, 1'000'000'000));
     list.add_option("--after", options_.after, "Start after the one with this cursor");
     FilterOptions& filter = options_.filter;
     add_filter(list, "--status", filter.status, "Only those with this status");
@@ -273,7 +273,7 @@ class Grammar {
     app.add_option("AGENT", fleet.agent_files, "The agent files")->required();
     app.add_option("--max-running", fleet.max_running, "Sessions at once; others wait their turn")
         ->capture_default_str()
-        ->check(CLI::PositiveNumber);
+        ->check(CLI::Range(1, 1'000'000'000));
     app.add_option("--grace", fleet.grace,
                    "Seconds for calls with effects to finish after a signal")
         ->capture_default_str()
@@ -355,7 +355,8 @@ class Grammar {
         subcommand(group, "list", "List the scopes, or the notes of one", memory_list_command);
     add_many(list, "--scope", memory.scopes, "The scope");
     add_many(list, "--tag", memory.tags, "Only notes with this tag");
-    list.add_option("--limit", options_.limit, "At most this many")->check(CLI::PositiveNumber);
+    list.add_option("--limit", options_.limit, "At most this many")
+        ->check(CLI::Range(1, 1'000'000'000));
     list.add_option("--after", options_.after, "Start after the one with this cursor");
 
     CLI::App& forget =

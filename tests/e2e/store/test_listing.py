@@ -26,7 +26,7 @@ def office(perdure, model, marks):
         ("a", clerk, "ann", "Pay invoice 17.", 0),
         ("b", clerk, "bob", "Please " * 40 + "pay the Überweisung.", 3),
         ("c", guide, "ann", "Find the invoice.", 1),
-        ("d", guide, None, "Which way?", 0),
+        ("d", guide, None, "Which way is Ann\u2019s?", 0),
     ]:
         given = ["--var", f"user={user}"] if user else []
         perdure("run", agent, "--id", id, task, *given, status=status)
@@ -47,6 +47,7 @@ def test_filters_work_alone_and_together(perdure, office):
     assert ids(perdure, "--agent", "clerk") == "ba"
     assert ids(perdure, "--user", "ann") == "ca"
     assert ids(perdure, "--search", "INVOICE") == "ca"
+    assert ids(perdure, "--search", "ann's") == ids(perdure, "--search", "ann") == "d"
     assert ids(perdure, "--search", "überweisung pay") == "b"
     assert ids(perdure, "--user", "ann", "--agent", "guide", "--status", "failed") == "c"
     assert ids(perdure, "--search", "invoice", "--status", "done", "--since", "1d") == "a"

@@ -164,6 +164,19 @@ def test_a_password_among_a_servers_arguments_reaches_only_that_server(
     assert password not in all_that_is_kept(perdure, model)
 
 
+def test_the_default_of_a_reference_among_a_servers_arguments_stays_whole(
+    perdure, model, stdio_mcp
+):
+    url, given = "db://app:for-development@db.example", perdure.home / "given"
+    server = shlex.join([stdio_mcp.entry["command"], *stdio_mcp.entry["args"]])
+    arguments = ["-c", f'printf %s "$0" > {given}; exec {server}', f"${{DB:-{url}}}"]
+    model.replies("Done.")
+
+    perdure.run(perdure.agent(mcp={"db": {"command": "sh", "args": arguments}}), "Go.")
+
+    assert given.read_text() == url
+
+
 def test_a_key_in_a_servers_url_is_sent_and_not_stored(perdure, model, tmp_path):
     model.replies(call("s__act", shell="true"), "Done.")
 

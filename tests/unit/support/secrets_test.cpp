@@ -91,6 +91,7 @@ TEST_CASE("a setting is not hidden, nor a password that could be ordinary text")
                                        {"MODEL", "claude-sonnet-4-5-20250929"},
                                        {"SLACK_TEAM_ID", "T01AB2CD3EF"},
                                        {"API", "https://example.com:8443/users/@ann?page=2"},
+                                       {"API", "https://example.com:8443?to=ann@example.com"},
                                        {"REMOTE", "ssh://git@example.com/shop"},
                                        {"DB_PASSWORD", "postgres"},
                                        {"API_KEY", "EMPTY"}}) {
