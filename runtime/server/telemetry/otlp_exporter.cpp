@@ -14,7 +14,6 @@
 namespace perdure {
 namespace {
 
-constexpr const char* protobuf = "http/protobuf";
 constexpr int error_status = 2;
 constexpr std::size_t most_waiting_spans = 10'000;
 
@@ -89,15 +88,17 @@ OtlpExporter::OtlpExporter(EventLoop& loop, HttpClient& http)
       http_(&http),
       url_(endpoint()),
       headers_(pairs_in(exporter_setting("HEADERS"))),
-      resource_(resource()),
-      protocol_(fold_case(trim(exporter_setting("PROTOCOL")))) {
+      resource_(resource()) {
+  const std::string protocol = fold_case(trim(exporter_setting("PROTOCOL")));
+  sends_json_ = protocol == "http/json";
   if (const Refusal refusal = is_on() ? check_url(url_) : Refusal()) {
     throw bad_input("the OTLP endpoint: " + *refusal);
   }
-  if (is_on() && !protocol_.empty() && protocol_ != protobuf && protocol_ != "http/json") {
+  if (is_on() && !protocol.empty() && protocol != "http/protobuf" && !sends_json_) {
     throw bad_input(
         "traces are sent over HTTP; name the collector's HTTP port, and set "
-        "OTEL_EXPORTER_OTLP_PROTOCOL to http/protobuf or http/json");
+        "OTEL_EXPORTER_OTLP_PROTOCOL to http/protobuf or http/json, or turn them off with "
+        "OTEL_TRACES_EXPORTER=none");
   }
 }
 
@@ -138,26 +139,19 @@ void OtlpExporter::flush() {
 
 void OtlpExporter::send(const Json& request) {
   constexpr Milliseconds patience = 5000;
-  const bool is_binary = protocol_ == protobuf;
   HttpRequest post{.url = url_,
                    .headers = headers_,
-                   .body = body_of(is_binary ? to_protobuf(request) : serialize(request)),
+                   .body = body_of(sends_json_ ? serialize(request) : to_protobuf(request)),
                    .timeout = patience,
                    .ca_variable = otel_setting("EXPORTER_OTLP_TRACES_CERTIFICATE").empty()
                                       ? "OTEL_EXPORTER_OTLP_CERTIFICATE"
                                       : "OTEL_EXPORTER_OTLP_TRACES_CERTIFICATE"};
   post.headers.push_back(
-      {"Content-Type", is_binary ? "application/x-protobuf" : "application/json"});
-  sending_ = http_->send(std::move(post), [this, request](const HttpResponse& response) {
-    const int status = response.status;
-    // Every collector takes protobuf, and some take nothing else.
-    if (protocol_.empty() && (status == 400 || status == 415 || status == 422 || status == 500)) {
-      protocol_ = protobuf;
-      send(request);
-      return;
-    }
-    if (status / 100 != 2) {
-      log_warning(fmt::format("some spans were lost: status {}. {}", status, response.problem));
+      {"Content-Type", sends_json_ ? "application/json" : "application/x-protobuf"});
+  sending_ = http_->send(std::move(post), [this](const HttpResponse& response) {
+    if (response.status / 100 != 2) {
+      log_warning(
+          fmt::format("some spans were lost: status {}. {}", response.status, response.problem));
     }
     sending_.reset();
     flush();

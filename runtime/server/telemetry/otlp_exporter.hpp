@@ -48,7 +48,7 @@ class OtlpExporter {
   std::string url_;
   std::vector<Header> headers_;
   Json resource_;
-  std::string protocol_;  // Empty while none is chosen, and the collector has not refused JSON.
+  bool sends_json_ = false;  // Or else protobuf.
   Json::Array ended_;
   Handle timer_;
   Handle sending_;

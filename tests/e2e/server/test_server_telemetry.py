@@ -27,6 +27,7 @@ def test_traces_follow_the_genai_conventions(perdure, model, agent, with_content
     with Server(lambda _post: Response("{}")) as collector:
         env = {
             "OTEL_EXPORTER_OTLP_ENDPOINT": collector.url,
+            "OTEL_EXPORTER_OTLP_PROTOCOL": "http/json",
             "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT": str(with_content),
         }
         server = Served(perdure, agent, env=env)
@@ -48,7 +49,7 @@ def test_traces_follow_the_genai_conventions(perdure, model, agent, with_content
 
 
 @pytest.mark.parametrize("protocol", ["http/protobuf", ""])
-def test_a_collector_that_takes_only_protobuf_gets_it(perdure, model, agent, protocol):
+def test_traces_go_as_protobuf_by_default(perdure, model, agent, protocol):
     service = pytest.importorskip("opentelemetry.proto.collector.trace.v1.trace_service_pb2")
     taken = []
 
@@ -70,7 +71,7 @@ def test_a_collector_that_takes_only_protobuf_gets_it(perdure, model, agent, pro
         server.process.terminate()
         server.process.finish(0)
 
-    assert len(collector.posts) - len(taken) == (0 if protocol else 1)
+    assert len(collector.posts) == len(taken)
     resource = {each.key: each.value.string_value for each in taken[0].resource.attributes}
     assert resource == {"service.name": "billing", "team": "a,b"}
     chat, *_, run = (span for batch in taken for span in batch.scope_spans[0].spans)
