@@ -94,8 +94,10 @@ def litellm_tier(entry: dict[str, Any], above: float, suffix: str = "") -> list[
 def litellm_tiers(entry: dict[str, Any]) -> list[list[float]]:
     if ranges := [part for part in entry.get("tiered_pricing", []) if "range" in part]:
         return sorted(litellm_tier(part, part["range"][0]) for part in ranges)
-    if not entry.get("input_cost_per_token") or "output_cost_per_token" not in entry:
-        return []  # It also has a price of 0 where it knows none, which would lift a limit.
+    # It has a price of 0 where it knows none, as for a router's replies. That would lift a limit.
+    writes = entry["mode"] != "embedding"
+    if not entry.get("input_cost_per_token") or (writes and not entry.get("output_cost_per_token")):
+        return []
     found = (re.fullmatch(r"input_cost_per_token(_above_(\d+)k_tokens)", key) for key in entry)
     higher = [litellm_tier(entry, int(match[2]) * 1000, match[1]) for match in found if match]
     return [litellm_tier(entry, 0), *sorted(higher)]
@@ -125,7 +127,7 @@ def litellm_rows(packages: Path) -> Iterator[Row]:
     )
     for theirs, ours in LITELLM_SERVICES.items():
         for key, entry in listing.items():
-            if entry.get("mode") not in ("chat", "responses"):
+            if entry.get("mode") not in ("chat", "responses", "embedding"):
                 continue
             if entry.get("litellm_provider", "").split("-")[0] != theirs:
                 continue
@@ -182,6 +184,14 @@ def genai_rows(packages: Path) -> Iterator[Row]:
                     yield [f"{service}/{name}", model.context_window or 0, 0, tiers or free, {}]
 
 
+def with_claudes_cache(row: Row) -> Row:
+    """Claude's cache costs the same share everywhere, and the sources often leave that out."""
+    for prices in row[3] if "claude" in row[0] else []:
+        prices[3] = max(prices[3], number(1.25 * prices[1]))
+        prices[4] = max(prices[4], number(2 * prices[1]))
+    return row
+
+
 def licence(packages: Path, package: str) -> str:
     return next(packages.glob(f"{package}-*.dist-info/licenses/LICENSE")).read_text().strip()
 
@@ -196,7 +206,7 @@ def main() -> None:
         rows: dict[str, Row] = {}
         for row in [*litellm_rows(packages), *genai_rows(packages)]:
             if row[1] or row[3]:
-                rows.setdefault(row[0], row)
+                rows.setdefault(row[0], with_claudes_cache(row))
         (ROOT / "docs/model-table-licences.txt").write_text(
             "Perdure's table of models is made from the data of these two projects.\n\n\n"
             f"LiteLLM {LITELLM}, https://github.com/BerriAI/litellm\n\n"

@@ -79,18 +79,7 @@ Role read_role(const Table& table, Agent& agent, const Variables& variables) {
   return role;
 }
 
-void require_prices(const Table& limits, const Agent& agent) {
-  for (const ModelSettings* model : chat_models_of(agent)) {
-    if (!prices_of(*model)) {
-      throw limits.error("cost", fmt::format("in {}, {}", agent.name, lack_of_prices(*model)));
-    }
-  }
-  for (const Subagent& subagent : agent.subagents) {
-    require_prices(limits, subagent.definition.agent);
-  }
-}
-
-Limits read_limits(const Table& table, const Agent& agent) {
+Limits read_limits(const Table& table) {
   table.allow({"turns", "repeats", "output", "tokens", "cost", "seconds", "outage"});
   const auto usual_outage = static_cast<int>(Limits().outage / 1000);
   const Limits limits{.turns = table.integer("turns", 1, default_limits.turns),
@@ -103,9 +92,6 @@ Limits read_limits(const Table& table, const Agent& agent) {
                       .outage = Milliseconds{table.integer("outage", 0, usual_outage)} * 1000};
   if (table.has("cost") && limits.cost == 0) {
     throw table.error("cost", "'cost' must be above 0");
-  }
-  if (table.has("cost")) {
-    require_prices(table, agent);
   }
   return limits;
 }
@@ -246,7 +232,8 @@ Definition read_definition(const std::string& path, const ModelOverride& model,
   read_scope_defaults(root.table("variables"), agent);
   read_mcp(root, agent);
   read_secrecy(root.table("secrets"), agent);
-  agent.limits = read_limits(root.table("limits"), agent);
+  agent.limits = read_limits(root.table("limits"));
+  root.table("limits").throw_if_refused("cost", check_prices(agent));
   definition.steps = read_steps(root, agent, variables);
   if (!agent.model && definition.steps.empty() && lineage.must_run) {
     throw root.error("model", "an agent needs a [model], or [[steps]] that name tools");

@@ -35,4 +35,8 @@ struct ModelOverride {
 // Turns a replayed or absent model into a live one, given both a name and a URL.
 void override_model(Agent& agent, const ModelOverride& model);
 
+// Refuses an agent in which a model without prices could run under a limit on cost: its own, its
+// parent's, or that of a subagent which borrows the model.
+[[nodiscard]] Refusal check_prices(const Agent& agent, bool is_under_limit = false);
+
 }  // namespace perdure

@@ -132,8 +132,10 @@ ModelSettings altered(const ModelSettings& old, const ModelService* service,
     next.provider = old.provider;
   }
   move_to(next, model.base_url.empty() ? old.base_url : model.base_url);
-  if (next.name != old.name || service_at(next.base_url) != nullptr || dialect_of(old).is_local) {
-    next.listed = next == old ? old.listed : look_up(next);
+  // A row that the file named holds for that model wherever it is, but one that was found does not.
+  const bool was_named = !old.listed.name.empty() && old.listed.name != look_up(old).name;
+  if (next != old && (next.name != old.name || !was_named)) {
+    next.listed = look_up(next);
   }
   return next;
 }
@@ -293,10 +295,7 @@ ModelSettings read_address(const Table& table, ModelOverride& given) {
 void read_counting(const Table& table, const Agent& agent, ModelSettings& model) {
   model.context_window = static_cast<std::size_t>(table.integer("context_window", 256, 0));
   model.max_output_tokens = static_cast<std::size_t>(table.integer("max_output_tokens", 1, 0));
-  if (const Table prices = table.table("prices"); prices.exists()) {
-    model.prices = read_prices(prices);
-  }
-  model.listed = read_listing(table, model);
+  read_pricing(table, model);
   model.tokenize_url = table.text("tokenize_url");
   if (table.has("tokenizer")) {
     model.tokenizer = named_file(table, "tokenizer", agent);
@@ -355,6 +354,13 @@ void check_address(const Table& table, const ModelSettings& model, std::string_v
   }
 }
 
+std::string lack_of_prices(const ModelSettings& model) {
+  return fmt::format(
+      "a limit on cost needs the prices of {}, which the table of models of {} does not have: give "
+      "them for a million tokens, as in prices = {{ input = 3, output = 15 }}",
+      model.name.empty() ? "the model" : brief(model.name, 100), model_table_date());
+}
+
 // A model other than [model], which the command line does not change.
 ModelSettings read_helper(const Table& root, const Table& table, const Agent& agent,
                           std::string_view section) {
@@ -394,11 +400,26 @@ void override_model(Agent& agent, const ModelOverride& model) {
   agent.model = std::move(settings);
 }
 
-std::string lack_of_prices(const ModelSettings& model) {
-  return fmt::format(
-      "a limit on cost needs the prices of {}, which the table of models of {} does not have: give "
-      "them for a million tokens, as in prices = {{ input = 3, output = 15 }}",
-      model.name.empty() ? "the model" : brief(model.name, 100), model_table_date());
+Refusal check_prices(const Agent& agent, bool is_under_limit) {
+  const bool is_limited = is_under_limit || agent.limits.cost > 0;
+  for (const ModelSettings* model : chat_models_of(agent)) {
+    if (is_limited && !prices_of(*model)) {
+      return fmt::format("in {}, {}", agent.name, lack_of_prices(*model));
+    }
+  }
+  for (const Subagent& subagent : agent.subagents) {
+    if (Refusal refusal = check_prices(definition_under(agent, subagent).agent, is_limited)) {
+      return refusal;
+    }
+  }
+  return {};
+}
+
+void read_pricing(const Table& table, ModelSettings& model) {
+  if (const Table prices = table.table("prices"); prices.exists()) {
+    model.prices = read_prices(prices);
+  }
+  model.listed = read_listing(table, model);
 }
 
 void read_credentials(const Table& table, const Agent& agent, ModelSettings& model) {

@@ -44,8 +44,8 @@ void check_variable_name(const Table& table, std::string_view key, const std::st
 // takes.
 void read_credentials(const Table& table, const Agent& agent, ModelSettings& model);
 
-// Explains that a limit on cost needs this model's prices, and how to give them.
-[[nodiscard]] std::string lack_of_prices(const ModelSettings& model);
+// `prices` and `listed_as`, which they all take too.
+void read_pricing(const Table& table, ModelSettings& model);
 
 // Explains how to give a missing variable a value.
 [[nodiscard]] Error missing_variable(const Table& table, std::string_view key,

@@ -69,19 +69,18 @@ Prices prices_in(const Json& tiers, double factor, bool caches_for_an_hour) {
 }
 
 // A server that is not known may be a proxy, or may run the model itself. So only a model that
-// nobody but its maker can run is taken for the maker's.
+// nobody but its maker can run is taken for the maker's. Other hosts use a maker's prefix too, as
+// in "deepseek/deepseek-v3.2", so a prefix alone says nothing.
 std::string name_behind_proxy(const std::string& name) {
-  if (service_named(name) != nullptr) {
-    return is_open_model(name) ? "" : name;
-  }
   constexpr auto closed = std::to_array<std::array<const char*, 2>>({{"claude-*", "anthropic/"},
                                                                      {"gpt-[0-9]*", "openai/"},
                                                                      {"o[0-9]*", "openai/"},
                                                                      {"gemini-*", "gemini/"},
                                                                      {"grok-*", "xai/"}});
   for (const auto& [pattern, prefix] : closed) {
-    if (fnmatch(pattern, name.c_str(), 0) == 0) {
-      return prefix + name;
+    std::string whole = name.starts_with(prefix) ? name : prefix + name;
+    if (fnmatch((std::string(prefix) + pattern).c_str(), whole.c_str(), 0) == 0) {
+      return whole;
     }
   }
   return "";
@@ -110,17 +109,17 @@ ListedModel look_up(const ModelSettings& model) {
   if (model.provider == Provider::replay) {
     return {};
   }
-  const ModelService& service = dialect_of(model);
+  // A service's own host says more than a dialect, which the agent file may borrow from another.
+  const ModelService* host = service_at(model.base_url);
+  const ModelService& service = host != nullptr && !host->is_local ? *host : dialect_of(model);
   if (service.is_local && !is_in_ollamas_cloud(model)) {
     return {.prices = Prices()};
   }
-  const std::string own = fmt::format("{}/{}", service.name, model.name);
-  std::optional<ListedModel> listed = listed_as(own, model);
-  if (!listed && service_at(model.base_url) == nullptr) {
+  std::optional<ListedModel> listed =
+      listed_as(fmt::format("{}/{}", service.name, model.name), model);
+  // Another service may answer to a maker's name with a model of its own. Clouds resell Claude.
+  if (!listed && (host == nullptr || (is_cloud(*host) && model.provider == Provider::anthropic))) {
     listed = listed_as(name_behind_proxy(model.name), model);
-  }
-  if (!listed && model.provider == Provider::anthropic) {
-    listed = listed_as("anthropic/" + model.name, model);
   }
   return listed.value_or(ListedModel());
 }

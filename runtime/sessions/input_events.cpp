@@ -335,6 +335,7 @@ Change change_agent(Journal& journal, const Input& input) {
     definition.agent.fallbacks = session.config.agent.fallbacks;
     definition.agent.fell_back = session.config.agent.fell_back;
     definition.agent.model_is_chosen = true;
+    throw_if_refused(check_prices(definition.agent), "the session has a model of its own, and ");
   }
   if (input.model == ModelOverride()) {
     keep_fallback(definition.agent, session.config.agent);

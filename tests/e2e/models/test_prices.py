@@ -1,13 +1,16 @@
 """The table of models: what a name alone gives, and what a request is counted as costing."""
 
+import fnmatch
 import itertools
 import json
+import re
 from pathlib import Path
 
 import pytest
 
 from harness import Reply, call
 from harness.model import chunk, stream
+from harness.served import Served
 
 TABLE = Path(__file__).parents[3] / "runtime/models/table/models.jsonl"
 ABOUT, *ROWS = map(json.loads, TABLE.read_text().splitlines())
@@ -33,6 +36,15 @@ def test_every_row_is_whole_and_has_a_name_of_its_own():
         assert starts[:1] in ([], [0]), name
         assert all(len(tier) == 6 for tier in tiers), name
         assert min(window, output, *itertools.chain(*tiers), *surcharges.values()) >= 0, name
+
+
+def test_no_row_leaves_a_billed_kind_of_token_free():
+    for name, _, _, tiers, _ in ROWS:
+        for _, plain, _, write, long_write, output in tiers:
+            assert output > 0 or re.search("embed|/ada$|:free$", name), name
+            if "claude" in name:
+                assert write > 1.24 * plain or plain == 0, name
+                assert long_write > 1.99 * plain or plain == 0, name
 
 
 def test_a_name_is_enough_for_a_limit_on_cost(perdure, model, marks):
@@ -111,6 +123,45 @@ def test_another_name_is_counted_at_its_own_prices_or_refused(perdure, model):
 
     cost = (TIERED[3][0][1] + other[3][0][1]) / 1000
     assert perdure.show()["usage"]["cost"] == pytest.approx(cost)
+
+
+@pytest.mark.parametrize("name", ["openrouter/*:free", "mistral/devstral-small"])
+def test_a_services_row_does_not_follow_its_model_to_another_server(perdure, model, name):
+    [name, *_] = fnmatch.filter([row[0] for row in ROWS], name)
+    text = f'model.name = "{name}"\nrole.template = "Help."\nlimits.cost = 1\n'
+    flags = ["--base-url", model.settings["base_url"]]
+
+    said = perdure.run(perdure.write("moved.toml", text), "Go.", *flags, status=2).err
+
+    assert "needs the prices" in said
+
+
+def test_a_row_that_the_file_names_follows_its_model(perdure, model):
+    model.replies(Reply("Done.").streamed(usage(1000)))
+    agent = perdure.agent(model={"listed_as": TIERED[0]}, limits={"cost": 1})
+
+    perdure.run(agent, "Go.", "--base-url", f"http://localhost:{model.server_port}/v1")
+
+    assert perdure.show()["usage"]["cost"] == pytest.approx(TIERED[3][0][1] / 1000)
+
+
+def test_a_subagents_limit_needs_the_prices_of_the_fallback_that_it_borrows(perdure, model):
+    perdure.write("child.toml", 'role.template = "Help."\nlimits.cost = 1\n')
+    tools = {"ask": {"description": "Asks.", "agent": "child.toml"}}
+    agent = perdure.agent(model={"name": NAME}, fallback=model.settings, tools=tools)
+
+    assert "prices of scripted" in perdure.run(agent, "Go.", status=2).err
+
+
+def test_a_new_limit_does_not_pass_over_a_model_that_was_chosen(perdure, model):
+    model.always("Done.")
+    perdure.run(perdure.agent(model={"name": NAME}), "Go.", "--model", "unknown")
+    server = Served(perdure, perdure.agent(model={"name": NAME}, limits={"cost": 1}))
+
+    answer = server.request("POST", "/v1/sessions/job/resume", {"agent": "agent", "message": "On."})
+
+    assert (answer.status, len(model.requests)) == (400, 1)
+    assert b"prices of unknown" in answer.data
 
 
 def test_reasoning_that_is_only_in_the_total_is_billed(perdure, model, marks):

@@ -93,11 +93,25 @@ TEST_CASE("the table knows a model by its service, and behind a proxy only if it
   CHECK(row_of("gpt-5.5-2099-01-01") == "openai/gpt-5.5");
   CHECK(row_of("gemini/gemini-2.5-pro") == "gemini/gemini-2.5-pro");
   for (const char* name :
-       {"qwen/qwen3-max", "deepseek-chat", "gpt-5.5-turbo", "gpt-5.", "\"", ""}) {
+       {"qwen/qwen3-max", "deepseek/deepseek-v3.2", "mistral/devstral-small", "openai/gpt-oss-120b",
+        "deepseek-chat", "gpt-5.5-turbo", "gpt-5.", "\"", ""}) {
     CHECK(row_of(name).empty());
   }
   CHECK(look_up(named("ollama/gpt-4o")) == ListedModel{.prices = Prices()});
   CHECK(!look_up(named("ollama/gpt-oss:20b-cloud")).prices);
+}
+
+TEST_CASE("at a service's own host, no other service's row holds") {
+  ModelSettings model =
+      model_at(nullptr, "claude-sonnet-5-5", "https://api.deepseek.com/anthropic");
+  model.provider = Provider::anthropic;
+  CHECK(look_up(model) == ListedModel());
+
+  model = named("groq/gpt-5.5");
+  for (const char* dialect : {"openai", "ollama"}) {
+    model.dialect = dialect;
+    CHECK(look_up(model) == ListedModel());
+  }
 }
 
 TEST_CASE("a faster service or a region costs more") {
