@@ -11,6 +11,7 @@
 #include "support/os/files.hpp"
 #include "support/os/process.hpp"
 #include "support/os/shortage.hpp"
+#include "support/os/user_folders.hpp"
 #include "support/secrets.hpp"
 #include "support/text.hpp"
 
@@ -115,15 +116,20 @@ Finds look_through(const fs::path& workspace) {
 
 }  // namespace
 
-Workspace::Workspace(const ToolSite& site) : read_only_(site.read_only), secrets_(site.secrets) {
-  const std::string& root =
-      site.source.empty() || fs::exists(site.workspace) ? site.workspace : site.source;
+Workspace::Workspace(const ToolSite& site)
+    : is_source_(!site.source.empty() && !fs::exists(site.workspace)),
+      read_only_(site.read_only),
+      secrets_(site.secrets) {
+  const std::string& root = is_source_ ? site.source : site.workspace;
   if (!fs::is_directory(root)) {
     throw bad_input(fmt::format("the workspace {} does not exist", root));
   }
   root_ = fs::canonical(root);
   if (!site.store.empty()) {
     store_ = fs::weakly_canonical(site.store);
+  }
+  if (is_source_) {
+    user_prefixes_ = user_prefixes(workspaces_beside(store_), root_);
   }
 }
 
@@ -146,8 +152,8 @@ fs::path Workspace::to_read(const std::string& given) const {
   if (has_dangling_link(path, root_)) {
     throw bad_input(fmt::format("{} is or passes a link that leads nowhere", given));
   }
-  if (in_store(path)) {
-    throw bad_input(fmt::format("{} is part of the session store", given));
+  if (is_withheld(path)) {
+    throw bad_input(fmt::format("{} is part of the session store, or of another workspace", given));
   }
   if (is_credential_path(name(path)) || is_credential_path(name(as_written(given)))) {
     throw bad_input(fmt::format("{} may hold credentials, so file tools leave it alone", given));
@@ -156,6 +162,9 @@ fs::path Workspace::to_read(const std::string& given) const {
 }
 
 fs::path Workspace::to_write(const std::string& given) const {
+  if (is_source_) {
+    throw bad_input("the workspace has been removed");
+  }
   fs::path path = to_read(given);
   // A hook, or a setting that names a program, would run without the approval that shell needs.
   if (in_git_folder(name(path)) || is_within(path, fs::weakly_canonical(root_ / ".git")) ||
@@ -196,10 +205,11 @@ std::string Workspace::content(const fs::path& file) const {
 
 std::string Workspace::name(const fs::path& path) const { return path.lexically_relative(root_); }
 
-bool Workspace::in_store(const fs::path& path) const {
+bool Workspace::is_withheld(const fs::path& path) const {
   const fs::path others = workspaces_beside(store_);
   return !store_.empty() &&
-         (is_within(path, store_) || (is_within(path, others) && !is_within(root_, others)));
+         (is_within(path, store_) || (is_within(path, others) && !is_within(root_, others)) ||
+          is_in_user_folder(user_prefixes_, path));
 }
 
 std::string Workspace::redacted(std::string_view text) const { return redact(secrets_, text); }
@@ -231,10 +241,17 @@ std::vector<std::string> sandbox_words(const ToolSite& site, const Tool& tool) {
   for (const char* path : {"/etc/gshadow", "/etc/shadow", "/etc/ssh", "/etc/ssl/private"}) {
     hide(words, path);
   }
-  // Before the workspace, which may be one of these.
+  // Before the workspace, which may be in one of these.
   const fs::path others = workspaces_beside(site.store);
-  for (const fs::path& seen : places_of(others, readable)) {
-    words.insert(words.end(), {"--tmpfs", seen});
+  Words homes = user_prefixes(others);
+  for (std::string& prefix : homes) {
+    prefix = fs::path(prefix).parent_path();
+  }
+  homes.push_back(others);
+  for (const std::string& home : homes) {
+    for (const fs::path& seen : places_of(home, readable)) {
+      words.insert(words.end(), {"--tmpfs", seen});
+    }
   }
   words.insert(words.end(), {"--bind", workspace, workspace, "--chdir", workspace});
 

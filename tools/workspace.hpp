@@ -32,7 +32,8 @@ class Workspace {
   // A resolved path as the model should write it.
   [[nodiscard]] std::string name(const Path& path) const;
 
-  [[nodiscard]] bool in_store(const Path& path) const;
+  // Whether it is in the store, or among the files of other sessions or users.
+  [[nodiscard]] bool is_withheld(const Path& path) const;
 
   // Text as the model may see it.
   [[nodiscard]] std::string redacted(std::string_view text) const;
@@ -43,6 +44,8 @@ class Workspace {
 
   Path root_;
   Path store_;
+  bool is_source_ = false;  // The session has no copy yet, and reads what all sessions read.
+  std::vector<std::string> user_prefixes_;
   std::vector<std::string> read_only_;
   Secrets secrets_;
 };

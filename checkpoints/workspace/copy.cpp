@@ -7,6 +7,7 @@
 #include "checkpoints/workspace/manifest.hpp"
 #include "support/hash.hpp"
 #include "support/os/shortage.hpp"
+#include "support/os/user_folders.hpp"
 
 namespace perdure {
 namespace {
@@ -33,11 +34,13 @@ fs::path target_in_copy(const fs::path& link, const fs::path& source) {
 void copy_tree(const fs::path& source, const fs::path& draft, const std::string& store,
                const std::stop_token& stop) {
   fs::create_directories(draft);
+  const std::vector<std::string> users = user_prefixes(workspaces_beside(store), source);
   for (fs::recursive_directory_iterator entry(source); entry != end(entry); ++entry) {
     throw_if_stopped(stop);
     const fs::path& from = entry->path();
     const fs::path to = draft / from.lexically_relative(source);
-    if (from == store || from == workspaces_beside(store) || from == draft) {
+    if (from == store || from == workspaces_beside(store) || from == draft ||
+        is_in_user_folder(users, from)) {
       entry.disable_recursion_pending();
     } else if (entry->is_symlink()) {
       fs::create_symlink(target_in_copy(from, source), to);

@@ -10,6 +10,7 @@
 #include "runtime/agent/table.hpp"
 #include "runtime/memory/user_scopes.hpp"
 #include "runtime/sessions/input_events.hpp"
+#include "runtime/sessions/own_workspaces.hpp"
 #include "runtime/sessions/scripts.hpp"
 #include "runtime/sessions/starting.hpp"
 #include "support/error_codes.hpp"
@@ -87,7 +88,9 @@ ServedAgents::ServedAgents(const OpenStore& storage, const std::vector<std::stri
                            bool is_private)
     : storage_(&storage), is_private_(is_private), files_(files) {
   for (const std::string& file : files) {
-    const Agent agent = read_served(file).agent;
+    const Definition definition = read_served(file);
+    const Agent& agent = definition.agent;
+    note_user_folders(storage, definition.workspace);
     note_paths(original_paths(agent));
     // Clients can add notes to a user's scope before that user has a session.
     if (const std::vector<std::string> templates = user_templates_of(agent); !templates.empty()) {

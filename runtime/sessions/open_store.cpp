@@ -37,7 +37,7 @@ std::string data_directory() {
 std::string private_directory(const std::string& path) {
   std::filesystem::create_directories(path);
   std::filesystem::permissions(path, std::filesystem::perms::owner_all);
-  return path;
+  return std::filesystem::canonical(path);  // As workspaces are, with which it is compared.
 }
 
 std::vector<std::string> recent_ids(Store& store) {

@@ -1,11 +1,13 @@
 #include "runtime/sessions/own_workspaces.hpp"
 
 #include <algorithm>
+#include <climits>
 #include <filesystem>
 
 #include <fmt/core.h>
 
 #include "support/hash.hpp"
+#include "support/os/user_folders.hpp"
 #include "support/text.hpp"
 
 namespace perdure {
@@ -18,9 +20,14 @@ constexpr std::string_view made_prefix = "made-";
 
 fs::path home_of(const OpenStore& storage) { return workspaces_beside(storage.directory); }
 
+// A capital gets a '+' before it, which no id has, since a file system may ignore case.
 fs::path folder_of_session(const OpenStore& storage, const std::string& id) {
   check_session_id(id);
-  return home_of(storage) / "sessions" / id;
+  std::string name;
+  for (const char c : id) {
+    name += is_upper(c) ? std::string{'+', c} : std::string{c};
+  }
+  return home_of(storage) / "sessions" / (name.size() > NAME_MAX ? id : name);
 }
 
 fs::path links_of_user(const OpenStore& storage, const std::string& user) {
@@ -49,14 +56,45 @@ void remove_tree(const fs::path& path) {
   fs::remove(path);
 }
 
-// As on a Mac's disk that a container has mounted.
-bool ignores_case(const fs::path& folder) {
-  std::string other = folder.filename();
+bool has_twin_in_other_case(const fs::path& path) {
+  std::string other = path.filename();
   for (char& c : other) {
     c = is_upper(c) ? to_lower(c) : to_upper(c);
   }
   std::error_code absent;
-  return other != folder.filename() && fs::equivalent(folder, folder.parent_path() / other, absent);
+  return other != path.filename() && fs::equivalent(path, path.parent_path() / other, absent);
+}
+
+// As on a Mac's disk that a container has mounted. The folder may be the mount point, so only a
+// name inside it tells.
+bool ignores_case(const fs::path& folder) {
+  const fs::path probe = folder / (".perdure-case-" + random_name(8));
+  std::error_code refused;
+  if (!fs::create_directory(probe, refused)) {
+    return std::ranges::any_of(children_of(folder), has_twin_in_other_case);
+  }
+  const bool ignores = has_twin_in_other_case(probe);
+  fs::remove(probe);
+  return ignores;
+}
+
+// What comes before the user's name, with its links resolved.
+std::string prefix_of(const std::string& pattern) {
+  const std::string path = fs::absolute(pattern).lexically_normal();
+  const std::size_t at = path.find(user_placeholder);
+  if (at == std::string::npos) {
+    throw bad_input(fmt::format("the workspace {} would be the same for every user", pattern));
+  }
+  const fs::path start = path.substr(0, at);
+  return fs::weakly_canonical(start.parent_path()) / start.filename();
+}
+
+// A user's tools can put a link at files/ann/docs, which must not lead to files/bob.
+void refuse_link_out(const std::string& prefix, const std::string& path) {
+  const std::string own = fs::weakly_canonical(path.substr(0, path.find('/', prefix.size())));
+  if (!(fs::weakly_canonical(path).string() + '/').starts_with(own + '/')) {
+    throw bad_input(fmt::format("the workspace {} leads out of {} through a link", path, own));
+  }
 }
 
 std::string file_name_of(const std::string& user, bool keeps_capitals) {
@@ -106,15 +144,23 @@ bool is_own_path(const OpenStore& storage, const std::string& id, const std::str
 }
 
 std::string user_folder(const std::string& pattern, const std::string& user) {
-  const std::string path = fs::absolute(pattern).lexically_normal();
-  const std::size_t at = path.find(user_placeholder);
-  if (at == std::string::npos) {
-    throw bad_input(fmt::format("the workspace {} would be the same for every user", pattern));
-  }
-  const fs::path parent = path.substr(0, path.rfind('/', at));
+  const std::string prefix = prefix_of(pattern);
+  const fs::path parent = fs::path(prefix).parent_path();
   std::error_code refused;
   fs::create_directories(parent, refused);
-  return replace_all(path, user_placeholder, file_name_of(user, !ignores_case(parent)));
+  const std::string whole = fs::absolute(pattern).lexically_normal();
+  std::string path =
+      prefix + replace_all(whole.substr(whole.find(user_placeholder)), user_placeholder,
+                           file_name_of(user, !ignores_case(parent)));
+  refuse_link_out(prefix, path);
+  return path;
+}
+
+void note_user_folders(const OpenStore& storage, const std::string& pattern) {
+  if (pattern.find(user_placeholder) != std::string::npos) {
+    create_home(storage);
+    note_user_prefix(home_of(storage), prefix_of(pattern));
+  }
 }
 
 // The note comes first, so that no crash leaves a folder that erasing the user would miss.
@@ -123,6 +169,14 @@ void open_user_folder(const OpenStore& storage, const WorkspaceSet& workspace) {
     if ((kept + '/').starts_with(workspace.path + '/') || workspace.path.starts_with(kept + '/')) {
       throw bad_input(fmt::format("a user's folder cannot hold the store or lie in it, as {} would",
                                   workspace.path));
+    }
+  }
+  for (const std::string& prefix : user_prefixes(home_of(storage))) {
+    if (workspace.path.starts_with(prefix)) {
+      refuse_link_out(prefix, workspace.path);
+    } else if (prefix.starts_with(workspace.path + '/')) {
+      throw bad_input(
+          fmt::format("a user's folder cannot hold those of others, as {} would", workspace.path));
     }
   }
   const fs::path links = links_of_user(storage, workspace.user);
@@ -149,7 +203,7 @@ void remove_workspaces(const OpenStore& storage, const std::string& id) {
 void remove_orphaned_workspaces(const OpenStore& storage) {
   Store& store = *storage.store;
   for (const fs::path& folder : children_of(home_of(storage) / "sessions")) {
-    const std::string id = folder.filename();
+    const std::string id = replace_all(folder.filename().native(), "+", "");
     const auto exists = [&] { return std::ranges::count(store.sessions(id), id) > 0; };
     if (!exists() && !store.is_owned(id)) {
       const Ownership owner = store.own(id);
@@ -172,6 +226,15 @@ std::vector<std::string> remove_user_folders(const OpenStore& storage, const std
   }
   remove_tree(links);
   std::erase_if(kept, [](const std::string& folder) { return !fs::exists(folder); });
+  // No session of this machine may have opened it.
+  for (const std::string& prefix : user_prefixes(home_of(storage))) {
+    const std::string folder =
+        prefix + file_name_of(user, !ignores_case(fs::path(prefix).parent_path()));
+    const auto is_there = [&](const std::string& named) { return named.starts_with(folder); };
+    if (!children_of(folder).empty() && std::ranges::none_of(kept, is_there)) {
+      kept.push_back(folder);
+    }
+  }
   return kept;
 }
 

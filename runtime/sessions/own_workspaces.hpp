@@ -5,6 +5,7 @@
 //
 //   STORE-workspaces/sessions/ID/RANDOM    a workspace of that session
 //   STORE-workspaces/users/HASH/           a link to each folder of that user
+//   STORE-workspaces/prefixes/             where users' folders lie; see user_folders.hpp
 
 #include <string>
 #include <string_view>
@@ -27,8 +28,12 @@ inline constexpr std::string_view user_placeholder = "{{user}}";
 // and the same for no two users.
 [[nodiscard]] std::string user_folder(const std::string& pattern, const std::string& user);
 
+// If `pattern` has {{user}}, keeps the folders that it names out of other sessions' copies and
+// sandboxes from now on.
+void note_user_folders(const OpenStore& storage, const std::string& pattern);
+
 // Creates a user's folder if it is missing, and notes it for remove_user_folders(). Throws bad
-// input if the name has led to the store.
+// input if the name has led to the store or to other users' folders.
 void open_user_folder(const OpenStore& storage, const WorkspaceSet& workspace);
 
 // Removes all that Perdure made for the session on this machine. Call it as the session's owner,

@@ -125,6 +125,7 @@ Journal begin_session(const OpenStore& storage, Input input) {
 
   Journal journal(*storage.store, std::move(owner), {});
   const WorkspaceSet workspace = choose_workspace(input, definition, user_in(input.variables));
+  note_user_folders(storage, input.workspace.empty() ? definition.workspace : input.workspace);
   record_start(journal, input, std::move(definition), workspace);
   create_workspace(journal.session().config.workspace);
   return journal;

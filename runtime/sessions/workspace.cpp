@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <optional>
 #include <set>
 
 #include <fmt/core.h>
@@ -151,6 +152,42 @@ void restore(const OpenStore& storage, Journal& journal, const std::stop_token& 
   mark_workspace(journal);
 }
 
+// Goes back to the workspace that the session last had on this machine, and updates that. It has
+// the files that no checkpoint does, and a new one for each visit would fill the disk. Returns
+// false, and changes nothing, if there is none or a file in it is in the way.
+bool return_to_own(const OpenStore& storage, Journal& journal, const std::stop_token& stop) {
+  const Log log = find_session(storage, journal.id());
+  std::optional<WorkspaceSet> own;
+  Seq left_at = 0;
+  const auto note = [&](const Entry& entry, std::size_t) {
+    const auto* set = std::get_if<WorkspaceSet>(&entry.event);
+    if (set == nullptr) {
+      own.reset();  // The paths so far are another session's, or came in a bundle.
+    } else if (is_own_path(storage, log.id, set->path)) {
+      own = *set;
+      left_at = 0;
+    } else if (left_at == 0) {
+      left_at = entry.seq;
+    }
+    return true;
+  };
+  scan(log, {1, log.head.seq}, note, {WorkspaceSet::type, Forked::type, Imported::type});
+  if (!own || left_at == 0 || identity_of(own->path) == 0) {
+    return false;
+  }
+  const FileUpdate update =
+      update_of(*own, file_history_at(log, left_at), file_history_at(log, log.head.seq));
+  FileRestorer files(own->path, update.wanted, update.base);
+  if (!files.conflicts().empty()) {
+    return false;
+  }
+  files.restore(*storage.store, stop);
+  files.keep();
+  journal.record(std::move(*own), wall_clock());
+  mark_workspace(journal);
+  return true;
+}
+
 // Each machine and store has its own place for the workspaces that it makes and removes. The last
 // one is copied if it is at hand, since it has more than a checkpoint does.
 void bring_home(const OpenStore& storage, Journal& journal, const std::stop_token& stop) {
@@ -158,6 +195,9 @@ void bring_home(const OpenStore& storage, Journal& journal, const std::stop_toke
   const WorkspaceSet last = session.config.workspace;
   const bool was_borrowing = is_borrowing(session);
   const bool is_at_hand = has_its_files(session);
+  if (!is_at_hand && !was_borrowing && return_to_own(storage, journal, stop)) {
+    return;
+  }
   move_to_own(storage, journal, last.source);
   if (is_at_hand) {
     copy_workspace(last.path, session.config.workspace.path, storage.directory, stop);
@@ -177,13 +217,15 @@ void adopt_unnamed(const OpenStore& storage, Journal& journal) {
   require_directory(journal, workspace.path);
 }
 
-// Only a copy that Perdure keeps, of a source that has something in it, is put off.
+// Only a copy that Perdure keeps, of a source that has something in it, is put off. Files that the
+// session has recorded may be in no other machine's source, so they are copied at once.
 void adopt_borrowed(const OpenStore& storage, Journal& journal, const std::stop_token& stop) {
   const WorkspaceSet& workspace = journal.session().config.workspace;
   if (identity_of(workspace.path) == 0) {
     require_directory(journal, workspace.source);
   }
-  if (workspace.kind != WorkspaceKind::made || is_blank(workspace.source)) {
+  if (workspace.kind != WorkspaceKind::made || is_blank(workspace.source) ||
+      journal.session().work.files.count > 0) {
     stop_borrowing(storage, journal.session(), stop);
     record_files(storage, journal, stop);
   }
@@ -222,6 +264,28 @@ WorkspaceSet choose_workspace(const Input& input, const Definition& definition,
 bool is_kept_apart(const Session& session) {
   const WorkspaceSet& workspace = session.config.workspace;
   return workspace.kind == WorkspaceKind::made || !workspace.user.empty() || must_leave(session);
+}
+
+FileUpdate update_of(const WorkspaceSet& workspace, FileHistory here, const FileHistory& later) {
+  FileUpdate update{later.files, std::move(here.files)};
+  const auto leave_unchanged = [&](const Manifest& files) {
+    for (const auto& [path, entry] : files) {
+      std::error_code absent;
+      if (later.files.contains(path) && same_content(entry, later.files.at(path)) &&
+          fs::exists(fs::symlink_status(fs::path(workspace.path) / path, absent))) {
+        update.wanted.erase(path);
+      }
+    }
+  };
+  leave_unchanged(here.unrecorded);
+  if (!workspace.user.empty()) {
+    leave_unchanged(update.base);
+  }
+  update.base.merge(here.unrecorded);
+  std::erase_if(update.base, [&](const auto& file) {
+    return !update.wanted.contains(file.first) && !later.deleted.contains(file.first);
+  });
+  return update;
 }
 
 void refuse_conflicts(const FileRestorer& files, const WorkspaceSet& workspace) {
@@ -272,8 +336,11 @@ void adopt_workspace(const OpenStore& storage, Journal& journal, const std::stop
     return;  // It works where its root does.
   }
   if (must_leave(session)) {
-    // Another user's folder is not copied: the session keeps only what it has recorded.
-    move_to_own(storage, journal, workspace.named && workspace.user.empty() ? workspace.path : "");
+    // Neither another user's folder is copied, nor a directory that has lost the session's files.
+    // The session then gets what it has recorded.
+    const bool is_copied = workspace.named && workspace.user.empty() &&
+                           (session.work.files.count == 0 || has_its_files(session));
+    move_to_own(storage, journal, is_copied ? workspace.path : "");
   } else if (workspace.kind == WorkspaceKind::made &&
              !is_own_path(storage, journal.id(), workspace.path)) {
     bring_home(storage, journal, stop);
@@ -306,6 +373,18 @@ bool has_its_files(const Session& session) {
     return false;
   }
   return files.count == 0 || !is_blank(path) || (is_same && awaits_check(session));
+}
+
+void finish_restoring(const Log& log, const Session& session) {
+  const std::string& path = session.config.workspace.path;
+  const FileTotals& files = session.work.files;
+  if (files.directory != 0 && identity_of(path) == files.directory &&
+      FileRestorer::was_cut_short(path)) {
+    FileRestorer restorer(path, FileRestorer::missing_from(path, manifest_at(log, log.head.seq)),
+                          {});
+    restorer.restore(*log.store);
+    restorer.keep();
+  }
 }
 
 void mark_workspace(Journal& journal) {

@@ -7,7 +7,9 @@
 #include <stop_token>
 #include <string>
 
+#include "checkpoints/reader.hpp"
 #include "checkpoints/workspace/file_restorer.hpp"
+#include "checkpoints/workspace/manifest.hpp"
 #include "runtime/sessions/input.hpp"
 #include "runtime/sessions/open_store.hpp"
 #include "state/events.hpp"
@@ -29,6 +31,19 @@ void create_workspace(const WorkspaceSet& workspace);
 // Whether the session's files are kept from other sessions, in a place that no person chose.
 [[nodiscard]] bool is_kept_apart(const Session& session);
 
+// What a workspace has to become, and what in it may be replaced or removed.
+struct FileUpdate {
+  Manifest wanted;
+  Manifest base;
+};
+
+// For a workspace that the session left at `here`. Only a file that the later history has, or saw
+// deleted, is touched. One that went on changing here without being recorded stays as it is, unless
+// that history has changed it too. In a user's folder that holds for every file, as the user's
+// other sessions work there.
+[[nodiscard]] FileUpdate update_of(const WorkspaceSet& workspace, FileHistory here,
+                                   const FileHistory& later);
+
 // Throws bad input that names the files in the way, if there are any.
 void refuse_conflicts(const FileRestorer& files, const WorkspaceSet& workspace);
 
@@ -44,7 +59,11 @@ void adopt_workspace(const OpenStore& storage, Journal& journal, const std::stop
 // Whether the directory at the path of its named workspace is the one that has its files.
 [[nodiscard]] bool has_its_files(const Session& session);
 
-// Records that it is.
+// Clears up after a process that died as it restored the session's files, and writes those that are
+// missing. Call it as the session's owner.
+void finish_restoring(const Log& log, const Session& session);
+
+// Records that the directory at the path has the session's files.
 void mark_workspace(Journal& journal);
 
 // For a session that leaves this machine: makes its copy now, if it has only read the source so

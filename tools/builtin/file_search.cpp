@@ -57,7 +57,7 @@ std::optional<std::vector<Entry>> children(const Workspace& workspace, const Ent
   try {
     for (const fs::directory_entry& child : fs::directory_iterator(folder.path)) {
       std::error_code vanished;
-      if (child.path().filename() != ".git" && !workspace.in_store(child)) {
+      if (child.path().filename() != ".git" && !workspace.is_withheld(child)) {
         found.push_back({.name = workspace.name(child),
                          .path = child.path(),
                          .type = child.symlink_status(vanished).type(),

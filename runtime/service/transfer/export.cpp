@@ -73,6 +73,7 @@ void come_to_rest(const Requester& who, Journal& journal, const Ownership& root)
 void record_workspace(const OpenStore& storage, Journal& journal) {
   const Session& session = journal.session();
   stop_borrowing(storage, session);
+  finish_restoring(find_session(storage, journal.id()), session);
   if (!has_its_files(session)) {
     if (!storage.store->is_shared()) {
       log_warning(

@@ -163,37 +163,6 @@ WorkspaceSet workspace_for(const Requester& who, const ImportRequest& request,
   return named_workspace(id);
 }
 
-// What a workspace that holds `here` has to become, and what in it may be replaced or removed.
-struct FileUpdate {
-  Manifest wanted;
-  Manifest base;
-};
-
-// Only a file that the bundle has, or saw deleted, is touched. One that went on changing here
-// without being recorded stays as it is, unless the bundle has changed it too. In a user's folder
-// that holds for every file, as the user's other sessions work there.
-FileUpdate update_of(const WorkspaceSet& workspace, FileHistory here, const FileHistory& bundle) {
-  FileUpdate update{bundle.files, std::move(here.files)};
-  const auto leave_unchanged = [&](const Manifest& files) {
-    for (const auto& [path, entry] : files) {
-      std::error_code absent;
-      if (bundle.files.contains(path) && same_content(entry, bundle.files.at(path)) &&
-          fs::exists(fs::symlink_status(fs::path(workspace.path) / path, absent))) {
-        update.wanted.erase(path);
-      }
-    }
-  };
-  leave_unchanged(here.unrecorded);
-  if (!workspace.user.empty()) {
-    leave_unchanged(update.base);
-  }
-  update.base.merge(here.unrecorded);
-  std::erase_if(update.base, [&](const auto& file) {
-    return !update.wanted.contains(file.first) && !bundle.deleted.contains(file.first);
-  });
-  return update;
-}
-
 Journal journal_from_snapshot(Store& store, const Comparison& against) {
   Session start;
   if (against.local) {
@@ -262,6 +231,7 @@ ImportResult import_bundle(const Requester& who, const ImportRequest& request) {
   const Comparison& against = survey.root;
   const std::string& id = against.owner.session;
   if (is_known(survey)) {
+    finish_restoring(*against.local, current_state(*against.local));
     return {id, Arrival::known};
   }
   if (has_diverged(survey)) {

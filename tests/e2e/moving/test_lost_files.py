@@ -69,6 +69,22 @@ def test_a_move_back_through_a_server_finds_what_stayed_behind(perdure, elsewher
     assert texts(own) == {"note": "two", ".gitignore": "out\n", "out": "built\n"}
 
 
+def test_an_import_that_died_after_its_commit_is_cleared_up(perdure, elsewhere, model):
+    put_aside = {".perdure-restoring/old-0": "draft"}
+    fill(perdure.work, {"thesis": "first"})
+    work(perdure, model)
+    bundle = perdure.export("--move")
+    arrive(elsewhere, bundle)
+    fill(elsewhere.work, put_aside)
+
+    arrive(elsewhere, bundle)
+    assert texts(elsewhere.work) == {"thesis": "first"}
+
+    fill(elsewhere.work, put_aside | {"thesis": "second"})
+    perdure("import", elsewhere.export("--move"), "--trust")
+    assert texts(perdure.work) == texts(elsewhere.work) == {"thesis": "second"}
+
+
 def test_a_result_is_never_durable_before_its_files(perdure, model, gate):
     make = "for n in range(400): open(f'f{n}', 'w').write(str(n))\nprint('wrote', 400)"
     agent = perdure.agent(

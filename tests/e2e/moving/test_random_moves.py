@@ -19,8 +19,7 @@ SECRET = "hunter2-hunter2"
 
 
 def texts(machine):
-    """Without what a killed import had put aside, which the next run clears."""
-    found = [each for each in tree(machine.work).items() if not each[0].startswith(".perdure-")]
+    found = tree(machine.work).items()
     return {name: entry[1].decode() for name, entry in found if entry[0] == "file"}
 
 

@@ -7,8 +7,9 @@ import pytest
 
 from harness import call, shell_tool
 from harness.served import JOB, Served
+from harness.tools import can_run
 from harness.workers import await_status, start_worker
-from harness.workspaces import fill, shell, tree
+from harness.workspaces import fill, shell, tree, work_on
 
 FILES = {
     "builtin": ["shell", "write_file", "read_file", "list_files"],
@@ -112,6 +113,77 @@ def test_no_session_reaches_the_others_through_a_workspace_around_the_store(perd
     assert begin(agent, "cy", shell("find . -name id.txt; echo none")) == "none\n"
 
 
+@pytest.mark.parametrize("pattern", ["files/{{user}}", "user-{{user}}/docs"])
+def test_a_workspace_around_users_folders_does_not_show_them(perdure, model, pattern):
+    secret = pattern.replace("{{user}}", "ann") + "/id.txt"
+    fill(perdure.home, {secret: "passport", "user-guide": "Welcome"})
+    around = perdure.agent(workspace=".", **FILES)
+    server = Served(perdure, around, perdure.agent("own.toml", workspace=pattern, **FILES))
+    looks = [call("read_file", path=secret), call("list_files"), shell("find . -name id.txt")]
+    model.replies(*looks, shell("cat user-guide"), "Done.")
+
+    server.start(variables={"user": "bob"})
+    server.await_stop()
+
+    read, listed, found, guide = (request.last for request in model.requests[1:])
+    assert "another workspace" in read
+    assert "id.txt" not in listed + found
+    assert "user-guide" in listed
+    assert guide == "Welcome"
+
+
+@pytest.mark.skipif(
+    not can_run("bwrap", "--unshare-all", "--ro-bind", "/", "/", "true"),
+    reason="bubblewrap cannot make a sandbox here",
+)
+def test_a_sandbox_that_can_read_around_users_folders_sees_only_its_own(perdure, model):
+    fill(perdure.home / "files", {"ann/id.txt": "passport", "bob/id.txt": "licence"})
+    sandboxed = {"shell": {"sandbox": True, "readable": [str(perdure.home)]}}
+    agent = perdure.agent(workspace="files/{{user}}", builtin=["shell"], tools=sandboxed)
+    model.replies(shell("test -f ../../agent.toml && cat ../*/id.txt"), "Done.")
+
+    perdure.run(agent, "Go.", "--var", "user=bob")
+
+    assert model.requests[-1].last == "licence"
+
+
+def test_a_link_in_one_users_folder_makes_no_workspace_of_anothers(perdure, model):
+    fill(perdure.home / "files", {"ann/docs/id.txt": "passport"})
+    agent = perdure.agent(workspace="files/{{user}}/docs", **FILES)
+    model.replies("Done.")
+    perdure.run(agent, "Go.", "--var", "user=bob")
+    (perdure.home / "files/bob/docs").rmdir()
+    (perdure.home / "files/bob/docs").symlink_to("../ann/docs")
+
+    begun = perdure("run", agent, "Go.", "--var", "user=bob", status=2)
+    resumed = perdure.resume("Go on.", status=2)
+
+    assert "through a link" in begun.err
+    assert "through a link" in resumed.err
+
+
+def test_a_session_that_removed_its_copy_does_not_write_to_the_original(perdure, begin):
+    fill(perdure.work, {"policy": "30 days"})
+    agent = perdure.agent(workspace="work", **FILES)
+
+    assert "removed" in begin(agent, "job", shell('rm -r "$PWD"'), WRITE)
+
+    assert set(tree(perdure.work)) == {"policy"}
+
+
+def test_ids_that_differ_in_case_have_folders_that_differ_in_more(perdure, begin):
+    agent = perdure.agent(**FILES)
+    folders = []
+    for session in "job", "Job":
+        begin(agent, session, WRITE)
+        folders.append(workspace_of(perdure, session))
+
+    perdure("gc", status=None)
+
+    assert folders[0].parent.name.lower() != folders[1].parent.name.lower()
+    assert all((folder / "id.txt").exists() for folder in folders)
+
+
 def test_a_copy_that_is_lost_is_restored(perdure, model, begin):
     begin(perdure.agent(**FILES), "job", WRITE)
     shutil.rmtree(workspace_of(perdure).parent)
@@ -144,6 +216,22 @@ def test_a_session_that_gains_a_user_leaves_the_common_workspace(perdure, model)
     assert set(tree(workspace_of(perdure))) == {"policy", "id.txt"}
 
 
+@pytest.mark.parametrize("found", [{}, {"other": "text"}])
+def test_a_session_that_gains_a_user_keeps_the_files_that_the_common_one_lost(
+    perdure, model, found
+):
+    fill(perdure.work, {"id.txt": "passport"})
+    model.replies("Done.", READ, "Done.")
+    perdure.run(perdure.agent(workspace="work", **FILES), "Go.")
+    perdure.work.rename(perdure.home / "old")
+    perdure.work.mkdir()
+    fill(perdure.work, found)
+
+    perdure.resume("Read it.", "--var", "user=ann")
+
+    assert model.requests[-1].last == "passport"
+
+
 def test_a_fork_of_a_turn_before_the_copy_has_the_agents_files(perdure, model, begin):
     fill(perdure.work, {"id.txt": "blank"})
     begin(perdure.agent(workspace="work", **FILES), "job", READ, WRITE)
@@ -169,6 +257,23 @@ def test_another_machine_makes_its_own_copy(site, model):
 
     assert Path(await_status(desk, "done")["workspace"]).is_relative_to(far.home)
     assert model.requests[-1].last == "blank"
+
+
+def test_a_session_that_comes_back_to_a_machine_goes_on_in_the_copy_that_it_had(site, model):
+    desk, far = site("desk"), site("far")
+    fill(desk.work, {".gitignore": "lib\n", "lib/run": "ignored", "note": "one", "gone": ""})
+    model.replies(WRITE, "Done.")
+    desk.run(desk.agent(workspace="work", **FILES), "Go.", "--var", "user=ann")
+    first = workspace_of(desk)
+    first.rename(desk.home / "unseen")
+    work_on(far, model, "printf two >note; rm gone; echo id.txt >>.gitignore")
+    shutil.rmtree(workspace_of(far))
+    (desk.home / "unseen").rename(first)
+
+    work_on(desk, model, "cat lib/run note id.txt; ls gone 2>/dev/null; true")
+
+    assert model.requests[-1].last == "ignoredtwopassport"
+    assert list(first.parent.iterdir()) == [first]
 
 
 def test_a_users_sessions_and_forks_share_one_folder(perdure, model):
@@ -246,6 +351,17 @@ def test_no_name_leads_to_the_workspaces_of_others(perdure):
     assert "the store" in perdure.run(agent, "Go.", "--var", "user=data-workspaces", status=2).err
 
 
+def test_no_name_leads_to_the_folders_of_another_agents_users(perdure, model):
+    model.replies("Done.")
+    perdure.run(perdure.agent("a.toml", workspace="files/{{user}}"), "Go.", "--var", "user=ann")
+
+    refusal = perdure(
+        "run", perdure.agent(workspace="{{user}}"), "Go.", "--var", "user=files", status=2
+    )
+
+    assert "those of others" in refusal.err
+
+
 def test_the_workspaces_that_perdure_made_go_with_their_sessions(perdure, begin):
     fill(perdure.work, {"policy": "30 days"})
     begin(perdure.agent(workspace="work", **FILES), "job", WRITE, shell("mkdir -m 500 cache"))
@@ -274,3 +390,13 @@ def test_erasing_a_user_removes_only_a_folder_that_perdure_created(perdure, mode
 
     assert kept == [[], [str(perdure.home / "files/bob")]]
     assert set(tree(perdure.home / "files")) == {"bob/contract", "bob/id.txt"}
+
+
+def test_erasing_a_user_names_a_folder_that_no_session_here_has_opened(perdure, model):
+    fill(perdure.home / "files/bob", {"contract": "the original"})
+    model.replies("Done.")
+    perdure.run(perdure.agent(workspace="files/{{user}}"), "Go.", "--var", "user=ann")
+
+    erased = perdure.json("erase", "--user", "bob")
+
+    assert erased["kept_folders"] == [str(perdure.home / "files/bob")]
