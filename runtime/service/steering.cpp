@@ -176,6 +176,11 @@ Accepted resume_session(const Requester& who, const ResumeRequest& request) {
   input.has_sequel = request.has_sequel;
   require_session(who.storage, id);
   refuse_child(id, "resume");
+  if (who.served != nullptr && (names_agent(input) || !input.variables.empty())) {
+    const Session session = state_of(who, id);
+    check_user_of(who, id, session, request.variables);
+    check_changes(who, session, request);
+  }
   if (is_repeat(who, id)) {
     if (!repeat_goes_on(who, input)) {
       return {id};

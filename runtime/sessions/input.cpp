@@ -132,7 +132,12 @@ MessageAdded message_in(const Input& input) {
 
 Variables scope_values_for(const Agent& agent, const Variables& given) {
   Variables known = agent.memory.defaults;
-  assign(known, given);
+  // A null names nobody. As text, it would be one scope for all who have no name.
+  for (const Variable& variable : given) {
+    if (variable.value != "null") {
+      assign(known, {variable});
+    }
+  }
   for (const std::string& scope : scope_templates(agent.memory)) {
     for (const std::string& name : placeholders(scope)) {
       if (find_variable(known, name) == nullptr) {

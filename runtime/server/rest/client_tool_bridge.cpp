@@ -1,6 +1,8 @@
 #include "runtime/server/rest/client_tool_bridge.hpp"
 
 #include <algorithm>
+#include <string_view>
+#include <utility>
 
 #include "support/hash.hpp"
 
@@ -20,7 +22,7 @@ Handle ClientToolBridge::attend(const std::string& session, Send send) {
 Handle ClientToolBridge::dispatch(const char* kind, const Tool& tool, const Invocation& invocation,
                                   Milliseconds settling, Done done) {
   const std::string ticket = random_name(24);
-  tickets_[ticket] = {invocation.user, std::move(done)};
+  tickets_[ticket] = {invocation.user, std::string_view(kind) == "check", std::move(done)};
   const auto stream = streams_.find(invocation.session);
   if (stream != streams_.end()) {
     (*stream->second)(kind,
@@ -34,17 +36,23 @@ Handle ClientToolBridge::dispatch(const char* kind, const Tool& tool, const Invo
   const Handle timer =
       loop_->after(stream == streams_.end() ? 0 : settling + tool.timeout,
                    [this, ticket, timeout = tool.timeout] {
-                     static_cast<void>(report(ticket, {}, FunctionOutcome::unknown,
-                                              "no result within " + format_duration(timeout)));
+                     if (auto waiting = tickets_.extract(ticket)) {
+                       waiting.mapped().done(FunctionOutcome::unknown,
+                                             "no result within " + format_duration(timeout));
+                     }
                    });
   return {timer.get(), [this, ticket, timer](void*) { tickets_.erase(ticket); }};
 }
 
-bool ClientToolBridge::report(const std::string& ticket, const std::string& user,
+bool ClientToolBridge::report(const Requester& who, const std::string& ticket,
                               FunctionOutcome outcome, std::string output) {
   const auto waiting = tickets_.find(ticket);
-  if (waiting == tickets_.end() || (!user.empty() && user != waiting->second.user)) {
+  if (waiting == tickets_.end() || (!who.user.empty() && who.user != waiting->second.user)) {
     return false;
+  }
+  if (waiting->second.is_check && !who.may_approve) {
+    outcome = FunctionOutcome::unknown;
+    output = "its check was answered with a token that may not settle a call";
   }
   tickets_.extract(waiting).mapped().done(outcome, std::move(output));
   return true;

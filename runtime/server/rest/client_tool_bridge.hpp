@@ -7,6 +7,7 @@
 
 #include <boost/describe/enum.hpp>
 
+#include "runtime/service/types/requester.hpp"
 #include "support/json.hpp"
 #include "tools/tool_runner.hpp"
 
@@ -23,8 +24,9 @@ class ClientToolBridge final : public ToolRunner {
   using Send = std::function<void(const char* event, const Json& data)>;
   [[nodiscard]] Handle attend(const std::string& session, Send send);
 
-  // False if nothing waits for that ticket any more, or if `user` is given and it is another's.
-  [[nodiscard]] bool report(const std::string& ticket, const std::string& user,
+  // False if nothing waits for that ticket any more, or if it is another user's. A check's verdict
+  // settles a call, so it counts as unknown unless its sender may approve.
+  [[nodiscard]] bool report(const Requester& who, const std::string& ticket,
                             FunctionOutcome outcome, std::string output);
 
   Handle run(const Tool& tool, const Invocation& invocation,
@@ -38,6 +40,7 @@ class ClientToolBridge final : public ToolRunner {
 
   struct Ticket {
     std::string user;
+    bool is_check = false;
     Done done;
   };
 

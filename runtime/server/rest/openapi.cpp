@@ -48,6 +48,7 @@ const std::map<std::string, FieldNote>& field_notes() {
       {"tools.timeout", {"In seconds.", R"({"minimum":0.001,"maximum":2592000})"}},
       {"top", {.limits = R"({"minimum":1,"maximum":1000})"}},
       {"turn", {"A turn; 0 is the start. If it may be left out, the latest is meant."}},
+      {"user", {"A user's name.", R"({"minLength":1})"}},
       {"wait", {"Respond once the session has stopped."}},
       {"window", {"In tokens.", R"({"minimum":256})"}},
       {"without", {"Turns to leave out: 3,7-9", R"({"pattern":"^[0-9,-]{0,200}$"})"}},

@@ -148,7 +148,7 @@ BOOST_DESCRIBE_STRUCT(ResultRequest, (), (ticket, outcome, output))
 
 void report_result(ApiCall& call) {
   auto [ticket, outcome, output] = from_json<ResultRequest>(call.fields);
-  if (!call.backend.client_tools.report(ticket, call.who.user, outcome, std::move(output))) {
+  if (!call.backend.client_tools.report(call.who, ticket, outcome, std::move(output))) {
     throw HttpError(404, "nothing waits for that ticket: it has timed out, or its run has ended");
   }
   call.reply.send({200, "{}"});

@@ -104,14 +104,15 @@ void close_unanswered(Journal& journal, const std::string& sender, const ChatHis
   }
 }
 
-void record_news(Journal& journal, const std::string& sender, const ChatHistory& history,
-                 News news) {
+void record_news(Journal& journal, const Requester& who, const ChatHistory& history, News news) {
+  const std::string sender = name_of(who);
   const Session& session = journal.session();
   const Secrets secrets = secrets_of(session.config.agent);
   for (const CallFinished& result : news.results) {
     if (const Call* call = find_call(session, result.call)) {
       record_result(journal, *call, result.outcome, redact(secrets, result.output));
     } else if (result.outcome == Outcome::succeeded) {
+      require_approver(who);
       record_checked(journal,
                      Settled{result.call, true, redact(secrets, result.output), {}, sender});
     }
@@ -161,7 +162,7 @@ ChatExchange carry_on(const Requester& who, const std::string& id, const Session
   if (journal.session().conversation.exchanged_at != session.conversation.exchanged_at) {
     throw overtaken(id);
   }
-  record_news(journal, name_of(who), history, news);
+  record_news(journal, who, history, news);
   return record_exchange({id, std::move(journal)}, history);
 }
 

@@ -7,6 +7,7 @@
 #include "checkpoints/codec.hpp"
 #include "checkpoints/workspace/manifest.hpp"
 #include "runtime/service/transfer/transfers.hpp"
+#include "runtime/service/types/access.hpp"
 #include "runtime/sessions/input_events.hpp"
 #include "runtime/sessions/own_workspaces.hpp"
 #include "runtime/sessions/session_state.hpp"
@@ -166,6 +167,7 @@ ForkResult fork_session(const Requester& who, const ForkRequest& request) {
   if (!reads_whole([&] { now = current_state(log); }, "the fork is not trusted")) {
     now.provenance.trust = Trust::unreviewed;
   }
+  check_changes(who, now, request);
   // The parent may have been given its user after that turn.
   if (now.work.user != then.work.user && find_variable(input.variables, "user") == nullptr) {
     input.variables.push_back({"user", serialize(now.work.user)});

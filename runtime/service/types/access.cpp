@@ -147,14 +147,51 @@ void check_variables(const Requester& who, const Variables& variables) {
   if (who.user.empty() || std::ranges::all_of(variables, is_user)) {
     return;
   }
-  std::vector<std::string> choosing;
   for (const ServedAgent& agent : who.served->all()) {
-    add_choosing_variables(read_served(agent.file).agent, choosing);
-  }
-  for (const std::string& name : choosing) {
-    if (find_variable(variables, name) != nullptr) {
-      throw forbidden(fmt::format("give '{}', which chooses whose notes are used", name));
+    const Definition definition = read_served(agent.file);
+    std::vector<std::string> choosing;
+    add_choosing_variables(definition.agent, choosing);
+    for (const Variable& variable : variables) {
+      const std::string& name = variable.name;
+      if (std::ranges::count(choosing, name) > 0) {
+        throw forbidden(fmt::format("give '{}', which chooses whose notes are used", name));
+      }
+      if (!is_user(variable) && std::ranges::count(definition.steps, name, &Step::save_as) > 0) {
+        throw forbidden(fmt::format("give '{}', which is the result of a step", name));
+      }
     }
+  }
+}
+
+void check_changes(const Requester& who, const Session& session, const Settings& settings) {
+  if (who.user.empty()) {
+    return;
+  }
+  const Agent& agent = session.config.agent;
+  // An imported transcript has no agent yet.
+  if (!settings.agent.empty() && settings.agent != agent.name && !agent.source.empty()) {
+    throw forbidden("give a session another agent");
+  }
+  for (const Step& step : session.work.plan.steps) {
+    for (const std::string& name : argument_placeholders(step.arguments)) {
+      const Variable* known = find_variable(session.work.variables, name);
+      const Variable* given = find_variable(settings.variables, name);
+      if (name != "user" && known != nullptr && !known->lifted && given != nullptr &&
+          given->value != known->value) {
+        throw forbidden(fmt::format("change '{}', which the step '{}' uses", name, step.id));
+      }
+    }
+  }
+}
+
+// The name in a bundle that nobody has reviewed may be replaced.
+void check_user_of(const Requester& who, const std::string& id, const Session& session,
+                   const Variables& variables) {
+  if (who.served != nullptr && find_variable(variables, "user") != nullptr && is_trusted(session) &&
+      !session.work.user.empty() && session.work.user != user_in(variables)) {
+    throw bad_input(
+        fmt::format("session {} is another user's; a fork can be given to this one", id),
+        ErrorCode::forbidden, {{"session", id}});
   }
 }
 

@@ -1,8 +1,9 @@
 #pragma once
 
-// What the holder of a user's token reaches. All of the rules are here, and none restricts an
-// operator. What is another user's looks as if it did not exist, except that its id is not free.
-// These read the store or the served agents' files, so they block. Any thread may call them.
+// What the holder of a user's token reaches. All of the rules are here, and only check_user_of()
+// restricts an operator. What is another user's looks as if it did not exist, except that its id is
+// not free. These read the store or the served agents' files, so they block. Any thread may call
+// them.
 
 #include <string>
 #include <vector>
@@ -26,8 +27,18 @@ void authorize(const Requester& who, const Json& properties, Json& fields);
 // For an id that was chosen for a session of one user, and that a session of another has.
 [[nodiscard]] Error taken_id(const std::string& id);
 
-// Throws for a variable that would choose whose notes a session reads or writes.
+// Throws for a variable that would choose whose notes a session reads or writes, or that would take
+// the place of what a step finds out.
 void check_variables(const Requester& who, const Variables& variables);
+
+// Throws for settings under which the steps that the session has done, or had approved, would stand
+// for others: another agent, or another value for a variable that steps pass to their tools.
+void check_changes(const Requester& who, const Session& session, const Settings& settings);
+
+// Throws if a remote client's variables name a user, and the session is another's. So a back end
+// that names its user in each request cannot be led into a stranger's session by an id.
+void check_user_of(const Requester& who, const std::string& id, const Session& session,
+                   const Variables& variables);
 
 // Throws unless the requester may let a call run that waits for a person.
 void require_approver(const Requester& who);

@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from harness import call
+from harness import call, shell_tool, until
 from harness.chat import NAMED, WEATHER, ids, post_chat, reply_in, result_for
 from harness.served import JOB, Answer, Served, next_data, server_events
 
@@ -227,6 +227,128 @@ def test_a_token_cannot_choose_a_scope_by_another_variable(perdure, model):
     assert start(server, ann, variables={"topic": "trips"}).status == 201
 
 
+class TestSteps:
+    """A workflow finds the user's account, has a person allow an amount, and pays it."""
+
+    @pytest.fixture
+    def server(self, perdure, marks):
+        tools = {
+            "find": shell_tool('printf "of $PERDURE_USER"', effect="none"),
+            "allow": marks.tool(approval=True),
+            "pay": marks.tool(),
+        }
+        allow = {"tool": "allow", "arguments": {"name": "{{amount}}"}, "needs": ["find"]}
+        pay = {"tool": "pay", "arguments": {"name": "{{amount}} {{account}}"}, "needs": ["allow"]}
+        steps = [{"id": "find", "tool": "find", "save_as": "account"}]
+        steps += [{"id": "allow"} | allow, {"id": "pay"} | pay]
+        lenient = [{"id": "allow", "tool": "find"}]
+        other = perdure.workflow("other.toml", tools=tools, steps=lenient)
+        return Served(perdure, perdure.workflow(tools=tools, steps=steps), other)
+
+    def test_a_token_cannot_give_what_a_step_finds_out(self, server):
+        variables = {"amount": "5", "account": "of ann"}
+
+        refused = start(server, token_for(server, "bob"), message="", variables=variables)
+
+        assert code_of(refused) == (403, "forbidden")
+        assert "'account'" in refused.error
+
+    def test_a_token_cannot_change_what_an_approval_is_for(self, server, marks):
+        bob = token_for(server, "bob")
+        started = start(server, bob, id="job", message="", variables={"amount": "5"})
+
+        for change in ({"variables": {"amount": "5000"}}, {"agent": "other"}):
+            assert server.request("POST", f"{JOB}/resume", change, bob).status == 403
+            assert server.request("POST", f"{JOB}/fork", change | {"turn": 1}, bob).status == 403
+        harmless = {"agent": "agent", "variables": {"amount": "5", "mood": "calm"}, "wait": True}
+        assert server.request("POST", f"{JOB}/resume", harmless, bob).status == 200
+        server.post(f"{JOB}/calls/{started.json['waiting'][0]['call']}/approve", wait=True)
+
+        assert marks.names == ["5", "5 of bob"]
+
+
+@pytest.mark.parametrize(("may_approve", "then"), [(False, "stop"), (True, "run")])
+def test_a_checks_verdict_settles_a_call_only_with_may_approve(server, model, may_approve, then):
+    model.replies(call("pay"), "Done.")
+    body = {"agent": "agent", "id": "job", "tools": [{"name": "pay"}]}
+    first = body | {"message": "Go.", "variables": {"user": "ann"}}
+    with closing(server.connect("POST", "/v1/runs", first)) as stream:
+        next_data(server_events(stream.getresponse()), "run")
+    until(lambda: server.get(JOB)["status"] != "running", "the run's end")
+    ann = token_for(server, "ann", may_approve=may_approve)
+
+    with closing(server.connect("POST", "/v1/runs", body | {"resume": True}, ann)) as stream:
+        events = server_events(stream.getresponse())
+        path = f"/v1/runs/results/{next_data(events, 'check')['ticket']}"
+        assert server.request("POST", path, {"outcome": "not_happened"}, ann).status == 200
+        following = next(each for each in events if each["event"] in ("run", "stop"))
+
+    assert following["event"] == then
+    assert len(following["data"].get("unknown", [])) == (0 if may_approve else 1)
+
+
+def test_a_chats_late_result_settles_a_call_only_with_may_approve(server, model):
+    model.replies(call("weather"), "I do not know.", "It rains.")
+    ann, approver = token_for(server, "ann"), token_for(server, "ann", may_approve=True)
+    reply, _ = (
+        reply_in(post_chat(server, "Weather?", headers=ann | NAMED, tools=[WEATHER])) for _ in "ab"
+    )
+    late = ["Weather?", reply, result_for(reply, "drizzle")]
+
+    assert code_of(post_chat(server, *late, headers=ann | NAMED)) == (403, "forbidden")
+    assert len(server.get(JOB)["unknown"]) == 1
+    assert reply_in(post_chat(server, *late, headers=approver | NAMED))["content"] == "It rains."
+
+
+def test_a_token_cannot_ask_the_model_outside_its_sessions_limits(server, model):
+    model.always("Done.")
+    ann = token_for(server, "ann")
+    start(server, ann, id="job")
+
+    assert server.request("POST", f"{JOB}/ask", {}, ann).status == 403
+    assert len(model.requests) == 1
+
+
+def test_a_back_end_that_names_a_user_is_not_given_anothers_session(server, model):
+    model.always(SECRET)
+    server.start(variables={"user": "ann"}, wait=True)
+    bobs = {"message": "What did you say?", "variables": {"user": "bob"}}
+
+    refused = [
+        server.request("POST", f"{JOB}/resume", bobs),
+        server.request("POST", f"{JOB}/resume", {"variables": {"user": None}}),
+        server.request("POST", "/v1/runs", bobs | {"agent": "agent", "id": "job", "resume": True}),
+    ]
+
+    assert [code_of(each) for each in refused] == [(403, "forbidden")] * 3
+    assert server.post(f"{JOB}/resume", variables={"user": "ann"})["user"] == "ann"
+    assert len(model.requests) == 1
+
+
+def test_callers_whose_user_is_null_do_not_share_a_scope(perdure):
+    server = Served(perdure, perdure.agent(memory={"write": "user:{{user}}"}))
+
+    assert code_of(start(server, {}, variables={"user": None})) == (400, "missing_variable")
+
+
+def test_an_empty_name_does_not_stand_for_all_users(server):
+    for path in ("/v1/sessions?user=", "/v1/usage?user"):
+        assert server.request("GET", path).status == 400
+
+
+def test_a_name_that_is_given_twice_cannot_be_anothers(server, model):
+    model.always("Done.")
+    bob = token_for(server, "bob")
+    twice = ['"variables":{"user":"bob","user":"ann"}', '"variables":{},"variables":{"user":"ann"}']
+    twice += ['"variables":{"user":"ann","user":"bob"}']
+
+    for each in twice:
+        body = '{"agent":"agent","message":"Go.",' + each + "}"
+        server.request("POST", "/v1/sessions", body.encode(), bob)
+
+    assert server.get("/v1/sessions?user=ann")["data"] == []
+
+
 def test_only_a_token_that_may_approve_does_and_each_decision_names_who(server, model, marks):
     model.replies(call("ask_user", question="Sure?"), *(call("gated", name=x) for x in "abc"))
     ann, approver = token_for(server, "ann"), token_for(server, "ann", may_approve=True)
@@ -283,14 +405,14 @@ def test_a_token_needs_a_user_and_a_lifetime_within_the_limit(server):
     assert {server.request("POST", "/v1/tokens", body).status for body in bodies} == {400}
 
 
-def test_a_stream_ends_when_its_session_is_given_to_another_user(server, model):
+def test_a_stream_ends_when_its_session_is_given_to_another_user(perdure, server, model):
     model.always("Done.")
     seq = server.start(variables={"user": "bob"}, wait=True)["seq"]
     headers = token_for(server, "bob") | STREAM | {"Last-Event-ID": seq}
 
     with closing(server.connect("GET", f"{JOB}/events", None, headers)) as stream:
         response = stream.getresponse()
-        server.post(f"{JOB}/resume", message=SECRET, variables={"user": "ann"})
+        perdure.resume(SECRET, "--var", "user=ann")
         events = list(server_events(response))
 
     assert [each["data"]["error"]["code"] for each in events] == ["no_such_session"]
