@@ -200,7 +200,7 @@ std::vector<IndexRow> KeyedStore::read_index(const std::vector<KeyRange>& ranges
 
 std::vector<IndexRow> KeyedStore::read_listings(const std::vector<KeyRange>& ranges,
                                                 std::size_t limit) {
-  return keys_->query([&](const Transaction& transaction) {
+  std::vector<IndexRow> rows = keys_->query([&](const Transaction& transaction) {
     std::vector<IndexRow> found;
     for (const KeyRange& range : ranges) {
       for (const Row& row : transaction.rows(range, limit)) {
@@ -209,6 +209,8 @@ std::vector<IndexRow> KeyedStore::read_listings(const std::vector<KeyRange>& ran
     }
     return found;
   });
+  keys_->await_durable();  // Usage is reported from these alone.
+  return rows;
 }
 
 bool KeyedStore::write_listings(const std::vector<SessionListing>& listings,

@@ -31,6 +31,8 @@ constexpr std::size_t most_tries = 64;
 constexpr std::string_view if_on_purpose =
     "; if it is an older copy on purpose, remove the file `witness`";
 
+constexpr std::string_view disagreement = "it does not agree with its last commit";
+
 // The record under `transaction_key`.
 struct Stamp {
   std::uint64_t id = 0;
@@ -134,11 +136,15 @@ void Database::write_twice(const std::function<void(Transaction&)>& body) {
   witness_file_.hasten();
 }
 
-// Any commit's sync makes those before it durable. A reader goes on if it cannot sync.
+// Any commit's sync makes those before it durable. Linux reports a failed write once to each
+// descriptor, so this leaves `measure_` to the writer. A read-only file system has nothing to sync.
 void Database::await_durable() {
   read([&](const Transaction& transaction) {
     if (const Stamp stamp = stamp_of(transaction); stamp.awaits_twin && stamp.id != synced_) {
-      fdatasync(measure_.get());
+      const Descriptor file = open_to_read(lmdb::data_file_in(directory_));
+      if (fdatasync(file.get()) != 0 && errno != EROFS && errno != EINVAL) {
+        throw lmdb::Failure(errno);
+      }
       synced_ = stamp.id;
     }
   });
@@ -299,13 +305,16 @@ void Database::transact(unsigned flags, const Body& body) {
       throw lmdb::damage(directory_, fmt::format("it is cut short{}", if_on_purpose));
     }
     CheckedTransaction transaction(file_, flags, directory_, resident_);
-    check_version(transaction, witness, flags != MDB_RDONLY);
+    check_version(transaction, witness);
+    if (flags != MDB_RDONLY) {
+      prepare_to_write(transaction.last_id());
+    }
     body(transaction);
   });
 }
 
-void Database::check_version(const CheckedTransaction& transaction, const lmdb::Witness& witness,
-                             bool is_writing) const {
+void Database::check_version(const CheckedTransaction& transaction,
+                             const lmdb::Witness& witness) const {
   const std::size_t id = transaction.last_id();
   if (id < witness.durable) {
     throw lmdb::damage(directory_, fmt::format("it ends at commit {} of {}{}", id, witness.durable,
@@ -316,9 +325,23 @@ void Database::check_version(const CheckedTransaction& transaction, const lmdb::
   const bool is_current =
       number_at(transaction, transaction_key) >= id || transaction.statistics().ms_entries == 0 ||
       get_if_sound(transaction, format_key).value_or(format_version) != format_version;
-  if (!is_current || (is_writing && id > 0 && id == witness.transaction &&
-                      information(file_).me_last_pgno != witness.last_page)) {
-    throw lmdb::damage(directory_, "it does not agree with its last commit");
+  if (!is_current) {
+    throw lmdb::damage(directory_, disagreement);
+  }
+}
+
+// It reads the witness anew, since another writer may have been first to put it right.
+void Database::prepare_to_write(std::size_t id) const {
+  const lmdb::Witness witness = witness_file_.read();
+  if (witness.transaction == 0) {
+    // Whoever renamed the file into place may have died before that was durable.
+    sync_directory(directory_);
+  } else if (id < witness.transaction) {
+    // A power failure has undone a twin. Its id is about to be that of another commit.
+    witness_file_.clear();
+    witness_file_.write({id, information(file_).me_last_pgno, witness.length, id});
+  } else if (id == witness.transaction && information(file_).me_last_pgno != witness.last_page) {
+    throw lmdb::damage(directory_, disagreement);
   }
 }
 

@@ -74,8 +74,9 @@ class Database final : public OrderedKeys {
   void open();
   void remap(std::size_t size);
   void transact(unsigned flags, const Body& body);
-  void check_version(const lmdb::CheckedTransaction& transaction, const lmdb::Witness& witness,
-                     bool is_writing) const;
+  void check_version(const lmdb::CheckedTransaction& transaction,
+                     const lmdb::Witness& witness) const;
+  void prepare_to_write(std::size_t id) const;
   void commit(lmdb::CheckedTransaction& transaction, Role role);
   void copy_rows(std::optional<lmdb::Draft>& draft, const std::string& directory);
   [[nodiscard]] std::size_t length() const;

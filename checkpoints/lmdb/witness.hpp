@@ -17,8 +17,8 @@ struct Witness {
   std::uint64_t transaction = 0;  // Its id.
   std::uint64_t last_page = 0;
   std::uint64_t length = 0;  // Of the data file, which only a rewrite makes shorter.
-  std::uint64_t durable =
-      0;  // The same id, or the one before if a power failure may undo this one.
+  // The same id, or the one before if a power failure may undo this one.
+  std::uint64_t durable = 0;
 };
 
 class WitnessFile {
@@ -36,7 +36,7 @@ class WitnessFile {
   // Asks the kernel to write it to the disk now, and not in half a minute. It waits for nothing.
   void hasten() const;
 
-  // Durably, for another data file to take the place of this one.
+  // Durably, before the ids that it knows are given to other commits.
   void clear() const;
 
  private:

@@ -2,12 +2,15 @@
 
 import os
 import re
+import shutil
+import signal
 import threading
 
 from harness import Machine, call
 from harness.gate import PATIENCE
+from harness.memory import add
 from harness.served import Served
-from harness.strace import needs_strace, under_strace
+from harness.strace import needs_strace, traced, under_strace
 
 PAGE = os.sysconf("SC_PAGE_SIZE")
 CALLS = "openat,write,writev,pwrite64,pwritev,fdatasync,fsync,execve"
@@ -100,3 +103,39 @@ def test_a_start_is_synced_before_the_spawn_while_sessions_share_commits(tmp_pat
             "sync meta-synced|sync meta .*sync",
             " ".join(kind for kind, _ in steps[written:spawned]),
         )
+
+
+@needs_strace
+def test_nothing_is_reported_of_a_commit_whose_twin_is_missing_until_it_is_synced(
+    tmp_path, model, marks
+):
+    model.always(call("mark", name="a"))
+    with Machine(tmp_path / "here", model.settings) as perdure:
+        agent = perdure.agent(tools={"mark": marks.tool()})
+        for when in range(1, 20):
+            shutil.rmtree(perdure.store, ignore_errors=True)
+            with under_strace(perdure, f"-f -e inject=fdatasync:signal=KILL:when={when}"):
+                perdure("run", agent, "Go.", "--id", "job", status=None)
+            if b"call_started" in perdure("log", "job", "--json", status=None).data:
+                break
+        assert marks.names == []
+
+        for reading in [("show", "job"), ("list",), ("usage",)]:
+            with traced(perdure, "fdatasync", "error=EIO"):
+                assert "Input/output error" in perdure(*reading, status=1).err
+            with traced(perdure, "fdatasync", "error=EROFS"):
+                perdure(*reading)
+
+
+@needs_strace
+def test_the_first_write_after_a_killed_rewrite_makes_the_rename_durable(tmp_path):
+    with Machine(tmp_path / "here") as perdure:
+        add(perdure, "One.")
+        # The first fsync is of the witness, and the second of the directory.
+        with traced(perdure, "fsync", "signal=KILL:when=2"):
+            perdure("gc", status=-signal.SIGKILL)
+
+        with under_strace(perdure, "-f -y -e trace=fsync,fdatasync") as trace:
+            add(perdure, "Two.")
+
+        assert re.search(r"sync\(\d+<([^>]*)>", trace.read_text())[1] == str(perdure.store)

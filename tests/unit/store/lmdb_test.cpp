@@ -113,6 +113,22 @@ TEST_CASE("a rewrite leaves no byte of a deleted key or value, while threads rea
   CHECK((rows_in(database) == rows));
 }
 
+TEST_CASE("a twin that a power failure has undone is no damage to the commit that gets its id") {
+  const Scratch scratch;
+  Database::create(scratch.path());
+  Database database(scratch.path(), true);
+  database.write([](Transaction& transaction) { transaction.put("first", ""); });
+  const lmdb::WitnessFile file(scratch.path(), true);
+  lmdb::Witness of_twin = file.read();
+  ++of_twin.transaction;
+  file.write(of_twin);
+  const std::string large(100'000, 'x');
+
+  database.write_twice([&](Transaction& transaction) { transaction.put("k", large); });
+
+  CHECK((rows_in(database) == Rows{{"first", ""}, {"k", large}}));
+}
+
 TEST_CASE("a read does not wait for a write, and does not see it") {
   const Scratch scratch;
   Database::create(scratch.path());
