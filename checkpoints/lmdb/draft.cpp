@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <utility>
 
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "support/hash.hpp"
@@ -13,6 +14,18 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::size_t spare_room = std::size_t{16} << 20U;
+
+// Without this, a `gc` by root would lock the store's owner out. Only root can give a file away.
+void copy_access(const std::string& from, const std::string& to) {
+  struct stat status{};
+  if (stat(from.c_str(), &status) != 0) {
+    return;
+  }
+  if (chown(to.c_str(), status.st_uid, status.st_gid) == 0 ||
+      chown(to.c_str(), static_cast<uid_t>(-1), status.st_gid) == 0) {
+    chmod(to.c_str(), status.st_mode & ACCESSPERMS);
+  }
+}
 
 }  // namespace
 
@@ -25,6 +38,7 @@ Draft::Draft(std::string directory, std::size_t length)
     unlink(path_.c_str());
     throw explained(failure, directory_);
   }
+  copy_access(data_file_in(directory_), path_);
 }
 
 Draft::~Draft() { unlink(path_.c_str()); }

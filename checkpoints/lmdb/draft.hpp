@@ -20,7 +20,8 @@ inline constexpr const char* draft_prefix = ".perdure-draft-";
 // For one thread. A failure is an Error that names the directory.
 class Draft {
  public:
-  // It has room for the rows of a file of `length` bytes.
+  // It has room for the rows of a file of `length` bytes, and the owner and the mode of the file
+  // that it is to replace.
   Draft(std::string directory, std::size_t length);
   Draft(const Draft&) = delete;
   Draft& operator=(const Draft&) = delete;

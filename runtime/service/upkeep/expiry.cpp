@@ -4,6 +4,7 @@
 #include <map>
 #include <optional>
 #include <set>
+#include <utility>
 
 #include <fmt/core.h>
 
@@ -42,29 +43,37 @@ bool has_undated_news(const Log& log, Milliseconds age) {
   return !log.head.inbox.empty() && log.summary.status != Status::moved && age > 0;
 }
 
-// The roots of the sessions whose notes could not be indexed, and so are only in their logs.
-std::set<std::string> roots_in_backlog(Store& store) {
-  std::set<std::string> roots;
-  for (auto next = store.notes().backlog(""); next; next = store.notes().backlog(next->session)) {
-    roots.insert(root_of(next->session));
+// Whether some notes of it or of its subagents are not indexed yet, and so are only in their logs.
+bool is_in_backlog(Store& store, const std::string& root) {
+  std::optional<Backlog> next = store.notes().backlog("");
+  while (next && root_of(next->session) != root) {
+    next = store.notes().backlog(next->session);
   }
-  return roots;
+  return next.has_value();
 }
 
+// Each note stays with the user of its moment. A subagent of format 1 has only its root's.
 void keep_what_was_remembered(const Log& root) {
   Store& store = *root.store;
-  const std::string origin = kept_origin(load_state(root).work.user);
-  std::map<std::string, std::vector<std::string>> ids;  // By scope.
+  const std::string last_user = load_state(root).work.user;
+  std::map<std::pair<std::string, std::string>, std::vector<std::string>>
+      ids;  // By scope and user.
   for (const std::string& id : family_of(store, root.id)) {
+    Session session;
     const auto note = [&](const Entry& entry, std::size_t) {
-      ids[std::get<Remembered>(entry.event).scope].push_back(note_id(id, entry.seq));
+      apply_without_messages(session, entry);
+      if (const auto* remembered = std::get_if<Remembered>(&entry.event)) {
+        const std::string& user = session.work.user.empty() ? last_user : session.work.user;
+        ids[{remembered->scope, user}].push_back(note_id(id, entry.seq));
+      }
       return true;
     };
     const Log log = open_log(store, id).value();
-    scan(log, {1, log.head.seq}, note, {Remembered::type});
+    scan(log, {1, log.head.seq}, note);
   }
-  for (const auto& [scope, adopted] : ids) {
-    store.notes().change({.scope = scope, .origin = origin, .adopted = adopted});
+  for (const auto& [place, adopted] : ids) {
+    store.notes().change(
+        {.scope = place.first, .origin = kept_origin(place.second), .adopted = adopted});
   }
 }
 
@@ -80,7 +89,8 @@ bool expire(const OpenStore& storage, const std::string& id, Milliseconds age, b
   }
   const std::optional<Ownership> owner = try_to_own(store, id);
   const Head now = store.head(id).value_or(Head());
-  if (!owner || now.seq != log->head.seq || now.posted != log->head.posted) {
+  if (!owner || now.seq != log->head.seq || now.posted != log->head.posted ||
+      is_in_backlog(store, id)) {
     return false;
   }
   if (has_undated_news(*log, age)) {
@@ -96,10 +106,8 @@ bool expire(const OpenStore& storage, const std::string& id, Milliseconds age, b
 
 std::vector<std::string> expire_sessions(const Requester& who, Milliseconds age, bool is_dry_run) {
   Store& store = *who.storage.store;
-  std::set<std::string> unindexed;
   if (!is_dry_run) {
     index_notes(store, "");
-    unindexed = roots_in_backlog(store);
   }
   // A branch's id starts with that of its chat, and so has its turn before that.
   std::vector<std::string> ids = store.sessions("");
@@ -109,8 +117,7 @@ std::vector<std::string> expire_sessions(const Requester& who, Milliseconds age,
   for (const std::string& id : ids) {
     who.progress(0, 1);
     const Refusal damage = damage_in([&] {
-      if (!is_child(id) && !unindexed.contains(id) &&
-          std::ranges::all_of(branches_of(store, id), has_expired) &&
+      if (!is_child(id) && std::ranges::all_of(branches_of(store, id), has_expired) &&
           expire(who.storage, id, age, is_dry_run)) {
         expired.insert(id);
       }

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import os
 import random
 import re
 import signal
@@ -203,6 +204,39 @@ def test_a_users_fork_goes_with_its_calls_and_its_parent_stays(perdure, model, m
 
     assert b"quokka" not in all_kept(perdure)
     assert perdure.show()["answer"] == "Ready."
+
+
+def test_what_an_expired_session_remembered_goes_with_the_user_who_said_it(perdure, model):
+    model.replies(
+        call("remember", text="Ann is in Zanzibar."),
+        "Noted.",
+        call("remember", text="Bob is in Timbuktu."),
+        "Noted.",
+    )
+    run_as(perdure, perdure.agent(memory={"write": "team", "read": []}), "ann", "job")
+    perdure("resume", "job", "Go on.", "--var", "user=bob")
+    perdure("gc", "--older-than", "0s")
+
+    perdure("erase", "--user", "ann")
+
+    assert texts(perdure, "team") == ["Bob is in Timbuktu."]
+
+
+def test_a_rewrite_keeps_the_owner_and_the_mode_of_the_file(perdure, model):
+    model.always("Done.")
+    perdure.run(perdure.agent(), "Go.")
+    data = perdure.store / "data.mdb"
+    data.chmod(0o660)
+    if os.geteuid() == 0:
+        os.chown(data, 1234, 5678)
+    before = data.stat()
+
+    perdure("gc")
+
+    after = data.stat()
+    assert after.st_ino != before.st_ino
+    assert (after.st_uid, after.st_gid) == (before.st_uid, before.st_gid)
+    assert after.st_mode == before.st_mode
 
 
 @needs_strace
