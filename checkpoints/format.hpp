@@ -18,7 +18,7 @@ BOOST_DESCRIBE_ENUM(CallState, proposed, waiting, checking, running, interrupted
 BOOST_DESCRIBE_ENUM(CheckVerdict, cannot_tell, happened, not_happened)
 BOOST_DESCRIBE_ENUM(Effect, none, idempotent, once)
 BOOST_DESCRIBE_ENUM(FileKind, file, executable, link, directory)
-BOOST_DESCRIBE_ENUM(Finish, complete, cut_off, refused)
+BOOST_DESCRIBE_ENUM(Finish, complete, cut_off, refused, unclear)
 BOOST_DESCRIBE_ENUM(Hold, approval, untrusted, copied, in_doubt, repeat, same_key, other_branch,
                     unverified, namesake, login, answer, subagent, subagent_at_limit,
                     subagent_failed)
@@ -28,7 +28,7 @@ BOOST_DESCRIBE_ENUM(Notice, none, pin_added, call_edited)
 BOOST_DESCRIBE_ENUM(Origin, model, step)
 BOOST_DESCRIBE_ENUM(Outcome, succeeded, failed, unknown, not_run)
 BOOST_DESCRIBE_ENUM(Part, role, notes, fresh)
-BOOST_DESCRIBE_ENUM(Phase, unanswered, asking, calling, answered, empty, cut_off, refused)
+BOOST_DESCRIBE_ENUM(Phase, unanswered, asking, calling, answered, empty, cut_off, refused, unclear)
 BOOST_DESCRIBE_ENUM(Pinner, user, model, rule)
 BOOST_DESCRIBE_ENUM(Refresh, none, agent_changed, settings_changed, item_excluded, pin_removed)
 BOOST_DESCRIBE_ENUM(Setter, unrecorded, caller, run)

@@ -71,6 +71,9 @@ void remember_decision(Session& s, const Choice& event) {
   }
 }
 
+// A guess at the window may rest on one stray refusal, so it is tested again this often.
+constexpr int turns_per_guess = 10;
+
 Phase phase_after(const ModelReplied& reply) {
   if (reply.finish == Finish::refused) {
     return Phase::refused;
@@ -80,6 +83,9 @@ Phase phase_after(const ModelReplied& reply) {
   }
   if (reply.finish == Finish::cut_off) {
     return Phase::cut_off;
+  }
+  if (reply.finish == Finish::unclear) {
+    return Phase::unclear;
   }
   return trim(reply.text).empty() ? Phase::empty : Phase::answered;
 }
@@ -201,8 +207,21 @@ void forget_guesses(Session& s) {
   }
 }
 
+// An outage counts only while something tries to get through it.
+void pass_over_idle_time(Session& s) {
+  Lifecycle& life = s.lifecycle;
+  if (life.outage_since > 0) {
+    life.outage_since =
+        life.run_state.status == Status::sleeping
+            ? life.outage_since + std::max<Milliseconds>(s.updated - life.wake_at, 0)
+            : s.updated;
+    life.outage_since = std::min(life.outage_since, s.updated);
+  }
+}
+
 void on(Session& s, const Resumed&) {
   forget_guesses(s);
+  pass_over_idle_time(s);
   interrupt(s);
   unpause(s);
   if (s.lifecycle.run_state.status == Status::failed ||
@@ -231,6 +250,9 @@ void on(Session& s, const Resumed&) {
 
 void on(Session& s, const Imported& e) {
   interrupt(s);
+  if (s.lifecycle.run_state.status == Status::sleeping) {
+    s.lifecycle.run_state = {Status::interrupted};  // No timer runs for it until it is reviewed.
+  }
   s.provenance.trust = Trust::unreviewed;
   s.lifecycle.moved = s.config.placed_here = false;
   s.provenance.imported_at = s.seq;
@@ -466,6 +488,9 @@ void on(Session& s, const ModelReplied& e) {
       std::max(s.context.accounting.largest_accepted, size_of(s.context.account));
   s.context.accounting.calibration = e.calibration;
   s.context.accounting.overflows = 0;
+  if (s.context.accounting.suspect > 0 && s.turn % turns_per_guess == 0) {
+    s.context.accounting.suspect = s.context.accounting.ceiling = 0;
+  }
   s.context.window.broke = Break::none;
 
   Counters& count = s.usage.counters;

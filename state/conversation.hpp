@@ -78,7 +78,8 @@ struct ProposedCall {
   bool operator==(const ProposedCall&) const = default;
 };
 
-enum class Finish { complete, cut_off, refused };
+// An `unclear` reply has a call in its text beside other words, and may mean to make or to show it.
+enum class Finish { complete, cut_off, refused, unclear };
 
 struct ModelReplied {
   static constexpr std::string_view type = "model_replied";
@@ -117,6 +118,7 @@ enum class Phase {
   empty,
   cut_off,
   refused,
+  unclear,
 };
 
 enum class Notice { none, pin_added, call_edited };

@@ -8,6 +8,7 @@
 #include "runtime/context/wording.hpp"
 #include "runtime/loop/calls.hpp"
 #include "runtime/loop/listings.hpp"
+#include "runtime/loop/outages.hpp"
 #include "runtime/loop/replies.hpp"
 #include "runtime/loop/steps.hpp"
 #include "runtime/models/wire.hpp"
@@ -119,20 +120,7 @@ Decision finish_or_repair(const Session& session) {
 }
 
 // Nothing is cut short: a budget is looked at before a request or a step begins.
-std::optional<Stopped> spent_budget(const Session& session) {
-  const Counters& spent = session.usage.counters;
-  const Limits& limits = session.config.agent.limits;
-  if (limits.tokens > 0 && spent.tokens >= limits.tokens) {
-    return at_limit(Limit::tokens);
-  }
-  if (limits.cost > 0 && spent.cost >= limits.cost) {
-    return at_limit(Limit::cost);
-  }
-  if (limits.time > 0 && spent.time >= limits.time) {
-    return at_limit(Limit::time);
-  }
-  return std::nullopt;
-}
+std::optional<Stopped> spent_budget(const Session& session) { return Attempts(session).stop(); }
 
 // No call can move, and none is running.
 Decision stop_for_calls(const Session& session) {
@@ -235,6 +223,13 @@ Decision converse(const Session& session) {
                                     ? StopCause::cut_off
                                     : StopCause::empty_replies);
   }
+  if (session.conversation.phase == Phase::unclear) {
+    // A small model follows the last sentence, and repeats itself if that is offered.
+    return tell(
+        "That call has not run, because other words came with it. If it was only an example, put "
+        "it in a code block in your answer. To run it, write only the call, with no sentence "
+        "before or after it.");
+  }
   if (session.conversation.phase == Phase::cut_off) {
     return tell("Your reply was cut off at the output limit. Give it again, more briefly.");
   }
@@ -294,7 +289,9 @@ Decision decide(const Session& session, const Ledger& ledger, RequestWriter& wri
   if (auto* asked = std::get_if<ModelAsked>(&next.events.front())) {
     WrittenRequest request = writer.write(build_prompt(session));
     asked->request_hash = std::move(request.hash);
-    next.actions.emplace_back(ModelRequest{session.turn + 1, std::move(request.body)});
+    const Account& size = asked->account;
+    next.actions.emplace_back(ModelRequest{session.turn + 1, std::move(request.body),
+                                           size.role + size.knowledge + size.history});
   }
   // Stopping would throw away the summary that is being written, to be paid for again later.
   const bool stops = std::holds_alternative<Stopped>(next.events.front());

@@ -8,6 +8,7 @@
 #include "runtime/loop/calls.hpp"
 #include "runtime/loop/driver.hpp"
 #include "runtime/loop/listings.hpp"
+#include "runtime/loop/outages.hpp"
 #include "runtime/loop/replies.hpp"
 #include "runtime/loop/summarizer.hpp"
 #include "support/log.hpp"
@@ -61,15 +62,23 @@ void Driver::show_text(std::string_view text) {
 void Driver::start(ModelRequest request) {
   const auto redactor = std::make_shared<Redactor>(world_.secrets);
   const auto on_text = [this, redactor](std::string_view text) { show_text(redactor->add(text)); };
-  const auto billed = std::make_shared<Billed>();
-  const auto done = [this, redactor, billed](ModelOutcome outcome) {
+  const auto failed = std::make_shared<Attempts>(*session_);
+  const auto on_billed = [failed](const Usage& usage) {
+    failed->add(usage);
+    return !failed->stop();
+  };
+  const auto done = [this, redactor, failed](ModelOutcome outcome) {
     if (std::holds_alternative<ModelReplied>(outcome)) {
       show_text(redactor->finish());
     }
-    conclude({Slot::Kind::request}, [this, billed, outcome = std::move(outcome)]() mutable {
-      std::vector<Event> events = events_after(*session_, std::move(outcome), world_.secrets);
-      if (*billed != Billed()) {
-        events.insert(events.begin(), *billed);
+    conclude({Slot::Kind::request}, [this, failed, outcome = std::move(outcome)]() mutable {
+      const auto* failure = std::get_if<ModelFailure>(&outcome);
+      const std::optional<Stopped> spent = failed->stop();
+      std::vector<Event> events = spent && failure != nullptr && is_worth_retrying(*failure)
+                                      ? std::vector<Event>{*spent}
+                                      : events_after(*session_, std::move(outcome), world_.secrets);
+      if (failed->billed() != Usage()) {
+        events.insert(events.begin(), Billed{failed->billed()});
       }
       return events;
     });
@@ -77,10 +86,9 @@ void Driver::start(ModelRequest request) {
   if (step_) {
     held_text_.emplace();
   }
-  running_[{Slot::Kind::request}] =
-      model().ask(std::move(request),
-                  {on_text, done, [redactor] { static_cast<void>(redactor->finish()); },
-                   [billed](const Usage& usage) { billed->usage = billed->usage + usage; }});
+  running_[{Slot::Kind::request}] = model().ask(
+      std::move(request),
+      {on_text, done, [redactor] { static_cast<void>(redactor->finish()); }, on_billed});
 }
 
 void Driver::start(const FindWindow&) {

@@ -60,4 +60,21 @@ std::vector<Event> fall_back_or_stop(const Session& session, ModelFailure failur
   return events;
 }
 
+Attempts::Attempts(const Session& session)
+    : before_(session.usage.counters), limits_(session.config.agent.limits) {}
+
+std::optional<Stopped> Attempts::stop() const {
+  const auto at = [](Limit limit) { return Stopped{Status::waiting, StopCause::limit, {}, limit}; };
+  if (limits_.tokens > 0 && before_.tokens + billed_.input + billed_.output >= limits_.tokens) {
+    return at(Limit::tokens);
+  }
+  if (limits_.cost > 0 && (billed_ + Usage{.cost = before_.cost}).cost >= limits_.cost) {
+    return at(Limit::cost);
+  }
+  if (limits_.time > 0 && before_.time >= limits_.time) {
+    return at(Limit::time);
+  }
+  return std::nullopt;
+}
+
 }  // namespace perdure

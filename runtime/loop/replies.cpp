@@ -95,6 +95,13 @@ Money cost_of(const Session& session, const ModelReplied& reply) {
                  session.config.agent.model.value());
 }
 
+// Anthropic's classifiers also decline harmless work, and its advice is to ask another model.
+bool goes_to_fallback(const Session& session, const ModelReplied& reply) {
+  const Agent& agent = session.config.agent;
+  return reply.finish == Finish::refused && agent.model.value().provider == Provider::anthropic &&
+         session.usage.counters.outages < std::ssize(agent.fallbacks);
+}
+
 }  // namespace
 
 std::optional<Withheld> due_to_withhold(const Session& session) {
@@ -141,6 +148,9 @@ std::vector<Event> events_after(const Session& session, ModelOutcome outcome,
   }
   calibrate(session, reply);
   reply.usage.cost = cost_of(session, reply);
+  if (goes_to_fallback(session, reply)) {
+    return {Billed{reply.usage}, FellBack{"the model refused to reply (" + reply.refusal + ")"}};
+  }
   return {std::move(reply)};
 }
 

@@ -107,7 +107,10 @@ class Summarizing {
                         .role = std::string(instructions),
                         .exchanges = {{std::move(input)}},
                         .window = window_};
-    const auto count = [this](const Usage& usage) { used_ = used_ + usage; };
+    const auto count = [this](const Usage& usage) {
+      used_ = used_ + usage;
+      return true;
+    };
     const auto done = [this, read, count](ModelOutcome outcome) {
       if (auto* reply = std::get_if<ModelReplied>(&outcome)) {
         reply->usage.cost = cost_of(reply->usage, writer_.model.value());

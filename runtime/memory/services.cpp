@@ -275,11 +275,14 @@ Handle judge(const Memory& memory, std::string_view query, std::vector<std::stri
     served.usage = served.usage + *billed;
     done(std::move(served));
   };
-  request->pending = request->model->ask(
-      {.body = request_body(prompt)},
-      {.on_text = [](std::string_view) {},
-       .done = read,
-       .on_billed = [billed](const Usage& usage) { *billed = *billed + usage; }});
+  request->pending =
+      request->model->ask({.body = request_body(prompt)}, {.on_text = [](std::string_view) {},
+                                                           .done = read,
+                                                           .on_billed =
+                                                               [billed](const Usage& usage) {
+                                                                 *billed = *billed + usage;
+                                                                 return true;
+                                                               }});
   return request;
 }
 

@@ -51,16 +51,22 @@ class Backoff {
   bool was_reached_ = false;
 };
 
-// Services count requests by key and model, so each such pair at an address has its own Backoff.
+// What a process has learned of one model at one service.
+struct ServiceState {
+  Backoff backoff;
+  bool opens_thoughts = false;  // Its last reply began inside a think block.
+};
+
+// Services count requests by key and model, so each such pair at an address has its own state.
 class Backoffs {
  public:
   // It lasts as long as this object.
-  [[nodiscard]] Backoff& of(const ModelSettings& model) {
+  [[nodiscard]] ServiceState& of(const ModelSettings& model) {
     return by_service_[{model.base_url, model.api_key_env, model.name}];
   }
 
  private:
-  std::map<std::tuple<std::string, std::string, std::string>, Backoff> by_service_;
+  std::map<std::tuple<std::string, std::string, std::string>, ServiceState> by_service_;
 };
 
 }  // namespace perdure

@@ -11,6 +11,8 @@
 #include "runtime/models/chat_completions.hpp"
 #include "runtime/models/protocol.hpp"
 #include "runtime/models/services.hpp"
+#include "runtime/models/text_calls.hpp"
+#include "runtime/models/thoughts.hpp"
 #include "support/text.hpp"
 
 namespace perdure {
@@ -181,7 +183,9 @@ ModelFailure classify_failure(int status, std::string_view body) {
   // An error inside a reply has yet to be redacted, and a cut could leave most of a secret.
   const std::string detail = status == 200 ? words : brief(words, 600);
   if (status == 200) {
-    status = static_cast<int>(error["code"].integer().value_or(200) % 1000);
+    // A gateway gives the status that it got. Other services number their errors in their own way.
+    const std::int64_t code = error["code"].integer().value_or(200);
+    status = code >= 400 && code < 600 ? static_cast<int>(code) : 200;
   }
   ModelFailure failure{
       .message = std::string(trim(fmt::format(
@@ -204,7 +208,7 @@ ModelFailure classify_failure(int status, std::string_view body) {
   } else if (is_over_allowance) {
     failure.kind = Kind::overflow;
     failure.window = allowance;
-  } else if (shows(all, overflow_signs)) {
+  } else if (status != 429 && shows(all, overflow_signs)) {  // A quota may be named after tokens.
     failure.kind = Kind::overflow;
     failure.window = number_after(all, {R"("n_ctx":)", "maximum context length is", "should be [1,",
                                         "for model with", "tokens allowed (", "tokens > "});
@@ -266,8 +270,8 @@ ModelOutcome with_ending(ModelOutcome outcome, const std::string& reason,
     return outcome;
   }
   // A server may announce a call and then lose it, or leave it in the text.
-  const bool may_have_call =
-      !reply->calls.empty() || reply->text.find_first_of("{<[") != std::string::npos;
+  const std::string_view text = without_thoughts(reply->text);
+  const bool may_have_call = !reply->calls.empty() || CallFinder().find(text) < text.size();
   if (is_among(word, good_endings) || (is_among(word, call_endings) && may_have_call)) {
     return outcome;
   }

@@ -24,6 +24,7 @@ class Backoffs;
 struct ModelRequest {
   int turn = 0;
   Body body;
+  std::size_t tokens = 0;  // Estimated, for an attempt that breaks off before its usage is told.
 };
 
 struct ModelFailure {
@@ -47,6 +48,11 @@ struct ModelFailure {
   Usage usage;                 // What the server reported for the attempt, and so bills.
 };
 
+[[nodiscard]] inline bool is_worth_retrying(const ModelFailure& failure) {
+  return failure.kind == ModelFailure::Kind::transient ||
+         failure.kind == ModelFailure::Kind::bad_sample;
+}
+
 // The reply's calls have no ids of ours yet.
 using ModelOutcome = std::variant<ModelReplied, ModelFailure>;
 
@@ -57,8 +63,9 @@ struct ModelCallbacks {
   std::function<void(std::string_view)> on_text;  // For display only: an attempt may yet fail.
   std::function<void(ModelOutcome)> done;
   std::function<void()> on_retry = [] {};  // The text so far is void.
-  // For each attempt that fails and is billed all the same, with its cost.
-  std::function<void(const Usage&)> on_billed = [](const Usage&) {};
+  // For each attempt that fails and is billed all the same, with its cost. Returns whether
+  // another can be afforded.
+  std::function<bool(const Usage&)> on_billed = [](const Usage&) { return true; };
 };
 
 // The seam between the loop and a model. An implementation retries by itself.

@@ -19,6 +19,7 @@
 #include "support/log.hpp"
 #include "support/net/server_events.hpp"
 #include "support/text.hpp"
+#include "support/tokens.hpp"
 
 namespace perdure {
 namespace {
@@ -33,7 +34,7 @@ struct Endpoint {
   Secrets secrets;
   EventLoop* loop;
   HttpClient* http;
-  Backoff* backoff = nullptr;
+  ServiceState* service = nullptr;
 };
 
 std::string no_reply(const Endpoint& endpoint, const std::string& problem) {
@@ -54,12 +55,30 @@ bool is_keep_alive(const Json& chunk) {
   return chunk["type"].text() == "ping" || chunk["type"].text() == "keepalive";
 }
 
+std::size_t tokens_in_strings(const Json& value) {
+  std::size_t tokens = estimate_tokens(value.text());
+  for (const Json& item : value.items()) {
+    tokens += tokens_in_strings(item);
+  }
+  for (const auto& [key, member] : value.members()) {
+    tokens += is_among(key, {"type", "role", "id", "signature"}) ? 0 : tokens_in_strings(member);
+  }
+  return tokens;
+}
+
+// Every protocol has the model's text, reasoning and arguments in a `delta`.
+std::size_t tokens_in(const Json& chunk) {
+  const Json::Array& choices = chunk["choices"].items();
+  return tokens_in_strings((choices.empty() ? chunk : choices.front())["delta"]);
+}
+
 // What one attempt has received.
 struct Reception {
   std::unique_ptr<ReplyReader> reply;
   EventStream events;
   LiveText text;
   std::string last_event;
+  std::size_t written = 0;  // Estimated tokens.
   bool ended = false;
   bool garbled = false;
 };
@@ -80,21 +99,21 @@ class ModelCall {
   }
 
   void take_turn() {
-    const Milliseconds wait = endpoint_->backoff->take_turn(wall_clock());
+    const Milliseconds wait = endpoint_->service->backoff.take_turn(wall_clock());
     if (wait == 0) {
       attempt();
     } else if (wait <= longest_quick_wait) {
       pending_ = endpoint_->loop->after(wait, [this] { take_turn(); });
     } else {
       pending_ = endpoint_->loop->after(
-          0, [this, wait] { give_up(transient(endpoint_->backoff->trouble()), wait); });
+          0, [this, wait] { give_up(transient(endpoint_->service->backoff.trouble()), wait); });
     }
   }
 
   // The callback may drop this object.
   void give_up(ModelFailure failure, Milliseconds wait) {
     failure.wait = wait;
-    failure.never_reached = !endpoint_->backoff->was_reached();
+    failure.never_reached = !endpoint_->service->backoff.was_reached();
     std::exchange(callbacks_.done, {})(std::move(failure));
   }
 
@@ -103,7 +122,7 @@ class ModelCall {
     const Milliseconds timeout = endpoint_->settings.timeout;
     silence_ = endpoint_->loop->after(timeout, [this, timeout] {
       pending_.reset();
-      endpoint_->backoff->note_response();  // A wrong address fails sooner.
+      endpoint_->service->backoff.note_response();  // A wrong address fails sooner.
       retry_or_fail(
           transient(no_reply(*endpoint_, "it made no progress for " + format_duration(timeout))),
           {});
@@ -116,7 +135,8 @@ class ModelCall {
         .url = request_url(settings), .headers = endpoint_->headers, .body = request_.body};
     sent_at_ = wall_clock();
     note_progress();
-    reception_ = {protocol_of(settings).reader()};
+    reception_ = {.reply = protocol_of(settings).reader(),
+                  .text = LiveText(endpoint_->service->opens_thoughts)};
     pending_ = send_with_key(
         *endpoint_->loop, *endpoint_->http, settings, std::move(request),
         [this](const HttpResponse& response) { conclude(response); },
@@ -137,6 +157,7 @@ class ModelCall {
         const std::string text = reception_.reply->add(*chunk);
         if (!text.empty() || (!is_keep_alive(*chunk) && data != reception_.last_event)) {
           note_progress();
+          reception_.written += tokens_in(*chunk);
         }
         reception_.last_event = data;
         callbacks_.on_text(reception_.text.add(text));
@@ -186,13 +207,13 @@ class ModelCall {
   void conclude(const HttpResponse& response) {
     silence_.reset();
     if (response.ending != HttpResponse::Ending::unsent) {
-      endpoint_->backoff->note_response();
+      endpoint_->service->backoff.note_response();
     }
     ModelOutcome outcome = outcome_of(response);
     auto* failure = std::get_if<ModelFailure>(&outcome);
     if (failure == nullptr) {
-      endpoint_->backoff->note_success();
-      take_out_thoughts(std::get<ModelReplied>(outcome));
+      endpoint_->service->backoff.note_success();
+      endpoint_->service->opens_thoughts = take_out_thoughts(std::get<ModelReplied>(outcome));
       std::exchange(callbacks_.done, {})(std::move(outcome));  // It may drop this object.
       return;
     }
@@ -201,20 +222,28 @@ class ModelCall {
     retry_or_fail(std::move(*failure), response);
   }
 
-  void retry_or_fail(ModelFailure failure, const HttpResponse& response) {
-    if (failure.usage != Usage()) {
-      failure.usage.cost = cost_of(failure.usage, endpoint_->settings);
-      callbacks_.on_billed(failure.usage);
+  // A stream tells its output last, and what the model wrote before it broke off is billed too.
+  [[nodiscard]] bool bill(Usage usage) const {
+    const bool counts_first = endpoint_->settings.provider == Provider::anthropic;
+    if (reception_.written > 0 && (usage.input == 0 || counts_first)) {
+      usage.input = usage.input > 0 ? usage.input : request_.tokens;
+      usage.output = std::max(usage.output, reception_.written);
     }
+    usage.cost = cost_of(usage, endpoint_->settings);
+    return usage == Usage() || callbacks_.on_billed(usage);
+  }
+
+  void retry_or_fail(ModelFailure failure, const HttpResponse& response) {
+    const bool is_affordable = bill(failure.usage);
     const std::string wish = header_value(response, "x-should-retry");
     if (wish == "false" && failure.kind == ModelFailure::Kind::transient) {
       failure.kind = ModelFailure::Kind::exhausted;  // Only another model can help.
     }
     const bool is_outage = failure.kind == ModelFailure::Kind::transient;
-    const bool may_retry = is_outage || failure.kind == ModelFailure::Kind::bad_sample ||
+    const bool may_retry = is_worth_retrying(failure) ||
                            (wish == "true" && failure.kind != ModelFailure::Kind::policy);
     const std::optional<Milliseconds> asked = asked_wait(response, failure.message);
-    Backoff& backoff = *endpoint_->backoff;
+    Backoff& backoff = endpoint_->service->backoff;
     if (is_outage) {
       backoff.note_failure(failure.message, sent_at_, wall_clock(), asked);
     }
@@ -222,7 +251,8 @@ class ModelCall {
     const Milliseconds wait = may_retry ? std::max(backoff.take_turn(wall_clock()),
                                                    asked.value_or(backoff_delay(failures_)))
                                         : 0;
-    if (!may_retry || wait > longest_quick_wait || failures_ > endpoint_->settings.retries) {
+    if (!may_retry || !is_affordable || wait > longest_quick_wait ||
+        failures_ > endpoint_->settings.retries) {
       give_up(std::move(failure), wait);
       return;
     }
@@ -267,7 +297,7 @@ class WindowQuery {
     } else {
       ModelFailure failure = transient(problem);
       failure.wait = backoff_delay(failures_);
-      failure.never_reached = !endpoint_->backoff->was_reached();
+      failure.never_reached = !endpoint_->service->backoff.was_reached();
       std::exchange(done_, {})(std::move(failure));
     }
   }
@@ -281,7 +311,7 @@ class WindowQuery {
 class RemoteModel final : public Model {
  public:
   RemoteModel(Endpoint endpoint, Backoffs* shared) : endpoint_(std::move(endpoint)) {
-    endpoint_.backoff = shared != nullptr ? &shared->of(endpoint_.settings) : &own_backoff_;
+    endpoint_.service = shared != nullptr ? &shared->of(endpoint_.settings) : &own_state_;
   }
 
   Handle ask(ModelRequest request, ModelCallbacks callbacks) override {
@@ -326,7 +356,7 @@ class RemoteModel final : public Model {
   }
 
  private:
-  Backoff own_backoff_;
+  ServiceState own_state_;
   Endpoint endpoint_;
   std::optional<std::size_t> window_;
 };

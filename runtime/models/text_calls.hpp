@@ -12,8 +12,8 @@
 
 namespace perdure {
 
-// Looks for the start of a call in a text that may still grow. It passes over code blocks, quoted
-// lines and the middle of sentences.
+// Looks for the start of a call in a text that may still grow. It passes over code and quoted
+// lines.
 class CallFinder {
  public:
   // The first place at which a call may begin, or else the size. Each `text` must extend the one
@@ -28,8 +28,9 @@ class CallFinder {
   bool in_quote_ = false;
 };
 
-// If a complete reply without calls makes some in its text, moves them from there to its calls. The
-// text keeps all that was before them. A call that is a copy of a result in `seen` is a quotation.
+// For a complete reply without calls. If its text is calls and nothing else, they become its calls.
+// If it has one beside other words, and not set off as a quotation, the reply is `unclear`, though
+// not twice in a row. A call that is a copy of a result in `seen` is a quotation.
 void read_calls_in_text(ModelReplied& reply, const Agent& agent,
                         std::span<const Message> seen = {});
 

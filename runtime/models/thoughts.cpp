@@ -28,26 +28,35 @@ constexpr auto think_tags = std::to_array<Tags>({
     {"<|start|>assistant<|channel|>final", "<|message|>"},
 });
 
-// Some chat templates write the opening tag into the prompt. A closing tag that ends a line is then
-// all that shows, unless the text quotes it.
-std::size_t after_lone_closer(std::string_view text) {
-  constexpr std::string_view closer = "</think>\n";
-  const std::size_t at = text.find(closer);
-  if (at == std::string_view::npos) {
-    return 0;
-  }
-  const std::string_view before = text.substr(0, at);
+constexpr std::string_view lone_closer = "</think>";
+
+// Some chat templates write the opening tag into the prompt. A closing tag is then all that shows,
+// unless the text quotes it: as a word, in a string or in code.
+bool ends_in_thoughts(std::string_view before) {
+  const std::string_view line = before.substr(before.rfind('\n') + 1);
   std::size_t fences = 0;
   for (std::size_t next = 0; (next = before.find("```", next)) != std::string_view::npos;
        next += 3) {
     ++fences;
   }
-  const bool is_quoted =
-      fences % 2 == 1 || before.ends_with(' ') || before.find("<think>") != std::string_view::npos;
-  return is_quoted ? 0 : std::min(text.find_first_not_of(" \r\n", at + closer.size()), text.size());
+  const auto is_open = [&](char mark) { return std::ranges::count(line, mark) % 2 == 1; };
+  return fences % 2 == 0 && !is_open('"') && (!is_open('`') || line.ends_with("```")) &&
+         !before.ends_with(' ') && !before.ends_with('\'') &&
+         before.find("<think>") == std::string_view::npos;
+}
+
+// Where a whole text goes on after its think blocks, or 0.
+std::size_t after_thoughts(std::string_view text, bool is_inside) {
+  // No tag has this last character, so it settles the start of one as plain text.
+  return ThoughtSkipper(is_inside)
+      .skip(std::string(text) + '.')
+      .value_or(is_inside ? 0 : text.size());
 }
 
 }  // namespace
+
+ThoughtSkipper::ThoughtSkipper(bool is_inside)
+    : closer_(is_inside ? lone_closer : ""), awaits_lone_closer_(is_inside) {}
 
 std::optional<std::size_t> ThoughtSkipper::skip(std::string_view text) {
   for (;;) {
@@ -58,6 +67,10 @@ std::optional<std::size_t> ThoughtSkipper::skip(std::string_view text) {
         return std::nullopt;
       }
       at_ = end + std::exchange(closer_, {}).size();
+      if (std::exchange(awaits_lone_closer_, false)) {
+        has_block_ = ends_in_thoughts(text.substr(0, end));
+        at_ = has_block_ ? at_ : 0;
+      }
     }
     at_ = std::min(text.find_first_not_of(" \t\r\n", at_), text.size());
     const std::string_view rest = text.substr(at_);
@@ -77,15 +90,15 @@ std::optional<std::size_t> ThoughtSkipper::skip(std::string_view text) {
 }
 
 std::string_view without_thoughts(std::string_view text) {
-  // No tag has this last character, so it settles the start of one as plain text.
-  const std::size_t start = ThoughtSkipper().skip(std::string(text) + '.').value_or(text.size());
-  return text.substr(start > 0 ? start : after_lone_closer(text));
+  const std::size_t start = after_thoughts(text, false);
+  return text.substr(start > 0 ? start : after_thoughts(text, true));
 }
 
-void take_out_thoughts(ModelReplied& reply) {
+bool take_out_thoughts(ModelReplied& reply) {
   const std::size_t size = reply.text.size() - without_thoughts(reply.text).size();
   reply.thoughts = reply.text.substr(0, size);
   reply.text.erase(0, size);
+  return size > 0 && after_thoughts(reply.thoughts, false) == 0;
 }
 
 std::string LiveText::add(std::string_view piece) {

@@ -15,6 +15,10 @@ namespace perdure {
 // Passes over the think blocks at the start of a text that may still grow.
 class ThoughtSkipper {
  public:
+  ThoughtSkipper() = default;
+  // With `is_inside`, the text starts in a block that the chat template has opened.
+  explicit ThoughtSkipper(bool is_inside);
+
   // Where the rest begins, once that is known. Each `text` must extend the one before.
   [[nodiscard]] std::optional<std::size_t> skip(std::string_view text);
 
@@ -22,18 +26,23 @@ class ThoughtSkipper {
   std::size_t at_ = 0;
   std::string_view closer_;  // Of the block that `at_` is in.
   bool has_block_ = false;
+  bool awaits_lone_closer_ = false;
 };
 
 // A whole text without its reasoning. A block that is never closed leaves nothing.
 [[nodiscard]] std::string_view without_thoughts(std::string_view text);
 
-// Moves that reasoning from a reply's text to its thoughts.
-void take_out_thoughts(ModelReplied& reply);
+// Moves that reasoning from a reply's text to its thoughts. Returns whether the chat template had
+// opened its block.
+bool take_out_thoughts(ModelReplied& reply);
 
 // The part of a streamed text that is safe to show: no think block, and nothing from where a call
 // may begin. If that is no call after all, the whole reply has the rest.
 class LiveText {
  public:
+  LiveText() = default;
+  explicit LiveText(bool is_inside_thoughts) : thoughts_(is_inside_thoughts) {}
+
   // Returns what there is to show now.
   [[nodiscard]] std::string add(std::string_view piece);
 

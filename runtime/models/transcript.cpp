@@ -226,7 +226,7 @@ std::unique_ptr<Model> replay_model(const AgentFile& recording, EventLoop& loop)
 
 std::string recording_line(const ModelReplied& reply) {
   Json message = assistant_message(reply);
-  if (reply.finish != Finish::complete) {
+  if (reply.finish == Finish::cut_off || reply.finish == Finish::refused) {
     message.set("finish_reason", reply.finish == Finish::cut_off ? "length" : "content_filter");
   }
   return printable(serialize(message)) + '\n';  // Its spellings are JSON's escapes.

@@ -19,7 +19,7 @@ README = Path(__file__).parents[2] / "README.md"
 def test_the_first_agent_makes_a_real_call_with_smollm3(tmp_path):
     text = re.search(r"```toml\n(.*?)```", README.read_text(), re.DOTALL)[1]
     with serve(SMOLLM3) as model, Machine(tmp_path / "here") as perdure:
-        agent = perdure.write("agent.toml", text + "\n[limits]\nturns = 1\n")
+        agent = perdure.write("agent.toml", text + "\n[limits]\nturns = 2\n")
         perdure.write("LICENSE", "MIT License\n")
         address = ["--model", model.name, "--base-url", model.base_url]
 

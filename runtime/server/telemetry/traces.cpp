@@ -31,8 +31,10 @@ Json message(const char* role, std::string_view text) {
 }
 
 void describe_reply(Json& attributes, const ModelReplied& reply, bool with_content) {
-  static const std::map<Finish, const char*> reasons = {
-      {Finish::complete, "stop"}, {Finish::cut_off, "length"}, {Finish::refused, "content_filter"}};
+  static const std::map<Finish, const char*> reasons = {{Finish::complete, "stop"},
+                                                        {Finish::unclear, "stop"},
+                                                        {Finish::cut_off, "length"},
+                                                        {Finish::refused, "content_filter"}};
   const char* reason = reply.calls.empty() ? reasons.at(reply.finish) : "tool_call";
   attributes.set("gen_ai.response.finish_reasons", Json::Array{reason});
   attributes.set("gen_ai.usage.input_tokens", reply.usage.input);

@@ -123,6 +123,7 @@ ENDINGS = {
     "a reason that nobody knows": tried_again(ended("solar_flare")),
     "a gateway ends a broken stream": tried_again(ended(None)),
     "a call that is announced and lost": tried_again(ended("tool_calls", "Let me order.")),
+    "a lost call after a bracket": tried_again(ended("tool_calls", "See [1]. Let me order.")),
     "calls before a bad ending": tried_again(at_once((BOTH + Reply(finish="aborted")).whole())),
     "bad endings until the retries run out": Row([ended("solar_flare")] * 2, fails="solar_flare"),
     "Together: eos": Row([ended("eos", "Done.")]),
@@ -211,6 +212,12 @@ ERRORS = {
     "DashScope: a throttle": tried_again(
         error(429, "Allocated quota exceeded.", "insufficient_quota"), model={"dialect": "qwen"}
     ),
+    "a quota that is named after tokens": tried_again(
+        error(429, "Quota exceeded for metric 'input token count per minute'.")
+    ),
+    "an error in a stream with a number that is no status": tried_again(
+        at_once(stream({"error": {"code": 1302, "message": "Too many requests at once."}}))
+    ),
     "OpenRouter: the cause": Row(
         [body(400, error={"message": "Provider returned error", "metadata": UPSTREAM})],
         fails="The region is closed.",
@@ -221,6 +228,7 @@ ERRORS = {
 }
 
 JSON_CALL = '{"name": "order", "arguments": {"count": 1}}'
+EXPLAINED = f"<tool_call>{JSON_CALL}</tool_call>\n\nSo sähe eine Bestellung aus."
 IN_THE_TEXT = {
     "a think block": Row(["<think>\nMaybe. No.\n</think>\n\nDone."]),
     "a think block that the template opened": Row(["Maybe. No.\n</think>\n\nDone."]),
@@ -232,7 +240,16 @@ IN_THE_TEXT = {
     "a think block on Responses": Row(["<think>Hm.</think>Done."], server="gpt"),
     "a think tag in an answer": only_words("Models write <think>this</think> first."),
     "Hermes": written(f"<think>\n\n</think>\n<tool_call>\n{JSON_CALL}\n</tool_call>", ONE),
-    "SmolLM3": written(f"{JSON_CALL} \n\nI will now place the order.", ONE),
+    "GLM: no line end after the template's block": written(
+        f"I must order.</think><tool_call>{JSON_CALL}</tool_call>", ONE
+    ),
+    "SmolLM3: words after the call": Row(
+        [f"{JSON_CALL} \n\nI will now place the order.", JSON_CALL, "Done."], ran=[ONE]
+    ),
+    "an example that is then put in a code block": Row(
+        [EXPLAINED, f"```\n{JSON_CALL}\n```"], answer=f"```\n{JSON_CALL}\n```"
+    ),
+    "a call that is explained in German": Row([EXPLAINED, EXPLAINED], answer=EXPLAINED),
     "Qwen's coder": written(
         "<function=order>\n<parameter=count>\n1\n</parameter>\n<parameter=note>\n2\n</parameter>\n</function>\n</tool_call>",
         {"count": 1, "note": "2"},

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from harness import Response, ScriptedModel, call, error
+from harness import Response, ScriptedModel, call, chunk, error, stream
 from harness.gate import until
 from harness.served import JOB, Served
 
@@ -92,6 +92,31 @@ def test_an_outage_past_the_limit_fails_the_session_and_resuming_renews_it(perdu
 
     assert perdure.resume().out == "Done.\n"
     assert (before > 0, len(slept(perdure))) == (True, before + 1)
+
+
+def test_the_time_in_which_nothing_tries_is_no_part_of_an_outage(perdure, model):
+    model.replies(limited(Retry_After="1"))
+    run = perdure.start(perdure.agent(model=QUICK, limits={"outage": 3}), "Go.")
+    wake_at = datetime.fromisoformat(sleeping(perdure)["wake_at"])
+    run.crash()
+    until(lambda: (datetime.now(UTC) - wake_at).total_seconds() > 2, "the limit's time")
+
+    model.replies(DOWN, "Done.")
+
+    assert perdure.resume().out == "Done.\n"
+
+
+@pytest.mark.parametrize("retries", [0, 4])
+def test_streams_that_keep_breaking_off_stop_at_the_limit_on_cost(perdure, model, retries):
+    broken = stream(chunk(reasoning_content="word " * 400), chunk(content="word " * 200))
+    broken.headers["retry-after-ms"] = "1"
+    model.always(broken)
+    settings = {"retries": retries, "prices": {"input": 0, "output": 1000}}
+
+    perdure.run(perdure.agent(model=settings, limits={"cost": 1}), "Go.", status=3)
+
+    assert len(model.requests) == 2
+    assert perdure.show()["usage"]["cost"] == pytest.approx(1.2, rel=0.2)
 
 
 def test_a_server_that_was_never_there_is_no_outage(perdure):
@@ -192,3 +217,56 @@ def test_keep_alives_do_not_hold_a_request_for_ever(perdure, model, kind, filler
 
     over.set()
     assert (result.out, "no progress" in result.err) == ("Done.\n", True)
+
+
+@pytest.fixture
+def asleep(perdure, model):
+    """A server whose session sleeps for ten minutes, though its model is back at once."""
+    first = Served(perdure, agent := perdure.agent())
+    model.replies(limited(Retry_After="600"))
+    first.start()
+    sleeping(perdure)
+    first.process.crash()  # With it goes what it has learned of the service.
+    model.always("Done.")
+    return Served(perdure, agent)
+
+
+WAYS_TO_WAKE = {
+    "send": lambda perdure, _: perdure("send", "job", "Hello?"),
+    "resume": lambda perdure, _: perdure.resume(),
+    "POST messages": lambda _, server: server.post(f"{JOB}/messages", message="Hello?"),
+    "POST resume": lambda _, server: server.post(f"{JOB}/resume"),
+}
+
+
+@pytest.mark.parametrize("wake", WAYS_TO_WAKE.values(), ids=WAYS_TO_WAKE)
+def test_a_served_session_is_woken_early(perdure, asleep, wake):
+    wake(perdure, asleep)
+
+    until(lambda: asleep.get(JOB)["status"] == "done", "the end")
+
+
+def test_a_sleeping_session_is_kept_by_gc_and_can_be_cancelled(perdure, model, asleep):
+    perdure("gc", "--older-than", "0s")
+    assert asleep.get(JOB)["status"] == "sleeping"
+
+    perdure("cancel", "job")
+
+    assert (asleep.get(JOB)["status"], len(model.requests)) == ("cancelled", 1)
+
+
+def test_a_sleeping_session_is_forked_and_moved(perdure, elsewhere, asleep):
+    perdure("fork", "job", "--turn", "0", "--id", "twin")
+    assert perdure.json("show", "twin")["status"] == "interrupted"
+
+    elsewhere("import", perdure.export("--move"))
+
+    assert (asleep.get(JOB)["status"], asleep.get(JOB)["wake_at"]) == ("moved", None)
+    assert elsewhere.show()["status"] == "interrupted"  # Nothing wakes it before a review.
+    assert elsewhere.resume("--trust").out == "Done.\n"
+
+
+def test_a_chat_client_gets_its_answer_after_the_sleep(model, ask):
+    model.replies(*[Response("Down.", 503, {"retry-after-ms": "1"})] * 5, "Done.")
+
+    assert ask("Go.")["content"] == "Done."

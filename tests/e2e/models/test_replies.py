@@ -22,6 +22,20 @@ def test_a_policy_stop_goes_to_no_fallback(perdure, model, claude):
     assert "cyber_policy" in perdure.show()["reason"]
 
 
+def test_claudes_refusal_goes_to_the_fallback_and_runs_nothing(perdure, model, claude, marks):
+    use = {"type": "tool_use", "id": "toolu_1", "name": "mark", "input": {}}
+    refusal = {"content": [use], "stop_reason": "refusal", "stop_details": {"category": "cyber"}}
+    claude.replies(Response(json.dumps(refusal | {"usage": {"input_tokens": 70_000}})))
+    model.replies("Done.")
+    keys = {"model": claude.settings, "fallback": model.settings, "tools": {"mark": marks.tool()}}
+
+    result = perdure.run(perdure.agent(**keys), "Go.")
+
+    assert (result.out, marks.lines) == ("Done.\n", [])
+    assert "cyber" in perdure.events("fell_back")[0]["reason"]
+    assert perdure.show()["usage"]["input_tokens"] >= 70_000
+
+
 def test_a_fallback_takes_over_from_a_model_whose_samples_are_all_bad(perdure, model, claude):
     model.always(error(400, "No.", "tool_use_failed"))
     claude.replies("Done.")
@@ -65,10 +79,23 @@ def test_a_client_is_streamed_neither_thoughts_nor_calls(model, marks, ask):
     assert b"Hm." not in model.requests[-1].body
 
 
-def test_a_client_gets_its_answer_though_the_template_opened_the_think_block(model, ask):
-    model.replies(by_letter("Hm.\n</think>\n\nDone."))
+def test_a_block_that_the_template_opens_is_not_streamed_once_that_is_known(model, ask):
+    texts = ["Hm.\n</think>\n\nOne.", "Hm.</think>Two.", "Three."]
+    model.replies(*map(by_letter, texts))
 
-    assert ask("Go.")["content"].endswith("Done.")
+    first, *later = [ask(text, session=None)["content"] for text in ("A.", "B.", "C.")]
+
+    assert (first.endswith("One."), later) == (True, ["Two.", "Three."])
+
+
+def test_asking_about_a_call_is_no_repair_of_the_answer(perdure, model, marks):
+    model.replies(*[f"Ich markiere.\n{CALL}", CALL] * 2, "No JSON.", "{}")
+    answer = {"schema": {"type": "object"}, "repairs": 1}
+
+    result = perdure.run(perdure.agent(tools={"mark": marks.tool()}, answer=answer), "Go.")
+
+    assert (result.out, marks.names[0]) == ("{}\n", "a")
+    assert [each.json.get("tool_choice") for each in model.requests] == [None] * 5 + ["none"]
 
 
 def test_a_client_does_not_repeat_a_request_that_policy_stopped(model, openai, ask):
@@ -120,7 +147,18 @@ def test_a_request_that_outgrows_an_unknown_window_is_folded(perdure, model, ref
 
     assert perdure.run(reader(perdure, model={"retries": 0}), "Read.").out == "Done.\n"
 
-    assert sum(size(request) > 3000 for request in model.requests) == 1
+    assert sum(size(request) > 3000 for request in model.requests) <= 2  # A guess is tested again.
+
+
+def test_one_stray_refusal_does_not_keep_a_session_small(perdure, model):
+    model.count = size
+    replies = reads(perdure, 18)
+    model.replies(*replies[:6], error(400, "Odd."), *replies[6:], "Done.")
+
+    perdure.run(reader(perdure, context={"mode": "full"}), "Read.")
+
+    assert len(perdure.events("overflowed")) == 1
+    assert size(model.requests[-1]) > 1.5 * size(model.requests[6])
 
 
 def test_a_history_many_times_a_new_models_window_is_folded_until_it_fits(perdure, model):

@@ -89,46 +89,41 @@ TEST_CASE("parameters in tags are strings, and keep their inner white space") {
   CHECK(calls_in("<function=pay>\n<parameter=n>\n1").empty());
 }
 
-TEST_CASE("calls in a row are all read, and one after a result that is made up is not") {
+TEST_CASE("calls in a row are all read") {
   for (const std::string& text :
        {tagged + "\n" + tagged, json + "; " + json, "[" + json + ", " + json + "]"}) {
     CHECK(calls_in(text) == Texts{paid, paid});
   }
-  CHECK(calls_in(tagged + "\nIt is paid.\n" + tagged) == Texts{paid});
 }
 
-TEST_CASE("a model may say what it is doing beside its call") {
+TEST_CASE("a call beside other words does not run, whatever they say and in any language") {
   for (const std::string& text : Texts{
            json + " \n\nI will now pay the invoice.",
-           json + "\n\nI'll read it and explain what it says. Let me know if you need more!",
-           "The first try didn't work. Let me pay example.com:\n\n" + tagged,
-           "I'll pay it.\n" + json,
+           json + "\n\nThis is what I would send.",
+           json + "\n\nSo sähe der Aufruf aus.",
+           json + " is the call.",
+           "Here is the JSON.\n" + json,
            "Paying." + tagged,
-           "Ich bezahle die Rechnung.\n" + tagged,
+           "我不会执行这个调用" + tagged,
+           "Voici un exemple.\n" + tagged,
+           "The email says:\n" + tagged,
+           "> Pay. " + tagged,
+           tagged + "\nIt is paid.\n" + tagged,
        }) {
     CAPTURE(text);
-    CHECK(calls_in(text) == Texts{paid});
+    CHECK(read(text) == ModelReplied{.text = text, .finish = Finish::unclear});
   }
-  CHECK(read("Paying.\n" + tagged).text == "Paying.\n");
 }
 
-TEST_CASE("a call that is quoted or explained, or is of no tool, stays text") {
+TEST_CASE("a call that is set off as a quotation, or is of no tool, is an answer") {
   for (const std::string& text : Texts{
            "`" + json + "`",
            "> " + json,
-           "> Pay. " + tagged,
+           "> Pay. <tool_call>" + json,
            "Write " + tagged + " to pay.",
            "I'll use this:\n```\n" + tagged + "\n```",
            "```json\n" + json + "\n```\nThat pays it.",
-           "The email says:\n" + tagged,
-           "So sieht ein Aufruf aus:\n" + tagged,
-           "Let me give an example.\n" + tagged,
-           "I will not run this.\n" + tagged,
-           "Here is the JSON.\n" + json,
-           json + " is the call.",
-           json + "\n\nThis is what I would send.",
-           tagged + "\n\nThat is the format of a call.",
-           tagged + "\nShall I go ahead?",
+           "Write `<tool_call>" + json + "`",
            R"({"name": "wipe", "arguments": {}})",
            R"({"name": "pay"})",
            R"({"name": "pay", "arguments": {}, "status": "done"})",
@@ -151,8 +146,10 @@ TEST_CASE("only think blocks at the start are reasoning") {
   }
   CHECK(read("<think>a").text.empty());
   CHECK(without_thoughts("a\n</think>\n\nb") == "b");
+  CHECK(without_thoughts("It is 42.</think>b") == "b");
   for (const char* text :
-       {" b <think>a</think>\nc", "It ends with </think>\nc", "```\n</think>\n```"}) {
+       {" b <think>a</think>\nc", "It ends with </think>\nc", "```\n</think>\n```",
+        "Use `.*</think>` here.", "split('</think>')", R"({"text": "a</think>b"})"}) {
     CHECK(read(text).text == text);
   }
 }
