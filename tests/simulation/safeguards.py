@@ -185,7 +185,7 @@ SABOTAGES = {
     # Promise 2.
     "cut-stream-accepted": Sabotage(
         "runtime/models/remote_model.cpp",
-        "(reception_.garbled || !whole)",
+        "!whole || (std::holds_alternative<ModelReplied>(outcome) && reception_.garbled)",
         "false",
         "session",
         "2. a reply is stored whole",
