@@ -11,6 +11,7 @@
 #include "runtime/service/types/json_form.hpp"
 #include "runtime/service/views/session_view.hpp"
 #include "support/error_codes.hpp"
+#include "support/os/shortage.hpp"
 #include "support/text.hpp"
 
 namespace perdure {
@@ -140,6 +141,14 @@ void Jobs::start(const std::string& line) {
     const std::shared_ptr<ApiCall> call = lines_.at(line).front().call;
     try {
       outcome.get()();
+    } catch (const Shortage&) {
+      // A request that only reads can begin again, and so takes its turn as sessions do.
+      Job& met = lines_.at(line).front();
+      if (call->request.method == "GET" && met.lane == Lane::quick && !call->has_left) {
+        met.pending = host_->loop.after(shortage_pause, [this, line] { start(line); });
+        return;
+      }
+      call->answer([] { throw; });
     } catch (const std::exception&) {
       call->answer([] { throw; });
     }

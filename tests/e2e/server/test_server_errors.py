@@ -35,7 +35,7 @@ def test_a_session_has_the_fields_that_the_description_requires(model, server):
 @pytest.mark.parametrize(
     ("method", "target", "name"),
     [
-        ("GET", "/v1/sessions?status=failed", "status"),
+        ("GET", "/v1/sessions?state=failed", "state"),
         ("GET", "/v1/sessions?limit=1&limt=2", "limt"),
         ("GET", f"{JOB}?id=other", "id"),
         ("POST", f"{JOB}/resume?wait=true", "wait"),

@@ -233,7 +233,7 @@ def test_a_schema_that_cannot_be_applied_loses_only_the_part_that_cannot(perdure
         "either": {"oneOf": [{"$ref": "a.json"}, {"$ref": "b.json"}]},
     }
     stdio_mcp.offer(tool("act", inputSchema={"properties": properties}), {"name": "bare"}, {})
-    model.replies(call("s__act", n="1"), call("s__act", n=1, either=2), "Done.")
+    model.replies(call("s__act", n="one"), call("s__act", n=1, either=2), "Done.")
 
     perdure.run(agent_for(perdure, stdio_mcp), "Go.")
 
