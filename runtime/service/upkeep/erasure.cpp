@@ -47,24 +47,34 @@ bool was_ever_of(Store& store, const std::string& id, const std::string& user) {
   return session.work.user == user;
 }
 
-// A fork that was given to someone else has the user's history too. Such forks come first.
-std::vector<std::string> sessions_to_erase(Store& store, const std::string& user) {
-  const std::vector<std::string> own = sessions_of_user(store, user);
-  std::set<std::string> seen(own.begin(), own.end());
-  std::set<std::string> families;
-  std::vector<std::string> ids;
-  for (const std::string& id : own) {
-    const std::optional<std::string> family = family_name(store, id);
-    if (!family || !families.insert(*family).second) {
-      continue;
-    }
-    for (const std::string& member : members_of(store, *family)) {
-      if (seen.insert(member).second && was_ever_of(store, member, user)) {
-        ids.push_back(member);
+// A session that was given to someone else has the user's history too, and so have its forks. No
+// index knows those, so this looks at each log, and replays the few that name the user.
+std::set<std::string> sessions_ever_of(Store& store, const std::string& user) {
+  std::set<std::string> ids;
+  for (const std::string& id : store.sessions("")) {
+    bool is_named = false;
+    const auto look = [&](const Entry& entry, std::size_t) {
+      is_named = user_in(std::get<VariablesSet>(entry.event).variables) == user;
+      return !is_named;
+    };
+    static_cast<void>(damage_in([&] {
+      if (const std::optional<Log> log = is_child(id) ? std::nullopt : open_log(store, id)) {
+        scan(*log, {1, log->head.seq}, look, {VariablesSet::type});
       }
+    }));
+    if (is_named && was_ever_of(store, id, user)) {
+      ids.insert(id);
     }
   }
-  ids.insert(ids.end(), own.begin(), own.end());
+  return ids;
+}
+
+// The catalog also has those whose logs are too damaged to tell.
+std::set<std::string> sessions_to_erase(Store& store, const std::string& user) {
+  std::set<std::string> ids = sessions_ever_of(store, user);
+  for (std::string& id : sessions_of_user(store, user)) {
+    ids.insert(std::move(id));
+  }
   return ids;
 }
 
@@ -96,7 +106,7 @@ std::vector<std::string> erase_sessions(const OpenStore& storage, const std::str
   Store& store = *storage.store;
   std::set<std::string> erased;
   for (int round = 0;; ++round) {
-    const std::vector<std::string> ids = sessions_to_erase(store, user);
+    const std::set<std::string> ids = sessions_to_erase(store, user);
     if (ids.empty()) {
       return {erased.begin(), erased.end()};
     }

@@ -206,6 +206,28 @@ def test_a_users_fork_goes_with_its_calls_and_its_parent_stays(perdure, model, m
     assert perdure.show()["answer"] == "Ready."
 
 
+def test_a_session_that_was_handed_on_goes_with_each_user_that_it_had(perdure, model):
+    model.always("Done.")
+    agent = perdure.agent()
+    for session in ["handed", "twice", "gone"]:
+        run_as(perdure, agent, "quokka", session, "Mind zanzibar.")
+    run_as(perdure, agent, "cy", "cys")
+    for session in ["handed", "twice", "gone", "cys"]:
+        perdure("resume", session, "Go on.", "--var", "user=bob")
+    perdure("resume", "twice", "Go on.", "--var", "user=cy")
+    perdure("fork", "gone", "--turn", 2, "--id", "heir")
+    perdure("delete", "gone")
+    perdure("export", "handed", "--output", "handed.perdure")
+    perdure("import", "handed.perdure", "--id", "copy")
+    perdure("delete", "handed")
+
+    assert perdure.json("erase", "--user", "quokka")["sessions"] == ["copy", "heir", "twice"]
+
+    assert not re.search(rb"zanzibar|quokka", all_kept(perdure))
+    assert ids(perdure) == {"cys"}
+    assert perdure.json("erase", "--user", "cy")["sessions"] == ["cys"]
+
+
 def test_what_an_expired_session_remembered_goes_with_the_user_who_said_it(perdure, model):
     model.replies(
         call("remember", text="Ann is in Zanzibar."),
