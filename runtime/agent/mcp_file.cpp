@@ -6,6 +6,7 @@
 #include <initializer_list>
 #include <iterator>
 #include <optional>
+#include <set>
 
 #include <fmt/core.h>
 #include <fnmatch.h>
@@ -15,6 +16,7 @@
 #include "support/ranges.hpp"
 #include "support/saved_text.hpp"
 #include "support/text.hpp"
+#include "tools/mcp/catalog.hpp"
 
 namespace perdure {
 namespace {
@@ -117,18 +119,36 @@ FileSwitches switches_of(const Json& file) {
   return switches;
 }
 
-// The pattern for the tools of `server` that a pattern for all tools covers, if it covers any.
-std::optional<std::string> within(const std::string& server, const std::string& pattern) {
-  for (const std::string& prefix :
-       {"mcp__" + server + "__", "mcp_" + server + "_", server + "__", server + "_"}) {
-    if (pattern.starts_with(prefix)) {
-      return pattern.substr(prefix.size());
-    }
-    if (pattern.ends_with('*') && fnmatch(pattern.c_str(), prefix.c_str(), 0) == 0) {
-      return "*";
+// Adds the patterns for the rest of those names that start with `prefix` and match `pattern`.
+void add_rests(Names& rests, const std::string& prefix, const std::string& pattern) {
+  if (!pattern.starts_with('*') && !pattern.starts_with(prefix.substr(0, 1))) {
+    return;
+  }
+  // At most, there is a star around each character of the prefix.
+  const std::size_t longest = std::min(pattern.size(), (2 * prefix.size()) + 1);
+  for (std::size_t cut = 1; cut <= longest; ++cut) {
+    if (fnmatch(pattern.substr(0, cut).c_str(), prefix.c_str(), 0) == 0) {
+      rests.push_back(pattern.substr(pattern[cut - 1] == '*' ? cut - 1 : cut));
     }
   }
-  return pattern == "mcp__" + server ? std::optional<std::string>("*") : std::nullopt;
+}
+
+// The patterns for the tools of `server` that patterns for all tools cover. Most clients write _
+// for a name's odd characters, as we do.
+Names within(const std::string& server, const Names& patterns) {
+  Names own;
+  const std::string plain = mcp_prefix(server);
+  for (const std::string& name : std::set{server, plain.substr(0, plain.size() - 2)}) {
+    for (const std::string& prefix :
+         {"mcp__" + name + "__", "mcp_" + name + "_", name + "__", name + "_"}) {
+      for (const std::string& pattern : patterns) {
+        add_rests(own, prefix, pattern == "mcp__" + name ? "*" : pattern);
+      }
+    }
+  }
+  std::ranges::sort(own);
+  own.erase(std::unique(own.begin(), own.end()), own.end());
+  return own;
 }
 
 Json as_list(const Names& names) {
@@ -150,11 +170,7 @@ void add_tool_switches(Json& made, const std::string& name, const Json& entry,
       off.push_back(tool);
     }
   }
-  for (const std::string& pattern : file.tools_off) {
-    if (const std::optional<std::string> own = within(name, pattern)) {
-      off.push_back(*own);
-    }
-  }
+  std::ranges::copy(within(name, file.tools_off), std::back_inserter(off));
   if (on && on->empty()) {
     off.emplace_back("*");
   }
@@ -162,10 +178,11 @@ void add_tool_switches(Json& made, const std::string& name, const Json& entry,
   made.set("switched_off", as_list(off));
 }
 
-// OpenCode writes {env:NAME} for ${env:NAME}.
+// OpenCode writes {env:NAME} for ${env:NAME}, and VS Code and Cursor write ${userHome}.
 Json with_references(const Json& value) {
   if (value.is_string()) {
-    return replace_all(replace_all(value.text(), "${env:", "{env:"), "{env:", "${env:");
+    const std::string text = replace_all(value.text(), "${userHome}", "${HOME}");
+    return replace_all(replace_all(text, "${env:", "{env:"), "{env:", "${env:");
   }
   if (value.is_array()) {
     return map_to_vector(value.items(), with_references);

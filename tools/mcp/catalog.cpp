@@ -316,8 +316,12 @@ bool is_switched_off(const McpServer& server, const std::string& tool) {
     return fnmatch(pattern.c_str(), tool.c_str(), 0) == 0;
   };
   // A name that matches nothing is no error, so a slip in its case must not leave the tool on.
-  const auto resembles = [name = fold_forms(tool)](const std::string& pattern) {
-    return fnmatch(fold_forms(trim(pattern)).c_str(), name.c_str(), 0) == 0;
+  // Other clients know it by its plain name.
+  const auto resembles = [name = fold_forms(tool),
+                          plain_name = fold_forms(plain(tool))](const std::string& written) {
+    const std::string pattern = fold_forms(trim(written));
+    return fnmatch(pattern.c_str(), name.c_str(), 0) == 0 ||
+           fnmatch(pattern.c_str(), plain_name.c_str(), 0) == 0;
   };
   return is_among(tool, server.switched_off) ||
          std::ranges::any_of(server.switched_off, resembles) ||

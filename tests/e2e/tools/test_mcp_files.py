@@ -94,7 +94,10 @@ SWITCHES = [
     ({}, {"tools": {"db_wipe": False, "bash": False, "db_read": True}}, ["read", "read_all"]),
     ({}, {"tools": {"db*": False}}, []),
     ({}, {"permissions": {"deny": ["mcp__db__wipe", "Bash(rm *)"]}}, ["read", "read_all"]),
-    ({}, {"permissions": {"deny": ["mcp__db2"]}}, ALL),
+    ({}, {"permissions": {"deny": ["mcp__db2", "Read", "mcp__db2__*"]}}, ALL),
+    ({}, {"permissions": {"deny": ["mcp__db"]}}, []),
+    ({}, {"permissions": {"deny": ["mcp__*__wipe"]}}, ["read", "read_all"]),
+    ({}, {"permission": {"*_read*": "deny"}}, ["wipe"]),
 ]
 
 
@@ -102,6 +105,25 @@ def test_each_switch_is_obeyed(perdure, model, db):
     for inside, beside, left in SWITCHES:
         file = {"mcpServers": {"db": db | inside}} | beside
         assert offered(perdure, model, file) == left, (inside, beside)
+
+
+def test_a_switch_may_have_the_name_that_its_client_gave_the_tool(perdure, model, stdio_mcp):
+    stdio_mcp.offer(tool("read"), tool("rows.wipe"))
+    file = {
+        "mcpServers": {"my db": stdio_mcp.entry},
+        "permissions": {"deny": ["mcp__my_db__rows_wipe"]},
+    }
+
+    assert offered(perdure, model, file) == ["my_db__read"]
+
+
+def test_an_editors_name_for_the_home_directory_is_read(perdure, model, db):
+    perdure.write("mcp.json", json.dumps({"servers": {"db": db | {"cwd": "${userHome}"}}}))
+    model.replies(call("db__read", shell="pwd"), "Done.")
+
+    perdure.run(perdure.agent(mcp_servers="mcp.json"), "Go.")
+
+    assert model.requests[1].last.strip() == str(perdure.home)
 
 
 def test_a_tool_that_is_switched_off_does_not_run_even_if_it_is_called(
