@@ -73,7 +73,8 @@ BOOST_DESCRIBE_STRUCT(CallPaused, (), (call, failed, reason, at_limit))
 BOOST_DESCRIBE_STRUCT(CallStarted, (), (call))
 BOOST_DESCRIBE_STRUCT(CallWithdrawn, (), (call))
 BOOST_DESCRIBE_STRUCT(Calls, (),
-                      (open, in_doubt, settlements, recent_effects, older_effects, decisions))
+                      (open, in_doubt, settlements, recent_effects, older_effects, decisions,
+                       answered))
 BOOST_DESCRIBE_STRUCT(Cancelled, (), (key, decided_by))
 BOOST_DESCRIBE_STRUCT(CheckBegan, (), (call))
 BOOST_DESCRIBE_STRUCT(CheckEnded, (), (call, earlier, verdict, output))

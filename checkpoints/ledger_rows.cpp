@@ -129,7 +129,8 @@ Changes changes_on(const std::string& id, const Session& session, const Call& ca
   if constexpr (std::is_same_v<E, ApprovalAsked>) {
     opens = event.hold == Hold::answer;
   }
-  const bool closes = std::is_same_v<E, CallCleared> || std::is_same_v<E, CallWithdrawn>;
+  const bool closes =
+      std::is_same_v<E, CallCleared> || (std::is_same_v<E, CallWithdrawn> && !is_half_done(call));
   if ((!opens && !closes) || effect_of(session, call) != Effect::once) {
     return {};
   }

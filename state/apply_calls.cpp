@@ -11,6 +11,7 @@ namespace perdure {
 namespace {
 
 constexpr std::size_t remembered_effects = 20;
+constexpr std::size_t remembered_answers = 8;
 
 Call& call_named(Session& s, const std::string& id) {
   return *std::ranges::find(s.calls.open, id, &Call::id);
@@ -28,6 +29,36 @@ void release(Call& call, Veto veto) {
 void drop_continuation(Call& call) {
   if (!call.elicitations.empty()) {
     call.elicitations.back().continuation.clear();
+  }
+}
+
+std::string canonical_arguments(const Call& call) {
+  return canonical(parse_json(call.arguments).value_or(call.arguments));
+}
+
+void keep_answers(Session& s, Call call) {
+  std::vector<Call>& answered = s.calls.answered;
+  call.finished_at = s.seq;
+  drop_continuation(call);
+  std::erase_if(call.elicitations, [](const Elicitation& asked) { return asked.declined; });
+  if (!call.elicitations.empty()) {
+    answered.push_back(std::move(call));
+  }
+  if (answered.size() > remembered_answers) {
+    answered.erase(answered.begin());
+  }
+}
+
+// They serve one repeat, which only a person lets start, by approving it or by settling the doubt.
+// Those that came in a bundle serve none.
+void take_answers(Session& s, Call& call) {
+  const auto earlier = std::ranges::find_if(s.calls.answered, [&](const Call& other) {
+    return other.finished_at > s.provenance.imported_at && other.tool == call.tool &&
+           canonical_arguments(other) == canonical_arguments(call);
+  });
+  if (earlier != s.calls.answered.end() && call.elicitations.empty()) {
+    call.elicitations = std::move(earlier->elicitations);
+    s.calls.answered.erase(earlier);
   }
 }
 
@@ -65,6 +96,8 @@ void settle_doubt(Session& s, const Settled& e) {
     s.calls.settlements.push_back({subject, e});
   }
   std::erase_if(s.calls.in_doubt, [&](const Call& call) { return call.id == e.call; });
+  std::erase_if(s.calls.answered,
+                [&](const Call& call) { return e.happened && call.id == e.call; });
   // The ledger rules on these calls again.
   for (Call& call : s.calls.open) {
     if (call.state == CallState::waiting && call.hold == Hold::in_doubt &&
@@ -94,9 +127,10 @@ void unpause(Session& s) {
 }
 
 void forget_answers(Call& call) {
-  call.elicitations.erase(call.elicitations.begin(),
-                          call.elicitations.end() - (is_elicited(call) ? 1 : 0));
-  drop_continuation(call);
+  if (is_half_done(call)) {
+    call.state = CallState::interrupted;
+  }
+  call.elicitations.clear();
 }
 
 void on(Session& s, const Cancelled&) {
@@ -105,6 +139,7 @@ void on(Session& s, const Cancelled&) {
   for (Call& call : s.calls.open) {
     release(call, Veto::cancelled);
   }
+  s.calls.answered.clear();
   s.lifecycle.run_state = {.status = Status::cancelled};
   s.lifecycle.outage_since = 0;
 }
@@ -195,6 +230,7 @@ void on(Session& s, const CallStarted& e) {
   const Tool& tool = *find_tool(s.config.agent, call.tool);
   call.effect = std::max(call.effect, tool.effect);
   call.timeout = std::max(call.timeout, tool.timeout);
+  take_answers(s, call);
 }
 
 void on(Session& s, const CallWithdrawn& e) { call_named(s, e.call).state = CallState::proposed; }
@@ -238,10 +274,11 @@ void on(Session& s, const CallFinished& e) {
   }
   if (e.outcome == Outcome::unknown) {
     leave_in_doubt(s, call, e.output);
+    keep_answers(s, call);
   }
   if (call.origin == Origin::model) {
-    const std::string arguments = canonical(parse_json(call.arguments).value_or(call.arguments));
-    s.usage.counters.this_turn += checksum(e.output, checksum(call.tool + arguments));
+    s.usage.counters.this_turn +=
+        checksum(e.output, checksum(call.tool + canonical_arguments(call)));
   } else if (Step* step = find_step(s.work.plan, call.step);
              step != nullptr && call.veto != Veto::cancelled &&
              (e.outcome == Outcome::failed || e.outcome == Outcome::not_run)) {

@@ -292,6 +292,9 @@ struct Calls {
   std::vector<CompletedEffect> recent_effects;
   std::size_t older_effects = 0;
   std::vector<PastDecision> decisions;  // The latest few. The log has all.
+  // The latest few that came into doubt after their server's questions. A repeat gets their
+  // answers, since that server may never live long enough to be given one.
+  std::vector<Call> answered;
   bool operator==(const Calls&) const = default;
 };
 
@@ -302,6 +305,11 @@ struct Calls {
 // Whether the answer goes to its server, and is not its result.
 [[nodiscard]] inline bool is_elicited(const Call& call) {
   return awaits_answer(call) && !call.elicitations.empty();
+}
+
+// It has stopped at its server's question, or goes on from there, and so may have done a part.
+[[nodiscard]] inline bool is_half_done(const Call& call) {
+  return !call.elicitations.empty() && !call.elicitations.back().continuation.empty();
 }
 
 [[nodiscard]] inline bool awaits_login(const Call& call) {

@@ -14,7 +14,8 @@ void interrupt(Session& s);
 // login are proposed again.
 void unpause(Session& s);
 
-// Of a call from a bundle that nobody trusts. One would confirm what no person here has seen.
+// Of a call from a bundle that nobody trusts. One would confirm what no person here has seen. A
+// call that was half done cannot go on without them, and so is interrupted.
 void forget_answers(Call& call);
 
 // Counts it for the session, and against its limits.

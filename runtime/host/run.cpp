@@ -20,6 +20,7 @@
 #include "support/os/event_loop.hpp"
 #include "support/os/shortage.hpp"
 #include "support/text.hpp"
+#include "tools/mcp/login.hpp"
 
 namespace perdure {
 namespace {
@@ -159,6 +160,7 @@ class LiveRun final : public Run, ToolRunner {
     preparing_ = true;
     timer_ = host_->pool.run_borrowing(
         [this](const std::stop_token& stop) {
+          hide_logins();
           tiktoken_ = vocabulary_of(*host_, agent());
           adopt_workspace(*host_->storage, *journal_, stop);
           return locate_scripts(agent(), scripts_directory(*host_->storage, journal_->id()));

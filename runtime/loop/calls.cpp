@@ -38,7 +38,7 @@ Decision refuse(const Session& session, const Call& call, const std::string& why
   if (call.may_have_happened) {
     return {finish_unknown(session, call, "It was not tried again: " + why)};
   }
-  if (!call.elicitations.empty()) {
+  if (is_half_done(call)) {
     return {finish(session, call, Outcome::failed,
                    "Error: this call stopped at its server's question, and what it did before "
                    "asking stands. It did not go on: " +
@@ -161,6 +161,13 @@ Decision advance_unstarted(const Session& session, const Ledger& ledger, const C
   return may_start ? begin(session, call, tool, std::move(ruling)) : Decision();
 }
 
+// Other steps go on while one waits for its server's question, but none that might repeat it.
+bool follows_half_done(const Session& session, const Call& call) {
+  return !is_half_done(call) && std::ranges::any_of(session.calls.open, [&](const Call& other) {
+    return other.tool == call.tool && other.effect == Effect::once && is_half_done(other);
+  });
+}
+
 // A doubt can arise or be settled, in this session or another, while a call waits for approval.
 bool may_have_news(const Session& session, const Call& call) {
   return awaits_person(call) && !awaits_answer(call) && !awaits_login(call) &&
@@ -190,8 +197,8 @@ Decision advance_calls(const Session& session, const Ledger& ledger, Consider wh
     const bool alone = runs_alone(session, call);
     if (which == Consider::proposed ? call.state == CallState::proposed
                                     : may_have_news(session, call)) {
-      const bool may_start =
-          alone ? none_ahead : only_readers_ahead && running < max_parallel_calls;
+      const bool may_start = alone ? none_ahead && !follows_half_done(session, call)
+                                   : only_readers_ahead && running < max_parallel_calls;
       if (Decision next = advance_unstarted(session, ledger, call, may_start); !is_empty(next)) {
         return next;
       }

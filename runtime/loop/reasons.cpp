@@ -44,18 +44,12 @@ std::string describe_doubts(const Session& session) {
   return join(reasons, "\n");
 }
 
-// The warning makes the answer a person's consent to a repeat.
 std::string describe_question(const Call& call) {
   const Elicitation& asked = call.elicitations.back();
   std::string text = fmt::format("The MCP server {} asks: {}", asked.server,
                                  describe_form(parse_json(asked.request).value_or(Json())));
   if (!asked.complaint.empty()) {
     text += "\nThe last answer did not fit: " + asked.complaint;
-  }
-  if (call.effect == Effect::once) {
-    text +=
-        "\nIf the server has stopped waiting, your answer makes the call again from its start, "
-        "which repeats whatever it has done so far.";
   }
   return text;
 }

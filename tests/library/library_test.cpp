@@ -174,6 +174,35 @@ TEST_CASE("a question is answered, and a message continues a done session") {
   CHECK(desk.store.resume(desk.agent, "job", "More.").answer == "Again.");
 }
 
+TEST_CASE("an MCP server's question is answered") {
+  // It tells its messages apart by one word of each, and gives back their ids.
+  const std::string server = R"(
+while read -r line; do
+  case $line in
+    *accept*) result='"content": [{"type": "text", "text": "booked"}]' ;;
+    *tools/call*) result='"resultType": "input_required", "requestState": "s", "inputRequests":
+      {"q": {"method": "elicitation/create", "params": {"message": "Sure?"}}}' ;;
+    *tools/list*) result='"tools": [{"name": "book", "inputSchema": {"type": "object"}}]' ;;
+    *) result='"supportedVersions": ["2026-07-28"]' ;;
+  esac
+  id=${line#*'"id":'}
+  echo '{"jsonrpc": "2.0", "id":' "${id%%[!0-9]*}," '"result": {' $result '}}'
+done)";
+  Desk desk(
+      {R"({"tool_calls": [{"function": {"name": "s__book", "arguments": {}}}]})", done_reply});
+  std::ofstream(desk.folder / "server") << server;
+  desk.agent.toml +=
+      "[mcp.s]\ncommand = 'sh'\nargs = ['" + (desk.folder / "server").string() + "']\n";
+  const OpenCall asked = desk.run().waiting.at(0);
+  CHECK((asked.question && holds(asked.reason, "Sure?")));
+
+  CHECK(refusal_of([&] { desk.store.answer("job", asked.call.id, "perhaps"); }) ==
+        Error::Kind::bad_input);
+  desk.store.answer("job", asked.call.id, "yes");
+
+  CHECK(desk.run().status == Status::done);
+}
+
 TEST_CASE("an answer that is refused is not stored, so sending it again delivers it once") {
   const std::string ask = R"({"function": {"name": "ask_user", "arguments": {"question": "?"}}})";
   const std::string pay = R"({"function": {"name": "pay", "arguments": {"invoice": 17}}})";

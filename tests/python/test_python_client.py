@@ -14,6 +14,8 @@ import pytest
 from harness import call
 from harness.gate import PATIENCE
 from harness.machine import BINARY
+from harness.mcp import Mcp
+from harness.mcp_core import form
 from harness.served import TOKEN
 from perdure import (
     Agent,
@@ -102,6 +104,22 @@ def test_a_session_goes_on_after_its_agent_was_edited(client_for, model):
 
     assert (question.question, client.run("Go.", id="job").answer) == (True, "Done.")
     assert model.requests[-1].messages[0]["content"].startswith('New: "é\\')
+
+
+def test_an_mcp_servers_question_is_answered(client_for, model, tmp_path):
+    mcp = Mcp(tmp_path / "server")
+    model.replies(call("s__act", mark="reserved", ask=form("Pay?"), then_mark="paid"), "Done.")
+    client = client_for(mcp={"s": mcp.entry})
+    [question] = client.run("Go.", id="job").waiting
+    assert question.question
+    assert "Pay?" in question.reason
+
+    with pytest.raises(BadInputError, match="does not fit"):
+        client.answer("job", question.call, "perhaps")
+    client.answer("job", question.call, "yes")
+
+    assert client.run("Go.", id="job").answer == "Done."
+    assert mcp.notes("marks") == ["reserved", "paid"]
 
 
 def test_a_session_is_read_changed_and_forked(client_for, model, monkeypatch):

@@ -104,7 +104,8 @@ class McpCall : public std::enable_shared_from_this<McpCall> {
       Json responses = round["inputResponses"];
       responses.set(round["asked"].text(), answer.result);
       round.set("inputResponses", std::move(responses));
-      has_stored_state_ = !round["requestState"].is_null();
+      is_taken_up_ = true;
+      has_begun_ = round["is_error"].is_null();
       supply(std::move(round));
     } else if (respond_) {
       std::exchange(respond_, {})(answer.result);
@@ -117,17 +118,19 @@ class McpCall : public std::enable_shared_from_this<McpCall> {
   }
 
   void start_over() {
-    has_begun_ = false;
+    has_begun_ = is_taken_up_ = false;
     unused_answers_ = invocation_.elicitations;
     send({});
   }
 
-  // The question warned that an answer may repeat the call. A refusal is no consent to that.
+  // An answer to a form is no decision to repeat what the call did before it asked.
   void after_forgetting() {
     if (filled(invocation_.elicitations.back()).result == declined_form()) {
       fail(Ending::failed, "the call stopped at its question. What it did before asking stands.");
-    } else if (tool_.effect != Effect::none && has_check(tool_)) {
-      fail(Ending::lost, "it had stopped waiting for the answer to its question");
+    } else if (tool_.effect == Effect::once || (tool_.effect != Effect::none && has_check(tool_))) {
+      fail(Ending::lost,
+           "it had stopped waiting for the answer to its question. A repeat with the same "
+           "arguments is given that answer.");
     } else {
       start_over();
     }
@@ -174,7 +177,7 @@ class McpCall : public std::enable_shared_from_this<McpCall> {
       fail(ending_of(reply), reply.problem);
     } else if (type == "input_required") {
       has_begun_ = true;
-      has_stored_state_ = false;
+      is_taken_up_ = false;
       supply(Json::Object{{"inputRequests", reply.value["inputRequests"]},
                           {"requestState", reply.value["requestState"]}});
     } else if (type.empty() || type == "complete") {
@@ -184,12 +187,15 @@ class McpCall : public std::enable_shared_from_this<McpCall> {
     }
   }
 
+  // A call that has begun can wait only where the session knows how to take it up.
   [[nodiscard]] Ending ending_of(const McpReply& reply) const {
-    if (has_begun_ || reply.ending == McpReply::Ending::lost) {
+    if (reply.ending == McpReply::Ending::lost || (has_begun_ && !is_taken_up_)) {
       return Ending::lost;
     }
-    return reply.ending == McpReply::Ending::unauthorized ? Ending::needs_login
-                                                          : unbegun(reply.shortage);
+    if (reply.ending == McpReply::Ending::unauthorized) {
+      return Ending::needs_login;
+    }
+    return has_begun_ && !reply.shortage ? Ending::lost : unbegun(reply.shortage);
   }
 
   void take_refusal(const McpReply& reply) {
@@ -204,7 +210,7 @@ class McpCall : public std::enable_shared_from_this<McpCall> {
                             Json::Object{{"method", elicitation_method}, {"params", link}}});
       }
       supply(Json::Object{{"inputRequests", std::move(requests)}, {"is_error", true}});
-    } else if (std::exchange(has_stored_state_, false) && refuses_state(reply)) {
+    } else if (is_taken_up_ && !round_["requestState"].is_null() && refuses_state(reply)) {
       after_forgetting();
     } else {
       fail(Ending::failed, reply.problem);
@@ -277,6 +283,7 @@ class McpCall : public std::enable_shared_from_this<McpCall> {
 
   void take_form(const Json& form, Respond respond) {
     has_begun_ = true;
+    is_taken_up_ = false;
     if (const Json result = earlier_answer(form); !result.is_null()) {
       respond(result);
     } else {
@@ -341,9 +348,9 @@ class McpCall : public std::enable_shared_from_this<McpCall> {
   std::function<void(ToolResult)> done_;
   Milliseconds began_ = 0;
   int rounds_ = 0;
-  Json round_;                     // Of the latest request.
-  bool has_begun_ = false;         // The server has asked for input, and may have done a part.
-  bool has_stored_state_ = false;  // The latest request brings back a state from before a wait.
+  Json round_;                // Of the latest request.
+  bool has_begun_ = false;    // The server has asked for input, and may have done a part.
+  bool is_taken_up_ = false;  // The latest request is the round that the session has stored.
   bool has_listed_ = false;
   std::vector<Elicitation> unused_answers_;
   bool is_held_ = false;  // It is between two attempts.

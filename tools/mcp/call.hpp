@@ -5,8 +5,8 @@
 //
 // A server's form ends the attempt as `asked`, and the next attempt brings the answer. A modern
 // server takes the call up from a state that the session has stored. A legacy one holds the request
-// open. If the server has forgotten the call by then, the call starts over, and a form that is
-// asked again word for word gets the answer that it had.
+// open. If the server has forgotten the call by then, the attempt is lost, unless repeating it is
+// harmless. When a call starts over, a form that is asked again word for word gets its answer.
 
 #include <functional>
 #include <map>

@@ -12,6 +12,7 @@
 #include <fmt/core.h>
 
 #include "support/hash.hpp"
+#include "support/log.hpp"
 #include "support/os/event_loop.hpp"
 #include "support/os/lock.hpp"
 #include "support/secrets.hpp"
@@ -86,6 +87,24 @@ void hide(const Login& login) {
       add_secret("MCP_LOGIN", *value);
     }
   }
+}
+
+// A file that is not ours counts as none, so that logging in again mends it.
+Login login_in(const fs::path& path, const std::string& url) {
+  Login login{url};
+  std::error_code absent;
+  if (!fs::is_regular_file(path, absent)) {
+    return login;
+  }
+  const Json file = parse_json(read_file(path, max_login_bytes)).value_or(Json());
+  for (const auto& [name, member] : text_fields) {
+    login.*member = file[name].text();
+  }
+  login.is_preregistered = file["is_preregistered"].is_true();
+  login.renew_at = file["renew_at"].integer().value_or(0);
+  login.expires_at = file["expires_at"].integer().value_or(0);
+  hide(login);
+  return login;
 }
 
 // Challenges.
@@ -235,22 +254,22 @@ std::string scope_union(std::string_view first, std::string_view second) {
   return join(scopes, " ");
 }
 
-// A file that is not ours counts as none, so that logging in again mends it.
 Login read_login(const std::string& url) {
-  Login login{url};
+  return login_folder().empty() ? Login{url} : login_in(login_file(url), url);
+}
+
+void hide_logins() {
   std::error_code absent;
-  if (login_folder().empty() || !fs::is_regular_file(login_file(url), absent)) {
-    return login;
+  for (fs::directory_iterator file(login_folder(), absent), end; file != end;
+       file.increment(absent)) {
+    try {
+      if (file->path().extension() == ".json") {
+        static_cast<void>(login_in(file->path(), {}));
+      }
+    } catch (const Error& error) {
+      log_debug(error.what());  // It may be gone by now, and no run depends on it.
+    }
   }
-  const Json file = parse_json(read_file(login_file(url), max_login_bytes)).value_or(Json());
-  for (const auto& [name, member] : text_fields) {
-    login.*member = file[name].text();
-  }
-  login.is_preregistered = file["is_preregistered"].is_true();
-  login.renew_at = file["renew_at"].integer().value_or(0);
-  login.expires_at = file["expires_at"].integer().value_or(0);
-  hide(login);
-  return login;
 }
 
 // A holder sends one request at most, and that has a timeout.

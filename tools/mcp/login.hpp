@@ -56,6 +56,9 @@ struct Login {
 // With only its URL, if there is none.
 [[nodiscard]] Login read_login(const std::string& url);
 
+// Any program that a tool runs can read the files, also those of servers that its agent lacks.
+void hide_logins();
+
 // Hold the lock from reading a login until it is written or removed.
 [[nodiscard]] Descriptor lock_login(const std::string& url);
 void write_login(const Login& login);

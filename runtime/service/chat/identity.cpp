@@ -7,6 +7,7 @@
 
 #include "checkpoints/family.hpp"
 #include "checkpoints/reader.hpp"
+#include "runtime/service/chat/outcome.hpp"
 #include "runtime/sessions/branches.hpp"
 #include "support/hash.hpp"
 
@@ -40,15 +41,14 @@ std::string branch_that_made(Store& store, const std::string& root, const std::s
   return {};
 }
 
-// The session that handed out one of the calls in the history, or none. A request that has left
+// The session that handed out a call or a question in the history, or none. A request that has left
 // out the session's user gets another branch, which shows it nothing and repeats nothing.
 ChatTarget issuer(const Requester& who, const std::string& user, const ChatHistory& history) {
   Store& store = *who.storage.store;
   std::string tried;
   for (const Line& line : history.lines) {
     const auto* reply = std::get_if<ModelReplied>(&line);
-    const std::string call =
-        reply == nullptr || reply->calls.empty() ? "" : reply->calls[0].model_id;
+    const std::string call = reply == nullptr ? "" : call_behind(*reply);
     const std::string id = call.substr(0, call.find('_'));
     if (id == call || !is_plain_name(id) || std::exchange(tried, id) == id) {
       continue;

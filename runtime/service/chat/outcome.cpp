@@ -2,14 +2,26 @@
 
 #include <algorithm>
 #include <iterator>
+#include <string_view>
+
+#include <fmt/core.h>
 
 #include "runtime/loop/reasons.hpp"
 #include "runtime/loop/replies.hpp"
 #include "runtime/models/wire.hpp"
 #include "runtime/sessions/session_state.hpp"
+#include "support/text.hpp"
 
 namespace perdure {
 namespace {
+
+constexpr std::string_view reference_start = "\n[Question ";
+
+// Only this call can take the answer, so the question names it for a client that names no session.
+std::string question_of(const Call& call) {
+  return is_elicited(call) ? fmt::format("{}\n{}{}]", describe_hold(call), reference_start, call.id)
+                           : parse_stored_json(call.arguments)["question"].text();
+}
 
 // A fork starts where an answer ends, before its parent's Stopped.
 bool follows_answer(const Event& event, const ModelReplied& last) {
@@ -44,8 +56,7 @@ void read_waiting_calls(const Session& session, const ModelReplied& last, ChatOu
   const auto held = std::ranges::find_if(open, is_held);
   if (held != open.end() && awaits_answer(*held)) {
     outcome.kind = ChatOutcome::Kind::question;
-    outcome.text = is_elicited(*held) ? describe_hold(*held)
-                                      : parse_stored_json(held->arguments)["question"].text();
+    outcome.text = question_of(*held);
     outcome.calls = {*held};
   } else if (held == open.end() && std::ranges::any_of(open, is_clients)) {
     outcome.kind = ChatOutcome::Kind::calls;
@@ -87,6 +98,19 @@ ChatOutcome outcome_of(const Log& log, const Entry& exchange) {
     read_waiting_calls(current_state(log), last, outcome);
   }
   return outcome;
+}
+
+std::string call_behind(const ModelReplied& reply) {
+  if (!reply.calls.empty()) {
+    return reply.calls[0].model_id;
+  }
+  std::string_view text = trim(reply.text);
+  const std::size_t start = text.rfind(reference_start);
+  if (start == std::string_view::npos || !text.ends_with(']')) {
+    return {};
+  }
+  text.remove_suffix(1);
+  return std::string(text.substr(start + reference_start.size()));
 }
 
 bool awaits_client(const Session& session, const Call& call) {

@@ -33,4 +33,7 @@ struct ChatOutcome {
 // Whether it is a call of one of the client's own tools, and waits for the client's result.
 [[nodiscard]] bool awaits_client(const Session& session, const Call& call);
 
+// The id of the call that a reply in a client's history hands out or asks for; empty if none.
+[[nodiscard]] std::string call_behind(const ModelReplied& reply);
+
 }  // namespace perdure

@@ -10,7 +10,7 @@ import pytest
 from harness import call
 from harness.gate import PATIENCE
 from harness.mcp import HttpMcp
-from harness.mcp_core import LEGACY, MODERN
+from harness.mcp_core import LEGACY, MODERN, form
 from harness.oauth import Authority, GuardedMcp, begin_login, browse, log_in
 from harness.server import Response
 from harness.stores import all_that_is_kept
@@ -194,6 +194,34 @@ def test_tokens_are_kept_nowhere_and_go_to_no_other_url(perdure, model, mcp, aut
     moved = perdure.agent("moved.toml", mcp={"s": {"url": mcp.entry["url"] + "/other"}})
     perdure("run", moved, "Go.", status=1)
     assert {post.headers["Authorization"] for post in mcp.server.posts[sent:]} == {None}
+
+
+def test_a_token_is_hidden_from_an_agent_that_lacks_its_server(perdure, model, agent, authority):
+    log_in(perdure, agent, authority)
+    [file] = logins(perdure)
+    other = perdure.agent("other.toml", tools={"look": {"command": ["cat", str(file)]}})
+    model.replies(call("look"), "Done.")
+
+    perdure.run(other, "Go.")
+
+    assert "[secret MCP_LOGIN]" in model.requests[1].last
+    assert [token for token in authority.issued if token in all_that_is_kept(perdure, model)] == []
+
+
+def test_a_call_goes_on_from_its_question_after_a_login(perdure, model, agent, authority, mcp):
+    log_in(perdure, agent, authority)
+    model.replies(call("s__act", mark=1, ask=form("Sure?"), then_mark=2, scope="write"), "Done.")
+    perdure.run(agent, "Go.", status=3)
+    log_in(perdure, agent, authority)
+    assert "Sure?" in perdure.resume(status=3).err
+
+    perdure("mcp", "logout", agent, "s")
+    log_in(perdure, agent, authority)
+    assert "lacks a scope: write" in perdure.resume("yes", status=3).err
+    log_in(perdure, agent, authority)
+    perdure.resume()
+
+    assert mcp.notes("marks") == [1, 2]
 
 
 def test_a_client_that_was_registered_by_hand_is_remembered(perdure, model, agent, authority):

@@ -6,10 +6,10 @@ import os
 import pytest
 
 from harness import call, together
-from harness.chat import post_chat, reply_in, user
+from harness.chat import NAMED, ids, post_chat, reply_in, user
 from harness.gate import await_exit
-from harness.mcp import Mcp
-from harness.mcp_core import LEGACY, MODERN, form
+from harness.mcp import HttpMcp, Mcp
+from harness.mcp_core import LEGACY, MODERN, form, tool
 from harness.served import JOB, Served
 from harness.terminal import Terminal
 
@@ -31,14 +31,18 @@ def answer(perdure, text: str, status: int = 0):
     return perdure.resume(status=status)
 
 
+def settle(perdure, verdict: str):
+    [doubt] = perdure.show()["unknown"]
+    perdure("settle", "job", doubt["call"], verdict)
+
+
 def test_the_call_goes_on_in_another_process_with_the_answer(perdure, model, any_mcp):
     model.replies(pay(), "Done.")
 
-    stopped = perdure.run(agent_for(perdure, any_mcp), "Go.", status=3)
+    perdure.run(agent_for(perdure, any_mcp, effect="idempotent"), "Go.", status=3)
     [question] = perdure.show()["waiting"]
     assert question["question"]
     assert question["reason"].startswith("The MCP server s asks: Pay 17?\n- sure: yes or no\n")
-    assert "repeats whatever it has done so far" in stopped.err
     assert "answer.sure" in perdure("answer", "job", question["call"], "perhaps", status=2).err
     assert any_mcp.notes("marks") == ["reserved"]
     answer(perdure, "yes")
@@ -46,6 +50,73 @@ def test_the_call_goes_on_in_another_process_with_the_answer(perdure, model, any
     assert json.loads(model.requests[1].last) == YES
     # Only a modern server can take up a call whose connection is gone.
     assert any_mcp.notes("marks") == ["reserved"] * (1 if any_mcp.modern else 2) + ["paid"]
+
+
+@pytest.mark.parametrize("revision", [LEGACY, MODERN])
+def test_a_forgotten_call_is_in_doubt_and_an_approved_repeat_gets_its_answer(
+    perdure, model, tmp_path, revision
+):
+    mcp = Mcp(tmp_path / "server", revision, forgetful=True)
+    model.replies(pay(), pay(), "Done.")
+    perdure.run(agent_for(perdure, mcp), "Go.", status=3)
+
+    answer(perdure, "yes", status=3)
+    assert (len(perdure.show()["unknown"]), mcp.notes("marks")) == (1, ["reserved"])
+    perdure("approve", "job", *perdure.waiting())
+    perdure.resume(status=3)
+
+    assert json.loads(model.requests[2].last) == YES
+    assert mcp.notes("marks") == ["reserved", "reserved", "paid"]
+
+
+def test_a_forgotten_step_gets_its_answer_once_it_is_settled(perdure, stdio_mcp):
+    step = {"id": "a", "tool": "s__act", "arguments": {"ask": SURE, "then_mark": "paid"}}
+    perdure.run(perdure.workflow(mcp={"s": stdio_mcp.entry}, steps=[step]), status=3)
+    answer(perdure, "yes", status=3)
+    assert len(stdio_mcp.received("tools/call")) == 1
+
+    settle(perdure, "--not-happened")
+    perdure.resume()
+
+    assert stdio_mcp.notes("marks") == ["paid"]
+
+
+def test_a_step_waits_while_a_like_one_is_half_done(perdure, tmp_path):
+    mcp = Mcp(tmp_path / "server", MODERN)
+    arguments = {"mark": "reserved", "ask": SURE, "then_mark": "paid"}
+    steps = [{"id": name, "tool": "s__act", "arguments": arguments} for name in "ab"]
+    server = mcp.entry | {"tools": {"act": {"key": ["mark"]}}}
+    mcp.offer(tool("act", inputSchema={"type": "object", "properties": {"mark": {}}}))
+    perdure.run(perdure.workflow(mcp={"s": server}, steps=steps), status=3)
+
+    answer(perdure, "yes")
+
+    assert mcp.notes("marks") == ["reserved", "paid"]
+
+
+@pytest.mark.parametrize(
+    ("verdict", "later"), [("--happened", pay()), ("--not-happened", pay(to="another"))]
+)
+def test_an_answer_serves_no_other_call(perdure, model, stdio_mcp, verdict, later):
+    model.replies(pay(), "I cannot tell.", "I see.", later)
+    perdure.run(agent_for(perdure, stdio_mcp), "Go.", status=3)
+    answer(perdure, "yes", status=3)
+    settle(perdure, verdict)
+    perdure.resume()
+
+    assert "Pay 17?" in perdure.resume("Pay another.", status=3).err
+    assert "paid" not in stdio_mcp.notes("marks")
+
+
+def test_a_half_done_call_that_cannot_be_taken_up_is_in_doubt(perdure, model, tmp_path):
+    with HttpMcp(tmp_path / "server", MODERN) as mcp:
+        model.replies(pay(), "Done.")
+        terminal = Terminal(perdure, "run", agent_for(perdure, mcp), "Go.", "--id", "job")
+        terminal.expect("Your answer")
+    terminal.type("yes\n")
+
+    terminal.expect("Done.")
+    assert model.requests[1].last.startswith("Outcome unknown")
 
 
 def test_a_denial_declines_and_never_makes_the_call_again(perdure, model, any_mcp):
@@ -93,7 +164,7 @@ def test_a_served_session_keeps_its_server_for_the_answer(perdure, model, tmp_pa
 
 def test_a_kept_server_gives_way_to_another_owner(perdure, model, stdio_mcp):
     model.replies(pay(), "Done.")
-    server = Served(perdure, agent_for(perdure, stdio_mcp))
+    server = Served(perdure, agent_for(perdure, stdio_mcp, effect="idempotent"))
     server.start()
     server.await_stop()
 
@@ -103,10 +174,11 @@ def test_a_kept_server_gives_way_to_another_owner(perdure, model, stdio_mcp):
     assert stdio_mcp.notes("marks").count("paid") == 1
 
 
-def test_a_chat_client_is_asked_until_its_answer_fits(perdure, model, stdio_mcp):
+@pytest.mark.parametrize("named", [NAMED, None])
+def test_a_chat_client_is_asked_until_its_answer_fits(perdure, model, stdio_mcp, named):
     model.replies(pay(), "Done.")
     server = Served(perdure, agent_for(perdure, stdio_mcp))
-    history, named = [user("Go.")], {"X-Perdure-Session": "job"}
+    history = [user("Go.")]
 
     for shown, said in [("Pay 17?", "perhaps"), ("did not fit", "yes")]:
         reply = reply_in(post_chat(server, *history, headers=named))
@@ -114,7 +186,16 @@ def test_a_chat_client_is_asked_until_its_answer_fits(perdure, model, stdio_mcp)
         history += [reply, user(said)]
 
     assert reply_in(post_chat(server, *history, headers=named))["content"] == "Done."
-    assert stdio_mcp.notes("marks") == ["reserved", "paid"]
+    assert (stdio_mcp.notes("marks"), len(ids(server))) == (["reserved", "paid"], 1)
+
+
+def test_a_question_in_a_chat_leads_no_other_user_to_its_session(perdure, model, stdio_mcp):
+    model.replies(pay(), "Pardon?")
+    server = Served(perdure, agent_for(perdure, stdio_mcp))
+    question = reply_in(post_chat(server, "Go.", user="ann"))
+
+    assert reply_in(post_chat(server, "Go.", question, "yes", user="bob"))["content"] == "Pardon?"
+    assert stdio_mcp.notes("marks") == ["reserved"]
 
 
 @pytest.mark.parametrize("revision", [LEGACY, MODERN])
@@ -122,7 +203,7 @@ def test_an_answer_is_not_given_to_a_question_that_has_changed(perdure, model, t
     mcp = Mcp(tmp_path / "server", revision, forgetful=True)
     (mcp.folder / "price").write_text("17")
     model.replies(pay(form("Pay $?")), "Done.")
-    perdure.run(agent_for(perdure, mcp), "Go.", status=3)
+    perdure.run(agent_for(perdure, mcp, effect="idempotent"), "Go.", status=3)
 
     (mcp.folder / "price").write_text("170")
     assert "Pay 170?" in answer(perdure, "yes", status=3).err
@@ -143,9 +224,8 @@ def test_a_check_is_asked_before_a_forgotten_call_starts_over(perdure, model, st
     assert stdio_mcp.notes("marks") == ["reserved"]
 
 
-@pytest.mark.parametrize("revision", [LEGACY, MODERN])
-def test_a_crash_after_the_answer_leaves_the_call_in_doubt(perdure, model, tmp_path, revision):
-    mcp = Mcp(tmp_path / "server", revision)
+def test_a_crash_after_the_answer_leaves_the_call_in_doubt(perdure, model, tmp_path):
+    mcp = Mcp(tmp_path / "server", MODERN)
     model.replies(pay(then_crash=True), "Done.")
     perdure.run(agent_for(perdure, mcp), "Go.", status=3)
 
@@ -166,14 +246,18 @@ def test_a_cancelled_call_is_not_said_to_have_done_nothing(perdure, model, stdio
     assert stdio_mcp.notes("marks") == ["reserved"]
 
 
-def test_an_answer_in_a_bundle_confirms_nothing(perdure, elsewhere, model, stdio_mcp):
-    model.replies(pay(), "Done.")
+@pytest.mark.parametrize("is_forgotten", [False, True])
+def test_an_answer_in_a_bundle_confirms_nothing(perdure, elsewhere, model, stdio_mcp, is_forgotten):
+    model.replies(pay(), pay(), "Done.")
     agent = agent_for(perdure, stdio_mcp)
     perdure.run(agent, "Go.", status=3)
     perdure("answer", "job", *perdure.waiting(), "yes")
+    if is_forgotten:
+        perdure.resume(status=3)
     elsewhere("import", perdure.export("--move"))
 
     elsewhere.resume("--agent", agent, status=3)
+    assert len(elsewhere.show()["unknown"]) == 1
     elsewhere("approve", "job", *elsewhere.waiting())
 
     assert "Pay 17?" in elsewhere.resume(status=3).err
@@ -188,7 +272,6 @@ def test_a_form_finds_its_call_among_those_that_run_together(perdure, model, std
 
     [question] = perdure.show()["waiting"]
     assert "ask" in question["arguments"]
-    assert "repeats" not in question["reason"]
     answer(perdure, "yes")
 
     assert model.requests[1].results == ["look ran", json.dumps(YES), "look ran"]

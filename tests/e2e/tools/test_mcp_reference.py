@@ -73,7 +73,8 @@ def test_the_everything_server_is_killed_in_a_call_and_serves_the_next(perdure, 
 
 def test_the_everything_server_gets_its_form_filled_in(perdure, model):
     model.replies(call("all__trigger-elicitation-request"), "Done.")
-    perdure.run(perdure.agent(mcp={"all": node_server("server-everything")}), "Go.", status=3)
+    server = node_server("server-everything") | {"effect": "none"}
+    perdure.run(perdure.agent(mcp={"all": server}), "Go.", status=3)
 
     perdure.resume("name=Ada Lovelace; check=yes")
 
@@ -92,7 +93,8 @@ def test_a_server_of_the_python_sdk_is_answered_after_its_process_has_ended(
     perdure, model, sdk_server
 ):
     model.replies(call("s__book"), "Done.")
-    agent = perdure.agent(mcp={"s": {"command": sdk_server[0], "args": sdk_server[1:]}})
+    server = {"command": sdk_server[0], "args": sdk_server[1:], "effect": "idempotent"}
+    agent = perdure.agent(mcp={"s": server})
     assert "How many are you?" in perdure.run(agent, "Go.", status=3).err
 
     perdure.resume("seats=2")

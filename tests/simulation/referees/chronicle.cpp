@@ -37,6 +37,8 @@ constexpr auto kinds = std::to_array<std::string_view>({
     "tool failed after acting",
     "tool never began",
     "tool postponed",
+    "tool asked a question",
+    "tool lacked a login",
     "tool timed out before acting",
     "tool timed out after acting",
     "check could not tell",

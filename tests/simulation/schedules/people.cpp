@@ -39,6 +39,8 @@ std::vector<Event> any_decisions(Dice& dice, const std::vector<Member>& members)
       if (awaits_approval(call)) {
         decisions.push_back(dice.percent(65) ? Event(Approved{.call = call.id})
                                              : Denied{.call = call.id, .reason = secret});
+      } else if (is_elicited(call)) {
+        decisions.emplace_back(Answered{.call = call.id, .text = "yes"});
       } else if (call.state != CallState::proposed && dice.percent(25)) {
         decisions.emplace_back(Settled{.call = call.id});
       }
@@ -53,6 +55,8 @@ std::vector<Event> helpful_decisions(const std::vector<Member>& members) {
     for (const Call& call : member.session.calls.open) {
       if (awaits_approval(call)) {
         decisions.emplace_back(Approved{.call = call.id});
+      } else if (is_elicited(call)) {
+        decisions.emplace_back(Answered{.call = call.id, .text = "yes"});
       }
     }
   }
@@ -61,7 +65,7 @@ std::vector<Event> helpful_decisions(const std::vector<Member>& members) {
 
 bool is_about_a_call(const Event& decision) {
   return std::holds_alternative<Approved>(decision) || std::holds_alternative<Denied>(decision) ||
-         std::holds_alternative<Settled>(decision);
+         std::holds_alternative<Settled>(decision) || std::holds_alternative<Answered>(decision);
 }
 
 }  // namespace perdure::sim

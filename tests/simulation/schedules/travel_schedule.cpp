@@ -25,6 +25,10 @@ class Schedule {
   void play(std::size_t steps) {
     sim_.world.script = pays_ ? paying_script(dice_, dice_.among<std::size_t>({0, 1, 3}))
                               : troubled_script(dice_, dice_.among<std::size_t>({1, 4, 4, 10}));
+    sim_.world.script.attempt = [this, usual = sim_.world.script.attempt] {
+      return dice_.percent(8) ? dice_.among<Attempt>({asking(), asking(), lacking_login()})
+                              : usual();
+    };
     sim_.resume({.message = has_model() ? "Do the work." : "", .pins = {"Never pay twice."}});
     for (; steps > 0; --steps) {
       sim_.choose(sim_.lives()[dice_.below(sim_.lives().size())]);

@@ -1,5 +1,7 @@
 #include "world/machine.hpp"
 
+#include <filesystem>
+
 #include "memory_store.hpp"
 #include "referees/chronicle.hpp"
 
@@ -136,6 +138,7 @@ class Machine::WatchedStore final : public Store {
 Machine::Machine(const std::string& directory, StoreKind kind)
     : storage_{.directory = directory, .store = std::make_unique<WatchedStore>()},
       on_lmdb_(kind.on_lmdb) {
+  std::filesystem::create_directories(directory);  // A move keeps some room there.
   watched().shared = kind.is_shared;
   watched().real = memory_store();
   restart();

@@ -28,6 +28,8 @@ void count_trouble(const Attempt& attempt) {
     happened(attempt.acts ? "tool timed out after acting" : "tool timed out before acting");
   } else if (attempt.result.ending == failed) {
     happened(attempt.acts ? "tool failed after acting" : "tool failed");
+  } else if (attempt.result.ending == asked || attempt.result.ending == needs_login) {
+    happened(attempt.result.ending == asked ? "tool asked a question" : "tool lacked a login");
   } else if (attempt.result.ending != succeeded) {
     happened(attempt.result.ending == unsent ? "tool never began" : "tool postponed");
   }

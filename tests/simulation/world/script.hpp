@@ -43,6 +43,18 @@ struct Attempt {
   ToolResult result{.output = "ok"};
 };
 
+// The two ways in which an MCP server makes a call wait. Any answer fits this form.
+[[nodiscard]] inline Attempt asking() {
+  return {.acts = false,
+          .result = {.ending = ToolResult::Ending::asked,
+                     .question = {.request = R"({"requestedSchema": {"properties": {"a": {}}}})",
+                                  .continuation = "{}"}}};
+}
+
+[[nodiscard]] inline Attempt lacking_login() {
+  return {.acts = false, .result = {.ending = ToolResult::Ending::needs_login}};
+}
+
 struct Script {
   // The functions improvise once the queues are empty.
   std::deque<Answer> answers;
