@@ -1,8 +1,11 @@
 #include "checkpoints/workspace/copy.hpp"
 
+#include <cerrno>
 #include <filesystem>
 
+#include <fcntl.h>
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include "checkpoints/workspace/manifest.hpp"
 #include "support/hash.hpp"
@@ -31,6 +34,12 @@ fs::path target_in_copy(const fs::path& link, const fs::path& source) {
   return is_inside(end) ? end.lexically_relative(link.parent_path()) : place;
 }
 
+// Such as the lost+found of a volume. No tool could read it in the source either.
+bool is_unreadable(const fs::directory_entry& entry) {
+  const int needed = entry.is_directory() ? R_OK | X_OK : R_OK;
+  return faccessat(AT_FDCWD, entry.path().c_str(), needed, AT_EACCESS) != 0 && errno == EACCES;
+}
+
 void copy_tree(const fs::path& source, const fs::path& draft, const std::string& store,
                const std::stop_token& stop) {
   fs::create_directories(draft);
@@ -44,6 +53,8 @@ void copy_tree(const fs::path& source, const fs::path& draft, const std::string&
       entry.disable_recursion_pending();
     } else if (entry->is_symlink()) {
       fs::create_symlink(target_in_copy(from, source), to);
+    } else if (is_unreadable(*entry)) {
+      entry.disable_recursion_pending();
     } else if (entry->is_directory()) {
       fs::create_directory(to);
     } else if (entry->is_regular_file()) {

@@ -1,5 +1,6 @@
 """A session that is served, or has a user, keeps its files to itself."""
 
+import os
 import shutil
 from pathlib import Path
 
@@ -182,6 +183,23 @@ def test_ids_that_differ_in_case_have_folders_that_differ_in_more(perdure, begin
 
     assert folders[0].parent.name.lower() != folders[1].parent.name.lower()
     assert all((folder / "id.txt").exists() for folder in folders)
+
+
+def test_a_copy_is_made_without_what_may_not_be_read(perdure, model):
+    if os.geteuid() == 0:
+        bound = ["setpriv", "--bounding-set=-dac_override,-dac_read_search"]
+        if not can_run(*bound, "true"):
+            pytest.skip("root cannot give up reading everything here")
+        script = f'#!/bin/sh\nexec {" ".join(bound)} "{perdure.binary}" "$@"\n'
+        perdure.binary = perdure.write("bound", script)
+    fill(perdure.work, {"policy": "30 days", "locked": ""})
+    (perdure.work / "locked").chmod(0)
+    (perdure.work / "lost+found").mkdir(mode=0)
+    model.replies(WRITE, "Done.")
+
+    perdure.run(perdure.agent(workspace="work", **FILES), "Go.", "--var", "user=ann")
+
+    assert set(tree(workspace_of(perdure))) == {"policy", "id.txt"}
 
 
 def test_a_copy_that_is_lost_is_restored(perdure, model, begin):
