@@ -46,7 +46,7 @@ std::optional<ModelSettings> read_service(const Table& root, std::string_view ke
     return std::nullopt;
   }
   table.allow({"provider", "name", "base_url", "api_key_env", "api_key_command", "headers", "env",
-               "extra", "retries", "timeout"});
+               "extra", "retries", "timeout", "prices", "listed_as"});
   const std::string name = table.required_text("name");
   const std::string url = table.text("base_url");
   if (const Refusal refusal = url.empty() ? Refusal() : check_url(url)) {
@@ -63,6 +63,7 @@ std::optional<ModelSettings> read_service(const Table& root, std::string_view ke
   model.provider = Provider::openai_chat;
   read_credentials(table, agent, model);
   model.extra = table.has("extra") ? serialize(table.object("extra")) : "";
+  read_pricing(table, model);
   model.retries = table.integer("retries", 0, 2);
   model.timeout = table.seconds("timeout", 30'000);
   return model;

@@ -103,6 +103,7 @@ class Summarizing {
 
   void ask(std::string_view instructions, std::string input,
            void (Summarizing::*read)(const ModelReplied&)) {
+    const std::size_t tokens = estimate_tokens(instructions) + estimate_tokens(input);
     const Prompt prompt{.agent = &writer_,
                         .role = std::string(instructions),
                         .exchanges = {{std::move(input)}},
@@ -111,9 +112,12 @@ class Summarizing {
       used_ = used_ + usage;
       return true;
     };
-    const auto done = [this, read, count](ModelOutcome outcome) {
+    const auto done = [this, read, count, tokens](ModelOutcome outcome) {
       if (auto* reply = std::get_if<ModelReplied>(&outcome)) {
-        reply->usage.cost = cost_of(reply->usage, writer_.model.value());
+        // A server that reports nothing must not lift the limit on cost.
+        const Usage estimated{.input = tokens, .output = estimate_tokens(reply->text)};
+        reply->usage.cost =
+            cost_of(reply->usage.input > 0 ? reply->usage : estimated, writer_.model.value());
         count(reply->usage);
         reply->text = redact(secrets_, reply->text);
         (this->*read)(*reply);
@@ -121,7 +125,7 @@ class Summarizing {
         finish(std::get<ModelFailure>(outcome).message);
       }
     };
-    pending_ = model_->ask({.body = request_body(prompt)},
+    pending_ = model_->ask({.body = request_body(prompt), .tokens = tokens},
                            {.on_text = [](std::string_view) {}, .done = done, .on_billed = count});
   }
 

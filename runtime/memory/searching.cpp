@@ -119,6 +119,7 @@ class NoteSearch {
         query_(std::move(query)),
         knowledge_(std::move(knowledge)),
         done_(std::move(done)) {
+    memory_.on_billed = [this](Money cost) { result_.usage = result_.usage + Usage{.cost = cost}; };
     begin();
   }
 
@@ -252,7 +253,7 @@ class NoteSearch {
     std::vector<std::string> texts =
         map_to_vector(result_.found, [](const Found& found) { return found.note.text; });
     pending_ = rerank(memory_, query_.text, std::move(texts), [this](const Served<float>& served) {
-      result_.usage = served.usage;
+      result_.usage = result_.usage + served.usage;
       if (served.failure) {
         result_.warnings.push_back("the reranker failed, so the first ranking stands: " +
                                    *served.failure);

@@ -16,6 +16,7 @@
 #include "runtime/models/wire.hpp"
 #include "support/json.hpp"
 #include "support/text.hpp"
+#include "support/tokens.hpp"
 
 namespace perdure {
 namespace {
@@ -37,6 +38,7 @@ class ServiceRequest {
         http_(memory.http),
         secrets_(memory.secrets),
         model_(model),
+        on_billed_(memory.on_billed),
         request_{.url = api_url(model, path),
                  .body = body_of(std::move(body)),
                  .timeout = model.timeout},
@@ -62,7 +64,9 @@ class ServiceRequest {
     }
     const int status = response.status;
     if (status == 200) {
-      std::exchange(done_, {})({parse_json(response.body).value_or(Json())});
+      Json body = parse_json(response.body).value_or(Json());
+      on_billed_(cost_of({.input = billed_tokens(body["usage"])}, model_));
+      std::exchange(done_, {})({std::move(body)});
       return;
     }
     // llama.cpp says it with a 500.
@@ -78,6 +82,13 @@ class ServiceRequest {
     }
   }
 
+  // A server that reports nothing must not lift the limit on cost.
+  [[nodiscard]] std::size_t billed_tokens(const Json& usage) const {
+    const std::size_t told =
+        std::max(count_of(usage["total_tokens"]), count_of(usage["prompt_tokens"]));
+    return told > 0 ? told : estimate_tokens(*request_.body);
+  }
+
   void fail(const std::string& why, bool too_large = false) {
     std::exchange(done_, {})({{}, brief(redact(secrets_, why), 400), too_large});
   }
@@ -86,6 +97,7 @@ class ServiceRequest {
   HttpClient* http_;
   Secrets secrets_;
   ModelSettings model_;
+  std::function<void(Money)> on_billed_;
   int tries_ = 0;
   HttpRequest request_;
   std::function<void(ServiceReply)> done_;

@@ -28,6 +28,8 @@ struct Memory {
   std::optional<ModelSettings> embedder;
   std::optional<ModelSettings> reranker;  // A chat model, if the settings ask for a judge.
   Pool* pool = nullptr;                   // For all work with the store.
+  // Is told the cost of each answer from /embeddings or /rerank.
+  std::function<void(Money)> on_billed = [](Money) {};
 };
 
 // What a model's vectors are stored under. Its server may move without changing them.

@@ -205,7 +205,8 @@ class Checker {
           loop_, [&](const auto& done) { return embed(memory, {question}, done); });
       add(owner + "embedding model " + memory.embedder->name, !served.failure,
           served.failure ? *served.failure
-                         : fmt::format("its vectors have {} dimensions", served.values[0].size()));
+                         : fmt::format("its vectors have {} dimensions; {}",
+                                       served.values[0].size(), describe_prices(*memory.embedder)));
     }
     if (memory.reranker) {
       const auto served = await<Served<float>>(loop_, [&](const auto& done) {
@@ -213,7 +214,8 @@ class Checker {
       });
       add(owner + "reranker " + memory.reranker->name, !served.failure,
           served.failure ? *served.failure
-                         : fmt::format("it scores a right answer {:.2f}", served.values[0]));
+                         : fmt::format("it scores a right answer {:.2f}; {}", served.values[0],
+                                       describe_prices(*memory.reranker)));
     }
   }
 

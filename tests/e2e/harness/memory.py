@@ -27,6 +27,7 @@ class Services(Server):
         self.settings = {"name": "stand-in", "base_url": f"{self.url}/v1"}
         self.dimensions = 100
         self.logits = False
+        self.usage: dict | None = None
         self.scores: dict[str, float] = {}  # The reranker's, for a text that holds this word.
         self.before = lambda _request: None  # May return a Response in place of the usual one.
         self.embedded: list[str] = []
@@ -56,7 +57,7 @@ class Services(Server):
                 {"index": i, "embedding": self.vector(text)}
                 for i, text in enumerate(request["input"])
             ]
-            return Response(json.dumps({"data": data[::-1]}))
+            return Response(json.dumps({"data": data[::-1], "usage": self.usage}))
         assert post.path == "/v1/rerank"
         self.reranked.append(request["documents"])
         results = [
@@ -64,7 +65,7 @@ class Services(Server):
             for i, text in enumerate(request["documents"])
         ]
         results.sort(key=lambda result: -result["relevance_score"])
-        return Response(json.dumps({"results": results}))
+        return Response(json.dumps({"results": results, "usage": self.usage}))
 
 
 def as_lines(notes) -> bytes:

@@ -29,6 +29,23 @@ def test_vectors_find_what_shares_no_word(perdure, model, services, embedding):
     assert services.embedded == [*FACTS, "Suggest a dinner."]
 
 
+def test_what_a_search_asks_of_its_models_counts_towards_the_cost(perdure, model, services):
+    add(perdure, *FACTS)
+    services.usage = {"total_tokens": 1000}
+    embedder = services.settings | {"listed_as": "openai/text-embedding-3-small"}
+    reranker = services.settings | {"prices": {"input": 1, "output": 0}}
+    model.always("Tofu.")
+
+    perdure.run(
+        perdure.agent(memory=READER, embedding_model=embedder, rerank_model=reranker), "Dinner?"
+    )
+
+    price = perdure.events("agent_set")[0]["agent"]["embedding_model"]["listed"]["prices"]["input"]
+    assert price > 0
+    # One request embeds the query, and one the notes.
+    assert perdure.show()["usage"]["cost"] == pytest.approx((2 * price / 1e9 + 1) / 1000)
+
+
 def test_scores_are_fused_six_to_four(perdure, embedding):
     add(perdure, "puppy", "dog", options=embedding)
 
@@ -164,7 +181,8 @@ def test_check_tries_each_at_its_own_endpoint(perdure, model, services):
 
     details = [finding["detail"] for finding in perdure.json("check", agent)]
 
-    assert details[-2:] == ["its vectors have 100 dimensions", "it scores a right answer 0.90"]
+    assert details[-2].startswith("its vectors have 100 dimensions; its prices are not known")
+    assert details[-1].startswith("it scores a right answer 0.90;")
     services.before = lambda _: error(404, "no such model")
     assert "no such model" in perdure("check", agent, status=None).out
 

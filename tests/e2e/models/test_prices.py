@@ -197,3 +197,15 @@ def test_check_shows_what_is_assumed(perdure, model):
     assert f"above {TIERED[3][1][0]} tokens: input {TIERED[3][1][1]}," in listed
     assert "set context_window" in unknown
     assert "prices are not known" in unknown
+
+
+def test_a_summary_whose_server_reports_no_usage_is_not_free(perdure, model):
+    model.always(Reply("Fine.").streamed({}))
+    writer = model.settings | {"prices": {"input": 1, "output": 1}}
+    context = {"mode": "summary", "recent_turns": 1, "summary_every": 1}
+
+    perdure.run(perdure.agent(summary_model=writer, context=context), "One.")
+    for message in ["Two.", "Three.", "Four."]:
+        perdure.resume(message)
+
+    assert perdure.show()["usage"]["cost"] > 0
