@@ -292,14 +292,6 @@ std::optional<std::string> family_name(Store& store, const std::string& id) {
   return family;
 }
 
-std::vector<std::string> members_of(Store& store, const std::string& family) {
-  std::vector<std::string> ids;
-  for (IndexRow& row : store.read_index({range_of(family_prefix(family) + 'm')})) {
-    ids.push_back(std::move(row.value));
-  }
-  return ids;
-}
-
 void disown_calls(Store& store, const std::string& id) {
   if (const std::optional<std::string> family = family_name(store, id)) {
     store.write_index({{family_prefix(*family) + 'x' + hex(checksum(id)), id}});

@@ -60,9 +60,6 @@ void ensure_ledger(Store& store);
 // it is a subagent, or is too damaged to tell.
 [[nodiscard]] std::optional<std::string> family_name(Store& store, const std::string& id);
 
-// The sessions at its top, with those that were deleted a moment ago.
-[[nodiscard]] std::vector<std::string> members_of(Store& store, const std::string& family);
-
 // Call it before a session is erased: its calls then go with it, even if its family lives on.
 void disown_calls(Store& store, const std::string& id);
 
