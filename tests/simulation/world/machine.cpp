@@ -4,6 +4,7 @@
 
 #include "memory_store.hpp"
 #include "referees/chronicle.hpp"
+#include "world/seams.hpp"
 
 namespace perdure::sim {
 
@@ -158,7 +159,10 @@ void Machine::watch(Watcher* watcher) { watched().watcher = watcher; }
 void Machine::restart() {
   if (on_lmdb_) {
     watched().real.reset();
+    // A new store takes a name for its draft, and the one in memory does not.
+    const auto names = seams.names;
     watched().real = open_lmdb_store(storage_.directory, Access::write);
+    seams.names = names;
   }
 }
 // NOLINTEND(readability-make-member-function-const)
