@@ -147,6 +147,11 @@ class McpCall : public std::enable_shared_from_this<McpCall> {
         .on_form = [this](const Json& form, Respond respond) {
           take_form(form, std::move(respond));
         }};
+    Json meta = Json::Object{{"perdure/session", invocation_.session}};
+    if (!invocation_.user.empty()) {
+      meta.set("perdure/user", invocation_.user);
+    }
+    request.params.set("_meta", std::move(meta));
     for (const char* part : {"inputResponses", "requestState"}) {
       if (!round_[part].is_null() && round_["is_error"].is_null()) {
         request.params.set(part, round_[part]);

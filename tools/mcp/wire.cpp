@@ -111,10 +111,11 @@ Json message_for(const McpRequest& request, std::int64_t id, std::string_view re
   if (!is_notification(request)) {
     message.set("id", id);
     if (revision == modern_revision) {
-      params.set("_meta",
-                 Json::Object{{"io.modelcontextprotocol/protocolVersion", revision},
-                              {"io.modelcontextprotocol/clientInfo", client_info()},
-                              {"io.modelcontextprotocol/clientCapabilities", capabilities()}});
+      Json meta = params["_meta"];
+      meta.set("io.modelcontextprotocol/protocolVersion", revision);
+      meta.set("io.modelcontextprotocol/clientInfo", client_info());
+      meta.set("io.modelcontextprotocol/clientCapabilities", capabilities());
+      params.set("_meta", std::move(meta));
     }
   }
   message.set("method", request.method);

@@ -129,6 +129,18 @@ def test_an_http_tool_is_told_the_user_and_the_session(perdure, model, name, enc
     assert post.headers["X-All"] == "dummy-{{user}}-0123456789 job {{user}}"
 
 
+@pytest.mark.parametrize("user", ["Zoë", None])
+def test_an_mcp_server_is_told_the_user_and_the_session(perdure, model, any_mcp, user):
+    model.replies(BECOME_ANN, call("s__act"), "Done.")
+    naming = ["--var", f"user={user}"] if user else []
+
+    perdure.run(perdure.agent(mcp={"s": any_mcp.entry}), "Go.", *naming)
+
+    [meta] = (each["params"]["_meta"] for each in any_mcp.received("tools/call"))
+    assert (meta.get("perdure/user"), meta["perdure/session"]) == (user, "job")
+    assert model.requests[-1].last == "act ran"
+
+
 def test_a_header_that_needs_a_user_is_not_sent_without_one(perdure, model):
     model.replies(BECOME_ANN, call("pay"), "Done.")
     with Server(lambda _: Response("paid")) as bank:
