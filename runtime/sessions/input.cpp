@@ -147,7 +147,12 @@ Variables scope_values_for(const Agent& agent, const Variables& given) {
             ErrorCode::missing_variable, {{"variable", name}});
       }
     }
-    throw_if_refused(check_scope(expand_scope(scope, known)));
+    const std::string name = expand_scope(scope, known);
+    throw_if_refused(check_scope(name));
+    if (std::ranges::count(placeholders(scope), "user") > 0 &&
+        std::ranges::count(scope_templates(agent.memory), name) > 0) {
+      throw bad_input(fmt::format("this user's scope would be {}, which all users share", name));
+    }
   }
   for (const Subagent& subagent : agent.subagents) {
     static_cast<void>(scope_values_for(subagent.definition.agent, known));

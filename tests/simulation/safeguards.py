@@ -170,7 +170,7 @@ SABOTAGES = {
     ),
     "chat-retry-is-a-stranger": Sabotage(
         "runtime/service/chat/identity.cpp",
-        "target.resembles = earlier;",
+        "(user.empty() ? target.resembles : target.id) = earlier;",
         "",
         "chat",
         f"{ANY_REPEAT}|{WAITS}",

@@ -38,6 +38,13 @@ std::vector<std::string> user_templates(const Requester& who) {
   return all;
 }
 
+// A user's name can make a template give a scope that an agent names for everyone.
+bool is_shared(const Requester& who, const std::string& scope) {
+  return std::ranges::any_of(who.served->all(), [&](const ServedAgent& agent) {
+    return std::ranges::count(scope_templates(read_served(agent.file).agent.memory), scope) > 0;
+  });
+}
+
 // The variables that choose a scope which is not below the user's name.
 void add_choosing_variables(const Agent& agent, std::vector<std::string>& names) {
   for (const std::string& text : scope_templates(agent.memory)) {
@@ -95,7 +102,7 @@ void authorize_scopes(const Requester& who, const Json& properties, Json& fields
   }
   const std::vector<std::string> templates = user_templates(who);
   for (const std::string& scope : named) {
-    if (!is_scope_of(scope, templates, who.user)) {
+    if (!is_scope_of(scope, templates, who.user) || is_shared(who, scope)) {
       throw forbidden(fmt::format("reach the scope '{}'", brief(scope, 80)));
     }
   }
@@ -217,7 +224,7 @@ std::vector<Scope> own_scopes(const Requester& who) {
       const std::vector<Scope> page = who.storage.store->notes().scopes(after, page_size);
       for (const Scope& scope : page) {
         after = scope.name;
-        if (is_scope_of(scope.name, templates, who.user)) {
+        if (is_scope_of(scope.name, templates, who.user) && !is_shared(who, scope.name)) {
           found.emplace(scope.name, scope);
         }
       }

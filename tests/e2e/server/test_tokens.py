@@ -227,6 +227,15 @@ def test_a_token_cannot_choose_a_scope_by_another_variable(perdure, model):
     assert start(server, ann, variables={"topic": "trips"}).status == 201
 
 
+def test_a_user_who_is_named_as_a_shared_scope_does_not_get_it(perdure):
+    server = Served(perdure, perdure.agent(memory={"read": ["kb:public"], "write": "kb:{{user}}"}))
+    public = token_for(server, "public")
+    notes = {"scope": "kb:public", "notes": [{"text": "Planted."}]}
+
+    assert "all users share" in start(server, public).error
+    assert server.request("POST", "/v1/notes", notes, public).status == 403
+
+
 class TestSteps:
     """A workflow finds the user's account, has a person allow an amount, and pays it."""
 
