@@ -62,7 +62,8 @@ std::optional<LedgerEntry> as_it_stands(Store& store, LedgerEntry entry) {
     return abandoned(std::move(entry));
   }
   if (call != nullptr && call->state == CallState::proposed && call->veto == Veto::none) {
-    return std::nullopt;
+    entry.state = EntryState::in_doubt;
+    return is_half_done(*call) ? std::optional(std::move(entry)) : std::nullopt;
   }
   const bool is_attended =
       call != nullptr && call->state != CallState::waiting && status_of(session) == Status::running;

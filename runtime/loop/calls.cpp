@@ -161,10 +161,13 @@ Decision advance_unstarted(const Session& session, const Ledger& ledger, const C
   return may_start ? begin(session, call, tool, std::move(ruling)) : Decision();
 }
 
-// Other steps go on while one waits for its server's question, but none that might repeat it.
+// Other steps go on while one waits for its server's question, but none that might repeat it, as a
+// subagent might.
 bool follows_half_done(const Session& session, const Call& call) {
+  const bool is_subagent = find_subagent(session.config.agent, call.tool) != nullptr;
   return !is_half_done(call) && std::ranges::any_of(session.calls.open, [&](const Call& other) {
-    return other.tool == call.tool && other.effect == Effect::once && is_half_done(other);
+    return (is_subagent || other.tool == call.tool) && other.effect == Effect::once &&
+           is_half_done(other);
   });
 }
 
@@ -195,16 +198,17 @@ Decision advance_calls(const Session& session, const Ledger& ledger, Consider wh
 
   for (const Call& call : session.calls.open) {
     const bool alone = runs_alone(session, call);
+    const bool gives_way = alone && follows_half_done(session, call);
     if (which == Consider::proposed ? call.state == CallState::proposed
                                     : may_have_news(session, call)) {
-      const bool may_start = alone ? none_ahead && !follows_half_done(session, call)
-                                   : only_readers_ahead && running < max_parallel_calls;
+      const bool may_start =
+          alone ? none_ahead && !gives_way : only_readers_ahead && running < max_parallel_calls;
       if (Decision next = advance_unstarted(session, ledger, call, may_start); !is_empty(next)) {
         return next;
       }
     }
     // A reply's calls are in the order that the model meant. Ready steps have none among them.
-    if (call.state != CallState::waiting || call.origin == Origin::model) {
+    if ((call.state != CallState::waiting && !gives_way) || call.origin == Origin::model) {
       none_ahead = false;
       only_readers_ahead = only_readers_ahead && !alone;
     }

@@ -161,9 +161,12 @@ void EffectReferee::finished(const Session& stored, const Call& call, const Call
 }
 
 void EffectReferee::check_reuse(const Tool& tool, const Call& call, const CallFinished& result) {
-  const auto source = std::ranges::find_if(truths_, [&](const auto& known) {
-    return known.first == result.earlier || known.second.aliases.contains(result.earlier);
-  });
+  // A call that was given a result may have had an attempt of its own before, which did not act.
+  auto source = std::ranges::find_if(
+      truths_, [&](const auto& known) { return known.second.aliases.contains(result.earlier); });
+  if (source == truths_.end()) {
+    source = truths_.find(result.earlier);
+  }
   require(source != truths_.end() && source->second.acts > 0 && source->second.tool == call.tool &&
               source->second.arguments == arguments_in(call.arguments),
           "1. an earlier result is that of the same call, which did act", call.id);
