@@ -55,6 +55,18 @@ Json message_in(const Response& response) {
              : parse_stored_json(response.body)["choices"].items().at(0)["message"];
 }
 
+// It has failed, and no more than a person's resumption has come since. That can come at any
+// instant, also between the server's last look and its response.
+bool has_failed(const Referee& referee) {
+  bool failed = false;
+  for (const Entry& entry : referee.entries()) {
+    const auto* stopped = std::get_if<Stopped>(&entry.event);
+    failed = (failed && !std::holds_alternative<Exchanged>(entry.event)) ||
+             (stopped != nullptr && stopped->status == Status::failed);
+  }
+  return failed || status_of(referee.stored()) == Status::failed;
+}
+
 }  // namespace
 
 ChatClient::ChatClient(Cluster& cluster, std::string task, Identity identity, bool streams)
@@ -161,7 +173,7 @@ void ChatClient::judge(const Response& sent) {
   require(!is_retried(sent) || !referees.has_had_effect(task_),
           "1. after an effect, no response to a chat request invites a retry", sent.body);
   if (const std::string left = session_in(sent); is_retried(sent) && !left.empty()) {
-    require(status_of(referees.of(left).stored()) == Status::failed,
+    require(has_failed(referees.of(left)),
             "1. no response invites a retry while its session may go on", sent.body);
     if (identity_ == Identity::none) {
       referees.abandoned(left);

@@ -113,6 +113,22 @@ TEST_CASE("a fork does not repeat a half-done payment that waits for a login") {
   CHECK(hold_of_only_call(sim) == Hold::in_doubt);
 }
 
+TEST_CASE("a fork does not repeat a half-done payment whose question has been answered") {
+  Story sim(payer());
+  sim.say("Wait.");
+  sim.run_until_idle();
+  sim.fork(1);
+  sim.world.script.attempts = {asking()};
+  pay(sim);
+  sim.decide(Answered{.call = waiting_calls(sim.state()).at(0), .text = "yes"});
+  choose_fork(sim);
+
+  pay(sim);
+
+  CHECK(sim.times_acted("pay") == 0);
+  CHECK(hold_of_only_call(sim) == Hold::in_doubt);
+}
+
 TEST_CASE("a payment that acts and then fails is found by its check, and not made again") {
   Story sim(payer("check = ['true']"));
   sim.world.script.attempts = {{.result = {.ending = ToolResult::Ending::failed}}};
