@@ -88,7 +88,7 @@ SABOTAGES = {
         "rows[change.key] = change.value;",
         "",
         "family",
-        "1. (only a person repeats|a call that failed is checked)",
+        "1. no start is stored that",
     ),
     "key-with-other-arguments-runs": Sabotage(
         "state/ledger.cpp",

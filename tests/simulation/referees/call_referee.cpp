@@ -22,6 +22,9 @@ void count_hold(Hold hold) {
 }  // namespace
 
 void CallReferee::check_new(const Session& stored, const Event& event) {
+  if (stored.seq > 0) {
+    effects_->note_log(stored.provenance.origin.nonce);
+  }
   if (const auto* result = std::get_if<CallFinished>(&event)) {
     effects_->finished(stored, *find_call(stored, result->call), *result);
   } else if (const auto* started = std::get_if<CallStarted>(&event)) {
@@ -31,6 +34,9 @@ void CallReferee::check_new(const Session& stored, const Event& event) {
   } else if (const auto* withdrawn = std::get_if<CallWithdrawn>(&event)) {
     effects_->cleared(withdrawn->call);
     if (unused_starts_.contains(withdrawn->call)) {
+      // A crash just before this would have left the call in doubt for nothing.
+      require(!effects_->knows_one_log(),
+              "1. no start is stored that the session's own past rules out", withdrawn->call);
       happened("call gave way to another session", withdrawn->call);
     }
   } else if (const auto* asked = std::get_if<ApprovalAsked>(&event)) {

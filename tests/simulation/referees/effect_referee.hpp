@@ -61,6 +61,8 @@ class EffectReferee {
 
   // What a log is told. `call` is as it was before the event.
   void finished(const Session& stored, const Call& call, const CallFinished& result);
+  void note_log(const std::string& nonce) { nonces_.insert(nonce); }
+  [[nodiscard]] bool knows_one_log() const { return nonces_.size() == 1; }
   void start_stored(const std::string& call) { arrived_since_start_[call].clear(); }
   void cleared(const std::string& call);
 
@@ -89,6 +91,7 @@ class EffectReferee {
 
   std::map<std::string, Truth> truths_;  // By call, as is the next.
   std::map<std::string, std::set<std::string>> shown_;
+  std::set<std::string> nonces_;  // One for each session, subagent, fork and import.
   // For each call whose start is stored and that has not begun: the calls that bundles have brought
   // since, and where. Those come after it, as no look at the ledger can be the very last instant.
   std::map<std::string, std::set<std::pair<std::string, std::string>>> arrived_since_start_;
