@@ -278,7 +278,7 @@ Authorization discover(const McpServer& server, const LoginChoices& choices) {
       resource_metadata(earlier, named.empty() ? earlier.resource_metadata : named);
 
   Authorization pending{
-      .login = {server.url},
+      .login = Login{server.url},
       .metadata = authorization_metadata(earlier, resource, response.status == 401)};
   const Json& metadata = pending.metadata;
   Login& login = pending.login;

@@ -100,7 +100,11 @@ def test_the_store_grows_with_new_content_and_resuming_does_not(perdure, model, 
     with Server(lambda _: Response(next(outputs))) as files:
         tools = {"read": {"url": files.url, "effect": "none"}}
         model.replies(call("read"), "Done.")
-        perdure.run(perdure.agent(tools=tools, limits={"turns": 2000}), "Read the attachment.")
+        # A summary's request would take one of the scripted replies.
+        agent = perdure.agent(
+            tools=tools, limits={"turns": 2000}, context={"summarizer": "extract"}
+        )
+        perdure.run(agent, "Read the attachment.")
         start = size_of(perdure)
         first_size, first_memory = work(1, gate)
         second_size, second_memory = work(2, other_gate)

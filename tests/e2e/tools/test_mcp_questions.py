@@ -290,7 +290,7 @@ def test_a_call_that_was_refused_for_a_link_is_sent_again(perdure, model, stdio_
     refused, made = model.requests[2].results
     assert "no plain http or https URL" in refused
     assert made == "act ran"
-    assert stdio_mcp.received("tools/call")[-1]["params"].keys() == {"name", "arguments"}
+    assert stdio_mcp.received("tools/call")[-1]["params"].keys() == {"name", "arguments", "_meta"}
 
 
 def test_a_call_that_ends_without_its_answer_is_not_made_again(perdure, model, stdio_mcp, tmp_path):
