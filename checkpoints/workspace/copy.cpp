@@ -19,7 +19,7 @@ namespace fs = std::filesystem;
 
 // Links on the way are resolved, or another name for the source would lead writes back into it.
 fs::path target_in_copy(const fs::path& link, const fs::path& source) {
-  const fs::path written = fs::read_symlink(link);
+  fs::path written = fs::read_symlink(link);
   const fs::path target = link.parent_path() / written;
   std::error_code looping;
   const fs::path place =
@@ -49,12 +49,10 @@ void copy_tree(const fs::path& source, const fs::path& draft, const std::string&
     const fs::path& from = entry->path();
     const fs::path to = draft / from.lexically_relative(source);
     if (from == store || from == workspaces_beside(store) || from == draft ||
-        is_in_user_folder(users, from)) {
+        is_in_user_folder(users, from) || (!entry->is_symlink() && is_unreadable(*entry))) {
       entry.disable_recursion_pending();
     } else if (entry->is_symlink()) {
       fs::create_symlink(target_in_copy(from, source), to);
-    } else if (is_unreadable(*entry)) {
-      entry.disable_recursion_pending();
     } else if (entry->is_directory()) {
       fs::create_directory(to);
     } else if (entry->is_regular_file()) {

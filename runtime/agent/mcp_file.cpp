@@ -147,7 +147,7 @@ Names within(const std::string& server, const Names& patterns) {
     }
   }
   std::ranges::sort(own);
-  own.erase(std::unique(own.begin(), own.end()), own.end());
+  own.erase(std::ranges::unique(own).begin(), own.end());
   return own;
 }
 

@@ -206,6 +206,8 @@ class Subagents::Child {
     pending_ = host_->store_pool.run_borrowing(
         [this, parent = family_->parent_->session()] {
           journal_.emplace(open_for(*host_->storage, parent, invocation_));
+          // The child may have been taken under a new lease, after the parent's ran out.
+          host_->storage->store->confirm(family_->parent_->owner());
           journal_->set_root(current_state(find_session(*host_->storage, root_of(journal_->id()))));
         },
         [this](std::future<void> opened) {

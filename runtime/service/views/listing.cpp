@@ -33,7 +33,7 @@ Milliseconds time_since(const std::string& age) {
   return age.empty() ? 0 : std::max<Milliseconds>(wall_clock() - age_in(age), 0);
 }
 
-const std::string& user_for(const Requester& who, const std::string& asked) {
+std::string user_for(const Requester& who, const std::string& asked) {
   return who.user.empty() ? asked : who.user;
 }
 

@@ -116,19 +116,23 @@ std::vector<ShownTurn> shown_turns(const Session& session) {
   return turns;
 }
 
+std::string describe_fold(const Folded& folded) {
+  std::vector<std::string> spans;
+  for (const Span span : folded.spans) {
+    if (span.first <= span.last) {
+      spans.push_back(fmt::format("{}-{}", span.first, span.last));
+    }
+  }
+  return fmt::format(
+      "{}: {}",
+      spans.empty() ? "wrote the work context and knowledge" : "folded refs " + join(spans, ", "),
+      folded.reason);
+}
+
 // What was decided about the context since the request before, in words.
 std::string describe_change(const Event& event) {
   if (const auto* folded = std::get_if<Folded>(&event)) {
-    std::vector<std::string> spans;
-    for (const Span span : folded->spans) {
-      if (span.first <= span.last) {
-        spans.push_back(fmt::format("{}-{}", span.first, span.last));
-      }
-    }
-    return fmt::format(
-        "{}: {}",
-        spans.empty() ? "wrote the work context and knowledge" : "folded refs " + join(spans, ", "),
-        folded->reason);
+    return describe_fold(*folded);
   }
   if (const auto* retrieved = std::get_if<Retrieved>(&event)) {
     std::vector<std::string> hits;

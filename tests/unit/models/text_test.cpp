@@ -66,8 +66,10 @@ TEST_CASE("each open model's way of writing a call is read") {
           "<|tool_call>call:pay{n:17}<tool_call|>",
           R"(<|tool_calls_section_begin|><|tool_call_begin|>functions.pay:0<|tool_call_argument_begin|>{"n": 17}<|tool_call_end|>)",
           R"(<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>pay<｜tool▁sep｜>{"n": 17}<｜tool▁call▁end｜>)",
-          "<｜tool▁call▁begin｜>function<｜tool▁sep｜>pay\n```json\n{\"n\": "
-          "17}\n```<｜tool▁call▁end｜>",
+          R"(<｜tool▁call▁begin｜>function<｜tool▁sep｜>pay
+```json
+{"n": 17}
+```<｜tool▁call▁end｜>)",
           R"(<|channel|>analysis<|message|>Hm.<|end|><|start|>assistant<|channel|>commentary to=functions.pay <|constrain|>json<|message|>{"n": 17}<|call|>)",
       }) {
     CAPTURE(text);
