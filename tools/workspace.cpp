@@ -59,14 +59,15 @@ void hide(Words& words, const fs::path& path) {
   }
 }
 
-// Where `folder` shows among those given. Each is seen under its name, which may be that of a link.
-std::vector<fs::path> places_of(const fs::path& folder, const Words& shown) {
+// Where `hidden` shows among the folders given. Each is seen under its name, which may be that of a
+// link.
+std::vector<fs::path> places_of(const fs::path& hidden, const Words& shown) {
   std::vector<fs::path> places;
-  for (const fs::path path : shown) {
+  for (const fs::path name : shown) {
     std::error_code absent;
-    if (const fs::path real = fs::canonical(path, absent);
-        is_within(folder, real) && fs::exists(folder, absent)) {
-      places.push_back((path / folder.lexically_relative(real)).lexically_normal());
+    if (const fs::path folder = fs::canonical(name, absent);
+        is_within(hidden, folder) && fs::exists(hidden, absent)) {
+      places.push_back((name / hidden.lexically_relative(folder)).lexically_normal());
     }
   }
   return places;

@@ -30,6 +30,12 @@ bool may_pass(const SqlError& error) {
          (error.kind() == Error::Kind::unavailable && !error.is(lease_over_state));
 }
 
+// A paused database gets longer than one that refuses.
+Milliseconds time_to_connect_by(const Connection& connection, Milliseconds usually,
+                                Milliseconds if_waking) {
+  return connection.may_be_waking() ? std::max(usually, if_waking) : usually;
+}
+
 }  // namespace
 
 std::int64_t random_id() { return static_cast<std::int64_t>(checksum(random_name(26)) >> 1U); }
@@ -176,7 +182,7 @@ void Client::persist(Connection& connection, const Work& work) {
     if (held || connection.is_open()) {
       return at_most();
     }
-    return connection.may_be_waking() ? std::max(reconnect_by, wake_by) : reconnect_by;
+    return time_to_connect_by(connection, reconnect_by, wake_by);
   };
   for (;;) {
     const bool was_open = connection.is_open();

@@ -106,7 +106,7 @@ void mark_for_claude(Json& message, const Prompt& prompt) {
   const Json& content = message["content"];
   Json::Array parts =
       content.is_array() ? content.items() : Json::Array(1, text_part(content.text()));
-  const auto last = std::find_if(parts.rbegin(), parts.rend(), [](const Json& part) {
+  const auto last = std::ranges::find_if(parts.rbegin(), parts.rend(), [](const Json& part) {
     return !trim(part["text"].text()).empty();
   });
   if (last != parts.rend()) {

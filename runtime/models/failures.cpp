@@ -175,6 +175,12 @@ constexpr auto refusal_endings = std::to_array<std::string_view>(
 constexpr auto outage_endings = std::to_array<std::string_view>(
     {"network_error", "insufficient_system_resource", "aborted", "abort", "server_timeout"});
 
+// A gateway gives the status that it got. Other services number their errors in their own way.
+int status_meant(int status, const Json& error) {
+  const std::int64_t code = error["code"].integer().value_or(0);
+  return status == 200 && code >= 400 && code < 600 ? static_cast<int>(code) : status;
+}
+
 }  // namespace
 
 ModelFailure classify_failure(int status, std::string_view body) {
@@ -182,11 +188,7 @@ ModelFailure classify_failure(int status, std::string_view body) {
   const std::string words = words_of_error(error, body);
   // An error inside a reply has yet to be redacted, and a cut could leave most of a secret.
   const std::string detail = status == 200 ? words : brief(words, 600);
-  if (status == 200) {
-    // A gateway gives the status that it got. Other services number their errors in their own way.
-    const std::int64_t code = error["code"].integer().value_or(200);
-    status = code >= 400 && code < 600 ? static_cast<int>(code) : 200;
-  }
+  status = status_meant(status, error);
   ModelFailure failure{
       .message = std::string(trim(fmt::format(
           "the model's server answered {}: {} {}",

@@ -42,7 +42,7 @@ bool is_set_off(std::string_view before, const WrittenCalls& written) {
 }
 
 bool follows_unclear_reply(std::span<const Message> seen) {
-  const auto last = std::find_if(seen.rbegin(), seen.rend(), [](const Message& message) {
+  const auto last = std::ranges::find_if(seen.rbegin(), seen.rend(), [](const Message& message) {
     return std::holds_alternative<ModelReplied>(message.body);
   });
   return last != seen.rend() && std::get<ModelReplied>(last->body).finish == Finish::unclear;

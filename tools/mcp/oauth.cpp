@@ -39,7 +39,7 @@ UrlParts parts_of(const std::string& url) {
 
 // Tokens and codes travel only over TLS, or inside this machine. A server elsewhere cannot have us
 // send a request to this machine.
-const std::string& checked(const std::string& url, const Login& login, std::string_view what) {
+std::string checked(const std::string& url, const Login& login, std::string_view what) {
   const bool is_local = is_loopback(url_host(url));
   if (check_url(url) || printable(url) != url || url.find_first_of(" \t\n") != std::string::npos ||
       (is_local ? !is_loopback(url_host(login.url)) : !fold_case(url).starts_with("https://"))) {
