@@ -86,7 +86,9 @@ function question(call, decide) {
   return card(
     "Question",
     call,
-    typeof asked === "string" ? whole(asked, "prose") : [whole(call.reason, "prose"), particulars(call)[1]],
+    typeof asked === "string"
+      ? whole(asked, "prose")
+      : [whole(call.reason, "prose"), particulars(call)[1]],
     form(
       ({ text }) => decide("answer", { text }),
       field("Your answer", h("textarea", { name: "text", required: true })),
