@@ -104,6 +104,9 @@ def serve(recipe: Recipe = GRANITE) -> Iterator[LiveModel]:
         # It may loop. It would also make all of a task's calls in one reply, inventing the results
         # that later ones need, even if the request forbids that. So it stops before a second call.
         command += ["--predict", "512", "--reverse-prompt", "\n<tool_call>"]
+    else:
+        # It would think for a thousand tokens, at about one a second on two cores.
+        command += ["--chat-template-kwargs", '{"enable_thinking": false}']
     log = CACHE / "llama-server.log"
     with (
         log.open("wb") as output,

@@ -1,4 +1,4 @@
-"""The README's first agent, with a model that leaves its thinking and its calls in the text."""
+"""The README's first agent, with a model that leaves its calls in the text."""
 
 import os
 import re
@@ -20,7 +20,7 @@ def test_the_first_agent_makes_a_real_call_with_smollm3(tmp_path):
     text = re.search(r"```toml\n(.*?)```", README.read_text(), re.DOTALL)[1]
     with serve(SMOLLM3) as model, Machine(tmp_path / "here") as perdure:
         agent = perdure.write("agent.toml", text + "\n[limits]\nturns = 2\n")
-        perdure.write("LICENSE", "MIT License\n")
+        (perdure.work / "LICENSE").write_text("MIT License\n")
         address = ["--model", model.name, "--base-url", model.base_url]
 
         run = perdure.start(agent, "Read LICENSE, and note which licence it is.", *address)
