@@ -59,6 +59,7 @@ def write_agent(folder: Path, results: list[bytes], mode: str) -> Path:
     # No workspace is named, or the store would hold the payload a second time, as files.
     agent.write_text(f"""
 builtin = ["read_file"]
+share_workspace = true
 model = {{ provider = "replay", file = "{REPLIES}" }}
 role = {{ template = "{ROLE}" }}
 limits = {{ turns = {len(results) + 1} }}
