@@ -8,6 +8,13 @@ function(perdure_embed target folder header finder)
             -D finder=${finder} -P ${CMAKE_CURRENT_FUNCTION_LIST_FILE}
     VERBATIM)
   target_sources(${target} PRIVATE ${source})
+  # The linter reads every source, so it builds this target first.
+  if(NOT TARGET perdure_generated)
+    add_custom_target(perdure_generated)
+  endif()
+  add_custom_target(perdure_generate_${finder} DEPENDS ${source})
+  add_dependencies(${target} perdure_generate_${finder})
+  add_dependencies(perdure_generated perdure_generate_${finder})
 endfunction()
 
 if(CMAKE_SCRIPT_MODE_FILE)
