@@ -45,7 +45,8 @@ set_source_files_properties(support/version.cpp
   PROPERTIES COMPILE_DEFINITIONS PERDURE_VERSION="${PROJECT_VERSION}")
 perdure_layer(support/os USES support LINKS Boost::headers)
 perdure_layer(support/net USES support/os LINKS CURL::libcurl)
-perdure_layer(state USES support)
+perdure_layer(state/definition USES support)
+perdure_layer(state USES state/definition)
 
 include(checkpoints/layers.cmake)
 

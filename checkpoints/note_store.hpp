@@ -9,7 +9,7 @@
 #include <string_view>
 #include <vector>
 
-#include "state/seq.hpp"
+#include "state/definition/seq.hpp"
 #include "support/time.hpp"
 
 namespace perdure {

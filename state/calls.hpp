@@ -9,8 +9,8 @@
 #include <string_view>
 #include <vector>
 
-#include "state/seq.hpp"
-#include "state/tool.hpp"
+#include "state/definition/seq.hpp"
+#include "state/definition/tool.hpp"
 #include "state/usage.hpp"
 #include "support/image.hpp"
 

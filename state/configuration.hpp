@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "state/agent.hpp"
+#include "state/definition/agent.hpp"
 
 namespace perdure {
 

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "state/seq.hpp"
+#include "state/definition/seq.hpp"
 
 namespace perdure {
 

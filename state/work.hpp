@@ -9,9 +9,9 @@
 #include <string_view>
 #include <vector>
 
+#include "state/definition/plan.hpp"
+#include "state/definition/variables.hpp"
 #include "state/files.hpp"
-#include "state/plan.hpp"
-#include "state/variables.hpp"
 
 namespace perdure {
 

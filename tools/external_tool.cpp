@@ -7,7 +7,7 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
-#include "state/template.hpp"
+#include "state/definition/template.hpp"
 #include "support/json.hpp"
 #include "support/text.hpp"
 #include "tools/workspace.hpp"

@@ -9,10 +9,10 @@
 #include <string_view>
 #include <vector>
 
-#include "state/agent.hpp"
 #include "state/calls.hpp"
-#include "state/mcp.hpp"
-#include "state/tool.hpp"
+#include "state/definition/agent.hpp"
+#include "state/definition/mcp.hpp"
+#include "state/definition/tool.hpp"
 #include "support/error.hpp"
 #include "support/image.hpp"
 #include "support/os/event_loop.hpp"

@@ -10,7 +10,7 @@
 
 #include "runtime/agent/sections.hpp"
 #include "runtime/agent/table.hpp"
-#include "state/template.hpp"
+#include "state/definition/template.hpp"
 #include "support/error_codes.hpp"
 #include "support/os/files.hpp"
 #include "support/ranges.hpp"

@@ -7,9 +7,9 @@
 #include <string>
 #include <vector>
 
-#include "state/agent.hpp"
-#include "state/plan.hpp"
-#include "state/variables.hpp"
+#include "state/definition/agent.hpp"
+#include "state/definition/plan.hpp"
+#include "state/definition/variables.hpp"
 #include "support/error.hpp"
 
 namespace perdure {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "state/agent.hpp"
+#include "state/definition/agent.hpp"
 #include "support/secrets.hpp"
 
 namespace perdure {

@@ -7,7 +7,7 @@
 
 #include "runtime/agent/sections.hpp"
 #include "runtime/models/services.hpp"
-#include "state/template.hpp"
+#include "state/definition/template.hpp"
 #include "support/net/http.hpp"
 
 namespace perdure {

@@ -7,7 +7,7 @@
 
 #include "runtime/agent/sections.hpp"
 #include "runtime/agent/table.hpp"
-#include "state/template.hpp"
+#include "state/definition/template.hpp"
 #include "support/text.hpp"
 #include "tools/mcp/catalog.hpp"
 #include "tools/schema/schema.hpp"

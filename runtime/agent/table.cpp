@@ -8,7 +8,7 @@
 #include <fmt/core.h>
 #include <toml++/toml.h>
 
-#include "state/variables.hpp"
+#include "state/definition/variables.hpp"
 #include "support/os/files.hpp"
 #include "support/ranges.hpp"
 #include "support/saved_text.hpp"

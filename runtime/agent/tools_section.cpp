@@ -6,7 +6,7 @@
 #include <fmt/core.h>
 
 #include "runtime/agent/sections.hpp"
-#include "state/template.hpp"
+#include "state/definition/template.hpp"
 #include "support/net/http.hpp"
 #include "support/secret_rule.hpp"
 #include "support/text.hpp"

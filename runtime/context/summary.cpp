@@ -7,7 +7,7 @@
 #include <fmt/core.h>
 
 #include "runtime/context/wording.hpp"
-#include "state/template.hpp"
+#include "state/definition/template.hpp"
 #include "support/json.hpp"
 #include "support/ranges.hpp"
 #include "support/text.hpp"

@@ -9,7 +9,7 @@
 #include "runtime/loop/replies.hpp"
 #include "runtime/sessions/session_state.hpp"
 #include "runtime/sessions/starting.hpp"
-#include "state/template.hpp"
+#include "state/definition/template.hpp"
 #include "support/os/shortage.hpp"
 #include "support/text.hpp"
 

@@ -6,7 +6,7 @@
 #include <fmt/core.h>
 
 #include "runtime/loop/calls.hpp"
-#include "state/template.hpp"
+#include "state/definition/template.hpp"
 #include "support/json.hpp"
 #include "support/secrets.hpp"
 #include "support/text.hpp"

@@ -9,7 +9,7 @@
 #include "runtime/context/search.hpp"
 #include "runtime/context/wording.hpp"
 #include "runtime/memory/chunking.hpp"
-#include "state/memory.hpp"
+#include "state/definition/memory.hpp"
 #include "support/hash.hpp"
 #include "support/saved_text.hpp"
 #include "support/text.hpp"

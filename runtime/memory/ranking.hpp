@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "checkpoints/note_store.hpp"
-#include "state/memory.hpp"
+#include "state/definition/memory.hpp"
 
 namespace perdure {
 

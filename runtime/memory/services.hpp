@@ -10,7 +10,7 @@
 
 #include "checkpoints/note_store.hpp"
 #include "runtime/memory/ranking.hpp"
-#include "state/agent.hpp"
+#include "state/definition/agent.hpp"
 #include "support/net/http.hpp"
 #include "support/os/pool.hpp"
 #include "support/secrets.hpp"

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <iterator>
 
-#include "state/memory.hpp"
-#include "state/template.hpp"
+#include "state/definition/memory.hpp"
+#include "state/definition/template.hpp"
 #include "support/json.hpp"
 
 namespace perdure {

@@ -9,7 +9,7 @@
 #include <string_view>
 #include <tuple>
 
-#include "state/model_settings.hpp"
+#include "state/definition/model_settings.hpp"
 #include "support/net/http.hpp"
 
 namespace perdure {

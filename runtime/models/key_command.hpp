@@ -7,7 +7,7 @@
 
 #include <functional>
 
-#include "state/model_settings.hpp"
+#include "state/definition/model_settings.hpp"
 #include "support/net/http.hpp"
 #include "support/os/event_loop.hpp"
 

@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "state/model_settings.hpp"
+#include "state/definition/model_settings.hpp"
 
 namespace perdure {
 

@@ -7,7 +7,7 @@
 #include <span>
 #include <string_view>
 
-#include "state/agent.hpp"
+#include "state/definition/agent.hpp"
 #include "state/window.hpp"
 
 namespace perdure {

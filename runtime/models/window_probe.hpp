@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "state/model_settings.hpp"
+#include "state/definition/model_settings.hpp"
 #include "support/net/http.hpp"
 #include "support/os/event_loop.hpp"
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "runtime/service/agent_check.hpp"
-#include "state/model_settings.hpp"
+#include "state/definition/model_settings.hpp"
 
 namespace perdure {
 

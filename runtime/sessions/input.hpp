@@ -10,7 +10,7 @@
 
 #include "runtime/agent/agent_file.hpp"
 #include "runtime/models/transcript.hpp"
-#include "state/agent.hpp"
+#include "state/definition/agent.hpp"
 #include "support/json.hpp"
 
 namespace perdure {

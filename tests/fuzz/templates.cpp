@@ -4,8 +4,8 @@
 
 #include <fmt/core.h>
 
-#include "state/memory.hpp"
-#include "state/template.hpp"
+#include "state/definition/memory.hpp"
+#include "state/definition/template.hpp"
 #include "support/json.hpp"
 #include "support/text.hpp"
 #include "target.hpp"

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "state/agent.hpp"
+#include "state/definition/agent.hpp"
 #include "support/json.hpp"
 #include "tools/tool_runner.hpp"
 

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "state/tool.hpp"
+#include "state/definition/tool.hpp"
 #include "tools/mcp/transport.hpp"
 #include "tools/tool_runner.hpp"
 

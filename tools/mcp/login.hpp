@@ -12,7 +12,7 @@
 #include <string_view>
 #include <vector>
 
-#include "state/mcp.hpp"
+#include "state/definition/mcp.hpp"
 #include "support/json.hpp"
 #include "support/net/http.hpp"
 #include "support/os/files.hpp"

@@ -9,7 +9,7 @@
 #include <string>
 #include <string_view>
 
-#include "state/mcp.hpp"
+#include "state/definition/mcp.hpp"
 #include "tools/mcp/login.hpp"
 
 namespace perdure {

@@ -7,7 +7,7 @@
 
 #include "checkpoints/family.hpp"
 #include "runtime/memory/user_scopes.hpp"
-#include "state/template.hpp"
+#include "state/definition/template.hpp"
 #include "support/error_codes.hpp"
 #include "support/hash.hpp"
 #include "support/text.hpp"

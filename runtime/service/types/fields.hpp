@@ -11,7 +11,7 @@
 #include <boost/describe/class.hpp>
 #include <boost/describe/enum.hpp>
 
-#include "state/variables.hpp"
+#include "state/definition/variables.hpp"
 #include "support/image.hpp"
 #include "support/json.hpp"
 

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "state/agent.hpp"
+#include "state/definition/agent.hpp"
 
 namespace perdure::sim {
 

@@ -1,4 +1,4 @@
-#include "state/plan.hpp"
+#include "state/definition/plan.hpp"
 
 #include "testing.hpp"
 

@@ -1,4 +1,4 @@
-#include "state/template.hpp"
+#include "state/definition/template.hpp"
 
 #include "support/json.hpp"
 #include "testing.hpp"

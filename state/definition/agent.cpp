@@ -1,4 +1,4 @@
-#include "state/agent.hpp"
+#include "state/definition/agent.hpp"
 
 #include <algorithm>
 #include <iterator>

@@ -8,8 +8,8 @@
 #include <string_view>
 #include <vector>
 
-#include "state/seq.hpp"
-#include "state/variables.hpp"
+#include "state/definition/seq.hpp"
+#include "state/definition/variables.hpp"
 #include "support/error.hpp"
 
 namespace perdure {

@@ -1,4 +1,4 @@
-#include "state/variables.hpp"
+#include "state/definition/variables.hpp"
 
 #include <algorithm>
 

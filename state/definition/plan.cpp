@@ -1,4 +1,4 @@
-#include "state/plan.hpp"
+#include "state/definition/plan.hpp"
 
 #include <algorithm>
 #include <map>
@@ -7,7 +7,7 @@
 
 #include <fmt/core.h>
 
-#include "state/template.hpp"
+#include "state/definition/template.hpp"
 #include "support/text.hpp"
 
 namespace perdure {

@@ -1,4 +1,4 @@
-#include "state/template.hpp"
+#include "state/definition/template.hpp"
 
 #include <algorithm>
 #include <iterator>

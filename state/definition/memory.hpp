@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "state/variables.hpp"
+#include "state/definition/variables.hpp"
 
 namespace perdure {
 

@@ -1,4 +1,4 @@
-#include "state/usage.hpp"
+#include "state/definition/prices.hpp"
 
 #include <algorithm>
 #include <cmath>

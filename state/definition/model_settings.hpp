@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "state/usage.hpp"
+#include "state/definition/prices.hpp"
 #include "support/header.hpp"
 #include "support/time.hpp"
 

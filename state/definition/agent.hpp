@@ -10,11 +10,11 @@
 #include <string_view>
 #include <vector>
 
-#include "state/mcp.hpp"
-#include "state/memory.hpp"
-#include "state/model_settings.hpp"
-#include "state/plan.hpp"
-#include "state/tool.hpp"
+#include "state/definition/mcp.hpp"
+#include "state/definition/memory.hpp"
+#include "state/definition/model_settings.hpp"
+#include "state/definition/plan.hpp"
+#include "state/definition/tool.hpp"
 #include "support/time.hpp"
 
 namespace perdure {

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "state/seq.hpp"
+#include "state/definition/seq.hpp"
 #include "support/error.hpp"
 
 namespace perdure {

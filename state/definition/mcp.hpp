@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "state/tool.hpp"
+#include "state/definition/tool.hpp"
 
 namespace perdure {
 

@@ -7,8 +7,8 @@
 #include <string_view>
 #include <vector>
 
-#include "state/agent.hpp"
-#include "state/variables.hpp"
+#include "state/definition/agent.hpp"
+#include "state/definition/variables.hpp"
 
 namespace perdure {
 

@@ -1,10 +1,10 @@
-#include "state/memory.hpp"
+#include "state/definition/memory.hpp"
 
 #include <algorithm>
 
 #include <fmt/core.h>
 
-#include "state/template.hpp"
+#include "state/definition/template.hpp"
 #include "support/json.hpp"
 #include "support/text.hpp"
 
