@@ -1,6 +1,7 @@
 #include "checkpoints/journal.hpp"
 
 #include <algorithm>
+#include <iterator>
 #include <span>
 #include <utility>
 
@@ -8,6 +9,7 @@
 
 #include "checkpoints/codec.hpp"
 #include "checkpoints/family.hpp"
+#include "checkpoints/graph_rows.hpp"
 #include "checkpoints/ledger_rows.hpp"
 #include "checkpoints/packing.hpp"
 #include "checkpoints/reader.hpp"
@@ -80,6 +82,14 @@ void Journal::rewrite(Seq stored, std::optional<Ancestry> ancestry) {
   committed_ = stored;
   rewriting_ = true;
   // A fork does not replay the history that it shares.
+  if (pending_.ancestry && !session_.config.agent.model) {
+    const auto list = [&](const Entry& entry, std::size_t) {
+      list_graph(id(), entry, pending_.listings);
+      return true;
+    };
+    scan({store_, pending_.ancestry->parent, {.seq = session_.seq}}, {1, session_.seq}, list,
+         {GraphCheckpointed::type, GraphWritten::type, GraphPruned::type});
+  }
   if (const Seq task = session_.conversation.first_user_message; pending_.ancestry && task > 0) {
     const Log parent{store_, pending_.ancestry->parent, {.seq = task}};
     catalog_.note_task(session_.conversation.task);
@@ -227,7 +237,8 @@ void Journal::prepare_commit() {
   pending_.wake_at = wake_time(session_);
   const Summary summary = summary_of(session_);
   pending_.summary = serialize(encode(summary));
-  pending_.listings = catalog_.take(summary, session_.work.user);
+  std::ranges::move(catalog_.take(summary, session_.work.user),
+                    std::back_inserter(pending_.listings));
 }
 
 void Journal::stage_batch() {
@@ -257,6 +268,7 @@ void Journal::stage(const Entry& entry, std::vector<IndexChange>& ledger_rows) {
   }
   add_ledger_rows(ledger_rows);
   catalog_.note(session_, entry.event);
+  list_graph(id(), entry, pending_.listings);
   const std::size_t first_blob = pending_.blobs.size();
   Json line = encode(entry);
   line.set("event", detach_blobs(line["event"], event_blob_bytes, pending_.blobs));

@@ -305,6 +305,10 @@ void on(Session& s, const FilesRecorded& e) {
 }
 void on(Session&, const Quoted&) {}
 
+void on(Session& s, const GraphCheckpointed&) { ++s.work.turns_due; }
+void on(Session& s, const GraphWritten&) { ++s.work.turns_due; }
+void on(Session& s, const GraphPruned&) { ++s.work.turns_due; }
+
 void on(Session& s, const Trusted& e) {
   s.provenance.trust = e.calls ? Trust::full : Trust::local_agent;
   if (!e.calls) {

@@ -9,6 +9,7 @@
 #include "state/configuration.hpp"
 #include "state/context_events.hpp"
 #include "state/conversation.hpp"
+#include "state/graph.hpp"
 #include "state/lifecycle.hpp"
 #include "state/memory_events.hpp"
 #include "state/provenance.hpp"
@@ -17,14 +18,16 @@
 
 namespace perdure {
 
-using Event = std::variant<
-    Began, WorkspaceSet, WorkspaceSeen, AgentSet, Resumed, Imported, Moved, Reclaimed, Forked,
-    FilesRecorded, Quoted, Trusted, Cancelled, Stopped, StepsPlanned, StepCompleted, VariablesSet,
-    Pinned, MessageAdded, Queued, Unpinned, Folded, Unfolded, Excluded, Retrieved, SummaryBegan,
-    Summarized, Billed, Counted, WindowLearned, Overflowed, ModelAsked, ModelReplied, TurnEnded,
-    StepCalled, ApprovalAsked, Approved, Denied, CallStarted, CallLost, InvestigationBegan,
-    CallCleared, CallFinished, Settled, CallPaused, Answered, ToolsListed, FellBack, Withheld,
-    Exchanged, Remembered, Concluded, Consulted, CallWithdrawn, CheckBegan, CheckEnded, Elicited>;
+using Event =
+    std::variant<Began, WorkspaceSet, WorkspaceSeen, AgentSet, Resumed, Imported, Moved, Reclaimed,
+                 Forked, FilesRecorded, Quoted, GraphCheckpointed, GraphWritten, GraphPruned,
+                 Trusted, Cancelled, Stopped, StepsPlanned, StepCompleted, VariablesSet, Pinned,
+                 MessageAdded, Queued, Unpinned, Folded, Unfolded, Excluded, Retrieved,
+                 SummaryBegan, Summarized, Billed, Counted, WindowLearned, Overflowed, ModelAsked,
+                 ModelReplied, TurnEnded, StepCalled, ApprovalAsked, Approved, Denied, CallStarted,
+                 CallLost, InvestigationBegan, CallCleared, CallFinished, Settled, CallPaused,
+                 Answered, ToolsListed, FellBack, Withheld, Exchanged, Remembered, Concluded,
+                 Consulted, CallWithdrawn, CheckBegan, CheckEnded, Elicited>;
 
 [[nodiscard]] std::string_view type_of(const Event& event);
 

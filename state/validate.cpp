@@ -227,6 +227,28 @@ Refusal validate(const Session& s, const ModelReplied&) {
   return unless(s.conversation.phase == Phase::asking, "the model was not asked");
 }
 
+Refusal validate_places(const Session& s, const std::vector<GraphPlace>& places) {
+  if (s.config.agent.model) {
+    return "a session that has a model takes no checkpoints of a graph";
+  }
+  const auto fits = [](const GraphPlace& place) {
+    return !place.id.empty() && place.id.size() <= max_graph_id_bytes &&
+           place.id.find('\0') == std::string::npos;
+  };
+  if (!std::ranges::all_of(places, fits)) {
+    return fmt::format("a checkpoint's id has 1 to {} bytes, and no NUL", max_graph_id_bytes);
+  }
+  return {};
+}
+
+Refusal validate(const Session& s, const GraphCheckpointed& e) {
+  return validate_places(s, {e.place});
+}
+
+Refusal validate(const Session& s, const GraphWritten& e) { return validate_places(s, {e.place}); }
+
+Refusal validate(const Session& s, const GraphPruned& e) { return validate_places(s, e.places); }
+
 Refusal validate(const Session& s, const TurnEnded&) {
   return unless(s.conversation.in_turn ? s.calls.open.empty() : s.work.turns_due > 0,
                 "no turn is at its end");
