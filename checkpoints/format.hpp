@@ -25,7 +25,7 @@ BOOST_DESCRIBE_ENUM(Hold, approval, untrusted, copied, in_doubt, repeat, same_ke
 BOOST_DESCRIBE_ENUM(Limit, none, turns, repeats, tokens, cost, time, subagent)
 BOOST_DESCRIBE_ENUM(MessageKind, instruction, data, chatter)
 BOOST_DESCRIBE_ENUM(Notice, none, pin_added, call_edited)
-BOOST_DESCRIBE_ENUM(Origin, model, step)
+BOOST_DESCRIBE_ENUM(Origin, model, step, program)
 BOOST_DESCRIBE_ENUM(Outcome, succeeded, failed, unknown, not_run)
 BOOST_DESCRIBE_ENUM(Part, role, notes, fresh)
 BOOST_DESCRIBE_ENUM(Phase, unanswered, asking, calling, answered, empty, cut_off, refused, unclear)
@@ -35,7 +35,7 @@ BOOST_DESCRIBE_ENUM(Setter, unrecorded, caller, run)
 BOOST_DESCRIBE_ENUM(Speaker, user, runtime)
 BOOST_DESCRIBE_ENUM(Status, running, interrupted, waiting, done, failed, cancelled, moved, sleeping)
 BOOST_DESCRIBE_ENUM(StopCause, none, not_started, approval, answer, subagent, in_doubt, steps_stuck,
-                    steps_open, limit, refused, bad_answer, cut_off, empty_replies, outage)
+                    steps_open, limit, refused, bad_answer, cut_off, empty_replies, program, outage)
 BOOST_DESCRIBE_ENUM(Summarizer, model, extract)
 BOOST_DESCRIBE_ENUM(ToolKind, command, http, workspace, runtime, mcp, agent, question, function)
 BOOST_DESCRIBE_ENUM(Trust, full, unreviewed, local_agent)
@@ -49,7 +49,8 @@ BOOST_DESCRIBE_STRUCT(Agent, (),
                       (name, source, model, role, limits, tools, files, context, presets,
                        summary_model, summary_role, fallbacks, servers, subagents, answer,
                        instructions, caller_schema, sampling, memory, embedding_model, rerank_model,
-                       model_is_chosen, fell_back, share_workspace, secrets, not_secrets))
+                       model_is_chosen, is_program, fell_back, share_workspace, secrets,
+                       not_secrets))
 BOOST_DESCRIBE_STRUCT(AgentFile, (), (path, content, executable))
 BOOST_DESCRIBE_STRUCT(AgentSet, (), (agent, role, role_values, scope_values))
 BOOST_DESCRIBE_STRUCT(Ancestor, (), (nonce, calls))
@@ -63,8 +64,9 @@ BOOST_DESCRIBE_STRUCT(Billed, (), (usage))
 BOOST_DESCRIBE_STRUCT(Calibration, (), (bias, correction))
 BOOST_DESCRIBE_STRUCT(Call, (),
                       (id, tool, arguments, origin, step, state, hold, veto, detail, gated, copied,
-                       approved_at, precedents, checks, effect, started_at, timeout, losses,
-                       lost_output, elicitations, may_have_happened, settled_result, finished_at))
+                       is_unasked, approved_at, precedents, checks, effect, started_at, timeout,
+                       losses, lost_output, elicitations, may_have_happened, settled_result,
+                       finished_at))
 BOOST_DESCRIBE_STRUCT(CallCleared, (), (call, may_have_happened))
 BOOST_DESCRIBE_STRUCT(CallFinished, (),
                       (call, outcome, output, shown, step, images, usage, earlier))
@@ -161,6 +163,11 @@ BOOST_DESCRIBE_STRUCT(Plan, (), (steps, retired))
 BOOST_DESCRIBE_STRUCT(Precedent, (), (call, asked_at))
 BOOST_DESCRIBE_STRUCT(PriceTier, (), (above, input, cached, cache_write, output))
 BOOST_DESCRIBE_STRUCT(Prices, (), (input, cached, cache_write, output, tiers))
+BOOST_DESCRIBE_STRUCT(ProgramAsked, (), (call, dropped))
+BOOST_DESCRIBE_STRUCT(ProgramCalled, (), (call_key, call, tool, arguments))
+BOOST_DESCRIBE_STRUCT(ProgramOpened, (), (message))
+BOOST_DESCRIBE_STRUCT(ProgramReturned, (), (output))
+BOOST_DESCRIBE_STRUCT(ProgramState, (), (message, output))
 BOOST_DESCRIBE_STRUCT(ProposedCall, (), (id, tool, arguments, model_id, opaque, undecoded))
 BOOST_DESCRIBE_STRUCT(Provenance, (), (origin, family, lineage, parent, trust, imported_at))
 BOOST_DESCRIBE_STRUCT(Queued, (), (message, key))
@@ -217,7 +224,8 @@ BOOST_DESCRIBE_STRUCT(Window, (),
 BOOST_DESCRIBE_STRUCT(WindowLearned, (), (tokens))
 BOOST_DESCRIBE_STRUCT(Withheld, (), (what, span, reason))
 BOOST_DESCRIBE_STRUCT(Work, (),
-                      (plan, variables, pins, files, prunable, worked_ahead, turns_due, user))
+                      (plan, variables, pins, files, prunable, worked_ahead, program, turns_due,
+                       user))
 BOOST_DESCRIBE_STRUCT(WorkspaceSeen, (), (identity))
 BOOST_DESCRIBE_STRUCT(WorkspaceSet, (), (path, named, kind, source, user))
 

@@ -137,6 +137,14 @@ Changes changes_on(const std::string& id, const Session& session, const Call& ca
   return {opens ? open_row(id, session, call) : IndexChange{open_key(id, call)}};
 }
 
+template <class E>
+constexpr bool bears_on_key = std::is_same_v<E, ProgramAsked> || std::is_same_v<E, CallFinished> ||
+                              std::is_same_v<E, Settled>;
+
+IndexChange key_row(const Session& session, const std::string& key) {
+  return {call_key_prefix(key) + hex(session.seq + 1), ""};
+}
+
 // What can be read of a damaged log still counts.
 void index_log(Store& store, const std::string& id, std::string& family,
                std::map<std::string, std::optional<std::string>>& rows) {
@@ -163,14 +171,21 @@ std::string family_prefix(const std::string& family) {
   return complete_key + hex(checksum(family)) + '/';
 }
 
+std::string call_key_prefix(const std::string& key) { return 'k' + hex(checksum(key)); }
+
 Changes ledger_changes(const std::string& id, const Session& session, const Event& event) {
   return std::visit(
       [&]<class E>(const E& e) {
         Changes changes;
-        if constexpr (requires { e.call; }) {
+        if constexpr (std::is_same_v<E, ProgramCalled>) {
+          changes = {key_row(session, e.call_key)};
+        } else if constexpr (requires { e.call; }) {
           const Call* call = find_call(session, e.call);
           call = call != nullptr ? call : find_in_doubt(session, e.call);
           changes = call != nullptr ? changes_on(id, session, *call, e) : Changes();
+          if (bears_on_key<E> && call != nullptr && call->origin == Origin::program) {
+            changes.push_back(key_row(session, call->step));
+          }
         } else if constexpr (requires { e.nonce; }) {
           if (!is_child(id)) {
             changes.push_back({member_key(id), id});

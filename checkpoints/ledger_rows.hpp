@@ -9,6 +9,7 @@
 //   l/FAMILY/x SESSION                    a member whose calls are to go with it
 //   l/FAMILY/o TOOL CALL                  a call that is running or in doubt
 //   l/FAMILY/d TOOL KEY IDENTITY LOG S    that log's latest such call that ended in state S
+//   l/FAMILY/k NAME SEQ                   in some log, event SEQ is about a program's key NAME
 //
 // Each name in capitals is a checksum in hex. KEY is that of the parameters' names that the tool
 // declared at the time, so a row that was written under another declaration is still found. LOG
@@ -26,6 +27,9 @@
 namespace perdure {
 
 [[nodiscard]] std::string family_prefix(const std::string& family);
+
+// How the rows of a program's key start, after their family's prefix.
+[[nodiscard]] std::string call_key_prefix(const std::string& key);
 
 // What `event` changes, given the session `id` before it. The keys lack their family's prefix.
 [[nodiscard]] std::vector<IndexChange> ledger_changes(const std::string& id, const Session& session,

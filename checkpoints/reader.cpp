@@ -188,7 +188,9 @@ void load_messages(const Log& log, Session& session) {
 
 Session load(const Log& log) {
   Session session = load_state(log);
-  load_messages(log, session);
+  if (!session.config.agent.is_program) {
+    load_messages(log, session);
+  }
   return session;
 }
 

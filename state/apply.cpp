@@ -536,6 +536,7 @@ void on(Session& s, const TurnEnded&) {
 
 void interrupt(Session& s) {
   for (Call& call : s.calls.open) {
+    call.is_unasked = call.origin == Origin::program;
     if (call.state == CallState::running || call.state == CallState::investigating) {
       call.state = CallState::interrupted;
     } else if (call.state == CallState::checking) {

@@ -92,7 +92,7 @@ void leave_in_doubt(Session& s, const Call& call, std::string_view output) {
 
 void settle_doubt(Session& s, const Settled& e) {
   const Call& subject = *find_in_doubt(s, e.call);
-  if (subject.origin == Origin::model || e.happened) {
+  if (subject.origin == Origin::model || (subject.origin == Origin::step && e.happened)) {
     s.calls.settlements.push_back({subject, e});
   }
   std::erase_if(s.calls.in_doubt, [&](const Call& call) { return call.id == e.call; });
@@ -158,6 +158,7 @@ void on(Session& s, const ApprovalAsked& e) {
   call.state = CallState::waiting;
   call.hold = e.hold;
   call.gated = e.gated;
+  call.is_unasked = call.origin == Origin::program;
   call.detail = e.detail;
   for (const std::string& earlier : e.precedents) {
     std::erase_if(call.precedents, [&](const Precedent& known) { return known.call == earlier; });
@@ -267,6 +268,7 @@ void on(Session& s, const CallFinished& e) {
   if (call.effect == Effect::once && e.outcome != Outcome::not_run) {
     remember_effect(s, call, e.outcome);
   }
+  s.work.turns_due += call.origin == Origin::program ? 1 : 0;
   if (find_subagent(s.config.agent, call.tool) != nullptr) {
     add_to_totals(s, e.usage);
   } else {

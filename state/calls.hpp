@@ -196,7 +196,7 @@ struct Settled {
   bool operator==(const Settled&) const = default;
 };
 
-enum class Origin { model, step };
+enum class Origin { model, step, program };
 
 enum class CallState {
   proposed,  // It may start, once its turn has come and the ledger allows it.
@@ -229,7 +229,7 @@ struct Call {
   std::string tool;
   std::string arguments;
   Origin origin = Origin::model;
-  std::string step;  // The one that it carries out, if that is its origin.
+  std::string step;  // The one that it carries out, or the key that its program gave it.
   CallState state = CallState::proposed;
   Hold hold = Hold::approval;  // While it waits.
   Veto veto = Veto::none;
@@ -239,7 +239,10 @@ struct Call {
 
   bool gated = false;   // It needs approval whatever the agent's definition says by now.
   bool copied = false;  // The session that this one is a copy of may run it too.
-  Seq approved_at = 0;  // The last event that the approver could know of.
+  // Its program has yet to ask for it again since it waited or was interrupted, so nobody is there
+  // to carry it out.
+  bool is_unasked = false;
+  Seq approved_at = 0;                // The last event that the approver could know of.
   std::vector<Precedent> precedents;  // Those of its latest hold come last.
   std::vector<CheckEnded> checks;
   std::vector<Elicitation> elicitations;  // The last is open while the call awaits an answer.

@@ -51,7 +51,8 @@ enum class StopCause {
   bad_answer,  // `reason` says how it breaks the schema.
   cut_off,
   empty_replies,
-  outage,  // It sleeps until its model is worth asking again. `reason` is the last failure.
+  program,  // Its program has stopped for a reason of its own.
+  outage,   // It sleeps until its model is worth asking again. `reason` is the last failure.
 };
 
 struct Stopped {

@@ -40,6 +40,11 @@ void on(Session& s, const CallCleared& e);
 void on(Session& s, const CallFinished& e);
 void on(Session& s, const Settled& e);
 
+void on(Session& s, const ProgramOpened& e);
+void on(Session& s, const ProgramCalled& e);
+void on(Session& s, const ProgramAsked& e);
+void on(Session& s, const ProgramReturned& e);
+
 void on(Session& s, const Folded& e);
 void on(Session& s, const Unfolded&);
 void on(Session& s, const Excluded& e);

@@ -258,6 +258,15 @@ Refusal validate(const Session& s, const StepCalled& e) {
   return check_completion(s.work.plan, e.step);
 }
 
+Refusal validate(const Session& s, const ProgramCalled& e) {
+  return unless(s.config.agent.is_program && !e.call_key.empty(), "no program can make that call");
+}
+
+Refusal validate(const Session& s, const ProgramAsked& e) {
+  const Call* call = find_call(s, e.call);
+  return unless(call != nullptr && call->origin == Origin::program, "its call is not open");
+}
+
 Refusal validate(const Session& s, const ApprovalAsked& e) {
   return e.hold > Hold::answer ? "only a subagent can pause its call" : unless_unstarted(s, e.call);
 }

@@ -12,6 +12,7 @@
 #include "state/definition/plan.hpp"
 #include "state/definition/variables.hpp"
 #include "state/files.hpp"
+#include "state/program.hpp"
 
 namespace perdure {
 
@@ -105,6 +106,7 @@ struct Work {
   bool worked_ahead = false;     // The model acted and then answered, with steps still open.
   int turns_due = 0;  // Without a model, each finished step is a turn. These have yet to be ended.
   std::string user;   // The variable `user` as the caller last gave it; empty for none.
+  ProgramState program;
   bool operator==(const Work&) const = default;
 };
 

@@ -41,6 +41,7 @@ BOOST_DEFINE_FIXED_ENUM_CLASS(ErrorCode, int,
     missing_workspace,  // session
     workspace_in_use,
     call_in_doubt,      // session, call
+    call_mismatch,      // session, call, key
     no_such_pin,        // session
     no_such_ref,        // session
     turn_not_held,      // session

@@ -85,6 +85,11 @@ void Fleet::wake(const std::string& id) {
   }
 }
 
+bool Fleet::tell(const std::string& id, Proposal proposal) {
+  const auto found = held_.find(id);
+  return found != held_.end() && found->second.run && found->second.run->tell(std::move(proposal));
+}
+
 void Fleet::load(const std::string& id, std::function<std::optional<Journal>()> job) {
   const auto take = [this, id](std::future<std::optional<Journal>> loaded) {
     std::optional<Journal> journal;

@@ -46,6 +46,9 @@ class Fleet {
   // After something was posted to its inbox: the same for one session, at once.
   void wake(const std::string& id);
 
+  // As Run::tell(). False if the session does not run here.
+  bool tell(const std::string& id, Proposal proposal);
+
   // The same as a crash of that session alone.
   void drop(const std::string& id);
 

@@ -99,6 +99,14 @@ class LiveRun final : public Run, ToolRunner {
     }
   }
 
+  bool tell(Proposal proposal) override {
+    const bool listens = driver_ && !stopping_;
+    if (listens) {
+      driver_->tell(std::move(proposal));
+    }
+    return listens;
+  }
+
   void wind_down() override {
     winding_down_ = true;
     if (driver_) {
@@ -231,7 +239,7 @@ class LiveRun final : public Run, ToolRunner {
                 .secrets = site_.secrets,
                 .tiktoken = tiktoken_,
                 .is_outdated = [this] { return is_outdated(); },
-                .stays_asleep = !options_.is_woken_by_workers};
+                .stays_asleep = !options_.is_woken_by_workers && !agent().is_program};
     if (has_notes_to_read(agent().memory)) {
       world.memory = memory_of(*host_, agent());
       world.memory->secrets = site_.secrets;

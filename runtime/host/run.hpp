@@ -48,6 +48,9 @@ class Run {
   // Looks at the inbox now, and not at the next interval.
   virtual void nudge() = 0;
 
+  // As Driver::tell(). False, and nothing is done, unless the session is running.
+  virtual bool tell(Proposal proposal) = 0;
+
   // Stops as soon as the calls with effects have finished.
   virtual void wind_down() = 0;
 

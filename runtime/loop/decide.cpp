@@ -250,6 +250,9 @@ Decision next_move(const Session& session, const Ledger& ledger) {
   if (Decision next = advance_calls(session, ledger, Consider::proposed); !is_empty(next)) {
     return next;
   }
+  if (session.config.agent.is_program) {
+    return {};  // Its program makes the next call, or stops it.
+  }
   if (session.calls.open.empty()) {
     if (session.conversation.in_turn) {
       return {{TurnEnded{}}};

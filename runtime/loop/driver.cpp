@@ -25,6 +25,19 @@ void Driver::advance() {
   guarded([this] { journal_->store().confirm(journal_->owner()); });
 }
 
+void Driver::tell(Proposal proposal) {
+  news_ = true;
+  guarded([&] {
+    record_or_hold([this, proposal = std::move(proposal)] { return proposal(*session_); });
+  });
+}
+
+// Only its program stops such a session.
+bool Driver::awaits_program() const {
+  return agent().is_program && !winding_down_ && !broken_ &&
+         session_->lifecycle.run_state.status == Status::running;
+}
+
 void Driver::wind_down() {
   winding_down_ = true;
   std::erase_if(running_, [this](const auto& action) {

@@ -40,13 +40,18 @@ class Driver {
   // lease and the end of a sleep.
   void advance();
 
+  // Records what an outside program brings, now or as soon as the journal is free, and goes on.
+  void tell(Proposal proposal);
+
   // Starts nothing more, and gives up what is safe to repeat. Other calls may still finish.
   void wind_down();
 
   // A CommitFiles, for a subagent in the middle of its call.
   [[nodiscard]] Handle commit_files(std::function<void()> done);
 
-  [[nodiscard]] bool busy() const { return !running_.empty() || step_ || is_asleep(); }
+  [[nodiscard]] bool busy() const {
+    return !running_.empty() || step_ || is_asleep() || awaits_program();
+  }
 
   // Whether its session sleeps, and this Driver is to wake it.
   [[nodiscard]] bool is_asleep() const;
@@ -71,6 +76,7 @@ class Driver {
   void lend_journal(Pool& pool, std::function<Continuation(const std::stop_token&)> job);
   void record_files();
   void read_inbox();
+  [[nodiscard]] bool awaits_program() const;
   [[nodiscard]] bool may_decide() const;
   [[nodiscard]] bool is_ledger_remote(const Call& call) const;
   void decide_all();

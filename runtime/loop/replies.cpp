@@ -184,6 +184,11 @@ std::string final_answer(const Session& session) {
 }
 
 Json answer_of(const Session& session) {
+  if (session.config.agent.is_program) {
+    const Stopped& stop = session.lifecycle.run_state;
+    const bool has_returned = stop.status == Status::done || stop.cause == StopCause::in_doubt;
+    return has_returned ? Json(session.work.program.output) : Json();
+  }
   if (session.config.agent.model) {
     std::string answer = final_answer(session);
     return answer.empty() ? Json() : Json(std::move(answer));

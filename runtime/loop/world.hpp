@@ -8,6 +8,7 @@
 #include <stop_token>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "runtime/loop/committer.hpp"
 #include "runtime/memory/services.hpp"
@@ -19,6 +20,10 @@ namespace perdure {
 
 // Makes what has changed in a workspace durable, and then calls back.
 using CommitFiles = std::function<Handle(std::function<void()> done)>;
+
+// Gives events for the session as it is when they are recorded, which may be ahead of the store.
+// They must be valid. It does not throw, or call the Driver.
+using Proposal = std::function<std::vector<Event>(const Session&)>;
 
 struct World {
   EventLoop* loop = nullptr;

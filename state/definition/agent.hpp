@@ -106,6 +106,7 @@ struct Agent {
   // The environment variables that the file declares to be secrets, and to be none.
   std::vector<std::string> secrets;
   std::vector<std::string> not_secrets;
+  bool is_program = false;  // See state/program.hpp. Its tools are those that it has called.
   bool operator==(const Agent&) const;
 };
 
