@@ -169,6 +169,13 @@ bool is_written_out(std::string_view password) {
          !password.starts_with("%s");
 }
 
+Parts written_url_passwords(std::string_view text) {
+  Parts found = logins_in(text);
+  std::ranges::transform(found, found.begin(), password_of);
+  std::erase_if(found, [](std::string_view password) { return !is_written_out(password); });
+  return found;
+}
+
 void add_password(SecretParts& parts, std::string_view password, bool is_declared) {
   for (const std::string& form : {std::string(password), percent_decoded(password)}) {
     if (!is_stock(form)) {
@@ -230,13 +237,6 @@ SecretParts secret_parts(const Secret& secret) {
   return parts;
 }
 
-std::vector<std::string_view> written_url_passwords(std::string_view text) {
-  Parts found = logins_in(text);
-  std::ranges::transform(found, found.begin(), password_of);
-  std::erase_if(found, [](std::string_view password) { return !is_written_out(password); });
-  return found;
-}
-
 // A word with spaces may be a script, in which key=... is seldom a secret.
 std::vector<std::string_view> written_passwords(std::string_view word, std::string_view previous) {
   const bool follows_option = previous.starts_with("--") && previous.find('=') == npos &&
@@ -249,6 +249,13 @@ std::vector<std::string_view> written_passwords(std::string_view word, std::stri
   }
   std::erase_if(found, [](std::string_view password) { return !is_written_out(password); });
   return found;
+}
+
+bool holds_written_key(std::string_view word, std::string_view previous) {
+  const Parts found = written_passwords(word, previous);
+  const bool is_password = previous == "--password" || fold_case(word).find("password=") != npos;
+  return !written_url_passwords(word).empty() || (is_password && !found.empty()) ||
+         std::ranges::any_of(found, looks_random);
 }
 
 }  // namespace perdure

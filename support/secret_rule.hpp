@@ -13,7 +13,8 @@ namespace perdure {
 
 struct SecretParts {
   std::vector<std::string> telling;  // These are hidden wherever they stand.
-  // Passwords that could be ordinary text. They are hidden only where a label marks them.
+  // Passwords that could be ordinary text. They are hidden where a label marks them, and in the
+  // output of a tool that was given them.
   std::vector<std::string> plain;
   std::vector<std::string> logins;  // The USER:PASSWORD of each URL with such a password.
 };
@@ -25,7 +26,8 @@ struct SecretParts {
 [[nodiscard]] std::vector<std::string_view> written_passwords(std::string_view word,
                                                               std::string_view previous = {});
 
-// Those of them that follow the user in a URL.
-[[nodiscard]] std::vector<std::string_view> written_url_passwords(std::string_view text);
+// Whether one of them is surely a secret, and no name of a column or the like: it follows the user
+// in a URL, or is called a password, or looks random.
+[[nodiscard]] bool holds_written_key(std::string_view word, std::string_view previous = {});
 
 }  // namespace perdure

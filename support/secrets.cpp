@@ -148,6 +148,15 @@ std::string take_redacted(const Spellings& spellings, std::string_view& text, En
   return clean;
 }
 
+// An escape such as \n ends in a letter, and still parts two words.
+bool is_whole_word(std::string_view text, const Spellings::Match& match) {
+  const auto is_in_word = [](char c) { return is_alphanumeric(c) || c == '_'; };
+  const std::size_t end = match.at + match.size;
+  const bool starts = match.at == 0 || !is_in_word(text[match.at - 1]) ||
+                      (match.at > 1 && text[match.at - 2] == '\\');
+  return match.size > 0 && starts && (end == text.size() || !is_in_word(text[end]));
+}
+
 // Files that hold credentials.
 
 // Parts of a path that has a slash put at each end: "/.env." starts a name, ".p12/" ends one.
@@ -232,6 +241,33 @@ std::string redact(const Secrets& secrets, std::string_view text) {
 
 std::string redact_cut(const Secrets& secrets, std::string_view text) {
   return take_redacted(spellings_of(secrets), text, End::cut);
+}
+
+std::string redact_given(const Secrets& secrets, const std::vector<std::string>& names,
+                         std::string text) {
+  Spellings spellings;
+  bool has_any = false;
+  for (const Secret& secret : secrets) {
+    if (is_among(secret.name.substr(secret.name.rfind(' ') + 1), names)) {
+      for (const std::string& password : secret_parts(secret).plain) {
+        spellings.add_text(password, stand_in_for(secret.name));
+        has_any = true;
+      }
+    }
+  }
+  if (!has_any) {
+    return text;
+  }
+  std::string clean;
+  std::size_t done = 0;
+  for (auto match = spellings.find(text, 0); match.at != npos;
+       match = spellings.find(text, std::max(done, match.at + 1))) {
+    if (is_whole_word(text, match)) {
+      clean.append(text, done, match.at - done).append(match.replacement);
+      done = match.at + match.size;
+    }
+  }
+  return clean.append(text, done);
 }
 
 std::string_view find_stand_in(std::string_view text) {

@@ -45,6 +45,11 @@ void add_secret(const std::string& name, const std::string& value);
 // escaped for JSON, percent-encoded, or a part of Base64.
 [[nodiscard]] std::string redact(const Secrets& secrets, std::string_view text);
 
+// For the output of a program that was given the variables in `names`, after redact(). There, a
+// password of theirs that could be ordinary text is hidden too, wherever it stands as a word.
+[[nodiscard]] std::string redact_given(const Secrets& secrets,
+                                       const std::vector<std::string>& names, std::string text);
+
 // The first stand-in in `text`, or an empty view.
 [[nodiscard]] std::string_view find_stand_in(std::string_view text);
 

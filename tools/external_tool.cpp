@@ -67,6 +67,14 @@ std::string filled_header(const Secrets& secrets, const Tool& tool, const Header
   return replace_all(replace_all(filled, "\x01", invocation.session), "\x02", invocation.user);
 }
 
+// A value may be several parts of a path, as that of a webhook is.
+std::string filled_url(Secrets secrets, const Tool& tool) {
+  for (Secret& secret : secrets) {
+    secret.value = replace_all(percent_encoded(secret.value), "%2F", "/");
+  }
+  return fill_secrets(secrets, tool.env, tool.url, "the URL");
+}
+
 // Servers differ on which encoding a header's other bytes are in.
 std::string in_ascii(std::string_view text) {
   std::string encoded;
@@ -180,7 +188,7 @@ Finding check_finding(const Secrets& secrets, const ProcessResult& process) {
 }
 
 HttpRequest http_request(const Secrets& secrets, const Tool& tool, const Invocation& invocation) {
-  HttpRequest request{.url = tool.url,
+  HttpRequest request{.url = filled_url(secrets, tool),
                       .headers = {{.name = "Idempotency-Key", .value = invocation.call}},
                       .body = body_of(invocation.arguments),
                       .timeout = tool.timeout,

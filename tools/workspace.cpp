@@ -285,4 +285,28 @@ std::vector<std::string> sandbox_words(const ToolSite& site, const Tool& tool) {
   return words;
 }
 
+std::vector<std::string> source_view_words(const ToolSite& site) {
+  const fs::path copy = site.workspace;
+  if (fs::exists(copy)) {
+    return {};
+  }
+  const fs::path source = fs::canonical(site.source);
+  const fs::path others = workspaces_beside(site.store);
+  if (!user_prefixes(others, source).empty()) {
+    throw bad_input("the workspace has users' folders in it");
+  }
+  fs::create_directories(copy.parent_path());
+  // A link in the source may name the source by its own path, so that is read-only too.
+  Words words = {"bwrap",   "--dev-bind",       "/",         "/",    "--ro-bind", source,    source,
+                 "--tmpfs", copy.parent_path(), "--ro-bind", source, copy,        "--chdir", copy};
+  for (const fs::path& hidden : {fs::path(site.store), others}) {
+    if (is_below(hidden, source) && fs::exists(hidden)) {
+      const fs::path seen = copy / hidden.lexically_relative(source);
+      words.insert(words.end(), {"--tmpfs", seen, "--remount-ro", seen});
+    }
+  }
+  words.emplace_back("--");
+  return words;
+}
+
 }  // namespace perdure

@@ -58,4 +58,15 @@ void require_sandbox(const Tool& tool);
 // credentials. What file tools may not write is read-only.
 [[nodiscard]] std::vector<std::string> sandbox_words(const ToolSite& site, const Tool& tool);
 
+// Whether the tool is tried on the agent's workspace, read-only, while the session has no copy. If
+// the try ends as `unsent`, the call is to be made again in the copy, which is harmless.
+[[nodiscard]] inline bool may_read_source(const Tool& tool) {
+  return tool.kind == ToolKind::command && tool.effect == Effect::none;
+}
+
+// The start of a command line that shows the rest the site's source, read-only, where the copy
+// would be. The rest of the machine looks as it is. It is empty if the copy has been made, and
+// throws bad input if the source has users' folders in it.
+[[nodiscard]] std::vector<std::string> source_view_words(const ToolSite& site);
+
 }  // namespace perdure

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <functional>
 #include <map>
-#include <mutex>
 #include <set>
 #include <utility>
 #include <vector>
@@ -26,12 +25,25 @@ std::vector<std::string> names_in(const std::string& text) {
   return map_to_vector(references_in(text), &Reference::name);
 }
 
+// References do not nest, so a default cannot be withheld as other written values are.
+void refuse_secret_defaults(const McpServer& server, const std::string& text) {
+  for (const Reference& reference : references_in(text)) {
+    if (holds_written_key(fmt::format("{}={}", reference.name, reference.fallback.value_or("")))) {
+      throw bad_input(fmt::format(
+          "the settings of the MCP server {} are stored with the session, so the default of {} "
+          "must not be a password or a key; set that variable instead",
+          server.name, reference.name));
+    }
+  }
+}
+
 // The variables that a server takes from the environment by name.
 Names referenced_by(const McpServer& server) {
   Names names;
   std::vector<std::string> texts = server.command.words;
   texts.insert(texts.end(), {server.cwd, server.url});
   for (const std::string& text : texts) {
+    refuse_secret_defaults(server, text);
     for (const std::string& name : names_in(text)) {
       if (name != workspace_reference && std::ranges::count(server.env, name, &Header::name) == 0) {
         names.insert(name);
@@ -285,34 +297,6 @@ void withhold_values(Agent& agent) {
           pair.value = "${" + server.secrets.back() + "}";
         }
       }
-    }
-  }
-}
-
-std::vector<std::string> plain_passwords(const Secrets& secrets) {
-  Names names;
-  for (const Secret& secret : secrets) {
-    if (!secret_parts(secret).plain.empty()) {
-      names.insert(secret.name.substr(0, secret.name.find(' ')));
-    }
-  }
-  return {names.begin(), names.end()};
-}
-
-std::string describe_plain_password(const std::string& name) {
-  return fmt::format(
-      "{0} has a password or key that could be ordinary text, so it is hidden only after a label "
-      "such as password=, and can otherwise reach the model and the store. Use a stronger one, or "
-      "put {0} = true under [secrets] to hide it everywhere, or {0} = false if it is no secret",
-      name);
-}
-
-void warn_of_plain_passwords(const Secrets& secrets) {
-  static std::mutex mutex;
-  static Names warned;
-  for (const std::string& name : plain_passwords(secrets)) {
-    if (const std::scoped_lock lock(mutex); warned.insert(name).second) {
-      log_warning(describe_plain_password(name));
     }
   }
 }

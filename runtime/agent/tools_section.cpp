@@ -173,6 +173,11 @@ Tool read_own_tool(const Table& table, const std::string& name, Agent& agent) {
   if (const Refusal refusal = table.has("url") ? check_url(tool.url) : Refusal()) {
     throw table.error("url", "'url': " + *refusal);
   }
+  if (holds_written_key(tool.url)) {
+    throw table.error("url",
+                      "'url' is stored with the session, so it must not hold a key; write ${NAME} "
+                      "there, and list NAME under 'env'");
+  }
   if (table.has("headers") && !table.has("url")) {
     throw table.error("headers", "only a tool with a 'url' has headers");
   }
@@ -262,10 +267,12 @@ Command read_command(const Table& table, std::string_view key, Agent& agent) {
   if (words.empty() || words[0].empty() || join(words, "").find('\0') != std::string::npos) {
     throw table.error(key, fmt::format("'{}' must start with a program, and hold no NUL", key));
   }
-  if (!written_url_passwords(join(words, " ")).empty()) {
-    throw table.error(key, fmt::format("'{}' is stored with the session, so a URL in it must not "
-                                       "hold a password; give that through 'env'",
-                                       key));
+  for (std::size_t at = 1; at < words.size(); ++at) {
+    if (holds_written_key(words[at], words[at - 1])) {
+      throw table.error(key, fmt::format("'{}' is stored with the session, so it must not hold a "
+                                         "password or a key; give that through 'env'",
+                                         key));
+    }
   }
   return table.at_line(key, [&] {
     for (std::string& word : words) {

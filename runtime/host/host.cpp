@@ -39,7 +39,6 @@ ToolSite site_for(const Host& host, const Journal& journal, const ToolSite* pare
                 .read_only = original_paths(agent),
                 .secrets = secrets_of(agent),
                 .servers = agent.servers};
-  warn_of_plain_passwords(site.secrets);
   if (parent != nullptr) {
     site.source = parent->source;
     site.read_only = parent->read_only;

@@ -19,6 +19,7 @@
 #include "tools/mcp/connection.hpp"
 #include "tools/mcp/transport.hpp"
 #include "tools/strays.hpp"
+#include "tools/workspace.hpp"
 
 namespace perdure {
 namespace {
@@ -101,6 +102,8 @@ class Attempt {
                                   });
     } else if (tool.kind == ToolKind::mcp) {
       call_server();
+    } else if (may_read_source(tool) && !site.source.empty()) {
+      read_source();
     } else if (tool.kind == ToolKind::command) {
       run_program(command_request(site, tool, tool.command, invocation));
     } else if (tool.name == "shell") {
@@ -121,11 +124,36 @@ class Attempt {
         });
   }
 
+  void read_source() {
+    pending_ = call_.pool->run([site = call_.site] { return source_view_words(*site); },
+                               [this](std::future<std::vector<std::string>> view) {
+                                 guarded([&] { run_behind(view.get()); });
+                               });
+  }
+
+  void run_behind(const std::vector<std::string>& view) {
+    ProcessRequest request =
+        command_request(*call_.site, call_.tool, call_.tool.command, call_.invocation);
+    if (!view.empty()) {
+      is_read_only_ = true;
+      request.directory = "/";
+      if (std::string& program = request.words[0]; program.find('/') == std::string::npos) {
+        program = find_on_path(program).value_or("");
+      }
+      request.words.insert(request.words.begin(), view.begin(), view.end());
+    }
+    run_program(std::move(request));
+  }
+
+  // Where it could not write, any complaint may be of that, so only a silent success counts.
   void run_program(ProcessRequest request) {
     request.deadline = call_.invocation.deadline;
     request.lock = std::move(lock_);
     pending_ = run_process(*call_.loop, std::move(request), [this](const ProcessResult& process) {
-      finish(command_result(call_.site->secrets, process));
+      const bool complains = process.ending == ProcessResult::Ending::exited &&
+                             (process.status != 0 || !process.errors.bytes.empty());
+      finish(is_read_only_ && complains ? ToolResult{.ending = Ending::unsent}
+                                        : command_result(call_.site->secrets, process));
     });
   }
 
@@ -168,6 +196,7 @@ class Attempt {
   std::function<void(ToolResult)> done_;
   Descriptor lock_;
   Handle pending_;
+  bool is_read_only_ = false;
 };
 
 using Clock = std::chrono::steady_clock;

@@ -21,6 +21,7 @@
 #include "support/os/shortage.hpp"
 #include "support/text.hpp"
 #include "tools/mcp/login.hpp"
+#include "tools/workspace.hpp"
 
 namespace perdure {
 namespace {
@@ -55,6 +56,12 @@ bool can_write(const Agent& agent, const Tool& tool) {
   return tool.kind == ToolKind::command || (server != nullptr && server->url.empty()) ||
          (tool.kind == ToolKind::workspace &&
           !is_among(tool.name, {"read_file", "list_files", "search_files"}));
+}
+
+// The variables that a tool has in its environment or its requests.
+std::vector<std::string> given_to(const Agent& agent, const Tool& tool) {
+  const McpServer* server = tool.kind == ToolKind::mcp ? find_server(agent, tool.server) : nullptr;
+  return server != nullptr ? server->secrets : tool.env;
 }
 
 // The result of a call that cannot begin now. One whose copy took long begins anew, with all of its
@@ -303,9 +310,11 @@ class LiveRun final : public Run, ToolRunner {
     }
   }
 
+  [[nodiscard]] bool lacks_copy() const { return !site_.source.empty() && !has_copy_; }
+
   // Takes the step once the session has its copy of the workspace, or has failed to get it.
   Handle with_copy(bool is_needed, const std::function<Handle(const std::exception_ptr&)>& step) {
-    if (!is_needed || site_.source.empty() || has_copy_) {
+    if (!is_needed || !lacks_copy()) {
       return step(nullptr);
     }
     auto pending = std::make_shared<Handle>();
@@ -337,18 +346,42 @@ class LiveRun final : public Run, ToolRunner {
     if (tool.kind == ToolKind::agent) {
       return subagents_.run(invocation, std::move(done));
     }
-    const bool copies = can_write(agent(), tool) && !site_.source.empty() && !has_copy_;
+    if (!lacks_copy() || !may_read_source(tool)) {
+      return run_in_copy(tool, invocation, done);
+    }
+    auto pending = std::make_shared<Handle>();
+    *pending = run_here(tool, invocation, [=, this, next = pending.get()](ToolResult result) {
+      if (result.ending == ToolResult::Ending::unsent) {
+        *next = run_in_copy(tool, invocation, done);
+      } else {
+        done(std::move(result));
+      }
+    });
+    return pending;
+  }
+
+  Handle run_in_copy(const Tool& tool, const Invocation& invocation,
+                     const std::function<void(ToolResult)>& done) {
+    const bool copies = can_write(agent(), tool) && lacks_copy();
     return with_copy(copies, [=, this](const std::exception_ptr& failure) {
       if (const auto result = copies ? after_copying(failure, tool, invocation) : std::nullopt) {
         return host_->loop.after(0, [done, result] { done(*result); });
       }
-      // Local tools redact their own output, as only they know where it was cut.
-      return runner_of(tool).run(
-          tool, invocation, [this, local = is_local(tool), done](ToolResult result) {
-            result.output = local ? std::move(result.output) : redact(site_.secrets, result.output);
-            done(std::move(result));
-          });
+      return run_here(tool, invocation, done);
     });
+  }
+
+  // Local tools redact their own output, as only they know where it was cut.
+  Handle run_here(const Tool& tool, const Invocation& invocation,
+                  const std::function<void(ToolResult)>& done) {
+    return runner_of(tool).run(
+        tool, invocation,
+        [this, local = is_local(tool), given = given_to(agent(), tool), done](ToolResult result) {
+          result.output =
+              redact_given(site_.secrets, given,
+                           local ? std::move(result.output) : redact(site_.secrets, result.output));
+          done(std::move(result));
+        });
   }
 
   // Without a copy, a check or a server fails for want of its directory.
@@ -358,10 +391,12 @@ class LiveRun final : public Run, ToolRunner {
       return subagents_.investigate(invocation, std::move(done));
     }
     return with_copy(!tool.check.words.empty(), [=, this](const std::exception_ptr&) {
-      return runner_of(tool).investigate(tool, invocation, [this, done](Finding finding) {
-        finding.output = redact(site_.secrets, finding.output);
-        done(std::move(finding));
-      });
+      return runner_of(tool).investigate(
+          tool, invocation, [this, given = given_to(agent(), tool), done](Finding finding) {
+            finding.output =
+                redact_given(site_.secrets, given, redact(site_.secrets, finding.output));
+            done(std::move(finding));
+          });
     });
   }
 

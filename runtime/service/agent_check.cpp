@@ -246,9 +246,6 @@ std::vector<CheckFinding> check_agent(const Requester& who, const Settings& sett
   for (const std::string& name : review.missing_secrets) {
     checker.add("variable " + name, false, "it is not set");
   }
-  for (const std::string& name : plain_passwords(secrets_of(agent))) {
-    checker.add("variable " + name, false, describe_plain_password(name));
-  }
   for (const std::string& name : review.missing_programs) {
     checker.add("program " + name, false, "it is not installed");
   }

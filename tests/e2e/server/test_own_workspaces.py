@@ -94,6 +94,29 @@ def test_a_session_that_only_reads_gets_no_copy_until_it_leaves(perdure, elsewhe
     assert tree(elsewhere.work) == {}
 
 
+@pytest.mark.skipif(not can_run("bwrap", "--dev-bind", "/", "/", "true"), reason="needs bubblewrap")
+def test_a_command_that_only_reads_gets_no_copy_and_sees_no_other_session(perdure, begin):
+    fill(perdure.work, {"id.txt": "blank"})
+    look = shell_tool("pwd; find . -name id.txt | xargs cat", effect="none")
+    agent = perdure.agent(workspace=".", builtin=["write_file"], tools={"look": look})
+    begin(agent, "ann", WRITE)
+
+    assert begin(agent, "job", call("look")) == f"{workspace_of(perdure)}\nblank"
+    assert not workspace_of(perdure).exists()
+
+
+@pytest.mark.parametrize("script", ["echo mine >{}", "echo mine >{}; true"])
+@pytest.mark.parametrize("path", ["id.txt", "link"])
+def test_a_command_without_an_effect_that_does_write_gets_the_copy(perdure, begin, script, path):
+    fill(perdure.work, {"id.txt": "blank"})
+    (perdure.work / "link").symlink_to(perdure.work / "id.txt")
+    note = shell_tool(script.format(path), effect="none")
+    agent = perdure.agent(workspace="work", builtin=["read_file"], tools={"note": note})
+
+    assert begin(agent, "job", call("note"), READ) == "mine\n"
+    assert (perdure.work / "id.txt").read_text() == "blank"
+
+
 def test_a_subagent_writes_in_its_parents_copy(perdure, begin):
     fill(perdure.work, {"policy": "30 days"})
     perdure.agent("child.toml", **FILES)

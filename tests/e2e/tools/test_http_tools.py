@@ -36,6 +36,17 @@ def test_the_arguments_are_posted_with_the_call_id_as_idempotency_key(perdure, m
     assert model.requests[-1].last == "paid"
 
 
+def test_a_key_in_the_url_comes_from_the_environment_and_is_not_stored(perdure, model):
+    perdure.env |= {"HOOK": "T1/B2", "API_KEY": "dummy 4f9c&71e2"}
+    model.replies(call("post"), "Done.")
+    with answering(Response("ok")) as server:
+        tool = {"url": server.url + "/${HOOK}?api_key=${API_KEY}", "env": ["HOOK", "API_KEY"]}
+        perdure.run(perdure.agent(tools={"post": tool}), "Go.")
+
+    assert server.posts[0].path == "/T1/B2?api_key=dummy%204f9c%2671e2"
+    assert "4f9c" not in str(perdure.events("agent_set"))
+
+
 @pytest.mark.parametrize(
     ("response", "effect", "outcome"),
     [

@@ -125,22 +125,27 @@ def test_the_agent_file_says_which_values_are_secret(perdure, model):
 
 
 @pytest.mark.parametrize("password", ["swordfish", "48271", "x7!q"])
-def test_a_plain_password_is_hidden_where_it_is_marked_and_its_owner_is_told(
+def test_a_plain_password_is_hidden_where_it_is_marked_or_comes_from_its_holder(
     perdure, model, password
 ):
     perdure.env |= {"DB_PASSWORD": password, "DEV_PASSWORD": "postgres"}
-    show = shell_tool("env | grep _PASSWORD | sort", env=["DB_PASSWORD", "DEV_PASSWORD"])
-    agent = perdure.agent(tools={"show": show})
-    model.replies(call("show"), f"Order {password}.", "OK", "OK")
+    given = ["DB_PASSWORD", "DEV_PASSWORD"]
+    tools = {
+        "show": shell_tool("env | grep _PASSWORD | sort", env=given),
+        "bare": shell_tool(
+            r'printf %s "$DB_PASSWORD, a\n$DB_PASSWORD 1${DB_PASSWORD}1"', env=given
+        ),
+        "menu": shell_tool("cat"),
+    }
+    model.replies(call("show"), call("bare"), call("menu", dish=password), f"Order {password}.")
 
-    result = perdure.run(agent, "Go.")
+    result = perdure.run(perdure.agent(tools=tools), "Go.")
 
-    assert model.requests[1].last == "DB_PASSWORD=[secret DB_PASSWORD]\nDEV_PASSWORD=postgres\n"
+    hidden = "[secret DB_PASSWORD]"
+    assert model.requests[1].last == f"DB_PASSWORD={hidden}\nDEV_PASSWORD=postgres\n"
+    assert model.requests[2].last == rf"{hidden}, a\n{hidden} 1{password}1"
+    assert password in model.requests[3].last
     assert result.out == f"Order {password}.\n"
-    assert result.err.count("DB_PASSWORD = true") == 1
-    assert "DEV_PASSWORD = true" not in result.err
-    assert "DB_PASSWORD = true" in perdure("check", agent, status=1).out
-    perdure("check", perdure.agent(tools={"show": show}, secrets={"DB_PASSWORD": False}))
 
 
 @pytest.mark.parametrize(
@@ -285,3 +290,32 @@ def test_a_missing_key_is_an_error_before_the_session_exists(perdure, agent):
 
     assert "MODEL_KEY is not set" in perdure.run(agent, "Go.", status=2).err
     assert perdure.json("list") == []
+
+
+KEY = "dummy4f9c71e2b8a0d3c655"
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"tools": {"t": {"command": ["true", "--token", KEY]}}},
+        {"tools": {"t": {"command": ["true", "--password=dummy-Pa55"]}}},
+        {"tools": {"t": {"url": f"http://127.0.0.1:9/orders?api_key={KEY}"}}},
+        {"mcp": {"s": {"command": "true", "args": [f"${{API_KEY:-{KEY}}}"]}}},
+    ],
+)
+def test_a_key_that_would_be_stored_with_the_agent_is_refused(perdure, keys):
+    refused = perdure.run(perdure.agent(**keys), "Go.", status=2)
+
+    assert "stored with the session" in refused.err
+    assert "dummy" not in refused.err
+
+
+def test_a_setting_that_is_called_a_key_may_be_written_out(perdure, model):
+    model.replies(call("sort"), "Done.")
+
+    perdure.run(
+        perdure.agent(tools={"sort": {"command": ["echo", "--key", "created_at_2"]}}), "Go."
+    )
+
+    assert model.requests[1].last == "--key created_at_2\n"
