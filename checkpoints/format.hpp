@@ -48,9 +48,9 @@ BOOST_DESCRIBE_STRUCT(Account, (),
 BOOST_DESCRIBE_STRUCT(Agent, (),
                       (name, source, model, role, limits, tools, files, context, presets,
                        summary_model, summary_role, fallbacks, servers, subagents, answer,
-                       instructions, caller_schema, sampling, memory, embedding_model, rerank_model,
-                       model_is_chosen, is_program, fell_back, share_workspace, secrets,
-                       not_secrets))
+                       instructions, caller_schema, reviews_answer, sampling, memory,
+                       embedding_model, rerank_model, model_is_chosen, is_program, fell_back,
+                       share_workspace, secrets, not_secrets))
 BOOST_DESCRIBE_STRUCT(AgentFile, (), (path, content, executable))
 BOOST_DESCRIBE_STRUCT(AgentSet, (), (agent, role, role_values, scope_values))
 BOOST_DESCRIBE_STRUCT(Ancestor, (), (nonce, calls))
@@ -64,9 +64,9 @@ BOOST_DESCRIBE_STRUCT(Billed, (), (usage))
 BOOST_DESCRIBE_STRUCT(Calibration, (), (bias, correction))
 BOOST_DESCRIBE_STRUCT(Call, (),
                       (id, tool, arguments, origin, step, state, hold, veto, detail, gated, copied,
-                       is_unasked, approved_at, precedents, checks, effect, started_at, timeout,
-                       losses, lost_output, elicitations, may_have_happened, settled_result,
-                       finished_at))
+                       is_unasked, approved_at, precedents, review, checks, effect, started_at,
+                       timeout, losses, lost_output, elicitations, may_have_happened,
+                       settled_result, finished_at))
 BOOST_DESCRIBE_STRUCT(CallCleared, (), (call, may_have_happened))
 BOOST_DESCRIBE_STRUCT(CallFinished, (),
                       (call, outcome, output, shown, step, images, usage, earlier))
@@ -94,8 +94,9 @@ BOOST_DESCRIBE_STRUCT(ContextSettings, (),
                        full_tokens, ledger_tokens, retrieve, auto_pin, summarizer, summary_tokens,
                        summary_every, summary_score))
 BOOST_DESCRIBE_STRUCT(Conversation, (),
-                      (phase, in_turn, queue, announcements, task, answer, first_user_message,
-                       last_user_message, last_reply, calls_in_reply, override, exchanged_at))
+                      (phase, in_turn, queue, announcements, task, answer, review,
+                       first_user_message, last_user_message, last_reply, calls_in_reply, override,
+                       exchanged_at))
 BOOST_DESCRIBE_STRUCT(Counted, (), (part, weight))
 BOOST_DESCRIBE_STRUCT(Counters, (),
                       (turns, repeats, reminders, unusable_replies, calls, this_turn, last_turn,
@@ -178,6 +179,7 @@ BOOST_DESCRIBE_STRUCT(Remembered, (), (scope, text, tags, replaces))
 BOOST_DESCRIBE_STRUCT(Resumed, (), (key))
 BOOST_DESCRIBE_STRUCT(RetiredStep, (), (id, done_at))
 BOOST_DESCRIBE_STRUCT(Retrieved, (), (hits, excerpts))
+BOOST_DESCRIBE_STRUCT(Reviewed, (), (call, objection))
 BOOST_DESCRIBE_STRUCT(Role, (), (version, text))
 BOOST_DESCRIBE_STRUCT(ServerInstructions, (), (server, text))
 BOOST_DESCRIBE_STRUCT(Session, (),
@@ -207,7 +209,7 @@ BOOST_DESCRIBE_STRUCT(TokenAccounting, (),
 BOOST_DESCRIBE_STRUCT(Tool, (),
                       (name, description, parameters, kind, command, url, headers, effect, check,
                        key, approval, timeout, env, server, remote_name, output_schema, sandbox,
-                       readable, from_caller, checks_itself))
+                       readable, from_caller, checks_itself, reviewed))
 BOOST_DESCRIBE_STRUCT(ToolsListed, (), (server, changed, tools, instructions))
 BOOST_DESCRIBE_STRUCT(Topic, (), (name, facts, ended))
 BOOST_DESCRIBE_STRUCT(Trusted, (), (calls))

@@ -472,6 +472,7 @@ void on(Session& s, const ModelReplied& e) {
   s.conversation.last_reply = s.seq;
   s.conversation.phase = phase_after(e);
   s.conversation.answer = e.calls.empty() ? e.text : "";
+  s.conversation.review.reset();
   s.conversation.calls_in_reply = e.calls.size();
   for (const ProposedCall& call : e.calls) {
     // Some servers send no text at all for a call without arguments.

@@ -224,6 +224,16 @@ void on(Session& s, const Denied& e) {
   note_decision(s);
 }
 
+void on(Session& s, const Reviewed& e) {
+  if (e.call.empty()) {
+    s.conversation.review = e.objection;
+    return;
+  }
+  Call& call = call_named(s, e.call);
+  call.review = e.objection;
+  call.gated = call.gated || !e.objection.empty();
+}
+
 void on(Session& s, const CallStarted& e) {
   Call& call = call_named(s, e.call);
   call.state = CallState::running;

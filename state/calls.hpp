@@ -104,6 +104,15 @@ struct Answered {
   bool operator==(const Answered&) const = default;
 };
 
+// The session's program has looked at a call that is about to start, or at the model's answer. If
+// it objects, the call waits for approval, and the answer goes back for repair.
+struct Reviewed {
+  static constexpr std::string_view type = "reviewed";
+  std::string call;       // Empty for the answer.
+  std::string objection;  // Empty if there is none.
+  bool operator==(const Reviewed&) const = default;
+};
+
 struct CallStarted {
   static constexpr std::string_view type = "call_started";
   std::string call;
@@ -244,6 +253,7 @@ struct Call {
   bool is_unasked = false;
   Seq approved_at = 0;                // The last event that the approver could know of.
   std::vector<Precedent> precedents;  // Those of its latest hold come last.
+  std::optional<std::string> review;  // The objection, once it is Reviewed.
   std::vector<CheckEnded> checks;
   std::vector<Elicitation> elicitations;  // The last is open while the call awaits an answer.
 

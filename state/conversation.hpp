@@ -2,6 +2,7 @@
 
 // What is said to the model, what it replies, and whose turn it is.
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -148,6 +149,7 @@ struct Conversation {
   std::vector<Announcement> announcements;
   std::string task;  // The start of the first message, for telling sessions apart.
   std::string answer;
+  std::optional<std::string> review;  // The objection to that answer, once it is Reviewed.
   Seq first_user_message = 0;
   Seq last_user_message = 0;
   Seq last_reply = 0;

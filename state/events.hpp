@@ -27,8 +27,8 @@ using Event =
                  ModelReplied, TurnEnded, StepCalled, ApprovalAsked, Approved, Denied, CallStarted,
                  CallLost, InvestigationBegan, CallCleared, CallFinished, Settled, CallPaused,
                  Answered, ToolsListed, FellBack, Withheld, Exchanged, Remembered, Concluded,
-                 Consulted, CallWithdrawn, CheckBegan, CheckEnded, Elicited, ProgramOpened,
-                 ProgramCalled, ProgramAsked, ProgramReturned>;
+                 Consulted, CallWithdrawn, CheckBegan, CheckEnded, Elicited, Reviewed,
+                 ProgramOpened, ProgramCalled, ProgramAsked, ProgramReturned>;
 
 [[nodiscard]] std::string_view type_of(const Event& event);
 

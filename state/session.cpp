@@ -24,7 +24,8 @@ Status status_of(const Session& session) {
 }
 
 bool has_functions(const Agent& agent) {
-  return agent.is_program || std::ranges::count(agent.tools, ToolKind::function, &Tool::kind) > 0;
+  return agent.is_program || agent.reviews_answer ||
+         std::ranges::count(agent.tools, ToolKind::function, &Tool::kind) > 0;
 }
 
 bool runs_unattended(const Session& session) {

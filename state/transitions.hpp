@@ -29,6 +29,7 @@ void on(Session& s, const Approved& e);
 void on(Session& s, const Denied& e);
 void on(Session& s, const CallStarted& e);
 void on(Session& s, const CallWithdrawn& e);
+void on(Session& s, const Reviewed& e);
 void on(Session& s, const CheckBegan& e);
 void on(Session& s, const CheckEnded& e);
 void on(Session& s, const CallLost& e);

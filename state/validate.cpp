@@ -271,6 +271,10 @@ Refusal validate(const Session& s, const ApprovalAsked& e) {
   return e.hold > Hold::answer ? "only a subagent can pause its call" : unless_unstarted(s, e.call);
 }
 
+Refusal validate(const Session& s, const Reviewed& e) {
+  return e.call.empty() ? Refusal() : unless_unstarted(s, e.call);
+}
+
 Refusal validate(const Session& s, const CheckBegan& e) { return unless_unstarted(s, e.call); }
 
 Refusal validate(const Session& s, const CheckEnded& e) {

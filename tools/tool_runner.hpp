@@ -101,6 +101,14 @@ class ToolRunner {
   [[nodiscard]] virtual Handle investigate(const Tool& tool, const Invocation& invocation,
                                            std::function<void(Finding)> done) = 0;
 
+  // Asks the session's program whether it objects to a call, or to an answer, which comes as the
+  // arguments of a tool without a name. An empty objection is none. A runner that has no program to
+  // ask returns no handle, and does not call back.
+  [[nodiscard]] virtual Handle review(const Tool&, const Invocation&,
+                                      const std::function<void(std::string objection)>&) {
+    return {};
+  }
+
   [[nodiscard]] virtual Handle list(const McpServer& server, std::function<void(Listing)> done) = 0;
 };
 

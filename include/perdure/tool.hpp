@@ -49,6 +49,10 @@ struct Tool {
   // How long after its start an attempt may still act, such as by a request that is on its way.
   // Until then, "it did not happen" is not believed, and the check is asked again afterwards.
   std::chrono::milliseconds settling{0};
+
+  // Optional. Asked once, before a call starts. If it returns true or throws a std::exception, the
+  // call waits for Store::approve.
+  std::function<bool(const Call&)> needs_approval;
 };
 
 }  // namespace perdure::api

@@ -3,6 +3,7 @@
 from perdure.agent import Agent
 from perdure.async_client import AsyncClient
 from perdure.client import Client
+from perdure.context import Context, CurrentCall, current_call
 from perdure.errors import (
     BadInputError,
     ConflictError,
@@ -26,7 +27,17 @@ from perdure.records import (
     Turn,
     Usage,
 )
-from perdure.tools import NOT_HAPPENED, CurrentCall, Tool, current_call, tool
+from perdure.tools import NOT_HAPPENED, Rules, Tool, rules, tool
+from perdure.updates import (
+    CallEnded,
+    CallStarted,
+    DecisionNeeded,
+    Progress,
+    Stopped,
+    Text,
+    TextReset,
+    Update,
+)
 
 __all__ = [
     "NOT_HAPPENED",
@@ -34,11 +45,15 @@ __all__ = [
     "AsyncClient",
     "BadInputError",
     "Call",
+    "CallEnded",
+    "CallStarted",
     "Checkpoint",
     "Client",
     "ConflictError",
+    "Context",
     "CurrentCall",
     "Decision",
+    "DecisionNeeded",
     "Event",
     "File",
     "NotAllowedError",
@@ -46,14 +61,21 @@ __all__ = [
     "Note",
     "OutcomeUnknownError",
     "PerdureError",
+    "Progress",
+    "Rules",
     "Session",
     "Step",
+    "Stopped",
     "Summary",
+    "Text",
+    "TextReset",
     "Tool",
     "ToolError",
     "Turn",
     "UnavailableError",
+    "Update",
     "Usage",
     "current_call",
+    "rules",
     "tool",
 ]

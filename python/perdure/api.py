@@ -8,6 +8,7 @@ from contextlib import aclosing
 from pathlib import Path
 from typing import Any, Literal, Unpack
 
+from perdure.agent import Agent
 from perdure.connection import Connection, path_of
 from perdure.errors import BadInputError, UnavailableError
 from perdure.records import (
@@ -29,7 +30,7 @@ PAGE_SIZE = 1000
 
 def local_path(path: str | os.PathLike[str]) -> Path:
     if "://" in os.fspath(path):
-        raise BadInputError("the client takes a local path; `perdure export` and `import` take S3")
+        raise BadInputError("the client takes a local path, and no URL")
     return Path(path)
 
 
@@ -37,8 +38,16 @@ class Api(ABC):
     """`wait` returns only once the server has taken the session as far as it can. A session with
     functions goes no further there: `resume` takes it on."""
 
+    _agents: Mapping[str, Agent]  # By name.
+
     @abstractmethod
     async def _connect(self) -> Connection: ...
+
+    def _session_of(self, data: Any) -> Session:
+        session = Session.model_validate(data)
+        if agent := self._agents.get(session.agent):
+            session._answer_type = agent.answer_type
+        return session
 
     async def _get(self, path: str, /, **query: Any) -> Any:
         return await (await self._connect()).get(path, query)
@@ -55,7 +64,7 @@ class Api(ABC):
                 return
 
     async def _change(self, id: str, /, *parts: str, **body: Any) -> Session:
-        return Session.model_validate(await self._post(path_of("sessions", id, *parts), **body))
+        return self._session_of(await self._post(path_of("sessions", id, *parts), **body))
 
     async def agents(self) -> list[str]:
         """The names of the served agents."""
@@ -89,7 +98,7 @@ class Api(ABC):
 
     async def show(self, id: str, *, turn: int | None = None) -> Session:
         """The session as it is, or as it was after a turn."""
-        return Session.model_validate(await self._get(path_of("sessions", id), turn=turn))
+        return self._session_of(await self._get(path_of("sessions", id), turn=turn))
 
     async def events(self, id: str, *, after: int = 0) -> AsyncGenerator[Event]:
         """The session's log as it is now."""
@@ -149,7 +158,7 @@ class Api(ABC):
         """Posts a message, which a busy session takes between two turns."""
         body = {"message": message, "agent": agent, "wait": wait, **labels}
         path = path_of("sessions", id, "messages")
-        return Session.model_validate(await self._post(path, idempotency_key, **body))
+        return self._session_of(await self._post(path, idempotency_key, **body))
 
     async def restart(
         self,
@@ -249,7 +258,7 @@ class Api(ABC):
     ) -> Session:
         """Reads a bundle or a transcript. It runs only when resumed with one of your agents."""
         arrived = await (await self._connect()).upload("/v1/imports", {"id": id}, local_path(path))
-        return Session.model_validate(arrived)
+        return self._session_of(arrived)
 
     async def delete(self, id: str) -> None:
         """Deletes a session, its subagents and a chat's branches. Their bytes stay until `gc`."""

@@ -3,16 +3,18 @@
 import asyncio
 import os
 import time
+from collections.abc import AsyncGenerator
 from typing import Any, Self, Unpack
 
 from perdure.agent import Agent
 from perdure.api import Api
-from perdure.attendant import Attendant, OnText
+from perdure.attendant import Attendant
 from perdure.calling import Result
 from perdure.connection import Connection
 from perdure.errors import BadInputError, ConflictError, NotFoundError, PerdureError
 from perdure.private_server import PrivateServer
 from perdure.records import Inputs, Session
+from perdure.updates import OnEvent, OnText, Update, text_to, updates_of
 
 # After a crash, the server takes a moment to notice, and owns the session until then.
 HANDOVER_SECONDS = 5.0
@@ -112,7 +114,7 @@ class AsyncClient(Api):
         only if there are several. `on_text` gets a streaming model's text as it is written.
         """
         body = {"agent": agent or await self._only_agent(), "id": id, "message": task, **inputs}
-        return await self._attend(body, None, on_text)
+        return await self._attend(body, None, text_to(on_text))
 
     async def resume(
         self,
@@ -130,7 +132,28 @@ class AsyncClient(Api):
         """
         agent = agent or (await self.show(id)).agent
         body = {"agent": agent, "id": id, "message": message, "resume": True, **inputs}
-        return await self._attend(body, idempotency_key, on_text)
+        return await self._attend(body, idempotency_key, text_to(on_text))
+
+    def stream(
+        self,
+        message: str = "",
+        *,
+        id: str | None = None,
+        agent: str | None = None,
+        resume: bool = False,
+        idempotency_key: str | None = None,
+        **inputs: Unpack[Inputs],
+    ) -> AsyncGenerator[Update]:
+        """As `run`, or with `resume` as that, but yields what happens. The last is `Stopped`."""
+
+        async def work(on_event: OnEvent) -> Session:
+            name = agent or (
+                (await self.show(id or "")).agent if resume else await self._only_agent()
+            )
+            body = {"agent": name, "id": id, "message": message, "resume": resume, **inputs}
+            return await self._attend(body, idempotency_key, on_event)
+
+        return updates_of(work)
 
     async def start(
         self,
@@ -144,10 +167,10 @@ class AsyncClient(Api):
     ) -> Session:
         """Leaves a task to the server, which needs no client for an agent without functions."""
         agent = agent or await self._only_agent()
-        if agent in self._agents and self._agents[agent].tools:
+        if agent in self._agents and self._agents[agent].has_functions:
             raise BadInputError(f"the tools of {agent} are functions, which only `run` can call")
         body = {"agent": agent, "id": id, "message": task, "wait": wait, **inputs}
-        return Session.model_validate(await self._post("/v1/sessions", idempotency_key, **body))
+        return self._session_of(await self._post("/v1/sessions", idempotency_key, **body))
 
     async def _only_agent(self) -> str:
         names = list(self._agents) or await self.agents()
@@ -156,17 +179,16 @@ class AsyncClient(Api):
         return names[0]
 
     async def _attend(
-        self, body: dict[str, Any], key: str | None, on_text: OnText | None
+        self, body: dict[str, Any], key: str | None, on_event: OnEvent | None
     ) -> Session:
-        agent = self._agents.get(body["agent"])
-        tools = agent.tools if agent else {}
-        body["tools"] = [tool.declaration() for tool in tools.values()]
+        agent = self._agents.get(body["agent"]) or Agent.served(body["agent"])
+        body |= agent.declaration()
         connection = await self._connect()
         deadline = time.monotonic() + HANDOVER_SECONDS
         while True:
-            attendant = Attendant(connection, tools, self._unreported)
+            attendant = Attendant(connection, agent, self._unreported)
             try:
-                return await attendant.attend(body, key, on_text)
+                return self._session_of(await attendant.attend(body, key, on_event))
             except ConflictError:
                 if (
                     attendant.has_started

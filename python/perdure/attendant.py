@@ -4,22 +4,22 @@ import asyncio
 import json
 import secrets
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import aclosing
 from dataclasses import asdict, dataclass
 from typing import Any
 
 from perdure import calling
+from perdure.agent import Agent
 from perdure.call_lock import CallLock
 from perdure.calling import Result
 from perdure.connection import Connection, path_of
+from perdure.context import CURRENT_CALL, CurrentCall, Scope
 from perdure.errors import NotFoundError, PerdureError, UnavailableError, error_for
-from perdure.records import Session
-from perdure.tools import CURRENT_CALL, CurrentCall, Tool
+from perdure.tools import Tool
+from perdure.updates import OnEvent
 
 LOCK_INTERVAL = 0.02
-
-OnText = Callable[[str], object]
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Order:
 
     ticket: str
     call: str
-    tool: Tool[..., Any]
+    tool: Any  # The agent, for the review of an answer.
     arguments: object
     user: str | None
     settles_at: float  # When the timeout of the call's last attempt passes.
@@ -38,11 +38,14 @@ class Attendant:
     def __init__(
         self,
         connection: Connection,
-        tools: Mapping[str, Tool[..., Any]],
+        agent: Agent,
         unreported: dict[str, Result],
     ) -> None:
         self._connection = connection
-        self._tools = tools
+        self._tools: Mapping[str, Tool[..., Any] | Agent] = agent.tools | {"": agent}
+        self._deps = agent.deps
+        self._scope = Scope("")
+        self._on_event: OnEvent | None = None
         self._unreported = unreported  # By call id: successes that the server has not taken.
         self._name = secrets.token_hex(8)
         self._session = ""
@@ -54,11 +57,9 @@ class Attendant:
     def has_started(self) -> bool:
         return bool(self._session)
 
-    async def attend(
-        self, body: dict[str, Any], key: str | None, on_text: OnText | None
-    ) -> Session:
+    async def attend(self, body: dict[str, Any], key: str | None, on_event: OnEvent | None) -> Any:
         """However this is left, the stream closes, which to an unfinished session is a crash."""
-        following = asyncio.create_task(self._follow(body, key, on_text))
+        following = asyncio.create_task(self._follow(body, key, on_event))
         endings: list[asyncio.Future[Any]] = [following, self._crash]
         try:
             await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
@@ -69,22 +70,23 @@ class Attendant:
             for task in [following, *self._tasks]:
                 task.cancel()
             await asyncio.gather(following, *self._tasks, return_exceptions=True)
+            await self._scope.close()
 
-    async def _follow(
-        self, body: dict[str, Any], key: str | None, on_text: OnText | None
-    ) -> Session:
+    async def _follow(self, body: dict[str, Any], key: str | None, on_event: OnEvent | None) -> Any:
+        self._on_event = on_event
         async with aclosing(self._connection.events("POST", "/v1/runs", body, key)) as events:
             async for event in events:
                 data = json.loads(event.data)
+                if on_event:
+                    on_event(event.event, data)
                 match event.event:
                     case "start":
                         self._session = data["id"]
-                    case "text" if on_text:
-                        on_text(data["text"])
-                    case "run" | "check":
+                        self._scope = Scope(self._session, deps=self._deps)
+                    case "run" | "check" | "review":
                         self._begin(event.event, data)
                     case "stop" if data["status"] != "interrupted":
-                        return Session.model_validate(data)
+                        return data
                     case "error":
                         raise error_for(500, data["error"])
         raise UnavailableError(f"the server left before session {self._session} had stopped")
@@ -103,9 +105,18 @@ class Attendant:
         task.add_done_callback(self._tasks.discard)
 
     async def _serve(self, kind: str, order: Order) -> None:
-        CURRENT_CALL.set(CurrentCall(order.call, self._session, order.user))
+        loop = asyncio.get_running_loop()
+
+        def report(text: str) -> None:
+            if self._on_event:
+                data = {"call": order.call, "text": text}
+                loop.call_soon_threadsafe(self._on_event, "progress", data)
+
+        CURRENT_CALL.set(CurrentCall(order.call, self._session, order.user, self._scope, report))
         try:
-            if order.tool.effect == "none":
+            if kind == "review":
+                await self._report(order, await calling.review(order.tool, order.arguments))
+            elif order.tool.effect == "none":
                 result = await calling.attempt(order.tool, order.arguments, None, lambda _: None)
                 await self._report(order, result)
             elif lock := await self._take_lock(order):

@@ -1,21 +1,23 @@
-"""Calls a tool's function or its check, and words the outcome for the server."""
+"""Calls the functions of tools and agents, and words the outcome for the server."""
 
 import asyncio
 import contextvars
 import inspect
 import logging
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from pydantic import TypeAdapter, ValidationError
 from pydantic_core import to_json
 
+from perdure.agent import Agent
 from perdure.call_lock import CallLock
 from perdure.doubt import left_a_request_open
 from perdure.errors import ToolError
-from perdure.tools import NOT_HAPPENED, Tool
+from perdure.tools import NOT_HAPPENED, Policy, Tool
 
 MAX_OUTPUT_CHARACTERS = 5_000_000  # JSON may take six bytes for one, and a request holds 32 MiB.
 
@@ -80,7 +82,7 @@ async def call(
     return value
 
 
-def result_of_raising(tool: Tool[..., Any], error: Exception, lock: CallLock | None) -> Result:
+def result_of_raising(tool: Policy, error: Exception, lock: CallLock | None) -> Result:
     if isinstance(error, ToolError):
         return Result("failed", as_text(str(error)))
     if left_a_request_open(error):
@@ -103,11 +105,11 @@ async def attempt(
         keep(results[0])
 
     try:
-        values = tool.parameters.read(arguments)
+        body = await tool.body.bind(tool.parameters.read(arguments))
     except Exception as error:
         return Result("failed", describe(error))
     try:
-        await call(lambda: tool.function(**values), lock, on_return)
+        await call(body, lock, on_return)
     except Exception as error:
         log.info("the tool %s raised", tool.name, exc_info=True)
         return result_of_raising(tool, error, lock)
@@ -115,14 +117,56 @@ async def attempt(
 
 
 async def check(tool: Tool[..., Any], arguments: object, lock: CallLock) -> Result:
-    if (function := tool.check) is None:
+    if tool.check is None:
         return Result("unknown")
     try:
-        values = tool.parameters.read(arguments)
-        value = await call(lambda: function(**values), lock, lambda _value: None)
+        value = await call(
+            await tool.check.bind(tool.parameters.read(arguments)), lock, lambda _value: None
+        )
         if value is None or value is False:
             raise TypeError(f"a check returns a result or perdure.NOT_HAPPENED, and not {value}")
     except Exception as error:
         log.warning("the check of %s cannot tell", tool.name, exc_info=True)
         return Result("unknown", describe(error))
     return Result("not_happened") if value is NOT_HAPPENED else Result("succeeded", as_text(value))
+
+
+async def objection(policy: Policy, values: Mapping[str, Any]) -> str:
+    """Why the call needs a person, or nothing. Only a plain no lets it pass."""
+    if policy.review is None:
+        return "this program has no approval function for it"
+    try:
+        verdict = await call(await policy.review.bind(values), None, lambda _value: None)
+        if verdict is None:
+            raise TypeError("it returned None, and not True or False")
+        return "its approval function says so" if verdict else ""
+    except Exception as error:
+        log.warning("the approval function of %s raised", policy.name, exc_info=True)
+        return f"its approval function raised {describe(error)}"
+
+
+async def flaw_in_answer(agent: Agent, text: str) -> str:
+    """What the answer's type has against it, for the model, or nothing."""
+    try:
+        validate = TypeAdapter(agent.answer_type).validate_json
+        await call(lambda: validate(text), None, lambda _value: None)
+    except ValidationError as error:
+        faults = error.errors(include_url=False)
+        return "; ".join(f"{'.'.join(map(str, ('answer', *e['loc'])))}: {e['msg']}" for e in faults)
+    except Exception as error:
+        log.warning("validating an answer of %s raised", agent.name, exc_info=True)
+        return describe(error)
+    return ""
+
+
+async def review(subject: Tool[..., Any] | Agent, arguments: Any) -> Result:
+    """Carries out a `review` order: of a tool's call, or of an agent's answer."""
+    if isinstance(subject, Agent):
+        found = await flaw_in_answer(subject, arguments)
+    else:
+        try:
+            values = subject.parameters.read(arguments)
+        except Exception as error:
+            return Result("failed", f"its approval function cannot be asked: {describe(error)}")
+        found = await objection(subject, values)
+    return Result("failed" if found else "succeeded", as_text(found))

@@ -94,6 +94,7 @@ class Client:
     metrics = blocking(AsyncClient.metrics)
     inspector_url = blocking(AsyncClient.inspector_url)
 
+    stream = iterating(AsyncClient.stream)
     sessions = iterating(AsyncClient.sessions)
     events = iterating(AsyncClient.events)
     follow = iterating(AsyncClient.follow)

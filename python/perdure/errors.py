@@ -6,17 +6,34 @@ from typing import Any
 
 # What to do next in Python, by the server's code. A name in braces is one of the error's facts.
 ADVICE = {
+    "no_store_location": "give the client a `store`",
+    "store_damaged": "client.verify() finds what else is damaged",
+    "store_in_use": "stop that process, and call client.gc()",
     "no_such_session": "client.sessions() lists those that there are",
     "session_damaged": "client.verify() finds what else is damaged",
     "session_exists": "give another id, or first call client.delete({session!r})",
     "session_busy": "wait for it, or call client.cancel({session!r})",
+    "session_moved": "if the bundle was lost, client.restart({session!r}, reclaim=True) takes the "
+    "session back",
+    "session_diverged": "give another id to keep both, or first call client.delete({session!r})",
     "session_untrusted": "resume it with an `agent` of your own",
     "is_subagent": "use the session {root!r}",
     "another_task": "give another id, or call client.resume({session!r}, message)",
+    "no_task": "give one as the first argument",
+    "no_model": "give it `variables`",
+    "no_live_model": "give the Agent a `model`",
+    "no_such_agent": "client.agents() lists those that there are",
     "needs_agent": "resume it with an `agent`",
     "needs_functions": "call client.resume({session!r}) in the program that has them",
+    "agent_in_use": "resume without `agent`",
     "missing_variable": "give {variable!r} under `variables`",
+    "workspace_in_use": "give the Agent another `workspace`",
     "call_in_doubt": "client.settle({session!r}, {call!r}, happened=...) says what became of it",
+    "no_such_pin": "client.show({session!r}).pins has them",
+    "no_such_ref": "client.explain({session!r}) lists those",
+    "turn_not_held": "client.explain({session!r}) lists those that it holds",
+    "no_scope": "give a scope, or an `agent` that reads some",
+    "nothing_to_forget": "give ids, or else all=True",
 }
 
 

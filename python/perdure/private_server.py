@@ -95,13 +95,16 @@ class PrivateServer:
         assert self._process.stdout
         with self._process.stdout as output:
             line = output.readline()
-        if line:
+        said = json.loads(line or "{}")
+        if "url" in said:
             self._ready = True
-            return str(json.loads(line)["url"])
+            return str(said["url"])
         status = self._process.wait()
         self._listener.join()
-        said = "".join(self._complaints).strip() or f"the server ended with status {status}"
-        raise BadInputError(said) if status == EXIT_BAD_INPUT else UnavailableError(said)
+        complaint = "".join(self._complaints).strip() or f"the server ended with status {status}"
+        error = said.get("error", {"message": complaint})
+        kind = BadInputError if status == EXIT_BAD_INPUT else UnavailableError
+        raise kind(error["message"], None, error.get("code"), error.get("facts"))
 
     def close(self) -> None:
         """To the sessions that it is running, this is a crash."""

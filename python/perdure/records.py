@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any, Literal, TypedDict
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, TypeAdapter
 
 Status = Literal[
     "running", "interrupted", "waiting", "sleeping", "done", "failed", "cancelled", "moved"
@@ -107,6 +107,17 @@ class Session(Record):
     queued: int
     usage: Usage
     trusted: bool
+    answer_is_json: bool = False
+    _answer_type: Any = None
+
+    @property
+    def output(self) -> Any:
+        """The answer as a Python value, of the agent's `answer` type. None until it is done."""
+        if self.status != "done" or self.answer is None:
+            return None
+        if not self.answer_is_json:
+            return self.answer
+        return TypeAdapter(self._answer_type or Any).validate_json(self.answer)
 
 
 class Event(Record):

@@ -4,15 +4,26 @@ import enum
 import functools
 import inspect
 import re
-from collections.abc import Callable, Sequence
-from contextvars import ContextVar
-from dataclasses import dataclass
-from typing import Any, Final, Generic, Literal, ParamSpec, TypedDict, TypeVar, Unpack, overload
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import (
+    Any,
+    Final,
+    Generic,
+    Literal,
+    ParamSpec,
+    TypedDict,
+    TypeVar,
+    Unpack,
+    cast,
+    overload,
+)
 
-from perdure.schema import Parameters
+from perdure.schema import Binding, Parameters, is_context, parameters_of
 
 P = ParamSpec("P")
 R = TypeVar("R")
+F = TypeVar("F", bound=Callable[..., object])
 Effect = Literal["none", "idempotent", "once"]
 
 
@@ -24,86 +35,131 @@ class Verdict(enum.Enum):
 NOT_HAPPENED: Final = Verdict.NOT_HAPPENED
 
 
-@dataclass(frozen=True)
-class CurrentCall:
-    id: str  # The same for every attempt and check, and unique across sessions.
-    session: str
-    user: str | None = None  # The session's, as its caller gave it. No model can choose it.
-
-
-CURRENT_CALL: ContextVar[CurrentCall] = ContextVar("perdure_call")
-
-
-def current_call() -> CurrentCall:
-    """The call that the running tool or check is for."""
-    if (call := CURRENT_CALL.get(None)) is None:
-        raise LookupError(
-            "current_call() works only in a tool or a check that a session has called"
-        )
-    return call
-
-
 class Rules(TypedDict, total=False):
     name: str
     description: str
     effect: Effect
     check: Callable[..., object]
     key: Sequence[str]
-    approval: bool
+    approval: bool | Callable[..., object] | Mapping[str, Any]
     timeout: float
 
 
-class Tool(Generic[P, R]):
+def rules(**given: Unpack[Rules]) -> Callable[[F], F]:
+    """Gives rules to a function that is another framework's tool. It goes under that framework's
+    decorator, and leaves the function as it is."""
+
+    def mark(function: F) -> F:
+        if not inspect.isfunction(function):
+            raise TypeError("put @perdure.rules directly above `def`, under the other decorators")
+        Policy(function.__name__, inspect.signature(function).parameters.keys() - {"ctx"}, **given)
+        function.__dict__["_perdure_rules"] = given
+        return function
+
+    return mark
+
+
+def rules_of(function: object) -> Rules:
+    """Those that `rules` gave it, also through wrappers and as a bound method."""
+    while isinstance(function, functools.partial):
+        function = function.func
+    return cast(Rules, dict(getattr(function, "_perdure_rules", {})))
+
+
+class Policy:
+    """The rules of one tool. `arguments` has the names of its parameters, if they are known.
+
+    Mistakes are refused now, since a check or a key is otherwise first used after a crash.
+    """
+
+    def __init__(
+        self, name: str, arguments: Collection[str] | None, /, **rules: Unpack[Rules]
+    ) -> None:
+        if unknown := rules.keys() - Rules.__optional_keys__:
+            raise TypeError(f"a tool has no setting named {', '.join(sorted(unknown))}")
+        self.name = name
+        self.effect = rules.get("effect", "once")
+        key = rules.get("key", ())
+        self.key = [key] if isinstance(key, str) else list(key)
+        self.approval = rules.get("approval", False)
+        self.timeout = rules.get("timeout", 120)
+        self._arguments = arguments
+        self.check = self._binding("check", rules.get("check"))
+        self.review = self._binding("approval", self.approval if callable(self.approval) else None)
+        if self.effect not in ("none", "idempotent", "once"):
+            raise ValueError(f"the effect of {name} must be 'none', 'idempotent' or 'once'")
+        if strange := [
+            each for each in self.key if arguments is not None and each not in arguments
+        ]:
+            raise ValueError(f"the key {strange[0]!r} is not a parameter of {name}")
+        if not (self.review or isinstance(self.approval, bool | Mapping)):
+            raise TypeError(f"the approval of {name} must be a bool, a function or a condition")
+
+    def _binding(self, role: str, function: Callable[..., object] | None) -> Binding | None:
+        try:
+            return None if function is None else Binding(function, self._arguments)
+        except TypeError as error:
+            raise TypeError(f"the {role} of {self.name} must take its arguments: {error}") from None
+
+    def declaration(self) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            "effect": self.effect,
+            "key": self.key,
+            "approval": False if self.review else self.approval,
+            "review": self.review is not None,
+            "check": self.check is not None,
+            "timeout": self.timeout,
+        }
+
+
+class Tool(Policy, Generic[P, R]):
     """A function with its rules. Calling it calls the function, and no session is involved."""
 
     def __init__(self, function: Callable[P, R], /, **rules: Unpack[Rules]) -> None:
-        if unknown := rules.keys() - Rules.__optional_keys__:
-            raise TypeError(f"a tool has no setting named {', '.join(sorted(unknown))}")
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
             raise TypeError("a tool returns its result; calling a generator would do nothing")
         functools.update_wrapper(self, function, updated=())
         self.function = function
         self.parameters = Parameters(function)
-        self.name: str = rules.get("name") or str(getattr(function, "__name__", ""))
+        name = rules.get("name") or str(getattr(function, "__name__", ""))
+        if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name):
+            raise ValueError(f"give {name!r} a name of 1 to 64 ASCII letters, digits, _ and -")
+        super().__init__(name, self.parameters.names, **rules)
         self.description = rules.get("description", inspect.getdoc(function) or "")
-        self.effect = rules.get("effect", "once")
-        self.check = rules.get("check")
-        key = rules.get("key", ())
-        self.key = [key] if isinstance(key, str) else list(key)
-        self.approval = rules.get("approval", False)
-        self.timeout = rules.get("timeout", 120)
-        self._refuse_mistakes()
-
-    def _refuse_mistakes(self) -> None:
-        """Now, since a check or a key is otherwise first used after a crash."""
-        names = self.parameters.names
-        if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", self.name):
-            raise ValueError(f"give {self.name!r} a name of 1 to 64 ASCII letters, digits, _ and -")
-        if self.effect not in ("none", "idempotent", "once"):
-            raise ValueError(f"the effect of {self.name} must be 'none', 'idempotent' or 'once'")
-        if strange := [name for name in self.key if name not in names]:
-            raise ValueError(f"the key {strange[0]!r} is not a parameter of {self.name}")
-        if self.check is not None:
-            try:
-                inspect.signature(self.check).bind(**dict.fromkeys(names))
-            except TypeError as error:
-                raise TypeError(
-                    f"the check of {self.name} must take its arguments: {error}"
-                ) from None
+        self.body = Binding(function, self.parameters.names)
+        self._is_faked = False
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
-        return self.function(*args, **kwargs)
+        if not self._is_faked:
+            return self.function(*args, **kwargs)
+        call = inspect.signature(self.function).bind(*args, **kwargs)
+        call.apply_defaults()
+        contexts = [call.arguments[e.name] for e in parameters_of(self.function) if is_context(e)]
+        values = {name: call.arguments[name] for name in self.parameters.names}
+        return cast(R, self.body.bind_to(values, next(iter(contexts), None))())
+
+    @contextmanager
+    def faked(
+        self, function: Callable[..., object], *, check: Callable[..., object] | None = None
+    ) -> Iterator[None]:
+        """Has `function` run in this tool's place, wherever this process calls it.
+
+        The schema and the rules stay. The real check does not run either: without `check`, an
+        interrupted call is left in doubt.
+        """
+        real = self.body, self.check, self._is_faked
+        fakes = self._binding("fake", function), self._binding("check", check)
+        self.body, self.check, self._is_faked = cast(Binding, fakes[0]), fakes[1], True
+        try:
+            yield
+        finally:
+            self.body, self.check, self._is_faked = real
 
     def declaration(self) -> dict[str, Any]:
-        return {
-            "name": self.name,
+        return super().declaration() | {
             "description": self.description,
             "parameters": self.parameters.schema,
-            "effect": self.effect,
-            "key": self.key,
-            "approval": self.approval,
-            "check": self.check is not None,
-            "timeout": self.timeout,
         }
 
 
@@ -117,5 +173,6 @@ def tool(function: Callable[..., Any] | None = None, /, **rules: Unpack[Rules]) 
     `effect` says what a second run would do: nothing ("none"), the same ("idempotent"), or harm
     ("once", the default). `check` gets the arguments of an interrupted call, and returns its
     result or NOT_HAPPENED. `key` names the parameters that make two calls the same effect.
+    `approval` can be a function of the arguments, which says whether a call needs a person.
     """
     return functools.partial(Tool, **rules) if function is None else Tool(function, **rules)

@@ -8,6 +8,7 @@
 #include "runtime/cli/commands.hpp"
 #include "runtime/cli/terminal.hpp"
 #include "runtime/host/fleet.hpp"
+#include "runtime/server/http/errors.hpp"
 #include "support/hash.hpp"
 
 namespace perdure {
@@ -20,7 +21,9 @@ int serve_command(const Options& options) {
   if (!std::ranges::all_of(serving.token, [](unsigned char c) { return std::isgraph(c) != 0; })) {
     throw bad_input("PERDURE_TOKEN must be ASCII without spaces, as it goes into a header");
   }
-  serve(open_store(options.store, Intent::create), serving, [&](const std::string& url) {
+  bool is_serving = false;
+  const auto announce = [&](const std::string& url) {
+    is_serving = true;
     if (options.json) {
       print_json(Json::Object{{"url", url}, {"token", generated ? Json(serving.token) : Json()}});
     } else if (generated) {
@@ -29,7 +32,16 @@ int serve_command(const Options& options) {
     } else {
       print_line(Stream::err, fmt::format("Serving at {}, with the token in PERDURE_TOKEN", url));
     }
-  });
+  };
+  try {
+    serve(open_store(options.store, Intent::create), serving, announce);
+  } catch (const Error&) {
+    // The program that started it gives advice in its own terms, by the error's code.
+    if (serving.attached && options.json && !is_serving) {
+      print_line(Stream::out, current_error().body);
+    }
+    throw;
+  }
   return exit_done;
 }
 

@@ -16,6 +16,10 @@ namespace perdure {
 namespace fs = std::filesystem;
 
 void require_tools(const Host& host, const Agent& agent) {
+  if (agent.reviews_answer && host.functions == nullptr) {
+    throw bad_input("its answers are validated by the program that began this session",
+                    ErrorCode::needs_functions);
+  }
   for (const Tool& tool : agent.tools) {
     require_sandbox(tool);
     if (tool.kind == ToolKind::function && host.functions == nullptr) {

@@ -400,6 +400,13 @@ class LiveRun final : public Run, ToolRunner {
     });
   }
 
+  Handle review(const Tool& tool, const Invocation& invocation,
+                const std::function<void(std::string)>& done) override {
+    return runner_of(tool).review(tool, invocation, [this, done](const std::string& objection) {
+      done(redact(site_.secrets, objection));
+    });
+  }
+
   Handle list(const McpServer& server, std::function<void(Listing)> done) override {
     return with_copy(server.url.empty(), [=, this](const std::exception_ptr&) {
       return options_.toolbox->runner->list(server, done);

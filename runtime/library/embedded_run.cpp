@@ -37,6 +37,8 @@ class Functions final : public ToolRunner {
              std::function<void(ToolResult)> done) override;
   Handle investigate(const Tool& tool, const Invocation& invocation,
                      std::function<void(Finding)> done) override;
+  Handle review(const Tool& tool, const Invocation& invocation,
+                const std::function<void(std::string)>& done) override;
   Handle list(const McpServer&, std::function<void(Listing)>) override { return nullptr; }
 
  private:
@@ -96,6 +98,14 @@ Finding ask_check(const api::Tool& function, const api::Call& call) {
   }
 }
 
+std::string objection_to(const api::Tool& function, const api::Call& call) {
+  try {
+    return function.needs_approval(call) ? "its approval function says so" : "";
+  } catch (const std::exception& error) {
+    return fmt::format("its approval function threw: {}", error.what());
+  }
+}
+
 // The tool as a session stores it. Throws bad input.
 Tool stored_tool(const api::Tool& given) {
   if (!is_plain_name(given.name)) {
@@ -117,7 +127,8 @@ Tool stored_tool(const api::Tool& given) {
       .approval = given.approval,
       // For a client of the server that takes the session over. Nothing here times a function out.
       .timeout = std::max<Milliseconds>(default_tool_timeout, given.settling.count()),
-      .checks_itself = static_cast<bool>(given.check)};
+      .checks_itself = static_cast<bool>(given.check),
+      .reviewed = static_cast<bool>(given.needs_approval)};
   return with_parameters(std::move(tool), schema_of(given));
 }
 
@@ -127,6 +138,17 @@ const api::Tool& Functions::function_of(const Tool& tool) const {
     throw bad_input(fmt::format("the session needs a function named {}", tool.name));
   }
   return *found;
+}
+
+// Only a Python program has a type for the answer.
+Handle Functions::review(const Tool& tool, const Invocation& invocation,
+                         const std::function<void(std::string)>& done) {
+  if (tool.name.empty()) {
+    return nullptr;
+  }
+  return loop_->after(0, [&function = function_of(tool), invocation, done] {
+    done(objection_to(function, call_of(function, invocation)));
+  });
 }
 
 Handle Functions::run(const Tool& tool, const Invocation& invocation,

@@ -85,7 +85,7 @@ std::optional<ApprovalAsked> hold_on(const Call& call, const Tool& tool, const R
   if (!gated || call.approved_at > 0) {
     return std::nullopt;
   }
-  const Hold hold = tool.approval ? Hold::approval : Hold::untrusted;
+  const Hold hold = tool.approval || tool.reviewed ? Hold::approval : Hold::untrusted;
   return ApprovalAsked{call.id, call.copied ? Hold::copied : hold, {}, true};
 }
 
@@ -115,6 +115,10 @@ Decision begin(const Session& session, const Call& call, const Tool& tool, Rulin
   }
   if (is_plan_tool(tool)) {
     return {answer_plan_tool(session, call)};
+  }
+  // Not before its turn, since the program may go by what the calls ahead of it have done.
+  if (tool.reviewed && !call.review && call.approved_at == 0) {
+    return {{}, {Review{call.id}}};
   }
   return {{CallStarted{call.id}}, {RunCall{call.id}}};
 }

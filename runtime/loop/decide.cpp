@@ -103,6 +103,9 @@ Decision stop_with_answer(const Session& session) {
 
 Decision finish_or_repair(const Session& session) {
   const Refusal flaw = check_answer(session);
+  if (!flaw && session.config.agent.reviews_answer && !session.conversation.review) {
+    return {{}, {Review()}};
+  }
   if (!flaw && !session.context.memory.unnoted.empty() &&
       !session.config.agent.memory.writes.empty()) {
     Concluded concluded{written_scope(session), session.context.memory.unnoted};

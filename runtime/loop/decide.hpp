@@ -32,6 +32,11 @@ struct AwaitOtherSession {
   Milliseconds delay = 0;
 };
 
+// Asks the session's program about a call, or about the answer if `call` is empty.
+struct Review {
+  std::string call;
+};
+
 struct FindWindow {};
 
 struct ListTools {
@@ -40,7 +45,7 @@ struct ListTools {
 
 using Action =
     std::variant<ModelRequest, RunCall, InvestigateCall, SummaryBegan, FindWindow, CountTokens,
-                 Retrieve, Consult, ListTools, CheckEarlierCall, AwaitOtherSession>;
+                 Retrieve, Consult, ListTools, CheckEarlierCall, AwaitOtherSession, Review>;
 
 // The actions may begin only once the events are durable. One that comes without events only reads,
 // and is named again until its outcome is recorded.

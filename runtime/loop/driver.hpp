@@ -95,6 +95,7 @@ class Driver {
   void start(const RunCall& action);
   void start(const InvestigateCall& action);
   void start(const CheckEarlierCall& action);
+  void start(const Review& action);
   void start(const AwaitOtherSession& action);
   void start(const SummaryBegan& action);
   void start(const FindWindow& action);

@@ -13,11 +13,13 @@
 #include "runtime/loop/summarizer.hpp"
 #include "support/log.hpp"
 #include "support/os/shortage.hpp"
+#include "support/text.hpp"
 
 namespace perdure {
 namespace {
 
 constexpr Milliseconds longest_pause = 10'000;
+constexpr std::size_t max_objection_bytes = 2000;
 
 bool still_owns(const Journal& journal) {
   try {
@@ -220,6 +222,26 @@ void Driver::start(const CheckEarlierCall& action) {
           return std::vector<Event>{event_after(action, finding)};
         });
       });
+}
+
+// Nothing is decided meanwhile, so what is reviewed stays as it is.
+void Driver::start(const Review& action) {
+  const auto done = [this, id = action.call](const std::string& objection) {
+    conclude({Slot::Kind::request}, [id, objection = brief(objection, max_objection_bytes)] {
+      return std::vector<Event>{Reviewed{id, objection}};
+    });
+  };
+  const Call answer{.arguments = serialize(Json(final_answer(*session_)))};
+  const Tool validator{.kind = ToolKind::function, .timeout = default_tool_timeout};
+  const Call& call = action.call.empty() ? answer : *find_call(*session_, action.call);
+  const Invocation subject{.session = journal_->id(),
+                           .call = call.id,
+                           .arguments = call.arguments,
+                           .user = session_->work.user};
+  const Handle asked = world_.tools->review(
+      action.call.empty() ? validator : *find_tool(agent(), call.tool), subject, done);
+  running_[{Slot::Kind::request}] =
+      asked ? asked : world_.loop->after(0, [done] { done("its program cannot be asked here"); });
 }
 
 void Driver::start(const AwaitOtherSession& action) {

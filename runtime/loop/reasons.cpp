@@ -150,6 +150,9 @@ std::string describe_hold(const Call& call) {
   if (awaits_login(call)) {
     return call.detail;
   }
+  if (call.hold == Hold::approval && !call.review.value_or("").empty()) {
+    return fmt::format("{} needs approval: {}", call.tool, *call.review);
+  }
   return describe(call.hold, call.tool, call.precedents.empty() ? "" : call.precedents.back().call);
 }
 

@@ -203,6 +203,9 @@ Refusal check_answer(const Session& session) {
   if (schema.empty()) {
     return {};
   }
+  if (!session.conversation.review.value_or("").empty()) {
+    return session.conversation.review;
+  }
   JsonFault fault;
   const std::optional<Json> value = parse_json(final_answer(session), &fault);
   return value ? validate(parse_stored_json(schema), *value, "answer")

@@ -65,8 +65,8 @@ struct Stop {
 
 BOOST_DESCRIBE_STRUCT(Text, (), (text))
 BOOST_DESCRIBE_STRUCT(TextReset, (), (text))
-BOOST_DESCRIBE_STRUCT(CallStart, (), (call, tool))
-BOOST_DESCRIBE_STRUCT(CallEnd, (), (call, tool, outcome))
+BOOST_DESCRIBE_STRUCT(CallStart, (), (call, tool, arguments, is_check))
+BOOST_DESCRIBE_STRUCT(CallEnd, (), (call, tool, outcome, output))
 BOOST_DESCRIBE_STRUCT(DecisionNeeded, (CallView), ())
 
 }  // namespace update

@@ -67,6 +67,7 @@ void add_caller(Agent& agent, const Caller& caller) {
   agent.instructions = redact(secrets_of(agent), caller.instructions);
   agent.caller_schema = caller.answer_schema;
   agent.sampling = caller.sampling;
+  agent.reviews_answer = caller.reviews_answer;
 }
 
 void check_message(const Agent& agent, const Input& input) {

@@ -32,6 +32,7 @@ struct Caller {
   std::string instructions;
   std::string answer_schema;
   std::string sampling;  // See Agent.
+  bool reviews_answer = false;
 };
 
 // What a user brings to a session. Whatever is empty stays as it is.

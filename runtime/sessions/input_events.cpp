@@ -298,7 +298,7 @@ Role read_role_file(const std::string& path, const Session& session, const Input
 }
 
 Caller caller_of(const Agent& agent) {
-  Caller caller{{}, agent.instructions, agent.caller_schema, agent.sampling};
+  Caller caller{{}, agent.instructions, agent.caller_schema, agent.sampling, agent.reviews_answer};
   std::ranges::copy_if(agent.tools, std::back_inserter(caller.tools), &Tool::from_caller);
   return caller;
 }

@@ -97,6 +97,7 @@ struct Agent {
   // From a caller: text for the end of the role, and a schema in place of the file's.
   std::string instructions;
   std::string caller_schema;
+  bool reviews_answer = false;   // The caller has a say in whether an answer is valid.
   std::string sampling;          // From a caller too: a JSON object, as in models/wire.hpp.
   bool model_is_chosen = false;  // By a user, in place of the file's.
   MemorySettings memory;

@@ -58,6 +58,7 @@ struct Tool {
       readable;                // What the sandbox shows besides the system and the workspace.
   bool from_caller = false;    // And not from the agent file.
   bool checks_itself = false;  // For a function: its program has a check for it.
+  bool reviewed = false;       // For a function: its program says which calls need approval.
   bool operator==(const Tool&) const = default;
 };
 

@@ -161,6 +161,18 @@ TEST_CASE("a person approves, edits and denies calls") {
   CHECK(desk.paid == Texts{"71"});
 }
 
+TEST_CASE("a function says which calls need approval") {
+  Desk desk({call_to_pay("17"), call_to_pay("18"), done_reply});
+  desk.pay().needs_approval = [](const Call& call) { return call.arguments.at("invoice") == "18"; };
+  const Call held = desk.run().waiting.at(0).call;
+  CHECK(desk.paid == Texts{"17"});
+
+  desk.store.approve("job", held.id);
+
+  CHECK(desk.store.resume(desk.agent, "job").status == Status::done);
+  CHECK(desk.paid == Texts{"17", "18"});
+}
+
 TEST_CASE("a question is answered, and a message continues a done session") {
   Desk desk(
       {R"({"tool_calls": [{"function": {"name": "ask_user", "arguments": {"question": "?"}}}]})",

@@ -4,8 +4,23 @@ import pytest
 
 from harness import Gate, Machine, ScriptedModel
 from harness.machine import BINARY
+from harness.postgres import PROGRAMS, Cluster
 from harness.served import TOKEN, Served
+from harness.workers import SharedMachine
 from perdure import Agent, Client
+
+
+def pytest_generate_tests(metafunc):
+    if metafunc.definition.get_closest_marker("both_stores"):
+        metafunc.parametrize("machine", ["lmdb", "postgres"], indirect=True)
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    if not PROGRAMS:
+        pytest.skip("PostgreSQL's server is not installed")
+    with Cluster() as running:
+        yield running
 
 
 @pytest.fixture
@@ -15,9 +30,14 @@ def model():
 
 
 @pytest.fixture(autouse=True)
-def machine(tmp_path, model, monkeypatch, pytestconfig):
+def machine(request, tmp_path, model, monkeypatch, pytestconfig):
     """This process and its children use the machine's home and store, and the checkout's code."""
-    with Machine(tmp_path / "here", model.settings) as made:
+    if getattr(request, "param", "lmdb") == "lmdb":
+        made = Machine(tmp_path / "here", model.settings)
+    else:
+        database = request.getfixturevalue("cluster").new_database()
+        made = SharedMachine(tmp_path / "here", model.settings, database)
+    with made:
         made.env |= {
             "PERDURE_BINARY": str(BINARY),
             "PYTHONPATH": str(pytestconfig.rootpath / "python"),

@@ -3,6 +3,7 @@
 import asyncio
 import contextvars
 import datetime
+import functools
 import threading
 from dataclasses import dataclass
 from typing import Annotated, Generic, Literal, TypedDict, TypeVar
@@ -12,7 +13,7 @@ from pydantic import Field
 
 from harness import call
 from harness.gate import PATIENCE
-from perdure import Agent, AsyncClient, current_call, tool
+from perdure import Agent, AsyncClient, Context, current_call, tool
 
 
 @dataclass
@@ -175,7 +176,7 @@ def test_mistakes_in_a_tool_show_when_it_is_defined():
     with pytest.raises(TypeError, match="no setting named aproval"):
         tool(pay, aproval=True)
     with pytest.raises(TypeError, match="must take its arguments"):
-        tool(pay, check=lambda: None)
+        tool(pay, check=lambda bill: None)
     with pytest.raises(TypeError, match="generator"):
         tool(lazy)
     with pytest.raises(TypeError, match="no JSON Schema"):
@@ -221,6 +222,35 @@ def test_another_frameworks_context_is_never_offered_to_the_model(hint):
 
     with pytest.raises(TypeError, match="'ctx' is another framework's"):
         tool(balance)
+
+
+def test_a_context_that_is_inside_a_parameter_is_refused():
+    @dataclass
+    class Query:
+        ctx: RunContextWrapper[str]
+
+    def search(query: Query): ...
+
+    def many(contexts: list[Context[int]]): ...
+
+    def method(self, order: str): ...
+
+    for function in (search, many, method):
+        with pytest.raises(TypeError, match="a model must not choose"):
+            tool(function)
+
+
+def test_what_the_program_fills_in_is_not_in_the_schema():
+    def typed(order: str, context: Context[int] | None = None): ...
+
+    def untyped(ctx, order: str): ...
+
+    def quoted(ctx: "Context[OnlyForTypeCheckers]", order: "str"): ...  # noqa: F821
+
+    def shared(order: str, user: str): ...
+
+    for function in (typed, untyped, quoted, functools.partial(shared, user="ann")):
+        assert list(tool(function, name="look").parameters.schema["properties"]) == ["order"]
 
 
 def test_a_programs_own_class_may_be_called_context():

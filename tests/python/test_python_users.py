@@ -5,6 +5,8 @@ import pytest
 from harness import call
 from perdure import Agent, Client, NotAllowedError, NotFoundError, current_call, tool
 
+pytestmark = pytest.mark.both_stores
+
 
 @tool(approval=True)
 def whoami() -> str:
@@ -41,3 +43,24 @@ def test_a_client_with_a_users_token_is_that_user(machine, server, remote_for, m
 
     assert ann.resume("job").decisions[0].by == "user:ann"
     assert model.requests[-1].last == "ann in job"
+
+
+def test_erasing_a_user_leaves_the_others(machine, client_for, model):
+    model.always(lambda request: "Done." if request.results else call("whoami"))
+    client = client_for(whoami)
+    for user in ("ann", "bob"):
+        client.run(f"I am {user}.", id=f"{user}-1", variables={"user": user})
+        client.add_notes(f"user:{user}", [{"text": f"{user} likes tea."}])
+    token = client.create_token("ann")
+
+    report = client.erase("ann")
+
+    assert (report["user"], report["sessions"]) == ("ann", ["ann-1"])
+    assert [each.id for each in client.sessions()] == ["bob-1"]
+    assert [each["scope"] for each in client.scopes()] == ["user:bob"]
+    assert list(client.usage("user")) == ["bob"]
+    url = client.inspector_url().partition("/#")[0]
+    with Client(url=url, token=token) as ann, pytest.raises(NotAllowedError):
+        ann.agents()
+    client.approve("bob-1", client.show("bob-1").waiting[0].call)
+    assert client.resume("bob-1").answer == "Done."

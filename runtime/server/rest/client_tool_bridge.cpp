@@ -67,6 +67,18 @@ Handle ClientToolBridge::run(const Tool& tool, const Invocation& invocation,
   });
 }
 
+Handle ClientToolBridge::review(const Tool& tool, const Invocation& invocation,
+                                const std::function<void(std::string)>& done) {
+  return dispatch("review", tool, invocation, 0,
+                  [done](FunctionOutcome outcome, const std::string& output) {
+                    if (outcome == FunctionOutcome::succeeded) {
+                      done("");
+                    } else {
+                      done(output.empty() ? "its program objects" : output);
+                    }
+                  });
+}
+
 // Only the client can know whether the last attempt is over; failing that, it waits out its
 // timeout.
 Handle ClientToolBridge::investigate(const Tool& tool, const Invocation& invocation,

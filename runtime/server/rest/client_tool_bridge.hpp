@@ -33,6 +33,8 @@ class ClientToolBridge final : public ToolRunner {
              std::function<void(ToolResult)> done) override;
   Handle investigate(const Tool& tool, const Invocation& invocation,
                      std::function<void(Finding)> done) override;
+  Handle review(const Tool& tool, const Invocation& invocation,
+                const std::function<void(std::string)>& done) override;
   Handle list(const McpServer&, std::function<void(Listing)>) override { return {}; }
 
  private:

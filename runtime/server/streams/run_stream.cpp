@@ -4,6 +4,7 @@
 
 #include "runtime/server/streams/streams.hpp"
 #include "runtime/service/updates.hpp"
+#include "tools/schema/schema.hpp"
 
 namespace perdure {
 namespace {
@@ -17,18 +18,21 @@ struct FunctionFields {
   FunctionEffect effect = FunctionEffect::once;
   std::vector<std::string> key;
   bool approval = false;
-  bool check = false;  // The client can tell whether a call of it has happened.
+  bool check = false;   // The client can tell whether a call of it has happened.
+  bool review = false;  // The client says which calls of it need approval.
   double timeout = default_tool_timeout / 1000.0;
   static constexpr std::array required = {"name"};
 };
 BOOST_DESCRIBE_STRUCT(FunctionFields, (),
-                      (name, description, parameters, effect, key, approval, check, timeout))
+                      (name, description, parameters, effect, key, approval, check, review,
+                       timeout))
 
 struct RunRequest : StartRequest {
   bool resume = false;
   std::vector<FunctionFields> tools;
+  std::optional<Json::Object> answer;  // Its schema. The client reviews each answer that fits.
 };
-BOOST_DESCRIBE_STRUCT(RunRequest, (StartRequest), (resume, tools))
+BOOST_DESCRIBE_STRUCT(RunRequest, (StartRequest), (resume, tools, answer))
 
 Tool tool_of(const FunctionFields& function) {
   constexpr std::array effects = {Effect::none, Effect::idempotent, Effect::once};
@@ -37,6 +41,7 @@ Tool tool_of(const FunctionFields& function) {
   tool.key = function.key;
   tool.approval = function.approval;
   tool.checks_itself = function.check;
+  tool.reviewed = function.review;
   tool.timeout = std::llround(function.timeout * 1000);
   return with_parameters(std::move(tool),
                          function.parameters.empty() ? Json() : Json(function.parameters));
@@ -46,6 +51,13 @@ Accepted open_run(const Requester& who, RunRequest request) {
   request.caller.emplace();
   for (const FunctionFields& function : request.tools) {
     request.caller->tools.push_back(tool_of(function));
+  }
+  if (request.answer) {
+    if (const Refusal refusal = check_schema(*request.answer)) {
+      throw bad_input("the answer's type has no usable JSON Schema: " + *refusal);
+    }
+    request.caller->answer_schema = serialize(*request.answer);
+    request.caller->reviews_answer = true;
   }
   return request.resume ? resume_session(who, as_resumption(request)) : start_session(who, request);
 }

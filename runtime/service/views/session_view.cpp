@@ -137,6 +137,9 @@ SessionView view_session(const Requester& who, const ViewRequest& request) {
   view.trusted = is_trusted(session);
   if (const Json answer = answer_of(session); answer.is_string()) {
     view.answer = answer.text();
+    if (session.config.agent.model && has_answer_schema(session.config.agent)) {
+      view.answer_is_json = true;
+    }
   }
   if (const std::optional<Milliseconds> wake_at = wake_time(session)) {
     view.wake_at = format_time(*wake_at);

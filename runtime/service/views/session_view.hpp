@@ -123,6 +123,7 @@ struct SessionView : OpenCalls {
   bool needs_agent = false;
   std::string updated;
   std::optional<std::string> answer;
+  Omittable<bool> answer_is_json;  // Set if it has to follow a schema.
   Variables variables;
   std::vector<StepView> steps;
   std::vector<std::string> pins;
@@ -138,8 +139,8 @@ struct SessionView : OpenCalls {
 };
 BOOST_DESCRIBE_STRUCT(SessionView, (OpenCalls),
                       (id, status, reason, wake_at, turn, agent, task, workspace, files, parent,
-                       needs_agent, updated, answer, variables, steps, pins, model, queued, usage,
-                       children, user, decisions, seq, trusted, review))
+                       needs_agent, updated, answer, answer_is_json, variables, steps, pins, model,
+                       queued, usage, children, user, decisions, seq, trusted, review))
 
 struct ViewRequest {
   std::string session;

@@ -1,0 +1,115 @@
+"""What a stream tells of a running session. Only text and progress come before they are durable."""
+
+import asyncio
+import json
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from perdure.records import Session
+
+# Takes the name and the data of one of the server's events.
+OnEvent = Callable[[str, Any], object]
+OnText = Callable[[str], object]
+
+
+@dataclass(frozen=True)
+class Text:
+    """The next words of the model's reply."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class TextReset:
+    """Replaces the reply's text so far, as the model's stream broke and began again."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class CallStarted:
+    call: str
+    tool: str
+    arguments: Any
+    is_check: bool = False  # The call was interrupted, and this finds out what became of it.
+
+
+@dataclass(frozen=True)
+class Progress:
+    call: str
+    text: str
+
+
+@dataclass(frozen=True)
+class CallEnded:
+    call: str
+    tool: str  # Empty for a call that never started.
+    outcome: Literal["succeeded", "failed", "unknown", "not_run"]
+    output: str
+
+
+@dataclass(frozen=True)
+class DecisionNeeded:
+    """A call waits for a person to approve, answer or settle it."""
+
+    call: str
+    tool: str
+    arguments: Any
+    reason: str
+    question: bool = False
+
+
+@dataclass(frozen=True)
+class Stopped:
+    """The last update."""
+
+    session: Session
+
+
+Update = Text | TextReset | CallStarted | Progress | CallEnded | DecisionNeeded | Stopped
+
+_KINDS: dict[str, Any] = {
+    "text": Text,
+    "reset": TextReset,
+    "call_start": CallStarted,
+    "progress": Progress,
+    "call_end": CallEnded,
+    "decision": DecisionNeeded,
+}
+
+
+def update_of(name: str, data: Any) -> Update | None:
+    """A newer server may send other events and fields, which are left out."""
+    if (kind := _KINDS.get(name)) is None:
+        return None
+    fields = {key: data[key] for key in kind.__dataclass_fields__ if key in data}
+    if kind is CallStarted:
+        fields["arguments"] = json.loads(fields["arguments"] or "null")
+    update: Update = kind(**fields)
+    return update
+
+
+def text_to(on_text: OnText | None) -> OnEvent | None:
+    if on_text is None:
+        return None
+    return lambda name, data: on_text(data["text"]) if name == "text" else None
+
+
+async def updates_of(work: Callable[[OnEvent], Awaitable[Session]]) -> AsyncGenerator[Update]:
+    """The work does not wait for the reader, and is cancelled if that leaves."""
+    queue: asyncio.Queue[Update | None] = asyncio.Queue()
+
+    def take(name: str, data: Any) -> None:
+        if update := update_of(name, data):
+            queue.put_nowait(update)
+
+    task = asyncio.ensure_future(work(take))
+    task.add_done_callback(lambda _: queue.put_nowait(None))
+    try:
+        while update := await queue.get():
+            yield update
+        yield Stopped(task.result())
+    finally:
+        task.cancel()
+        await asyncio.gather(task, return_exceptions=True)
