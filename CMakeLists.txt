@@ -51,7 +51,7 @@ perdure_layer(state USES state/definition)
 include(checkpoints/layers.cmake)
 
 perdure_layer(tools USES state support/net)
-perdure_layer(tools/schema USES support/net)
+perdure_layer(tools/schema USES state/definition support/net)
 perdure_layer(tools/builtin USES tools)
 perdure_layer(tools/mcp USES tools tools/schema)
 

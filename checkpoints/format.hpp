@@ -81,6 +81,7 @@ BOOST_DESCRIBE_STRUCT(Cancelled, (), (key, decided_by))
 BOOST_DESCRIBE_STRUCT(CheckBegan, (), (call))
 BOOST_DESCRIBE_STRUCT(CheckEnded, (), (call, earlier, verdict, output))
 BOOST_DESCRIBE_STRUCT(Command, (), (words, script))
+BOOST_DESCRIBE_STRUCT(Condition, (), (value, schema))
 BOOST_DESCRIBE_STRUCT(CompletedEffect, (), (call, summary, outcome, ref, reply))
 BOOST_DESCRIBE_STRUCT(Concluded, (), (scope, refs))
 BOOST_DESCRIBE_STRUCT(Configuration, (),
@@ -136,7 +137,8 @@ BOOST_DESCRIBE_STRUCT(LeftOut, (), (path, reason))
 BOOST_DESCRIBE_STRUCT(Lifecycle, (), (run_state, moved, wake_at, outage_since, request_keys))
 BOOST_DESCRIBE_STRUCT(Limits, (), (turns, repeats, output, tokens, cost, time, outage))
 BOOST_DESCRIBE_STRUCT(ListedModel, (), (name, window, max_output, prices))
-BOOST_DESCRIBE_STRUCT(McpRule, (), (tool, description, effect, approval, timeout, check, key))
+BOOST_DESCRIBE_STRUCT(McpRule, (),
+                      (tool, description, effect, approval, timeout, check, key, approval_if))
 BOOST_DESCRIBE_STRUCT(McpServer, (),
                       (name, command, cwd, url, env, headers, secrets, source, only, except,
                        trust_annotations, defaults, rules, switched_on, switched_off,
@@ -209,7 +211,7 @@ BOOST_DESCRIBE_STRUCT(TokenAccounting, (),
 BOOST_DESCRIBE_STRUCT(Tool, (),
                       (name, description, parameters, kind, command, url, headers, effect, check,
                        key, approval, timeout, env, server, remote_name, output_schema, sandbox,
-                       readable, from_caller, checks_itself, reviewed))
+                       readable, from_caller, checks_itself, reviewed, approval_if, allow))
 BOOST_DESCRIBE_STRUCT(ToolsListed, (), (server, changed, tools, instructions))
 BOOST_DESCRIBE_STRUCT(Topic, (), (name, facts, ended))
 BOOST_DESCRIBE_STRUCT(Trusted, (), (calls))

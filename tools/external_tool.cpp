@@ -62,7 +62,7 @@ std::string filled_header(const Secrets& secrets, const Tool& tool, const Header
     }
   }
   const std::string marked =
-      expand(header.value, {{"session", R"("\u0001")"}, {"user", R"("\u0002")"}});
+      expand(header.value, {{"session", R"("\u0001")"}, {"user", R"("\u0002")"}}).text;
   const std::string filled = fill_secrets(secrets, tool.env, marked, what);
   return replace_all(replace_all(filled, "\x01", invocation.session), "\x02", invocation.user);
 }

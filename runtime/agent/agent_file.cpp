@@ -71,10 +71,8 @@ Role read_role(const Table& table, Agent& agent, const Variables& variables) {
   }
   const char* key = table.has("file") ? "file" : "template";
   table.at_line(key, [&] { check_template(role.text); });
-  for (const std::string& name : placeholders(role.text)) {
-    if (find_variable(variables, name) == nullptr) {
-      throw missing_variable(table, key, name, variables);
-    }
+  for (const std::string& path : placeholders(role.text)) {
+    check_path(table, key, path, variables);
   }
   return role;
 }
@@ -169,14 +167,14 @@ Tool read_subagent(const Table& table, const std::string& name, const Variables&
   Variables known = given;
   assign(known, {{"task", R"("")"}});
   Definition child = read_definition(path, {}, known, below);
-  if (std::ranges::count(scope_placeholders(child.agent), "task") > 0) {
+  if (uses_variable(scope_placeholders(child.agent), "task")) {
     throw table.error("agent", "a subagent's scope cannot use {{task}}, which a model writes");
   }
   const std::vector<std::string> names = placeholders_of(child);
   std::set<std::string_view> seen;
   for (const std::string& used : names) {
-    const Variable* inherited = find_variable(given, used);
-    if (inherited != nullptr && seen.insert(used).second) {
+    const Variable* inherited = variable_of(used, given);
+    if (inherited != nullptr && seen.insert(inherited->name).second) {
       assign(child.defaults, {*inherited});
     }
   }
@@ -188,8 +186,8 @@ Tool read_subagent(const Table& table, const std::string& name, const Variables&
                 R"({"type":"object","required":["task"],"properties":{"task":{"type":"string",)"
                 R"("minLength":1,"description":"All that it needs: it sees nothing else."}}})",
             .kind = ToolKind::agent,
-            .effect = only_reads(child.agent) ? Effect::none : Effect::once,
-            .approval = table.flag("approval", false)};
+            .effect = only_reads(child.agent) ? Effect::none : Effect::once};
+  read_approval(table, tool);
   parent.subagents.push_back({name, static_cast<int>(std::lround(share * 100)), std::move(child)});
   return tool;
 }
@@ -301,13 +299,21 @@ void check_variable_name(const Table& table, std::string_view key, const std::st
   }
 }
 
-Error missing_variable(const Table& table, std::string_view key, const std::string& name,
-                       const Variables& variables) {
-  const std::vector<std::string> names = map_to_vector(variables, &Variable::name);
-  const Error located =
-      table.error(key, fmt::format("the variable '{}' has no value, and none under [variables]{}",
-                                   name, did_you_mean(name, names)));
-  return bad_input(located.what(), ErrorCode::missing_variable, {{"variable", name}});
+bool check_path(const Table& table, std::string_view key, const std::string& path,
+                const Variables& variables) {
+  const Variable* variable = variable_of(path, variables);
+  if (variable == nullptr) {
+    const std::string name = first_name(path);
+    const Error located = table.error(
+        key, fmt::format("the variable '{}' has no value, and none under [variables]{}", name,
+                         did_you_mean(name, map_to_vector(variables, &Variable::name))));
+    throw bad_input(located.what(), ErrorCode::missing_variable, {{"variable", name}});
+  }
+  if (variable->value == "null") {
+    return false;
+  }
+  table.throw_if_refused(key, expand("{{" + path + "}}", variables).unfilled);
+  return true;
 }
 
 Definition read_agent_file(const std::string& path, const ModelOverride& model,

@@ -102,7 +102,10 @@ McpRule read_rule(const Table& table, const std::string& tool, Agent& agent) {
     rule.effect = table.choice("effect", {"none", "idempotent", "once"}, Effect::once);
   }
   if (table.has("approval")) {
-    rule.approval = table.flag("approval", false);
+    Tool unlisted{.parameters = "{}"};
+    read_approval(table, unlisted);
+    rule.approval = unlisted.approval;
+    rule.approval_if = unlisted.approval_if;
   }
   return rule;
 }

@@ -117,8 +117,9 @@ void read_memory(const Table& root, Agent& agent) {
 }
 
 void read_scope_defaults(const Table& variables, Agent& agent) {
-  for (const std::string& name : scope_placeholders(agent)) {
-    if (variables.has(name)) {
+  const std::vector<std::string> paths = scope_placeholders(agent);
+  for (const std::string& name : variables.keys()) {
+    if (uses_variable(paths, name)) {
       assign(agent.memory.defaults, {{name, serialize(variables.value(name))}});
     }
   }

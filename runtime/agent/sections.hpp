@@ -47,9 +47,14 @@ void read_credentials(const Table& table, const Agent& agent, ModelSettings& mod
 // `prices` and `listed_as`, which they all take too.
 void read_pricing(const Table& table, ModelSettings& model);
 
-// Explains how to give a missing variable a value.
-[[nodiscard]] Error missing_variable(const Table& table, std::string_view key,
-                                     const std::string& name, const Variables& variables);
+// Refuses a path that `variables` cannot fill. A null stands for a value to come, and gives false.
+bool check_path(const Table& table, std::string_view key, const std::string& path,
+                const Variables& variables);
+
+[[nodiscard]] Condition read_condition(const Table& table, std::string_view key);
+
+// `approval`, which is true, false or a condition, for a tool of any kind.
+void read_approval(const Table& table, Tool& tool);
 
 void read_models(const Table& root, const ModelOverride& model, Agent& agent);
 void read_context(const Table& table, const std::vector<std::string>& modes, Agent& agent);
@@ -71,6 +76,11 @@ void read_mcp(const Table& root, Agent& agent);
 
 [[nodiscard]] std::vector<Step> read_steps(const Table& root, const Agent& agent,
                                            const Variables& variables);
+
+// Refuses the mistakes in the use of variables that can be found before anything runs. `tables` has
+// the place of each step, and the steps' needs are sound.
+void check_data_flow(const std::vector<Table>& tables, const std::vector<Step>& steps,
+                     const Agent& agent, const Variables& variables);
 
 inline constexpr Limits default_limits{.turns = 200, .repeats = 5, .output = 20'000};
 [[nodiscard]] ContextSettings default_context();

@@ -8,7 +8,7 @@
 #include <fmt/core.h>
 #include <toml++/toml.h>
 
-#include "state/definition/variables.hpp"
+#include "state/definition/path.hpp"
 #include "support/os/files.hpp"
 #include "support/ranges.hpp"
 #include "support/saved_text.hpp"
@@ -20,25 +20,37 @@ namespace {
 // Entries are found by name, and checked against each other, in time that grows with their square.
 constexpr std::size_t max_entries = 1000;
 
-// Go's {{.Id}}, JSON's {{"a": 1}} and prose in braces are not meant for Perdure.
-void refuse_placeholders(std::string_view text, bool names_are_filled) {
-  constexpr std::size_t longest = 200;
+// Go's {{json .Id}}, JSON's {{"a": 1}} and prose in braces are not meant for Perdure. A name is,
+// with nothing after it, or with the start of a path, a filter or an expression.
+bool is_meant_as_placeholder(std::string_view inside) {
+  constexpr std::string_view operators = ".[|(+*/<>=!?";
+  const std::size_t end = std::min(inside.find_first_of(operators), inside.find(" - "));
+  const std::string_view name = inside.substr(0, end);
+  const bool is_go = name.ends_with(' ') && (inside[end] == '.' || inside[end] == '(');
+  return !is_go && is_variable_name(trim(name));
+}
+
+void refuse_placeholders(std::string_view text, bool paths_are_filled) {
+  constexpr std::size_t window = 1000;
   for (std::size_t at = 0; (at = text.find("{{", at)) != std::string_view::npos; ++at) {
     if (at > 0 && text[at - 1] == '\\') {
       ++at;
       continue;
     }
-    const std::size_t close = text.substr(at, longest).find("}}");
+    const std::size_t close = text.substr(at, window).find("}}");
     const std::string_view inside =
         close == std::string_view::npos ? "" : trim(text.substr(at + 2, close - 2));
-    const std::string_view name = trim(inside.substr(0, inside.find_first_of("[|")));
-    if (!is_variable_name(name) || name.starts_with('.') || (names_are_filled && name == inside)) {
+    if (!is_meant_as_placeholder(inside) ||
+        (paths_are_filled && is_path(inside) && close + 2 <= longest_placeholder)) {
       continue;
     }
     throw bad_input(fmt::format(
         "{} cannot be filled: {}. For literal braces, write \\{{{{", text.substr(at, close + 2),
-        names_are_filled ? "a placeholder is a variable's whole name, with no index or filter"
-                         : "only the role, scopes, and a step's goal and arguments are templates"));
+        paths_are_filled
+            ? fmt::format("a placeholder is a name or a path such as r.lines[0].sku, of at most {} "
+                          "bytes, with no filter or expression",
+                          longest_placeholder)
+            : "only the role, scopes, steps and conditions are templates"));
   }
 }
 
@@ -292,6 +304,12 @@ void Table::expect_few(std::string_view key, std::size_t entries) const {
 }
 
 void check_template(std::string_view text) { refuse_placeholders(text, true); }
+
+void check_templates(const Json& value) {
+  check_template(value.text());
+  std::ranges::for_each(value.items(), check_templates);
+  std::ranges::for_each(value.members(), check_templates, &Json::Member::value);
+}
 
 std::string literal_text(std::string_view text) {
   refuse_placeholders(text, false);

@@ -104,11 +104,13 @@ class Table {
   std::string name_;
 };
 
-// These two throw_if_refused braces that look like a placeholder and would never be filled, with
-// bad input that names no line. The check is made as a file is read, so what a session has stored
-// still opens. This is for a template, which takes {{name}} but no index or filter, as in
-// {{name[0]}}.
+// These three refuse braces that look like a placeholder and would never be filled, with bad input
+// that names no line. The check is made as a file is read, so what a session has stored still
+// opens. A template takes a path, but no filter or expression.
 void check_template(std::string_view text);
+
+// For each string in a value.
+void check_templates(const Json& value);
 
 // For text that is no template, such as a URL. Returns it with each \{{ as {{.
 [[nodiscard]] std::string literal_text(std::string_view text);

@@ -10,7 +10,9 @@
 #include "support/net/http.hpp"
 #include "support/secret_rule.hpp"
 #include "support/text.hpp"
+#include "tools/allow.hpp"
 #include "tools/builtin/builtin.hpp"
+#include "tools/schema/condition.hpp"
 #include "tools/schema/schema.hpp"
 #include "tools/tool_runner.hpp"
 
@@ -107,7 +109,7 @@ void read_tool_options(const Table& table, Tool& tool, Agent& agent) {
   tool.description = table.text("description", tool.description);
   tool.effect = table.choice("effect", {"none", "idempotent", "once"}, tool.effect);
   tool.check = read_command(table, "check", agent);
-  tool.approval = table.flag("approval", tool.approval);
+  read_approval(table, tool);
   tool.timeout = table.seconds("timeout", tool.timeout);
   tool.env = table.texts("env");
   for (const std::string& name : tool.env) {
@@ -125,12 +127,12 @@ void read_builtin(const Table& table, Tool& tool, Agent& agent) {
     keys.insert(keys.end(), {"effect", "check", "key", "approval", "timeout", "env"});
   }
   if (tool.name == "shell") {
-    keys.insert(keys.end(), {"sandbox", "readable"});
+    keys.insert(keys.end(), {"sandbox", "readable", "allow"});
   }
   table.allow(keys);
   tool.sandbox = table.flag("sandbox", false);
   if (tool.sandbox) {
-    tool.approval = false;
+    tool.approval = table.has("allow");
     tool.description += " It has no network, and can write only in the workspace.";
   }
   for (const std::string& path : table.texts("readable")) {
@@ -140,6 +142,13 @@ void read_builtin(const Table& table, Tool& tool, Agent& agent) {
     tool.readable.push_back((fs::path(agent.source).parent_path() / path).lexically_normal());
   }
   read_tool_options(table, tool, agent);
+  tool.allow = table.texts("allow");
+  for (const std::string& pattern : tool.allow) {
+    table.throw_if_refused("allow", check_allow_pattern(pattern));
+  }
+  if (table.has("allow") && !tool.approval) {
+    throw table.error("allow", "with approval = false every command runs, whatever 'allow' lists");
+  }
 }
 
 Tool read_own_tool(const Table& table, const std::string& name, Agent& agent) {
@@ -283,6 +292,28 @@ Command read_command(const Table& table, std::string_view key, Agent& agent) {
     }
     return command_in(fs::path(agent.source).parent_path(), std::move(words), agent);
   });
+}
+
+Condition read_condition(const Table& table, std::string_view key) {
+  const Json& written = table.value(key);
+  return table.at_line(key, [&] {
+    check_templates(written["value"]);
+    return condition_from(written);
+  });
+}
+
+void read_approval(const Table& table, Tool& tool) {
+  const Json& written = table.value("approval");
+  if (written.is_object()) {
+    tool.approval = true;
+    tool.approval_if = read_condition(table, "approval");
+    table.throw_if_refused("approval", check_approval(tool));
+  } else if (written.is_bool()) {
+    tool.approval = written.is_true();
+  } else if (table.has("approval")) {
+    throw table.error("approval",
+                      "'approval' must be true or false, without quotes, or a condition");
+  }
 }
 
 std::vector<Header> read_headers(const Table& table, const std::vector<std::string>& env) {

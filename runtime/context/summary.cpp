@@ -144,8 +144,7 @@ void keep_fading_topics(const Session& session, Summarized& summary) {
 // A summary's guess must never become the argument of a step.
 bool feeds_a_step(const Plan& plan, const std::string& name) {
   return std::ranges::any_of(plan.steps, [&](const Step& step) {
-    return is_open(step) && (step.save_as == name ||
-                             std::ranges::count(argument_placeholders(step.arguments), name) > 0);
+    return is_open(step) && (step.save_as == name || uses_variable(step_placeholders(step), name));
   });
 }
 
@@ -158,7 +157,8 @@ bool writes_summaries(const Agent& agent, const ContextSettings& settings) {
 
 std::string summary_instructions(const Session& session) {
   return expand(session.config.agent.summary_role.text,
-                {{"tokens", std::to_string(context_settings(session).summary_tokens)}});
+                {{"tokens", std::to_string(context_settings(session).summary_tokens)}})
+      .text;
 }
 
 bool add_to_source(SummarySource& source, Message message, std::size_t room) {

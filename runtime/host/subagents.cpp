@@ -61,8 +61,7 @@ Input child_input(const OpenStore& storage, const Session& parent, const Invocat
   }
   const Json task = parse_stored_json(invocation.arguments)["task"];
   input.message = agent.model ? task.text() : "";
-  if (!has_task &&
-      (!agent.model || std::ranges::count(placeholders_of(*input.definition), "task") > 0)) {
+  if (!has_task && (!agent.model || uses_variable(placeholders_of(*input.definition), "task"))) {
     input.variables = {{"task", serialize(task)}};
   }
   if (user != parent.work.user) {

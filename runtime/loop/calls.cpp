@@ -11,6 +11,8 @@
 #include "support/json.hpp"
 #include "support/secrets.hpp"
 #include "support/text.hpp"
+#include "tools/allow.hpp"
+#include "tools/schema/condition.hpp"
 #include "tools/schema/schema.hpp"
 
 namespace perdure {
@@ -69,8 +71,21 @@ Refusal veto(const Session& session, const Call& call) {
   return {};
 }
 
+// By the tool's own rule. A condition that cannot be evaluated counts as met.
+bool needs_approval(const Call& call, const Tool& tool) {
+  if (!tool.allow.empty() &&
+      is_allowed(tool.allow, parse_json(call.arguments).value_or(Json())["command"].text())) {
+    return false;
+  }
+  if (!tool.approval_if) {
+    return tool.approval;
+  }
+  const Evaluation evaluation = evaluate_approval(tool, call.arguments);
+  return evaluation.holds || evaluation.fault;
+}
+
 bool is_gated(const Call& call, const Tool& tool) {
-  return (call.gated || tool.approval) && tool.kind != ToolKind::question;
+  return (call.gated || needs_approval(call, tool)) && tool.kind != ToolKind::question;
 }
 
 // What the call has to wait for, if anything. The ledger's reason says more than the tool's.

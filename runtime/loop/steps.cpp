@@ -16,10 +16,10 @@ namespace {
 
 // The first variable that the step's arguments use and `variables` lacks.
 std::optional<std::string> lacking_variable(const Step& step, const Variables& variables) {
-  for (const std::string& name : argument_placeholders(step.arguments)) {
-    if (const Variable* variable = find_variable(variables, name);
+  for (const std::string& path : step_placeholders(step)) {
+    if (const Variable* variable = variable_of(path, variables);
         variable == nullptr || variable->lifted) {
-      return name;
+      return first_name(path);
     }
   }
   return std::nullopt;
@@ -33,6 +33,11 @@ Refusal check_changes(const Session& session, const Variables& changes) {
       return fmt::format("the variable '{}' was given by the caller, and cannot be changed",
                          change.name);
     }
+    if (const Variable* whole = variable_of(change.name, session.work.variables);
+        whole != nullptr && whole->given && whole->name != change.name) {
+      return fmt::format("'{}' would hide a part of '{}', which was given by the caller",
+                         change.name, whole->name);
+    }
   }
   return check_assignment(session.work.variables, changes);
 }
@@ -40,13 +45,16 @@ Refusal check_changes(const Session& session, const Variables& changes) {
 Decision call_step(const Session& session, const Step& step) {
   const Call call{.id = next_call_id(session), .origin = Origin::step, .step = step.id};
   const Tool* tool = find_tool(session.config.agent, step.tool);
-  Decision decision{{StepCalled{
-      step.id, call.id,
-      tool == nullptr ? "{}" : expand_arguments(step.arguments, *tool, session.work.variables)}}};
+  Expansion arguments = tool == nullptr
+                            ? Expansion{"{}"}
+                            : expand_arguments(step.arguments, *tool, session.work.variables);
+  Decision decision{{StepCalled{step.id, call.id, arguments.text}}};
   if (const auto name = lacking_variable(step, session.work.variables)) {
-    const std::string why =
+    arguments.unfilled =
         fmt::format("the variable '{}' has no value; resume the session with one", *name);
-    decision.events.push_back(finish(session, call, Outcome::not_run, why).front());
+  }
+  if (arguments.unfilled) {
+    decision.events.push_back(finish(session, call, Outcome::not_run, *arguments.unfilled).front());
   }
   return decision;
 }

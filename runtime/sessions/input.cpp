@@ -140,12 +140,13 @@ Variables scope_values_for(const Agent& agent, const Variables& given) {
     }
   }
   for (const std::string& scope : scope_templates(agent.memory)) {
-    for (const std::string& name : placeholders(scope)) {
-      if (find_variable(known, name) == nullptr) {
+    for (const std::string& path : placeholders(scope)) {
+      if (const Variables found = values_at({path}, known);
+          found.empty() || found[0].value == "null") {
         throw bad_input(
             fmt::format("the scope {1} needs a value for '{0}' from you, or one under [variables]",
-                        name, scope),
-            ErrorCode::missing_variable, {{"variable", name}});
+                        path, scope),
+            ErrorCode::missing_variable, {{"variable", first_name(path)}});
       }
     }
     const std::string name = expand_scope(scope, known);
@@ -159,9 +160,9 @@ Variables scope_values_for(const Agent& agent, const Variables& given) {
     static_cast<void>(scope_values_for(subagent.definition.agent, known));
   }
   Variables values;
-  for (const std::string& name : scope_placeholders(agent)) {
-    if (const Variable* variable = find_variable(known, name)) {
-      assign(values, {{name, variable->value}});
+  for (const std::string& path : scope_placeholders(agent)) {
+    if (const Variable* variable = variable_of(path, known)) {
+      assign(values, {{variable->name, variable->value}});
     }
   }
   return values;

@@ -14,6 +14,7 @@
 #include "checkpoints/workspace/manifest.hpp"
 #include "runtime/agent/agent_file.hpp"
 #include "runtime/agent/agent_secrets.hpp"
+#include "runtime/agent/table.hpp"
 #include "runtime/context/packer.hpp"
 #include "runtime/context/prompt.hpp"
 #include "runtime/loop/calls.hpp"
@@ -267,13 +268,17 @@ void record_agent(Journal& journal, Definition definition, const Input& input,
   assign(known, definition.defaults);
   assign(known, input.variables);
   Variables values;
-  for (const std::string& name : placeholders(agent.role.text)) {
-    const Variable* variable = find_variable(known, name);
-    if (variable != nullptr && find_variable(values, name) == nullptr) {
+  for (const std::string& path : placeholders(agent.role.text)) {
+    const Variable* variable = variable_of(path, known);
+    if (variable != nullptr && find_variable(values, variable->name) == nullptr) {
       assign(values, {*variable});
     }
   }
-  std::string role = expand(agent.role.text, values);
+  auto [role, unfilled] = expand(agent.role.text, values);
+  // A role that an earlier release stored may hold braces which that release left as they were.
+  if (!session.config.role.starts_with(role)) {
+    throw_if_refused(unfilled, "in the role, ");
+  }
   for (const std::string& more : {agent.instructions, answer_instructions(agent)}) {
     role += more.empty() || role.empty() ? more : "\n\n" + more;
   }
@@ -287,9 +292,11 @@ void record_agent(Journal& journal, Definition definition, const Input& input,
 Role read_role_file(const std::string& path, const Session& session, const Input& input) {
   Role role{std::filesystem::path(path).filename(),
             saved_text(read_file(path, max_message_bytes), path)};
-  for (const std::string& name : placeholders(role.text)) {
-    if (find_variable(session.work.variables, name) == nullptr &&
-        find_variable(input.variables, name) == nullptr) {
+  check_template(role.text);
+  for (const std::string& used : placeholders(role.text)) {
+    if (variable_of(used, session.work.variables) == nullptr &&
+        variable_of(used, input.variables) == nullptr) {
+      const std::string name = first_name(used);
       throw bad_input(fmt::format("{0}: the variable '{1}' has no value", path, name),
                       ErrorCode::missing_variable, {{"variable", name}});
     }

@@ -19,6 +19,7 @@ struct McpRule {
   Milliseconds timeout = 0;
   Command check;
   std::vector<std::string> key;
+  std::optional<Condition> approval_if;  // It goes with `approval`.
   bool operator==(const McpRule&) const = default;
 };
 

@@ -44,7 +44,7 @@ Refusal check_scope_template(std::string_view text) {
   for (const std::string& name : placeholders(text)) {
     assign(marks, {{name, R"("\u0000")"}});
   }
-  const std::string marked = expand(text, marks) + ':';
+  const std::string marked = expand(text, marks).text + ':';
   for (std::size_t at = 0; (at = marked.find('\0', at)) != std::string::npos; ++at) {
     if (at == 0 || marked[at - 1] != ':' || marked[at + 1] != ':') {
       return fmt::format(
@@ -57,11 +57,11 @@ Refusal check_scope_template(std::string_view text) {
 }
 
 std::string expand_scope(std::string_view text, const Variables& values) {
-  Variables safe;
-  for (const Variable& variable : values) {
-    safe.push_back({variable.name, serialize(escaped(as_text(parse_stored_json(variable.value))))});
+  Variables safe = values_at(placeholders(text), values);
+  for (Variable& variable : safe) {
+    variable.value = serialize(escaped(as_text(parse_stored_json(variable.value))));
   }
-  return expand(text, safe);
+  return expand(text, safe).text;
 }
 
 std::vector<std::string> scope_templates(const MemorySettings& memory) {

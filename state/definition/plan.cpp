@@ -118,7 +118,7 @@ std::vector<std::string> open_step_ids(const Plan& plan) {
 }
 
 std::string goal_text(const Step& step, const Variables& variables) {
-  return step.from_file ? expand(step.goal, variables) : step.goal;
+  return step.from_file ? expand(step.goal, variables).text : step.goal;
 }
 
 std::vector<const Step*> ready_steps(const Plan& plan) {

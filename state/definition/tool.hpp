@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "state/definition/condition.hpp"
 #include "support/header.hpp"
 #include "support/time.hpp"
 
@@ -59,6 +60,10 @@ struct Tool {
   bool from_caller = false;    // And not from the agent file.
   bool checks_itself = false;  // For a function: its program has a check for it.
   bool reviewed = false;       // For a function: its program says which calls need approval.
+  // These two narrow `approval`: to the calls whose arguments meet the condition, and for shell to
+  // the commands that match no pattern.
+  std::optional<Condition> approval_if;
+  std::vector<std::string> allow;
   bool operator==(const Tool&) const = default;
 };
 

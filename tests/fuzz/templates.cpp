@@ -38,16 +38,16 @@ std::string filled(std::string_view text, const Variables& variables,
 }
 
 void check_text(const std::string& text, const Variables& variables) {
-  PERDURE_CHECK(expand(text, {}) == replace_all(text, "\\{{", "{{"));
-  PERDURE_CHECK(expand(replace_all(text, "{{", "\\{{"), variables) == text);
+  PERDURE_CHECK(expand(text, {}).text == replace_all(text, "\\{{", "{{"));
+  PERDURE_CHECK(expand(replace_all(text, "{{", "\\{{"), variables).text == text);
 
-  const std::string with_marks = expand(text, marked(variables));
+  const std::string with_marks = expand(text, marked(variables)).text;
   const auto is_set = [&](const std::string& name) {
     return find_variable(variables, name) != nullptr;
   };
   PERDURE_CHECK(std::ranges::count(with_marks, mark) ==
                 2 * std::ranges::count_if(placeholders(text), is_set));
-  PERDURE_CHECK(expand(text, variables) ==
+  PERDURE_CHECK(expand(text, variables).text ==
                 filled(with_marks, variables, [](std::string_view v) { return std::string(v); }));
 }
 
@@ -56,7 +56,7 @@ void check_shell(const std::string& text, const Variables& variables) {
   const auto command = [&](const Variables& values) {
     const Tool shell{.name = "shell", .parameters = "{}", .kind = ToolKind::workspace};
     const std::string arguments = serialize(Json::Object{{"command", text}});
-    return parse_stored_json(expand_arguments(arguments, shell, values))["command"].text();
+    return parse_stored_json(expand_arguments(arguments, shell, values).text)["command"].text();
   };
   std::string assignments;
   int count = 0;
@@ -111,14 +111,21 @@ void fuzz(std::string_view input) {
 
   std::string text(trim(input.substr(first.size())));
   std::erase(text, mark);
-  check_text(text, variables);
-  check_shell(text, variables);
+  // Marks stand for whole variables, and cannot show where a part of one goes.
+  const auto leads_inside = [&](const std::string& path) {
+    const Variable* variable = variable_of(path, variables);
+    return variable != nullptr && variable->name != path;
+  };
+  if (std::ranges::none_of(placeholders(to_utf8(text)), leads_inside)) {
+    check_text(text, variables);
+    check_shell(text, variables);
+  }
   check_as_scope(text, variables);
 
   const Tool tool{.parameters = serialize(setting["parameters"])};
   const Json& arguments = setting["arguments"];
   check_shape(arguments,
-              parse_stored_json(expand_arguments(serialize(arguments), tool, variables)));
+              parse_stored_json(expand_arguments(serialize(arguments), tool, variables).text));
 }
 
 }  // namespace perdure

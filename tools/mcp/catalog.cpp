@@ -151,7 +151,10 @@ Effect effect_of(const McpServer& server, const Json& annotations) {
 }
 
 void apply(const McpRule& rule, Tool& tool) {
-  tool.approval = rule.approval.value_or(tool.approval);
+  if (rule.approval) {
+    tool.approval = *rule.approval;
+    tool.approval_if = rule.approval_if;
+  }
   if (!rule.description.empty()) {
     tool.description = rule.description;
   }

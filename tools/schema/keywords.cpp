@@ -41,22 +41,6 @@ std::tuple<std::int64_t, std::string> magnitude(const Decimal& number) {
   return {std::ssize(number.digits) + number.exponent, number.digits};
 }
 
-std::string_view type_of(const Json& value) {
-  if (value.is_number()) {
-    return is_integer(value) ? "integer" : "number";
-  }
-  if (value.is_string()) {
-    return "string";
-  }
-  if (value.is_array()) {
-    return "array";
-  }
-  if (value.is_object()) {
-    return "object";
-  }
-  return value.is_bool() ? "boolean" : "null";
-}
-
 // The values of the `format` keyword that are enforced.
 
 bool matches(std::string_view pattern, std::string_view text) {
@@ -140,6 +124,22 @@ std::strong_ordering compare_numbers(const Json& left, const Json& right) {
 }
 
 bool is_integer(const Json& value) { return value.is_number() && decimal(value).exponent >= 0; }
+
+std::string_view type_of(const Json& value) {
+  if (value.is_number()) {
+    return is_integer(value) ? "integer" : "number";
+  }
+  if (value.is_string()) {
+    return "string";
+  }
+  if (value.is_array()) {
+    return "array";
+  }
+  if (value.is_object()) {
+    return "object";
+  }
+  return value.is_bool() ? "boolean" : "null";
+}
 
 bool is_divisor(const Json& value) {
   constexpr std::size_t most_digits = 18;  // Ten times a remainder then fits in 64 bits.

@@ -18,6 +18,9 @@ namespace perdure {
 
 [[nodiscard]] bool is_integer(const Json& value);
 
+// By the names of the `type` keyword.
+[[nodiscard]] std::string_view type_of(const Json& value);
+
 // Above zero, and with no more than 18 significant digits.
 [[nodiscard]] bool is_divisor(const Json& value);
 

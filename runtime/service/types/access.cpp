@@ -160,10 +160,11 @@ void check_variables(const Requester& who, const Variables& variables) {
     add_choosing_variables(definition.agent, choosing);
     for (const Variable& variable : variables) {
       const std::string& name = variable.name;
-      if (std::ranges::count(choosing, name) > 0) {
+      if (uses_variable(choosing, name)) {
         throw forbidden(fmt::format("give '{}', which chooses whose notes are used", name));
       }
-      if (!is_user(variable) && std::ranges::count(definition.steps, name, &Step::save_as) > 0) {
+      const auto saves_it = [&](const Step& step) { return starts_at(name, step.save_as); };
+      if (!is_user(variable) && std::ranges::any_of(definition.steps, saves_it)) {
         throw forbidden(fmt::format("give '{}', which is the result of a step", name));
       }
     }
@@ -180,12 +181,12 @@ void check_changes(const Requester& who, const Session& session, const Settings&
     throw forbidden("give a session another agent");
   }
   for (const Step& step : session.work.plan.steps) {
-    for (const std::string& name : argument_placeholders(step.arguments)) {
-      const Variable* known = find_variable(session.work.variables, name);
-      const Variable* given = find_variable(settings.variables, name);
-      if (name != "user" && known != nullptr && !known->lifted && given != nullptr &&
-          given->value != known->value) {
-        throw forbidden(fmt::format("change '{}', which the step '{}' uses", name, step.id));
+    for (const std::string& path : step_placeholders(step)) {
+      const Variable* known = variable_of(path, session.work.variables);
+      const Variable* given = variable_of(path, settings.variables);
+      if (known != nullptr && !known->lifted && given != nullptr && given->name != "user" &&
+          (given->name != known->name || given->value != known->value)) {
+        throw forbidden(fmt::format("change '{}', which the step '{}' uses", known->name, step.id));
       }
     }
   }

@@ -64,7 +64,7 @@ void add_model(AgentReview& review, const ModelSettings& model) {
 void add_tool(AgentReview& review, const std::string& owner, const Tool& tool) {
   review.tools.push_back({owner + tool.name, unless_empty(command_line(tool.command)),
                           unless_empty(tool.url), unless_empty(command_line(tool.check)),
-                          tool.approval, tool.env});
+                          tool.approval && !tool.approval_if && tool.allow.empty(), tool.env});
 }
 
 void add_memory(AgentReview& review, const MemorySettings& memory, const Variables& given) {

@@ -12,6 +12,19 @@ def step(name):
     return f'[[steps]]\nid = "{name}"\ntool = "pay"\n'
 
 
+KNOWN = "[variables]\nr = { all = [7] }\n"
+GATE = MODEL + TOOL + INVOICE + "approval = "
+SHELL = 'builtin = ["shell"]\n' + MODEL + "[tools.shell]\n"
+FIRST = step("a") + 'arguments = { invoice = 1 }\nsave_as = "r"\n'
+SAVED = TOOL + INVOICE + FIRST
+STRICT = (
+    TOOL
+    + 'parameters = { properties = { invoice = {}, memo = {} }, required = ["invoice"], '
+    + "additionalProperties = false }\n"
+    + FIRST
+)
+LATER = step("b") + 'needs = ["a"]\n'
+
 # Each file has its mistake on the line that ends with #!.
 MISTAKES = [
     ('nmae = "payer" #!\n' + MODEL, "did you mean 'name'"),
@@ -42,9 +55,29 @@ MISTAKES = [
     (TOOL + step("fetch") + step("b") + 'needs = ["fecth"] #!', "did you mean 'fetch'"),
     (TOOL + step("a") + 'needs = ["b"] #!\n' + step("b") + 'needs = ["a"]', "a -> b -> a"),
     (TOOL + step("a") + 'arguments = { n = "{{count}}" } #!', "'count' has no value"),
-    (TOOL + step("a") + 'arguments = { n = ["{{r.all[0]}}"] } #!', "{{r.all[0]}} cannot be filled"),
+    (TOOL + step("a") + 'arguments = { n = ["{{r.all[0]}}"] } #!', "'r' has no value"),
+    (TOOL + step("a") + 'arguments = { n = "{{r.all[-1]}}" } #!', "{{r.all[-1]}} cannot be filled"),
+    (TOOL + step("a") + 'arguments = { n = "{{r.unit price}}" } #!', "price}} cannot be filled"),
+    (TOOL + step("a") + 'arguments = { n = "{{n * 2}}" } #!', "{{n * 2}} cannot be filled"),
+    (KNOWN + TOOL + step("a") + 'arguments = { n = "{{r.al}}" } #!', "did you mean 'all'"),
+    (SAVED + step("b") + 'arguments = { invoice = "{{r.id}}" } #!', "make one need the other"),
+    (SAVED + LATER + 'arguments = { invoice = "x", memo = "{{r.id}}" } #!', "type integer"),
+    (STRICT + LATER + 'arguments = { memo = "{{r.id}}" } #!', "invoice is required"),
+    (STRICT + LATER + 'arguments = { invioce = "{{r.id}}" } #!', "not a known property"),
+    (GATE + '{ value = "{{invoice}}", maximun = 1 } #!', "did you mean 'maximum'"),
+    (GATE + '{ value = "{{invoice}}", not = { cnost = 1 } } #!', "did you mean 'const'"),
+    (GATE + '{ value = "{{invoice}}", maximum = "1" } #!', "maximum must be a number"),
+    (GATE + '{ value = "{{invoice}}", maximum = 1, pattern = "a" } #!', "different types"),
+    (GATE + '{ value = "{{invoice}}", format = "iban" } #!', "cannot test the format"),
+    (GATE + '{ value = "{{invoice}}" } #!', "needs a keyword"),
+    (GATE + '{ value = "invoice", maximum = 1 } #!', "with a placeholder"),
+    (GATE + '{ value = "{{invioce}}", maximum = 1 } #!', "has no parameter 'invioce'"),
+    (GATE + '"yes" #!', "or a condition"),
+    (SHELL + 'allow = ["git status; ls"] #!', "could never match"),
+    (SHELL + 'allow = ["*"] #!', "without a wildcard"),
+    (SHELL + 'approval = false\nallow = ["ls"] #!', "every command runs"),
     (TOOL + step("a") + 'goal = "{{ r | upper }}" #!', "{{ r | upper }} cannot be filled"),
-    (MODEL + '[role]\ntemplate = "For {{all[0]}}." #!', "{{all[0]}} cannot be filled"),
+    (KNOWN + MODEL + '[role]\ntemplate = "For {{r.all[1]}}." #!', "r.all has 1 item"),
     (MODEL + '[tools.pay]\ncommand = ["echo", "{{sum}}"] #!', "{{sum}} cannot be filled"),
     (MODEL + '[tools.pay]\nurl = "http://bank.test/{{id}}" #!', "{{id}} cannot be filled"),
     (MODEL + URL_TOOL + 'headers = { X-Team = "{{team}}" } #!', "{{team}} cannot be filled"),

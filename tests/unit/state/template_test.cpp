@@ -11,7 +11,8 @@ using Names = std::vector<std::string>;
 std::string shell_command(const std::string& written, const std::string& value) {
   const Tool shell{.name = "shell", .parameters = "{}", .kind = ToolKind::workspace};
   const std::string arguments = expand_arguments(serialize(Json::Object{{"command", written}}),
-                                                 shell, {{.name = "v", .value = serialize(value)}});
+                                                 shell, {{.name = "v", .value = serialize(value)}})
+                                    .text;
   return parse_stored_json(arguments)["command"].text();
 }
 
@@ -19,9 +20,26 @@ std::string shell_command(const std::string& written, const std::string& value) 
 
 TEST_CASE("a template takes each value once, and leaves other braces alone") {
   const Variables variables = {{.name = "a", .value = R"("{{b}}")"}, {.name = "b", .value = "[1]"}};
-  CHECK(expand("{{a}} {{ b }} {{{b}}}", variables) == "{{b}} [1] {[1]}");
-  CHECK(expand(R"(\{{a}} {{"x": 1}} {{c}} {{)", variables) == R"({{a}} {{"x": 1}} {{c}} {{)");
+  CHECK(expand("{{a}} {{ b }} {{{b}}}", variables).text == "{{b}} [1] {[1]}");
+  CHECK(expand(R"(\{{a}} {{"x": 1}} {{c}} {{)", variables).text == R"({{a}} {{"x": 1}} {{c}} {{)");
   CHECK(placeholders(R"({{a}} \{{b}} {{ 名前 }} {{two words}})") == Names{"a", "名前"});
+}
+
+TEST_CASE("a path leads into a value, from the longest name that starts it") {
+  const Variables variables = {{"r", R"({"lines": [{"sku": "A"}], "a b": 1.10, "x": {"y": 1}})"},
+                               {"r.x", R"({"y": 2})"},
+                               {"text", R"("{\"id\": 7}")"}};
+  CHECK(expand(R"({{r.lines[0].sku}} {{r["a b"]}} {{r.x.y}} {{text.id}})", variables).text ==
+        "A 1.10 2 7");
+  CHECK(expand("{{r.x.y}}", variables, {{"r", R"({"x": {"y": 3}})"}}).text == "3");
+  CHECK(expand_json(R"(["{{r.lines}}"])", variables).text == R"([[{"sku":"A"}]])");
+
+  const auto why = [&](const char* text) { return expand(text, variables).unfilled.value_or(""); };
+  CHECK(why("{{r.lines[1]}}") == "{{r.lines[1]}} cannot be filled: r.lines has 1 item");
+  CHECK(why("{{r.line}}").ends_with("r has no 'line'; did you mean 'lines'?"));
+  CHECK(why("{{r.lines.sku}}").ends_with("takes an index such as [0]"));
+  CHECK(why("{{r.lines[0].sku.x}}").ends_with(R"(is "A", which has no parts)"));
+  CHECK(why("{{rr.lines}}").ends_with("the variable 'rr' has no value"));
 }
 
 TEST_CASE("an argument that is one placeholder takes the schema's type, and keeps its digits") {
@@ -30,7 +48,8 @@ TEST_CASE("an argument that is one placeholder takes the schema's type, and keep
   const Variables variables = {variable_from_output("big", "18446744073709551617\n"),
                                variable_from_output("list", "[1.10]")};
   CHECK(expand_arguments(R"({"n": "{{big}}", "s": "{{list}}", "x": ["{{list}}", "#{{big}}"]})",
-                         tool, variables) ==
+                         tool, variables)
+            .text ==
         R"({"n":18446744073709551617,"s":"[1.10]","x":[[1.10],"#18446744073709551617"]})");
 }
 
