@@ -13,6 +13,7 @@ import note_recall
 import outage
 import peers
 import recordings
+import sleeping
 import small_window
 import waiting
 import workers
@@ -31,6 +32,7 @@ BENCHMARKS = {
         many_notes,
         note_recall,
         waiting,
+        sleeping,
         outage,
         workers,
         inspector,

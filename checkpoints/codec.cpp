@@ -159,8 +159,10 @@ void upgrade(Event& event, const Json& json) {
 }  // namespace
 
 Summary summary_of(const Session& session) {
-  return {session.config.agent.name, session.conversation.task, status_of(session), session.turn,
-          session.updated};
+  return {session.config.agent.name, session.conversation.task,
+          status_of(session),        session.turn,
+          session.updated,           wake_time(session).value_or(0),
+          awaited_events(session)};
 }
 
 Json encode(const Event& event) {

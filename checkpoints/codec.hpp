@@ -4,6 +4,8 @@
 // name, an event has a "type", and a string that is not UTF-8 is {"hex": ...}. No key is ever
 // chosen by a user or a model. Decoding what does not fit throws a `damaged` Error.
 
+#include <vector>
+
 #include "state/session.hpp"
 #include "support/json.hpp"
 
@@ -16,6 +18,8 @@ struct Summary {
   Status status = Status::running;
   int turn = 0;
   Milliseconds updated = 0;
+  Milliseconds wake_at = 0;
+  std::vector<std::string> awaits;
   bool operator==(const Summary&) const = default;
 };
 

@@ -20,8 +20,8 @@ BOOST_DESCRIBE_ENUM(Effect, none, idempotent, once)
 BOOST_DESCRIBE_ENUM(FileKind, file, executable, link, directory)
 BOOST_DESCRIBE_ENUM(Finish, complete, cut_off, refused, unclear)
 BOOST_DESCRIBE_ENUM(Hold, approval, untrusted, copied, in_doubt, repeat, same_key, other_branch,
-                    unverified, namesake, login, answer, subagent, subagent_at_limit,
-                    subagent_failed)
+                    unverified, namesake, login, answer, time, event, subagent, subagent_asleep,
+                    subagent_at_limit, subagent_failed)
 BOOST_DESCRIBE_ENUM(Limit, none, turns, repeats, tokens, cost, time, subagent)
 BOOST_DESCRIBE_ENUM(MessageKind, instruction, data, chatter)
 BOOST_DESCRIBE_ENUM(Notice, none, pin_added, call_edited)
@@ -35,11 +35,12 @@ BOOST_DESCRIBE_ENUM(Setter, unrecorded, caller, run)
 BOOST_DESCRIBE_ENUM(Speaker, user, runtime)
 BOOST_DESCRIBE_ENUM(Status, running, interrupted, waiting, done, failed, cancelled, moved, sleeping)
 BOOST_DESCRIBE_ENUM(StopCause, none, not_started, approval, answer, subagent, in_doubt, steps_stuck,
-                    steps_open, limit, refused, bad_answer, cut_off, empty_replies, program, outage)
+                    steps_open, limit, refused, bad_answer, cut_off, empty_replies, program, outage,
+                    time, event)
 BOOST_DESCRIBE_ENUM(Summarizer, model, extract)
 BOOST_DESCRIBE_ENUM(ToolKind, command, http, workspace, runtime, mcp, agent, question, function)
 BOOST_DESCRIBE_ENUM(Trust, full, unreviewed, local_agent)
-BOOST_DESCRIBE_ENUM(Veto, none, cut_off, refused, denied, cancelled)
+BOOST_DESCRIBE_ENUM(Veto, none, cut_off, refused, denied, cancelled, expired, overdue)
 BOOST_DESCRIBE_ENUM(WorkspaceKind, common, apart, chosen, made)
 
 BOOST_DESCRIBE_STRUCT(Account, (),
@@ -57,7 +58,7 @@ BOOST_DESCRIBE_STRUCT(Ancestor, (), (nonce, calls))
 BOOST_DESCRIBE_STRUCT(Announcement, (), (pin, ref))
 BOOST_DESCRIBE_STRUCT(AnswerRule, (), (schema, repairs))
 BOOST_DESCRIBE_STRUCT(Answered, (), (call, text, key, decided_by))
-BOOST_DESCRIBE_STRUCT(ApprovalAsked, (), (call, hold, precedents, gated, detail))
+BOOST_DESCRIBE_STRUCT(ApprovalAsked, (), (call, hold, precedents, gated, detail, limit))
 BOOST_DESCRIBE_STRUCT(Approved, (), (call, seen, arguments, key, decided_by))
 BOOST_DESCRIBE_STRUCT(Began, (), (nonce, task_hash, key, family))
 BOOST_DESCRIBE_STRUCT(Billed, (), (usage))
@@ -66,12 +67,12 @@ BOOST_DESCRIBE_STRUCT(Call, (),
                       (id, tool, arguments, origin, step, state, hold, veto, detail, gated, copied,
                        is_unasked, approved_at, precedents, review, checks, effect, started_at,
                        timeout, losses, lost_output, elicitations, may_have_happened,
-                       settled_result, finished_at))
+                       settled_result, finished_at, delay, due_at, deadline_at, events, is_woken))
 BOOST_DESCRIBE_STRUCT(CallCleared, (), (call, may_have_happened))
 BOOST_DESCRIBE_STRUCT(CallFinished, (),
                       (call, outcome, output, shown, step, images, usage, earlier))
 BOOST_DESCRIBE_STRUCT(CallLost, (), (call, output))
-BOOST_DESCRIBE_STRUCT(CallPaused, (), (call, failed, reason, at_limit))
+BOOST_DESCRIBE_STRUCT(CallPaused, (), (call, failed, reason, at_limit, waits))
 BOOST_DESCRIBE_STRUCT(CallStarted, (), (call))
 BOOST_DESCRIBE_STRUCT(CallWithdrawn, (), (call))
 BOOST_DESCRIBE_STRUCT(Calls, (),
@@ -80,6 +81,7 @@ BOOST_DESCRIBE_STRUCT(Calls, (),
 BOOST_DESCRIBE_STRUCT(Cancelled, (), (key, decided_by))
 BOOST_DESCRIBE_STRUCT(CheckBegan, (), (call))
 BOOST_DESCRIBE_STRUCT(CheckEnded, (), (call, earlier, verdict, output))
+BOOST_DESCRIBE_STRUCT(ClockSetBack, (), ())
 BOOST_DESCRIBE_STRUCT(Command, (), (words, script))
 BOOST_DESCRIBE_STRUCT(Condition, (), (value, schema))
 BOOST_DESCRIBE_STRUCT(CompletedEffect, (), (call, summary, outcome, ref, reply))
@@ -101,7 +103,7 @@ BOOST_DESCRIBE_STRUCT(Conversation, (),
 BOOST_DESCRIBE_STRUCT(Counted, (), (part, weight))
 BOOST_DESCRIBE_STRUCT(Counters, (),
                       (turns, repeats, reminders, unusable_replies, calls, this_turn, last_turn,
-                       answers, outages, tokens, cost, time))
+                       answers, outages, tokens, cost, time, waits))
 BOOST_DESCRIBE_STRUCT(Definition, (), (agent, workspace, defaults, steps))
 BOOST_DESCRIBE_STRUCT(DailyUsage, (), (nonce, since, first, last, agent_name, user, usage))
 BOOST_DESCRIBE_STRUCT(Denied, (), (call, reason, key, decided_by))
@@ -132,13 +134,15 @@ BOOST_DESCRIBE_STRUCT(Image, (), (media_type, base64))
 BOOST_DESCRIBE_STRUCT(Imported, (), (nonce, copy))
 BOOST_DESCRIBE_STRUCT(Insert, (), (at, source, notes, lasting, retrieved))
 BOOST_DESCRIBE_STRUCT(InvestigationBegan, (), (call))
+BOOST_DESCRIBE_STRUCT(KeptSignal, (), (name, value, sent_at, call, taker, taken_at))
 BOOST_DESCRIBE_STRUCT(KeyCommand, (), (words, directory, script))
 BOOST_DESCRIBE_STRUCT(LeftOut, (), (path, reason))
 BOOST_DESCRIBE_STRUCT(Lifecycle, (), (run_state, moved, wake_at, outage_since, request_keys))
-BOOST_DESCRIBE_STRUCT(Limits, (), (turns, repeats, output, tokens, cost, time, outage))
+BOOST_DESCRIBE_STRUCT(Limits, (), (turns, repeats, output, tokens, cost, time, outage, wait, waits))
 BOOST_DESCRIBE_STRUCT(ListedModel, (), (name, window, max_output, prices))
 BOOST_DESCRIBE_STRUCT(McpRule, (),
-                      (tool, description, effect, approval, timeout, check, key, approval_if))
+                      (tool, description, effect, approval, timeout, check, key, approval_if,
+                       approval_deadline))
 BOOST_DESCRIBE_STRUCT(McpServer, (),
                       (name, command, cwd, url, env, headers, secrets, source, only, except,
                        trust_annotations, defaults, rules, switched_on, switched_off,
@@ -186,32 +190,38 @@ BOOST_DESCRIBE_STRUCT(Role, (), (version, text))
 BOOST_DESCRIBE_STRUCT(ServerInstructions, (), (server, text))
 BOOST_DESCRIBE_STRUCT(Session, (),
                       (seq, turn, updated, snapshot_point, lifecycle, provenance, config, work,
-                       conversation, calls, context, usage))
+                       conversation, calls, signals, context, usage))
 BOOST_DESCRIBE_STRUCT(Settled, (), (call, happened, result, key, decided_by))
 BOOST_DESCRIBE_STRUCT(Settlement, (), (subject, verdict))
 BOOST_DESCRIBE_STRUCT(ShownNote, (), (scope, id, source, score, sum))
+BOOST_DESCRIBE_STRUCT(SignalTaken, (), (call, name, taker))
+BOOST_DESCRIBE_STRUCT(Signalled, (), (name, value, id, sent_at))
+BOOST_DESCRIBE_STRUCT(Signals, (), (kept))
 BOOST_DESCRIBE_STRUCT(Span, (), (first, last))
 BOOST_DESCRIBE_STRUCT(Spending, (), (total, counters, daily))
 BOOST_DESCRIBE_STRUCT(StandIn, (), (at, text))
 BOOST_DESCRIBE_STRUCT(Step, (),
                       (id, goal, needs, tool, arguments, save_as, from_file, done_at, result,
-                       failure, planned_at, failed_call))
-BOOST_DESCRIBE_STRUCT(StepCalled, (), (step, call, arguments))
+                       failure, planned_at, failed_call, deadline))
+BOOST_DESCRIBE_STRUCT(StepCalled, (), (step, call, arguments, delay, deadline))
 BOOST_DESCRIBE_STRUCT(StepCompleted, (), (id, result))
 BOOST_DESCRIBE_STRUCT(StepsPlanned, (), (steps, dropped, last))
 BOOST_DESCRIBE_STRUCT(Stopped, (), (status, cause, reason, limit, decided, sleep))
 BOOST_DESCRIBE_STRUCT(Subagent, (), (tool, share, definition))
+BOOST_DESCRIBE_STRUCT(SubagentWaits, (), (is_asleep, wake_at, events))
 BOOST_DESCRIBE_STRUCT(Summarized, (), (span, failure, topics, recent, version, usage, last_turn))
-BOOST_DESCRIBE_STRUCT(Summary, (), (agent, task, status, turn, updated))
+BOOST_DESCRIBE_STRUCT(Summary, (), (agent, task, status, turn, updated, wake_at, awaits))
 BOOST_DESCRIBE_STRUCT(SummaryBegan, (), (span, reason, last_turn))
 BOOST_DESCRIBE_STRUCT(Synopsis, (), (covers, gaps, turn, topics, recent, last_turn))
+BOOST_DESCRIBE_STRUCT(TimeUp, (), (call, deadline))
 BOOST_DESCRIBE_STRUCT(TokenAccounting, (),
                       (calibration, role, notes, fresh, probed, server_window, stated_window,
                        ceiling, overflows, largest_accepted, suspect))
 BOOST_DESCRIBE_STRUCT(Tool, (),
                       (name, description, parameters, kind, command, url, headers, effect, check,
                        key, approval, timeout, env, server, remote_name, output_schema, sandbox,
-                       readable, from_caller, checks_itself, reviewed, approval_if, allow))
+                       readable, from_caller, checks_itself, reviewed, approval_if, allow,
+                       approval_deadline))
 BOOST_DESCRIBE_STRUCT(ToolsListed, (), (server, changed, tools, instructions))
 BOOST_DESCRIBE_STRUCT(Topic, (), (name, facts, ended))
 BOOST_DESCRIBE_STRUCT(Trusted, (), (calls))
@@ -227,6 +237,7 @@ BOOST_DESCRIBE_STRUCT(Window, (),
                        gather_due, without_images, without_reasoning, without_answer_schema))
 BOOST_DESCRIBE_STRUCT(WindowLearned, (), (tokens))
 BOOST_DESCRIBE_STRUCT(Withheld, (), (what, span, reason))
+BOOST_DESCRIBE_STRUCT(Woken, (), (call))
 BOOST_DESCRIBE_STRUCT(Work, (),
                       (plan, variables, pins, files, prunable, worked_ahead, program, turns_due,
                        user))

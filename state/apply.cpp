@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <functional>
 #include <utility>
 
 #include <fmt/core.h>
@@ -11,8 +12,6 @@
 
 namespace perdure {
 namespace {
-
-constexpr Milliseconds last_time = 253'402'300'799'999;  // The end of the year 9999.
 
 Refusal validate_entry(const Session& s, const Entry& entry) {
   if (entry.seq != s.seq + 1) {
@@ -219,40 +218,47 @@ void pass_over_idle_time(Session& s) {
   }
 }
 
-void on(Session& s, const Resumed&) {
+// Servers may have been restarted, with another window or other tools.
+void go_on(Session& s) {
   forget_guesses(s);
   pass_over_idle_time(s);
+  s.context.accounting.probed = false;
+  s.config.listed.clear();
+  s.lifecycle.run_state = {};
+}
+
+void on(Session&, const ClockSetBack&) {}
+
+void on(Session& s, const Woken& e) {
+  if (!e.call.empty()) {
+    wake_subagent(s, e.call);
+  } else if (s.lifecycle.run_state.status != Status::running) {
+    go_on(s);
+  }
+}
+
+void on(Session& s, const Resumed&) {
   interrupt(s);
   unpause(s);
-  if (s.lifecycle.run_state.status == Status::failed ||
-      s.lifecycle.run_state.status == Status::waiting) {
+  const Stopped stop = s.lifecycle.run_state;
+  go_on(s);
+  if (stop.status == Status::failed || stop.status == Status::waiting) {
     s.usage.counters.unusable_replies = s.usage.counters.reminders = s.usage.counters.outages =
         s.context.accounting.overflows = 0;
-    s.usage.counters.answers =
-        s.lifecycle.run_state.status == Status::failed ? 0 : s.usage.counters.answers;
+    s.usage.counters.answers = stop.status == Status::failed ? 0 : s.usage.counters.answers;
     s.conversation.phase =
         s.conversation.phase == Phase::refused ? Phase::empty : s.conversation.phase;
   }
-  renew(s.usage.counters, s.lifecycle.run_state.limit);
-  // Nobody has asked for another try when a sleep ends.
-  if (s.lifecycle.run_state.status != Status::sleeping) {
-    for (Step& step : s.work.plan.steps) {
-      step.failed_call.clear();
-      step.failure.clear();
-    }
+  renew(s.usage.counters, stop.limit);
+  for (Step& step : s.work.plan.steps) {
+    step.failed_call.clear();
+    step.failure.clear();
   }
-  // Servers may have been restarted, with another window or other tools.
-  s.context.accounting.probed = false;
-  s.config.listed.clear();
   s.work.turns_due = 0;
-  s.lifecycle.run_state = {};
 }
 
 void on(Session& s, const Imported& e) {
   interrupt(s);
-  if (s.lifecycle.run_state.status == Status::sleeping) {
-    s.lifecycle.run_state = {Status::interrupted};  // No timer runs for it until it is reviewed.
-  }
   s.provenance.trust = Trust::unreviewed;
   s.lifecycle.moved = s.config.placed_here = false;
   s.provenance.imported_at = s.seq;
@@ -280,16 +286,19 @@ void on(Session& s, const Reclaimed& e) {
 void on(Session& s, const Forked& e) {
   // Only a workflow has open calls between turns. They stay the parent's, so its steps make new
   // ones. An open call may be from before a move, and so have an earlier nonce.
+  // A sleep or a wait for an event does nothing, so the fork keeps it, with its timer.
+  const auto is_kept = [&](const Call& call) { return is_wait(s, call); };
   renew_nonce(s.provenance, e.nonce, s.usage.counters.calls);
   for (Ancestor& ancestor : s.provenance.lineage) {
     const auto is_inherited = [&](const Call& call) {
-      return is_own_call({.lineage = {ancestor}}, call.id);
+      return !is_kept(call) && is_own_call({.lineage = {ancestor}}, call.id);
     };
     while (ancestor.calls > 0 && std::ranges::any_of(s.calls.open, is_inherited)) {
       --ancestor.calls;
     }
   }
-  s.calls.open.clear();
+  std::erase_if(s.calls.open, std::not_fn(is_kept));
+  free_taken_signals(s);
   s.provenance.parent = e.parent;
   s.usage.daily = {};
   s.context.memory.after = s.seq;
@@ -325,11 +334,8 @@ void on(Session& s, const Trusted& e) {
 void on(Session& s, const Stopped& e) {
   interrupt(s);
   s.lifecycle.run_state = e;
-  if (e.status == Status::sleeping) {
-    s.lifecycle.wake_at =
-        std::min(s.updated + std::clamp<Milliseconds>(e.sleep, 0, last_time), last_time);
-  }
   if (e.cause == StopCause::outage) {
+    s.lifecycle.wake_at = moment_after(s, e.sleep);
     note_outage(s);
     s.usage.counters.outages = 0;  // Each of its models gets another try.
   } else if (e.status != Status::interrupted) {
@@ -580,6 +586,7 @@ void apply(Session& session, const Entry& entry) {
   session.seq = entry.seq;
   session.usage.counters.time =
       std::min(session.usage.counters.time + time_at_work(session, entry), last_time);
+  follow_clock(session, entry.time);
   session.updated = entry.time;
   std::visit(
       [&](const auto& event) {

@@ -17,9 +17,15 @@ Call& call_named(Session& s, const std::string& id) {
   return *std::ranges::find(s.calls.open, id, &Call::id);
 }
 
+void end_wait(Call& call, CallState next) {
+  call.state = next;
+  call.delay = call.due_at = 0;
+  call.events.clear();
+}
+
 void release(Call& call, Veto veto) {
   if (call.state == CallState::waiting) {
-    call.state = CallState::proposed;
+    end_wait(call, CallState::proposed);
   }
   call.veto = veto;
   call.detail.clear();
@@ -118,12 +124,19 @@ void settle_doubt(Session& s, const Settled& e) {
 
 void unpause(Session& s) {
   for (Call& call : s.calls.open) {
+    call.is_woken = false;
     if (awaits_subagent(call)) {
-      call.state = CallState::interrupted;
+      end_wait(call, CallState::interrupted);
     } else if (awaits_login(call)) {
       release(call, Veto::none);
     }
   }
+}
+
+void wake_subagent(Session& s, const std::string& call) {
+  Call& paused = call_named(s, call);
+  end_wait(paused, CallState::interrupted);
+  paused.is_woken = true;
 }
 
 void forget_answers(Call& call) {
@@ -150,11 +163,22 @@ void on(Session& s, const StepCalled& e) {
                           .arguments = e.arguments,
                           .origin = Origin::step,
                           .step = e.step});
+  set_timers(s, s.calls.open.back(), e.delay, e.deadline);
   ++s.usage.counters.calls;
 }
 
 void on(Session& s, const ApprovalAsked& e) {
   Call& call = call_named(s, e.call);
+  // A new reason to ask a person does not give more time.
+  if (!awaits_person(call) || call.due_at == 0) {
+    call.due_at = moment_after(s, e.limit);
+  }
+  if (e.hold == Hold::event) {
+    call.events = {e.detail};
+  }
+  if (e.hold > Hold::answer && call.origin == Origin::model) {
+    ++s.usage.counters.waits;
+  }
   call.state = CallState::waiting;
   call.hold = e.hold;
   call.gated = e.gated;
@@ -186,6 +210,9 @@ void on(Session& s, const Elicited& e) {
   call.state = CallState::waiting;
   call.hold = Hold::answer;
   call.elicitations.push_back(e.question);
+  if (const Tool* tool = find_tool(s.config.agent, call.tool)) {
+    call.due_at = moment_after(s, tool->approval_deadline);
+  }
 }
 
 void on(Session& s, const Answered& e) {
@@ -206,8 +233,34 @@ void on(Session& s, const CallPaused& e) {
   call.hold = e.at_limit ? Hold::subagent_at_limit : Hold::subagent;
   if (e.failed) {
     call.hold = Hold::subagent_failed;
+  } else if (e.waits.is_asleep) {
+    call.hold = Hold::subagent_asleep;
   }
   call.detail = e.reason;
+  call.due_at = std::clamp<Milliseconds>(e.waits.wake_at, 0, last_time);
+  call.events = e.waits.events;
+  // A subagent that stops to wait has stored all that it took. One that was ended may not have.
+  if (e.waits != SubagentWaits()) {
+    forget_taken_signals(s, e.call);
+  }
+}
+
+void on(Session& s, const TimeUp& e) {
+  Call& call = call_named(s, e.call);
+  if (e.deadline) {
+    // An investigation finds out what the attempt or the subagent has done.
+    if (call.state == CallState::running ||
+        (call.started_at != 0 && find_subagent(s.config.agent, call.tool) != nullptr)) {
+      end_wait(call, CallState::interrupted);
+      call.lost_output = "It was ended at its deadline.";
+    }
+    release(call, Veto::overdue);
+  } else if (is_elicited(call)) {
+    call.elicitations.back().declined = true;  // The server is told, and says how the call ends.
+    release(call, Veto::none);
+  } else {
+    release(call, call.delay > 0 ? Veto::none : Veto::expired);
+  }
 }
 
 void on(Session& s, const Denied& e) {
@@ -236,7 +289,7 @@ void on(Session& s, const Reviewed& e) {
 
 void on(Session& s, const CallStarted& e) {
   Call& call = call_named(s, e.call);
-  call.state = CallState::running;
+  end_wait(call, CallState::running);
   call.started_at = s.updated;
   const Tool& tool = *find_tool(s.config.agent, call.tool);
   call.effect = std::max(call.effect, tool.effect);
@@ -246,7 +299,7 @@ void on(Session& s, const CallStarted& e) {
 
 void on(Session& s, const CallWithdrawn& e) { call_named(s, e.call).state = CallState::proposed; }
 
-void on(Session& s, const CheckBegan& e) { call_named(s, e.call).state = CallState::checking; }
+void on(Session& s, const CheckBegan& e) { end_wait(call_named(s, e.call), CallState::checking); }
 
 void on(Session& s, const CheckEnded& e) {
   Call& call = call_named(s, e.call);
@@ -275,6 +328,7 @@ void on(Session& s, const CallCleared& e) {
 void on(Session& s, const CallFinished& e) {
   const Call call = call_named(s, e.call);
   std::erase_if(s.calls.open, [&](const Call& open) { return open.id == e.call; });
+  forget_taken_signals(s, e.call);
   if (call.effect == Effect::once && e.outcome != Outcome::not_run) {
     remember_effect(s, call, e.outcome);
   }

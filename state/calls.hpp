@@ -21,6 +21,9 @@ struct StepCalled {
   std::string step;
   std::string call;
   std::string arguments;
+  // From this event: when the call may start, and when it has to be over. 0 for neither.
+  Milliseconds delay = 0;
+  Milliseconds deadline = 0;
   bool operator==(const StepCalled&) const = default;
 };
 
@@ -39,8 +42,12 @@ enum class Hold {
   login,         // Its server turned it away for want of one. Resuming lets it go too.
   // For its result, or for what its server has asked, from outside:
   answer,
+  // For no person:
+  time,   // It is a sleep, or has a delay.
+  event,  // For a signal.
   // For its subagent, which has stopped:
   subagent,
+  subagent_asleep,
   subagent_at_limit,
   subagent_failed,
 };
@@ -52,7 +59,9 @@ struct ApprovalAsked {
   Hold hold = Hold::approval;
   std::vector<std::string> precedents;  // The earlier calls that it would repeat.
   bool gated = false;                   // It needs approval whatever becomes of those.
-  std::string detail;                   // For `login`: what is missing, and how to give it.
+  // For `login`: what is missing, and how to give it. For `event`: the name.
+  std::string detail;
+  Milliseconds limit = 0;  // For how long it waits; 0 for no limit.
   bool operator==(const ApprovalAsked&) const = default;
 };
 
@@ -144,13 +153,23 @@ struct CheckEnded {
   bool operator==(const CheckEnded&) const = default;
 };
 
-// A subagent has stopped short of an answer. Its call goes on when the session is resumed.
+// What lets a stopped subagent go on without a person.
+struct SubagentWaits {
+  bool is_asleep = false;
+  Milliseconds wake_at = 0;  // 0 if it has no timer.
+  std::vector<std::string> events;
+  bool operator==(const SubagentWaits&) const = default;
+};
+
+// A subagent has stopped short of an answer. Its call goes on when the session is resumed, or when
+// one of its waits ends.
 struct CallPaused {
   static constexpr std::string_view type = "call_paused";
   std::string call;
   bool failed = false;  // Otherwise it waits for a person.
   bool at_limit = false;
   std::string reason;
+  SubagentWaits waits;
   bool operator==(const CallPaused&) const = default;
 };
 
@@ -224,6 +243,8 @@ enum class Veto {
   refused,    // The server refused to finish the reply.
   denied,     // By a person, who may have given a reason.
   cancelled,  // With the session.
+  expired,    // It has waited for as long as it may. That is how a sleep ends.
+  overdue,    // Its deadline has passed.
 };
 
 // An earlier call for which this one was held. An approval given since `asked_at` overrides it.
@@ -265,6 +286,13 @@ struct Call {
   bool may_have_happened = false;
   std::optional<std::string> settled_result;  // It was answered, or a person says that it happened.
   Seq finished_at = 0;                        // For a call in doubt, the event that says so.
+
+  // state/waits.hpp has the rules for these. The moments are by the wall clock, and 0 for none.
+  Milliseconds delay = 0;           // Set while it waits to start.
+  Milliseconds due_at = 0;          // The end of its present wait.
+  Milliseconds deadline_at = 0;     // When it has to be over.
+  std::vector<std::string> events;  // The names that it or its subagent waits for.
+  bool is_woken = false;            // Its subagent goes on for a timer or a signal.
   bool operator==(const Call&) const = default;
 };
 
@@ -333,9 +361,17 @@ struct Calls {
   return call.state == CallState::waiting && call.hold >= Hold::subagent;
 }
 
+[[nodiscard]] inline bool awaits_time(const Call& call) {
+  return call.state == CallState::waiting && call.hold == Hold::time;
+}
+
+[[nodiscard]] inline bool awaits_event(const Call& call) {
+  return call.state == CallState::waiting && call.hold == Hold::event;
+}
+
 // Whether it can be denied, and else approved or answered.
 [[nodiscard]] inline bool awaits_person(const Call& call) {
-  return call.state == CallState::waiting && !awaits_subagent(call);
+  return call.state == CallState::waiting && call.hold <= Hold::answer;
 }
 
 }  // namespace perdure

@@ -11,8 +11,7 @@
 
 namespace perdure {
 
-// A process took the session over, or its sleep ended: whatever was running is not, and failures
-// get another try.
+// A process took the session over: whatever was running is not, and failures get another try.
 struct Resumed {
   static constexpr std::string_view type = "resumed";
   std::string key;  // As for Queued.
@@ -53,6 +52,8 @@ enum class StopCause {
   empty_replies,
   program,  // Its program has stopped for a reason of its own.
   outage,   // It sleeps until its model is worth asking again. `reason` is the last failure.
+  time,     // Its calls all wait for a time.
+  event,
 };
 
 struct Stopped {
@@ -62,14 +63,14 @@ struct Stopped {
   std::string reason;  // The text of an error, such as a provider's. No decision depends on it.
   Limit limit = Limit::none;  // The one that resuming renews.
   bool decided = false;       // A person has since decided on a call, its own or a subagent's.
-  Milliseconds sleep = 0;     // For how long it is `sleeping`, from the time of this event.
+  Milliseconds sleep = 0;     // After an outage: for how long, from the time of this event.
   bool operator==(const Stopped&) const = default;
 };
 
 struct Lifecycle {
   Stopped run_state;              // Its status is `running` while it has not stopped.
   bool moved = false;             // It may not run here. `run_state` is kept for where it goes.
-  Milliseconds wake_at = 0;       // The end of its latest sleep.
+  Milliseconds wake_at = 0;       // The end of its latest sleep for an outage.
   Milliseconds outage_since = 0;  // When its models began to be out; 0 once one has replied.
   std::vector<std::string> request_keys;  // Of the latest few requests, to tell a repeat.
   bool operator==(const Lifecycle&) const = default;
@@ -77,7 +78,8 @@ struct Lifecycle {
 
 // Whether a person's decision can let it go on, which at a limit only resuming does.
 [[nodiscard]] inline bool awaits_decision(const Stopped& run_state) {
-  return run_state.status == Status::waiting && run_state.limit == Limit::none;
+  return (run_state.status == Status::waiting && run_state.limit == Limit::none) ||
+         (run_state.status == Status::sleeping && run_state.cause != StopCause::outage);
 }
 
 }  // namespace perdure

@@ -16,7 +16,7 @@ bool is_decision(const Event& event) {
          std::holds_alternative<Settled>(event) || std::holds_alternative<Cancelled>(event) ||
          std::holds_alternative<Pinned>(event) || std::holds_alternative<Unpinned>(event) ||
          std::holds_alternative<Excluded>(event) || std::holds_alternative<Answered>(event) ||
-         std::holds_alternative<Queued>(event);
+         std::holds_alternative<Queued>(event) || std::holds_alternative<Signalled>(event);
 }
 
 Status status_of(const Session& session) {
@@ -35,13 +35,8 @@ bool runs_unattended(const Session& session) {
 
 bool is_runnable(const Session& session) {
   const Stopped& run_state = session.lifecycle.run_state;
-  return run_state.status == Status::running || run_state.decided ||
+  return run_state.status == Status::running || run_state.decided || has_awaited_signal(session) ||
          (run_state.status == Status::interrupted && run_state.cause != StopCause::not_started);
-}
-
-std::optional<Milliseconds> wake_time(const Session& session) {
-  return status_of(session) == Status::sleeping ? std::optional(session.lifecycle.wake_at)
-                                                : std::nullopt;
 }
 
 bool is_own_call(const Provenance& provenance, std::string_view call) {

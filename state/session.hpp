@@ -29,6 +29,7 @@ struct Session {
   Work work;
   Conversation conversation;
   Calls calls;
+  Signals signals;
   Context context;
   Spending usage;
   bool operator==(const Session&) const = default;
@@ -46,9 +47,6 @@ struct Session {
 // Whether a worker may take it, and whether it then has work to do. A fork waits to be started.
 [[nodiscard]] bool runs_unattended(const Session& session);
 [[nodiscard]] bool is_runnable(const Session& session);
-
-// When it goes on by itself, if it is sleeping.
-[[nodiscard]] std::optional<Milliseconds> wake_time(const Session& session);
 
 [[nodiscard]] const Call* find_call(const Session& session, std::string_view id);
 [[nodiscard]] const Call* find_in_doubt(const Session& session, std::string_view id);

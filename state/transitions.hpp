@@ -7,6 +7,8 @@
 
 namespace perdure {
 
+inline constexpr Milliseconds last_time = 253'402'300'799'999;  // The end of the year 9999.
+
 // Whatever was under way no longer is.
 void interrupt(Session& s);
 
@@ -45,6 +47,25 @@ void on(Session& s, const ProgramOpened& e);
 void on(Session& s, const ProgramCalled& e);
 void on(Session& s, const ProgramAsked& e);
 void on(Session& s, const ProgramReturned& e);
+
+void on(Session& s, const TimeUp& e);
+void on(Session& s, const Signalled& e);
+void on(Session& s, const SignalTaken& e);
+
+// That long after the present event; 0 for a length of 0.
+[[nodiscard]] Milliseconds moment_after(const Session& s, Milliseconds length);
+
+// Moves the timers back if the clock was set back. The session's `updated` is still the old one.
+void follow_clock(Session& s, Milliseconds now);
+
+// The subagent of a paused call is to go on.
+void wake_subagent(Session& s, const std::string& call);
+
+// Those that the subagent of this call has taken, and has surely stored.
+void forget_taken_signals(Session& s, const std::string& call);
+
+// For a fork, whose steps start new subagents.
+void free_taken_signals(Session& s);
 
 void on(Session& s, const Folded& e);
 void on(Session& s, const Unfolded&);

@@ -23,6 +23,7 @@ struct Counters {
   std::int64_t calls = 0;
   int answers = 0;  // Given with no step open. All but the last broke the schema.
   int outages = 0;  // Fallbacks since the last reply.
+  int waits = 0;    // The model's sleeps and waits for events.
   // These three are since their limits were last renewed.
   std::size_t tokens = 0;
   Money cost = 0;

@@ -4,7 +4,9 @@
 
 #include <fmt/core.h>
 
+#include "state/definition/waits.hpp"
 #include "state/session.hpp"
+#include "support/json.hpp"
 #include "support/secrets.hpp"
 #include "support/text.hpp"
 
@@ -268,7 +270,29 @@ Refusal validate(const Session& s, const ProgramAsked& e) {
 }
 
 Refusal validate(const Session& s, const ApprovalAsked& e) {
-  return e.hold > Hold::answer ? "only a subagent can pause its call" : unless_unstarted(s, e.call);
+  return e.hold >= Hold::subagent ? "only a subagent can pause its call"
+                                  : unless_unstarted(s, e.call);
+}
+
+Refusal validate(const Session& s, const Woken& e) {
+  const Call* call = find_call(s, e.call);
+  return unless(e.call.empty() || (call != nullptr && awaits_subagent(*call)),
+                "its call has no subagent that is paused");
+}
+
+Refusal validate(const Session& s, const TimeUp& e) {
+  const Call* call = find_call(s, e.call);
+  return unless(call != nullptr && due_time(*call) && (e.deadline || !awaits_subagent(*call)),
+                "its call has no such timer");
+}
+
+Refusal validate(const Session&, const Signalled& e) {
+  return parse_json(e.value) ? check_event_name(e.name) : "a signal's value must be JSON";
+}
+
+Refusal validate(const Session& s, const SignalTaken& e) {
+  return unless(find_call(s, e.call) != nullptr && free_signal(s, e.name) != nullptr,
+                "there is no such call or signal");
 }
 
 Refusal validate(const Session& s, const Reviewed& e) {

@@ -49,7 +49,7 @@ struct ToolResult {
     asked,        // It goes on once a person has answered `question`.
     // Only a subagent ends in one of these.
     in_doubt,  // It has answered, but the outcome of a call of its own is unknown.
-    paused,    // It waits for a person, and `output` says why.
+    paused,    // It sleeps or waits, and `output` says why.
     at_limit,  // It waits for a limit to be renewed.
     stalled,   // It has failed, and can be resumed.
   };
@@ -59,6 +59,7 @@ struct ToolResult {
   std::vector<Image> images;
   Usage usage;
   Elicitation question;
+  SubagentWaits waits;
 };
 
 [[nodiscard]] inline ToolResult::Ending unbegun(bool for_shortage) {

@@ -47,9 +47,10 @@ struct Session {
   int turn = 0;
   std::map<std::string, std::string> variables;  // A string as it is, anything else as JSON.
   std::vector<Step> steps;
-  std::vector<OpenCall> waiting;  // For a person.
-  std::vector<OpenCall> unknown;  // For Store::settle.
-  std::string json;               // All that `perdure show --json` prints.
+  std::vector<OpenCall> waiting;    // For a person.
+  std::vector<OpenCall> unknown;    // For Store::settle.
+  std::string json;                 // All that `perdure show --json` prints.
+  std::vector<std::string> awaits;  // The events that it waits for.
 };
 
 // Whatever is empty matches every session.

@@ -45,7 +45,8 @@ class Store {
   Store& operator=(Store&& other) noexcept;
   ~Store();
 
-  // Runs until the session is done, fails, waits for a person, or is stopped. If `id` exists with
+  // Runs until the session is done, fails, waits for a person or an event, or is stopped. It stays
+  // through a sleep. If `id` exists with
   // the same agent name, task and variables, this resumes it. An empty one gets a random one.
   Session run(const Agent& agent, const std::string& id, const std::string& task,
               const RunOptions& options = {});
@@ -61,6 +62,11 @@ class Store {
   void settle(const std::string& id, const std::string& call, bool happened,
               const std::string& result = {});
   void cancel(const std::string& id);
+
+  // Sends an event, which is kept until the session waits for it. Sent again with the same name and
+  // key, it counts once.
+  void signal(const std::string& id, const std::string& name, const std::string& json = {},
+              const std::string& key = {});
 
   [[nodiscard]] Session show(const std::string& id) const;
   [[nodiscard]] std::vector<Summary> list(const Filter& filter = {}) const;  // Latest first.

@@ -195,6 +195,15 @@ class Api(ABC):
         body = {"happened": happened, "result": result, "wait": wait}
         return await self._change(id, "calls", call, "settle", **body)
 
+    async def signal(
+        self, id: str, name: str, value: Any = None, *, key: str | None = None, wait: bool = True
+    ) -> Session:
+        """Sends an event, which is kept until the session waits for it.
+
+        Sent again with the same name and `key`, it counts once.
+        """
+        return await self._change(id, "signals", name=name, value=value, key=key, wait=wait)
+
     async def cancel(self, id: str, *, wait: bool = True) -> Session:
         """Stops a session and its calls."""
         return await self._change(id, "cancel", wait=wait)

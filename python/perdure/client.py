@@ -66,6 +66,7 @@ class Client:
     deny = blocking(AsyncClient.deny)
     answer = blocking(AsyncClient.answer)
     settle = blocking(AsyncClient.settle)
+    signal = blocking(AsyncClient.signal)
     cancel = blocking(AsyncClient.cancel)
     pin = blocking(AsyncClient.pin)
     unpin = blocking(AsyncClient.unpin)

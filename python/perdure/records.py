@@ -85,7 +85,8 @@ class Session(Record):
     id: str
     status: Status
     reason: str | None  # Why it waits or sleeps, or has failed.
-    wake_at: datetime | None
+    wake_at: datetime | None  # Its next timer, while it sleeps or waits.
+    awaits: list[str] = []  # The events that it waits for.
     answer: str | None
     turn: int
     seq: int

@@ -78,7 +78,8 @@ Role read_role(const Table& table, Agent& agent, const Variables& variables) {
 }
 
 Limits read_limits(const Table& table) {
-  table.allow({"turns", "repeats", "output", "tokens", "cost", "seconds", "outage"});
+  table.allow(
+      {"turns", "repeats", "output", "tokens", "cost", "seconds", "outage", "wait", "waits"});
   const auto usual_outage = static_cast<int>(Limits().outage / 1000);
   const Limits limits{.turns = table.integer("turns", 1, default_limits.turns),
                       .repeats = table.integer("repeats", 2, default_limits.repeats),
@@ -87,7 +88,9 @@ Limits read_limits(const Table& table) {
                       .tokens = static_cast<std::size_t>(table.integer("tokens", 1, 0)),
                       .cost = table.money("cost", 0),
                       .time = table.seconds("seconds", 0),
-                      .outage = Milliseconds{table.integer("outage", 0, usual_outage)} * 1000};
+                      .outage = Milliseconds{table.integer("outage", 0, usual_outage)} * 1000,
+                      .wait = table.duration("wait", Limits().wait),
+                      .waits = table.integer("waits", 1, Limits().waits)};
   if (table.has("cost") && limits.cost == 0) {
     throw table.error("cost", "'cost' must be above 0");
   }
@@ -147,7 +150,7 @@ Variables handed_down(Variables variables) {
 // A subagent starts with those of its parent's variables that its templates name.
 Tool read_subagent(const Table& table, const std::string& name, const Variables& variables,
                    const Lineage& lineage, Agent& parent) {
-  table.allow({"agent", "description", "budget", "approval"});
+  table.allow({"agent", "description", "budget", "approval", "approval_deadline"});
   Lineage below{lineage.modes, lineage.sources, parent.model, lineage.subagents};
   below.sources.push_back(parent.source);
   const fs::path path = fs::weakly_canonical(named_file(table, "agent", parent));

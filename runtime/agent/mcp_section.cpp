@@ -97,7 +97,8 @@ McpRule read_rule(const Table& table, const std::string& tool, Agent& agent) {
                .description = table.text("description"),
                .timeout = table.seconds("timeout", 0),
                .check = read_command(table, "check", agent),
-               .key = table.texts("key")};
+               .key = table.texts("key"),
+               .approval_deadline = table.duration("approval_deadline", 0)};
   if (table.has("effect")) {
     rule.effect = table.choice("effect", {"none", "idempotent", "once"}, Effect::once);
   }
@@ -121,7 +122,8 @@ void read_tool_options(const Table& table, McpServer& server, Agent& agent) {
   server.defaults = read_rule(table, "", agent);
   const Table tools = table.table("tools");
   for (const std::string& name : tools.keys()) {
-    tools.table(name).allow({"description", "effect", "approval", "timeout", "check", "key"});
+    tools.table(name).allow(
+        {"description", "effect", "approval", "approval_deadline", "timeout", "check", "key"});
     server.rules.push_back(read_rule(tools.table(name), name, agent));
   }
 }
@@ -194,7 +196,7 @@ std::vector<EntryOrigin> origins_of(const Table& root, const Agent& agent) {
   const std::vector<std::string> in_file = map_to_vector(origins, &EntryOrigin::name);
   std::vector<std::string> keys = entry_keys();
   keys.insert(keys.end(), {"disabled", "only", "except", "trust_annotations", "effect", "approval",
-                           "timeout", "tools", "instructions"});
+                           "approval_deadline", "timeout", "tools", "instructions"});
   const Table all = root.table("mcp");
   require_few(root, "mcp", root.value("mcp"));
   for (const std::string& name : all.keys()) {

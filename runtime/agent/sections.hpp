@@ -74,6 +74,9 @@ void read_secrecy(const Table& table, Agent& agent);
 // [mcp.NAME] and `mcp_servers`.
 void read_mcp(const Table& root, Agent& agent);
 
+// If the step has `sleep` or `wait_for`, gives it the tool and arguments for that and returns true.
+[[nodiscard]] bool read_wait(const Table& table, const Agent& agent, Step& step);
+
 [[nodiscard]] std::vector<Step> read_steps(const Table& root, const Agent& agent,
                                            const Variables& variables);
 

@@ -10,6 +10,7 @@
 #include "runtime/agent/sections.hpp"
 #include "runtime/agent/table.hpp"
 #include "state/definition/template.hpp"
+#include "state/definition/waits.hpp"
 #include "support/text.hpp"
 #include "tools/schema/schema.hpp"
 
@@ -111,6 +112,9 @@ void check_call(const Workflow& flow, std::size_t index, std::string_view key,
     is_known(path);
   }
   const Tool* tool = find_tool(flow.agent, tool_name);
+  if (is_wait_tool(tool)) {
+    tool = nullptr;  // A step can give a time as text, which its schema does not offer a model.
+  }
   if (tool == nullptr) {
     return;  // A server lists its tools only when the session runs.
   }

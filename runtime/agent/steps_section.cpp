@@ -39,7 +39,8 @@ std::optional<std::string> server_tool(const Table& table, const Step& step, con
 }
 
 Step read_step(const Table& table, const Agent& agent) {
-  table.allow({"id", "goal", "needs", "tool", "arguments", "save_as"});
+  table.allow(
+      {"id", "goal", "needs", "tool", "arguments", "save_as", "sleep", "wait_for", "deadline"});
   Step step{.id = table.required_text("id"),
             .goal = table.text("goal"),
             .needs = table.texts("needs"),
@@ -53,7 +54,15 @@ Step read_step(const Table& table, const Agent& agent) {
           table.has("save_as") ? check_assignment({}, {{step.save_as, "0"}}) : Refusal()) {
     throw table.error("save_as", *refusal);
   }
+  step.deadline = table.duration("deadline", 0);
+  if (read_wait(table, agent, step)) {
+    return step;
+  }
   if (step.tool.empty()) {
+    if (table.has("deadline")) {
+      throw table.error("deadline",
+                        "only a step with 'tool', 'sleep' or 'wait_for' has a deadline");
+    }
     if (!agent.model || find_tool(agent, "complete_step") == nullptr || table.has("arguments")) {
       throw table.error("id", fmt::format("step '{}' needs a 'tool'; a step without one has no "
                                           "arguments, and takes a [model] with complete_step",

@@ -9,6 +9,7 @@
 #include <toml++/toml.h>
 
 #include "state/definition/path.hpp"
+#include "support/duration.hpp"
 #include "support/os/files.hpp"
 #include "support/ranges.hpp"
 #include "support/saved_text.hpp"
@@ -225,6 +226,12 @@ Milliseconds Table::seconds(std::string_view key, Milliseconds otherwise) const 
   const double number = value(key).number().value_or(0);
   expect(key, number >= 0.001 && number <= thirty_days, "a number of seconds, up to 30 days");
   return has(key) ? std::llround(number * 1000) : otherwise;
+}
+
+Milliseconds Table::duration(std::string_view key, Milliseconds otherwise) const {
+  const Milliseconds length = duration_in(value(key)).value_or(0);
+  expect(key, length > 0, fmt::format("above zero, and {}", duration_form));
+  return has(key) ? length : otherwise;
 }
 
 int Table::share(std::string_view key, int otherwise) const {

@@ -48,6 +48,8 @@ class Table {
   [[nodiscard]] bool flag(std::string_view key, bool otherwise) const;
   [[nodiscard]] int integer(std::string_view key, int least, int otherwise) const;
   [[nodiscard]] Milliseconds seconds(std::string_view key, Milliseconds otherwise) const;
+  // Above zero, as seconds or as a text such as "3d".
+  [[nodiscard]] Milliseconds duration(std::string_view key, Milliseconds otherwise) const;
   // A number from 0 to 1, in hundredths.
   [[nodiscard]] int share(std::string_view key, int otherwise) const;
   [[nodiscard]] Money money(std::string_view key, Money otherwise) const;

@@ -7,6 +7,7 @@
 
 #include "runtime/agent/sections.hpp"
 #include "state/definition/template.hpp"
+#include "state/definition/waits.hpp"
 #include "support/net/http.hpp"
 #include "support/secret_rule.hpp"
 #include "support/text.hpp"
@@ -124,7 +125,10 @@ void read_tool_options(const Table& table, Tool& tool, Agent& agent) {
 void read_builtin(const Table& table, Tool& tool, Agent& agent) {
   std::vector<std::string> keys = {"description"};
   if (tool.kind == ToolKind::workspace) {
-    keys.insert(keys.end(), {"effect", "check", "key", "approval", "timeout", "env"});
+    keys.insert(keys.end(),
+                {"effect", "check", "key", "approval", "approval_deadline", "timeout", "env"});
+  } else if (tool.kind == ToolKind::question) {
+    keys.emplace_back("deadline");
   }
   if (tool.name == "shell") {
     keys.insert(keys.end(), {"sandbox", "readable", "allow"});
@@ -161,7 +165,7 @@ Tool read_own_tool(const Table& table, const std::string& name, Agent& agent) {
             name));
   }
   table.allow({"description", "parameters", "command", "url", "headers", "effect", "check", "key",
-               "approval", "timeout", "env"});
+               "approval", "approval_deadline", "timeout", "env"});
   if (table.has("command") == table.has("url")) {
     throw table.error("url",
                       fmt::format("[tools.{}] needs either 'command' or 'url' or 'agent'", name));
@@ -303,6 +307,8 @@ Condition read_condition(const Table& table, std::string_view key) {
 }
 
 void read_approval(const Table& table, Tool& tool) {
+  tool.approval_deadline =
+      table.duration(tool.kind == ToolKind::question ? "deadline" : "approval_deadline", 0);
   const Json& written = table.value("approval");
   if (written.is_object()) {
     tool.approval = true;
@@ -325,7 +331,9 @@ void read_tools(const Table& root, const SubagentReader& read_subagent, Agent& a
     agent.tools = runtime_tools(agent.memory);
   }
   select_tools(root, "runtime_tools", runtime_tools(agent.memory), agent);
-  select_tools(root, "builtin", builtin_tools(), agent);
+  std::vector<Tool> builtins = builtin_tools();
+  builtins.insert(builtins.end(), wait_tools().begin(), wait_tools().end());
+  select_tools(root, "builtin", builtins, agent);
 
   const Table tools = root.table("tools");
   for (const std::string& name : tools.keys()) {
@@ -337,7 +345,7 @@ void read_tools(const Table& root, const SubagentReader& read_subagent, Agent& a
       }
       agent.tools.push_back(table.has("agent") ? read_subagent(table, name)
                                                : read_own_tool(table, name, agent));
-    } else if (given->kind != ToolKind::runtime) {
+    } else if (given->kind != ToolKind::runtime || is_wait_tool(&*given)) {
       read_builtin(table, *given, agent);
     } else {
       throw tools.error(name, fmt::format("the runtime has a tool named '{}'; rename this one, or "

@@ -69,6 +69,8 @@ struct Options {
   bool detach = false;                // run
   bool thorough = false;              // check
   bool reclaim = false;               // resume
+  std::string event;                  // signal
+  std::string key;                    // signal
   bool happened = false;              // settle
   int from_turn = 0;                  // diff
   bool request = false;               // explain
@@ -124,6 +126,7 @@ int deny_command(const Options& options);
 int answer_command(const Options& options);
 int send_command(const Options& options);
 int settle_command(const Options& options);
+int signal_command(const Options& options);
 int cancel_command(const Options& options);
 int pin_command(const Options& options);
 int unpin_command(const Options& options);

@@ -191,8 +191,8 @@ int Foreground::run_to_a_stop(Journal first) {
   index_now(host_);  // What an earlier process left, if it was killed.
   for (std::optional<Journal> journal = std::move(first);;) {
     std::optional<int> signal = drive_through_outages(host_, journal, running);
-    bool is_cut_short =
-        status_of(journal->session()) == Status::running || wake_time(journal->session());
+    const Status left_as = status_of(journal->session());
+    bool is_cut_short = left_as == Status::running || left_as == Status::sleeping;
     journal.reset();
     progress.end_line();
     SessionView session = view_session(who, {id});
@@ -205,6 +205,8 @@ int Foreground::run_to_a_stop(Journal first) {
       session = view_session(who, {id});
     } else if (asked == Asked::decided || (!signal && has_news(find_session(who.storage, id)))) {
       journal = resume_session(who, {.session = id}).journal;
+    } else if (!signal && has_awaited_signal(current_state(find_session(who.storage, id)))) {
+      journal = resume_session(who, {.session = id, .is_woken = true}).journal;
     }
     if (journal) {
       continue;

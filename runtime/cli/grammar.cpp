@@ -221,6 +221,11 @@ class Grammar {
     send.add_option("MESSAGE", options_.message.message, "What to say; - reads standard input")
         ->required();
     add_labels(send);
+    CLI::App& signal = session_command(
+        "signal", "Send an event, which is kept until the session waits for it", signal_command);
+    signal.add_option("NAME", options_.event, "The event's name")->required();
+    signal.add_option("JSON", options_.text, "Its value");
+    signal.add_option("--key", options_.key, "Sent again with this key, it counts once");
     call_command("deny", "Refuse a waiting call", deny_command)
         .add_option("--reason", options_.text, "What to tell the model");
 

@@ -71,6 +71,12 @@ int settle_command(const Options& options) {
                 SettleRequest{options.session, options.call, options.happened, options.text});
 }
 
+int signal_command(const Options& options) {
+  return record(
+      options, "Sent.",
+      SignalRequest{options.session, options.event, signal_value(options.text), options.key});
+}
+
 int cancel_command(const Options& options) {
   return record(options, "Cancelled.", CancelRequest{options.session});
 }

@@ -63,7 +63,7 @@ class Fleet {
   // an id, it waits for all that are stopping now.
   [[nodiscard]] Handle when_settled(const std::string& id, std::function<void()> done);
 
-  // Calls back once it neither runs, here or elsewhere, nor will by itself, as after a sleep;
+  // Calls back once it neither runs, here or elsewhere, nor soon will, as after a short sleep;
   // or its run here has failed.
   [[nodiscard]] Handle await_rest(const std::string& id,
                                   std::function<void(const std::string& failure)> done);
@@ -112,6 +112,7 @@ class Fleet {
   void claim();
   void take_claimed(std::future<std::vector<Ownership>> claimed, std::size_t wanted);
   void adjust_capacity();
+  void watch_clock();
 
   // Those who wait, in fleet_waiting.cpp.
   [[nodiscard]] bool is_settled(const std::string& id) const;
@@ -137,6 +138,8 @@ class Fleet {
   Handle timer_;
   Handle work_ready_;
   Handle claim_;
+  Milliseconds clock_seen_ = INT64_MAX;  // It may have been set back before this began.
+  Handle setting_back_;
   bool winding_down_ = false;
   bool over_ = false;
 };

@@ -20,7 +20,9 @@
 namespace perdure {
 namespace {
 
-constexpr Milliseconds poll_interval = 1000;
+// So that a session wakes within a second of its time.
+constexpr Milliseconds poll_interval = 500;
+constexpr Milliseconds adjust_interval = 750;
 constexpr Milliseconds time_aside = 60'000;
 // So that other workers get some.
 constexpr std::size_t claims_a_round = 16;
@@ -96,6 +98,7 @@ void Fleet::claim_after(Milliseconds delay) {
 void Fleet::claim() {
   claim_after(poll_interval);
   adjust_capacity();
+  watch_clock();
   const std::size_t wanted = std::min(claims_a_round, room_beside(held_.size()));
   more_to_claim_ = claim_ || wanted == 0;
   if (more_to_claim_) {
@@ -138,11 +141,30 @@ void Fleet::take_claimed(std::future<std::vector<Ownership>> claimed, std::size_
   tell_settled();
 }
 
+void Fleet::watch_clock() {
+  const Milliseconds now = wall_clock();
+  if (now + clock_slack >= std::exchange(clock_seen_, now)) {
+    return;
+  }
+  setting_back_ = host_->pool.run(
+      [store = host_->storage->store.get(), agents = agents_](const std::stop_token& stop) {
+        set_timers_back(*store, *agents, stop);
+      },
+      [this](std::future<void> done) {
+        try {
+          done.get();
+        } catch (const Error& error) {
+          log_debug(error.what());
+          clock_seen_ = INT64_MAX;  // The next claim tries again, and reports the store's trouble.
+        }
+      });
+}
+
 // Sessions can hold all the descriptors, as with MCP servers, and each wait for one more. So while
 // they are scarce, some sessions finish their calls and go back to the queue. The capacity follows,
 // and grows back slowly.
 void Fleet::adjust_capacity() {
-  if (std::abs(wall_clock() - adjusted_at_) < poll_interval / 2) {
+  if (std::abs(wall_clock() - adjusted_at_) < adjust_interval) {
     return;
   }
   adjusted_at_ = wall_clock();

@@ -91,7 +91,7 @@ class LiveRun final : public Run, ToolRunner {
         journal_(&journal),
         options_(with_kept_tools(host, journal.id(), std::move(options))),
         on_stop_(std::move(on_stop)),
-        subagents_(host, journal, options_, root_files()),
+        subagents_(host, journal, options_, root_files(), root_signals()),
         edition_(times_written(files_of(agent()))) {
     if (is_running()) {
       connect();
@@ -144,6 +144,13 @@ class LiveRun final : public Run, ToolRunner {
       return {};
     }
     return [this](std::function<void()> done) { return driver_->commit_files(std::move(done)); };
+  }
+
+  SignalSource root_signals() {
+    if (options_.parent != nullptr) {
+      return options_.root_signals;
+    }
+    return [this](const SignalWanted& wanted) { return driver_->offer_signal(wanted); };
   }
 
   void guarded(const std::function<void()>& work) {
@@ -246,7 +253,9 @@ class LiveRun final : public Run, ToolRunner {
                 .secrets = site_.secrets,
                 .tiktoken = tiktoken_,
                 .is_outdated = [this] { return is_outdated(); },
-                .stays_asleep = !options_.is_woken_by_workers && !agent().is_program};
+                .root_signals = options_.root_signals,
+                .stays_asleep = !options_.is_woken_by_workers && options_.parent == nullptr &&
+                                !agent().is_program};
     if (has_notes_to_read(agent().memory)) {
       world.memory = memory_of(*host_, agent());
       world.memory->secrets = site_.secrets;

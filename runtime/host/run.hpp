@@ -29,7 +29,9 @@ struct RunOptions {
   // For a subagent. Its files are its root's, and have to be durable there before its results are.
   const ToolSite* parent = nullptr;
   CommitFiles record_files;
-  // Whether a worker will wake the session from a sleep. Otherwise the run lasts through it.
+  SignalSource root_signals;
+  // Whether a worker will wake the session from a sleep, as a parent does for its subagent.
+  // Otherwise the run lasts through it.
   bool is_woken_by_workers = false;
   // If set, what the journal holds is committed before anything else is done, and then this is
   // told. It must not drop the Run.

@@ -5,6 +5,7 @@
 
 #include <fmt/core.h>
 
+#include "checkpoints/catalog.hpp"
 #include "checkpoints/family.hpp"
 #include "checkpoints/note_store.hpp"
 #include "runtime/agent/table.hpp"
@@ -42,12 +43,13 @@ bool has_same_text(const std::string& file, const std::string& other) {
   }
 }
 
-// A pin or an exclusion changes what the next request holds, but is no reason to make one.
+// A pin or an exclusion changes what the next request holds, but is no reason to make one. The
+// state tells whether a signal is one.
 bool has_mail(const Log& log, const Session& session) {
   const auto moves_it_on = [](const Log& member) {
     return std::ranges::any_of(inbox_events(member), [](const Event& event) {
       return !std::holds_alternative<Pinned>(event) && !std::holds_alternative<Unpinned>(event) &&
-             !std::holds_alternative<Excluded>(event);
+             !std::holds_alternative<Excluded>(event) && !std::holds_alternative<Signalled>(event);
     });
   };
   // A subagent whose own call waits for approval cannot read its inbox yet.
@@ -63,10 +65,25 @@ bool has_mail(const Log& log, const Session& session) {
   return moves_it_on(log) || std::ranges::any_of(open_descendants(log, session), can_go_on_below);
 }
 
+// A caller who waits for a session waits through a sleep this short, and through an outage.
+constexpr Milliseconds longest_awaited_sleep = 10'000;
+
+bool has_outage(const Log& log, const Session& session) {
+  const auto is_out = [](const Session& member) {
+    return member.lifecycle.run_state.cause == StopCause::outage;
+  };
+  return is_out(session) ||
+         std::ranges::any_of(open_descendants(log, session), is_out, &Member::session);
+}
+
+bool has_word_from_person(const Log& log, const Session& session) {
+  const Stopped& run_state = session.lifecycle.run_state;
+  return run_state.decided || (awaits_decision(run_state) && has_mail(log, session));
+}
+
 bool can_go_on(const Log& log, const Session& session) {
-  return runs_unattended(session) &&
-         (is_runnable(session) || wake_time(session).value_or(INT64_MAX) <= wall_clock() ||
-          (awaits_decision(session.lifecycle.run_state) && has_mail(log, session)));
+  return runs_unattended(session) && (is_runnable(session) || is_due(session, wall_clock()) ||
+                                      has_word_from_person(log, session));
 }
 
 }  // namespace
@@ -192,7 +209,9 @@ std::optional<Journal> load_claimed(const OpenStore& storage, const ServedAgents
                                     const Ownership& owner) {
   const Log log = find_session(storage, owner.session);
   if (const Session session = current_state(log); can_go_on(log, session)) {
-    return agents.resume(owner, session, {.id = log.id});
+    const bool is_woken =
+        status_of(session) != Status::interrupted && !has_word_from_person(log, session);
+    return agents.resume(owner, session, {.id = log.id, .is_woken = is_woken});
   }
   // A commit shows that its inbox has been seen.
   Journal journal(*log.store, owner, load_state(log));
@@ -216,6 +235,29 @@ std::optional<Journal> load_woken(const OpenStore& storage, const ServedAgents& 
   return owner ? load_claimed(storage, agents, *owner) : std::nullopt;
 }
 
+void set_timers_back(Store& store, const ServedAgents& agents, const std::stop_token& stop) {
+  const auto set_back = [&](const Listed& listed) {
+    try {
+      const std::optional<Log> before = open_log(store, listed.session);
+      const Session seen = before ? load_state(*before) : Session();
+      if (is_ahead_of_clock(seen, wall_clock()) && agents.of(seen) != nullptr) {
+        Ownership owner = store.own(listed.session);
+        if (const std::optional<Log> log = open_log(store, listed.session)) {
+          Journal journal(store, std::move(owner), load_state(*log));
+          record_checked(journal, ClockSetBack{});
+          journal.commit();
+        }
+      }
+    } catch (const Error& error) {
+      log_debug(error.what());  // An owner sees the clock for itself.
+    }
+    return !stop.stop_requested();
+  };
+  for (const Status status : {Status::sleeping, Status::waiting}) {
+    find_sessions(store, {.status = status, .since = wall_clock() + clock_slack}, {}, set_back);
+  }
+}
+
 std::optional<Milliseconds> next_activity(Store& store, const ServedAgents* claiming,
                                           const std::string& id) {
   const std::optional<Log> log = open_log(store, id);
@@ -229,7 +271,12 @@ std::optional<Milliseconds> next_activity(Store& store, const ServedAgents* clai
     return 0;
   }
   const std::optional<Milliseconds> wake_at = wake_time(session);
-  return wake_at && (is_served || !is_abandoned(*log)) ? wake_at : std::nullopt;
+  if (status_of(session) != Status::sleeping || !wake_at || (!is_served && is_abandoned(*log))) {
+    return std::nullopt;
+  }
+  return *wake_at <= wall_clock() + longest_awaited_sleep || has_outage(*log, session)
+             ? wake_at
+             : std::nullopt;
 }
 
 }  // namespace perdure

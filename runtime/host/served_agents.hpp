@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <map>
 #include <optional>
+#include <stop_token>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -76,8 +77,12 @@ class ServedAgents {
 [[nodiscard]] std::optional<Journal> load_woken(const OpenStore& storage,
                                                 const ServedAgents& agents, const std::string& id);
 
-// When it next runs without a person's help: 0 if it does now or is about to, the end of its sleep,
-// or nothing. It counts on a process that claims for these agents, unless they are null.
+// After the clock was set back: moves the timers of these agents' stopped sessions with it.
+void set_timers_back(Store& store, const ServedAgents& agents, const std::stop_token& stop);
+
+// When it next runs without a person's help: 0 if it does now or is about to, the end of a sleep
+// that is short or for an outage, or else nothing. It counts on a process that claims for these
+// agents, unless they are null.
 [[nodiscard]] std::optional<Milliseconds> next_activity(Store& store, const ServedAgents* claiming,
                                                         const std::string& id);
 

@@ -7,6 +7,8 @@
 #include "checkpoints/family.hpp"
 #include "runtime/loop/reasons.hpp"
 #include "runtime/loop/replies.hpp"
+#include "runtime/loop/waits.hpp"
+#include "runtime/sessions/inbox.hpp"
 #include "runtime/sessions/session_state.hpp"
 #include "runtime/sessions/starting.hpp"
 #include "state/definition/template.hpp"
@@ -41,11 +43,12 @@ Limits child_limits(const Session& parent, const Subagent& subagent) {
 }
 
 Input child_input(const OpenStore& storage, const Session& parent, const Invocation& invocation) {
-  const Subagent& subagent =
-      *find_subagent(parent.config.agent, find_call(parent, invocation.call)->tool);
+  const Call& call = *find_call(parent, invocation.call);
+  const Subagent& subagent = *find_subagent(parent.config.agent, call.tool);
   Input input{.id = child_id(invocation.session, invocation.call),
               .definition = definition_under(parent.config.agent, subagent),
-              .scope_values = parent.config.scope_values};
+              .scope_values = parent.config.scope_values,
+              .is_woken = call.is_woken};
   Agent& agent = input.definition->agent;
   agent.limits = child_limits(parent, subagent);
   bool has_task = false;
@@ -119,18 +122,21 @@ bool has_answered(const Session& child) {
   return run_state.status == Status::done || run_state.cause == StopCause::in_doubt;
 }
 
-ToolResult result_of(const Log& log, const Session& child) {
+ToolResult result_of(const Log& log, const Session& child, Veto veto = Veto::cancelled) {
   using enum ToolResult::Ending;
   const Stopped& run_state = child.lifecycle.run_state;
   if (!has_answered(child) && run_state.status != Status::cancelled) {
     const std::string reason = describe_stop(child);
     const auto waiting = run_state.limit == Limit::none ? paused : at_limit;
-    return {run_state.status == Status::failed ? stalled : waiting,
-            reason.empty() ? "it was interrupted" : reason};
+    return {.ending = run_state.status == Status::failed ? stalled : waiting,
+            .output = reason.empty() ? "it was interrupted" : reason,
+            .waits = waits_of(child)};
   }
   const bool cancelled = run_state.status == Status::cancelled;
+  const char* why = veto == Veto::overdue ? "Error: the subagent was ended at its deadline."
+                                          : "Error: a person cancelled the subagent.";
   ToolResult result{cancelled ? failed : succeeded,
-                    cancelled ? "Error: a person cancelled the subagent." : answer_of(child).text(),
+                    cancelled ? why : answer_of(child).text(),
                     {},
                     child.usage.total};
   if (!cancelled && child.calls.in_doubt.empty()) {
@@ -154,17 +160,20 @@ ToolResult result_of(const Log& log, const Session& child) {
   return result;
 }
 
-Finding finding_on_cancelled(Store& store, const std::string& id) try {
-  const std::optional<Log> log = open_log(store, id);
+Finding finding_on_ended(const OpenStore& storage, const std::string& id, Veto veto) try {
+  const std::optional<Log> log = open_log(*storage.store, id);
   if (!log) {
     return {Finding::Verdict::not_happened};
   }
   // It never runs again, even if it began too late to be told.
   Session child = current_state(*log);
   if (!has_answered(child)) {
+    if (veto == Veto::overdue && status_of(child) != Status::cancelled) {
+      post_decision(storage, id, Cancelled{});  // So that it is not shown as waiting.
+    }
     child.lifecycle.run_state = {Status::cancelled};
   }
-  return {.result = result_of(*log, child)};
+  return {.result = result_of(*log, child, veto)};
 } catch (const std::exception& error) {
   return {.result = ToolResult{ToolResult::Ending::in_doubt, error.what()}};
 }
@@ -225,7 +234,8 @@ class Subagents::Child {
                                        ? parent.observer.for_child(journal_->id())
                                        : Observer(),
                        .parent = &parent.toolbox->site,
-                       .record_files = family_->record_files_};
+                       .record_files = family_->record_files_,
+                       .root_signals = family_->root_signals_};
     run_ = start_run(*host_, *journal_, std::move(options),
                      [this](const std::exception_ptr& failure) { close(failure); });
     if (winding_down_) {
@@ -275,12 +285,13 @@ Handle Subagents::run(const Invocation& invocation, std::function<void(ToolResul
 
 Handle Subagents::investigate(const Invocation& invocation,
                               std::function<void(Finding)> done) const {
-  if (find_call(parent_->session(), invocation.call)->veto != Veto::cancelled) {
+  const Veto veto = find_call(parent_->session(), invocation.call)->veto;
+  if (veto != Veto::cancelled && veto != Veto::overdue) {
     return host_->loop.after(0, [done = std::move(done)] { done({Finding::Verdict::resumable}); });
   }
   return host_->pool.run(
-      [store = &parent_->store(), id = child_id(invocation.session, invocation.call)] {
-        return finding_on_cancelled(*store, id);
+      [storage = host_->storage, id = child_id(invocation.session, invocation.call), veto] {
+        return finding_on_ended(*storage, id, veto);
       },
       [done = std::move(done)](std::future<Finding> found) { done(found.get()); });
 }

@@ -16,16 +16,19 @@ namespace perdure {
 // is carried on by resuming its child, and nothing in it happens twice.
 class Subagents {
  public:
-  Subagents(Host& host, const Journal& parent, const RunOptions& options, CommitFiles record_files)
+  Subagents(Host& host, const Journal& parent, const RunOptions& options, CommitFiles record_files,
+            SignalSource root_signals)
       : host_(&host),
         parent_(&parent),
         options_(&options),
-        record_files_(std::move(record_files)) {}
+        record_files_(std::move(record_files)),
+        root_signals_(std::move(root_signals)) {}
 
   // As ToolRunner::run. Dropping the handle is a crash of the child.
   [[nodiscard]] Handle run(const Invocation& invocation, std::function<void(ToolResult)> done);
 
-  // A call that was cancelled ends with what its child has done. Any other is resumable.
+  // A call that was cancelled or is overdue ends with what its child has done. Any other is
+  // resumable.
   [[nodiscard]] Handle investigate(const Invocation& invocation,
                                    std::function<void(Finding)> done) const;
 
@@ -40,6 +43,7 @@ class Subagents {
   const Journal* parent_;
   const RunOptions* options_;
   CommitFiles record_files_;
+  SignalSource root_signals_;
   std::vector<std::weak_ptr<Child>> children_;
 };
 

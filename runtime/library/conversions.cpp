@@ -47,7 +47,8 @@ api::Session public_session(const SessionView& view) {
                        .variables = texts_by_name(object_of(view.variables)),
                        .waiting = open_calls(view.waiting),
                        .unknown = open_calls(view.unknown),
-                       .json = serialize(to_json(view))};
+                       .json = serialize(to_json(view)),
+                       .awaits = view.awaits};
   for (const auto& [id, goal, needs, done, result] : view.steps) {
     session.steps.push_back({id, goal, needs, done, result.value_or("")});
   }

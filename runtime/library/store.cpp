@@ -106,6 +106,12 @@ void Store::settle(const std::string& id, const std::string& call, bool happened
 
 void Store::cancel(const std::string& id) { decide(parts_->storage, CancelRequest{id}); }
 
+void Store::signal(const std::string& id, const std::string& name, const std::string& json,
+                   const std::string& key) {
+  const Json value = with_public_errors([&] { return signal_value(json); });
+  decide(parts_->storage, SignalRequest{id, name, value, key});
+}
+
 Session Store::show(const std::string& id) const {
   return with_public_errors([&] { return public_session(view_session({parts_->storage}, {id})); });
 }

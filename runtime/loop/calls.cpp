@@ -6,6 +6,7 @@
 
 #include "runtime/loop/listings.hpp"
 #include "runtime/loop/steps.hpp"
+#include "runtime/loop/waits.hpp"
 #include "runtime/models/transcript.hpp"
 #include "support/hash.hpp"
 #include "support/json.hpp"
@@ -23,7 +24,8 @@ constexpr int max_losses = 3;
 
 bool runs_alone(const Session& session, const Call& call) {
   const Tool* tool = find_tool(session.config.agent, call.tool);
-  return effect_of(session, call) != Effect::none || (tool != nullptr && is_plan_tool(*tool));
+  return effect_of(session, call) != Effect::none || (tool != nullptr && is_plan_tool(*tool)) ||
+         (call.origin == Origin::model && is_wait(session, call));
 }
 
 std::vector<Event> finish_unknown(const Session& session, const Call& call,
@@ -46,6 +48,9 @@ Decision refuse(const Session& session, const Call& call, const std::string& why
                    "asking stands. It did not go on: " +
                        why)};
   }
+  if (call.veto == Veto::overdue && !call.lost_output.empty()) {
+    return {finish(session, call, Outcome::failed, "Error: it did not finish, and " + why)};
+  }
   return {finish(session, call, Outcome::not_run, std::string(not_run_outcome) + why)};
 }
 
@@ -61,6 +66,9 @@ Refusal veto(const Session& session, const Call& call) {
       return "a person denied this call. " + call.detail;
     case Veto::cancelled:
       return "the session was cancelled.";
+    case Veto::expired:
+    case Veto::overdue:
+      return describe_expiry(call);
     case Veto::none:
       break;
   }
@@ -144,6 +152,9 @@ Decision advance_unstarted(const Session& session, const Ledger& ledger, const C
   if (call.settled_result) {
     return {finish(session, call, Outcome::succeeded, *call.settled_result)};
   }
+  if (is_wait(session, call) && (call.veto == Veto::none || call.veto >= Veto::expired)) {
+    return advance_wait(session, call, may_start);
+  }
   if (const Refusal refusal = veto(session, call)) {
     return refuse(session, call, *refusal);
   }
@@ -174,7 +185,8 @@ Decision advance_unstarted(const Session& session, const Ledger& ledger, const C
     // A call ahead of it may yet change what the ledger says.
     return may_start ? reuse(session, call, std::move(ruling.earlier)) : Decision();
   }
-  if (const std::optional<ApprovalAsked> asked = hold_on(call, tool, ruling)) {
+  if (std::optional<ApprovalAsked> asked = hold_on(call, tool, ruling)) {
+    asked->limit = tool.approval_deadline;
     return is_asked_already(call, *asked) ? Decision() : Decision{{*asked}};
   }
   return may_start ? begin(session, call, tool, std::move(ruling)) : Decision();
@@ -282,7 +294,7 @@ std::vector<Event> events_after(const Session& session, const Call& call, ToolRe
   using enum ToolResult::Ending;
   if (result.ending == paused || result.ending == at_limit || result.ending == stalled) {
     return {CallPaused{call.id, result.ending == stalled, result.ending == at_limit,
-                       std::move(result.output)}};
+                       std::move(result.output), std::move(result.waits)}};
   }
   if (result.ending == asked) {
     return {Elicited{call.id, std::move(result.question)}};

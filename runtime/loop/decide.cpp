@@ -11,6 +11,7 @@
 #include "runtime/loop/outages.hpp"
 #include "runtime/loop/replies.hpp"
 #include "runtime/loop/steps.hpp"
+#include "runtime/loop/waits.hpp"
 #include "runtime/models/wire.hpp"
 #include "support/hash.hpp"
 #include "support/text.hpp"
@@ -128,18 +129,31 @@ std::optional<Stopped> spent_budget(const Session& session) { return Attempts(se
 // No call can move, and none is running.
 Decision stop_for_calls(const Session& session) {
   const std::vector<Call>& calls = session.calls.open;
-  auto call = std::ranges::find_if(calls, [](const Call& open) {
-    return awaits_subagent(open) && open.hold == Hold::subagent_failed;
-  });
-  const Status status = call == calls.end() ? Status::waiting : Status::failed;
-  call = call == calls.end() ? std::ranges::find_if(calls, awaits_subagent) : call;
-  if (call != calls.end()) {
-    return {{Stopped{status, StopCause::subagent, call->tool + ": " + call->detail,
-                     call->hold == Hold::subagent_at_limit ? Limit::subagent : Limit::none}}};
+  const auto first_with = [&](std::initializer_list<Hold> holds) {
+    return std::ranges::find_if(calls, [&](const Call& call) {
+      return call.state == CallState::waiting && std::ranges::count(holds, call.hold) > 0;
+    });
+  };
+  const auto for_subagent = [](Status status, const Call& call) -> Decision {
+    return {{Stopped{status, StopCause::subagent, call.tool + ": " + call.detail,
+                     call.hold == Hold::subagent_at_limit ? Limit::subagent : Limit::none}}};
+  };
+  if (const auto call = first_with({Hold::subagent_failed}); call != calls.end()) {
+    return for_subagent(Status::failed, *call);
   }
-  return stop(status, awaits_answer(*std::ranges::find_if(calls, awaits_person))
-                          ? StopCause::answer
-                          : StopCause::approval);
+  if (const auto call = first_with({Hold::subagent, Hold::subagent_at_limit});
+      call != calls.end()) {
+    return for_subagent(Status::waiting, *call);
+  }
+  if (const auto call = std::ranges::find_if(calls, awaits_person); call != calls.end()) {
+    return stop(Status::waiting, awaits_answer(*call) ? StopCause::answer : StopCause::approval);
+  }
+  if (std::ranges::any_of(calls, awaits_event)) {
+    return stop(Status::waiting, StopCause::event);
+  }
+  const auto call = first_with({Hold::subagent_asleep});
+  return call != calls.end() ? for_subagent(Status::sleeping, *call)
+                             : stop(Status::sleeping, StopCause::time);
 }
 
 Decision after_answer(const Session& session) {
@@ -255,6 +269,9 @@ Decision next_move(const Session& session, const Ledger& ledger) {
   }
   if (session.config.agent.is_program) {
     return {};  // Its program makes the next call, or stops it.
+  }
+  if (Decision next = end_wait_for_message(session); !is_empty(next)) {
+    return next;
   }
   if (session.calls.open.empty()) {
     if (session.conversation.in_turn) {

@@ -58,11 +58,6 @@ Handle Driver::commit_files(std::function<void()> done) {
   return std::make_shared<std::pair<Handle, Handle>>(waiter, soon);
 }
 
-bool Driver::is_asleep() const {
-  return world_.stays_asleep && !winding_down_ && !broken_ &&
-         session_->lifecycle.run_state.status == Status::sleeping;
-}
-
 // Does the work, and then as much of the round as it can.
 void Driver::guarded(const std::function<void()>& work) {
   if (broken_) {
@@ -90,11 +85,13 @@ void Driver::proceed() {
   while (!step_ && news_) {
     if (std::exchange(files_may_differ_, false)) {
       record_files();
-    } else if (!inbox_is_read_ && journal_->store().may_have_mail(journal_->owner())) {
-      read_inbox();
+    } else if (!inbox_is_read_ &&
+               (journal_->store().may_have_mail(journal_->owner()) || has_timer_due())) {
+      read_inbox();  // What was posted in time goes before a timer, whether we have heard or not.
     } else {
       news_ = false;
       inbox_is_read_ = false;
+      end_waits();
       decide_all();
     }
   }
@@ -172,8 +169,7 @@ void Driver::read_inbox() {
 
 bool Driver::may_decide() const {
   return !winding_down_ && std::ranges::none_of(running_, [](const auto& action) {
-    const Slot::Kind kind = action.first.kind;
-    return kind == Slot::Kind::request || kind == Slot::Kind::listing || kind == Slot::Kind::pause;
+    return action.first.kind >= Slot::Kind::request;
   });
 }
 
@@ -183,9 +179,6 @@ bool Driver::is_ledger_remote(const Call& call) const {
 
 // Decides until there is nothing more to record, and then commits.
 void Driver::decide_all() {
-  if (is_asleep() && wall_clock() >= session_->lifecycle.wake_at) {
-    record({Resumed{}});
-  }
   if (!session_->context.summarizing) {
     running_.erase({Slot::Kind::summary});
   }
@@ -226,7 +219,7 @@ void Driver::decide_all() {
   commit();
 }
 
-// Returns whether it recorded anything.
+// Returns whether there may be more to decide now.
 bool Driver::take(Decision decision) {
   for (Action& action : decision.actions) {
     if (std::optional<Event> answer = answer_at_once(action)) {
@@ -236,12 +229,20 @@ bool Driver::take(Decision decision) {
     }
   }
   const bool has_events = !decision.events.empty();
+  const auto* asked = has_events ? std::get_if<ApprovalAsked>(&decision.events.back()) : nullptr;
+  const std::string waiter = asked != nullptr && asked->hold == Hold::event ? asked->call : "";
   record(std::move(decision.events));
+  // Its signal may have come early, and then the session must not stop.
+  if (!waiter.empty()) {
+    take_signal(*find_call(*session_, waiter));
+    return may_decide();
+  }
   return has_events;
 }
 
 void Driver::commit() {
   const Waiters waiters = std::exchange(awaiting_files_, {});
+  set_alarm();
   if (!journal_->has_changes()) {
     report(waiters);
     start_due(true);

@@ -37,7 +37,7 @@ class Driver {
   Driver(Journal& journal, World world, Observer observer, OnIdle on_idle);
 
   // Goes as far as it can without waiting. Call it to start, and now and then for the inbox, the
-  // lease and the end of a sleep.
+  // lease and changes of the clock.
   void advance();
 
   // Records what an outside program brings, now or as soon as the journal is free, and goes on.
@@ -49,6 +49,9 @@ class Driver {
   // A CommitFiles, for a subagent in the middle of its call.
   [[nodiscard]] Handle commit_files(std::function<void()> done);
 
+  // A SignalSource, for the subagents of a root.
+  [[nodiscard]] SignalOffer offer_signal(const SignalWanted& wanted);
+
   [[nodiscard]] bool busy() const {
     return !running_.empty() || step_ || is_asleep() || awaits_program();
   }
@@ -57,9 +60,9 @@ class Driver {
   [[nodiscard]] bool is_asleep() const;
 
  private:
-  // Where a running action is kept. Nothing is decided during a request, a listing or a pause.
+  // Where a running action is kept. Nothing is decided during one from `request` on.
   struct Slot {
-    enum class Kind { call, summary, other_session, request, listing, pause };
+    enum class Kind { call, summary, other_session, request, listing, pause, signal };
     Kind kind;
     std::string name;  // The id of a call, or the name of a server.
     auto operator<=>(const Slot&) const = default;
@@ -111,6 +114,15 @@ class Driver {
   [[nodiscard]] const Agent& agent() const { return session_->config.agent; }
   [[nodiscard]] Invocation invocation_of(const Call& call) const;
 
+  // Timers and signals, in driver_waits.cpp.
+  void end_waits();
+  void fire_timer(const Call& call, Milliseconds now);
+  void set_alarm();
+  [[nodiscard]] Handle advance_after(Milliseconds delay);
+  bool take_signal(const Call& call);
+  [[nodiscard]] SignalOffer ask_for_signal(const SignalWanted& wanted);
+  [[nodiscard]] bool has_timer_due() const;
+
   // The actions that search, in driver_searches.cpp.
   using UseLookup = std::function<Outcome(const Session&, const History&, const Lookup&)>;
   void start(const Retrieve& action);
@@ -142,6 +154,8 @@ class Driver {
   bool files_may_differ_ = true;
   bool knowledge_may_differ_ = true;
   std::mutex history_index_;  // Searches run side by side, and one at a time may add to it.
+  Handle alarm_;              // For the next timer.
+  Handle soon_;               // For a round that a subagent has asked for.
   // Last, as their jobs borrow the rest.
   std::map<Slot, Handle> running_;
   Handle step_;  // The step of the round that is under way.

@@ -59,6 +59,22 @@ std::string describe_approval(const Session& session) {
   return call == session.calls.open.end() ? "a call needs approval" : call->detail;
 }
 
+// A step that is stuck is told of too, so that a long sleep hides nothing.
+std::string describe_waits(const Session& session) {
+  const std::vector<std::string> names = awaited_events(session);
+  const std::optional<Milliseconds> wake_at = wake_time(session);
+  std::string text = "it sleeps";
+  if (!names.empty()) {
+    text = fmt::format("it waits for the event{} '{}'", names.size() > 1 ? "s" : "",
+                       brief(join(names, "', '"), 400));
+  }
+  if (wake_at) {
+    text += (names.empty() ? " until " : ", and has a timer for ") + format_time(*wake_at);
+  }
+  const std::string doubts = describe_doubts(session);
+  return doubts.empty() ? text : text + '\n' + doubts;
+}
+
 std::string describe(Hold hold, const std::string& tool, const std::string& earlier) {
   switch (hold) {
     case Hold::untrusted:
@@ -84,6 +100,10 @@ std::string describe(Hold hold, const std::string& tool, const std::string& earl
           earlier);
     case Hold::answer:
       return "it needs an answer";
+    case Hold::time:
+      return "it waits for a time";
+    case Hold::event:
+      return "it waits for an event";
     case Hold::login:
       return "its server needs a login";
     default:
@@ -97,6 +117,9 @@ std::string describe_stop(const Session& session) {
   const Stopped& stop = session.lifecycle.run_state;
   if (stop.decided && std::ranges::none_of(session.calls.open, awaits_person)) {
     return "a person has decided, and it can be resumed";
+  }
+  if (has_awaited_signal(session)) {
+    return "its event has come, and it can be resumed";
   }
   switch (stop.cause) {
     case StopCause::not_started:
@@ -114,6 +137,9 @@ std::string describe_stop(const Session& session) {
              brief(join(open_step_ids(session.work.plan), ", "), 400);
     case StopCause::limit:
       return describe_limit(session);
+    case StopCause::time:
+    case StopCause::event:
+      return describe_waits(session);
     case StopCause::outage:
       return fmt::format("it asks its model again at {}, after this failure: {}",
                          format_time(session.lifecycle.wake_at), stop.reason);
@@ -147,8 +173,14 @@ std::string describe_hold(const Call& call) {
   if (is_elicited(call)) {
     return describe_question(call);
   }
-  if (awaits_login(call)) {
+  if (awaits_login(call) || awaits_subagent(call)) {
     return call.detail;
+  }
+  if (awaits_event(call)) {
+    return fmt::format("it waits for the event '{}'", call.detail);
+  }
+  if (awaits_time(call)) {
+    return (call.delay > 0 ? "it starts at " : "it sleeps until ") + format_time(call.due_at);
   }
   if (call.hold == Hold::approval && !call.review.value_or("").empty()) {
     return fmt::format("{} needs approval: {}", call.tool, *call.review);

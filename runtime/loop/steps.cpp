@@ -7,6 +7,7 @@
 
 #include "runtime/loop/calls.hpp"
 #include "state/definition/template.hpp"
+#include "state/definition/waits.hpp"
 #include "support/json.hpp"
 #include "support/secrets.hpp"
 #include "support/text.hpp"
@@ -44,11 +45,11 @@ Refusal check_changes(const Session& session, const Variables& changes) {
 
 Decision call_step(const Session& session, const Step& step) {
   const Call call{.id = next_call_id(session), .origin = Origin::step, .step = step.id};
-  const Tool* tool = find_tool(session.config.agent, step.tool);
+  const Tool* tool = find_callable(session.config.agent, step.tool);
   Expansion arguments = tool == nullptr
                             ? Expansion{"{}"}
                             : expand_arguments(step.arguments, *tool, session.work.variables);
-  Decision decision{{StepCalled{step.id, call.id, arguments.text}}};
+  Decision decision{{StepCalled{step.id, call.id, arguments.text, 0, step.deadline}}};
   if (const auto name = lacking_variable(step, session.work.variables)) {
     arguments.unfilled =
         fmt::format("the variable '{}' has no value; resume the session with one", *name);

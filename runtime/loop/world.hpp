@@ -25,6 +25,22 @@ using CommitFiles = std::function<Handle(std::function<void()> done)>;
 // They must be valid. It does not throw, or call the Driver.
 using Proposal = std::function<std::vector<Event>(const Session&)>;
 
+// What a session asks of the root that keeps its signals.
+struct SignalWanted {
+  std::string session;
+  std::string call;  // The one that takes it. If this is empty, the session only looks.
+  std::string name;
+  Milliseconds until = 0;  // A signal that was sent later is not for this call.
+};
+
+struct SignalOffer {
+  bool is_pending = false;  // The root has to read or commit first, so ask again soon.
+  std::optional<std::string> value;
+};
+
+// The same call always gets the same signal, also after a crash.
+using SignalSource = std::function<SignalOffer(const SignalWanted&)>;
+
 struct World {
   EventLoop* loop = nullptr;
   Pool* pool = nullptr;        // For work that may take long.
@@ -41,8 +57,9 @@ struct World {
   std::function<std::optional<FilesRecorded>(const std::stop_token&)> changed_files;
   // For a subagent. Its files are its root's, and have to be durable there before its results are.
   CommitFiles commit_root_files;
-  // Whether the Driver sees a sleep through. Otherwise it is idle then, and a worker wakes the
-  // session.
+  SignalSource root_signals;  // For a subagent.
+  // Whether the Driver sees a sleep through. Otherwise it is idle during all but the shortest, and
+  // a worker or the parent wakes the session.
   bool stays_asleep = true;
   std::optional<Memory> memory;  // For an agent with notes to read.
 };

@@ -112,6 +112,12 @@ void post(const Requester& who, const SettleRequest& request) {
                 Settled{request.call, request.happened, request.result, who.key, name_of(who)});
 }
 
+void post(const Requester& who, const SignalRequest& request) {
+  post_signal(who.storage, request.session,
+              {request.name, serialize(request.value),
+               request.key.empty() ? who.key : key_of_user(request.key, who.user)});
+}
+
 void post(const Requester& who, const CancelRequest& request) {
   post_decision(who.storage, request.session, Cancelled{who.key, name_of(who)});
 }
@@ -174,6 +180,7 @@ Accepted resume_session(const Requester& who, const ResumeRequest& request) {
   input.reclaim = request.reclaim;
   input.history = request.history;
   input.has_sequel = request.has_sequel;
+  input.is_woken = request.is_woken;
   require_session(who.storage, id);
   refuse_child(id, "resume");
   if (who.served != nullptr && (names_agent(input) || !input.variables.empty())) {
@@ -232,11 +239,23 @@ std::optional<Json::Object> edited_arguments(const std::string& text) {
   return value->members();
 }
 
-// A call may be waiting again, for another reason, by the time that a request is repeated.
+Json signal_value(const std::string& text) {
+  JsonFault fault;
+  std::optional<Json> value =
+      text.empty() ? Json() : parse_json(checked_text(text, "a value"), &fault);
+  if (!value) {
+    throw bad_input("the value is not JSON, in which a text needs double quotes: " +
+                    describe(fault));
+  }
+  return std::move(*value);
+}
+
+// A call may be waiting again, for another reason, by the time that a request is repeated. A signal
+// has keys of its own, which last.
 void record_decision(const Requester& who, const DecideRequest& request) {
   std::visit(
       [&](const auto& decision) {
-        if (!is_repeat(who, decision.session)) {
+        if (std::holds_alternative<SignalRequest>(request) || !is_repeat(who, decision.session)) {
           post(who, decision);
         }
       },

@@ -41,6 +41,7 @@ struct ResumeRequest : Settings, UserMessage {
   bool reclaim = false;  // Takes back a moved session whose bundle was lost.
   std::optional<Transcript> history;
   bool has_sequel = false;  // The caller records a message in the journal next.
+  bool is_woken = false;    // See Input.
 };
 BOOST_DESCRIBE_STRUCT(ResumeRequest, (Settings, UserMessage), (session, reclaim))
 
@@ -96,6 +97,19 @@ struct SettleRequest {
 };
 BOOST_DESCRIBE_STRUCT(SettleRequest, (), (session, call, happened, result))
 
+// Without a `key`, the requester's own counts.
+struct SignalRequest {
+  std::string session;
+  std::string name;
+  Json value;
+  std::string key;
+  static constexpr std::array required = {"name"};
+};
+BOOST_DESCRIBE_STRUCT(SignalRequest, (), (session, name, value, key))
+
+// Null for an empty text. Throws bad input unless any other is JSON.
+[[nodiscard]] Json signal_value(const std::string& text);
+
 struct CancelRequest {
   std::string session;
 };
@@ -123,8 +137,9 @@ struct ExcludeRequest {
 };
 BOOST_DESCRIBE_STRUCT(ExcludeRequest, (), (session, ref))
 
-using DecideRequest = std::variant<ApproveRequest, DenyRequest, AnswerRequest, SettleRequest,
-                                   CancelRequest, PinRequest, UnpinRequest, ExcludeRequest>;
+using DecideRequest =
+    std::variant<ApproveRequest, DenyRequest, AnswerRequest, SettleRequest, CancelRequest,
+                 PinRequest, UnpinRequest, ExcludeRequest, SignalRequest>;
 
 // The decision is durable when this returns, and the session's present or next owner acts on it.
 // One that does not apply is bad input, so of two people who decide at once, the second is told.

@@ -9,8 +9,10 @@
 #include "runtime/agent/agent_secrets.hpp"
 #include "runtime/loop/calls.hpp"
 #include "runtime/sessions/session_state.hpp"
+#include "state/definition/waits.hpp"
 #include "support/error_codes.hpp"
 #include "support/secrets.hpp"
+#include "support/text.hpp"
 #include "tools/schema/form.hpp"
 
 namespace perdure {
@@ -96,6 +98,58 @@ void clean_text(Event& decision, const Secrets& secrets) {
   }
 }
 
+// Its timer may not have fired yet, as when no worker runs.
+bool is_past_deadline(const Call* call) {
+  return call != nullptr && awaits_person(*call) &&
+         due_time(*call).value_or(INT64_MAX) <= wall_clock();
+}
+
+bool has_had(const Log& log, const Signalled& signal) {
+  const auto is_same = [&](const Event& event) {
+    const auto* other = std::get_if<Signalled>(&event);
+    return other != nullptr && other->id == signal.id && other->name == signal.name;
+  };
+  bool found = std::ranges::any_of(inbox_events(log), is_same);
+  scan(log, {1, log.head.seq},
+       [&](const Entry& entry, std::size_t) {
+         found = found || is_same(entry.event);
+         return !found;
+       },
+       {Signalled::type});
+  return found;
+}
+
+// A conversation that is done can go on, and may then wait.
+void check_signal(const Addressee& to, const Signalled& signal) {
+  const Status status = status_of(to.session);
+  if (status == Status::cancelled || (status == Status::done && !to.session.config.agent.model)) {
+    throw bad_input(
+        fmt::format("session {} is {}, and waits for no event", to.log.id, name_of(status)));
+  }
+  const std::vector<KeptSignal>& kept = to.session.signals.kept;
+  std::size_t bytes = signal.value.size();
+  for (const KeptSignal& other : kept) {
+    bytes += other.value.size();
+  }
+  // What is awaited is not kept for long, and must get past those that nothing takes.
+  const bool is_awaited = std::ranges::count(awaited_events(to.session), signal.name) > 0 &&
+                          free_signal(to.session, signal.name) == nullptr;
+  if (!is_awaited && (kept.size() >= max_kept_signals || bytes > max_kept_signal_bytes)) {
+    throw bad_input(fmt::format(
+        "session {} keeps at most {} signals and 16 MiB of them until it waits for them, so this "
+        "one was not taken",
+        to.log.id, max_kept_signals));
+  }
+}
+
+Json without_secrets(const Json& value, const Secrets& secrets) {
+  if (value.is_string()) {
+    return redact(secrets, value.text());
+  }
+  const std::string clean = redact(secrets, serialize(value));
+  return parse_json(clean).value_or(clean);
+}
+
 // Throws bad input if the decision does not apply.
 InboxEntry entry_for(const Addressee& to, const Session& root, Event decision) {
   refuse_if_moved(root, root_of(to.log.id));
@@ -106,6 +160,10 @@ InboxEntry entry_for(const Addressee& to, const Session& root, Event decision) {
                                   {{"session", root_of(to.log.id)}, {"call", call}})
                       : bad_input(*refusal);
   }
+  if (const Call* call = find_call(to.session, call_in(decision)); is_past_deadline(call)) {
+    throw bad_input(fmt::format("the deadline of call {} passed at {}", call->id,
+                                format_time(*due_time(*call))));
+  }
   clean_text(decision, secrets_of(root.config.agent));  // With those of its subagents.
   if (const auto* settled = std::get_if<Settled>(&decision)) {
     refuse_if_running(to.log, settled->call);
@@ -114,6 +172,10 @@ InboxEntry entry_for(const Addressee& to, const Session& root, Event decision) {
     check_edit(to.session, *approved);
   } else if (const auto* answered = std::get_if<Answered>(&decision)) {
     check_answer(to.session, *answered);
+  } else if (auto* signal = std::get_if<Signalled>(&decision)) {
+    signal->value =
+        serialize(without_secrets(parse_stored_json(signal->value), secrets_of(root.config.agent)));
+    check_signal(to, *signal);
   } else if (std::holds_alternative<Queued>(decision) &&
              to.session.conversation.queue.size() >= max_queued) {
     throw bad_input(
@@ -136,6 +198,10 @@ void refuse_if_left_behind(const OpenStore& storage, const std::string& id,
 void post(const OpenStore& storage, Addressee to, const Event& decision) {
   const std::string id = to.log.id;
   for (;; to = addressee(storage, id)) {
+    if (const auto* signal = std::get_if<Signalled>(&decision);
+        signal != nullptr && !signal->id.empty() && has_had(to.log, *signal)) {
+      return;
+    }
     const InboxEntry entry = is_child(id)
                                  ? entry_for(to, addressee(storage, root_of(id)).session, decision)
                                  : entry_for(to, to.session, decision);
@@ -153,7 +219,8 @@ void post(const OpenStore& storage, Addressee to, const Event& decision) {
 
 const Call* open_question(const Session& session) {
   const auto question = std::ranges::find_if(session.calls.open, [&](const Call& call) {
-    return is_elicited(call) || (awaits_answer(call) && call.tool == "ask_user");
+    return (is_elicited(call) || (awaits_answer(call) && call.tool == "ask_user")) &&
+           !is_past_deadline(&call);
   });
   return question == session.calls.open.end() ? nullptr : &*question;
 }
@@ -193,6 +260,16 @@ void post_decision(const OpenStore& storage, const std::string& id, const Event&
       post(storage, std::move(now), decision);
     }
   }
+}
+
+void post_signal(const OpenStore& storage, const std::string& id, Signalled signal) {
+  throw_if_refused(check_event_name(signal.name));
+  if (signal.value.size() > max_signal_bytes) {
+    throw bad_input("a signal's value must be at most 1 MiB");
+  }
+  require_session(storage, id);
+  signal.sent_at = wall_clock();
+  post(storage, addressee(storage, root_of(id)), signal);
 }
 
 // Its own question comes before those of its subagents.

@@ -15,6 +15,11 @@ namespace perdure {
 // of them.
 void post_decision(const OpenStore& storage, const std::string& id, const Event& decision);
 
+// The root keeps it, for itself and its subagents. One whose name and id the session has had before
+// changes nothing, however long ago that was. A session that can keep no more, or will never wait
+// again, refuses it as bad input.
+void post_signal(const OpenStore& storage, const std::string& id, Signalled signal);
+
 struct AddressedAnswer {
   std::string session;  // The one that asked, which may be a subagent.
   Answered event;

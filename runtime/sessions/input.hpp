@@ -60,6 +60,7 @@ struct Input {
   bool is_served = false;                // It came through a server that others may use too.
   bool has_sequel = false;               // Its sender records a message next.
   std::string sender;                    // Who decides, should the message answer a question.
+  bool is_woken = false;                 // A timer or a signal has it go on, and no person.
 };
 
 // `text` itself, if it is UTF-8 and no longer than a message may be.

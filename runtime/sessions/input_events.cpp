@@ -23,6 +23,7 @@
 #include "runtime/sessions/transcript_import.hpp"
 #include "runtime/sessions/workspace.hpp"
 #include "state/definition/template.hpp"
+#include "state/definition/waits.hpp"
 #include "state/session.hpp"
 #include "support/error_codes.hpp"
 #include "support/hash.hpp"
@@ -70,7 +71,7 @@ void check_kept_step(const Session& session, const Step& step, const Agent& agen
                     step.id, step.tool));
   }
   const std::string& needed = step.tool.empty() ? "complete_step" : step.tool;
-  if (find_tool(agent, needed) == nullptr || (step.tool.empty() && !agent.model)) {
+  if (find_callable(agent, needed) == nullptr || (step.tool.empty() && !agent.model)) {
     throw refusal(fmt::format("step '{}' is open, and its tool {} is gone", step.id, needed));
   }
 }
@@ -109,8 +110,11 @@ void check_new_step(const Step& step, const std::vector<Step>& gone, const Agent
   }
 }
 
+// A failure is no change: to plan the step again would give it another try.
 bool is_unchanged(const Step& known, Step step) {
   step.planned_at = known.planned_at;
+  step.failed_call = known.failed_call;
+  step.failure = known.failure;
   return known == step;
 }
 

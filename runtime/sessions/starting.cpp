@@ -88,7 +88,12 @@ Journal resume_owned(const OpenStore& storage, Ownership owner, const Input& inp
     return journal;
   }
   require_trusted_agent(session, input);
-  record_checked(journal, Resumed{input.message.empty() ? input.key : ""});
+  if (const Status stored = status_of(session);
+      input.is_woken && (stored == Status::sleeping || stored == Status::waiting)) {
+    record_checked(journal, Woken{});
+  } else {
+    record_checked(journal, Resumed{input.message.empty() ? input.key : ""});
+  }
   journal.drain_inbox(wall_clock());
   if (input.has_sequel && session.lifecycle.run_state.status == Status::cancelled) {
     record_checked(journal, Resumed{});  // The cancellation was still in the inbox.
@@ -144,7 +149,8 @@ Journal open_child(const OpenStore& storage, const Input& input, const Workspace
                                   .variables = input.variables,
                                   .trust = trusted,
                                   .definition = input.definition,
-                                  .scope_values = input.scope_values});
+                                  .scope_values = input.scope_values,
+                                  .is_woken = input.is_woken});
   if (journal.session().config.workspace != workspace) {
     record_checked(journal, workspace);
   }

@@ -55,6 +55,9 @@ struct Limits {
   Money cost = 0;
   Milliseconds time = 0;
   Milliseconds outage = 3'600'000;  // For how long it waits for models that are out.
+  // The longest that a model may sleep or wait for an event, and how often after a user's message.
+  Milliseconds wait = 604'800'000;
+  int waits = 100;
   bool operator==(const Limits&) const = default;
 };
 

@@ -20,6 +20,7 @@ struct McpRule {
   Command check;
   std::vector<std::string> key;
   std::optional<Condition> approval_if;  // It goes with `approval`.
+  Milliseconds approval_deadline = 0;
   bool operator==(const McpRule&) const = default;
 };
 

@@ -11,6 +11,7 @@
 #include "state/definition/seq.hpp"
 #include "state/definition/variables.hpp"
 #include "support/error.hpp"
+#include "support/time.hpp"
 
 namespace perdure {
 
@@ -26,8 +27,9 @@ struct Step {
   Seq planned_at = 0;
   Seq done_at = 0;  // 0 while it is open.
   std::string result;
-  std::string failed_call;  // Until the session is resumed.
-  std::string failure;      // The output of that call.
+  std::string failed_call;    // Until the session is resumed.
+  std::string failure;        // The output of that call.
+  Milliseconds deadline = 0;  // From its first call, or that of each item; 0 for none.
   bool operator==(const Step&) const = default;
 };
 

@@ -23,7 +23,7 @@ enum class ToolKind {
   command,
   http,
   workspace,  // read_file and the others under `builtin`, shell included.
-  runtime,    // The plan tools and recall.
+  runtime,    // The plan tools, recall, and the two that wait.
   mcp,        // One that a server has listed.
   agent,      // A subagent.
   question,   // It is answered from outside, however much later: ask_user, or a client's own tool.
@@ -64,6 +64,8 @@ struct Tool {
   // the commands that match no pattern.
   std::optional<Condition> approval_if;
   std::vector<std::string> allow;
+  // For how long a call waits for an approval or an answer; 0 for no limit.
+  Milliseconds approval_deadline = 0;
   bool operator==(const Tool&) const = default;
 };
 

@@ -4,6 +4,7 @@ import pytest
 
 from harness import Gate, Machine, Marks, ScriptedModel
 from harness.anthropic_model import AnthropicModel
+from harness.clock import Clock
 from harness.context import summary
 from harness.mcp import KINDS, Mcp, serve
 from harness.memory import Services
@@ -27,6 +28,8 @@ ON_BOTH_STORES = {
     "test_ownership",
     "test_random_moves",
     "test_recovery",
+    "test_signals",
+    "test_timers",
     "test_tokens",
     "test_users",
 }
@@ -212,6 +215,11 @@ def ask(request, openai, server):
 
     with client:
         yield send
+
+
+@pytest.fixture
+def clock(perdure):
+    return Clock(perdure)
 
 
 @pytest.fixture

@@ -238,6 +238,21 @@ TEST_CASE("an answer that is refused is not stored, so sending it again delivers
   CHECK(answer(desk.agent).answer == "Done.");
 }
 
+TEST_CASE("a run stops for an event, and a signal with a key counts once") {
+  const std::string wait =
+      R"({"tool_calls": [{"function": {"name": "wait_for_event", "arguments": {"name": "go"}}}]})";
+  Desk desk({wait, wait, done_reply}, "builtin = ['wait_for_event']");
+  CHECK(desk.run().awaits == std::vector<std::string>{"go"});
+
+  desk.store.signal("job", "go", "1", "first");
+  desk.store.signal("job", "go", "1", "first");
+  CHECK(desk.run().status == Status::waiting);
+  CHECK(refusal_of([&] { desk.store.signal("job", "go", "{"); }) == Error::Kind::bad_input);
+
+  desk.store.signal("job", "go");
+  CHECK(desk.run().answer == "Done.");
+}
+
 TEST_CASE("an error's advice names this library, and no command") {
   Desk desk({done_reply});
   const auto message_of = [&](const std::string& task) -> std::string {

@@ -158,6 +158,9 @@ void apply(const McpRule& rule, Tool& tool) {
   if (!rule.description.empty()) {
     tool.description = rule.description;
   }
+  if (rule.approval_deadline > 0) {
+    tool.approval_deadline = rule.approval_deadline;
+  }
   if (rule.timeout > 0) {
     tool.timeout = rule.timeout;
   }

@@ -46,7 +46,8 @@ constexpr int must_be_resumed = 424;
 
 int status_for(const Session& session) {
   const Status status = status_of(session);
-  if (status == Status::waiting || status == Status::cancelled || status == Status::moved) {
+  if (status == Status::waiting || status == Status::sleeping || status == Status::cancelled ||
+      status == Status::moved) {
     return needs_a_person;
   }
   return is_safe_to_repeat(session) ? 502 : must_be_resumed;

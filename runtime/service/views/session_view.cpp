@@ -144,6 +144,7 @@ SessionView view_session(const Requester& who, const ViewRequest& request) {
   if (const std::optional<Milliseconds> wake_at = wake_time(session)) {
     view.wake_at = format_time(*wake_at);
   }
+  view.awaits = awaited_events(session);
   if (agent.model) {
     view.model = agent.model->name;
   }

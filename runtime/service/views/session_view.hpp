@@ -113,7 +113,8 @@ struct SessionView : OpenCalls {
   std::string id;
   SessionStatus status = SessionStatus::running;
   std::optional<std::string> reason;
-  std::optional<std::string> wake_at;  // While it is sleeping.
+  std::optional<std::string> wake_at;  // Its next timer, while it sleeps or waits.
+  std::vector<std::string> awaits;     // The events that it or a subagent waits for.
   int turn = 0;
   std::string agent;
   std::string task;
@@ -138,9 +139,9 @@ struct SessionView : OpenCalls {
   Omittable<AgentReview> review;  // Unless it is trusted.
 };
 BOOST_DESCRIBE_STRUCT(SessionView, (OpenCalls),
-                      (id, status, reason, wake_at, turn, agent, task, workspace, files, parent,
-                       needs_agent, updated, answer, answer_is_json, variables, steps, pins, model,
-                       queued, usage, children, user, decisions, seq, trusted, review))
+                      (id, status, reason, wake_at, awaits, turn, agent, task, workspace, files,
+                       parent, needs_agent, updated, answer, answer_is_json, variables, steps, pins,
+                       model, queued, usage, children, user, decisions, seq, trusted, review))
 
 struct ViewRequest {
   std::string session;

@@ -34,7 +34,11 @@ void note(Row&, const auto&) {}
 void note(Row& row, const StepCalled& e) { add_call(row, e.call, e.step, e.arguments); }
 void note(Row& row, const StepCompleted& e) { mark(row, MarkKind::step, e.id); }
 void note(Row& row, const FellBack& e) { mark(row, MarkKind::fallback, e.reason); }
-void note(Row& row, const ApprovalAsked& e) { mark(row, MarkKind::approval, describe_hold(e)); }
+void note(Row& row, const ApprovalAsked& e) {
+  if (e.hold <= Hold::answer) {
+    mark(row, MarkKind::approval, describe_hold(e));
+  }
+}
 void note(Row& row, const Elicited&) {
   mark(row, MarkKind::approval, "its server asks a question");
 }

@@ -134,12 +134,13 @@ def test_each_model_is_tried_before_and_after_a_sleep(perdure, model, helper):
     assert len(slept(perdure)) == 1
 
 
-def test_a_subagent_sleeps_inside_its_call(perdure, model, helper, family):
+def test_a_parent_sleeps_through_the_outage_of_its_subagent(perdure, model, helper, family):
     model.replies(call("child", task="Look."), "Done.")
     helper.replies(DOWN, "Found.")
 
     assert perdure.run(family({"model": QUICK}), "Go.").out == "Done.\n"
     assert model.requests[-1].results == ["Found."]
+    assert "sleeping" in [stop.get("status") for stop in perdure.events("stopped")]
 
 
 def test_a_message_ends_a_sleep_and_so_does_cancelling(perdure, model):
@@ -262,7 +263,7 @@ def test_a_sleeping_session_is_forked_and_moved(perdure, elsewhere, asleep):
     elsewhere("import", perdure.export("--move"))
 
     assert (asleep.get(JOB)["status"], asleep.get(JOB)["wake_at"]) == ("moved", None)
-    assert elsewhere.show()["status"] == "interrupted"  # Nothing wakes it before a review.
+    assert elsewhere.show()["status"] == "sleeping"
     assert elsewhere.resume("--trust").out == "Done.\n"
 
 

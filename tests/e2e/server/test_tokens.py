@@ -23,6 +23,7 @@ FIELDS = {
     "message": "Go.",
     "messages": [{"role": "user", "content": "Go."}],
     "model": "agent",
+    "name": "confirmed",
     "notes": [{"text": "Planted."}],
     "outcome": "succeeded",
     "path": "diary.txt",
