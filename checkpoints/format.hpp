@@ -51,7 +51,7 @@ BOOST_DESCRIBE_STRUCT(Agent, (),
                        summary_model, summary_role, fallbacks, servers, subagents, answer,
                        instructions, caller_schema, reviews_answer, sampling, memory,
                        embedding_model, rerank_model, model_is_chosen, is_program, fell_back,
-                       share_workspace, secrets, not_secrets))
+                       share_workspace, secrets, not_secrets, supplier))
 BOOST_DESCRIBE_STRUCT(AgentFile, (), (path, content, executable))
 BOOST_DESCRIBE_STRUCT(AgentSet, (), (agent, role, role_values, scope_values))
 BOOST_DESCRIBE_STRUCT(Ancestor, (), (nonce, calls))

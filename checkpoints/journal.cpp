@@ -232,7 +232,7 @@ void Journal::prepare_commit() {
   if (!lines_.empty()) {
     stage_batch();
   }
-  pending_.agent = is_child(id()) || !runs_unattended(session_) ? "" : session_.config.agent.name;
+  pending_.agent = is_child(id()) || !runs_unattended(session_) ? "" : queue_name(session_);
   pending_.runnable = is_runnable(session_);
   pending_.wake_at = wake_time(session_);
   const Summary summary = summary_of(session_);

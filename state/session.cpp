@@ -30,8 +30,15 @@ bool has_functions(const Agent& agent) {
 
 bool runs_unattended(const Session& session) {
   return is_trusted(session) && !session.lifecycle.moved && !session.config.agent.source.empty() &&
-         !has_functions(session.config.agent);
+         session.config.agent.supplier.empty();
 }
+
+std::string queue_name(const Session& session) {
+  const Agent& agent = session.config.agent;
+  return has_functions(agent) ? with_functions(agent.name) : agent.name;
+}
+
+std::string with_functions(const std::string& agent) { return agent + "\twith functions"; }
 
 bool is_runnable(const Session& session) {
   const Stopped& run_state = session.lifecycle.run_state;

@@ -48,6 +48,11 @@ struct Session {
 [[nodiscard]] bool runs_unattended(const Session& session);
 [[nodiscard]] bool is_runnable(const Session& session);
 
+// The name under which workers claim it. One with functions has a name apart from its agent's, so
+// that only those claim it who have a program to run them.
+[[nodiscard]] std::string queue_name(const Session& session);
+[[nodiscard]] std::string with_functions(const std::string& agent);
+
 [[nodiscard]] const Call* find_call(const Session& session, std::string_view id);
 [[nodiscard]] const Call* find_in_doubt(const Session& session, std::string_view id);
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from measure import BUILD, Bench, Figure
 
-from peers import growth, in_process, listing, over_http, resuming, side_by_side
+from peers import crowd, growth, in_process, listing, over_http, resuming, side_by_side
 from peers.contenders import PI_PLAYER
 from peers.markdown import markdown
 from peers.plots import save_plots, terminal_plot
@@ -19,6 +19,7 @@ ROWS = {
     "http": over_http.over_http,
     "resume": resuming.resuming,
     "sessions": side_by_side.side_by_side,
+    "crowd": crowd.crowd,
     "list": listing.listing,
 }
 

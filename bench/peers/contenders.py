@@ -10,6 +10,7 @@ from measure import BUILD, Bench
 Command = list[str | Path]
 
 PERDURE = "Perdure"
+PYTHON = "Perdure from Python"
 LMDB = "Bare LMDB commits"
 LANGGRAPH_BEST = "LangGraph at its best"
 LANGGRAPH_DEFAULT = "LangGraph by default"
@@ -19,6 +20,7 @@ PI = "pi-durable"
 # By their names on the command line.
 CONTENDERS = {
     "perdure": PERDURE,
+    "python": PYTHON,
     "lmdb": LMDB,
     "langgraph-best": LANGGRAPH_BEST,
     "langgraph-default": LANGGRAPH_DEFAULT,
@@ -30,7 +32,7 @@ BENCH = Path(__file__).resolve().parents[1]
 PI_PLAYER = BUILD / "pi-durable" / "on_pi.mjs"
 
 # Without the user's own variables, which could name a proxy or turn on a peer's tracing.
-ENVIRONMENT = {"PATH": os.environ["PATH"], "PYTHONPATH": str(BENCH)}
+ENVIRONMENT = {"PATH": os.environ["PATH"], "PYTHONPATH": f"{BENCH}:{BENCH.parent / 'python'}"}
 
 
 def chosen(bench: Bench, among: Iterable[str]) -> list[str]:
@@ -38,9 +40,11 @@ def chosen(bench: Bench, among: Iterable[str]) -> list[str]:
     return [name for name in among if name in wanted and (name != PI or PI_PLAYER.exists())]
 
 
-def player(bench: Bench, name: str) -> Command:
+def player(bench: Bench, name: str, copies: int = 1) -> Command:
+    """Only the player in Python can play several copies of a script at once."""
     commands: dict[str, Command] = {
         PERDURE: [bench.binary.with_name("bench_perdure")],
+        PYTHON: [sys.executable, "-m", "players.on_worker", bench.binary, str(copies)],
         LMDB: [bench.binary.with_name("bench_lmdb")],
         LANGGRAPH_BEST: [sys.executable, "-m", "players.on_langgraph", "best"],
         LANGGRAPH_DEFAULT: [sys.executable, "-m", "players.on_langgraph", "default"],

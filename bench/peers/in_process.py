@@ -19,6 +19,7 @@ from peers.contenders import (
     LMDB,
     PERDURE,
     PI,
+    PYTHON,
     chosen,
     player,
 )
@@ -37,15 +38,17 @@ class Played:
     store_bytes: int
 
 
-def play(bench: Bench, name: str, work: Work, under: Sequence[str | Path] = ()) -> Played:
+def play(
+    bench: Bench, name: str, work: Work, under: Sequence[str | Path] = (), copies: int = 1
+) -> Played:
     with empty_store(bench) as store:
-        command = [*under, *player(bench, name), work.folder, store]
+        command = [*under, *player(bench, name, copies), work.folder, store]
         played = subprocess.run(command, env=ENVIRONMENT, stdout=subprocess.PIPE, check=False)
         if played.returncode != 0:
             sys.exit(f"bench: {name} exited with {played.returncode}")
         seconds, calls = played.stdout.split()
-        if int(calls) != work.calls:
-            sys.exit(f"bench: {name} made {int(calls)} calls of {work.calls}")
+        if int(calls) != copies * work.calls:
+            sys.exit(f"bench: {name} made {int(calls)} calls of {copies * work.calls}")
         return Played(1000 * float(seconds) / work.turns, bytes_on_disk(store))
 
 
@@ -60,7 +63,7 @@ def compare(bench: Bench, work: Work, payload: int, what: str, targets: bool) ->
         times.ratio(peer, PERDURE, least=least if targets else None)
         if targets and least:
             times.ratio(peer, LMDB)  # What Perdure would reach if it did nothing but commit.
-    yield times
+    yield times.ratio(LANGGRAPH_BEST, PYTHON, least=2 if targets else None)
 
     sizes = Table(f"Store against payload, {what}", "x payload", digits=3, plotted=True)
     sizes.fill(played, lambda each: each.store_bytes / payload)
@@ -73,7 +76,7 @@ def turn(bench: Bench) -> Iterator[Table]:
     what = f"{turns:,} results of 2 KB"
     yield from compare(bench, work, turns * RESULT_BYTES, what, targets=True)
     with in_memory(bench) as diskless:
-        names = chosen(bench, [PERDURE, LMDB, LANGGRAPH_BEST])
+        names = chosen(bench, [PERDURE, PYTHON, LMDB, LANGGRAPH_BEST])
         played = interleaved(bench, names, lambda name: play(diskless, name, work))
     table = Table("The same turn with the store in memory", "ms")
     yield table.fill(played, lambda each: each.milliseconds_a_turn).ratio(LANGGRAPH_BEST, PERDURE)

@@ -2,6 +2,7 @@
 
 from perdure.agent import Agent
 from perdure.async_client import AsyncClient
+from perdure.async_worker import AsyncWorker
 from perdure.client import Client
 from perdure.context import Context, CurrentCall, current_call
 from perdure.errors import (
@@ -38,11 +39,13 @@ from perdure.updates import (
     TextReset,
     Update,
 )
+from perdure.worker import Worker
 
 __all__ = [
     "NOT_HAPPENED",
     "Agent",
     "AsyncClient",
+    "AsyncWorker",
     "BadInputError",
     "Call",
     "CallEnded",
@@ -75,6 +78,7 @@ __all__ = [
     "UnavailableError",
     "Update",
     "Usage",
+    "Worker",
     "current_call",
     "rules",
     "tool",

@@ -1,6 +1,5 @@
 """The REST API's operations that need nothing of this program but a request."""
 
-import json
 import os
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping, Sequence
@@ -109,9 +108,9 @@ class Api(ABC):
         """The session's log, and then each new event, until the caller stops."""
         path = f"{path_of('sessions', id, 'events')}?after={after:d}"
         async with aclosing((await self._connect()).events("GET", path)) as events:
-            async for event in events:
-                if event.event == "message":
-                    yield Event.model_validate(json.loads(event.data))
+            async for name, data in events:
+                if name == "message":
+                    yield Event.model_validate(data)
         raise UnavailableError(f"the server has ended the events of session {id}")
 
     async def turns(self, id: str, *, after: int = 0) -> AsyncGenerator[Turn]:

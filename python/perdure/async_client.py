@@ -3,15 +3,20 @@
 import asyncio
 import os
 import time
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from typing import Any, Self, Unpack
 
 from perdure.agent import Agent
 from perdure.api import Api
-from perdure.attendant import Attendant
-from perdure.calling import Result
-from perdure.connection import Connection
-from perdure.errors import BadInputError, ConflictError, NotFoundError, PerdureError
+from perdure.attendant import ORDERS, Attendant
+from perdure.connection import Connection, path_of
+from perdure.errors import (
+    BadInputError,
+    ConflictError,
+    NotFoundError,
+    PerdureError,
+    UnavailableError,
+)
 from perdure.private_server import PrivateServer
 from perdure.records import Inputs, Session
 from perdure.updates import OnEvent, OnText, Update, text_to, updates_of
@@ -51,9 +56,12 @@ class AsyncClient(Api):
         self._connection: Connection | None = None
         self._opening: asyncio.Task[Connection] | None = None
         self._closed = False
-        self._unreported: dict[str, Result] = {}
 
     async def __aenter__(self) -> Self:
+        """One that was closed opens again, as an application's does in each of its tests."""
+        if self._closed:
+            self._server = self._connection = self._opening = None
+            self._closed = False
         try:
             await self._connect()
         except BaseException:
@@ -79,7 +87,7 @@ class AsyncClient(Api):
             raise PerdureError("the client is closed")
         if self._opening is None or self._opening.done():
             connection, server = self._connection, self._server
-            if connection and not (server and (connection.was_lost or server.has_ended)):
+            if connection and (not server or (connection.is_open and not server.has_ended)):
                 return connection
             self._opening = asyncio.create_task(self._open())
         return await asyncio.shield(self._opening)  # Other callers may be waiting for it too.
@@ -89,7 +97,8 @@ class AsyncClient(Api):
             self._connection = Connection(self._url, self._token)
         elif self._server and self._connection:
             await asyncio.to_thread(self._server.restart_if_ending)
-            self._connection.move_to(self._server.url)
+            self._connection.url = self._server.url
+            await self._connection.open()
         else:
             files = [agent.file() for agent in self._agents.values()]
             self._server = await asyncio.to_thread(PrivateServer, files, self._store)
@@ -97,6 +106,7 @@ class AsyncClient(Api):
             self._connection = Connection(
                 self._server.url, self._server.token, is_private=is_private
             )
+            await self._connection.open()
         return self._connection
 
     async def run(
@@ -155,6 +165,10 @@ class AsyncClient(Api):
 
         return updates_of(work)
 
+    def watch(self, id: str) -> AsyncGenerator[Update]:
+        """Yields what happens in a session from now on, whoever runs it. The last is `Stopped`."""
+        return updates_of(lambda on_event: self._follow(id, on_event))
+
     async def start(
         self,
         task: str = "",
@@ -169,8 +183,11 @@ class AsyncClient(Api):
         agent = agent or await self._only_agent()
         if agent in self._agents and self._agents[agent].has_functions:
             raise BadInputError(f"the tools of {agent} are functions, which only `run` can call")
-        body = {"agent": agent, "id": id, "message": task, "wait": wait, **inputs}
-        return self._session_of(await self._post("/v1/sessions", idempotency_key, **body))
+        body = {"agent": agent, "id": id, "message": task, **inputs}
+        return await self._create(body, wait, idempotency_key)
+
+    async def _create(self, body: dict[str, Any], wait: bool, key: str | None) -> Session:
+        return self._session_of(await self._post("/v1/sessions", key, wait=wait, **body))
 
     async def _only_agent(self) -> str:
         names = list(self._agents) or await self.agents()
@@ -182,19 +199,78 @@ class AsyncClient(Api):
         self, body: dict[str, Any], key: str | None, on_event: OnEvent | None
     ) -> Session:
         agent = self._agents.get(body["agent"]) or Agent.served(body["agent"])
-        body |= agent.declaration()
+        body |= agent.declaration() | {"quiet": on_event is None}
+        return await self._patiently(body["id"], lambda: self._run(agent, body, key, on_event))
+
+    async def _run(
+        self, agent: Agent, body: dict[str, Any], key: str | None, on_event: OnEvent | None
+    ) -> Session:
+        """However this is left, the stream closes, which to an unfinished session is a crash."""
         connection = await self._connect()
+        attendant: Attendant | None = None
+
+        def take(name: str, data: Any) -> None:
+            nonlocal attendant
+            if name == "start":
+                attendant = Attendant(connection, data["id"], agent)
+                attendant.crash.add_done_callback(lambda _: reading.cancel())
+            if attendant and name in ORDERS:
+                attendant.take(name, data)
+            elif on_event:
+                on_event(name, data)
+
+        reading = asyncio.create_task(self._read_to_stop("POST", "/v1/runs", body, key, take))
+        try:
+            return self._unless_interrupted(await reading)
+        except asyncio.CancelledError:
+            if attendant and attendant.crash.done():
+                raise attendant.crash.result() from None
+            raise
+        finally:
+            if attendant:
+                await attendant.close()
+
+    async def _follow(self, id: str, on_event: OnEvent | None) -> Session:
+        """Until nothing more happens in it by itself."""
+        path = path_of("sessions", id, "updates") + ("" if on_event else "?quiet=true")
+        return await self._read_to_stop("GET", path, None, None, on_event)
+
+    async def _read_to_stop(
+        self,
+        method: str,
+        path: str,
+        body: dict[str, Any] | None,
+        key: str | None,
+        on_event: OnEvent | None,
+    ) -> Session:
+        stops = []
+
+        def take(name: str, data: Any) -> None:
+            if name == "stop":
+                stops.append(data)
+            if on_event:
+                on_event(name, data)
+
+        await (await self._connect()).read(method, path, body, key, on_event=take)
+        if not stops:
+            raise UnavailableError("the server left before the session had stopped")
+        return self._session_of(stops[0])
+
+    @staticmethod
+    def _unless_interrupted(session: Session) -> Session:
+        if session.status == "interrupted":
+            raise UnavailableError(f"the server left before session {session.id} had stopped")
+        return session
+
+    async def _patiently(self, id: str | None, work: Callable[[], Awaitable[Session]]) -> Session:
+        """Tries again while another owns the session. Such a refusal comes before any event."""
         deadline = time.monotonic() + HANDOVER_SECONDS
         while True:
-            attendant = Attendant(connection, agent, self._unreported)
             try:
-                return self._session_of(await attendant.attend(body, key, on_event))
-            except ConflictError:
-                if (
-                    attendant.has_started
-                    or time.monotonic() > deadline
-                    or await self._has_moved(body["id"])
-                ):
+                return await work()
+            except ConflictError as error:
+                is_final = error.code == "needs_functions" or time.monotonic() > deadline
+                if is_final or (id and await self._has_moved(id)):
                     raise
             await asyncio.sleep(HANDOVER_INTERVAL)
 

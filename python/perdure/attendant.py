@@ -1,188 +1,206 @@
-"""Carries out the `run` and `check` events of one attended run."""
+"""Carries out the server's orders for one session: `run`, `check` and `review`."""
 
 import asyncio
-import json
-import secrets
+import logging
+import os
+import threading
 import time
-from collections.abc import Mapping
-from contextlib import aclosing
-from dataclasses import asdict, dataclass
-from typing import Any
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Self
 
 from perdure import calling
 from perdure.agent import Agent
-from perdure.call_lock import CallLock
+from perdure.attempts import Hold
 from perdure.calling import Result
-from perdure.connection import Connection, path_of
+from perdure.connection import Connection
 from perdure.context import CURRENT_CALL, CurrentCall, Scope
-from perdure.errors import NotFoundError, PerdureError, UnavailableError, error_for
-from perdure.tools import Tool
-from perdure.updates import OnEvent
+from perdure.errors import PerdureError
+from perdure.tools import Policy
 
+ORDERS = ("run", "check", "review")
 LOCK_INTERVAL = 0.02
+MAX_PROGRESS_CHARACTERS = 10_000
+
+log = logging.getLogger("perdure")
+
+Attempt = Callable[[Hold | None, Callable[[Result], None]], Awaitable[Result]]
+Check = Callable[[Hold], Awaitable[Result]]
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Order:
-    """One `run` or `check` event. The times are those of time.monotonic()."""
-
+    kind: str
     ticket: str
+    session: str  # The call's own, which may be a subagent's.
     call: str
-    tool: Any  # The agent, for the review of an answer.
-    arguments: object
+    tool: str  # Empty for the review of an answer.
+    arguments: Any
     user: str | None
-    settles_at: float  # When the timeout of the call's last attempt passes.
+    settles_at: float  # When the timeout of the call's last attempt passes, by time.monotonic().
+    losses: int  # The attempts that ended without a verdict, not counting crashes.
+
+    @classmethod
+    def of(cls, kind: str, data: Mapping[str, Any]) -> Self:
+        return cls(
+            kind,
+            data["ticket"],
+            data["session"],
+            data["call"],
+            data["tool"],
+            data["arguments"],
+            data["user"],
+            time.monotonic() + data["settles_in_ms"] / 1000,
+            data["losses"],
+        )
 
 
 class Attendant:
+    """It lasts for as long as its session runs in this process, and belongs to one event loop.
+
+    `crash` gets what a function raises that says nothing of its effect, such as KeyboardInterrupt.
+    If it `survives`, that only leaves the call without a verdict.
+    """
+
     def __init__(
         self,
         connection: Connection,
-        agent: Agent,
-        unreported: dict[str, Result],
+        session: str,
+        agent: Agent | None = None,
+        *,
+        survives: bool = False,
     ) -> None:
+        self.session = session
+        self.tools: dict[str, Any] = {**agent.tools, "": agent} if agent else {}
+        self.crash: asyncio.Future[BaseException] = asyncio.Future()
         self._connection = connection
-        self._tools: Mapping[str, Tool[..., Any] | Agent] = agent.tools | {"": agent}
-        self._deps = agent.deps
-        self._scope = Scope("")
-        self._on_event: OnEvent | None = None
-        self._unreported = unreported  # By call id: successes that the server has not taken.
-        self._name = secrets.token_hex(8)
-        self._session = ""
-        self._tickets: dict[str, str] = {}  # By call id: the only one that still counts.
+        self._survives = survives
+        self._scope = Scope(session, deps=agent.deps if agent else None)
+        self._name = os.urandom(8)
+        self._tickets: dict[str, str] = {}  # By open call: the only one that still counts.
         self._tasks: set[asyncio.Task[None]] = set()
-        self._crash: asyncio.Future[BaseException] = asyncio.Future()
+        self._thread = threading.get_ident()
+        self._is_closed = False
 
-    @property
-    def has_started(self) -> bool:
-        return bool(self._session)
-
-    async def attend(self, body: dict[str, Any], key: str | None, on_event: OnEvent | None) -> Any:
-        """However this is left, the stream closes, which to an unfinished session is a crash."""
-        following = asyncio.create_task(self._follow(body, key, on_event))
-        endings: list[asyncio.Future[Any]] = [following, self._crash]
-        try:
-            await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
-            if self._crash.done():
-                raise self._crash.result()
-            return following.result()
-        finally:
-            for task in [following, *self._tasks]:
-                task.cancel()
-            await asyncio.gather(following, *self._tasks, return_exceptions=True)
-            await self._scope.close()
-
-    async def _follow(self, body: dict[str, Any], key: str | None, on_event: OnEvent | None) -> Any:
-        self._on_event = on_event
-        async with aclosing(self._connection.events("POST", "/v1/runs", body, key)) as events:
-            async for event in events:
-                data = json.loads(event.data)
-                if on_event:
-                    on_event(event.event, data)
-                match event.event:
-                    case "start":
-                        self._session = data["id"]
-                        self._scope = Scope(self._session, deps=self._deps)
-                    case "run" | "check" | "review":
-                        self._begin(event.event, data)
-                    case "stop" if data["status"] != "interrupted":
-                        return data
-                    case "error":
-                        raise error_for(500, data["error"])
-        raise UnavailableError(f"the server left before session {self._session} had stopped")
-
-    def _begin(self, kind: str, data: dict[str, Any]) -> None:
-        if data["tool"] not in self._tools:
-            raise PerdureError(f"session {self._session} needs a function named {data['tool']}")
-        settles_at = time.monotonic() + data["settles_in_ms"] / 1000
-        tool = self._tools[data["tool"]]
-        order = Order(
-            data["ticket"], data["call"], tool, data["arguments"], data.get("user"), settles_at
-        )
-        self._tickets[order.call] = order.ticket
-        task = asyncio.create_task(self._serve(kind, order))
+    def take(self, kind: str, data: Mapping[str, Any]) -> None:
+        task = asyncio.create_task(self._serve(Order.of(kind, data)))
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
 
-    async def _serve(self, kind: str, order: Order) -> None:
-        loop = asyncio.get_running_loop()
+    def tool_for(self, order: Order) -> Any:
+        """The agent, for the review of an answer."""
+        if order.tool not in self.tools:
+            raise PerdureError(f"session {self.session} needs a function named {order.tool}")
+        return self.tools[order.tool]
+
+    def cancel(self) -> None:
+        """Cancels async functions. A plain one keeps its call's lock until it returns."""
+        if not self._is_closed:
+            self._is_closed = True
+            for task in self._tasks:
+                task.cancel()
+
+    async def close(self) -> None:
+        self.cancel()
+        if self._tasks:
+            await asyncio.wait(self._tasks)
+        await self._scope.close()
+
+    def current_call(self, order: Order) -> CurrentCall:
+        def send(text: str) -> None:
+            path = f"/v1/runs/progress/{order.ticket}"
+            self._connection.tell(path, {"text": calling.as_text(text[:MAX_PROGRESS_CHARACTERS])})
 
         def report(text: str) -> None:
-            if self._on_event:
-                data = {"call": order.call, "text": text}
-                loop.call_soon_threadsafe(self._on_event, "progress", data)
+            if threading.get_ident() == self._thread:
+                send(text)
+            elif not self._is_closed:
+                self.crash.get_loop().call_soon_threadsafe(send, text)
 
-        CURRENT_CALL.set(CurrentCall(order.call, self._session, order.user, self._scope, report))
+        return CurrentCall(order.call, order.session, order.user, self._scope, report)
+
+    def report(self, order: Order, result: Result, **more: Any) -> None:
+        """If it comes too late, the next order for the call gets a success from memory."""
+        body = {"outcome": result.outcome, "output": result.output, **more}
+        self._connection.tell(f"/v1/runs/results/{order.ticket}", body)
+
+    async def _serve(self, order: Order) -> None:
+        CURRENT_CALL.set(self.current_call(order))
         try:
-            if kind == "review":
-                await self._report(order, await calling.review(order.tool, order.arguments))
-            elif order.tool.effect == "none":
-                result = await calling.attempt(order.tool, order.arguments, None, lambda _: None)
-                await self._report(order, result)
-            elif lock := await self._take_lock(order):
-                try:
-                    await self._serve_locked(kind, order, lock)
-                finally:
-                    lock.release()
+            tool, arguments = self.tool_for(order), order.arguments
+            result: Result | None
+            if order.kind == "review":
+                result = await calling.review(tool, arguments)
+            else:
+                result = await self.carry_out(
+                    order,
+                    tool,
+                    lambda hold, keep: calling.attempt(tool, arguments, hold, keep),
+                    lambda hold: calling.check(tool, arguments, hold),
+                )
+            if result:
+                self.report(order, result)
         except BaseException as error:
-            # KeyboardInterrupt and its like say nothing of the effect, so nothing is reported.
-            if not self._crash.done():
-                self._crash.set_result(error)
+            if self._survives and not self._is_closed:
+                log.error("call %s of session %s ended", order.call, self.session, exc_info=True)
+                self.report(order, Result("unknown", calling.as_text(repr(error))))
+            elif not self.crash.done():
+                self.crash.set_result(error)
 
-    async def _take_lock(self, order: Order) -> CallLock | None:
-        """Nothing if the server has given the order up meanwhile, and sent the next."""
-        while self._tickets[order.call] == order.ticket:
-            if lock := CallLock.try_to_take(order.call):
-                return lock
-            await asyncio.sleep(LOCK_INTERVAL)
-        return None
+    async def carry_out(
+        self, order: Order, tool: Policy, attempt: Attempt, check: Check
+    ) -> Result | None:
+        """Runs a `run` or a `check` order under its call's lock, and reports nothing.
 
-    async def _serve_locked(self, kind: str, order: Order, lock: CallLock) -> None:
-        result = self._unreported.get(order.call)
-        if result is None:
-            result = await (self._attempt if kind == "run" else self._check)(order, lock)
-        if await self._report(order, result) and result.outcome in ("succeeded", "failed"):
-            self._unreported.pop(order.call, None)
-            lock.remove()
+        It gives nothing if the server has given the order up meanwhile, and sent the next.
+        """
+        if tool.effect == "none" and order.kind == "run":
+            return await attempt(None, lambda _: None)
+        self._tickets[order.call] = order.ticket
+        try:
+            while not (hold := self._connection.attempts.try_to_hold(order.call)):
+                await asyncio.sleep(LOCK_INTERVAL)
+                if self._tickets.get(order.call) != order.ticket:
+                    return None
+        finally:
+            if self._tickets.get(order.call) == order.ticket:
+                del self._tickets[order.call]
+        try:
+            output = self._connection.successes.find(order.session, order.call)
+            if output is not None:
+                return Result("succeeded", output)
+            if order.kind == "run":
+                return await self._attempt(order, hold, attempt)
+            return await self._check(order, tool, hold, check)
+        finally:
+            hold.release()
 
-    async def _attempt(self, order: Order, lock: CallLock) -> Result:
-        if not lock.admits(self._name):
+    async def _attempt(self, order: Order, hold: Hold, attempt: Attempt) -> Result:
+        if not hold.admits(self._name):
             return Result("unknown", "another run has taken the call over")
-        lock.note_attempt()
-        return await calling.attempt(
-            order.tool,
-            order.arguments,
-            lock,
-            lambda success: self._unreported.update({order.call: success}),
-        )
+        hold.note_attempt()
+        keep = self._connection.successes.keep
+        return await attempt(hold, lambda result: keep(order.session, order.call, result.output))
 
-    async def _check(self, order: Order, lock: CallLock) -> Result:
-        may_still_act = not self._last_attempt_is_over(order, lock)
-        result = await calling.check(order.tool, order.arguments, lock)
+    async def _check(self, order: Order, tool: Policy, hold: Hold, check: Check) -> Result:
+        may_still_act = not self._last_attempt_is_over(order, tool.timeout, hold)
+        result = await check(hold)
         if result.outcome == "not_happened" and may_still_act:
             await asyncio.sleep(order.settles_at - time.monotonic())
-            result = await calling.check(order.tool, order.arguments, lock)
+            result = await check(hold)
         if result.outcome == "not_happened":
-            lock.reserve_for(self._name)
+            hold.reserve_for(self._name)
         return result
 
-    def _last_attempt_is_over(self, order: Order, lock: CallLock) -> bool:
+    def _last_attempt_is_over(self, order: Order, timeout: float, hold: Hold) -> bool:
         """With the lock taken, it is if it ran here. One elsewhere has until its timeout."""
         remaining = order.settles_at - time.monotonic()
-        if remaining <= 0 or lock.was_lost():
-            return remaining <= 0
-        if self._connection.is_private:
+        if remaining <= 0:
             return True
+        if (noted := hold.last_attempt()) is None:
+            return self._connection.is_private and order.losses == 0
+        age, was_lost = noted
         # Another machine would have waited out the timeout of our attempt before making its own,
         # so ours is the last one unless it is older than that by about a timeout.
-        age = lock.attempt_age()
-        timeout = order.tool.timeout
-        return age is not None and 0 <= age < (timeout - remaining) + timeout / 2
-
-    async def _report(self, order: Order, result: Result) -> bool:
-        """False if it came too late."""
-        try:
-            await self._connection.post(path_of("runs", "results", order.ticket), asdict(result))
-        except NotFoundError:
-            return False
-        return True
+        is_last = self._connection.is_private or 0 <= age < (timeout - remaining) + timeout / 2
+        return is_last and not was_lost

@@ -4,17 +4,17 @@ import asyncio
 import contextvars
 import inspect
 import logging
-import threading
 from collections.abc import Callable, Mapping
-from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import to_json
 
+from perdure import threads
 from perdure.agent import Agent
-from perdure.call_lock import CallLock
+from perdure.attempts import Hold
 from perdure.doubt import left_a_request_open
 from perdure.errors import ToolError
 from perdure.tools import NOT_HAPPENED, Policy, Tool
@@ -49,40 +49,55 @@ def describe(error: Exception) -> str:
 
 
 async def call(
-    function: Callable[[], object], lock: CallLock | None, on_return: Callable[[object], None]
+    function: Callable[[], object], lock: Hold | None, on_return: Callable[[object], None]
 ) -> object:
-    """Calls it on a thread of its own, and awaits on this loop whatever awaitable that gives.
-
-    A thread cannot be cancelled, so it has its own hold on the lock. It is a daemon, so that a
-    function that hangs cannot keep the process from ending.
-    """
-    future: Future[object] = Future()
-    future.set_running_or_notify_cancel()
-    hold = lock.share() if lock else None
-
-    def work() -> None:
-        try:
-            value = function()
-            if not inspect.isawaitable(value):
-                on_return(value)
-            future.set_result(value)
-        except StopIteration as error:  # An asyncio future cannot hold this one.
-            future.set_exception(RuntimeError(repr(error)))
-        except BaseException as error:
-            future.set_exception(error)
-        finally:
-            if hold:
-                hold.release()
-
-    threading.Thread(target=contextvars.copy_context().run, args=[work], daemon=True).start()
-    value = await asyncio.wrap_future(future)
+    """Calls a plain function on another thread, and awaits on this loop whatever is awaitable."""
+    is_async = inspect.iscoroutinefunction(function)
+    value = function() if is_async else await call_on_thread(function, lock, on_return)
     if inspect.isawaitable(value):
         value = await value
         on_return(value)
     return value
 
 
-def result_of_raising(tool: Policy, error: Exception, lock: CallLock | None) -> Result:
+def call_on_thread(
+    function: Callable[[], object], lock: Hold | None, on_return: Callable[[object], None]
+) -> asyncio.Future[object]:
+    """A thread cannot be cancelled, so it has its own hold on the lock."""
+    future: asyncio.Future[object] = asyncio.Future()
+    context = contextvars.copy_context()
+    hold = lock.share() if lock else None
+
+    def settle(how: Callable[[Any], None], outcome: object) -> None:
+        if not future.done():
+            how(outcome)
+
+    def work() -> None:
+        how: Callable[[Any], None] = future.set_exception
+        try:
+            outcome = context.run(function)
+            if not inspect.isawaitable(outcome):
+                context.run(on_return, outcome)
+            how = future.set_result
+        except StopIteration as error:  # An asyncio future cannot hold this one.
+            outcome = RuntimeError(repr(error))
+        except BaseException as error:
+            outcome = error
+        if hold:
+            hold.release()
+        with suppress(RuntimeError):  # The loop has closed.
+            future.get_loop().call_soon_threadsafe(settle, how, outcome)
+
+    try:
+        threads.start(work)
+    except RuntimeError:  # The system has no more threads, and nothing was done.
+        if hold:
+            hold.release()
+        raise ToolError("the program could not start a thread for this call") from None
+    return future
+
+
+def result_of_raising(tool: Policy, error: Exception, lock: Hold | None) -> Result:
     if isinstance(error, ToolError):
         return Result("failed", as_text(str(error)))
     if left_a_request_open(error):
@@ -94,7 +109,7 @@ def result_of_raising(tool: Policy, error: Exception, lock: CallLock | None) -> 
 
 
 async def attempt(
-    tool: Tool[..., Any], arguments: object, lock: CallLock | None, keep: Callable[[Result], None]
+    tool: Tool[..., Any], arguments: object, lock: Hold | None, keep: Callable[[Result], None]
 ) -> Result:
     """`keep` gets a success before the lock is free, even if this was cancelled meanwhile."""
     results: list[Result] = []
@@ -116,7 +131,7 @@ async def attempt(
     return results[0]
 
 
-async def check(tool: Tool[..., Any], arguments: object, lock: CallLock) -> Result:
+async def check(tool: Tool[..., Any], arguments: object, lock: Hold) -> Result:
     if tool.check is None:
         return Result("unknown")
     try:

@@ -17,7 +17,8 @@ def blocking(
     method: Callable[Concatenate[AsyncClient, P], Coroutine[Any, Any, R]],
 ) -> Callable[Concatenate["Client", P], R]:
     def call(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> R:
-        return wait_for(method(self._client, *args, **kwargs))
+        own: Callable[P, Coroutine[Any, Any, R]] = getattr(self._client, method.__name__)
+        return wait_for(own(*args, **kwargs))  # A worker has its own of some.
 
     functools.update_wrapper(call, method)
     return call
@@ -96,6 +97,7 @@ class Client:
     inspector_url = blocking(AsyncClient.inspector_url)
 
     stream = iterating(AsyncClient.stream)
+    watch = iterating(AsyncClient.watch)
     sessions = iterating(AsyncClient.sessions)
     events = iterating(AsyncClient.events)
     follow = iterating(AsyncClient.follow)

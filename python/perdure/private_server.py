@@ -106,6 +106,12 @@ class PrivateServer:
         kind = BadInputError if status == EXIT_BAD_INPUT else UnavailableError
         raise kind(error["message"], None, error.get("code"), error.get("facts"))
 
+    def drain(self, seconds: float) -> None:
+        """Has it start nothing more, and waits that long for its calls with effects to finish."""
+        self._process.terminate()
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(max(seconds, 0))
+
     def close(self) -> None:
         """To the sessions that it is running, this is a crash."""
         assert self._process.stdin

@@ -49,10 +49,6 @@ Fleet::Fleet(Host& host, const FleetOptions& options, OnEntry on_entry)
   host.guarded_files = [agents = agents_] { return agents->paths(); };
 }
 
-std::size_t Fleet::running() const {
-  return std::ranges::count_if(held_, [](const auto& held) { return held.second.run != nullptr; });
-}
-
 // Whoever brings a session's ownership may find the job that has just let it go still here, or one
 // that is looking for it, or a run whose lease has ended.
 void Fleet::hold(const std::string& id, std::function<void(Held&)> begin) {
@@ -64,9 +60,10 @@ void Fleet::hold(const std::string& id, std::function<void(Held&)> begin) {
   }
 }
 
-void Fleet::run(Journal journal, Done done) {
+void Fleet::run(Journal journal, Done done, Attendance attendance) {
   const auto kept = std::make_shared<Journal>(std::move(journal));
-  hold(std::string(kept->id()), [this, kept, done = std::move(done)](Held& held) {
+  hold(std::string(kept->id()), [this, kept, attendance, done = std::move(done)](Held& held) {
+    held.attendance = attendance;
     held.on_stored = done;
     admit(held, std::move(*kept));
   });
@@ -111,7 +108,8 @@ void Fleet::admit(Held& held, Journal journal) {
       std::ranges::count(claimed_names_, agent.name) == 0) {
     claimed_names_.push_back(agent.name);
   }
-  if (winding_down_ || (claiming_ && room_beside(running()) == 0 && !has_functions(agent))) {
+  const bool may_wait = held.attendance == Attendance::by_worker;
+  if (winding_down_ || (claiming_ && may_wait && room_beside(running()) == 0)) {
     queue(held, std::move(journal));
     return;
   }
@@ -125,8 +123,16 @@ void Fleet::start(Held& held) {
   const std::string id = held.journal->id();
   const Session& session = held.journal->session();
   const ServedAgent* agent = agents_->of(session);
+  const bool may_wait = held.attendance == Attendance::by_worker;
+  if (may_wait && has_functions(session.config.agent)) {
+    held.worker = find_worker_(id, session);
+    if (!held.worker) {
+      queue(held, *std::exchange(held.journal, {}));
+      return;
+    }
+  }
   held.phase = Phase::starting;
-  held.unattended = agent != nullptr && runs_unattended(session);
+  held.unattended = may_wait && agents_->can_run(session);
   RunOptions options{observer(id), {.agent_file = agent != nullptr ? agent->file : ""}};
   options.is_woken_by_workers = claiming_ && held.unattended;
   options.on_stored = [this, &held, id] {
@@ -139,6 +145,7 @@ void Fleet::start(Held& held) {
   };
   held.run = start_run(*host_, *held.journal, std::move(options),
                        [this, id](const std::exception_ptr& failure) { release(id, failure); });
+  ++running_;
 }
 
 void Fleet::queue(Held& held, Journal journal) {
@@ -157,7 +164,9 @@ void Fleet::queue(Held& held, Journal journal) {
 // Its notes are indexed before anyone is told, so that the next session finds them.
 void Fleet::release(const std::string& id, const std::exception_ptr& failure) {
   Held& held = held_.at(id);
+  running_ -= held.run ? 1 : 0;
   held.run.reset();
+  held.worker.reset();
   held.phase = Phase::leaving;
   const bool indexes =
       !failure && !winding_down_ && writes_notes(held.journal->session().config.agent);
@@ -202,9 +211,17 @@ void Fleet::drop(const std::string& id) {
     return;
   }
   found->second.woken = false;
+  more_to_claim_ = true;  // Another worker may be there for it.
   release(id, found->second.on_stored
                   ? std::make_exception_ptr(Error(Error::Kind::failed, "its run was ended"))
                   : nullptr);
+}
+
+void Fleet::hand_back(const std::string& id) {
+  if (const auto found = held_.find(id); found != held_.end() && found->second.run) {
+    found->second.unattended = false;
+    found->second.run->wind_down();
+  }
 }
 
 Observer Fleet::observer(const std::string& id) {
@@ -259,6 +276,7 @@ void Fleet::run_until_signal(const std::function<void()>& on_ready) {
     held.journal.reset();
     conclude(id, held.on_stored ? cut_short : nullptr);
   }
+  running_ = 0;
 }
 
 void work(const OpenStore& storage, const FleetOptions& options,

@@ -28,19 +28,29 @@ class Fleet {
   using OnEntry = std::function<void(const std::string& id, const Session&, const Entry&)>;
   using Done = std::function<void(const std::exception_ptr& failure)>;
 
+  // Who runs a session's functions. One that a request attends never goes back to the queue.
+  enum class Attendance { by_worker, by_request };
+
+  // Gives a worker the session, for as long as the handle lives. Null if there is no worker for it.
+  // It may throw bad input, which sets the session aside.
+  using FindWorker = std::function<Handle(const std::string& id, const Session&)>;
+
   // Throws bad input, as ServedAgents does. It has the host guard the files of all its agents.
   Fleet(Host& host, const FleetOptions& options, OnEntry on_entry);
 
   [[nodiscard]] const ServedAgents& agents() const { return *agents_; }
+  [[nodiscard]] ServedAgents& agents() { return *agents_; }
   // For a job that may outlive the Fleet.
   [[nodiscard]] std::shared_ptr<const ServedAgents> shared_agents() const { return agents_; }
 
   // Commits what the journal holds. Runs the session if there is room, and else leaves it to be
   // claimed. `done` is called once, in a later round: when the input is durable, or was refused.
-  void run(Journal journal, Done done);
+  void run(Journal journal, Done done, Attendance attendance = Attendance::by_worker);
+
+  void find_workers_with(FindWorker find) { find_worker_ = std::move(find); }
 
   // From now on it takes whatever session of its agents can go on and has no owner, and indexes
-  // notes.
+  // notes. Calling it again makes it look at once.
   void start_claiming();
 
   // After something was posted to its inbox: the same for one session, at once.
@@ -52,7 +62,14 @@ class Fleet {
   // The same as a crash of that session alone.
   void drop(const std::string& id);
 
-  [[nodiscard]] std::size_t running() const;
+  // That session stops once its calls with effects have finished, and goes back to the queue.
+  void hand_back(const std::string& id);
+
+  [[nodiscard]] std::size_t running() const { return running_; }
+
+  void report_progress(const std::string& id, const std::string& call, const std::string& text) {
+    watchers_.tell(id, [&](const Watcher& watcher) { watcher.on_progress(call, text); });
+  }
 
   [[nodiscard]] Handle watch(const std::string& id, Watcher watcher) {
     return watchers_.add(id, std::move(watcher));
@@ -84,6 +101,8 @@ class Fleet {
     Phase phase = Phase::loading;
     bool woken = false;
     bool unattended = false;  // It can go back to the queue.
+    Attendance attendance = Attendance::by_worker;
+    Handle worker;
     Done on_stored;
     std::function<void(Held&)>
         successor;  // Has the session's ownership, and begins once this ends.
@@ -124,7 +143,9 @@ class Fleet {
   std::size_t max_running_;
   std::size_t capacity_ = max_running_;  // Less after a shortage.
   Milliseconds grace_;
+  std::size_t running_ = 0;
   OnEntry on_entry_;
+  FindWorker find_worker_ = [](const std::string&, const Session&) { return Handle(); };
   Watchers watchers_;
   std::vector<std::weak_ptr<Settling>> settling_;
   NoteIndexer notes_;

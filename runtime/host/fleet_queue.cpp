@@ -79,7 +79,7 @@ std::string Fleet::set_aside(const std::string& id, const std::exception_ptr& fa
 
 void Fleet::start_claiming() {
   claiming_ = true;
-  if (const int ready = host_->storage->store->work_ready_fd(); ready >= 0) {
+  if (const int ready = host_->storage->store->work_ready_fd(); ready >= 0 && !work_ready_) {
     work_ready_ = host_->loop.watch(ready, {.read = true}, [this, ready](EventLoop::Readiness) {
       eventfd_t count = 0;
       eventfd_read(ready, &count);
@@ -109,8 +109,10 @@ void Fleet::claim() {
   std::set<std::string> except;
   std::ranges::copy(std::views::keys(aside_), std::inserter(except, except.end()));
   std::ranges::copy(std::views::keys(held_), std::inserter(except, except.end()));
+  std::vector<std::string> names = agents_->worker_queues();
+  names.insert(names.end(), claimed_names_.begin(), claimed_names_.end());
   claim_ = host_->store_pool.run(
-      [store = host_->storage->store.get(), names = claimed_names_, except = std::move(except),
+      [store = host_->storage->store.get(), names = std::move(names), except = std::move(except),
        wanted] { return store->claim(names, except, wanted); },
       [this, wanted](std::future<std::vector<Ownership>> claimed) {
         take_claimed(std::move(claimed), wanted);
@@ -181,8 +183,7 @@ void Fleet::adjust_capacity() {
   capacity_ = std::min(capacity_, count - leaving);
   for (auto& [id, held] : held_ | std::views::reverse) {
     if (leaving > 0 && held.run && held.unattended) {
-      held.run->wind_down();
-      held.unattended = false;
+      hand_back(id);
       --leaving;
     }
   }

@@ -133,6 +133,9 @@ const ServedAgent* ServedAgents::named(std::string_view name) const {
 
 // Agents in different folders often share a name, so that alone is not enough.
 const ServedAgent* ServedAgents::of(const Session& session) const {
+  if (session.config.agent.is_program) {
+    return nullptr;
+  }
   const auto same_file =
       std::ranges::find(agents_, session.config.agent.source, &ServedAgent::file);
   if (same_file != agents_.end()) {
@@ -140,6 +143,13 @@ const ServedAgent* ServedAgents::of(const Session& session) const {
   }
   std::error_code absent;
   const ServedAgent* namesake = named(session.config.agent.name);
+  // A deploy leaves the old file behind: in another folder, or beside the new one if a program
+  // wrote both.
+  if (namesake != nullptr && registration_of(namesake->name) &&
+      (has_functions(session.config.agent) || fs::path(session.config.agent.source).parent_path() ==
+                                                  fs::path(namesake->file).parent_path())) {
+    return namesake;
+  }
   const bool is_another =
       namesake != nullptr && fs::is_regular_file(session.config.agent.source, absent) &&
       !(storage_->store->is_shared() && has_same_text(session.config.agent.source, namesake->file));
@@ -149,6 +159,9 @@ const ServedAgent* ServedAgents::of(const Session& session) const {
 Journal ServedAgents::resume(const Ownership& owner, const Session& session, Input input) const {
   if (!input.reclaim) {
     refuse_if_moved(session, input.id);
+  }
+  if (session.config.agent.is_program && is_trusted(session)) {
+    return resume_owned(*storage_, owner, input);
   }
   const ServedAgent* agent = of(session);
   if (agent == nullptr || !is_trusted(session)) {
@@ -160,6 +173,9 @@ Journal ServedAgents::resume(const Ownership& owner, const Session& session, Inp
   }
   try {
     input.agent_file = agent->file;
+    if (!brings_functions(input.caller) && session.config.agent.supplier.empty()) {
+      input.functions = functions_of(agent->name);
+    }
     return resume_owned(*storage_, owner, input);
   } catch (const Error& error) {
     if (error.kind() != Error::Kind::bad_input) {
@@ -168,14 +184,59 @@ Journal ServedAgents::resume(const Ownership& owner, const Session& session, Inp
     input.agent_file.clear();
     if (input.caller) {
       input.definition = Definition{session.config.agent};
-      std::erase_if(input.definition->agent.tools,
-                    [](const Tool& tool) { return tool.from_caller; });
+    } else {
+      input.functions.reset();
     }
     Journal journal = resume_owned(*storage_, owner, input);
     log_warning(
         fmt::format("session {} goes on with the agent that it had: {}", input.id, error.what()));
     return journal;
   }
+}
+
+void ServedAgents::add_worker(const std::string& name, std::shared_ptr<const Caller> functions) {
+  const std::scoped_lock lock(registering_);
+  registered_[name].functions = std::move(functions);
+  ++registered_[name].workers;
+}
+
+void ServedAgents::remove_worker(const std::string& name) {
+  const std::scoped_lock lock(registering_);
+  --registered_.at(name).workers;
+}
+
+std::optional<ServedAgents::Registration> ServedAgents::registration_of(
+    const std::string& name) const {
+  const std::scoped_lock lock(registering_);
+  const auto found = registered_.find(name);
+  return found == registered_.end() ? std::nullopt : std::optional(found->second);
+}
+
+std::shared_ptr<const Caller> ServedAgents::functions_of(const std::string& name) const {
+  return registration_of(name).value_or(Registration()).functions;
+}
+
+std::vector<std::string> ServedAgents::worker_queues() const {
+  const std::scoped_lock lock(registering_);
+  std::vector<std::string> queues;
+  for (const auto& [name, registration] : registered_) {
+    if (registration.workers > 0) {
+      queues.push_back(with_functions(name));
+    }
+  }
+  return queues;
+}
+
+bool ServedAgents::has_program_for(const Session& session) const {
+  const Agent& agent = session.config.agent;
+  return !has_functions(agent) || (agent.supplier.empty() && registration_of(agent.name));
+}
+
+bool ServedAgents::can_run(const Session& session) const {
+  const Agent& agent = session.config.agent;
+  return runs_unattended(session) && (agent.is_program || of(session) != nullptr) &&
+         (!has_functions(agent) ||
+          registration_of(agent.name).value_or(Registration()).workers > 0);
 }
 
 std::vector<std::string> ServedAgents::paths() {
@@ -226,7 +287,7 @@ std::optional<Journal> load_woken(const OpenStore& storage, const ServedAgents& 
   try {
     const Log log = find_session(storage, id);
     if (const Session session = current_state(log);
-        can_go_on(log, session) && agents.of(session) != nullptr) {
+        can_go_on(log, session) && agents.can_run(session)) {
       owner = log.store->own(id);
     }
   } catch (const Error& error) {
@@ -240,7 +301,8 @@ void set_timers_back(Store& store, const ServedAgents& agents, const std::stop_t
     try {
       const std::optional<Log> before = open_log(store, listed.session);
       const Session seen = before ? load_state(*before) : Session();
-      if (is_ahead_of_clock(seen, wall_clock()) && agents.of(seen) != nullptr) {
+      if (is_ahead_of_clock(seen, wall_clock()) &&
+          (agents.of(seen) != nullptr || agents.can_run(seen))) {
         Ownership owner = store.own(listed.session);
         if (const std::optional<Log> log = open_log(store, listed.session)) {
           Journal journal(store, std::move(owner), load_state(*log));
@@ -265,8 +327,7 @@ std::optional<Milliseconds> next_activity(Store& store, const ServedAgents* clai
     return std::nullopt;
   }
   const Session session = current_state(*log);
-  const bool is_served =
-      claiming != nullptr && runs_unattended(session) && claiming->of(session) != nullptr;
+  const bool is_served = claiming != nullptr && claiming->can_run(session);
   if (status_of(session) == Status::running || (is_served && can_go_on(*log, session))) {
     return 0;
   }

@@ -5,6 +5,8 @@
 
 #include <filesystem>
 #include <map>
+#include <memory>
+#include <mutex>
 #include <optional>
 #include <stop_token>
 #include <string>
@@ -50,11 +52,35 @@ class ServedAgents {
   // goes on with the agent that it had. `session` is its current_state().
   [[nodiscard]] Journal resume(const Ownership& owner, const Session& session, Input input) const;
 
+  // Notes that one more worker runs an agent's functions, or with null a workflow, or that one no
+  // longer does.
+  void add_worker(const std::string& name, std::shared_ptr<const Caller> functions);
+  void remove_worker(const std::string& name);
+
+  // What the latest worker registered; null if none has. It outlasts that worker, so a session that
+  // begins during a deploy has its functions, and waits for the next.
+  [[nodiscard]] std::shared_ptr<const Caller> functions_of(const std::string& name) const;
+
+  // The names under which sessions with functions can be claimed now.
+  [[nodiscard]] std::vector<std::string> worker_queues() const;
+
+  // Whether it needs no program, or one of a kind that has registered here.
+  [[nodiscard]] bool has_program_for(const Session& session) const;
+
+  // Whether it can run here now, with no request that attends it.
+  [[nodiscard]] bool can_run(const Session& session) const;
+
   // The files, and all that they name. They are read again when one has changed, and no path is
   // ever forgotten.
   [[nodiscard]] std::vector<std::string> paths();
 
  private:
+  struct Registration {
+    std::shared_ptr<const Caller> functions;
+    std::size_t workers = 0;
+  };
+
+  [[nodiscard]] std::optional<Registration> registration_of(const std::string& name) const;
   void note_paths(const std::vector<std::string>& paths);
 
   const OpenStore* storage_;
@@ -62,6 +88,8 @@ class ServedAgents {
   std::vector<std::string> files_;  // As they were given.
   std::vector<ServedAgent> agents_;
   std::map<std::string, std::filesystem::file_time_type> written_at_;  // By path.
+  mutable std::mutex registering_;
+  std::map<std::string, Registration> registered_;  // By name.
 };
 
 // What a Fleet asks of the store about a session that it does not run. These block, so they are for

@@ -18,6 +18,9 @@ struct Watcher {
   std::function<void(std::string_view)> on_text = [](std::string_view) {};
   // Its run here has ended. `failure` is empty unless the store or this machine ended it.
   std::function<void(const std::string& failure)> on_stop = [](const std::string&) {};
+  // What a function says of its call while that runs. It is not stored.
+  std::function<void(const std::string& call, const std::string& text)> on_progress =
+      [](const std::string&, const std::string&) {};
 };
 
 // Who follows which session. It is for the loop's thread, and its handles may outlive it.

@@ -1,5 +1,6 @@
 #include "runtime/server/serve.hpp"
 
+#include <algorithm>
 #include <functional>
 #include <future>
 
@@ -11,11 +12,13 @@
 #include "runtime/server/http/server.hpp"
 #include "runtime/server/inspector/assets.hpp"
 #include "runtime/server/rest/idempotency.hpp"
+#include "runtime/server/rest/workers.hpp"
 #include "runtime/server/streams/streams.hpp"
 #include "runtime/server/telemetry/traces.hpp"
 #include "runtime/service/memory.hpp"
 #include "runtime/service/types/access.hpp"
 #include "support/hash.hpp"
+#include "support/text.hpp"
 
 namespace perdure {
 namespace {
@@ -39,11 +42,28 @@ void send_health(ApiCall& call) { call.reply.send({200, R"({"status":"ok"})"}); 
 void send_inspector(ApiCall& call) { call.reply.send(asset_response("index.html")); }
 void send_asset(ApiCall& call) { call.reply.send(asset_response(call.fields["file"].text())); }
 
+void upgrade(ApiCall& call) {
+  if (fold_case(header_value(call.request, "upgrade")) != "websocket") {
+    throw HttpError(400, "this path takes the handshake of a WebSocket");
+  }
+  call.reply.upgrade(call.request);
+}
+
+bool has_file(const Route& route) {
+  return route.traits.takes_file ||
+         std::ranges::count(route.operation.responses, "application/octet-stream",
+                            &Json::Member::key) > 0;
+}
+
 Routes all_routes() {
   const Json nothing = takes<NoFields>();
   const RouteTraits open{.audience = Audience::anyone};
   Routes all = {{"GET", "/metrics", "getMetrics", "Metrics for Prometheus",
                  Operation{nothing, {gives_text("text/plain")}, send_metrics}},
+                {"GET", "/v1/connection", "openConnection",
+                 "A WebSocket that carries any other request but those with a file",
+                 Operation{nothing, {gives<Json::Object>()}, upgrade},
+                 RouteTraits{.audience = Audience::users}},
                 {"GET", "/healthz", "getHealth", "200 while it serves, and 503 while it drains",
                  Operation{nothing, {gives<Json::Object>()}, send_health}, open},
                 {"GET", "/openapi.json", "getOpenApi", "This description",
@@ -52,7 +72,8 @@ Routes all_routes() {
                  Operation{nothing, {gives_text("text/html")}, send_inspector}, open},
                 {"GET", "/assets/{file}", "getAsset", "One of the inspector's files",
                  Operation{takes<FileName>(), {gives_text("*/*")}, send_asset}, open}};
-  for (const Routes& more : {rest_routes(), Routes{event_route()}, run_routes(), openai_routes()}) {
+  for (const Routes& more :
+       {rest_routes(), Routes{event_route()}, run_routes(), worker_routes(), openai_routes()}) {
     all.insert(all.end(), more.begin(), more.end());
   }
   return all;
@@ -71,7 +92,8 @@ class Server {
                  metrics_.note_entry(id, session, entry);
                  traces_.note_entry(id, session, entry);
                }),
-        backend_{storage, host_, fleet_, router_, jobs_, client_tools_, metrics_, kept_},
+        workers_(fleet_, client_tools_),
+        backend_{storage, host_, fleet_, router_, jobs_, client_tools_, workers_, metrics_, kept_},
         router_(all_routes()),
         jobs_(host_, fleet_) {
     host_.functions = &client_tools_;
@@ -144,6 +166,9 @@ class Server {
       if (fleet_.is_winding_down() && !traits.is_open_while_stopping) {
         throw HttpError(503, "the server is stopping", {{"Retry-After", "1"}});
       }
+      if (head.is_framed && has_file(match.entry->route)) {
+        throw HttpError(400, "a file needs a request of its own");
+      }
       if (traits.takes_file) {
         head.upload = temporary_file(backend_.storage.directory);
       }
@@ -197,6 +222,7 @@ class Server {
   OtlpExporter exporter_;
   Traces traces_;
   Fleet fleet_;
+  Workers workers_;
   Backend backend_;
   Router router_;
   KeptResponses kept_;

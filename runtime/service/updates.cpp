@@ -149,8 +149,12 @@ Observer subscribe(OnUpdate on_update) {
 Handle subscribe(Fleet& fleet, const std::string& id, const OnUpdate& on_update) {
   const Observer observer = subscribe(on_update);
   const auto stop = [on_update](const std::string& failure) { on_update(update::Stop{failure}); };
-  return std::make_shared<std::pair<Handle, Handle>>(
-      fleet.watch(id, {observer.on_entry, observer.on_text}), fleet.await_rest(id, stop));
+  Watcher watcher{observer.on_entry, observer.on_text};
+  watcher.on_progress = [on_update](const std::string& call, const std::string& text) {
+    on_update(update::CallProgress{call, text});
+  };
+  return std::make_shared<std::pair<Handle, Handle>>(fleet.watch(id, std::move(watcher)),
+                                                     fleet.await_rest(id, stop));
 }
 
 }  // namespace perdure

@@ -42,6 +42,12 @@ struct CallStart {
   std::string subagent;   // The name of the one that makes it, if any.
 };
 
+// What a function says of its call while that runs. It is not stored.
+struct CallProgress {
+  std::string call;
+  std::string text;
+};
+
 struct CallEnd {
   std::string call;
   std::string tool;  // Empty for a call that never started.
@@ -67,13 +73,15 @@ BOOST_DESCRIBE_STRUCT(Text, (), (text))
 BOOST_DESCRIBE_STRUCT(TextReset, (), (text))
 BOOST_DESCRIBE_STRUCT(CallStart, (), (call, tool, arguments, is_check))
 BOOST_DESCRIBE_STRUCT(CallEnd, (), (call, tool, outcome, output))
+BOOST_DESCRIBE_STRUCT(CallProgress, (), (call, text))
 BOOST_DESCRIBE_STRUCT(DecisionNeeded, (CallView), ())
 
 }  // namespace update
 
-using Update = std::variant<update::Start, update::Text, update::TextReset, update::ReplyEnd,
-                            update::CallStart, update::CallEnd, update::DecisionNeeded,
-                            update::StepChange, update::ModelChange, update::Stop>;
+using Update =
+    std::variant<update::Start, update::Text, update::TextReset, update::ReplyEnd,
+                 update::CallStart, update::CallProgress, update::CallEnd, update::DecisionNeeded,
+                 update::StepChange, update::ModelChange, update::Stop>;
 using OnUpdate = std::function<void(const Update&)>;
 
 // An entry is reported once it is durable, and by then the session may be past the end of a call

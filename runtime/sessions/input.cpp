@@ -49,13 +49,28 @@ Definition read_definition(const Input& input, const Variables& known) {
   std::erase_if(definition.defaults,
                 [&](const Variable& variable) { return !replaces(variable, known); });
   definition.agent.model_is_chosen = input.model != ModelOverride();
-  if (input.caller) {
-    add_caller(definition.agent, *input.caller);
+  if (input.caller || input.functions) {
+    add_caller(definition.agent, input.caller.value_or(Caller()), input.functions.get());
   }
   return definition;
 }
 
-void add_caller(Agent& agent, const Caller& caller) {
+bool brings_functions(const std::optional<Caller>& caller) {
+  return caller && (caller->reviews_answer ||
+                    std::ranges::count(caller->tools, ToolKind::function, &Tool::kind) > 0);
+}
+
+void add_caller(Agent& agent, Caller caller, const Caller* functions) {
+  std::erase_if(agent.tools, [](const Tool& tool) { return tool.from_caller; });
+  if (functions != nullptr) {
+    std::erase_if(caller.tools, [](const Tool& tool) { return tool.kind == ToolKind::function; });
+    caller.tools.insert(caller.tools.end(), functions->tools.begin(), functions->tools.end());
+    caller.user.clear();
+    if (caller.reviews_answer || functions->reviews_answer) {
+      caller.answer_schema = functions->answer_schema;
+      caller.reviews_answer = functions->reviews_answer;
+    }
+  }
   for (Tool tool : caller.tools) {
     if (find_tool(agent, tool.name) != nullptr || agent.tools.size() >= max_tools) {
       throw bad_input(fmt::format("{} has a tool named {} already, or has {} tools", agent.name,
@@ -68,6 +83,25 @@ void add_caller(Agent& agent, const Caller& caller) {
   agent.caller_schema = caller.answer_schema;
   agent.sampling = caller.sampling;
   agent.reviews_answer = caller.reviews_answer;
+  agent.supplier = has_functions(agent) ? caller.user : "";
+}
+
+void require_supplier(const Session& session, const std::string& user) {
+  const Agent& agent = session.config.agent;
+  if (has_functions(agent) && agent.supplier != user) {
+    throw bad_input(fmt::format("this session's functions were supplied with {} token, and only "
+                                "whoever supplied a function may run it",
+                                agent.supplier.empty() ? "the server's" : "a user's"),
+                    ErrorCode::forbidden);
+  }
+}
+
+void require_supplier(const Session& session, const Input& input) {
+  if (input.functions) {
+    require_supplier(session, "");
+  } else if (input.caller) {
+    require_supplier(session, input.caller->user);
+  }
 }
 
 void check_message(const Agent& agent, const Input& input) {

@@ -3,6 +3,7 @@
 // What a request brings to a session, once the service has checked it. These functions store
 // nothing, and any thread may call them.
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -11,6 +12,7 @@
 #include "runtime/agent/agent_file.hpp"
 #include "runtime/models/transcript.hpp"
 #include "state/definition/agent.hpp"
+#include "state/session.hpp"
 #include "support/json.hpp"
 
 namespace perdure {
@@ -33,7 +35,10 @@ struct Caller {
   std::string answer_schema;
   std::string sampling;  // See Agent.
   bool reviews_answer = false;
+  std::string user;  // Set if it came with that user's token.
 };
+
+[[nodiscard]] bool brings_functions(const std::optional<Caller>& caller);
 
 // What a user brings to a session. Whatever is empty stays as it is.
 struct Input {
@@ -61,6 +66,8 @@ struct Input {
   bool has_sequel = false;               // Its sender records a message next.
   std::string sender;                    // Who decides, should the message answer a question.
   bool is_woken = false;                 // A timer or a signal has it go on, and no person.
+  // What a worker has registered for the agent. It replaces the functions that the session has.
+  std::shared_ptr<const Caller> functions;
 };
 
 // `text` itself, if it is UTF-8 and no longer than a message may be.
@@ -74,8 +81,14 @@ std::string checked_text(const std::string& text, std::string_view what);
 // The agent that the input names, with its caller's additions. Throws bad input.
 [[nodiscard]] Definition read_definition(const Input& input, const Variables& known);
 
+// In place of what an earlier caller added, and with a worker's `functions` unless they are null.
 // Throws bad input if the agent cannot take one more tool of that name.
-void add_caller(Agent& agent, const Caller& caller);
+void add_caller(Agent& agent, Caller caller, const Caller* functions = nullptr);
+
+// Only whoever supplied a session's functions may run, replace or remove them: the user whose token
+// did, or else an operator, for whom `user` is empty. These throw a `forbidden` error otherwise.
+void require_supplier(const Session& session, const std::string& user);
+void require_supplier(const Session& session, const Input& input);
 
 // Throws bad input for a message that this agent cannot read, or with a mode that it lacks.
 void check_message(const Agent& agent, const Input& input);

@@ -310,6 +310,7 @@ Role read_role_file(const std::string& path, const Session& session, const Input
 
 Caller caller_of(const Agent& agent) {
   Caller caller{{}, agent.instructions, agent.caller_schema, agent.sampling, agent.reviews_answer};
+  caller.user = agent.supplier;
   std::ranges::copy_if(agent.tools, std::back_inserter(caller.tools), &Tool::from_caller);
   return caller;
 }
@@ -336,6 +337,7 @@ struct Change {
 // A session that nobody trusts keeps nothing of its own that could run, nor a path that it named.
 Change change_agent(Journal& journal, const Input& input) {
   const Session& session = journal.session();
+  require_supplier(session, input);
   Variables known = session.work.variables;
   assign(known, input.variables);
   Definition definition = read_definition(input, known);
@@ -352,7 +354,7 @@ Change change_agent(Journal& journal, const Input& input) {
     keep_fallback(definition.agent, session.config.agent);
   }
   if (is_trusted(session) && !input.caller) {
-    add_caller(definition.agent, caller_of(session.config.agent));
+    add_caller(definition.agent, caller_of(session.config.agent), input.functions.get());
   }
   StepsPlanned plan = steps_after_change(stored_past(journal), session, definition);
   check_open_subagents(journal.store(), journal.id(), session, definition.agent);

@@ -56,7 +56,8 @@ Input repeated(const Session& existing, const Input& input) {
           .keeps_chosen_model = input.keeps_chosen_model,
           .definition = keeps_agent ? std::nullopt : input.definition,
           .caller = input.caller,
-          .key = input.key};
+          .key = input.key,
+          .functions = input.functions};
 }
 
 }  // namespace
@@ -67,6 +68,7 @@ Journal resume_owned(const OpenStore& storage, Ownership owner, const Input& inp
   const Session& session = journal.session();
   const Status status = log.head.inbox.empty() ? session.lifecycle.run_state.status
                                                : current_state(log).lifecycle.run_state.status;
+  require_supplier(session, input);
   if (input.reclaim) {
     record_checked(journal, Reclaimed{random_name(12)});
   }

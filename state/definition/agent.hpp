@@ -103,6 +103,8 @@ struct Agent {
   bool reviews_answer = false;   // The caller has a say in whether an answer is valid.
   std::string sampling;          // From a caller too: a JSON object, as in models/wire.hpp.
   bool model_is_chosen = false;  // By a user, in place of the file's.
+  // The user whose token supplied its functions. Empty for an operator or a local program.
+  std::string supplier;
   MemorySettings memory;
   std::optional<ModelSettings> embedding_model;
   std::optional<ModelSettings> rerank_model;

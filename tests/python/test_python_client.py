@@ -83,7 +83,7 @@ def test_the_client_covers_the_api(server):
         if path.startswith("/v1/") and not path.startswith(for_openai_clients)
     }
 
-    assert {ending for ending in endings if not re.search(f'["/]{ending}"', source)} == set()
+    assert {ending for ending in endings if not re.search(f'["/]{ending}["/]', source)} == set()
 
 
 def test_arguments_make_one_private_file_for_each_definition(machine):

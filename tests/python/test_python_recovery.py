@@ -25,7 +25,7 @@ from perdure import (
     current_call,
     tool,
 )
-from perdure.call_lock import CallLock
+from perdure.attempts import Attempts
 
 HOUR = 3600
 
@@ -190,7 +190,7 @@ def test_a_cancelled_runs_thread_keeps_the_next_runs_check_waiting(client_for, m
                 await run
 
     asyncio.run(cancel_in_the_call())
-    assert CallLock.try_to_take(bank.attempts[0]) is None
+    assert Attempts.here().try_to_hold(bank.attempts[0]) is None
     client = client_for(pay)
     threading.Thread(
         target=lambda: (await_event(client, "investigation_began"), gate.open())
@@ -251,15 +251,14 @@ def test_an_attempt_that_ended_on_this_machine_is_not_waited_for(remote_for):
 
 
 def test_an_earlier_run_cannot_start_a_call_that_a_later_one_has_cleared():
-    lock = CallLock.try_to_take("call")
-    lock.reserve_for("later")
-    lock.note_attempt()
-    lock.remove()
-    lock.release()
+    hold = Attempts.here().try_to_hold("call")
+    hold.reserve_for(b"later...")
+    hold.note_attempt()
+    hold.release()
 
-    lock = CallLock.try_to_take("call")
-    assert (lock.admits("earlier"), lock.admits("later")) == (False, True)
-    lock.release()
+    hold = Attempts.here().try_to_hold("call")
+    assert (hold.admits(b"earlier."), hold.admits(b"later...")) == (False, True)
+    hold.release()
 
 
 def test_a_run_whose_server_is_told_to_stop_raises(server, remote_for):

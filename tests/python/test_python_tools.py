@@ -156,7 +156,6 @@ def test_a_call_waits_for_approval(client_for, model, machine):
 
     assert (client.resume("job").answer, paid) == ("Done.", [71])
     assert "Not ours." in model.requests[-1].results[1]
-    assert list(machine.home.glob(".local/state/perdure/calls/*")) == []
 
 
 def test_mistakes_in_a_tool_show_when_it_is_defined():

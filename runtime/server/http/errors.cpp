@@ -31,7 +31,7 @@ const Advice& rest_advice() {
       {no_task, "give one as `message`"},
       {no_model, "give it `variables`"},
       {needs_agent, "name a served `agent` in POST /v1/sessions/{session}/resume"},
-      {needs_functions, "that program has to attend it through POST /v1/runs"},
+      {needs_functions, "that program has to attend it through POST /v1/runs or /v1/workers"},
       {agent_in_use, "resume without `agent`"},
       {missing_variable, "give '{variable}' under `variables`"},
       {call_in_doubt, "POST /v1/sessions/{session}/calls/{call}/settle says what became of it"},

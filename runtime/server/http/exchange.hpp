@@ -20,7 +20,8 @@ struct Request {
   std::string target;           // The path and the query, as they were sent.
   std::vector<Header> headers;  // With names in lower case.
   std::string body;
-  Descriptor upload;  // If `admit` opens this, the body goes here instead.
+  Descriptor upload;       // If `admit` opens this, the body goes here instead.
+  bool is_framed = false;  // It came over a lasting connection, which carries no files.
 };
 
 // Empty if absent. `name` is in lower case.
@@ -47,6 +48,9 @@ class Reply {
   virtual void write(std::string_view bytes) = 0;
   virtual void end_stream() = 0;
   [[nodiscard]] virtual std::size_t backlog() const = 0;
+
+  // Accepts a WebSocket's handshake. The client's further requests then come as frames.
+  virtual void upgrade(const Request& handshake) = 0;
 
   // Dropped when this is. A callback that such a handle guards can refer to the Reply.
   virtual void keep(Handle work) = 0;

@@ -17,6 +17,7 @@
 #include <unistd.h>
 
 #include "runtime/server/http/errors.hpp"
+#include "runtime/server/http/frames.hpp"
 #include "support/error.hpp"
 #include "support/text.hpp"
 
@@ -28,8 +29,6 @@ namespace http = boost::beast::http;
 using asio::ip::tcp;
 using boost::system::error_code;
 
-constexpr std::size_t max_head_bytes = std::size_t{16} << 10U;
-constexpr std::size_t max_body_bytes = std::size_t{32} << 20U;
 constexpr std::size_t max_buffered_bytes = std::size_t{512} << 20U;  // Of all bodies at once.
 constexpr std::uint64_t max_upload_bytes = std::uint64_t{16} << 30U;
 
@@ -153,10 +152,21 @@ class Connection final : public Reply, public std::enable_shared_from_this<Conne
 
   [[nodiscard]] std::size_t backlog() const override { return queue_.size(); }
 
+  // It stays among those that are open, so that it counts towards their limit and ends with them.
+  void upgrade(const Request& handshake) override {
+    if (stage_ == Stage::handling) {
+      stage_ = Stage::upgraded;
+      error_code ignored;
+      static_cast<void>(socket_.cancel(ignored));
+      keep(serve_frames(*all_->loop, std::move(socket_), handshake, all_->handlers,
+                        [this] { close(); }));
+    }
+  }
+
   void keep(Handle work) override { work_.push_back(std::move(work)); }
 
  private:
-  enum class Stage { head, body, handling, streaming, sending, lingering, closed };
+  enum class Stage { head, body, handling, streaming, sending, upgraded, lingering, closed };
 
   auto then(void (Connection::*next)(error_code, std::size_t)) {
     return [self = shared_from_this(), next](error_code error, std::size_t bytes) {

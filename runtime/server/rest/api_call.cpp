@@ -171,28 +171,35 @@ void respond_from_pool(ApiCall& call, Lane lane, std::function<Response()> make)
   });
 }
 
-void hand_to_fleet(ApiCall& call, Accepted& accepted, const std::function<void()>& done) {
+void hand_to_fleet(ApiCall& call, Accepted& accepted, const std::function<void()>& done,
+                   Fleet::Attendance attendance) {
   Fleet& fleet = call.backend.fleet;
   if (!accepted.journal) {
     fleet.wake(root_of(accepted.id));
     call.answer(done);
     return;
   }
-  fleet.run(std::move(*accepted.journal),
-            [kept = call.shared_from_this(), done](const std::exception_ptr& refusal) {
-              kept->answer([&] { refusal ? std::rethrow_exception(refusal) : done(); });
-            });
+  fleet.run(
+      std::move(*accepted.journal),
+      [kept = call.shared_from_this(), done](const std::exception_ptr& refusal) {
+        kept->answer([&] { refusal ? std::rethrow_exception(refusal) : done(); });
+      },
+      attendance);
+}
+
+void require_program(const Requester& who, const Accepted& accepted) {
+  if (accepted.journal && !who.served->has_program_for(accepted.journal->session())) {
+    throw Error(Error::Kind::owned,
+                fmt::format("the tools of session {} are functions in a program", accepted.id),
+                ErrorCode::needs_functions, {{"session", accepted.id}});
+  }
 }
 
 void steer(ApiCall& call, std::function<Accepted()> operation) {
   call.backend.jobs.run(call, Lane::steering, [&call, operation = std::move(operation)] {
     const auto accepted = std::make_shared<Accepted>(operation());
     const std::string id = accepted->id;
-    if (accepted->journal && has_functions(accepted->journal->session().config.agent)) {
-      throw Error(Error::Kind::owned,
-                  fmt::format("the tools of session {} are functions in a program", id),
-                  ErrorCode::needs_functions, {{"session", id}});
-    }
+    require_program(call.who, *accepted);
     return [&call, accepted, id, status = accepted->created ? 201 : 200] {
       hand_to_fleet(call, *accepted,
                     [&call, id, status] { send_session_when_ready(call, id, status); });

@@ -21,6 +21,7 @@ namespace perdure {
 class Jobs;
 class KeptResponses;
 class Router;
+class Workers;
 
 // The parts of the server that handlers use. They outlive every call.
 struct Backend {
@@ -30,6 +31,7 @@ struct Backend {
   const Router& router;
   Jobs& jobs;
   ClientToolBridge& client_tools;
+  Workers& workers;
   Metrics& metrics;
   KeptResponses& kept;
 };
@@ -105,7 +107,11 @@ void respond_from_pool(ApiCall& call, Lane lane, std::function<Response()> make)
 
 // Has the fleet take over what the service has accepted, and then calls `done` unless the client
 // has left. If the fleet refuses the session, the client is sent that error instead.
-void hand_to_fleet(ApiCall& call, Accepted& accepted, const std::function<void()>& done);
+void hand_to_fleet(ApiCall& call, Accepted& accepted, const std::function<void()>& done,
+                   Fleet::Attendance attendance = Fleet::Attendance::by_worker);
+
+// Throws unless the session has no functions, or has a worker's.
+void require_program(const Requester& who, const Accepted& accepted);
 
 // The same, and sends the session: with `wait`, once it has stopped.
 void steer(ApiCall& call, std::function<Accepted()> operation);

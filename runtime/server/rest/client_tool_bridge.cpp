@@ -4,16 +4,17 @@
 #include <string_view>
 #include <utility>
 
+#include "checkpoints/family.hpp"
 #include "support/hash.hpp"
 
 namespace perdure {
 
-Handle ClientToolBridge::attend(const std::string& session, Send send) {
-  const auto mine = streams_[session] = std::make_shared<Send>(std::move(send));
+Handle ClientToolBridge::attend(const std::string& session, const std::string& user, Send send) {
+  const auto mine = clients_[session] = std::make_shared<Client>(Client{user, std::move(send)});
   return {mine.get(), [this, session, mine](void*) {
-            if (const auto now = streams_.find(session);
-                now != streams_.end() && now->second == mine) {
-              streams_.erase(now);
+            if (const auto now = clients_.find(session);
+                now != clients_.end() && now->second == mine) {
+              clients_.erase(now);
             }
           }};
 }
@@ -22,34 +23,47 @@ Handle ClientToolBridge::attend(const std::string& session, Send send) {
 Handle ClientToolBridge::dispatch(const char* kind, const Tool& tool, const Invocation& invocation,
                                   Milliseconds settling, Done done) {
   const std::string ticket = random_name(24);
-  tickets_[ticket] = {invocation.user, std::string_view(kind) == "check", std::move(done)};
-  const auto stream = streams_.find(invocation.session);
-  if (stream != streams_.end()) {
-    (*stream->second)(kind,
-                      Json::Object{{"ticket", ticket},
-                                   {"call", invocation.call},
-                                   {"user", invocation.user.empty() ? Json() : invocation.user},
-                                   {"tool", tool.name},
-                                   {"arguments", parse_stored_json(invocation.arguments)},
-                                   {"settles_in_ms", settling}});
+  const auto client = clients_.find(root_of(invocation.session));
+  const bool is_attended = client != clients_.end();
+  tickets_[ticket] = {Order{invocation.session, invocation.call},
+                      is_attended ? client->second->user : "", std::string_view(kind) == "check",
+                      std::move(done)};
+  if (is_attended) {
+    client->second->send(kind,
+                         Json::Object{{"ticket", ticket},
+                                      {"session", invocation.session},
+                                      {"call", invocation.call},
+                                      {"user", invocation.user.empty() ? Json() : invocation.user},
+                                      {"tool", tool.name},
+                                      {"arguments", parse_stored_json(invocation.arguments)},
+                                      {"settles_in_ms", settling},
+                                      {"losses", invocation.losses}});
   }
-  const Handle timer =
-      loop_->after(stream == streams_.end() ? 0 : settling + tool.timeout,
-                   [this, ticket, timeout = tool.timeout] {
-                     if (auto waiting = tickets_.extract(ticket)) {
-                       waiting.mapped().done(FunctionOutcome::unknown,
-                                             "no result within " + format_duration(timeout));
-                     }
-                   });
+  const Handle timer = loop_->after(
+      is_attended ? settling + tool.timeout : 0, [this, ticket, timeout = tool.timeout] {
+        if (auto waiting = tickets_.extract(ticket)) {
+          waiting.mapped().done(FunctionOutcome::unknown,
+                                "no result within " + format_duration(timeout));
+        }
+      });
   return {timer.get(), [this, ticket, timer](void*) { tickets_.erase(ticket); }};
+}
+
+std::optional<ClientToolBridge::Order> ClientToolBridge::order_of(const Requester& who,
+                                                                  const std::string& ticket) const {
+  const auto waiting = tickets_.find(ticket);
+  if (waiting == tickets_.end() || (!who.user.empty() && who.user != waiting->second.user)) {
+    return std::nullopt;
+  }
+  return waiting->second.order;
 }
 
 bool ClientToolBridge::report(const Requester& who, const std::string& ticket,
                               FunctionOutcome outcome, std::string output) {
-  const auto waiting = tickets_.find(ticket);
-  if (waiting == tickets_.end() || (!who.user.empty() && who.user != waiting->second.user)) {
+  if (!order_of(who, ticket)) {
     return false;
   }
+  const auto waiting = tickets_.find(ticket);
   if (waiting->second.is_check && !who.may_approve) {
     outcome = FunctionOutcome::unknown;
     output = "its check was answered with a token that may not settle a call";
@@ -60,6 +74,11 @@ bool ClientToolBridge::report(const Requester& who, const std::string& ticket,
 
 Handle ClientToolBridge::run(const Tool& tool, const Invocation& invocation,
                              std::function<void(ToolResult)> done) {
+  if (invocation.may_begin && !invocation.may_begin()) {
+    return loop_->after(0, [done] {
+      done({ToolResult::Ending::postponed, "another process may have taken the session"});
+    });
+  }
   return dispatch("run", tool, invocation, 0, [done](FunctionOutcome outcome, std::string output) {
     using enum ToolResult::Ending;
     const auto ending = outcome == FunctionOutcome::succeeded ? succeeded : failed;
@@ -86,8 +105,9 @@ Handle ClientToolBridge::investigate(const Tool& tool, const Invocation& invocat
   if (tool.effect == Effect::none) {
     return loop_->after(0, [done] { done({}); });
   }
+  const Milliseconds latest_start = std::max(invocation.started_at, invocation.contested_at);
   const Milliseconds elapsed =
-      std::clamp<Milliseconds>(wall_clock() - invocation.started_at, 0, tool.timeout);
+      std::clamp<Milliseconds>(wall_clock() - latest_start, 0, tool.timeout);
   return dispatch("check", tool, invocation, tool.timeout - elapsed,
                   [done](FunctionOutcome outcome, std::string output) {
                     using enum Finding::Verdict;

@@ -4,6 +4,7 @@
 
 #include <map>
 #include <memory>
+#include <optional>
 
 #include <boost/describe/enum.hpp>
 
@@ -15,17 +16,28 @@ namespace perdure {
 
 BOOST_DEFINE_ENUM_CLASS(FunctionOutcome, succeeded, failed, not_happened, unknown)
 
-// Hands the calls of function tools to the client that attends their session. Such a session runs
-// only while that client's stream is open, so to it the client's death is a crash like any other.
+// Hands the calls of function tools to the client that attends their session's root. Such a session
+// runs only while it has one, so to it the client's death is a crash like any other.
 class ClientToolBridge final : public ToolRunner {
  public:
   explicit ClientToolBridge(EventLoop& loop) : loop_(&loop) {}
 
   using Send = std::function<void(const char* event, const Json& data)>;
-  [[nodiscard]] Handle attend(const std::string& session, Send send);
 
-  // False if nothing waits for that ticket any more, or if it is another user's. A check's verdict
-  // settles a call, so it counts as unknown unless its sender may approve.
+  // It takes the place of an earlier client. `user` is that of the client's token, if it has one.
+  [[nodiscard]] Handle attend(const std::string& session, const std::string& user, Send send);
+
+  struct Order {
+    std::string session;
+    std::string call;
+  };
+
+  // Nothing if no call waits for that ticket any more, or if it was sent to another user.
+  [[nodiscard]] std::optional<Order> order_of(const Requester& who,
+                                              const std::string& ticket) const;
+
+  // False where that gives nothing. A check's verdict settles a call, so it counts as unknown
+  // unless its sender may approve.
   [[nodiscard]] bool report(const Requester& who, const std::string& ticket,
                             FunctionOutcome outcome, std::string output);
 
@@ -40,8 +52,14 @@ class ClientToolBridge final : public ToolRunner {
  private:
   using Done = std::function<void(FunctionOutcome outcome, std::string output)>;
 
-  struct Ticket {
+  struct Client {
     std::string user;
+    Send send;
+  };
+
+  struct Ticket {
+    Order order;
+    std::string user;  // The client's.
     bool is_check = false;
     Done done;
   };
@@ -50,7 +68,7 @@ class ClientToolBridge final : public ToolRunner {
                   Milliseconds settling, Done done);
 
   EventLoop* loop_;
-  std::map<std::string, std::shared_ptr<Send>> streams_;
+  std::map<std::string, std::shared_ptr<Client>> clients_;  // By session.
   std::map<std::string, Ticket> tickets_;
 };
 

@@ -19,17 +19,20 @@ std::vector<std::string> split(std::string_view text, char separator) {
 }
 
 // Nothing unless the path fits the template.
-std::optional<Json> match_path(const std::vector<std::string>& path, std::string_view pattern) {
-  const std::vector<std::string> parts = split(pattern, '/');
+std::optional<Json> match_path(const std::vector<std::string>& path,
+                               const std::vector<std::string>& parts) {
+  if (parts.size() != path.size()) {
+    return std::nullopt;
+  }
   Json values = Json::Object();
-  for (std::size_t i = 0; i < parts.size() && parts.size() == path.size(); ++i) {
+  for (std::size_t i = 0; i < parts.size(); ++i) {
     if (parts[i].starts_with('{') && !path[i].empty()) {
       values.set(parts[i].substr(1, parts[i].size() - 2), to_utf8(percent_decoded(path[i])));
     } else if (parts[i] != path[i]) {
       return std::nullopt;
     }
   }
-  return parts.size() == path.size() ? std::optional(values) : std::nullopt;
+  return values;
 }
 
 Router::Entry entry_for(Route route) {
@@ -63,6 +66,7 @@ Router::Entry entry_for(Route route) {
     entry.body = request;
     entry.body.set("properties", std::move(in_body));
   }
+  entry.parts = split(route.path, '/');
   entry.route = std::move(route);
   return entry;
 }
@@ -144,7 +148,7 @@ Router::Match Router::find(const Request& request) const {
       split(request.target.substr(0, request.target.find('?')), '/');
   std::vector<std::string> allowed;
   for (const Entry& entry : entries_) {
-    if (std::optional<Json> values = match_path(path, entry.route.path)) {
+    if (std::optional<Json> values = match_path(path, entry.parts)) {
       if (entry.route.method == request.method) {
         return {&entry, std::move(*values)};
       }

@@ -109,6 +109,7 @@ class Router {
  public:
   struct Entry {
     Route route;
+    std::vector<std::string> parts;  // Of its path.
     std::vector<Parameter> parameters;
     Json body;  // Its schema; null if it takes no JSON.
   };

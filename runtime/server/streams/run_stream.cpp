@@ -1,82 +1,65 @@
-#include <cmath>
 #include <memory>
 #include <utility>
 
+#include "checkpoints/family.hpp"
+#include "runtime/server/rest/functions.hpp"
 #include "runtime/server/streams/streams.hpp"
 #include "runtime/service/updates.hpp"
-#include "tools/schema/schema.hpp"
 
 namespace perdure {
 namespace {
 
-BOOST_DEFINE_ENUM_CLASS(FunctionEffect, none, idempotent, once)
-
-struct FunctionFields {
-  std::string name;
-  std::string description;
-  Json::Object parameters;
-  FunctionEffect effect = FunctionEffect::once;
-  std::vector<std::string> key;
-  bool approval = false;
-  bool check = false;   // The client can tell whether a call of it has happened.
-  bool review = false;  // The client says which calls of it need approval.
-  double timeout = default_tool_timeout / 1000.0;
-  static constexpr std::array required = {"name"};
-};
-BOOST_DESCRIBE_STRUCT(FunctionFields, (),
-                      (name, description, parameters, effect, key, approval, check, review,
-                       timeout))
-
-struct RunRequest : StartRequest {
+struct RunRequest : StartRequest, Functions {
   bool resume = false;
-  std::vector<FunctionFields> tools;
-  std::optional<Json::Object> answer;  // Its schema. The client reviews each answer that fits.
+  bool attend = true;
+  bool quiet = false;
+  static constexpr std::array required = {"agent"};
 };
-BOOST_DESCRIBE_STRUCT(RunRequest, (StartRequest), (resume, tools, answer))
+BOOST_DESCRIBE_STRUCT(RunRequest, (StartRequest, Functions), (resume, attend, quiet))
 
-Tool tool_of(const FunctionFields& function) {
-  constexpr std::array effects = {Effect::none, Effect::idempotent, Effect::once};
-  Tool tool{.name = function.name, .description = function.description, .kind = ToolKind::function};
-  tool.effect = effects.at(static_cast<std::size_t>(function.effect));
-  tool.key = function.key;
-  tool.approval = function.approval;
-  tool.checks_itself = function.check;
-  tool.reviewed = function.review;
-  tool.timeout = std::llround(function.timeout * 1000);
-  return with_parameters(std::move(tool),
-                         function.parameters.empty() ? Json() : Json(function.parameters));
+// To name the agent that a session has is no change, so a worker that runs it need not stop.
+bool runs_with(const Requester& who, const RunRequest& request) {
+  return who.storage.store->is_owned(request.id) &&
+         load_state(find_session(who.storage, request.id)).config.agent.name == request.agent;
 }
 
 Accepted open_run(const Requester& who, RunRequest request) {
-  request.caller.emplace();
-  for (const FunctionFields& function : request.tools) {
-    request.caller->tools.push_back(tool_of(function));
+  if (request.attend) {
+    request.caller = caller_with(request);
+  } else if (!request.tools.empty() || request.answer) {
+    throw bad_input("a client that does not attend the session cannot give it functions");
+  } else if (request.resume && runs_with(who, request)) {
+    request.agent.clear();
   }
-  if (request.answer) {
-    if (const Refusal refusal = check_schema(*request.answer)) {
-      throw bad_input("the answer's type has no usable JSON Schema: " + *refusal);
-    }
-    request.caller->answer_schema = serialize(*request.answer);
-    request.caller->reviews_answer = true;
+  Accepted accepted =
+      request.resume ? resume_session(who, as_resumption(request)) : start_session(who, request);
+  if (!brings_functions(request.caller)) {
+    require_program(who, accepted);
   }
-  return request.resume ? resume_session(who, as_resumption(request)) : start_session(who, request);
+  return accepted;
 }
 
-// A session with functions runs only while this lives, so its client's death is a crash.
+// Tells a client of a session until that comes to rest. If the client attends it, it runs only
+// while this lives, so the client's death is a crash.
 class RunStream {
  public:
-  RunStream(ApiCall& call, Accepted& accepted)
+  RunStream(ApiCall& call, std::string id) : call_(call.shared_from_this()), id_(std::move(id)) {
+    open();
+    follow();
+  }
+
+  RunStream(ApiCall& call, Accepted& accepted, bool has_functions)
       : call_(call.shared_from_this()),
         id_(accepted.id),
-        is_attending_(accepted.journal && has_functions(accepted.journal->session().config.agent)) {
-    if (accepted.journal) {
+        is_attending_(accepted.journal && has_functions) {
+    if (is_attending_) {
       attending_ = call.backend.client_tools.attend(
-          id_, [this](const char* name, const Json& data) { write(name, data); });
+          id_, call.who.user, [this](const char* name, const Json& data) { write(name, data); });
     }
-    hand_to_fleet(call, accepted, [this] { open(); });
-    updates_ = subscribe(call.backend.fleet, id_, [this](const Update& next) {
-      std::visit([this](const auto& held) { take(held); }, next);
-    });
+    hand_to_fleet(
+        call, accepted, [this] { open(); },
+        is_attending_ ? Fleet::Attendance::by_request : Fleet::Attendance::by_worker);
+    follow();
   }
   RunStream(const RunStream&) = delete;
   RunStream& operator=(const RunStream&) = delete;
@@ -89,6 +72,18 @@ class RunStream {
   }
 
  private:
+  void follow() {
+    Fleet& fleet = call_->backend.fleet;
+    if (call_->fields["quiet"].is_true()) {
+      updates_ = fleet.await_rest(
+          id_, [this](const std::string& failure) { take(update::Stop{failure}); });
+    } else {
+      updates_ = subscribe(fleet, id_, [this](const Update& next) {
+        std::visit([this](const auto& held) { take(held); }, next);
+      });
+    }
+  }
+
   // Not before the fleet has taken the session, so that a refusal can still have a status.
   void open() {
     if (!std::exchange(is_open_, true)) {
@@ -112,6 +107,7 @@ class RunStream {
   void take(const update::Text& text) { offer("text", text); }
   void take(const update::TextReset& reset) { offer("reset", reset); }
   void take(const update::CallStart& start) { offer("call_start", start); }
+  void take(const update::CallProgress& progress) { offer("progress", progress); }
   void take(const update::CallEnd& end) { offer("call_end", end); }
   void take(const update::DecisionNeeded& call) { offer("decision", call); }
 
@@ -134,7 +130,7 @@ class RunStream {
 
   std::shared_ptr<ApiCall> call_;  // The reply may let go of it first.
   std::string id_;
-  bool is_attending_;
+  bool is_attending_ = false;
   bool is_open_ = false;
   Handle attending_;
   Handle updates_;
@@ -142,12 +138,51 @@ class RunStream {
 
 void attend(ApiCall& call) {
   call.backend.jobs.run(call, Lane::steering, [&call] {
-    const auto accepted =
-        std::make_shared<Accepted>(open_run(call.who, from_json<RunRequest>(call.fields)));
-    return [&call, accepted] {
-      call.answer([&] { call.reply.keep(std::make_shared<RunStream>(call, *accepted)); });
+    auto request = from_json<RunRequest>(call.fields);
+    const bool has_functions = !request.tools.empty() || request.answer;
+    const auto accepted = std::make_shared<Accepted>(open_run(call.who, std::move(request)));
+    return [&call, accepted, has_functions] {
+      call.answer(
+          [&] { call.reply.keep(std::make_shared<RunStream>(call, *accepted, has_functions)); });
     };
   });
+}
+
+struct FollowRequest {
+  std::string session;
+  bool quiet = false;
+};
+BOOST_DESCRIBE_STRUCT(FollowRequest, (), (session, quiet))
+
+void follow(ApiCall& call) {
+  call.backend.jobs.run(call, Lane::quick, [&call] {
+    const std::string id = call.fields["session"].text();
+    require_session(call.who.storage, id);
+    return [&call, id] {
+      call.answer([&] { call.reply.keep(std::make_shared<RunStream>(call, id)); });
+    };
+  });
+}
+
+HttpError no_such_ticket() {
+  return {404, "nothing waits for that ticket: it has timed out, or its run has ended"};
+}
+
+struct ProgressRequest {
+  std::string ticket;
+  std::string text;
+  static constexpr std::array required = {"text"};
+};
+BOOST_DESCRIBE_STRUCT(ProgressRequest, (), (ticket, text))
+
+void report_progress(ApiCall& call) {
+  const auto order = call.backend.client_tools.order_of(call.who, call.fields["ticket"].text());
+  if (!order) {
+    throw no_such_ticket();
+  }
+  call.backend.fleet.report_progress(root_of(order->session), order->call,
+                                     call.fields["text"].text());
+  call.reply.send({200, "{}"});
 }
 
 struct ResultRequest {
@@ -161,7 +196,7 @@ BOOST_DESCRIBE_STRUCT(ResultRequest, (), (ticket, outcome, output))
 void report_result(ApiCall& call) {
   auto [ticket, outcome, output] = from_json<ResultRequest>(call.fields);
   if (!call.backend.client_tools.report(call.who, ticket, outcome, std::move(output))) {
-    throw HttpError(404, "nothing waits for that ticket: it has timed out, or its run has ended");
+    throw no_such_ticket();
   }
   call.reply.send({200, "{}"});
 }
@@ -171,7 +206,15 @@ void report_result(ApiCall& call) {
 Routes run_routes() {
   const Operation run{takes<RunRequest>(), {gives_events()}, attend};
   const Operation report{takes<ResultRequest>(), {gives<Json::Object>()}, report_result};
+  const Operation progress{takes<ProgressRequest>(), {gives<Json::Object>()}, report_progress};
   return {
+      {"GET", "/v1/sessions/{id}/updates", "followSession",
+       "Follow a session until it comes to rest",
+       Operation{takes<FollowRequest>(), {gives_events()}, follow},
+       RouteTraits{.audience = Audience::users}},
+      {"POST", "/v1/runs/progress/{ticket}", "reportProgress",
+       "Tell those who follow a session how a call is going", progress,
+       RouteTraits{.audience = Audience::users, .is_open_while_stopping = true}},
       {"POST", "/v1/runs", "attendRun", "Run a session while the client carries out its functions",
        run, RouteTraits{.audience = Audience::users}},
       {"POST", "/v1/runs/results/{ticket}", "reportResult",

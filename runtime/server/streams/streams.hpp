@@ -16,4 +16,7 @@ inline constexpr std::size_t most_stream_backlog = std::size_t{1} << 20U;
 // For a client that carries out a session's function tools itself.
 [[nodiscard]] Routes run_routes();
 
+// For a program that carries out the functions of all of some agents' sessions.
+[[nodiscard]] Routes worker_routes();
+
 }  // namespace perdure

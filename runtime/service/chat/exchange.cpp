@@ -33,7 +33,7 @@ Error overtaken(const std::string& id) {
 
 bool is_clients(const Session& session, const Call& call) {
   const Tool* tool = find_tool(session.config.agent, call.tool);
-  return tool != nullptr && tool->from_caller;
+  return tool != nullptr && tool->from_caller && tool->kind == ToolKind::question;
 }
 
 // A client's call that has no result yet, whether it waits for one or was denied or cancelled.
@@ -209,7 +209,7 @@ void require_chat_of(const Requester& who, const std::string& id, const Session&
   if (!is_trusted(session) || agent == nullptr || agent->name != settings.agent) {
     throw bad_input(fmt::format("session {} does not belong to that agent", id));
   }
-  if (has_functions(session.config.agent)) {
+  if (!who.served->has_program_for(session)) {
     throw bad_input("the tools of that session are functions in a program");
   }
 }

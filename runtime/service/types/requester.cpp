@@ -100,6 +100,12 @@ Input input_of(const Requester& who, const std::string& id, const Settings& sett
     input.pins.push_back(checked_text(pin, "a pin"));
   }
   input.caller = settings.caller;
+  if (input.caller) {
+    input.caller->user = who.user;
+  }
+  if (who.served != nullptr && !brings_functions(input.caller)) {
+    input.functions = who.served->functions_of(settings.agent);
+  }
   input.workspace = settings.workspace;
   input.is_served = who.served != nullptr && !who.served->is_private();
   input.model = settings.model;

@@ -50,7 +50,8 @@ def test_a_run_stream_tells_of_calls_broken_text_and_decisions(model, server):
     names = [name for name, _ in told if name != "text"]
     assert names == ["start", "call_start", "call_end", "reset", "decision", "stop"]
     data = dict(told)
-    assert data["call_end"] == data["call_start"] | {"tool": "mark", "outcome": "succeeded"}
+    assert data["call_end"]["call"] == data["call_start"]["call"]
+    assert (data["call_end"]["tool"], data["call_end"]["outcome"]) == ("mark", "succeeded")
     assert data["reset"] == {"text": "Right."}
     assert [data["decision"]] == data["stop"]["waiting"]
 

@@ -145,6 +145,8 @@ class TestEveryRoute:
                 answer = server.request(method, re.sub(r"\{\w+\}", "ann", path), None, bob)
                 assert code_of(answer) == (403, "forbidden"), name
                 continue
+            if name == "openConnection":  # Its frames are requests; see test_connection.py.
+                continue
             attempts = self.attempts(path, operation, *hers)
             assert attempts or name in NAMING_NOTHING, f"say how {name} names a user's data"
             for target, given in attempts:
@@ -281,11 +283,10 @@ class TestSteps:
 def test_a_checks_verdict_settles_a_call_only_with_may_approve(server, model, may_approve, then):
     model.replies(call("pay"), "Done.")
     body = {"agent": "agent", "id": "job", "tools": [{"name": "pay"}]}
-    first = body | {"message": "Go.", "variables": {"user": "ann"}}
-    with closing(server.connect("POST", "/v1/runs", first)) as stream:
+    ann = token_for(server, "ann", may_approve=may_approve)
+    with closing(server.connect("POST", "/v1/runs", body | {"message": "Go."}, ann)) as stream:
         next_data(server_events(stream.getresponse()), "run")
     until(lambda: server.get(JOB)["status"] != "running", "the run's end")
-    ann = token_for(server, "ann", may_approve=may_approve)
 
     with closing(server.connect("POST", "/v1/runs", body | {"resume": True}, ann)) as stream:
         events = server_events(stream.getresponse())
@@ -295,6 +296,27 @@ def test_a_checks_verdict_settles_a_call_only_with_may_approve(server, model, ma
 
     assert following["event"] == then
     assert len(following["data"].get("unknown", [])) == (0 if may_approve else 1)
+
+
+def test_a_token_cannot_run_the_functions_that_a_back_end_supplied(server, model):
+    model.replies(call("pay"))
+    ann = token_for(server, "ann", may_approve=True)
+    body = {"agent": "agent", "id": "job", "message": "Go.", "tools": [{"name": "pay"}]}
+    body["variables"] = {"user": "ann"}
+    with closing(server.connect("POST", "/v1/runs", body)) as stream:
+        ticket = next_data(server_events(stream.getresponse()), "run")["ticket"]
+        result = server.request("POST", f"/v1/runs/results/{ticket}", {"outcome": "failed"}, ann)
+        assert result.status == 404
+    until(lambda: server.get(JOB)["status"] != "running", "the run's end")
+    seq = server.get(JOB)["seq"]
+
+    changes = [{}, {"resume": True}, {"resume": True, "tools": []}, {"tools": [{"name": "other"}]}]
+    refused = [server.request("POST", "/v1/runs", body | each, ann) for each in changes]
+    assert server.request("POST", f"{JOB}/fork", {"turn": 0, "id": "fork"}, ann).status == 201
+    refused += [server.request("POST", "/v1/runs", body | {"id": "fork", "resume": True}, ann)]
+
+    assert [code_of(each) for each in refused] == [(403, "forbidden")] * 5
+    assert server.get(JOB)["seq"] == seq
 
 
 def test_a_chats_late_result_settles_a_call_only_with_may_approve(server, model):

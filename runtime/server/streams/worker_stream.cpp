@@ -1,0 +1,96 @@
+#include <algorithm>
+#include <memory>
+#include <utility>
+
+#include <fmt/core.h>
+
+#include "runtime/server/rest/functions.hpp"
+#include "runtime/server/rest/workers.hpp"
+#include "runtime/server/streams/streams.hpp"
+#include "runtime/service/upkeep/requeue.hpp"
+#include "support/hash.hpp"
+#include "support/text.hpp"
+
+namespace perdure {
+namespace {
+
+struct OfferedAgent : Functions {
+  std::string name;
+  static constexpr std::array required = {"name"};
+};
+BOOST_DESCRIBE_STRUCT(OfferedAgent, (Functions), (name))
+
+struct WorkerRequest {
+  std::vector<OfferedAgent> agents;
+  std::vector<std::string> workflows;
+};
+BOOST_DESCRIBE_STRUCT(WorkerRequest, (), (agents, workflows))
+
+// Functions that do not fit their agent are refused now, and not at its first session.
+Offer offer_of(const Requester& who, const WorkerRequest& request) {
+  Offer offer;
+  for (const OfferedAgent& agent : request.agents) {
+    const auto functions = std::make_shared<const Caller>(caller_with(agent));
+    Agent served = read_served(agent_file_of(who, agent.name)).agent;
+    add_caller(served, *functions);
+    offer[agent.name] = functions;
+  }
+  for (const std::string& name : request.workflows) {
+    if (who.served->named(name) != nullptr) {
+      throw bad_input(fmt::format("a workflow has the name of the agent {}", brief(name, 80)));
+    }
+    offer[name] = nullptr;
+  }
+  if (offer.empty()) {
+    throw bad_input("a worker needs an agent or a workflow");
+  }
+  return offer;
+}
+
+void open_stream(ApiCall& call, Offer offer) {
+  Reply& reply = call.reply;
+  const std::string id = random_name(24);
+  const auto send = [&reply](const char* event, const Json& data) {
+    reply.write(server_event(event, data));
+  };
+  reply.open_stream({}, [] {});
+  send("ready", Json::Object{{"worker", id}});
+  reply.keep(
+      call.backend.workers.enlist(id, std::move(offer), send, [&reply] { reply.end_stream(); }));
+}
+
+void enlist(ApiCall& call) {
+  call.backend.jobs.run(call, Lane::quick, [&call] {
+    const Offer offer = offer_of(call.who, from_json<WorkerRequest>(call.fields));
+    for (const auto& [name, functions] : offer) {
+      requeue_sessions_with_functions(*call.who.storage.store, name);
+    }
+    return [&call, offer] { call.answer([&] { open_stream(call, offer); }); };
+  });
+}
+
+struct DrainRequest {
+  std::string worker;
+};
+BOOST_DESCRIBE_STRUCT(DrainRequest, (), (worker))
+
+void drain(ApiCall& call) {
+  if (!call.backend.workers.drain(call.fields["worker"].text())) {
+    throw HttpError(404, "there is no such worker: its stream has ended");
+  }
+  call.reply.send({200, "{}"});
+}
+
+}  // namespace
+
+Routes worker_routes() {
+  return {{"POST", "/v1/workers", "registerWorker",
+           "Carry out the functions of all sessions of some agents",
+           Operation{takes<WorkerRequest>(), {gives_events()}, enlist}},
+          {"POST", "/v1/workers/{worker}/drain", "drainWorker",
+           "End a worker's stream once its calls with effects have finished",
+           Operation{takes<DrainRequest>(), {gives<Json::Object>()}, drain},
+           RouteTraits{.is_open_while_stopping = true}}};
+}
+
+}  // namespace perdure
