@@ -110,6 +110,24 @@ def test_a_sleeping_session_leaves_memory_and_wakes(worker_for, model):
     assert len(opened) == 2  # Its dependencies went with it.
 
 
+@pytest.mark.both_stores
+def test_the_next_worker_goes_on_after_a_timer_and_a_signal(machine, worker_for, model):
+    paid = []
+    waits = {"builtin": ["sleep", "wait_for_event"]}
+    model.replies(call("wait_for_event", name="go"), call("sleep", seconds=0.3))
+    model.replies(call("pay", invoice=17), "Done.")
+    first = worker_for(payer([]), **waits)
+    assert first.run("Go.", id="job").awaits == ["go"]
+    first.close()
+    worker = worker_for(payer(paid), **waits)
+    with pytest.raises(TimeoutError):
+        worker.wait("job", timeout=0.1)
+
+    machine("signal", "job", "go")
+
+    assert (worker.wait("job").answer, paid) == ("Done.", [17])
+
+
 def test_a_deploy_that_edits_the_agent_keeps_its_sessions(worker_for, model):
     paid = []
     model.always(paying(17))
@@ -325,12 +343,16 @@ def test_workers_of_one_store_run_each_session_once(worker_for, model):
     assert sorted(paid) == list(calls)
 
 
+@pytest.mark.parametrize("is_restarted", [False, True])
 def test_a_session_that_begins_between_two_workers_waits_for_the_second(
-    server, remote_worker_for, model
+    machine, server, remote_worker_for, model, is_restarted
 ):
     paid = []
     model.always(paying(17))
     remote_worker_for(payer([])).close()
+    if is_restarted:
+        server.process.crash()
+        Served(machine, machine.agent(), port=server.port)
 
     assert (server.start()["status"], model.requests) == ("interrupted", [])
     assert (remote_worker_for(payer(paid)).wait("job").answer, paid) == ("Done.", [17])

@@ -60,15 +60,18 @@ Handle Workers::enlist(const std::string& id, Offer offer, ClientToolBridge::Sen
           }};
 }
 
+void Workers::expect(const std::string& agent, std::shared_ptr<const Caller> functions) {
+  fleet_->agents().add_worker(agent, std::move(functions));
+  fleet_->agents().remove_worker(agent);
+}
+
 // If a new version has left again, the functions of the latest that stays apply.
 void Workers::withdraw(Worker& worker) {
-  ServedAgents& agents = fleet_->agents();
   for (const auto& [name, functions] : std::exchange(worker.offer, {})) {
-    agents.remove_worker(name);
+    fleet_->agents().remove_worker(name);
     for (const auto& other : workers_) {
       if (const auto offered = other->offer.find(name); offered != other->offer.end()) {
-        agents.add_worker(name, offered->second);
-        agents.remove_worker(name);
+        expect(name, offered->second);
       }
     }
   }

@@ -4,6 +4,7 @@
 
 #include <fmt/core.h>
 
+#include "checkpoints/keys.hpp"
 #include "runtime/server/rest/functions.hpp"
 #include "runtime/server/rest/workers.hpp"
 #include "runtime/server/streams/streams.hpp"
@@ -47,6 +48,22 @@ Offer offer_of(const Requester& who, const WorkerRequest& request) {
   return offer;
 }
 
+// Agents in different folders often share a name.
+std::string row_of(const ServedAgent& agent) {
+  return "functions/" + digest(serialize(Json::Array{agent.name, agent.file}));
+}
+
+// A private server runs nothing before its worker has registered.
+void store_functions(const Requester& who, const Json& agents) {
+  std::vector<IndexChange> changes;
+  for (const Json& agent : agents.items()) {
+    changes.push_back({row_of(*who.served->named(agent["name"].text())), serialize(agent)});
+  }
+  if (!who.served->is_private()) {
+    who.storage.store->write_index(changes);
+  }
+}
+
 void open_stream(ApiCall& call, Offer offer) {
   Reply& reply = call.reply;
   const std::string id = random_name(24);
@@ -65,6 +82,7 @@ void enlist(ApiCall& call) {
     for (const auto& [name, functions] : offer) {
       requeue_sessions_with_functions(*call.who.storage.store, name);
     }
+    store_functions(call.who, call.fields["agents"]);
     return [&call, offer] { call.answer([&] { open_stream(call, offer); }); };
   });
 }
@@ -82,6 +100,15 @@ void drain(ApiCall& call) {
 }
 
 }  // namespace
+
+void expect_workers(const Backend& backend) {
+  for (const ServedAgent& agent : backend.fleet.agents().all()) {
+    for (const IndexRow& row : backend.storage.store->read_index({only(row_of(agent))})) {
+      const auto functions = from_json<Functions>(parse_stored_json(row.value));
+      backend.workers.expect(agent.name, std::make_shared<const Caller>(caller_with(functions)));
+    }
+  }
+}
 
 Routes worker_routes() {
   return {{"POST", "/v1/workers", "registerWorker",
