@@ -51,7 +51,7 @@ BOOST_DESCRIBE_STRUCT(Agent, (),
                        summary_model, summary_role, fallbacks, servers, subagents, answer,
                        instructions, caller_schema, reviews_answer, sampling, memory,
                        embedding_model, rerank_model, model_is_chosen, is_program, fell_back,
-                       share_workspace, secrets, not_secrets, supplier))
+                       share_workspace, secrets, not_secrets, supplier, notify))
 BOOST_DESCRIBE_STRUCT(AgentFile, (), (path, content, executable))
 BOOST_DESCRIBE_STRUCT(AgentSet, (), (agent, role, role_values, scope_values))
 BOOST_DESCRIBE_STRUCT(Ancestor, (), (nonce, calls))
@@ -138,7 +138,9 @@ BOOST_DESCRIBE_STRUCT(KeptSignal, (), (name, value, sent_at, call, taker, taken_
 BOOST_DESCRIBE_STRUCT(KeyCommand, (), (words, directory, script))
 BOOST_DESCRIBE_STRUCT(LeftOut, (), (path, reason))
 BOOST_DESCRIBE_STRUCT(Lifecycle, (), (run_state, moved, wake_at, outage_since, request_keys))
-BOOST_DESCRIBE_STRUCT(Limits, (), (turns, repeats, output, tokens, cost, time, outage, wait, waits))
+BOOST_DESCRIBE_STRUCT(Limits, (),
+                      (turns, repeats, output, tokens, cost, time, outage, wait, waits, sessions,
+                       sessions_per_user))
 BOOST_DESCRIBE_STRUCT(ListedModel, (), (name, window, max_output, prices))
 BOOST_DESCRIBE_STRUCT(McpRule, (),
                       (tool, description, effect, approval, timeout, check, key, approval_if,
@@ -162,6 +164,7 @@ BOOST_DESCRIBE_STRUCT(ModelSettings, (),
                        max_output_tokens, extra, retries, timeout, file, tokenizer, tokenize_url,
                        headers, env, images, prices, listed, api_key_command))
 BOOST_DESCRIBE_STRUCT(Moved, (), ())
+BOOST_DESCRIBE_STRUCT(Notify, (), (url, on, secret_env))
 BOOST_DESCRIBE_STRUCT(Overflowed, (), (message, window, ceiling, guessed))
 BOOST_DESCRIBE_STRUCT(Override, (), (preset, mode))
 BOOST_DESCRIBE_STRUCT(PastDecision, (), (kind, call, tool, by, at))

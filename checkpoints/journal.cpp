@@ -11,6 +11,7 @@
 #include "checkpoints/family.hpp"
 #include "checkpoints/graph_rows.hpp"
 #include "checkpoints/ledger_rows.hpp"
+#include "checkpoints/outbox.hpp"
 #include "checkpoints/packing.hpp"
 #include "checkpoints/reader.hpp"
 #include "support/log.hpp"
@@ -103,7 +104,7 @@ Ledger Journal::ledger() {
           [this](const LedgerEntry& entry) { return ledger_.look_up(entry); }};
 }
 
-void Journal::add_ledger_rows(const std::vector<IndexChange>& rows) {
+void Journal::add_index_rows(const std::vector<IndexChange>& rows) {
   pending_.index.insert(pending_.index.end(), rows.begin(), rows.end());
 }
 
@@ -117,7 +118,9 @@ bool Journal::reads_to_record(const Event& event) const {
 Entry Journal::record(Event event, Milliseconds now) {
   std::vector<IndexChange> rows = ledger_changes(id(), session_, event);
   EarlierCall result = rows.empty() ? EarlierCall() : result_in(id(), session_, event);
+  const Status before = status_of(session_);
   Entry entry = advance(session_, std::move(event), now);
+  has_new_status_ = has_new_status_ || status_of(session_) != before;
   stage(entry, rows);
   if (!rows.empty()) {
     ledger_.note(entry.seq, rows, std::move(result));
@@ -233,8 +236,12 @@ void Journal::prepare_commit() {
     stage_batch();
   }
   pending_.agent = is_child(id()) || !runs_unattended(session_) ? "" : queue_name(session_);
+  pending_.user = session_.work.user;
   pending_.runnable = is_runnable(session_);
   pending_.wake_at = wake_time(session_);
+  if (std::exchange(has_new_status_, false)) {
+    add_index_rows(webhook_rows(id(), session_));
+  }
   const Summary summary = summary_of(session_);
   pending_.summary = serialize(encode(summary));
   std::ranges::move(catalog_.take(summary, session_.work.user),
@@ -266,7 +273,7 @@ void Journal::stage(const Entry& entry, std::vector<IndexChange>& ledger_rows) {
   for (IndexChange& row : ledger_rows) {
     row.key.insert(0, ledger_.prefix(session_));
   }
-  add_ledger_rows(ledger_rows);
+  add_index_rows(ledger_rows);
   catalog_.note(session_, entry.event);
   list_graph(id(), entry, pending_.listings);
   const std::size_t first_blob = pending_.blobs.size();

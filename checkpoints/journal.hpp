@@ -41,10 +41,11 @@ class Journal {
   // What the session's family has done, up to its latest event. It refers to this object.
   [[nodiscard]] Ledger ledger();
 
-  // A subagent's root, which is otherwise read when it is first needed; and for an import, the rows
-  // of other branches.
+  // A subagent's root, which is otherwise read when it is first needed.
   void set_root(Session root) { ledger_.set_root(std::move(root)); }
-  void add_ledger_rows(const std::vector<IndexChange>& rows);
+
+  // They are written in the transaction of the next commit.
+  void add_index_rows(const std::vector<IndexChange>& rows);
 
   // Whether recording it reads the store, which otherwise only a commit does.
   [[nodiscard]] bool reads_to_record(const Event& event) const;
@@ -110,7 +111,8 @@ class Journal {
   Seq sealed_;         // The last event of the last sealed batch.
   // The lines of this owner's batches since then, which saves reading them back.
   std::string unsealed_;
-  Seq taken_up_;  // The last event from before this owner.
+  bool has_new_status_ = false;  // From an event that was recorded since the last commit.
+  Seq taken_up_;                 // The last event from before this owner.
   // The agent of the last snapshot, and how that held it. It is large, and seldom changes.
   std::optional<std::pair<Agent, Json>> packed_agent_;
 };

@@ -54,6 +54,11 @@ void check_blob_name(std::string_view hash) {
   }
 }
 
+std::string lane_of(std::string_view user) {
+  return user.empty() ? std::string(lane_without_user)
+                      : digest(user).substr(0, lane_without_user.size());
+}
+
 Error session_is_busy(std::string_view session) {
   Error::Facts facts = {{"session", std::string(session)}};
   return {Error::Kind::owned,

@@ -28,6 +28,11 @@ std::uint64_t take_number(std::string_view& bytes);
 // Throws a `damaged` Error unless this is a SHA-256 in hex.
 void check_blob_name(std::string_view hash);
 
+// An agent's queue has a lane for each user. A lane's name is text of one length, and does not give
+// the user away.
+inline constexpr std::string_view lane_without_user = "----------------";
+[[nodiscard]] std::string lane_of(std::string_view user);
+
 [[nodiscard]] Error session_is_busy(std::string_view session);
 [[nodiscard]] Error other_format(std::string_view where, std::string_view found,
                                  std::string_view ours);

@@ -8,6 +8,7 @@
 // `damaged` Error, and a database that is out of reach an `unavailable` one.
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <set>
@@ -21,6 +22,7 @@
 namespace perdure {
 
 class NoteStore;
+struct HeldPlace;
 
 // A message to a session's owner, from a process that may not append.
 struct InboxEntry {
@@ -97,6 +99,7 @@ struct Commit {
   std::optional<Ancestry> ancestry;      // For the commit that creates a fork.
   std::vector<SessionListing> listings;  // No name twice.
   std::string agent;      // The name under which workers may take the session; empty if none may.
+  std::string user;       // Workers take an agent's sessions from each of its users in turn.
   bool runnable = false;  // It has work to do whenever it has no owner.
   std::optional<Milliseconds> wake_at;  // It is runnable from then on.
   bool has_notes = false;               // Puts the session in the NoteStore's backlog.
@@ -115,7 +118,19 @@ struct Ownership {
   // committed, by this machine's clock. And how often that has happened.
   Milliseconds contested_at = 0;
   std::uint64_t takeovers = 0;
+  std::shared_ptr<HeldPlace> place;  // For a store whose places are locks; see take_place().
 };
+
+// How many of an agent's sessions may have a place at once, in all and for one user. 0 is any
+// number, and sessions without a user count only in all.
+struct Quota {
+  std::string agent;
+  std::size_t sessions = 0;
+  std::size_t sessions_per_user = 0;
+};
+
+// By the name under which sessions are claimed. An agent can have more than one.
+using Quotas = std::map<std::string, Quota>;
 
 struct Write {
   const Ownership* owner;
@@ -145,9 +160,19 @@ class WorkQueue {
 
   // Takes sessions of these agents that have no owner, and are runnable or were woken by post().
   // This machine's clock says whose `wake_at` has come, and the others add nothing to the work.
+  // An agent's users take turns, each with the session that has waited longest. One of an agent
+  // with a quota is taken only together with a place, and a backlog adds nothing to the work
+  // either.
   [[nodiscard]] virtual std::vector<Ownership> claim(const std::vector<std::string>& agents,
                                                      const std::set<std::string>& except,
-                                                     std::size_t count) = 0;
+                                                     std::size_t count,
+                                                     const Quotas& quotas = {}) = 0;
+
+  // Whether the session has a place under the quota, from before or from now on. It keeps that
+  // until its ownership ends or it leaves the place. For one thread at a time for each ownership.
+  [[nodiscard]] virtual bool take_place(const Ownership& owner, const Quota& quota,
+                                        const std::string& user) = 0;
+  virtual void leave_place(const Ownership& owner) = 0;
 
   // An eventfd that is readable when there may be something to claim, for the caller to read; or
   // -1. It never waits.

@@ -5,6 +5,7 @@
 
 #include <boost/algorithm/hex.hpp>
 #include <openssl/evp.h>
+#include <openssl/hmac.h>
 #include <openssl/sha.h>
 #include <xxhash.h>
 
@@ -32,6 +33,14 @@ std::string digest(std::string_view bytes) {
   Sha256 sum;
   sum.add(bytes);
   return sum.digest();
+}
+
+std::string hmac_sha256(std::string_view key, std::string_view message) {
+  std::array<unsigned char, SHA256_DIGEST_LENGTH> mac{};
+  PERDURE_CHECK(HMAC(EVP_sha256(), key.data(), static_cast<int>(key.size()),
+                     reinterpret_cast<const unsigned char*>(message.data()), message.size(),
+                     mac.data(), nullptr) != nullptr);
+  return {mac.begin(), mac.end()};
 }
 
 std::string random_name(std::size_t length) {

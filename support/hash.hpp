@@ -22,6 +22,9 @@ namespace perdure {
 // SHA-256 in hex, for naming content that others can choose.
 [[nodiscard]] std::string digest(std::string_view bytes);
 
+// Its 32 bytes.
+[[nodiscard]] std::string hmac_sha256(std::string_view key, std::string_view message);
+
 // Unpredictable lower-case letters and digits, five bits each.
 [[nodiscard]] std::string random_name(std::size_t length);
 

@@ -9,23 +9,34 @@ std::string wake_key(Milliseconds time, const std::string& session) {
   return "z/" + number_bytes(std::max<Milliseconds>(time, 0)) + session;
 }
 
-// The session's row "z" holds its key in the list by time to wake. A damaged session can be deleted
-// too, so this searches if it cannot read that.
-void cancel_waking(Transaction& transaction, const std::string& session) {
-  const std::string key = key_of(session, "z");
+// `list` is "z" for the sessions that sleep, or "u" for the queue. The session's row of that name
+// holds its key there, which ends in its id at `id_at`. A damaged session can be deleted too, so
+// this searches if it cannot read that row.
+void leave_list(Transaction& transaction, const std::string& session, const std::string& list,
+                std::size_t id_at) {
+  const std::string key = key_of(session, list);
   if (!transaction.get(key)) {
     return;
   }
   if (const std::optional<std::string_view> place = get_if_sound(transaction, key)) {
-    transaction.erase(*place);
+    transaction.erase(std::string(*place));
   } else {
-    for (const std::string& listed : names_under(transaction, "z/")) {
-      if (listed.substr(sizeof(Milliseconds)) == session) {
-        transaction.erase("z/" + listed);
+    const std::string prefix = list + '/';
+    for (const std::string& listed : names_under(transaction, prefix)) {
+      if (listed.substr(id_at) == session) {
+        transaction.erase(prefix + listed);
       }
     }
   }
   transaction.erase(key);
+}
+
+void cancel_waking(Transaction& transaction, const std::string& session) {
+  leave_list(transaction, session, "z", sizeof(Milliseconds));
+}
+
+void dequeue(Transaction& transaction, const std::string& session) {
+  leave_list(transaction, session, "u", (2 * lane_without_user.size()) + sizeof(Milliseconds));
 }
 
 // `record` names the rows of one listing. A damaged session can be changed and deleted too.
@@ -59,7 +70,27 @@ void put_queue_state(Transaction& transaction, const std::string& session,
   put_checked(transaction, key_of(session, "w"), number_bytes(state.wake_count) + state.agent);
 }
 
-std::string queue_key(const std::string& session) { return "w/" + session; }
+// Format 1 lists the sessions that have work to do under this prefix, by their ids.
+constexpr const char* unsorted = "w/";
+constexpr std::size_t arrivals_a_step = 1000;
+
+std::string stored_lane(const Transaction& transaction, const std::string& session) {
+  return std::string(get_if_sound(transaction, key_of(session, "v")).value_or(lane_without_user));
+}
+
+// A session that is in its lane already keeps its turn.
+void enqueue(Transaction& transaction, const std::string& session, const std::string& agent,
+             Milliseconds since) {
+  const std::string lane = queue_prefix(agent) + stored_lane(transaction, session);
+  if (!get_if_sound(transaction, key_of(session, "u")).value_or("").starts_with(lane)) {
+    dequeue(transaction, session);
+    const std::string place = lane + number_bytes(std::max<Milliseconds>(since, 0)) + session;
+    transaction.put(place, {});
+    put_checked(transaction, key_of(session, "u"), place);
+  }
+}
+
+KeyRange ended_sleeps() { return {wake_key(0, {}), wake_key(wall_clock() + 1, {})}; }
 
 }  // namespace
 
@@ -91,12 +122,14 @@ void update_lists(Transaction& transaction, const Ownership& owner, const Commit
   if (state.agent != commit.agent) {
     put_queue_state(transaction, session, {state.wake_count, commit.agent});
   }
-  const bool queued =
-      !commit.agent.empty() && (commit.runnable || state.wake_count > owner.wake_count);
-  if (!queued) {
-    transaction.erase(queue_key(session));
-  } else if (!transaction.get(queue_key(session))) {
-    transaction.put(queue_key(session), {});
+  if (const std::string lane = lane_of(commit.user); lane != stored_lane(transaction, session)) {
+    put_checked(transaction, key_of(session, "v"), lane);
+  }
+  if (!commit.agent.empty() && (commit.runnable || state.wake_count > owner.wake_count)) {
+    enqueue(transaction, session, commit.agent, wall_clock());
+  } else {
+    dequeue(transaction, session);
+    transaction.erase(unsorted + session);
   }
 }
 
@@ -105,13 +138,14 @@ void remove_from_lists(Transaction& transaction, const std::string& session) {
   for (const std::string& name : names_under(transaction, key_of(session, "c/"))) {
     unlist(transaction, key_of(session, "c/") + name);
   }
-  transaction.erase(queue_key(session));
+  dequeue(transaction, session);
+  transaction.erase(unsorted + session);
 }
 
 void wake(Transaction& transaction, const std::string& session) {
   if (const QueueState state = queue_state_of(transaction, session); !state.agent.empty()) {
     put_queue_state(transaction, session, {state.wake_count + 1, state.agent});
-    transaction.put(queue_key(session), {});
+    enqueue(transaction, session, state.agent, wall_clock());
   }
 }
 
@@ -119,17 +153,32 @@ std::uint64_t wake_count_of(const Transaction& transaction, const std::string& s
   return queue_state_of(transaction, session).wake_count;
 }
 
-std::vector<std::string> list_claimable(const Transaction& transaction,
-                                        const std::vector<std::string>& agents) {
-  std::vector<std::string> ids = names_under(transaction, queue_key(""));
-  for (const Row& row :
-       transaction.rows({wake_key(0, {}), wake_key(wall_clock() + 1, {})}, SIZE_MAX)) {
-    ids.emplace_back(row.key.substr(wake_key(0, {}).size()));
+std::string queue_prefix(const std::string& agent) { return "u/" + lane_of(agent); }
+
+bool has_arrivals(const Transaction& transaction) {
+  return any_in(transaction, ended_sleeps()) || any_in(transaction, under(unsorted));
+}
+
+void enqueue_arrivals(Transaction& transaction) {
+  for (const KeyRange& range : {ended_sleeps(), under(unsorted)}) {
+    std::vector<std::string> keys;
+    for (const Row& row : transaction.rows(range, arrivals_a_step)) {
+      keys.emplace_back(row.key);
+    }
+    for (const std::string& key : keys) {
+      std::string_view rest = std::string_view(key).substr(2);
+      const auto since =
+          static_cast<Milliseconds>(key.starts_with(unsorted) ? 0 : take_number(rest));
+      const std::string session(rest);
+      transaction.erase(key);
+      if (!key.starts_with(unsorted)) {
+        cancel_waking(transaction, session);
+      }
+      if (const std::string agent = queue_state_of(transaction, session).agent; !agent.empty()) {
+        enqueue(transaction, session, agent, since);
+      }
+    }
   }
-  std::erase_if(ids, [&](const std::string& id) {
-    return std::ranges::count(agents, queue_state_of(transaction, id).agent) == 0;
-  });
-  return ids;
 }
 
 }  // namespace perdure

@@ -21,7 +21,12 @@ void wake(Transaction& transaction, const std::string& session);
 [[nodiscard]] std::uint64_t wake_count_of(const Transaction& transaction,
                                           const std::string& session);
 
-[[nodiscard]] std::vector<std::string> list_claimable(const Transaction& transaction,
-                                                      const std::vector<std::string>& agents);
+// A key in the queue is this prefix, a lane, the time since which the session waits, and its id.
+[[nodiscard]] std::string queue_prefix(const std::string& agent);
+
+// Whether any session belongs in the queue and is not there yet: its sleep has ended, or format 1
+// listed it. The second function moves some of them there.
+[[nodiscard]] bool has_arrivals(const Transaction& transaction);
+void enqueue_arrivals(Transaction& transaction);
 
 }  // namespace perdure

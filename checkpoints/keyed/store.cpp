@@ -62,6 +62,7 @@ std::optional<Ownership> KeyedStore::try_to_own(const std::string& session) {
   if (!owner.lock) {
     return std::nullopt;
   }
+  owner.place = std::make_shared<HeldPlace>();
   // Whoever deletes a damaged session must own it. Any commit will meet the damage again.
   static_cast<void>(damage_in([&] {
     keys_->read([&](const Transaction& transaction) {
@@ -78,19 +79,6 @@ Ownership KeyedStore::own(const std::string& session) {
     throw session_is_busy(session);
   }
   return std::move(*owner);
-}
-
-std::vector<Ownership> KeyedStore::claim(const std::vector<std::string>& agents,
-                                         const std::set<std::string>& except, std::size_t count) {
-  const std::vector<std::string> ids = keys_->query(
-      [&](const Transaction& transaction) { return list_claimable(transaction, agents); });
-  std::vector<Ownership> owners;
-  for (auto id = ids.begin(); id != ids.end() && owners.size() < count; ++id) {
-    if (std::optional<Ownership> owner = except.contains(*id) ? std::nullopt : try_to_own(*id)) {
-      owners.push_back(std::move(*owner));
-    }
-  }
-  return owners;
 }
 
 bool KeyedStore::post(const std::string& session, const InboxEntry& entry,

@@ -3,7 +3,9 @@
 // A whole Store on ordered keys, for a database on this machine whose transactions are serial. A
 // subclass adds the locks that say who owns a session. The contract is that of Store.
 
+#include <map>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <set>
 #include <string>
@@ -15,6 +17,13 @@ namespace perdure {
 
 class OrderedKeys;
 
+// Each of a quota's places is a lock, so it ends with its process and leaves nothing in the store.
+struct HeldPlace {
+  std::string lane;  // With the agent's prefix. Empty if the session has no place.
+  std::shared_ptr<void> of_agent;
+  std::shared_ptr<void> of_user;
+};
+
 class KeyedStore : public Store {
  public:
   explicit KeyedStore(std::shared_ptr<OrderedKeys> keys);
@@ -25,7 +34,10 @@ class KeyedStore : public Store {
   void confirm(const Ownership&) final {}
 
   std::vector<Ownership> claim(const std::vector<std::string>& agents,
-                               const std::set<std::string>& except, std::size_t count) final;
+                               const std::set<std::string>& except, std::size_t count,
+                               const Quotas& quotas) final;
+  bool take_place(const Ownership& owner, const Quota& quota, const std::string& user) final;
+  void leave_place(const Ownership& owner) final;
   int work_ready_fd() final { return -1; }
   bool post(const std::string& session, const InboxEntry& entry,
             const std::vector<SessionListing>& listings) final;
@@ -50,12 +62,20 @@ class KeyedStore : public Store {
   NoteStore& notes() final { return *notes_; }
 
  private:
-  // Null if someone has the session's lock. It lasts until the last copy goes.
-  [[nodiscard]] virtual std::shared_ptr<void> try_lock(const std::string& session) = 0;
+  class Claim;
+
+  // Null if someone has the lock of this session or place. It lasts until the last copy goes.
+  [[nodiscard]] virtual std::shared_ptr<void> try_lock(const std::string& name) = 0;
+  // The lock of any one of `count` places. Null if all are taken.
+  [[nodiscard]] std::shared_ptr<void> lock_place(const std::string& kind, std::size_t count);
   [[nodiscard]] std::optional<Ownership> try_to_own(const std::string& session);
 
   std::shared_ptr<OrderedKeys> keys_;
   std::unique_ptr<NoteStore> notes_;
+
+  std::mutex claiming_;
+  std::size_t claims_ = 0;                         // So that agents take turns too.
+  std::map<std::string, std::string> last_lanes_;  // By queue: the one that had the latest turn.
 };
 
 }  // namespace perdure

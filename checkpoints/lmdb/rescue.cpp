@@ -58,10 +58,15 @@ struct Copied {
 };
 
 // An index is read only together with its twins. The ledger is made again, and users ask for new
-// tokens.
+// tokens. The queue is made again too.
 bool is_left_out(std::string_view key) {
   return key.starts_with(ledger_prefix) || key.starts_with(twin_prefix) ||
-         key.starts_with("token/");
+         key.starts_with("token/") || key.starts_with("u/");
+}
+
+// Nothing could make these rows of an index again, so each that is sound gets a new twin.
+bool needs_twin(std::string_view key) {
+  return key.starts_with("hook/") || key.starts_with("cron/");
 }
 
 // Leaves out the bookkeeping that is damaged, and counts that as lost.
@@ -71,7 +76,11 @@ Copied copy_rows(const std::string& source, Database& copy) {
   const auto commit = [&] {
     copy.write([&](Transaction& transaction) {
       for (const auto& [key, value] : rows) {
-        transaction.put(key, value);
+        if (!needs_twin(key)) {
+          transaction.put(key, value);
+        } else if (is_sound({key, value})) {
+          apply_changes(transaction, {{key, std::string(checked({key, value}))}});
+        }
       }
     });
     rows.clear();
@@ -161,8 +170,10 @@ void mend_session(Transaction& transaction, const std::string& id, const Losses&
       head && lost.of(transaction, backlog_key(id))) {
     put_checked(transaction, backlog_key(id), number_bytes(head->seq));
   }
-  if (lost.of(transaction, "w/" + id) ||
+  if (const std::string queued = key_of(id, "u");
+      transaction.get(queued) || lost.of(transaction, queued) || lost.of(transaction, "w/" + id) ||
       (transaction.get(key_of(id, "z")) && lost.in(under("z/")))) {
+    transaction.erase(queued);
     wake(transaction, id);
   }
 }

@@ -16,7 +16,7 @@ using enum SqlType;
 
 // In the order of commit_all's parameters.
 struct Tables {
-  Columns heads{{text, bigint, bigint, bigint, bytea, text, boolean, bigint, bigint, bigint}};
+  Columns heads{{text, bigint, bigint, bigint, bytea, text, boolean, bigint, bigint, bigint, text}};
   Columns cuts{{text, bigint}};
   Columns batches{{text, bigint, bigint, bytea}};
   Columns snapshots{{text, bigint, bytea}};
@@ -47,14 +47,15 @@ void add_commit(Tables& tables, const Ownership& owner, const Commit& commit) {
   const std::string& session = owner.session;
   if (commit.summary.empty()) {
     tables.heads.add({session, owner.epoch, commit.expected, commit.expected, std::nullopt,
-                      std::nullopt, std::nullopt, 0, 0, std::nullopt});
+                      std::nullopt, std::nullopt, 0, 0, std::nullopt, std::nullopt});
     return;
   }
   const Seq seq = commit.batches.empty() ? commit.expected : commit.batches.back().span.last;
   tables.heads.add({session, owner.epoch, commit.expected, seq,
                     with_checksum(head_place(session, seq), commit.summary),
                     agent_key(commit.agent), commit.runnable, commit.drained, owner.wake_count,
-                    commit.wake_at ? SqlValue(*commit.wake_at) : std::nullopt});
+                    commit.wake_at ? SqlValue(*commit.wake_at) : std::nullopt,
+                    lane_of(commit.user)});
   add_events(tables, session, commit);
   if (commit.has_notes) {
     tables.keys[backlog_key(session)] = number_bytes(seq);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <fstream>
+#include <iterator>
 #include <ranges>
 
 #include <fmt/core.h>
@@ -68,21 +69,55 @@ Ownership Owners::own(const std::string& session) {
 }
 
 std::vector<Ownership> Owners::claim(const std::vector<std::string>& agents,
-                                     const std::set<std::string>& except, std::size_t count) {
+                                     const std::set<std::string>& except, std::size_t count,
+                                     const Quotas& quotas) {
   const std::scoped_lock taking(taking_);
   const std::uint64_t asked_at = mail_count();
   const std::shared_ptr<Lease> lease = live_lease();
   evict();
-  std::set<std::string> keys;
-  std::ranges::transform(agents, std::inserter(keys, keys.end()), agent_key);
-  const Json taken = write_under(
-      *lease, "claim",
-      {array_of(SqlType::text, keys), array_of(SqlType::text, except), count, wall_clock()});
+  using enum SqlType;
+  Columns columns({text, text, bigint, bigint, text});
+  // One statement counts a quota's places once, so it can serve only one of that quota's names.
+  std::set<std::string> counted;
+  std::vector<std::string> later;
+  for (const std::string& agent : std::set(agents.begin(), agents.end())) {
+    const std::string key = agent_key(agent);
+    const auto quota = quotas.find(agent);
+    if (quota == quotas.end()) {
+      columns.add({key, std::nullopt, 0, 0, last_lanes_[key]});
+    } else if (const auto& [name, total, per_user] = quota->second; counted.insert(name).second) {
+      columns.add({key, agent_key(name), total, per_user, last_lanes_[key]});
+    } else {
+      later.push_back(agent);
+    }
+  }
+  Parameters parameters;
+  columns.move_to(parameters);
+  parameters.insert(parameters.end(), {array_of(SqlType::text, except), count, wall_clock()});
+  const Json taken = write_under(*lease, "claim", std::move(parameters));
   std::vector<Ownership> owners;
   for (const Json& one : taken.items()) {
+    last_lanes_[one["agent"].text()] = one["lane"].text();
     owners.push_back(admit(one, asked_at));
   }
+  if (!later.empty() && owners.size() < count) {
+    std::ranges::move(claim(later, except, count - owners.size(), quotas),
+                      std::back_inserter(owners));
+  }
   return owners;
+}
+
+// The places may be those of a process that has died. They are then free for the next try.
+bool Owners::take_place(const Ownership& owner, const Quota& quota, const std::string& user) {
+  const bool has_place = write_under(*lease_of(owner), "take_place",
+                                     {owner.session, owner.epoch, agent_key(quota.agent),
+                                      lane_of(user), quota.sessions, quota.sessions_per_user})
+                             .is_true();
+  if (!has_place) {
+    const std::scoped_lock taking(taking_);
+    evict();
+  }
+  return has_place;
 }
 
 bool Owners::is_owned(const std::string& session) {

@@ -36,8 +36,10 @@ class Owners : public std::enable_shared_from_this<Owners> {
   // As in Store.
   [[nodiscard]] Ownership own(const std::string& session);
   [[nodiscard]] std::vector<Ownership> claim(const std::vector<std::string>& agents,
-                                             const std::set<std::string>& except,
-                                             std::size_t count);
+                                             const std::set<std::string>& except, std::size_t count,
+                                             const Quotas& quotas);
+  [[nodiscard]] bool take_place(const Ownership& owner, const Quota& quota,
+                                const std::string& user);
   [[nodiscard]] bool is_owned(const std::string& session);
 
   // Client::write, for a function whose first parameter is the holder.
@@ -81,6 +83,7 @@ class Owners : public std::enable_shared_from_this<Owners> {
   // Held while sessions are taken, or the database is told which ones are held.
   std::recursive_mutex taking_;
   std::string site_;  // The same for just those processes that can see each other's locks.
+  std::map<std::string, std::string> last_lanes_;  // By agent_key(): the one with the latest turn.
 
   std::mutex mutex_;  // For the rest. It is never held across a round trip.
   std::optional<LeaseKeeper> keeper_;

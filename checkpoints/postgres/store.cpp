@@ -107,8 +107,17 @@ class PostgresStore final : public Store {
   void confirm(const Ownership& owner) override { owners_->lease_of(owner); }
 
   std::vector<Ownership> claim(const std::vector<std::string>& agents,
-                               const std::set<std::string>& except, std::size_t count) override {
-    return owners_->claim(agents, except, count);
+                               const std::set<std::string>& except, std::size_t count,
+                               const Quotas& quotas) override {
+    return owners_->claim(agents, except, count, quotas);
+  }
+
+  bool take_place(const Ownership& owner, const Quota& quota, const std::string& user) override {
+    return owners_->take_place(owner, quota, user);
+  }
+
+  void leave_place(const Ownership& owner) override {
+    owners_->write_under(*owners_->lease_of(owner), "leave_place", {owner.session, owner.epoch});
   }
 
   int work_ready_fd() override { return owners_->work_ready_fd(); }

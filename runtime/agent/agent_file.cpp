@@ -78,19 +78,22 @@ Role read_role(const Table& table, Agent& agent, const Variables& variables) {
 }
 
 Limits read_limits(const Table& table) {
-  table.allow(
-      {"turns", "repeats", "output", "tokens", "cost", "seconds", "outage", "wait", "waits"});
+  table.allow({"turns", "repeats", "output", "tokens", "cost", "seconds", "outage", "wait", "waits",
+               "sessions", "sessions_per_user"});
   const auto usual_outage = static_cast<int>(Limits().outage / 1000);
-  const Limits limits{.turns = table.integer("turns", 1, default_limits.turns),
-                      .repeats = table.integer("repeats", 2, default_limits.repeats),
-                      .output = static_cast<std::size_t>(
-                          table.integer("output", 200, static_cast<int>(default_limits.output))),
-                      .tokens = static_cast<std::size_t>(table.integer("tokens", 1, 0)),
-                      .cost = table.money("cost", 0),
-                      .time = table.seconds("seconds", 0),
-                      .outage = Milliseconds{table.integer("outage", 0, usual_outage)} * 1000,
-                      .wait = table.duration("wait", Limits().wait),
-                      .waits = table.integer("waits", 1, Limits().waits)};
+  const Limits limits{
+      .turns = table.integer("turns", 1, default_limits.turns),
+      .repeats = table.integer("repeats", 2, default_limits.repeats),
+      .output = static_cast<std::size_t>(
+          table.integer("output", 200, static_cast<int>(default_limits.output))),
+      .tokens = static_cast<std::size_t>(table.integer("tokens", 1, 0)),
+      .cost = table.money("cost", 0),
+      .time = table.seconds("seconds", 0),
+      .outage = Milliseconds{table.integer("outage", 0, usual_outage)} * 1000,
+      .wait = table.duration("wait", Limits().wait),
+      .waits = table.integer("waits", 1, Limits().waits),
+      .sessions = static_cast<std::size_t>(table.integer("sessions", 1, 0)),
+      .sessions_per_user = static_cast<std::size_t>(table.integer("sessions_per_user", 1, 0))};
   if (table.has("cost") && limits.cost == 0) {
     throw table.error("cost", "'cost' must be above 0");
   }
@@ -203,7 +206,8 @@ Definition read_definition(const std::string& path, const ModelOverride& model,
               "context",      "summary_model",   "summary_role", "limits",
               "variables",    "tools",           "mcp",          "mcp_servers",
               "steps",        "knowledge",       "memory",       "embedding_model",
-              "rerank_model", "share_workspace", "secrets"});
+              "rerank_model", "share_workspace", "secrets",      "schedules",
+              "notify"});
 
   Definition definition{.defaults = read_defaults(root.table("variables"), known)};
   Variables variables = known;
@@ -238,6 +242,11 @@ Definition read_definition(const std::string& path, const ModelOverride& model,
   definition.steps = read_steps(root, agent, variables);
   if (!agent.model && definition.steps.empty() && lineage.must_run) {
     throw root.error("model", "an agent needs a [model], or [[steps]] that name tools");
+  }
+  // A subagent runs and reports as a part of its parent.
+  if (lineage.sources.empty()) {
+    definition.schedules = read_schedules(root, definition);
+    agent.notify = read_notify(root.table("notify"));
   }
   if (root.has("workspace")) {
     const std::string named = root.text("workspace");

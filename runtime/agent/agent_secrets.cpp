@@ -185,7 +185,7 @@ std::vector<std::string> own_names(Agent agent) {
 
 // The variables that are sent as credentials, whatever they are called.
 Names credentials_of(const Agent& agent) {
-  Names names;
+  Names names = {agent.notify.secret_env};
   const auto add = [&](const std::vector<Header>& pairs) {
     for (const Header& pair : pairs) {
       if (secrecy_of(pair.name) == Secrecy::likely) {

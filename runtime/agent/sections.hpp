@@ -84,6 +84,9 @@ void read_mcp(const Table& root, Agent& agent);
 // the place of each step, and the steps' needs are sound.
 void check_data_flow(const std::vector<Table>& tables, const std::vector<Step>& steps,
                      const Agent& agent, const Variables& variables);
+// Once the steps are read.
+[[nodiscard]] std::vector<Schedule> read_schedules(const Table& root, const Definition& definition);
+[[nodiscard]] Notify read_notify(const Table& table);
 
 inline constexpr Limits default_limits{.turns = 200, .repeats = 5, .output = 20'000};
 [[nodiscard]] ContextSettings default_context();

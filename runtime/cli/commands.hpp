@@ -148,6 +148,7 @@ int mcp_logout_command(const Options& options);
 int delete_command(const Options& options);
 int erase_command(const Options& options);
 int gc_command(const Options& options);
+int webhooks_command(const Options& options);
 int verify_command(const Options& options);
 int backup_command(const Options& options);
 

@@ -7,6 +7,7 @@
 #include <fmt/core.h>
 
 #include "runtime/cli/reports.hpp"
+#include "runtime/host/webhooks.hpp"
 #include "runtime/service/memory.hpp"
 #include "runtime/service/updates.hpp"
 #include "support/text.hpp"
@@ -193,6 +194,7 @@ int Foreground::run_to_a_stop(Journal first) {
     std::optional<int> signal = drive_through_outages(host_, journal, running);
     const Status left_as = status_of(journal->session());
     bool is_cut_short = left_as == Status::running || left_as == Status::sleeping;
+    const Notify notify = journal->session().config.agent.notify;
     journal.reset();
     progress.end_line();
     SessionView session = view_session(who, {id});
@@ -215,6 +217,7 @@ int Foreground::run_to_a_stop(Journal first) {
         report(options, session, progress.has_shown_reply() && is_terminal(Stream::out));
     if (!signal) {
       index_now(host_);
+      deliver_now(host_, notify);
     }
     signal_ = signal;
     return signal && is_cut_short ? exit_by_signal + *signal : status;

@@ -387,6 +387,11 @@ class Grammar {
     gc.add_option("--older-than", options_.older_than,
                   "Also delete finished sessions this old: 30d");
     gc.add_flag("--dry-run", options_.dry_run, "Only say what would be deleted");
+    CLI::App& webhooks =
+        command("webhooks", "List the webhooks that are not delivered yet", webhooks_command);
+    webhooks.add_option("--limit", options_.limit, "At most this many; by default 100")
+        ->check(CLI::Range(1, 1'000'000'000));
+    add_filter(webhooks, "--drop", options_.text, "Give up all that wait for this URL");
     command("verify", "Check every record", verify_command)
         .add_option("ID", options_.session, "Only this session");
     command("backup", "Copy the store, even while it is in use", backup_command)

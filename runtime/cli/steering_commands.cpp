@@ -31,11 +31,7 @@ int run_command(const Options& options) {
     return Foreground(options, storage).run_to_a_stop(std::move(journal));
   }
   const std::string id = journal.id();
-  if (storage.store->is_shared()) {  // A worker may not have this machine's directories.
-    adopt_workspace(storage, journal);
-    stop_borrowing(storage, journal.session());
-  }
-  detach(storage, std::move(journal));
+  detach_for_any_machine(storage, std::move(journal));
   return present(options, view_session({storage}, {id}), [&](const auto&) { return id + "\n"; });
 }
 

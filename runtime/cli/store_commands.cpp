@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include "runtime/cli/reports.hpp"
+#include "runtime/service/upkeep/undelivered.hpp"
 #include "runtime/service/upkeep/upkeep.hpp"
 
 namespace perdure {
@@ -65,6 +66,27 @@ int gc_command(const Options& options) {
   const GcResult result = collect_garbage({storage}, {options.older_than, options.dry_run});
   return present(options, result,
                  [&](const GcResult&) { return gc_text(result, options.dry_run); });
+}
+
+int webhooks_command(const Options& options) {
+  const std::string& url = options.text;
+  const OpenStore storage = open_store(options.store, url.empty() ? Intent::read : Intent::change);
+  if (!url.empty()) {
+    return present(options, drop_webhooks({storage}, {url}), [](const DroppedWebhooks& result) {
+      return fmt::format("Dropped: {}.\n", result.dropped);
+    });
+  }
+  const Webhooks list = list_webhooks({storage}, {options.limit.value_or(WebhooksRequest().limit)});
+  present(options, list, [&](const Webhooks&) {
+    return list.data.empty()
+               ? "No webhook is waiting.\n"
+               : table(list.data, &WebhookView::session, &WebhookView::event, &WebhookView::url,
+                       &WebhookView::attempts, &WebhookView::retry_at, &WebhookView::problem);
+  });
+  if (list.has_more && !options.json) {
+    print_line(Stream::err, "There are more: raise --limit", Style::dim);
+  }
+  return exit_done;
 }
 
 int verify_command(const Options& options) {

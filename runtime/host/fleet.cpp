@@ -7,6 +7,7 @@
 #include <csignal>
 #include <utility>
 
+#include "runtime/host/place.hpp"
 #include "runtime/sessions/workspace.hpp"
 #include "support/log.hpp"
 #include "support/os/shortage.hpp"
@@ -16,6 +17,7 @@ namespace {
 
 // A lock, a connection to the model, a command's pipes and lifeline, and one to spare.
 constexpr std::size_t descriptors_a_session = 6;
+constexpr Milliseconds time_for_last_webhooks = 2000;
 
 std::exception_ptr failure_of(const std::function<void()>& work) {
   try {
@@ -47,6 +49,7 @@ Fleet::Fleet(Host& host, const FleetOptions& options, OnEntry on_entry)
       on_entry_(std::move(on_entry)),
       notes_(host) {
   host.guarded_files = [agents = agents_] { return agents->paths(); };
+  courier_.look();
 }
 
 // Whoever brings a session's ownership may find the job that has just let it go still here, or one
@@ -87,7 +90,8 @@ bool Fleet::tell(const std::string& id, Proposal proposal) {
   return found != held_.end() && found->second.run && found->second.run->tell(std::move(proposal));
 }
 
-void Fleet::load(const std::string& id, std::function<std::optional<Journal>()> job) {
+void Fleet::load(const std::string& id, std::function<std::optional<Journal>()> job,
+                 bool is_claimed) {
   const auto take = [this, id](std::future<std::optional<Journal>> loaded) {
     std::optional<Journal> journal;
     if (const std::exception_ptr failure = failure_of([&] { journal = loaded.get(); }); !journal) {
@@ -96,7 +100,8 @@ void Fleet::load(const std::string& id, std::function<std::optional<Journal>()> 
       admit(held_.at(id), std::move(*journal));
     }
   };
-  hold(id, [this, job = std::move(job), take](Held& held) mutable {
+  hold(id, [this, job = std::move(job), take, is_claimed](Held& held) mutable {
+    held.is_claimed = is_claimed;
     held.job = host_->store_pool.run(std::move(job), take);
   });
 }
@@ -109,7 +114,10 @@ void Fleet::admit(Held& held, Journal journal) {
     claimed_names_.push_back(agent.name);
   }
   const bool may_wait = held.attendance == Attendance::by_worker;
-  if (winding_down_ || (claiming_ && may_wait && room_beside(running()) == 0)) {
+  // Under a quota it takes its turn with those in the queue.
+  const bool takes_turn = !held.is_claimed && quota_of(agent) && is_runnable(journal.session()) &&
+                          agents_->can_run(journal.session());
+  if (winding_down_ || (claiming_ && may_wait && (takes_turn || room_beside(running()) == 0))) {
     queue(held, std::move(journal));
     return;
   }
@@ -170,6 +178,10 @@ void Fleet::release(const std::string& id, const std::exception_ptr& failure) {
   held.phase = Phase::leaving;
   const bool indexes =
       !failure && !winding_down_ && writes_notes(held.journal->session().config.agent);
+  const bool frees_place = quota_of(held.journal->session().config.agent).has_value();
+  if (!held.journal->session().config.agent.notify.url.empty()) {
+    courier_.look();
+  }
   auto let_go = [journal = std::exchange(held.journal, {}), indexes,
                  id](const std::stop_token& stop) mutable {
     Store& store = journal->store();
@@ -177,10 +189,12 @@ void Fleet::release(const std::string& id, const std::exception_ptr& failure) {
     return indexes ? index_notes(store, id, stop) : ScopesToEmbed();
   };
   held.job = (indexes ? host_->pool : host_->store_pool)
-                 .run(std::move(let_go), [this, id, failure](std::future<ScopesToEmbed> scopes) {
-                   conclude(id, failure);
-                   notes_.embed(scopes.get());
-                 });
+                 .run(std::move(let_go),
+                      [this, id, failure, frees_place](std::future<ScopesToEmbed> scopes) {
+                        more_to_claim_ = more_to_claim_ || frees_place;
+                        conclude(id, failure);
+                        notes_.embed(scopes.get());
+                      });
 }
 
 // A refusal of a caller's input is for that caller alone.
@@ -238,6 +252,7 @@ Observer Fleet::observer(const std::string& id) {
 
 void Fleet::wind_down() {
   winding_down_ = true;
+  scheduler_.reset();
   timer_.reset();
   for (const auto& [id, held] : held_) {
     if (held.run) {
@@ -264,6 +279,7 @@ void Fleet::run_until_signal(const std::function<void()>& on_ready) {
     }
   }
   winding_down_ = true;
+  scheduler_.reset();
   timer_.reset();
   claim_.reset();
   tell_settled();  // Some were waiting for that claim.
@@ -277,6 +293,9 @@ void Fleet::run_until_signal(const std::function<void()>& on_ready) {
     conclude(id, held.on_stored ? cut_short : nullptr);
   }
   running_ = 0;
+  bool has_waited = false;
+  deadline = host_->loop.after(time_for_last_webhooks, [&] { has_waited = true; });
+  host_->loop.run_until([&] { return has_waited || !courier_.is_busy(); });
 }
 
 void work(const OpenStore& storage, const FleetOptions& options,

@@ -12,8 +12,10 @@
 #include "runtime/host/fleet_options.hpp"
 #include "runtime/host/notes.hpp"
 #include "runtime/host/run.hpp"
+#include "runtime/host/scheduler.hpp"
 #include "runtime/host/served_agents.hpp"
 #include "runtime/host/watchers.hpp"
+#include "runtime/host/webhooks.hpp"
 
 namespace perdure {
 
@@ -49,8 +51,8 @@ class Fleet {
 
   void find_workers_with(FindWorker find) { find_worker_ = std::move(find); }
 
-  // From now on it takes whatever session of its agents can go on and has no owner, and indexes
-  // notes. Calling it again makes it look at once.
+  // From now on it takes whatever session of its agents can go on and has no owner, fires their
+  // schedules, and indexes notes. Calling it again makes it look at once.
   void start_claiming();
 
   // After something was posted to its inbox: the same for one session, at once.
@@ -100,6 +102,7 @@ class Fleet {
     enum class Phase { loading, starting, running, queuing, leaving };
     Phase phase = Phase::loading;
     bool woken = false;
+    bool is_claimed = false;
     bool unattended = false;  // It can go back to the queue.
     Attendance attendance = Attendance::by_worker;
     Handle worker;
@@ -116,7 +119,8 @@ class Fleet {
 
   // A session's way through, in fleet.cpp.
   void hold(const std::string& id, std::function<void(Held&)> begin);
-  void load(const std::string& id, std::function<std::optional<Journal>()> job);
+  void load(const std::string& id, std::function<std::optional<Journal>()> job,
+            bool is_claimed = false);
   void admit(Held& held, Journal journal);
   void start(Held& held);
   void queue(Held& held, Journal journal);
@@ -149,6 +153,8 @@ class Fleet {
   Watchers watchers_;
   std::vector<std::weak_ptr<Settling>> settling_;
   NoteIndexer notes_;
+  Courier courier_{*host_, agents_};
+  std::optional<Scheduler> scheduler_;
   std::map<std::string, Held> held_;
   std::map<std::string, Milliseconds> aside_;  // Those that failed here, and until when.
   bool claiming_ = false;

@@ -79,6 +79,9 @@ std::string Fleet::set_aside(const std::string& id, const std::exception_ptr& fa
 
 void Fleet::start_claiming() {
   claiming_ = true;
+  if (!scheduler_ && !winding_down_) {
+    scheduler_.emplace(*host_, agents_, [this] { claim_after(0); });
+  }
   if (const int ready = host_->storage->store->work_ready_fd(); ready >= 0 && !work_ready_) {
     work_ready_ = host_->loop.watch(ready, {.read = true}, [this, ready](EventLoop::Readiness) {
       eventfd_t count = 0;
@@ -113,7 +116,7 @@ void Fleet::claim() {
   names.insert(names.end(), claimed_names_.begin(), claimed_names_.end());
   claim_ = host_->store_pool.run(
       [store = host_->storage->store.get(), names = std::move(names), except = std::move(except),
-       wanted] { return store->claim(names, except, wanted); },
+       wanted, agents = agents_] { return store->claim(names, except, wanted, agents->quotas()); },
       [this, wanted](std::future<std::vector<Ownership>> claimed) {
         take_claimed(std::move(claimed), wanted);
       });
@@ -131,9 +134,12 @@ void Fleet::take_claimed(std::future<std::vector<Ownership>> claimed, std::size_
     }
     for (Ownership& owner : winding_down_ ? std::span<Ownership>() : std::span(owners)) {
       const std::string id = owner.session;
-      load(id, [storage = host_->storage, agents = agents_, owner = std::move(owner)] {
-        return load_claimed(*storage, *agents, owner);
-      });
+      load(
+          id,
+          [storage = host_->storage, agents = agents_, owner = std::move(owner)] {
+            return load_claimed(*storage, *agents, owner);
+          },
+          true);
     }
   } catch (const Error& error) {
     if (std::exchange(trouble_, error.what()) != error.what()) {

@@ -11,6 +11,7 @@
 #include "checkpoints/workspace/file_recorder.hpp"
 #include "runtime/host/kept_tools.hpp"
 #include "runtime/host/notes.hpp"
+#include "runtime/host/place.hpp"
 #include "runtime/host/subagents.hpp"
 #include "runtime/loop/driver.hpp"
 #include "runtime/sessions/input_events.hpp"
@@ -200,9 +201,10 @@ class LiveRun final : public Run, ToolRunner {
         });
   }
 
-  // Unless someone waits for it, the input goes with the driver's first commit.
+  // Unless someone waits for it or the session may wait for a place, the input goes with the
+  // driver's first commit.
   void store_input() {
-    if (!journal_->has_changes() || (is_running() && !options_.on_stored)) {
+    if (!journal_->has_changes() || (is_running() && !options_.on_stored && !place_.is_needed())) {
       begin();
       return;
     }
@@ -255,7 +257,8 @@ class LiveRun final : public Run, ToolRunner {
                 .is_outdated = [this] { return is_outdated(); },
                 .root_signals = options_.root_signals,
                 .stays_asleep = !options_.is_woken_by_workers && options_.parent == nullptr &&
-                                !agent().is_program};
+                                !agent().is_program,
+                .may_wake = [this] { return place_.is_held() || !place_.is_needed(); }};
     if (has_notes_to_read(agent().memory)) {
       world.memory = memory_of(*host_, agent());
       world.memory->secrets = site_.secrets;
@@ -273,7 +276,9 @@ class LiveRun final : public Run, ToolRunner {
 
   void tick() {
     timer_ = host_->loop.after(inbox_interval, [this] { tick(); });
-    driver_->advance();
+    if (winding_down_ || place_.may_go_on(driver_->is_asleep())) {
+      driver_->advance();
+    }
   }
 
   [[nodiscard]] bool is_outdated() const {
@@ -436,6 +441,13 @@ class LiveRun final : public Run, ToolRunner {
   const Tiktoken* tiktoken_ = nullptr;
   std::optional<FileRecorder> recorder_;
   std::optional<Driver> driver_;
+  Place place_{*host_, *journal_, [this](const std::exception_ptr& failure) {
+                 if (failure) {
+                   stop_soon(failure);
+                 } else {
+                   nudge();
+                 }
+               }};
   Handle timer_;            // The next tick, or a step before or after the driver.
   bool preparing_ = false;  // A job that readies its agent or its workspace may record.
   bool has_copy_ = false;

@@ -9,6 +9,7 @@
 #include "checkpoints/family.hpp"
 #include "checkpoints/note_store.hpp"
 #include "runtime/agent/table.hpp"
+#include "runtime/host/place.hpp"
 #include "runtime/memory/user_scopes.hpp"
 #include "runtime/sessions/input_events.hpp"
 #include "runtime/sessions/own_workspaces.hpp"
@@ -119,11 +120,52 @@ ServedAgents::ServedAgents(const OpenStore& storage, const std::vector<std::stri
           fmt::format("two agents are named {}; give {} a 'name' of its own", name, file));
     }
     agents_.push_back({name, fs::weakly_canonical(fs::absolute(file))});
+    Edition& edition = editions_[agents_.back().file] = {std::make_shared<Definition>(definition)};
+    for (const std::string& path : original_paths(agent)) {
+      edition.written_at[path] = written_at_.at(path);
+    }
   }
 }
 
 std::vector<std::string> ServedAgents::names() const {
   return map_to_vector(agents_, &ServedAgent::name);
+}
+
+// The times are taken before the reading, so that a change during it is noticed the next time.
+std::shared_ptr<const Definition> ServedAgents::definition(const ServedAgent& agent) const {
+  std::unique_lock lock(editions_mutex_);
+  Edition edition = editions_.at(agent.file);
+  lock.unlock();
+  bool changed = false;
+  for (auto& [path, time] : edition.written_at) {
+    const fs::file_time_type now = last_written(path);
+    changed = std::exchange(time, now) != now || changed;
+  }
+  if (!changed) {
+    return edition.definition;
+  }
+  try {
+    edition.definition = std::make_shared<Definition>(read_served(agent.file));
+    for (const std::string& path : original_paths(edition.definition->agent)) {
+      edition.written_at.try_emplace(path, last_written(path));
+    }
+  } catch (const Error& error) {
+    log_debug(error.what());
+    edition.written_at[agent.file] = {};  // It may lack a file whose name is not known here.
+  }
+  lock.lock();
+  editions_[agent.file] = edition;
+  return edition.definition;
+}
+
+Quotas ServedAgents::quotas() const {
+  Quotas quotas;
+  for (const ServedAgent& served : agents_) {
+    if (const std::optional<Quota> quota = quota_of(definition(served)->agent)) {
+      quotas[quota->agent] = quotas[with_functions(quota->agent)] = *quota;
+    }
+  }
+  return quotas;
 }
 
 const ServedAgent* ServedAgents::named(std::string_view name) const {

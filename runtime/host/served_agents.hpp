@@ -42,6 +42,13 @@ class ServedAgents {
   [[nodiscard]] const std::vector<ServedAgent>& all() const { return agents_; }
   [[nodiscard]] std::vector<std::string> names() const;
 
+  // As read_served() gives it. The file is read again when it, or one that it names, has changed.
+  // If it no longer reads, the last definition stands.
+  [[nodiscard]] std::shared_ptr<const Definition> definition(const ServedAgent& agent) const;
+
+  // By those definitions, for the agents that limit their sessions.
+  [[nodiscard]] Quotas quotas() const;
+
   // Null if there is none.
   [[nodiscard]] const ServedAgent* named(std::string_view name) const;
 
@@ -81,15 +88,23 @@ class ServedAgents {
   };
 
   [[nodiscard]] std::optional<Registration> registration_of(const std::string& name) const;
+  using WriteTimes = std::map<std::string, std::filesystem::file_time_type>;  // By path.
+  struct Edition {
+    std::shared_ptr<const Definition> definition;
+    WriteTimes written_at;
+  };
+
   void note_paths(const std::vector<std::string>& paths);
 
   const OpenStore* storage_;
   bool is_private_;
   std::vector<std::string> files_;  // As they were given.
   std::vector<ServedAgent> agents_;
-  std::map<std::string, std::filesystem::file_time_type> written_at_;  // By path.
   mutable std::mutex registering_;
   std::map<std::string, Registration> registered_;  // By name.
+  WriteTimes written_at_;
+  mutable std::mutex editions_mutex_;                // Never held while a file is read.
+  mutable std::map<std::string, Edition> editions_;  // By file.
 };
 
 // What a Fleet asks of the store about a session that it does not run. These block, so they are for

@@ -11,6 +11,7 @@
 #include "runtime/agent/agent_secrets.hpp"
 #include "runtime/agent/table.hpp"
 #include "runtime/host/run.hpp"
+#include "runtime/host/webhooks.hpp"
 #include "runtime/library/conversions.hpp"
 #include "runtime/service/memory.hpp"
 #include "runtime/service/updates.hpp"
@@ -271,7 +272,7 @@ void run_embedded(const OpenStore& storage, Journal journal, const api::Agent& a
       end(std::current_exception());
     }
   });
-  const std::unique_ptr<Run> run = start_run(host, journal, std::move(running), end);
+  std::unique_ptr<Run> run = start_run(host, journal, std::move(running), end);
   journal.commit();  // So that a run which is stopped at once has a session to show.
 
   // A run looks at its inbox several times a second, so a request to stop needs no wake-up.
@@ -282,6 +283,12 @@ void run_embedded(const OpenStore& storage, Journal journal, const api::Agent& a
   }
   if (failure) {
     std::rethrow_exception(failure);
+  }
+  run.reset();
+  // The session is let go first, so that a receiver can act on it.
+  const Notify notify = Journal(std::move(journal)).session().config.agent.notify;
+  if (!options.stop.stop_requested()) {
+    deliver_now(host, notify);
   }
 }
 

@@ -35,7 +35,7 @@ void Driver::set_alarm() {
   for (const Call& call : session_->calls.open) {
     next = std::min(next, due_time(call).value_or(INT64_MAX));
   }
-  alarm_ = next == INT64_MAX || winding_down_
+  alarm_ = next == INT64_MAX || winding_down_ || !world_.may_wake()
                ? Handle()
                : advance_after(std::max(next - wall_clock(), retry_interval));
 }
@@ -57,7 +57,8 @@ void Driver::end_waits() {
     record({ClockSetBack{}});
   }
   const Milliseconds now = wall_clock();
-  if (is_due(*session_, now) || (is_asleep() && session_->lifecycle.run_state.decided)) {
+  if ((is_due(*session_, now) || (is_asleep() && session_->lifecycle.run_state.decided)) &&
+      world_.may_wake()) {
     record({Woken{}});
   }
   const std::vector<Call>& calls = session_->calls.open;

@@ -61,6 +61,8 @@ struct World {
   // Whether the Driver sees a sleep through. Otherwise it is idle during all but the shortest, and
   // a worker or the parent wakes the session.
   bool stays_asleep = true;
+  // While this is false, a sleep goes on past its time. Whoever makes it true calls advance().
+  std::function<bool()> may_wake = [] { return true; };
   std::optional<Memory> memory;  // For an agent with notes to read.
 };
 

@@ -6,13 +6,18 @@
 #include <fmt/core.h>
 
 #include "runtime/agent/agent_secrets.hpp"
+#include "runtime/agent/cron.hpp"
 #include "runtime/host/local_tools.hpp"
+#include "runtime/host/scheduler.hpp"
+#include "runtime/host/served_agents.hpp"
+#include "runtime/host/webhooks.hpp"
 #include "runtime/loop/listings.hpp"
 #include "runtime/memory/services.hpp"
 #include "runtime/models/model_table.hpp"
 #include "runtime/service/model_trial.hpp"
 #include "runtime/service/views/agent_review.hpp"
 #include "runtime/sessions/input.hpp"
+#include "support/log.hpp"
 #include "support/os/event_loop.hpp"
 #include "support/os/files.hpp"
 #include "support/text.hpp"
@@ -228,11 +233,46 @@ class Checker {
   std::vector<CheckFinding> findings_;
 };
 
+// A firing has only its own variables, and none that the user has given here.
+void check_schedule(Checker& checker, const Agent& agent, const Schedule& schedule) {
+  const std::string what = fmt::format("schedule '{}' in {}", schedule.cron, schedule.timezone);
+  const Cron cron(schedule.cron, schedule.timezone);
+  std::vector<std::string> times;
+  for (Milliseconds time = wall_clock(); times.size() < 3;) {
+    time = cron.next_after(time);
+    times.push_back(cron.local_time(time));
+  }
+  try {
+    const Input input = firing_input(agent, schedule, wall_clock());
+    static_cast<void>(
+        scope_values_for(read_definition(input, input.variables).agent, input.variables));
+    checker.add(what, true,
+                fmt::format("it fires next at {}, by the time zone rules of {}", join(times, ", "),
+                            timezone_rules_version()));
+  } catch (const Error& error) {
+    checker.add(what, false, error.what());
+  }
+}
+
+// What the user has not given, it takes from the agent's first schedule.
+Input with_firing(Input input) {
+  try {
+    if (const Definition served = read_served(input.agent_file); !served.schedules.empty()) {
+      Variables variables = firing_input(served.agent, served.schedules[0], wall_clock()).variables;
+      assign(variables, input.variables);
+      input.variables = std::move(variables);
+    }
+  } catch (const Error& error) {
+    log_debug(error.what());  // The reading that follows has the user's model and variables.
+  }
+  return input;
+}
+
 }  // namespace
 
 std::vector<CheckFinding> check_agent(const Requester& who, const Settings& settings,
                                       bool thorough) {
-  const Input input = input_of(who, "", settings);
+  const Input input = with_firing(input_of(who, "", settings));
   const Definition definition = read_definition(input, input.variables);
   const Agent& agent = definition.agent;
   static_cast<void>(scope_values_for(agent, input.variables));
@@ -248,6 +288,14 @@ std::vector<CheckFinding> check_agent(const Requester& who, const Settings& sett
   }
   for (const std::string& name : review.missing_programs) {
     checker.add("program " + name, false, "it is not installed");
+  }
+  if (const Notify& notify = agent.notify;
+      !notify.url.empty() && !is_among(notify.secret_env, review.missing_secrets)) {
+    const Refusal refusal = check_signing_secret(notify.secret_env);
+    checker.add("webhooks", !refusal, refusal.value_or("they go to " + notify.url));
+  }
+  for (const Schedule& schedule : definition.schedules) {
+    check_schedule(checker, agent, schedule);
   }
   checker.check("", agent);
   return checker.findings();

@@ -116,6 +116,17 @@ void check_new_id(const std::string& id) {
   }
 }
 
+std::optional<Ownership> try_to_own(Store& store, const std::string& id) {
+  try {
+    return store.own(id);
+  } catch (const Error& error) {
+    if (error.kind() != Error::Kind::owned) {
+      throw;
+    }
+    return std::nullopt;
+  }
+}
+
 Ownership own_root(Store& store, const std::string& id) {
   check_new_id(id);
   Ownership owner = store.own(id);

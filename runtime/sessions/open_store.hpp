@@ -4,6 +4,7 @@
 // logs and journals that come from it, and any thread may use it.
 
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "checkpoints/journal.hpp"
@@ -35,6 +36,9 @@ void check_session_id(const std::string& id);
 
 // Also refuses the form that subagents' ids have.
 void check_new_id(const std::string& id);
+
+// Nothing if someone has the session.
+[[nodiscard]] std::optional<Ownership> try_to_own(Store& store, const std::string& id);
 
 // For one who may create the session. If it does not exist, this removes the subagents that a
 // killed deletion or a rescue may have left under its id.

@@ -410,4 +410,13 @@ void detach(const OpenStore& storage, Journal journal, const std::stop_token& st
   journal.commit();
 }
 
+void detach_for_any_machine(const OpenStore& storage, Journal journal,
+                            const std::stop_token& stop) {
+  if (storage.store->is_shared()) {
+    adopt_workspace(storage, journal, stop);
+    stop_borrowing(storage, journal.session(), stop);
+  }
+  detach(storage, std::move(journal), stop);
+}
+
 }  // namespace perdure

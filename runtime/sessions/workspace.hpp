@@ -74,4 +74,8 @@ void stop_borrowing(const OpenStore& storage, const Session& session,
 // Commits the session with its files as they are now, for a worker to run.
 void detach(const OpenStore& storage, Journal journal, const std::stop_token& stop = {});
 
+// The same, for a worker that may not have this machine's directories.
+void detach_for_any_machine(const OpenStore& storage, Journal journal,
+                            const std::stop_token& stop = {});
+
 }  // namespace perdure

@@ -115,6 +115,7 @@ std::vector<std::string> secret_names(const Agent& agent) {
   for (const Subagent& subagent : agent.subagents) {
     std::ranges::move(secret_names(subagent.definition.agent), std::inserter(names, names.end()));
   }
+  names.insert(agent.notify.secret_env);
   names.erase("");
   for (const Tool& tool : agent.tools) {
     names.insert(tool.env.begin(), tool.env.end());

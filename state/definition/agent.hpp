@@ -58,7 +58,29 @@ struct Limits {
   // The longest that a model may sleep or wait for an event, and how often after a user's message.
   Milliseconds wait = 604'800'000;
   int waits = 100;
+  // How many of the agent's sessions may run at once, in all and for one user; 0 for any number.
+  std::size_t sessions = 0;
+  std::size_t sessions_per_user = 0;
   bool operator==(const Limits&) const = default;
+};
+
+// Where a session's webhooks go.
+struct Notify {
+  std::string url;              // Empty if it sends none.
+  std::vector<std::string> on;  // The names of statuses.
+  std::string secret_env;
+  bool operator==(const Notify&) const = default;
+};
+
+// When servers and workers start a session by themselves.
+struct Schedule {
+  std::string cron;
+  std::string timezone;
+  std::string task;
+  Variables variables;
+  Milliseconds catch_up = 0;  // How late a firing may start; 0 for any time.
+  bool may_overlap = false;
+  bool operator==(const Schedule&) const = default;
 };
 
 // A script or recording that travels with the session.
@@ -113,6 +135,7 @@ struct Agent {
   std::vector<std::string> secrets;
   std::vector<std::string> not_secrets;
   bool is_program = false;  // See state/program.hpp. Its tools are those that it has called.
+  Notify notify;
   bool operator==(const Agent&) const;
 };
 
@@ -122,6 +145,7 @@ struct Definition {
   std::string workspace;  // Absolute; empty if the file names none.
   Variables defaults;     // Those under [variables] that are new, or were edited.
   std::vector<Step> steps;
+  std::vector<Schedule> schedules;  // A subagent has none, and no session stores them.
   bool operator==(const Definition&) const = default;
 };
 

@@ -30,8 +30,11 @@ ON_BOTH_STORES = {
     "test_recovery",
     "test_signals",
     "test_timers",
+    "test_schedules",
+    "test_session_limits",
     "test_tokens",
     "test_users",
+    "test_webhooks",
 }
 
 # A database has no directory to fill or to back up. With one, a missing workspace is brought back,

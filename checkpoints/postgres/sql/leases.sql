@@ -5,6 +5,15 @@ alter table sessions add wake_at bigint;
 create index sessions_to_wake on sessions (agent, wake_at)
   where holder is null and wake_at is not null;
 
+-- An agent's queue has a lane for each user. A session that has a place under an agent's quota is
+-- `placed_as` that agent.
+alter table sessions add lane text collate "C" not null default '----------------',
+                     add placed_as text collate "C";
+drop index sessions_to_claim;
+create index sessions_to_claim on sessions (agent, lane, queued_at)
+  where holder is null and agent <> '' and (runnable or poked);
+create index sessions_placed on sessions (placed_as, lane) where placed_as is not null;
+
 -- Not synced: the first session that it takes is, and brings this to the disk too.
 create function enrol(me bigint, my_site text, my_process text, lease bigint) returns void
 language plpgsql as $$
@@ -41,7 +50,7 @@ end $$;
 create function as_taken(s sessions) returns json language sql as $$
   select json_build_object(
     'session', s.id, 'epoch', s.epoch, 'pokes', s.pokes, 'takeovers', s.takeovers,
-    'has_mail', s.posted > s.drained,
+    'has_mail', s.posted > s.drained, 'agent', s.agent, 'lane', s.lane,
     'contested_ago', floor(extract(epoch from clock_timestamp() - s.contested_at) * 1000)::bigint)
 $$;
 
@@ -58,29 +67,109 @@ begin
   return case when found then as_taken(s) end;
 end $$;
 
-create function claim(me bigint, agents text[], unwanted text[], most bigint, moment bigint)
+-- Whoever counts an agent's places holds this until it has taken some.
+create function lock_places(of_agent text) returns void language sql as $$
+  select pg_advisory_xact_lock(x'706c6163'::int,
+    ('x' || left(encode(sha256(convert_to(of_agent, 'UTF8')), 'hex'), 8))::bit(32)::int)
+$$;
+
+-- How many are free under a limit, up to `most`: of all the agent's places, or of one lane's.
+create function free_places(of_agent text, of_lane text, places bigint, most bigint) returns bigint
+language plpgsql as $$
+begin
+  if places = 0 or of_lane = '----------------' then
+    return most;
+  end if;
+  return greatest(0, least(most, places - (
+    select count(*) from sessions where placed_as = of_agent
+      and lane between coalesce(of_lane, '') and coalesce(of_lane, 'g'))));
+end $$;
+
+-- The first sessions of the lanes that follow `last_lane`, going round until `room` lanes have had
+-- some. It steps from lane to lane in the index, so a long one costs no more than a short one.
+create function lane_heads(of_agent text, quota text, per_user bigint, last_lane text,
+                           unwanted text[], room bigint)
+returns table (session text, depth bigint, visit bigint, since timestamptz) language plpgsql as $$
+declare here text collate "C" := last_lane; has_wrapped boolean := false; visits bigint := 0;
+begin
+  while visits < room loop
+    select lane into here from sessions
+    where holder is null and agent <> '' and (runnable or poked) and agent = of_agent and lane > here
+    order by lane limit 1;
+    exit when has_wrapped and (here is null or here > last_lane);
+    if here is null then
+      has_wrapped := true;
+      here := '';
+      continue;
+    end if;
+    return query select id::text collate "default", row_number() over (order by queued_at), visits,
+                        queued_at from (
+      select id, queued_at from sessions
+      where holder is null and agent <> '' and (runnable or poked) and agent = of_agent
+        and lane = here and id <> all (unwanted)
+      order by queued_at limit free_places(quota, here, per_user, room)
+      for update skip locked) heads;
+    visits := visits + found::int;
+  end loop;
+end $$;
+
+-- `quotas` has the agent whose places each name takes, or null. All transactions lock those in one
+-- order.
+create function claim(me bigint, agents text[], quotas text[], limits bigint[], user_limits bigint[],
+                      last_lanes text[], unwanted text[], most bigint, moment bigint)
 returns json language plpgsql as $$
 declare chosen text[]; answer json;
 begin
   update sessions set runnable = true, wake_at = null, queued_at = to_timestamp(wake_at / 1000.0)
   where id in (select c.id from unnest(agents) a, lateral (
     select id from sessions where holder is null and wake_at <= moment and agent = a
-    order by wake_at limit most for update skip locked) c);
+    order by wake_at limit 1000 for update skip locked) c);
+  perform lock_places(quota) from (
+    select quota from unnest(quotas) quota where quota is not null order by 1) sorted;
   chosen := array(
-    select c.id from unnest(agents) a, lateral (
-      select id, queued_at from sessions
-      where holder is null and agent <> '' and (runnable or poked) and agent = a
-        and id <> all (unwanted)
-      order by queued_at limit most for update skip locked) c
-    order by c.queued_at limit most);
+    select c.session
+    from unnest(agents, quotas, limits, user_limits, last_lanes)
+        u (a, quota, total, per_user, last_lane),
+      free_places(quota, null, total, most) room, lateral (
+        select session, since, row_number() over (order by depth, visit) as turn
+        from lane_heads(a, quota, per_user, last_lane, unwanted, room) order by turn limit room) c
+    order by c.turn, c.since limit most);
   if cardinality(chosen) > 0 then
     perform require_lease(me, true);
     with taken as (
-      update sessions s set epoch = nextval('epochs'), holder = me
-      where id = any (chosen) returning as_taken(s) as one, queued_at)
-    select json_agg(one order by queued_at) into answer from taken;
+      update sessions s set epoch = nextval('epochs'), holder = me,
+                            placed_as = quotas[array_position(agents, agent)]
+      where id = any (chosen) returning as_taken(s) as one, id)
+    select json_agg(one order by array_position(chosen, id)) into answer from taken;
   end if;
   return answer;
+end $$;
+
+create function leave_place(me bigint, held text, since bigint) returns json language plpgsql as $$
+begin
+  update sessions set placed_as = null
+  where id = held and epoch = since and holder = me and placed_as is not null;
+  if not found then
+    return null;
+  end if;
+  notify perdure;
+  return 'true';
+end $$;
+
+create function take_place(me bigint, held text, since bigint, of_agent text, of_lane text,
+                           total bigint, per_user bigint) returns json language plpgsql as $$
+begin
+  perform require_lease(me, false);
+  if exists (select from sessions
+             where id = held and epoch = since and placed_as = of_agent and lane = of_lane) then
+    return 'true';
+  end if;
+  perform lock_places(of_agent);
+  perform leave_place(me, held, since);
+  update sessions set placed_as = of_agent, lane = of_lane
+  where id = held and epoch = since and holder = me
+    and free_places(of_agent, of_lane, per_user, free_places(of_agent, null, total, 1)) > 0;
+  return case when found then 'true'::json end;
 end $$;
 
 -- A session's subagents are named ID:..., and ';' is the character after ':'.
@@ -92,9 +181,10 @@ $$;
 -- No worker needs to look at a session whose holder has drained the letters that poked it.
 create function vacate(ids text[]) returns void language plpgsql as $$
 declare wanted boolean; unborn boolean;
+  frees_place boolean := exists (select from sessions where id = any (ids) and placed_as is not null);
 begin
   with freed as (
-    update sessions set holder = null, poked = poked and family_has_mail(id)
+    update sessions set holder = null, placed_as = null, poked = poked and family_has_mail(id)
     where id = any (ids) returning *)
   select bool_or(agent <> '' and (runnable or poked)), bool_or(summary is null)
   into wanted, unborn from freed;
@@ -102,7 +192,7 @@ begin
     delete from sessions s where id = any (ids) and summary is null
       and not exists (select from holds where session = s.id);
   end if;
-  if wanted then
+  if wanted or frees_place then
     notify perdure;
   end if;
 end $$;

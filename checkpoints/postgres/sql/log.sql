@@ -38,7 +38,7 @@ create function commit_all(
   me bigint,
   ids text[], epochs bigint[], expectations bigint[], seqs bigint[], summaries bytea[],
   agents text[], runnables boolean[], drains bigint[], pokes_seen bigint[],
-  wake_times bigint[],
+  wake_times bigint[], lanes text[],
   cut_ids text[], cut_from bigint[],
   batch_ids text[], batch_lasts bigint[], batch_firsts bigint[], batch_records bytea[],
   snapshot_ids text[], snapshot_turns bigint[], snapshot_records bytea[],
@@ -72,15 +72,15 @@ begin
   with changed as (
     update sessions s
     set seq = u.seq, summary = coalesce(u.summary, s.summary), agent = coalesce(u.agent, s.agent),
-        runnable = coalesce(u.runnable, s.runnable),
+        runnable = coalesce(u.runnable, s.runnable), lane = coalesce(u.lane, s.lane),
         wake_at = case when u.summary is null then s.wake_at else u.wake_at end,
         drained = greatest(s.drained, least(u.drained, s.posted)),
         poked = s.poked and s.pokes > u.pokes, committed_at = clock_timestamp(),
         queued_at = case when u.runnable and not s.runnable then clock_timestamp()
                          else s.queued_at end
     from unnest(ids, epochs, expectations, seqs, summaries, agents, runnables, drains,
-                pokes_seen, wake_times)
-      u (id, epoch, expected, seq, summary, agent, runnable, drained, pokes, wake_at)
+                pokes_seen, wake_times, lanes)
+      u (id, epoch, expected, seq, summary, agent, runnable, drained, pokes, wake_at, lane)
     where s.id = u.id and s.epoch = u.epoch and s.seq = u.expected
     returning s.id, s.posted > s.drained as has_mail)
   select coalesce(array_agg(id), '{}'), coalesce(json_agg(id) filter (where has_mail), '[]')

@@ -8,6 +8,7 @@
 #include "runtime/server/rest/idempotency.hpp"
 #include "runtime/service/memory.hpp"
 #include "runtime/service/transfer/transfers.hpp"
+#include "runtime/service/upkeep/undelivered.hpp"
 #include "runtime/service/upkeep/upkeep.hpp"
 #include "runtime/service/users.hpp"
 #include "runtime/service/views/listing.hpp"
@@ -200,6 +201,10 @@ Routes rest_routes() {
        operation(create_token), RouteTraits{.keeps_responses = false}},
       {"DELETE", "/v1/users/{user}", "eraseUser", "Remove all that the store has of a user",
        Operation{takes<EraseRequest>(), {gives<Erasure>()}, erase}},
+      {"GET", "/v1/webhooks", "listWebhooks", "List the webhooks that are not delivered yet",
+       operation(list_webhooks)},
+      {"POST", "/v1/webhooks/drop", "dropWebhooks", "Give up the webhooks that wait for a URL",
+       operation(drop_webhooks, Lane::lengthy)},
       {"POST", "/v1/verify", "verifyStore", "Check every record",
        operation(verify_store, Lane::lengthy)},
       {"POST", "/v1/gc", "collectGarbage",

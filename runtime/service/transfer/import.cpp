@@ -191,7 +191,7 @@ Journals replay_bundle(Store& store, const Survey& survey, const Endpoint& file,
     journals.children.emplace(child, journal_from_snapshot(store, comparison))
         .first->second.set_root({.provenance = provenance});
   }
-  journals.root.add_ledger_rows(new_rows(store, provenance.family, survey.bundle.ledger_rows));
+  journals.root.add_index_rows(new_rows(store, provenance.family, survey.bundle.ledger_rows));
   const auto replay = [](Journal& into, const Entry& entry) {
     if (entry.seq > into.session().seq) {
       into.replay(entry);

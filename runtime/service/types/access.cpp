@@ -33,7 +33,8 @@ std::optional<std::string> user_of(Store& store, const std::string& id) {
 std::vector<std::string> user_templates(const Requester& who) {
   std::vector<std::string> all;
   for (const ServedAgent& agent : who.served->all()) {
-    std::ranges::move(user_templates_of(read_served(agent.file).agent), std::back_inserter(all));
+    std::ranges::move(user_templates_of(who.served->definition(agent)->agent),
+                      std::back_inserter(all));
   }
   return all;
 }
@@ -41,7 +42,8 @@ std::vector<std::string> user_templates(const Requester& who) {
 // A user's name can make a template give a scope that an agent names for everyone.
 bool is_shared(const Requester& who, const std::string& scope) {
   return std::ranges::any_of(who.served->all(), [&](const ServedAgent& agent) {
-    return std::ranges::count(scope_templates(read_served(agent.file).agent.memory), scope) > 0;
+    return std::ranges::count(scope_templates(who.served->definition(agent)->agent.memory), scope) >
+           0;
   });
 }
 
@@ -155,16 +157,16 @@ void check_variables(const Requester& who, const Variables& variables) {
     return;
   }
   for (const ServedAgent& agent : who.served->all()) {
-    const Definition definition = read_served(agent.file);
+    const std::shared_ptr<const Definition> definition = who.served->definition(agent);
     std::vector<std::string> choosing;
-    add_choosing_variables(definition.agent, choosing);
+    add_choosing_variables(definition->agent, choosing);
     for (const Variable& variable : variables) {
       const std::string& name = variable.name;
       if (uses_variable(choosing, name)) {
         throw forbidden(fmt::format("give '{}', which chooses whose notes are used", name));
       }
       const auto saves_it = [&](const Step& step) { return starts_at(name, step.save_as); };
-      if (!is_user(variable) && std::ranges::any_of(definition.steps, saves_it)) {
+      if (!is_user(variable) && std::ranges::any_of(definition->steps, saves_it)) {
         throw forbidden(fmt::format("give '{}', which is the result of a step", name));
       }
     }

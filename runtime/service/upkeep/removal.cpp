@@ -9,6 +9,7 @@
 #include "checkpoints/family.hpp"
 #include "checkpoints/ledger_rows.hpp"
 #include "checkpoints/note_store.hpp"
+#include "checkpoints/outbox.hpp"
 #include "runtime/memory/user_scopes.hpp"
 #include "runtime/sessions/own_workspaces.hpp"
 #include "support/error_codes.hpp"
@@ -41,17 +42,6 @@ void remove_unused_scripts(const OpenStore& storage) {
 
 }  // namespace
 
-std::optional<Ownership> try_to_own(Store& store, const std::string& id) {
-  try {
-    return store.own(id);
-  } catch (const Error& error) {
-    if (error.kind() != Error::Kind::owned) {
-      throw;
-    }
-    return std::nullopt;
-  }
-}
-
 void remove_owned(const OpenStore& storage, const Ownership& owner) {
   Store& store = *storage.store;
   const std::string& id = owner.session;
@@ -64,6 +54,7 @@ void remove_owned(const OpenStore& storage, const Ownership& owner) {
   // The parent goes first: without its child, it would do that one's work again.
   store.remove(owner);
   remove_descendants(store, id);
+  static_cast<void>(damage_in([&] { remove_webhooks_of(store, id); }));
   if (family) {
     forget_ended_families(store, family);
   }
@@ -83,6 +74,7 @@ void remove_remains(const OpenStore& storage) {
     }
   }
   forget_ended_families(store);
+  remove_orphans(store, all_webhooks(store));
   remove_unused_scripts(storage);
   remove_orphaned_workspaces(storage);
 }

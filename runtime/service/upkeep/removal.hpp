@@ -10,9 +10,6 @@
 
 namespace perdure {
 
-// Nothing if someone has the session.
-[[nodiscard]] std::optional<Ownership> try_to_own(Store& store, const std::string& id);
-
 // With its subagents, its notes and Perdure's copies of its files. It works on a damaged session.
 void remove_owned(const OpenStore& storage, const Ownership& owner);
 

@@ -111,6 +111,9 @@ void add_agent(AgentReview& review, const std::string& owner, const Agent& agent
       }
     }
   }
+  if (const Notify& notify = agent.notify; !notify.url.empty()) {
+    add_tool(review, owner, {.name = "webhooks", .url = notify.url, .env = {notify.secret_env}});
+  }
   for (const Command* command : commands_of(agent)) {
     if (const std::string program = program_of(agent, *command);
         !program.empty() && !is_installed(program)) {

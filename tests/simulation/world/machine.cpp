@@ -74,15 +74,22 @@ class Machine::WatchedStore final : public Store {
   }
 
   std::vector<Ownership> claim(const std::vector<std::string>& agents,
-                               const std::set<std::string>& except, std::size_t count) override {
+                               const std::set<std::string>& except, std::size_t count,
+                               const Quotas& quotas) override {
     watcher->require_alive();
-    std::vector<Ownership> owners = real->claim(agents, except, count);
+    std::vector<Ownership> owners = real->claim(agents, except, count, quotas);
     for (Ownership& owner : owners) {
       happened("session claimed", owner.session);
       lease(owner);
     }
     return owners;
   }
+
+  bool take_place(const Ownership& owner, const Quota& quota, const std::string& user) override {
+    return real->take_place(owner, quota, user);
+  }
+
+  void leave_place(const Ownership& owner) override { real->leave_place(owner); }
 
   void confirm(const Ownership& owner) override {
     if (has_run_out(owner)) {

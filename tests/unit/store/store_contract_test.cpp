@@ -288,6 +288,69 @@ TEST_CASE("a sleeping session can be claimed once its time has come", "[stores]"
   CHECK(claimed[0].session == "due");
 }
 
+namespace {
+
+// Each session's user is the first letter of its id, unless that is '_'.
+void queue_for_clerk(Store& store, const std::vector<std::string>& ids) {
+  for (const std::string& id : ids) {
+    Commit commit = one_event(1);
+    commit.agent = "clerk";
+    commit.user = id[0] == '_' ? "" : id.substr(0, 1);
+    commit.runnable = true;
+    store.commit(store.own(id), commit);
+  }
+}
+
+std::set<std::string> sessions_in(const std::vector<Ownership>& owners) {
+  std::set<std::string> ids;
+  for (const Ownership& owner : owners) {
+    ids.insert(owner.session);
+  }
+  return ids;
+}
+
+}  // namespace
+
+TEST_CASE("an agent's users take turns, each with the session that is oldest", "[stores]") {
+  const Shelf shelf(GENERATE(from_range(backends_and_memory())));
+  Store& store = shelf.store();
+  queue_for_clerk(store, {"a1", "a2", "a3", "a4", "b1", "b2", "_1"});
+
+  std::vector<Ownership> owners;
+  for (int turn = 0; turn < 3; ++turn) {
+    owners.push_back(store.claim({"clerk"}, {}, 1).at(0));
+  }
+
+  CHECK(sessions_in(owners) == std::set<std::string>{"a1", "b1", "_1"});
+  CHECK(sessions_in(store.claim({"clerk"}, {}, 2)) == std::set<std::string>{"a2", "b2"});
+  CHECK(store.claim({"clerk"}, {}, 9).size() == 4);
+}
+
+TEST_CASE("a quota's places are taken by claims and by owners, until they let go", "[stores]") {
+  const Shelf shelf(GENERATE(from_range(backends_and_memory())));
+  Store& store = shelf.store();
+  const Quota quota{"clerk", 4, 1};
+  queue_for_clerk(store, {"a1", "a2", "a3", "_1", "_2"});
+
+  std::vector<Ownership> claimed = store.claim({"clerk"}, {}, 9, {{"clerk", quota}});
+  REQUIRE(sessions_in(claimed) == std::set<std::string>{"a1", "_1", "_2"});
+  CHECK(store.claim({"clerk"}, {}, 9, {{"clerk", quota}}).empty());
+
+  const Ownership first = store.own("first");
+  const Ownership second = store.own("second");
+  CHECK_FALSE(store.take_place(first, quota, "a"));
+  CHECK(store.take_place(first, quota, "b"));
+  CHECK(store.take_place(first, quota, "b"));
+  CHECK_FALSE(store.take_place(second, quota, "c"));
+  queue_for_clerk(store, {"d1"});
+  CHECK(store.claim({"clerk"}, {}, 9, {{"clerk", quota}}).empty());
+
+  store.leave_place(first);
+  CHECK(store.take_place(second, quota, "c"));
+  claimed.clear();
+  CHECK(store.claim({"clerk"}, {}, 9, {{"clerk", quota}}).size() == 3);
+}
+
 TEST_CASE("a session's notes are indexed once, and go with it", "[stores]") {
   const Shelf shelf(GENERATE(from_range(backends_and_memory())));
   Store& store = shelf.store();

@@ -1,0 +1,152 @@
+// How a KeyedStore hands out the sessions in its queue, and the places of quotas.
+
+#include <algorithm>
+#include <utility>
+
+#include <fmt/core.h>
+
+#include "checkpoints/keyed/lists.hpp"
+#include "checkpoints/keyed/store.hpp"
+
+namespace perdure {
+namespace {
+
+std::size_t places_in_lane(const Quota& quota, std::string_view lane) {
+  return lane.ends_with(lane_without_user) ? 0 : quota.sessions_per_user;
+}
+
+}  // namespace
+
+// One agent's part of a claim. It goes once round the lanes, and then round those that had a
+// session. So apart from what it takes, it reads only about as many rows as there are sessions that
+// run.
+class KeyedStore::Claim {
+ public:
+  Claim(KeyedStore& store, const std::string& agent, Quota quota,
+        const std::set<std::string>& except)
+      : store_(&store), prefix_(queue_prefix(agent)), quota_(std::move(quota)), except_(&except) {}
+
+  void add_to(std::vector<Ownership>& owners, std::size_t count) {
+    const auto wants_more = [&] { return owners.size() < count && !is_full_; };
+    const KeyRange all = under(prefix_);
+    const std::string& last = store_->last_lanes_[prefix_];
+    const std::string middle = last.empty() ? all.first : under(last).end;
+    std::vector<Lane> open;
+    for (KeyRange rest : {KeyRange{middle, all.end}, KeyRange{all.first, middle}}) {
+      for (std::string key; wants_more() && !(key = first_key(rest)).empty();) {
+        Lane lane{key.substr(0, prefix_.size() + lane_without_user.size())};
+        rest.first = under(lane.prefix).end;
+        if (take_from(lane, owners)) {
+          open.push_back(std::move(lane));
+        }
+      }
+    }
+    while (!open.empty()) {
+      std::vector<Lane> still_open;
+      for (Lane& lane : open) {
+        if (wants_more() && take_from(lane, owners)) {
+          still_open.push_back(std::move(lane));
+        }
+      }
+      open = std::move(still_open);
+    }
+  }
+
+ private:
+  struct Lane {
+    std::string prefix;
+    std::string passed;  // The rest of the last key that was looked at.
+  };
+
+  // Empty if there is none.
+  [[nodiscard]] std::string first_key(const KeyRange& range) const {
+    return store_->keys_->query([&](const Transaction& transaction) {
+      const std::vector<Row> rows = transaction.rows(range, 1);
+      return rows.empty() ? std::string() : std::string(rows.front().key);
+    });
+  }
+
+  // The place comes before the ownership, so that a session which cannot run never looks busy.
+  bool take_from(Lane& lane, std::vector<Ownership>& owners) {
+    for (std::string key; !(key = first_key(following(lane.prefix, lane.passed))).empty();) {
+      lane.passed = key.substr(lane.prefix.size());
+      const std::string id = lane.passed.substr(sizeof(Milliseconds));
+      if (except_->contains(id) || store_->is_owned(id)) {
+        continue;
+      }
+      if (!agent_place_) {
+        agent_place_ = store_->lock_place(queue_prefix(quota_.agent), quota_.sessions);
+        is_full_ = !agent_place_;
+      }
+      const std::string name = queue_prefix(quota_.agent) + lane.prefix.substr(prefix_.size());
+      std::shared_ptr<void> user_place =
+          is_full_ ? nullptr : store_->lock_place(name, places_in_lane(quota_, name));
+      if (!user_place) {
+        return false;
+      }
+      if (std::optional<Ownership> owner = store_->try_to_own(id)) {
+        if (quota_.sessions + quota_.sessions_per_user > 0) {
+          *owner->place = {name, std::exchange(agent_place_, {}), std::move(user_place)};
+        }
+        owners.push_back(std::move(*owner));
+        store_->last_lanes_[prefix_] = lane.prefix;
+        return true;
+      }
+    }
+    return false;
+  }
+
+  KeyedStore* store_;
+  std::string prefix_;
+  Quota quota_;
+  const std::set<std::string>* except_;
+  std::shared_ptr<void> agent_place_;  // For the next session that is taken.
+  bool is_full_ = false;
+};
+
+std::vector<Ownership> KeyedStore::claim(const std::vector<std::string>& agents,
+                                         const std::set<std::string>& except, std::size_t count,
+                                         const Quotas& quotas) {
+  const std::scoped_lock lock(claiming_);
+  while (keys_->query(&has_arrivals)) {
+    keys_->write(enqueue_arrivals);
+  }
+  std::vector<Ownership> owners;
+  ++claims_;
+  for (std::size_t at = 0; at < agents.size(); ++at) {
+    const std::string& agent = agents[(claims_ + at) % agents.size()];
+    const auto quota = quotas.find(agent);
+    Claim(*this, agent, quota == quotas.end() ? Quota() : quota->second, except)
+        .add_to(owners, count);
+  }
+  return owners;
+}
+
+// No session's id has a space. Where there is no limit, there is nothing to lock.
+std::shared_ptr<void> KeyedStore::lock_place(const std::string& kind, std::size_t count) {
+  std::shared_ptr<void> lock = count == 0 ? std::make_shared<bool>() : nullptr;
+  for (std::size_t number = 0; number < count && !lock; ++number) {
+    lock = try_lock(fmt::format("place {} {}", kind, number));
+  }
+  return lock;
+}
+
+bool KeyedStore::take_place(const Ownership& owner, const Quota& quota, const std::string& user) {
+  HeldPlace wanted{queue_prefix(quota.agent) + lane_of(user)};
+  if (owner.place->lane == wanted.lane) {
+    return true;
+  }
+  leave_place(owner);
+  wanted.of_user = lock_place(wanted.lane, places_in_lane(quota, wanted.lane));
+  wanted.of_agent =
+      wanted.of_user ? lock_place(queue_prefix(quota.agent), quota.sessions) : nullptr;
+  if (!wanted.of_agent) {
+    return false;
+  }
+  *owner.place = std::move(wanted);
+  return true;
+}
+
+void KeyedStore::leave_place(const Ownership& owner) { *owner.place = {}; }
+
+}  // namespace perdure
