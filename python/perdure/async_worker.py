@@ -102,7 +102,8 @@ class AsyncWorker(AsyncClient):
     async def close(self) -> None:
         """Takes no more sessions, and lets calls with effects finish. The next worker goes on."""
         self._is_draining = True
-        keeper, registration, self._keeper = self._keeper, self._registration, None
+        keeper, registration = self._keeper, self._registration
+        self._keeper = self._registration = None
         deadline = time.monotonic() + self._grace
         try:
             if keeper:

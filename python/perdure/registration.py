@@ -69,6 +69,7 @@ class Registration:
                     await self.wait_until_ended()
         finally:
             self._stream.cancel()
+            await self.wait_until_ended()
 
     async def _read(self) -> None:
         body = {
@@ -86,8 +87,8 @@ class Registration:
                 self._ready.set_result(failure)
             for session in list(self._attendants):
                 self._leave(session, 0)
-        if self._leaving:
-            await asyncio.wait(self._leaving, timeout=LINGER_SECONDS)
+            if self._leaving:
+                await asyncio.wait(self._leaving, timeout=LINGER_SECONDS)
 
     def _take(self, name: str, data: Any) -> None:
         if name in ORDERS:
