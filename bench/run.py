@@ -5,6 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import fan_out
 import inspector
 import long_session
 import many_notes
@@ -31,6 +32,7 @@ BENCHMARKS = {
         moving,
         many_notes,
         note_recall,
+        fan_out,
         waiting,
         sleeping,
         outage,
@@ -68,7 +70,7 @@ def main() -> int:
     parser.add_argument(
         "--models", type=Path, metavar="FILE", help="use real models, and keep their outputs here"
     )
-    part = parser.add_argument_group("a part of peers")
+    part = parser.add_argument_group("a part of peers, or of fan_out")
     part.add_argument("--rows", nargs="+", choices=peers.ROWS, default=())
     part.add_argument("--contenders", nargs="+", choices=CONTENDERS, default=())
     part.add_argument("--turns", type=positive, default=Scope.turns, help="scales every row")

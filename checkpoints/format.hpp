@@ -20,23 +20,25 @@ BOOST_DESCRIBE_ENUM(Effect, none, idempotent, once)
 BOOST_DESCRIBE_ENUM(FileKind, file, executable, link, directory)
 BOOST_DESCRIBE_ENUM(Finish, complete, cut_off, refused, unclear)
 BOOST_DESCRIBE_ENUM(Hold, approval, untrusted, copied, in_doubt, repeat, same_key, other_branch,
-                    unverified, namesake, login, answer, time, event, subagent, subagent_asleep,
-                    subagent_at_limit, subagent_failed)
+                    unverified, namesake, login, undo, answer, time, event, subagent,
+                    subagent_asleep, subagent_at_limit, subagent_failed)
 BOOST_DESCRIBE_ENUM(Limit, none, turns, repeats, tokens, cost, time, subagent)
 BOOST_DESCRIBE_ENUM(MessageKind, instruction, data, chatter)
 BOOST_DESCRIBE_ENUM(Notice, none, pin_added, call_edited)
+BOOST_DESCRIBE_ENUM(OnFailure, wait, skip, undo)
 BOOST_DESCRIBE_ENUM(Origin, model, step, program)
 BOOST_DESCRIBE_ENUM(Outcome, succeeded, failed, unknown, not_run)
 BOOST_DESCRIBE_ENUM(Part, role, notes, fresh)
 BOOST_DESCRIBE_ENUM(Phase, unanswered, asking, calling, answered, empty, cut_off, refused, unclear)
 BOOST_DESCRIBE_ENUM(Pinner, user, model, rule)
 BOOST_DESCRIBE_ENUM(Refresh, none, agent_changed, settings_changed, item_excluded, pin_removed)
+BOOST_DESCRIBE_ENUM(Rollback, none, failure, cancellation)
 BOOST_DESCRIBE_ENUM(Setter, unrecorded, caller, run)
 BOOST_DESCRIBE_ENUM(Speaker, user, runtime)
 BOOST_DESCRIBE_ENUM(Status, running, interrupted, waiting, done, failed, cancelled, moved, sleeping)
 BOOST_DESCRIBE_ENUM(StopCause, none, not_started, approval, answer, subagent, in_doubt, steps_stuck,
-                    steps_open, limit, refused, bad_answer, cut_off, empty_replies, program, outage,
-                    time, event)
+                    undone, steps_open, limit, refused, bad_answer, cut_off, empty_replies, program,
+                    outage, time, event)
 BOOST_DESCRIBE_ENUM(Summarizer, model, extract)
 BOOST_DESCRIBE_ENUM(ToolKind, command, http, workspace, runtime, mcp, agent, question, function)
 BOOST_DESCRIBE_ENUM(Trust, full, unreviewed, local_agent)
@@ -67,18 +69,19 @@ BOOST_DESCRIBE_STRUCT(Call, (),
                       (id, tool, arguments, origin, step, state, hold, veto, detail, gated, copied,
                        is_unasked, approved_at, precedents, review, checks, effect, started_at,
                        timeout, losses, lost_output, elicitations, may_have_happened,
-                       settled_result, finished_at, delay, due_at, deadline_at, events, is_woken))
+                       settled_result, finished_at, item, attempt, undoes, has_failed, delay,
+                       due_at, deadline_at, events, is_woken))
 BOOST_DESCRIBE_STRUCT(CallCleared, (), (call, may_have_happened))
 BOOST_DESCRIBE_STRUCT(CallFinished, (),
                       (call, outcome, output, shown, step, images, usage, earlier))
-BOOST_DESCRIBE_STRUCT(CallLost, (), (call, output))
+BOOST_DESCRIBE_STRUCT(CallLost, (), (call, output, failed))
 BOOST_DESCRIBE_STRUCT(CallPaused, (), (call, failed, reason, at_limit, waits))
 BOOST_DESCRIBE_STRUCT(CallStarted, (), (call))
 BOOST_DESCRIBE_STRUCT(CallWithdrawn, (), (call))
 BOOST_DESCRIBE_STRUCT(Calls, (),
                       (open, in_doubt, settlements, recent_effects, older_effects, decisions,
                        answered))
-BOOST_DESCRIBE_STRUCT(Cancelled, (), (key, decided_by))
+BOOST_DESCRIBE_STRUCT(Cancelled, (), (key, decided_by, undo))
 BOOST_DESCRIBE_STRUCT(CheckBegan, (), (call))
 BOOST_DESCRIBE_STRUCT(CheckEnded, (), (call, earlier, verdict, output))
 BOOST_DESCRIBE_STRUCT(ClockSetBack, (), ())
@@ -134,6 +137,9 @@ BOOST_DESCRIBE_STRUCT(Image, (), (media_type, base64))
 BOOST_DESCRIBE_STRUCT(Imported, (), (nonce, copy))
 BOOST_DESCRIBE_STRUCT(Insert, (), (at, source, notes, lasting, retrieved))
 BOOST_DESCRIBE_STRUCT(InvestigationBegan, (), (call))
+BOOST_DESCRIBE_STRUCT(ItemCounts, (), (items, done, skipped, failed, undone, attempts))
+BOOST_DESCRIBE_STRUCT(ItemFailed, (), (step, item, reason))
+BOOST_DESCRIBE_STRUCT(ItemSkipped, (), (step, item))
 BOOST_DESCRIBE_STRUCT(KeptSignal, (), (name, value, sent_at, call, taker, taken_at))
 BOOST_DESCRIBE_STRUCT(KeyCommand, (), (words, directory, script))
 BOOST_DESCRIBE_STRUCT(LeftOut, (), (path, reason))
@@ -186,14 +192,16 @@ BOOST_DESCRIBE_STRUCT(Quoted, (), (json, replaces))
 BOOST_DESCRIBE_STRUCT(Reclaimed, (), (nonce))
 BOOST_DESCRIBE_STRUCT(Remembered, (), (scope, text, tags, replaces))
 BOOST_DESCRIBE_STRUCT(Resumed, (), (key))
-BOOST_DESCRIBE_STRUCT(RetiredStep, (), (id, done_at))
+BOOST_DESCRIBE_STRUCT(RetiredStep, (), (id, done_at, tally))
 BOOST_DESCRIBE_STRUCT(Retrieved, (), (hits, excerpts))
+BOOST_DESCRIBE_STRUCT(Retry, (), (attempts, delay))
 BOOST_DESCRIBE_STRUCT(Reviewed, (), (call, objection))
 BOOST_DESCRIBE_STRUCT(Role, (), (version, text))
 BOOST_DESCRIBE_STRUCT(ServerInstructions, (), (server, text))
 BOOST_DESCRIBE_STRUCT(Session, (),
                       (seq, turn, updated, snapshot_point, lifecycle, provenance, config, work,
                        conversation, calls, signals, context, usage))
+BOOST_DESCRIBE_STRUCT(Setback, (), (item, attempt, is_stuck, call, failure, deadline_at))
 BOOST_DESCRIBE_STRUCT(Settled, (), (call, happened, result, key, decided_by))
 BOOST_DESCRIBE_STRUCT(Settlement, (), (subject, verdict))
 BOOST_DESCRIBE_STRUCT(ShownNote, (), (scope, id, source, score, sum))
@@ -205,9 +213,13 @@ BOOST_DESCRIBE_STRUCT(Spending, (), (total, counters, daily))
 BOOST_DESCRIBE_STRUCT(StandIn, (), (at, text))
 BOOST_DESCRIBE_STRUCT(Step, (),
                       (id, goal, needs, tool, arguments, save_as, from_file, done_at, result,
-                       failure, planned_at, failed_call, deadline))
-BOOST_DESCRIBE_STRUCT(StepCalled, (), (step, call, arguments, delay, deadline))
+                       planned_at, when, for_each, at_once, retry, undo, on_failure, progress,
+                       deadline))
+BOOST_DESCRIBE_STRUCT(StepBegan, (), (step, items))
+BOOST_DESCRIBE_STRUCT(StepCalled, (), (step, call, arguments, item, attempt, undo, delay, deadline))
 BOOST_DESCRIBE_STRUCT(StepCompleted, (), (id, result))
+BOOST_DESCRIBE_STRUCT(StepProgress, (),
+                      (has_begun, items, values, next, setbacks, results, result_bytes, tally))
 BOOST_DESCRIBE_STRUCT(StepsPlanned, (), (steps, dropped, last))
 BOOST_DESCRIBE_STRUCT(Stopped, (), (status, cause, reason, limit, decided, sleep))
 BOOST_DESCRIBE_STRUCT(Subagent, (), (tool, share, definition))
@@ -229,6 +241,9 @@ BOOST_DESCRIBE_STRUCT(ToolsListed, (), (server, changed, tools, instructions))
 BOOST_DESCRIBE_STRUCT(Topic, (), (name, facts, ended))
 BOOST_DESCRIBE_STRUCT(Trusted, (), (calls))
 BOOST_DESCRIBE_STRUCT(TurnEnded, (), ())
+BOOST_DESCRIBE_STRUCT(Undo, (), (step, item, tool, arguments, attempt, failure, gated))
+BOOST_DESCRIBE_STRUCT(UndoRule, (), (tool, arguments))
+BOOST_DESCRIBE_STRUCT(Undoing, (), (stack, cause))
 BOOST_DESCRIBE_STRUCT(Unfolded, (), ())
 BOOST_DESCRIBE_STRUCT(Unpinned, (), (text, key))
 BOOST_DESCRIBE_STRUCT(Usage, (), (input, cached, output, written, cost))
@@ -243,7 +258,7 @@ BOOST_DESCRIBE_STRUCT(Withheld, (), (what, span, reason))
 BOOST_DESCRIBE_STRUCT(Woken, (), (call))
 BOOST_DESCRIBE_STRUCT(Work, (),
                       (plan, variables, pins, files, prunable, worked_ahead, program, turns_due,
-                       user))
+                       user, undoing))
 BOOST_DESCRIBE_STRUCT(WorkspaceSeen, (), (identity))
 BOOST_DESCRIBE_STRUCT(WorkspaceSet, (), (path, named, kind, source, user))
 

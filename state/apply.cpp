@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <functional>
+#include <ranges>
 #include <utility>
 
 #include <fmt/core.h>
@@ -250,10 +251,7 @@ void on(Session& s, const Resumed&) {
         s.conversation.phase == Phase::refused ? Phase::empty : s.conversation.phase;
   }
   renew(s.usage.counters, stop.limit);
-  for (Step& step : s.work.plan.steps) {
-    step.failed_call.clear();
-    step.failure.clear();
-  }
+  retry_stuck_items(s);
   s.work.turns_due = 0;
 }
 
@@ -297,6 +295,11 @@ void on(Session& s, const Forked& e) {
       --ancestor.calls;
     }
   }
+  for (const Call& call : s.calls.open | std::views::reverse) {
+    if (!is_kept(call)) {
+      put_back(s, call);
+    }
+  }
   std::erase_if(s.calls.open, std::not_fn(is_kept));
   free_taken_signals(s);
   s.provenance.parent = e.parent;
@@ -328,6 +331,9 @@ void on(Session& s, const Trusted& e) {
       call.approved_at = 0;
       forget_answers(call);
     }
+    for (Undo& undo : s.work.undoing.stack | std::views::join) {
+      undo.gated = true;
+    }
   }
 }
 
@@ -350,14 +356,13 @@ void on(Session& s, const StepsPlanned& e) {
   drop_steps(s.work.plan, e.dropped);
   std::ranges::stable_partition(s.work.plan.steps,
                                 [&](const Step& step) { return step.id != e.last; });
+  bind_values(s);
 }
 
 void on(Session& s, const StepCompleted& e) {
   complete(s.work.plan, e.id, e.result, s.seq);
   s.usage.counters.reminders = 0;
   s.work.turns_due += s.config.agent.model ? 0 : 1;
-  std::erase_if(s.calls.settlements,
-                [&](const Settlement& told) { return told.subject.step == e.id; });
   // The latest reply stays, with its results: the model has not seen those yet. So does all else if
   // it holds the work of steps still open, which a model that lost sight of it would do again.
   s.work.worked_ahead = s.work.worked_ahead && !open_step_ids(s.work.plan).empty();
@@ -391,6 +396,7 @@ void on(Session& s, const VariablesSet& e) {
     }
     assign(s.work.variables, {variable}, s.seq);
   }
+  bind_values(s);
 }
 
 void on(Session& s, const Pinned& e) {

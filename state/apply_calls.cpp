@@ -17,20 +17,6 @@ Call& call_named(Session& s, const std::string& id) {
   return *std::ranges::find(s.calls.open, id, &Call::id);
 }
 
-void end_wait(Call& call, CallState next) {
-  call.state = next;
-  call.delay = call.due_at = 0;
-  call.events.clear();
-}
-
-void release(Call& call, Veto veto) {
-  if (call.state == CallState::waiting) {
-    end_wait(call, CallState::proposed);
-  }
-  call.veto = veto;
-  call.detail.clear();
-}
-
 // The attempt that it was for is over, so the next starts from the beginning, with the answers.
 void drop_continuation(Call& call) {
   if (!call.elicitations.empty()) {
@@ -93,13 +79,20 @@ void leave_in_doubt(Session& s, const Call& call, std::string_view output) {
                               .state = CallState::in_doubt,
                               .detail = brief(tail(cause, 300), 300),
                               .effect = call.effect,
-                              .finished_at = s.seq});
+                              .finished_at = s.seq,
+                              .item = call.item,
+                              .attempt = call.attempt,
+                              .undoes = call.undoes});
 }
 
 void settle_doubt(Session& s, const Settled& e) {
-  const Call& subject = *find_in_doubt(s, e.call);
-  if (subject.origin == Origin::model || (subject.origin == Origin::step && e.happened)) {
+  const Call subject = *find_in_doubt(s, e.call);
+  if (subject.origin == Origin::model) {
     s.calls.settlements.push_back({subject, e});
+  } else if (e.happened) {
+    end_item(s, subject, {e.call, Outcome::succeeded, e.result});
+  } else {
+    put_back(s, subject);
   }
   std::erase_if(s.calls.in_doubt, [&](const Call& call) { return call.id == e.call; });
   std::erase_if(s.calls.answered,
@@ -122,12 +115,26 @@ void settle_doubt(Session& s, const Settled& e) {
 
 }  // namespace
 
+void end_wait(Call& call, CallState next) {
+  call.state = next;
+  call.delay = call.due_at = 0;
+  call.events.clear();
+}
+
+void release(Call& call, Veto veto) {
+  if (call.state == CallState::waiting) {
+    end_wait(call, CallState::proposed);
+  }
+  call.veto = veto;
+  call.detail.clear();
+}
+
 void unpause(Session& s) {
   for (Call& call : s.calls.open) {
     call.is_woken = false;
     if (awaits_subagent(call)) {
       end_wait(call, CallState::interrupted);
-    } else if (awaits_login(call)) {
+    } else if (awaits_login(call) || (is_failed_undo(call) && !call.gated)) {
       release(call, Veto::none);
     }
   }
@@ -146,25 +153,19 @@ void forget_answers(Call& call) {
   call.elicitations.clear();
 }
 
-void on(Session& s, const Cancelled&) {
+void on(Session& s, const Cancelled& e) {
+  s.calls.answered.clear();
+  s.lifecycle.outage_since = 0;
+  if (e.undo && has_anything_to_undo(s)) {
+    cancel_and_undo(s);
+    return;
+  }
   interrupt(s);
   unpause(s);
   for (Call& call : s.calls.open) {
     release(call, Veto::cancelled);
   }
-  s.calls.answered.clear();
   s.lifecycle.run_state = {.status = Status::cancelled};
-  s.lifecycle.outage_since = 0;
-}
-
-void on(Session& s, const StepCalled& e) {
-  s.calls.open.push_back({.id = e.call,
-                          .tool = find_step(s.work.plan, e.step)->tool,
-                          .arguments = e.arguments,
-                          .origin = Origin::step,
-                          .step = e.step});
-  set_timers(s, s.calls.open.back(), e.delay, e.deadline);
-  ++s.usage.counters.calls;
 }
 
 void on(Session& s, const ApprovalAsked& e) {
@@ -291,6 +292,7 @@ void on(Session& s, const CallStarted& e) {
   Call& call = call_named(s, e.call);
   end_wait(call, CallState::running);
   call.started_at = s.updated;
+  call.has_failed = false;
   const Tool& tool = *find_tool(s.config.agent, call.tool);
   call.effect = std::max(call.effect, tool.effect);
   call.timeout = std::max(call.timeout, tool.timeout);
@@ -311,6 +313,7 @@ void on(Session& s, const CallLost& e) {
   Call& call = call_named(s, e.call);
   call.state = CallState::interrupted;
   call.lost_output = e.output;
+  call.has_failed = e.failed;
   ++call.losses;
 }
 
@@ -322,6 +325,9 @@ void on(Session& s, const CallCleared& e) {
   Call& call = call_named(s, e.call);
   call.state = CallState::proposed;
   call.may_have_happened = e.may_have_happened;
+  if (must_be_repeated(s, call)) {
+    call.veto = Veto::none;
+  }
   drop_continuation(call);
 }
 
@@ -345,12 +351,8 @@ void on(Session& s, const CallFinished& e) {
   if (call.origin == Origin::model) {
     s.usage.counters.this_turn +=
         checksum(e.output, checksum(call.tool + canonical_arguments(call)));
-  } else if (Step* step = find_step(s.work.plan, call.step);
-             step != nullptr && call.veto != Veto::cancelled &&
-             (e.outcome == Outcome::failed || e.outcome == Outcome::not_run)) {
-    step->failed_call = call.id;
-    step->failure = clip(trim(e.output), 2000, s.seq);
   }
+  end_item(s, call, e);
 }
 
 void on(Session& s, const Settled& e) {

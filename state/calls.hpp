@@ -24,6 +24,9 @@ struct StepCalled {
   // From this event: when the call may start, and when it has to be over. 0 for neither.
   Milliseconds delay = 0;
   Milliseconds deadline = 0;
+  std::size_t item = 0;
+  int attempt = 1;
+  std::string undo;  // If set, it makes the latest Undo, and this is its tool.
   bool operator==(const StepCalled&) const = default;
 };
 
@@ -40,6 +43,7 @@ enum class Hold {
   unverified,    // A call like it failed, and the check cannot rule out that it acted.
   namesake,      // Another agent has made it with another tool of that name.
   login,         // Its server turned it away for want of one. Resuming lets it go too.
+  undo,          // It is an undo that has failed. Resuming lets it go too, unless it is gated.
   // For its result, or for what its server has asked, from outside:
   answer,
   // For no person:
@@ -178,6 +182,7 @@ struct CallLost {
   static constexpr std::string_view type = "call_lost";
   std::string call;
   std::string output;
+  bool failed = false;  // It said that it failed, and its check is to tell whether it acted first.
   bool operator==(const CallLost&) const = default;
 };
 
@@ -293,6 +298,12 @@ struct Call {
   Milliseconds deadline_at = 0;     // When it has to be over.
   std::vector<std::string> events;  // The names that it or its subagent waits for.
   bool is_woken = false;            // Its subagent goes on for a timer or a signal.
+
+  // For a step's call.
+  std::size_t item = 0;
+  int attempt = 1;
+  bool undoes = false;
+  bool has_failed = false;  // As in CallLost.
   bool operator==(const Call&) const = default;
 };
 
@@ -307,7 +318,7 @@ struct CompletedEffect {
   bool operator==(const CompletedEffect&) const = default;
 };
 
-// A person's word on a call in doubt, which the model or the step has yet to take in.
+// A person's word on a call in doubt, which the model has yet to take in.
 struct Settlement {
   Call subject;
   Settled verdict;
@@ -355,6 +366,10 @@ struct Calls {
 
 [[nodiscard]] inline bool awaits_login(const Call& call) {
   return call.state == CallState::waiting && call.hold == Hold::login;
+}
+
+[[nodiscard]] inline bool is_failed_undo(const Call& call) {
+  return call.state == CallState::waiting && call.hold == Hold::undo;
 }
 
 [[nodiscard]] inline bool awaits_subagent(const Call& call) {

@@ -40,10 +40,15 @@ bool may_repeat(const Candidate& next, const Fingerprint& earlier) {
   return next.tool->key.empty() || std::ranges::none_of(identity_of(*next.tool, earlier), differs);
 }
 
-// If the earlier call's tool is gone, any other with an effect may be it under a new name.
+// A model may reword a call that it repeats, but an item's arguments come from its list. So among
+// siblings, all arguments serve as the key of a tool that has none. If the earlier call's tool is
+// gone, any other with an effect may be it under a new name.
 bool may_repeat(const Candidate& next, const Call& earlier) {
   if (earlier.tool == next.call->tool) {
-    return may_repeat(next, fingerprint_of(next.tool, earlier.arguments));
+    const Fingerprint arguments = fingerprint_of(next.tool, earlier.arguments);
+    return next.tool->key.empty() && are_siblings(*next.call, earlier)
+               ? identity_of(*next.tool, arguments) == identity_of(*next.tool, next.arguments)
+               : may_repeat(next, arguments);
   }
   return next.tool->effect != Effect::none &&
          find_tool(next.session->config.agent, earlier.tool) == nullptr;
@@ -234,6 +239,15 @@ Fingerprint identity_of(const Tool& tool, const Fingerprint& arguments) {
                             : std::ranges::none_of(tool.key, names_it);
   });
   return identity;
+}
+
+bool are_siblings(const Call& call, const Call& other) {
+  return call.origin == Origin::step && other.origin == Origin::step && call.step == other.step &&
+         call.undoes == other.undoes;
+}
+
+bool may_repeat(const Session& session, const Call& call, const Tool& tool, const Call& earlier) {
+  return may_repeat({&session, &call, &tool, fingerprint_of(&tool, call.arguments)}, earlier);
 }
 
 Ruling rule_on(const Session& session, const Call& call, const Tool& tool, const Ledger& ledger) {

@@ -90,6 +90,14 @@ struct Ruling {
   EarlierCall earlier;
 };
 
+// Two items of one step, or two of its undos. They are meant as different calls, and so may run
+// side by side, effects and all, unless one may repeat the other.
+[[nodiscard]] bool are_siblings(const Call& call, const Call& other);
+
+// Whether `call` would have to wait while the outcome of `earlier`, of its own session, is unknown.
+[[nodiscard]] bool may_repeat(const Session& session, const Call& call, const Tool& tool,
+                              const Call& earlier);
+
 // `tool` is the call's, as the agent has it now.
 [[nodiscard]] Ruling rule_on(const Session& session, const Call& call, const Tool& tool,
                              const Ledger& ledger);

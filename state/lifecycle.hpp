@@ -28,6 +28,7 @@ struct Cancelled {
   static constexpr std::string_view type = "cancelled";
   std::string key;         // As for Queued.
   std::string decided_by;  // See PastDecision.
+  bool undo = false;       // It first runs on, to undo what its steps have done.
   bool operator==(const Cancelled&) const = default;
 };
 
@@ -44,6 +45,7 @@ enum class StopCause {
   subagent,
   in_doubt,     // It has its answer, but the outcome of a call is unknown.
   steps_stuck,  // The call of a step has failed, or its outcome is unknown.
+  undone,       // A step has failed, and what the steps had done is undone.
   steps_open,   // The model keeps answering without completing them.
   limit,
   refused,

@@ -20,12 +20,16 @@ void unpause(Session& s);
 // call that was half done cannot go on without them, and so is interrupted.
 void forget_answers(Call& call);
 
+void end_wait(Call& call, CallState next);
+
+// A call that waits is proposed again. With a veto, it will not start.
+void release(Call& call, Veto veto);
+
 // Counts it for the session, and against its limits.
 void spend(Session& s, const Usage& usage);
 void add_to_totals(Session& s, const Usage& usage);  // For what a subagent has counted itself.
 
 void on(Session& s, const Cancelled&);
-void on(Session& s, const StepCalled& e);
 void on(Session& s, const ApprovalAsked& e);
 void on(Session& s, const Approved& e);
 void on(Session& s, const Denied& e);
@@ -66,6 +70,27 @@ void forget_taken_signals(Session& s, const std::string& call);
 
 // For a fork, whose steps start new subagents.
 void free_taken_signals(Session& s);
+
+void on(Session& s, const StepBegan& e);
+void on(Session& s, const StepCalled& e);
+void on(Session& s, const ItemSkipped& e);
+void on(Session& s, const ItemFailed& e);
+
+// For a call that has left the open ones and those in doubt. Neither does anything unless it is a
+// step's. After put_back(), its item or undo gets a new call.
+void end_item(Session& s, const Call& call, const CallFinished& e);
+void put_back(Session& s, const Call& call);
+
+void retry_stuck_items(Session& s);
+
+// Keeps StepProgress::values in step with the variables and the plan.
+void bind_values(Session& s);
+
+[[nodiscard]] bool has_anything_to_undo(const Session& s);
+void cancel_and_undo(Session& s);
+
+// A rollback can undo only what it knows of, so it lets a call that is safe to repeat finish.
+[[nodiscard]] bool must_be_repeated(const Session& s, const Call& call);
 
 void on(Session& s, const Folded& e);
 void on(Session& s, const Unfolded&);

@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include "state/definition/waits.hpp"
+#include "state/items.hpp"
 #include "state/session.hpp"
 #include "support/json.hpp"
 #include "support/secrets.hpp"
@@ -27,9 +28,11 @@ Refusal unless_unstarted(const Session& session, const std::string& id) {
                                                  : unless_at(session, id, CallState::proposed);
 }
 
-// Resuming lets go of a call that lacked a login before the inbox is read, where a denial may be.
+// Resuming lets go of a failed undo, or of a call that lacked a login, before the inbox is read,
+// where a denial may be.
 bool takes_decision(const Call& call) {
-  return awaits_person(call) || (call.state == CallState::proposed && call.hold == Hold::login);
+  return awaits_person(call) || (call.state == CallState::proposed &&
+                                 (call.hold == Hold::login || call.hold == Hold::undo));
 }
 
 Refusal unless_waiting(const Session& session, const std::string& id) {
@@ -153,8 +156,12 @@ Refusal validate(const Session& s, const Cancelled&) {
 }
 
 Refusal validate(const Session& s, const StepsPlanned& e) {
-  const auto is_live = [&](const std::string& step) { return has_live_call(s, step); };
-  return std::ranges::any_of(e.dropped, is_live) ? "a step that it drops has an open call"
+  const auto is_live = [&](const std::string& step) {
+    const Step* known = find_step(s.work.plan, step);
+    return has_live_call(s, step) ||
+           (known != nullptr && is_open(*known) && known->progress.tally.done > 0);
+  };
+  return std::ranges::any_of(e.dropped, is_live) ? "a step that it drops is under way"
                                                  : check_steps(s.work.plan, e.steps);
 }
 
@@ -212,6 +219,9 @@ Refusal validate(const Session& s, const Summarized& e) {
 }
 
 Refusal validate(const Session& s, const Queued& e) {
+  if (is_rolled_back(s.work) && e.message.speaker == Speaker::user) {
+    return "a session that undoes its steps takes no more messages; start a new one, or fork it";
+  }
   return unless(std::ranges::count(s.lifecycle.request_keys, e.key) == 0,
                 "that message was sent already");
 }
@@ -256,8 +266,35 @@ Refusal validate(const Session& s, const TurnEnded&) {
                 "no turn is at its end");
 }
 
+Refusal unless_item(const Session& s, const std::string& step, std::size_t item) {
+  const Refusal refusal = check_completion(s.work.plan, step);
+  return refusal ? refusal
+                 : unless(item < find_step(s.work.plan, step)->progress.tally.items,
+                          "its step has no such item");
+}
+
+Refusal validate(const Session& s, const StepBegan& e) {
+  if (Refusal refusal = unless_item(s, e.step, 0)) {
+    return refusal;
+  }
+  const StepProgress& progress = find_step(s.work.plan, e.step)->progress;
+  return unless(!progress.has_begun && progress.tally.done == 0 && e.items.size() <= max_items,
+                "its step has begun, or has too many items");
+}
+
+Refusal validate(const Session& s, const ItemSkipped& e) { return unless_item(s, e.step, e.item); }
+Refusal validate(const Session& s, const ItemFailed& e) { return unless_item(s, e.step, e.item); }
+
 Refusal validate(const Session& s, const StepCalled& e) {
-  return check_completion(s.work.plan, e.step);
+  if (e.attempt < 1) {
+    return "its attempts count from 1";
+  }
+  if (e.undo.empty()) {
+    return unless_item(s, e.step, e.item);
+  }
+  const Undo* undo = next_undo(s.work);
+  return unless(is_rolled_back(s.work) && undo != nullptr && undo->step == e.step,
+                "no such undo is next");
 }
 
 Refusal validate(const Session& s, const ProgramCalled& e) {

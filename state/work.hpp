@@ -46,6 +46,31 @@ struct StepsPlanned {
   bool operator==(const StepsPlanned&) const = default;
 };
 
+// A step with `for_each` has its list, or the `when` of a step for the model holds.
+struct StepBegan {
+  static constexpr std::string_view type = "step_began";
+  std::string step;
+  std::vector<std::string> items;  // As JSON.
+  bool operator==(const StepBegan&) const = default;
+};
+
+// An item makes no call, as its `when` does not hold.
+struct ItemSkipped {
+  static constexpr std::string_view type = "item_skipped";
+  std::string step;
+  std::size_t item = 0;
+  bool operator==(const ItemSkipped&) const = default;
+};
+
+// An item fails before it has a call, as when a placeholder cannot be filled.
+struct ItemFailed {
+  static constexpr std::string_view type = "item_failed";
+  std::string step;
+  std::size_t item = 0;
+  std::string reason;
+  bool operator==(const ItemFailed&) const = default;
+};
+
 struct StepCompleted {
   static constexpr std::string_view type = "step_completed";
   std::string id;
@@ -97,6 +122,28 @@ struct FileTotals {
   bool operator==(const FileTotals&) const = default;
 };
 
+// The call that would undo an item. Its arguments are filled when the item succeeds, so what
+// becomes of the variables and the agent file afterwards does not change them.
+struct Undo {
+  std::string step;
+  std::size_t item = 0;
+  std::string tool;
+  std::string arguments;
+  int attempt = 1;
+  std::optional<std::string> failure;  // It has failed for good or could not be filled, so waits.
+  bool gated = false;  // It could not be filled, or came in a bundle: only approval lets it run.
+  bool operator==(const Undo&) const = default;
+};
+
+// Why a session undoes what its steps have done. It never goes forward again after that.
+enum class Rollback { none, failure, cancellation };
+
+struct Undoing {
+  Pages<Undo> stack;  // The latest is last. One whose call is open or in doubt is not here.
+  Rollback cause = Rollback::none;
+  bool operator==(const Undoing&) const = default;
+};
+
 struct Work {
   Plan plan;
   Variables variables;
@@ -104,11 +151,17 @@ struct Work {
   FileTotals files;
   std::optional<Span> prunable;  // What a completed step lets go, until it is folded.
   bool worked_ahead = false;     // The model acted and then answered, with steps still open.
-  int turns_due = 0;  // Without a model, each finished step is a turn. These have yet to be ended.
-  std::string user;   // The variable `user` as the caller last gave it; empty for none.
+  // Without a model, a finished step or a page of items is a turn. These have yet to be ended.
+  int turns_due = 0;
+  std::string user;  // The variable `user` as the caller last gave it; empty for none.
   ProgramState program;
+  Undoing undoing;
   bool operator==(const Work&) const = default;
 };
+
+[[nodiscard]] inline bool is_rolled_back(const Work& work) {
+  return work.undoing.cause != Rollback::none;
+}
 
 // Whether only the caller can change the variable of that name.
 [[nodiscard]] bool is_given(const Work& work, std::string_view name);

@@ -63,6 +63,11 @@ class Store {
               const std::string& result = {});
   void cancel(const std::string& id);
 
+  // Cancels it, and undoes what its steps have done, latest first. This makes those calls, unless
+  // another run has the session and so makes them.
+  Session cancel_and_undo(const Agent& agent, const std::string& id,
+                          const RunOptions& options = {});
+
   // Sends an event, which is kept until the session waits for it. Sent again with the same name and
   // key, it counts once.
   void signal(const std::string& id, const std::string& name, const std::string& json = {},

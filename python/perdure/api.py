@@ -203,9 +203,9 @@ class Api(ABC):
         """
         return await self._change(id, "signals", name=name, value=value, key=key, wait=wait)
 
-    async def cancel(self, id: str, *, wait: bool = True) -> Session:
-        """Stops a session and its calls."""
-        return await self._change(id, "cancel", wait=wait)
+    async def cancel(self, id: str, *, undo: bool = False, wait: bool = True) -> Session:
+        """Stops a session and its calls. With `undo`, it runs on to undo what its steps did."""
+        return await self._change(id, "cancel", undo=undo, wait=wait)
 
     async def pin(self, id: str, text: str) -> Session:
         """Has every later request carry this text."""

@@ -124,6 +124,7 @@ struct Lineage {
   std::optional<ModelSettings> model;  // The parent's.
   std::size_t& subagents;              // Read so far, in the whole tree.
   bool must_run = true;
+  ProgramTools functions = std::vector<Tool>();  // A subagent has none.
 };
 
 Definition read_definition(const std::string& path, const ModelOverride& model,
@@ -239,7 +240,13 @@ Definition read_definition(const std::string& path, const ModelOverride& model,
   read_secrecy(root.table("secrets"), agent);
   agent.limits = read_limits(root.table("limits"));
   root.table("limits").throw_if_refused("cost", check_prices(agent));
-  definition.steps = read_steps(root, agent, variables);
+  // The functions join the agent later, and are here only for the steps to be checked against.
+  const std::size_t own_tools = agent.tools.size();
+  if (lineage.functions) {
+    agent.tools.insert(agent.tools.end(), lineage.functions->begin(), lineage.functions->end());
+  }
+  definition.steps = read_steps(root, agent, variables, !lineage.functions);
+  agent.tools.resize(own_tools);
   if (!agent.model && definition.steps.empty() && lineage.must_run) {
     throw root.error("model", "an agent needs a [model], or [[steps]] that name tools");
   }
@@ -329,15 +336,17 @@ bool check_path(const Table& table, std::string_view key, const std::string& pat
 }
 
 Definition read_agent_file(const std::string& path, const ModelOverride& model,
-                           const Variables& known, const std::vector<std::string>& modes) {
+                           const Variables& known, const std::vector<std::string>& modes,
+                           const ProgramTools& functions) {
   std::size_t subagents = 0;
-  return read_definition(path, model, known, {modes, {}, {}, subagents});
+  return read_definition(path, model, known, {modes, {}, {}, subagents, true, functions});
 }
 
 Agent read_memory_file(const std::string& path, const Variables& known,
                        const std::vector<std::string>& modes) {
   std::size_t subagents = 0;
-  Agent agent = read_definition(path, {}, known, {modes, {}, {}, subagents, false}).agent;
+  Agent agent =
+      read_definition(path, {}, known, {modes, {}, {}, subagents, false, std::nullopt}).agent;
   if (agent.memory.top == 0) {
     agent.memory = default_memory();
   }

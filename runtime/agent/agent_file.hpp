@@ -4,6 +4,7 @@
 // system, keep no state, and throw bad input.
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -22,11 +23,16 @@ struct ModelOverride {
   bool operator==(const ModelOverride&) const = default;
 };
 
+// The functions of the program that runs an agent, which its steps may name. Nothing if that
+// program is yet to come: a step's unknown tool is then taken for one.
+using ProgramTools = std::optional<std::vector<Tool>>;
+
 // Reads the file and the scripts and templates that it names. Whatever can be found wrong before a
 // run, such as a placeholder that neither `known` nor a step fills, is bad input that names a line.
 [[nodiscard]] Definition read_agent_file(const std::string& path, const ModelOverride& model,
                                          const Variables& known,
-                                         const std::vector<std::string>& modes);
+                                         const std::vector<std::string>& modes,
+                                         const ProgramTools& functions = std::vector<Tool>());
 
 // For the commands on notes, whose file need have nothing but the sections on memory.
 [[nodiscard]] Agent read_memory_file(const std::string& path, const Variables& known,

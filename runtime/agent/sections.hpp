@@ -78,7 +78,7 @@ void read_mcp(const Table& root, Agent& agent);
 [[nodiscard]] bool read_wait(const Table& table, const Agent& agent, Step& step);
 
 [[nodiscard]] std::vector<Step> read_steps(const Table& root, const Agent& agent,
-                                           const Variables& variables);
+                                           const Variables& variables, bool has_any_function);
 
 // Refuses the mistakes in the use of variables that can be found before anything runs. `tables` has
 // the place of each step, and the steps' needs are sound.

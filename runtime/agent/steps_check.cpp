@@ -134,8 +134,10 @@ void check_step(const Workflow& flow, std::size_t index) {
   for (const std::string& path : placeholders(step.goal)) {
     check_use(flow, index, path, "goal");
   }
-  check_call(flow, index, "arguments", step.tool, step.arguments,
-             [&](const std::string& path) { return check_use(flow, index, path, "arguments"); });
+  check_call(flow, index, "arguments", step.tool, step.arguments, [&](const std::string& path) {
+    const bool is_item = !step.for_each.empty() && starts_at(path, "item");
+    return !is_item && check_use(flow, index, path, "arguments");
+  });
 }
 
 }  // namespace

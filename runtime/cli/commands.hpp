@@ -72,6 +72,7 @@ struct Options {
   std::string event;                  // signal
   std::string key;                    // signal
   bool happened = false;              // settle
+  bool undo = false;                  // cancel
   int from_turn = 0;                  // diff
   bool request = false;               // explain
   bool ask = false;                   // explain

@@ -245,7 +245,8 @@ class Grammar {
         .add_option("REF", options_.text, "Its ref, as `explain` or `log` gives it")
         ->required();
 
-    session_command("cancel", "Stop a session and its calls", cancel_command);
+    session_command("cancel", "Stop a session and its calls", cancel_command)
+        .add_flag("--undo", options_.undo, "Also undo what its steps have done, latest first");
   }
 
   void add_moving() {

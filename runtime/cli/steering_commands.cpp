@@ -73,8 +73,22 @@ int signal_command(const Options& options) {
       SignalRequest{options.session, options.event, signal_value(options.text), options.key});
 }
 
+// The undos are calls, so this process runs them unless another has the session.
 int cancel_command(const Options& options) {
-  return record(options, "Cancelled.", CancelRequest{options.session});
+  const OpenStore storage = open_store(options.store, Intent::change);
+  const ViewRequest view{options.session};
+  record_decision({storage}, CancelRequest{options.session, options.undo});
+  if (options.undo && view_session({storage}, view).status != SessionStatus::cancelled) {
+    std::optional<Journal> journal =
+        resume_session({storage}, {.session = options.session}).journal;
+    if (!journal) {
+      return acknowledge(options, view_session({storage}, view),
+                         "The process that runs it undoes its steps, and then it is cancelled.");
+    }
+    const int status = Foreground(options, storage).run_to_a_stop(std::move(*journal));
+    return view_session({storage}, view).status == SessionStatus::cancelled ? exit_done : status;
+  }
+  return acknowledge(options, view_session({storage}, view), "Cancelled.");
 }
 
 int pin_command(const Options& options) {

@@ -8,6 +8,7 @@
 #include <fmt/core.h>
 
 #include "runtime/context/tally.hpp"
+#include "state/items.hpp"
 #include "support/json.hpp"
 #include "support/text.hpp"
 #include "support/tokens.hpp"
@@ -106,8 +107,9 @@ void add_list(Lines& out, const char* title, Lines list, const View& view, const
 std::string describe_step(const Session& session, const Step& step, const View& view) {
   const bool ready = std::ranges::count(view.ready, &step) > 0;
   const char* if_open = ready ? "ready" : "blocked";
+  const char* if_done = step.progress.tally.done == 0 && !has_list(step) ? "skipped" : "done";
   const std::string line =
-      fmt::format("- [{}] {}", is_open(step) ? if_open : "done", serialize(step.id));
+      fmt::format("- [{}] {}", is_open(step) ? if_open : if_done, serialize(step.id));
   const bool wanted = ready || view.ready.empty() || view.wanted_steps.contains(step.id);
   if (view.focused && !wanted) {
     return fmt::format("{}, ref {}", line, is_open(step) ? step.planned_at : step.done_at);

@@ -9,12 +9,14 @@
 #include "checkpoints/family.hpp"
 #include "checkpoints/note_store.hpp"
 #include "runtime/agent/table.hpp"
+#include "runtime/context/policy.hpp"
 #include "runtime/host/place.hpp"
 #include "runtime/memory/user_scopes.hpp"
 #include "runtime/sessions/input_events.hpp"
 #include "runtime/sessions/own_workspaces.hpp"
 #include "runtime/sessions/scripts.hpp"
 #include "runtime/sessions/starting.hpp"
+#include "state/definition/waits.hpp"
 #include "support/error_codes.hpp"
 #include "support/log.hpp"
 #include "support/os/files.hpp"
@@ -33,6 +35,19 @@ std::vector<std::string> paths_in(const std::string& file) {
 fs::file_time_type last_written(const std::string& path) {
   std::error_code absent;
   return fs::last_write_time(path, absent);
+}
+
+// It may as well be a slip, which a session of that agent is refused for.
+void tell_of_functions(const Definition& definition) {
+  for (const Step& step : definition.steps) {
+    for (const std::string& tool : {step.tool, step.undo.tool}) {
+      if (!tool.empty() && find_callable(definition.agent, tool) == nullptr &&
+          tool.find("__") == std::string::npos) {
+        log_warning(fmt::format("{} runs only for a client that has the function '{}'",
+                                definition.agent.name, tool));
+      }
+    }
+  }
 }
 
 bool has_same_text(const std::string& file, const std::string& other) {
@@ -92,7 +107,7 @@ bool can_go_on(const Log& log, const Session& session) {
 Definition read_served(const std::string& file) {
   for (Variables stand_ins;;) {
     try {
-      return read_definition({.agent_file = file}, stand_ins);
+      return read_agent_file(file, {}, stand_ins, policy_names(), std::nullopt);
     } catch (const Error& error) {
       if (error.code() != ErrorCode::missing_variable) {
         throw;
@@ -108,6 +123,9 @@ ServedAgents::ServedAgents(const OpenStore& storage, const std::vector<std::stri
   for (const std::string& file : files) {
     const Definition definition = read_served(file);
     const Agent& agent = definition.agent;
+    if (!is_private) {
+      tell_of_functions(definition);
+    }
     note_user_folders(storage, definition.workspace);
     note_paths(original_paths(agent));
     // Clients can add notes to a user's scope before that user has a session.

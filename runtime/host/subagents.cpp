@@ -9,9 +9,11 @@
 #include "runtime/loop/replies.hpp"
 #include "runtime/loop/waits.hpp"
 #include "runtime/sessions/inbox.hpp"
+#include "runtime/sessions/input_events.hpp"
 #include "runtime/sessions/session_state.hpp"
 #include "runtime/sessions/starting.hpp"
 #include "state/definition/template.hpp"
+#include "state/items.hpp"
 #include "support/os/shortage.hpp"
 #include "support/text.hpp"
 
@@ -78,10 +80,14 @@ std::string summary_of(const std::string& tool, const std::string& arguments) {
 }
 
 // The latest calls that took effect. An idempotent one counts, as a new child gives it a new id.
-std::vector<std::string> acts_of(const Log& log) {
+std::vector<std::string> acts_of(const Log& log, const Session& child) {
   constexpr std::size_t most_told = 20;
+  const bool is_undone = child.lifecycle.run_state.cause == StopCause::undone;
   std::vector<std::string> acts;
   for_each_success(log, [&](const Call& call) {
+    if (is_undone && has_undo(child, call)) {
+      return;
+    }
     // A call that never started may have found that an earlier one acted before it failed.
     if (call.effect != Effect::none ||
         std::ranges::count(call.checks, CheckVerdict::happened, &CheckEnded::verdict) > 0) {
@@ -102,7 +108,7 @@ struct Traces {
 };
 
 void add_traces(Traces& traces, const Log& log, const Session& child) {
-  std::ranges::move(acts_of(log), std::back_inserter(traces.acts));
+  std::ranges::move(acts_of(log, child), std::back_inserter(traces.acts));
   traces.usage = traces.usage + child.usage.total;
   for (const Call& unknown : child.calls.in_doubt) {
     traces.doubts.push_back(summary_of(unknown.tool, unknown.arguments));
@@ -122,24 +128,49 @@ bool has_answered(const Session& child) {
   return run_state.status == Status::done || run_state.cause == StopCause::in_doubt;
 }
 
-ToolResult result_of(const Log& log, const Session& child, Veto veto = Veto::cancelled) {
+// A child that has failed can be resumed, unless it has undone its steps. But if it has done
+// nothing, a step that says what its failure means gets to hear of it.
+bool has_failed_for_good(const Log& log, const Session& child, bool is_failure_handled) {
+  const Stopped& run_state = child.lifecycle.run_state;
+  if (run_state.status != Status::failed || run_state.cause == StopCause::undone) {
+    return run_state.status == Status::failed;
+  }
+  Traces traces;
+  if (is_failure_handled) {
+    add_traces(traces, log, child);
+  }
+  return is_failure_handled && traces.acts.empty() && traces.doubts.empty();
+}
+
+bool handles_failure(const Session& parent, const std::string& id) {
+  const Call& call = *find_call(parent, id);
+  const Step* step = call.origin == Origin::step ? find_step(parent.work.plan, call.step) : nullptr;
+  return step != nullptr && (step->retry.attempts > 1 || step->on_failure != OnFailure::wait);
+}
+
+ToolResult result_of(const Log& log, const Session& child, Veto veto,
+                     bool is_failure_handled = false) {
   using enum ToolResult::Ending;
   const Stopped& run_state = child.lifecycle.run_state;
-  if (!has_answered(child) && run_state.status != Status::cancelled) {
+  const bool has_failed = has_failed_for_good(log, child, is_failure_handled);
+  const bool is_ended = has_failed || run_state.status == Status::cancelled;
+  if (!has_answered(child) && !is_ended) {
     const std::string reason = describe_stop(child);
     const auto waiting = run_state.limit == Limit::none ? paused : at_limit;
     return {.ending = run_state.status == Status::failed ? stalled : waiting,
             .output = reason.empty() ? "it was interrupted" : reason,
             .waits = waits_of(child)};
   }
-  const bool cancelled = run_state.status == Status::cancelled;
-  const char* why = veto == Veto::overdue ? "Error: the subagent was ended at its deadline."
+  std::string why = veto == Veto::overdue ? "Error: the subagent was ended at its deadline."
                                           : "Error: a person cancelled the subagent.";
-  ToolResult result{cancelled ? failed : succeeded,
-                    cancelled ? why : answer_of(child).text(),
+  if (has_failed) {
+    why = "Error: the subagent failed: " + describe_stop(child);
+  }
+  ToolResult result{is_ended ? failed : succeeded,
+                    is_ended ? why : answer_of(child).text(),
                     {},
                     child.usage.total};
-  if (!cancelled && child.calls.in_doubt.empty()) {
+  if (!is_ended && child.calls.in_doubt.empty()) {
     return result;
   }
   Traces traces;
@@ -178,9 +209,17 @@ Finding finding_on_ended(const OpenStore& storage, const std::string& id, Veto v
   return {.result = ToolResult{ToolResult::Ending::in_doubt, error.what()}};
 }
 
+// A child that is at work when its parent turns back is cancelled, and undoes its own steps.
 Journal open_for(const OpenStore& storage, const Session& parent, const Invocation& invocation) {
-  return open_child(storage, child_input(storage, parent, invocation),
-                    {parent.config.workspace.path}, parent.provenance.trust != Trust::local_agent);
+  Journal journal =
+      open_child(storage, child_input(storage, parent, invocation), {parent.config.workspace.path},
+                 parent.provenance.trust != Trust::local_agent);
+  const Session& child = journal.session();
+  if (is_rolled_back(parent.work) && !find_call(parent, invocation.call)->undoes &&
+      !is_rolled_back(child.work) && !has_answered(child)) {
+    record_checked(journal, Cancelled{.undo = true});
+  }
+  return journal;
 }
 
 }  // namespace
@@ -192,7 +231,8 @@ class Subagents::Child {
       : family_(&family),
         host_(family.host_),
         invocation_(std::move(invocation)),
-        done_(std::move(done)) {
+        done_(std::move(done)),
+        is_failure_handled_(handles_failure(family.parent_->session(), invocation_.call)) {
     open();
   }
 
@@ -216,7 +256,10 @@ class Subagents::Child {
           journal_.emplace(open_for(*host_->storage, parent, invocation_));
           // The child may have been taken under a new lease, after the parent's ran out.
           host_->storage->store->confirm(family_->parent_->owner());
-          journal_->set_root(current_state(find_session(*host_->storage, root_of(journal_->id()))));
+          journal_->set_root(
+              is_child(invocation_.session)
+                  ? current_state(find_session(*host_->storage, root_of(journal_->id())))
+                  : parent);
         },
         [this](std::future<void> opened) {
           try {
@@ -250,7 +293,8 @@ class Subagents::Child {
       if (failure) {
         std::rethrow_exception(failure);
       }
-      return result_of(find_session(*host_->storage, journal->id()), journal->session());
+      return result_of(find_session(*host_->storage, journal->id()), journal->session(),
+                       Veto::cancelled, is_failure_handled_);
     };
     pending_ = host_->store_pool.run_borrowing(read_result, [this](std::future<ToolResult> read) {
       ToolResult result{ToolResult::Ending::stalled};
@@ -270,6 +314,7 @@ class Subagents::Child {
   Host* host_;
   Invocation invocation_;
   std::function<void(ToolResult)> done_;
+  bool is_failure_handled_;
   bool winding_down_ = false;
   std::optional<Journal> journal_;
   std::unique_ptr<Run> run_;

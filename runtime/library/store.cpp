@@ -112,6 +112,19 @@ void Store::signal(const std::string& id, const std::string& name, const std::st
   decide(parts_->storage, SignalRequest{id, name, value, key});
 }
 
+Session Store::cancel_and_undo(const Agent& agent, const std::string& id,
+                               const RunOptions& options) {
+  decide(parts_->storage, CancelRequest{id, true});
+  try {
+    return resume(agent, id, {}, options);
+  } catch (const Error& error) {
+    if (error.kind() != Error::Kind::owned) {
+      throw;
+    }
+    return show(id);
+  }
+}
+
 Session Store::show(const std::string& id) const {
   return with_public_errors([&] { return public_session(view_session({parts_->storage}, {id})); });
 }

@@ -4,10 +4,12 @@
 
 #include <fmt/core.h>
 
+#include "runtime/loop/items.hpp"
 #include "runtime/loop/listings.hpp"
 #include "runtime/loop/steps.hpp"
 #include "runtime/loop/waits.hpp"
 #include "runtime/models/transcript.hpp"
+#include "state/items.hpp"
 #include "support/hash.hpp"
 #include "support/json.hpp"
 #include "support/secrets.hpp"
@@ -65,7 +67,8 @@ Refusal veto(const Session& session, const Call& call) {
     case Veto::denied:
       return "a person denied this call. " + call.detail;
     case Veto::cancelled:
-      return "the session was cancelled.";
+      return session.work.undoing.cause == Rollback::failure ? "another step has failed."
+                                                             : "the session was cancelled.";
     case Veto::expired:
     case Veto::overdue:
       return describe_expiry(call);
@@ -202,10 +205,30 @@ bool follows_half_done(const Session& session, const Call& call) {
   });
 }
 
+// Two edits of one file must not overlap, and gain nothing by it.
+bool is_file_tool(const Tool* tool) { return is_built_in(tool) && tool->name != "shell"; }
+
+// `ahead` has the calls that run, and then those that are to start before this one. Calls without
+// an effect run side by side, and so do siblings.
+bool has_its_turn(const Session& session, const Call& call, const std::vector<const Call*>& ahead) {
+  const bool alone = runs_alone(session, call);
+  std::ptrdiff_t beside = 0;
+  for (const Call* other : ahead) {
+    if (!are_siblings(call, *other) && (alone || runs_alone(session, *other) ||
+                                        (is_running(*other) && ++beside >= max_parallel_calls))) {
+      return false;
+    }
+  }
+  const Tool* tool = find_tool(session.config.agent, call.tool);
+  return !alone || std::ranges::none_of(ahead, [&](const Call* sibling) {
+    return tool == nullptr || is_file_tool(tool) || may_repeat(session, call, *tool, *sibling);
+  });
+}
+
 // A doubt can arise or be settled, in this session or another, while a call waits for approval.
 bool may_have_news(const Session& session, const Call& call) {
   return awaits_person(call) && !awaits_answer(call) && !awaits_login(call) &&
-         (call.hold == Hold::in_doubt || !session.calls.in_doubt.empty());
+         !is_failed_undo(call) && (call.hold == Hold::in_doubt || !session.calls.in_doubt.empty());
 }
 
 }  // namespace
@@ -221,27 +244,27 @@ Decision advance_calls(const Session& session, const Ledger& ledger, Consider wh
       call != session.calls.open.end()) {
     return {{InvestigationBegan{call->id}}, {InvestigateCall{call->id}}};
   }
-  const std::ptrdiff_t running = std::ranges::count_if(session.calls.open, is_running);
-  bool none_ahead = running == 0;
-  bool only_readers_ahead = std::ranges::none_of(session.calls.open, [&](const Call& call) {
-    return is_running(call) && runs_alone(session, call);
-  });
-
+  std::vector<const Call*> ahead;
   for (const Call& call : session.calls.open) {
-    const bool alone = runs_alone(session, call);
-    const bool gives_way = alone && follows_half_done(session, call);
+    if (is_running(call)) {
+      ahead.push_back(&call);
+    }
+  }
+  for (const Call& call : session.calls.open) {
+    if (is_running(call)) {
+      continue;
+    }
+    const bool gives_way = runs_alone(session, call) && follows_half_done(session, call);
     if (which == Consider::proposed ? call.state == CallState::proposed
                                     : may_have_news(session, call)) {
-      const bool may_start =
-          alone ? none_ahead && !gives_way : only_readers_ahead && running < max_parallel_calls;
+      const bool may_start = !gives_way && has_its_turn(session, call, ahead);
       if (Decision next = advance_unstarted(session, ledger, call, may_start); !is_empty(next)) {
         return next;
       }
     }
     // A reply's calls are in the order that the model meant. Ready steps have none among them.
     if ((call.state != CallState::waiting && !gives_way) || call.origin == Origin::model) {
-      none_ahead = false;
-      only_readers_ahead = only_readers_ahead && !alone;
+      ahead.push_back(&call);
     }
   }
   return {};
@@ -279,8 +302,9 @@ Refusal check_arguments(const Tool& tool, const std::string& arguments) {
 std::vector<Event> finish(const Session& session, const Call& call, Outcome outcome,
                           std::string output) {
   std::vector<Event> events;
-  if (call.origin == Origin::step && outcome == Outcome::succeeded) {
-    events = completion(*find_step(session.work.plan, call.step), output);
+  if (call.origin == Origin::step && outcome == Outcome::succeeded && !call.undoes) {
+    const Step& step = *find_step(session.work.plan, call.step);
+    events = has_list(step) ? std::vector<Event>() : completion(step, output);
   }
   const std::size_t shown = call.origin == Origin::model
                                 ? shown_bytes(session, output, session.conversation.calls_in_reply)
@@ -317,6 +341,11 @@ std::vector<Event> events_after(const Session& session, const Call& call, ToolRe
       (result.ending == lost || (tells_nothing && call.may_have_happened))) {
     return {CallLost{call.id, std::move(result.output)}};
   }
+  // A failure is never undone, so the check has to say that there is nothing to undo.
+  if (result.ending == failed && call.state == CallState::running && call.effect != Effect::none &&
+      tool != nullptr && has_check(*tool) && has_undo(session, call)) {
+    return {CallLost{call.id, std::move(result.output), true}};
+  }
   Outcome outcome = result.ending == succeeded ? Outcome::succeeded : Outcome::failed;
   outcome = result.ending == in_doubt ? Outcome::unknown : outcome;
   std::vector<Event> events = finish(session, call, outcome, std::move(result.output));
@@ -333,6 +362,11 @@ std::vector<Event> events_after(const Session& session, const Call& call, Findin
   }
   if (finding.verdict == happened) {
     return finish(session, call, Outcome::succeeded, std::move(finding.output));
+  }
+  if (call.has_failed) {
+    return finding.verdict == not_happened
+               ? finish(session, call, Outcome::failed, call.lost_output)
+               : finish_unknown(session, call, finding.output);
   }
   const Effect effect = effect_of(session, call);
   if (finding.verdict == resumable) {

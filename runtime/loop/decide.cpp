@@ -7,10 +7,10 @@
 #include "runtime/context/prompt.hpp"
 #include "runtime/context/wording.hpp"
 #include "runtime/loop/calls.hpp"
+#include "runtime/loop/items.hpp"
 #include "runtime/loop/listings.hpp"
 #include "runtime/loop/outages.hpp"
 #include "runtime/loop/replies.hpp"
-#include "runtime/loop/steps.hpp"
 #include "runtime/loop/waits.hpp"
 #include "runtime/models/wire.hpp"
 #include "support/hash.hpp"
@@ -256,6 +256,36 @@ Decision converse(const Session& session) {
   return ask_within_limits(session);
 }
 
+// No open call can move.
+Decision next_step(const Session& session, const Ledger& ledger) {
+  if (Decision next = session.conversation.in_turn ? Decision() : close_steps(session);
+      !is_empty(next)) {
+    return next;
+  }
+  Decision step = session.conversation.in_turn ? Decision() : advance_steps(session);
+  const std::optional<Stopped> spent = step.events.empty() ? std::nullopt : spent_budget(session);
+  if (!step.events.empty() && !spent) {
+    return step;
+  }
+  if (std::ranges::any_of(session.calls.open, is_running)) {
+    return {};
+  }
+  if (!session.calls.open.empty()) {
+    Decision next = advance_calls(session, ledger, Consider::waiting);
+    return is_empty(next) ? stop_for_calls(session) : std::move(next);
+  }
+  if (spent) {
+    return {{*spent}};
+  }
+  if (is_rolled_back(session.work)) {
+    return {{end_of_rollback(session)}};
+  }
+  if (has_stuck_steps(session)) {
+    return stop(Status::waiting, StopCause::steps_stuck);
+  }
+  return session.config.agent.model ? converse(session) : stop(Status::done);
+}
+
 Decision next_move(const Session& session, const Ledger& ledger) {
   if (session.lifecycle.run_state.status != Status::running ||
       session.conversation.phase == Phase::asking) {
@@ -281,25 +311,7 @@ Decision next_move(const Session& session, const Ledger& ledger) {
       return {{}, std::move(listings)};
     }
   }
-  Decision step = session.conversation.in_turn ? Decision() : advance_steps(session);
-  const std::optional<Stopped> spent = step.events.empty() ? std::nullopt : spent_budget(session);
-  if (!step.events.empty() && !spent) {
-    return step;
-  }
-  if (std::ranges::any_of(session.calls.open, is_running)) {
-    return {};
-  }
-  if (!session.calls.open.empty()) {
-    Decision next = advance_calls(session, ledger, Consider::waiting);
-    return is_empty(next) ? stop_for_calls(session) : std::move(next);
-  }
-  if (spent) {
-    return {{*spent}};
-  }
-  if (has_stuck_steps(session)) {
-    return stop(Status::waiting, StopCause::steps_stuck);
-  }
-  return session.config.agent.model ? converse(session) : stop(Status::done);
+  return next_step(session, ledger);
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 
 #include <fmt/core.h>
 
+#include "runtime/loop/calls.hpp"
 #include "support/log.hpp"
 #include "support/os/shortage.hpp"
 
@@ -155,7 +156,11 @@ void Driver::read_inbox() {
     for (Entry& entry : journal_->record_inbox(inbox, wall_clock())) {
       // Here, since a message right behind it has the session running again by the next commit.
       if (std::holds_alternative<Cancelled>(entry.event)) {
-        running_.clear();
+        std::erase_if(running_, [this](const auto& action) {
+          const auto& [kind, id] = action.first;
+          const Call* call = kind == Slot::Kind::call ? find_call(*session_, id) : nullptr;
+          return call == nullptr || !is_running(*call);  // An undo lets some calls finish.
+        });
       }
       unreported_.push_back(std::move(entry));
     }
@@ -189,6 +194,11 @@ void Driver::decide_all() {
   for (bool more = may_decide(); more;) {
     const bool between_turns = !session_->conversation.in_turn && session_->calls.open.empty();
     if (between_turns && !has_looked && world_.is_outdated()) {
+      break;
+    }
+    // A long list can be skipped without one call, and other sessions need the loop too.
+    if (constexpr std::size_t most_events = 1000; unreported_.size() >= most_events) {
+      news_ = true;
       break;
     }
     has_looked = has_looked || between_turns;
@@ -289,13 +299,20 @@ void Driver::start_due(bool is_durable) {
   if (!due_.empty()) {
     journal_->store().confirm(journal_->owner());
   }
+  std::vector<std::string> to_rule_on;
   for (Action& action : std::exchange(due_, {})) {
+    const auto* run = std::get_if<RunCall>(&action);
     if (!is_durable && needs_commit(action)) {
       due_.push_back(std::move(action));
-    } else if (!winding_down_ || std::holds_alternative<RunCall>(action)) {
+    } else if (run != nullptr && is_ledger_remote(*find_call(*session_, run->call))) {
+      to_rule_on.push_back(run->call);
+    } else if (!winding_down_ || run != nullptr) {
       // A call that is recorded as started and never runs would be left in doubt.
       std::visit([this](auto& chosen) { start(std::move(chosen)); }, action);
     }
+  }
+  if (!to_rule_on.empty()) {
+    start_after_ruling(to_rule_on);
   }
   // Some actions have their outcome at once.
   news_ = news_ || (is_durable && !unreported_.empty());

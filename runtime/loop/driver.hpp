@@ -104,6 +104,7 @@ class Driver {
   void start(const FindWindow& action);
   void start(const ListTools& action);
   void start(const CountTokens& action);
+  void start_after_ruling(const std::vector<std::string>& calls);
   void run_call(const Call& call, std::optional<CallWithdrawn> withdrawn);
   void show_text(std::string_view text);
   template <class Result>

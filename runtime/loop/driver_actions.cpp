@@ -13,6 +13,7 @@
 #include "runtime/loop/summarizer.hpp"
 #include "support/log.hpp"
 #include "support/os/shortage.hpp"
+#include "support/ranges.hpp"
 #include "support/text.hpp"
 
 namespace perdure {
@@ -147,16 +148,24 @@ void Driver::start(const RunCall& action) {
   const Call& call = *find_call(*session_, action.call);
   if (find_tool(agent(), call.tool)->kind == ToolKind::runtime) {
     start_recall(call);
-  } else if (!is_ledger_remote(call)) {
-    run_call(call, withdrawal(*session_, journal_->ledger(), call));
   } else {
-    lend_journal(*world_.store_pool, [this, &call](const std::stop_token&) -> Continuation {
-      return [this, &call, withdrawn = withdrawal(*session_, journal_->ledger(), call)] {
-        journal_->store().confirm(journal_->owner());
-        run_call(call, withdrawn);
-      };
-    });
+    run_call(call, withdrawal(*session_, journal_->ledger(), call));
   }
+}
+
+// For calls whose ledger is in a database. One job asks about them all, as it needs the journal.
+void Driver::start_after_ruling(const std::vector<std::string>& calls) {
+  lend_journal(*world_.store_pool, [this, calls](const std::stop_token&) -> Continuation {
+    auto withdrawals = map_to_vector(calls, [this](const std::string& id) {
+      return withdrawal(*session_, journal_->ledger(), *find_call(*session_, id));
+    });
+    return [this, calls, withdrawals = std::move(withdrawals)] {
+      journal_->store().confirm(journal_->owner());
+      for (std::size_t i = 0; i < calls.size(); ++i) {
+        run_call(*find_call(*session_, calls[i]), withdrawals[i]);
+      }
+    };
+  });
 }
 
 void Driver::run_call(const Call& call, std::optional<CallWithdrawn> withdrawn) {
@@ -206,8 +215,12 @@ void Driver::start(const InvestigateCall& action) {
     record(events_after(*session_, call, Finding()));
     return;
   }
+  Invocation invocation = invocation_of(call);
+  if (call.has_failed) {
+    invocation.started_at = invocation.contested_at = 0;  // There is no timeout to wait out.
+  }
   running_[{Slot::Kind::call, call.id}] = world_.tools->investigate(
-      as_attempted(*tool, call), invocation_of(call),
+      as_attempted(*tool, call), invocation,
       [this, id = call.id](Finding finding) { conclude_call(id, std::move(finding)); });
 }
 

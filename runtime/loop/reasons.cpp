@@ -4,6 +4,7 @@
 
 #include <fmt/core.h>
 
+#include "state/items.hpp"
 #include "support/text.hpp"
 #include "tools/schema/form.hpp"
 
@@ -27,21 +28,51 @@ std::string describe_limit(const Session& session) {
   }
 }
 
+// Items count from 1 here.
+std::string name_item(const Step* step, const std::string& id, std::size_t item) {
+  return step != nullptr && has_list(*step) ? fmt::format("item {} of step '{}'", item + 1, id)
+                                            : fmt::format("step '{}'", id);
+}
+
 std::string describe_doubts(const Session& session) {
   std::vector<std::string> reasons;
   for (const Step& step : session.work.plan.steps) {
-    if (!step.failed_call.empty()) {
-      reasons.push_back(
-          fmt::format("step '{}' failed in call {}: {}", step.id, step.failed_call, step.failure));
+    for (const Setback& setback : step.progress.setbacks) {
+      if (setback.is_stuck) {
+        reasons.push_back(fmt::format("{} failed{}: {}", name_item(&step, step.id, setback.item),
+                                      setback.call.empty() ? "" : " in call " + setback.call,
+                                      setback.failure));
+      }
     }
   }
   for (const Call& call : session.calls.in_doubt) {
     reasons.push_back(
         call.origin == Origin::step
-            ? fmt::format("the outcome of step '{}' is unknown", call.step)
+            ? fmt::format("the outcome of {}{} is unknown", call.undoes ? "the undo of " : "",
+                          name_item(find_step(session.work.plan, call.step), call.step, call.item))
             : fmt::format("the outcome of call {} of {} is unknown", call.id, call.tool));
   }
+  if (constexpr std::size_t most = 10; reasons.size() > most) {
+    reasons[most] = fmt::format("and {} more", reasons.size() - most);
+    reasons.resize(most + 1);
+  }
   return join(reasons, "\n");
+}
+
+std::string describe_rollback(const Session& session) {
+  std::size_t undone = 0;
+  for (const Step& step : session.work.plan.steps) {
+    undone += step.progress.tally.undone;
+  }
+  const std::string failures = describe_doubts(session);
+  return fmt::format("{}{}{} call{} undone", failures, failures.empty() ? "" : "\n", undone,
+                     undone == 1 ? " was" : "s were");
+}
+
+std::string describe_undo(const Call& call) {
+  return fmt::format(
+      "the undo of step '{}' failed: {}\n{} it with other arguments, or deny it to leave that done",
+      call.step, call.detail, call.gated ? "Approve" : "Resume to try it again, approve");
 }
 
 std::string describe_question(const Call& call) {
@@ -55,6 +86,10 @@ std::string describe_question(const Call& call) {
 }
 
 std::string describe_approval(const Session& session) {
+  if (const auto undo = std::ranges::find_if(session.calls.open, is_failed_undo);
+      undo != session.calls.open.end()) {
+    return describe_undo(*undo);
+  }
   const auto call = std::ranges::find_if(session.calls.open, awaits_login);
   return call == session.calls.open.end() ? "a call needs approval" : call->detail;
 }
@@ -104,6 +139,8 @@ std::string describe(Hold hold, const std::string& tool, const std::string& earl
       return "it waits for a time";
     case Hold::event:
       return "it waits for an event";
+    case Hold::undo:
+      return "it is an undo that has failed";
     case Hold::login:
       return "its server needs a login";
     default:
@@ -132,6 +169,8 @@ std::string describe_stop(const Session& session) {
     case StopCause::in_doubt:
     case StopCause::steps_stuck:
       return describe_doubts(session);
+    case StopCause::undone:
+      return describe_rollback(session);
     case StopCause::steps_open:
       return "the model stopped with steps still open: " +
              brief(join(open_step_ids(session.work.plan), ", "), 400);
@@ -152,6 +191,8 @@ std::string describe_failure(const Stopped& stop) {
   switch (stop.cause) {
     case StopCause::subagent:
       return "subagent " + stop.reason;
+    case StopCause::undone:
+      return "a step failed, and the session undid what it had done";
     case StopCause::refused:
       return "the model or its content filter refused to answer" +
              (stop.reason.empty() ? "" : ": " + stop.reason);
@@ -169,6 +210,9 @@ std::string describe_failure(const Stopped& stop) {
 std::string describe_hold(const Call& call) {
   if (call.state == CallState::in_doubt) {
     return "its outcome is unknown" + (call.detail.empty() ? "" : ": " + call.detail);
+  }
+  if (is_failed_undo(call)) {
+    return describe_undo(call);
   }
   if (is_elicited(call)) {
     return describe_question(call);

@@ -6,25 +6,14 @@
 #include <fmt/core.h>
 
 #include "runtime/loop/calls.hpp"
-#include "state/definition/template.hpp"
-#include "state/definition/waits.hpp"
+#include "runtime/loop/items.hpp"
+#include "state/definition/path.hpp"
 #include "support/json.hpp"
 #include "support/secrets.hpp"
 #include "support/text.hpp"
 
 namespace perdure {
 namespace {
-
-// The first variable that the step's arguments use and `variables` lacks.
-std::optional<std::string> lacking_variable(const Step& step, const Variables& variables) {
-  for (const std::string& path : step_placeholders(step)) {
-    if (const Variable* variable = variable_of(path, variables);
-        variable == nullptr || variable->lifted) {
-      return first_name(path);
-    }
-  }
-  return std::nullopt;
-}
 
 // A model that names a variable of the caller's is told, unless it only repeats the value.
 Refusal check_changes(const Session& session, const Variables& changes) {
@@ -42,25 +31,6 @@ Refusal check_changes(const Session& session, const Variables& changes) {
   }
   return check_assignment(session.work.variables, changes);
 }
-
-Decision call_step(const Session& session, const Step& step) {
-  const Call call{.id = next_call_id(session), .origin = Origin::step, .step = step.id};
-  const Tool* tool = find_callable(session.config.agent, step.tool);
-  Expansion arguments = tool == nullptr
-                            ? Expansion{"{}"}
-                            : expand_arguments(step.arguments, *tool, session.work.variables);
-  Decision decision{{StepCalled{step.id, call.id, arguments.text, 0, step.deadline}}};
-  if (const auto name = lacking_variable(step, session.work.variables)) {
-    arguments.unfilled =
-        fmt::format("the variable '{}' has no value; resume the session with one", *name);
-  }
-  if (arguments.unfilled) {
-    decision.events.push_back(finish(session, call, Outcome::not_run, *arguments.unfilled).front());
-  }
-  return decision;
-}
-
-// The model's tools.
 
 // With no changes, `text` says why the call is refused.
 struct Answer {
@@ -82,7 +52,8 @@ std::string outlook(const Plan& plan) {
   }
   std::vector<std::string> ready;
   for (const Step* step : ready_steps(plan)) {
-    ready.push_back(step->id + (step->tool.empty() ? "" : " (runs by itself)"));
+    ready.push_back(step->id + (step->tool.empty() ? "" : " (runs by itself)") +
+                    (step->when && !step->progress.has_begun ? " (if its condition holds)" : ""));
   }
   return fmt::format("Ready: {}.", brief(join(ready, ", "), 1000));
 }
@@ -114,6 +85,9 @@ Answer complete_step(const Session& session, const Json& arguments) {
   const Step& step = *find_step(session.work.plan, id);
   if (!step.tool.empty()) {
     return {fmt::format("step '{}' runs by itself; it is done when its tool has run", id)};
+  }
+  if (step.when && !step.progress.has_begun) {
+    return {fmt::format("step '{}' may be skipped; see first whether it is still open", id)};
   }
   Variables changes = variables_in(arguments);
   if (!step.save_as.empty() && find_variable(changes, step.save_as) == nullptr &&
@@ -203,41 +177,6 @@ const auto& handlers() {
 }
 
 }  // namespace
-
-Decision advance_steps(const Session& session) {
-  for (const auto& [subject, verdict] : session.calls.settlements) {
-    if (const Step* step = find_step(session.work.plan, subject.step)) {
-      return {completion(*step, verdict.result)};
-    }
-  }
-  const auto under_way = [](const Call& call) { return call.state != CallState::waiting; };
-  if (std::ranges::count_if(session.calls.open, under_way) >= max_parallel_calls) {
-    return {};
-  }
-  for (const Step* step : ready_steps(session.work.plan)) {
-    if (!step->tool.empty() && step->failed_call.empty() &&
-        std::ranges::count(session.calls.open, step->id, &Call::step) == 0 &&
-        std::ranges::count(session.calls.in_doubt, step->id, &Call::step) == 0) {
-      return call_step(session, *step);
-    }
-  }
-  return {};
-}
-
-bool has_stuck_steps(const Session& session) {
-  const auto has_failed = [](const Step& step) { return !step.failed_call.empty(); };
-  return std::ranges::any_of(session.work.plan.steps, has_failed) ||
-         std::ranges::count(session.calls.in_doubt, Origin::step, &Call::origin) > 0;
-}
-
-std::vector<Event> completion(const Step& step, const std::string& result) {
-  std::vector<Event> events;
-  if (!step.save_as.empty()) {
-    events.emplace_back(VariablesSet{{variable_from_output(step.save_as, result)}, Setter::run});
-  }
-  events.emplace_back(StepCompleted{step.id, result});
-  return events;
-}
 
 bool is_plan_tool(const Tool& tool) {
   return tool.kind == ToolKind::runtime && handlers().contains(tool.name);

@@ -119,7 +119,7 @@ void post(const Requester& who, const SignalRequest& request) {
 }
 
 void post(const Requester& who, const CancelRequest& request) {
-  post_decision(who.storage, request.session, Cancelled{who.key, name_of(who)});
+  post_decision(who.storage, request.session, Cancelled{who.key, name_of(who), request.undo});
 }
 
 void post(const Requester& who, const PinRequest& request) {
@@ -264,8 +264,10 @@ void record_decision(const Requester& who, const DecideRequest& request) {
 
 bool has_news(const Log& log) {
   return std::ranges::any_of(inbox_events(log), [](const Event& event) {
-    return std::holds_alternative<Queued>(event) || std::holds_alternative<Approved>(event) ||
-           std::holds_alternative<Denied>(event) || std::holds_alternative<Answered>(event);
+    const auto* cancelled = std::get_if<Cancelled>(&event);
+    return (cancelled != nullptr && cancelled->undo) || std::holds_alternative<Queued>(event) ||
+           std::holds_alternative<Approved>(event) || std::holds_alternative<Denied>(event) ||
+           std::holds_alternative<Answered>(event);
   });
 }
 

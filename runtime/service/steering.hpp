@@ -112,8 +112,9 @@ BOOST_DESCRIBE_STRUCT(SignalRequest, (), (session, name, value, key))
 
 struct CancelRequest {
   std::string session;
+  bool undo = false;  // Its present or next run then undoes what its steps have done.
 };
-BOOST_DESCRIBE_STRUCT(CancelRequest, (), (session))
+BOOST_DESCRIBE_STRUCT(CancelRequest, (), (session, undo))
 
 struct PinRequest {
   std::string session;

@@ -124,7 +124,8 @@ void ProposedCalls::note(const Session& session, const Event& event) {
     }
   } else if (const auto* called = std::get_if<StepCalled>(&event)) {
     const Step* step = find_step(session.work.plan, called->step);
-    open_[called->call] = {called->call, step != nullptr ? step->tool : called->step,
+    const std::string& tool = step != nullptr ? step->tool : called->step;
+    open_[called->call] = {called->call, called->undo.empty() ? tool : called->undo,
                            called->arguments};
   } else if (const auto* finished = std::get_if<CallFinished>(&event)) {
     open_.erase(finished->call);

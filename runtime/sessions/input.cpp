@@ -43,9 +43,12 @@ Tool with_parameters(Tool tool, Json schema) {
 bool names_agent(const Input& input) { return !input.agent_file.empty() || input.definition; }
 
 Definition read_definition(const Input& input, const Variables& known) {
-  Definition definition =
-      input.definition ? *input.definition
-                       : read_agent_file(input.agent_file, input.model, known, policy_names());
+  std::vector<Tool> functions =
+      input.functions ? input.functions->tools : input.caller.value_or(Caller()).tools;
+  std::erase_if(functions, [](const Tool& tool) { return tool.kind != ToolKind::function; });
+  Definition definition = input.definition ? *input.definition
+                                           : read_agent_file(input.agent_file, input.model, known,
+                                                             policy_names(), functions);
   std::erase_if(definition.defaults,
                 [&](const Variable& variable) { return !replaces(variable, known); });
   definition.agent.model_is_chosen = input.model != ModelOverride();

@@ -101,6 +101,7 @@ void check_new_step(const Step& step, const std::vector<Step>& gone, const Agent
   const Tool* tool = find_tool(agent, step.tool);
   for (const Step& done : gone) {
     if (tool != nullptr && tool->effect != Effect::none && done.tool == step.tool &&
+        done.for_each == step.for_each &&
         fingerprint_of(tool, done.arguments) == fingerprint_of(tool, step.arguments)) {
       throw bad_input(
           fmt::format("step '{0}' would repeat the call of '{1}', which is done. If it was "
@@ -113,16 +114,13 @@ void check_new_step(const Step& step, const std::vector<Step>& gone, const Agent
 // A failure is no change: to plan the step again would give it another try.
 bool is_unchanged(const Step& known, Step step) {
   step.planned_at = known.planned_at;
-  step.failed_call = known.failed_call;
-  step.failure = known.failure;
+  step.progress = known.progress;
   return known == step;
 }
 
 bool is_under_way(const Session& session, const std::string& step) {
   return has_live_call(session, step) ||
-         std::ranges::count(session.calls.in_doubt, step, &Call::step) > 0 ||
-         std::ranges::any_of(session.calls.settlements,
-                             [&](const Settlement& told) { return told.subject.step == step; });
+         std::ranges::count(session.calls.in_doubt, step, &Call::step) > 0;
 }
 
 // The steps of a new definition that the session has not done and does not have in that form, and
@@ -146,6 +144,8 @@ StepsPlanned steps_after_change(const Log& log, const Session& session,
       check_kept_step(session, step, definition.agent);
     } else if (is_under_way(session, step.id)) {
       throw refusal(fmt::format("step '{}' is gone while its call is unsettled", step.id));
+    } else if (step.progress.tally.done > 0) {
+      throw refusal(fmt::format("step '{}' is gone, and is partly done", step.id));
     } else {
       change.dropped.push_back(step.id);
     }
@@ -166,6 +166,9 @@ StepsPlanned steps_after_change(const Log& log, const Session& session,
       check_new_step(step, gone, definition.agent);
     }
     change.steps.push_back(step);
+  }
+  if (const Refusal misfit = check_steps(session.work.plan, change.steps)) {
+    throw refusal(*misfit);
   }
   change.last = change == StepsPlanned() ? "" : definition.steps.back().id;
   return change;
@@ -335,11 +338,14 @@ struct Change {
 };
 
 // A session that nobody trusts keeps nothing of its own that could run, nor a path that it named.
-Change change_agent(Journal& journal, const Input& input) {
+Change change_agent(Journal& journal, Input input) {
   const Session& session = journal.session();
   require_supplier(session, input);
   Variables known = session.work.variables;
   assign(known, input.variables);
+  if (is_trusted(session) && !input.caller) {
+    input.caller = caller_of(session.config.agent);
+  }
   Definition definition = read_definition(input, known);
   keep_listed_tools(definition.agent, session);
   if (is_trusted(session) && session.config.agent.model_is_chosen && input.keeps_chosen_model &&
@@ -352,9 +358,6 @@ Change change_agent(Journal& journal, const Input& input) {
   }
   if (input.model == ModelOverride()) {
     keep_fallback(definition.agent, session.config.agent);
-  }
-  if (is_trusted(session) && !input.caller) {
-    add_caller(definition.agent, caller_of(session.config.agent), input.functions.get());
   }
   StepsPlanned plan = steps_after_change(stored_past(journal), session, definition);
   check_open_subagents(journal.store(), journal.id(), session, definition.agent);

@@ -20,7 +20,8 @@ Session state_after_turn(const Log& log, int turn) {
   std::optional<Entry> first = find_in_turn(log, 1, ModelAsked::type);
   if (!first && !load_state(log).config.agent.model) {
     scan(log, {1, log.head.seq},
-         [&](const Entry& entry, std::size_t) { return first = entry, false; }, {StepCalled::type});
+         [&](const Entry& entry, std::size_t) { return first = entry, false; },
+         {StepCalled::type, StepBegan::type, ItemSkipped::type, ItemFailed::type});
   }
   if (!first) {
     throw bad_input(fmt::format("session {} has no turn 0, as it has never asked a model", log.id));

@@ -8,6 +8,7 @@
 #include <fmt/core.h>
 
 #include "state/definition/template.hpp"
+#include "support/json.hpp"
 #include "support/text.hpp"
 
 namespace perdure {
@@ -40,12 +41,30 @@ bool leads_to_cycle(std::string_view id, const Needs& needs, std::set<std::strin
   return false;
 }
 
+// The reader of agent files makes only sound ones; this is for those that come in bundles.
+bool is_well_formed(const Step& step) {
+  const auto is_json = [](const std::string& text) { return parse_json(text).has_value(); };
+  return step.at_once > 0 && (step.for_each.empty() || is_json(step.for_each)) &&
+         (step.tool.empty() || step.arguments.empty() || is_json(step.arguments)) &&
+         (step.undo.tool.empty() ? step.undo.arguments.empty() : is_json(step.undo.arguments)) &&
+         (!step.when || (is_json(step.when->value) && is_json(step.when->schema)));
+}
+
 Refusal check_step(const Plan& plan, const Step& step, const Needs& open) {
   if (trim(step.id).empty() || step.id.size() > 200) {
     return "a step's id must have 1 to 200 bytes";
   }
   if (is_done(plan, step.id)) {
     return fmt::format("step '{}' is already done; give new work a new id", step.id);
+  }
+  if (!is_well_formed(step)) {
+    return fmt::format("step '{}' is malformed", step.id);
+  }
+  if (const Step* known = find_step(plan, step.id);
+      known != nullptr && known->progress.tally.done > 0 &&
+      (known->for_each != step.for_each || (!known->undo.tool.empty() && step.undo.tool.empty()))) {
+    return fmt::format("step '{}' is partly done, so it has to keep its for_each and have its undo",
+                       step.id);
   }
   if (step.needs.size() > max_open_steps) {
     return fmt::format("a step needs at most {} others", max_open_steps);
@@ -81,8 +100,9 @@ void retire_old_steps(Plan& plan) {
   std::set<Seq> going;
   for (const Step& step : plan.steps) {
     if (!is_open(step) && step.done_at <= newest_to_go && !needed.contains(step.id) &&
+        step.undo.tool.empty() &&
         &step != &plan.steps.back()) {  // The last step's result is a workflow's answer.
-      plan.retired.push_back({step.id, step.done_at});
+      plan.retired.push_back({step.id, step.done_at, step.progress.tally});
       going.insert(step.done_at);
     }
   }
@@ -176,7 +196,11 @@ Refusal check_steps(const Plan& plan, const std::vector<Step>& steps, std::strin
 void add_steps(Plan& plan, const std::vector<Step>& steps, Seq seq) {
   for (Step step : steps) {
     step.planned_at = seq;
+    step.progress = {};
     if (Step* known = find_step(plan, step.id)) {
+      if (known->progress.tally.done > 0) {
+        step.progress = std::move(known->progress);
+      }
       *known = step;
     } else {
       plan.steps.push_back(step);
@@ -218,6 +242,11 @@ void complete(Plan& plan, std::string_view id, std::string result, Seq seq) {
   PERDURE_CHECK(step != nullptr);
   step->done_at = seq;
   step->result = std::move(result);
+  ItemCounts tally = step->progress.tally;
+  if (step->for_each.empty() && ended_items(tally) == 0) {
+    tally.done = 1;  // By the model.
+  }
+  step->progress = {.has_begun = step->progress.has_begun, .tally = tally};
   retire_old_steps(plan);
 }
 

@@ -231,8 +231,28 @@ bool uses_variable(const std::vector<std::string>& paths, std::string_view name)
   return std::ranges::any_of(paths, [&](const std::string& path) { return starts_at(path, name); });
 }
 
+std::vector<std::string> undo_placeholders(const Step& step) {
+  std::vector<std::string> paths = argument_placeholders(step.undo.arguments);
+  std::erase_if(paths, [&](const std::string& path) {
+    return starts_at(path, "result") || (step.for_each.empty() && starts_at(path, step.save_as));
+  });
+  return paths;
+}
+
+std::vector<std::string> item_placeholders(const Step& step) {
+  std::vector<std::string> paths = argument_placeholders(step.when ? step.when->value : "");
+  std::ranges::move(argument_placeholders(step.arguments), std::back_inserter(paths));
+  std::ranges::move(undo_placeholders(step), std::back_inserter(paths));
+  if (!step.for_each.empty()) {
+    std::erase_if(paths, [](const std::string& path) { return starts_at(path, "item"); });
+  }
+  return paths;
+}
+
 std::vector<std::string> step_placeholders(const Step& step) {
-  return argument_placeholders(step.arguments);
+  std::vector<std::string> paths = argument_placeholders(step.for_each);
+  std::ranges::move(item_placeholders(step), std::back_inserter(paths));
+  return paths;
 }
 
 std::vector<std::string> placeholders_of(const Definition& definition) {

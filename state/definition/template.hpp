@@ -22,7 +22,14 @@ namespace perdure {
 [[nodiscard]] std::vector<std::string> argument_placeholders(std::string_view arguments);
 
 // Those that decide which calls a step makes, and with what. Its goal has no part in that.
+// They lead into the session's variables, and so not into an `item` or a `result`.
 [[nodiscard]] std::vector<std::string> step_placeholders(const Step& step);
+
+// Those of them that are filled for each item, which are all but those of `for_each`.
+[[nodiscard]] std::vector<std::string> item_placeholders(const Step& step);
+
+// Those of a step's undo that can be filled before the step's own call. `item` is among them.
+[[nodiscard]] std::vector<std::string> undo_placeholders(const Step& step);
 
 // Those in all of a definition's templates.
 [[nodiscard]] std::vector<std::string> placeholders_of(const Definition& definition);

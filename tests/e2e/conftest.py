@@ -20,6 +20,7 @@ ON_BOTH_STORES = {
     "test_outages",
     "test_erasure",
     "test_exact_data",
+    "test_fan_out",
     "test_fork_races",
     "test_listing",
     "test_lost_files",
@@ -33,6 +34,7 @@ ON_BOTH_STORES = {
     "test_schedules",
     "test_session_limits",
     "test_tokens",
+    "test_undo",
     "test_users",
     "test_webhooks",
 }

@@ -321,6 +321,28 @@ TEST_CASE("a session moves to another store, and is barred in the first") {
   CHECK(refusal_of([&] { here.run(); }) == Error::Kind::owned);
 }
 
+TEST_CASE("steps call functions, and a cancellation undoes them") {
+  Desk desk({});
+  desk.agent.toml = R"(
+    [[steps]]
+    id = "pay"
+    for_each = [1, 2]
+    tool = "pay"
+    arguments = { invoice = "{{item}}" }
+    undo = { tool = "pay", arguments = { invoice = "-{{item}}" } }
+
+    [[steps]]
+    id = "confirmed"
+    needs = ["pay"]
+    wait_for = "confirmed")";
+  desk.pay().parameters.clear();
+
+  CHECK(desk.store.run(desk.agent, "job", "").status == Status::waiting);
+  CHECK(desk.store.cancel_and_undo(desk.agent, "job").status == Status::cancelled);
+
+  CHECK(desk.paid == Texts{"1", "2", "-2", "-1"});
+}
+
 TEST_CASE("a user is erased") {
   Desk desk({done_reply});
   desk.store.run(desk.agent, "hers", "Go.", {.variables = {{"user", "ann"}}});

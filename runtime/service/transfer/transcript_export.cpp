@@ -78,7 +78,9 @@ class AtifSteps {
         tools_[step.id] = step.tool;
       }
     } else if (const auto* called = std::get_if<StepCalled>(&event)) {
-      arguments_[called->call] = called->arguments;
+      calls_[called->call] =
+          atif_call(called->call, called->undo.empty() ? tools_[called->step] : called->undo,
+                    called->arguments);
     } else if (const auto* result = std::get_if<CallFinished>(&event)) {
       observe(entry, *result);
     }
@@ -114,9 +116,8 @@ class AtifSteps {
   void observe(const Entry& entry, const CallFinished& result) {
     if (!result.step.empty()) {
       begin(entry, "agent", "");
-      steps_.last.set("tool_calls", Json::Array{atif_call(result.call, tools_[result.step],
-                                                          arguments_[result.call])});
-      arguments_.erase(result.call);
+      steps_.last.set("tool_calls", Json::Array(1, calls_[result.call]));
+      calls_.erase(result.call);
     }
     Json::Array results = steps_.last["observation"]["results"].items();
     results.emplace_back(Json::Object{{"source_call_id", result.call}, {"content", result.output}});
@@ -127,8 +128,8 @@ class AtifSteps {
   int count_ = 0;
   std::string role_;
   std::vector<std::pair<Milliseconds, std::string>> untold_roles_;
-  std::map<std::string, std::string> tools_;      // By step.
-  std::map<std::string, std::string> arguments_;  // By call.
+  std::map<std::string, std::string> tools_;  // By step.
+  std::map<std::string, Json> calls_;         // Those of steps that are open.
 };
 
 void write_messages(const Log& log, const TextSink& out) {

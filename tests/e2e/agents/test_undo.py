@@ -1,0 +1,240 @@
+"""on_failure = "undo", and `cancel --undo`."""
+
+import pytest
+
+from harness import Marks, await_exit, until
+from harness.served import Served
+from harness.workflows import bank, only_for, pay_step, undoable_step
+
+FAILS = {"id": "ship", "needs": ["pay"], "tool": "fail", "on_failure": "undo"}
+WAITS = {"id": "confirmed", "needs": ["pay"], "wait_for": "confirmed"}
+
+
+@pytest.fixture
+def refunds(tmp_path):
+    return Marks(tmp_path / "refunds")
+
+
+@pytest.fixture
+def write(perdure, marks, refunds):
+    def workflow(*steps, file="agent.toml", **tools):
+        return perdure.workflow(file, tools=bank(marks, refunds, **tools), steps=list(steps))
+
+    return workflow
+
+
+def test_a_failure_undoes_what_was_done_latest_first(perdure, write, marks, refunds):
+    agent = write(
+        undoable_step(id="first"),
+        pay_step(id="plain", needs=["first"]),
+        undoable_step(
+            list("abcd"),
+            needs=["plain"],
+            when={"value": "{{item}}", "not": {"const": "b"}},
+            on_failure="undo",
+        ),
+        undoable_step(id="never", needs=["pay"]),
+        mark={"before": only_for("d", "echo no funds; exit 1")},
+    )
+
+    failed = perdure.run(agent, status=1)
+
+    assert "item 4 of step 'pay' failed" in failed.err
+    assert "3 calls were undone" in failed.err
+    perdure.resume(status=1)
+    assert perdure.show()["status"] == "failed"
+    assert (marks.names, refunds.names) == (["first", "plain", "a", "c"], ["c", "a", "first"])
+
+
+def test_an_undo_gets_the_result_and_the_variables_as_they_were(perdure, write, refunds):
+    undo = {"tool": "unmark", "arguments": {"name": "{{account}}: {{result}}"}}
+    agent = write(pay_step(undo=undo), WAITS)
+    perdure.run(agent, "--var", "account=old", status=3)
+    perdure.resume("--var", "account=new", status=3)
+
+    perdure("cancel", "job", "--undo")
+
+    assert refunds.names == ['old: marked {"name":"pay"}']
+    assert perdure.show()["status"] == "cancelled"
+
+
+def test_a_result_that_was_reused_is_not_undone_twice(perdure, write, refunds):
+    perdure.run(write(undoable_step(list("aba")), FAILS, mark={"key": ["name"]}), status=1)
+
+    assert refunds.names == ["b", "a"]
+
+
+def test_a_call_that_acted_and_then_failed_is_found_by_its_check(perdure, write, marks, refunds):
+    mark = {"before": only_for("c", "exit 1"), "after": only_for("b", "exit 1")}
+    step = undoable_step(list("abc"), on_failure="undo")
+
+    perdure.run(write(step, mark=mark | {"check": marks.check}), status=1)
+
+    assert (marks.names, refunds.names) == (["a", "b"], ["b", "a"])
+
+
+def test_a_kill_among_the_undos_repeats_none(perdure, write, refunds, gate):
+    step = undoable_step(list("abcde"), at_once=3)
+    running = perdure.start(write(step, FAILS, unmark={"after": gate, "check": refunds.check}))
+    waiters = [gate.wait() for _ in range(3)]
+    running.crash()
+    for waiter in waiters:
+        await_exit(waiter)
+    gate.open()
+
+    assert "5 calls were undone" in perdure.resume(status=1).err
+    assert sorted(refunds.names) == list("abcde")
+
+
+@pytest.mark.parametrize(("verdict", "undone"), [("--happened", "ba"), ("--not-happened", "a")])
+def test_a_call_in_doubt_is_settled_before_anything_is_undone(
+    perdure, write, marks, refunds, gate, verdict, undone
+):
+    perdure.start(write(undoable_step(list("abc")), mark={"after": only_for("b", gate)})).crash_at(
+        gate
+    )
+
+    waiting = perdure("cancel", "job", "--undo", status=3)
+    assert "item 2 of step 'pay' is unknown" in waiting.err
+    assert refunds.names == []
+    perdure("settle", "job", *perdure.waiting(), verdict)
+    perdure.resume(status=1)
+
+    assert (marks.names, refunds.names) == (["a", "b"], list(undone))
+    assert perdure.show()["status"] == "cancelled"
+
+
+@pytest.mark.parametrize(("verdict", "undone"), [("--happened", "ba"), ("--not-happened", "bba")])
+def test_an_undo_in_doubt_holds_up_the_earlier_steps(
+    perdure, write, refunds, gate, verdict, undone
+):
+    steps = [undoable_step(id="a"), undoable_step(id="b", needs=["a"]), FAILS | {"needs": ["b"]}]
+    perdure.start(write(*steps, unmark={"after": only_for("b", gate)})).crash_at(gate)
+
+    assert "the undo of step 'b' is unknown" in perdure.resume(status=3).err
+    perdure("settle", "job", *perdure.waiting(), verdict)
+    perdure.resume(status=1)
+
+    assert refunds.names == list(undone)
+
+
+@pytest.mark.parametrize(
+    ("decision", "undone"),
+    [
+        ([], ["b", "a"]),
+        (["deny"], ["a"]),
+        (["approve", "--arguments", '{"name": "B"}'], ["B", "a"]),
+    ],
+    ids=["resumed", "denied", "edited"],
+)
+def test_an_undo_that_fails_is_retried_and_then_waits(perdure, write, refunds, decision, undone):
+    step = undoable_step(list("ab"), retry={"attempts": 2, "delay": "1ms"})
+    broken = only_for("b", "echo >>tries; test -e mended || { echo closed; exit 1; }")
+
+    waiting = perdure.run(write(step, FAILS, unmark={"before": broken}), status=3)
+
+    assert "the undo of step 'pay' failed" in waiting.err
+    assert "closed" in waiting.err
+    assert (perdure.work / "tries").read_text() == "\n\n"
+    assert refunds.names == []
+    if decision:
+        perdure(decision[0], "job", *perdure.waiting(), *decision[1:])
+    (perdure.work / "mended").touch()
+    perdure.resume(status=1)
+    assert refunds.names == undone
+
+
+def test_an_undo_that_cannot_be_filled_needs_its_arguments_from_a_person(perdure, write, refunds):
+    undo = {"tool": "unmark", "arguments": {"name": "{{result.id}}"}}
+    perdure.run(write(pay_step(undo=undo), FAILS), status=3)
+
+    assert "{{result.id}} cannot be filled" in perdure.resume(status=3).err
+    perdure("approve", "job", *perdure.waiting(), "--arguments", '{"name": "by hand"}')
+    perdure.resume(status=1)
+    assert refunds.names == ["by hand"]
+
+
+def test_a_cancellation_lets_running_calls_finish_and_undoes_them(
+    perdure, write, marks, refunds, gate
+):
+    running = perdure.start(write(undoable_step(list("abcd"), at_once=2), mark={"before": gate}))
+    gate.wait()
+    gate.wait()
+
+    perdure("cancel", "job", "--undo")
+    until(lambda: perdure.events("cancelled"), "the owner to read its inbox")
+    gate.open()
+
+    running.finish(1)
+    assert sorted(marks.names) == sorted(refunds.names) == ["a", "b"]
+    assert perdure.show()["status"] == "cancelled"
+
+
+def test_a_plain_cancellation_undoes_nothing_until_that_is_asked_for(perdure, write, refunds):
+    perdure.run(write(undoable_step(), WAITS), status=3)
+
+    perdure("cancel", "job")
+    perdure.resume(status=1)
+    assert refunds.names == []
+    perdure("cancel", "job", "--undo")
+    perdure("cancel", "job", "--undo")
+
+    assert refunds.names == ["pay"]
+    assert perdure.show()["status"] == "cancelled"
+
+
+def test_a_server_undoes_a_session_that_waits(perdure, write, refunds):
+    server = Served(perdure, write(undoable_step(list("ab")), WAITS))
+    assert server.start("", wait=True)["status"] == "waiting"
+
+    cancelled = server.post("/v1/sessions/job/cancel", undo=True, wait=True)
+
+    assert cancelled["status"] == "cancelled"
+    assert refunds.names == ["b", "a"]
+
+
+def test_a_subagent_that_is_at_work_undoes_its_own_steps(perdure, write, marks, refunds):
+    write(undoable_step(), WAITS, file="child.toml")
+    tools = bank(marks, refunds) | {"child": {"agent": "child.toml"}}
+    delegate = {"id": "rest", "needs": ["first"], "tool": "child", "arguments": {"task": "Go."}}
+    agent = perdure.workflow(tools=tools, steps=[undoable_step(id="first"), delegate])
+    perdure.run(agent, status=3)
+
+    perdure("cancel", "job", "--undo")
+
+    assert refunds.names == ["pay", "first"]
+    assert perdure.show()["unknown"] == []
+
+
+def test_a_subagent_that_has_undone_itself_fails_its_step(perdure, write, marks, refunds):
+    write(undoable_step(), FAILS, file="child.toml")
+    tools = bank(marks, refunds) | {"child": {"agent": "child.toml"}}
+    delegate = FAILS | {"needs": ["first"], "tool": "child", "arguments": {"task": "Go."}}
+    agent = perdure.workflow(tools=tools, steps=[undoable_step(id="first"), delegate])
+
+    assert "it is broken" in perdure.run(agent, status=1).err
+    assert refunds.names == ["pay", "first"]
+
+
+def test_a_fork_does_not_undo_again_what_its_parent_has(perdure, write, refunds):
+    perdure.run(write(undoable_step(), FAILS), status=1)
+    perdure("fork", "job", "--turn", "1", "--id", "fork")
+
+    assert "another branch" in perdure("resume", "fork", status=3).err
+    assert refunds.names == ["pay"]
+
+
+def test_an_undo_from_a_bundle_that_nobody_trusts_needs_approval(
+    perdure, elsewhere, write, refunds
+):
+    agent = write(undoable_step(), WAITS)
+    perdure.run(agent, status=3)
+    elsewhere("import", perdure.export("--move"))
+    elsewhere.resume("--agent", agent, status=3)
+
+    elsewhere("cancel", "job", "--undo", status=3)
+    assert refunds.names == []
+    elsewhere("approve", "job", *elsewhere.waiting())
+    elsewhere.resume(status=1)
+
+    assert refunds.names == ["pay"]
