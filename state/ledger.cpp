@@ -241,7 +241,11 @@ Fingerprint identity_of(const Tool& tool, const Fingerprint& arguments) {
   return identity;
 }
 
+// A model behind a program may reword a call, so one whose outcome is not known is no sibling.
 bool are_siblings(const Call& call, const Call& other) {
+  if (call.origin == Origin::program) {
+    return other.state < CallState::interrupted || other.effect == Effect::none;
+  }
   return call.origin == Origin::step && other.origin == Origin::step && call.step == other.step &&
          call.undoes == other.undoes;
 }

@@ -90,8 +90,8 @@ struct Ruling {
   EarlierCall earlier;
 };
 
-// Two items of one step, or two of its undos. They are meant as different calls, and so may run
-// side by side, effects and all, unless one may repeat the other.
+// Two items of one step, two of its undos, or two calls of a program. They are meant as different
+// calls, and so may run side by side, effects and all, unless one may repeat the other.
 [[nodiscard]] bool are_siblings(const Call& call, const Call& other);
 
 // Whether `call` would have to wait while the outcome of `earlier`, of its own session, is unknown.

@@ -298,7 +298,8 @@ Refusal validate(const Session& s, const StepCalled& e) {
 }
 
 Refusal validate(const Session& s, const ProgramCalled& e) {
-  return unless(s.config.agent.is_program && !e.call_key.empty(), "no program can make that call");
+  return unless(s.config.agent.is_program && !e.call_key.empty(),
+                "a call needs a program, and a key");
 }
 
 Refusal validate(const Session& s, const ProgramAsked& e) {

@@ -42,7 +42,7 @@ class AsyncClient(Api):
     ) -> None:
         if len({agent.name for agent in agents}) < len(agents):
             raise ValueError("two agents have one name")
-        if url is None and (token or not agents or any(agent.is_served for agent in agents)):
+        if url is None and (token or any(agent.is_served for agent in agents)):
             raise ValueError("give the client agents of your own, or the url of a server")
         if url is not None and (store or not all(agent.is_served for agent in agents)):
             raise ValueError("a server has its own store and agents; name one with Agent.served")

@@ -187,7 +187,8 @@ class AsyncWorker(AsyncClient):
         """It only follows the session, which goes on if the caller leaves."""
         if body["agent"] in self._workflows:
             if body.pop("resume", False):
-                await self.restart(body["id"])
+                is_foreign = not (await self.show(body["id"])).trusted
+                await self.restart(body["id"], agent=body["agent"] if is_foreign else None)
             else:
                 body["id"] = (await self._begin_workflow(body, key)).id
             return await self._follow(body["id"], on_event)

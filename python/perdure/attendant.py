@@ -14,7 +14,7 @@ from perdure.agent import Agent
 from perdure.attempts import Hold
 from perdure.calling import Result
 from perdure.connection import Connection
-from perdure.context import CURRENT_CALL, CurrentCall, Scope
+from perdure.context import CURRENT_CALL, CurrentCall, OpenDeps, Scope
 from perdure.errors import PerdureError
 from perdure.tools import Policy
 
@@ -69,13 +69,14 @@ class Attendant:
         agent: Agent | None = None,
         *,
         survives: bool = False,
+        deps: OpenDeps | None = None,
     ) -> None:
         self.session = session
         self.tools: dict[str, Any] = {**agent.tools, "": agent} if agent else {}
         self.crash: asyncio.Future[BaseException] = asyncio.Future()
         self._connection = connection
         self._survives = survives
-        self._scope = Scope(session, deps=agent.deps if agent else None)
+        self._scope = Scope(session, deps=agent.deps if agent else deps)
         self._name = os.urandom(8)
         self._tickets: dict[str, str] = {}  # By open call: the only one that still counts.
         self._tasks: set[asyncio.Task[None]] = set()
@@ -83,7 +84,7 @@ class Attendant:
         self._is_closed = False
 
     def take(self, kind: str, data: Mapping[str, Any]) -> None:
-        task = asyncio.create_task(self._serve(Order.of(kind, data)))
+        task = asyncio.create_task(self.serve(Order.of(kind, data)))
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
 
@@ -124,7 +125,7 @@ class Attendant:
         body = {"outcome": result.outcome, "output": result.output, **more}
         self._connection.tell(f"/v1/runs/results/{order.ticket}", body)
 
-    async def _serve(self, order: Order) -> None:
+    async def serve(self, order: Order) -> None:
         CURRENT_CALL.set(self.current_call(order))
         try:
             tool, arguments = self.tool_for(order), order.arguments

@@ -33,13 +33,24 @@ def _start_loop(_process: int) -> asyncio.AbstractEventLoop:
     return loop
 
 
-def wait_for(work: Coroutine[Any, Any, R]) -> R:
+def shared_loop() -> asyncio.AbstractEventLoop:
+    with _starting:
+        return _start_loop(os.getpid())
+
+
+def is_running_here(loop: asyncio.AbstractEventLoop) -> bool:
+    try:
+        return asyncio.get_running_loop() is loop
+    except RuntimeError:
+        return False
+
+
+def wait_for(work: Coroutine[Any, Any, R], loop: asyncio.AbstractEventLoop | None = None) -> R:
     """KeyboardInterrupt cancels the work."""
-    if threading.current_thread().name == THREAD_NAME:
+    loop = loop or shared_loop()
+    if is_running_here(loop):
         work.close()
         raise RuntimeError("a Client would wait for itself here; use asyncio.to_thread")
-    with _starting:
-        loop = _start_loop(os.getpid())
     future = asyncio.run_coroutine_threadsafe(work, loop)
     try:
         return future.result()

@@ -109,14 +109,19 @@ def result_of_raising(tool: Policy, error: Exception, lock: Hold | None) -> Resu
 
 
 async def attempt(
-    tool: Tool[..., Any], arguments: object, lock: Hold | None, keep: Callable[[Result], None]
+    tool: Tool[..., Any],
+    arguments: object,
+    lock: Hold | None,
+    keep: Callable[[Result], None],
+    encode: Callable[[object], str] = as_text,
+    encode_error: Callable[[Exception], str] | None = None,
 ) -> Result:
     """`keep` gets a success before the lock is free, even if this was cancelled meanwhile."""
     results: list[Result] = []
 
     # Once, since reading an iterator uses it up.
     def on_return(value: object) -> None:
-        results.append(Result("succeeded", as_text(value)))
+        results.append(Result("succeeded", encode(value)))
         keep(results[0])
 
     try:
@@ -127,23 +132,26 @@ async def attempt(
         await call(body, lock, on_return)
     except Exception as error:
         log.info("the tool %s raised", tool.name, exc_info=True)
-        return result_of_raising(tool, error, lock)
+        result = result_of_raising(tool, error, lock)
+        # A call without an effect is never in doubt.
+        is_failure = result.outcome == "failed" or tool.effect == "none"
+        return Result("failed", encode_error(error)) if encode_error and is_failure else result
     return results[0]
 
 
-async def check(tool: Tool[..., Any], arguments: object, lock: Hold) -> Result:
+async def check(
+    tool: Policy, arguments: object, lock: Hold, encode: Callable[[object], str] = as_text
+) -> Result:
     if tool.check is None:
         return Result("unknown")
     try:
-        value = await call(
-            await tool.check.bind(tool.parameters.read(arguments)), lock, lambda _value: None
-        )
+        value = await call(await tool.check.bind(tool.read(arguments)), lock, lambda _value: None)
         if value is None or value is False:
             raise TypeError(f"a check returns a result or perdure.NOT_HAPPENED, and not {value}")
     except Exception as error:
         log.warning("the check of %s cannot tell", tool.name, exc_info=True)
         return Result("unknown", describe(error))
-    return Result("not_happened") if value is NOT_HAPPENED else Result("succeeded", as_text(value))
+    return Result("not_happened") if value is NOT_HAPPENED else Result("succeeded", encode(value))
 
 
 async def objection(policy: Policy, values: Mapping[str, Any]) -> str:
@@ -174,13 +182,13 @@ async def flaw_in_answer(agent: Agent, text: str) -> str:
     return ""
 
 
-async def review(subject: Tool[..., Any] | Agent, arguments: Any) -> Result:
+async def review(subject: Policy | Agent, arguments: Any) -> Result:
     """Carries out a `review` order: of a tool's call, or of an agent's answer."""
     if isinstance(subject, Agent):
         found = await flaw_in_answer(subject, arguments)
     else:
         try:
-            values = subject.parameters.read(arguments)
+            values = subject.read(arguments)
         except Exception as error:
             return Result("failed", f"its approval function cannot be asked: {describe(error)}")
         found = await objection(subject, values)

@@ -24,7 +24,7 @@ _CONNECTING_CLASS = re.compile(r"(Connect|Connection|Connector|DNS|Resolution)Er
 _NEVER_CONNECTED = (ConnectionRefusedError, socket.gaierror)
 
 
-def _with_causes(error: BaseException) -> list[BaseException]:
+def with_causes(error: BaseException) -> list[BaseException]:
     found = [error]
     for each in found:
         members = each.exceptions if isinstance(each, BaseExceptionGroup) else ()
@@ -46,7 +46,7 @@ def _says_so(error: BaseException) -> bool:
 
 def left_a_request_open(error: BaseException) -> bool:
     """Whether `error`, or one that led to it, leaves a request that may have arrived or may yet."""
-    errors = _with_causes(error)
+    errors = with_causes(error)
     if any(isinstance(each, _NEVER_CONNECTED) for each in errors):
         errors = [each for each in errors if not _CONNECTING_CLASS.search(type(each).__name__)]
     return any(isinstance(each, OutcomeUnknownError) or _says_so(each) for each in errors)

@@ -75,6 +75,32 @@ class UnavailableError(PerdureError):
     """The server cannot be started or reached, or is stopping. Sessions can be resumed."""
 
 
+class MismatchError(BadInputError):
+    """A program has asked for another call than the one that its record has under that key."""
+
+
+class CallFailedError(Exception):
+    """A program's call has failed. `ran` is False if it was denied or refused."""
+
+    def __init__(self, output: str, call: str = "", ran: bool = True) -> None:
+        super().__init__(output)
+        self.output, self.call, self.ran = output, call, ran
+
+
+class DeadlineError(CallFailedError, TimeoutError):
+    """The event that a workflow waited for has not come in time."""
+
+
+class WaitingError(Exception):
+    """A program's call needs a person. Run the program again once that one has decided."""
+
+    def __init__(self, session: str, call: str, tool: str, reason: str, in_doubt: bool) -> None:
+        step = "settle" if in_doubt else "approve"
+        super().__init__(f"{tool} waits: {reason}; see client.{step}({session!r}, {call!r})")
+        self.session, self.call, self.tool = session, call, tool
+        self.reason, self.in_doubt = reason, in_doubt
+
+
 class ToolError(Exception):
     """Raised by a tool that has done nothing. The call fails, and the model is told the message."""
 
@@ -96,6 +122,5 @@ def error_for(status: int, error: Mapping[str, Any]) -> PerdureError:
         429: UnavailableError,
         503: UnavailableError,
     }
-    return kinds.get(status, PerdureError)(
-        error["message"], status, error.get("code"), error.get("facts")
-    )
+    kind = MismatchError if error.get("code") == "call_mismatch" else kinds.get(status)
+    return (kind or PerdureError)(error["message"], status, error.get("code"), error.get("facts"))

@@ -6,6 +6,8 @@ from typing import Any, Literal, TypedDict
 
 from pydantic import BaseModel, ConfigDict, TypeAdapter
 
+from perdure import values
+
 Status = Literal[
     "running", "interrupted", "waiting", "sleeping", "done", "failed", "cancelled", "moved"
 ]
@@ -109,6 +111,7 @@ class Session(Record):
     usage: Usage
     trusted: bool
     answer_is_json: bool = False
+    program: bool = False  # A workflow or another program makes its calls.
     _answer_type: Any = None
 
     @property
@@ -116,6 +119,8 @@ class Session(Record):
         """The answer as a Python value, of the agent's `answer` type. None until it is done."""
         if self.status != "done" or self.answer is None:
             return None
+        if self.program:
+            return values.decode(self.answer)
         if not self.answer_is_json:
             return self.answer
         return TypeAdapter(self._answer_type or Any).validate_json(self.answer)

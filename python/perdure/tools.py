@@ -101,6 +101,10 @@ class Policy:
         except TypeError as error:
             raise TypeError(f"the {role} of {self.name} must take its arguments: {error}") from None
 
+    def read(self, arguments: Any) -> dict[str, Any]:
+        """A call's stored arguments, as its functions get them."""
+        return dict(arguments)
+
     def declaration(self) -> dict[str, Any]:
         return {
             "name": self.name,
@@ -155,6 +159,9 @@ class Tool(Policy, Generic[P, R]):
             yield
         finally:
             self.body, self.check, self._is_faked = real
+
+    def read(self, arguments: Any) -> dict[str, Any]:
+        return self.parameters.read(arguments)
 
     def declaration(self) -> dict[str, Any]:
         return super().declaration() | {

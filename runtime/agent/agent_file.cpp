@@ -130,18 +130,6 @@ struct Lineage {
 Definition read_definition(const std::string& path, const ModelOverride& model,
                            const Variables& known, const Lineage& lineage);
 
-bool only_reads(const Agent& agent) {
-  const auto harmless = [](const McpServer& server) {
-    return server.defaults.effect == Effect::none &&
-           std::ranges::all_of(server.rules, [](const McpRule& rule) {
-             return rule.effect.value_or(Effect::none) == Effect::none;
-           });
-  };
-  return std::ranges::all_of(agent.servers, harmless) &&
-         std::ranges::all_of(agent.tools,
-                             [](const Tool& tool) { return tool.effect == Effect::none; });
-}
-
 // To a subagent they are given values, which neither its own defaults nor an edit replaces.
 Variables handed_down(Variables variables) {
   std::erase_if(variables, [](const Variable& variable) { return variable.lifted; });
@@ -151,7 +139,6 @@ Variables handed_down(Variables variables) {
   return variables;
 }
 
-// A subagent starts with those of its parent's variables that its templates name.
 Tool read_subagent(const Table& table, const std::string& name, const Variables& variables,
                    const Lineage& lineage, Agent& parent) {
   table.allow({"agent", "description", "budget", "approval", "approval_deadline"});
@@ -170,21 +157,13 @@ Tool read_subagent(const Table& table, const std::string& name, const Variables&
   if (share < 0.01 || share > 1) {
     throw table.error("budget", "'budget' is a share of what the parent has left, from 0.01 to 1");
   }
-  const Variables given = handed_down(variables);
-  Variables known = given;
+  Variables known = handed_down(variables);
   assign(known, {{"task", R"("")"}});
   Definition child = read_definition(path, {}, known, below);
   if (uses_variable(scope_placeholders(child.agent), "task")) {
     throw table.error("agent", "a subagent's scope cannot use {{task}}, which a model writes");
   }
-  const std::vector<std::string> names = placeholders_of(child);
-  std::set<std::string_view> seen;
-  for (const std::string& used : names) {
-    const Variable* inherited = variable_of(used, given);
-    if (inherited != nullptr && seen.insert(inherited->name).second) {
-      assign(child.defaults, {*inherited});
-    }
-  }
+  inherit_variables(child, variables);
   child.workspace.clear();  // It works in its parent's.
   Tool tool{.name = name,
             .description =
@@ -351,6 +330,30 @@ Agent read_memory_file(const std::string& path, const Variables& known,
     agent.memory = default_memory();
   }
   return agent;
+}
+
+bool only_reads(const Agent& agent) {
+  const auto harmless = [](const McpServer& server) {
+    return server.defaults.effect == Effect::none &&
+           std::ranges::all_of(server.rules, [](const McpRule& rule) {
+             return rule.effect.value_or(Effect::none) == Effect::none;
+           });
+  };
+  return std::ranges::all_of(agent.servers, harmless) &&
+         std::ranges::all_of(agent.tools,
+                             [](const Tool& tool) { return tool.effect == Effect::none; });
+}
+
+void inherit_variables(Definition& child, const Variables& variables) {
+  const Variables given = handed_down(variables);
+  const std::vector<std::string> names = placeholders_of(child);
+  std::set<std::string_view> seen;
+  for (const std::string& used : names) {
+    const Variable* inherited = variable_of(used, given);
+    if (inherited != nullptr && seen.insert(inherited->name).second) {
+      assign(child.defaults, {*inherited});
+    }
+  }
 }
 
 }  // namespace perdure

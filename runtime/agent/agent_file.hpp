@@ -38,6 +38,12 @@ using ProgramTools = std::optional<std::vector<Tool>>;
 [[nodiscard]] Agent read_memory_file(const std::string& path, const Variables& known,
                                      const std::vector<std::string>& modes);
 
+// Whether none of its tools has an effect.
+[[nodiscard]] bool only_reads(const Agent& agent);
+
+// A subagent starts with those of its parent's variables that its templates name.
+void inherit_variables(Definition& child, const Variables& variables);
+
 // Turns a replayed or absent model into a live one, given both a name and a URL.
 void override_model(Agent& agent, const ModelOverride& model);
 

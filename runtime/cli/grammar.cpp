@@ -275,8 +275,8 @@ class Grammar {
     add_changes(fork);
   }
 
-  static void add_fleet(CLI::App& app, FleetOptions& fleet) {
-    app.add_option("AGENT", fleet.agent_files, "The agent files")->required();
+  static void add_fleet(CLI::App& app, FleetOptions& fleet, bool needs_agents) {
+    app.add_option("AGENT", fleet.agent_files, "The agent files")->required(needs_agents);
     app.add_option("--max-running", fleet.max_running, "Sessions at once; others wait their turn")
         ->capture_default_str()
         ->check(CLI::Range(1, 1'000'000'000));
@@ -295,14 +295,14 @@ class Grammar {
         ->check(CLI::Range(0, 65535));
     serve.add_option("--host", serving.address, "The address to listen on")->capture_default_str();
     add_many(serve, "--allow-host", serving.hosts, "A name that clients reach it by");
-    add_fleet(serve, serving.fleet);
+    add_fleet(serve, serving.fleet, false);  // Outside programs need none.
     serve.add_flag("--private", serving.fleet.is_private,
                    "Serve one program, whose sessions share a workspace unless they have a user");
     serve.add_flag("--attached", serving.attached, "End at once when standard input closes");
 
     add_fleet(
         command("worker", "Run the queued and interrupted sessions of some agents", worker_command),
-        options_.working);
+        options_.working, true);
   }
 
   void add_mcp() {

@@ -17,6 +17,7 @@
 #include "runtime/sessions/input_events.hpp"
 #include "runtime/sessions/scripts.hpp"
 #include "runtime/sessions/workspace.hpp"
+#include "support/error_codes.hpp"
 #include "support/log.hpp"
 #include "support/os/event_loop.hpp"
 #include "support/os/shortage.hpp"
@@ -165,6 +166,11 @@ class LiveRun final : public Run, ToolRunner {
   // With the agent that the session has now. What takes the disk is left to prepare().
   void connect() {
     require_tools(*host_, agent());
+    // Only a fleet, which is also what asks for `on_stored`, can have a program attached.
+    if (agent().is_program && !options_.on_stored) {
+      throw bad_input(fmt::format("the program {} makes this session's calls", agent().name),
+                      ErrorCode::needs_functions, {{"session", journal_->id()}});
+    }
     site_ = site_for(*host_, *journal_, options_.parent);
     models_.clear();
     for (const ModelSettings* settings : chat_models_of(agent())) {

@@ -287,6 +287,10 @@ std::vector<std::string> ServedAgents::worker_queues() const {
   return queues;
 }
 
+bool ServedAgents::is_workflow(const std::string& name) const {
+  return named(name) == nullptr && registration_of(name).has_value();
+}
+
 bool ServedAgents::has_program_for(const Session& session) const {
   const Agent& agent = session.config.agent;
   return !has_functions(agent) || (agent.supplier.empty() && registration_of(agent.name));

@@ -71,6 +71,8 @@ class ServedAgents {
   // The names under which sessions with functions can be claimed now.
   [[nodiscard]] std::vector<std::string> worker_queues() const;
 
+  [[nodiscard]] bool is_workflow(const std::string& name) const;  // That a worker has registered.
+
   // Whether it needs no program, or one of a kind that has registered here.
   [[nodiscard]] bool has_program_for(const Session& session) const;
 

@@ -211,9 +211,11 @@ Finding finding_on_ended(const OpenStore& storage, const std::string& id, Veto v
 
 // A child that is at work when its parent turns back is cancelled, and undoes its own steps.
 Journal open_for(const OpenStore& storage, const Session& parent, const Invocation& invocation) {
+  const Input input = child_input(storage, parent, invocation);
+  const std::string& workspace =
+      parent.config.agent.is_program ? input.definition->workspace : parent.config.workspace.path;
   Journal journal =
-      open_child(storage, child_input(storage, parent, invocation), {parent.config.workspace.path},
-                 parent.provenance.trust != Trust::local_agent);
+      open_child(storage, input, {workspace}, parent.provenance.trust != Trust::local_agent);
   const Session& child = journal.session();
   if (is_rolled_back(parent.work) && !find_call(parent, invocation.call)->undoes &&
       !is_rolled_back(child.work) && !has_answered(child)) {

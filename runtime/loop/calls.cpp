@@ -238,9 +238,26 @@ bool is_running(const Call& call) {
          call.state == CallState::checking;
 }
 
+// An interrupted call is checked before another of its tool, whose caller can carry that out.
+bool lacks_program(const Session& session, const Call& call) {
+  if (!call.is_unasked || is_wait(session, call)) {
+    return false;
+  }
+  if (call.state == CallState::interrupted) {
+    return find_subagent(session.config.agent, call.tool) != nullptr ||
+           std::ranges::all_of(session.calls.open, [&](const Call& other) {
+             return other.tool != call.tool || other.is_unasked;
+           });
+  }
+  return call.veto == Veto::none && !call.settled_result;
+}
+
 Decision advance_calls(const Session& session, const Ledger& ledger, Consider which) {
   // First of all, since any other call might repeat it or race its check.
-  if (const auto call = std::ranges::find(session.calls.open, CallState::interrupted, &Call::state);
+  const auto can_be_checked = [&](const Call& call) {
+    return call.state == CallState::interrupted && !lacks_program(session, call);
+  };
+  if (const auto call = std::ranges::find_if(session.calls.open, can_be_checked);
       call != session.calls.open.end()) {
     return {{InvestigationBegan{call->id}}, {InvestigateCall{call->id}}};
   }
@@ -251,7 +268,7 @@ Decision advance_calls(const Session& session, const Ledger& ledger, Consider wh
     }
   }
   for (const Call& call : session.calls.open) {
-    if (is_running(call)) {
+    if (is_running(call) || lacks_program(session, call)) {
       continue;
     }
     const bool gives_way = runs_alone(session, call) && follows_half_done(session, call);

@@ -15,6 +15,9 @@ inline constexpr std::ptrdiff_t max_parallel_calls = 16;
 
 [[nodiscard]] bool is_running(const Call& call);
 
+// Whether it can go no further until its program asks for it again.
+[[nodiscard]] bool lacks_program(const Session& session, const Call& call);
+
 // Calls that wait are looked at again only before the session would stop, as there can be many.
 enum class Consider { proposed, waiting };
 

@@ -126,36 +126,6 @@ Decision finish_or_repair(const Session& session) {
 // Nothing is cut short: a budget is looked at before a request or a step begins.
 std::optional<Stopped> spent_budget(const Session& session) { return Attempts(session).stop(); }
 
-// No call can move, and none is running.
-Decision stop_for_calls(const Session& session) {
-  const std::vector<Call>& calls = session.calls.open;
-  const auto first_with = [&](std::initializer_list<Hold> holds) {
-    return std::ranges::find_if(calls, [&](const Call& call) {
-      return call.state == CallState::waiting && std::ranges::count(holds, call.hold) > 0;
-    });
-  };
-  const auto for_subagent = [](Status status, const Call& call) -> Decision {
-    return {{Stopped{status, StopCause::subagent, call.tool + ": " + call.detail,
-                     call.hold == Hold::subagent_at_limit ? Limit::subagent : Limit::none}}};
-  };
-  if (const auto call = first_with({Hold::subagent_failed}); call != calls.end()) {
-    return for_subagent(Status::failed, *call);
-  }
-  if (const auto call = first_with({Hold::subagent, Hold::subagent_at_limit});
-      call != calls.end()) {
-    return for_subagent(Status::waiting, *call);
-  }
-  if (const auto call = std::ranges::find_if(calls, awaits_person); call != calls.end()) {
-    return stop(Status::waiting, awaits_answer(*call) ? StopCause::answer : StopCause::approval);
-  }
-  if (std::ranges::any_of(calls, awaits_event)) {
-    return stop(Status::waiting, StopCause::event);
-  }
-  const auto call = first_with({Hold::subagent_asleep});
-  return call != calls.end() ? for_subagent(Status::sleeping, *call)
-                             : stop(Status::sleeping, StopCause::time);
-}
-
 Decision after_answer(const Session& session) {
   const std::string open = join(open_step_ids(session.work.plan), ", ");
   if (open.empty()) {
@@ -315,6 +285,35 @@ Decision next_move(const Session& session, const Ledger& ledger) {
 }
 
 }  // namespace
+
+Decision stop_for_calls(const Session& session) {
+  const std::vector<Call>& calls = session.calls.open;
+  const auto first_with = [&](std::initializer_list<Hold> holds) {
+    return std::ranges::find_if(calls, [&](const Call& call) {
+      return call.state == CallState::waiting && std::ranges::count(holds, call.hold) > 0;
+    });
+  };
+  const auto for_subagent = [](Status status, const Call& call) -> Decision {
+    return {{Stopped{status, StopCause::subagent, call.tool + ": " + call.detail,
+                     call.hold == Hold::subagent_at_limit ? Limit::subagent : Limit::none}}};
+  };
+  if (const auto call = first_with({Hold::subagent_failed}); call != calls.end()) {
+    return for_subagent(Status::failed, *call);
+  }
+  if (const auto call = first_with({Hold::subagent, Hold::subagent_at_limit});
+      call != calls.end()) {
+    return for_subagent(Status::waiting, *call);
+  }
+  if (const auto call = std::ranges::find_if(calls, awaits_person); call != calls.end()) {
+    return stop(Status::waiting, awaits_answer(*call) ? StopCause::answer : StopCause::approval);
+  }
+  if (std::ranges::any_of(calls, awaits_event)) {
+    return stop(Status::waiting, StopCause::event);
+  }
+  const auto call = first_with({Hold::subagent_asleep});
+  return call != calls.end() ? for_subagent(Status::sleeping, *call)
+                             : stop(Status::sleeping, StopCause::time);
+}
 
 Decision decide(const Session& session, const Ledger& ledger, RequestWriter& writer) {
   Decision next = next_move(session, ledger);

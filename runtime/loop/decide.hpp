@@ -58,6 +58,9 @@ struct Decision {
   return decision.events.empty() && decision.actions.empty();
 }
 
+// How the session stops if no call can move, none is running, and at least one waits.
+[[nodiscard]] Decision stop_for_calls(const Session& session);
+
 // The next thing to do; nothing if there is none until an action ends. Equal sessions and ledgers
 // give equal decisions, so a resumed session needs no other path than a live one. `writer` only
 // saves time: any other would give the same request.

@@ -18,8 +18,10 @@ constexpr Milliseconds retry_interval = 10;
 
 }  // namespace
 
+// A program has left once it has stopped its session, so that goes on only through the queue.
 bool Driver::is_asleep() const {
-  return !winding_down_ && !broken_ && status_of(*session_) == Status::sleeping &&
+  return !agent().is_program && !winding_down_ && !broken_ &&
+         status_of(*session_) == Status::sleeping &&
          (world_.stays_asleep || wake_time(*session_).value_or(0) < wall_clock() + short_sleep);
 }
 
@@ -58,7 +60,7 @@ void Driver::end_waits() {
   }
   const Milliseconds now = wall_clock();
   if ((is_due(*session_, now) || (is_asleep() && session_->lifecycle.run_state.decided)) &&
-      world_.may_wake()) {
+      !agent().is_program && world_.may_wake()) {
     record({Woken{}});
   }
   const std::vector<Call>& calls = session_->calls.open;

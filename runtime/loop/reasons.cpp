@@ -174,6 +174,8 @@ std::string describe_stop(const Session& session) {
     case StopCause::steps_open:
       return "the model stopped with steps still open: " +
              brief(join(open_step_ids(session.work.plan), ", "), 400);
+    case StopCause::program:
+      return "its program has paused";
     case StopCause::limit:
       return describe_limit(session);
     case StopCause::time:

@@ -5,6 +5,7 @@ perdure_layer(runtime/service/views USES runtime/service/types)
 perdure_layer(runtime/service/transfer USES runtime/service/views checkpoints/bundle)
 perdure_layer(runtime/service/upkeep USES runtime/service/views)
 perdure_layer(runtime/service USES runtime/service/transfer runtime/service/upkeep)
+perdure_layer(runtime/service/outside USES runtime/service)
 perdure_layer(runtime/service/chat USES runtime/service)
 
 # The public library and the server are two adapters over the service, and neither uses the other.
@@ -25,7 +26,7 @@ if(PERDURE_PROGRAM)
   perdure_layer(runtime/server/inspector USES runtime/server/http)
   perdure_layer(runtime/server/rest
     USES runtime/service runtime/server/http runtime/server/telemetry)
-  perdure_layer(runtime/server/streams USES runtime/server/rest)
+  perdure_layer(runtime/server/streams USES runtime/server/rest runtime/service/outside)
   perdure_layer(runtime/server/openai USES runtime/server/rest runtime/service/chat)
   perdure_layer(runtime/server USES runtime/server/openai runtime/server/streams runtime/server/inspector)
   perdure_embed(perdure_server_inspector runtime/server/inspector/assets

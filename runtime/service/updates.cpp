@@ -127,6 +127,8 @@ void ProposedCalls::note(const Session& session, const Event& event) {
     const std::string& tool = step != nullptr ? step->tool : called->step;
     open_[called->call] = {called->call, called->undo.empty() ? tool : called->undo,
                            called->arguments};
+  } else if (const auto* made = std::get_if<ProgramCalled>(&event)) {
+    open_[made->call] = {made->call, made->tool, made->arguments};
   } else if (const auto* finished = std::get_if<CallFinished>(&event)) {
     open_.erase(finished->call);
   }

@@ -36,18 +36,6 @@ void refuse_if_running(const Log& log, const std::string& id) {
   }
 }
 
-// The call that a decision is about, if any.
-std::string call_in(const Event& decision) {
-  return std::visit(
-      [](const auto& event) -> std::string {
-        if constexpr (requires { event.call; }) {
-          return event.call;
-        }
-        return {};
-      },
-      decision);
-}
-
 void check_edit(const Session& session, const Approved& approved) {
   if (const std::string_view stand_in = find_stand_in(approved.arguments); !stand_in.empty()) {
     throw bad_input(fmt::format(
@@ -240,6 +228,17 @@ Unpinned removal_of(const Addressee& to, const std::string& pin) {
 }
 
 }  // namespace
+
+std::string call_in(const Event& event) {
+  return std::visit(
+      [](const auto& held) -> std::string {
+        if constexpr (requires { held.call; }) {
+          return held.call;
+        }
+        return {};
+      },
+      event);
+}
 
 void post_decision(const OpenStore& storage, const std::string& id, const Event& decision) {
   const std::string call = call_in(decision);

@@ -20,6 +20,9 @@ void post_decision(const OpenStore& storage, const std::string& id, const Event&
 // again, refuses it as bad input.
 void post_signal(const OpenStore& storage, const std::string& id, Signalled signal);
 
+// The call that an event is about, if any.
+[[nodiscard]] std::string call_in(const Event& event);
+
 struct AddressedAnswer {
   std::string session;  // The one that asked, which may be a subagent.
   Answered event;

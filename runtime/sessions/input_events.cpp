@@ -47,6 +47,9 @@ Error refusal(const std::string& reason) {
 
 void check_call(const Session& session, const Call& call, const Agent& agent) {
   const Tool* before = find_tool(session.config.agent, call.tool);
+  if (call.origin == Origin::program) {
+    return;  // Its program declares the tool again when it asks for the call.
+  }
   if (before == nullptr || (call.veto != Veto::none && call.state == CallState::proposed)) {
     return;  // It will not run.
   }
@@ -347,6 +350,14 @@ Change change_agent(Journal& journal, Input input) {
     input.caller = caller_of(session.config.agent);
   }
   Definition definition = read_definition(input, known);
+  if (definition.agent.is_program != session.config.agent.is_program) {
+    throw bad_input("a session cannot pass between an agent and an outside program");
+  }
+  if (definition.agent.is_program && is_trusted(session)) {
+    Definition kept{session.config.agent};
+    kept.agent.name = definition.agent.name;
+    return {std::move(kept)};
+  }
   keep_listed_tools(definition.agent, session);
   if (is_trusted(session) && session.config.agent.model_is_chosen && input.keeps_chosen_model &&
       input.model == ModelOverride() && definition.agent.name == session.config.agent.name) {

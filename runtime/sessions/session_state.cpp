@@ -21,7 +21,8 @@ Session state_after_turn(const Log& log, int turn) {
   if (!first && !load_state(log).config.agent.model) {
     scan(log, {1, log.head.seq},
          [&](const Entry& entry, std::size_t) { return first = entry, false; },
-         {StepCalled::type, StepBegan::type, ItemSkipped::type, ItemFailed::type});
+         {StepCalled::type, StepBegan::type, ItemSkipped::type, ItemFailed::type,
+          ProgramCalled::type});
   }
   if (!first) {
     throw bad_input(fmt::format("session {} has no turn 0, as it has never asked a model", log.id));

@@ -18,7 +18,8 @@ bool stays_over(const Session& session, Status status, const Input& input) {
   if (!input.message.empty() || input.history || input.has_sequel) {
     return false;
   }
-  const bool may_bring_steps = names_agent(input) && is_trusted(session);
+  const bool may_bring_steps =
+      names_agent(input) && is_trusted(session) && !session.config.agent.is_program;
   return status == Status::cancelled || (status == Status::done && !may_bring_steps);
 }
 
@@ -117,7 +118,8 @@ void require_same_task(const Session& session, const std::string& agent, const I
 Journal begin_session(const OpenStore& storage, Input input) {
   Definition definition = read_definition(input, input.variables);
   check_message(definition.agent, input);
-  if (input.message.empty() && definition.steps.empty() && !input.history) {
+  if (input.message.empty() && definition.steps.empty() && !input.history &&
+      !definition.agent.is_program) {
     throw bad_input(definition.agent.name + " has no steps, so it needs a task",
                     ErrorCode::no_task);
   }

@@ -28,6 +28,7 @@ ON_BOTH_STORES = {
     "test_own_workspaces",
     "test_ownership",
     "test_random_moves",
+    "test_programs",
     "test_recovery",
     "test_signals",
     "test_timers",

@@ -43,7 +43,7 @@ Handle ClientToolBridge::dispatch(const char* kind, const Tool& tool, const Invo
       is_attended ? settling + tool.timeout : 0, [this, ticket, timeout = tool.timeout] {
         if (auto waiting = tickets_.extract(ticket)) {
           waiting.mapped().done(FunctionOutcome::unknown,
-                                "no result within " + format_duration(timeout));
+                                "no result within " + format_duration(timeout), {});
         }
       });
   return {timer.get(), [this, ticket, timer](void*) { tickets_.erase(ticket); }};
@@ -59,7 +59,7 @@ std::optional<ClientToolBridge::Order> ClientToolBridge::order_of(const Requeste
 }
 
 bool ClientToolBridge::report(const Requester& who, const std::string& ticket,
-                              FunctionOutcome outcome, std::string output) {
+                              FunctionOutcome outcome, std::string output, const Usage& usage) {
   if (!order_of(who, ticket)) {
     return false;
   }
@@ -68,7 +68,7 @@ bool ClientToolBridge::report(const Requester& who, const std::string& ticket,
     outcome = FunctionOutcome::unknown;
     output = "its check was answered with a token that may not settle a call";
   }
-  tickets_.extract(waiting).mapped().done(outcome, std::move(output));
+  tickets_.extract(waiting).mapped().done(outcome, std::move(output), usage);
   return true;
 }
 
@@ -79,17 +79,19 @@ Handle ClientToolBridge::run(const Tool& tool, const Invocation& invocation,
       done({ToolResult::Ending::postponed, "another process may have taken the session"});
     });
   }
-  return dispatch("run", tool, invocation, 0, [done](FunctionOutcome outcome, std::string output) {
-    using enum ToolResult::Ending;
-    const auto ending = outcome == FunctionOutcome::succeeded ? succeeded : failed;
-    done({outcome == FunctionOutcome::unknown ? lost : ending, std::move(output)});
-  });
+  return dispatch(
+      "run", tool, invocation, 0,
+      [done](FunctionOutcome outcome, std::string output, const Usage& usage) {
+        using enum ToolResult::Ending;
+        const auto ending = outcome == FunctionOutcome::succeeded ? succeeded : failed;
+        done({outcome == FunctionOutcome::unknown ? lost : ending, std::move(output), {}, usage});
+      });
 }
 
 Handle ClientToolBridge::review(const Tool& tool, const Invocation& invocation,
                                 const std::function<void(std::string)>& done) {
   return dispatch("review", tool, invocation, 0,
-                  [done](FunctionOutcome outcome, const std::string& output) {
+                  [done](FunctionOutcome outcome, const std::string& output, const Usage&) {
                     if (outcome == FunctionOutcome::succeeded) {
                       done("");
                     } else {
@@ -109,7 +111,7 @@ Handle ClientToolBridge::investigate(const Tool& tool, const Invocation& invocat
   const Milliseconds elapsed =
       std::clamp<Milliseconds>(wall_clock() - latest_start, 0, tool.timeout);
   return dispatch("check", tool, invocation, tool.timeout - elapsed,
-                  [done](FunctionOutcome outcome, std::string output) {
+                  [done](FunctionOutcome outcome, std::string output, const Usage&) {
                     using enum Finding::Verdict;
                     const auto verdict =
                         outcome == FunctionOutcome::succeeded ? happened : cannot_tell;

@@ -39,7 +39,7 @@ class ClientToolBridge final : public ToolRunner {
   // False where that gives nothing. A check's verdict settles a call, so it counts as unknown
   // unless its sender may approve.
   [[nodiscard]] bool report(const Requester& who, const std::string& ticket,
-                            FunctionOutcome outcome, std::string output);
+                            FunctionOutcome outcome, std::string output, const Usage& usage);
 
   Handle run(const Tool& tool, const Invocation& invocation,
              std::function<void(ToolResult)> done) override;
@@ -50,7 +50,7 @@ class ClientToolBridge final : public ToolRunner {
   Handle list(const McpServer&, std::function<void(Listing)>) override { return {}; }
 
  private:
-  using Done = std::function<void(FunctionOutcome outcome, std::string output)>;
+  using Done = std::function<void(FunctionOutcome outcome, std::string output, const Usage& usage)>;
 
   struct Client {
     std::string user;

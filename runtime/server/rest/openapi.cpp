@@ -18,11 +18,15 @@ struct FieldNote {
 const std::map<std::string, FieldNote>& field_notes() {
   static const std::map<std::string, FieldNote> notes = {
       {"after", {"The `next` of the page before."}},
+      {"again", {"If the call under this key has failed, make it anew."}},
       {"agent", {"The name of a served agent.", R"({"minLength":1})"}},
-      {"arguments", {"In place of the model's."}},
+      {"arguments", {"Of the call. With an approval, in place of those that it has."}},
       {"attend",
        {"If false, the agent's workers run its functions, and the session outlasts this."}},
+      {"awaited", {"The keys that the program takes to be waiting.", R"({"maxItems":10000})"}},
+      {"block", {"Do not answer `waiting` or `in_doubt`, but wait for what follows."}},
       {"call", {"A call's id."}},
+      {"deadline", {"In seconds.", R"({"minimum":0,"maximum":315360000})"}},
       {"expires_in",
        {"Seconds, or an age such as 15m. An hour by default, and 30 days at most.",
         R"({"type":["number","string"]})"}},
@@ -30,6 +34,7 @@ const std::map<std::string, FieldNote>& field_notes() {
       {"id", {"The session's id.", R"({"pattern":"^[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}$"})"}},
       {"images", {"Each is a data: URL.", R"({"maxItems":20})"}},
       {"importance", {"How long the message stays in view.", R"({"minimum":0,"maximum":1})"}},
+      {"key", {.limits = R"({"maxLength":1000})"}},
       {"limit", {"The size of a page.", R"({"minimum":1,"maximum":1000})"}},
       {"may_approve", {"It can approve and settle the calls of that user's sessions."}},
       {"move", {"It will not run here again."}},
@@ -38,19 +43,25 @@ const std::map<std::string, FieldNote>& field_notes() {
       {"path", {"As `diff` gives it."}},
       {"pin", {"Its text, or its number from 1."}},
       {"pins", {.limits = R"({"maxItems":1000,"items":{"type":"string","minLength":1}})"}},
+      {"program", {"From the event `start`."}},
       {"quiet", {"Leave out the events that only report."}},
       {"reclaim", {"Take back a moved session whose bundle was lost."}},
+      {"reopen", {"A session that is done goes on too."}},
       {"resume", {"Carry on the session `id`, with `message` as the next one."}},
       {"scope", {"Such as user:ada."}},
       {"scopes", {.limits = R"({"maxItems":1000})"}},
+      {"seconds", {.limits = R"({"minimum":0,"maximum":315360000})"}},
       {"session", {"A session.", R"({"pattern":"^[A-Za-z0-9_][A-Za-z0-9_.:-]{0,249}$"})"}},
       {"ticket", {"From the event."}},
       {"to", {"Another turn."}},
+      {"tool.name", {.limits = R"({"minLength":1,"maxLength":200})"}},
+      {"tool.timeout", {"In seconds.", R"({"minimum":0.001,"maximum":2592000})"}},
       {"tools", {.limits = R"({"maxItems":128})"}},
       {"tools.name", {.limits = R"({"pattern":"^[A-Za-z0-9_-]{1,64}$"})"}},
       {"tools.timeout", {"In seconds.", R"({"minimum":0.001,"maximum":2592000})"}},
       {"top", {.limits = R"({"minimum":1,"maximum":1000})"}},
       {"turn", {"A turn; 0 is the start. If it may be left out, the latest is meant."}},
+      {"usage.cost", {.limits = R"({"minimum":0,"maximum":1000000})"}},
       {"user", {"A user's name.", R"({"minLength":1})"}},
       {"wait", {"Respond once the session has stopped."}},
       {"window", {"In tokens.", R"({"minimum":256})"}},
@@ -88,6 +99,8 @@ Json with_notes(Json object, const std::string& prefix) {
       schema.set("maximum", 1'000'000'000);
     } else if (schema["items"]["properties"].is_object()) {
       schema.set("items", with_notes(schema["items"], name + "."));
+    } else if (schema["properties"].is_object()) {
+      schema = with_notes(schema, name + ".");
     }
     schema = with_note(schema, prefix + name);
   }

@@ -1,3 +1,4 @@
+#include <cmath>
 #include <memory>
 #include <utility>
 
@@ -114,18 +115,7 @@ class RunStream {
   void take(const update::Stop& stop) {
     is_attending_ = false;
     open();
-    ApiCall& call = *call_;
-    call.backend.jobs.run(call, Lane::quick, [&call, id = id_, stop] {
-      if (!stop.failure.empty()) {
-        throw HttpError(500, stop.failure);
-      }
-      return [&call, last = server_event("stop", to_json(view_session(call.who, {id})))] {
-        call.answer([&] {
-          call.reply.write(last);
-          call.reply.end_stream();
-        });
-      };
-    });
+    end_with_session(*call_, id_, stop.failure);
   }
 
   std::shared_ptr<ApiCall> call_;  // The reply may let go of it first.
@@ -185,23 +175,53 @@ void report_progress(ApiCall& call) {
   call.reply.send({200, "{}"});
 }
 
+// What a call has spent on a model.
+struct CallUsage {
+  std::size_t input_tokens = 0;
+  std::size_t cached_tokens = 0;
+  std::size_t output_tokens = 0;
+  double cost = 0;
+};
+BOOST_DESCRIBE_STRUCT(CallUsage, (), (input_tokens, cached_tokens, output_tokens, cost))
+
 struct ResultRequest {
   std::string ticket;
   FunctionOutcome outcome = FunctionOutcome::unknown;
   std::string output;
+  CallUsage usage;
   static constexpr std::array required = {"outcome"};
 };
-BOOST_DESCRIBE_STRUCT(ResultRequest, (), (ticket, outcome, output))
+BOOST_DESCRIBE_STRUCT(ResultRequest, (), (ticket, outcome, output, usage))
 
 void report_result(ApiCall& call) {
-  auto [ticket, outcome, output] = from_json<ResultRequest>(call.fields);
-  if (!call.backend.client_tools.report(call.who, ticket, outcome, std::move(output))) {
+  auto [ticket, outcome, output, given] = from_json<ResultRequest>(call.fields);
+  // A user's token does not add to what the operator accounts for.
+  const Usage usage = call.who.user.empty() ? Usage{.input = given.input_tokens,
+                                                    .cached = given.cached_tokens,
+                                                    .output = given.output_tokens,
+                                                    .cost = std::llround(given.cost * money_unit)}
+                                            : Usage();
+  if (!call.backend.client_tools.report(call.who, ticket, outcome, std::move(output), usage)) {
     throw no_such_ticket();
   }
   call.reply.send({200, "{}"});
 }
 
 }  // namespace
+
+void end_with_session(ApiCall& call, const std::string& id, const std::string& failure) {
+  call.backend.jobs.run(call, Lane::quick, [&call, id, failure] {
+    if (!failure.empty()) {
+      throw HttpError(500, failure);
+    }
+    return [&call, last = server_event("stop", to_json(view_session(call.who, {id})))] {
+      call.answer([&] {
+        call.reply.write(last);
+        call.reply.end_stream();
+      });
+    };
+  });
+}
 
 Routes run_routes() {
   const Operation run{takes<RunRequest>(), {gives_events()}, attend};

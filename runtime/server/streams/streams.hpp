@@ -3,6 +3,8 @@
 // The routes that answer with server-sent events. Each stream belongs to its Reply, and ends when
 // the client leaves.
 
+#include <string>
+
 #include "runtime/server/rest/routes.hpp"
 
 namespace perdure {
@@ -22,5 +24,11 @@ inline constexpr std::size_t most_stream_backlog = std::size_t{1} << 20U;
 // For a server that starts: its agents get the functions that their workers last registered, so
 // that no session runs without them until those are back. This reads the store.
 void expect_workers(const Backend& backend);
+
+// For a program that makes a session's calls itself.
+[[nodiscard]] Routes program_routes();
+
+// Ends a stream with the event `stop`, which has the session; or with `failure`, if there is one.
+void end_with_session(ApiCall& call, const std::string& id, const std::string& failure);
 
 }  // namespace perdure

@@ -81,6 +81,8 @@ class AtifSteps {
       calls_[called->call] =
           atif_call(called->call, called->undo.empty() ? tools_[called->step] : called->undo,
                     called->arguments);
+    } else if (const auto* made = std::get_if<ProgramCalled>(&event)) {
+      calls_[made->call] = atif_call(made->call, made->tool, made->arguments);
     } else if (const auto* result = std::get_if<CallFinished>(&event)) {
       observe(entry, *result);
     }

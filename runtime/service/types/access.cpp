@@ -178,6 +178,10 @@ void check_changes(const Requester& who, const Session& session, const Settings&
     return;
   }
   const Agent& agent = session.config.agent;
+  const auto is_user = [](const Variable& variable) { return variable.name == "user"; };
+  if (agent.is_program && !std::ranges::all_of(settings.variables, is_user)) {
+    throw forbidden("change the variables of a program");
+  }
   // An imported transcript has no agent yet.
   if (!settings.agent.empty() && settings.agent != agent.name && !agent.source.empty()) {
     throw forbidden("give a session another agent");

@@ -94,7 +94,17 @@ Input input_of(const Requester& who, const std::string& id, const Settings& sett
   input.id = id;
   input.key = who.key;
   input.sender = name_of(who);
-  input.agent_file = agent_file_of(who, settings.agent);
+  // A workflow's code trusts its variables, so a user's token cannot start one.
+  if (settings.is_program ||
+      (who.served != nullptr && who.user.empty() && who.served->is_workflow(settings.agent))) {
+    // Its subagents choose their own workspaces.
+    input.definition.emplace();
+    input.definition->agent.name = settings.agent;
+    input.definition->agent.source = "program";
+    input.definition->agent.share_workspace = input.definition->agent.is_program = true;
+  } else {
+    input.agent_file = agent_file_of(who, settings.agent);
+  }
   input.variables = settings.variables;
   for (const std::string& pin : settings.pins) {
     input.pins.push_back(checked_text(pin, "a pin"));

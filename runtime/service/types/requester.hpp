@@ -54,6 +54,7 @@ struct Settings {
   Variables variables;
   std::vector<std::string> pins;
   std::optional<Caller> caller;
+  bool is_program = false;  // `agent` names an outside program, as it does if that is a workflow.
 
   // For a local user only.
   std::string workspace;

@@ -99,7 +99,7 @@ void add_open_calls(OpenCalls& calls, const Session& session) {
   }
   for (const Call& call : session.calls.in_doubt) {
     calls.unknown.push_back(call_view(call, describe_hold(call)));
-    if (call.origin == Origin::step) {
+    if (call.origin != Origin::model) {
       calls.waiting.push_back(calls.unknown.back());  // No model will carry on without it.
     }
   }
@@ -135,6 +135,9 @@ SessionView view_session(const Requester& who, const ViewRequest& request) {
   view.user = unless_empty(session.work.user);
   view.seq = session.seq;
   view.trusted = is_trusted(session);
+  if (agent.is_program) {
+    view.program = true;
+  }
   if (const Json answer = answer_of(session); answer.is_string()) {
     view.answer = answer.text();
     if (session.config.agent.model && has_answer_schema(session.config.agent)) {

@@ -124,6 +124,7 @@ struct SessionView : OpenCalls {
   bool needs_agent = false;
   std::string updated;
   std::optional<std::string> answer;
+  Omittable<bool> program;         // Set if an outside program makes its calls.
   Omittable<bool> answer_is_json;  // Set if it has to follow a schema.
   Variables variables;
   std::vector<StepView> steps;
@@ -140,8 +141,9 @@ struct SessionView : OpenCalls {
 };
 BOOST_DESCRIBE_STRUCT(SessionView, (OpenCalls),
                       (id, status, reason, wake_at, awaits, turn, agent, task, workspace, files,
-                       parent, needs_agent, updated, answer, answer_is_json, variables, steps, pins,
-                       model, queued, usage, children, user, decisions, seq, trusted, review))
+                       parent, needs_agent, updated, answer, program, answer_is_json, variables,
+                       steps, pins, model, queued, usage, children, user, decisions, seq, trusted,
+                       review))
 
 struct ViewRequest {
   std::string session;

@@ -32,6 +32,8 @@ void add_call(Row& row, const std::string& id, const std::string& tool,
 
 void note(Row&, const auto&) {}
 void note(Row& row, const StepCalled& e) { add_call(row, e.call, e.step, e.arguments); }
+void note(Row& row, const ProgramCalled& e) { add_call(row, e.call, e.tool, e.arguments); }
+void note(Row& row, const ProgramOpened& e) { row.input = brief(e.message, 300); }
 void note(Row& row, const StepCompleted& e) { mark(row, MarkKind::step, e.id); }
 void note(Row& row, const FellBack& e) { mark(row, MarkKind::fallback, e.reason); }
 void note(Row& row, const ApprovalAsked& e) {

@@ -156,7 +156,7 @@ def test_schemathesis_finds_no_server_error(perdure, model, marks):
         "--phases": "fuzzing",
         "--max-examples": "15",
         "--seed": "1",
-        "--exclude-operation-id": "deleteSession",
+        "--exclude-operation-id-regex": "deleteSession|openProgram",
         "--suppress-health-check": "all",
     }
 

@@ -97,6 +97,10 @@ function describe(event, session, turn) {
       ];
     case "step_called":
       return callEntry(event.step, textOf(event.arguments));
+    case "program_opened":
+      return entry("user", "User", block(textOf(event.message)));
+    case "program_called":
+      return callEntry(textOf(event.tool), textOf(event.arguments));
     case "call_finished":
       return resultEntry(event, session, turn);
     case "approved":
