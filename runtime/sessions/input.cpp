@@ -14,6 +14,23 @@
 #include "tools/schema/schema.hpp"
 
 namespace perdure {
+namespace {
+
+// Later steps act on a step's result, so a user must not be the one to report it.
+void refuse_steps_of_users(const Definition& definition) {
+  const Agent& agent = definition.agent;
+  for (const Step& step : definition.steps) {
+    for (const Tool* tool : {find_tool(agent, step.tool), find_tool(agent, step.undo.tool)}) {
+      if (!agent.supplier.empty() && tool != nullptr && tool->kind == ToolKind::function) {
+        throw bad_input(fmt::format("a user's token cannot supply {}, which the step '{}' calls",
+                                    tool->name, step.id),
+                        ErrorCode::forbidden);
+      }
+    }
+  }
+}
+
+}  // namespace
 
 std::string checked_text(const std::string& text, std::string_view what) {
   if (!is_utf8(text) || text.size() > max_message_bytes) {
@@ -55,6 +72,7 @@ Definition read_definition(const Input& input, const Variables& known) {
   if (input.caller || input.functions) {
     add_caller(definition.agent, input.caller.value_or(Caller()), input.functions.get());
   }
+  refuse_steps_of_users(definition);
   return definition;
 }
 

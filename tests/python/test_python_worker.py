@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import queue
 import re
 import signal
 import subprocess
@@ -391,6 +392,30 @@ def test_it_leaves_a_session_whose_functions_a_user_supplied(server, remote_work
         assert server.request("POST", f"{JOB}/resume", {}).status == 409
 
         assert (ann.resume("job").answer, real, own) == ("Done.", [], [17])
+
+
+@pytest.mark.parametrize("step", [{"tool": "verify"}, {"tool": "mark", "undo": {"tool": "verify"}}])
+def test_a_user_cannot_supply_a_function_that_a_step_calls(machine, step):
+    keys = {"tools": {"mark": {"description": "Mark.", "command": ["true"]}}}
+    server = Served(machine, machine.workflow(steps=[{"id": "first", **step}], **keys))
+    agent = Agent.served("agent", tools=[tool(lambda: "Yes.", name="verify")])
+    worker = machine.enter_context(Worker(agent, url=server.url, token=TOKEN))
+    token = worker.create_token("ann")
+
+    with Client(agent, url=server.url, token=token) as ann, pytest.raises(NotAllowedError):
+        ann.run()
+    with Client(url=server.url, token=token) as ann:
+        assert ann.start(wait=True).status == "done"
+
+
+@pytest.mark.both_stores
+def test_a_schedule_fires_with_the_workers_functions(machine):
+    fired = queue.SimpleQueue()
+    tick = tool(lambda: fired.put(current_call().session), name="tick")
+    steps, schedules = [{"id": "tick", "tool": "tick"}], [{"cron": "* * * * * *"}]
+
+    with Worker(Agent("agent", tools=[tick], steps=steps, schedules=schedules)) as worker:
+        assert worker.wait(fired.get(timeout=PATIENCE)).status == "done"
 
 
 def test_a_registration_that_does_not_fit_is_refused(machine, remote_worker_for):
