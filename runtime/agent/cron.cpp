@@ -169,9 +169,9 @@ std::string timezone_rules_version() {
   return icu::TimeZone::getTZDataVersion(status);
 }
 
-Cron::Cron(const std::string& line, const std::string& timezone) {
-  throw_if_refused(check_timezone(timezone));
-  zone_ = std::make_shared<Zone>(timezone);
+Cron::Cron(const std::string& line, const std::string& zone) {
+  throw_if_refused(check_timezone(zone));
+  zone_ = std::make_shared<Zone>(zone);
   const std::vector<std::string> fields = fields_in(line);
   seconds_ = values_in({"second", 0, 59}, fields[0]);
   minutes_ = values_in({"minute", 0, 59}, fields[1]);

@@ -27,7 +27,7 @@ class Cron {
  public:
   // Five fields, or six with the seconds first, or a name such as @daily. Throws bad input, also
   // for a line that names no day of any year.
-  Cron(const std::string& line, const std::string& timezone);
+  Cron(const std::string& line, const std::string& zone);
 
   // The first time that is later than `moment`.
   [[nodiscard]] Milliseconds next_after(Milliseconds moment) const;

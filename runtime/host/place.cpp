@@ -67,7 +67,8 @@ bool Place::may_go_on(bool is_asleep) {
           if (is_held_ || failure) {
             on_taken_(failure);
           } else if (!std::exchange(has_waited_, true)) {
-            log_warning("session " + journal_->id() + " waits until fewer of its agent's run");
+            log_warning("session " + journal_->id() +
+                        " waits for a place: its agent limits how many run at once");
           }
         });
   }

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <map>
-#include <sstream>
 #include <utility>
 #include <vector>
 
@@ -39,16 +38,11 @@ std::string key_of_schedule(const Definition& definition, std::size_t index) {
   return "cron/" + digest(serialize(name)).substr(0, 24);
 }
 
-std::string tools_of(const Agent& agent) {
-  return digest(join(tool_names(agent), " ")).substr(0, 8);
-}
-
 struct Marks {
   std::string salt;
   std::vector<std::string> keys;
-  Milliseconds time = 0;  // Of the latest, as are the next two.
+  Milliseconds time = 0;  // Of the latest, as is the next.
   std::string session;
-  std::string tools;  // If that session had a worker's functions: tools_of() its agent.
 };
 
 // Each mark has a key of its own, so that a slow writer cannot take a later one back.
@@ -60,9 +54,7 @@ Marks read_marks(Store& store, const std::string& key) {
     } else {
       marks.keys.push_back(row.key);
       marks.time = static_cast<Milliseconds>(number_after(key, row.key));
-      std::istringstream words(row.value);
-      marks.session = marks.tools = "";
-      words >> marks.session >> marks.tools;
+      marks.session = row.value;
     }
   }
   return marks;
@@ -73,7 +65,7 @@ std::vector<IndexChange> moved_mark(const Marks& marks, const std::string& key, 
   for (const std::string& old : marks.keys) {
     changes.push_back({old});
   }
-  changes.push_back({key + number_bytes(time), marks.session + ' ' + marks.tools});
+  changes.push_back({key + number_bytes(time), marks.session});
   return changes;
 }
 
@@ -212,17 +204,12 @@ class Scheduler::Timetable {
     Input input = firing_input(agent, schedule, time);
     input.id = id;
     input.functions = agents_->functions_of(agent.name);
-    // So that a server which has just started does not run the agent without its functions.
-    if (!input.functions && marks.tools == tools_of(agent)) {
-      throw bad_input("no worker has registered the agent's functions here");
-    }
     Journal journal = begin_session(*storage_, std::move(input));
     Marks present = read_marks(store, key);
     if (present.time >= time) {
       return false;
     }
     present.session = id;
-    present.tools = has_functions(journal.session().config.agent) ? tools_of(agent) : "";
     journal.add_index_rows(moved_mark(present, key, time));
     detach_for_any_machine(*storage_, std::move(journal), stop);
     return true;

@@ -2,6 +2,10 @@
 #include <csignal>
 #include <thread>
 
+#include <netinet/in.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
 #include "desk.hpp"
 
 namespace perdure::api {
@@ -39,6 +43,36 @@ TEST_CASE("a run gives its answer, and running it again repeats nothing") {
   CHECK(desk.store.list({.status = desk.store.list().at(0).status, .search = "pay"}).size() == 1);
   CHECK(desk.store.list({.status = Status::sleeping}).empty());
   CHECK(desk.store.usage(Store::By::user, "nobody").empty());
+}
+
+TEST_CASE("a run delivers its webhook before it returns") {
+  const int listener = socket(AF_INET, SOCK_STREAM, 0);
+  sockaddr_in address{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+  socklen_t size = sizeof(address);
+  REQUIRE(bind(listener, reinterpret_cast<sockaddr*>(&address), size) == 0);
+  REQUIRE(getsockname(listener, reinterpret_cast<sockaddr*>(&address), &size) == 0);
+  REQUIRE(listen(listener, 1) == 0);
+  setenv("HOOK_SECRET", "whsec_YSBrZXkgZm9yIHRoaXMgdGVzdCBvbmx5", 1);
+  Desk desk({done_reply}, "[notify]\nsecret_env = 'HOOK_SECRET'\nurl = 'http://127.0.0.1:" +
+                              std::to_string(ntohs(address.sin_port)) + "'\n");
+  std::string request;
+  std::thread receiver([&] {
+    const int connection = accept(listener, nullptr, nullptr);
+    for (char byte = 0; byte != '}' && read(connection, &byte, 1) == 1;) {
+      request += byte;
+    }
+    const std::string_view reply = "HTTP/1.1 204 No Content\r\n\r\n";
+    send(connection, reply.data(), reply.size(), MSG_NOSIGNAL);
+    close(connection);
+  });
+
+  const Session session = desk.run();
+
+  shutdown(listener, SHUT_RDWR);
+  receiver.join();
+  close(listener);
+  CHECK(holds(request, "webhook-signature: v1,"));
+  CHECK(holds(request, R"({"event":"done","session":")" + session.id + "\"}"));
 }
 
 TEST_CASE("a function is told the session and its user") {

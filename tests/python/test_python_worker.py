@@ -500,3 +500,34 @@ def test_calls_make_no_connection_file_or_thread_of_their_own(machine, model):
     asyncio.run(main())
 
     assert (len(seen), len(set(seen)), len(seen[0])) == (8, 1, 3)
+
+
+def test_a_workers_agent_has_schedules_and_limits(model, worker_for):
+    model.always(paying(1))
+    inside, crowds, leave = [], [], threading.Event()
+
+    def pay(invoice: int) -> str:
+        inside.append(invoice)
+        crowds.append(len(inside))
+        leave.wait(PATIENCE)
+        inside.pop()
+        return "Paid."
+
+    schedule = {"cron": "* * * * * *", "task": "Pay.", "overlap": "allow"}
+    with worker_for(tool(pay), schedules=[schedule], limits={"sessions": 1}) as worker:
+        until(lambda: crowds and len(list(worker.sessions())) >= 3, "firings that have to queue")
+        leave.set()
+        until(lambda: len(crowds) >= 3, "the queued firings")
+
+    assert set(crowds) == {1}
+
+
+def test_a_schedule_fires_steps_that_call_a_workers_functions(machine):
+    paid = []
+    steps = [{"id": "pay", "tool": "pay", "arguments": {"invoice": 1}}]
+    agent = Agent("nightly", tools=[payer(paid)], steps=steps, schedules=[{"cron": "* * * * * *"}])
+
+    with Worker(agent) as worker:
+        until(lambda: len(list(worker.sessions(status="done"))) >= 2, "two firings")
+
+    assert paid[:2] == [1, 1]

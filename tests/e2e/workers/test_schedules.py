@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from harness import Machine, call, until
+from harness.clock import DAY, HOUR
 from harness.served import Served
 from harness.workers import await_status, start_worker
 
@@ -61,8 +62,7 @@ def test_three_workers_that_are_killed_in_turn_start_each_firing_once(perdure, m
 
 @pytest.mark.parametrize("removal", ["delete", "gc"])
 def test_a_firing_does_not_come_again_once_its_session_is_gone(perdure, marks, removal):
-    rare = {"cron": "*/3 * * * * *"}
-    agent = ticking(perdure, marks, rare)
+    agent = ticking(perdure, marks, {"cron": "*/3 * * * * *"})
     worker = start_worker(perdure, agent)
     session = until(lambda: ids(perdure), "a firing")[0]
     await_status(perdure, "done", session)
@@ -105,6 +105,26 @@ def test_a_firing_that_no_worker_saw_is_made_up_unless_it_is_too_late(perdure, m
         assert due not in map(time_of, ids(perdure))
     else:
         until(lambda: due.isoformat() in marks.names, "the missed firing")
+
+
+def test_a_clock_that_is_set_back_repeats_no_firing_and_stops_no_schedule(perdure, marks, clock):
+    agent = ticking(perdure, marks, {"cron": EACH_SECOND, "overlap": "allow"})
+    clock.jump(400 * DAY)
+    ahead = time_of(see_schedules(perdure, agent))
+    clock.jump(-400 * DAY)
+
+    worker = start_worker(perdure, agent)
+    until(lambda: time_of(ids(perdure)[0]) < ahead - timedelta(399), "a firing at the true time")
+    worker.crash()
+    perdure.await_last_writes()
+    fired = ids(perdure)
+    clock.jump(-HOUR)
+    other = {"cron": "*/1 * * * * *", "variables": {"user": "other"}}
+    start_worker(perdure, ticking(perdure, marks, {"cron": EACH_SECOND, "overlap": "allow"}, other))
+    until(lambda: len(perdure.json("list", "--user", "other")) >= 2, "a new schedule's firings")
+
+    salt = fired[0].rpartition("-")[2]
+    assert [session for session in ids(perdure) if session.endswith(salt)] == fired
 
 
 def test_a_firing_is_skipped_while_the_last_one_runs(perdure, marks, gate):

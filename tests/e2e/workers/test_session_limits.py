@@ -145,7 +145,7 @@ def test_a_foreground_run_waits_for_a_place_and_can_be_cancelled_meanwhile(perdu
     door.await_entries(1)
     second, third = (perdure.spawn("run", agent, "--id", session) for session in "bc")
     for waiting in (second, third):
-        waiting.await_error("waits until fewer")
+        waiting.await_error("waits for a place")
 
     perdure("cancel", "c")
     third.finish(1)
@@ -163,7 +163,7 @@ def test_a_foreground_run_that_sleeps_gives_its_place_up_and_takes_one_again(per
     other = perdure.spawn("run", napping, "--id", "b")
 
     [first] = door.await_entries(1)
-    (other if first == "a" else sleeper).await_error("waits until fewer")
+    (other if first == "a" else sleeper).await_error("waits for a place")
     door.let_out()
 
     sleeper.finish()

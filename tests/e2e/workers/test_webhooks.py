@@ -8,7 +8,7 @@ from standardwebhooks import Webhook
 
 from harness import Response, Server, call, error, shell_tool, until
 from harness.served import Served
-from harness.stores import all_that_is_kept, records
+from harness.stores import all_that_is_kept, damage, records
 from harness.workers import SharedMachine, await_status, start_worker
 
 SECRET = "whsec_" + base64.b64encode(bytes(range(200, 232))).decode()
@@ -203,18 +203,22 @@ def test_undelivered_webhooks_can_be_removed(perdure, receiver, command):
         assert [key for key in records(perdure) if b"hook/" in key] == []
 
 
-def test_a_backup_has_the_webhooks_under_their_ids(perdure, receiver):
+@pytest.mark.parametrize("is_rescue", [False, True])
+def test_a_backup_has_the_webhooks_under_their_ids(perdure, receiver, is_rescue):
     receiver.go_down()
     agent = notifying(perdure, receiver.notify)
     perdure.run(agent)
     copy = perdure.store.with_name("copy")
-    perdure("backup", copy)
+    if is_rescue:
+        damage(perdure, records(perdure)[b"s/job/w"])
+    perdure("backup", copy, status=int(is_rescue))
     receiver.come_up()
 
     perdure.run(agent, "--store", copy)
 
     assert receiver.taken == [("done", "job")]
     assert len(set(receiver.ids)) == 1
+    perdure("gc", "--store", copy)
 
 
 def test_the_secret_is_never_kept_and_is_redacted(perdure, model, receiver):
