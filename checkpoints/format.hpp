@@ -70,7 +70,7 @@ BOOST_DESCRIBE_STRUCT(Call, (),
                        is_unasked, approved_at, precedents, review, checks, effect, started_at,
                        timeout, losses, lost_output, elicitations, may_have_happened,
                        settled_result, finished_at, item, attempt, undoes, has_failed, delay,
-                       due_at, deadline_at, events, is_woken))
+                       due_at, deadline_at, events, is_woken, wait_length, deadline_length))
 BOOST_DESCRIBE_STRUCT(CallCleared, (), (call, may_have_happened))
 BOOST_DESCRIBE_STRUCT(CallFinished, (),
                       (call, outcome, output, shown, step, images, usage, earlier))

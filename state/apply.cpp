@@ -233,7 +233,8 @@ void on(Session&, const ClockSetBack&) {}
 void on(Session& s, const Woken& e) {
   if (!e.call.empty()) {
     wake_subagent(s, e.call);
-  } else if (s.lifecycle.run_state.status != Status::running) {
+  }
+  if (s.lifecycle.run_state.status != Status::running) {
     go_on(s);
   }
 }

@@ -117,7 +117,7 @@ void settle_doubt(Session& s, const Settled& e) {
 
 void end_wait(Call& call, CallState next) {
   call.state = next;
-  call.delay = call.due_at = 0;
+  call.delay = call.due_at = call.wait_length = 0;
   call.events.clear();
 }
 
@@ -172,7 +172,7 @@ void on(Session& s, const ApprovalAsked& e) {
   Call& call = call_named(s, e.call);
   // A new reason to ask a person does not give more time.
   if (!awaits_person(call) || call.due_at == 0) {
-    call.due_at = moment_after(s, e.limit);
+    limit_wait(s, call, e.limit);
   }
   if (e.hold == Hold::event) {
     call.events = {e.detail};
@@ -212,7 +212,7 @@ void on(Session& s, const Elicited& e) {
   call.hold = Hold::answer;
   call.elicitations.push_back(e.question);
   if (const Tool* tool = find_tool(s.config.agent, call.tool)) {
-    call.due_at = moment_after(s, tool->approval_deadline);
+    limit_wait(s, call, tool->approval_deadline);
   }
 }
 
@@ -238,7 +238,8 @@ void on(Session& s, const CallPaused& e) {
     call.hold = Hold::subagent_asleep;
   }
   call.detail = e.reason;
-  call.due_at = std::clamp<Milliseconds>(e.waits.wake_at, 0, last_time);
+  limit_wait(s, call,
+             e.waits.wake_at > 0 ? std::max<Milliseconds>(e.waits.wake_at - s.updated, 1) : 0);
   call.events = e.waits.events;
   // A subagent that stops to wait has stored all that it took. One that was ended may not have.
   if (e.waits != SubagentWaits()) {

@@ -298,6 +298,9 @@ struct Call {
   Milliseconds deadline_at = 0;     // When it has to be over.
   std::vector<std::string> events;  // The names that it or its subagent waits for.
   bool is_woken = false;            // Its subagent goes on for a timer or a signal.
+  // The whole lengths of those two timers.
+  Milliseconds wait_length = 0;
+  Milliseconds deadline_length = 0;
 
   // For a step's call.
   std::size_t item = 0;

@@ -59,7 +59,11 @@ void on(Session& s, const SignalTaken& e);
 // That long after the present event; 0 for a length of 0.
 [[nodiscard]] Milliseconds moment_after(const Session& s, Milliseconds length);
 
-// Moves the timers back if the clock was set back. The session's `updated` is still the old one.
+// Sets the end of the call's present wait; 0 for none.
+void limit_wait(const Session& s, Call& call, Milliseconds length);
+
+// Starts the timers again that the clock is now before. The session's `updated` is still the old
+// one.
 void follow_clock(Session& s, Milliseconds now);
 
 // The subagent of a paused call is to go on.

@@ -26,6 +26,10 @@ std::optional<Milliseconds> earlier(std::optional<Milliseconds> a, std::optional
   return !a || (b && *b < *a) ? b : a;
 }
 
+Milliseconds outage_length(const Session& session) {
+  return std::clamp<Milliseconds>(session.lifecycle.run_state.sleep, 0, longest_duration);
+}
+
 std::optional<Milliseconds> next_timer(const Session& session) {
   if (session.lifecycle.run_state.cause == StopCause::outage) {
     return session.lifecycle.wake_at;
@@ -43,13 +47,19 @@ Milliseconds moment_after(const Session& s, Milliseconds length) {
   return length > 0 ? std::min(s.updated + std::min(length, longest_duration), last_time) : 0;
 }
 
+void limit_wait(const Session& s, Call& call, Milliseconds length) {
+  call.due_at = moment_after(s, length);
+  call.wait_length = std::clamp<Milliseconds>(length, 0, longest_duration);
+}
+
 void set_timers(const Session& session, Call& call, Milliseconds delay, Milliseconds deadline) {
   call.deadline_at = moment_after(session, deadline);
+  call.deadline_length = std::clamp<Milliseconds>(deadline, 0, longest_duration);
   if (delay > 0) {
     call.state = CallState::waiting;
     call.hold = Hold::time;
     call.delay = delay;
-    call.due_at = moment_after(session, delay);
+    limit_wait(session, call, delay);
   }
 }
 
@@ -57,22 +67,15 @@ void follow_clock(Session& s, Milliseconds now) {
   if (now >= s.updated) {
     return;
   }
-  const auto move_back = [&](Milliseconds& moment) {
-    if (moment > 0) {
-      moment = std::max<Milliseconds>(moment - (s.updated - now), 1);
-    }
-  };
-  move_back(s.lifecycle.wake_at);
+  s.lifecycle.wake_at = std::min(s.lifecycle.wake_at, now + outage_length(s));
   for (Call& call : s.calls.open) {
-    move_back(call.due_at);
-    move_back(call.deadline_at);
-    // A subagent has to see the clock too, to move its own timers.
-    if (awaits_subagent(call) && now < s.updated - clock_slack) {
-      call.due_at = std::min(call.due_at, now);
-    }
+    // A subagent has to see the clock too, as it alone knows how long its timers are.
+    const bool wakes = awaits_subagent(call) && call.due_at > now + call.wait_length + clock_slack;
+    call.due_at = std::min(call.due_at, now + (wakes ? 0 : call.wait_length));
+    call.deadline_at = std::min(call.deadline_at, now + call.deadline_length);
   }
   for (KeptSignal& signal : s.signals.kept) {
-    move_back(signal.sent_at);
+    signal.sent_at = std::min(signal.sent_at, now);
   }
 }
 
@@ -148,8 +151,17 @@ bool has_awaited_signal(const Session& session) {
 }
 
 bool is_ahead_of_clock(const Session& session, Milliseconds now) {
-  return now < session.updated - clock_slack &&
-         (can_be_woken(session) || status_of(session) == Status::running) && next_timer(session);
+  const Milliseconds latest_start = now + clock_slack;
+  if (session.updated <= latest_start ||
+      (!can_be_woken(session) && status_of(session) != Status::running)) {
+    return false;
+  }
+  return session.lifecycle.run_state.cause == StopCause::outage
+             ? session.lifecycle.wake_at > latest_start + outage_length(session)
+             : std::ranges::any_of(session.calls.open, [&](const Call& call) {
+                 return call.due_at > latest_start + call.wait_length ||
+                        call.deadline_at > latest_start + call.deadline_length;
+               });
 }
 
 bool is_due(const Session& session, Milliseconds now) {

@@ -2,9 +2,10 @@
 
 // Timers and signals: what lets a stopped session go on without a person.
 //
-// A timer is a moment by the wall clock, fixed when the event that sets it is recorded. An event
-// that is older than the one before it shows that the clock was set back, and apply() moves every
-// timer back by as much. So no wait ever has more left than it had at the session's last event.
+// A timer is a moment by the wall clock, fixed when the event that sets it is recorded. If a later
+// event shows that the clock was set back to before that, apply() starts the timer again. So it
+// never has more than its whole length left, and a clock that was wrong for a while does not make
+// it fire early afterwards.
 //
 // Only a root session keeps signals. Its subagents take theirs from it.
 
@@ -20,8 +21,9 @@ namespace perdure {
 
 struct Session;
 
-// A timer or a signal has the session go on, or the paused subagent of one call. Unlike Resumed, it
-// gives no failure another try and renews no limit.
+// The session goes on though no person has asked for that, as for a timer or a signal; and so does
+// the paused subagent of `call`, if any. Unlike Resumed, it gives no failure another try and renews
+// no limit.
 struct Woken {
   static constexpr std::string_view type = "woken";
   std::string call;
@@ -37,7 +39,7 @@ struct TimeUp {
   bool operator==(const TimeUp&) const = default;
 };
 
-// It changes nothing but by its time, which moves the timers back.
+// It changes nothing but by its time, which starts timers again.
 struct ClockSetBack {
   static constexpr std::string_view type = "clock_set_back";
   bool operator==(const ClockSetBack&) const = default;
@@ -105,7 +107,7 @@ void set_timers(const Session& session, Call& call, Milliseconds delay, Millisec
 // Whether it has stopped to wait for an event that has come since.
 [[nodiscard]] bool has_awaited_signal(const Session& session);
 
-// Whether it has timers, and the clock is well before its last event. Any new event mends them.
+// Whether the clock is well before the start of one of its timers. Any new event mends that.
 [[nodiscard]] bool is_ahead_of_clock(const Session& session, Milliseconds now);
 
 // Whether it has stopped, and a timer or a signal lets it go on.

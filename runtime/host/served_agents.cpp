@@ -11,6 +11,7 @@
 #include "runtime/agent/table.hpp"
 #include "runtime/context/policy.hpp"
 #include "runtime/host/place.hpp"
+#include "runtime/loop/items.hpp"
 #include "runtime/memory/user_scopes.hpp"
 #include "runtime/sessions/input_events.hpp"
 #include "runtime/sessions/own_workspaces.hpp"
@@ -334,8 +335,10 @@ std::optional<Journal> load_claimed(const OpenStore& storage, const ServedAgents
                                     const Ownership& owner) {
   const Log log = find_session(storage, owner.session);
   if (const Session session = current_state(log); can_go_on(log, session)) {
-    const bool is_woken =
-        status_of(session) != Status::interrupted && !has_word_from_person(log, session);
+    // Taking over from a process that has died gives a failed step no new try either.
+    const bool is_woken = status_of(session) == Status::interrupted
+                              ? has_stuck_steps(session) && !has_mail(log, session)
+                              : !has_word_from_person(log, session);
     return agents.resume(owner, session, {.id = log.id, .is_woken = is_woken});
   }
   // A commit shows that its inbox has been seen.

@@ -190,6 +190,9 @@ void post(const OpenStore& storage, Addressee to, const Event& decision) {
         signal != nullptr && !signal->id.empty() && has_had(to.log, *signal)) {
       return;
     }
+    if (std::holds_alternative<Woken>(decision) && validate_event(to.session, decision)) {
+      return;  // It has woken meanwhile.
+    }
     const InboxEntry entry = is_child(id)
                                  ? entry_for(to, addressee(storage, root_of(id)).session, decision)
                                  : entry_for(to, to.session, decision);
@@ -202,6 +205,20 @@ void post(const OpenStore& storage, Addressee to, const Event& decision) {
       refuse_if_left_behind(storage, id, entry);
       return;
     }
+  }
+}
+
+// A subagent reads its inbox only when it runs, and a parent that sleeps with it may not look.
+void wake_parents(const OpenStore& storage, std::string id) {
+  while (is_child(id)) {
+    const Woken woken{id.substr(id.rfind(':') + 1)};
+    id.erase(id.rfind(':'));
+    Addressee parent = addressee(storage, id);
+    const Call* call = find_call(parent.session, woken.call);
+    if (call == nullptr || !awaits_subagent(*call) || call->hold != Hold::subagent_asleep) {
+      return;
+    }
+    post(storage, std::move(parent), woken);
   }
 }
 
@@ -248,17 +265,17 @@ void post_decision(const OpenStore& storage, const std::string& id, const Event&
     return find_call(child.session, call) != nullptr ||
            find_in_doubt(child.session, call) != nullptr;
   });
-  post(storage, holder == children.end() ? std::move(to) : addressee(storage, holder->id),
-       decision);
-  if (!std::holds_alternative<Cancelled>(decision)) {
-    return;
-  }
-  for (const Member& child : children) {
-    // It may have finished by now.
-    if (Addressee now = addressee(storage, child.id); !validate_event(now.session, decision)) {
-      post(storage, std::move(now), decision);
+  const std::string& recipient = holder == children.end() ? id : holder->id;
+  post(storage, holder == children.end() ? std::move(to) : addressee(storage, recipient), decision);
+  if (std::holds_alternative<Cancelled>(decision)) {
+    for (const Member& child : children) {
+      // It may have finished by now.
+      if (Addressee now = addressee(storage, child.id); !validate_event(now.session, decision)) {
+        post(storage, std::move(now), decision);
+      }
     }
   }
+  wake_parents(storage, recipient);
 }
 
 void post_signal(const OpenStore& storage, const std::string& id, Signalled signal) {

@@ -92,7 +92,8 @@ Journal resume_owned(const OpenStore& storage, Ownership owner, const Input& inp
   }
   require_trusted_agent(session, input);
   if (const Status stored = status_of(session);
-      input.is_woken && (stored == Status::sleeping || stored == Status::waiting)) {
+      input.is_woken &&
+      (stored == Status::sleeping || stored == Status::waiting || stored == Status::interrupted)) {
     record_checked(journal, Woken{});
   } else {
     record_checked(journal, Resumed{input.message.empty() ? input.key : ""});

@@ -48,6 +48,16 @@ def test_a_step_waits_for_its_event_and_gets_the_value(perdure, marks):
     assert (marks.names, perdure.show()["awaits"]) == (["Acme"], [])
 
 
+@pytest.mark.parametrize("value", ["yes", "7", 7, True, None, [1], "a\nb"], ids=repr)
+def test_a_saved_value_keeps_its_type(perdure, value):
+    perdure.run(perdure.workflow(steps=waits(1, save_as="got")), "--detach")
+    perdure("signal", "job", "go", json.dumps(value))
+
+    perdure.resume()
+
+    assert json.dumps(perdure.show()["variables"]["got"]) == json.dumps(value)
+
+
 def test_early_signals_are_kept_in_order_and_the_session_never_stops(perdure):
     perdure.run(perdure.workflow(steps=waits(12)), "--detach")
     for number in range(12):

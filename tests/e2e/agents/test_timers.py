@@ -111,6 +111,17 @@ def test_a_clock_that_is_set_back_takes_the_timer_with_it(perdure, napper, marks
     assert marks.names == ["a", "b"]
 
 
+def test_a_clock_that_was_ahead_for_a_while_makes_no_timer_early(perdure, napper, clock):
+    server = Served(perdure, napper())
+    before = server.start("", wait=True)["wake_at"]
+    clock.jump(2 * DAY)
+    server.post(f"{JOB}/resume", wait=True)
+
+    clock.jump(-2 * DAY)
+
+    assert server.post(f"{JOB}/resume", wait=True)["wake_at"] == before
+
+
 def test_a_move_keeps_the_timer(perdure, elsewhere, napper, marks):
     clock = Clock(perdure, elsewhere)
     before = Served(perdure, agent := napper()).start("", wait=True)
@@ -156,6 +167,23 @@ def test_waking_does_not_retry_a_failed_step(perdure, marks, clock):
 
     shown = await_status(perdure, "waiting")
     assert ([step["done"] for step in shown["steps"]], len(marks.lines)) == ([False, True], 1)
+
+
+def test_nor_does_a_crash_after_waking(perdure, marks, clock, gate):
+    steps = [
+        {"id": "bad", "tool": "bad"},
+        {"id": "nap", "sleep": "1h"},
+        {"id": "last", "needs": ["nap"], "tool": "slow"},
+    ]
+    tools = {"bad": marks.tool(after="exit 1"), "slow": shell_tool(f"{gate}", effect="none")}
+    first = Served(perdure, agent := perdure.workflow(tools=tools, steps=steps))
+    first.start("", wait=True)
+    clock.jump(HOUR)
+    first.process.crash_at(gate)
+
+    Served(perdure, agent)
+
+    assert (await_status(perdure, "waiting")["steps"][2]["done"], len(marks.lines)) == (True, 1)
 
 
 def test_cancelling_ends_a_sleep(perdure, napper, marks):
@@ -293,7 +321,10 @@ class TestTheModelSleeps:
         first = chat()
         assert (first.status, "sleeps until" in first.error) == (422, True)
 
-        assert server.post(f"{JOB}/messages", message="Stop.", wait=True)["answer"] == "Awake."
+        assert chat().status == 422
+
+        messages.append({"role": "user", "content": "Stop."})
+        assert chat().json["choices"][0]["message"]["content"] == "Awake."
         assert "cut short" in model.requests[-1].results[0]
 
 
@@ -326,6 +357,15 @@ class TestASubagentSleeps:
         perdure.run(self.parent(perdure), status=3)
 
         assert len(marks.lines) == 1
+
+    def test_cancelling_it_alone_wakes_its_parent(self, perdure, napper):
+        napper(file="child.toml")
+        run = perdure.start(self.parent(perdure))
+
+        perdure("cancel", await_status(perdure, "sleeping")["children"][0]["id"])
+
+        run.finish(3)
+        assert "cancelled" in perdure.events("call_finished")[0]["output"]
 
     def test_a_deadline_ends_it_and_hides_nothing_that_it_did(self, perdure, napper, marks, clock):
         napper(file="child.toml")
