@@ -53,6 +53,9 @@ struct Tool {
   // Optional. Asked once, before a call starts. If it returns true or throws a std::exception, the
   // call waits for Store::approve.
   std::function<bool(const Call&)> needs_approval;
+
+  // After this long a call that waits for approval is denied. With 0 it waits for ever.
+  std::chrono::milliseconds approval_deadline{0};
 };
 
 }  // namespace perdure::api

@@ -42,6 +42,7 @@ class Rules(TypedDict, total=False):
     check: Callable[..., object]
     key: Sequence[str]
     approval: bool | Callable[..., object] | Mapping[str, Any]
+    approval_deadline: float | str
     timeout: float
 
 
@@ -82,6 +83,7 @@ class Policy:
         key = rules.get("key", ())
         self.key = [key] if isinstance(key, str) else list(key)
         self.approval = rules.get("approval", False)
+        self.approval_deadline = rules.get("approval_deadline")
         self.timeout = rules.get("timeout", 120)
         self._arguments = arguments
         self.check = self._binding("check", rules.get("check"))
@@ -111,6 +113,7 @@ class Policy:
             "effect": self.effect,
             "key": self.key,
             "approval": False if self.review else self.approval,
+            "approval_deadline": self.approval_deadline,
             "review": self.review is not None,
             "check": self.check is not None,
             "timeout": self.timeout,

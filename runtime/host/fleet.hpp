@@ -165,7 +165,7 @@ class Fleet {
   Handle timer_;
   Handle work_ready_;
   Handle claim_;
-  Milliseconds clock_seen_ = INT64_MAX;  // It may have been set back before this began.
+  Milliseconds clock_seen_ = 0;  // At the last claim.
   Handle setting_back_;
   bool winding_down_ = false;
   bool over_ = false;

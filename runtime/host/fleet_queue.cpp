@@ -82,6 +82,7 @@ void Fleet::start_claiming() {
   if (!scheduler_ && !winding_down_) {
     scheduler_.emplace(*host_, agents_, [this] { claim_after(0); });
   }
+  clock_seen_ = INT64_MAX;  // It may have been set back while nobody served these sessions.
   if (const int ready = host_->storage->store->work_ready_fd(); ready >= 0 && !work_ready_) {
     work_ready_ = host_->loop.watch(ready, {.read = true}, [this, ready](EventLoop::Readiness) {
       eventfd_t count = 0;

@@ -129,7 +129,8 @@ Tool stored_tool(const api::Tool& given) {
       // For a client of the server that takes the session over. Nothing here times a function out.
       .timeout = std::max<Milliseconds>(default_tool_timeout, given.settling.count()),
       .checks_itself = static_cast<bool>(given.check),
-      .reviewed = static_cast<bool>(given.needs_approval)};
+      .reviewed = static_cast<bool>(given.needs_approval),
+      .approval_deadline = given.approval_deadline.count()};
   return with_parameters(std::move(tool), schema_of(given));
 }
 

@@ -3,6 +3,9 @@
 #include <cmath>
 #include <utility>
 
+#include <fmt/core.h>
+
+#include "support/duration.hpp"
 #include "tools/schema/schema.hpp"
 
 namespace perdure {
@@ -16,6 +19,11 @@ Tool tool_of(const FunctionFields& function) {
   tool.checks_itself = function.check;
   tool.reviewed = function.review;
   tool.timeout = std::llround(function.timeout * 1000);
+  tool.approval_deadline = duration_in(function.approval_deadline).value_or(0);
+  if (tool.approval_deadline == 0 && !function.approval_deadline.is_null()) {
+    throw bad_input(fmt::format("the approval_deadline of {} must be above zero, and {}",
+                                function.name, duration_form));
+  }
   return with_parameters(std::move(tool),
                          function.parameters.empty() ? Json() : Json(function.parameters));
 }

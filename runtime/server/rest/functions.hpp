@@ -26,11 +26,12 @@ struct FunctionFields {
   bool check = false;   // The client can tell whether a call of it has happened.
   bool review = false;  // The client says which calls of it need approval.
   double timeout = default_tool_timeout / 1000.0;
+  Json approval_deadline;  // Seconds, or a text such as "2d".
   static constexpr std::array required = {"name"};
 };
 BOOST_DESCRIBE_STRUCT(FunctionFields, (),
-                      (name, description, parameters, effect, key, approval, check, review,
-                       timeout))
+                      (name, description, parameters, effect, key, approval, check, review, timeout,
+                       approval_deadline))
 
 // All that a client adds to one agent.
 struct Functions {
