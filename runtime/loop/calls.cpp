@@ -158,6 +158,10 @@ Decision advance_unstarted(const Session& session, const Ledger& ledger, const C
   if (is_wait(session, call) && (call.veto == Veto::none || call.veto >= Veto::expired)) {
     return advance_wait(session, call, may_start);
   }
+  // A call that is made after its deadline is given the least time there is, and must not start.
+  if (std::optional<Event> late = timer_event(call, session.updated + 1)) {
+    return {{std::move(*late)}};
+  }
   if (const Refusal refusal = veto(session, call)) {
     return refuse(session, call, *refusal);
   }

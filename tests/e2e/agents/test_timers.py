@@ -224,6 +224,29 @@ class TestDeadlineOfATool:
         perdure.resume()
         assert len(marks.lines) == 1
 
+    def test_it_spans_all_attempts(self, perdure, clock, marks):
+        retry = {"attempts": 5, "delay": "40m"}
+        steps = [{"id": "pay", "tool": "pay", "deadline": "1h", "retry": retry}]
+        agent = perdure.workflow(tools={"pay": marks.tool(after="exit 1")}, steps=steps)
+        assert Served(perdure, agent).start("", wait=True)["status"] == "sleeping"
+        clock.jump(HOUR * 3 // 4)
+        until(lambda: len(outcomes(perdure)) == 2, "the second attempt")
+
+        clock.jump(HOUR // 4)
+
+        assert "deadline" in await_status(perdure, "waiting")["reason"]
+        assert len(marks.lines) == 2
+
+    def test_a_fork_starts_no_call_after_it(self, perdure, clock, marks):
+        steps = [{"id": "pay", "tool": "pay", "deadline": "1h"}, {"id": "nap", "sleep": "1ms"}]
+        agent = perdure.workflow(tools={"pay": marks.tool(approval=True)}, steps=steps)
+        perdure.run(agent, status=3)
+        until(lambda: perdure.resume(status=3) and perdure.show()["turn"] == 1, "the first turn")
+        clock.jump(HOUR)
+        perdure("fork", "job", "--turn", "1", "--id", "twin")
+
+        assert "deadline passed" in perdure("resume", "twin", status=3).err
+
     def test_it_holds_after_a_crash(self, perdure, clock, gate, marks):
         steps = [{"id": "pay", "tool": "pay", "deadline": "1h"}]
         tools = {"pay": marks.tool(before=gate, check=marks.check)}
