@@ -111,8 +111,9 @@ std::string next_steps_text(const SessionView& session, const std::string& store
               command("settle", id + " --not-happened");
     }
   }
+  text += session.awaits.empty() ? "" : "To send what it waits for:\n";
   for (const std::string& name : session.awaits) {
-    text += "To send the event:\n" + command("signal", " " + shell_quote(name) + " [JSON]");
+    text += command("signal", " " + shell_quote(name) + " [JSON]");
   }
   const std::optional<std::string> options = resume_options(session);
   return options ? text + "To go on:\n" + command("resume", *options) : text;

@@ -340,8 +340,11 @@ class McpCall : public std::enable_shared_from_this<McpCall> {
   void finish(ToolResult result) {
     const bool is_over = result.ending == Ending::succeeded || result.ending == Ending::failed;
     if (is_over && is_declined()) {
-      add_remark(result.output, trim("A person declined the server's question. " +
-                                     invocation_.elicitations.back().answer));
+      const std::string& reason = invocation_.elicitations.back().answer;
+      add_remark(result.output,
+                 reason.empty()
+                     ? "A person declined the server's question, or let its deadline pass."
+                     : "A person declined the server's question. " + reason);
     }
     std::exchange(done_, {})(std::move(result));
   }

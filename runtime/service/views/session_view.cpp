@@ -148,6 +148,8 @@ SessionView view_session(const Requester& who, const ViewRequest& request) {
     view.wake_at = format_time(*wake_at);
   }
   view.awaits = awaited_events(session);
+  std::erase_if(view.awaits,
+                [&](const auto& name) { return free_signal(session, name) != nullptr; });
   if (agent.model) {
     view.model = agent.model->name;
   }

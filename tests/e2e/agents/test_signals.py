@@ -44,8 +44,9 @@ def test_a_step_waits_for_its_event_and_gets_the_value(perdure, marks):
 
     perdure("signal", "job", "ok-7", '{"by": "Acme"}')
 
+    assert perdure.show()["awaits"] == []
     perdure.resume()
-    assert (marks.names, perdure.show()["awaits"]) == (["Acme"], [])
+    assert marks.names == ["Acme"]
 
 
 @pytest.mark.parametrize("value", ["yes", "7", 7, True, None, [1], "a\nb"], ids=repr)

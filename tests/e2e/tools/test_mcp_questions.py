@@ -131,6 +131,16 @@ def test_a_denial_declines_and_never_makes_the_call_again(perdure, model, any_mc
     assert ('"decline"' in model.requests[1].last) == any_mcp.modern
 
 
+def test_a_question_is_declined_at_its_deadline(perdure, model, stdio_mcp, clock):
+    model.replies(pay(), "Done.")
+    perdure.run(agent_for(perdure, stdio_mcp, approval_deadline="1h"), "Go.", status=3)
+    clock.jump(3600)
+
+    perdure.resume()
+
+    assert (stdio_mcp.notes("marks"), "deadline" in model.requests[1].last) == (["reserved"], True)
+
+
 def test_at_a_terminal_the_call_goes_on_where_it_was(perdure, model, any_mcp):
     model.replies(pay([SURE, form("Which day?", day={"type": "integer"})]), "Done.")
 
