@@ -5,6 +5,7 @@ import inspect
 import json
 import re
 from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from types import UnionType
 from typing import Annotated, Any, Union, get_args, get_origin
 
@@ -80,7 +81,8 @@ def parameters_of(function: Callable[..., object]) -> list[inspect.Parameter]:
         if isinstance(hint, str):
             # The type of the dependencies may be imported only for type checkers.
             context = CONTEXT_HINT.fullmatch(hint)
-            hint = eval(context["head"] if context else hint, names)
+            with suppress(NameError):  # So may others, which matters only for a schema.
+                hint = eval(context["head"] if context else hint, names)
         return parameter.replace(annotation=hint)
 
     given = inspect.signature(function).parameters.values()

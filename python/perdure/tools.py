@@ -53,7 +53,7 @@ def rules(**given: Unpack[Rules]) -> Callable[[F], F]:
     def mark(function: F) -> F:
         if not inspect.isfunction(function):
             raise TypeError("put @perdure.rules directly above `def`, under the other decorators")
-        Policy(function.__name__, inspect.signature(function).parameters.keys() - {"ctx"}, **given)
+        Policy(function.__name__, inspect.signature(function).parameters.keys() | {"ctx"}, **given)
         function.__dict__["_perdure_rules"] = given
         return function
 

@@ -252,6 +252,14 @@ def test_what_the_program_fills_in_is_not_in_the_schema():
         assert list(tool(function, name="look").parameters.schema["properties"]) == ["order"]
 
 
+def test_only_a_hint_that_the_schema_needs_has_to_be_imported():
+    def look(order: "OnlyForTypeCheckers"): ...  # noqa: F821
+
+    assert tool(lambda order: None, name="pay", check=look).check
+    with pytest.raises(TypeError, match="OnlyForTypeCheckers"):
+        tool(look)
+
+
 def test_a_programs_own_class_may_be_called_context():
     @dataclass
     class Context:
