@@ -9,8 +9,6 @@
 #include <vector>
 
 #include <fmt/core.h>
-#include <unicode/basictz.h>
-#include <unicode/tztrans.h>
 
 #include "support/text.hpp"
 
@@ -111,67 +109,15 @@ std::vector<std::string> fields_in(const std::string& line) {
   return fields;
 }
 
+// The end of the times that the clock shows again, if it was put back within the last day.
+Milliseconds end_of_repeat(const TimeZone& zone, Milliseconds moment) {
+  const Milliseconds jump = zone.next_jump(moment - (seconds_a_day * second));
+  return jump > moment ? 0 : jump + zone.offset_at(jump - 1) - zone.offset_at(jump);
+}
+
 }  // namespace
 
-class Cron::Zone {
- public:
-  explicit Zone(const std::string& name)
-      : rules_(dynamic_cast<icu::BasicTimeZone*>(
-            icu::TimeZone::createTimeZone(icu::UnicodeString::fromUTF8(name)))) {
-    PERDURE_CHECK(rules_ != nullptr);
-  }
-
-  [[nodiscard]] Milliseconds offset_at(Milliseconds moment) const {
-    std::int32_t standard = 0;
-    std::int32_t saving = 0;
-    UErrorCode status = U_ZERO_ERROR;
-    rules_->getOffset(static_cast<UDate>(moment), 0, standard, saving, status);
-    return Milliseconds{standard} + saving;
-  }
-
-  [[nodiscard]] Milliseconds next_jump(Milliseconds moment) const {
-    icu::TimeZoneTransition jump;
-    return rules_->getNextTransition(static_cast<UDate>(moment), 0, jump) != 0
-               ? static_cast<Milliseconds>(jump.getTime())
-               : INT64_MAX;
-  }
-
-  // The end of the times that the clock shows again after its latest jump. It is in the past if
-  // that was a jump forward.
-  [[nodiscard]] Milliseconds end_of_repeat(Milliseconds moment) const {
-    icu::TimeZoneTransition jump;
-    if (rules_->getPreviousTransition(static_cast<UDate>(moment), 1, jump) == 0) {
-      return 0;
-    }
-    const auto at = static_cast<Milliseconds>(jump.getTime());
-    return at + offset_at(at - 1) - offset_at(at);
-  }
-
- private:
-  std::unique_ptr<icu::BasicTimeZone> rules_;
-};
-
-// ICU also knows abbreviations such as BST, which it takes for Bangladesh.
-Refusal check_timezone(const std::string& name) {
-  icu::UnicodeString canonical;
-  UBool is_listed = 0;
-  UErrorCode status = U_ZERO_ERROR;
-  icu::TimeZone::getCanonicalID(icu::UnicodeString::fromUTF8(name), canonical, is_listed, status);
-  if (is_listed == 0 || (name.size() == 3 && name != "UTC" && name != "GMT")) {
-    return fmt::format("'{}' is not a known time zone, such as Europe/Oslo or UTC",
-                       brief(name, 80));
-  }
-  return std::nullopt;
-}
-
-std::string timezone_rules_version() {
-  UErrorCode status = U_ZERO_ERROR;
-  return icu::TimeZone::getTZDataVersion(status);
-}
-
-Cron::Cron(const std::string& line, const std::string& zone) {
-  throw_if_refused(check_timezone(zone));
-  zone_ = std::make_shared<Zone>(zone);
+Cron::Cron(const std::string& line, const std::string& zone) : zone_(zone) {
   const std::vector<std::string> fields = fields_in(line);
   seconds_ = values_in({"second", 0, 59}, fields[0]);
   minutes_ = values_in({"minute", 0, 59}, fields[1]);
@@ -216,14 +162,14 @@ Milliseconds Cron::first_from(Milliseconds local) const {
 // It goes through the stretches of time in which the zone's offset stays the same.
 Milliseconds Cron::next_after(Milliseconds moment) const {
   for (Milliseconds within = moment;;) {
-    const Milliseconds offset = zone_->offset_at(within);
-    const Milliseconds jump = zone_->next_jump(within);
-    const Milliseconds start = follows_clock_ ? 0 : zone_->end_of_repeat(within);
+    const Milliseconds offset = zone_.offset_at(within);
+    const Milliseconds jump = zone_.next_jump(within);
+    const Milliseconds start = follows_clock_ ? 0 : end_of_repeat(zone_, within);
     const Milliseconds local = first_from(std::max({moment + 1, within, start}) + offset);
     if (local - offset < jump) {
       return local - offset;
     }
-    if (!follows_clock_ && local < jump + zone_->offset_at(jump)) {
+    if (!follows_clock_ && local < jump + zone_.offset_at(jump)) {
       return jump;
     }
     within = jump;
@@ -243,7 +189,7 @@ std::optional<Milliseconds> Cron::latest_between(Milliseconds moment, Millisecon
 }
 
 std::string Cron::local_time(Milliseconds moment) const {
-  const Milliseconds offset = zone_->offset_at(moment);
+  const Milliseconds offset = zone_.offset_at(moment);
   std::string text = format_time(moment + offset);
   text.pop_back();
   const Milliseconds minutes = std::abs(offset) / (60 * second);

@@ -8,20 +8,14 @@
 
 #include <bitset>
 #include <cstdint>
-#include <memory>
 #include <optional>
 #include <string>
 
+#include "runtime/agent/time_zone.hpp"
 #include "support/error.hpp"
 #include "support/time.hpp"
 
 namespace perdure {
-
-// Refuses all but the names of the IANA's database.
-[[nodiscard]] Refusal check_timezone(const std::string& name);
-
-// The edition of that database which ICU has, such as "2022e".
-[[nodiscard]] std::string timezone_rules_version();
 
 class Cron {
  public:
@@ -41,7 +35,6 @@ class Cron {
 
  private:
   using Values = std::bitset<60>;
-  class Zone;
 
   // These count on the zone's clock, as if that were UTC.
   [[nodiscard]] bool has_day(std::int64_t day) const;
@@ -50,7 +43,7 @@ class Cron {
   Values seconds_, minutes_, hours_, days_, months_, weekdays_;
   bool follows_clock_ = false;
   bool takes_either_day_ = false;  // Both the day of the month and that of the week are given.
-  std::shared_ptr<const Zone> zone_;
+  TimeZone zone_;
 };
 
 }  // namespace perdure

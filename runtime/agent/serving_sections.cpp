@@ -18,7 +18,7 @@ Schedule read_schedule(const Table& table, const Definition& definition) {
                     .task = table.literal("task"),
                     .catch_up = table.duration("catch_up", 0),
                     .may_overlap = table.one_of("overlap", {"skip", "allow"}, "skip") == "allow"};
-  table.throw_if_refused("timezone", check_timezone(schedule.timezone));
+  table.at_line("timezone", [&] { return TimeZone(schedule.timezone); });
   table.at_line("cron", [&] { return Cron(schedule.cron, schedule.timezone); });
   if (trim(schedule.task).empty() && definition.steps.empty()) {
     throw table.error("task", "the agent has no steps, so a schedule needs a 'task'");

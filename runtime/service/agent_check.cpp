@@ -246,9 +246,7 @@ void check_schedule(Checker& checker, const Agent& agent, const Schedule& schedu
     const Input input = firing_input(agent, schedule, wall_clock());
     static_cast<void>(
         scope_values_for(read_definition(input, input.variables).agent, input.variables));
-    checker.add(what, true,
-                fmt::format("it fires next at {}, by the time zone rules of {}", join(times, ", "),
-                            timezone_rules_version()));
+    checker.add(what, true, "it fires next at " + join(times, ", "));
   } catch (const Error& error) {
     checker.add(what, false, error.what());
   }

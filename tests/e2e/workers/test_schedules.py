@@ -3,7 +3,7 @@
 import json
 import re
 from datetime import UTC, datetime, timedelta
-from zoneinfo import ZoneInfo
+from zoneinfo import ZoneInfo, available_timezones
 
 import pytest
 
@@ -168,6 +168,22 @@ def test_check_shows_the_next_firings_in_their_zone(perdure, marks):
     days = [now.replace(hour=5, minute=0, second=0, microsecond=0) + timedelta(n) for n in range(9)]
     expected = [day.isoformat() for day in days if day > now and day.weekday() < 5][:3]
     assert re.findall(r"\d{4}-[\dT:+-]+", finding["detail"]) == expected
+
+
+def test_each_zone_has_the_machines_rules(tmp_path, marks):
+    zones = sorted(zone for zone in available_timezones() if "/" in zone)
+    hours = {}
+    with Machine(tmp_path / "here") as machine:
+        for start in range(0, len(zones), 100):
+            some = zones[start : start + 100]
+            schedules = [{"cron": "0 12 15 1,7,11 *", "timezone": zone} for zone in some]
+            findings = machine.json("check", ticking(machine, marks, *schedules))[1:]
+            for zone, finding in zip(some, findings, strict=True):
+                times = map(datetime.fromisoformat, re.findall(r"\d[\dT:+-]+", finding["detail"]))
+                hours[zone] = {time.astimezone(ZoneInfo(zone)).hour for time in times}
+
+    assert hours == {zone: {12} for zone in zones}
+    assert "America/Mexico_City" in hours
 
 
 @pytest.mark.parametrize(

@@ -38,6 +38,8 @@ TEST_CASE("a time that the clock skips comes once, at the jump", "[cron]") {
         Times{"03-14T03:00-04:00", "03-14T03:30-04:00", "03-15T02:30-04:00"});
   CHECK(next_times("15 2 * * *", "Australia/Lord_Howe", "2027-10-02 00:00", 2) ==
         Times{"10-03T02:30+11:00", "10-04T02:15+11:00"});
+  CHECK(next_times("30 2 * * *", "Europe/Oslo", "2040-03-24 12:00", 1) ==
+        Times{"03-25T03:00+02:00"});
   const Cron nightly("0 2 * * *", "Europe/Oslo");
   CHECK(nightly.next_after(utc("2027-03-28 01:00") - 1) == utc("2027-03-28 01:00"));
 }
