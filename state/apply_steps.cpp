@@ -161,7 +161,11 @@ void fail(Session& s, Step& step, const Call& call, const CallFinished& e) {
     step.progress.setbacks.push_back(
         {call.item, call.attempt + 1, false, call.id, std::move(failure), call.deadline_at});
   } else {
-    give_up(s, step, {.item = call.item, .call = call.id, .failure = std::move(failure)});
+    give_up(s, step,
+            {.item = call.item,
+             .attempt = call.attempt,
+             .call = call.id,
+             .failure = std::move(failure)});
   }
 }
 

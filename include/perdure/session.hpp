@@ -31,6 +31,7 @@ struct Step {
   std::vector<std::string> needs;
   bool done = false;
   std::string result;
+  std::string status;  // As `perdure show` gives it, such as "skipped" or "undone".
 };
 
 struct OpenCall {

@@ -20,12 +20,37 @@ class Record(BaseModel):
     model_config = ConfigDict(extra="allow", frozen=True)
 
 
+class Items(Record):
+    total: int
+    done: int  # These include the undone.
+    skipped: int
+    failed: int
+    undone: int
+
+
+class Activity(Record):
+    """A call that is open or in doubt, or an item of a step that has failed."""
+
+    step: str | None  # Or the key that a program gave the call.
+    item: int | None
+    attempt: int
+    undo: bool
+    tool: str
+    call: str | None
+    status: str
+    reason: str | None
+    until: datetime | None
+
+
 class Step(Record):
     id: str
     goal: str
     needs: list[str]
     done: bool
     result: str | None
+    status: str
+    attempts: int
+    items: Items | None  # For a step with `for_each`.
 
 
 class Note(Record):
@@ -67,6 +92,8 @@ class Summary(Record):
     agent: str = ""
     task: str = ""
     updated: datetime | None = None
+    wake_at: datetime | None = None
+    awaits: list[str] = []
 
 
 class LeftOut(Record):
@@ -102,6 +129,7 @@ class Session(Record):
     variables: dict[str, Any]
     pins: list[str]
     steps: list[Step]
+    activity: list[Activity]
     waiting: list[Call]
     unknown: list[Call]
     interrupted: list[Call]

@@ -66,10 +66,31 @@ bool saved_earlier(const Workflow& flow, std::size_t index, const std::string& p
   return saved;
 }
 
+// Whether the path leads into what the step itself gives the template under `key`.
+bool is_own_value(const Step& step, const std::string& path, std::string_view key) {
+  if (step.for_each.empty()) {
+    return key == "undo" && (starts_at(path, "result") || starts_at(path, step.save_as));
+  }
+  return (key == "undo" && starts_at(path, "result")) ||
+         (starts_at(path, "item") && key != "goal" && key != "for_each");
+}
+
 // Refuses a path that nothing can fill. Returns whether its value is known already.
 bool check_use(const Workflow& flow, std::size_t index, const std::string& path,
                std::string_view key) {
-  if (saved_earlier(flow, index, path, key)) {
+  const Step& step = flow.steps[index];
+  if (is_own_value(step, path, key) || saved_earlier(flow, index, path, key)) {
+    return false;
+  }
+  const bool is_given = variable_of(path, flow.variables) != nullptr;
+  if (!is_given && starts_at(path, "item")) {
+    throw flow.tables[index].error(
+        key, fmt::format("{{{{{}}}}} cannot be filled: only the arguments, the condition and the "
+                         "undo of a step with 'for_each' have an item",
+                         path));
+  }
+  // A condition may be there just because the value can lack a part, or be unfit.
+  if (is_given && step.when && key != "when") {
     return false;
   }
   // The model may set any variable as it completes a step.
@@ -107,7 +128,10 @@ Json relaxed(const Json& schema, const Json& written, const IsKnown& is_known) {
 }
 
 void check_call(const Workflow& flow, std::size_t index, std::string_view key,
-                const std::string& tool_name, const std::string& written, const IsKnown& is_known) {
+                const std::string& tool_name, const std::string& written) {
+  const IsKnown is_known = [&](const std::string& path) {
+    return check_use(flow, index, path, key);
+  };
   for (const std::string& path : argument_placeholders(written)) {
     is_known(path);
   }
@@ -131,13 +155,16 @@ void check_step(const Workflow& flow, std::size_t index) {
   if (!step.save_as.empty()) {
     saved_earlier(flow, index, step.save_as, "save_as");
   }
-  for (const std::string& path : placeholders(step.goal)) {
-    check_use(flow, index, path, "goal");
-  }
-  check_call(flow, index, "arguments", step.tool, step.arguments, [&](const std::string& path) {
-    const bool is_item = !step.for_each.empty() && starts_at(path, "item");
-    return !is_item && check_use(flow, index, path, "arguments");
-  });
+  const auto check_uses = [&](std::string_view key, const std::vector<std::string>& paths) {
+    for (const std::string& path : paths) {
+      check_use(flow, index, path, key);
+    }
+  };
+  check_uses("goal", placeholders(step.goal));
+  check_uses("for_each", argument_placeholders(step.for_each));
+  check_uses("when", argument_placeholders(step.when ? step.when->value : ""));
+  check_call(flow, index, "arguments", step.tool, step.arguments);
+  check_call(flow, index, "undo", step.undo.tool, step.undo.arguments);
 }
 
 }  // namespace

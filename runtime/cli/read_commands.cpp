@@ -78,7 +78,15 @@ int show_command(const Options& options) {
   const SessionView session = view_session({storage}, {options.session, options.turn});
   const std::string next = options.turn ? "" : next_steps_text(session, options.store);
   return present(options, session, [&](const SessionView&) {
-    return show_text(session) + (next.empty() ? "" : "\n" + next);
+    std::string text = show_text(session);
+    // With neither a model nor a plan, only its calls tell what a program has done.
+    if (session.program && !options.turn) {
+      constexpr int latest = 10;
+      const auto after = static_cast<Seq>(std::max(session.turn - latest, 0));
+      text += section("Latest calls",
+                      calls_text(list_turns({storage}, {session.id, after, latest + 1}).data));
+    }
+    return text + (next.empty() ? "" : "\n" + next);
   });
 }
 

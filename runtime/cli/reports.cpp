@@ -22,10 +22,59 @@ std::string after(std::string_view lead, const std::string& text, std::string_vi
   return text.empty() ? "" : fmt::format("{}{}{}", lead, text, end);
 }
 
+// Such as "undone: 18 of 20 items done, 2 skipped, 18 undone". Empty if its box says all.
+std::string progress_text(const StepView& step) {
+  std::vector<std::string> counts;
+  const auto add = [&](std::size_t count, const char* what) {
+    if (count > 0) {
+      counts.push_back(fmt::format("{} {}", count, what));
+    }
+  };
+  if (const std::optional<ItemsView>& items = step.items) {
+    counts.push_back(fmt::format("{} of {} items done", items->done, items->total));
+    add(items->skipped, "skipped");
+    add(items->failed, "failed");
+    add(items->undone, "undone");
+  }
+  if (step.attempts > (step.items ? step.items->done : 1)) {
+    add(step.attempts, "attempts");
+  }
+  using enum WorkStatus;
+  if (step.status == blocked || step.status == ready || step.status == done) {
+    return join(counts, ", ");
+  }
+  return cell(to_json(step.status)) + after(": ", join(counts, ", "));
+}
+
 std::string step_text(const StepView& step) {
-  return fmt::format(" [{}] {}  {}{}\n{}", step.done ? "x" : " ", cell(step.id), cell(step.goal),
+  char box = step.done ? 'x' : ' ';
+  if (step.status == WorkStatus::skipped || step.status == WorkStatus::undone) {
+    box = '-';
+  }
+  return fmt::format(" [{}] {}{}{}\n{}{}", box, cell(step.id), after("  ", cell(step.goal)),
                      after(" (needs ", listed(step.needs), ")"),
+                     after("      ", progress_text(step), "\n"),
                      after("      ", cell(step.result.value_or("")), "\n"));
+}
+
+// Empty if there is only the row of names.
+std::string indented_table(const std::vector<std::vector<Json>>& rows) {
+  return rows.size() > 1 ? "  " + replace_all(trim(aligned(rows)), "\n", "\n  ") + "\n" : "";
+}
+
+std::string activity_text(const std::vector<Activity>& all) {
+  std::vector<std::vector<Json>> rows = {{"step", "tool", "attempt", "status", "until", "reason"}};
+  for (const Activity& one : all) {
+    const std::string item = one.item ? fmt::format("[{}]", *one.item) : "";
+    rows.push_back({one.step.value_or("") + item, one.tool + (one.undo ? " (undo)" : ""),
+                    one.attempt, to_json(one.status), to_json(one.until), to_json(one.reason)});
+  }
+  return indented_table(rows);
+}
+
+std::string waits_text(const std::vector<std::string>& events,
+                       const std::optional<std::string>& until) {
+  return std::string(trim(after("for ", listed(events)) + after(" until ", until.value_or(""))));
 }
 
 char sign_of(ChangeKind change) { return std::string_view("+-~").at(static_cast<int>(change)); }
@@ -75,10 +124,21 @@ std::string size_text(std::uint64_t bytes) {
 }
 
 std::string list_text(const std::vector<SessionRow>& sessions) {
-  using Row = SessionRow;
-  std::string text =
-      table(sessions, &Row::id, &Row::status, &Row::turn, &Row::updated, &Row::agent, &Row::task);
-  for (const Row& session : sessions) {
+  std::vector<std::vector<Json>> rows = {
+      {"id", "status", "turn", "updated", "agent", "waits", "task"}};
+  bool any_waits = false;
+  for (const SessionRow& row : sessions) {
+    const std::string waits =
+        waits_text(row.awaits.value_or(std::vector<std::string>()), row.wake_at);
+    any_waits = any_waits || !waits.empty();
+    rows.push_back({row.id, to_json(row.status), to_json(row.turn), to_json(row.updated),
+                    to_json(row.agent), waits, to_json(row.task)});
+  }
+  if (!any_waits) {
+    std::ranges::for_each(rows, [](std::vector<Json>& row) { row.erase(row.end() - 2); });
+  }
+  std::string text = aligned(rows);
+  for (const SessionRow& session : sessions) {
     text += after("", session.reason.value_or(""), "\n");
   }
   return text;
@@ -91,6 +151,7 @@ std::string show_text(const SessionView& session) {
     text += after(fmt::format("  {:<10} ", name), value, "\n");
   };
   add("reason", session.reason.value_or(""));
+  add("waits", waits_text(session.awaits, session.wake_at));
   add("task", session.task);
   add("user", session.user.value_or(""));
   add("parent", session.parent.value_or(""));
@@ -123,11 +184,22 @@ std::string show_text(const SessionView& session) {
         fmt::format("  {}  {}{}{}{}\n", time, decision, after(" ", cell(tool.value_or(""))),
                     after(" ", cell(call.value_or(""))), after(" by ", cell(by.value_or(""))));
   }
-  return text + section("Plan", steps) + section("Variables", variables) + section("Pins", pins) +
-         section("Decisions", decisions) +
+  return text + section("Plan", steps) + section("Open", activity_text(session.activity)) +
+         section("Variables", variables) + section("Pins", pins) + section("Decisions", decisions) +
          section("Subagents", session.children.empty() ? "" : list_text(session.children)) +
          section("Answer", session.answer ? *session.answer + "\n" : "") +
          (session.review ? "\n" + review_text(*session.review) : "");
+}
+
+std::string calls_text(const std::vector<TurnRow>& turns) {
+  std::vector<std::vector<Json>> rows = {{"tool", "arguments", "outcome", "result"}};
+  for (const TurnRow& turn : turns) {
+    for (const auto& call : turn.calls) {
+      rows.push_back({call.tool, brief(call.arguments, 50), to_json(call.outcome),
+                      brief(call.result.value_or(""), 50)});
+    }
+  }
+  return indented_table(rows);
 }
 
 std::string review_text(const AgentReview& review) {

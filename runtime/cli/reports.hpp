@@ -51,6 +51,7 @@ template <class Row, class... Members>
 
 [[nodiscard]] std::string list_text(const std::vector<SessionRow>& sessions);
 [[nodiscard]] std::string show_text(const SessionView& session);
+[[nodiscard]] std::string calls_text(const std::vector<TurnRow>& turns);
 [[nodiscard]] std::string review_text(const AgentReview& review);
 [[nodiscard]] std::string entry_text(const EntryView& entry);
 [[nodiscard]] std::string diff_text(const TurnDiff& diff);

@@ -49,8 +49,9 @@ api::Session public_session(const SessionView& view) {
                        .unknown = open_calls(view.unknown),
                        .json = serialize(to_json(view)),
                        .awaits = view.awaits};
-  for (const auto& [id, goal, needs, done, result] : view.steps) {
-    session.steps.push_back({id, goal, needs, done, result.value_or("")});
+  for (const StepView& step : view.steps) {
+    session.steps.push_back({step.id, step.goal, step.needs, step.done, step.result.value_or(""),
+                             to_json(step.status).text()});
   }
   return session;
 }

@@ -70,6 +70,10 @@ Decision rule_out(const Step& step, std::size_t item, const Evaluation& when) {
   return when.holds ? Decision() : Decision{{ItemSkipped{step.id, item}}};
 }
 
+Refusal check_goal(const Session& session, const Step& step) {
+  return expand(step.goal, session.work.variables).unfilled;
+}
+
 Refusal read_list(const Session& session, const Step& step, std::vector<std::string>& items) {
   const Expansion text = expand_json(step.for_each, session.work.variables);
   if (Refusal lack = check_variables(session, argument_placeholders(step.for_each));
@@ -95,7 +99,10 @@ Refusal read_list(const Session& session, const Step& step, std::vector<std::str
 // A step that was skipped leaves no list, which a later one with the same condition does not need.
 Decision begin_list(const Session& session, const Step& step) {
   StepBegan began{step.id};
-  const Refusal refusal = read_list(session, step, began.items);
+  Refusal refusal = read_list(session, step, began.items);
+  if (!refusal) {
+    refusal = check_goal(session, step);
+  }
   if (!refusal) {
     return {{std::move(began)}};
   }
@@ -130,7 +137,8 @@ Decision call_item(const Session& session, const Step& step, const Setback& next
                                : Refusal();
   for (const Refusal& refusal :
        {check_variables(session, argument_placeholders(step.arguments), local), arguments.unfilled,
-        check_undo(session, step, local), too_much}) {
+        check_undo(session, step, local), has_list(step) ? Refusal() : check_goal(session, step),
+        too_much}) {
     if (refusal) {
       return {{ItemFailed{step.id, next.item, *refusal}}};
     }
@@ -169,7 +177,7 @@ Decision open_for_model(const Session& session, const Step& step) {
   }
   Evaluation when = evaluate_when(session, step);
   if (when.holds && !when.fault) {
-    when.fault = expand(step.goal, session.work.variables).unfilled;
+    when.fault = check_goal(session, step);
   }
   Decision out = rule_out(step, 0, when);
   const bool is_news = step.when || !step.progress.setbacks.empty();

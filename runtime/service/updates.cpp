@@ -71,8 +71,9 @@ class Translator {
   // A plan keeps little of the steps that are done.
   void take(const Session& session, const StepCompleted& completed) {
     const Step* step = find_step(session.work.plan, completed.id);
-    tell_(update::StepChange{step != nullptr ? step_view(*step, session)
-                                             : StepView{.id = completed.id, .done = true}});
+    tell_(update::StepChange{
+        step != nullptr ? step_view(*step, session)
+                        : StepView{.id = completed.id, .done = true, .status = WorkStatus::done}});
   }
 
   void take(const Session& session, const Stopped& stopped) {

@@ -27,6 +27,7 @@ ON_BOTH_STORES = {
     "test_memory_scopes",
     "test_own_workspaces",
     "test_ownership",
+    "test_payments_example",
     "test_random_moves",
     "test_programs",
     "test_recovery",

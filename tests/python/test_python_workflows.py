@@ -434,3 +434,20 @@ def test_killed_at_random_it_makes_each_call_once(machine):
     assert ended.stdout.split() == payments, ended.stderr
     assert sorted(bank.read_text().split()) == payments + [f"reserve-{n}" for n in range(4)]
     assert kills >= 2
+
+
+def test_show_has_the_calls_of_a_workflow_and_what_it_waits_for(machine, pay):
+    @workflow
+    async def nightly(flow: Flow) -> None:
+        await asyncio.gather(flow.call(pay, 1), flow.call(pay, 2))
+        await flow.wait_for("go", deadline=3600)
+
+    with Worker(nightly) as worker:
+        worker.start(agent="nightly", id="job")
+        waiting = until_it_is(worker, "waiting")
+
+    [wait_for] = waiting.activity
+    assert (wait_for.tool, wait_for.until) == ("wait_for_event", waiting.wake_at)
+    text = machine("show", "job").out
+    assert "for go until" in text
+    assert text.count("succeeded") == 2

@@ -1,7 +1,6 @@
 #include "runtime/service/views/session_view.hpp"
 
 #include <algorithm>
-#include <map>
 
 #include <boost/describe/enum_from_string.hpp>
 #include <fmt/core.h>
@@ -14,35 +13,6 @@
 
 namespace perdure {
 namespace {
-
-// The session keeps little of old done steps, so those come from the log.
-std::vector<Step> all_steps(const Log& log, const Session& session) {
-  if (session.work.plan.retired.empty()) {
-    return session.work.plan.steps;
-  }
-  std::vector<Step> steps;
-  std::map<std::string, std::size_t> places;
-  const auto note = [&](const Entry& entry, std::size_t) {
-    if (const auto* completed = std::get_if<StepCompleted>(&entry.event)) {
-      Step& step = steps.at(places.at(completed->id));
-      step.done_at = entry.seq;
-      step.result = completed->result;
-      return true;
-    }
-    for (const Step& step : std::get<StepsPlanned>(entry.event).steps) {
-      const std::size_t place = places.try_emplace(step.id, steps.size()).first->second;
-      steps.resize(places.size());
-      steps[place] = step;
-    }
-    return true;
-  };
-  scan(log, {1, session.seq}, note, {StepsPlanned::type, StepCompleted::type});
-  // The open steps are as the plan has them now: it may have dropped some.
-  std::erase_if(steps, [&](const Step& step) {
-    return is_open(step) && find_step(session.work.plan, step.id) == nullptr;
-  });
-  return steps;
-}
 
 FilesView files_view(const Session& session) {
   FilesView view{session.work.files.count, session.work.files.bytes};
@@ -67,23 +37,28 @@ CallView call_view(const Call& call, std::string reason) {
 }
 
 SessionRow row_of(const Log& log) {
-  Status status = log.summary.status;
-  if (status == Status::running && is_abandoned(log)) {
-    status = Status::interrupted;
+  Summary summary = log.summary;
+  if (summary.status == Status::running && is_abandoned(log)) {
+    summary.status = Status::interrupted;
   }
   if (!log.head.inbox.empty()) {
-    status = status_of(current_state(log));
+    const Summary now = summary_of(current_state(log));
+    summary.status = now.status;
+    summary.wake_at = now.wake_at;
+    summary.awaits = now.awaits;
   }
-  return {log.id,           public_status(status),           log.summary.turn, log.summary.agent,
-          log.summary.task, format_time(log.summary.updated)};
+  SessionRow row{log.id,       public_status(summary.status), summary.turn, summary.agent,
+                 summary.task, format_time(summary.updated)};
+  if (summary.wake_at > 0) {
+    row.wake_at = format_time(summary.wake_at);
+  }
+  if (!summary.awaits.empty()) {
+    row.awaits = summary.awaits;
+  }
+  return row;
 }
 
 }  // namespace
-
-StepView step_view(const Step& step, const Session& session) {
-  return {step.id, goal_text(step, session.work.variables), step.needs, !is_open(step),
-          is_open(step) ? std::nullopt : std::optional(step.result)};
-}
 
 void add_open_calls(OpenCalls& calls, const Session& session) {
   for (const Call& call : session.calls.open) {
@@ -159,9 +134,8 @@ SessionView view_session(const Requester& who, const ViewRequest& request) {
   if (!view.trusted) {
     view.review = review_of(session);
   }
-  for (const Step& step : all_steps(log, session)) {
-    view.steps.push_back(step_view(step, session));
-  }
+  view.steps = step_views(log, session);
+  view.activity = activity_of(session);
   for (const Pinned& pin : session.work.pins) {
     view.pins.push_back(pin.text);
   }

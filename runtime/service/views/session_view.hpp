@@ -9,6 +9,7 @@
 
 #include "runtime/service/types/requester.hpp"
 #include "runtime/service/views/agent_review.hpp"
+#include "runtime/service/views/plan_view.hpp"
 
 namespace perdure {
 
@@ -28,8 +29,11 @@ struct SessionRow {
   Omittable<std::string> updated;
   Omittable<std::string> reason;
   Omittable<std::string> cursor;
+  Omittable<std::string> wake_at;  // These two are as in SessionView.
+  Omittable<std::vector<std::string>> awaits;
 };
-BOOST_DESCRIBE_STRUCT(SessionRow, (), (id, status, turn, agent, task, updated, reason, cursor))
+BOOST_DESCRIBE_STRUCT(SessionRow, (),
+                      (id, status, turn, agent, task, updated, reason, cursor, wake_at, awaits))
 
 // Nothing if the session is not there, or has had no event from `since` on.
 [[nodiscard]] std::optional<SessionRow> row_of(Store& store, const std::string& id,
@@ -37,18 +41,6 @@ BOOST_DESCRIBE_STRUCT(SessionRow, (), (id, status, turn, agent, task, updated, r
 
 // The session's own subagents, without theirs.
 [[nodiscard]] std::vector<SessionRow> list_children(const Log& log);
-
-struct StepView {
-  std::string id;
-  std::string goal;
-  std::vector<std::string> needs;
-  bool done = false;
-  std::optional<std::string> result;
-  bool operator==(const StepView&) const = default;
-};
-BOOST_DESCRIBE_STRUCT(StepView, (), (id, goal, needs, done, result))
-
-[[nodiscard]] StepView step_view(const Step& step, const Session& session);
 
 struct CallView {
   std::string call;
@@ -128,6 +120,7 @@ struct SessionView : OpenCalls {
   Omittable<bool> answer_is_json;  // Set if it has to follow a schema.
   Variables variables;
   std::vector<StepView> steps;
+  std::vector<Activity> activity;  // Its own, without that of its subagents.
   std::vector<std::string> pins;
   std::optional<std::string> model;
   std::size_t queued = 0;
@@ -142,8 +135,8 @@ struct SessionView : OpenCalls {
 BOOST_DESCRIBE_STRUCT(SessionView, (OpenCalls),
                       (id, status, reason, wake_at, awaits, turn, agent, task, workspace, files,
                        parent, needs_agent, updated, answer, program, answer_is_json, variables,
-                       steps, pins, model, queued, usage, children, user, decisions, seq, trusted,
-                       review))
+                       steps, activity, pins, model, queued, usage, children, user, decisions, seq,
+                       trusted, review))
 
 struct ViewRequest {
   std::string session;

@@ -31,7 +31,10 @@ void add_call(Row& row, const std::string& id, const std::string& tool,
 }
 
 void note(Row&, const auto&) {}
-void note(Row& row, const StepCalled& e) { add_call(row, e.call, e.step, e.arguments); }
+void note(Row& row, const StepCalled& e) {
+  add_call(row, e.call, e.undo.empty() ? e.step : e.undo, e.arguments);
+}
+void note(Row& row, const ItemFailed& e) { mark(row, MarkKind::failure, e.reason); }
 void note(Row& row, const ProgramCalled& e) { add_call(row, e.call, e.tool, e.arguments); }
 void note(Row& row, const ProgramOpened& e) { row.input = brief(e.message, 300); }
 void note(Row& row, const StepCompleted& e) { mark(row, MarkKind::step, e.id); }
@@ -71,10 +74,23 @@ void note(Row& row, const ModelReplied& e) {
   }
 }
 
-void note(Row& row, const CallFinished& e) {
+// Calls that run side by side can end in a later turn than they began in.
+void note_result(Row& row, std::vector<TurnRow>& earlier, const CallFinished& e) {
+  const auto end = [&](auto& call) {
+    call.outcome = name_of(e.outcome);
+    call.result = brief(e.output, 160);
+  };
   if (const auto place = row.places.find(e.call); place != row.places.end()) {
-    row.calls[place->second].outcome = name_of(e.outcome);
-    row.calls[place->second].result = brief(e.output, 160);
+    end(row.calls[place->second]);
+    return;
+  }
+  for (auto turn = earlier.rbegin(); turn != earlier.rend(); ++turn) {
+    for (auto& call : turn->calls) {
+      if (call.call == e.call) {
+        end(call);
+        return;
+      }
+    }
   }
 }
 
@@ -190,6 +206,9 @@ Paged<TurnRow, int> list_turns(const Requester& who, const LogRequest& request) 
          row.first_seq = row.first_seq == 0 ? entry.seq : row.first_seq;
          row.last_seq = entry.seq;
          std::visit([&](const auto& event) { note(row, event); }, entry.event);
+         if (const auto* finished = std::get_if<CallFinished>(&entry.event)) {
+           note_result(row, page.data, *finished);
+         }
          if (std::holds_alternative<TurnEnded>(entry.event)) {
            if (entry.turn % turns_per_snapshot == 0) {
              mark(row, MarkKind::snapshot, {});
@@ -210,10 +229,19 @@ Paged<TurnRow, int> list_turns(const Requester& who, const LogRequest& request) 
 TurnDiff diff_turns(const Requester& who, const DiffRequest& request) {
   const Moment before = moment_after(who, request.session, request.from);
   const Moment after = moment_after(who, request.session, request.to);
+  std::vector<StepDiff> steps = differences<StepDiff>(before.steps, after.steps);
+  // That a step has become ready follows from a change to another.
+  std::erase_if(steps, [](const StepDiff& diff) {
+    std::optional<StepView> moved = diff.from;
+    if (moved && diff.to && !moved->done) {
+      moved->status = diff.to->status;
+    }
+    return moved == diff.to;
+  });
   return {request.session,
           request.from,
           request.to,
-          differences<StepDiff>(before.steps, after.steps),
+          std::move(steps),
           differences<VariableDiff>(before.variables, after.variables),
           differences<FileDiff>(before.files, after.files)};
 }

@@ -23,6 +23,7 @@ STRICT = (
     + "additionalProperties = false }\n"
     + FIRST
 )
+UNDO = 'undo = { tool = "pay", arguments = { invoice = '
 LATER = step("b") + 'needs = ["a"]\n'
 
 # Each file has its mistake on the line that ends with #!.
@@ -64,6 +65,14 @@ MISTAKES = [
     (SAVED + LATER + 'arguments = { invoice = "x", memo = "{{r.id}}" } #!', "type integer"),
     (STRICT + LATER + 'arguments = { memo = "{{r.id}}" } #!', "invoice is required"),
     (STRICT + LATER + 'arguments = { invioce = "{{r.id}}" } #!', "not a known property"),
+    (TOOL + step("a") + 'arguments = { n = "{{item.id}}" } #!', "with 'for_each' have an item"),
+    (TOOL + step("a") + 'for_each = "{{item.all}}" #!', "{{item.all}} cannot be filled"),
+    (TOOL + step("a") + 'for_each = "{{all}}" #!', "'all' has no value"),
+    (TOOL + step("a") + 'when = { value = "{{go}}", const = true } #!', "'go' has no value"),
+    (TOOL + step("a") + 'arguments = { n = "{{result}}" } #!', "'result' has no value"),
+    (SAVED + UNDO + '"{{reslt.id}}" } } #!', "'reslt' has no value"),
+    (SAVED + UNDO + '"x", memo = "{{result.id}}" } } #!', "invoice must be of type integer"),
+    (SAVED + 'undo = { tool = "pya" } #!', "'pya'"),
     (GATE + '{ value = "{{invoice}}", maximun = 1 } #!', "did you mean 'maximum'"),
     (GATE + '{ value = "{{invoice}}", not = { cnost = 1 } } #!', "did you mean 'const'"),
     (GATE + '{ value = "{{invoice}}", maximum = "1" } #!', "maximum must be a number"),

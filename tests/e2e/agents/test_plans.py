@@ -38,9 +38,10 @@ def test_a_plan_is_made_ticked_off_and_shown(perdure, model, agent):
     assert "Ready: b." in model.requests[2].text
     shown = perdure.show()
     assert shown["variables"] == {"total": 3}
+    done = {"done": True, "status": "done", "attempts": 0, "items": None}
     assert shown["steps"] == [
-        step("a") | {"done": True, "result": "A is fine."},
-        step("b", "a") | {"done": True, "result": ""},
+        step("a") | done | {"result": "A is fine."},
+        step("b", "a") | done | {"result": ""},
     ]
     assert [each["done"] for each in perdure.show("--turn", 2)["steps"]] == [True, False]
 

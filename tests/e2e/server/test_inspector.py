@@ -17,6 +17,7 @@ from harness.model import ScriptedModel
 from harness.responses_model import ResponsesModel
 from harness.served import TOKEN, Served
 from harness.stores import damage, records
+from harness.workflows import undoable_step
 
 pytestmark = pytest.mark.skipif(not find_chromium(), reason="Chromium is not on PATH")
 
@@ -292,6 +293,28 @@ def test_the_plan_is_a_graph_and_a_completed_step_is_a_fold(page, model, server)
     account = tab(page, "Context")
     expect(account).to_contain_text("Turns 1–2")  # noqa: RUF001
     expect(account.get_by_role("row").last).to_contain_text("A step was completed.")
+
+
+def test_the_plan_counts_items_and_follows_a_wait_and_an_undo(page, perdure, marks):
+    pay = undoable_step(["a", "b", "c"], when={"value": "{{item}}", "enum": ["a", "b"]})
+    wait = {"id": "confirmed", "needs": ["pay"], "wait_for": HOSTILE[:28], "deadline": "3d"}
+    tools = {"mark": marks.tool(), "unmark": marks.tool()}
+    server = Served(perdure, perdure.workflow(tools=tools, steps=[pay, wait]))
+    server.start("", wait=True)
+    visit(page, server)
+    paying, waiting = (page.locator(f"[data-step={id}]") for id in ["pay", "confirmed"])
+
+    expect(paying).to_contain_text("2 of 3 done, 1 skipped")
+    expect(waiting).to_have_accessible_description("waiting, needs pay")
+    expect(region(page, "Open")).to_contain_text(re.compile("confirmed.*until.*waiting"))
+    expect(page.get_by_role("navigation")).to_contain_text(f"Waits for {HOSTILE[:28]} until")
+    expect(region(page, "Tokens")).to_be_hidden()
+
+    server.post("/v1/sessions/job/cancel", undo=True)
+
+    expect(paying).to_have_accessible_description("undone")
+    expect(paying).to_contain_text("2 undone")
+    expect(region(page, "Open")).to_be_hidden()
 
 
 def test_a_long_plan_comes_in_pages(page, perdure):

@@ -2,7 +2,7 @@
 
 import { get, sessionPath } from "./api.js";
 import { fill, h } from "./dom.js";
-import { count } from "./format.js";
+import { count, progressOf } from "./format.js";
 import { stringify } from "./json.js";
 import { hunks } from "./line_diff.js";
 import { visible } from "./text.js";
@@ -62,8 +62,13 @@ const valueDiff = ({ change, from, to }, write) =>
   );
 
 /** @param {import("./types.js").Step} step */
-const stepText = ({ goal, needs, done, result }) =>
-  [`goal: ${goal}`, needs.length && `needs: ${needs.join(", ")}`, done ? `done: ${result}` : "open"]
+const stepText = (step) =>
+  [
+    `goal: ${step.goal}`,
+    step.needs.length && `needs: ${step.needs.join(", ")}`,
+    progressOf(step).join(", "),
+    step.done ? `${step.status}: ${step.result}` : "open",
+  ]
     .filter(Boolean)
     .join("\n");
 

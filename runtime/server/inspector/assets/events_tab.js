@@ -49,9 +49,19 @@ export const entry = (style, heading, ...content) =>
 /**
  * @param {string} tool
  * @param {string} given
+ * @param {(string | false | undefined)[]} [about]
  */
-const callEntry = (tool, given) =>
-  entry("call", ["Call", h("code", {}, visible(tool))], members(parseOrKeep(given)));
+function callEntry(tool, given, about = []) {
+  const remarks = h("span", { class: "muted" }, visible(about.filter(Boolean).join(" · ")));
+  return entry(
+    "call",
+    ["Call", h("code", {}, visible(tool)), remarks],
+    members(parseOrKeep(given)),
+  );
+}
+
+/** @type {(session: Session, id: string) => boolean} */
+const hasItems = ({ steps }, id) => steps.some((step) => step.id === id && step.items);
 
 /**
  * @param {string} kind
@@ -96,11 +106,28 @@ function describe(event, session, turn) {
         ),
       ];
     case "step_called":
-      return callEntry(event.step, textOf(event.arguments));
+      return callEntry(event.undo ?? event.step, textOf(event.arguments), [
+        event.undo && `undoes ${event.step}`,
+        hasItems(session, event.step) && `item ${event.item ?? 0}`,
+        event.attempt > 1 && `attempt ${event.attempt}`,
+      ]);
+    case "item_skipped":
+      return remark(
+        "step",
+        `Skipped ${event.step}${hasItems(session, event.step) ? `[${event.item ?? 0}]` : ""}.`,
+      );
     case "program_opened":
       return entry("user", "User", block(textOf(event.message)));
     case "program_called":
-      return callEntry(textOf(event.tool), textOf(event.arguments));
+      return callEntry(textOf(event.tool), textOf(event.arguments), [event.call_key]);
+    case "program_returned":
+      return entry("assistant", "Returned", block(textOf(event.output), "mono"));
+    case "signalled":
+      return entry(
+        "user",
+        ["Event", h("code", {}, visible(event.name))],
+        block(textOf(event.value), "mono"),
+      );
     case "call_finished":
       return resultEntry(event, session, turn);
     case "approved":

@@ -28,6 +28,25 @@ export function age(time) {
   return minutes < 24 * 60 ? `${Math.floor(minutes / 60)} h` : `${Math.floor(minutes / 24 / 60)} d`;
 }
 
+/** @param {{awaits?: string[], wake_at?: string | null}} session */
+export const waits = ({ awaits, wake_at }) =>
+  [awaits?.length && `for ${awaits.join(", ")}`, wake_at && `until ${moment(wake_at)}`]
+    .filter(Boolean)
+    .join(" ");
+
+/**
+ * How far a step has come, in parts such as "2 skipped". There are none if its status says all.
+ * @param {import("./types.js").Step} step
+ */
+export const progressOf = ({ items, attempts }) =>
+  [
+    items && `${number(items.done)} of ${number(items.total)} done`,
+    items?.undone && `${number(items.undone)} undone`,
+    items?.failed && `${number(items.failed)} failed`,
+    items?.skipped && `${number(items.skipped)} skipped`,
+    attempts > (items?.done ?? 1) && count(attempts, "attempt"),
+  ].flatMap((part) => part || []);
+
 /**
  * The server's messages are clauses, made to follow a colon.
  * @param {string} clause

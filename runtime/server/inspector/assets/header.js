@@ -2,7 +2,7 @@
 
 import { cancelSession, exportSession, forkSession, resumeSession } from "./actions.js";
 import { fill, h, keyed } from "./dom.js";
-import { count, sentence, short } from "./format.js";
+import { count, sentence, short, waits } from "./format.js";
 import { button, form, submit } from "./forms.js";
 import { stringify } from "./json.js";
 import { link, parentOf } from "./route.js";
@@ -14,7 +14,8 @@ import { badge, icon } from "./widgets.js";
 export const backLink = () => h("a", { class: "back", href: "#" }, icon("back"), "Sessions");
 
 /** @param {Session} session */
-function figures({ agent, user, model, turn, usage, queued }) {
+function figures(session) {
+  const { agent, user, model, turn, usage, queued } = session;
   const { input_tokens: input, cached_tokens: cached, output_tokens: output, cost } = usage;
   return [
     agent,
@@ -25,6 +26,7 @@ function figures({ agent, user, model, turn, usage, queued }) {
     cached > 0 && `${Math.round((100 * cached) / input)}% cached`,
     cost !== null && `cost ${stringify(cost)}`,
     queued > 0 && `${count(queued, "message")} queued`,
+    waits(session) && `waits ${waits(session)}`,
   ].flatMap((figure) => (figure ? [h("li", {}, visible(figure))] : []));
 }
 

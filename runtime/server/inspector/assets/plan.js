@@ -1,14 +1,15 @@
 // The plan as a graph of what needs what.
 
+import { activityList } from "./activity.js";
 import { fill, h, svg } from "./dom.js";
-import { number } from "./format.js";
+import { number, progressOf } from "./format.js";
 import { button, buttons, modal } from "./forms.js";
 import { BOX_HEIGHT, layOut } from "./plan_layout.js";
 import { block, visible } from "./text.js";
 import { badge, facts, icon, part } from "./widgets.js";
 
 /** @import { Slot } from "./plan_layout.js" */
-/** @import { Step } from "./types.js" */
+/** @import { Activity, Step } from "./types.js" */
 
 const PAGE = 100; // Lanes grow with the square of the steps.
 const GAP = 26;
@@ -16,14 +17,19 @@ const PADDING = 28;
 
 /**
  * @param {Step} step
- * @param {string} state
+ * @param {Activity[]} activity
  */
-function showStep(step, state) {
+function showStep(step, activity) {
+  const own = activity.filter((one) => one.step === step.id);
   const dialog = modal(
     "Step",
-    h("div", { class: "line" }, h("code", {}, visible(step.id)), badge(state)),
-    part("Goal", block(step.goal)),
-    facts([["Needs", step.needs.join(", ")]]),
+    h("div", { class: "line" }, h("code", {}, visible(step.id)), badge(step.status)),
+    step.goal && part("Goal", block(step.goal)),
+    facts([
+      ["Needs", step.needs.join(", ")],
+      ["Progress", progressOf(step).join(", ")],
+    ]),
+    own.length > 0 && part("Open", activityList(own)),
     step.result && part("Result", block(step.result)),
     buttons(button("Close", () => dialog.close())),
   );
@@ -31,26 +37,29 @@ function showStep(step, state) {
 
 /**
  * @param {Step} step
- * @param {Set<string>} done
+ * @param {(step: Step) => void} onChoose
  */
-function box(step, done) {
-  const state = step.done ? "done" : step.needs.every((id) => done.has(id)) ? "ready" : "blocked";
+function box(step, onChoose) {
+  const { status } = step;
   const needs = step.needs.length ? `, needs ${step.needs.join(" and ")}` : "";
+  const isPlain = ["done", "ready", "blocked"].includes(status);
+  const progress = progressOf(step).join(", ");
   return h(
     "button",
     {
-      class: `box ${state}`,
+      class: `box ${status}`,
       "data-step": step.id,
-      "aria-description": state + needs,
-      onclick: () => showStep(step, state),
+      "aria-description": status + needs,
+      onclick: () => onChoose(step),
     },
     h(
       "span",
       { class: "line" },
       h("b", { class: "clip" }, visible(step.id)),
-      step.done && icon("step"),
+      status === "done" && icon("step"),
+      !isPlain && badge(status),
     ),
-    h("span", { class: "goal" }, visible(step.goal.slice(0, 200))),
+    h("span", { class: "goal" }, progress || visible(step.goal.slice(0, 200))),
   );
 }
 
@@ -58,8 +67,9 @@ function box(step, done) {
  * @param {Step[]} steps
  * @param {Set<string>} done
  * @param {number} room
+ * @param {(step: Step) => void} onChoose
  */
-function graph(steps, done, room) {
+function graph(steps, done, room, onChoose) {
   const { slots, columns, height } = layOut(steps);
   const width = Math.max(96, Math.min(220, Math.floor((room + GAP) / columns - GAP)));
   /** @param {Slot} slot */
@@ -76,7 +86,7 @@ function graph(steps, done, room) {
   const element = h("div", { class: "graph" }, svg("svg", { ...size, "aria-hidden": true }, edges));
   for (const slot of slots) {
     if (slot.step) {
-      Object.assign(element.appendChild(box(slot.step, done)).style, {
+      Object.assign(element.appendChild(box(slot.step, onChoose)).style, {
         left: `${left(slot)}px`,
         top: `${slot.y - BOX_HEIGHT / 2}px`,
         width: `${width}px`,
@@ -90,6 +100,8 @@ function graph(steps, done, room) {
 export function planGraph() {
   /** @type {Step[]} */
   let steps = [];
+  /** @type {Activity[]} */
+  let activity = [];
   /** @type {number | undefined} Until one is chosen, the page with the first open step. */
   let chosenPage;
   let page = 0;
@@ -114,10 +126,13 @@ export function planGraph() {
     const shown = steps.slice(page * PAGE, (page + 1) * PAGE);
     const done = new Set(steps.filter((step) => step.done).map((step) => step.id));
     const range = lastPage() ? `, showing ${page * PAGE + 1}–${page * PAGE + shown.length}` : "";
-    fill(
-      progress,
-      steps.length > 0 && `${number(done.size)} of ${number(steps.length)} done${range}`,
-    );
+    /** @param {string} status */
+    const howMany = (status) => steps.filter((step) => step.status === status).length;
+    const others = ["skipped", "undone"]
+      .filter(howMany)
+      .map((status) => `, ${number(howMany(status))} ${status}`);
+    const tally = `${number(howMany("done"))} of ${number(steps.length)} done${others.join("")}`;
+    fill(progress, steps.length > 0 && tally + range);
     pager.hidden = lastPage() === 0;
     const wanted = JSON.stringify([shown, done.size, body.offsetWidth]);
     if (wanted !== drawn) {
@@ -125,8 +140,8 @@ export function planGraph() {
       drawn = wanted;
       const focused = body.querySelector(":focus")?.getAttribute("data-step");
       const room = body.clientWidth - PADDING;
-      fill(body, shown.length > 0 && graph(shown, done, room));
-      const next = body.querySelector(".ready");
+      fill(body, shown.length > 0 && graph(shown, done, room, (step) => showStep(step, activity)));
+      const next = body.querySelector(".box:not(.done, .skipped, .undone, .blocked)");
       if (isFirst && next instanceof HTMLElement) {
         body.scrollTo(next.offsetLeft - (room - next.offsetWidth) / 2, next.offsetTop);
       }
@@ -148,9 +163,9 @@ export function planGraph() {
 
   return {
     element,
-    /** @param {Step[]} latest */
-    show(latest) {
-      steps = latest;
+    /** @param {{steps: Step[], activity: Activity[]}} session */
+    show(session) {
+      ({ steps, activity } = session);
       element.hidden = steps.length === 0;
       draw();
     },

@@ -3,7 +3,7 @@
 import { startSession } from "./actions.js";
 import { get, Refusal, sessionPath } from "./api.js";
 import { fill, h, keyed } from "./dom.js";
-import { age, count, problem } from "./format.js";
+import { age, count, problem, waits } from "./format.js";
 import { coalesced, pause, untilVisible } from "./pacing.js";
 import { link, parentOf } from "./route.js";
 import { visible } from "./text.js";
@@ -39,8 +39,8 @@ async function addChildren(found, parents) {
     /** @type {Session | undefined} */
     const session = await get(sessionPath(id)).catch(() => undefined); // Its page says why not.
     if (session) {
-      const { status, turn, agent, task, updated } = session;
-      found.set(id, { id, status, turn, agent, task, updated });
+      const { status, turn, agent, task, updated, wake_at, awaits } = session;
+      found.set(id, { id, status, turn, agent, task, updated, wake_at, awaits });
       session.children.forEach((child) => found.set(child.id, child));
     }
   }
@@ -66,6 +66,7 @@ function rowElement(row) {
       { href: link({ session: row.id }), "aria-current": row.isChosen ? "page" : undefined },
       h("span", { class: "line" }, h("b", { class: "clip" }, visible(name)), badge(row.status)),
       h("span", { class: "clip" }, visible(row.task ?? row.reason ?? "")),
+      waits(row) && h("span", { class: "muted" }, visible(`Waits ${waits(row)}`)),
       h("span", { class: "clip muted" }, visible(about.filter(Boolean).join(" · "))),
     ),
   );

@@ -1,5 +1,6 @@
 // One session: its panels, and the turn that they have in common.
 
+import { activityCard } from "./activity.js";
 import { post, sessionPath } from "./api.js";
 import { tokenChart } from "./chart.js";
 import { decisions } from "./decisions.js";
@@ -71,6 +72,7 @@ export function sessionPage(id, onNews) {
   const header = sessionHeader(changed, () => Math.min(chosenTurn()?.turn ?? 0, lastFinished()));
   const calls = decisions(id, changed);
   const plan = planGraph();
+  const open = activityCard();
   const chart = tokenChart(chooseTurn);
   const list = timeline(chooseTurn);
   const panel = turnPanel((tab) => choose({ tab }), closing.signal);
@@ -79,13 +81,12 @@ export function sessionPage(id, onNews) {
   const damage = h("p", { class: "refusal", role: "alert" });
   list.element.append(damage, draft, message);
 
-  const content = h(
+  const panels = h(
     "div",
-    { class: "session" },
-    header.element,
-    calls.element,
-    h("div", { class: "panels" }, plan.element, chart.element, list.element, panel.element),
+    { class: "panels" },
+    [plan, open, chart, list, panel].map((each) => each.element),
   );
+  const content = h("div", { class: "session" }, header.element, calls.element, panels);
   const element = h("div", { class: "page" }, empty("Loading…"));
 
   /** @param {Route} change */
@@ -117,7 +118,14 @@ export function sessionPage(id, onNews) {
     }
     header.show(session);
     calls.show(session);
-    plan.show(session.steps);
+    plan.show(session);
+    open.show(session.activity);
+    // A session without a model has no tokens to chart. An imported transcript has.
+    chart.element.hidden = session.model === null && !session.needs_agent;
+    panels.classList.toggle("no-model", chart.element.hidden);
+    open.element.classList.toggle("is-busy", session.status === "running");
+    const isIdle = session.status !== "running" && session.activity.length === 0;
+    open.element.hidden = !chart.element.hidden || isIdle;
     message.hidden =
       session.model === null ||
       !session.trusted ||

@@ -9,6 +9,8 @@
  * @property {string} [task]
  * @property {string} [updated]
  * @property {string | null} [reason]
+ * @property {string | null} [wake_at]
+ * @property {string[]} [awaits]
  */
 
 /**
@@ -29,6 +31,9 @@
  * @property {Record<string, unknown>} variables
  * @property {string[]} pins
  * @property {Step[]} steps
+ * @property {Activity[]} activity
+ * @property {string | null} wake_at
+ * @property {string[]} awaits
  * @property {Call[]} waiting
  * @property {Call[]} unknown
  * @property {Call[]} interrupted
@@ -78,7 +83,9 @@
 
 /** @typedef {{role: number, knowledge: number, history: number}} Zones */
 /** @typedef {{input_tokens: number, cached_tokens: number, output_tokens: number}} Usage */
-/** @typedef {{id: string, goal: string, needs: string[], done: boolean, result: string | null}} Step */
+/** @typedef {{id: string, goal: string, needs: string[], done: boolean, result: string | null, status: string, attempts: number, items: Items | null}} Step */
+/** @typedef {{total: number, done: number, skipped: number, failed: number, undone: number}} Items */
+/** @typedef {{step: string | null, item: number | null, attempt: number, undo: boolean, tool: string, status: string, reason: string | null, until: string | null}} Activity */
 /** @typedef {{call: string, tool: string, arguments: any, reason: string, question?: boolean}} Call */
 /** @typedef {{seq: number, turn: number, time: number, event: {type: string, [member: string]: any}}} Entry */
 
