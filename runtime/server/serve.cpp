@@ -73,7 +73,7 @@ Routes all_routes() {
                 {"GET", "/assets/{file}", "getAsset", "One of the inspector's files",
                  Operation{takes<FileName>(), {gives_text("*/*")}, send_asset}, open}};
   for (const Routes& more : {rest_routes(), Routes{event_route()}, run_routes(), worker_routes(),
-                             program_routes(), openai_routes()}) {
+                             program_routes(), graph_routes(), openai_routes()}) {
     all.insert(all.end(), more.begin(), more.end());
   }
   return all;

@@ -28,6 +28,9 @@ void expect_workers(const Backend& backend);
 // For a program that makes a session's calls itself.
 [[nodiscard]] Routes program_routes();
 
+// For the checkpointer of such a program, if it runs a graph.
+[[nodiscard]] Routes graph_routes();
+
 // Ends a stream with the event `stop`, which has the session; or with `failure`, if there is one.
 void end_with_session(ApiCall& call, const std::string& id, const std::string& failure);
 
