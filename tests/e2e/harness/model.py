@@ -11,6 +11,8 @@ from harness.gate import Gate
 from harness.server import EVENT_STREAM, Post, Response, Server
 
 USAGE = {"prompt_tokens": 100, "completion_tokens": 10}
+# Perdure reads none of these, but Pydantic AI requires them.
+COMPLETION = {"id": "scripted", "object": "chat.completion", "created": 1, "model": "scripted"}
 DONE = "data: [DONE]\n\n"
 
 
@@ -78,7 +80,7 @@ class Reply:
         if self.calls:
             message["tool_calls"] = self.calls
         choice = {"index": 0, "message": message, "finish_reason": self.finish_reason}
-        body = json.dumps({"choices": [choice], "usage": usage})
+        body = json.dumps(COMPLETION | {"choices": [choice], "usage": usage})
         return Response(body, headers={"Content-Type": "application/json"})
 
     def streamed(self, usage: dict = USAGE) -> Response:
@@ -178,4 +180,5 @@ class ScriptedModel(ScriptedServer):
         if isinstance(reply, Response):
             return reply
         usage = USAGE | {"prompt_tokens": self.count(request)}
+        usage["total_tokens"] = sum(usage.values())
         return reply.streamed(usage) if request.json.get("stream") else reply.whole(usage)
