@@ -108,13 +108,14 @@ class Link:
         return True
 
     async def stop(self, status: str, output: str = "") -> Session:
-        """Gives up the calls that are open, and first lets those that have begun finish."""
+        """Calls that have begun finish first. Those that wait keep their timers and approvals."""
         for call in list(self.calls):
+            call.waits = False
             call.abandon()
         while not self.stopped.done():
-            if self.calls:
-                endings: list[asyncio.Future[Any]] = [call.task for call in self.calls]
-                await asyncio.wait([*endings, self.stopped], return_when=asyncio.FIRST_COMPLETED)
+            if active := [call.task for call in self.calls if not call.is_held]:
+                endings: list[asyncio.Future[Any]] = [*active, self.stopped]
+                await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
                 continue
             with suppress(ConflictError):
                 await self.post("stop", {"status": status, "output": output})
@@ -148,19 +149,24 @@ class Call:
         waits: bool = True,
     ) -> None:
         self.key: str = body["key"]
-        self.is_idle = False  # It waits for something that may take long.
+        self.is_held = False  # It waits for a person, a time or an event.
         self.is_brief = False  # No wait of its own takes long.
         self.is_abandoned = False
         self.on_end: Callable[[], object] = lambda: None
         self._link = link
         self._serve = serve
-        self._waits = waits
+        self.waits = waits
         self._has_begun = False
         self._is_running = False
         self._answer: asyncio.Future[Answer] = asyncio.Future()
         link.calls.add(self)
         self.task = link.spawn(self._run(route, body))
         self.task.add_done_callback(self._end)
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether it waits for something that may take long."""
+        return self.is_held and not self.is_brief
 
     def _end(self, _task: object) -> None:
         self._link.calls.discard(self)
@@ -190,7 +196,7 @@ class Call:
             self.is_abandoned = True
             if not self._has_begun:
                 self.task.cancel()
-            elif self._waits or self._is_running:
+            elif self.waits or self._is_running:
                 self._drop()
             self._link.replay.note_asked(self.key)
 
@@ -226,12 +232,12 @@ class Call:
     def _take(self, answer: Answer) -> bool:
         """Returns whether there is more to come."""
         state, link = answer["state"], self._link
-        self.is_idle = state in HOLDS and not self.is_brief
-        if state in HOLDS:
-            if self.is_abandoned and self._waits:
+        self.is_held = state in HOLDS
+        if self.is_held:
+            if self.is_abandoned and self.waits:
                 self._drop()
             link.on_idle()
-            return self._waits
+            return self.waits
         if state not in ORDERS:
             return False
         order = Order.of(state, answer["order"])

@@ -247,6 +247,45 @@ def test_changed_code_stops_and_goes_on_once_it_is_put_right(
     assert paid == [1, 2]
 
 
+def test_a_failure_leaves_the_timers_of_other_branches_as_they_are():
+    is_broken = True
+
+    @workflow
+    async def patient(flow: Flow):
+        nap = asyncio.create_task(flow.sleep(3600))
+        await flow.wait_for("go")
+        await flow.sleep(0.05)
+        assert not is_broken
+        await nap
+
+    with Worker(patient) as worker:
+        worker.start(id="job")
+        wake_at = until_it_is(worker, "waiting").wake_at
+        worker.signal("job", "go")
+        assert wait(worker).status == "failed"
+        is_broken = False
+        worker.restart("job")
+        assert until_it_is(worker, "sleeping").wake_at == wake_at
+
+
+def test_a_users_token_neither_starts_a_workflow_nor_changes_its_variables():
+    @workflow
+    async def payout(flow: Flow, amount: int):
+        await flow.wait_for("go")
+
+    with Worker(payout) as worker:
+        worker.start(id="job", variables={"amount": 1, "user": "ada"})
+        until_it_is(worker, "waiting")
+        url = worker.inspector_url().partition("/#")[0]
+        with perdure.Client(url=url, token=worker.create_token("ada")) as hers:
+            with pytest.raises(perdure.NotFoundError):
+                hers.start(agent="payout", variables={"amount": 99})
+            with pytest.raises(perdure.NotAllowedError):
+                hers.restart("job", variables={"amount": 99})
+            hers.signal("job", "go")
+        assert wait(worker).status == "done"
+
+
 def test_a_long_wait_leaves_memory_and_makes_no_call_on_its_way_out(pay, paid):
     left = threading.Event()
 
