@@ -21,6 +21,9 @@ std::string store_option(const std::string& store) {
 // The options of the `resume` that carries it on; nothing if none is needed.
 std::optional<std::string> resume_options(const SessionView& session) {
   using enum SessionStatus;
+  if (session.undone) {
+    return std::nullopt;
+  }
   if (session.needs_agent) {
     return session.status == done ? " MESSAGE --agent AGENT.toml" : " --agent AGENT.toml";
   }

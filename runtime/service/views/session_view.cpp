@@ -110,6 +110,9 @@ SessionView view_session(const Requester& who, const ViewRequest& request) {
   view.user = unless_empty(session.work.user);
   view.seq = session.seq;
   view.trusted = is_trusted(session);
+  if (session.lifecycle.run_state.cause == StopCause::undone) {
+    view.undone = true;
+  }
   if (agent.is_program) {
     view.program = true;
   }

@@ -119,6 +119,7 @@ struct SessionView : OpenCalls {
   Omittable<bool> program;         // Set if an outside program makes its calls.
   Omittable<bool> answer_is_json;  // Set if it has to follow a schema.
   Variables variables;
+  Omittable<bool> undone;  // Set once it has undone its steps, after which it never goes on.
   std::vector<StepView> steps;
   std::vector<Activity> activity;  // Its own, without that of its subagents.
   std::vector<std::string> pins;
@@ -135,8 +136,8 @@ struct SessionView : OpenCalls {
 BOOST_DESCRIBE_STRUCT(SessionView, (OpenCalls),
                       (id, status, reason, wake_at, awaits, turn, agent, task, workspace, files,
                        parent, needs_agent, updated, answer, program, answer_is_json, variables,
-                       steps, activity, pins, model, queued, usage, children, user, decisions, seq,
-                       trusted, review))
+                       undone, steps, activity, pins, model, queued, usage, children, user,
+                       decisions, seq, trusted, review))
 
 struct ViewRequest {
   std::string session;

@@ -58,6 +58,8 @@ def test_old_steps_stay_skipped_or_undone(perdure, marks):
     shown = perdure.show()
     assert list(statuses(shown).values()) == ["undone", *["skipped"] * 29, "failed"]
     assert shown["steps"][0]["items"]["undone"] == 2
+    assert shown["undone"]
+    assert "perdure resume" not in perdure("show", "job").out
     assert statuses(perdure.show("--turn", 1))["s0"] == "done"
 
 

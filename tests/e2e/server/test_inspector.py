@@ -542,7 +542,7 @@ def test_a_narrow_window_shows_one_thing_at_a_time(page, perdure):
 
     expect(page.get_by_role("tabpanel")).to_contain_text("hi")
     expect(page.get_by_role("navigation")).to_be_hidden()
-    expect(page.get_by_text("No request has gone to a model.")).to_be_visible()
+    expect(region(page, "Plan")).to_be_visible()
     assert page.get_by_role("main").evaluate("main => main.scrollWidth") == 320
 
 

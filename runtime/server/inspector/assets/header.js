@@ -42,12 +42,12 @@ function relatives({ id, parent }) {
  * A subagent is run, forked and exported through the session at the top.
  * @param {Session} session
  */
-function offers({ id, status, waiting }) {
+function offers({ id, status, waiting, undone }) {
   const canResume =
     ["interrupted", "sleeping", "failed"].includes(status) ||
     (status === "waiting" && !waiting.length);
   const canCancel = ["running", "interrupted", "waiting", "sleeping"].includes(status);
-  const all = [canResume && "Resume", canCancel && "Cancel", "Fork", "Export"];
+  const all = [canResume && !undone && "Resume", canCancel && "Cancel", "Fork", "Export"];
   return parentOf(id) ? [] : all.flatMap((name) => name || []);
 }
 

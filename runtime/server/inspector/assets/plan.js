@@ -71,7 +71,7 @@ function box(step, onChoose) {
  */
 function graph(steps, done, room, onChoose) {
   const { slots, columns, height } = layOut(steps);
-  const width = Math.max(96, Math.min(220, Math.floor((room + GAP) / columns - GAP)));
+  const width = Math.max(150, Math.min(220, Math.floor((room + GAP) / columns - GAP)));
   /** @param {Slot} slot */
   const left = (slot) => slot.column * (width + GAP);
   /** @type {(from: Slot, to: Slot) => SVGElement} */

@@ -63,7 +63,7 @@ function linesOf({ input, text, calls, marks, mode, open }) {
   ];
   const said = text && [h("b", {}, "Reply "), ...visible(text)];
   const pending = mode && open ? "No reply yet" : marks.at(-1)?.detail;
-  const did = called || said || visible(pending ?? "");
+  const did = called || said || visible(pending ?? (mode || input ? "" : "An earlier call ended"));
   return input
     ? [[h("b", {}, "User "), ...visible(input)], did]
     : [did, first ? visible(first.result ?? "No result yet") : []];

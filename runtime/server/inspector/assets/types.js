@@ -32,6 +32,7 @@
  * @property {string[]} pins
  * @property {Step[]} steps
  * @property {Activity[]} activity
+ * @property {boolean} [undone]
  * @property {string | null} wake_at
  * @property {string[]} awaits
  * @property {Call[]} waiting
