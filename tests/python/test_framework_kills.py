@@ -25,14 +25,6 @@ SEED = int(os.environ.get("PERDURE_SEED", "1"))
 EXAMPLES = sorted((Path(__file__).parents[2] / "examples/frameworks").glob("with_*.py"))
 
 
-def completion(reply: Reply) -> Response:
-    """With the members that Pydantic AI requires."""
-    response = reply.whole({"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110})
-    more = {"id": "chatcmpl-1", "object": "chat.completion", "created": 1, "model": "payer"}
-    response.body = json.dumps(json.loads(response.body) | more)
-    return response
-
-
 class World:
     """A model and a bank. Either can kill the example as it is asked, or a moment later."""
 
@@ -46,17 +38,17 @@ class World:
         self.countdown = 0
         self.timer = None
 
-    def reply(self, request) -> Response:
+    def reply(self, request) -> Reply:
         done = len(request.results)
         if done < self.acted_on:
             self.asked_again.append(done)
         self.may_kill()
         if done == self.invoices:
             self.acted_on = max(self.acted_on, done)
-            return completion(Reply("All paid."))
+            return Reply("All paid.")
         reply = call("pay", invoice=done + 1)
         reply.calls[0]["id"] = secrets.token_hex(5)[:9]  # As a real model would, if asked again.
-        return completion(reply)
+        return reply
 
     def bank(self, post: Post) -> Response:
         invoice = json.loads(post.body)["invoice"]
