@@ -39,6 +39,17 @@ std::optional<std::string> resume_options(const SessionView& session) {
   return session.trusted ? "" : " --trust";
 }
 
+// The command line has none of its code, so `resume` refuses it.
+std::string how_a_program_goes_on(const SessionView& session) {
+  using enum SessionStatus;
+  if (session.status == done || session.status == running || session.status == cancelled) {
+    return "";
+  }
+  return session.status == failed || !session.trusted
+             ? "To go on, run its program again, or have the workflow's worker resume it.\n"
+             : "It goes on when its program runs again. A workflow's worker does that by itself.\n";
+}
+
 }  // namespace
 
 std::string error_text(const Error& error) {
@@ -117,6 +128,9 @@ std::string next_steps_text(const SessionView& session, const std::string& store
   text += session.awaits.empty() ? "" : "To send what it waits for:\n";
   for (const std::string& name : session.awaits) {
     text += command("signal", " " + shell_quote(name) + " [JSON]");
+  }
+  if (session.program) {
+    return text + how_a_program_goes_on(session);
   }
   const std::optional<std::string> options = resume_options(session);
   return options ? text + "To go on:\n" + command("resume", *options) : text;

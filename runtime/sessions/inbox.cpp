@@ -208,14 +208,20 @@ void post(const OpenStore& storage, Addressee to, const Event& decision) {
   }
 }
 
-// A subagent reads its inbox only when it runs, and a parent that sleeps with it may not look.
+// A subagent reads its inbox only when it runs, and a parent that sleeps with it may not look. Nor
+// does a program that is still at work, since it is not resumed before all of its calls wait.
 void wake_parents(const OpenStore& storage, std::string id) {
+  const auto is_under_busy_program = [&] {
+    const Addressee root = addressee(storage, root_of(id));
+    return root.session.config.agent.is_program && status_of(root.session) == Status::running;
+  };
   while (is_child(id)) {
     const Woken woken{id.substr(id.rfind(':') + 1)};
     id.erase(id.rfind(':'));
     Addressee parent = addressee(storage, id);
     const Call* call = find_call(parent.session, woken.call);
-    if (call == nullptr || !awaits_subagent(*call) || call->hold != Hold::subagent_asleep) {
+    if (call == nullptr || !awaits_subagent(*call) ||
+        (call->hold != Hold::subagent_asleep && !is_under_busy_program())) {
       return;
     }
     post(storage, std::move(parent), woken);
