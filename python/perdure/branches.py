@@ -8,9 +8,11 @@ leaves all other tasks as they are.
 import asyncio
 import contextvars
 import enum
+import gc
 import sysconfig
-from collections.abc import Coroutine
-from types import FrameType
+from collections.abc import Coroutine, Iterator
+from contextlib import contextmanager
+from types import FrameType, MethodType
 from typing import Any, TypeVar
 
 R = TypeVar("R")
@@ -19,6 +21,9 @@ LIBRARIES = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "p
 # Where asyncio waits for another task to finish, or to let go of something.
 WAITING_MODULES = ("asyncio.locks", "asyncio.queues", "asyncio.taskgroups")
 WAITING_FUNCTIONS = ("wait", "_wait", "wait_for", "_wait_for_one")
+# Starts the key of a call that is made inside another. A replay that has the outer call's result
+# does not ask for it.
+NESTED = "~"
 
 BRANCH: contextvars.ContextVar["Branch | None"] = contextvars.ContextVar("branch", default=None)
 
@@ -41,6 +46,7 @@ def waits_for_tasks(frame: FrameType) -> bool:
 class Branch:
     def __init__(self, name: str = "", parent: "Branch | None" = None) -> None:
         self.name = name
+        self.root: Branch = parent.root if parent else self
         self.family: set[Branch] = parent.family if parent else set()  # Those that live.
         self.calls: set[asyncio.Future[Any]] = set()  # That it waits for.
         self._parent = parent
@@ -58,6 +64,17 @@ class Branch:
         self._spawned += 1
         return Branch(f"{self.name}{self._keys}.{self._spawned}/", self)
 
+    @contextmanager
+    def inside(self, key: str) -> Iterator[None]:
+        """For the body of a call. A replay skips it, so it names its own calls and tasks."""
+        body = Branch(f"{NESTED}{key.removeprefix(NESTED)}/")
+        body.root = self.root
+        before = BRANCH.set(body)
+        try:
+            yield
+        finally:
+            BRANCH.reset(before)
+
     def adopt(self, task: asyncio.Future[Any]) -> None:
         def note(change: int) -> None:
             (self.family.add if change > 0 else self.family.discard)(self)
@@ -68,21 +85,34 @@ class Branch:
         note(1)
         task.add_done_callback(lambda _task: note(-1))
 
+    def _coroutines(self) -> Iterator[Any]:
+        """Its task's, and those that this awaits, from the outside in."""
+        awaited: Any = self._task.get_coro() if isinstance(self._task, asyncio.Task) else None
+        while getattr(awaited, "cr_frame", None):
+            yield awaited
+            awaited = awaited.cr_await
+
+    def timeouts(self) -> list[asyncio.Timeout]:
+        """The `asyncio.timeout` blocks that it is in. A coroutine holds the exit method of each."""
+        held = gc.get_referents(*self._coroutines())
+        blocks = [each.__self__ for each in held if isinstance(each, MethodType)]
+        timeouts = [each for each in blocks if isinstance(each, asyncio.Timeout)]
+        return [each for each in timeouts if each.when() is not None and not each.expired()]
+
     def activity(self) -> Activity:
         """Whether it can go on by itself. What its open calls do is for the caller to judge."""
         if self.calls:
             return Activity.BUSY if any(call.done() for call in self.calls) else Activity.AT_REST
-        frames = []
-        awaited: Any = self._task.get_coro() if isinstance(self._task, asyncio.Task) else None
-        while frame := getattr(awaited, "cr_frame", None):
-            frames.append(frame)
-            awaited = awaited.cr_await
+        coroutines = list(self._coroutines())
+        if not coroutines or coroutines[-1].cr_await is None:
+            return Activity.BUSY
+        frames = [each.cr_frame for each in coroutines]
         waits = self._children > 0
         while frames and frames[-1].f_globals.get("__name__", "").startswith("asyncio."):
             if not waits_for_tasks(frames.pop()):
                 return Activity.BUSY
             waits = True
-        if awaited is None or not waits:
+        if not waits:
             return Activity.BUSY
         in_library = frames and frames[-1].f_code.co_filename.startswith(LIBRARIES)
         return Activity.UNCLEAR if in_library else Activity.AT_REST

@@ -49,6 +49,9 @@ LAST_LOOK = 0.5
 # For how long all calls must have waited, by what the workflow's tasks are doing meanwhile.
 PATIENCE = {Activity.AT_REST: 0.0, Activity.UNCLEAR: 5.0}
 REPLAY_PATIENCE = 60.0
+# A workflow stays in memory for this long for each call that it has made, which is more than a
+# replay takes. So a long one that wakes often spends less time on replays than it waits.
+STAY_PER_CALL = 0.002
 
 log = logging.getLogger("perdure")
 
@@ -91,13 +94,14 @@ class Flow:
     """A workflow's first argument. Whatever has an effect, or can differ from one run of the code
     to the next, goes through it."""
 
-    def __init__(self, link: Link) -> None:
+    def __init__(self, link: Link, root: Branch) -> None:
         self.id = link.id
         user = link.variables.get("user")
         self.user: str | None = None if user is None else str(user)
         self._link = link
         self._halt: asyncio.Future[BaseException] = asyncio.Future()
-        self._root = Branch()
+        self._root = root
+        self._stay = 0.0
         self._delivering = asyncio.Lock()
         self._is_over = False
 
@@ -203,11 +207,12 @@ class Flow:
         clean_up: Callable[[], Coroutine[Any, Any, None]] | None = None,
     ) -> Answer:
         branch, link = BRANCH.get(), self._link
-        if branch is None or branch.family is not self._root.family:
+        if branch is None or branch.root is not self._root:
             raise RuntimeError("only the workflow's own code and tasks can use its flow")
         if self._is_over or self._halt.done():
             raise asyncio.CancelledError  # As in a `finally` of code that is leaving memory.
         call = Call(link, route, body | {"key": branch.next_key()}, serve)
+        self._stay += STAY_PER_CALL
         call.is_brief = body.get("seconds", SHORT_SLEEP + 1) <= SHORT_SLEEP
         if clean_up:
             call.on_end = lambda: link.spawn(clean_up())
@@ -220,7 +225,7 @@ class Flow:
             raise
         except BaseException as error:
             await self._stop(error)
-        if len(branch.family) > 1:
+        if len(self._root.family) > 1:
             async with self._delivering:
                 await settle()
         return answer
@@ -244,11 +249,21 @@ class Flow:
                     continue
                 if replay.skip_ahead():
                     break
-                if replay.held or main.done():
-                    raise MismatchError(replay.first_missing())
-                if await link.pause():
+                if await self._come_to_rest(main, since):
                     return
             await news.wait()
+
+    async def _come_to_rest(self, main: asyncio.Task[Any], since: float) -> bool:
+        """An `asyncio.timeout` lives only in memory, so the workflow stays there until it fires.
+        In a replay, one that has fired before does so at once."""
+        replay = self._link.replay
+        timeouts = [each for branch in self._root.family for each in branch.timeouts()]
+        if timeouts and replay.awaits_a_drop():
+            min(timeouts, key=lambda each: each.when() or 0).reschedule(0)
+            return False
+        if replay.held or main.done():
+            raise MismatchError(replay.first_missing())
+        return not timeouts and time.monotonic() - since >= self._stay and await self._link.pause()
 
     def _is_idle(self, main: asyncio.Task[Any]) -> bool:
         calls, held = self._link.calls, self._link.replay.held
@@ -256,8 +271,8 @@ class Flow:
 
     async def _is_stuck(self, main: asyncio.Task[Any], since: float) -> bool:
         """It looks twice, as a task that has just been woken still seems to wait."""
-        family = self._root.family
-        longest = REPLAY_PATIENCE if self._link.replay.held else float("inf")
+        family, replay = self._root.family, self._link.replay
+        longest = REPLAY_PATIENCE if replay.held and not replay.awaits_a_drop() else float("inf")
 
         def seems_so() -> bool:
             activity = max((each.activity() for each in family), default=Activity.AT_REST)
@@ -353,7 +368,7 @@ class Workflow(Generic[P, R]):
     async def carry_on(self, client: AsyncClient, attendant: Attendant) -> Session | None:
         """Runs the code from its start, until the session stops or waits for long."""
         program = Program(self.name, attendant.session, client=client)
-        program._loop, program._always_waits = asyncio.get_running_loop(), True
+        program._loop, program._is_workflow = asyncio.get_running_loop(), True
         link = program._link = Link(client, self._deps)
         try:
             await link.open({"name": self.name, "id": program.id, "resume": True}, patience=0)
@@ -366,7 +381,7 @@ class Workflow(Generic[P, R]):
                 return link.stopped.result()
             if link.recorded_calls:
                 link.replay = await Replay.of(client.events(program.id))
-            flow = Flow(link)
+            flow = Flow(link, program._root)
 
             async def code() -> R:
                 PROGRAM.set(program)

@@ -16,7 +16,7 @@ from perdure import blocking, calling, values
 from perdure.async_client import AsyncClient
 from perdure.attempts import Hold
 from perdure.attendant import Order
-from perdure.branches import BRANCH
+from perdure.branches import BRANCH, NESTED, Branch
 from perdure.calling import Result
 from perdure.client import Client
 from perdure.context import CURRENT_CALL, CurrentCall
@@ -249,6 +249,9 @@ class Reply:
 
     async def __aexit__(self, _kind: object, error: BaseException | None, _trace: object) -> None:
         await self._program._take_part(self._exchange, self._exit(error))
+        # A request may start tasks that a stored reply does not. They must not shift later names.
+        if error is None and (branch := self._program._branch()):
+            branch.next_key()
 
     def __enter__(self) -> Self:
         self._program._take_part_sync(self._exchange, self._enter())
@@ -293,7 +296,8 @@ class Program:
         variables = {**(variables or {}), **({} if user is None else {"user": user})}
         self._request = {"name": name, "id": id, "message": task, "variables": variables}
         self._is_paused = False
-        self._always_waits = False
+        self._is_workflow = False
+        self._root = Branch()
         self._uses: collections.Counter[str] = collections.Counter()
         self._numbering = threading.Lock()
 
@@ -381,13 +385,23 @@ class Program:
         """Leaves the session `waiting` at the end, as for a framework's own interrupt."""
         self._is_paused = True
 
+    def _branch(self) -> Branch | None:
+        """There is one in a workflow's tasks, and inside a call."""
+        branch = BRANCH.get()
+        return branch if branch and branch.root is self._root else None
+
     def next_key(self, label: str) -> str:
-        """One that is the same when the code runs again. In a workflow, each task has its own."""
+        """One that is the same when the code runs again. The body of a call has its own, and so
+        has each task of a workflow."""
         with self._numbering:
-            if self._always_waits and (branch := BRANCH.get()):
+            if branch := self._branch():
                 return f"{branch.next_key()}:{label}"
             self._uses[label] += 1
             return f"{label}/{self._uses[label]}"
+
+    def _placed(self, key: str) -> str:
+        is_nested = (branch := self._branch()) and branch.name.startswith(NESTED)
+        return NESTED + key.removeprefix(NESTED) if self._is_workflow and is_nested else key
 
     def _exchange(
         self,
@@ -398,11 +412,12 @@ class Program:
         again: bool,
         wait: bool,
     ) -> Exchange:
+        key = self._placed(key)
         given = dict(rules or {})
         encode = given.pop("encode", calling.as_text)
         policy = Policy(tool, None, **given)
         body = {"key": key, "tool": policy.declaration(), "arguments": arguments, "again": again}
-        return Exchange(self, "begin", body, wait or self._always_waits, policy, encode)
+        return Exchange(self, "begin", body, wait or self._is_workflow, policy, encode)
 
     async def call(
         self,
@@ -427,8 +442,9 @@ class Program:
             outcome: str | Exception
             before = CURRENT_CALL.set(step.call)
             try:
-                text = run(step.arguments)
-                outcome = as_outcome(await text if inspect.isawaitable(text) else text)
+                with self._root.inside(key):
+                    text = run(step.arguments)
+                    outcome = as_outcome(await text if inspect.isawaitable(text) else text)
             except Exception as error:
                 outcome = error
             except BaseException as error:
@@ -457,7 +473,8 @@ class Program:
             outcome: str | Exception
             before = CURRENT_CALL.set(step.call)
             try:
-                outcome = as_outcome(run(step.arguments))
+                with self._root.inside(key):
+                    outcome = as_outcome(run(step.arguments))
             except Exception as error:
                 outcome = error
             except BaseException as error:
@@ -477,7 +494,7 @@ class Program:
         return Reply(self._exchange(key, REPLY_TOOL, arguments, rules, again=True, wait=False))
 
     async def _wait(self, route: str, body: dict[str, Any]) -> str:
-        exchange = Exchange(self, route, body, waits=True)
+        exchange = Exchange(self, route, body | {"key": self._placed(body["key"])}, waits=True)
         answer = await self._take_part(exchange, exchange.advance())
         assert not isinstance(answer, Attempt)
         return exchange.text_in(answer)

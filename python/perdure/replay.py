@@ -8,6 +8,7 @@ import asyncio
 from collections.abc import AsyncIterator
 from typing import Self
 
+from perdure.branches import NESTED
 from perdure.records import Event
 
 
@@ -23,6 +24,7 @@ class Replay:
         self.finished: dict[str, str] = {}  # In order.
         self.open: dict[str, str] = {}
         self._asked: set[str] = set()  # The rest of the record.
+        self._dropped: set[str] = set()  # What the code gave up, such as the loser of a race.
         self.held: dict[str, asyncio.Future[None]] = {}
 
     @classmethod
@@ -31,14 +33,17 @@ class Replay:
         calls: dict[str, tuple[str, str]] = {}
         async for entry in log:
             event = entry.event
-            if entry.type == "program_called":
+            if entry.type == "program_called" and not event["call_key"].startswith(NESTED):
                 calls[event["call"]] = event["call_key"], event["tool"]
             if event.get("call") not in calls:
                 continue
             key, tool = calls[event["call"]]
             if entry.type in ("program_called", "program_asked"):
                 replay._forget(key)
-                if not event.get("dropped"):
+                if event.get("dropped"):
+                    replay._dropped.add(key)
+                else:
+                    replay._dropped.discard(key)
                     replay.open[key] = tool
             elif (entry.type == "call_finished" and event.get("outcome") != "unknown") or (
                 entry.type == "settled" and event.get("happened")
@@ -55,7 +60,7 @@ class Replay:
             self.finished[key] = self.open.pop(key)
 
     def _is_due(self, key: str) -> bool:
-        if key in self._asked:
+        if key in self._asked or key.startswith(NESTED):
             return True
         if self.finished:
             return key == next(iter(self.finished))
@@ -83,6 +88,10 @@ class Replay:
     def _release(self, key: str) -> None:
         if (waiter := self.held.pop(key, None)) and not waiter.done():
             waiter.set_result(None)
+
+    def awaits_a_drop(self) -> bool:
+        """Whether the code waits for a call that it gave up before."""
+        return not self._dropped.isdisjoint(self.held)
 
     def skip_ahead(self) -> bool:
         """For a workflow that is stuck: lets a call of the record go out of turn, if any waits."""

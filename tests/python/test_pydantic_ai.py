@@ -6,7 +6,6 @@ import uuid
 from typing import Annotated
 
 import pytest
-from perdure.outside import MismatchError
 from pydantic import Field
 from pydantic_ai import (
     AbstractToolset,
@@ -19,14 +18,15 @@ from pydantic_ai import (
     ToolCallPart,
     UserError,
 )
-from pydantic_ai.capabilities import Toolset
+from pydantic_ai.capabilities import AbstractCapability, Toolset
 from pydantic_ai.durable_exec.conformance import DurableEngineSuite, EngineRun
 from pydantic_ai.external_events import wait_for_external_event
 from pydantic_ai.models.function import DeltaToolCall, FunctionModel
-from pydantic_ai.toolsets import DynamicToolset, FunctionToolset
+from pydantic_ai.toolsets import CombinedToolset, DynamicToolset, FunctionToolset
 
 import perdure
 from harness.gate import PATIENCE, until
+from perdure.outside import MismatchError
 from perdure.pydantic_ai import Durability
 
 
@@ -320,6 +320,73 @@ def test_a_wait_for_an_outside_event_is_one_for_a_signal(client):
         return await wait_for_external_event("confirmed", ask=ask)
 
     assert (run(client, agent), run(client, agent), len(tokens)) == (*["{'ok': True}"] * 2, 1)
+
+
+class Adding(AbstractCapability):
+    def __init__(self, make):
+        self.make = make
+
+    def get_wrapper_toolset(self, toolset):
+        return CombinedToolset([toolset, self.make()])
+
+
+@pytest.mark.parametrize(
+    "place",
+    [
+        lambda pay: ([FunctionToolset([pay]), FunctionToolset(), FunctionToolset()], []),
+        lambda pay: ([lambda _ctx: FunctionToolset([pay])], []),
+        lambda pay: ([], [Adding(lambda: FunctionToolset([pay], id="bank"))]),
+        lambda pay: ([], [Adding(lambda held=FunctionToolset([pay]): held)]),  # noqa: B008
+    ],
+    ids=["no id", "dynamic", "added anew", "added"],
+)
+def test_a_toolset_needs_no_id_and_may_come_from_a_capability(client, place):
+    paid = []
+
+    @perdure.rules(approval=True)
+    async def pay(invoice: int):
+        paid.append(invoice)
+        return "paid"
+
+    def go():
+        toolsets, others = place(pay)
+        model = Script(paying(1))
+        return run(client, Agent(model, toolsets=toolsets, capabilities=[*others, Durability()]))
+
+    with pytest.raises(perdure.WaitingError) as waiting:
+        go()
+    client.approve("job", waiting.value.call, wait=False)
+
+    assert (go(), go(), paid) == ("paid", "paid", [1])
+    with pytest.raises(UserError, match="Give that an `id`"):
+        Agent(Script(), capabilities=[Adding(lambda: FunctionToolset([pay])), Durability()])
+
+
+def test_an_output_function_is_a_call_too(client):
+    tried, inner = [], agent_of(Script())
+
+    @perdure.rules(check=lambda invoice: (invoice, "found"))
+    async def submit(invoice: int) -> tuple:
+        tried.append(invoice)
+        if invoice == 1:
+            raise ModelRetry("Not that one.")
+        if invoice == 3:
+            raise Crash
+        return invoice, (await inner.run("Inner.")).output
+
+    def agent(*invoices):
+        model = Script(*([("final_result", {"invoice": each})] for each in invoices))
+        return Agent(model, output_type=submit, capabilities=[Durability()])
+
+    async def main():
+        async with perdure.durable("job", client=client):
+            return [(await each.run("Go.")).output for each in (agent(1, 2), agent(3))]
+
+    with pytest.raises(Crash):
+        asyncio.run(main())
+
+    assert asyncio.run(main()) == [(2, "Done."), (3, "found")]
+    assert tried == [1, 2, 3]
 
 
 def test_what_would_go_unprotected_is_refused(client):

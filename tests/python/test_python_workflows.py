@@ -21,6 +21,7 @@ import perdure
 from harness import call, until
 from harness.gate import PATIENCE
 from perdure import Agent, Flow, Worker, tool, values, workflow
+from perdure.outside import current_program
 
 
 def wait(worker: Worker, id: str = "job") -> perdure.Session:
@@ -311,6 +312,69 @@ def test_a_long_wait_leaves_memory_and_makes_no_call_on_its_way_out(pay, paid):
     assert paid == []
 
 
+def test_a_replay_misses_neither_the_calls_nor_the_tasks_inside_an_adapters_call(pay, paid):
+    @workflow
+    async def nested(flow: Flow):
+        program = current_program()
+
+        async def outer(_arguments) -> str:
+            await asyncio.gather(flow.call(pay, 1), flow.sleep(0))
+            return await program.call("inner", "inner", {}, lambda _: program.next_key("inner"))
+
+        inner = await program.call(program.next_key("outer"), "outer", {}, outer)
+        await asyncio.gather(flow.call(pay, 2))
+        async with program.reply("reply") as reply:
+            if reply.stored is None:
+                reply.keep(await asyncio.create_task(asyncio.sleep(0, "Hello.")))
+        await asyncio.gather(flow.call(pay, 3))
+        await flow.wait_for("go")
+        return bool(inner)
+
+    with Worker(nested) as worker:
+        session = replayed(worker, "nested")
+
+    assert (session.reason, session.output, paid) == (None, True, [1, 2, 3])
+
+
+def test_an_asyncio_timeout_fires_and_does_not_take_its_time_again(pay, paid):
+    lengths = iter([0.3, 3600])
+
+    @workflow
+    async def impatient(flow: Flow):
+        with pytest.raises(TimeoutError):
+            async with asyncio.timeout(next(lengths)):
+                await asyncio.gather(flow.wait_for("never"))
+        await flow.call(pay, 1)
+        await flow.wait_for("go")
+
+    with Worker(impatient) as worker:
+        assert replayed(worker, "impatient").status == "done"
+    assert paid == [1]
+
+
+def test_an_approval_inside_an_agent_takes_effect_while_the_workflow_is_busy(model):
+    @tool(approval=True)
+    def pay(invoice: int) -> str:
+        return "ok"
+
+    clerk = Agent("clerk", model=model.settings, tools=[pay])
+    model.replies(call("pay", invoice=7), "Paid.")
+
+    @workflow
+    async def busy(flow: Flow):
+        other = asyncio.create_task(asyncio.sleep(3600))
+        answer = await flow.run(clerk, "Pay invoice 7.")
+        other.cancel()
+        return answer
+
+    with Worker(clerk, busy) as worker:
+        worker.start(agent="busy", id="job")
+        until(lambda: any(e.type == "call_paused" for e in worker.events("job")), "the pause")
+        worker.approve("job", worker.show("job").waiting[0].call, wait=False)
+
+        assert wait(worker).output == "Paid."
+
+
 def test_it_stays_while_a_branch_is_busy_with_something_else(pay, paid):
     @workflow
     async def mixed(flow: Flow):
@@ -490,3 +554,6 @@ def test_show_has_the_calls_of_a_workflow_and_what_it_waits_for(machine, pay):
     text = machine("show", "job").out
     assert "for go until" in text
     assert text.count("succeeded") == 2
+    advice = machine("signal", "job", "go")
+    assert "worker" in advice.out + advice.err
+    assert "perdure resume" not in text + advice.out + advice.err

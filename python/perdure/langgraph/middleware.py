@@ -40,6 +40,11 @@ class _Task:
     def __init__(self) -> None:
         settings = get_config()["configurable"]
         thread, program = settings.get("thread_id"), current_program()
+        if program and program._is_workflow:
+            raise RuntimeError(
+                "a graph goes on from its checkpoint, so a workflow cannot replay its calls; "
+                "run it in a tool of the workflow, inside a perdure.durable of its own"
+            )
         if thread is None or program is None or program.id != session_id(thread):
             id = "THREAD_ID" if thread is None else repr(session_id(thread))
             raise RuntimeError(f"run this graph with a thread_id, inside perdure.durable({id})")

@@ -1,5 +1,6 @@
 """The capability, and the backend through which Pydantic AI hands it the units of a run."""
 
+import copy
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
@@ -14,7 +15,8 @@ from pydantic_ai import (
     ToolDefinition,
     UserError,
 )
-from pydantic_ai.capabilities import WrapRunHandler
+from pydantic_ai.agent import AbstractAgent
+from pydantic_ai.capabilities import AbstractCapability, WrapRunHandler
 from pydantic_ai.durable_exec import (
     JSON_CODEC,
     BaseDurabilityCapability,
@@ -29,28 +31,21 @@ from pydantic_ai.durable_exec import (
 )
 from pydantic_ai.models import Model, ModelRequestContext
 from pydantic_ai.models.wrapper import WrapperModel
+from pydantic_ai.output import OutputContext
 from pydantic_ai.run import AgentRunResult
-from pydantic_ai.toolsets import DynamicToolset, FunctionToolset
+from pydantic_ai.toolsets import DynamicToolset, ExternalToolset, FunctionToolset, WrapperToolset
 
 from perdure.outside import MismatchError, Program, WaitingError, current_program
 from perdure.pydantic_ai.calls import ToolCall
+from perdure.pydantic_ai.outputs import call_output_function, output_functions
 from perdure.pydantic_ai.replies import StoringModel
 from perdure.pydantic_ai.runs import Run, digest
+from perdure.pydantic_ai.toolsets import added_by_wrappers, give_ids, is_mcp, leaves_of
 from perdure.tools import Policy, Rules, rules_of
-
-# By name, since the first needs an extra. What a wrapper holds is looked at too.
-OTHER_TOOLSETS = {"MCPToolset", "ExternalToolset", "WrapperToolset"}
 
 _RUNS: WeakKeyDictionary[Program, dict[str | None, Run]] = WeakKeyDictionary()  # By run id.
 _CURRENT_RUN: ContextVar[Run] = ContextVar("perdure_run")
 _SENT: ContextVar[ToolCallPart] = ContextVar("perdure_sent_call")
-
-
-def leaves_of(*toolsets: AbstractToolset[Any]) -> list[AbstractToolset[Any]]:
-    leaves: list[AbstractToolset[Any]] = []
-    for toolset in toolsets:
-        toolset.apply(leaves.append)
-    return leaves
 
 
 def marked_rules(leaves: Sequence[AbstractToolset[Any]], name: str) -> Rules:
@@ -83,11 +78,25 @@ class Durability(BaseDurabilityCapability[Any]):
         nondeterminism_error_types=(MismatchError,),
     )
 
+    _records_wrapper_toolset_leaves = True
+
     def __init__(self, *, tools: Mapping[str, Rules] | None = None) -> None:
         super().__init__(name="agent")  # No key has it, so renaming an agent repeats nothing.
         self.tools = dict(tools or {})
         for name, rules in self.tools.items():
             Policy(name, None, **rules)
+        self._added: list[AbstractToolset[Any]] = []
+
+    def for_agent(self, agent: AbstractAgent[Any, Any]) -> AbstractCapability[Any]:
+        give_ids([*leaves_of(*agent.toolsets), *added_by_wrappers(agent)])
+        own = copy.copy(self)
+        own._added = added_by_wrappers(agent)
+        if any(leaf.id is None for leaf in own._added):
+            raise UserError(
+                "A capability makes a new toolset in each `get_wrapper_toolset`. "
+                "Give that an `id`, or Pydantic AI would repeat its calls after a crash."
+            )
+        return super(Durability, own).for_agent(agent)
 
     @property
     def in_durable_context(self) -> bool:
@@ -137,7 +146,10 @@ class Durability(BaseDurabilityCapability[Any]):
         return _CURRENT_RUN.get(None)
 
     def _leaves(self) -> list[AbstractToolset[Any]]:
-        return leaves_of(*self.agent.toolsets) if self.agent else []
+        return [*leaves_of(*self.agent.toolsets), *self._added] if self.agent else []
+
+    def _output_functions(self) -> dict[str, object]:
+        return output_functions(self.agent.output_type) if self.agent else {}
 
     async def rules_for(self, operation: ToolsetCallToolId, params: Any, shown_as: str) -> Rules:
         leaves = [leaf for leaf in self._leaves() if leaf.id == operation.toolset_id]
@@ -154,13 +166,13 @@ class Durability(BaseDurabilityCapability[Any]):
     ) -> list[ToolDefinition]:
         """Refuses what would leave a tool without its rules."""
         leaves = self._leaves()
-        names = {each.name for each in tool_defs}
+        names = {each.name for each in tool_defs} | self._output_functions().keys()
         for leaf in leaves:
             if isinstance(leaf, FunctionToolset):
                 names |= leaf.tools.keys()
             elif isinstance(leaf, DynamicToolset):
                 names |= self.tools.keys()  # It may have any of them later.
-            elif not {kind.__name__ for kind in type(leaf).__mro__} & OTHER_TOOLSETS:
+            elif not (is_mcp(leaf) or isinstance(leaf, ExternalToolset | WrapperToolset)):
                 raise UserError(
                     f"Pydantic AI would repeat the calls of a {type(leaf).__name__} after a crash. "
                     "Pass it as `DynamicToolset(lambda _: toolset, id=...)`."
@@ -182,6 +194,17 @@ class Durability(BaseDurabilityCapability[Any]):
             return await super().wrap_tool_execute(ctx, call=call, **rest)
         finally:
             _SENT.reset(token)
+
+    async def wrap_output_process(
+        self, ctx: RunContext[Any], *, output_context: OutputContext, output: Any, handler: Any
+    ) -> Any:
+        if not output_context.has_function or ctx.partial_output:
+            return await handler(output)
+        name = output_context.function_name or "output"
+        rules = rules_of(self._output_functions().get(name)) | self.tools.get(name, {})
+        run, sent = self.run_of(ctx.run_id), output_context.tool_call
+        key = run.next_key(ctx.run_step, "output")
+        return await call_output_function(run, key, name, rules, sent, output, handler)
 
     async def wrap_model_request(
         self, ctx: RunContext[Any], *, request_context: ModelRequestContext, handler: Any
