@@ -79,13 +79,22 @@ std::string summary_of(const std::string& tool, const std::string& arguments) {
   return tool + " " + brief(arguments, 200);
 }
 
+// A person may have denied an undo. The counts do not say whose, so all of that step's then stand.
+bool is_undone(const Session& child, const Call& call) {
+  if (child.lifecycle.run_state.cause != StopCause::undone || !has_undo(child, call)) {
+    return false;
+  }
+  const Step* step = find_step(child.work.plan, call.step);
+  return call.undoes ||
+         (step != nullptr && step->progress.tally.undone >= step->progress.tally.done);
+}
+
 // The latest calls that took effect. An idempotent one counts, as a new child gives it a new id.
 std::vector<std::string> acts_of(const Log& log, const Session& child) {
   constexpr std::size_t most_told = 20;
-  const bool is_undone = child.lifecycle.run_state.cause == StopCause::undone;
   std::vector<std::string> acts;
   for_each_success(log, [&](const Call& call) {
-    if (is_undone && has_undo(child, call)) {
+    if (is_undone(child, call)) {
       return;
     }
     // A call that never started may have found that an earlier one acted before it failed.

@@ -14,7 +14,7 @@ target_link_libraries(perdure_simulation PRIVATE perdure_simulator)
 if(CMAKE_CXX_FLAGS MATCHES "-fsanitize")
   add_test(NAME simulation COMMAND perdure_simulation --count 600)
 else()
-  add_test(NAME simulation COMMAND perdure_simulation --count 3000)
+  add_test(NAME simulation COMMAND perdure_simulation --count 3600)
   add_test(NAME safeguards
     COMMAND python3 ${CMAKE_CURRENT_SOURCE_DIR}/break_safeguards.py --build ${PROJECT_BINARY_DIR})
 endif()

@@ -17,7 +17,7 @@ from pathlib import Path
 from safeguards import SABOTAGES, Sabotage
 
 ROOT = Path(__file__).resolve().parents[2]
-LAST_SEED = 3000  # As ctest plays.
+LAST_SEED = 3600  # As ctest plays.
 
 SWITCH = """#include <cstdlib>
 #include <string_view>

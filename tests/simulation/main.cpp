@@ -25,7 +25,7 @@
 namespace perdure::sim {
 namespace {
 
-constexpr int long_run = 3000;  // It is expected to meet all that is counted.
+constexpr int long_run = 3600;  // It is expected to meet all that is counted.
 constexpr int seeds_between_reports = 50'000;
 constexpr int most_cpu_seconds_a_seed = 60;
 

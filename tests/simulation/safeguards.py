@@ -141,7 +141,7 @@ SABOTAGES = {
     ),
     "subagent-hides-its-doubt": Sabotage(
         "runtime/host/subagents.cpp",
-        "!cancelled && child.calls.in_doubt.empty()",
+        "!is_ended && child.calls.in_doubt.empty()",
         "!cancelled",
         "family",
         "1. a subagent's doubt is its parent's",
@@ -200,7 +200,7 @@ SABOTAGES = {
     ),
     "acknowledged-before-its-commit": Sabotage(
         "runtime/host/run.cpp",
-        "!journal_->has_changes() || (is_running() && !options_.on_stored)",
+        "!journal_->has_changes() || (is_running() && !options_.on_stored && !place_.is_needed())",
         "!journal_->has_changes() || is_running()",
         "service",
         "2. a request is durable before it is acknowledged|a proper start is not refused",
@@ -256,5 +256,34 @@ SABOTAGES = {
         "",
         "session",
         "5. no secret is stored",
+    ),
+    # Workflows, and promise 6.
+    "success-leaves-no-undo": Sabotage(
+        "state/apply_steps.cpp",
+        "has_acted && has_undo(step)",
+        "has_acted && has_undo(step) && call.item != 1",
+        "workflow",
+        "1. a rollback undoes all that has acted|the latest is undone first",
+    ),
+    "timer-fires-early": Sabotage(
+        "runtime/loop/waits.cpp",
+        "!due || *due > now",
+        "!due || *due > now + 100",
+        "workflow",
+        "6. no timer fires early",
+    ),
+    "signal-key-ignored": Sabotage(
+        "runtime/sessions/inbox.cpp",
+        "has_had(to.log, *signal)",
+        "false",
+        "workflow",
+        "6. a signal that is sent twice with a key counts once",
+    ),
+    "timer-never-queued": Sabotage(
+        "checkpoints/journal.cpp",
+        "pending_.wake_at = wake_time(session_);",
+        "",
+        "served-workflow",
+        "6. a session is woken for its timer or signal",
     ),
 }

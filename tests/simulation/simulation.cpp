@@ -81,6 +81,10 @@ void Simulation::send(const std::string& message) {
           [&](Host& host) { post_message(*host.storage, {.id = life_->id, .message = message}); });
 }
 
+void Simulation::signal(const Signalled& signal) {
+  command(*life_->home, [&](Host& host) { post_signal(*host.storage, life_->id, signal); });
+}
+
 void Simulation::settle_truthfully(const std::string& call) {
   const bool acted = world.referees.effects.has_acted(call);
   decide(Settled{.call = call, .happened = acted, .result = acted ? "settled" : ""});

@@ -54,6 +54,7 @@ class Simulation {
   void decide(const Event& decision);
   void cancel_subagent(const std::string& id);
   void send(const std::string& message);
+  void signal(const Signalled& signal);
   void settle_truthfully(const std::string& call);
 
   // The process that runs it.

@@ -54,8 +54,10 @@ std::pair<std::string, Json> request_for(const Event& decision) {
     return {call + "/settle",
             Json::Object{{"happened", settled->happened}, {"result", settled->result}}};
   }
-  return {std::holds_alternative<Approved>(decision) ? call + "/approve" : "/cancel",
-          Json::Object()};
+  if (const auto* cancelled = std::get_if<Cancelled>(&decision)) {
+    return {"/cancel", cancelled->undo ? Json::Object{{"undo", true}} : Json::Object()};
+  }
+  return {call + "/approve", Json::Object()};
 }
 
 }  // namespace
@@ -126,6 +128,30 @@ void RestClient::decide(const std::string& session, const Event& decision) {
   };
   const auto [end, body] = request_for(decision);
   ask(path_of(session) + end, body, session + end, {recorded, is_durable});
+}
+
+// Of those with one name and key, any may be the one that counts.
+void RestClient::signal(const std::string& session, const Signalled& signal) {
+  const Matches is_this = [signal](const Event& event) {
+    const auto* sent = std::get_if<Signalled>(&event);
+    return sent != nullptr && sent->value == signal.value;
+  };
+  const Matches is_keyed = [signal](const Event& event) {
+    const auto* sent = std::get_if<Signalled>(&event);
+    return sent != nullptr && sent->name == signal.name && !signal.id.empty();
+  };
+  const Referee& referee = cluster_->world.referees.of(session);
+  const auto is_durable = [=, &referee] {
+    return std::ranges::any_of(referee.posts(), is_this) ||
+           std::ranges::any_of(referee.posts(), is_keyed) ||
+           std::ranges::any_of(referee.entries(), is_keyed, &Entry::event);
+  };
+  Json body = Json::Object{{"name", signal.name}, {"value", parse_stored_json(signal.value)}};
+  if (!signal.id.empty()) {
+    body.set("key", signal.id);
+  }
+  ask(path_of(session) + "/signals", std::move(body), "signal " + signal.value,
+      {[=, &referee] { return count_own(referee, is_this); }, is_durable});
 }
 
 // A worker resumes sessions too, so nothing is counted.

@@ -21,6 +21,7 @@ class RestClient {
   void start(const std::string& task);
   void send(const std::string& session, const std::string& message, bool by_resuming = false);
   void decide(const std::string& session, const Event& decision);
+  void signal(const std::string& session, const Signalled& signal);  // With `id` as its key.
   void resume(const std::string& session);
   void fork(const std::string& session, int turn);
 

@@ -54,7 +54,11 @@ void CallReferee::follow(const Session& stored, const Event& event) {
     said_to_repeat_[asked->call].insert(asked->precedents.begin(), asked->precedents.end());
     if (asked->hold == Hold::answer) {
       made_.insert(asked->call);
+    } else if (asked->hold == Hold::undo || asked->hold == Hold::login) {
+      freed_by_resuming_.insert(asked->call);
     }
+  } else if (const auto* denied = std::get_if<Denied>(&event)) {
+    denied_.insert(denied->call);
   } else if (const auto* result = std::get_if<CallFinished>(&event);
              result != nullptr && result->outcome == Outcome::unknown) {
     doubts_[result->call] = {*find_call(stored, result->call)};
@@ -84,7 +88,8 @@ void CallReferee::posted(const Event& decision) {
     for (auto& [call, doubt] : doubts_) {
       doubt.approved_despite.insert(approved->call);
     }
-  } else if (const auto* denied = std::get_if<Denied>(&decision)) {
+  } else if (const auto* denied = std::get_if<Denied>(&decision);
+             denied != nullptr && !freed_by_resuming_.contains(denied->call)) {
     denied_.insert(denied->call);
   } else if (const auto* settled = std::get_if<Settled>(&decision)) {
     effects_->settled(*settled);
@@ -105,9 +110,10 @@ void CallReferee::started(const Session& stored, const Tool& tool, const Invocat
   const Call* call = find_call(stored, id);
   require(call != nullptr && call->state == CallState::running && unused_starts_.erase(id) == 1,
           "1. each attempt at an effect is durable before it starts", id);
-  require(!done_steps_.contains(call->step), "1. a done step does not run again", call->step);
+  require(call->undoes || !done_steps_.contains(call->step), "1. a done step does not run again",
+          call->step);
   for (const Call& other : stored.calls.open) {
-    require(other.effect == Effect::none ||
+    require(other.effect == Effect::none || are_of_one_batch(*call, other) ||
                 (other.state != CallState::interrupted && other.state != CallState::investigating),
             "1. an interrupted call is settled before the next effect", other.id);
   }
@@ -118,7 +124,9 @@ void CallReferee::check_not_a_blind_repeat(const Tool& tool, const Call& call) c
   for (const auto& [earlier, doubt] : doubts_) {
     // Unlike a model, a step does not retry what another call did.
     const bool resolved = doubt.happened && !call.step.empty();
-    require(resolved || doubt.call.tool != call.tool ||
+    const bool is_other_item = tool.key.empty() && are_of_one_batch(call, doubt.call) &&
+                               arguments_in(call.arguments) != arguments_in(doubt.call.arguments);
+    require(resolved || is_other_item || doubt.call.tool != call.tool ||
                 !same_key(tool, arguments_in(call.arguments), arguments_in(doubt.call.arguments)) ||
                 doubt.approved_despite.contains(call.id),
             "1. only a person who knows of the doubt lets a call repeat an unknown one", earlier);

@@ -35,6 +35,8 @@ bool same_key(const Tool& tool, const Arguments& one, const Arguments& other) {
       tool.key, [&](const std::string& name) { return one.at(name) == other.at(name); });
 }
 
+std::string batch_of(const Call& call) { return call.undoes ? "undo " + call.step : call.step; }
+
 std::string root_call(const std::string& call, const Truth& truth) {
   const std::size_t start = truth.session.find(':') + 1;
   return start == 0 ? call : truth.session.substr(start, truth.session.find(':', start) - start);
@@ -59,6 +61,7 @@ void EffectReferee::started(const Start& start) {
   truth = {.session = invocation.session,
            .tool = start.tool->name,
            .arguments = arguments,
+           .batch = start.batch,
            .is_once = is_once,
            .acts = truth.is_once ? truth.acts : 0,
            .report = nothing,
@@ -70,6 +73,10 @@ void EffectReferee::check_repeat(const Start& start, const Arguments& arguments,
   const Tool& tool = *start.tool;
   const Kinship kinship = start.kinship(id, earlier);
   if (kinship == Kinship::stranger || !same_key(tool, arguments, earlier.arguments)) {
+    return;
+  }
+  if (!start.batch.empty() && start.batch == earlier.batch &&
+      !is_same_call(tool, arguments, earlier.arguments)) {
     return;
   }
   if (was_shown(start.invocation->call, id, earlier)) {
@@ -191,7 +198,8 @@ void EffectReferee::check_subagent(const Call& call, const CallFinished& result)
   for (const auto& [id, truth] : truths_) {
     if (truth.is_once && is_under(truth, call.id)) {
       require(truth.report != nothing, "1. a subagent's doubt is its parent's", id);
-      require(result.outcome == Outcome::succeeded || truth.acts == 0 || truth.report == failure,
+      require(result.outcome == Outcome::succeeded || truth.acts == 0 || truth.is_undone ||
+                  truth.report == failure,
               "1. a subagent that is reported to have had no effect has had none", id);
     }
   }

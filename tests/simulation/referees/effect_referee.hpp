@@ -21,6 +21,13 @@ using Arguments = std::map<std::string, std::string>;  // As text, so that 17 an
 // Whether the values of the tool's key are equal, which they are if it has none.
 [[nodiscard]] bool same_key(const Tool& tool, const Arguments& one, const Arguments& other);
 
+// It is the same for the items of one step, and for their undos. It is empty for any other call.
+[[nodiscard]] std::string batch_of(const Call& call);
+
+[[nodiscard]] inline bool are_of_one_batch(const Call& one, const Call& other) {
+  return !batch_of(one).empty() && batch_of(one) == batch_of(other);
+}
+
 // What the world knows of a call, in whichever session and store it ran.
 struct Truth {
   // What any log or inbox says of its latest attempt.
@@ -29,10 +36,12 @@ struct Truth {
   std::string session;
   std::string tool;
   Arguments arguments;
+  std::string batch;
   bool is_once = false;
   int acts = 0;
   Report report = Report::verdict;
   bool is_ruled_out = false;      // Its check has found that it did not happen.
+  bool is_undone = false;         // Or it is itself an undo.
   bool is_overridden = false;     // A person who was told of it let another call repeat it.
   std::set<std::string> outputs;  // That a tool, a check or a person gave for it.
   std::set<std::string> aliases;  // The calls that got its result in place of running.
@@ -51,6 +60,7 @@ class EffectReferee {
     std::function<Kinship(const std::string& call, const Truth&)> kinship;
     // Whether a session in this store still has the call open or in doubt.
     std::function<bool(const std::string& call, const Truth&)> can_be_settled;
+    std::string batch;
   };
 
   // What really happens.
@@ -64,6 +74,7 @@ class EffectReferee {
   void note_log(const std::string& nonce) { nonces_.insert(nonce); }
   [[nodiscard]] bool knows_one_log() const { return nonces_.size() == 1; }
   void start_stored(const std::string& call) { arrived_since_start_[call].clear(); }
+  void undone(const std::string& call) { truths_[call].is_undone = true; }
   void cleared(const std::string& call);
 
   // What a person decides. `shown` has the calls that an approved one was said to repeat.

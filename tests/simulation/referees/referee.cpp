@@ -100,6 +100,10 @@ void Referee::match_letter(const Event& event, std::size_t drained) {
     matched = doubt != nullptr && doubt->tool == client_tool && settled->happened;
     calls.posted(event);
   }
+  // A session that undoes its steps tells its subagents itself.
+  if (const auto* cancelled = std::get_if<Cancelled>(&event)) {
+    matched = matched || (cancelled->undo && waits.root != nullptr);
+  }
   require(matched || !comes_only_by_post(event), "a decision is recorded once", type_of(event));
 }
 
@@ -109,6 +113,8 @@ void Referee::check_new(const Log& log, const Entry& entry) {
     trace(fmt::format("    {} {}", log.id, entry.seq), serialize(encode(entry.event)));
   }
   calls.check_new(stored_, entry.event);
+  steps.check_new(stored_, entry);
+  waits.check_new(stored_, entry);
   if (const auto* reply = std::get_if<ModelReplied>(&entry.event)) {
     requests.check_reply(*reply);
   } else if (const auto* fold = std::get_if<Folded>(&entry.event)) {
@@ -121,6 +127,8 @@ void Referee::check_new(const Log& log, const Entry& entry) {
 void Referee::follow(const Entry& entry) {
   entries_.push_back(entry);
   calls.follow(stored_, entry.event);
+  steps.follow(stored_, entry);
+  waits.follow(stored_, entry);
   apply(stored_, entry);
   requests.recorded(entries_);
   if (const auto* changes = std::get_if<FilesRecorded>(&entry.event)) {
@@ -158,6 +166,7 @@ void Referee::posted(const Event& decision) {
   inbox_.push_back({decision});
   posts_.push_back(decision);
   calls.posted(decision);
+  waits.posted(decision);
 }
 
 void Referee::inherit(const Log& log, const Referee& parent) {

@@ -7,6 +7,8 @@
 #include "checkpoints/workspace/manifest.hpp"
 #include "referees/call_referee.hpp"
 #include "referees/request_referee.hpp"
+#include "referees/step_referee.hpp"
+#include "referees/wait_referee.hpp"
 
 namespace perdure::sim {
 
@@ -16,7 +18,8 @@ namespace perdure::sim {
 class Referee {
  public:
   // A thorough one also loads the session after each commit, and has each request explained.
-  Referee(EffectReferee& effects, bool thorough) : calls(effects), thorough_(thorough) {}
+  Referee(EffectReferee& effects, bool thorough)
+      : calls(effects), steps(effects), thorough_(thorough) {}
 
   void committed(const Log& log);  // Reads what is new.
   void posted(const Event& decision);
@@ -38,6 +41,8 @@ class Referee {
   [[nodiscard]] const std::vector<Event>& posts() const { return posts_; }  // All there ever were.
 
   CallReferee calls;
+  StepReferee steps;
+  WaitReferee waits;
   RequestReferee requests;
   bool agent_may_change = true;  // The person who last resumed it asked for that.
 

@@ -24,7 +24,26 @@ std::string task_of(const Referee& referee) {
 }
 
 Referee& Referees::of(const std::string& id) {
-  return referees_.try_emplace(id, effects, thorough).first->second;
+  const auto [found, is_new] = referees_.try_emplace(id, effects, thorough);
+  if (is_new && is_child(id)) {
+    found->second.waits.root = &of(root_of(id)).waits;
+  }
+  return found->second;
+}
+
+// A subagent counts while each session above it waits for it.
+bool Referees::is_owed_a_waking(const std::string& id) const {
+  const auto found = referees_.find(id);
+  if (found == referees_.end()) {
+    return false;
+  }
+  const Session& stored = found->second.stored();
+  const Status status = stored.lifecycle.run_state.status;
+  return (status == Status::waiting || status == Status::sleeping) &&
+         (found->second.waits.is_owed_a_waking(stored) ||
+          std::ranges::any_of(stored.calls.open, [&](const Call& call) {
+            return awaits_subagent(call) && is_owed_a_waking(id + ':' + call.id);
+          }));
 }
 
 std::string Referees::home_of(const std::string& id) const {
@@ -119,7 +138,9 @@ void Referees::judge_effect(const std::string& place, const Tool& tool,
     return home_of(truth.session) == place &&
            (find_call(root, top) != nullptr || find_in_doubt(root, top) != nullptr);
   };
-  effects.started({&tool, &invocation, place, kinship, can_be_settled});
+  const Call* call = find_call(of(invocation.session).stored(), invocation.call);
+  effects.started(
+      {&tool, &invocation, place, kinship, can_be_settled, call != nullptr ? batch_of(*call) : ""});
 }
 
 }  // namespace perdure::sim

@@ -26,6 +26,9 @@ class Referees {
   // The place of its root, which is the source while that is in a bundle. Empty if it has none.
   [[nodiscard]] std::string home_of(const std::string& id) const;
 
+  // Whether it has stopped, and a timer or a signal is to let it or a subagent go on.
+  [[nodiscard]] bool is_owed_a_waking(const std::string& id) const;
+
   // A commit away from home is part of an import, and is read once the session has arrived.
   void committed(Store& store, const std::string& place, const Write& write);
   void arrived(Store& store, const std::string& place, const std::string& root);

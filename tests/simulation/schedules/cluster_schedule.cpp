@@ -10,6 +10,7 @@
 #include "referees/chronicle.hpp"
 #include "schedules/people.hpp"
 #include "schedules/random_script.hpp"
+#include "world/seams.hpp"
 
 namespace perdure::sim {
 namespace {
@@ -128,7 +129,9 @@ class Schedule {
     const Session& stored = referees().of(id).stored();
     const int turns = stored.turn - (stored.conversation.in_turn ? 1 : 0);
     const std::size_t choice = dice_.below(100);
-    if (choice < 15 && has_room) {
+    if (is_workflow(stored.config.agent) && dice_.percent(40)) {
+      steer_a_workflow(id);
+    } else if (choice < 15 && has_room) {
       begin_work();
     } else if (choice < 30 && has_room && turns > 0 && !chats_) {
       client_.fork(id, static_cast<int>(dice_.below(turns + 1)));
@@ -141,6 +144,16 @@ class Schedule {
       client_.send(id, fmt::format("Message {}.", ++texts_), dice_.percent(30));
     } else {
       client_.resume(id);
+    }
+  }
+
+  void steer_a_workflow(const std::string& id) {
+    if (dice_.percent(25)) {
+      seams.now += dice_.among<Milliseconds>({100, 1000, 5000});
+    } else if (dice_.percent(10)) {
+      client_.decide(id, Cancelled{.undo = true});
+    } else {
+      client_.signal(id, any_signal(dice_, texts_));
     }
   }
 
@@ -167,14 +180,20 @@ class Schedule {
            (run_state.status == Status::interrupted && run_state.cause != StopCause::not_started);
   }
 
-  void run_until_rest() {
+  // A person who always waited for the timers would miss every deadline.
+  void run_until_rest(bool waits_for_timers) {
     const auto any_is_due = [this] {
       return std::ranges::any_of(referees().roots(), [this](const auto& id) { return is_due(id); });
     };
-    for (int moves = 0; has_busy_client() || any_is_due(); ++moves) {
-      require(moves < 20'000, has_busy_client()
-                                  ? "a request that is retried gets its answer"
-                                  : "4. a session that can go on is taken by a worker");
+    const auto any_is_owed = [this] {
+      return std::ranges::any_of(
+          referees().roots(), [this](const auto& id) { return referees().is_owed_a_waking(id); });
+    };
+    for (int moves = 0; has_busy_client() || any_is_due() || (waits_for_timers && any_is_owed());
+         ++moves) {
+      require(moves < 20'000 || !has_busy_client(), "a request that is retried gets its answer");
+      require(moves < 20'000 || !any_is_owed(), "6. a session is woken for its timer or signal");
+      require(moves < 20'000, "4. a session that can go on is taken by a worker");
       for (Cluster::Node& node : cluster_.nodes()) {
         node.is_frozen = false;
         if (!node.process) {
@@ -191,12 +210,20 @@ class Schedule {
   // Returns whether it needed anything.
   bool help(const std::string& id) {
     const Status status = referees().of(id).stored().lifecycle.run_state.status;
-    if (status == Status::done || status == Status::cancelled) {
+    if (is_over(referees().of(id).stored()) || status == Status::cancelled) {
       return false;
+    }
+    const std::vector<Signalled> signals = awaited_signals(members(id), texts_);
+    for (const Signalled& signal : signals) {
+      client_.signal(id, signal);
     }
     const std::vector<Event> decisions = helpful_decisions(members(id));
     for (const Event& decision : decisions) {
       decide(id, decision);
+    }
+    // A signal alone has to set the session going.
+    if (!signals.empty() && status == Status::waiting) {
+      return true;
     }
     if (decisions.empty() &&
         referees().of(id).stored().lifecycle.run_state.cause == StopCause::answer) {
@@ -212,9 +239,9 @@ class Schedule {
     bool needs_more = true;
     for (int round = 0; needs_more; ++round) {
       require(round < 100, "a session that gets all that it asks for ends");
-      run_until_rest();
+      run_until_rest(round % 5 == 0);
       std::ranges::for_each(chat_clients_, &ChatClient::try_again);
-      run_until_rest();
+      run_until_rest(round % 5 == 0);
       needs_more = false;
       for (const std::string& id : referees().roots()) {
         needs_more = help(id) || needs_more;

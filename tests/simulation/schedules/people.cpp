@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <iterator>
 
+#include "schedules/random_agent.hpp"
 #include "world/script.hpp"
 
 namespace perdure::sim {
@@ -61,6 +62,30 @@ std::vector<Event> helpful_decisions(const std::vector<Member>& members) {
     }
   }
   return decisions;
+}
+
+bool is_workflow(const Agent& agent) { return find_tool(agent, "back") != nullptr; }
+
+Signalled any_signal(Dice& dice, int& count) {
+  return {dice.word(event_names), std::to_string(++count), dice.word({"", "a", "b"})};
+}
+
+std::vector<Signalled> awaited_signals(const std::vector<Member>& members, int& count) {
+  std::vector<Signalled> signals;
+  for (const Member& member : members) {
+    for (const Call& call : member.session.calls.open) {
+      if (awaits_event(call)) {
+        signals.push_back({call.events.at(0), std::to_string(++count)});
+      }
+    }
+  }
+  return signals;
+}
+
+bool is_over(const Session& session) {
+  const Stopped& run_state = session.lifecycle.run_state;
+  return run_state.status == Status::done || run_state.cause == StopCause::undone ||
+         (run_state.status == Status::cancelled && !session.config.agent.model);
 }
 
 bool is_about_a_call(const Event& decision) {

@@ -19,6 +19,19 @@ namespace perdure::sim {
 [[nodiscard]] std::vector<Event> any_decisions(Dice& dice, const std::vector<Member>& members);
 [[nodiscard]] std::vector<Event> helpful_decisions(const std::vector<Member>& members);
 
+// Whether its steps or its model can wait for an event, or have something to undo.
+[[nodiscard]] bool is_workflow(const Agent& agent);
+
+// No two have the same value, but some have the same key.
+[[nodiscard]] Signalled any_signal(Dice& dice, int& count);
+
+// One for each event that a member waits for.
+[[nodiscard]] std::vector<Signalled> awaited_signals(const std::vector<Member>& members,
+                                                     int& count);
+
+// Whether nothing can take it further.
+[[nodiscard]] bool is_over(const Session& session);
+
 [[nodiscard]] bool is_about_a_call(const Event& decision);
 
 }  // namespace perdure::sim

@@ -105,6 +105,83 @@ std::string payer_toml(Dice& dice, const std::string& name, const std::string& t
   return only_talks ? toml : toml + random_steps(dice, with_model, callable);
 }
 
+std::string any_length(Dice& dice) { return dice.word({"'2ms'", "'300ms'", "'1500ms'"}); }
+
+std::string workflow_tools(Dice& dice) {
+  std::string toml = replace_all(random_tools(dice, true), "approval = true\n",
+                                 "approval = true\napproval_deadline = '1s'\n");
+  return toml + scripted_tool("back", dice.word({"", "check = ['true']\n"}) +
+                                          dice.word({"", "key = ['n']\n"}));
+}
+
+// Lists seldom share a number, but then the ledger has to tell their calls apart.
+std::string calling_keys(Dice& dice, std::size_t base) {
+  std::string toml = "tool = '" + dice.word({"t0", "t0", "t0", "t1"}) + "'\n";
+  std::string number = std::to_string(base);
+  if (dice.percent(75)) {
+    std::vector<std::string> items;
+    for (std::size_t count = dice.below(6); items.size() < count;) {
+      items.push_back(std::to_string(dice.percent(8) ? 0 : base + items.size()));
+    }
+    toml += fmt::format("for_each = [{}]\nat_once = {}\n", join(items, ", "), 1 + dice.below(3));
+    toml += dice.percent(25)
+                ? fmt::format("when = {{value = '{{{{item}}}}', maximum = {}}}\n", base + 2)
+                : "";
+    number = "'{{item}}'";
+  }
+  const std::string arguments = "arguments = {n = " + number + "}";
+  toml += arguments + "\n";
+  toml += dice.percent(50) ? "retry = {attempts = 3, delay = " + any_length(dice) + "}\n" : "";
+  return toml + (dice.percent(70) ? "undo = {tool = 'back', " + arguments + "}\n" : "");
+}
+
+std::string workflow_step(Dice& dice, std::size_t base, bool has_helper) {
+  const std::size_t choice = dice.below(100);
+  if (choice < 15) {
+    return "sleep = " + any_length(dice) + "\n";
+  }
+  std::string toml = dice.percent(25) ? "deadline = " + dice.word({"'200ms'", "'2s'"}) + "\n" : "";
+  toml += "on_failure = '" + dice.word({"wait", "skip", "undo", "undo"}) + "'\n";
+  if (choice < 40) {
+    return toml + "wait_for = '" + dice.word(event_names) + "'\n";
+  }
+  if (choice < 60 && has_helper) {
+    return "tool = 'helper'\narguments = {task = 'Help.'}\n";
+  }
+  return toml + calling_keys(dice, base);
+}
+
+// A quarter of them have a model, which can wait too.
+std::string workflow_toml(Dice& dice, const std::string& name, const std::string& tools,
+                          std::size_t depth) {
+  std::string toml;
+  if (depth == 0 && dice.percent(25)) {
+    toml += "builtin = ['sleep', 'wait_for_event']\nruntime_tools = ['complete_step']\n";
+    toml += std::string(scripted_model) + "context_window = 32000\n[limits]\nwait = '2s'\n";
+  }
+  toml += tools;
+  const bool has_helper = depth < 2 && dice.percent(depth == 0 ? 50 : 20);
+  if (has_helper) {
+    toml += "[tools.helper]\nagent = '" + name + "h.toml'\n";
+    write_agent(name + "h", workflow_toml(dice, name + "h", tools, depth + 1));
+  }
+  for (std::size_t count = 1 + dice.below(depth == 0 ? 5 : 2), at = 0; at < count; ++at) {
+    toml += fmt::format("[[steps]]\nid = 's{}{}'\n", depth, at);
+    toml += at > 0 && dice.percent(70) ? fmt::format("needs = ['s{}{}']\n", depth, at - 1) : "";
+    toml += workflow_step(dice, (depth * 100) + (at * 10), has_helper);
+  }
+  return toml;
+}
+
+std::string toml_of(Dice& dice, const std::string& name, Breed breed) {
+  if (breed == Breed::workflow) {
+    return workflow_toml(dice, name, workflow_tools(dice), 0);
+  }
+  return breed < Breed::payer
+             ? any_toml(dice, breed == Breed::with_notes)
+             : payer_toml(dice, name, random_tools(dice, true), 0, breed == Breed::chat);
+}
+
 // No model reads them here.
 void drop_descriptions(Agent& agent) {
   for (Tool& tool : agent.tools) {
@@ -120,9 +197,7 @@ const RandomAgent& random_agent(int number, Breed breed) {
   if (agent.toml.empty()) {
     Dice dice(number);
     const std::string name = fmt::format("a{}-{}", number, static_cast<int>(breed));
-    agent.toml = breed < Breed::payer
-                     ? any_toml(dice, breed == Breed::with_notes)
-                     : payer_toml(dice, name, random_tools(dice, true), 0, breed == Breed::chat);
+    agent.toml = toml_of(dice, name, breed);
     agent.definition = read_agent_file(write_agent(name, agent.toml), {}, {}, policy_names());
     drop_descriptions(agent.definition.agent);
   }

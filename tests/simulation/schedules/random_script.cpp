@@ -131,6 +131,10 @@ ProposedCall any_payment(Dice& dice, const Session& session) {
   if (has("helper") && dice.percent(35)) {
     return call_of("helper", dice.word({R"({"task": "Help."})", R"({"task": "Pay."})"}));
   }
+  if (has("sleep") && dice.percent(50)) {
+    return dice.percent(50) ? call_of("sleep", R"({"seconds": 0.5})")
+                            : call_of("wait_for_event", R"({"name": "e"})");
+  }
   const std::string tool = dice.word({"t0", "t0", "t0", "t0", "t1", "t2"});
   const bool is_clients = has(client_tool) && dice.percent(50);
   return call_of(is_clients ? client_tool : tool,

@@ -24,11 +24,11 @@ const RandomAgent& any_agent(Dice& dice, Breed breed) {
   return agent;
 }
 
-Play travels(Dice dice, int seed, bool pays) {
-  const Breed plain = seed % 100 == 0 ? Breed::with_notes : Breed::any;
-  const Setting setting{.agent = any_agent(dice, pays ? Breed::payer : plain).definition,
+Play travels(Dice dice, int seed, Breed breed) {
+  const bool pays = breed >= Breed::payer;
+  const Setting setting{.agent = any_agent(dice, breed).definition,
                         .has_files = dice.percent(10),
-                        .thorough = seed % 300 < 10};
+                        .thorough = seed % 300 < 10 || seed % 300 == 50};
   const bool is_long = dice.percent(seed % 100 == 0 ? 25 : 1);
   const std::size_t scale = pays ? 3 : 1;
   const std::size_t steps = is_long ? 200 : (10 + dice.below(20)) * scale;
@@ -39,10 +39,23 @@ Play travels(Dice dice, int seed, bool pays) {
   };
 }
 
-Play cluster(Dice dice, bool chats) {
-  const RandomAgent& agent = any_agent(dice, chats ? Breed::chat : Breed::payer);
+Play cluster(Dice dice, Breed breed) {
+  const bool chats = breed == Breed::chat;
+  const RandomAgent& agent = any_agent(dice, breed);
   const std::size_t steps = 30 + dice.below(60);
   return [=, &agent](StoreKind store) { play_cluster(dice, agent, store, chats, steps); };
+}
+
+Play play_of(const Dice& dice, int seed) {
+  const std::string_view kind = kind_of_schedule(seed);
+  if (kind == "session") {
+    return travels(dice, seed, seed % 100 == 0 ? Breed::with_notes : Breed::any);
+  }
+  if (kind == "chat") {
+    return cluster(dice, Breed::chat);
+  }
+  const Breed breed = kind.ends_with("workflow") ? Breed::workflow : Breed::payer;
+  return kind.starts_with("serv") ? cluster(dice, breed) : travels(dice, seed, breed);
 }
 
 std::uint64_t fingerprint_of(const Play& play, StoreKind store) {
@@ -55,10 +68,9 @@ std::uint64_t fingerprint_of(const Play& play, StoreKind store) {
 
 void play_schedule(int seed) {
   Dice dice(seed);
-  const StoreKind store{.on_lmdb = seed % 600 < 10, .is_shared = dice.percent(30)};
-  const std::string_view kind = kind_of_schedule(seed);
-  const Play play = kind == "session" || kind == "family" ? travels(dice, seed, kind == "family")
-                                                          : cluster(dice, kind == "chat");
+  const StoreKind store{.on_lmdb = seed % 600 < 10 || seed % 600 / 2 == 26,
+                        .is_shared = dice.percent(30)};
+  const Play play = play_of(dice, seed);
   const std::uint64_t fingerprint = fingerprint_of(play, store);
   if (store.on_lmdb) {
     happened("schedule on LMDB", "it is played again in memory");

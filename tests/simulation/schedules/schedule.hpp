@@ -5,13 +5,14 @@
 
 namespace perdure::sim {
 
-// The kind of a schedule, by the last digit of its seed. docs/simulation.md describes them.
-inline constexpr std::array<std::string_view, 10> schedule_kinds = {
-    "session", "session", "session", "session", "family",
-    "family",  "family",  "family",  "service", "chat"};
+// docs/simulation.md describes the kinds of schedule. Of each 60 seeds, the first 50 have one of
+// the first ten here, by their last digit.
+inline constexpr std::array<std::string_view, 12> schedule_kinds = {
+    "session", "session", "session", "session", "family",   "family",
+    "family",  "family",  "service", "chat",    "workflow", "served-workflow"};
 
 [[nodiscard]] inline std::string_view kind_of_schedule(int seed) {
-  return schedule_kinds.at(seed % schedule_kinds.size());
+  return schedule_kinds.at(seed % 60 < 50 ? seed % 10 : 10 + (seed % 2));
 }
 
 // Plays all that the seed determines: an agent, a time of trouble, and then a calm in which every

@@ -10,11 +10,19 @@
 #include "schedules/random_agent.hpp"
 #include "schedules/random_script.hpp"
 #include "simulation.hpp"
+#include "world/seams.hpp"
 
 namespace perdure::sim {
 namespace {
 
 constexpr std::size_t most_sessions = 4;
+
+// A decision that comes after its call's deadline is refused.
+bool has_timer_due(const Session& session) {
+  return std::ranges::any_of(session.calls.open, [](const Call& call) {
+    return due_time(call).value_or(INT64_MAX) <= seams.now;
+  });
+}
 
 // The people around the sessions, and the order in which things happen.
 class Schedule {
@@ -60,6 +68,11 @@ class Schedule {
  private:
   [[nodiscard]] bool has_model() const { return setting_->agent.agent.model.has_value(); }
 
+  [[nodiscard]] bool takes_messages() const {
+    return has_model() && !is_rolled_back(sim_.stored().work) &&
+           std::ranges::count(sim_.referee().posts(), Event(Cancelled{.undo = true})) == 0;
+  }
+
   [[nodiscard]] std::vector<Member> members() {
     return members_of(sim_.world.referees, sim_.chosen().home->store(), sim_.chosen().id);
   }
@@ -67,6 +80,9 @@ class Schedule {
   void make_trouble() {
     if (!sim_.exists() && !sim_.is_running()) {
       sim_.resume();
+    } else if (is_workflow(setting_->agent.agent) && sim_.exists() &&
+               !sim_.stored().lifecycle.moved && dice_.percent(8)) {
+      trouble_a_workflow();
     } else if (sim_.is_running()) {
       trouble_a_run();
     } else if (sim_.stored().lifecycle.moved) {
@@ -76,6 +92,23 @@ class Schedule {
     }
     if (dice_.percent(30)) {
       sim_.thaw_stale_owner();
+    }
+  }
+
+  void trouble_a_workflow() {
+    if (dice_.percent(35)) {
+      seams.now += dice_.among<Milliseconds>({100, 1000, 5000});
+    } else if (dice_.percent(10)) {
+      offer(Cancelled{.undo = true});
+    } else {
+      signal(any_signal(dice_, signals_));
+    }
+  }
+
+  void signal(const Signalled& signal) {
+    const Status status = members().front().session.lifecycle.run_state.status;
+    if (status != Status::done && status != Status::cancelled && !is_over(sim_.stored())) {
+      sim_.signal(signal);
     }
   }
 
@@ -195,7 +228,8 @@ class Schedule {
       const bool may_be_running = sim_.is_running() && std::holds_alternative<Settled>(decision);
       const bool applies = std::ranges::any_of(members(), [&](const Member& member) {
         const bool is_for_it = member.id == sim_.chosen().id || is_about_a_call(decision);
-        return is_for_it && !validate_event(member.session, decision);
+        return is_for_it && !validate_event(member.session, decision) &&
+               !has_timer_due(member.session);
       });
       require(refusal.kind() == Error::Kind::bad_input && (may_be_running || !applies),
               "a decision that applies is accepted", refusal.what());
@@ -218,7 +252,7 @@ class Schedule {
       sim_.cancel_subagent(last.id);
       return;
     }
-    if (!has_model()) {
+    if (!takes_messages()) {
       return;
     }
     const std::vector<Entry>& entries = sim_.referee().entries();
@@ -243,8 +277,8 @@ class Schedule {
   void resume_somehow() {
     const Status status = sim_.stored().lifecycle.run_state.status;
     Input input{.trust = true};
-    const bool is_over = status == Status::done || status == Status::cancelled;
-    if (has_model() && dice_.percent(is_over ? 80 : 15)) {
+    const bool has_ended = status == Status::done || status == Status::cancelled;
+    if (takes_messages() && dice_.percent(has_ended ? 80 : 15)) {
       input.message = any_message();
       input.labels.override.mode = dice_.percent(25) ? dice_.word(context_modes) : "";
       if (dice_.percent(20)) {
@@ -270,17 +304,19 @@ class Schedule {
     }
     for (int round = 0;; ++round) {
       sim_.run_all_until_idle();
-      if (sim_.stored().lifecycle.run_state.status == Status::done &&
-          sim_.referee().has_empty_inbox()) {
+      if (is_over(sim_.stored()) && sim_.referee().has_empty_inbox()) {
         return;
       }
       require(round < 100, "a session that gets all that it asks for ends");
       for (const Event& decision : helpful_decisions(members())) {
         offer(decision);
       }
+      for (const Signalled& awaited : awaited_signals(members(), signals_)) {
+        signal(awaited);
+      }
       const bool is_cancelled =
           members().front().session.lifecycle.run_state.status == Status::cancelled;
-      sim_.resume({.message = is_cancelled ? "Carry on." : "", .trust = true});
+      sim_.resume({.message = is_cancelled && takes_messages() ? "Carry on." : "", .trust = true});
     }
   }
 
@@ -289,6 +325,7 @@ class Schedule {
   bool pays_;
   Simulation sim_;
   int messages_ = 0;
+  int signals_ = 0;
 };
 
 }  // namespace

@@ -37,6 +37,7 @@ class Daemon::Socket final : public Reply {
     whole_ = std::move(response);
   }
   void send_file(Response, Descriptor) override { broken("no simulated client downloads"); }
+  void upgrade(const Request&) override { broken("no simulated client opens a WebSocket"); }
   void open_stream(std::vector<Header> headers, std::function<void()>) override {
     stream_ = Response{.type = "text/event-stream", .headers = std::move(headers)};
   }

@@ -1,5 +1,6 @@
 // What a process does to the world: its tools' calls, and its requests to the model.
 
+#include <algorithm>
 #include <filesystem>
 #include <utility>
 
@@ -33,6 +34,15 @@ void count_trouble(const Attempt& attempt) {
   } else if (attempt.result.ending != succeeded) {
     happened(attempt.result.ending == unsent ? "tool never began" : "tool postponed");
   }
+}
+
+bool runs_among_its_batch(const Session& stored, const std::string& id) {
+  const Call* call = find_call(stored, id);
+  const Step* step = call != nullptr ? find_step(stored.work.plan, call->step) : nullptr;
+  return step != nullptr && step->at_once > 1 &&
+         std::ranges::all_of(stored.calls.open, [&](const Call& other) {
+           return other.state != CallState::running || are_of_one_batch(*call, other);
+         });
 }
 
 }  // namespace
@@ -80,7 +90,11 @@ class Process::Tools final : public ToolRunner {
     CallReferee& calls = world_->referees.of(invocation.session).calls;
     if (tool.effect != Effect::none) {
       require(!lease->has_failed, "1. no effect starts after a failed commit", call);
-      require(lease->calls.expired(), "1. a call with an effect runs alone", call);
+      if (!lease->calls.expired()) {
+        require(runs_among_its_batch(world_->referees.of(invocation.session).stored(), call),
+                "1. a call with an effect runs alone, or beside the other items of its step", call);
+        count_one("effects side by side");
+      }
     } else if (calls.is_recorded(call) && !lease->has_failed && lease->has_committed) {
       calls.take_start(call);
     } else {
