@@ -26,7 +26,7 @@ from pydantic import BaseModel
 import perdure
 import perdure.langgraph
 import perdure.openai_agents
-from harness.gate import PATIENCE
+from harness.gate import PATIENCE, until
 from harness.model import call as any_call
 from harness.model import error
 
@@ -441,3 +441,31 @@ def test_a_run_that_is_done_streams_its_stored_answer_and_takes_no_other_input(m
 
     with pytest.raises(perdure.MismatchError), perdure.durable("job", client=client):
         perdure.openai_agents.Durability().run_sync(agent_of(model), "Something else.")
+
+
+def test_a_workflow_replays_an_agent_whose_tool_ran_another(model):
+    runner, paid = perdure.openai_agents.Durability(), []
+
+    def pay(invoice: int) -> str:
+        paid.append(invoice)
+        return "paid"
+
+    @perdure.rules(effect="idempotent")
+    async def delegate() -> str:
+        return (await runner.run(agent_of(model, pay), "Pay.")).final_output
+
+    @perdure.workflow
+    async def nightly(flow: perdure.Flow) -> str:
+        result = await runner.run(agent_of(model, delegate), "Go.")
+        await asyncio.gather(flow.call(pay, 2))
+        await flow.wait_for("go")
+        return result.final_output
+
+    model.replies(call("delegate"), call("pay", invoice=1), "Paid.", "Done.")
+    with perdure.Worker(nightly) as worker:
+        worker.start(id="job")
+        until(lambda: worker.show("job").status == "waiting", "the wait")
+        worker.signal("job", "go")
+        session = worker.wait("job", timeout=PATIENCE)
+
+    assert (session.reason, session.output, paid) == (None, "Done.", [1, 2])

@@ -420,6 +420,21 @@ def test_a_worker_carries_it_on_after_a_timer_an_approval_and_a_signal():
         )
 
 
+def test_a_workflow_that_is_costly_to_replay_stays_through_a_short_wait(monkeypatch):
+    monkeypatch.setattr("perdure.flow.STAY_PER_CALL", PATIENCE)
+    runs = []
+
+    @workflow
+    async def long(flow: Flow):
+        runs.append(flow.id)
+        with pytest.raises(TimeoutError):
+            await flow.wait_for("never", deadline=0.3)
+
+    with Worker(long) as worker:
+        assert run(worker, "long").status == "done"
+    assert runs == ["job"]
+
+
 def test_a_person_settles_doubt_and_the_result_has_the_tools_type():
     @tool(timeout=0.01, key=["day"])
     def book(day: int) -> datetime.date:
