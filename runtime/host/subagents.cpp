@@ -218,6 +218,17 @@ Finding finding_on_ended(const OpenStore& storage, const std::string& id, Veto v
   return {.result = ToolResult{ToolResult::Ending::in_doubt, error.what()}};
 }
 
+// What a child is opened with, and its ledger needs of a root. Each item of a list has such a copy,
+// so it leaves out what grows with the list or the conversation.
+Session outline_of(const Session& parent) {
+  Session outline{.provenance = parent.provenance, .config = parent.config, .usage = parent.usage};
+  outline.work.user = parent.work.user;
+  outline.work.undoing.cause = parent.work.undoing.cause;
+  outline.calls.open = parent.calls.open;
+  outline.calls.in_doubt = parent.calls.in_doubt;
+  return outline;
+}
+
 // A child that is at work when its parent turns back is cancelled, and undoes its own steps.
 Journal open_for(const OpenStore& storage, const Session& parent, const Invocation& invocation) {
   const Input input = child_input(storage, parent, invocation);
@@ -263,7 +274,7 @@ class Subagents::Child {
  private:
   void open() {
     pending_ = host_->store_pool.run_borrowing(
-        [this, parent = family_->parent_->session()] {
+        [this, parent = outline_of(family_->parent_->session())] {
           journal_.emplace(open_for(*host_->storage, parent, invocation_));
           // The child may have been taken under a new lease, after the parent's ran out.
           host_->storage->store->confirm(family_->parent_->owner());
