@@ -9,6 +9,7 @@
 #include <toml++/toml.h>
 
 #include "state/definition/path.hpp"
+#include "state/definition/template.hpp"
 #include "support/duration.hpp"
 #include "support/os/files.hpp"
 #include "support/ranges.hpp"
@@ -315,7 +316,15 @@ void check_template(std::string_view text) { refuse_placeholders(text, true); }
 void check_templates(const Json& value) {
   check_template(value.text());
   std::ranges::for_each(value.items(), check_templates);
-  std::ranges::for_each(value.members(), check_templates, &Json::Member::value);
+  for (const auto& [key, member] : value.members()) {
+    if (const std::vector<std::string> paths = placeholders(key); !paths.empty()) {
+      throw bad_input(
+          fmt::format("{{{{{}}}}} cannot be filled: it is in a key, and only values "
+                      "are templates",
+                      paths.front()));
+    }
+    check_templates(member);
+  }
 }
 
 std::string literal_text(std::string_view text) {

@@ -310,3 +310,11 @@ def test_a_mistake_in_a_step_names_its_line(perdure, marks, keys, message):
 
     assert "agent.toml:2:" in error
     assert message in error
+
+
+def test_a_placeholder_in_a_key_is_refused(perdure):
+    step = {"id": "a", "for_each": ["x"], "tool": "echo", "arguments": '{"set": {"{{item}}": 1}}'}
+
+    refused = perdure("check", perdure.workflow(tools={"echo": ECHO}, steps=[step]), status=2)
+
+    assert "{{item}} cannot be filled: it is in a key" in refused.err
