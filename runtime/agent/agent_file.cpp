@@ -187,7 +187,7 @@ Definition read_definition(const std::string& path, const ModelOverride& model,
               "variables",    "tools",           "mcp",          "mcp_servers",
               "steps",        "knowledge",       "memory",       "embedding_model",
               "rerank_model", "share_workspace", "secrets",      "schedules",
-              "notify"});
+              "notify",       "functions"});
 
   Definition definition{.defaults = read_defaults(root.table("variables"), known)};
   Variables variables = known;
@@ -224,6 +224,7 @@ Definition read_definition(const std::string& path, const ModelOverride& model,
   if (lineage.functions) {
     agent.tools.insert(agent.tools.end(), lineage.functions->begin(), lineage.functions->end());
   }
+  static_cast<void>(root.texts("functions"));  // Its type is checked by every way in.
   definition.steps = read_steps(root, agent, variables, !lineage.functions);
   agent.tools.resize(own_tools);
   if (!agent.model && definition.steps.empty() && lineage.must_run) {
@@ -319,6 +320,12 @@ Definition read_agent_file(const std::string& path, const ModelOverride& model,
                            const ProgramTools& functions) {
   std::size_t subagents = 0;
   return read_definition(path, model, known, {modes, {}, {}, subagents, true, functions});
+}
+
+std::vector<Tool> declared_functions(const std::string& path) {
+  return map_to_vector(Table(read_toml(path)).texts("functions"), [](const std::string& name) {
+    return Tool{.name = name, .parameters = R"({"type":"object"})", .kind = ToolKind::function};
+  });
 }
 
 Agent read_memory_file(const std::string& path, const Variables& known,

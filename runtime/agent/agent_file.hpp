@@ -34,6 +34,9 @@ using ProgramTools = std::optional<std::vector<Tool>>;
                                          const std::vector<std::string>& modes,
                                          const ProgramTools& functions = std::vector<Tool>());
 
+// Stand-ins for the functions that the file says a program will bring. They take any arguments.
+[[nodiscard]] std::vector<Tool> declared_functions(const std::string& path);
+
 // For the commands on notes, whose file need have nothing but the sections on memory.
 [[nodiscard]] Agent read_memory_file(const std::string& path, const Variables& known,
                                      const std::vector<std::string>& modes);

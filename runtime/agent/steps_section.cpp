@@ -52,8 +52,8 @@ std::string read_tool(const Table& table, const std::string& id, const Agent& ag
     throw table.error(
         "tool",
         fmt::format("step '{}' names '{}', which is neither under [tools] nor under "
-                    "'builtin', nor SERVER__TOOL for an MCP server, nor a function of the "
-                    "program that runs it{}",
+                    "'builtin', nor SERVER__TOOL for an MCP server, nor one of the "
+                    "'functions' of a program that runs it{}",
                     id, name, tool == nullptr ? did_you_mean(name, tool_names(agent)) : ""));
   }
   return name;

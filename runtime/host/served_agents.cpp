@@ -17,7 +17,6 @@
 #include "runtime/sessions/own_workspaces.hpp"
 #include "runtime/sessions/scripts.hpp"
 #include "runtime/sessions/starting.hpp"
-#include "state/definition/waits.hpp"
 #include "support/error_codes.hpp"
 #include "support/log.hpp"
 #include "support/os/files.hpp"
@@ -28,6 +27,19 @@ namespace {
 
 namespace fs = std::filesystem;
 
+Definition read_with(const std::string& file, const ProgramTools& functions) {
+  for (Variables stand_ins;;) {
+    try {
+      return read_agent_file(file, {}, stand_ins, policy_names(), functions);
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::missing_variable) {
+        throw;
+      }
+      assign(stand_ins, {{error.facts().at("variable"), "null"}});
+    }
+  }
+}
+
 // The file and all that it names.
 std::vector<std::string> paths_in(const std::string& file) {
   return original_paths(read_served(file).agent);
@@ -36,19 +48,6 @@ std::vector<std::string> paths_in(const std::string& file) {
 fs::file_time_type last_written(const std::string& path) {
   std::error_code absent;
   return fs::last_write_time(path, absent);
-}
-
-// It may as well be a slip, which a session of that agent is refused for.
-void tell_of_functions(const Definition& definition) {
-  for (const Step& step : definition.steps) {
-    for (const std::string& tool : {step.tool, step.undo.tool}) {
-      if (!tool.empty() && find_callable(definition.agent, tool) == nullptr &&
-          tool.find("__") == std::string::npos) {
-        log_warning(fmt::format("{} runs only for a client that has the function '{}'",
-                                definition.agent.name, tool));
-      }
-    }
-  }
 }
 
 bool has_same_text(const std::string& file, const std::string& other) {
@@ -105,28 +104,16 @@ bool can_go_on(const Log& log, const Session& session) {
 
 }  // namespace
 
-Definition read_served(const std::string& file) {
-  for (Variables stand_ins;;) {
-    try {
-      return read_agent_file(file, {}, stand_ins, policy_names(), std::nullopt);
-    } catch (const Error& error) {
-      if (error.code() != ErrorCode::missing_variable) {
-        throw;
-      }
-      assign(stand_ins, {{error.facts().at("variable"), "null"}});
-    }
-  }
-}
+Definition read_served(const std::string& file) { return read_with(file, std::nullopt); }
 
 ServedAgents::ServedAgents(const OpenStore& storage, const std::vector<std::string>& files,
                            bool is_private)
     : storage_(&storage), is_private_(is_private), files_(files) {
   for (const std::string& file : files) {
-    const Definition definition = read_served(file);
+    // The program of a private server hears of a misspelt tool as soon as it starts a session.
+    const Definition definition =
+        is_private ? read_served(file) : read_with(file, declared_functions(file));
     const Agent& agent = definition.agent;
-    if (!is_private) {
-      tell_of_functions(definition);
-    }
     note_user_folders(storage, definition.workspace);
     note_paths(original_paths(agent));
     // Clients can add notes to a user's scope before that user has a session.

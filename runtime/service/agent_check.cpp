@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <memory>
 
 #include <fmt/core.h>
 
@@ -233,6 +234,14 @@ class Checker {
   std::vector<CheckFinding> findings_;
 };
 
+// No program is here to bring its functions, so the file's word is taken for them.
+Input with_functions_declared(Input input) {
+  if (!input.functions && !brings_functions(input.caller) && !input.agent_file.empty()) {
+    input.functions = std::make_shared<const Caller>(Caller{declared_functions(input.agent_file)});
+  }
+  return input;
+}
+
 // A firing has only its own variables, and none that the user has given here.
 void check_schedule(Checker& checker, const Agent& agent, const Schedule& schedule) {
   const std::string what = fmt::format("schedule '{}' in {}", schedule.cron, schedule.timezone);
@@ -243,7 +252,7 @@ void check_schedule(Checker& checker, const Agent& agent, const Schedule& schedu
     times.push_back(cron.local_time(time));
   }
   try {
-    const Input input = firing_input(agent, schedule, wall_clock());
+    const Input input = with_functions_declared(firing_input(agent, schedule, wall_clock()));
     static_cast<void>(
         scope_values_for(read_definition(input, input.variables).agent, input.variables));
     checker.add(what, true, "it fires next at " + join(times, ", "));
@@ -270,7 +279,7 @@ Input with_firing(Input input) {
 
 std::vector<CheckFinding> check_agent(const Requester& who, const Settings& settings,
                                       bool thorough) {
-  const Input input = with_firing(input_of(who, "", settings));
+  const Input input = with_functions_declared(with_firing(input_of(who, "", settings)));
   const Definition definition = read_definition(input, input.variables);
   const Agent& agent = definition.agent;
   static_cast<void>(scope_values_for(agent, input.variables));

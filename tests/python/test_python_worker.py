@@ -396,7 +396,8 @@ def test_it_leaves_a_session_whose_functions_a_user_supplied(server, remote_work
 
 @pytest.mark.parametrize("step", [{"tool": "verify"}, {"tool": "mark", "undo": {"tool": "verify"}}])
 def test_a_user_cannot_supply_a_function_that_a_step_calls(machine, step):
-    keys = {"tools": {"mark": {"description": "Mark.", "command": ["true"]}}}
+    tools = {"mark": {"description": "Mark.", "command": ["true"]}}
+    keys = {"tools": tools, "functions": ["verify"]}
     server = Served(machine, machine.workflow(steps=[{"id": "first", **step}], **keys))
     agent = Agent.served("agent", tools=[tool(lambda: "Yes.", name="verify")])
     worker = machine.enter_context(Worker(agent, url=server.url, token=TOKEN))
