@@ -151,8 +151,14 @@ Refusal validate(const Session&, const FilesRecorded& e) {
   return {};
 }
 
-Refusal validate(const Session& s, const Cancelled&) {
-  return unless(s.lifecycle.run_state.status != Status::done, "the session is already done");
+// A subagent, which has no task hash, has by then given its result to its parent, whose step's undo
+// stands for all that it did.
+Refusal validate(const Session& s, const Cancelled& e) {
+  if (!e.undo || s.provenance.origin.task_hash.empty()) {
+    return unless(s.lifecycle.run_state.status != Status::done, "the session is already done");
+  }
+  return unless(s.lifecycle.run_state.status != Status::done || !s.work.undoing.stack.empty(),
+                "the session is already done, and has nothing to undo");
 }
 
 Refusal validate(const Session& s, const StepsPlanned& e) {

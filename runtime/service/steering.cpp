@@ -118,7 +118,14 @@ void post(const Requester& who, const SignalRequest& request) {
                request.key.empty() ? who.key : key_of_user(request.key, who.user)});
 }
 
+// Others may have relied on finished work, so not every user can take it back.
 void post(const Requester& who, const CancelRequest& request) {
+  if (request.undo && !who.may_approve &&
+      status_of(state_of(who, request.session)) == Status::done) {
+    throw bad_input(
+        "a user's token cannot undo a session that is done, unless it was made with `may_approve`",
+        ErrorCode::forbidden);
+  }
   post_decision(who.storage, request.session, Cancelled{who.key, name_of(who), request.undo});
 }
 

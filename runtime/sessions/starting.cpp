@@ -20,7 +20,9 @@ bool stays_over(const Session& session, Status status, const Input& input) {
   }
   const bool may_bring_steps =
       names_agent(input) && is_trusted(session) && !session.config.agent.is_program;
-  return status == Status::cancelled || (status == Status::done && !may_bring_steps);
+  const bool is_undone =
+      status == Status::failed && session.lifecycle.run_state.cause == StopCause::undone;
+  return status == Status::cancelled || is_undone || (status == Status::done && !may_bring_steps);
 }
 
 void require_trusted_agent(const Session& session, const Input& input) {

@@ -183,6 +183,68 @@ def test_a_plain_cancellation_undoes_nothing_until_that_is_asked_for(perdure, wr
     assert perdure.show()["status"] == "cancelled"
 
 
+def test_a_session_that_is_done_can_still_be_undone(perdure, write, marks, refunds):
+    agent = write(undoable_step(list("ab")))
+    perdure.run(agent)
+    assert "already done" in perdure("cancel", "job", status=2).err
+
+    perdure("cancel", "job", "--undo")
+
+    perdure.run(agent, status=1)
+    assert (marks.names, refunds.names) == (["a", "b"], ["b", "a"])
+    assert perdure.show()["status"] == "cancelled"
+    perdure("verify")
+
+
+def test_one_that_is_done_and_has_no_undo_stays_done(perdure, write):
+    perdure.run(write(pay_step()))
+
+    assert "nothing to undo" in perdure("cancel", "job", "--undo", status=2).err
+    assert perdure.show()["status"] == "done"
+
+
+def test_a_subagent_that_is_done_is_undone_only_by_its_step(perdure, write, marks, refunds):
+    write(undoable_step(), file="child.toml")
+    tools = bank(marks, refunds) | {"child": {"agent": "child.toml"}}
+    step = undoable_step(id="whole") | {"tool": "child", "arguments": {"task": "Go."}}
+    perdure.run(perdure.workflow(tools=tools, steps=[step]))
+    [child] = perdure.show()["children"]
+
+    assert "already done" in perdure("cancel", child["id"], "--undo", status=2).err
+    perdure("cancel", "job", "--undo")
+
+    assert refunds.names == ["whole"]
+
+
+def test_resuming_a_session_that_is_undone_records_nothing(perdure, write):
+    perdure.run(write(undoable_step(), FAILS), status=1)
+    before = perdure.show()
+
+    assert "1 call was undone" in perdure.resume(status=1).err
+    assert perdure.show() == before
+
+
+def test_a_server_undoes_a_session_that_is_done(perdure, write, refunds):
+    server = Served(perdure, write(undoable_step(list("ab"))))
+    assert server.start("", wait=True)["status"] == "done"
+
+    assert server.post("/v1/sessions/job/cancel", undo=True, wait=True)["status"] == "cancelled"
+    assert refunds.names == ["b", "a"]
+
+
+@pytest.mark.parametrize(("may_approve", "status"), [(False, 403), (True, 200)])
+def test_a_user_undoes_finished_work_only_with_may_approve(
+    perdure, write, refunds, may_approve, status
+):
+    server = Served(perdure, write(undoable_step()))
+    server.start("", variables={"user": "ann"}, wait=True)
+    token = server.post("/v1/tokens", user="ann", may_approve=may_approve)["token"]
+    body, ann = {"undo": True, "wait": True}, {"Authorization": f"Bearer {token}"}
+
+    assert server.request("POST", "/v1/sessions/job/cancel", body, ann).status == status
+    assert refunds.names == (["pay"] if may_approve else [])
+
+
 def test_a_server_undoes_a_session_that_waits(perdure, write, refunds):
     server = Served(perdure, write(undoable_step(list("ab")), WAITS))
     assert server.start("", wait=True)["status"] == "waiting"
