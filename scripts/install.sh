@@ -24,8 +24,8 @@ install_packages() {
   read -r system version < <(system_release)
 
   local wanted=(
-    ccache cmake g++ ninja-build pkg-config python3
-    libarchive-dev libcli11-dev libcurl4-openssl-dev libfmt-dev libicu-dev liblmdb-dev
+    ccache cmake g++ ninja-build pkg-config python3 tzdata
+    libarchive-dev libcctz-dev libcli11-dev libcurl4-openssl-dev libfmt-dev libicu-dev liblmdb-dev
     libpcre2-dev libpq-dev libspdlog-dev libssl-dev libstemmer-dev libtomlplusplus-dev
     libxxhash-dev libzstd-dev
     "$@"

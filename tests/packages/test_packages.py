@@ -106,7 +106,7 @@ def test_the_programs_deb(debs, tmp_path):
     run("dpkg-deb", "-x", debs["perdure"], "root")
 
     check_command(tmp_path / "root/usr/bin/perdure")
-    assert {"liblmdb0", "libstdc++6", "libzstd1"} <= dependencies_of(debs["perdure"])
+    assert {"liblmdb0", "libstdc++6", "libzstd1", "tzdata"} <= dependencies_of(debs["perdure"])
 
 
 def test_the_librarys_deb(debs, tmp_path):

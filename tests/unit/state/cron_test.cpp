@@ -31,6 +31,13 @@ Times next_times(const std::string& line, const std::string& zone, const char* f
 
 }  // namespace
 
+TEST_CASE("a zone's rule holds after the last jump that its file lists", "[cron]") {
+  CHECK(next_times("30 2 * * *", "Europe/Oslo", "2045-03-25 12:00", 2) ==
+        Times{"03-26T03:00+02:00", "03-27T02:30+02:00"});
+  CHECK(next_times("0 12 1 1,7 *", "Europe/Dublin", "2045-03-25 12:00", 2) ==
+        Times{"07-01T12:00+01:00", "01-01T12:00+00:00"});
+}
+
 TEST_CASE("a time that the clock skips comes once, at the jump", "[cron]") {
   CHECK(next_times("0,30 2 * * *", "Europe/Oslo", "2027-03-27 12:00", 2) ==
         Times{"03-28T03:00+02:00", "03-29T02:00+02:00"});
