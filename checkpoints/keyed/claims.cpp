@@ -15,6 +15,9 @@ std::size_t places_in_lane(const Quota& quota, std::string_view lane) {
   return lane.ends_with(lane_without_user) ? 0 : quota.sessions_per_user;
 }
 
+// The lock of one of the sessions that wait in take_place() for a place of that kind.
+std::string wish_for(const std::string& kind) { return "wish " + kind; }
+
 }  // namespace
 
 // One agent's part of a claim. It goes once round the lanes, and then round those that had a
@@ -66,6 +69,13 @@ class KeyedStore::Claim {
     });
   }
 
+  // It leaves one free for those who wait outside the queue.
+  [[nodiscard]] std::shared_ptr<void> lock_place(const std::string& kind, std::size_t count) const {
+    const bool is_wished = count > 0 && store_->is_owned(wish_for(kind));
+    const std::shared_ptr<void> spare = store_->lock_place(kind, is_wished ? count : 0);
+    return spare ? store_->lock_place(kind, count) : nullptr;
+  }
+
   // The place comes before the ownership, so that a session which cannot run never looks busy.
   bool take_from(Lane& lane, std::vector<Ownership>& owners) {
     for (std::string key; !(key = first_key(following(lane.prefix, lane.passed))).empty();) {
@@ -75,12 +85,12 @@ class KeyedStore::Claim {
         continue;
       }
       if (!agent_place_) {
-        agent_place_ = store_->lock_place(queue_prefix(quota_.agent), quota_.sessions);
+        agent_place_ = lock_place(queue_prefix(quota_.agent), quota_.sessions);
         is_full_ = !agent_place_;
       }
       const std::string name = queue_prefix(quota_.agent) + lane.prefix.substr(prefix_.size());
       std::shared_ptr<void> user_place =
-          is_full_ ? nullptr : store_->lock_place(name, places_in_lane(quota_, name));
+          is_full_ ? nullptr : lock_place(name, places_in_lane(quota_, name));
       if (!user_place) {
         return false;
       }
@@ -136,11 +146,16 @@ bool KeyedStore::take_place(const Ownership& owner, const Quota& quota, const st
   if (owner.place->lane == wanted.lane) {
     return true;
   }
-  leave_place(owner);
+  if (!owner.place->lane.empty()) {
+    leave_place(owner);
+  }
   wanted.of_user = lock_place(wanted.lane, places_in_lane(quota, wanted.lane));
   wanted.of_agent =
       wanted.of_user ? lock_place(queue_prefix(quota.agent), quota.sessions) : nullptr;
   if (!wanted.of_agent) {
+    leave_place(owner);
+    owner.place->of_agent =
+        try_lock(wish_for(wanted.of_user ? queue_prefix(quota.agent) : wanted.lane));
     return false;
   }
   *owner.place = std::move(wanted);

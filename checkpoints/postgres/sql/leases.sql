@@ -6,13 +6,15 @@ create index sessions_to_wake on sessions (agent, wake_at)
   where holder is null and wake_at is not null;
 
 -- An agent's queue has a lane for each user. A session that has a place under an agent's quota is
--- `placed_as` that agent.
+-- `placed_as` that agent. One that waits for a place outside the queue `wishes_for` the agent's, or
+-- for the agent's and then the lane's name.
 alter table sessions add lane text collate "C" not null default '----------------',
-                     add placed_as text collate "C";
+                     add placed_as text collate "C", add wishes_for text collate "C";
 drop index sessions_to_claim;
 create index sessions_to_claim on sessions (agent, lane, queued_at)
   where holder is null and agent <> '' and (runnable or poked);
 create index sessions_placed on sessions (placed_as, lane) where placed_as is not null;
+create index sessions_wishing on sessions (wishes_for) where wishes_for is not null;
 
 -- Not synced: the first session that it takes is, and brings this to the disk too.
 create function enrol(me bigint, my_site text, my_process text, lease bigint) returns void
@@ -85,6 +87,15 @@ begin
       and lane between coalesce(of_lane, '') and coalesce(of_lane, 'g'))));
 end $$;
 
+-- The same for a claim, which leaves one free for those who wait outside the queue.
+create function claimable_places(of_agent text, of_lane text, places bigint, most bigint)
+returns bigint language plpgsql as $$
+declare is_wished boolean := places > 0 and exists (
+  select from sessions where wishes_for = of_agent || coalesce(of_lane, ''));
+begin
+  return greatest(0, free_places(of_agent, of_lane, places, most + is_wished::int) - is_wished::int);
+end $$;
+
 -- The first sessions of the lanes that follow `last_lane`, going round until `room` lanes have had
 -- some. It steps from lane to lane in the index, so a long one costs no more than a short one.
 create function lane_heads(of_agent text, quota text, per_user bigint, last_lane text,
@@ -107,7 +118,7 @@ begin
       select id, queued_at from sessions
       where holder is null and agent <> '' and (runnable or poked) and agent = of_agent
         and lane = here and id <> all (unwanted)
-      order by queued_at limit free_places(quota, here, per_user, room)
+      order by queued_at limit claimable_places(quota, here, per_user, room)
       for update skip locked) heads;
     visits := visits + found::int;
   end loop;
@@ -130,7 +141,7 @@ begin
     select c.session
     from unnest(agents, quotas, limits, user_limits, last_lanes)
         u (a, quota, total, per_user, last_lane),
-      free_places(quota, null, total, most) room, lateral (
+      claimable_places(quota, null, total, most) room, lateral (
         select session, since, row_number() over (order by depth, visit) as turn
         from lane_heads(a, quota, per_user, last_lane, unwanted, room) order by turn limit room) c
     order by c.turn, c.since limit most);
@@ -158,6 +169,7 @@ end $$;
 
 create function take_place(me bigint, held text, since bigint, of_agent text, of_lane text,
                            total bigint, per_user bigint) returns json language plpgsql as $$
+declare wish text;
 begin
   perform require_lease(me, false);
   if exists (select from sessions
@@ -166,10 +178,13 @@ begin
   end if;
   perform lock_places(of_agent);
   perform leave_place(me, held, since);
-  update sessions set placed_as = of_agent, lane = of_lane
+  wish := case when free_places(of_agent, of_lane, per_user, 1) = 0 then of_agent || of_lane
+               when free_places(of_agent, null, total, 1) = 0 then of_agent end;
+  update sessions set placed_as = case when wish is null then of_agent end, lane = of_lane,
+                      wishes_for = wish
   where id = held and epoch = since and holder = me
-    and free_places(of_agent, of_lane, per_user, free_places(of_agent, null, total, 1)) > 0;
-  return case when found then 'true'::json end;
+    and (wish is null or wishes_for is distinct from wish);
+  return case when found and wish is null then 'true'::json end;
 end $$;
 
 -- A session's subagents are named ID:..., and ';' is the character after ':'.
@@ -184,7 +199,8 @@ declare wanted boolean; unborn boolean;
   frees_place boolean := exists (select from sessions where id = any (ids) and placed_as is not null);
 begin
   with freed as (
-    update sessions set holder = null, placed_as = null, poked = poked and family_has_mail(id)
+    update sessions set holder = null, placed_as = null, wishes_for = null,
+                        poked = poked and family_has_mail(id)
     where id = any (ids) returning *)
   select bool_or(agent <> '' and (runnable or poked)), bool_or(summary is null)
   into wanted, unborn from freed;

@@ -190,3 +190,18 @@ def test_an_edited_limit_holds_for_the_sessions_that_are_queued(perdure, door):
     limited(perdure, door, sessions=3)
 
     assert sorted(door.await_entries(3)) == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize("limit", ["sessions", "sessions_per_user"])
+def test_a_foreground_run_goes_ahead_of_the_queue(perdure, door, limit):
+    agent = limited(perdure, door, **{limit: 1})
+    queue(perdure, agent, "ann-0", "ann-1", "ann-2")
+    start_worker(perdure, agent)
+    door.await_entries(1)
+    waiter = perdure.spawn("run", agent, "--id", "ann-here", "--var", "user=ann")
+    waiter.await_error("waits for a place")
+
+    door.let_out()
+
+    assert door.await_entries(4) == ["ann-0", "ann-here", "ann-1", "ann-2"]
+    waiter.finish()

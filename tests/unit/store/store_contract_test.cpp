@@ -351,6 +351,29 @@ TEST_CASE("a quota's places are taken by claims and by owners, until they let go
   CHECK(store.claim({"clerk"}, {}, 9, {{"clerk", quota}}).size() == 3);
 }
 
+TEST_CASE("a claim leaves a place for an owner that waits for one, and no more", "[stores]") {
+  const Shelf shelf(GENERATE(from_range(backends_and_memory())));
+  Store& store = shelf.store();
+  const Quota quota = GENERATE(Quota{"clerk", 2, 0}, Quota{"clerk", 9, 2});
+  const auto claim = [&] { return store.claim({"clerk"}, {}, 9, {{"clerk", quota}}); };
+  queue_for_clerk(store, {"a1", "a2", "a3"});
+  std::vector<Ownership> claimed = claim();
+  std::optional<Ownership> waiter = store.own("waiter");
+  REQUIRE_FALSE(store.take_place(*waiter, quota, "a"));
+
+  claimed.clear();
+  claimed = claim();
+
+  CHECK(claimed.size() == 1);
+  if (GENERATE(true, false)) {
+    CHECK(store.take_place(*waiter, quota, "a"));
+    store.leave_place(*waiter);
+  } else {
+    waiter.reset();
+  }
+  CHECK(claim().size() == 1);
+}
+
 TEST_CASE("a session's notes are indexed once, and go with it", "[stores]") {
   const Shelf shelf(GENERATE(from_range(backends_and_memory())));
   Store& store = shelf.store();
