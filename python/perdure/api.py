@@ -329,6 +329,14 @@ class Api(ABC):
         """Removes leftovers, deleted bytes, and finished sessions older than, say, "30d"."""
         return dict(await self._post("/v1/gc", older_than=older_than, dry_run=dry_run))
 
+    async def webhooks(self, *, limit: int = 100) -> list[Report]:
+        """The webhooks that no receiver has taken yet, with their attempts and last problems."""
+        return list((await self._get("/v1/webhooks", limit=limit))["data"])
+
+    async def drop_webhooks(self, url: str) -> int:
+        """Gives up all that wait for this URL, and says how many that was."""
+        return int((await self._post("/v1/webhooks/drop", url=url))["dropped"])
+
     async def health(self) -> None:
         """Raises UnavailableError unless the server takes requests."""
         await self._get("/healthz")

@@ -92,6 +92,8 @@ class Client:
     create_token = blocking(AsyncClient.create_token)
     verify = blocking(AsyncClient.verify)
     gc = blocking(AsyncClient.gc)
+    webhooks = blocking(AsyncClient.webhooks)
+    drop_webhooks = blocking(AsyncClient.drop_webhooks)
     health = blocking(AsyncClient.health)
     metrics = blocking(AsyncClient.metrics)
     inspector_url = blocking(AsyncClient.inspector_url)

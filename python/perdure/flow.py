@@ -7,7 +7,7 @@ import logging
 import re
 import time
 import typing
-from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from contextlib import suppress
 from datetime import timedelta
 from typing import Any, Concatenate, Generic, NoReturn, ParamSpec, TypeVar, overload
@@ -16,7 +16,7 @@ from pydantic import TypeAdapter, ValidationError
 from pydantic_core import to_jsonable_python
 
 from perdure import branches, calling, values
-from perdure.agent import Agent
+from perdure.agent import Agent, plain
 from perdure.async_client import AsyncClient
 from perdure.attempts import Hold
 from perdure.attendant import Attendant, Order
@@ -52,6 +52,8 @@ REPLAY_PATIENCE = 60.0
 # A workflow stays in memory for this long for each call that it has made, which is more than a
 # replay takes. So a long one that wakes often spends less time on replays than it waits.
 STAY_PER_CALL = 0.002
+SOME_FIRING = {"scheduled_at": "2027-01-02T02:00:00+01:00"}
+OPTIONAL_VARIABLES = ("user", "scheduled_at")  # A workflow needs no parameter for these.
 
 log = logging.getLogger("perdure")
 
@@ -333,6 +335,9 @@ class Workflow(Generic[P, R]):
         *,
         name: str | None = None,
         deps: OpenDeps | None = None,
+        schedules: Sequence[Mapping[str, Any]] = (),
+        limits: Mapping[str, int] | None = None,
+        notify: Mapping[str, Any] | None = None,
     ) -> None:
         if not inspect.iscoroutinefunction(function) or not inspect.signature(function).parameters:
             raise TypeError("a workflow is an async function whose first parameter is its Flow")
@@ -343,15 +348,19 @@ class Workflow(Generic[P, R]):
             raise ValueError(f"give {self.name!r} a name of 1 to 64 ASCII letters, digits, _ and -")
         self._deps = deps
         self._parameters = Parameters(functools.partial(self.function, typing.cast(Flow, None)))
+        settings = {"schedules": schedules, "limits": limits, "notify": notify}
+        self.settings: dict[str, Any] = to_jsonable_python(plain(settings))
+        for schedule in self.settings["schedules"]:  # Or each firing would fail.
+            task = {"task": schedule["task"]} if "task" in schedule else {}
+            self._arguments_in(SOME_FIRING | task | schedule.get("variables", {}))
 
     def __call__(self, flow: Flow, /, *args: P.args, **kwargs: P.kwargs) -> Coroutine[Any, Any, R]:
         return self.function(flow, *args, **kwargs)
 
     def _arguments_in(self, variables: Mapping[str, Any]) -> dict[str, Any]:
         names = self._parameters.names
-        given = {
-            name: value for name, value in variables.items() if name != "user" or name in names
-        }
+        unwanted = set(OPTIONAL_VARIABLES).difference(names)
+        given = {name: value for name, value in variables.items() if name not in unwanted}
         try:
             return self._parameters.read(to_jsonable_python(given))
         except ValidationError as error:
@@ -401,12 +410,18 @@ def workflow(
 ) -> Workflow[P, R]: ...
 @overload
 def workflow(
-    *, name: str | None = None, deps: OpenDeps | None = None
+    *,
+    name: str | None = None,
+    deps: OpenDeps | None = None,
+    schedules: Sequence[Mapping[str, Any]] = (),
+    limits: Mapping[str, int] | None = None,
+    notify: Mapping[str, Any] | None = None,
 ) -> Callable[[Callable[Concatenate[Flow, P], Coroutine[Any, Any, R]]], Workflow[P, R]]: ...
 def workflow(function: Any = None, /, **settings: Any) -> Any:
     """Makes a workflow of an async function. Its other parameters are the session's variables.
 
-    `deps` makes what its tools find in their Context, as for an agent.
+    `deps` makes what its tools find in their Context, as for an agent. `schedules`, `notify` and
+    the `limits` on sessions at once are as in an agent file.
     """
     if function is None:
         return functools.partial(Workflow, **settings)

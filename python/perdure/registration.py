@@ -20,6 +20,7 @@ log = logging.getLogger("perdure")
 @runtime_checkable
 class Workflow(Protocol):
     name: str
+    settings: dict[str, Any]  # Its schedules, limits and webhooks.
 
     async def begin(self, client: Any, id: str | None, variables: Mapping[str, Any]) -> Session:
         """Stores a session, and leaves it to a worker."""
@@ -74,7 +75,9 @@ class Registration:
     async def _read(self) -> None:
         body = {
             "agents": [{"name": name, **each.declaration()} for name, each in self._agents.items()],
-            "workflows": list(self._workflows),
+            "workflows": [
+                {"name": name, "settings": each.settings} for name, each in self._workflows.items()
+            ],
         }
         failure: Exception = UnavailableError("the server left before the worker had registered")
         try:

@@ -20,7 +20,7 @@ Schedule read_schedule(const Table& table, const Definition& definition) {
                     .may_overlap = table.one_of("overlap", {"skip", "allow"}, "skip") == "allow"};
   table.at_line("timezone", [&] { return TimeZone(schedule.timezone); });
   table.at_line("cron", [&] { return Cron(schedule.cron, schedule.timezone); });
-  if (trim(schedule.task).empty() && definition.steps.empty()) {
+  if (trim(schedule.task).empty() && definition.steps.empty() && !definition.agent.is_program) {
     throw table.error("task", "the agent has no steps, so a schedule needs a 'task'");
   }
   const Table variables = table.table("variables");

@@ -284,6 +284,9 @@ std::vector<Table> Table::tables(std::string_view key) const {
 }
 
 Error Table::error(std::string_view key, const std::string& message) const {
+  if (file_->lines.empty()) {  // It came as JSON.
+    return bad_input(fmt::format("{}: {}", file_->path, message));
+  }
   const auto found = file_->lines.find(has(key) ? &value(key) : value_);
   return error_at_line(file_->path, found == file_->lines.end() ? 1 : found->second, message);
 }

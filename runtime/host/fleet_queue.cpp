@@ -79,7 +79,7 @@ std::string Fleet::set_aside(const std::string& id, const std::exception_ptr& fa
 
 void Fleet::start_claiming() {
   claiming_ = true;
-  if (!scheduler_ && !winding_down_) {
+  if (!winding_down_) {  // A new worker may have brought schedules.
     scheduler_.emplace(*host_, agents_, [this] { claim_after(0); });
   }
   clock_seen_ = INT64_MAX;  // It may have been set back while nobody served these sessions.

@@ -38,6 +38,10 @@ std::string key_of_schedule(const Definition& definition, std::size_t index) {
   return "cron/" + digest(serialize(name)).substr(0, 24);
 }
 
+std::string key_of_functions(const std::string& agent) {
+  return "cron/functions/" + digest(agent).substr(0, 24);
+}
+
 struct Marks {
   std::string salt;
   std::vector<std::string> keys;
@@ -121,8 +125,21 @@ Refusal reason_to_skip(Store& store, const Schedule& schedule, const Marks& mark
 
 }  // namespace
 
+IndexChange functions_mark(const std::string& agent, const Caller& functions) {
+  IndexChange mark{key_of_functions(agent)};
+  if (brings_functions(functions)) {
+    mark.value = "";
+  }
+  return mark;
+}
+
 Input firing_input(const Agent& agent, const Schedule& schedule, Milliseconds time) {
-  Input input{.agent_file = agent.source};
+  Input input;
+  if (agent.is_program) {
+    input.definition.emplace().agent = agent;
+  } else {
+    input.agent_file = agent.source;
+  }
   assign(input.variables,
          {{"scheduled_at", serialize(Cron(schedule.cron, schedule.timezone).local_time(time))}});
   if (const bool has_task = !trim(schedule.task).empty(); has_task && agent.model) {
@@ -147,14 +164,13 @@ class Scheduler::Timetable {
 
   Outcome fire_what_is_due(const std::stop_token& stop) {
     Outcome outcome{.next = wall_clock() + longest_sleep};
-    for (const ServedAgent& served : agents_->all()) {
-      const std::shared_ptr<const Definition> definition = agents_->definition(served);
+    for (const std::shared_ptr<const Definition>& definition : agents_->definitions()) {
       for (std::size_t at = 0; at < definition->schedules.size() && !stop.stop_requested(); ++at) {
         const std::string key = key_of_schedule(*definition, at);
         try {
           look_at(key, definition->agent, definition->schedules[at], outcome, stop);
         } catch (const std::exception& error) {
-          report(key, served.name, error);
+          report(key, definition->agent.name, error);
           outcome.next = std::min(outcome.next, wall_clock() + retry_delay);
         }
       }
@@ -194,6 +210,13 @@ class Scheduler::Timetable {
       store.write_index(moved_mark(marks, key, time), mark);
       return false;
     }
+    const std::shared_ptr<const Caller> functions = agents_->functions_of(agent.name);
+    if (!functions && !agent.is_program &&
+        !store.read_index({only(key_of_functions(agent.name))}).empty()) {
+      log_warning(fmt::format("{} leaves its firing of {} to a worker that has its functions",
+                              agent.name, format_time(time)));
+      return false;
+    }
     if (const Refusal reason = reason_to_skip(store, schedule, marks, wall_clock() - time)) {
       if (store.write_index(moved_mark(marks, key, time), mark)) {
         log_warning(
@@ -203,7 +226,7 @@ class Scheduler::Timetable {
     }
     Input input = firing_input(agent, schedule, time);
     input.id = id;
-    input.functions = agents_->functions_of(agent.name);
+    input.functions = functions;
     Journal journal = begin_session(*storage_, std::move(input));
     Marks present = read_marks(store, key);
     if (present.time >= time) {

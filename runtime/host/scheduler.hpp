@@ -6,6 +6,7 @@
 //
 //   cron/KEY          the random end of its sessions' ids, so that nobody can take one in advance
 //   cron/KEY TIME     it has no firing left up to then; the id of the last session that it started
+//   cron/functions/AGENT      only a process that has the agent's functions may fire its schedules
 
 #include <functional>
 #include <memory>
@@ -15,6 +16,9 @@
 #include "runtime/host/served_agents.hpp"
 
 namespace perdure {
+
+// The row for an agent whose worker registers these functions, which may be none.
+[[nodiscard]] IndexChange functions_mark(const std::string& agent, const Caller& functions);
 
 // What the firing at `time` brings to its session, apart from the id. Throws bad input.
 [[nodiscard]] Input firing_input(const Agent& agent, const Schedule& schedule, Milliseconds time);

@@ -8,6 +8,7 @@
 #include "checkpoints/catalog.hpp"
 #include "checkpoints/family.hpp"
 #include "checkpoints/note_store.hpp"
+#include "runtime/agent/sections.hpp"
 #include "runtime/agent/table.hpp"
 #include "runtime/context/policy.hpp"
 #include "runtime/host/place.hpp"
@@ -106,6 +107,25 @@ bool can_go_on(const Log& log, const Session& session) {
 
 Definition read_served(const std::string& file) { return read_with(file, std::nullopt); }
 
+Definition program_definition(const std::string& name, const Json& settings) {
+  Definition definition;
+  Agent& agent = definition.agent;
+  agent.name = name;
+  agent.source = "program";
+  agent.is_program = true;
+  agent.share_workspace = true;  // Its subagents choose their own workspaces.
+  const Table root(std::make_shared<TomlFile>(TomlFile{"the workflow " + name, settings}));
+  root.allow({"schedules", "limits", "notify"});
+  const Table limits = root.table("limits");
+  limits.allow({"sessions", "sessions_per_user"});
+  agent.limits.sessions = static_cast<std::size_t>(limits.integer("sessions", 1, 0));
+  agent.limits.sessions_per_user =
+      static_cast<std::size_t>(limits.integer("sessions_per_user", 1, 0));
+  agent.notify = read_notify(root.table("notify"));
+  definition.schedules = read_schedules(root, definition);
+  return definition;
+}
+
 ServedAgents::ServedAgents(const OpenStore& storage, const std::vector<std::string>& files,
                            bool is_private)
     : storage_(&storage), is_private_(is_private), files_(files) {
@@ -164,10 +184,22 @@ std::shared_ptr<const Definition> ServedAgents::definition(const ServedAgent& ag
   return edition.definition;
 }
 
+std::vector<std::shared_ptr<const Definition>> ServedAgents::definitions() const {
+  std::vector<std::shared_ptr<const Definition>> all =
+      map_to_vector(agents_, [this](const ServedAgent& agent) { return definition(agent); });
+  const std::scoped_lock lock(registering_);
+  for (const auto& [name, registration] : registered_) {
+    if (registration.workflow) {
+      all.push_back(registration.workflow);
+    }
+  }
+  return all;
+}
+
 Quotas ServedAgents::quotas() const {
   Quotas quotas;
-  for (const ServedAgent& served : agents_) {
-    if (const std::optional<Quota> quota = quota_of(definition(served)->agent)) {
+  for (const std::shared_ptr<const Definition>& each : definitions()) {
+    if (const std::optional<Quota> quota = quota_of(each->agent)) {
       quotas[quota->agent] = quotas[with_functions(quota->agent)] = *quota;
     }
   }
@@ -275,8 +307,14 @@ std::vector<std::string> ServedAgents::worker_queues() const {
   return queues;
 }
 
-bool ServedAgents::is_workflow(const std::string& name) const {
-  return named(name) == nullptr && registration_of(name).has_value();
+void ServedAgents::define_workflow(Definition definition) {
+  const auto kept = std::make_shared<const Definition>(std::move(definition));
+  const std::scoped_lock lock(registering_);
+  registered_[kept->agent.name].workflow = kept;
+}
+
+std::shared_ptr<const Definition> ServedAgents::workflow(const std::string& name) const {
+  return registration_of(name).value_or(Registration()).workflow;
 }
 
 bool ServedAgents::has_program_for(const Session& session) const {

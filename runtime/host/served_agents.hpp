@@ -27,6 +27,10 @@ struct ServedAgent {
 // Each session brings its own variables, so null takes the place of those without a value.
 [[nodiscard]] Definition read_served(const std::string& file);
 
+// An outside program's. `settings` has what an agent file would under `schedules`, `notify` and the
+// `limits` on sessions at once. Throws bad input.
+[[nodiscard]] Definition program_definition(const std::string& name, const Json& settings = {});
+
 // The agent files that a server or a worker was started with, and which sessions are theirs. Any
 // thread may call the const methods, and the loop's calls paths(). The store outlives it.
 class ServedAgents {
@@ -45,6 +49,9 @@ class ServedAgents {
   // As read_served() gives it. The file is read again when it, or one that it names, has changed.
   // If it no longer reads, the last definition stands.
   [[nodiscard]] std::shared_ptr<const Definition> definition(const ServedAgent& agent) const;
+
+  // Those of all agents, and of the workflows.
+  [[nodiscard]] std::vector<std::shared_ptr<const Definition>> definitions() const;
 
   // By those definitions, for the agents that limit their sessions.
   [[nodiscard]] Quotas quotas() const;
@@ -71,7 +78,9 @@ class ServedAgents {
   // The names under which sessions with functions can be claimed now.
   [[nodiscard]] std::vector<std::string> worker_queues() const;
 
-  [[nodiscard]] bool is_workflow(const std::string& name) const;  // That a worker has registered.
+  // A workflow's definition outlasts its worker too. Null if none of that name was registered.
+  void define_workflow(Definition definition);
+  [[nodiscard]] std::shared_ptr<const Definition> workflow(const std::string& name) const;
 
   // Whether it needs no program, or one of a kind that has registered here.
   [[nodiscard]] bool has_program_for(const Session& session) const;
@@ -86,6 +95,7 @@ class ServedAgents {
  private:
   struct Registration {
     std::shared_ptr<const Caller> functions;
+    std::shared_ptr<const Definition> workflow;
     std::size_t workers = 0;
   };
 

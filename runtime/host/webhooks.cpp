@@ -212,8 +212,8 @@ struct Courier::Survey {
   Milliseconds next = idle_look_interval;  // The time until the next look.
 
   Survey(Store& store, const ServedAgents& agents, const std::set<std::string>& busy) {
-    for (const ServedAgent& agent : agents.all()) {
-      if (!agents.definition(agent)->agent.notify.url.empty()) {
+    for (const std::shared_ptr<const Definition>& definition : agents.definitions()) {
+      if (!definition->agent.notify.url.empty()) {
         next = look_interval;
       }
     }

@@ -69,6 +69,7 @@ const std::map<std::string, FieldNote>& field_notes() {
       {"without", {"Turns to leave out: 3,7-9", R"({"pattern":"^[0-9,-]{0,200}$"})"}},
       {"worker", {"From the event `ready`."}},
       {"workflows", {.limits = R"({"maxItems":1000})"}},
+      {"workflows.settings", {"Its `schedules`, `limits` and `notify`, as in an agent file."}},
       {"Activity.item", {"Its place in the step's `for_each`, from 0."}},
       {"Activity.step", {"Or the key that a program gave the call."}},
       {"ItemsView.done", {"These include the undone."}},

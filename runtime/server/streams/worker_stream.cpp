@@ -5,11 +5,13 @@
 #include <fmt/core.h>
 
 #include "checkpoints/keys.hpp"
+#include "runtime/host/scheduler.hpp"
 #include "runtime/server/rest/functions.hpp"
 #include "runtime/server/rest/workers.hpp"
 #include "runtime/server/streams/streams.hpp"
 #include "runtime/service/upkeep/requeue.hpp"
 #include "support/hash.hpp"
+#include "support/ranges.hpp"
 #include "support/text.hpp"
 
 namespace perdure {
@@ -21,9 +23,16 @@ struct OfferedAgent : Functions {
 };
 BOOST_DESCRIBE_STRUCT(OfferedAgent, (Functions), (name))
 
+struct OfferedWorkflow {
+  std::string name;
+  Json::Object settings;
+  static constexpr std::array required = {"name"};
+};
+BOOST_DESCRIBE_STRUCT(OfferedWorkflow, (), (name, settings))
+
 struct WorkerRequest {
   std::vector<OfferedAgent> agents;
-  std::vector<std::string> workflows;
+  std::vector<OfferedWorkflow> workflows;
 };
 BOOST_DESCRIBE_STRUCT(WorkerRequest, (), (agents, workflows))
 
@@ -36,11 +45,8 @@ Offer offer_of(const Requester& who, const WorkerRequest& request) {
     add_caller(served, *functions);
     offer[agent.name] = functions;
   }
-  for (const std::string& name : request.workflows) {
-    if (who.served->named(name) != nullptr) {
-      throw bad_input(fmt::format("a workflow has the name of the agent {}", brief(name, 80)));
-    }
-    offer[name] = nullptr;
+  for (const OfferedWorkflow& workflow : request.workflows) {
+    offer[workflow.name] = nullptr;
   }
   if (offer.empty()) {
     throw bad_input("a worker needs an agent or a workflow");
@@ -48,23 +54,44 @@ Offer offer_of(const Requester& who, const WorkerRequest& request) {
   return offer;
 }
 
+// No client chooses where a server that others use sends requests, or which secret it signs with.
+Definition definition_of(const Requester& who, const OfferedWorkflow& workflow) {
+  if (who.served->named(workflow.name) != nullptr) {
+    throw bad_input(
+        fmt::format("a workflow has the name of the agent {}", brief(workflow.name, 80)));
+  }
+  Definition definition = program_definition(workflow.name, workflow.settings);
+  if (!definition.agent.notify.url.empty() && !who.served->is_private()) {
+    throw bad_input("a workflow with 'notify' needs a worker that has the store, and no url");
+  }
+  return definition;
+}
+
 // Agents in different folders often share a name.
 std::string row_of(const ServedAgent& agent) {
   return "functions/" + digest(serialize(Json::Array{agent.name, agent.file}));
 }
 
-// A private server runs nothing before its worker has registered.
-void store_functions(const Requester& who, const Json& agents) {
+// A private server runs nothing before its worker has registered, but others may fire its
+// schedules.
+void store_functions(const Requester& who, const Json& agents, const Offer& offer) {
   std::vector<IndexChange> changes;
   for (const Json& agent : agents.items()) {
-    changes.push_back({row_of(*who.served->named(agent["name"].text())), serialize(agent)});
+    const ServedAgent& served = *who.served->named(agent["name"].text());
+    if (!who.served->is_private()) {
+      changes.push_back({row_of(served), serialize(agent)});
+    }
+    changes.push_back(functions_mark(served.name, *offer.at(served.name)));
   }
-  if (!who.served->is_private()) {
+  if (!changes.empty()) {
     who.storage.store->write_index(changes);
   }
 }
 
-void open_stream(ApiCall& call, Offer offer) {
+void open_stream(ApiCall& call, Offer offer, const std::vector<Definition>& workflows) {
+  for (const Definition& workflow : workflows) {
+    call.backend.fleet.agents().define_workflow(workflow);
+  }
   Reply& reply = call.reply;
   const std::string id = random_name(24);
   const auto send = [&reply](const char* event, const Json& data) {
@@ -78,12 +105,15 @@ void open_stream(ApiCall& call, Offer offer) {
 
 void enlist(ApiCall& call) {
   call.backend.jobs.run(call, Lane::quick, [&call] {
-    const Offer offer = offer_of(call.who, from_json<WorkerRequest>(call.fields));
+    const auto request = from_json<WorkerRequest>(call.fields);
+    const Offer offer = offer_of(call.who, request);
+    const std::vector<Definition> workflows = map_to_vector(
+        request.workflows, [&](const OfferedWorkflow& it) { return definition_of(call.who, it); });
     for (const auto& [name, functions] : offer) {
       requeue_sessions_with_functions(*call.who.storage.store, name);
     }
-    store_functions(call.who, call.fields["agents"]);
-    return [&call, offer] { call.answer([&] { open_stream(call, offer); }); };
+    store_functions(call.who, call.fields["agents"], offer);
+    return [&call, offer, workflows] { call.answer([&] { open_stream(call, offer, workflows); }); };
   });
 }
 

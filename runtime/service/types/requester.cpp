@@ -95,13 +95,12 @@ Input input_of(const Requester& who, const std::string& id, const Settings& sett
   input.key = who.key;
   input.sender = name_of(who);
   // A workflow's code trusts its variables, so a user's token cannot start one.
-  if (settings.is_program ||
-      (who.served != nullptr && who.user.empty() && who.served->is_workflow(settings.agent))) {
-    // Its subagents choose their own workspaces.
-    input.definition.emplace();
-    input.definition->agent.name = settings.agent;
-    input.definition->agent.source = "program";
-    input.definition->agent.share_workspace = input.definition->agent.is_program = true;
+  if (const auto workflow = who.served != nullptr && who.user.empty()
+                                ? who.served->workflow(settings.agent)
+                                : nullptr) {
+    input.definition = *workflow;
+  } else if (settings.is_program) {
+    input.definition = program_definition(settings.agent);
   } else {
     input.agent_file = agent_file_of(who, settings.agent);
   }
