@@ -13,7 +13,7 @@ import tomli_w
 from pydantic import PydanticUserError, TypeAdapter
 
 from perdure.context import OpenDeps
-from perdure.errors import BadInputError
+from perdure.errors import AGENTS_BY_FILE, BadInputError
 from perdure.folders import state_folder
 from perdure.schema import WithoutTitles
 from perdure.tools import Tool
@@ -163,4 +163,8 @@ class Agent:
         """Its agent file, which is written first if the agent was made from arguments."""
         if self._source is None:
             raise ValueError(f"only a server has the agent {self.name}; give the client its url")
-        return stored(self._source) if isinstance(self._source, str) else self._source
+        if not isinstance(self._source, str):
+            return self._source
+        file = stored(self._source).resolve()
+        AGENTS_BY_FILE[str(file)] = self.name
+        return file

@@ -3,12 +3,12 @@
 import os
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping, Sequence
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from pathlib import Path
 from typing import Any, Literal, Unpack
 
 from perdure.agent import Agent
-from perdure.connection import Connection, path_of
+from perdure.connection import Connection, FellBehindError, path_of
 from perdure.errors import BadInputError, UnavailableError
 from perdure.records import (
     Checkpoint,
@@ -106,12 +106,19 @@ class Api(ABC):
 
     async def follow(self, id: str, *, after: int = 0) -> AsyncGenerator[Event]:
         """The session's log, and then each new event, until the caller stops."""
-        path = f"{path_of('sessions', id, 'events')}?after={after:d}"
-        async with aclosing((await self._connect()).events("GET", path)) as events:
-            async for name, data in events:
-                if name == "message":
-                    yield Event.model_validate(data)
-        raise UnavailableError(f"the server has ended the events of session {id}")
+        while True:
+            # Pages come only as they are read. They bring the past, and what a slow reader missed.
+            async for event in self.events(id, after=after):
+                after = event.seq
+                yield event
+            path = f"{path_of('sessions', id, 'events')}?after={after:d}"
+            with suppress(FellBehindError):
+                async with aclosing((await self._connect()).events("GET", path)) as stream:
+                    async for name, data in stream:
+                        if name == "message":
+                            after = data["seq"]
+                            yield Event.model_validate(data)
+                raise UnavailableError(f"the server has ended the events of session {id}")
 
     async def turns(self, id: str, *, after: int = 0) -> AsyncGenerator[Turn]:
         """A short row for each turn."""

@@ -14,6 +14,7 @@ from perdure.agent import Agent
 from perdure.async_client import AsyncClient
 from perdure.connection import Connection
 from perdure.errors import BadInputError, UnavailableError
+from perdure.private_server import LONGEST_GRACE
 from perdure.records import Inputs, Session
 from perdure.registration import Registration, Workflow
 from perdure.updates import OnEvent
@@ -53,6 +54,8 @@ class AsyncWorker(AsyncClient):
             raise TypeError(f"{strange[0]!r} is neither an Agent nor a @perdure.workflow")
         if not agents or len({each.name for each in agents}) < len(agents):
             raise ValueError("give the worker agents or workflows, each with a name of its own")
+        if not 0 <= grace <= LONGEST_GRACE:
+            raise ValueError(f"`grace` is from 0 to {LONGEST_GRACE} seconds")
         own = [each for each in agents if isinstance(each, Agent)]
         super().__init__(*own, store=store, url=url, token=token)
         self._workflows = {each.name: each for each in agents if not isinstance(each, Agent)}
@@ -69,6 +72,8 @@ class AsyncWorker(AsyncClient):
 
     async def _connect(self) -> Connection:
         """Every request waits for the registration, so that no session lacks its functions."""
+        if self._is_draining and self._connection and not self._closed:
+            return self._connection  # A server that has drained is not started again.
         connection = await super()._connect()
         if self._is_draining:
             return connection
@@ -109,10 +114,12 @@ class AsyncWorker(AsyncClient):
             if keeper:
                 keeper.cancel()
                 await asyncio.wait([keeper])
+            if self._server:  # At once, as sessions without functions would start more commands.
+                self._server.wind_down()
             if registration:
                 await registration.drain(self._grace)
             if self._server:  # It may be running commands.
-                await asyncio.to_thread(self._server.drain, deadline - time.monotonic())
+                await asyncio.to_thread(self._server.wait, deadline - time.monotonic())
         finally:
             await super().close()
 

@@ -84,9 +84,15 @@ class Attendant:
         self._is_closed = False
 
     def take(self, kind: str, data: Mapping[str, Any]) -> None:
-        task = asyncio.create_task(self.serve(Order.of(kind, data)))
+        async def serve() -> None:
+            try:
+                await self.serve(order)
+            finally:
+                self._tasks.discard(task)  # A callback would take another round of the loop.
+
+        order = Order.of(kind, data)
+        task = asyncio.create_task(serve())
         self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
 
     def tool_for(self, order: Order) -> Any:
         """The agent, for the review of an answer."""

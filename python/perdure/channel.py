@@ -2,6 +2,7 @@
 
 import asyncio
 import contextvars
+import functools
 import itertools
 import json
 import os
@@ -11,6 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Self
 
+from pydantic_core import from_json
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.asyncio.connection import broadcast
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
@@ -20,6 +22,7 @@ from perdure.errors import BadInputError, PerdureError, UnavailableError, error_
 CONNECT_TIMEOUT = 10
 CLOSE_TIMEOUT = 2
 SILENCE_TIMEOUT = 90
+READ_BYTES = 64 << 10
 MAX_HEAD_BYTES = 16 << 10
 MAX_BODY_BYTES = 32 << 20
 
@@ -54,6 +57,20 @@ def frame_of(head: Mapping[str, Any], body: bytes = b"") -> bytes:
     return line + b"\n" + body
 
 
+class BufferedSocket(ClientConnection, asyncio.BufferedProtocol):
+    """It reads into one buffer. Otherwise asyncio maps and unmaps 256 KiB for each read."""
+
+    @functools.cached_property
+    def _read_buffer(self) -> memoryview:
+        return memoryview(bytearray(READ_BYTES))
+
+    def get_buffer(self, sizehint: int) -> memoryview:
+        return self._read_buffer
+
+    def buffer_updated(self, nbytes: int) -> None:
+        self.data_received(bytes(self._read_buffer[:nbytes]))
+
+
 @dataclass(slots=True)
 class Exchange:
     response: asyncio.Future[bytes]
@@ -81,6 +98,7 @@ class Channel:
                 address,
                 additional_headers={"Authorization": f"Bearer {token}"},
                 proxy=use_proxy or None,
+                create_connection=BufferedSocket,
                 compression=None,
                 max_size=None,
                 open_timeout=CONNECT_TIMEOUT,
@@ -138,7 +156,7 @@ class Channel:
             with suppress(ConnectionClosed):
                 while True:
                     line, _, body = (await self._socket.recv(decode=False)).partition(b"\n")
-                    self._take(json.loads(line), body)
+                    self._take(from_json(line), body)
         finally:
             self._socket.transport.abort()
             for exchange in self._open.values():
@@ -159,7 +177,7 @@ class Channel:
             elif head["event"] == "error":
                 raise refusal(500, body)
             elif exchange.on_event:
-                exchange.context.run(exchange.on_event, head["event"], json.loads(body))
+                exchange.context.run(exchange.on_event, head["event"], json.loads(body.decode()))
         except StopIteration as error:  # An asyncio future cannot hold this one.
             exchange.response.set_exception(RuntimeError(repr(error)))
         except BaseException as error:

@@ -21,8 +21,14 @@ from perdure.errors import BadInputError, UnavailableError
 Fields = Mapping[str, Any]
 
 PIECE_BYTES = 1 << 20
+MOST_UNREAD_EVENTS = 1000
 
 _encoder = json.JSONEncoder(default=to_jsonable_python, allow_nan=False, ensure_ascii=False)
+
+
+class FellBehindError(UnavailableError):
+    def __init__(self) -> None:
+        super().__init__("a stream was not read, and has been closed")
 
 
 def path_of(*parts: str) -> str:
@@ -133,13 +139,20 @@ class Connection:
             self._channel.tell({"method": "POST", "path": path}, encode(body))
 
     async def events(
-        self, method: str, path: str, body: Fields | None = None, key: str | None = None
+        self, method: str, path: str, body: Fields | None = None
     ) -> AsyncGenerator[tuple[str, Any]]:
-        """The name and the data of each event of a stream. Those not yet taken wait in memory."""
+        """The name and the data of each event of a stream.
+
+        If too many wait to be taken, it hangs up, and raises FellBehindError after the last.
+        """
         queue: asyncio.Queue[tuple[str, Any] | None] = asyncio.Queue()
-        reading = asyncio.create_task(
-            self.read(method, path, body, key, on_event=lambda *event: queue.put_nowait(event))
-        )
+
+        def keep(name: str, data: Any) -> None:
+            if queue.qsize() >= MOST_UNREAD_EVENTS:
+                raise FellBehindError
+            queue.put_nowait((name, data))
+
+        reading = asyncio.create_task(self.read(method, path, body, on_event=keep))
         reading.add_done_callback(lambda _: queue.put_nowait(None))
         try:
             while event := await queue.get():

@@ -1,5 +1,6 @@
 """What the client raises. A session that fails or waits is a result, and not one of these."""
 
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -36,6 +37,22 @@ ADVICE = {
     "nothing_to_forget": "give ids, or else all=True",
 }
 
+# The name of each Agent that was made from arguments, by the file that was written for it.
+AGENTS_BY_FILE: dict[str, str] = {}
+
+
+def in_python_terms(message: str) -> str:
+    """Names the Agent in place of its file and line, which the programmer has never seen."""
+    for file, name in list(AGENTS_BY_FILE.items()):
+        if (last := file.rpartition("/")[2]) in message:  # A server shortens paths in its store.
+            place = rf"(?:{re.escape(file)}|STORE\S*/{re.escape(last)})(?::\d+)*"
+            message = f"Agent({name!r})".join(re.split(place, message))
+    return (
+        message.replace("paths are relative to the agent file", "give a path as a pathlib.Path")
+        if message.startswith("Agent(")
+        else message
+    )
+
 
 class PerdureError(Exception):
     """If the server refused, `status` is the HTTP status, and `code` and `facts` say why."""
@@ -50,6 +67,7 @@ class PerdureError(Exception):
         self.status = status
         self.code = code
         self.facts = dict(facts or {})
+        message = in_python_terms(message)
         with suppress(KeyError):  # There is no advice, or an older server lacks a fact.
             message += "; " + ADVICE[code or ""].format_map(self.facts)
         super().__init__(message)

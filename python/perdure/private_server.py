@@ -13,10 +13,11 @@ from contextlib import suppress
 from pathlib import Path
 
 import perdure_binary
-from perdure.errors import BadInputError, UnavailableError
+from perdure.errors import BadInputError, UnavailableError, in_python_terms
 
 EXIT_BAD_INPUT = 2
 DYING_SECONDS = 1.0
+LONGEST_GRACE = 86_400
 
 _processes: weakref.WeakSet[subprocess.Popen[bytes]] = weakref.WeakSet()
 
@@ -40,6 +41,9 @@ class PrivateServer:
         self.token = secrets.token_urlsafe(32)
         self._command = [str(program), "serve", *map(str, agent_files)]
         self._command += ["--port=0", "--json", "--attached", "--private"]
+        self._command.append(
+            f"--grace={LONGEST_GRACE}"
+        )  # It is ended when its worker's has passed.
         # A later start must find the same store, workspace and keys.
         self._directory = os.getcwd()
         self._environment = (
@@ -85,7 +89,7 @@ class PrivateServer:
         assert self._process.stderr
         with self._process.stderr as lines:
             for line in lines:
-                text = line.decode(errors="replace")
+                text = in_python_terms(line.decode(errors="replace"))
                 if text.startswith("perdure: warning: ") or self._ready:
                     print(text, end="", file=sys.stderr)
                 else:
@@ -106,9 +110,11 @@ class PrivateServer:
         kind = BadInputError if status == EXIT_BAD_INPUT else UnavailableError
         raise kind(error["message"], None, error.get("code"), error.get("facts"))
 
-    def drain(self, seconds: float) -> None:
-        """Has it start nothing more, and waits that long for its calls with effects to finish."""
+    def wind_down(self) -> None:
+        """Has it start nothing more, and end once its calls with effects have finished."""
         self._process.terminate()
+
+    def wait(self, seconds: float) -> None:
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(max(seconds, 0))
 

@@ -6,6 +6,7 @@ from collections.abc import AsyncGenerator, Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from perdure.connection import MOST_UNREAD_EVENTS
 from perdure.records import Session
 
 # Takes the name and the data of one of the server's events.
@@ -101,7 +102,9 @@ async def updates_of(work: Callable[[OnEvent], Awaitable[Session]]) -> AsyncGene
     queue: asyncio.Queue[Update | None] = asyncio.Queue()
 
     def take(name: str, data: Any) -> None:
-        if update := update_of(name, data):
+        # The rest grows only as the session's log does.
+        is_spare = name == "progress" and queue.qsize() >= MOST_UNREAD_EVENTS
+        if not is_spare and (update := update_of(name, data)):
             queue.put_nowait(update)
 
     task = asyncio.ensure_future(work(take))

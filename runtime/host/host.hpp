@@ -44,6 +44,7 @@ struct Host {
   // anything.
   std::function<std::vector<std::string>()> guarded_files;
   std::map<std::string, Handle> kept_tools;  // By session; see kept_tools.hpp.
+  std::size_t runs = 0;                      // Of sessions and subagents, now.
 };
 
 // Refuses now what would otherwise fail halfway through the work.

@@ -32,7 +32,15 @@ constexpr Milliseconds grace_period = 3000;
 
 namespace fs = std::filesystem;
 
-constexpr Milliseconds inbox_interval = 200;
+// A run looks this often for what other processes have posted. In a crowd each looks less often, so
+// that all together take about a thousand looks a second. A lease has to be watched closely anyway.
+Milliseconds inbox_interval(const Host& host) {
+  constexpr Milliseconds shortest = 200;
+  constexpr Milliseconds longest = 2000;
+  return host.storage->store->is_shared()
+             ? shortest
+             : std::clamp(static_cast<Milliseconds>(host.runs), shortest, longest);
+}
 
 std::vector<fs::path> files_of(const Agent& agent) {
   const std::vector<std::string> paths = original_paths(agent);
@@ -99,7 +107,11 @@ class LiveRun final : public Run, ToolRunner {
       connect();
     }
     timer_ = host.loop.after(0, [this] { guarded([this] { prepare(); }); });
+    ++host.runs;
   }
+  LiveRun(const LiveRun&) = delete;
+  LiveRun& operator=(const LiveRun&) = delete;
+  ~LiveRun() override { --host_->runs; }
 
   void nudge() override {
     if (driver_ && !stopping_) {
@@ -281,7 +293,7 @@ class LiveRun final : public Run, ToolRunner {
   }
 
   void tick() {
-    timer_ = host_->loop.after(inbox_interval, [this] { tick(); });
+    timer_ = host_->loop.after(inbox_interval(*host_), [this] { tick(); });
     if (winding_down_ || place_.may_go_on(driver_->is_asleep())) {
       driver_->advance();
     }

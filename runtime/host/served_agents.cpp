@@ -6,7 +6,9 @@
 #include <fmt/core.h>
 
 #include "checkpoints/catalog.hpp"
+#include "checkpoints/codec.hpp"
 #include "checkpoints/family.hpp"
+#include "checkpoints/keys.hpp"
 #include "checkpoints/note_store.hpp"
 #include "runtime/agent/sections.hpp"
 #include "runtime/agent/table.hpp"
@@ -19,6 +21,7 @@
 #include "runtime/sessions/scripts.hpp"
 #include "runtime/sessions/starting.hpp"
 #include "support/error_codes.hpp"
+#include "support/hash.hpp"
 #include "support/log.hpp"
 #include "support/os/files.hpp"
 #include "support/ranges.hpp"
@@ -58,6 +61,26 @@ bool has_same_text(const std::string& file, const std::string& other) {
   } catch (const Error&) {
     return false;
   }
+}
+
+// On one machine, agents in different folders often share a name. Machines that share a store have
+// one agent in different folders.
+std::string functions_key(const Store& store, const ServedAgent& agent) {
+  const std::string file = store.is_shared() ? "" : agent.file;
+  return "functions/" + digest(serialize(Json::Array{agent.name, file}));
+}
+
+std::shared_ptr<const Caller> read_functions(Store& store, const ServedAgent& served) {
+  const std::vector<IndexRow> rows = store.read_index({only(functions_key(store, served))});
+  if (rows.empty()) {
+    return nullptr;
+  }
+  Agent agent = std::get<AgentSet>(decode_event(parse_stored_json(rows.front().value))).agent;
+  const auto functions = std::make_shared<Caller>();
+  functions->tools = std::move(agent.tools);
+  functions->answer_schema = agent.caller_schema;
+  functions->reviews_answer = agent.reviews_answer;
+  return functions;
 }
 
 // A pin or an exclusion changes what the next request holds, but is no reason to make one. The
@@ -150,6 +173,7 @@ ServedAgents::ServedAgents(const OpenStore& storage, const std::vector<std::stri
     for (const std::string& path : original_paths(agent)) {
       edition.written_at[path] = written_at_.at(path);
     }
+    static_cast<void>(functions_of(name));  // For of(), which does not read the store.
   }
 }
 
@@ -292,8 +316,31 @@ std::optional<ServedAgents::Registration> ServedAgents::registration_of(
   return found == registered_.end() ? std::nullopt : std::optional(found->second);
 }
 
+// A private server runs nothing before its worker has registered, and its agents are its own.
+void ServedAgents::publish(const ServedAgent& agent, const Caller& functions) const {
+  if (is_private_) {
+    return;
+  }
+  AgentSet row;
+  row.agent.tools = functions.tools;
+  row.agent.caller_schema = functions.answer_schema;
+  row.agent.reviews_answer = functions.reviews_answer;
+  Store& store = *storage_->store;
+  store.write_index({{functions_key(store, agent), serialize(encode(Event(std::move(row))))}});
+}
+
 std::shared_ptr<const Caller> ServedAgents::functions_of(const std::string& name) const {
-  return registration_of(name).value_or(Registration()).functions;
+  const Registration known = registration_of(name).value_or(Registration());
+  const ServedAgent* agent = named(name);
+  if (known.workers > 0 || is_private_ || agent == nullptr) {
+    return known.functions;
+  }
+  std::shared_ptr<const Caller> published = read_functions(*storage_->store, *agent);
+  if (published) {
+    const std::scoped_lock lock(registering_);
+    registered_.try_emplace(name, Registration{published});
+  }
+  return published;
 }
 
 std::vector<std::string> ServedAgents::worker_queues() const {
@@ -319,7 +366,8 @@ std::shared_ptr<const Definition> ServedAgents::workflow(const std::string& name
 
 bool ServedAgents::has_program_for(const Session& session) const {
   const Agent& agent = session.config.agent;
-  return !has_functions(agent) || (agent.supplier.empty() && registration_of(agent.name));
+  return !has_functions(agent) ||
+         (agent.supplier.empty() && (registration_of(agent.name) || functions_of(agent.name)));
 }
 
 bool ServedAgents::can_run(const Session& session) const {

@@ -71,8 +71,11 @@ class ServedAgents {
   void add_worker(const std::string& name, std::shared_ptr<const Caller> functions);
   void remove_worker(const std::string& name);
 
-  // What the latest worker registered; null if none has. It outlasts that worker, so a session that
-  // begins during a deploy has its functions, and waits for the next.
+  // Stores what a worker has for an agent, for the other servers of the store and for later ones.
+  void publish(const ServedAgent& agent, const Caller& functions) const;
+
+  // What the workers here have, or else what the latest of any server published; null if none has.
+  // So a session that begins during a deploy, or at a server with no worker, has its functions.
   [[nodiscard]] std::shared_ptr<const Caller> functions_of(const std::string& name) const;
 
   // The names under which sessions with functions can be claimed now.
@@ -82,7 +85,7 @@ class ServedAgents {
   void define_workflow(Definition definition);
   [[nodiscard]] std::shared_ptr<const Definition> workflow(const std::string& name) const;
 
-  // Whether it needs no program, or one of a kind that has registered here.
+  // Whether it needs no program, or one of a kind that has registered.
   [[nodiscard]] bool has_program_for(const Session& session) const;
 
   // Whether it can run here now, with no request that attends it.
@@ -113,7 +116,7 @@ class ServedAgents {
   std::vector<std::string> files_;  // As they were given.
   std::vector<ServedAgent> agents_;
   mutable std::mutex registering_;
-  std::map<std::string, Registration> registered_;  // By name.
+  mutable std::map<std::string, Registration> registered_;  // By name.
   WriteTimes written_at_;
   mutable std::mutex editions_mutex_;                // Never held while a file is read.
   mutable std::map<std::string, Edition> editions_;  // By file.

@@ -97,9 +97,6 @@ class Server {
         router_(all_routes()),
         jobs_(host_, fleet_) {
     host_.functions = &client_tools_;
-    if (!options.fleet.is_private) {
-      expect_workers(backend_);
-    }
   }
 
   void run(const std::function<void(const std::string&)>& on_ready) {

@@ -1,5 +1,6 @@
 """The client's agents, servers and operations, and the programs in the docs."""
 
+import asyncio
 import inspect
 import os
 import re
@@ -74,7 +75,7 @@ def test_both_clients_have_every_operation():
 
 def test_the_client_covers_the_api(server):
     paths = server.get("/openapi.json")["paths"]
-    source = "".join(file.read_text() for file in (ROOT / "python/perdure").glob("*.py"))
+    source = "".join(file.read_text() for file in (ROOT / "python/perdure").rglob("*.py"))
     for_openai_clients = ("/v1/chat/", "/v1/models")
 
     endings = {
@@ -301,3 +302,53 @@ def test_an_export_and_an_import_say_what_they_leave_out(client_for, model, mach
     for session in exported, client.import_session("job.perdure", id="copy"):
         assert [file.path for file in session.files.left_out] == [".env"]
         assert session.files.left_out_total == 1
+
+
+def test_a_follow_that_is_not_read_holds_little_and_misses_nothing(model, monkeypatch):
+    monkeypatch.setattr("perdure.connection.MOST_UNREAD_EVENTS", 2)
+    model.always("Done.")
+
+    async def main():
+        async with AsyncClient(Agent("agent", model=model.settings)) as client:
+            first = await client.run("Go.", id="job")
+            events = client.follow("job", after=first.seq)
+            reading, exchanges = (
+                asyncio.ensure_future(anext(events)),
+                client._connection._channel._open,
+            )
+            while not any(each.on_event for each in exchanges.values()):
+                await client.health()
+            for _ in range(5):
+                last = await client.resume("job", "More.")
+            while any(each.on_event for each in exchanges.values()):  # It hangs up.
+                await client.health()
+            seen = [(await reading).seq]
+            while seen[-1] < last.seq:
+                seen.append((await anext(events)).seq)
+            await events.aclose()
+            assert seen == list(range(first.seq + 1, last.seq + 1))
+
+    asyncio.run(asyncio.wait_for(main(), PATIENCE))
+
+
+@pytest.mark.parametrize("store", ["store", "stat", "."])
+@pytest.mark.parametrize(
+    ("keys", "words"),
+    [
+        ({"limits": {"turn": 3}}, "unknown key 'turn'"),
+        ({"role": "Help {{who}}."}, "the variable 'who' has no value"),
+        ({"role": {"file": "role.md"}}, "cannot read .* give a path as a pathlib.Path"),
+    ],
+)
+def test_an_error_names_the_agent_and_not_its_file(
+    model, tmp_path, monkeypatch, store, keys, words
+):
+    (folder := tmp_path / "own").mkdir()
+    monkeypatch.setenv("XDG_STATE_HOME", str(folder / "state"))
+    agent = Agent("helper", model=model.settings, **keys)
+
+    with (
+        pytest.raises(BadInputError, match=rf"^Agent\('helper'\): {words}"),
+        Client(agent, store=folder / store) as client,
+    ):
+        client.run("Go.")

@@ -12,25 +12,31 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 import pytest
+import tomli_w
 from fastapi import FastAPI
 from fastapi.testclient import TestClient
+from pydantic import BaseModel
 
-from harness import Response, call, until
+from harness import Gate, Response, call, until
+from harness.bundles import zstd
 from harness.gate import PATIENCE, await_readable
 from harness.machine import Process
 from harness.served import JOB, TOKEN, Served
+from harness.workspaces import fill
 from perdure import (
     Agent,
     AsyncWorker,
     BadInputError,
     Client,
     Context,
+    Flow,
     NotAllowedError,
     NotFoundError,
     Progress,
     Worker,
     current_call,
     tool,
+    workflow,
 )
 
 ROOT = Path(__file__).parents[2]
@@ -70,6 +76,20 @@ def remote_worker_for(machine, server):
         return machine.enter_context(Worker(agent, url=server.url, token=token, grace=grace))
 
     return make
+
+
+def close_and_open(worker: Worker, gate):
+    """Closes the worker, and opens the gate once its server has begun to drain."""
+    connection, post = worker._client._connection, worker._client._connection.post
+
+    async def open_the_gate_after(path, *arguments):
+        answer = await post(path, *arguments)
+        if path.endswith("/drain"):
+            gate.open()
+        return answer
+
+    connection.post = open_the_gate_after
+    worker.close()
 
 
 def test_the_manuals_program_runs(machine, model):
@@ -273,14 +293,7 @@ def test_closing_lets_a_call_finish_and_starts_no_other(request, machine, model,
     worker = make(pay)
     worker.start("Go.", id="job")
     gate.wait()
-    connection, post = worker._client._connection, worker._client._connection.post
-
-    async def open_the_gate_after(*arguments):
-        await post(*arguments)
-        gate.open()
-
-    connection.post = open_the_gate_after
-    worker.close()
+    close_and_open(worker, gate)
 
     assert (make(payer(after)).wait("job").status, before, after) == ("done", [1], [2])
     assert machine.events("investigation_began") == []
@@ -532,3 +545,124 @@ def test_a_schedule_fires_steps_that_call_a_workers_functions(machine):
         until(lambda: len(list(worker.sessions(status="done"))) >= 2, "two firings")
 
     assert paid[:2] == [1, 1]
+
+
+@pytest.mark.both_stores
+def test_a_server_without_a_worker_gives_its_sessions_the_functions(
+    machine, server, remote_worker_for, model
+):
+    paid = []
+    model.always(paying(17))
+    other = Served(machine, machine.agent())
+    worker = remote_worker_for(payer(paid))
+
+    other.start()
+    assert (worker.wait("job").answer, paid) == ("Done.", [17])
+
+    worker.close()
+    remote_worker_for().close()
+    model.always("Without.")
+    assert other.start(id="later", wait=True)["answer"] == "Without."
+
+
+def test_it_carries_on_the_sessions_of_format_1(machine, worker_for, model):
+    stored = (ROOT / "tests/e2e/fixtures/format-1/functions.mdb.zst").read_bytes()
+    fill(machine.store, {"data.mdb": zstd(stored, "-d")})
+    paid = []
+
+    @tool(key=["invoice"], approval=True, check=lambda: "Found.")
+    def pay(invoice: int):
+        paid.append(current_call().session)
+
+    model.always(paying(17))
+    worker = worker_for(pay)
+
+    assert [worker.wait(id).answer for id in ("approved", "cut")] == ["Done."] * 2
+    assert worker.approve("waiting", worker.wait("waiting").waiting[0].call).answer == "Done."
+    assert paid == ["approved", "waiting"]
+
+
+@pytest.mark.parametrize("is_private", [True, False])
+def test_closing_lets_a_workflows_call_finish_and_starts_no_other(machine, gate, is_private):
+    paid = []
+    where = {} if is_private else {"url": Served(machine, machine.agent()).url, "token": TOKEN}
+
+    @tool
+    def pay(invoice: int) -> int:
+        gate.hold()
+        paid.append(invoice)
+        return invoice
+
+    @workflow
+    async def nightly(flow: Flow) -> int:
+        return await flow.call(pay, 1) + await flow.call(pay, 2)
+
+    first = machine.enter_context(Worker(nightly, grace=PATIENCE, **where))
+    first.start(id="job")
+    gate.wait()
+    close_and_open(first, gate)
+    assert paid == [1]
+
+    with Worker(nightly, **where) as second:
+        assert (second.wait("job").output, paid) == (3, [1, 2])
+    assert machine.events("investigation_began") == []
+
+
+def test_while_a_function_finishes_no_command_starts_and_each_has_the_grace(machine, model, gate):
+    with Gate(machine.home / "commands") as commands:
+        tools = {"hold": {"description": "Hold.", "command": ["sh", "-c", str(commands)]}}
+        steps = [{"id": "a", "tool": "hold"}, {"id": "b", "tool": "hold", "needs": ["a"]}]
+        plain = Agent.from_file(
+            machine.write("plain.toml", tomli_w.dumps({"tools": tools, "steps": steps}))
+        )
+        pay = tool(lambda invoice: gate.hold(), name="pay")
+        model.always(paying(1))
+        worker = Worker(Agent("agent", model=model.settings, tools=[pay]), plain, grace=PATIENCE)
+        machine.enter_context(worker).start("Go.", agent="agent")
+        worker.start(agent="plain", id="job")
+        gate.wait()
+        commands.wait()
+        arguments = worker._client._server._process.args
+        assert [float(each[8:]) >= PATIENCE for each in arguments if each[:8] == "--grace="] == [
+            True
+        ]
+
+        closing = threading.Thread(target=close_and_open, args=[worker, commands])
+        closing.start()
+        until(lambda: machine.json("show", "job")["status"] != "running", "its stop")
+        gate.open()
+        closing.join()
+
+    assert [each["status"] for each in machine.json("show", "job")["steps"]] == ["done", "ready"]
+
+
+def test_one_worker_has_an_agent_and_a_workflow_that_share_a_tool(machine, model, tmp_path):
+    class Reply(BaseModel):
+        text: str
+
+    refunds = []
+
+    @tool(key=["order"], approval=lambda order, amount: amount > 100)
+    def refund(ctx: Context[str], order: str, amount: float) -> str:
+        refunds.append((ctx.deps, ctx.user, order, amount))
+        return "Refunded."
+
+    def open_shop(user):
+        return f"shop of {user}"
+
+    agent = Agent("support", model=model.settings, tools=[refund], answer=Reply, deps=open_shop)
+
+    @workflow
+    async def nightly(flow: Flow, day: str) -> int:
+        await flow.call(refund, order="A1", amount=5)
+        await flow.sleep(0.01)
+        return await flow.wait_for("confirmed", deadline=3 * 86400)
+
+    model.replies(call("refund", order="B2", amount=7), '{"text": "Done."}')
+    with Worker(agent, nightly, store=tmp_path / "store") as worker:
+        worker.start(agent="nightly", id="2027-01-02", variables={"day": "2027-01-02"})
+        worker.signal("2027-01-02", "confirmed", 7)
+        assert worker.wait("2027-01-02").output == 7
+        assert worker.run("Go.", agent="support", variables={"user": "ann"}).output.text == "Done."
+
+    assert refunds == [(None, None, "A1", 5), ("shop of ann", "ann", "B2", 7)]

@@ -1,5 +1,6 @@
 #include "runtime/server/rest/api_call.hpp"
 
+#include <cctype>
 #include <future>
 #include <stop_token>
 #include <utility>
@@ -72,9 +73,22 @@ std::string as_told(const Requester& who, int status, const std::string& message
     return status == 503 ? "the server is not available" : "the server has failed";
   }
   const std::string& store = who.storage.directory;
-  const std::string shortened =
-      replace_all(replace_all(message, store + '/', "STORE/"), store + '-', "STORE-");
-  return replace_all(shortened, store, "the store");
+  const auto is_in_name = [&](std::size_t at) {
+    return at < message.size() && std::isalnum(static_cast<unsigned char>(message[at])) != 0;
+  };
+  std::string told;
+  std::size_t from = 0;
+  for (std::size_t at = message.find(store); !store.empty() && at != std::string::npos;
+       at = message.find(store, from)) {
+    told += message.substr(from, at - from);
+    from = at + store.size();
+    if (is_in_name(at - 1) || is_in_name(from)) {
+      told += store;  // It is only a part of another path.
+    } else {
+      told += message[from] == '/' || message[from] == '-' ? "STORE" : "the store";
+    }
+  }
+  return told + message.substr(from);
 }
 
 Response current_error_for(const Requester& who) {

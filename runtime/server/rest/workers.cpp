@@ -60,18 +60,14 @@ Handle Workers::enlist(const std::string& id, Offer offer, ClientToolBridge::Sen
           }};
 }
 
-void Workers::expect(const std::string& agent, std::shared_ptr<const Caller> functions) {
-  fleet_->agents().add_worker(agent, std::move(functions));
-  fleet_->agents().remove_worker(agent);
-}
-
 // If a new version has left again, the functions of the latest that stays apply.
 void Workers::withdraw(Worker& worker) {
   for (const auto& [name, functions] : std::exchange(worker.offer, {})) {
     fleet_->agents().remove_worker(name);
     for (const auto& other : workers_) {
       if (const auto offered = other->offer.find(name); offered != other->offer.end()) {
-        expect(name, offered->second);
+        fleet_->agents().add_worker(name, offered->second);
+        fleet_->agents().remove_worker(name);
       }
     }
   }

@@ -29,9 +29,6 @@ class Workers {
   [[nodiscard]] Handle enlist(const std::string& id, Offer offer, ClientToolBridge::Send send,
                               std::function<void()> on_drained);
 
-  // New sessions of the agent get these functions, though no worker has them now.
-  void expect(const std::string& agent, std::shared_ptr<const Caller> functions);
-
   // It gets no more sessions, and those that it has go back to the queue once their calls with
   // effects have finished. False if there is no such worker.
   [[nodiscard]] bool drain(const std::string& id);

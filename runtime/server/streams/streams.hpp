@@ -21,10 +21,6 @@ inline constexpr std::size_t most_stream_backlog = std::size_t{1} << 20U;
 // For a program that carries out the functions of all of some agents' sessions.
 [[nodiscard]] Routes worker_routes();
 
-// For a server that starts: its agents get the functions that their workers last registered, so
-// that no session runs without them until those are back. This reads the store.
-void expect_workers(const Backend& backend);
-
 // For a program that makes a session's calls itself.
 [[nodiscard]] Routes program_routes();
 

@@ -4,7 +4,6 @@
 
 #include <fmt/core.h>
 
-#include "checkpoints/keys.hpp"
 #include "runtime/host/scheduler.hpp"
 #include "runtime/server/rest/functions.hpp"
 #include "runtime/server/rest/workers.hpp"
@@ -67,27 +66,6 @@ Definition definition_of(const Requester& who, const OfferedWorkflow& workflow) 
   return definition;
 }
 
-// Agents in different folders often share a name.
-std::string row_of(const ServedAgent& agent) {
-  return "functions/" + digest(serialize(Json::Array{agent.name, agent.file}));
-}
-
-// A private server runs nothing before its worker has registered, but others may fire its
-// schedules.
-void store_functions(const Requester& who, const Json& agents, const Offer& offer) {
-  std::vector<IndexChange> changes;
-  for (const Json& agent : agents.items()) {
-    const ServedAgent& served = *who.served->named(agent["name"].text());
-    if (!who.served->is_private()) {
-      changes.push_back({row_of(served), serialize(agent)});
-    }
-    changes.push_back(functions_mark(served.name, *offer.at(served.name)));
-  }
-  if (!changes.empty()) {
-    who.storage.store->write_index(changes);
-  }
-}
-
 void open_stream(ApiCall& call, Offer offer, const std::vector<Definition>& workflows) {
   for (const Definition& workflow : workflows) {
     call.backend.fleet.agents().define_workflow(workflow);
@@ -111,8 +89,12 @@ void enlist(ApiCall& call) {
         request.workflows, [&](const OfferedWorkflow& it) { return definition_of(call.who, it); });
     for (const auto& [name, functions] : offer) {
       requeue_sessions_with_functions(*call.who.storage.store, name);
+      if (functions) {
+        call.who.served->publish(*call.who.served->named(name), *functions);
+        // Others may fire the schedules of a private server's agents too.
+        call.who.storage.store->write_index({functions_mark(name, *functions)});
+      }
     }
-    store_functions(call.who, call.fields["agents"], offer);
     return [&call, offer, workflows] { call.answer([&] { open_stream(call, offer, workflows); }); };
   });
 }
@@ -130,15 +112,6 @@ void drain(ApiCall& call) {
 }
 
 }  // namespace
-
-void expect_workers(const Backend& backend) {
-  for (const ServedAgent& agent : backend.fleet.agents().all()) {
-    for (const IndexRow& row : backend.storage.store->read_index({only(row_of(agent))})) {
-      const auto functions = from_json<Functions>(parse_stored_json(row.value));
-      backend.workers.expect(agent.name, std::make_shared<const Caller>(caller_with(functions)));
-    }
-  }
-}
 
 Routes worker_routes() {
   return {{"POST", "/v1/workers", "registerWorker",
