@@ -76,7 +76,8 @@ class Attendant:
         self.crash: asyncio.Future[BaseException] = asyncio.Future()
         self._connection = connection
         self._survives = survives
-        self._scope = Scope(session, deps=agent.deps if agent else deps)
+        self._deps = agent.deps if agent else deps
+        self._scopes: dict[int, Scope] = {}  # By the identity of the function that opens them.
         self._name = os.urandom(8)
         self._tickets: dict[str, str] = {}  # By open call: the only one that still counts.
         self._tasks: set[asyncio.Task[None]] = set()
@@ -111,9 +112,12 @@ class Attendant:
         self.cancel()
         if self._tasks:
             await asyncio.wait(self._tasks)
-        await self._scope.close()
+        for scope in list(self._scopes.values()):
+            await scope.close()
 
-    def current_call(self, order: Order) -> CurrentCall:
+    def current_call(self, order: Order, deps: OpenDeps | None = None) -> CurrentCall:
+        """`deps` apply if the session has none of its own."""
+
         def send(text: str) -> None:
             path = f"/v1/runs/progress/{order.ticket}"
             self._connection.tell(path, {"text": calling.as_text(text[:MAX_PROGRESS_CHARACTERS])})
@@ -124,7 +128,10 @@ class Attendant:
             elif not self._is_closed:
                 self.crash.get_loop().call_soon_threadsafe(send, text)
 
-        return CurrentCall(order.call, order.session, order.user, self._scope, report)
+        deps = self._deps or deps
+        if id(deps) not in self._scopes:
+            self._scopes[id(deps)] = Scope(self.session, deps=deps)
+        return CurrentCall(order.call, order.session, order.user, self._scopes[id(deps)], report)
 
     def report(self, order: Order, result: Result, **more: Any) -> None:
         """If it comes too late, the next order for the call gets a success from memory."""

@@ -131,7 +131,10 @@ class Flow:
 
     async def _serve(self, tool: Tool[..., Any], raised: list[Exception], order: Order) -> None:
         attendant, arguments = self._link.attendant, order.arguments
-        CURRENT_CALL.set(attendant.current_call(order))
+        agents = self._link.client._agents.values()
+        deps = [each.deps for each in agents if each.tools.get(tool.name) is tool and each.deps]
+        agreed = deps[0] if deps and deps.count(deps[0]) == len(deps) else None
+        CURRENT_CALL.set(attendant.current_call(order, agreed))
         PROGRAM.set(None)
 
         def word(error: Exception) -> str:

@@ -665,4 +665,4 @@ def test_one_worker_has_an_agent_and_a_workflow_that_share_a_tool(machine, model
         assert worker.wait("2027-01-02").output == 7
         assert worker.run("Go.", agent="support", variables={"user": "ann"}).output.text == "Done."
 
-    assert refunds == [(None, None, "A1", 5), ("shop of ann", "ann", "B2", 7)]
+    assert refunds == [("shop of None", None, "A1", 5), ("shop of ann", "ann", "B2", 7)]
