@@ -69,20 +69,23 @@ bool needs_twin(std::string_view key) {
   return key.starts_with("hook/") || key.starts_with("cron/");
 }
 
+void put_rows(Transaction& transaction,
+              const std::vector<std::pair<std::string, std::string>>& rows) {
+  for (const auto& [key, value] : rows) {
+    if (!needs_twin(key)) {
+      transaction.put(key, value);
+    } else if (is_sound({key, value})) {
+      apply_changes(transaction, {{key, std::string(checked({key, value}))}});
+    }
+  }
+}
+
 // Leaves out the bookkeeping that is damaged, and counts that as lost.
 Copied copy_rows(const std::string& source, Database& copy) {
   std::vector<std::pair<std::string, std::string>> rows;
   std::size_t bytes = 0;
   const auto commit = [&] {
-    copy.write([&](Transaction& transaction) {
-      for (const auto& [key, value] : rows) {
-        if (!needs_twin(key)) {
-          transaction.put(key, value);
-        } else if (is_sound({key, value})) {
-          apply_changes(transaction, {{key, std::string(checked({key, value}))}});
-        }
-      }
-    });
+    copy.write([&](Transaction& transaction) { put_rows(transaction, rows); });
     rows.clear();
     bytes = 0;
   };

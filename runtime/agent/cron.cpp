@@ -24,7 +24,7 @@ struct Field {
   const char* name;
   int least;
   int most;
-  std::string_view names = {};  // Of its values from the least on, in three letters each.
+  std::string_view names;  // Of its values from the least on, in three letters each.
 };
 
 std::optional<int> number_in(std::string_view text) {

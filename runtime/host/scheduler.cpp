@@ -66,6 +66,7 @@ Marks read_marks(Store& store, const std::string& key) {
 
 std::vector<IndexChange> moved_mark(const Marks& marks, const std::string& key, Milliseconds time) {
   std::vector<IndexChange> changes;
+  changes.reserve(marks.keys.size() + 1);
   for (const std::string& old : marks.keys) {
     changes.push_back({old});
   }
@@ -75,7 +76,7 @@ std::vector<IndexChange> moved_mark(const Marks& marks, const std::string& key, 
 
 // A schedule that the store has not seen before has missed nothing.
 Marks marks_at(Store& store, const std::string& key, Milliseconds now) {
-  const Marks marks = read_marks(store, key);
+  Marks marks = read_marks(store, key);
   if (marks.keys.empty() || marks.salt.empty()) {
     store.write_index({{key, random_name(6)}, {key + number_bytes(now), ""}},
                       marks.salt.empty() ? key : "");

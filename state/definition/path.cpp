@@ -136,12 +136,13 @@ PathFinder::Found PathFinder::find(std::string_view path) {
 // A value from the command line is text, and so is JSON that a tool has put inside its JSON.
 const Json& PathFinder::opened(const Json& value) {
   if (!value.is_string()) {
-    return value;
+    return value;  // NOLINT(bugprone-return-const-ref-from-parameter): this finder holds it.
   }
   const auto [entry, is_new] = decoded_.try_emplace(&value);
   if (is_new) {
     entry->second = parse_json(value.text()).value_or(Json());
   }
+  // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter)
   return entry->second.is_object() || entry->second.is_array() ? entry->second : value;
 }
 

@@ -88,7 +88,7 @@ class ProgramStream : public std::enable_shared_from_this<ProgramStream> {
     auto timer = std::make_shared<Handle>();
     *timer = call.backend.host.loop.after(0, [&fleet = call.backend.fleet, id, timer] {
       fleet.drop(id);
-      timer->reset();
+      *timer = nullptr;
     });
   }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <iterator>
 #include <map>
+#include <ranges>
 #include <set>
 #include <tuple>
 #include <utility>
@@ -242,7 +243,7 @@ ChannelHistory channel_history(const Requester& who, const ChannelHistoryRequest
     }
     std::vector<TaskWrite> writes = writes_of(*log, *events);
     std::erase_if(writes, [&](const TaskWrite& write) { return !wanted.contains(write.channel); });
-    std::move(writes.rbegin(), writes.rend(), std::back_inserter(history.writes));
+    std::ranges::move(writes | std::views::reverse, std::back_inserter(history.writes));
     const auto ancestor = event_at<GraphCheckpointed>(*log, events->checkpointed);
     for (const GraphValue& value : ancestor.values) {
       if (wanted.erase(value.channel) > 0) {

@@ -50,9 +50,9 @@ class ProgramCalls {
   [[nodiscard]] Handle begin(WantedCall wanted, bool wait, Done done);
 
   // The same, for a key that has been begun.
-  [[nodiscard]] Handle next(const std::string& key, bool wait, Done done);
+  [[nodiscard]] Handle next(const std::string& name, bool wait, Done done);
 
-  void drop(const std::string& key);
+  void drop(const std::string& name);
 
   // An order of the bridge, for a function of the session or of a subagent.
   void take_order(CallStanding kind, const Json& order);

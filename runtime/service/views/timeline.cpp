@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 #include <utility>
 
 #include "checkpoints/packing.hpp"
@@ -84,8 +85,8 @@ void note_result(Row& row, std::vector<TurnRow>& earlier, const CallFinished& e)
     end(row.calls[place->second]);
     return;
   }
-  for (auto turn = earlier.rbegin(); turn != earlier.rend(); ++turn) {
-    for (auto& call : turn->calls) {
+  for (auto& turn : earlier | std::views::reverse) {
+    for (auto& call : turn.calls) {
       if (call.call == e.call) {
         end(call);
         return;

@@ -317,6 +317,7 @@ TEST_CASE("an agent's users take turns, each with the session that is oldest", "
   queue_for_clerk(store, {"a1", "a2", "a3", "a4", "b1", "b2", "_1"});
 
   std::vector<Ownership> owners;
+  owners.reserve(3);
   for (int turn = 0; turn < 3; ++turn) {
     owners.push_back(store.claim({"clerk"}, {}, 1).at(0));
   }
