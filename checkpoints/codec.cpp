@@ -159,10 +159,11 @@ void upgrade(Event& event, const Json& json) {
 }  // namespace
 
 Summary summary_of(const Session& session) {
-  return {session.config.agent.name, session.conversation.task,
-          status_of(session),        session.turn,
-          session.updated,           wake_time(session).value_or(0),
-          awaited_events(session)};
+  std::vector<std::string> awaits = awaited_events(session);
+  std::erase_if(awaits, [&](const auto& name) { return free_signal(session, name) != nullptr; });
+  return {
+      session.config.agent.name, session.conversation.task,      status_of(session), session.turn,
+      session.updated,           wake_time(session).value_or(0), std::move(awaits)};
 }
 
 Json encode(const Event& event) {

@@ -148,14 +148,15 @@ std::string show_text(const SessionView& session) {
   std::string text = fmt::format("Session {} of {}: {} at turn {}\n", session.id,
                                  cell(session.agent), cell(to_json(session.status)), session.turn);
   const auto add = [&](const char* name, const std::string& value) {
-    text += after(fmt::format("  {:<10} ", name), value, "\n");
+    text +=
+        after(fmt::format("  {:<10} ", name), replace_all(value, "\n", "\n             "), "\n");
   };
   add("reason", session.reason.value_or(""));
   add("waits", waits_text(session.awaits, session.wake_at));
   add("task", session.task);
   add("user", session.user.value_or(""));
   add("parent", session.parent.value_or(""));
-  add("workspace", session.workspace);
+  add("workspace", session.program && !session.files ? "" : session.workspace);
   add("updated", session.updated);
   add("files", session.files ? files_text(*session.files) : "");
   if (const UsageView& usage = session.usage; usage.cache_hit_rate) {

@@ -568,6 +568,7 @@ def test_show_has_the_calls_of_a_workflow_and_what_it_waits_for(machine, pay):
     assert (wait_for.tool, wait_for.until) == ("wait_for_event", waiting.wake_at)
     text = machine("show", "job").out
     assert "for go until" in text
+    assert "  workspace " not in text
     assert text.count("succeeded") == 2
     advice = machine("signal", "job", "go")
     assert "worker" in advice.out + advice.err

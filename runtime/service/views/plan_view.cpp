@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include <fmt/core.h>
+
 #include "checkpoints/reader.hpp"
 #include "runtime/loop/reasons.hpp"
 #include "state/items.hpp"
@@ -76,7 +78,9 @@ Activity activity_of(const Session& session, const Call& call) {
       call.origin == Origin::step && step != nullptr && !step->for_each.empty()) {
     activity.item = call.item;
   }
-  if (call.state == CallState::waiting || call.state == CallState::in_doubt) {
+  if (awaits_event(call) && free_signal(session, call.detail) != nullptr) {
+    activity.reason = fmt::format("the event '{}' has come", call.detail);
+  } else if (call.state == CallState::waiting || call.state == CallState::in_doubt) {
     activity.reason = describe_hold(call);
   }
   if (const std::optional<Milliseconds> due = due_time(call)) {

@@ -125,9 +125,7 @@ SessionView view_session(const Requester& who, const ViewRequest& request) {
   if (const std::optional<Milliseconds> wake_at = wake_time(session)) {
     view.wake_at = format_time(*wake_at);
   }
-  view.awaits = awaited_events(session);
-  std::erase_if(view.awaits,
-                [&](const auto& name) { return free_signal(session, name) != nullptr; });
+  view.awaits = summary_of(session).awaits;
   if (agent.model) {
     view.model = agent.model->name;
   }

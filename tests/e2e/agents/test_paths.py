@@ -1,6 +1,7 @@
 """Paths into values, in each kind of template."""
 
 import json
+from pathlib import Path
 
 import pytest
 
@@ -90,3 +91,13 @@ def test_a_model_cannot_hide_a_part_of_what_the_caller_gave(perdure, model):
 
     assert "would hide a part of 'r'" in model.requests[1].last
     assert json.loads(perdure.show()["steps"][1]["result"]) == {"to": "c:1"}
+
+
+def test_a_path_that_format_1_left_as_text_stays_so_in_its_requests(perdure):
+    """make_template_fixture.py wrote it. Each request has to match its hash."""
+    perdure("import", Path(__file__).parents[1] / "fixtures/format-1/templates.perdure")
+
+    first, last = (perdure("explain", "job", "--request", "--turn", turn).out for turn in (2, 3))
+
+    assert "Pay {{r.total}} of" in first
+    assert "paid" in last

@@ -1,8 +1,11 @@
 """Approval that only some calls need: by a condition on their arguments, or by shell's `allow`."""
 
+import json
+
 import pytest
 
-from harness import call
+from harness import Response, Server, call
+from harness.mcp_core import tool
 
 OVER_100 = {"value": "{{order.total}}", "exclusiveMinimum": 100}
 ANY_ORDER = {"type": "object", "properties": {"order": {}}}
@@ -54,6 +57,34 @@ def test_a_condition_gates_a_built_in_tool_and_a_subagent(perdure, model):
 
     waiting = [held["arguments"] for held in perdure.show()["waiting"]]
     assert waiting == [{"path": "a.sh", "content": "a"}, {"task": "pay"}]
+
+
+def test_a_condition_gates_an_http_tool(perdure, model):
+    model.replies(call("pay", order={"total": 5}), call("pay", order={"total": 500}), "Done.")
+    with Server(lambda _: Response("paid")) as bank:
+        pay = {"url": bank.url, "approval": OVER_100, "parameters": ANY_ORDER}
+
+        perdure.run(perdure.agent(tools={"pay": pay}), "Go.", status=3)
+
+        assert [json.loads(post.body)["order"]["total"] for post in bank.posts] == [5]
+        perdure("approve", "job", *perdure.waiting())
+        perdure.resume()
+    assert [json.loads(post.body)["order"]["total"] for post in bank.posts] == [5, 500]
+
+
+@pytest.mark.parametrize("for_one_tool", [False, True])
+def test_a_condition_gates_an_mcp_tool(perdure, model, stdio_mcp, for_one_tool):
+    stdio_mcp.offer(tool("act"))
+    gate = {"approval": {"value": "{{mark}}", "const": "dear"}}
+    keys = {"approval": True, "tools": {"act": gate}} if for_one_tool else gate
+    model.replies(call("s__act", mark="cheap"), call("s__act", mark="dear"), "Done.")
+
+    perdure.run(perdure.agent(mcp={"s": stdio_mcp.entry | keys}), "Go.", status=3)
+
+    assert stdio_mcp.notes("marks") == ["cheap"]
+    perdure("approve", "job", *perdure.waiting())
+    perdure.resume()
+    assert stdio_mcp.notes("marks") == ["cheap", "dear"]
 
 
 def test_shell_runs_what_is_allowed_and_asks_about_the_rest(perdure, model):

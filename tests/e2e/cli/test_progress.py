@@ -74,3 +74,12 @@ def test_list_says_what_a_session_waits_for_and_until_when(perdure):
     assert f"for confirmed until {wake_at}" in perdure("list").out
     perdure("cancel", "job")
     assert perdure.json("list")[0].keys().isdisjoint({"awaits", "wake_at"})
+
+
+def test_an_event_that_has_come_is_no_longer_awaited(perdure):
+    perdure.run(perdure.workflow(steps=[{"id": "a", "wait_for": "confirmed"}]), status=3)
+
+    perdure("signal", "job", "confirmed")
+
+    assert "awaits" not in perdure.json("list")[0]
+    assert perdure.show()["activity"][0]["reason"] == "the event 'confirmed' has come"
