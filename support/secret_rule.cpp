@@ -19,6 +19,7 @@ constexpr std::size_t shortest_hidden = 2;
 constexpr std::size_t shortest_secret = 6;
 constexpr std::size_t longest_word = 11;
 constexpr std::size_t longest_date = 8;
+constexpr std::size_t longest_extension = 7;
 constexpr std::size_t shortest_random = 20;
 
 // Shorter lines of a value, such as the braces of a JSON key file, are found in any text. So are
@@ -176,6 +177,50 @@ Parts written_url_passwords(std::string_view text) {
   return found;
 }
 
+// Such as the key of an object in a bucket, "exports/20270102T020000.csv".
+bool is_file_name(std::string_view value) {
+  const std::size_t dot = value.rfind('.');
+  const std::string_view ending = dot == npos ? "" : value.substr(dot + 1);
+  return !ending.empty() && ending.size() <= longest_extension && is_lower(ending[0]) &&
+         is_made_of(ending, is_lower, "0123456789");
+}
+
+bool is_random_key(std::string_view value) {
+  return looks_random(value) && is_written_out(value) && !is_path(value) && !is_file_name(value);
+}
+
+// It says where a password is, or is a pattern that finds one.
+bool describes_password(std::string_view value) {
+  return std::ranges::any_of(Words{"env:", "file:", "@"},
+                             [&](std::string_view start) { return value.starts_with(start); }) ||
+         std::ranges::any_of(Words{".*", ".+", "[^", "\\w", "\\S"},
+                             [&](std::string_view part) { return value.find(part) != npos; });
+}
+
+// `gap` is what parts the label from its value.
+bool announces_key(std::string_view label, std::string_view gap) {
+  const bool is_name = label.starts_with("--") || gap.find_first_of("=:") != npos;
+  return label == "Bearer" || label == "Basic" || label == "Token" ||
+         (is_name && label.find('/') == npos && secrecy_of(label) == Secrecy::likely);
+}
+
+// It looks inside a header or a script too.
+bool has_announced_key(std::string_view text) {
+  constexpr std::string_view between = " \t\r\n\"'=:&?;,";
+  std::string_view label;
+  for (std::size_t end = 0, at = text.find_first_not_of(between); at != npos;
+       at = text.find_first_not_of(between, end)) {
+    const std::string_view gap = text.substr(end, at - end);
+    end = text.find_first_of(between, at);
+    const std::string_view word = text.substr(at, end - at);
+    if (gap.find_first_of("&;,\n") == npos && is_random_key(word) && announces_key(label, gap)) {
+      return true;
+    }
+    label = word;
+  }
+  return false;
+}
+
 void add_password(SecretParts& parts, std::string_view password, bool is_declared) {
   for (const std::string& form : {std::string(password), percent_decoded(password)}) {
     if (!is_stock(form)) {
@@ -252,10 +297,15 @@ std::vector<std::string_view> written_passwords(std::string_view word, std::stri
 }
 
 bool holds_written_key(std::string_view word, std::string_view previous) {
-  const Parts found = written_passwords(word, previous);
-  const bool is_password = previous == "--password" || fold_case(word).find("password=") != npos;
-  return !written_url_passwords(word).empty() || (is_password && !found.empty()) ||
-         std::ranges::any_of(found, looks_random);
+  const auto is_secret = [&](std::string_view value) {
+    const std::string_view label(word.data(), value.data());
+    const bool is_password =
+        label.empty() ? previous == "--password"
+                      : fold_case(label.substr(0, label.rfind('='))).ends_with("password");
+    return is_random_key(value) || (is_password && !describes_password(value));
+  };
+  return !written_url_passwords(word).empty() || has_announced_key(word) ||
+         std::ranges::any_of(written_passwords(word, previous), is_secret);
 }
 
 }  // namespace perdure

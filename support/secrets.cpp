@@ -157,6 +157,17 @@ bool is_whole_word(std::string_view text, const Spellings::Match& match) {
   return match.size > 0 && starts && (end == text.size() || !is_in_word(text[end]));
 }
 
+// People choose words for passwords. A word under a name such as SORT_KEY or TOKEN_TTL is a
+// setting.
+bool may_name_setting(std::string_view variable) {
+  constexpr auto endings =
+      std::to_array<std::string_view>({"pass", "passwd", "passphrase", "pwd", "secret", "token",
+                                       "auth", "api_key", "access_key", "secret_key"});
+  const std::string name = fold_case(variable);
+  return secrecy_of(name) == Secrecy::likely && name.find("password") == npos &&
+         std::ranges::none_of(endings, [&](std::string_view end) { return name.ends_with(end); });
+}
+
 // Files that hold credentials.
 
 // Parts of a path that has a slash put at each end: "/.env." starts a name, ".p12/" ends one.
@@ -247,8 +258,12 @@ std::string redact_given(const Secrets& secrets, const std::vector<std::string>&
                          std::string text) {
   Spellings spellings;
   bool has_any = false;
-  for (const Secret& secret : secrets) {
+  for (Secret secret : secrets) {
     if (is_among(secret.name.substr(secret.name.rfind(' ') + 1), names)) {
+      if (secret.secrecy == Secrecy::likely &&
+          may_name_setting(secret.name.substr(0, secret.name.find(' ')))) {
+        secret.secrecy = Secrecy::unknown;
+      }
       for (const std::string& password : secret_parts(secret).plain) {
         spellings.add_text(password, stand_in_for(secret.name));
         has_any = true;

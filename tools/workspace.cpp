@@ -305,7 +305,7 @@ std::vector<std::string> source_view_words(const ToolSite& site) {
       words.insert(words.end(), {"--tmpfs", seen, "--remount-ro", seen});
     }
   }
-  words.emplace_back("--");
+  words.insert(words.end(), {"--remount-ro", copy.parent_path(), "--"});
   return words;
 }
 

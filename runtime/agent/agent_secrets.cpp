@@ -183,6 +183,21 @@ std::vector<std::string> own_names(Agent agent) {
   return names;
 }
 
+// The parameters of the URL's query, less those such as sort_key, which are as often settings.
+std::vector<Header> parameters_of(const std::string& url) {
+  const auto is_setting = [](const std::string& name) {
+    return fold_case(name).ends_with("key") && !fold_case(name).starts_with("api");
+  };
+  std::vector<Header> pairs;
+  for (std::size_t at = url.find('?'); at != std::string::npos; at = url.find('&', at + 1)) {
+    const std::string pair = url.substr(at + 1, url.find('&', at + 1) - at - 1);
+    if (const std::string name = pair.substr(0, pair.find('=')); !is_setting(name)) {
+      pairs.push_back({name, pair.substr(name.size())});
+    }
+  }
+  return pairs;
+}
+
 // The variables that are sent as credentials, whatever they are called.
 Names credentials_of(const Agent& agent) {
   Names names = {agent.notify.secret_env};
@@ -199,6 +214,7 @@ Names credentials_of(const Agent& agent) {
   }
   for (const Tool& tool : agent.tools) {
     add(tool.headers);
+    add(parameters_of(tool.url));
   }
   for (const McpServer& server : agent.servers) {
     add(server.env);

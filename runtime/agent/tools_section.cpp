@@ -155,6 +155,25 @@ void read_builtin(const Table& table, Tool& tool, Agent& agent) {
   }
 }
 
+Refusal check_tool_url(const Tool& tool) {
+  std::string rest = tool.url;
+  for (const std::string& variable : tool.env) {
+    rest = replace_all(rest, "${" + variable + "}", "");
+  }
+  if (const Refusal refusal = check_url(tool.url)) {
+    const bool has_variable = tool.url.find("${") != std::string::npos;
+    return "'url': " + *refusal + (has_variable ? "; only its path and query take ${NAME}" : "");
+  }
+  if (rest.find("${") != std::string::npos) {
+    return "'url' can use only the variables under 'env'";
+  }
+  if (holds_written_key(tool.url)) {
+    return "'url' is stored with the session, so it must not hold a key; write ${NAME} there, and "
+           "list NAME under 'env'";
+  }
+  return std::nullopt;
+}
+
 Tool read_own_tool(const Table& table, const std::string& name, Agent& agent) {
   if (!table.has("command") && !table.has("url") &&
       std::ranges::count(builtin_tools(), name, &Tool::name) > 0) {
@@ -183,18 +202,13 @@ Tool read_own_tool(const Table& table, const std::string& name, Agent& agent) {
             .command = read_command(table, "command", agent),
             .url = table.literal("url"),
             .timeout = default_tool_timeout};
-  if (const Refusal refusal = table.has("url") ? check_url(tool.url) : Refusal()) {
-    throw table.error("url", "'url': " + *refusal);
-  }
-  if (holds_written_key(tool.url)) {
-    throw table.error("url",
-                      "'url' is stored with the session, so it must not hold a key; write ${NAME} "
-                      "there, and list NAME under 'env'");
-  }
   if (table.has("headers") && !table.has("url")) {
     throw table.error("headers", "only a tool with a 'url' has headers");
   }
   read_tool_options(table, tool, agent);
+  if (const Refusal refusal = table.has("url") ? check_tool_url(tool) : Refusal()) {
+    throw table.error("url", *refusal);
+  }
   tool.headers = headers_in(table.table("headers"), tool.env, header_template);
   return tool;
 }

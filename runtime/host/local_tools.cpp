@@ -1,9 +1,11 @@
 #include "runtime/host/local_tools.hpp"
 
 #include <algorithm>
+#include <array>
 #include <chrono>
 #include <functional>
 #include <map>
+#include <string_view>
 #include <utility>
 
 #include <fmt/core.h>
@@ -48,6 +50,19 @@ Descriptor try_call_lock(const LocalCall& call) {
     throw_system_failure("cannot start the call", EMFILE);
   }
   return try_exclusive_lock(call.site->lock_file, "call:" + call.invocation.call);
+}
+
+// Any complaint may be of a write that was refused, so only a silent success counts. A script may
+// have joined its errors to its output, and a pipe may have dropped its status.
+bool may_have_needed_to_write(const ProcessResult& process) {
+  constexpr auto refusals =
+      std::to_array<std::string_view>({"ead-only file system", "EROFS", "readonly database"});
+  const auto is_printed = [&](std::string_view words) {
+    return process.output.bytes.find(words) != std::string::npos;
+  };
+  return process.ending == ProcessResult::Ending::exited &&
+         (process.status != 0 || !process.errors.bytes.empty() ||
+          std::ranges::any_of(refusals, is_printed));
 }
 
 // One run of a tool.
@@ -145,15 +160,13 @@ class Attempt {
     run_program(std::move(request));
   }
 
-  // Where it could not write, any complaint may be of that, so only a silent success counts.
   void run_program(ProcessRequest request) {
     request.deadline = call_.invocation.deadline;
     request.lock = std::move(lock_);
     pending_ = run_process(*call_.loop, std::move(request), [this](const ProcessResult& process) {
-      const bool complains = process.ending == ProcessResult::Ending::exited &&
-                             (process.status != 0 || !process.errors.bytes.empty());
-      finish(is_read_only_ && complains ? ToolResult{.ending = Ending::unsent}
-                                        : command_result(call_.site->secrets, process));
+      finish(is_read_only_ && may_have_needed_to_write(process)
+                 ? ToolResult{.ending = Ending::unsent}
+                 : command_result(call_.site->secrets, process));
     });
   }
 

@@ -105,7 +105,9 @@ def test_a_command_that_only_reads_gets_no_copy_and_sees_no_other_session(perdur
     assert not workspace_of(perdure).exists()
 
 
-@pytest.mark.parametrize("script", ["echo mine >{}", "echo mine >{}; true"])
+@pytest.mark.parametrize(
+    "script", ["echo mine >{}", "echo mine >{}; true", "echo mine | tee {} 2>&1 | cat"]
+)
 @pytest.mark.parametrize("path", ["id.txt", "link"])
 def test_a_command_without_an_effect_that_does_write_gets_the_copy(perdure, begin, script, path):
     fill(perdure.work, {"id.txt": "blank"})

@@ -47,6 +47,29 @@ def test_a_key_in_the_url_comes_from_the_environment_and_is_not_stored(perdure, 
     assert "4f9c" not in str(perdure.events("agent_set"))
 
 
+def test_a_variable_that_a_url_sends_as_a_password_is_a_secret(perdure, model):
+    perdure.env |= {"DOOR": "dummy-Pa55", "ORDER": "created_at"}
+    model.replies(call("post"), "Done.")
+    with Server(lambda post: Response(post.path.replace("=", " "))) as server:
+        tool = {
+            "url": server.url + "/?sort_key=${ORDER}&password=${DOOR}",
+            "env": ["DOOR", "ORDER"],
+        }
+        perdure.run(perdure.agent(tools={"post": tool}), "Go.")
+
+    assert model.requests[-1].last == "/?sort_key created_at&password [secret DOOR]"
+
+
+@pytest.mark.parametrize(
+    ("url", "complaint"),
+    [("http://127.0.0.1:9/${OTHER}", "under 'env'"), ("${HOOK}", "only its path and query")],
+)
+def test_a_url_that_could_never_be_filled_is_refused(perdure, url, complaint):
+    agent = perdure.agent(tools={"post": {"url": url, "env": ["HOOK"]}})
+
+    assert complaint in perdure.run(agent, "Go.", status=2).err
+
+
 @pytest.mark.parametrize(
     ("response", "effect", "outcome"),
     [

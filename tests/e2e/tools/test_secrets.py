@@ -172,7 +172,7 @@ def test_a_password_among_a_servers_arguments_reaches_only_that_server(
 def test_the_default_of_a_reference_among_a_servers_arguments_stays_whole(
     perdure, model, stdio_mcp
 ):
-    url, given = "db://app:for-development@db.example", perdure.home / "given"
+    url, given = "db://app:postgres@db.example?key=name", perdure.home / "given"
     server = shlex.join([stdio_mcp.entry["command"], *stdio_mcp.entry["args"]])
     arguments = ["-c", f'printf %s "$0" > {given}; exec {server}', f"${{DB:-{url}}}"]
     model.replies("Done.")
@@ -292,16 +292,21 @@ def test_a_missing_key_is_an_error_before_the_session_exists(perdure, agent):
     assert perdure.json("list") == []
 
 
-KEY = "dummy4f9c71e2b8a0d3c655"
+RANDOM = "dummy4f9c71e2b8a0d3c655"
 
 
 @pytest.mark.parametrize(
     "keys",
     [
-        {"tools": {"t": {"command": ["true", "--token", KEY]}}},
+        {"tools": {"t": {"command": ["true", "--token", RANDOM]}}},
         {"tools": {"t": {"command": ["true", "--password=dummy-Pa55"]}}},
-        {"tools": {"t": {"url": f"http://127.0.0.1:9/orders?api_key={KEY}"}}},
-        {"mcp": {"s": {"command": "true", "args": [f"${{API_KEY:-{KEY}}}"]}}},
+        {"tools": {"t": {"command": ["true", "-H", f"Authorization: Bearer {RANDOM}"]}}},
+        {"tools": {"t": {"command": ["sh", "-c", f"true -H 'X-Api-Key: {RANDOM}'"]}}},
+        {"tools": {"t": {"command": ["sh", "-c", f"true --token {RANDOM} | cat"]}}},
+        {"tools": {"t": {"command": ["sh", "-c", f'API_KEY="{RANDOM}" true']}}},
+        {"tools": {"t": {"url": f"http://127.0.0.1:9/orders?api_key={RANDOM}"}}},
+        {"mcp": {"s": {"command": "true", "args": ["${DB:-db://app:dummy-Pa55@db.example}"]}}},
+        {"mcp": {"s": {"command": "true", "args": [f"${{API_KEY:-{RANDOM}}}"]}}},
     ],
 )
 def test_a_key_that_would_be_stored_with_the_agent_is_refused(perdure, keys):
@@ -311,11 +316,31 @@ def test_a_key_that_would_be_stored_with_the_agent_is_refused(perdure, keys):
     assert "dummy" not in refused.err
 
 
-def test_a_setting_that_is_called_a_key_may_be_written_out(perdure, model):
-    model.replies(call("sort"), "Done.")
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["--key", "created_at_2"],
+        ["--key", "exports/20270102T020000.csv"],
+        ["--password=env:DB_PASSWORD"],
+        ["-E", "password=.+"],
+        ["password=$DB_PASSWORD&key=name"],
+        ["git log --grep token 4f9c71e2b8a0d3c6554f9c71e2"],
+    ],
+    ids=" ".join,
+)
+def test_what_is_only_called_a_key_or_a_password_may_be_written_out(perdure, words):
+    tools = {"say": {"command": ["printf", "%s|", *words]}}
 
-    perdure.run(
-        perdure.agent(tools={"sort": {"command": ["echo", "--key", "created_at_2"]}}), "Go."
-    )
+    said = perdure.run(perdure.workflow(tools=tools, steps=[{"id": "a", "tool": "say"}]))
 
-    assert model.requests[1].last == "--key created_at_2\n"
+    assert said.out == "|".join(words) + "|\n"
+
+
+def test_a_setting_whose_name_has_key_or_token_stays_in_its_tools_output(perdure):
+    given = {"PROJECT_KEY": "OPS", "KEY_FIELD": "id", "TOKEN_TTL": "3600", "API_KEY": "swordfish"}
+    perdure.env |= given
+    say = shell_tool('echo "$KEY_FIELD $PROJECT_KEY-12 $TOKEN_TTL $API_KEY"', env=list(given))
+
+    said = perdure.run(perdure.workflow(tools={"say": say}, steps=[{"id": "a", "tool": "say"}]))
+
+    assert said.out == "id OPS-12 3600 [secret API_KEY]\n"
