@@ -156,14 +156,37 @@ void upgrade(Event& event, const Json& json) {
   }
 }
 
+std::string_view need_of(const Session& session) {
+  const Stopped& run_state = session.lifecycle.run_state;
+  const std::vector<Call>& calls = session.calls.open;
+  if (status_of(session) != Status::waiting) {
+    return {};
+  }
+  if (const auto call = std::ranges::find_if(calls, awaits_person); call != calls.end()) {
+    if (awaits_login(*call)) {
+      return "login";
+    }
+    return awaits_answer(*call) ? "answer" : "approval";
+  }
+  if (!session.calls.in_doubt.empty()) {
+    return "settle";
+  }
+  if (run_state.decided || !awaited_events(session).empty()) {
+    return {};
+  }
+  return run_state.cause == StopCause::subagent && run_state.limit == Limit::none ? "subagent"
+                                                                                  : "resume";
+}
+
 }  // namespace
 
 Summary summary_of(const Session& session) {
   std::vector<std::string> awaits = awaited_events(session);
   std::erase_if(awaits, [&](const auto& name) { return free_signal(session, name) != nullptr; });
-  return {
-      session.config.agent.name, session.conversation.task,      status_of(session), session.turn,
-      session.updated,           wake_time(session).value_or(0), std::move(awaits)};
+  return {session.config.agent.name, session.conversation.task,
+          status_of(session),        session.turn,
+          session.updated,           wake_time(session).value_or(0),
+          std::move(awaits),         std::string(need_of(session))};
 }
 
 Json encode(const Event& event) {

@@ -20,6 +20,7 @@ struct Summary {
   Milliseconds updated = 0;
   Milliseconds wake_at = 0;
   std::vector<std::string> awaits;
+  std::string needs;  // What it waits for from a person, in one word.
   bool operator==(const Summary&) const = default;
 };
 

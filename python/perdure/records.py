@@ -94,6 +94,7 @@ class Summary(Record):
     updated: datetime | None = None
     wake_at: datetime | None = None
     awaits: list[str] = []
+    needs: str | None = None  # What it waits for from a person.
 
 
 class LeftOut(Record):

@@ -128,8 +128,11 @@ std::string list_text(const std::vector<SessionRow>& sessions) {
       {"id", "status", "turn", "updated", "agent", "waits", "task"}};
   bool any_waits = false;
   for (const SessionRow& row : sessions) {
-    const std::string waits =
-        waits_text(row.awaits.value_or(std::vector<std::string>()), row.wake_at);
+    std::vector<std::string> wanted = row.awaits.value_or(std::vector<std::string>());
+    if (row.needs) {
+      wanted.insert(wanted.begin(), *row.needs);
+    }
+    const std::string waits = waits_text(wanted, row.wake_at);
     any_waits = any_waits || !waits.empty();
     rows.push_back({row.id, to_json(row.status), to_json(row.turn), to_json(row.updated),
                     to_json(row.agent), waits, to_json(row.task)});

@@ -295,7 +295,8 @@ void Courier::take(const Survey& survey) {
 void Courier::send(const std::shared_ptr<Round>& round) {
   const std::string receiver = round->receiver;
   const auto record = [store = host_->storage->store.get(), round] {
-    const std::optional<Ownership> lock = std::exchange(round->lock, {});
+    std::optional<Ownership> lock;
+    lock.swap(round->lock);
     return record_attempts(*store, round->attempts);
   };
   const auto end = [this, receiver,

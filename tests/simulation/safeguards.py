@@ -142,7 +142,7 @@ SABOTAGES = {
     "subagent-hides-its-doubt": Sabotage(
         "runtime/host/subagents.cpp",
         "!is_ended && child.calls.in_doubt.empty()",
-        "!cancelled",
+        "!is_ended",
         "family",
         "1. a subagent's doubt is its parent's",
     ),

@@ -46,6 +46,7 @@ SessionRow row_of(const Log& log) {
     summary.status = now.status;
     summary.wake_at = now.wake_at;
     summary.awaits = now.awaits;
+    summary.needs = now.needs;
   }
   SessionRow row{log.id,       public_status(summary.status), summary.turn, summary.agent,
                  summary.task, format_time(summary.updated)};
@@ -54,6 +55,9 @@ SessionRow row_of(const Log& log) {
   }
   if (!summary.awaits.empty()) {
     row.awaits = summary.awaits;
+  }
+  if (!summary.needs.empty()) {
+    row.needs = summary.needs;
   }
   return row;
 }

@@ -31,9 +31,11 @@ struct SessionRow {
   Omittable<std::string> cursor;
   Omittable<std::string> wake_at;  // These two are as in SessionView.
   Omittable<std::vector<std::string>> awaits;
+  Omittable<std::string> needs;  // From a person.
 };
 BOOST_DESCRIBE_STRUCT(SessionRow, (),
-                      (id, status, turn, agent, task, updated, reason, cursor, wake_at, awaits))
+                      (id, status, turn, agent, task, updated, reason, cursor, wake_at, awaits,
+                       needs))
 
 // Nothing if the session is not there, or has had no event from `since` on.
 [[nodiscard]] std::optional<SessionRow> row_of(Store& store, const std::string& id,

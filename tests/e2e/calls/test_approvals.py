@@ -24,6 +24,17 @@ def test_a_request_for_approval_outlives_a_crash(perdure, model, marks, gate):
     assert marks.ids == [asked["call"]]
 
 
+def test_a_list_says_what_each_session_needs_of_a_person(perdure, model, agent):
+    model.replies(call("gated", name="x"))
+    perdure.run(agent, "Go.", status=3)
+
+    assert perdure.json("list")[0]["needs"] == "approval"
+    assert "for approval" in perdure("list").out
+
+    perdure("approve", "job", *perdure.waiting())
+    assert "needs" not in perdure.json("list")[0]
+
+
 def test_approving_a_call_that_never_existed_names_those_that_wait(perdure, model, agent):
     model.replies(call("gated", name="x"))
     perdure.run(agent, "Go.", status=3)

@@ -70,7 +70,8 @@ class Schedule {
 
   [[nodiscard]] bool takes_messages() const {
     return has_model() && !is_rolled_back(sim_.stored().work) &&
-           std::ranges::count(sim_.referee().posts(), Event(Cancelled{.undo = true})) == 0;
+           (sim_.referee().has_empty_inbox() ||
+            std::ranges::count(sim_.referee().posts(), Event(Cancelled{.undo = true})) == 0);
   }
 
   [[nodiscard]] std::vector<Member> members() {
