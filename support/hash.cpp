@@ -1,12 +1,12 @@
 #include "support/hash.hpp"
 
 #include <array>
-#include <random>
 
 #include <boost/algorithm/hex.hpp>
 #include <openssl/evp.h>
 #include <openssl/hmac.h>
 #include <openssl/sha.h>
+#include <unistd.h>
 #include <xxhash.h>
 
 #include "support/error.hpp"
@@ -45,10 +45,11 @@ std::string hmac_sha256(std::string_view key, std::string_view message) {
 
 std::string random_name(std::size_t length) {
   constexpr std::string_view alphabet = "0123456789abcdefghjkmnpqrstvwxyz";  // Crockford's.
-  std::random_device source;
+  // The standard's random_device may use an instruction that takes microseconds for each number.
   std::string name(length, ' ');
+  PERDURE_CHECK(getentropy(name.data(), name.size()) == 0);
   for (char& letter : name) {
-    letter = alphabet[source() % alphabet.size()];
+    letter = alphabet[static_cast<unsigned char>(letter) % alphabet.size()];
   }
   return name;
 }
