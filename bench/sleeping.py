@@ -42,7 +42,7 @@ def measure(bench: Bench) -> Iterator[Figure]:
         yield Figure(
             "... of that, heap and stack", (after.heap_bytes - before.heap_bytes) / MB, "MB"
         )
-        yield Figure("Added idle processor time", added, "% of a core", limit=MOST_IDLE_PERCENT)
+        yield Figure("Added idle processor time", added, "% of a CPU", limit=MOST_IDLE_PERCENT)
 
         server.process.crash()
         pid = served.Served(perdure, agent).process.pid
