@@ -14,6 +14,7 @@ COMMON_OPTIONS = {"--help", "--json", "--store"}
 
 # The files that the manual's agents name.
 NAMED_FILES = {
+    "accounts.py": "#!/bin/sh\n",
     "bank.py": "#!/bin/sh\n",
     "docs/guide.md": "A guide.\n",
     "faq.jsonl": '{"text": "An answer."}\n',
