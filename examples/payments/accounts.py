@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""A bank and a purchasing system, whose ledger is a file: `accounts.py COMMAND`, with JSON on stdin.
+"""A bank and a purchasing system in one file: `accounts.py COMMAND`, with JSON on stdin.
 
 `pay` and `refund` never look for an earlier transfer, so running one twice moves the money twice.
 """
