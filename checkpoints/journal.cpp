@@ -5,7 +5,7 @@
 #include <span>
 #include <utility>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "checkpoints/codec.hpp"
 #include "checkpoints/family.hpp"

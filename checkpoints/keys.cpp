@@ -1,6 +1,6 @@
 #include "checkpoints/keys.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace perdure {
 

@@ -1,7 +1,7 @@
 #include "checkpoints/records.hpp"
 
 #include <boost/endian/conversion.hpp>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "support/error_codes.hpp"
 #include "support/hash.hpp"

@@ -4,7 +4,7 @@
 #include <iterator>
 #include <set>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "checkpoints/note_store.hpp"
 #include "checkpoints/packing.hpp"

@@ -6,7 +6,7 @@
 #include <ranges>
 #include <utility>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "state/transitions.hpp"
 #include "support/text.hpp"

@@ -6,7 +6,7 @@
 #include <initializer_list>
 #include <iterator>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "support/text.hpp"
 

@@ -5,7 +5,7 @@
 #include <numeric>
 #include <utility>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <libstemmer.h>
 #include <openssl/evp.h>
 #include <unicode/brkiter.h>

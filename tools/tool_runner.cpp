@@ -1,6 +1,6 @@
 #include "tools/tool_runner.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "support/json.hpp"
 #include "support/ranges.hpp"

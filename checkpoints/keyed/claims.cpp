@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "checkpoints/keyed/lists.hpp"
 #include "checkpoints/keyed/store.hpp"

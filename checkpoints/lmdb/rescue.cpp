@@ -7,7 +7,7 @@
 #include <set>
 
 #include <boost/icl/interval_set.hpp>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "checkpoints/catalog_rows.hpp"
 #include "checkpoints/family.hpp"

@@ -1,6 +1,6 @@
 #include "checkpoints/notes/notes.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "checkpoints/notes/postings.hpp"
 #include "checkpoints/notes/scope.hpp"

@@ -5,7 +5,7 @@
 #include <thread>
 #include <utility>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "checkpoints/postgres/schema.hpp"
 #include "checkpoints/postgres/sql.hpp"

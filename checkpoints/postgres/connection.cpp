@@ -5,7 +5,7 @@
 #include <cstdlib>
 #include <ctime>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <libpq-fe.h>
 #include <poll.h>
 

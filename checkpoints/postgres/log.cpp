@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "checkpoints/notes/notes.hpp"
 #include "checkpoints/postgres/owners.hpp"

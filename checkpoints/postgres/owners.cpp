@@ -6,7 +6,7 @@
 #include <iterator>
 #include <ranges>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/stat.h>
 #include <unistd.h>
 

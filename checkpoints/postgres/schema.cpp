@@ -1,7 +1,7 @@
 #include "checkpoints/postgres/schema.hpp"
 
 #include <boost/algorithm/hex.hpp>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "checkpoints/notes/notes.hpp"
 #include "checkpoints/notes/vectors.hpp"

@@ -5,7 +5,7 @@
 #include <bitset>
 #include <functional>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "runtime/agent/sections.hpp"
 #include "runtime/agent/table.hpp"

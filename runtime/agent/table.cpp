@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <sstream>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <toml++/toml.h>
 
 #include "state/definition/path.hpp"

@@ -1,6 +1,6 @@
 // A step's `sleep` and `wait_for`, which are calls of the two tools that wait.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "runtime/agent/sections.hpp"
 #include "state/definition/template.hpp"

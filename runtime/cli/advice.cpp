@@ -1,6 +1,6 @@
 // What to type next: after an error, and for a session that has stopped.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "checkpoints/family.hpp"
 #include "runtime/cli/reports.hpp"

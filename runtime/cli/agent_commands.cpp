@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "runtime/cli/reports.hpp"
 #include "runtime/cli/terminal.hpp"

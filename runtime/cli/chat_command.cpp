@@ -1,6 +1,6 @@
 // `perdure chat`: a line is a message, unless it is one of the commands below.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "runtime/cli/foreground.hpp"
 #include "runtime/service/views/session_view.hpp"

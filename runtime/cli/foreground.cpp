@@ -4,7 +4,7 @@
 #include <csignal>
 #include <utility>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "runtime/cli/reports.hpp"
 #include "runtime/host/webhooks.hpp"

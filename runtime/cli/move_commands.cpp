@@ -1,6 +1,6 @@
 // The commands that move, copy and fork sessions.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include "runtime/cli/reports.hpp"

@@ -4,7 +4,7 @@
 
 #include <boost/describe/enumerators.hpp>
 #include <boost/mp11/algorithm.hpp>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "runtime/cli/reports.hpp"
 #include "runtime/service/views/listing.hpp"

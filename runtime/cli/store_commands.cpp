@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "runtime/cli/reports.hpp"
 #include "runtime/service/upkeep/undelivered.hpp"

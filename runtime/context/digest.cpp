@@ -5,7 +5,7 @@
 #include <ranges>
 #include <unordered_set>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "runtime/context/wording.hpp"
 #include "support/ranges.hpp"

@@ -5,7 +5,7 @@
 #include <ranges>
 #include <set>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "runtime/context/tally.hpp"
 #include "state/items.hpp"

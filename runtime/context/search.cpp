@@ -8,7 +8,7 @@
 #include <unordered_set>
 #include <utility>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "runtime/context/wording.hpp"
 #include "support/hash.hpp"

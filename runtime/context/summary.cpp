@@ -4,7 +4,7 @@
 #include <cstdlib>
 #include <map>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "runtime/context/wording.hpp"
 #include "state/definition/template.hpp"

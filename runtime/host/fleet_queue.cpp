@@ -9,7 +9,7 @@
 #include <system_error>
 #include <utility>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/eventfd.h>
 
 #include "runtime/host/fleet.hpp"

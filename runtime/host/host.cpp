@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <iterator>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "runtime/agent/agent_secrets.hpp"
 #include "runtime/sessions/scripts.hpp"

@@ -5,7 +5,7 @@
 #include <filesystem>
 #include <utility>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "checkpoints/workspace/copy.hpp"
 #include "checkpoints/workspace/file_recorder.hpp"

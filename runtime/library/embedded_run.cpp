@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "perdure/tool.hpp"
 #include "runtime/agent/agent_secrets.hpp"

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "runtime/loop/items.hpp"
 #include "runtime/loop/listings.hpp"

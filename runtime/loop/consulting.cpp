@@ -6,7 +6,7 @@
 #include <set>
 #include <tuple>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "runtime/context/prompt.hpp"
 #include "runtime/context/search.hpp"

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "runtime/context/prompt.hpp"
 #include "runtime/context/wording.hpp"

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "runtime/loop/calls.hpp"
 #include "runtime/loop/items.hpp"

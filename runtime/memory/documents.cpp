@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "checkpoints/workspace/manifest.hpp"
 #include "runtime/memory/chunking.hpp"

@@ -4,7 +4,7 @@
 #include <charconv>
 #include <unordered_map>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "runtime/context/search.hpp"
 #include "runtime/context/wording.hpp"

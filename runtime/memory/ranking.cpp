@@ -9,7 +9,7 @@
 #include <tuple>
 
 #include <boost/endian/conversion.hpp>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "runtime/context/search.hpp"
 #include "runtime/memory/notes.hpp"

@@ -6,7 +6,7 @@
 #include <cstdlib>
 #include <utility>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "runtime/models/chat_completions.hpp"
 #include "runtime/models/protocol.hpp"

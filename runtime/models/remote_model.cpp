@@ -4,7 +4,7 @@
 #include <utility>
 #include <vector>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "runtime/models/backoff.hpp"
 #include "runtime/models/chat_completions.hpp"

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "runtime/models/chat_completions.hpp"
 #include "support/saved_text.hpp"

@@ -4,7 +4,7 @@
 #include <functional>
 #include <future>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include "runtime/server/guards.hpp"

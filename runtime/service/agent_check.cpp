@@ -4,7 +4,7 @@
 #include <filesystem>
 #include <memory>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "runtime/agent/agent_secrets.hpp"
 #include "runtime/agent/cron.hpp"

@@ -5,7 +5,7 @@
 #include <thread>
 #include <utility>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "checkpoints/family.hpp"
 #include "runtime/service/types/access.hpp"

@@ -4,7 +4,7 @@
 #include <cstdlib>
 #include <filesystem>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "checkpoints/catalog.hpp"
 #include "checkpoints/family.hpp"

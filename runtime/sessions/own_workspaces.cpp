@@ -4,7 +4,7 @@
 #include <climits>
 #include <filesystem>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "support/hash.hpp"
 #include "support/os/user_folders.hpp"

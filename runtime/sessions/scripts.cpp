@@ -4,7 +4,7 @@
 #include <filesystem>
 #include <iterator>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include "support/log.hpp"

@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "runtime/sessions/input_events.hpp"
 #include "runtime/sessions/own_workspaces.hpp"

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "runtime/agent/agent_secrets.hpp"
 #include "runtime/agent/sections.hpp"

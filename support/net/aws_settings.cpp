@@ -4,7 +4,7 @@
 #include <map>
 #include <optional>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "support/json.hpp"
 #include "support/os/environment.hpp"

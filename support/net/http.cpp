@@ -6,7 +6,7 @@
 
 #include <arpa/inet.h>
 #include <curl/curl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/socket.h>
 
 #include "support/os/environment.hpp"

@@ -4,7 +4,7 @@
 #include <exception>
 #include <filesystem>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "support/error.hpp"
 #include "support/os/files.hpp"

@@ -6,7 +6,7 @@
 #include <mutex>
 #include <tuple>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/stat.h>
 #include <unistd.h>
 

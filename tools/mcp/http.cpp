@@ -2,7 +2,7 @@
 #include <list>
 #include <utility>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "support/log.hpp"
 #include "support/net/server_events.hpp"

@@ -7,7 +7,7 @@
 #include <tuple>
 
 #include <arpa/inet.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "support/regex.hpp"
 #include "support/text.hpp"

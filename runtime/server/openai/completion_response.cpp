@@ -3,7 +3,7 @@
 #include <utility>
 
 #include <boost/describe/enum_to_string.hpp>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "runtime/models/thoughts.hpp"
 #include "runtime/service/chat/exchange.hpp"

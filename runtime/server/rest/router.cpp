@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <ranges>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "runtime/server/rest/routes.hpp"
 #include "support/text.hpp"

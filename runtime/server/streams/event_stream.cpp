@@ -1,7 +1,7 @@
 #include <future>
 #include <utility>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "runtime/server/streams/streams.hpp"
 #include "runtime/service/types/access.hpp"

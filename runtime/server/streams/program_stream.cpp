@@ -8,7 +8,7 @@
 #include <set>
 #include <utility>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "runtime/server/rest/functions.hpp"
 #include "runtime/server/streams/streams.hpp"

@@ -2,7 +2,7 @@
 #include <memory>
 #include <utility>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "runtime/host/scheduler.hpp"
 #include "runtime/server/rest/functions.hpp"

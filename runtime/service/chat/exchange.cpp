@@ -5,7 +5,7 @@
 #include <span>
 #include <utility>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "runtime/agent/agent_secrets.hpp"
 #include "runtime/loop/calls.hpp"

@@ -4,7 +4,7 @@
 #include <iterator>
 #include <string_view>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "runtime/loop/reasons.hpp"
 #include "runtime/loop/replies.hpp"

@@ -9,7 +9,7 @@
 #include <utility>
 
 #include <boost/algorithm/hex.hpp>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "checkpoints/graph_rows.hpp"
 #include "runtime/service/outside/opening.hpp"

@@ -1,6 +1,6 @@
 #include "runtime/service/outside/opening.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "checkpoints/ledger_rows.hpp"
 #include "runtime/sessions/input_events.hpp"

@@ -5,7 +5,7 @@
 #include <future>
 #include <utility>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "checkpoints/family.hpp"
 #include "runtime/loop/calls.hpp"

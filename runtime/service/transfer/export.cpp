@@ -3,7 +3,7 @@
 #include <filesystem>
 
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include "checkpoints/bundle/bundle.hpp"

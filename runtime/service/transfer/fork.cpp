@@ -2,7 +2,7 @@
 #include <map>
 #include <optional>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "checkpoints/codec.hpp"
 #include "checkpoints/workspace/manifest.hpp"

@@ -17,7 +17,7 @@
 #include <boost/describe/enum_to_string.hpp>
 #include <boost/describe/members.hpp>
 #include <boost/mp11/algorithm.hpp>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "runtime/service/types/fields.hpp"
 

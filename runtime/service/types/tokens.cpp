@@ -3,7 +3,7 @@
 #include <charconv>
 #include <vector>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "checkpoints/keys.hpp"
 #include "support/hash.hpp"

@@ -6,7 +6,7 @@
 #include <set>
 #include <utility>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "checkpoints/family.hpp"
 #include "checkpoints/note_store.hpp"

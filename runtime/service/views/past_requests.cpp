@@ -2,7 +2,7 @@
 
 #include <charconv>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "runtime/agent/agent_secrets.hpp"
 #include "runtime/context/tally.hpp"

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "checkpoints/reader.hpp"
 #include "runtime/loop/reasons.hpp"

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include <boost/describe/enum_from_string.hpp>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "checkpoints/family.hpp"
 #include "checkpoints/workspace/manifest.hpp"

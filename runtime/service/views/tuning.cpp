@@ -8,7 +8,7 @@
 #include <ranges>
 #include <vector>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "runtime/agent/sections.hpp"
 #include "runtime/context/folds.hpp"

@@ -4,7 +4,7 @@
 #include <ranges>
 #include <utility>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "referees/chronicle.hpp"
 #include "support/text.hpp"

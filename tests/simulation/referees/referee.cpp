@@ -4,7 +4,7 @@
 #include <ranges>
 #include <span>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "checkpoints/workspace/manifest.hpp"
 #include "referees/chronicle.hpp"

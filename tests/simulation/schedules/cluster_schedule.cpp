@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <deque>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "clients/chat_client.hpp"
 #include "clients/rest_client.hpp"

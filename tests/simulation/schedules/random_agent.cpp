@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "dice.hpp"
 #include "runtime/context/policy.hpp"

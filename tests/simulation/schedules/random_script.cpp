@@ -1,6 +1,6 @@
 #include "schedules/random_script.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "schedules/random_agent.hpp"
 #include "support/json.hpp"

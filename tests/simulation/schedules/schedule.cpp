@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "referees/chronicle.hpp"
 #include "schedules/cluster_schedule.hpp"

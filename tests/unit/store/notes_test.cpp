@@ -6,7 +6,7 @@
 #include <cmath>
 #include <map>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "dice.hpp"
 #include "runtime/memory/ranking.hpp"

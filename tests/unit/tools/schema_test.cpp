@@ -1,6 +1,6 @@
 #include "tools/schema/schema.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "support/regex.hpp"
 #include "support/text.hpp"
