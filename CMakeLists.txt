@@ -11,6 +11,13 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 
+# The files of a target are compiled together, since most of a small file's time goes on the headers
+# and templates that it shares with the others. So their private names must differ.
+if(NOT DEFINED CMAKE_UNITY_BUILD)
+  set(CMAKE_UNITY_BUILD ON)
+endif()
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
+
 find_program(CCACHE ccache)
 if(CCACHE AND PROJECT_IS_TOP_LEVEL)
   set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
@@ -71,6 +78,8 @@ if(PERDURE_INSTALL)
   include(cmake/Install.cmake)
 endif()
 
+# Tests are compiled one by one, so that editing one is quick.
+set(CMAKE_UNITY_BUILD OFF)
 if(PERDURE_TESTS)
   enable_testing()
   add_subdirectory(tests/unit)

@@ -17,7 +17,7 @@ constexpr std::size_t listings_a_write = 2000;
 constexpr std::size_t first_step = 128;
 constexpr std::size_t longest_step = 8192;
 
-std::string complete_key() { return std::string(listings_prefix); }
+std::string catalog_complete_key() { return std::string(listings_prefix); }
 
 // As far as it can be read. A session whose head is damaged still has its events.
 Log readable_log(Store& store, const std::string& id) {
@@ -63,7 +63,9 @@ bool each_listing(Store& store,
   return some.empty() || take(some);
 }
 
-bool has_catalog(Store& store) { return !store.read_listings({only(complete_key())}, 1).empty(); }
+bool has_catalog(Store& store) {
+  return !store.read_listings({only(catalog_complete_key())}, 1).empty();
+}
 
 // The store's rows, or else the same made from its logs.
 class Catalog {
@@ -99,9 +101,9 @@ class Catalog {
 
  private:
   bool read_stored(std::vector<KeyRange> ranges, std::size_t limit, std::vector<IndexRow>& rows) {
-    ranges.push_back(only(complete_key()));
+    ranges.push_back(only(catalog_complete_key()));
     if (damage_in([&] { rows = store_->read_listings(ranges, limit); }) || rows.empty() ||
-        rows.back().key != complete_key()) {
+        rows.back().key != catalog_complete_key()) {
       rows.clear();
       return false;
     }
@@ -302,10 +304,10 @@ Usage spent_since(Store& store, const std::string& id, const DailyUsage& daily,
 
 void ensure_catalog(Store& store) {
   const auto write = [&](const std::vector<SessionListing>& listings) {
-    return store.write_listings(listings, complete_key());
+    return store.write_listings(listings, catalog_complete_key());
   };
   if (!has_catalog(store) && each_listing(store, write)) {
-    store.write_index({{complete_key(), ""}});
+    store.write_index({{catalog_complete_key(), ""}});
   }
 }
 

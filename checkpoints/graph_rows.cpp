@@ -28,7 +28,7 @@ std::string checkpoint_part(std::string id) {
 // Is greater than any key of the checkpoint whose keys start with `start`, and less than the next.
 std::string end_of(const std::string& start) { return start + '\xFF'; }
 
-KeyRange range_of(const std::string& prefix, const GraphSearch& search) {
+KeyRange searched_range(const std::string& prefix, const GraphSearch& search) {
   const std::string start = prefix + (search.ns ? namespace_part(*search.ns) : "");
   KeyRange range = under(start);
   if (search.ns && !search.id.empty()) {
@@ -92,7 +92,7 @@ void search_graph(const Log& log, const GraphSearch& search,
   const std::string prefix = key_of(log.id, "g/");
   GraphEvents events;
   const auto goes_on = [&] { return !is_wanted(events, search) || visit(events); };
-  for (KeyRange range = range_of(prefix, search); range.first < range.end;) {
+  for (KeyRange range = searched_range(prefix, search); range.first < range.end;) {
     const std::vector<IndexRow> rows = log.store->read_listings({range}, rows_per_read);
     for (const IndexRow& row : rows) {
       const std::string_view key = std::string_view(row.key).substr(prefix.size());

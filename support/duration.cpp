@@ -16,12 +16,12 @@ struct Unit {
   Milliseconds length;
 };
 
-constexpr std::array<Unit, 6> units = {{{"w", 604'800'000},
-                                        {"d", 86'400'000},
-                                        {"h", 3'600'000},
-                                        {"m", 60'000},
-                                        {"s", 1000},
-                                        {"ms", 1}}};
+constexpr std::array<Unit, 6> time_units = {{{"w", 604'800'000},
+                                             {"d", 86'400'000},
+                                             {"h", 3'600'000},
+                                             {"m", 60'000},
+                                             {"s", 1000},
+                                             {"ms", 1}}};
 
 // Nothing above zero is rounded to zero, which often stands for no limit.
 std::optional<Milliseconds> in_range(double length) {
@@ -43,8 +43,8 @@ std::optional<Milliseconds> parse_duration(std::string_view text) {
     const std::string_view rest(end, text.end());
     const std::string_view name = rest.substr(0, rest.find_first_of("0123456789"));
     const auto* const unit =
-        std::ranges::find(units, is_first && rest.empty() ? "s" : trim(name), &Unit::name);
-    if (error != std::errc() || count < 0 || unit == units.end()) {
+        std::ranges::find(time_units, is_first && rest.empty() ? "s" : trim(name), &Unit::name);
+    if (error != std::errc() || count < 0 || unit == time_units.end()) {
       return std::nullopt;
     }
     total += count * static_cast<double>(unit->length);
@@ -60,7 +60,7 @@ std::optional<Milliseconds> duration_in(const Json& value) {
 
 std::string spell_duration(Milliseconds length) {
   std::string text;
-  for (const Unit& unit : std::span(units).subspan(1)) {
+  for (const Unit& unit : std::span(time_units).subspan(1)) {
     if (length >= unit.length) {
       text.append(std::to_string(length / unit.length)).append(unit.name);
       length %= unit.length;

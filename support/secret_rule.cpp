@@ -17,7 +17,7 @@ constexpr std::size_t npos = std::string_view::npos;
 
 constexpr std::size_t shortest_hidden = 2;
 constexpr std::size_t shortest_secret = 6;
-constexpr std::size_t longest_word = 11;
+constexpr std::size_t longest_plain_word = 11;
 constexpr std::size_t longest_date = 8;
 constexpr std::size_t longest_extension = 7;
 constexpr std::size_t shortest_random = 20;
@@ -49,7 +49,7 @@ bool could_be_ordinary(std::string_view value) {
   }
   const bool is_word = is_made_of(value, is_upper, "_-") ||
                        (is_letter(value[0]) && is_made_of(value.substr(1), is_lower, "_-"));
-  return value.size() <= longest_word && (is_word || is_made_of(value, is_digit));
+  return value.size() <= longest_plain_word && (is_word || is_made_of(value, is_digit));
 }
 
 // Such as "warehouse2027". Hex digits may make one by chance.

@@ -19,7 +19,6 @@ namespace perdure {
 namespace {
 
 constexpr std::string_view stand_in_start = "[secret ";
-constexpr std::size_t npos = std::string_view::npos;
 
 constexpr std::size_t shortest_cut = 4;
 constexpr std::size_t most_added = 256;
@@ -132,7 +131,7 @@ std::string take_redacted(const Spellings& spellings, std::string_view& text, En
   Search search(spellings, text);
   std::size_t done = 0;
   Spellings::Match match = search.next(0);
-  while (match.at != npos && (end != End::open || match.unfinished.empty())) {
+  while (match.at != std::string_view::npos && (end != End::open || match.unfinished.empty())) {
     if (end == End::cut && !match.unfinished.empty() && text.size() - match.at >= shortest_cut) {
       match = {match.at, text.size() - match.at, match.unfinished};
     }
@@ -164,7 +163,7 @@ bool may_name_setting(std::string_view variable) {
       std::to_array<std::string_view>({"pass", "passwd", "passphrase", "pwd", "secret", "token",
                                        "auth", "api_key", "access_key", "secret_key"});
   const std::string name = fold_case(variable);
-  return secrecy_of(name) == Secrecy::likely && name.find("password") == npos &&
+  return secrecy_of(name) == Secrecy::likely && name.find("password") == std::string_view::npos &&
          std::ranges::none_of(endings, [&](std::string_view end) { return name.ends_with(end); });
 }
 
@@ -275,7 +274,7 @@ std::string redact_given(const Secrets& secrets, const std::vector<std::string>&
   }
   std::string clean;
   std::size_t done = 0;
-  for (auto match = spellings.find(text, 0); match.at != npos;
+  for (auto match = spellings.find(text, 0); match.at != std::string_view::npos;
        match = spellings.find(text, std::max(done, match.at + 1))) {
     if (is_whole_word(text, match)) {
       clean.append(text, done, match.at - done).append(match.replacement);
@@ -286,13 +285,13 @@ std::string redact_given(const Secrets& secrets, const std::vector<std::string>&
 }
 
 std::string_view find_stand_in(std::string_view text) {
-  for (std::size_t at = text.find(stand_in_start); at != npos;
+  for (std::size_t at = text.find(stand_in_start); at != std::string_view::npos;
        at = text.find(stand_in_start, at + 1)) {
     const std::string_view name = text.substr(at + stand_in_start.size());
     const std::string_view rest(std::ranges::find_if_not(name, is_in_name), name.end());
     const bool goes_on = rest.starts_with(" of ") || rest.starts_with(" in ");
     if (rest.size() < name.size() &&
-        (rest.starts_with(']') || (goes_on && rest.find(']') != npos))) {
+        (rest.starts_with(']') || (goes_on && rest.find(']') != std::string_view::npos))) {
       return text.substr(at, text.find(']', at) + 1 - at);
     }
   }
@@ -319,7 +318,8 @@ std::string mask(const Secrets& secrets, std::string_view text) {
   std::string masked(text);
   const Spellings spellings = spellings_of(secrets);
   Search search(spellings, text);
-  for (auto match = search.next(0); match.at != npos; match = search.next(match.at + 1)) {
+  for (auto match = search.next(0); match.at != std::string_view::npos;
+       match = search.next(match.at + 1)) {
     masked.replace(match.at, match.size, match.size, '\xFF');
   }
   return masked;
@@ -329,7 +329,7 @@ bool holds_secret(const Secrets& secrets, std::string_view text) {
   const Spellings spellings = spellings_of(secrets);
   Search search(spellings, text);
   Spellings::Match match = search.next(0);
-  while (match.at != npos && match.size == 0) {
+  while (match.at != std::string_view::npos && match.size == 0) {
     match = search.next(match.at + 1);
   }
   return match.size > 0;

@@ -16,7 +16,7 @@ constexpr std::size_t no_match = 0;
 constexpr std::size_t cut_short = std::string_view::npos;
 
 std::size_t byte_of(char c) { return static_cast<unsigned char>(c); }
-std::uint64_t bit_of(char c) { return std::uint64_t{1} << (byte_of(c) % 64); }
+std::uint64_t character_bit(char c) { return std::uint64_t{1} << (byte_of(c) % 64); }
 
 // These give how much of `text` spells what is wanted, or no_match, or cut_short.
 std::size_t match_exactly(std::string_view text, std::string_view wanted) {
@@ -110,20 +110,20 @@ void Spellings::add(Spelling spelling) {
     return;
   }
   std::uint64_t& followers = followers_.at(byte_of(spelling.text[0]));
-  followers |= bit_of(spelling.text[1]);
+  followers |= character_bit(spelling.text[1]);
   for (const char c : std::string_view("%+\\\r\n")) {
-    followers |= bit_of(c);
+    followers |= character_bit(c);
   }
   followers_.at(byte_of('%')) = UINT64_MAX;
   if (spelling.text[0] == '/') {
-    followers_.at(byte_of('\\')) |= bit_of('/');
+    followers_.at(byte_of('\\')) |= character_bit('/');
   }
   spellings_.push_back(std::move(spelling));
 }
 
 Spellings::Match Spellings::find(std::string_view text, std::size_t from) const {
   for (std::size_t at = from; !spellings_.empty() && at < text.size(); ++at) {
-    const std::uint64_t next = at + 1 < text.size() ? bit_of(text[at + 1]) : UINT64_MAX;
+    const std::uint64_t next = at + 1 < text.size() ? character_bit(text[at + 1]) : UINT64_MAX;
     if ((followers_[byte_of(text[at])] & next) != 0) {
       if (const Match match = match_at(text, at); match.size > 0 || !match.unfinished.empty()) {
         return match;

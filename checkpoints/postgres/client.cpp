@@ -16,7 +16,7 @@ namespace perdure {
 namespace {
 
 constexpr int most_connections = 4;
-constexpr Milliseconds patience = 3000;
+constexpr Milliseconds reconnect_patience = 3000;
 constexpr Milliseconds single_try = 1000;
 constexpr Milliseconds time_to_stop_calls = 1000;
 constexpr Milliseconds retry_interval = 50;
@@ -93,7 +93,7 @@ Json Client::write(std::string_view function, Parameters parameters) {
 
 bool Client::attempt(std::string_view function, const Parameters& parameters) noexcept {
   try {
-    const Deadline deadline = within(patience);
+    const Deadline deadline = within(reconnect_patience);
     // A connection that has never been needed is not broken.
     if (const Loan channel = borrow(deadline);
         channel->connection.is_open() || (channel->connection.times_opened() == 0 && !is_down_)) {
@@ -176,7 +176,7 @@ Rows Client::run(Channel& channel, const std::string& text, const Parameters& pa
 void Client::persist(Connection& connection, const Work& work) {
   const std::shared_ptr<Lease> held = lease();
   const Deadline at_most = within(longest_call);
-  Milliseconds reconnect_by = boot_clock() + (is_down_ ? single_try : patience);
+  Milliseconds reconnect_by = boot_clock() + (is_down_ ? single_try : reconnect_patience);
   const Milliseconds wake_by = boot_clock() + (is_down_ ? 0 : connection.time_to_wake());
   const Deadline deadline = [&] {
     if (held || connection.is_open()) {
@@ -196,7 +196,7 @@ void Client::persist(Connection& connection, const Work& work) {
       }
       log_debug(error.what());
       if (was_open) {
-        reconnect_by = std::min(boot_clock() + patience, at_most());
+        reconnect_by = std::min(boot_clock() + reconnect_patience, at_most());
       }
       if (boot_clock() >= deadline() || (is_down_ && !held && !was_open)) {
         is_down_ = true;

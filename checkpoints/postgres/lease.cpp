@@ -16,7 +16,7 @@
 namespace perdure {
 namespace {
 
-constexpr Milliseconds retry_interval = 100;
+constexpr Milliseconds lease_retry_interval = 100;
 constexpr Milliseconds polling_interval = 500;
 constexpr std::size_t most_mail = 10'000;
 
@@ -106,7 +106,7 @@ void LeaseKeeper::run() {
     } catch (const Error&) {
       // Whoever needs the database meets the same trouble, and reports it.
       is_listening_ = false;
-      sleep_until(boot_clock() + retry_interval);
+      sleep_until(boot_clock() + lease_retry_interval);
     }
   }
 }

@@ -19,7 +19,7 @@
 namespace perdure {
 namespace {
 
-using Names = std::set<std::string>;
+using NameSet = std::set<std::string>;
 
 std::vector<std::string> names_in(const std::string& text) {
   return map_to_vector(references_in(text), &Reference::name);
@@ -38,8 +38,8 @@ void refuse_secret_defaults(const McpServer& server, const std::string& text) {
 }
 
 // The variables that a server takes from the environment by name.
-Names referenced_by(const McpServer& server) {
-  Names names;
+NameSet referenced_by(const McpServer& server) {
+  NameSet names;
   std::vector<std::string> texts = server.command.words;
   texts.insert(texts.end(), {server.cwd, server.url});
   for (const std::string& text : texts) {
@@ -63,7 +63,7 @@ Names referenced_by(const McpServer& server) {
 // A variable keeps its own name, which is the one to set on a machine without the file. That name
 // may stand for another value already, and a header's is not a variable's.
 std::string free_name(const McpServer& server, const std::string& key, bool is_header,
-                      Names& taken) {
+                      NameSet& taken) {
   if (!is_header && names_in("${" + key + "}") == std::vector{key} && taken.insert(key).second) {
     return key;
   }
@@ -199,8 +199,8 @@ std::vector<Header> parameters_of(const std::string& url) {
 }
 
 // The variables that are sent as credentials, whatever they are called.
-Names credentials_of(const Agent& agent) {
-  Names names = {agent.notify.secret_env};
+NameSet credentials_of(const Agent& agent) {
+  NameSet names = {agent.notify.secret_env};
   const auto add = [&](const std::vector<Header>& pairs) {
     for (const Header& pair : pairs) {
       if (secrecy_of(pair.name) == Secrecy::likely) {
@@ -225,7 +225,7 @@ Names credentials_of(const Agent& agent) {
 
 // What the agent file says goes before the use of a variable, and that before its name.
 void judge(const Agent& agent, Secrets& secrets) {
-  const Names credentials = credentials_of(agent);
+  const NameSet credentials = credentials_of(agent);
   for (Secret& secret : secrets) {
     const std::string variable = secret.name.substr(0, secret.name.find(' '));
     if (is_among(variable, agent.secrets)) {
@@ -292,11 +292,11 @@ std::string literal_part(const std::string& text) {
 
 void withhold_values(Agent& agent) {
   for (McpServer& server : agent.servers) {
-    const Names names = referenced_by(server);
+    const NameSet names = referenced_by(server);
     server.secrets.assign(names.begin(), names.end());
   }
   const std::vector<std::string> known = secret_names(agent);
-  Names taken(known.begin(), known.end());
+  NameSet taken(known.begin(), known.end());
   for (McpServer& server : agent.servers) {
     const auto next_name = [&] {
       return server.secrets.emplace_back(free_name(server, "PASSWORD", true, taken));

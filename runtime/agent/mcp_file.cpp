@@ -21,7 +21,7 @@
 namespace perdure {
 namespace {
 
-constexpr std::size_t max_file_bytes = std::size_t{4} << 20U;
+constexpr std::size_t max_mcp_file_bytes = std::size_t{4} << 20U;
 constexpr std::size_t max_switches = 10'000;
 
 using Names = std::vector<std::string>;
@@ -268,7 +268,7 @@ Json read_entries(const std::string& path) {
     const std::string why = is_special ? "it is not a regular file" : failure.message();
     throw bad_input(fmt::format("cannot read {}: {}", path, failure ? why : "it is empty"));
   }
-  const std::string text = saved_text(read_file(path, max_file_bytes), path);
+  const std::string text = saved_text(read_file(path, max_mcp_file_bytes), path);
   if (trim(text).starts_with('{') || trim(text).starts_with('/') || path.ends_with(".json")) {
     return entries_in(saved_settings(text, path), path);
   }

@@ -56,7 +56,7 @@ Selection hybrid(const Situation& now) {
           .extracted = now.settings.extract_turns};
 }
 
-Selection retrieval(const Situation& now) {
+Selection retrieval_policy(const Situation& now) {
   return {
       .mode = "retrieval",
       .verbatim = recent_turns(now, retrieval_turns),
@@ -146,9 +146,10 @@ Selection automatic(const Situation& now) {
 }
 
 std::map<std::string, Policy>& policies() {
-  static std::map<std::string, Policy> all = {
-      {"auto", automatic},  {"full", full},           {"hybrid", hybrid},  {"retrieval", retrieval},
-      {"sliding", sliding}, {"stateless", stateless}, {"summary", summary}};
+  static std::map<std::string, Policy> all = {{"auto", automatic},  {"full", full},
+                                              {"hybrid", hybrid},   {"retrieval", retrieval_policy},
+                                              {"sliding", sliding}, {"stateless", stateless},
+                                              {"summary", summary}};
   return all;
 }
 

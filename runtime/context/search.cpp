@@ -21,10 +21,10 @@ namespace {
 constexpr std::size_t longest_query = 2000;
 constexpr std::size_t most_query_terms = 64;
 
-using Words = std::unordered_set<std::string>;
+using WordSet = std::unordered_set<std::string>;
 
-Words words_in(const char* list, std::string (*form)(std::string_view)) {
-  Words words;
+WordSet word_set(const char* list, std::string (*form)(std::string_view)) {
+  WordSet words;
   std::istringstream stream(list);
   for (std::string word; stream >> word;) {
     words.insert(form(word));
@@ -33,7 +33,7 @@ Words words_in(const char* list, std::string (*form)(std::string_view)) {
 }
 
 bool is_stop_word(const std::string& word) {
-  static const Words stop_words = words_in(
+  static const WordSet stop_words = word_set(
       "a about above after again all also am an and any are aren as at be because been before "
       "being below between both but by can could couldn d did didn do does doesn doing don down "
       "during each earlier few for from further had has have having he her here hers herself him "
@@ -121,7 +121,7 @@ void add_identifiers(Terms& terms, std::string_view text) {
 
 // Such as "make" and "time". Two texts that share one are not thereby about the same thing.
 bool is_vague(const std::string& term) {
-  static const Words vague = words_in(
+  static const WordSet vague = word_set(
       "agent always answer ask best come could day done find first get give go going good got "
       "great help keep know last let like look lot made make many may might much must need never "
       "new next now one put really remember right say see show something start still sure take "
@@ -166,13 +166,13 @@ double distinction(const Lookup& lookup, std::size_t term) {
   return is_vague(lookup.terms[term]) ? rare / 5 : rare;
 }
 
-struct Weights {
+struct TermWeights {
   double matched = 0;
   double all = 0;
 };
 
-Weights weigh(const Lookup& lookup, const KeywordMatch& match, const auto& weight_of) {
-  Weights weights;
+TermWeights weigh(const Lookup& lookup, const KeywordMatch& match, const auto& weight_of) {
+  TermWeights weights;
   for (std::size_t term = 0; term < lookup.terms.size(); ++term) {
     const double weight = weight_of(lookup, term);
     weights.matched += (match.terms >> term & 1U) != 0 ? weight : 0;

@@ -37,7 +37,7 @@ bool has_extension(std::string_view word) {
   return dot != std::string_view::npos && dot > 0 && word.size() - dot <= 5;
 }
 
-bool is_path(std::string_view word) {
+bool looks_like_path(std::string_view word) {
   return has_extension(word) || word.find('/') != std::string_view::npos ||
          word.find('@', 1) != std::string_view::npos;
 }
@@ -149,7 +149,8 @@ std::vector<std::string> identifiers_in(std::string_view text, bool names) {
       continue;
     }
     const bool name = names && is_upper(word[0]) && is_inside_sentence(text.substr(0, start));
-    if (name || std::ranges::any_of(word, is_digit) || is_path(word) || is_code_name(word)) {
+    if (name || std::ranges::any_of(word, is_digit) || looks_like_path(word) ||
+        is_code_name(word)) {
       found.emplace_back(word);
     }
   }
@@ -180,7 +181,7 @@ int distinctness(std::string_view identifier) {
   }
   const bool code =
       std::ranges::none_of(identifier, is_lower) && identifier.find('_') == std::string_view::npos;
-  return code || std::ranges::any_of(identifier, is_digit) || is_path(identifier) ? 2 : 1;
+  return code || std::ranges::any_of(identifier, is_digit) || looks_like_path(identifier) ? 2 : 1;
 }
 
 MessageKind kind_of(std::string_view text) {

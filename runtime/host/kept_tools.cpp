@@ -10,7 +10,7 @@ namespace perdure {
 namespace {
 
 constexpr std::size_t max_kept = 64;
-constexpr Milliseconds look_interval = 1000;
+constexpr Milliseconds sweep_interval = 1000;
 
 // It removes itself from the host.
 class KeptTools {
@@ -30,7 +30,7 @@ class KeptTools {
   void leave() { host_->kept_tools.erase(std::string(id_)); }
 
   void look_soon() {
-    pending_ = host_->loop.after(look_interval, [this] {
+    pending_ = host_->loop.after(sweep_interval, [this] {
       pending_ = host_->store_pool.run(
           [store = host_->storage->store.get(), id = id_, seq = seq_] {
             try {

@@ -26,7 +26,7 @@ constexpr Milliseconds first_delay = 1000;
 constexpr Milliseconds longest_backoff = 600'000;
 constexpr Milliseconds longest_delay = 3'600'000;  // That a receiver can ask for.
 // For what other processes have left: with an agent that sends webhooks, and without.
-constexpr Milliseconds look_interval = 2000;
+constexpr Milliseconds outbox_interval = 2000;
 constexpr Milliseconds idle_look_interval = 30'000;
 
 // Empty if the variable has none. The makers' libraries take it without the prefix or the padding
@@ -42,13 +42,13 @@ std::string signing_key(const std::string& variable) {
   return std::ranges::all_of(text, is_base64) ? from_base64(text).value_or("") : "";
 }
 
-struct Attempt {
+struct Delivery {
   Webhook hook;
   Notify target;
   HttpResponse response;
 };
 
-HttpRequest request_for(const Attempt& attempt, Milliseconds timeout) {
+HttpRequest request_for(const Delivery& attempt, Milliseconds timeout) {
   const Webhook& hook = attempt.hook;
   std::string body = serialize(Json::Object{{"event", hook.event}, {"session", hook.session}});
   const std::string timestamp = std::to_string(wall_clock() / 1000);
@@ -81,9 +81,9 @@ Milliseconds time_until(const Webhook& hook) {
   return left > 2 * longest_delay ? 0 : std::max<Milliseconds>(left, 0);
 }
 
-std::vector<Attempt> next_attempts(Store& store, const std::string& receiver,
-                                   const ServedAgents* agents) {
-  std::vector<Attempt> attempts;
+std::vector<Delivery> next_attempts(Store& store, const std::string& receiver,
+                                    const ServedAgents* agents) {
+  std::vector<Delivery> attempts;
   for (const Webhook& hook :
        remove_orphans(store, webhooks_for(store, receiver, requests_a_round))) {
     attempts.push_back({hook, target_of(hook, agents)});
@@ -92,11 +92,11 @@ std::vector<Attempt> next_attempts(Store& store, const std::string& receiver,
 }
 
 // All at once. There is at least one, and they outlive the handle.
-Handle send_all(HttpClient& http, std::vector<Attempt>& attempts, Milliseconds timeout,
+Handle send_all(HttpClient& http, std::vector<Delivery>& attempts, Milliseconds timeout,
                 const std::function<void()>& done) {
   const auto requests = std::make_shared<std::vector<Handle>>();
   const auto left = std::make_shared<std::size_t>(attempts.size());
-  for (Attempt& attempt : attempts) {
+  for (Delivery& attempt : attempts) {
     requests->push_back(
         http.send(request_for(attempt, timeout), [&attempt, left, done](HttpResponse response) {
           attempt.response = std::move(response);
@@ -109,7 +109,7 @@ Handle send_all(HttpClient& http, std::vector<Attempt>& attempts, Milliseconds t
 }
 
 // The delay doubles, and up to a quarter more keeps those that failed together apart.
-Webhook after_failure(const Attempt& attempt) {
+Webhook after_failure(const Delivery& attempt) {
   Webhook hook = attempt.hook;
   const HttpResponse& response = attempt.response;
   Milliseconds delay = std::min(first_delay << std::min(hook.attempts, 20), longest_backoff);
@@ -121,10 +121,10 @@ Webhook after_failure(const Attempt& attempt) {
 }
 
 // Gives those that stay. One whose session was deleted meanwhile must not come back.
-std::vector<Webhook> record_attempts(Store& store, const std::vector<Attempt>& attempts) {
+std::vector<Webhook> record_attempts(Store& store, const std::vector<Delivery>& attempts) {
   std::vector<Webhook> tried;
   std::vector<Webhook> failed;
-  for (const Attempt& attempt : attempts) {
+  for (const Delivery& attempt : attempts) {
     tried.push_back(attempt.hook);
     if (attempt.response.status / 100 != 2) {
       failed.push_back(after_failure(attempt));
@@ -150,7 +150,7 @@ bool deliver_some(Host& host, const std::string& receiver, Milliseconds timeout)
     std::this_thread::sleep_for(std::chrono::milliseconds(50));
     return true;
   }
-  std::vector<Attempt> attempts = next_attempts(store, receiver, nullptr);
+  std::vector<Delivery> attempts = next_attempts(store, receiver, nullptr);
   if (attempts.empty()) {
     return true;
   }
@@ -203,7 +203,7 @@ void deliver_now(Host& host, const Notify& notify) {
 struct Courier::Round {
   std::string receiver;
   std::optional<Ownership> lock;
-  std::vector<Attempt> attempts;
+  std::vector<Delivery> attempts;
 };
 
 struct Courier::Survey {
@@ -214,7 +214,7 @@ struct Courier::Survey {
   Survey(Store& store, const ServedAgents& agents, const std::set<std::string>& busy) {
     for (const std::shared_ptr<const Definition>& definition : agents.definitions()) {
       if (!definition->agent.notify.url.empty()) {
-        next = look_interval;
+        next = outbox_interval;
       }
     }
     try {
@@ -243,7 +243,7 @@ struct Courier::Survey {
         std::make_shared<Round>(Round{receiver, try_to_own_receiver(store, receiver)});
     if (round->lock) {
       round->attempts = next_attempts(store, receiver, &agents);
-      std::erase_if(round->attempts, [](const Attempt& it) { return time_until(it.hook) > 0; });
+      std::erase_if(round->attempts, [](const Delivery& it) { return time_until(it.hook) > 0; });
     }
     if (round->attempts.empty()) {
       next = std::min(next, first_delay);
@@ -273,7 +273,7 @@ void Courier::look() {
       },
       [this](std::future<Survey> survey) {
         survey_.reset();
-        timer_ = host_->loop.after(look_interval, [this] { look(); });  // In case this throws.
+        timer_ = host_->loop.after(outbox_interval, [this] { look(); });  // In case this throws.
         take(survey.get());
       });
 }

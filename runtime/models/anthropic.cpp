@@ -96,7 +96,7 @@ bool ends_round(const Prompt& prompt, const Exchange& exchange) {
 // Besides the one on the tools and the role, a request may have three markers. A fold keeps the
 // first. The second is where the last request ended: a marker finds an entry only up to 20 blocks
 // before it, and a turn with ten calls is longer.
-Json::Array wire_messages(const Passage& passage, WireIds& ids) {
+Json::Array anthropic_messages(const Passage& passage, WireIds& ids) {
   const Prompt& prompt = passage.prompt;
   Json::Array messages;
   Json::Array blocks;
@@ -164,7 +164,7 @@ Json usable_thinking(Json thinking, std::size_t max_tokens, const Prompt& prompt
   return thought_first(prompt) && max_tokens > least_thinking_budget ? thinking : Json();
 }
 
-Json::Array wire_tools(const Agent& agent) {
+Json::Array anthropic_tools(const Agent& agent) {
   return map_to_vector(agent.tools, [](const Tool& tool) -> Json {
     return Json::Object{{"name", tool.name},
                         {"description", tool.description},
@@ -174,7 +174,7 @@ Json::Array wire_tools(const Agent& agent) {
 
 // With thinking, the server refuses a temperature and a forced call. It takes a temperature of up
 // to 1, and not beside top_p.
-void add_sampling(Json& request, const Json& sampling, const Json& extra) {
+void add_anthropic_sampling(Json& request, const Json& sampling, const Json& extra) {
   set_given(request, "stop_sequences", sampling["stop"]);
   const bool thinks =
       !extra["thinking"].is_null() && extra["thinking"]["type"].text() != "disabled";
@@ -195,7 +195,7 @@ void add_sampling(Json& request, const Json& sampling, const Json& extra) {
   set_given(request, "tool_choice", choice);
 }
 
-Json options(const Prompt& prompt) {
+Json anthropic_options(const Prompt& prompt) {
   const ModelSettings& model = prompt.agent->model.value();
   const Json sampling = sampling_for(prompt);
   std::size_t max_tokens = std::max(model.max_output_tokens, count_of(sampling["max_tokens"]));
@@ -209,7 +209,7 @@ Json options(const Prompt& prompt) {
   request.set("stream", model.stream);
   request.set("max_tokens", max_tokens);
   const Json extra = stored_object(model.extra);
-  add_sampling(request, sampling, extra);
+  add_anthropic_sampling(request, sampling, extra);
   for (const auto& [key, value] : extra.members()) {
     if (key == "thinking") {
       if (Json thinking = usable_thinking(value, max_tokens, prompt); !thinking.is_null()) {
@@ -223,8 +223,8 @@ Json options(const Prompt& prompt) {
   return request;
 }
 
-Json preamble(const Prompt& prompt) {
-  Json::Array tools = wire_tools(*prompt.agent);
+Json anthropic_preamble(const Prompt& prompt) {
+  Json::Array tools = anthropic_tools(*prompt.agent);
   Json::Array system;
   add_text(system, prompt.role);
   mark(system.empty() ? tools : system, prompt);
@@ -274,7 +274,7 @@ Piece piece_of(const Block& block) {
                    .model_id = whole["id"].text()}};
 }
 
-Usage usage_of(const Json& usage) {
+Usage anthropic_usage(const Json& usage) {
   const std::size_t read = count_of(usage["cache_read_input_tokens"]);
   const std::size_t written = count_of(usage["cache_creation_input_tokens"]);
   return {.input = count_of(usage["input_tokens"]) + read + written,
@@ -311,7 +311,7 @@ class AnthropicReply final : public ReplyReader {
 
   [[nodiscard]] ModelOutcome finish(const std::string& origin) const override {
     ModelReplied reply{.origin = origin};
-    reply.usage = usage_of(usage_) + compaction_;
+    reply.usage = anthropic_usage(usage_) + compaction_;
     if (failure_) {
       return with_usage(*failure_, reply.usage);
     }
@@ -369,7 +369,7 @@ class AnthropicReply final : public ReplyReader {
     }
     for (const Json& iteration : usage["iterations"].items()) {
       if (iteration["type"].text() == "compaction") {
-        compaction_ = compaction_ + usage_of(iteration);
+        compaction_ = compaction_ + anthropic_usage(iteration);
       }
     }
     for (const char* name : {"input_tokens", "output_tokens", "cache_read_input_tokens",
@@ -392,10 +392,10 @@ class AnthropicReply final : public ReplyReader {
 }  // namespace
 
 RequestForm anthropic_request() {
-  return {.options = options,
-          .preamble = preamble,
+  return {.options = anthropic_options,
+          .preamble = anthropic_preamble,
           .list = "messages",
-          .messages = wire_messages,
+          .messages = anthropic_messages,
           .unsettled = marked_passages};
 }
 

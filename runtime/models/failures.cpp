@@ -96,7 +96,7 @@ bool shows(const std::string& text, const Signs& signs) {
       signs, [&](const char* sign) { return text.find(sign) != std::string::npos; });
 }
 
-bool is_among(int status, std::initializer_list<int> statuses) {
+bool is_status_among(int status, std::initializer_list<int> statuses) {
   return std::ranges::count(statuses, status) > 0;
 }
 
@@ -153,9 +153,9 @@ void suspect_parts(ModelFailure& failure, int status, const std::string& said,
                    const std::string& all) {
   const bool names_size =
       shows(said, request_words) && shows(said, size_words) && !shows(all, rate_words);
-  const bool is_refusal =
-      is_among(status, {400, 413, 415, 422}) || (status == 200 && shows(all, bad_request_signs));
-  const bool may_be_refusal = is_refusal || is_among(status, {200, 404, 500, 501});
+  const bool is_refusal = is_status_among(status, {400, 413, 415, 422}) ||
+                          (status == 200 && shows(all, bad_request_signs));
+  const bool may_be_refusal = is_refusal || is_status_among(status, {200, 404, 500, 501});
   const bool is_unexplained = is_refusal && !names_size;
   failure.about_images = is_unexplained || (may_be_refusal && shows(all, image_signs));
   failure.about_schema =
@@ -220,7 +220,7 @@ ModelFailure classify_failure(int status, std::string_view body) {
     failure.kind = Kind::reasoning;
   } else if (!shows(all, template_signs) && !shows(all, permanent_signs)) {
     if (!shows(all, bad_request_signs) &&
-        (is_among(status, {200, 408, 409, 429}) || status >= 500)) {
+        (is_status_among(status, {200, 408, 409, 429}) || status >= 500)) {
       failure.kind = Kind::transient;
     }
     suspect_parts(failure, status, said, all);

@@ -115,7 +115,7 @@ void add_sampling(Json& request, const Json& sampling, const Json& extra) {
   set_given(request, "parallel_tool_calls", sampling["parallel_tool_calls"]);
 }
 
-Json options(const Prompt& prompt) {
+Json responses_options(const Prompt& prompt) {
   const ModelSettings& model = prompt.agent->model.value();
   Json request = Json::Object{{"model", model.name},
                               {"stream", model.stream},
@@ -135,7 +135,7 @@ Json options(const Prompt& prompt) {
   return request;
 }
 
-Json preamble(const Prompt& prompt) {
+Json responses_preamble(const Prompt& prompt) {
   Json request;
   if (!prompt.agent->tools.empty()) {
     request.set("tools", wire_tools(*prompt.agent));
@@ -296,7 +296,10 @@ class ResponsesReply final : public ReplyReader {
 }  // namespace
 
 RequestForm responses_request() {
-  return {.options = options, .preamble = preamble, .list = "input", .messages = wire_input};
+  return {.options = responses_options,
+          .preamble = responses_preamble,
+          .list = "input",
+          .messages = wire_input};
 }
 
 std::unique_ptr<ReplyReader> responses_reader() { return std::make_unique<ResponsesReply>(); }

@@ -19,14 +19,14 @@ namespace {
 namespace asio = boost::asio;
 using KeepRunning = asio::executor_work_guard<asio::io_context::executor_type>;
 
-struct Task {
+struct PoolTask {
   std::function<void(const std::stop_token&)> work;  // Whoever holds `working` may use it.
   std::mutex working;
   std::stop_source dropped;
   std::function<void()> done;  // Only the loop uses it.
 };
 
-void perform(Task& task) {
+void perform(PoolTask& task) {
   const std::scoped_lock lock(task.working);
   if (!task.dropped.stop_requested()) {
     task.work(task.dropped.get_token());
@@ -78,7 +78,7 @@ Pool::~Pool() {
 
 Handle Pool::submit(Work work, std::function<void()> done, OnDrop on_drop) {
   threads_->grow();
-  const auto task = std::make_shared<Task>();
+  const auto task = std::make_shared<PoolTask>();
   task->work = std::move(work);
   task->done = std::move(done);
   ++threads_->unfinished;
@@ -93,7 +93,7 @@ Handle Pool::submit(Work work, std::function<void()> done, OnDrop on_drop) {
       }
     });
   });
-  return {task.get(), [task, on_drop](Task*) {
+  return {task.get(), [task, on_drop](PoolTask*) {
             task->dropped.request_stop();
             std::unique_lock idle(task->working, std::defer_lock);
             if (on_drop == OnDrop::wait) {

@@ -23,7 +23,7 @@ namespace perdure {
 namespace {
 
 using Clock = std::chrono::steady_clock;
-using Ending = SupervisorReport::Ending;
+using Reported = SupervisorReport::Ending;
 
 // For what a program leaves behind to finish, such as the `tee` of its output.
 constexpr std::chrono::milliseconds grace(100);
@@ -102,9 +102,9 @@ bool reap(pid_t program, SupervisorReport& report) {
   int status = 0;
   pid_t child = 0;
   while ((child = waitpid(-1, &status, WNOHANG)) > 0) {
-    if (child == program && report.ending == Ending::stopped) {
-      report = WIFEXITED(status) ? SupervisorReport{Ending::exited, WEXITSTATUS(status)}
-                                 : SupervisorReport{Ending::signalled, WTERMSIG(status)};
+    if (child == program && report.ending == Reported::stopped) {
+      report = WIFEXITED(status) ? SupervisorReport{Reported::exited, WEXITSTATUS(status)}
+                                 : SupervisorReport{Reported::signalled, WTERMSIG(status)};
     }
   }
   return child == 0;
@@ -118,7 +118,7 @@ SupervisorReport await_end(pid_t program, int lifeline, int child_signals,
   std::array<pollfd, 2> watched{
       {{.fd = lifeline, .events = POLLIN}, {.fd = child_signals, .events = POLLIN}}};
   while (reap(program, report) && watched[0].revents == 0 && Clock::now() < deadline) {
-    if (report.ending != Ending::stopped) {
+    if (report.ending != Reported::stopped) {
       deadline = std::min(deadline, Clock::now() + grace);
     }
     const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now());
@@ -137,11 +137,11 @@ SupervisorReport attend(pid_t program, int lifeline, int child_signals,
                         Clock::time_point deadline) {
   SupervisorReport report = await_end(program, lifeline, child_signals, deadline);
   char asked = 0;
-  if (report.ending != Ending::stopped || recv(lifeline, &asked, 1, MSG_DONTWAIT) != 1) {
+  if (report.ending != Reported::stopped || recv(lifeline, &asked, 1, MSG_DONTWAIT) != 1) {
     return report;
   }
   report = await_end(program, lifeline, child_signals, Clock::now() + patience);
-  if (report.ending != Ending::stopped) {
+  if (report.ending != Reported::stopped) {
     return report;
   }
   kill(-program, SIGTERM);
@@ -177,17 +177,17 @@ void end_descendants() {
 
 SupervisorReport run_program(SupervisorOrders& orders) {
   if (!close_the_rest(orders) || !set_standard_streams(orders) || !detach()) {
-    return {.ending = Ending::no_setup, .code = errno};
+    return {.ending = Reported::no_setup, .code = errno};
   }
   sigset_t child_ended;
   sigemptyset(&child_ended);
   sigaddset(&child_ended, SIGCHLD);
   const Descriptor child_signals(signalfd(-1, &child_ended, SFD_CLOEXEC | SFD_NONBLOCK));
   if (!child_signals) {
-    return {.ending = Ending::no_setup, .code = errno};
+    return {.ending = Reported::no_setup, .code = errno};
   }
   if (chdir(orders.directory) != 0) {
-    return {.ending = Ending::no_directory, .code = errno};
+    return {.ending = Reported::no_directory, .code = errno};
   }
   const Clock::time_point deadline =
       orders.deadline == 0
@@ -198,10 +198,10 @@ SupervisorReport run_program(SupervisorOrders& orders) {
   }
   const pid_t program = start_program(orders);
   if (program < 0) {
-    return {.ending = Ending::no_exec, .code = errno};
+    return {.ending = Reported::no_exec, .code = errno};
   }
   const SupervisorReport report = attend(program, orders.lifeline, child_signals.get(), deadline);
-  if (report.ending == Ending::stopped) {
+  if (report.ending == Reported::stopped) {
     // The group dies at once, so that no member of a pipeline goes on with half of its input.
     kill(-program, SIGKILL);
   }

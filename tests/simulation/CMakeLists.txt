@@ -7,6 +7,13 @@ target_include_directories(perdure_simulator PUBLIC . ../unit)
 target_link_libraries(perdure_simulator PUBLIC perdure_server PkgConfig::zstd)
 # The linker meets the definitions in seams.cpp before the libraries' own, and keeps the first.
 target_link_options(perdure_simulator PUBLIC LINKER:--allow-multiple-definition)
+# The library's definitions are compiled apart from their callers, which would inline them.
+set(replaced checkpoints/packing checkpoints/workspace/manifest runtime/host/local_tools
+  runtime/server/http/server support/hash support/net/http support/os/event_loop support/os/pool
+  support/time)
+list(TRANSFORM replaced REPLACE ".+" "${PROJECT_SOURCE_DIR}/\\0.cpp")
+set_source_files_properties(${replaced} DIRECTORY ${PROJECT_SOURCE_DIR}
+  PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 file(GLOB schedule_sources CONFIGURE_DEPENDS schedules/*.cpp)
 add_executable(perdure_simulation main.cpp ${schedule_sources})

@@ -25,7 +25,6 @@ static bool is_broken(std::string_view name) {
   static const char* const chosen = std::getenv("BROKEN");
   return chosen != nullptr && name == chosen;
 }
-#line 1
 """
 
 
@@ -43,25 +42,41 @@ def with_switches(source: str) -> str:
         text, count = re.subn(pattern, switch.replace("\\", r"\\"), text)
         if count != 1:
             sys.exit(f"{name}: {source} no longer holds exactly one {intact!r}")
-    return SWITCH + text
+    return text
+
+
+def sources_of(unit: Path) -> list[Path]:
+    """What one run of the compiler reads: in a unity build, all the files of a folder."""
+    if unit.parent.name != "Unity":
+        return [unit]
+    return [Path(name) for name in re.findall(r'#include "(.*)"', unit.read_text())]
 
 
 def build_breakable(build: Path, sources: set[str], pool: ThreadPoolExecutor) -> Path:
     listing = subprocess.check_output(["ninja", "-t", "commands", "perdure_simulation"], cwd=build)
     commands = [shlex.split(line) for line in listing.decode().splitlines()]
     scratch = build / "breakable"
+    copies = {ROOT / source: scratch / source for source in sources}
 
-    def compile_copy(source: str) -> str:
-        original = next(words for words in commands if words[-1] == str(ROOT / source))
-        flags = original[: original.index("-MD")]
-        copy = scratch / source
-        subprocess.run([*flags, "-O0", "-w", "-c", copy, "-o", f"{copy}.o"], cwd=build, check=True)
-        return f"{copy}.o"
+    def compile_copy(number: int, command: list[str]) -> str:
+        includes = (
+            f'#include "{copies.get(file, file)}"\n' for file in sources_of(Path(command[-1]))
+        )
+        unit = scratch / f"{number}.cpp"
+        unit.write_text(SWITCH + "".join(includes))
+        flags = command[: command.index("-MD")]
+        subprocess.run([*flags, "-O0", "-w", "-c", unit, "-o", f"{unit}.o"], cwd=build, check=True)
+        return f"{unit}.o"
 
     for source in sources:
         (scratch / source).parent.mkdir(parents=True, exist_ok=True)
         (scratch / source).write_text(with_switches(source))
-    objects = list(pool.map(compile_copy, sorted(sources)))
+    changed = [
+        words
+        for words in commands
+        if "-MD" in words and copies.keys() & sources_of(Path(words[-1]))
+    ]
+    objects = list(pool.map(compile_copy, range(len(changed)), changed))
 
     # The linker takes an object that it is given before the one in a library. They come after the
     # simulation's own, whose seams have to prevail.

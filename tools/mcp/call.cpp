@@ -19,7 +19,7 @@
 namespace perdure {
 namespace {
 
-using Ending = ToolResult::Ending;
+using CallEnding = ToolResult::Ending;
 
 constexpr int max_rounds = 10;  // Without a person between them.
 constexpr std::size_t max_questions = 100;
@@ -126,9 +126,10 @@ class McpCall : public std::enable_shared_from_this<McpCall> {
   // An answer to a form is no decision to repeat what the call did before it asked.
   void after_forgetting() {
     if (filled(invocation_.elicitations.back()).result == declined_form()) {
-      fail(Ending::failed, "the call stopped at its question. What it did before asking stands.");
+      fail(CallEnding::failed,
+           "the call stopped at its question. What it did before asking stands.");
     } else if (tool_.effect == Effect::once || (tool_.effect != Effect::none && has_check(tool_))) {
-      fail(Ending::lost,
+      fail(CallEnding::lost,
            "it had stopped waiting for the answer to its question. A repeat with the same "
            "arguments is given that answer.");
     } else {
@@ -159,7 +160,7 @@ class McpCall : public std::enable_shared_from_this<McpCall> {
     }
     const Milliseconds left = tool_.timeout - (rounds_++ == 0 ? 0 : wall_clock() - began_);
     if (left <= 0) {
-      fail(has_begun_ ? Ending::lost : Ending::unsent,
+      fail(has_begun_ ? CallEnding::lost : CallEnding::unsent,
            "timed out after " + format_duration(tool_.timeout));
       return;
     }
@@ -188,19 +189,19 @@ class McpCall : public std::enable_shared_from_this<McpCall> {
     } else if (type.empty() || type == "complete") {
       finish(mcp_result(connection_->secrets(), tool_, reply.value));
     } else {
-      fail(Ending::lost, fmt::format("its result is of the unknown type '{}'", type));
+      fail(CallEnding::lost, fmt::format("its result is of the unknown type '{}'", type));
     }
   }
 
   // A call that has begun can wait only where the session knows how to take it up.
-  [[nodiscard]] Ending ending_of(const McpReply& reply) const {
+  [[nodiscard]] CallEnding ending_of(const McpReply& reply) const {
     if (reply.ending == McpReply::Ending::lost || (has_begun_ && !is_taken_up_)) {
-      return Ending::lost;
+      return CallEnding::lost;
     }
     if (reply.ending == McpReply::Ending::unauthorized) {
-      return Ending::needs_login;
+      return CallEnding::needs_login;
     }
-    return has_begun_ && !reply.shortage ? Ending::lost : unbegun(reply.shortage);
+    return has_begun_ && !reply.shortage ? CallEnding::lost : unbegun(reply.shortage);
   }
 
   void take_refusal(const McpReply& reply) {
@@ -218,7 +219,7 @@ class McpCall : public std::enable_shared_from_this<McpCall> {
     } else if (is_taken_up_ && !round_["requestState"].is_null() && refuses_state(reply)) {
       after_forgetting();
     } else {
-      fail(Ending::failed, reply.problem);
+      fail(CallEnding::failed, reply.problem);
     }
   }
 
@@ -226,12 +227,12 @@ class McpCall : public std::enable_shared_from_this<McpCall> {
   void list_again(const std::string& problem) {
     has_listed_ = true;
     timer_ = connection_->loop().after(tool_.timeout - (wall_clock() - began_),
-                                       [this, problem] { fail(Ending::failed, problem); });
+                                       [this, problem] { fail(CallEnding::failed, problem); });
     pending_ = list_mcp_tools(connection_, [this, problem](const Listing& listing) {
       timer_.reset();
       const auto now = std::ranges::find(listing.tools, tool_.name, &Tool::name);
       if (now == listing.tools.end()) {
-        fail(Ending::failed, problem);
+        fail(CallEnding::failed, problem);
       } else {
         tool_.parameters = now->parameters;
         send(round_);
@@ -242,13 +243,13 @@ class McpCall : public std::enable_shared_from_this<McpCall> {
   // Sends the call again once each request of the round has its response.
   void supply(Json round) {
     if (rounds_ >= max_rounds) {
-      fail(Ending::lost, fmt::format("it asked for more input {} times", max_rounds));
+      fail(CallEnding::lost, fmt::format("it asked for more input {} times", max_rounds));
       return;
     }
     const Json::Object requests = round["inputRequests"].members();
     for (const auto& [name, wanted] : requests) {
       if (wanted["method"].text() != elicitation_method) {
-        fail(Ending::failed,
+        fail(CallEnding::failed,
              fmt::format("it needs {}, which Perdure does not offer", wanted["method"].text()));
         return;
       }
@@ -265,7 +266,7 @@ class McpCall : public std::enable_shared_from_this<McpCall> {
         return;
       }
       if (round["is_error"].is_true() && responses[name] == declined_form()) {
-        fail(Ending::failed, "a person declined to open its link.");
+        fail(CallEnding::failed, "a person declined to open its link.");
         return;
       }
     }
@@ -306,7 +307,7 @@ class McpCall : public std::enable_shared_from_this<McpCall> {
                             max_questions, max_continuation_bytes);
     }
     if (refusal) {
-      fail(respond_ ? Ending::lost : Ending::failed, *refusal);
+      fail(respond_ ? CallEnding::lost : CallEnding::failed, *refusal);
       return;
     }
     // A state cannot be redacted, so the call does without one that holds a secret.
@@ -316,7 +317,7 @@ class McpCall : public std::enable_shared_from_this<McpCall> {
     if (respond_ || early_result_) {
       hold(continuation["held"].text());
     }
-    finish({.ending = Ending::asked,
+    finish({.ending = CallEnding::asked,
             .question = {.server = tool_.server,
                          .request = serialize(redacted(secrets, form)),
                          .continuation = std::move(kept),
@@ -330,7 +331,7 @@ class McpCall : public std::enable_shared_from_this<McpCall> {
                                        [held = held_, name] { held->erase(std::string(name)); });
   }
 
-  void fail(Ending ending, const std::string& problem) {
+  void fail(CallEnding ending, const std::string& problem) {
     finish({.ending = ending,
             .output = fmt::format("MCP server {}: {}", tool_.server,
                                   redact(connection_->secrets(), problem))});
@@ -338,7 +339,8 @@ class McpCall : public std::enable_shared_from_this<McpCall> {
 
   // The model would not know otherwise that a person had a say.
   void finish(ToolResult result) {
-    const bool is_over = result.ending == Ending::succeeded || result.ending == Ending::failed;
+    const bool is_over =
+        result.ending == CallEnding::succeeded || result.ending == CallEnding::failed;
     if (is_over && is_declined()) {
       const std::string& reason = invocation_.elicitations.back().answer;
       add_remark(result.output,

@@ -29,7 +29,7 @@ constexpr Milliseconds retry_interval = 5000;
 constexpr Milliseconds never = std::numeric_limits<Milliseconds>::max();
 constexpr std::size_t max_login_bytes = std::size_t{1} << 20U;
 constexpr std::size_t max_value_bytes = std::size_t{64} << 10U;
-constexpr std::size_t shown_bytes = 300;
+constexpr std::size_t shown_problem_bytes = 300;
 
 // The files.
 
@@ -196,8 +196,8 @@ AccessToken why_rejected(const Login& login, const Rejection& rejection) {
     return ended_login();
   }
   const std::string scope = scope_union(challenge_parameter(rejection.challenge, "scope"), "");
-  return {.problem =
-              "its login lacks a scope" + (scope.empty() ? "" : ": " + brief(scope, shown_bytes))};
+  return {.problem = "its login lacks a scope" +
+                     (scope.empty() ? "" : ": " + brief(scope, shown_problem_bytes))};
 }
 
 }  // namespace
@@ -313,7 +313,7 @@ std::string oauth_problem(const HttpResponse& response) {
   std::string problem = fmt::format("HTTP status {}", response.status);
   for (const char* part : {"error", "error_description"}) {
     if (!body[part].text().empty()) {
-      problem += ": " + brief(redact({}, body[part].text()), shown_bytes);
+      problem += ": " + brief(redact({}, body[part].text()), shown_problem_bytes);
     }
   }
   return response.status / 100 == 2 && body["error"].is_null()

@@ -15,7 +15,7 @@ namespace perdure {
 namespace {
 
 constexpr std::size_t most_steps = 2'000'000;
-constexpr std::size_t max_depth = 4 * max_json_depth;
+constexpr std::size_t max_decoding_depth = 4 * max_json_depth;
 
 // One step on the way from the whole value to a part of it.
 struct Descent {
@@ -83,7 +83,7 @@ class Decoder {
   bool allows(const Json& schema, std::span<const Descent> path, const Json& value,
               std::size_t depth) {
     steps_ += 1 + schema["properties"].members().size() + schema["enum"].items().size();
-    if (!schema.is_object() || steps_ > most_steps || depth > max_depth) {
+    if (!schema.is_object() || steps_ > most_steps || depth > max_decoding_depth) {
       return schema != Json(false);
     }
     const Json& here = path.empty() ? value : *path.front().container;

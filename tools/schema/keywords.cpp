@@ -99,7 +99,7 @@ bool is_address(std::string_view text) {
          inet_pton(Family, std::string(text).c_str(), &address) == 1;
 }
 
-constexpr auto formats = std::to_array<Format>({
+constexpr auto known_formats = std::to_array<Format>({
     {"date", "2027-01-31", is_date},
     {"time", "14:30:00Z", is_time},
     {"date-time", "2027-01-31T14:30:00Z", is_date_time},
@@ -223,8 +223,8 @@ Refusal check_size(const Json& schema, const std::string& path, const std::strin
 }
 
 const Format* find_format(std::string_view name) {
-  const auto* found = std::ranges::find(formats, name, &Format::name);
-  return found == formats.end() ? nullptr : found;
+  const auto* found = std::ranges::find(known_formats, name, &Format::name);
+  return found == known_formats.end() ? nullptr : found;
 }
 
 }  // namespace perdure
