@@ -64,7 +64,7 @@ BOOST_DESCRIBE_STRUCT(ApprovalAsked, (), (call, hold, precedents, gated, detail,
 BOOST_DESCRIBE_STRUCT(Approved, (), (call, seen, arguments, key, decided_by))
 BOOST_DESCRIBE_STRUCT(Began, (), (nonce, task_hash, key, family))
 BOOST_DESCRIBE_STRUCT(Billed, (), (usage))
-BOOST_DESCRIBE_STRUCT(Calibration, (), (bias, correction))
+BOOST_DESCRIBE_STRUCT(Calibration, (), (bias, correction, role, notes, task))
 BOOST_DESCRIBE_STRUCT(Call, (),
                       (id, tool, arguments, origin, step, state, hold, veto, detail, gated, copied,
                        is_unasked, approved_at, precedents, review, checks, effect, started_at,
@@ -97,7 +97,7 @@ BOOST_DESCRIBE_STRUCT(Context, (),
                       (window, synopsis, summarizing, retrieved, accounting, account, memory))
 BOOST_DESCRIBE_STRUCT(ContextSettings, (),
                       (preset, mode, max_input_tokens, recent_turns, extract_turns, full_turns,
-                       full_tokens, ledger_tokens, retrieve, auto_pin, summarizer, summary_tokens,
+                       full_tokens, ledger_tokens, retrieve, summarizer, summary_tokens,
                        summary_every, summary_score))
 BOOST_DESCRIBE_STRUCT(Conversation, (),
                       (phase, in_turn, queue, announcements, task, answer, review,
@@ -110,7 +110,7 @@ BOOST_DESCRIBE_STRUCT(Counters, (),
 BOOST_DESCRIBE_STRUCT(Definition, (), (agent, workspace, defaults, steps))
 BOOST_DESCRIBE_STRUCT(DailyUsage, (), (nonce, since, first, last, agent_name, user, usage))
 BOOST_DESCRIBE_STRUCT(Denied, (), (call, reason, key, decided_by))
-BOOST_DESCRIBE_STRUCT(Digest, (), (extracts, ledger, used, turns, tokens))
+BOOST_DESCRIBE_STRUCT(Digest, (), (extracts, quotes, ledger, used, turns, tokens, lost))
 BOOST_DESCRIBE_STRUCT(Elicitation, (), (server, request, continuation, complaint, answer, declined))
 BOOST_DESCRIBE_STRUCT(Elicited, (), (call, question))
 BOOST_DESCRIBE_STRUCT(Exchanged, (), (messages, history, request, earlier, given))
@@ -121,8 +121,8 @@ BOOST_DESCRIBE_STRUCT(FileEntry, (), (path, kind, size, chunks, target, stamp, t
 BOOST_DESCRIBE_STRUCT(FileTotals, (),
                       (recorded_at, count, bytes, left_out, directory, left_out_total))
 BOOST_DESCRIBE_STRUCT(FilesRecorded, (),
-                      (changed, removed, left_out, count, bytes, left_out_total, directory,
-                       deleted))
+                      (changed, removed, left_out, count, bytes, left_out_total, directory, deleted,
+                       repositories))
 BOOST_DESCRIBE_STRUCT(Folded, (), (reason, spans, prunes, stand_in, gathered, unchanged))
 BOOST_DESCRIBE_STRUCT(Forked, (), (parent, nonce, trusted))
 BOOST_DESCRIBE_STRUCT(Gathered, (), (knowledge, notes, digest))
@@ -168,7 +168,7 @@ BOOST_DESCRIBE_STRUCT(ModelReplied, (),
 BOOST_DESCRIBE_STRUCT(ModelSettings, (),
                       (provider, name, base_url, api_key_env, dialect, stream, context_window,
                        max_output_tokens, extra, retries, timeout, file, tokenizer, tokenize_url,
-                       headers, env, images, prices, listed, api_key_command))
+                       headers, env, images, prices, listed, api_key_command, cache_lifetime))
 BOOST_DESCRIBE_STRUCT(Moved, (), ())
 BOOST_DESCRIBE_STRUCT(Notify, (), (url, on, secret_env))
 BOOST_DESCRIBE_STRUCT(Overflowed, (), (message, window, ceiling, guessed))
@@ -224,10 +224,11 @@ BOOST_DESCRIBE_STRUCT(StepsPlanned, (), (steps, dropped, last))
 BOOST_DESCRIBE_STRUCT(Stopped, (), (status, cause, reason, limit, decided, sleep))
 BOOST_DESCRIBE_STRUCT(Subagent, (), (tool, share, definition))
 BOOST_DESCRIBE_STRUCT(SubagentWaits, (), (is_asleep, wake_at, events))
-BOOST_DESCRIBE_STRUCT(Summarized, (), (span, failure, topics, recent, version, usage, last_turn))
+BOOST_DESCRIBE_STRUCT(Summarized, (),
+                      (span, failure, topics, recent, version, usage, last_turn, seen))
 BOOST_DESCRIBE_STRUCT(Summary, (), (agent, task, status, turn, updated, wake_at, awaits, needs))
-BOOST_DESCRIBE_STRUCT(SummaryBegan, (), (span, reason, last_turn))
-BOOST_DESCRIBE_STRUCT(Synopsis, (), (covers, gaps, turn, topics, recent, last_turn))
+BOOST_DESCRIBE_STRUCT(SummaryBegan, (), (span, reason, last_turn, on_prefix))
+BOOST_DESCRIBE_STRUCT(Synopsis, (), (covers, gaps, turn, topics, recent, last_turn, seen))
 BOOST_DESCRIBE_STRUCT(TimeUp, (), (call, deadline))
 BOOST_DESCRIBE_STRUCT(TokenAccounting, (),
                       (calibration, role, notes, fresh, probed, server_window, stated_window,

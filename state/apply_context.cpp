@@ -50,7 +50,8 @@ void on(Session& s, const Excluded& e) {
   });
   std::erase_if(s.conversation.announcements,
                 [&](const Announcement& told) { return told.ref == e.ref; });
-  if (e.ref <= s.context.synopsis.covers || s.context.summarizing) {
+  if (e.ref <= std::max(s.context.synopsis.covers, s.context.synopsis.seen) ||
+      s.context.summarizing) {
     s.context.synopsis = {};  // It may tell of the item.
     s.context.summarizing = false;
     std::erase_if(s.work.variables, [](const Variable& variable) { return variable.lifted; });
@@ -85,6 +86,7 @@ void on(Session& s, const Summarized& e) {
   if (e.failure.empty()) {
     synopsis.topics = e.topics;
     synopsis.recent = e.recent;
+    synopsis.seen = std::max(synopsis.seen, e.seen);
   } else if (add_span(synopsis.gaps, e.span); synopsis.gaps.size() > remembered_gaps) {
     synopsis.gaps.erase(synopsis.gaps.begin());
   }

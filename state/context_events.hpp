@@ -83,6 +83,7 @@ struct SummaryBegan {
   Span span;
   int last_turn = 0;  // It ends after this turn, if the span does not end sooner.
   std::string reason;
+  bool on_prefix = false;  // It is asked for at the end of the last request, which is cached.
   bool operator==(const SummaryBegan&) const = default;
 };
 
@@ -95,6 +96,7 @@ struct Summarized {
   std::string recent;
   std::string version;
   Usage usage;
+  Seq seen = 0;  // As in Synopsis.
   bool operator==(const Summarized&) const = default;
 };
 

@@ -19,10 +19,13 @@ inline constexpr Weight unit_weight = 1000;
 struct Calibration {
   Weight bias = unit_weight;    // For text that no report has covered yet.
   std::int64_t correction = 0;  // The tokens that no text explains, such as the chat template's.
+  std::int64_t role = 0;        // The part of `correction` that was found when the role was new.
+  Weight notes = 0;             // Takes the place of `bias` for the notes; 0 until it is known.
+  Weight task = 0;              // That of the first message, which outlasts its turn. Likewise.
   bool operator==(const Calibration&) const = default;
 };
 
-// A turn or a user's message in one line.
+// A turn in one line, or a quotation of a user's message.
 struct Extract {
   Seq ref = 0;
   int turn = 0;
@@ -34,11 +37,13 @@ struct Extract {
 // What is kept in view of the turns that a policy has folded.
 struct Digest {
   std::vector<Extract> extracts;  // In order.
+  std::vector<Extract> quotes;    // The user's messages, in order.
   // Identifiers between spaces. The ledger is in order of entry, so that it mostly just grows.
   std::string ledger;
   std::string used;  // Those of them that the user or the model wrote, latest last.
   std::size_t turns = 0;
   std::size_t tokens = 0;
+  std::size_t lost = 0;  // The tokens of what was said that no extract, quote or summary holds.
   bool operator==(const Digest&) const = default;
 };
 
@@ -57,6 +62,7 @@ struct Synopsis {
   int turn = 0;            // When it was last brought up to date.
   std::vector<Topic> topics;
   std::string recent;
+  Seq seen = 0;  // The last event that its writer was shown, if that is after `covers`.
   bool operator==(const Synopsis&) const = default;
 };
 

@@ -35,6 +35,9 @@ struct FilesRecorded {
   std::uint64_t directory = 0;  // As in FileTotals.
   // Those of `removed` that were seen to be gone. No other file is ever deleted anywhere.
   std::vector<std::string> deleted;
+  // The parts of its Git repositories that have changed, each as a file below the .git that it
+  // describes. One without content is gone. They are never written to disk as they are.
+  std::vector<FileEntry> repositories;
   bool operator==(const FilesRecorded&) const = default;
 };
 
@@ -91,7 +94,7 @@ struct VariablesSet {
   bool operator==(const VariablesSet&) const = default;
 };
 
-// A `rule` is a constraint that was found in a user's message.
+// Only format 1 has pins by `rule`, which were taken from a user's message.
 enum class Pinner { user, model, rule };
 
 struct Pinned {

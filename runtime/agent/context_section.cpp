@@ -8,6 +8,7 @@
 namespace perdure {
 namespace {
 
+// `auto_pin` no longer does anything. It is taken so that older agent files still load.
 const std::vector<std::string> setting_keys = {
     "mode",           "max_input_tokens", "recent_turns", "extract_turns", "full_turns",
     "full_tokens",    "ledger_tokens",    "retrieve",     "auto_pin",      "summarizer",
@@ -29,7 +30,6 @@ ContextSettings read_settings(const Table& table, const std::vector<std::string>
   read_size("ledger_tokens", 0, settings.ledger_tokens);
   read_size("retrieve", 0, settings.retrieve);
   read_size("summary_tokens", 50, settings.summary_tokens);
-  settings.auto_pin = table.flag("auto_pin", settings.auto_pin);
   settings.summarizer = table.choice("summarizer", {"model", "extract"}, settings.summarizer);
   settings.summary_every = table.integer("summary_every", 1, settings.summary_every);
   settings.summary_score = table.share("summary_score", settings.summary_score);
@@ -58,7 +58,6 @@ ContextSettings default_context() {
           .full_tokens = 8000,
           .ledger_tokens = 2000,
           .retrieve = 3,
-          .auto_pin = true,
           .summarizer = Summarizer::model,
           .summary_tokens = 400};
 }

@@ -4,11 +4,9 @@
 #include <array>
 #include <unordered_set>
 
-#include "runtime/context/tally.hpp"
 #include "support/json.hpp"
 #include "support/regex.hpp"
 #include "support/text.hpp"
-#include "support/tokens.hpp"
 
 namespace perdure {
 namespace {
@@ -75,7 +73,6 @@ void add_text(const std::string& text, std::vector<std::string>& found) {
 // Rules and kinds of message.
 
 constexpr std::size_t longest_rule = 400;
-constexpr std::size_t most_rule_tokens = 500;
 constexpr std::size_t examined_bytes = 20'000;
 
 Regex pattern(std::string_view text) { return Regex::compile(text).value(); }
@@ -215,32 +212,6 @@ bool asks_for_knowledge(std::string_view text) {
       R"(|\b(remind me|remember|recall|earlier|previously|tell me|look up|(i|you|we) (said|told|gave|mentioned))\b)"
       R"(|什么|哪|多少|为何|几[个点号]|之前|刚才|前面|记得|提到|说过)");
   return matches(asking, text);
-}
-
-// A full set takes no more, since a pin that quietly left would be worse than one never made.
-std::vector<Pinned> automatic_pins(const Session& session, const MessageAdded& message) {
-  const ContextSettings& settings = session.config.agent.context;
-  if (!settings.auto_pin || message.speaker != Speaker::user || message.kind == MessageKind::data) {
-    return {};
-  }
-  const std::size_t bound = std::min(most_rule_tokens, budget_of(session, settings).limit / 12);
-  std::size_t tokens = 0;
-  std::size_t bytes = 0;
-  for (const Pinned& pin : session.work.pins) {
-    tokens += pin.by == Pinner::rule ? estimate_tokens(pin.text) : 0;
-    bytes += pin.text.size();
-  }
-  std::vector<Pinned> pins;
-  for (std::string& rule : constraints_in(message.text)) {
-    const std::size_t size = estimate_tokens(rule);
-    if (tokens + size <= bound && bytes + rule.size() <= max_pinned_bytes &&
-        !is_pinned(session, rule) && std::ranges::count(pins, rule, &Pinned::text) == 0) {
-      tokens += size;
-      bytes += rule.size();
-      pins.push_back({std::move(rule), Pinner::rule});
-    }
-  }
-  return pins;
 }
 
 }  // namespace perdure

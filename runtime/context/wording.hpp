@@ -7,7 +7,6 @@
 #include <string_view>
 #include <vector>
 
-#include "state/session.hpp"
 #include "state/window.hpp"
 
 namespace perdure {
@@ -28,9 +27,5 @@ namespace perdure {
 [[nodiscard]] int importance_of(std::string_view text, MessageKind kind);
 
 [[nodiscard]] bool asks_for_knowledge(std::string_view text);
-
-// Pins for the constraints in a user's message, as far as the bound on such pins allows.
-[[nodiscard]] std::vector<Pinned> automatic_pins(const Session& session,
-                                                 const MessageAdded& message);
 
 }  // namespace perdure

@@ -5,7 +5,6 @@
 #include <fmt/format.h>
 
 #include "runtime/context/prompt.hpp"
-#include "runtime/context/wording.hpp"
 #include "runtime/loop/calls.hpp"
 #include "runtime/loop/items.hpp"
 #include "runtime/loop/listings.hpp"
@@ -80,8 +79,7 @@ Decision prepare_and_ask(const Session& session) {
   return retrieve != nullptr ? Decision{{}, {std::move(*retrieve)}} : Decision();
 }
 
-// The rules in a user's message are pinned as it is delivered.
-Decision deliver(const Session& session, const QueuedItem& item) {
+Decision deliver(const QueuedItem& item) {
   if (item.notice == Notice::pin_added) {
     return {{MessageAdded{Speaker::runtime, describe_pins({{item.subject}})}}};
   }
@@ -89,10 +87,7 @@ Decision deliver(const Session& session, const QueuedItem& item) {
     return tell(fmt::format("A person changed the arguments of your call {} {} to {}", item.subject,
                             brief(item.before, 200), brief(item.after, 4000)));
   }
-  const MessageAdded& message = item.message;
-  Decision decision{{message}};
-  std::ranges::move(automatic_pins(session, message), std::back_inserter(decision.events));
-  return decision;
+  return {{item.message}};
 }
 
 Decision stop_with_answer(const Session& session) {
@@ -194,7 +189,7 @@ Decision converse(const Session& session) {
     return report(session.calls.settlements.front());
   }
   if (!session.conversation.queue.empty()) {
-    return deliver(session, session.conversation.queue.front());
+    return deliver(session.conversation.queue.front());
   }
   if (session.conversation.phase == Phase::answered) {
     return after_answer(session);

@@ -349,7 +349,7 @@ void exclude(const OpenStore& storage, const std::string& id, Seq seq) {
                     {{"session", id}});
   }
   post_decision(storage, id, Excluded{seq});
-  // What was pinned automatically from a message follows it in the log, and would carry it on.
+  // In format 1, pins that were taken from a message follow it in the log, and would carry it on.
   scan(log, {seq + 1, log.head.seq}, [&](const Entry& next, std::size_t) {
     const auto* pin = std::get_if<Pinned>(&next.event);
     if (pin == nullptr || pin->by != Pinner::rule) {

@@ -8,7 +8,6 @@
 #include "runtime/agent/agent_secrets.hpp"
 #include "runtime/agent/sections.hpp"
 #include "runtime/context/packer.hpp"
-#include "runtime/context/wording.hpp"
 #include "runtime/sessions/input.hpp"
 #include "runtime/sessions/session_state.hpp"
 #include "support/hash.hpp"
@@ -37,10 +36,6 @@ class Scribe {
     }
     if (session_->context.window.gathered_at == 0 && session_->turn == 0) {
       record(open_context(*session_));
-      return;
-    }
-    for (Pinned& pin : automatic_pins(*session_, message)) {
-      record(std::move(pin));
     }
   }
 

@@ -38,7 +38,6 @@ struct ContextSettings {
   std::size_t full_tokens = 0;
   std::size_t ledger_tokens = 0;
   std::size_t retrieve = 0;
-  bool auto_pin = false;
   Summarizer summarizer = Summarizer::extract;
   std::size_t summary_tokens = 0;
   int summary_every = 0;  // Turns; 0 for no fixed cadence.

@@ -63,6 +63,7 @@ struct ModelSettings {
   std::optional<Prices> prices;  // The agent file's, which come before those in `listed`.
   ListedModel listed;
   KeyCommand api_key_command;
+  Milliseconds cache_lifetime = 300'000;  // For how long the server keeps an unused prefix.
   bool operator==(const ModelSettings&) const = default;
 };
 

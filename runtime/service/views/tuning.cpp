@@ -67,10 +67,6 @@ class Player {
                         message.importance});
     if (first) {
       record(open_context(session_));
-      return;
-    }
-    for (Pinned& pin : automatic_pins(session_, message)) {
-      record(std::move(pin));
     }
   }
 
