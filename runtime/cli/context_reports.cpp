@@ -77,9 +77,8 @@ std::string account_text(const RequestAccount& account) {
     const std::string& version = account.versions.*member;
     versions += version.empty() ? "" : fmt::format("  {:<12}{}\n", name, version);
   });
-  using Note = RequestNote;
   const std::string notes =
-      table(account.notes, &Note::score, &Note::id, &Note::scope, &Note::source);
+      table(account.notes, &RequestNote::score, &RequestNote::id, &RequestNote::scope, &RequestNote::source);
   return fmt::format("The request of turn {}, in mode {}: {}\n", account.turn, cell(account.mode),
                      account.reason) +
          section("Tokens", zones_text(account)) + section("Since the last request", changes) +
