@@ -1,16 +1,15 @@
 #include "tools/strays.hpp"
 
 #include <charconv>
-#include <csignal>
 #include <filesystem>
 #include <fstream>
 #include <vector>
 
 #include <fmt/format.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "support/os/files.hpp"
+#include "support/os/kernel.hpp"
 #include "support/os/shortage.hpp"
 
 namespace perdure {
@@ -53,12 +52,7 @@ bool has_strays(const IsMarker& marker) { return !marked_processes(marker).empty
 
 void kill_strays(const IsMarker& marker) {
   for (const pid_t process : marked_processes(marker)) {
-    // The id may have passed to another process since. A pidfd stays with one, so look again after
-    // opening it. glibc has C++ wrappers for these calls only from 2.37.
-    const Descriptor pinned(static_cast<int>(syscall(SYS_pidfd_open, process, 0)));
-    if (pinned && is_marked(process, marker)) {
-      syscall(SYS_pidfd_send_signal, pinned.get(), SIGKILL, nullptr, 0);
-    }
+    kill_stranger(process, [&] { return is_marked(process, marker); });
   }
 }
 

@@ -2,13 +2,13 @@
 // front end has them.
 
 #include <algorithm>
+#include <array>
 #include <optional>
 #include <vector>
 
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <poll.h>
-#include <spawn.h>
 #include <unistd.h>
 
 #include "runtime/agent/agent_secrets.hpp"
@@ -16,6 +16,7 @@
 #include "runtime/cli/terminal.hpp"
 #include "runtime/server/http/server.hpp"
 #include "runtime/sessions/input.hpp"
+#include "support/os/kernel.hpp"
 #include "support/ranges.hpp"
 #include "support/text.hpp"
 #include "tools/mcp/oauth.hpp"
@@ -75,16 +76,17 @@ void open_browser(std::string url) {
     return;
   }
   program = program.empty() ? "xdg-open" : program.substr(0, program.find(':'));
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
-    posix_spawn_file_actions_addopen(&actions, stream, "/dev/null", O_RDWR, 0);
+  const std::array<char*, 3> words{program.data(), url.data(), nullptr};
+  if (fork() == 0) {
+    const int nowhere = open("/dev/null", O_RDWR);
+    for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+      dup2(nowhere, stream);
+    }
+    if (close_descriptors(STDERR_FILENO + 1)) {
+      execvp(words[0], words.data());
+    }
+    _exit(1);
   }
-  posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
-  std::vector<char*> words = {program.data(), url.data(), nullptr};
-  pid_t child = 0;
-  posix_spawnp(&child, program.c_str(), &actions, nullptr, words.data(), environ);
-  posix_spawn_file_actions_destroy(&actions);
 }
 
 // Waits for the redirect: from a browser on this machine, or pasted from one on another.

@@ -19,6 +19,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "support/os/kernel.hpp"
+
 namespace perdure {
 namespace {
 
@@ -37,12 +39,12 @@ bool close_the_rest(const SupervisorOrders& orders) {
   std::ranges::sort(kept);
   int first = 0;
   for (const int descriptor : kept) {
-    if (descriptor > first && close_range(first, descriptor - 1, 0) != 0) {
+    if (descriptor > first && !close_descriptors(first, descriptor - 1)) {
       return false;
     }
     first = descriptor + 1;
   }
-  return close_range(first, UINT_MAX, 0) == 0;
+  return close_descriptors(first);
 }
 
 bool set_standard_streams(SupervisorOrders& orders) {
