@@ -6,6 +6,8 @@
 #include <libpq-fe.h>
 
 #include "support/error.hpp"
+#include "support/os/certificates.hpp"
+#include "support/os/environment.hpp"
 #include "support/os/threads.hpp"
 
 namespace perdure {
@@ -27,6 +29,29 @@ bool has_spilled(const Address& address) {
   };
   return (part("host") + part("dbname")).find('@') != std::string::npos ||
          part("port").find_first_not_of("0123456789,") != std::string::npos;
+}
+
+// libpq has sslrootcert=system only from version 16, and then looks where its OpenSSL was built to.
+// Like libpq, this demands verify-full, since anybody can get a public CA to sign for their own
+// host.
+void resolve_system_roots(Address& address) {
+  const auto setting = [&](const char* name, const char* variable, const char* otherwise) {
+    return address.contains(name) ? address.at(name) : first_set({variable}, otherwise);
+  };
+  if (setting("sslrootcert", "PGSSLROOTCERT", "") != "system") {
+    return;
+  }
+  if (setting("sslmode", "PGSSLMODE", "verify-full") != "verify-full") {
+    throw bad_input("with sslrootcert=system, the store's sslmode must be verify-full");
+  }
+  const std::string file = first_set({"SSL_CERT_FILE"}, system_certificate_file());
+  if (file.empty()) {
+    throw bad_input(
+        "the store has sslrootcert=system, but this machine has no certificates; install its "
+        "package ca-certificates, or name a file in SSL_CERT_FILE");
+  }
+  address["sslmode"] = "verify-full";
+  address["sslrootcert"] = file;
 }
 
 Dialed connect_to(const Address& address) {
@@ -85,6 +110,7 @@ Address parse_address(const std::string& url) {
         "only libpq's options after a '?', and with '@', '/' and '%' in a password as %40, %2F and "
         "%25");
   }
+  resolve_system_roots(address);
   address["client_encoding"] = "UTF8";
   return address;
 }

@@ -9,6 +9,7 @@
 #include <fmt/format.h>
 #include <sys/socket.h>
 
+#include "support/os/certificates.hpp"
 #include "support/os/environment.hpp"
 #include "support/os/shortage.hpp"
 #include "support/text.hpp"
@@ -29,6 +30,16 @@ Refusal check_request(const HttpRequest& request) {
     }
   }
   return check_url(request.url);
+}
+
+std::string_view advice_for(CURLcode code) {
+  if (code != CURLE_PEER_FAILED_VERIFICATION && code != CURLE_SSL_CACERT_BADFILE) {
+    return "";
+  }
+  return system_certificate_file().empty()
+             ? " (this machine has no certificates; install its package ca-certificates, or name a "
+               "file of them in SSL_CERT_FILE)"
+             : " (for a private CA, name its certificate's file in SSL_CERT_FILE)";
 }
 
 // One request and its response. curl's callbacks only record; the caller's run from a timer.
@@ -78,9 +89,7 @@ class Transfer : public std::enable_shared_from_this<Transfer> {
       leave_curl();
     } else {
       fail(fmt::format("{}{}", error_.front() != '\0' ? error_.data() : curl_easy_strerror(code),
-                       code == CURLE_PEER_FAILED_VERIFICATION
-                           ? " (for a private CA, name its certificate's file in SSL_CERT_FILE)"
-                           : ""));
+                       advice_for(code)));
     }
   }
 
@@ -139,13 +148,22 @@ class Transfer : public std::enable_shared_from_this<Transfer> {
     if (is_loopback(url_host(request_.url))) {
       set(CURLOPT_PROXY, "");
     }
-    // The curl program reads these variables, but libcurl does not.
-    const std::string file = first_set({request_.ca_variable, "CURL_CA_BUNDLE", "SSL_CERT_FILE"});
+    set_certificates();
+  }
+
+  // The curl program reads these variables, but libcurl does not.
+  void set_certificates() {
+    static const std::string system_file = system_certificate_file();
+    const std::string file =
+        first_set({request_.ca_variable, "CURL_CA_BUNDLE", "SSL_CERT_FILE"}, system_file);
     if (!file.empty()) {
       set(CURLOPT_CAINFO, file.c_str());
       set(CURLOPT_PROXY_CAINFO, file.c_str());
     }
-    if (const std::string folder = first_set({"SSL_CERT_DIR"}); !folder.empty()) {
+    // As in OpenSSL, naming a file leaves the system's folder trusted.
+    const std::string folder =
+        first_set({"SSL_CERT_DIR"}, file == system_file ? "" : system_certificate_folder);
+    if (!folder.empty()) {
       set(CURLOPT_CAPATH, folder.c_str());
       set(CURLOPT_PROXY_CAPATH, folder.c_str());
     }

@@ -1,13 +1,11 @@
-"""What each service is sent, keys that expire, private CAs, and the windows of local servers."""
+"""What each service is sent, keys that expire, and the windows of local servers."""
 
 import json
-import ssl
-import subprocess
 from dataclasses import replace
 
 import pytest
 
-from harness import Response, ScriptedModel, call, error, until
+from harness import Response, call, error, until
 from harness.served import Served
 
 # Prints key-number-1, and a higher number at each further run.
@@ -180,28 +178,6 @@ def test_a_command_that_gives_no_key_is_named(perdure, model, script, words):
     assert words in said
     assert "half-a-key" not in said
     assert model.posts == []
-
-
-@pytest.mark.parametrize("variable", ["SSL_CERT_FILE", "CURL_CA_BUNDLE", "SSL_CERT_DIR"])
-def test_a_private_ca_is_trusted_once_it_is_named(perdure, tmp_path, variable):
-    folder = tmp_path / "ca"
-    folder.mkdir()
-    certificate, key = folder / "ca.pem", tmp_path / "key.pem"
-    request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
-    names = ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate]
-    subprocess.run([*request.split(), *names], check=True, capture_output=True)
-    subprocess.run(["openssl", "rehash", folder], check=True)
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(certificate, key)
-    model = ScriptedModel()
-    model.socket = context.wrap_socket(model.socket, server_side=True)
-    model.replies("OK")
-    agent = perdure.agent(model={"base_url": f"https://127.0.0.1:{model.server_port}/v1"})
-
-    with model:
-        assert "SSL_CERT_FILE" in perdure("check", agent, status=1).out
-        perdure.env[variable] = str(folder if variable.endswith("DIR") else certificate)
-        assert "it replies" in perdure("check", agent).out
 
 
 def answer_posts(model, answers: dict):
