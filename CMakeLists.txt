@@ -19,6 +19,10 @@ endif()
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 # GCC takes those files for headers, whose private types it warns of.
 add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+if(CMAKE_UNITY_BUILD)
+  # A unit includes them by absolute paths, which __FILE__ would show to users and to ccache.
+  add_compile_options(-fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=)
+endif()
 
 find_program(CCACHE ccache)
 if(CCACHE AND PROJECT_IS_TOP_LEVEL)
@@ -36,9 +40,9 @@ include(cmake/Layer.cmake)
 
 find_package(PkgConfig QUIET)
 if(PKG_CONFIG_FOUND)
-  pkg_check_modules(libpq QUIET libpq)
+  pkg_check_modules(any_libpq QUIET libpq)
 endif()
-option(PERDURE_POSTGRES "Build the PostgreSQL store" ${libpq_FOUND})
+option(PERDURE_POSTGRES "Build the PostgreSQL store" ${any_libpq_FOUND})
 
 perdure_find_dependencies(complaint)
 if(complaint)
@@ -47,8 +51,7 @@ endif()
 
 # Each folder is a library, with the list of the folders that it may use.
 perdure_layer(support
-  LINKS Boost::json ICU::uc OpenSSL::Crypto PkgConfig::pcre2 PkgConfig::xxhash spdlog::spdlog
-        perdure_stemmer)
+  LINKS Boost::json ICU::uc OpenSSL::Crypto PkgConfig::pcre2 PkgConfig::xxhash perdure_stemmer)
 target_link_libraries(perdure_support PUBLIC fmt::fmt)
 set_source_files_properties(support/version.cpp
   PROPERTIES COMPILE_DEFINITIONS PERDURE_VERSION="${PROJECT_VERSION}")
@@ -68,7 +71,7 @@ perdure_layer(runtime/context USES checkpoints tools)
 perdure_layer(runtime/models USES runtime/context tools/schema LINKS PkgConfig::pcre2)
 perdure_embed(perdure_models runtime/models/table runtime/models/model_table.hpp find_table_file)
 perdure_layer(runtime/agent USES runtime/models tools/builtin tools/mcp
-  LINKS perdure_cctz tomlplusplus::tomlplusplus)
+  LINKS PkgConfig::absl_time tomlplusplus::tomlplusplus)
 perdure_layer(runtime/memory USES runtime/models checkpoints/workspace)
 perdure_layer(runtime/loop USES runtime/memory)
 perdure_layer(runtime/sessions USES runtime/agent runtime/loop checkpoints/lmdb checkpoints/postgres)

@@ -14,5 +14,5 @@ function(bench_program name source)
 endfunction()
 
 bench_program(bench_perdure players/on_perdure.cpp perdure::perdure perdure_support_net)
-bench_program(bench_lmdb players/on_lmdb.cpp perdure_support_net PkgConfig::lmdb)
+bench_program(bench_lmdb players/on_lmdb.cpp perdure_support_net perdure_lmdb)
 bench_program(bench_fill peers/fill_store.cpp perdure_service)

@@ -3,7 +3,7 @@
 perdure_layer(checkpoints USES state LINKS Boost::headers PkgConfig::zstd)
 perdure_layer(checkpoints/notes USES checkpoints LINKS Boost::headers)
 perdure_layer(checkpoints/keyed USES checkpoints/notes LINKS Boost::headers)
-perdure_layer(checkpoints/lmdb USES checkpoints/keyed support/os LINKS PkgConfig::lmdb)
+perdure_layer(checkpoints/lmdb USES checkpoints/keyed support/os LINKS perdure_lmdb)
 if(PERDURE_POSTGRES)
   file(GLOB sources CONFIGURE_DEPENDS checkpoints/postgres/*.cpp)
   list(FILTER sources EXCLUDE REGEX "/absent.cpp$")

@@ -1,10 +1,8 @@
-# The components are `program` and `library`, which CPack makes a .deb of each, and `wheel`.
+# The components are `program`, `library`, and `wheel` for a pip that builds from the source. CPack
+# packs the program of a self-contained build, and the library of any other.
 
 if(SKBUILD)
   install(TARGETS perdure DESTINATION perdure_binary COMPONENT wheel)
-  install(CODE "set(objdump [[${CMAKE_OBJDUMP}]])
-                set(program [[$<TARGET_FILE:perdure>]])" COMPONENT wheel)
-  install(SCRIPT cmake/NoteLibraries.cmake COMPONENT wheel)
   return()
 endif()
 
@@ -33,26 +31,22 @@ install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/libperdure-de
   COMPONENT library)
 
 if(PROJECT_IS_TOP_LEVEL)
-  set(CPACK_GENERATOR DEB)
   set(CPACK_PACKAGE_CONTACT "The Perdure authors" CACHE STRING "The maintainer of the packages")
   set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "Durable runtime for tool-calling LLM agents")
   set(CPACK_STRIP_FILES ON)
-  set(CPACK_DEB_COMPONENT_INSTALL ON)
   set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
   set(CPACK_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ
     GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
 
-  set(CPACK_DEBIAN_PROGRAM_PACKAGE_NAME perdure)
-  set(CPACK_DEBIAN_PROGRAM_DESCRIPTION "The command line and the server.")
-  set(CPACK_DEBIAN_PROGRAM_PACKAGE_SECTION utils)
-  set(CPACK_DEBIAN_PROGRAM_PACKAGE_SHLIBDEPS ON)
-  set(CPACK_DEBIAN_PROGRAM_PACKAGE_DEPENDS tzdata)
-  set(CPACK_DEBIAN_PROGRAM_PACKAGE_RECOMMENDS ca-certificates)
-  set(CPACK_DEBIAN_PROGRAM_PACKAGE_SUGGESTS bubblewrap)
-
-  set(CPACK_DEBIAN_LIBRARY_PACKAGE_NAME libperdure-dev)
-  set(CPACK_DEBIAN_LIBRARY_DESCRIPTION "The C++ library, its headers and its CMake package.")
-  set(CPACK_DEBIAN_LIBRARY_PACKAGE_SECTION libdevel)
-  list(JOIN perdure_packages ", " CPACK_DEBIAN_LIBRARY_PACKAGE_DEPENDS)
+  if(DIST_TARGET)
+    include(packaging/SelfContained.cmake)
+  else()
+    set(CPACK_GENERATOR DEB)
+    set(CPACK_INSTALL_CMAKE_PROJECTS ${PROJECT_BINARY_DIR} perdure library /)
+    set(CPACK_DEBIAN_PACKAGE_NAME libperdure-dev)
+    set(CPACK_DEBIAN_PACKAGE_DESCRIPTION "The C++ library, its headers and its CMake package.")
+    set(CPACK_DEBIAN_PACKAGE_SECTION libdevel)
+    list(JOIN perdure_packages ", " CPACK_DEBIAN_PACKAGE_DEPENDS)
+  endif()
   include(CPack)
 endif()

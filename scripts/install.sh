@@ -25,8 +25,8 @@ install_packages() {
 
   local wanted=(
     ccache cmake g++ ninja-build pkg-config python3 tzdata
-    libarchive-dev libcctz-dev libcli11-dev libcurl4-openssl-dev libfmt-dev libicu-dev liblmdb-dev
-    libpcre2-dev libpq-dev libspdlog-dev libssl-dev libstemmer-dev libtomlplusplus-dev
+    libabsl-dev libarchive-dev libcli11-dev libcurl4-openssl-dev libfmt-dev libicu-dev liblmdb-dev
+    libpcre2-dev libpq-dev libssl-dev libstemmer-dev libtomlplusplus-dev
     libxxhash-dev libzstd-dev
     "$@"
   )
@@ -72,10 +72,41 @@ install_python_packages() {
   fi
 }
 
-# Takes a folder to install into, and a package of conda-forge.
+require_micromamba() {
+  command -v micromamba >/dev/null ||
+    fail "this needs micromamba, to install compilers from conda-forge; put it on the PATH"
+}
+
+# Takes a folder to install into, and packages of conda-forge.
 install_with_conda() {
-  echo "dev: installing $2" >&2
-  micromamba create --quiet --yes --prefix "$1" --override-channels --channel conda-forge "$2" >&2
+  echo "dev: installing ${*:2}" >&2
+  micromamba create --quiet --yes --prefix "$1" --override-channels --channel conda-forge \
+    "${@:2}" >&2
+}
+
+# Takes a folder, and installs the newest compilers and libraries there. Remove it to get newer ones.
+install_newest() {
+  if [[ ! -f $1/lib/libstemmer.a ]]; then
+    require_micromamba
+    install_with_conda "$1" gxx clangxx catch2 cli11 fmt icu libabseil libarchive libboost-devel \
+      libcurl libpq 'lmdb<1' openssl pcre2 tomlplusplus xxhash yaml zstd
+    # conda-forge lacks this one.
+    cp /usr/include/libstemmer.h "$1/include"
+    cp "$(c++ -print-file-name=libstemmer.a)" "$1/lib"
+  fi
+  micromamba list --prefix "$1" '^(gxx|clangxx|libboost|fmt)$' >&2
+}
+
+# Installs what tests/packages puts in a root with an old C library, and an emulator for aarch64.
+# Debian 12's emulator cannot run a tool, since it refuses PR_SET_CHILD_SUBREAPER.
+install_bare_root() {
+  local prefix=$root/build/bare-root
+  if [[ ! -d $prefix/busybox ]]; then
+    mkdir -p "$prefix"
+    (cd "$prefix" && apt-get -qq download busybox-static && dpkg-deb -x busybox-static_*.deb busybox)
+  fi
+  [[ -d $prefix/python ]] || install_with_conda "$prefix/python" python=3.11 pip
+  [[ -d $prefix/qemu ]] || install_with_conda "$prefix/qemu" 'qemu-execve-aarch64>=10'
 }
 
 # Installs an S3 server into build/seaweedfs. Without one, the tests that need it are skipped.

@@ -13,7 +13,7 @@
 namespace perdure {
 namespace {
 
-using boost::json::error_code;
+using boost::system::error_code;
 using Piece = boost::json::string_view;
 
 struct ParseLimits {

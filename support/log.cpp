@@ -1,38 +1,44 @@
 #include "support/log.hpp"
 
+#include <cstdint>
+#include <cstdio>
 #include <cstdlib>
 
-#include <spdlog/logger.h>
-#include <spdlog/sinks/stdout_sinks.h>
+#include <fmt/format.h>
 
 #include "support/text.hpp"
 
 namespace perdure {
 namespace {
 
-// spdlog takes a name that it does not know for "off", and a typo must not hide warnings.
-spdlog::level::level_enum wanted_level() {
+enum class LogLevel : std::uint8_t { debug, warning, off };
+
+// A name that is not known counts as the default, since a typo must not hide warnings.
+LogLevel wanted_level() {
   const char* setting = std::getenv("PERDURE_LOG");
   const std::string name = fold_case(setting != nullptr ? setting : "");
-  const spdlog::level::level_enum level = spdlog::level::from_str(name);
-  return level == spdlog::level::off && name != "off" ? spdlog::level::warn : level;
+  if (name == "trace" || name == "debug") {
+    return LogLevel::debug;
+  }
+  const bool silent = name == "err" || name == "error" || name == "critical" || name == "off";
+  return silent ? LogLevel::off : LogLevel::warning;
 }
 
-void write(spdlog::level::level_enum level, std::string_view message) {
-  static spdlog::logger logger = [] {
-    spdlog::logger made("perdure", std::make_shared<spdlog::sinks::stderr_sink_mt>());
-    made.set_level(wanted_level());
-    made.set_pattern("%n: %l: %v");
-    return made;
-  }();
-  if (logger.should_log(level)) {
-    logger.log(level, printable(message));
+// A line is one write, so that those of two threads do not mix.
+void write_log_line(LogLevel level, std::string_view label, std::string_view message) {
+  static const LogLevel wanted = wanted_level();
+  if (level >= wanted) {
+    const std::string line = fmt::format("perdure: {}: {}\n", label, printable(message));
+    std::fwrite(line.data(), 1, line.size(), stderr);
   }
 }
 
 }  // namespace
 
-void log_debug(std::string_view message) { write(spdlog::level::debug, message); }
-void log_warning(std::string_view message) { write(spdlog::level::warn, message); }
+void log_debug(std::string_view message) { write_log_line(LogLevel::debug, "debug", message); }
+
+void log_warning(std::string_view message) {
+  write_log_line(LogLevel::warning, "warning", message);
+}
 
 }  // namespace perdure

@@ -1,7 +1,6 @@
 #include "runtime/agent/time_zone.hpp"
 
 #include <algorithm>
-#include <chrono>
 #include <cstdint>
 
 #include <fmt/format.h>
@@ -21,18 +20,13 @@ bool may_be_zone(const std::string& name) {
          (name.size() > 3 && is_upper(name[0]) && std::ranges::all_of(name, is_allowed));
 }
 
-std::chrono::sys_seconds second_of(Milliseconds moment) {
-  return std::chrono::sys_seconds(
-      std::chrono::floor<std::chrono::seconds>(std::chrono::milliseconds(moment)));
-}
-
 }  // namespace
 
 TimeZone::TimeZone(const std::string& name) {
-  if (may_be_zone(name) && cctz::load_time_zone(name, &zone_)) {
+  if (may_be_zone(name) && absl::LoadTimeZone(name, &zone_)) {
     return;
   }
-  if (!cctz::load_time_zone("Etc/UTC", &zone_)) {
+  if (!absl::LoadTimeZone("Etc/UTC", &zone_)) {
     throw bad_input("this machine knows no time zone but UTC; install its package tzdata");
   }
   throw bad_input(
@@ -40,16 +34,16 @@ TimeZone::TimeZone(const std::string& name) {
 }
 
 Milliseconds TimeZone::offset_at(Milliseconds moment) const {
-  return Milliseconds{zone_.lookup(second_of(moment)).offset} * 1000;
+  return Milliseconds{zone_.At(absl::FromUnixMillis(moment)).offset} * 1000;
 }
 
 // The clock leaves `from`, which it would have shown at the jump by the offset that it has now.
 Milliseconds TimeZone::next_jump(Milliseconds moment) const {
-  cctz::time_zone::civil_transition jump;
-  if (!zone_.next_transition(second_of(moment), &jump)) {
+  absl::TimeZone::CivilTransition jump;
+  if (!zone_.NextTransition(absl::FromUnixMillis(moment), &jump)) {
     return INT64_MAX;
   }
-  return ((jump.from - cctz::civil_second()) * 1000) - offset_at(moment);
+  return ((jump.from - absl::CivilSecond()) * 1000) - offset_at(moment);
 }
 
 }  // namespace perdure

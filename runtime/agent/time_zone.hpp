@@ -5,7 +5,7 @@
 
 #include <string>
 
-#include <cctz/time_zone.h>
+#include <absl/time/time.h>
 
 #include "support/time.hpp"
 
@@ -22,7 +22,7 @@ class TimeZone {
   [[nodiscard]] Milliseconds next_jump(Milliseconds moment) const;
 
  private:
-  cctz::time_zone zone_;
+  absl::TimeZone zone_;
 };
 
 }  // namespace perdure

@@ -256,16 +256,6 @@ def test_a_server_that_cannot_start_says_why(client_for, monkeypatch):
         client_for()
 
 
-def test_a_missing_library_is_named_with_the_packages_to_install(machine, client_for, monkeypatch):
-    program = machine.write("copy/perdure", "#!")
-    program.write_bytes(BINARY.read_bytes().replace(b"liblmdb.so", b"libgone.so"))
-    machine.write("copy/libraries.txt", "Install liblmdb0.\n")
-    monkeypatch.setenv("PERDURE_BINARY", str(program))
-
-    with pytest.raises(UnavailableError, match=r"needs libgone\.so.*Install liblmdb0"):
-        client_for()
-
-
 def test_a_note_that_a_program_adds_reaches_its_agent(machine, model):
     file = machine.agent(memory={"read": ["shop"]})
     model.replies("Done.")
