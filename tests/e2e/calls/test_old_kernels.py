@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from harness import await_exit, call, is_alive, parent_of, shell_tool
-from harness.clock import DAY
+from harness.clock import DAY, HOUR
 from harness.strace import needs_strace, under_strace
 
 CALLS = "close_range,pidfd_open,pidfd_send_signal"
@@ -34,7 +34,7 @@ def test_a_tool_inherits_no_descriptor(perdure, model, error):
 def test_a_tool_that_outlives_its_owner_is_ended_once_it_is_late(
     perdure, model, marks, gate, clock
 ):
-    tool = marks.tool(before=gate, check=marks.check, timeout="1h")
+    tool = marks.tool(before=gate, check=marks.check, timeout=HOUR)
     model.replies(call("mark", name="a"), "Done.")
     owner = perdure.start(perdure.agent(tools={"mark": tool}), "Go.")
     stray = gate.wait()
