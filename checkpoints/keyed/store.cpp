@@ -205,7 +205,7 @@ bool KeyedStore::write_listings(const std::vector<SessionListing>& listings,
                                 const std::string& unless_present) {
   bool is_absent = false;
   keys_->write([&](Transaction& transaction) {
-    is_absent = !transaction.get(unless_present);
+    is_absent = unless_present.empty() || !transaction.get(unless_present);
     if (is_absent) {
       put_listings(transaction, listings);
     }

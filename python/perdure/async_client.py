@@ -1,6 +1,7 @@
 """Chooses or starts the server, and runs this program's agents on it."""
 
 import asyncio
+import math
 import os
 import time
 from collections.abc import AsyncGenerator, Awaitable, Callable
@@ -19,11 +20,13 @@ from perdure.errors import (
 )
 from perdure.private_server import PrivateServer
 from perdure.records import Inputs, Session
-from perdure.updates import OnEvent, OnText, Update, text_to, updates_of
+from perdure.updates import Bookmark, OnEvent, OnText, Update, text_to, updates_of
 
 # After a crash, the server takes a moment to notice, and owns the session until then.
 HANDOVER_SECONDS = 5.0
 HANDOVER_INTERVAL = 0.05
+REJOIN_SECONDS = 60
+REJOIN_INTERVAL = 0.25
 
 
 class AsyncClient(Api):
@@ -166,8 +169,29 @@ class AsyncClient(Api):
         return updates_of(work)
 
     def watch(self, id: str) -> AsyncGenerator[Update]:
-        """Yields what happens in a session from now on, whoever runs it. The last is `Stopped`."""
-        return updates_of(lambda on_event: self._follow(id, on_event))
+        """Yields the reply so far and then what happens, whoever runs the session.
+
+        It rejoins a server that comes back within a minute. The last update is `Stopped`.
+        """
+
+        async def work(on_event: OnEvent) -> Session:
+            bookmark, deadline = Bookmark(on_event), 0.0
+
+            def take(name: str, data: Any) -> None:
+                nonlocal deadline
+                deadline = math.inf
+                bookmark.take(name, data)
+
+            while True:
+                try:
+                    return await self._follow(id, take, bookmark.after)
+                except UnavailableError:
+                    deadline = min(deadline, time.monotonic() + REJOIN_SECONDS)
+                    if self._server or time.monotonic() > deadline:
+                        raise
+                await asyncio.sleep(REJOIN_INTERVAL)
+
+        return updates_of(work)
 
     async def start(
         self,
@@ -230,9 +254,11 @@ class AsyncClient(Api):
             if attendant:
                 await attendant.close()
 
-    async def _follow(self, id: str, on_event: OnEvent | None) -> Session:
+    async def _follow(self, id: str, on_event: OnEvent | None, after: int | None = None) -> Session:
         """Until nothing more happens in it by itself."""
-        path = path_of("sessions", id, "updates") + ("" if on_event else "?quiet=true")
+        path = path_of("sessions", id, "updates") + f"?quiet={'false' if on_event else 'true'}"
+        if after is not None:
+            path += f"&after={after:d}"
         return await self._read_to_stop("GET", path, None, None, on_event)
 
     async def _read_to_stop(

@@ -23,7 +23,7 @@ class Text:
 
 @dataclass(frozen=True)
 class TextReset:
-    """Replaces the reply's text so far, as the model's stream broke and began again."""
+    """Replaces the reply's text so far, as after a retry, a repair or a lost connection."""
 
     text: str
 
@@ -59,6 +59,7 @@ class DecisionNeeded:
     arguments: Any
     reason: str
     question: bool = False
+    kind: Literal["approval", "question", "doubt"] = "approval"
 
 
 @dataclass(frozen=True)
@@ -89,6 +90,24 @@ def update_of(name: str, data: Any) -> Update | None:
         fields["arguments"] = json.loads(fields["arguments"] or "null")
     update: Update = kind(**fields)
     return update
+
+
+class Bookmark:
+    """Passes a session's events on, and knows where to take them up after a lost connection."""
+
+    def __init__(self, on_event: OnEvent) -> None:
+        self.after: int | None = None
+        self._on_event = on_event
+        self._has_text = False  # Of a reply that has not ended, and so will be sent again.
+
+    def take(self, name: str, data: Any) -> None:
+        if name == "position":
+            self.after = data["seq"]
+        elif name == "start" and self._has_text:
+            self._on_event("reset", {"text": ""})
+        if name in ("start", "text", "reset", "reply_end"):
+            self._has_text = bool(data.get("text"))
+        self._on_event(name, data)
 
 
 def text_to(on_text: OnText | None) -> OnEvent | None:

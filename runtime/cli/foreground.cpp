@@ -55,7 +55,8 @@ class Progress {
   }
 
   void show(const update::TextReset& reset) {
-    line("That reply broke off. This is the whole of it:", Style::attention);
+    line(reset.text.empty() ? "That reply does not count." : "This is the whole of that reply:",
+         Style::attention);
     show(update::Text{reset.text});
   }
 

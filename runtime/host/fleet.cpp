@@ -247,7 +247,8 @@ Observer Fleet::observer(const std::string& id) {
           [this, id](std::string_view text) {
             watchers_.tell(id, [&](const Watcher& watcher) { watcher.on_text(text); });
           },
-          [this](const std::string& child) { return observer(child); }};
+          [this](const std::string& child) { return observer(child); },
+          [this, id] { watchers_.tell(id, [](const Watcher& watcher) { watcher.on_retry(); }); }};
 }
 
 void Fleet::wind_down() {

@@ -40,6 +40,7 @@ class Fleet {
   // Throws bad input, as ServedAgents does. It has the host guard the files of all its agents.
   Fleet(Host& host, const FleetOptions& options, OnEntry on_entry);
 
+  [[nodiscard]] Host& host() const { return *host_; }
   [[nodiscard]] const ServedAgents& agents() const { return *agents_; }
   [[nodiscard]] ServedAgents& agents() { return *agents_; }
   // For a job that may outlive the Fleet.

@@ -252,7 +252,7 @@ class LiveRun final : public Run, ToolRunner {
       toolbox.runner = local_tools(host_->loop, host_->pool, host_->http, site_);
       toolbox.site = site_;
     }
-    driver_.emplace(*journal_, world(), options_.observer,
+    driver_.emplace(*journal_, world(), host_->drafts.keep(*journal_, options_.observer),
                     [this](const std::exception_ptr& failure) { stop_soon(failure); });
     stopping_ = false;
     if (winding_down_) {

@@ -21,6 +21,7 @@ struct Watcher {
   // What a function says of its call while that runs. It is not stored.
   std::function<void(const std::string& call, const std::string& text)> on_progress =
       [](const std::string&, const std::string&) {};
+  std::function<void()> on_retry = [] {};
 };
 
 // Who follows which session. It is for the loop's thread, and its handles may outlive it.

@@ -65,6 +65,14 @@ void Driver::show_text(std::string_view text) {
 void Driver::start(ModelRequest request) {
   const auto redactor = std::make_shared<Redactor>(world_.secrets);
   const auto on_text = [this, redactor](std::string_view text) { show_text(redactor->add(text)); };
+  const auto on_retry = [this, redactor] {
+    static_cast<void>(redactor->finish());
+    if (held_text_) {
+      held_text_->clear();
+    } else {
+      observer_.on_retry();
+    }
+  };
   const auto failed = std::make_shared<Attempts>(*session_);
   const auto on_billed = [failed](const Usage& usage) {
     failed->add(usage);
@@ -89,9 +97,8 @@ void Driver::start(ModelRequest request) {
   if (step_) {
     held_text_.emplace();
   }
-  running_[{Slot::Kind::request}] = model().ask(
-      std::move(request),
-      {on_text, done, [redactor] { static_cast<void>(redactor->finish()); }, on_billed});
+  running_[{Slot::Kind::request}] =
+      model().ask(std::move(request), {on_text, done, on_retry, on_billed});
 }
 
 void Driver::start(const FindWindow&) {

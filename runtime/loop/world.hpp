@@ -71,6 +71,7 @@ struct Observer {
   std::function<void(const Session&, const Entry&)> on_entry = [](const Session&, const Entry&) {};
   std::function<void(std::string_view)> on_text = [](std::string_view) {};  // As the model writes.
   std::function<Observer(const std::string& id)> for_child;                 // If set.
+  std::function<void()> on_retry = [] {};  // The text so far is void, as the model begins again.
 };
 
 }  // namespace perdure

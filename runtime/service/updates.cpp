@@ -4,6 +4,8 @@
 #include <memory>
 #include <utility>
 
+#include "runtime/loop/replies.hpp"
+#include "runtime/service/log_follower.hpp"
 #include "runtime/service/types/json_form.hpp"
 
 namespace perdure {
@@ -13,10 +15,30 @@ class Translator {
  public:
   explicit Translator(OnUpdate on_update) : tell_(std::move(on_update)) {}
 
-  void take_text(std::string_view text) {
+  void take_text(Seq asked, std::string_view text) {
     if (!text.empty()) {
+      open_reply(asked);
       streamed_ += text;
       tell_(update::Text{std::string(text)});
+    }
+  }
+
+  void void_text() {
+    answer_.reset();
+    if (!std::exchange(streamed_, {}).empty()) {
+      tell_(update::TextReset{});
+    }
+  }
+
+  // Text that never came to be a whole reply does not stand.
+  void close_reply() {
+    if (!answer_) {
+      void_text();
+    }
+    answer_.reset();
+    streamed_.clear();
+    if (std::exchange(is_replying_, false)) {
+      tell_(update::ReplyEnd{});
     }
   }
 
@@ -26,21 +48,57 @@ class Translator {
       take(session, StepsPlanned{session.work.plan.steps});
     }
     proposed_.note(session, entry.event);
+    seq_ = entry.seq;
     std::visit([&](const auto& event) { take(session, event); }, entry.event);
+    if (!is_replying_) {
+      tell_(update::Position{seq_});
+    }
   }
 
  private:
   void take(const Session&, const auto&) {}
 
+  void open_reply(Seq seq) {
+    if (!std::exchange(is_replying_, true)) {
+      tell_(update::ReplyStart{seq});
+    }
+  }
+
+  void take(const Session&, const ModelAsked&) {
+    void_text();
+    open_reply(seq_);
+  }
+
+  // A reply without calls stays open until it is known whether the model has to give it again.
   void take(const Session&, const ModelReplied& reply) {
+    open_reply(seq_);
     if (reply.text.starts_with(streamed_)) {
-      take_text(std::string_view(reply.text).substr(streamed_.size()));
+      take_text(seq_, std::string_view(reply.text).substr(streamed_.size()));
     } else {
+      streamed_ = reply.text;
       tell_(update::TextReset{reply.text});
     }
-    streamed_.clear();
-    tell_(update::ReplyEnd{});
+    answer_ = reply.finish;
+    if (!reply.calls.empty()) {
+      close_reply();
+    }
+    for (const ProposedCall& call : reply.calls) {
+      tell_(update::CallProposed{call.id, call.tool, call.arguments});
+    }
   }
+
+  void take(const Session& session, const MessageAdded& message) {
+    if (message.speaker == Speaker::user) {
+      close_reply();
+      tell_(update::Message{seq_, message.text, message.metadata});
+    } else if (answer_ == Finish::complete && !has_answer_schema(session.config.agent)) {
+      close_reply();
+    } else {
+      void_text();
+    }
+  }
+
+  void take(const Session&, const Cancelled&) { close_reply(); }
 
   void take(const Session& session, const CallStarted& started) {
     begin(proposed_.start_of(session, started.call));
@@ -59,6 +117,7 @@ class Translator {
   }
 
   void take(const Session& session, const FellBack& fell_back) {
+    void_text();
     tell_(update::ModelChange{session.config.agent.model->name, fell_back.reason});
   }
 
@@ -76,19 +135,20 @@ class Translator {
                         : StepView{.id = completed.id, .done = true, .status = WorkStatus::done}});
   }
 
-  void take(const Session& session, const Stopped& stopped) {
-    OpenCalls calls;
-    if (stopped.status == Status::waiting) {
-      add_open_calls(calls, session);
+  // After a crash or an outage, the same reply goes on.
+  void take(const Session&, const Stopped& stopped) {
+    if (!answer_ || stopped.cause == StopCause::bad_answer) {
+      void_text();
     }
-    for (const std::vector<CallView>& some : {calls_to_decide(calls), calls.unknown}) {
-      for (const CallView& call : some) {
-        tell_(update::DecisionNeeded{call});
-      }
+    if (stopped.status != Status::interrupted && stopped.cause != StopCause::outage) {
+      close_reply();
     }
   }
 
   void begin(const update::CallStart& start) {
+    if (answer_) {
+      close_reply();
+    }
     tools_[start.call] = start.tool;
     tell_(start);
   }
@@ -96,7 +156,10 @@ class Translator {
   OnUpdate tell_;
   ProposedCalls proposed_;
   bool has_begun_ = false;
-  std::string streamed_;                      // Of the reply that is being written.
+  Seq seq_ = 0;
+  bool is_replying_ = false;                  // From a ReplyStart to its ReplyEnd.
+  std::string streamed_;                      // That reply's text, as it has been told.
+  std::optional<Finish> answer_;              // Set once that text is whole.
   std::map<std::string, std::string> tools_;  // By the id of each call that is running.
 };
 
@@ -146,19 +209,50 @@ Observer subscribe(OnUpdate on_update) {
   const auto translator = std::make_shared<Translator>(on_update);
   return {
       [=](const Session& session, const Entry& entry) { translator->take_entry(session, entry); },
-      [=](std::string_view text) { translator->take_text(text); },
-      [tell = std::move(on_update)](const std::string&) { return subagent_observer(tell); }};
+      [=](std::string_view text) { translator->take_text(0, text); },
+      [tell = std::move(on_update)](const std::string&) { return subagent_observer(tell); },
+      [=] { translator->void_text(); }};
 }
 
-Handle subscribe(Fleet& fleet, const std::string& id, const OnUpdate& on_update) {
-  const Observer observer = subscribe(on_update);
-  const auto stop = [on_update](const std::string& failure) { on_update(update::Stop{failure}); };
-  Watcher watcher{observer.on_entry, observer.on_text};
-  watcher.on_progress = [on_update](const std::string& call, const std::string& text) {
-    on_update(update::CallProgress{call, text});
+Handle subscribe(Fleet& fleet, const Requester& who, const std::string& id,
+                 std::optional<Seq> after, OnUpdate on_update, std::function<bool()> has_room) {
+  // One entry can make several updates, and whoever is told of one may leave.
+  const auto is_wanted = std::make_shared<bool>(true);
+  const auto tell = [is_wanted, on_update = std::move(on_update)](const Update& next) {
+    if (*is_wanted) {
+      on_update(next);
+    }
   };
-  return std::make_shared<std::pair<Handle, Handle>>(fleet.watch(id, std::move(watcher)),
-                                                     fleet.await_rest(id, stop));
+  const auto translator = std::make_shared<Translator>(tell);
+  LogListener listener;
+  listener.on_entry = [translator](const Session& session, const Entry& entry, const std::string&) {
+    translator->take_entry(session, entry);
+  };
+  listener.on_text = std::bind_front(&Translator::take_text, translator);
+  listener.on_retry = std::bind_front(&Translator::void_text, translator);
+  listener.on_progress = [tell](const std::string& call, const std::string& text) {
+    tell(update::CallProgress{call, text});
+  };
+  listener.has_room = std::move(has_room);
+  listener.on_rest = [tell, translator](SessionView session) {
+    translator->close_reply();
+    for (const update::DecisionNeeded& needed : decisions_needed(session)) {
+      tell(needed);
+    }
+    tell(update::Stop{.session = std::make_shared<const SessionView>(std::move(session))});
+  };
+  listener.on_failure = [tell](const std::exception_ptr& cause) {
+    try {
+      std::rethrow_exception(cause);
+    } catch (const std::exception& error) {
+      tell(update::Stop{error.what(), nullptr, cause});
+    }
+  };
+  return {is_wanted.get(), [is_wanted, following = follow_log(fleet, who, id, after,
+                                                              std::move(listener))](void*) mutable {
+            *is_wanted = false;
+            following.reset();
+          }};
 }
 
 }  // namespace perdure

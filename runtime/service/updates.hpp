@@ -3,13 +3,16 @@
 // What a running session tells those who follow it, whatever events its log uses. Updates come on
 // the thread of the host's loop, and all but text only once they are durable.
 
+#include <exception>
 #include <functional>
 #include <map>
+#include <memory>
+#include <optional>
 #include <string>
 #include <variant>
 
 #include "runtime/host/fleet.hpp"
-#include "runtime/service/views/session_view.hpp"
+#include "runtime/service/decisions.hpp"
 
 namespace perdure {
 
@@ -22,17 +25,38 @@ struct Start {
   std::string workspace;
 };
 
-// The next words of the model's reply. One that was not streamed comes in one piece.
+// A user's message has reached the conversation.
+struct Message {
+  Seq seq = 0;
+  std::string text;
+  std::string metadata;  // Its sender's: a JSON object, or empty.
+};
+
+// The model is asked. One who joins in the middle of a reply gets this first, and all of the text.
+struct ReplyStart {
+  Seq seq = 0;
+};
+
+// The next words of the model's reply. One that is not streamed, or is past, comes in one piece.
 struct Text {
   std::string text;
 };
 
-// The reply's text so far is void, as its stream broke and the model began again. This replaces it.
+// This replaces the text since ReplyStart: the stream broke, the process died, or the reply has to
+// be given again, as one that breaks the schema does.
 struct TextReset {
   std::string text;
 };
 
+// The reply's text stands.
 struct ReplyEnd {};
+
+// A call of the reply that has just ended. It may wait, and may end without starting.
+struct CallProposed {
+  std::string call;
+  std::string tool;
+  std::string arguments;
+};
 
 struct CallStart {
   std::string call;
@@ -55,8 +79,6 @@ struct CallEnd {
   std::string output;
 };
 
-struct DecisionNeeded : CallView {};
-
 struct StepChange : StepView {};
 
 struct ModelChange {
@@ -64,24 +86,36 @@ struct ModelChange {
   std::string reason;
 };
 
-// The last update of a subscription. `failure` is empty unless the store or this machine ended it.
-struct Stop {
-  std::string failure;
+// One who follows again after this event misses nothing that has not been told.
+struct Position {
+  Seq seq = 0;
 };
 
+// The last update of a subscription, after a DecisionNeeded for whatever waits. It has the session,
+// unless the store or this machine ended it with a failure.
+struct Stop {
+  std::string failure;
+  std::shared_ptr<const SessionView> session;
+  std::exception_ptr cause;
+};
+
+BOOST_DESCRIBE_STRUCT(Message, (), (seq, text))
+BOOST_DESCRIBE_STRUCT(ReplyStart, (), (seq))
+BOOST_DESCRIBE_STRUCT(ReplyEnd, (), ())
+BOOST_DESCRIBE_STRUCT(CallProposed, (), (call, tool, arguments))
 BOOST_DESCRIBE_STRUCT(Text, (), (text))
 BOOST_DESCRIBE_STRUCT(TextReset, (), (text))
 BOOST_DESCRIBE_STRUCT(CallStart, (), (call, tool, arguments, is_check))
 BOOST_DESCRIBE_STRUCT(CallEnd, (), (call, tool, outcome, output))
 BOOST_DESCRIBE_STRUCT(CallProgress, (), (call, text))
-BOOST_DESCRIBE_STRUCT(DecisionNeeded, (CallView), ())
 
 }  // namespace update
 
 using Update =
-    std::variant<update::Start, update::Text, update::TextReset, update::ReplyEnd,
-                 update::CallStart, update::CallProgress, update::CallEnd, update::DecisionNeeded,
-                 update::StepChange, update::ModelChange, update::Stop>;
+    std::variant<update::Start, update::Message, update::ReplyStart, update::Text,
+                 update::TextReset, update::ReplyEnd, update::CallProposed, update::CallStart,
+                 update::CallProgress, update::CallEnd, update::DecisionNeeded, update::StepChange,
+                 update::ModelChange, update::Position, update::Stop>;
 using OnUpdate = std::function<void(const Update&)>;
 
 // An entry is reported once it is durable, and by then the session may be past the end of a call
@@ -100,7 +134,9 @@ class ProposedCalls {
 // For a run that the caller starts itself. There is no Stop, as the caller sees the run end.
 [[nodiscard]] Observer subscribe(OnUpdate on_update);
 
-// For a session of a fleet. Only the Stop comes if another process runs it.
-[[nodiscard]] Handle subscribe(Fleet& fleet, const std::string& id, const OnUpdate& on_update);
+// For any session of the fleet's store, until it comes to rest. See follow_log().
+[[nodiscard]] Handle subscribe(Fleet& fleet, const Requester& who, const std::string& id,
+                               std::optional<Seq> after, OnUpdate on_update,
+                               std::function<bool()> has_room);
 
 }  // namespace perdure

@@ -37,6 +37,7 @@ ON_BOTH_STORES = {
     "test_session_limits",
     "test_tokens",
     "test_undo",
+    "test_updates",
     "test_users",
     "test_webhooks",
 }

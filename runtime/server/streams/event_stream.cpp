@@ -1,94 +1,36 @@
-#include <future>
 #include <utility>
 
 #include <fmt/format.h>
 
+#include "runtime/server/rest/following.hpp"
 #include "runtime/server/streams/streams.hpp"
-#include "runtime/service/types/access.hpp"
 #include "runtime/service/views/timeline.hpp"
 
 namespace perdure {
 namespace {
 
-// It reads from the store only when all before has left, so a slow client costs no memory, and the
-// events of a session that another process runs arrive too.
-class EventStream {
- public:
-  EventStream(ApiCall& call, LogRequest from) : call_(&call), next_(std::move(from)) {
-    next_.limit = SIZE_MAX;
-    call.reply.open_stream({}, [this] { feed(); });
-    watching_ = call.backend.fleet.watch(
-        next_.session, {.on_entry = [this](const Session& session, const Entry&) { note(session); },
-                        .on_text = [this](std::string_view text) { pass_on(text); }});
-  }
-
- private:
-  struct Piece {
-    std::string text;
-    Seq last = 0;
+void stream_events(ApiCall& call, const LogRequest& from) {
+  Reply& reply = call.reply;
+  LogListener listener;
+  listener.render = [](const Entry& entry) {
+    const EntryView view{entry.seq, entry.turn, entry.time, encode(entry.event).members()};
+    return fmt::format("id: {}\ndata: {}\n\n", entry.seq, serialize(to_json(view)));
   };
-
-  // A stream can outlive its session, whose id another user's may then take.
-  static Piece read(const Requester& who, const LogRequest& request) {
-    Piece piece{.last = request.after};
-    for (const EntryView& entry : list_events(who, request).data) {
-      piece.text += fmt::format("id: {}\ndata: {}\n\n", entry.seq, serialize(to_json(entry)));
-      piece.last = entry.seq;
-    }
-    if (!piece.text.empty() && is_anothers(who, request.session)) {
-      throw unknown_session(request.session);
-    }
-    return piece;
-  }
-
-  void note(const Session& session) {
-    is_reachable_ = call_->who.user.empty() || call_->who.user == session.work.user;
-    feed_after(0);
-  }
-
-  void feed_after(Milliseconds delay) {
-    timer_ = call_->backend.host.loop.after(delay, [this] { feed(); });
-  }
-
-  void feed() {
-    constexpr Milliseconds poll_interval = 250;
-    feed_after(poll_interval);
-    may_lag_ = reading_ != nullptr;
-    if (!reading_ && call_->reply.backlog() == 0) {
-      reading_ = call_->backend.host.pool.run(
-          [who = Requester{.storage = call_->who.storage, .user = call_->who.user},
-           request = next_] { return read(who, request); },
-          [this](std::future<Piece> piece) { call_->answer([&] { send(piece.get()); }); });
-    }
-  }
-
-  void send(const Piece& piece) {
-    reading_.reset();
-    if (wall_clock() >= call_->expires_at) {
-      throw HttpError(401, "that token has expired");
-    }
-    next_.after = piece.last;
-    if (!piece.text.empty()) {
-      call_->reply.write(piece.text);
-    } else if (may_lag_) {
-      feed_after(0);
-    }
-  }
-
-  void pass_on(std::string_view text) {
-    if (!text.empty() && is_reachable_ && call_->reply.backlog() < most_stream_backlog) {
-      call_->reply.write(server_event("text", Json::Object{{"text", text}}));
-    }
-  }
-
-  ApiCall* call_;
-  LogRequest next_;
-  bool may_lag_ = false;  // An entry may have come since the reading began.
-  bool is_reachable_ = true;
-  Handle watching_;
-  Handle timer_;
-  Handle reading_;
-};
+  listener.on_entry = [&reply](const Session&, const Entry&, const std::string& rendered) {
+    reply.write(rendered);
+  };
+  listener.on_text = [&reply](Seq, std::string_view text) {
+    reply.write(server_event("text", Json::Object{{"text", text}}));
+  };
+  listener.on_retry = [&reply] { reply.write(server_event("reset", Json::Object{{"text", ""}})); };
+  listener.has_room = [&call] { return has_room(call); };
+  listener.on_failure = [&call](const std::exception_ptr& cause) {
+    call.answer([&] { std::rethrow_exception(cause); });
+  };
+  reply.open_stream({}, [] {});
+  reply.keep(
+      follow_log(call.backend.fleet, call.who, from.session, from.after, std::move(listener)));
+}
 
 }  // namespace
 
@@ -107,9 +49,7 @@ Route event_route() {
     call.backend.jobs.run(call, Lane::quick, [&call] {
       const auto from = from_json<LogRequest>(call.fields);
       require_session(call.who.storage, from.session);
-      return [&call, from] {
-        call.answer([&] { call.reply.keep(std::make_shared<EventStream>(call, from)); });
-      };
+      return [&call, from] { call.answer([&] { stream_events(call, from); }); };
     });
   };
   Route route{"GET", "/v1/sessions/{id}/events", "listEvents",

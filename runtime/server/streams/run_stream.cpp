@@ -2,10 +2,12 @@
 #include <memory>
 #include <utility>
 
+#include <fmt/format.h>
+
 #include "checkpoints/family.hpp"
+#include "runtime/server/rest/following.hpp"
 #include "runtime/server/rest/functions.hpp"
 #include "runtime/server/streams/streams.hpp"
-#include "runtime/service/updates.hpp"
 
 namespace perdure {
 namespace {
@@ -44,12 +46,12 @@ Accepted open_run(const Requester& who, RunRequest request) {
 // while this lives, so the client's death is a crash.
 class RunStream {
  public:
-  RunStream(ApiCall& call, std::string id) : call_(call.shared_from_this()), id_(std::move(id)) {
-    open();
-    follow();
+  RunStream(ApiCall& call, std::string id, Seq after)
+      : call_(call.shared_from_this()), id_(std::move(id)) {
+    begin(after);
   }
 
-  RunStream(ApiCall& call, Accepted& accepted, bool has_functions)
+  RunStream(ApiCall& call, Accepted& accepted, Seq after, bool has_functions)
       : call_(call.shared_from_this()),
         id_(accepted.id),
         is_attending_(accepted.journal && has_functions) {
@@ -58,9 +60,8 @@ class RunStream {
           id_, call.who.user, [this](const char* name, const Json& data) { write(name, data); });
     }
     hand_to_fleet(
-        call, accepted, [this] { open(); },
+        call, accepted, [this, after] { begin(after); },
         is_attending_ ? Fleet::Attendance::by_request : Fleet::Attendance::by_worker);
-    follow();
   }
   RunStream(const RunStream&) = delete;
   RunStream& operator=(const RunStream&) = delete;
@@ -73,55 +74,64 @@ class RunStream {
   }
 
  private:
-  void follow() {
-    Fleet& fleet = call_->backend.fleet;
-    if (call_->fields["quiet"].is_true()) {
-      updates_ = fleet.await_rest(
-          id_, [this](const std::string& failure) { take(update::Stop{failure}); });
-    } else {
-      updates_ = subscribe(fleet, id_, [this](const Update& next) {
+  // Not before the fleet has taken the session, so that a refusal can still have a status.
+  void begin(Seq after) {
+    call_->reply.open_stream({}, [] {});
+    write("start", Json::Object{{"id", id_}});
+    const bool is_quiet = call_->fields["quiet"].is_true();
+    if (is_quiet || is_attending_) {
+      resting_ = call_->backend.fleet.await_rest(id_, [this, is_quiet](const std::string& failure) {
+        is_attending_ = false;
+        if (is_quiet) {
+          end_with_session(*call_, id_, failure);
+        }
+      });
+    }
+    if (!is_quiet) {
+      take(update::Position{after});
+      updates_ = follow(*call_, id_, after, [this](const Update& next) {
         std::visit([this](const auto& held) { take(held); }, next);
       });
     }
   }
 
-  // Not before the fleet has taken the session, so that a refusal can still have a status.
-  void open() {
-    if (!std::exchange(is_open_, true)) {
-      call_->reply.open_stream({}, [] {});
-      write("start", Json::Object{{"id", id_}});
-    }
-  }
-
   void write(const char* name, const Json& data) {
-    open();
     call_->reply.write(server_event(name, data));
+    has_news_ = true;
   }
 
-  void offer(const char* name, const auto& data) {
-    if (call_->reply.backlog() < most_stream_backlog) {
-      write(name, to_json(data));
+  void take(const update::Position& position) {
+    if (std::exchange(has_news_, false)) {
+      call_->reply.write(fmt::format("id: {}\n", position.seq) +
+                         server_event("position", Json::Object{{"seq", position.seq}}));
     }
   }
 
   void take(const auto&) {}
-  void take(const update::Text& text) { offer("text", text); }
-  void take(const update::TextReset& reset) { offer("reset", reset); }
-  void take(const update::CallStart& start) { offer("call_start", start); }
-  void take(const update::CallProgress& progress) { offer("progress", progress); }
-  void take(const update::CallEnd& end) { offer("call_end", end); }
-  void take(const update::DecisionNeeded& call) { offer("decision", call); }
+  void take(const update::Message& message) { write("message", to_json(message)); }
+  void take(const update::ReplyStart& start) { write("reply_start", to_json(start)); }
+  void take(const update::Text& text) { write("text", to_json(text)); }
+  void take(const update::TextReset& reset) { write("reset", to_json(reset)); }
+  void take(const update::ReplyEnd&) { write("reply_end", Json::Object()); }
+  void take(const update::CallProposed& call) { write("call", to_json(call)); }
+  void take(const update::CallStart& start) { write("call_start", to_json(start)); }
+  void take(const update::CallProgress& progress) { write("progress", to_json(progress)); }
+  void take(const update::CallEnd& end) { write("call_end", to_json(end)); }
+  void take(const update::DecisionNeeded& call) { write("decision", to_json(call)); }
 
   void take(const update::Stop& stop) {
-    is_attending_ = false;
-    open();
-    end_with_session(*call_, id_, stop.failure);
+    if (stop.cause) {
+      std::rethrow_exception(stop.cause);
+    }
+    write("stop", to_json(*stop.session));
+    call_->reply.end_stream();
   }
 
   std::shared_ptr<ApiCall> call_;  // The reply may let go of it first.
   std::string id_;
   bool is_attending_ = false;
-  bool is_open_ = false;
+  bool has_news_ = false;  // Something has been sent since the last position.
+  Handle resting_;
   Handle attending_;
   Handle updates_;
 };
@@ -130,26 +140,34 @@ void attend(ApiCall& call) {
   call.backend.jobs.run(call, Lane::steering, [&call] {
     auto request = from_json<RunRequest>(call.fields);
     const bool has_functions = !request.tools.empty() || request.answer;
+    const bool may_exist = !request.id.empty() || !call.who.key.empty();
+    const Seq after = may_exist ? last_seq(call.who, new_session_id(call.who, request.id)) : 0;
     const auto accepted = std::make_shared<Accepted>(open_run(call.who, std::move(request)));
-    return [&call, accepted, has_functions] {
-      call.answer(
-          [&] { call.reply.keep(std::make_shared<RunStream>(call, *accepted, has_functions)); });
+    return [&call, accepted, after, has_functions] {
+      call.answer([&] {
+        call.reply.keep(std::make_shared<RunStream>(call, *accepted, after, has_functions));
+      });
     };
   });
 }
 
 struct FollowRequest {
   std::string session;
+  std::optional<Seq> after;
   bool quiet = false;
 };
-BOOST_DESCRIBE_STRUCT(FollowRequest, (), (session, quiet))
+BOOST_DESCRIBE_STRUCT(FollowRequest, (), (session, after, quiet))
 
-void follow(ApiCall& call) {
+void follow_session(ApiCall& call) {
+  if (const Json seen = call.fields["Last-Event-ID"]; seen.is_number()) {
+    call.fields.set("after", seen);
+  }
   call.backend.jobs.run(call, Lane::quick, [&call] {
-    const std::string id = call.fields["session"].text();
-    require_session(call.who.storage, id);
-    return [&call, id] {
-      call.answer([&] { call.reply.keep(std::make_shared<RunStream>(call, id)); });
+    const auto from = from_json<FollowRequest>(call.fields);
+    require_session(call.who.storage, from.session);
+    const Seq after = from.after.value_or(last_seq(call.who, from.session));
+    return [&call, id = from.session, after] {
+      call.answer([&] { call.reply.keep(std::make_shared<RunStream>(call, id, after)); });
     };
   });
 }
@@ -227,11 +245,12 @@ Routes run_routes() {
   const Operation run{takes<RunRequest>(), {gives_events()}, attend};
   const Operation report{takes<ResultRequest>(), {gives<Json::Object>()}, report_result};
   const Operation progress{takes<ProgressRequest>(), {gives<Json::Object>()}, report_progress};
+  const Operation updates{takes<FollowRequest>(), {gives_events()}, follow_session};
+  const RouteTraits rejoinable{.audience = Audience::users,
+                               .headers = event_route().traits.headers};
   return {
       {"GET", "/v1/sessions/{id}/updates", "followSession",
-       "Follow a session until it comes to rest",
-       Operation{takes<FollowRequest>(), {gives_events()}, follow},
-       RouteTraits{.audience = Audience::users}},
+       "Follow a session until it comes to rest", updates, rejoinable},
       {"POST", "/v1/runs/progress/{ticket}", "reportProgress",
        "Tell those who follow a session how a call is going", progress,
        RouteTraits{.audience = Audience::users, .is_open_while_stopping = true}},

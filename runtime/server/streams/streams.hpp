@@ -9,9 +9,6 @@
 
 namespace perdure {
 
-// To a client that is this many bytes behind, what it can do without is not sent.
-inline constexpr std::size_t most_stream_backlog = std::size_t{1} << 20U;
-
 // A session's log, in pages or as a stream that follows it.
 [[nodiscard]] Route event_route();
 

@@ -47,13 +47,22 @@ def test_a_run_stream_tells_of_calls_broken_text_and_decisions(model, server):
     with server.attend() as events:
         told = [(event["event"], event["data"]) for event in events]
 
-    names = [name for name, _ in told if name != "text"]
-    assert names == ["start", "call_start", "call_end", "reset", "decision", "stop"]
+    # The broken text is taken back only if it was sent, which it is not if the retry comes first.
+    names = [name for name, _ in told if name not in ("text", "reset", "position")]
+    assert names == [
+        *("start", "message", "reply_start", "reply_end", "call", "call_start", "call_end"),
+        *("reply_start", "reply_end", "call", "decision", "stop"),
+    ]
     data = dict(told)
     assert data["call_end"]["call"] == data["call_start"]["call"]
     assert (data["call_end"]["tool"], data["call_end"]["outcome"]) == ("mark", "succeeded")
-    assert data["reset"] == {"text": "Right."}
-    assert [data["decision"]] == data["stop"]["waiting"]
+    text = ""
+    for name, each in told:
+        if name in ("text", "reset"):
+            text = (text if name == "text" else "") + each["text"]
+    assert text == "Right."
+    [waiting] = data["stop"]["waiting"]
+    assert data["decision"] == waiting | {"kind": "approval", "id": data["decision"]["id"]}
 
 
 def test_a_run_stream_names_calls_that_end_before_their_start_is_durable(perdure, model):
