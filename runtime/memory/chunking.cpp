@@ -6,12 +6,14 @@
 #include <ranges>
 #include <span>
 
+#include "runtime/memory/delimited.hpp"
 #include "support/text.hpp"
 
 namespace perdure {
 namespace {
 
 constexpr std::size_t longest_heading = 100;
+constexpr std::size_t longest_table_header = 3000;
 
 // How good a place the start of a piece is for a cut.
 enum class Boundary { within_line, line, sentence, inner_block, block };
@@ -20,7 +22,21 @@ struct Piece {
   std::string_view text;  // With its line end, if it has one.
   std::size_t line = 0;
   Boundary boundary = Boundary::line;
+  std::string_view header;  // Of the table that it is a row of.
 };
+
+// Such as |---|:-:|, which makes the line above it the header of a Markdown table.
+bool is_table_rule(std::string_view bare) {
+  return bare.find('|') != std::string_view::npos && bare.find('-') != std::string_view::npos &&
+         bare.find_first_not_of("|-:> \t") == std::string_view::npos;
+}
+
+// With its line end.
+std::string_view take_line(std::string_view& text) {
+  const std::string_view line = text.substr(0, std::min(text.find('\n'), text.size() - 1) + 1);
+  text.remove_prefix(line.size());
+  return line;
+}
 
 std::size_t piece_length(std::string_view line) {
   if (line.size() <= chunk_text_bytes) {
@@ -55,12 +71,21 @@ class Chunker {
     Boundary boundary = boundary_before(line);
     if (markup_ == Markup::markdown) {
       follow_fence(bare);
+      boundary = follow_table(bare) ? Boundary::within_line : boundary;
     }
-    for (; !line.empty(); boundary = Boundary::within_line) {
-      pieces_.push_back({line.substr(0, piece_length(line)), line_, boundary});
-      line.remove_prefix(pieces_.back().text.size());
-    }
+    add_pieces(line, boundary);
     previous_ = bare;
+  }
+
+  void add_row(std::string_view row, bool is_header) {
+    const std::string_view bare = row.substr(0, row.find_last_not_of('\n') + 1);
+    for (Boundary boundary = Boundary::block; !row.empty(); boundary = Boundary::within_line) {
+      ++line_;
+      add_pieces(take_line(row), boundary);
+    }
+    if (is_header) {
+      header_ = bare;
+    }
   }
 
   std::vector<Chunk> finish() {
@@ -69,6 +94,25 @@ class Chunker {
   }
 
  private:
+  void add_pieces(std::string_view line, Boundary boundary) {
+    for (; !line.empty(); boundary = Boundary::within_line) {
+      pieces_.push_back({line.substr(0, piece_length(line)), line_, boundary, header_});
+      line.remove_prefix(pieces_.back().text.size());
+    }
+  }
+
+  // Returns whether the line belongs with the header above it.
+  bool follow_table(std::string_view bare) {
+    const bool was_header = !header_.empty() && header_.end() == previous_.end();
+    if (bare.find('|') == std::string_view::npos || !fence_.empty()) {
+      header_ = {};
+    } else if (header_.empty() && !previous_.empty() && is_table_rule(bare)) {
+      header_ = {previous_.begin(), bare.end()};
+      return true;
+    }
+    return was_header && !header_.empty();
+  }
+
   [[nodiscard]] Boundary boundary_before(std::string_view text) const {
     if (previous_.empty() && !trim(text).empty()) {
       const bool is_inner = !fence_.empty() || text[0] == ' ' || text[0] == '\t' || text[0] == '}';
@@ -98,7 +142,7 @@ class Chunker {
     headings_.at(level - 1) = trim(text.substr(level));
     level_ = level;
     heading_line_ = line_;
-    previous_ = {};
+    previous_ = header_ = {};
     return true;
   }
 
@@ -114,7 +158,7 @@ class Chunker {
     const bool is_repeated =
         next_level > level_ && level_ > 0 && headings_.at(level_ - 1).size() <= longest_heading;
     if (chunks_.size() == before && level_ > 0 && !is_repeated && !trail().empty()) {
-      chunks_.push_back({trail(), heading_line_, heading_line_});
+      chunks_.push_back({trail(), heading_line_, heading_line_, trail()});
     }
   }
 
@@ -154,10 +198,11 @@ class Chunker {
     }
     const auto backwards = pieces | std::views::reverse;
     const Piece& last = *std::ranges::find_if(backwards, has_text);
-    const std::string above = trail();
-    chunks_.push_back(
-        {(above.empty() ? "" : above + "\n").append(first->text.begin(), trim(last.text).end()),
-         first->line, last.line});
+    std::vector<std::string> parts = {trail(),
+                                      std::string(head(first->header, longest_table_header)),
+                                      {first->text.begin(), trim(last.text).end()}};
+    std::erase(parts, "");
+    chunks_.push_back({join(parts, "\n"), first->line, last.line, trail()});
   }
 
   Markup markup_;
@@ -167,6 +212,7 @@ class Chunker {
   std::size_t heading_line_ = 0;
   std::string_view fence_;  // What opened the code block that it is in.
   std::string_view previous_;
+  std::string_view header_;  // Of the table that it is in.
   std::vector<Piece> pieces_;
   std::vector<Chunk> chunks_;
 };
@@ -178,16 +224,24 @@ Markup markup_of(std::string_view file_name) {
   if (extension == ".md" || extension == ".markdown" || extension == ".mdx") {
     return Markup::markdown;
   }
+  if (is_among(extension, {".csv", ".tsv", ".tab", ".psv"})) {
+    return Markup::table;
+  }
   const bool is_prose = extension.empty() || extension == ".txt" || extension == ".rst";
   return is_prose ? Markup::prose : Markup::code;
 }
 
 std::vector<Chunk> chunks_of(std::string_view text, Markup markup) {
   Chunker chunker(markup);
-  while (!text.empty()) {
-    const std::string_view line = text.substr(0, std::min(text.find('\n'), text.size() - 1) + 1);
-    chunker.add_line(line);
-    text.remove_prefix(line.size());
+  if (markup == Markup::table) {
+    const auto [rows, header] = delimited_rows(text);
+    for (std::size_t row = 0; row < rows.size(); ++row) {
+      chunker.add_row(rows[row], row == header);
+    }
+  } else {
+    while (!text.empty()) {
+      chunker.add_line(take_line(text));
+    }
   }
   return chunker.finish();
 }

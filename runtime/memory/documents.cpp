@@ -6,7 +6,9 @@
 #include <fmt/format.h>
 
 #include "checkpoints/workspace/manifest.hpp"
+#include "runtime/context/search.hpp"
 #include "runtime/memory/chunking.hpp"
+#include "runtime/memory/ranking.hpp"
 #include "support/hash.hpp"
 #include "support/key_files.hpp"
 #include "support/os/files.hpp"
@@ -54,7 +56,11 @@ std::string read_document(const std::string& file, const Secrets& secrets) {
 void add_chunks(NoteChange& change, const std::string& name, std::string_view text,
                 const std::vector<std::string>& tags) {
   const std::string id = digest(change.origin).substr(0, 12);
-  for (Chunk& chunk : chunks_of(text, markup_of(name))) {
+  const Markup markup = markup_of(name);
+  for (Chunk& chunk : chunks_of(text, markup)) {
+    // Neighbours tell what a passage is about, but they favour the middle of a text. Headings and
+    // the names of columns tell it better.
+    const bool stands_alone = !chunk.headings.empty() || markup == Markup::table;
     change.added.push_back(
         new_note({.id = fmt::format("{}-{}", id, change.added.size() + 1),
                   .text = std::move(chunk.text),
@@ -62,7 +68,11 @@ void add_chunks(NoteChange& change, const std::string& name, std::string_view te
                   .tags = tags,
                   .time = wall_clock(),
                   .origin = change.origin},
-                 change.origin));
+                 stands_alone ? "" : change.origin));
+    const Terms headings = terms_of(chunk.headings);
+    for (const auto& [term, count] : headings.counts) {
+      change.added.back().terms.counts[heading_term(term)] = 1;
+    }
   }
 }
 
@@ -164,7 +174,10 @@ void DocumentIndexer::index(const std::string& file) {
   if (is_credential_path(file) || stat(file.c_str(), &status) != 0) {
     throw bad_input(is_credential_path(file) ? "it may hold credentials" : "it cannot be read");
   }
-  const std::uint64_t tags = checksum(join(intake_.tags, "\n"));
+  // The seed rises when notes are cut or indexed otherwise, so that such files are read again.
+  const Markup markup = markup_of(file);
+  const std::uint64_t tags = checksum(
+      join(intake_.tags, "\n"), markup == Markup::markdown || markup == Markup::table ? 1 : 0);
   const std::uint64_t times = entry_from("/", file, status).value_or(FileEntry()).stamp;
   const std::string outside = times == 0 ? "" : fmt::format("/{:016x}", times ^ tags);
   NoteChange change{intake_.scope, origin_of(file)};

@@ -13,6 +13,8 @@
 
 #include "runtime/context/search.hpp"
 #include "runtime/memory/notes.hpp"
+#include "support/ranges.hpp"
+#include "support/text.hpp"
 
 namespace perdure {
 namespace {
@@ -94,6 +96,18 @@ std::optional<std::vector<NoteNumber>> tagged_in(NoteStore& store, const SearchT
     tagged = std::move(both);
   }
   return tagged;
+}
+
+// Headings are a field of their own. Repeats of a word in a text soon stop counting, so no weight
+// there could tell the section on a subject from one that mentions it often.
+void add_heading_scores(std::vector<KeywordMatch>& matches,
+                        const std::vector<KeywordMatch>& in_headings) {
+  for (const KeywordMatch& heading : in_headings) {
+    const auto match = std::ranges::lower_bound(matches, heading.number, {}, &KeywordMatch::number);
+    if (match != matches.end() && match->number == heading.number) {
+      match->score += heading.score;
+    }
+  }
 }
 
 bool is_allowed(const Evidence& evidence, NoteNumber number) {
@@ -258,18 +272,25 @@ float QueryVector::cosine(std::string_view stored) const {
   return static_cast<float>(dot(values_.data(), values, values_.size())) * scale * scale_;
 }
 
+std::string heading_term(std::string_view term) {
+  return fmt::format("\x02{}", head(term, max_term_bytes - 1));
+}
+
 std::vector<Found> rank_notes(NoteStore& store, const NoteQuery& query,
                               const MemorySettings& settings,
                               const std::optional<Meaning>& meaning) {
   Lookup lookup{query_terms(query.text)};
+  Lookup headings{map_to_vector(lookup.terms, heading_term)};
   for (const SearchTarget& target : query.targets) {
     lookup.indexes.push_back(store.postings(target.scope, lookup.terms));
+    headings.indexes.push_back(store.postings(target.scope, headings.terms));
   }
   std::vector<Evidence> evidence;
   std::vector<Candidate> candidates;
   for (std::size_t target = 0; target < query.targets.size(); ++target) {
     Evidence& known = evidence.emplace_back(
         Evidence{tagged_in(store, query.targets[target]), matches_in(lookup, target)});
+    add_heading_scores(known.matches, matches_in(headings, target));
     if (known.tagged) {
       std::erase_if(known.matches,
                     [&](const KeywordMatch& match) { return !is_allowed(known, match.number); });

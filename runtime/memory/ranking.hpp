@@ -63,6 +63,9 @@ struct Found {
   float score = 0;
 };
 
+// A word of the headings above a note is indexed a second time, as this term, which no text has.
+[[nodiscard]] std::string heading_term(std::string_view term);
+
 // The best first. Throws bad input if the stored vectors have another size than the query's.
 [[nodiscard]] std::vector<Found> rank_notes(NoteStore& store, const NoteQuery& query,
                                             const MemorySettings& settings,

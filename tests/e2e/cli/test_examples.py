@@ -177,3 +177,21 @@ def test_the_docs_agent_is_given_the_passage_that_answers_and_its_source(perdure
     perdure.run(EXAMPLES / "docs" / "agent.toml", question, *model.options())
 
     assert "[docs/moving.md:" in model.requests[0].last
+    assert "perdure import" in model.requests[0].last
+
+
+@pytest.mark.parametrize(
+    ("question", "page"),
+    [
+        ("How do I move a session to another machine?", "moving.md"),
+        ("How do I make a tool wait for approval?", "tools.md"),
+        ("How do I get a webhook when a session is done?", "unattended.md"),
+        ("How do I give an agent a fallback model?", "models.md"),
+    ],
+)
+def test_the_docs_agent_s_best_note_is_from_the_page_on_the_subject(perdure, question, page):
+    agent = EXAMPLES / "docs" / "agent.toml"
+
+    best, *_ = perdure.json("memory", "search", question, "--agent", agent, "--floor")
+
+    assert best["source"].startswith(f"docs/{page}:")
