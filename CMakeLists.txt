@@ -71,7 +71,7 @@ perdure_layer(runtime/context USES checkpoints tools)
 perdure_layer(runtime/models USES runtime/context tools/schema LINKS PkgConfig::pcre2)
 perdure_embed(perdure_models runtime/models/table runtime/models/model_table.hpp find_table_file)
 perdure_layer(runtime/agent USES runtime/models tools/builtin tools/mcp
-  LINKS PkgConfig::absl_time tomlplusplus::tomlplusplus)
+  LINKS PkgConfig::absl_time PkgConfig::yaml tomlplusplus::tomlplusplus)
 perdure_layer(runtime/memory USES runtime/models checkpoints/workspace)
 perdure_layer(runtime/loop USES runtime/memory)
 perdure_layer(runtime/sessions USES runtime/agent runtime/loop checkpoints/lmdb checkpoints/postgres)

@@ -48,6 +48,7 @@ struct Listed {
                                         const std::string& user);
 [[nodiscard]] std::string word_prefix(std::string_view word);
 [[nodiscard]] std::string usage_prefix(const std::string& user);
+[[nodiscard]] std::string mark_prefix(std::string_view mark);
 
 // The whole keys of the places that a card stands for.
 [[nodiscard]] KeyRange cards_of(const std::string& id);

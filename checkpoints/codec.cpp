@@ -23,7 +23,7 @@ using boost::mp11::mp_for_each;
 constexpr std::size_t most_list_bytes = std::size_t{128} << 20U;
 
 // Raise it whenever Session changes, or what apply() makes of a log.
-constexpr int snapshot_version = 4;
+constexpr int snapshot_version = 5;
 
 template <class T>
 using Members = boost::describe::describe_members<T, boost::describe::mod_public>;

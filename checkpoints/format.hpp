@@ -53,9 +53,11 @@ BOOST_DESCRIBE_STRUCT(Agent, (),
                        summary_model, summary_role, fallbacks, servers, subagents, answer,
                        instructions, caller_schema, reviews_answer, sampling, memory,
                        embedding_model, rerank_model, model_is_chosen, is_program, fell_back,
-                       share_workspace, secrets, not_secrets, supplier, notify))
+                       share_workspace, secrets, not_secrets, supplier, notify, tool_search, offer,
+                       skills, skill_sources, reads_agents_md))
 BOOST_DESCRIBE_STRUCT(AgentFile, (), (path, content, executable))
 BOOST_DESCRIBE_STRUCT(AgentSet, (), (agent, role, role_values, scope_values))
+BOOST_DESCRIBE_STRUCT(AgentsMdRead, (), (text))
 BOOST_DESCRIBE_STRUCT(Ancestor, (), (nonce, calls))
 BOOST_DESCRIBE_STRUCT(Announcement, (), (pin, ref))
 BOOST_DESCRIBE_STRUCT(AnswerRule, (), (schema, repairs))
@@ -91,7 +93,7 @@ BOOST_DESCRIBE_STRUCT(CompletedEffect, (), (call, summary, outcome, ref, reply))
 BOOST_DESCRIBE_STRUCT(Concluded, (), (scope, refs))
 BOOST_DESCRIBE_STRUCT(Configuration, (),
                       (agent, role, role_values, scope_values, listed, instructions, workspace,
-                       placed_here))
+                       placed_here, agents_md, loaded_skills, loaded_tools))
 BOOST_DESCRIBE_STRUCT(Consulted, (), (notes, shown, in_view, warnings, usage))
 BOOST_DESCRIBE_STRUCT(Context, (),
                       (window, synopsis, summarizing, retrieved, accounting, account, memory))
@@ -113,7 +115,8 @@ BOOST_DESCRIBE_STRUCT(Denied, (), (call, reason, key, decided_by))
 BOOST_DESCRIBE_STRUCT(Digest, (), (extracts, quotes, ledger, used, turns, tokens, lost))
 BOOST_DESCRIBE_STRUCT(Elicitation, (), (server, request, continuation, complaint, answer, declined))
 BOOST_DESCRIBE_STRUCT(Elicited, (), (call, question))
-BOOST_DESCRIBE_STRUCT(Exchanged, (), (messages, history, request, earlier, given))
+BOOST_DESCRIBE_STRUCT(Exchanged, (),
+                      (messages, history, request, earlier, given, opening, newest, marks, echo))
 BOOST_DESCRIBE_STRUCT(Excluded, (), (ref))
 BOOST_DESCRIBE_STRUCT(Extract, (), (ref, turn, importance, text))
 BOOST_DESCRIBE_STRUCT(FellBack, (), (reason, is_outage))
@@ -184,7 +187,7 @@ BOOST_DESCRIBE_STRUCT(ProgramCalled, (), (call_key, call, tool, arguments))
 BOOST_DESCRIBE_STRUCT(ProgramOpened, (), (message))
 BOOST_DESCRIBE_STRUCT(ProgramReturned, (), (output))
 BOOST_DESCRIBE_STRUCT(ProgramState, (), (message, output))
-BOOST_DESCRIBE_STRUCT(ProposedCall, (), (id, tool, arguments, model_id, opaque, undecoded))
+BOOST_DESCRIBE_STRUCT(ProposedCall, (), (id, tool, arguments, model_id, opaque, undecoded, relayed))
 BOOST_DESCRIBE_STRUCT(Provenance, (), (origin, family, lineage, parent, trust, imported_at))
 BOOST_DESCRIBE_STRUCT(Queued, (), (message, key))
 BOOST_DESCRIBE_STRUCT(QueuedItem, (), (notice, message, subject, before, after))
@@ -208,6 +211,8 @@ BOOST_DESCRIBE_STRUCT(ShownNote, (), (scope, id, source, score, sum))
 BOOST_DESCRIBE_STRUCT(SignalTaken, (), (call, name, taker))
 BOOST_DESCRIBE_STRUCT(Signalled, (), (name, value, id, sent_at))
 BOOST_DESCRIBE_STRUCT(Signals, (), (kept))
+BOOST_DESCRIBE_STRUCT(Skill, (), (name, description, instructions, folder, version))
+BOOST_DESCRIBE_STRUCT(SkillLoaded, (), (name))
 BOOST_DESCRIBE_STRUCT(Span, (), (first, last))
 BOOST_DESCRIBE_STRUCT(Spending, (), (total, counters, daily))
 BOOST_DESCRIBE_STRUCT(StandIn, (), (at, text))
@@ -238,7 +243,10 @@ BOOST_DESCRIBE_STRUCT(Tool, (),
                        key, approval, timeout, env, server, remote_name, output_schema, sandbox,
                        readable, from_caller, checks_itself, reviewed, approval_if, allow,
                        approval_deadline))
+BOOST_DESCRIBE_STRUCT(ToolOffer, (), (tools, overview))
+BOOST_DESCRIBE_STRUCT(ToolSearchSettings, (), (tokens, always))
 BOOST_DESCRIBE_STRUCT(ToolsListed, (), (server, changed, tools, instructions))
+BOOST_DESCRIBE_STRUCT(ToolsOffered, (), (offer))
 BOOST_DESCRIBE_STRUCT(Topic, (), (name, facts, ended))
 BOOST_DESCRIBE_STRUCT(Trusted, (), (calls))
 BOOST_DESCRIBE_STRUCT(TurnEnded, (), ())

@@ -44,6 +44,12 @@ bool precedes_effect(const Session& session, const Event& event) {
          (exchanged != nullptr && !exchanged->given.empty());
 }
 
+bool changes_agent(const Event& event) {
+  const auto* listed = std::get_if<ToolsListed>(&event);
+  return (listed != nullptr && listed->changed) || std::holds_alternative<AgentSet>(event) ||
+         std::holds_alternative<ToolsOffered>(event) || std::holds_alternative<FellBack>(event);
+}
+
 // What the ledger may be asked about a call that ends with `event`, before that is in the store.
 EarlierCall result_in(const std::string& id, const Session& session, const Event& event) {
   if (const auto* settled = std::get_if<Settled>(&event)) {
@@ -275,6 +281,9 @@ void Journal::stage(const Entry& entry, std::vector<IndexChange>& ledger_rows) {
   }
   add_index_rows(ledger_rows);
   catalog_.note(session_, entry.event);
+  if (changes_agent(entry.event)) {
+    packed_agent_.reset();
+  }
   list_graph(id(), entry, pending_.listings);
   const std::size_t first_blob = pending_.blobs.size();
   Json line = encode(entry);
@@ -322,14 +331,15 @@ void Journal::stage_snapshot() {
   pending_.snapshots.push_back({session_.turn, compress(serialize(snapshot))});
 }
 
+// Only its largest parts get blobs of their own, so loading takes a few reads however many tools it
+// has.
 const Json& Journal::packed_agent() {
-  if (!packed_agent_ || packed_agent_->first != session_.config.agent) {
-    const Json member = Json::Array{encode(session_.config.agent)};
-    packed_agent_.emplace(
-        session_.config.agent,
-        detach_blobs(member, snapshot_blob_bytes, pending_.blobs).items().front());
+  if (!packed_agent_) {
+    const Json parts =
+        detach_blobs(encode(session_.config.agent), event_blob_bytes, pending_.blobs);
+    packed_agent_ = detach_whole(parts, pending_.blobs);
   }
-  return packed_agent_->second;
+  return *packed_agent_;
 }
 
 }  // namespace perdure

@@ -113,8 +113,9 @@ class Journal {
   std::string unsealed_;
   bool has_new_status_ = false;  // From an event that was recorded since the last commit.
   Seq taken_up_;                 // The last event from before this owner.
-  // The agent of the last snapshot, and how that held it. It is large, and seldom changes.
-  std::optional<std::pair<Agent, Json>> packed_agent_;
+  // The agent as the last snapshot held it, until an event changes it. That is seldom, and it is
+  // large.
+  std::optional<Json> packed_agent_;
 };
 
 }  // namespace perdure

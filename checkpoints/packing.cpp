@@ -88,13 +88,14 @@ Json detach_blobs(const Json& value, std::size_t threshold, std::vector<Blob>& b
   }
   return map_children(value, [&](const Json& child) -> Json {
     Json part = detach_blobs(child, threshold, blobs);
-    if (rough_size(part) < threshold) {
-      return part;
-    }
-    const std::string text = serialize(part);
-    blobs.push_back({digest(text), compress(text)});
-    return Json::Object{{"blob", blobs.back().hash}};
+    return rough_size(part) < threshold ? std::move(part) : detach_whole(part, blobs);
   });
+}
+
+Json detach_whole(const Json& value, std::vector<Blob>& blobs) {
+  const std::string text = serialize(value);
+  blobs.push_back({digest(text), compress(text)});
+  return Json::Object{{"blob", blobs.back().hash}};
 }
 
 Json attach_blobs(std::string_view text, Store& store) {

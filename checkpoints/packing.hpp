@@ -21,6 +21,9 @@ namespace perdure {
 // whichever events and snapshots hold it.
 [[nodiscard]] Json detach_blobs(const Json& value, std::size_t threshold, std::vector<Blob>& blobs);
 
+// The same for `value` itself, as one blob whatever its size.
+[[nodiscard]] Json detach_whole(const Json& value, std::vector<Blob>& blobs);
+
 // Parses a text that detach_blobs went into, and puts its blobs back.
 [[nodiscard]] Json attach_blobs(std::string_view text, Store& store);
 

@@ -82,6 +82,7 @@ function(perdure_find_dependencies complaint)
   perdure_require_module(absl_time absl_time libabsl-dev)
   perdure_require_module(pcre2 libpcre2-8 libpcre2-dev)
   perdure_require_module(xxhash libxxhash libxxhash-dev)
+  perdure_require_module(yaml yaml-0.1 libyaml-dev)
   perdure_require_module(zstd libzstd libzstd-dev)
   if(PERDURE_POSTGRES)
     perdure_require_module(libpq libpq>=14 libpq-dev) # For pipelines.

@@ -27,7 +27,7 @@ install_packages() {
     ccache cmake g++ ninja-build pkg-config python3 tzdata
     libabsl-dev libarchive-dev libcli11-dev libcurl4-openssl-dev libfmt-dev libicu-dev liblmdb-dev
     libpcre2-dev libpq-dev libssl-dev libstemmer-dev libtomlplusplus-dev
-    libxxhash-dev libzstd-dev
+    libxxhash-dev libyaml-dev libzstd-dev
     "$@"
   )
   if [[ $system == debian && $version == 12 ]]; then

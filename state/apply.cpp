@@ -136,6 +136,9 @@ void on(Session& s, const AgentSet& e) {
   });
   note_scopes(s, e);
   s.config.agent = e.agent;
+  if (e.agent.tools.size() > max_request_tools) {
+    std::ranges::sort(s.config.agent.tools, {}, &Tool::name);
+  }
   s.config.role = e.role;
   s.config.role_values = e.role_values;
   if (s.conversation.phase == Phase::asking) {
@@ -164,6 +167,30 @@ void on(Session& s, const ToolsListed& e) {
   }
   s.context.accounting.role.current = false;
 }
+
+void on(Session& s, const ToolsOffered& e) {
+  s.config.agent.offer = e.offer;
+  note_new_agent(s, false, false);
+}
+
+void on(Session& s, const AgentsMdRead& e) {
+  s.config.agents_md = e.text;
+  if (s.turn > 0) {
+    note_new_agent(s, false, false);
+  }
+  s.context.accounting.role.current = false;
+}
+
+void note_loaded(std::vector<std::string>& names, const std::string& name) {
+  constexpr std::size_t most = 12;
+  std::erase(names, name);
+  names.push_back(name);
+  if (names.size() > most) {
+    names.erase(names.begin());
+  }
+}
+
+void on(Session& s, const SkillLoaded& e) { note_loaded(s.config.loaded_skills, e.name); }
 
 void note_outage(Session& s) {
   if (s.lifecycle.outage_since == 0) {
@@ -493,6 +520,9 @@ void on(Session& s, const ModelReplied& e) {
     s.calls.open.push_back({.id = call.id, .tool = call.tool, .arguments = arguments});
     if (e.finish == Finish::refused) {
       s.calls.open.back().veto = Veto::refused;
+    }
+    if (is_deferred(s.config.agent, call.tool)) {
+      note_loaded(s.config.loaded_tools, call.tool);
     }
   }
   if (e.finish == Finish::cut_off && !e.calls.empty()) {

@@ -54,6 +54,27 @@ struct ToolsListed {
   bool operator==(const ToolsListed&) const = default;
 };
 
+// The requests from here on carry these tools, or all of the agent's again if it is empty.
+struct ToolsOffered {
+  static constexpr std::string_view type = "tools_offered";
+  ToolOffer offer;
+  bool operator==(const ToolsOffered&) const = default;
+};
+
+// The workspace's AGENTS.md differs from the one that the session last saw.
+struct AgentsMdRead {
+  static constexpr std::string_view type = "agents_md_read";
+  std::string text;  // Empty if there is none now.
+  bool operator==(const AgentsMdRead&) const = default;
+};
+
+// The model has asked for a skill's instructions, which then stay in view through folds.
+struct SkillLoaded {
+  static constexpr std::string_view type = "skill_loaded";
+  std::string name;
+  bool operator==(const SkillLoaded&) const = default;
+};
+
 // The model could not be reached. The next fallback takes its place, and it becomes the last.
 struct FellBack {
   static constexpr std::string_view type = "fell_back";
@@ -77,6 +98,11 @@ struct Configuration {
   std::vector<ServerInstructions> instructions;  // Sorted by server.
   WorkspaceSet workspace;
   bool placed_here = false;  // Its workspace was named on this machine, and not by a bundle.
+  std::string agents_md;
+  // The skills that the model has read and the deferred tools that it has called: the latest few of
+  // each, latest last.
+  std::vector<std::string> loaded_skills;
+  std::vector<std::string> loaded_tools;
   bool operator==(const Configuration&) const = default;
 };
 

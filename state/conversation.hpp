@@ -53,6 +53,11 @@ struct Exchanged {
   std::string request;             // One of that with the client's instructions and tools.
   std::string earlier;             // One of those before the newest message. Format 1 has none.
   std::vector<std::string> given;  // Calls that the client is given now, and so may make.
+  // For a client that trims its history: hashes of its first message alone, and of its newest.
+  std::string opening;
+  std::string newest;
+  std::vector<std::string> marks;  // The catalog finds the session by these, until it has others.
+  std::string echo;  // A JSON object that the front end needs to word its response again, or empty.
   bool operator==(const Exchanged&) const = default;
 };
 
@@ -75,7 +80,8 @@ struct ProposedCall {
   std::string arguments;  // Valid or not.
   std::string model_id;   // The model's id for it. Only data.
   std::string opaque;     // As for the reply.
-  std::string undecoded;  // The arguments as they arrived, if strings in them were decoded.
+  std::string undecoded;  // The arguments as they arrived, if they were decoded or unwrapped.
+  bool relayed = false;   // The model made it through relay_tool.
   bool operator==(const ProposedCall&) const = default;
 };
 

@@ -57,6 +57,20 @@ Refusal validate(const Session&, const auto&) { return {}; }
 Refusal validate(const Session& s, const Began&) { return unless(s.seq == 0, "it has begun"); }
 Refusal validate(const Session& s, const Imported&) { return unless(s.seq > 0, "it is empty"); }
 
+// No review of a bundle shows these, so none of them may be able to run anything.
+Refusal flaw_in(const ToolOffer& offer) {
+  const auto only_describes = [](const Tool& tool) {
+    return tool == Tool{.name = tool.name,
+                        .description = tool.description,
+                        .parameters = tool.parameters,
+                        .kind = ToolKind::runtime,
+                        .effect = Effect::none};
+  };
+  return unless(
+      offer.tools.size() <= max_request_tools && std::ranges::all_of(offer.tools, only_describes),
+      "an offer holds too many tools, or more than their descriptions");
+}
+
 // The reader of agent files makes only sound ones; this is for those that come in bundles.
 Refusal flaw_in(const Agent& agent) {
   for (const Command* command : commands_of(agent)) {
@@ -87,8 +101,18 @@ Refusal flaw_in(const Agent& agent) {
       return refusal;
     }
   }
-  return {};
+  for (const Skill& skill : agent.skills) {
+    const auto is_its_own = [&](const AgentFile& file) {
+      return file.path.starts_with(skill.folder);
+    };
+    if (std::ranges::none_of(agent.files, is_its_own)) {
+      return "a skill lacks its files";
+    }
+  }
+  return flaw_in(agent.offer);
 }
+
+Refusal validate(const Session&, const ToolsOffered& e) { return flaw_in(e.offer); }
 
 Refusal validate(const Session&, const AgentSet& e) {
   if (Refusal refusal = check_assignment({}, e.scope_values)) {

@@ -27,6 +27,9 @@ ModelReplied as_shown(ModelReplied reply, bool excluded) {
     if (std::string sent = std::exchange(call.undecoded, {}); trim(sent).starts_with('{')) {
       call.arguments = std::move(sent);
     }
+    if (call.relayed) {
+      call.tool = relay_tool;
+    }
     if (excluded || !parse_json(call.arguments).value_or(Json()).is_object()) {
       call.arguments = "{}";
     }

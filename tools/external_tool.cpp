@@ -34,6 +34,10 @@ std::vector<std::string> environment(const ToolSite& site, const Tool& tool,
       variables[name] = value;
     }
   }
+  for (const auto& [name, folder] :
+       tool.kind == ToolKind::workspace ? site.skills : std::vector<Header>()) {
+    variables[name] = skill_path(site, folder);
+  }
   variables[call_variable] = invocation.call;
   variables["PERDURE_SESSION"] = invocation.session;
   if (!invocation.user.empty()) {

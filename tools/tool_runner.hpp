@@ -123,6 +123,7 @@ struct ToolSite {
   std::vector<std::string> read_only;  // The agent's own files, which file tools do not write.
   Secrets secrets;
   std::vector<McpServer> servers;
+  std::vector<Header> skills;  // For each, its folder_variable() and its folder under `scripts`.
   bool operator==(const ToolSite&) const = default;
 };
 

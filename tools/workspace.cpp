@@ -50,14 +50,16 @@ bool is_below(const fs::path& path, const fs::path& root) {
   return is_within(path, root) && path != root;
 }
 
-void hide(Words& words, const fs::path& path) {
+void hide_at(Words& words, const fs::path& path, const fs::path& seen) {
   std::error_code absent;
   if (const fs::file_status status = fs::symlink_status(path, absent); fs::is_directory(status)) {
-    words.insert(words.end(), {"--tmpfs", path, "--remount-ro", path});
+    words.insert(words.end(), {"--tmpfs", seen, "--remount-ro", seen});
   } else if (fs::exists(status) && !fs::is_symlink(status)) {
-    words.insert(words.end(), {"--dev-bind", "/dev/null", path});
+    words.insert(words.end(), {"--dev-bind", "/dev/null", seen});
   }
 }
+
+void hide(Words& words, const fs::path& path) { hide_at(words, path, path); }
 
 // Where `hidden` shows among the folders given. Each is seen under its name, which may be that of a
 // link.
@@ -113,6 +115,18 @@ Finds look_through(const fs::path& workspace) {
   }
   throw_if_shortage("cannot look through the workspace", unreadable.value());
   return finds;
+}
+
+// Under a path of their own, since a session's copies of them are in the store, which is hidden.
+void show_skills(Words& words, const ToolSite& site) {
+  for (const auto& [variable, folder] : site.skills) {
+    const fs::path real = skill_path(site, folder);
+    const fs::path seen = fs::path("/skills") / variable;
+    words.insert(words.end(), {"--ro-bind", real, seen, "--setenv", variable, seen});
+    for (const fs::path hidden : look_through(real).hidden) {
+      hide_at(words, hidden, seen / hidden.lexically_relative(real));
+    }
+  }
 }
 
 }  // namespace
@@ -173,7 +187,7 @@ fs::path Workspace::to_write(const std::string& given) const {
     throw bad_input(fmt::format("{} is part of .git, which file tools do not write", given));
   }
   if (std::ranges::any_of(read_only_, [&](const std::string& file) {
-        return fs::weakly_canonical(file) == path;
+        return is_within(path, fs::weakly_canonical(file));
       })) {
     throw bad_input(fmt::format("{} defines this agent, so file tools do not write it", given));
   }
@@ -214,6 +228,10 @@ bool Workspace::is_withheld(const fs::path& path) const {
 }
 
 std::string Workspace::redacted(std::string_view text) const { return redact(secrets_, text); }
+
+std::string skill_path(const ToolSite& site, const std::string& folder) {
+  return (fs::path(site.scripts) / folder).lexically_normal().parent_path();
+}
 
 void require_sandbox(const Tool& tool) {
   if (tool.sandbox && !find_on_path("bwrap")) {
@@ -281,6 +299,7 @@ std::vector<std::string> sandbox_words(const ToolSite& site, const Tool& tool) {
   for (const fs::path& seen : places_of(others, {workspace})) {
     hide(words, seen);
   }
+  show_skills(words, site);
   words.insert(words.end(), {"--remount-ro", "/", "--"});
   return words;
 }

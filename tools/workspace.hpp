@@ -50,6 +50,9 @@ class Workspace {
   Secrets secrets_;
 };
 
+// Where the folder of one of the site's skills is on this machine.
+[[nodiscard]] std::string skill_path(const ToolSite& site, const std::string& folder);
+
 // Throws bad input if the tool asks for a sandbox and bubblewrap is not installed.
 void require_sandbox(const Tool& tool);
 

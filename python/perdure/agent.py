@@ -135,6 +135,9 @@ class Agent:
                 keys[key] = {short: keys[key]}
         if keys.get("workspace") is not None:
             keys["workspace"] = Path(keys["workspace"])
+        for key in ("skills", "knowledge"):
+            if isinstance(keys.get(key), list | tuple):
+                keys[key] = [Path(path) for path in keys[key]]
         self._source = tomli_w.dumps(plain(tomllib.loads(self._source) | keys))
 
     def _type_answer(self, kind: Any) -> None:

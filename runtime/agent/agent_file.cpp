@@ -187,7 +187,8 @@ Definition read_definition(const std::string& path, const ModelOverride& model,
               "variables",    "tools",           "mcp",          "mcp_servers",
               "steps",        "knowledge",       "memory",       "embedding_model",
               "rerank_model", "share_workspace", "secrets",      "schedules",
-              "notify",       "functions"});
+              "notify",       "functions",       "skills",       "agents_md",
+              "tool_search"});
 
   Definition definition{.defaults = read_defaults(root.table("variables"), known)};
   Variables variables = known;
@@ -213,6 +214,7 @@ Definition read_definition(const std::string& path, const ModelOverride& model,
   const auto subagent = [&](const Table& table, const std::string& name) {
     return read_subagent(table, name, variables, lineage, agent);
   };
+  read_skills(root, agent);
   read_tools(root, subagent, agent);
   read_scope_defaults(root.table("variables"), agent);
   read_mcp(root, agent);
@@ -220,13 +222,14 @@ Definition read_definition(const std::string& path, const ModelOverride& model,
   agent.limits = read_limits(root.table("limits"));
   root.table("limits").throw_if_refused("cost", check_prices(agent));
   // The functions join the agent later, and are here only for the steps to be checked against.
-  const std::size_t own_tools = agent.tools.size();
+  std::vector<Tool> own_tools = agent.tools;
   if (lineage.functions) {
     agent.tools.insert(agent.tools.end(), lineage.functions->begin(), lineage.functions->end());
+    std::ranges::sort(agent.tools, {}, &Tool::name);
   }
   static_cast<void>(root.texts("functions"));  // Its type is checked by every way in.
   definition.steps = read_steps(root, agent, variables, !lineage.functions);
-  agent.tools.resize(own_tools);
+  agent.tools = std::move(own_tools);
   if (!agent.model && definition.steps.empty() && lineage.must_run) {
     throw root.error("model", "an agent needs a [model], or [[steps]] that name tools");
   }

@@ -61,6 +61,7 @@ void read_context(const Table& table, const std::vector<std::string>& modes, Age
 void read_memory(const Table& root, Agent& agent);
 // Once the subagents are read, as it is for their scopes too.
 void read_scope_defaults(const Table& variables, Agent& agent);
+void read_skills(const Table& root, Agent& agent);
 // Takes a [tools.NAME] that names an agent file, and adds that agent to the one being read.
 using SubagentReader = std::function<Tool(const Table&, const std::string& name)>;
 void read_tools(const Table& root, const SubagentReader& read_subagent, Agent& agent);

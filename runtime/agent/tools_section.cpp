@@ -1,4 +1,4 @@
-// `builtin`, `runtime_tools` and [tools.NAME].
+// `builtin`, `runtime_tools`, [tools.NAME] and [tool_search].
 
 #include <algorithm>
 #include <filesystem>
@@ -64,8 +64,8 @@ std::vector<Header> headers_in(const Table& table, const std::vector<std::string
   return headers;
 }
 
-Tool described(const char* name, const char* description, std::string_view parameters) {
-  return {.name = name,
+Tool described(std::string_view name, const char* description, std::string_view parameters) {
+  return {.name = std::string(name),
           .description = description,
           .parameters = serialize(parse_stored_json(parameters)),
           .kind = ToolKind::runtime,
@@ -213,6 +213,13 @@ Tool read_own_tool(const Table& table, const std::string& name, Agent& agent) {
   return tool;
 }
 
+ToolSearchSettings read_tool_search(const Table& table) {
+  constexpr int usual_tokens = 10'000;
+  table.allow({"tokens", "always"});
+  return {static_cast<std::size_t>(table.integer("tokens", 1, usual_tokens)),
+          table.texts("always")};
+}
+
 void select_tools(const Table& root, std::string_view key, const std::vector<Tool>& offered,
                   Agent& agent) {
   const std::vector<std::string> names = tool_names({.tools = offered});
@@ -348,6 +355,14 @@ void read_tools(const Table& root, const SubagentReader& read_subagent, Agent& a
   std::vector<Tool> builtins = builtin_tools();
   builtins.insert(builtins.end(), wait_tools().begin(), wait_tools().end());
   select_tools(root, "builtin", builtins, agent);
+  const bool has_file_tools = std::ranges::count(agent.tools, ToolKind::workspace, &Tool::kind) > 0;
+  agent.reads_agents_md = root.flag("agents_md", has_file_tools) && agent.model;
+  if (agent.model && !agent.skills.empty()) {
+    agent.tools.push_back(described(skill_tool, "Get a skill's instructions, or a `file` of it.",
+                                    R"({"type": "object", "required": ["name"], "properties": {
+                                         "name": {"type": "string"}, "file": {"type": "string"}}})"));
+  }
+  agent.tool_search = read_tool_search(root.table("tool_search"));
 
   const Table tools = root.table("tools");
   for (const std::string& name : tools.keys()) {
@@ -365,9 +380,6 @@ void read_tools(const Table& root, const SubagentReader& read_subagent, Agent& a
       throw tools.error(name, fmt::format("the runtime has a tool named '{}'; rename this one, or "
                                           "leave that one out of 'runtime_tools'",
                                           name));
-    }
-    if (agent.model && agent.tools.size() > max_tools) {
-      throw tools.error(name, fmt::format("a model takes at most {} tools", max_tools));
     }
   }
   std::ranges::sort(agent.tools, {}, &Tool::name);

@@ -51,6 +51,16 @@ std::string turns_text(const std::vector<ShownTurn>& turns) {
   return text;
 }
 
+std::string deferred_tools_text(const RequestTools& tools) {
+  std::string text = tools.deferred == 0
+                         ? ""
+                         : fmt::format("  {} of {} are deferred\n", tools.deferred, tools.count);
+  for (const std::string& name : tools.loaded) {
+    text += fmt::format("  loaded {}\n", cell(name));
+  }
+  return text;
+}
+
 std::string reply_text(const ReplyView& reply) {
   std::string text = reply.text.empty() ? "" : reply.text + "\n";
   for (const ReplyCall& call : reply.calls) {
@@ -77,11 +87,19 @@ std::string account_text(const RequestAccount& account) {
     const std::string& version = account.versions.*member;
     versions += version.empty() ? "" : fmt::format("  {:<12}{}\n", name, version);
   });
+  if (account.agents_md) {
+    versions += fmt::format("  AGENTS.md   sha256 {}\n", account.agents_md->version);
+  }
+  for (const RequestSkill& skill : account.skills) {
+    versions += fmt::format("  skill       sha256 {}, {}{}\n", cell(skill.version),
+                            cell(skill.name), skill.loaded ? ", loaded" : "");
+  }
   const std::string notes =
       table(account.notes, &RequestNote::score, &RequestNote::id, &RequestNote::scope, &RequestNote::source);
   return fmt::format("The request of turn {}, in mode {}: {}\n", account.turn, cell(account.mode),
                      account.reason) +
          section("Tokens", zones_text(account)) + section("Since the last request", changes) +
+         section("Tools", deferred_tools_text(account.tools)) +
          section("Notes", account.notes.empty() ? "" : notes) +
          section("Not shown, but open to recall", folded) +
          section("Turns shown word for word, and their tokens", turns_text(account.turns)) +

@@ -7,6 +7,7 @@
 #include <fmt/format.h>
 
 #include "runtime/context/digest.hpp"
+#include "runtime/context/loaded.hpp"
 #include "runtime/context/packer.hpp"
 #include "runtime/context/prompt.hpp"
 #include "runtime/context/summary.hpp"
@@ -91,9 +92,11 @@ Folded gather_around(const Packing& p, std::span<const Turn> kept, Digest digest
   const std::size_t spare = estimated_notes(session, sub_sat(p.shares.free, tokens_in(kept)));
   const std::size_t share = std::min(estimated_notes(session, p.shares.knowledge), spare);
   const std::string work = describe_work(session, std::max(share, spare * 3 / 4), effects);
+  const std::string loaded =
+      describe_loaded(session, kept, {}, sub_sat(share, estimate_tokens(work)) * 2 / 3);
   // A tenth is held back, as an exact count may find the text heavier than the last.
   const auto room_in = [&](std::size_t tokens) {
-    return sub_sat(tokens * 9 / 10, estimate_tokens(work));
+    return sub_sat(tokens * 9 / 10, estimate_tokens(work) + estimate_tokens(loaded));
   };
   Digest shown = digest;
   const std::string earlier = describe_earlier(p, shown, room_in(share));
@@ -108,6 +111,7 @@ Folded gather_around(const Packing& p, std::span<const Turn> kept, Digest digest
     trim_digest(p, digest, room_in(usual));
     gathered.digest = std::move(digest);
   }
+  gathered.notes = paragraphs({loaded, std::move(gathered.notes)});
   const Gathered& before = session.context.window.gathered;
   const std::size_t unchanged =
       std::ranges::mismatch(gathered.notes, before.notes).in1 - gathered.notes.begin();
@@ -120,6 +124,20 @@ std::string work_in_its_share(const Packing& p) {
   return describe_work(p.session, estimated_notes(p.session, p.shares.knowledge));
 }
 
+std::vector<Turn> turns_outside(const Packing& p, Span span) {
+  std::vector<Turn> kept = p.tally.turns;
+  std::erase_if(kept, [&](const Turn& turn) { return contains(span, turn.span.last); });
+  return kept;
+}
+
+std::string loaded_in(const Packing& p, Span span) {
+  const Window& window = p.session.context.window;
+  std::vector<Insert> staying = window.inserts;
+  std::erase_if(staying, [&](const Insert& insert) { return insert.at >= span.first; });
+  return describe_loaded(p.session, turns_outside(p, span), notes_text(window.gathered, staying),
+                         estimated_notes(p.session, p.shares.knowledge) / 2);
+}
+
 // It repeats the pins that came after the last gathering, as they may be among what leaves.
 std::string describe_pruned(const Packing& p, Span span) {
   const Session& session = p.session;
@@ -129,7 +147,7 @@ std::string describe_pruned(const Packing& p, Span span) {
            std::string::npos;
   });
   return paragraphs(
-      {describe_pins(later_pins), work_in_its_share(p),
+      {describe_pins(later_pins), loaded_in(p, span), work_in_its_share(p),
        span.first <= span.last && can_recall(session)
            ? "[The turns of completed steps were removed here. recall gets them back.]"
            : ""});
@@ -328,12 +346,10 @@ Folded prune(const Session& session) {
   const bool has_notes = !window.gathered.notes.empty() || !window.gathered.digest.extracts.empty();
   if (window.gathered_at > span.first && has_notes) {
     // The step's earlier turns were folded already, and their extracts have to go too.
-    std::vector<Turn> kept = p.tally.turns;
-    std::erase_if(kept, [&](const Turn& turn) { return contains(span, turn.span.last); });
     Digest digest = window.gathered.digest;
     std::erase_if(digest.extracts,
                   [&](const Extract& extract) { return contains(span, extract.ref); });
-    folded = gather_around(p, kept, std::move(digest), {});
+    folded = gather_around(p, turns_outside(p, span), std::move(digest), {});
   } else {
     folded.stand_in = {span.first, describe_pruned(p, span)};
   }

@@ -299,10 +299,11 @@ Preparation prepare_request(const Session& session) {
 }
 
 // A turn's results get most of history's share, so that the latest turn can always stay.
-std::size_t shown_bytes(const Session& session, std::string_view output, std::size_t results) {
+std::size_t shown_bytes(const Session& session, std::string_view output, std::size_t results,
+                        std::optional<std::size_t> limit) {
   constexpr std::size_t results_at_full_size = 4;
   constexpr std::size_t fewest_bytes = 200;
-  std::size_t bytes = session.config.agent.limits.output * results_at_full_size /
+  std::size_t bytes = limit.value_or(session.config.agent.limits.output) * results_at_full_size /
                       std::max(results, results_at_full_size);
   if (session.config.agent.model && session.context.account.budget > 0) {
     const Account& last = session.context.account;

@@ -43,9 +43,10 @@ using Preparation = std::variant<Account, Event, CountTokens, Retrieve, Consult,
 // The fold that a completed step calls for.
 [[nodiscard]] Folded prune(const Session& session);
 
-// How many bytes of `output` the model can be shown, as one of `results` in a turn.
+// How many bytes of `output` the model can be shown, as one of `results` in a turn. `limit`
+// takes the place of the agent's.
 [[nodiscard]] std::size_t shown_bytes(const Session& session, std::string_view output,
-                                      std::size_t results);
+                                      std::size_t results, std::optional<std::size_t> limit = {});
 
 // What to learn from a provider's refusal of the last request. `window` is 0 if it states none.
 [[nodiscard]] Overflowed overflow(const Session& session, std::string message, std::size_t window);

@@ -38,14 +38,19 @@ struct Prompt {
   int version = request_version;   // An earlier one, to rebuild a past request.
 };
 
-// The system message: the role, and then the instructions of MCP servers.
+// The system message: the role, the overview of deferred tools, the instructions of MCP servers,
+// and the workspace's AGENTS.md.
 [[nodiscard]] std::string system_message(const Session& session);
 
 // Lays out the three zones: role, knowledge, and the messages. Until the next fold, a later prompt
 // only adds to this one. No call may be open.
 [[nodiscard]] Prompt build_prompt(const Session& session);
 
-// `text` between tags that nothing in it can close, under a line that says it is data.
+// `text` between tags that nothing in it can close, under the line `about`. Empty for no text.
+[[nodiscard]] std::string tagged_block(std::string_view tag, std::string_view about,
+                                       std::string_view text);
+
+// The same, and that line says that it is data.
 [[nodiscard]] std::string data_block(std::string_view tag, std::string_view about,
                                      std::string_view text);
 

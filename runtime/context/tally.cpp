@@ -28,14 +28,14 @@ Weight with_bias(const Session& session, const Weighing& part) {
 
 std::string role_text(const Session& session) {
   std::string text = system_message(session);
-  for (const Tool& tool : session.config.agent.tools) {
+  for (const Tool& tool : offered_tools(session.config.agent)) {
     text.append("\n" + tool.name + "\n" + tool.description + "\n").append(tool.parameters);
   }
   return text;
 }
 
 std::size_t role_framing(const Session& session) {
-  return tool_framing * (session.config.agent.tools.size() + 1);
+  return tool_framing * (offered_tools(session.config.agent).size() + 1);
 }
 
 std::size_t uncorrected_role(const Session& session) {

@@ -43,6 +43,9 @@ ToolSite site_for(const Host& host, const Journal& journal, const ToolSite* pare
                 .read_only = original_paths(agent),
                 .secrets = secrets_of(agent),
                 .servers = agent.servers};
+  for (const Skill& skill : agent.skills) {
+    site.skills.push_back({folder_variable(skill), skill.folder});
+  }
   if (parent != nullptr) {
     site.source = parent->source;
     site.read_only = parent->read_only;

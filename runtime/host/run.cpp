@@ -9,6 +9,7 @@
 
 #include "checkpoints/workspace/copy.hpp"
 #include "checkpoints/workspace/file_recorder.hpp"
+#include "runtime/host/agents_md.hpp"
 #include "runtime/host/kept_tools.hpp"
 #include "runtime/host/notes.hpp"
 #include "runtime/host/place.hpp"
@@ -192,6 +193,15 @@ class LiveRun final : public Run, ToolRunner {
     agent_files_ = files_of(agent());
   }
 
+  [[nodiscard]] ToolSite site_in_workspace() const {
+    ToolSite site = site_;
+    site.workspace = session().config.workspace.path;
+    if (options_.parent == nullptr) {
+      site.source = session().config.workspace.source;
+    }
+    return site;
+  }
+
   // Readies the vocabulary, the workspace and the scripts. If that fails, the input is not stored.
   void prepare() {
     if (!is_running()) {
@@ -204,16 +214,14 @@ class LiveRun final : public Run, ToolRunner {
           hide_logins();
           tiktoken_ = vocabulary_of(*host_, agent());
           adopt_workspace(*host_->storage, *journal_, stop);
+          note_agents_md(*journal_, site_in_workspace());
           return locate_scripts(agent(), scripts_directory(*host_->storage, journal_->id()));
         },
         [this](std::future<std::string> scripts) {
           preparing_ = false;
           guarded([&] {
             site_.scripts = scripts.get();
-            site_.workspace = session().config.workspace.path;
-            if (options_.parent == nullptr) {
-              site_.source = session().config.workspace.source;
-            }
+            site_ = site_in_workspace();
             store_input();
           });
         });

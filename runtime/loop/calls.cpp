@@ -4,6 +4,7 @@
 
 #include <fmt/format.h>
 
+#include "runtime/context/tool_offer.hpp"
 #include "runtime/loop/items.hpp"
 #include "runtime/loop/listings.hpp"
 #include "runtime/loop/steps.hpp"
@@ -12,6 +13,7 @@
 #include "state/items.hpp"
 #include "support/hash.hpp"
 #include "support/json.hpp"
+#include "support/ranges.hpp"
 #include "support/secrets.hpp"
 #include "support/text.hpp"
 #include "tools/allow.hpp"
@@ -75,9 +77,9 @@ Refusal veto(const Session& session, const Call& call) {
     case Veto::none:
       break;
   }
-  if (find_tool(session.config.agent, call.tool) == nullptr) {
+  if (const Agent& agent = session.config.agent; find_tool(agent, call.tool) == nullptr) {
     return fmt::format("there is no tool named '{}'. The tools are: {}", brief(call.tool, 100),
-                       join(tool_names(session.config.agent), ", "));
+                       join(map_to_vector(offered_tools(agent), &Tool::name), ", "));
   }
   return {};
 }
@@ -180,7 +182,10 @@ Decision advance_unstarted(const Session& session, const Ledger& ledger, const C
                               brief(stand_in, 100)));
   }
   if (const Refusal refusal = check_arguments(tool, call.arguments)) {
-    return refuse(session, call, *refusal);
+    // The model may have guessed at a tool that it has not searched for.
+    const bool is_unseen =
+        call.origin == Origin::model && is_deferred(session.config.agent, tool.name);
+    return refuse(session, call, *refusal + (is_unseen ? "\n" + definition_line(tool) : ""));
   }
   Ruling ruling = rule_on(session, call, tool, ledger);
   if (ruling.kind == Ruling::Kind::confirmed) {

@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 
 #include "runtime/context/prompt.hpp"
+#include "runtime/context/tool_offer.hpp"
 #include "runtime/loop/calls.hpp"
 #include "runtime/loop/items.hpp"
 #include "runtime/loop/listings.hpp"
@@ -50,6 +51,16 @@ Decision prepare_and_ask(const Session& session) {
   if (!session.context.accounting.probed &&
       session.config.agent.model->provider != Provider::replay) {
     return {{}, {FindWindow()}};
+  }
+  // The tools hold still for as long as a provider may have them cached.
+  if (session.context.window.broke == Break::role) {
+    ToolOffer offer = offer_for(session);
+    if (const Refusal refusal = check_offer(session.config.agent, offer)) {
+      return stop(Status::failed, StopCause::none, *refusal);
+    }
+    if (offer != session.config.agent.offer) {
+      return {{ToolsOffered{std::move(offer)}}};
+    }
   }
   if (std::optional<Withheld> withheld = due_to_withhold(session)) {
     return {{std::move(*withheld)}};

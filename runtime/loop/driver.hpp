@@ -11,6 +11,7 @@
 
 #include "checkpoints/journal.hpp"
 #include "runtime/context/history.hpp"
+#include "runtime/context/tool_index.hpp"
 #include "runtime/loop/decide.hpp"
 #include "runtime/loop/world.hpp"
 #include "runtime/memory/searching.hpp"
@@ -128,6 +129,9 @@ class Driver {
   using UseLookup = std::function<Outcome(const Session&, const History&, const Lookup&)>;
   void start(const Retrieve& action);
   void start(const Consult& action);
+  void start_lookup(const Call& call);
+  void start_tool_search(const Call& call);
+  void give_skill(const Call& call);
   void start_recall(const Call& call);
   void recall_from_history(const std::string& id, const std::string& query, ToolResult notes);
   void search_history(const Slot& slot, std::shared_ptr<const Session> session,
@@ -155,8 +159,9 @@ class Driver {
   bool files_may_differ_ = true;
   bool knowledge_may_differ_ = true;
   std::mutex history_index_;  // Searches run side by side, and one at a time may add to it.
-  Handle alarm_;              // For the next timer.
-  Handle soon_;               // For a round that a subagent has asked for.
+  std::shared_ptr<ToolIndex> tool_index_;  // From the first search since the last listing.
+  Handle alarm_;                           // For the next timer.
+  Handle soon_;                            // For a round that a subagent has asked for.
   // Last, as their jobs borrow the rest.
   std::map<Slot, Handle> running_;
   Handle step_;  // The step of the round that is under way.

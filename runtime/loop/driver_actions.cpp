@@ -113,6 +113,7 @@ void Driver::start(const FindWindow&) {
 
 void Driver::start(const ListTools& action) {
   const Slot slot{Slot::Kind::listing, action.server};
+  tool_index_.reset();
   running_[slot] =
       world_.tools->list(*find_server(agent(), action.server), [this, slot](Listing found) {
         conclude(slot, [this, slot, found = std::move(found)] {
@@ -154,7 +155,7 @@ void Driver::conclude_call(const std::string& id, Result result) {
 void Driver::start(const RunCall& action) {
   const Call& call = *find_call(*session_, action.call);
   if (find_tool(agent(), call.tool)->kind == ToolKind::runtime) {
-    start_recall(call);
+    start_lookup(call);
   } else {
     run_call(call, withdrawal(*session_, journal_->ledger(), call));
   }

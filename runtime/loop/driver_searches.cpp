@@ -1,11 +1,15 @@
-// The Driver's actions that search: a session's own history, and long-term memory. A job on the
-// pool has a copy of the session, since the loop goes on changing the original.
+// The Driver's actions that search: a session's own history, long-term memory, and the agent's
+// tools and skills. A job on the pool has a copy of what it reads, since the loop goes on changing
+// the original.
 
 #include <utility>
 
+#include "runtime/context/skills.hpp"
+#include "runtime/context/tool_offer.hpp"
 #include "runtime/loop/calls.hpp"
 #include "runtime/loop/consulting.hpp"
 #include "runtime/loop/driver.hpp"
+#include "runtime/models/wire.hpp"
 #include "support/json.hpp"
 #include "support/text.hpp"
 
@@ -63,6 +67,55 @@ Driver::Outcome Driver::recalled(const std::string& id, ToolResult result) const
   return [this, id, result = std::move(result)] {
     return events_after(*session_, *find_call(*session_, id), result);
   };
+}
+
+void Driver::start_lookup(const Call& call) {
+  if (call.tool == search_tool) {
+    start_tool_search(call);
+  } else if (call.tool == skill_tool) {
+    give_skill(call);
+  } else if (call.tool == relay_tool) {
+    record(recalled(call.id, {ToolResult::Ending::failed, "Error: name the tool itself"})());
+  } else {
+    start_recall(call);
+  }
+}
+
+void Driver::start_tool_search(const Call& call) {
+  if (!tool_index_) {
+    tool_index_ = std::make_shared<ToolIndex>(agent().tools);
+  }
+  const Slot slot{Slot::Kind::call, call.id};
+  running_[slot] = world_.pool->run(
+      [index = tool_index_, query = parse_stored_json(call.arguments)["query"].text()] {
+        return index->search(query, tools_per_search);
+      },
+      [this, slot](std::future<std::vector<std::string>> found) {
+        guarded([&] {
+          conclude(slot, [this, id = slot.name, names = found.get()] {
+            return recalled(id, {.output = describe_found_tools(*session_, names)})();
+          });
+        });
+      });
+}
+
+void Driver::give_skill(const Call& call) {
+  const Json arguments = parse_stored_json(call.arguments);
+  const std::string& name = arguments["name"].text();
+  const std::string file =
+      fold_case(arguments["file"].text()) == "skill.md" ? "" : arguments["file"].text();
+  ToolResult result = read_skill(agent(), name, file);
+  result.output = redact(world_.secrets, result.output);
+  const bool loads = file.empty() && result.ending == ToolResult::Ending::succeeded;
+  std::vector<Event> events = recalled(call.id, std::move(result))();
+  if (loads) {
+    // Instructions are of no use in part, so only the budget shortens them.
+    auto& finished = std::get<CallFinished>(events.front());
+    finished.shown = shown_bytes(*session_, finished.output, session_->conversation.calls_in_reply,
+                                 finished.output.size() * max_calls);
+    events.emplace_back(SkillLoaded{name});
+  }
+  record(std::move(events));
 }
 
 void Driver::start_recall(const Call& call) {

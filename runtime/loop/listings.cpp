@@ -1,6 +1,7 @@
 #include "runtime/loop/listings.hpp"
 
 #include <algorithm>
+#include <iterator>
 
 #include <fmt/format.h>
 
@@ -35,18 +36,19 @@ Event event_after(const Session& session, const std::string& server, Listing lis
     return failure(listing.needs_login ? with_login_advice(session, server, listing.failure)
                                        : listing.failure);
   }
-  std::vector<Tool> known = session.config.agent.tools;
-  const std::size_t others =
-      std::erase_if(known, [&](const Tool& tool) { return tool.server != server; });
+  std::vector<Tool> known;
+  std::ranges::copy_if(session.config.agent.tools, std::back_inserter(known),
+                       [&](const Tool& tool) { return tool.server == server; });
+  const std::size_t others = session.config.agent.tools.size() - known.size();
   const std::vector<ServerInstructions>& all = session.config.instructions;
   const auto given = std::ranges::find(all, server, &ServerInstructions::server);
   if (known == listing.tools && listing.instructions == (given == all.end() ? "" : given->text)) {
     return ToolsListed{server};
   }
-  if (session.config.agent.model && others + listing.tools.size() > max_tools) {
+  if (others + listing.tools.size() > max_agent_tools && session.config.agent.model) {
     return failure(fmt::format(
-        "its {} tools make more than the {} that a model takes; choose some with `only`",
-        listing.tools.size(), max_tools));
+        "its {} tools make more than the {} that an agent can have; choose some with `only`",
+        listing.tools.size(), max_agent_tools));
   }
   Event listed =
       ToolsListed{server, true, std::move(listing.tools), std::move(listing.instructions)};

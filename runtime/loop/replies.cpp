@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "runtime/context/packer.hpp"
+#include "runtime/context/tool_offer.hpp"
 #include "runtime/loop/outages.hpp"
 #include "runtime/models/protocol.hpp"
 #include "runtime/models/text_calls.hpp"
@@ -32,7 +33,10 @@ void decode_arguments(ProposedCall& call, const Agent& agent) {
   const Json object = given->is_string() ? parse_json(given->text()).value_or(Json()) : *given;
   const Json meant = decode_strings(parse_stored_json(tool->parameters), object);
   if (meant.is_object() && meant != *given) {
-    call.undecoded = std::exchange(call.arguments, serialize(meant));
+    std::string arrived = std::exchange(call.arguments, serialize(meant));
+    if (!call.relayed) {
+      call.undecoded = std::move(arrived);
+    }
   }
 }
 
@@ -137,6 +141,9 @@ std::vector<Event> events_after(const Session& session, ModelOutcome outcome,
     ProposedCall& call = reply.calls[index];
     call.id = next_call_id(session, index);
     decode_arguments(call, session.config.agent);
+    if (unwrap_relayed(call, session.config.agent)) {
+      decode_arguments(call, session.config.agent);
+    }
     if (holds_secret(secrets, call.arguments) || holds_secret(secrets, call.undecoded)) {
       call.undecoded.clear();
     }
@@ -145,6 +152,10 @@ std::vector<Event> events_after(const Session& session, ModelOutcome outcome,
     call.tool = find_tool(session.config.agent, call.tool) != nullptr ? call.tool
                                                                       : redact(secrets, call.tool);
     drop_if_secret(call.opaque, secrets);
+    if (call.relayed && !trim(call.undecoded).starts_with('{')) {
+      call.undecoded = serialize(Json::Object{
+          {"name", call.tool}, {"arguments", parse_json(call.arguments).value_or(call.arguments)}});
+    }
   }
   calibrate(session, reply);
   reply.usage.cost = cost_of(session, reply);

@@ -165,7 +165,7 @@ Json usable_thinking(Json thinking, std::size_t max_tokens, const Prompt& prompt
 }
 
 Json::Array anthropic_tools(const Agent& agent) {
-  return map_to_vector(agent.tools, [](const Tool& tool) -> Json {
+  return map_to_vector(offered_tools(agent), [](const Tool& tool) -> Json {
     return Json::Object{{"name", tool.name},
                         {"description", tool.description},
                         {"input_schema", object_schema(tool)}};

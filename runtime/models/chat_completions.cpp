@@ -262,7 +262,7 @@ Json preamble(const Prompt& prompt) {
   Json request;
   if (!agent.tools.empty()) {
     request.set("tools", prompt.version == 1 ? tool_definitions(agent)
-                                             : map_to_vector(agent.tools, adapted));
+                                             : map_to_vector(offered_tools(agent), adapted));
   }
   return request;
 }

@@ -18,7 +18,7 @@ void add_exchanges(std::uint64_t& sum, std::span<const Exchange> exchanges) {
 
 std::uint64_t checksum_of_preamble(const Prompt& prompt) {
   std::uint64_t sum = checksum(prompt.role, prompt.lasting);
-  for (const Tool& tool : prompt.agent->tools) {
+  for (const Tool& tool : offered_tools(*prompt.agent)) {
     sum = checksum_of_all({tool.name, tool.description, tool.parameters}, sum);
   }
   return sum;

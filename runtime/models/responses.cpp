@@ -84,7 +84,7 @@ Json::Array wire_input(const Passage& passage, WireIds& ids) {
 
 // Unless told otherwise the server makes a schema strict, and with that every property required.
 Json::Array wire_tools(const Agent& agent) {
-  return map_to_vector(agent.tools, [](const Tool& tool) -> Json {
+  return map_to_vector(offered_tools(agent), [](const Tool& tool) -> Json {
     return Json::Object{{"type", "function"},
                         {"name", tool.name},
                         {"description", tool.description},

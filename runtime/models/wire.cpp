@@ -137,12 +137,14 @@ Json sampling_for(const Prompt& prompt) {
   // A call of a caller's tool ends the run. One of the agent's own does not, so a model that always
   // had to make one could never answer.
   const bool has_called = prompt.exchanges.back().reply != nullptr;
-  const bool may_force = !has_called || std::ranges::any_of(agent.tools, &Tool::from_caller);
+  const auto may_force = [&] {
+    return !has_called || std::ranges::any_of(agent.tools, &Tool::from_caller);
+  };
   Json usable;
   for (const auto& [key, value] : asked.members()) {
     const bool is_about_tools = key == "tool_choice" || key == "parallel_tool_calls";
     if ((key != "max_tokens" || caller_limits_output(agent)) &&
-        (key != "tool_choice" || may_force) && (!is_about_tools || !agent.tools.empty())) {
+        (key != "tool_choice" || may_force()) && (!is_about_tools || !agent.tools.empty())) {
       usable.set(key, value);
     }
   }

@@ -8,6 +8,7 @@
 
 #include "runtime/agent/agent_secrets.hpp"
 #include "runtime/agent/cron.hpp"
+#include "runtime/context/tool_offer.hpp"
 #include "runtime/host/local_tools.hpp"
 #include "runtime/host/scheduler.hpp"
 #include "runtime/host/served_agents.hpp"
@@ -21,6 +22,7 @@
 #include "support/log.hpp"
 #include "support/os/event_loop.hpp"
 #include "support/os/files.hpp"
+#include "support/ranges.hpp"
 #include "support/text.hpp"
 
 namespace perdure {
@@ -95,6 +97,7 @@ class Checker {
     for (const McpServer& server : agent.servers) {
       check_server(owner, session, server);
     }
+    check_knowledge(owner, session);
     for (const ModelSettings* model : chat_models_of(agent)) {
       const bool only_summarizes = agent.summary_model && model == &*agent.summary_model;
       check_model(owner, session.config.agent, *model, thorough_ && !only_summarizes);
@@ -127,10 +130,25 @@ class Checker {
     Event event = event_after(session, server.name, std::move(listing));
     const auto* stopped = std::get_if<Stopped>(&event);
     add(owner + "MCP server " + server.name, stopped == nullptr,
-        stopped != nullptr ? stopped->reason
-                           : fmt::format("{} tools: {}", names.size(), join(names, ", ")));
+        stopped != nullptr
+            ? stopped->reason
+            : fmt::format("{} tools: {}", names.size(), brief(join(names, ", "), 4000)));
     if (stopped == nullptr) {
       advance(session, std::move(event), 0);
+    }
+  }
+
+  void check_knowledge(const std::string& owner, const Session& session) {
+    const Agent& agent = session.config.agent;
+    if (!agent.skills.empty()) {
+      add(owner + "skills", true, join(map_to_vector(agent.skills, &Skill::name), ", "));
+    }
+    const ToolOffer offer = agent.model ? offer_for(session) : ToolOffer();
+    if (const Refusal refusal = agent.model ? check_offer(agent, offer) : Refusal()) {
+      add(owner + "tool search", false, *refusal);
+    } else if (!offer.tools.empty()) {
+      add(owner + "tool search", true,
+          "requests carry only " + join(map_to_vector(offer.tools, &Tool::name), ", "));
     }
   }
 
@@ -143,6 +161,7 @@ class Checker {
   Answer ask(Agent agent, ModelSettings settings) {
     settings.retries = 0;
     agent.model = settings;
+    agent.offer = offer_for({.config = {.agent = agent}});
     Answer answer;
     try {
       const auto model = connect_model(agent, settings, secrets_, loop_, http_);

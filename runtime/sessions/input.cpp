@@ -93,9 +93,9 @@ void add_caller(Agent& agent, Caller caller, const Caller* functions) {
     }
   }
   for (Tool tool : caller.tools) {
-    if (find_tool(agent, tool.name) != nullptr || agent.tools.size() >= max_tools) {
+    if (find_tool(agent, tool.name) != nullptr || agent.tools.size() >= max_agent_tools) {
       throw bad_input(fmt::format("{} has a tool named {} already, or has {} tools", agent.name,
-                                  tool.name, max_tools));
+                                  tool.name, max_agent_tools));
     }
     tool.from_caller = true;
     agent.tools.insert(std::ranges::upper_bound(agent.tools, tool.name, {}, &Tool::name), tool);

@@ -17,6 +17,7 @@
 #include "runtime/agent/table.hpp"
 #include "runtime/context/packer.hpp"
 #include "runtime/context/prompt.hpp"
+#include "runtime/context/skills.hpp"
 #include "runtime/loop/calls.hpp"
 #include "runtime/loop/replies.hpp"
 #include "runtime/sessions/session_state.hpp"
@@ -52,6 +53,9 @@ void check_call(const Session& session, const Call& call, const Agent& agent) {
   }
   if (before == nullptr || (call.veto != Veto::none && call.state == CallState::proposed)) {
     return;  // It will not run.
+  }
+  if (before->kind == ToolKind::runtime && is_among(call.tool, {search_tool, relay_tool})) {
+    return;  // They come and go with the offer, and the model is told if one has gone.
   }
   const Tool* after = find_tool(agent, call.tool);
   if (after == nullptr) {
@@ -181,6 +185,7 @@ StepsPlanned steps_after_change(const Log& log, const Session& session,
 // A session that nobody trusts keeps only what its open calls need.
 void keep_listed_tools(Agent& agent, const Session& session) {
   const Agent& before = session.config.agent;
+  std::vector<Tool> listed;
   for (const Tool& tool : before.tools) {
     const McpServer* server = find_server(agent, tool.server);
     if (tool.kind != ToolKind::mcp || server == nullptr || find_tool(agent, tool.name) != nullptr) {
@@ -194,8 +199,12 @@ void keep_listed_tools(Agent& agent, const Session& session) {
       kept = without_trust(*server, tool);
     }
     if (kept) {
-      agent.tools.push_back(std::move(*kept));
+      listed.push_back(std::move(*kept));
     }
+  }
+  std::ranges::move(listed, std::back_inserter(agent.tools));
+  if (is_trusted(session)) {
+    agent.offer = before.offer;
   }
   std::ranges::sort(agent.tools, {}, &Tool::name);
 }
@@ -289,7 +298,8 @@ void record_agent(Journal& journal, Definition definition, const Input& input,
   if (!session.config.role.starts_with(role)) {
     throw_if_refused(unfilled, "in the role, ");
   }
-  for (const std::string& more : {agent.instructions, answer_instructions(agent)}) {
+  for (const std::string& more :
+       {describe_skills(agent), agent.instructions, answer_instructions(agent)}) {
     role += more.empty() || role.empty() ? more : "\n\n" + more;
   }
   if (agent != session.config.agent || role != session.config.role ||

@@ -7,6 +7,7 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include "state/ledger.hpp"
 #include "support/log.hpp"
 #include "support/os/files.hpp"
 #include "support/text.hpp"
@@ -19,12 +20,16 @@ namespace fs = std::filesystem;
 fs::path home_of(const Agent& agent) { return fs::path(agent.source).parent_path(); }
 
 std::vector<const AgentFile*> scripts_of(const Agent& agent) {
+  const std::vector<const Command*> commands = commands_of(agent);
+  const bool has_shell = is_built_in(find_tool(agent, "shell"));
   std::vector<const AgentFile*> scripts;
   for (const AgentFile& file : agent.files) {
+    const auto holds = [&](const Skill& skill) { return file.path.starts_with(skill.folder); };
     const auto runs = [&](const Command* command) {
       return command->script && command->words[*command->script] == file.path;
     };
-    if (std::ranges::any_of(commands_of(agent), runs)) {
+    if (std::ranges::any_of(commands, runs) ||
+        (has_shell && std::ranges::any_of(agent.skills, holds))) {
       scripts.push_back(&file);
     }
   }
@@ -85,6 +90,11 @@ std::string locate_scripts(const Agent& agent, const std::string& unpack_into) {
 
 std::vector<std::string> original_paths(const Agent& agent) {
   std::vector<std::string> paths = {agent.source};
+  // A folder's time of change shows a skill or a file that was added to it.
+  paths.insert(paths.end(), agent.skill_sources.begin(), agent.skill_sources.end());
+  for (const Skill& skill : agent.skills) {
+    paths.push_back((home_of(agent) / skill.folder).lexically_normal().parent_path());
+  }
   for (const AgentFile& file : agent.files) {
     paths.push_back((home_of(agent) / file.path).lexically_normal());
   }

@@ -4,9 +4,21 @@
 #include <iterator>
 #include <set>
 
+#include "support/hash.hpp"
 #include "support/text.hpp"
 
 namespace perdure {
+namespace {
+
+// A long list is always sorted. A short one may be in the order of an imported transcript.
+const Tool* tool_among(const std::vector<Tool>& tools, std::string_view name) {
+  const auto found = tools.size() > max_request_tools
+                         ? std::ranges::lower_bound(tools, name, {}, &Tool::name)
+                         : std::ranges::find(tools, name, &Tool::name);
+  return found == tools.end() || found->name != name ? nullptr : &*found;
+}
+
+}  // namespace
 
 bool Agent::operator==(const Agent&) const = default;
 
@@ -82,9 +94,34 @@ std::vector<const Command*> commands_of(const Agent& agent) {
   return commands;
 }
 
+const std::vector<Tool>& offered_tools(const Agent& agent) {
+  return agent.offer.tools.empty() ? agent.tools : agent.offer.tools;
+}
+
+bool is_deferred(const Agent& agent, std::string_view tool) {
+  return !agent.offer.tools.empty() && tool_among(agent.offer.tools, tool) == nullptr &&
+         tool_among(agent.tools, tool) != nullptr;
+}
+
 const Tool* find_tool(const Agent& agent, std::string_view name) {
-  const auto found = std::ranges::find(agent.tools, name, &Tool::name);
-  return found == agent.tools.end() ? nullptr : &*found;
+  const Tool* own = tool_among(agent.tools, name);
+  const bool may_be_offered = own == nullptr && is_among(name, {search_tool, relay_tool});
+  return may_be_offered ? tool_among(agent.offer.tools, name) : own;
+}
+
+const Skill* find_skill(const Agent& agent, std::string_view name) {
+  const auto found = std::ranges::find(agent.skills, name, &Skill::name);
+  return found == agent.skills.end() ? nullptr : &*found;
+}
+
+std::string folder_variable(const Skill& skill) {
+  std::string name = "SKILL_";
+  for (const char c : skill.name) {
+    name += is_alphanumeric(c) ? to_upper(c) : '_';
+  }
+  // Any other name could give the same letters as a second one.
+  const auto is_usual = [](char c) { return is_lower(c) || is_digit(c) || c == '-'; };
+  return std::ranges::all_of(skill.name, is_usual) ? name : name + digest(skill.name).substr(0, 8);
 }
 
 const AgentFile* find_file(const Agent& agent, std::string_view path) {

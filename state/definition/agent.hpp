@@ -14,7 +14,9 @@
 #include "state/definition/memory.hpp"
 #include "state/definition/model_settings.hpp"
 #include "state/definition/plan.hpp"
+#include "state/definition/skill.hpp"
 #include "state/definition/tool.hpp"
+#include "state/definition/tool_search.hpp"
 #include "support/time.hpp"
 
 namespace perdure {
@@ -82,15 +84,13 @@ struct Schedule {
   bool operator==(const Schedule&) const = default;
 };
 
-// A script or recording that travels with the session.
+// A script, a recording or a file of a skill, which travels with the session.
 struct AgentFile {
   std::string path;  // Relative to the agent file.
   std::string content;
   bool executable = false;
   bool operator==(const AgentFile&) const = default;
 };
-
-inline constexpr std::size_t max_tools = 128;  // The most that OpenAI takes.
 
 // What a final answer has to be.
 struct AnswerRule {
@@ -135,6 +135,11 @@ struct Agent {
   std::vector<std::string> not_secrets;
   bool is_program = false;  // See state/program.hpp. Its tools are those that it has called.
   Notify notify;
+  ToolSearchSettings tool_search;
+  ToolOffer offer;                         // As the latest ToolsOffered has it.
+  std::vector<Skill> skills;               // Sorted by name.
+  std::vector<std::string> skill_sources;  // The absolute paths of the folders that hold them.
+  bool reads_agents_md = false;
   bool operator==(const Agent&) const;
 };
 
@@ -179,7 +184,15 @@ void fall_back(Agent& agent);
 // Every program that it names, with empty ones for the tools that have none.
 [[nodiscard]] std::vector<const Command*> commands_of(const Agent& agent);
 
+// Those that a request carries.
+[[nodiscard]] const std::vector<Tool>& offered_tools(const Agent& agent);
+
+// Whether the agent has the tool, and requests do not carry it.
+[[nodiscard]] bool is_deferred(const Agent& agent, std::string_view tool);
+
+// Among all that it has, deferred or not, and the two that reach the deferred ones.
 [[nodiscard]] const Tool* find_tool(const Agent& agent, std::string_view name);
+[[nodiscard]] const Skill* find_skill(const Agent& agent, std::string_view name);
 [[nodiscard]] const AgentFile* find_file(const Agent& agent, std::string_view path);
 [[nodiscard]] const ContextSettings* find_preset(const Agent& agent, std::string_view name);
 [[nodiscard]] std::vector<std::string> tool_names(const Agent& agent);

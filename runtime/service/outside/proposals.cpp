@@ -63,8 +63,9 @@ AgentSet declaration(const Session& session, const WantedCall& wanted) {
   Agent agent = session.config.agent;
   std::erase_if(agent.tools, [&](const Tool& tool) { return tool.name == name; });
   std::erase_if(agent.subagents, [&](const Subagent& other) { return other.tool == name; });
-  if (agent.tools.size() >= max_tools) {
-    throw bad_input(fmt::format("a session can call at most {} different tools", max_tools));
+  if (agent.tools.size() >= max_request_tools) {
+    throw bad_input(
+        fmt::format("a session can call at most {} different tools", max_request_tools));
   }
   agent.tools.insert(std::ranges::upper_bound(agent.tools, name, {}, &Tool::name), wanted.tool);
   if (wanted.subagent) {

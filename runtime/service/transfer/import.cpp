@@ -34,7 +34,8 @@ bool is_bookkeeping(const Event& event) {
   constexpr std::array types = {Imported::type,      Trusted::type,       WorkspaceSet::type,
                                 FilesRecorded::type, Resumed::type,       Stopped::type,
                                 ApprovalAsked::type, WindowLearned::type, WorkspaceSeen::type,
-                                ToolsListed::type,   Woken::type,         ClockSetBack::type};
+                                ToolsListed::type,   Woken::type,         ClockSetBack::type,
+                                ToolsOffered::type,  AgentsMdRead::type};
   return std::ranges::count(types, type_of(event)) > 0;
 }
 

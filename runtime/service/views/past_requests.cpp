@@ -1,5 +1,6 @@
 #include "runtime/service/views/past_requests.hpp"
 
+#include <algorithm>
 #include <charconv>
 
 #include <fmt/format.h>
@@ -173,6 +174,16 @@ std::string describe_change(const Event& event) {
   if (const auto* fell_back = std::get_if<FellBack>(&event)) {
     return "fell back to another model: " + fell_back->reason;
   }
+  if (const auto* offered = std::get_if<ToolsOffered>(&event)) {
+    return offered->offer.tools.empty() ? "offered all tools again"
+                                        : "deferred the tools that exceed their budget";
+  }
+  if (const auto* read = std::get_if<AgentsMdRead>(&event)) {
+    return read->text.empty() ? "AGENTS.md is gone" : "read AGENTS.md";
+  }
+  if (const auto* loaded = std::get_if<SkillLoaded>(&event)) {
+    return "loaded the skill " + loaded->name;
+  }
   if (const auto* excluded = std::get_if<Excluded>(&event)) {
     return fmt::format("dropped ref {}: a user excluded it", excluded->ref);
   }
@@ -216,6 +227,21 @@ std::vector<std::string> changes_in(const Log& log, Span span) {
     return true;
   });
   return changes;
+}
+
+void add_tools_and_skills(RequestAccount& account, const Configuration& config) {
+  const Agent& agent = config.agent;
+  const auto is_left_out = [&](const Tool& tool) { return is_deferred(agent, tool.name); };
+  account.tools.count = agent.tools.size();
+  account.tools.deferred = std::ranges::count_if(agent.tools, is_left_out);
+  account.tools.loaded = config.loaded_tools;
+  for (const Skill& skill : agent.skills) {
+    account.skills.push_back(
+        {skill.name, skill.version, is_among(skill.name, config.loaded_skills)});
+  }
+  if (!config.agents_md.empty()) {
+    account.agents_md = {digest(config.agents_md), config.agents_md.size()};
+  }
 }
 
 ContextVersions versions_of(const Session& session) {
@@ -307,6 +333,7 @@ RequestAccount explain_request(const Requester& who, const ViewRequest& request)
   account.turns = shown_turns(session);
   account.versions = versions_of(session);
   account.bytes = body.size();
+  add_tools_and_skills(account, session.config);
   return account;
 }
 

@@ -71,6 +71,26 @@ struct ContextVersions {
 };
 BOOST_DESCRIBE_STRUCT(ContextVersions, (), (preset, summarizer, retrieval))
 
+struct RequestTools {
+  std::size_t count = 0;            // All that the agent had.
+  std::size_t deferred = 0;         // Those of them that the model had to search for.
+  std::vector<std::string> loaded;  // The latest of those that it had called.
+};
+BOOST_DESCRIBE_STRUCT(RequestTools, (), (count, deferred, loaded))
+
+struct RequestSkill {
+  std::string name;
+  std::string version;  // A SHA-256 of its files.
+  bool loaded = false;  // The model had read it, and not only its description.
+};
+BOOST_DESCRIBE_STRUCT(RequestSkill, (), (name, version, loaded))
+
+struct RequestAgentsMd {
+  std::string version;  // The SHA-256 of the text that the request held.
+  std::size_t bytes = 0;
+};
+BOOST_DESCRIBE_STRUCT(RequestAgentsMd, (), (version, bytes))
+
 // What a request held, and why.
 struct RequestAccount {
   int turn = 0;
@@ -90,10 +110,14 @@ struct RequestAccount {
   std::vector<ShownTurn> turns;
   ContextVersions versions;
   std::size_t bytes = 0;
+  RequestTools tools;
+  std::vector<RequestSkill> skills;
+  std::optional<RequestAgentsMd> agents_md;
 };
 BOOST_DESCRIBE_STRUCT(RequestAccount, (),
                       (turn, seq, request_hash, role_version, role_hash, mode, reason, window,
-                       budget, tokens, cache, changes, notes, folded, turns, versions, bytes))
+                       budget, tokens, cache, changes, notes, folded, turns, versions, bytes, tools,
+                       skills, agents_md))
 
 [[nodiscard]] RequestAccount explain_request(const Requester& who, const ViewRequest& request);
 

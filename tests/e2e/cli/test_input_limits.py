@@ -82,8 +82,8 @@ LIMITS = {
     ),
     "step id": Limit(200, "200 bytes", lambda n: agent(f'{MODEL}[[steps]]\nid = "{"s" * n}"')),
     "tools": Limit(
-        128,
-        "128 tools",
+        1000,
+        "1000 entries",
         lambda n: agent(
             "runtime_tools = []\n" + MODEL + many('[tools.t#]\ncommand = ["true"]\n', n)
         ),

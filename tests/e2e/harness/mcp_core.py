@@ -104,12 +104,15 @@ class Core:
         raise RefusedError(-32601, "Method not found")
 
     def page(self, cursor: str | None) -> dict:
-        """Two tools a page. The first cursor is the empty string."""
+        """The setting `page` is how many tools one has. The first cursor is the empty string."""
         with open(os.path.join(self.settings["folder"], "tools")) as file:
             tools = json.load(file)
-        start = 0 if cursor is None else len(cursor) + 2
-        more = start + 2 < len(tools) or self.settings.get("endless")
-        return {"tools": tools[start : start + 2]} | ({"nextCursor": "x" * start} if more else {})
+        size = self.settings.get("page", 2)
+        start = 0 if cursor is None else len(cursor) + size
+        more = start + size < len(tools) or self.settings.get("endless")
+        return {"tools": tools[start : start + size]} | (
+            {"nextCursor": "x" * start} if more else {}
+        )
 
     def call(self, params: dict, send, crash) -> dict:
         orders = params["arguments"]

@@ -1,0 +1,41 @@
+#pragma once
+
+// Finds tools by keywords, for a model that says what it wants to do.
+
+#include <cstddef>
+#include <map>
+#include <mutex>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "state/definition/tool.hpp"
+
+namespace perdure {
+
+// Ranks by BM25F over a tool's name, description and parameters. The first search builds the index,
+// which can take long, so searches belong on a pool. Any number of threads may search at once.
+class ToolIndex {
+ public:
+  explicit ToolIndex(std::vector<Tool> tools) : tools_(std::move(tools)) {}
+
+  // The names of the best `count` or fewer, best first. A query that is only names of tools gives
+  // just those.
+  [[nodiscard]] std::vector<std::string> search(std::string_view query, std::size_t count);
+
+ private:
+  struct Use {
+    std::size_t tool = 0;
+    double frequency = 0;  // Weighted by the fields that have the term, and by their lengths.
+  };
+
+  void build();
+  [[nodiscard]] std::vector<std::string> named_by(std::string_view query) const;
+  void raise_to_score(std::vector<double>& scores, const std::string& term, double share) const;
+
+  std::vector<Tool> tools_;
+  std::once_flag built_;
+  std::map<std::string, std::vector<Use>> uses_;
+};
+
+}  // namespace perdure
