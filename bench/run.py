@@ -16,6 +16,7 @@ import peers
 import recordings
 import sleeping
 import small_window
+import tool_search
 import waiting
 import workers
 from measure import BUILD, Bench, Figure, Scope
@@ -29,6 +30,7 @@ BENCHMARKS = {
         long_session,
         small_window,
         recordings,
+        tool_search,
         moving,
         many_notes,
         note_recall,
