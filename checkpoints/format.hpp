@@ -41,7 +41,7 @@ BOOST_DESCRIBE_ENUM(StopCause, none, not_started, approval, answer, subagent, in
                     outage, time, event)
 BOOST_DESCRIBE_ENUM(Summarizer, model, extract)
 BOOST_DESCRIBE_ENUM(ToolKind, command, http, workspace, runtime, mcp, agent, question, function)
-BOOST_DESCRIBE_ENUM(Trust, full, unreviewed, local_agent)
+BOOST_DESCRIBE_ENUM(Trust, full, unreviewed, local_agent, vouched)
 BOOST_DESCRIBE_ENUM(Veto, none, cut_off, refused, denied, cancelled, expired, overdue)
 BOOST_DESCRIBE_ENUM(WorkspaceKind, common, apart, chosen, made)
 
@@ -137,7 +137,7 @@ BOOST_DESCRIBE_STRUCT(GraphWritten, (), (place, task, path, writes))
 BOOST_DESCRIBE_STRUCT(Header, (), (name, value))
 BOOST_DESCRIBE_STRUCT(Hit, (), (ref, turn, score))
 BOOST_DESCRIBE_STRUCT(Image, (), (media_type, base64))
-BOOST_DESCRIBE_STRUCT(Imported, (), (nonce, copy))
+BOOST_DESCRIBE_STRUCT(Imported, (), (nonce, copy, vouched))
 BOOST_DESCRIBE_STRUCT(Insert, (), (at, source, notes, lasting, retrieved))
 BOOST_DESCRIBE_STRUCT(InvestigationBegan, (), (call))
 BOOST_DESCRIBE_STRUCT(ItemCounts, (), (items, done, skipped, failed, undone, attempts))
@@ -146,7 +146,8 @@ BOOST_DESCRIBE_STRUCT(ItemSkipped, (), (step, item))
 BOOST_DESCRIBE_STRUCT(KeptSignal, (), (name, value, sent_at, call, taker, taken_at))
 BOOST_DESCRIBE_STRUCT(KeyCommand, (), (words, directory, script))
 BOOST_DESCRIBE_STRUCT(LeftOut, (), (path, reason))
-BOOST_DESCRIBE_STRUCT(Lifecycle, (), (run_state, moved, wake_at, outage_since, request_keys))
+BOOST_DESCRIBE_STRUCT(Lifecycle, (),
+                      (run_state, moved, wake_at, outage_since, request_keys, is_wanted, move))
 BOOST_DESCRIBE_STRUCT(Limits, (),
                       (turns, repeats, output, tokens, cost, time, outage, wait, waits, sessions,
                        sessions_per_user))
@@ -172,7 +173,8 @@ BOOST_DESCRIBE_STRUCT(ModelSettings, (),
                       (provider, name, base_url, api_key_env, dialect, stream, context_window,
                        max_output_tokens, extra, retries, timeout, file, tokenizer, tokenize_url,
                        headers, env, images, prices, listed, api_key_command, cache_lifetime))
-BOOST_DESCRIBE_STRUCT(Moved, (), ())
+BOOST_DESCRIBE_STRUCT(MoveAsked, (), ())
+BOOST_DESCRIBE_STRUCT(Moved, (), (to, ticket))
 BOOST_DESCRIBE_STRUCT(Notify, (), (url, on, secret_env))
 BOOST_DESCRIBE_STRUCT(Overflowed, (), (message, window, ceiling, guessed))
 BOOST_DESCRIBE_STRUCT(Override, (), (preset, mode))

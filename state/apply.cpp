@@ -253,6 +253,7 @@ void go_on(Session& s) {
   s.context.accounting.probed = false;
   s.config.listed.clear();
   s.lifecycle.run_state = {};
+  s.lifecycle.is_wanted = false;
 }
 
 void on(Session&, const ClockSetBack&) {}
@@ -285,8 +286,9 @@ void on(Session& s, const Resumed&) {
 
 void on(Session& s, const Imported& e) {
   interrupt(s);
-  s.provenance.trust = Trust::unreviewed;
+  s.provenance.trust = e.vouched ? Trust::vouched : Trust::unreviewed;
   s.lifecycle.moved = s.config.placed_here = false;
+  s.lifecycle.move = {};
   s.provenance.imported_at = s.seq;
   s.work.files.directory = 0;
   renew_nonce(s.provenance, e.nonce, s.usage.counters.calls);
@@ -302,10 +304,16 @@ void on(Session& s, const Imported& e) {
   }
 }
 
-void on(Session& s, const Moved&) { s.lifecycle.moved = true; }
+void on(Session& s, const MoveAsked&) { s.lifecycle.is_wanted = true; }
+
+void on(Session& s, const Moved& e) {
+  s.lifecycle.moved = true;
+  s.lifecycle.move = e;
+}
 
 void on(Session& s, const Reclaimed& e) {
   s.lifecycle.moved = false;
+  s.lifecycle.move = {};
   renew_nonce(s.provenance, e.nonce, s.usage.counters.calls);
 }
 
@@ -350,8 +358,9 @@ void on(Session& s, const GraphWritten&) { ++s.work.turns_due; }
 void on(Session& s, const GraphPruned&) { ++s.work.turns_due; }
 
 void on(Session& s, const Trusted& e) {
+  const bool is_vouched = s.provenance.trust == Trust::vouched;
   s.provenance.trust = e.calls ? Trust::full : Trust::local_agent;
-  if (!e.calls) {
+  if (!e.calls && !is_vouched) {
     s.context.memory.after = s.seq;
     s.context.memory.unnoted.clear();
     for (Call& call : s.calls.open) {

@@ -29,7 +29,7 @@ using Event = std::variant<
     Answered, ToolsListed, FellBack, Withheld, Exchanged, Remembered, Concluded, Consulted,
     CallWithdrawn, CheckBegan, CheckEnded, Elicited, StepBegan, ItemSkipped, ItemFailed, Reviewed,
     ProgramOpened, ProgramCalled, ProgramAsked, ProgramReturned, Woken, TimeUp, ClockSetBack,
-    Signalled, SignalTaken, ToolsOffered, AgentsMdRead, SkillLoaded>;
+    Signalled, SignalTaken, ToolsOffered, AgentsMdRead, SkillLoaded, MoveAsked>;
 
 [[nodiscard]] std::string_view type_of(const Event& event);
 

@@ -18,9 +18,17 @@ struct Resumed {
   bool operator==(const Resumed&) const = default;
 };
 
+// A move wants the session. Whoever runs it lets its calls with effects finish, and lets it go.
+struct MoveAsked {
+  static constexpr std::string_view type = "move_asked";
+  bool operator==(const MoveAsked&) const = default;
+};
+
 // The session is in a bundle that is to carry it on, and may not run here.
 struct Moved {
   static constexpr std::string_view type = "moved";
+  std::string to;      // The URL of the server that is sent the bundle, if one is.
+  std::string ticket;  // Under which that server says whether the session has arrived.
   bool operator==(const Moved&) const = default;
 };
 
@@ -75,6 +83,8 @@ struct Lifecycle {
   Milliseconds wake_at = 0;       // The end of its latest sleep for an outage.
   Milliseconds outage_since = 0;  // When its models began to be out; 0 once one has replied.
   std::vector<std::string> request_keys;  // Of the latest few requests, to tell a repeat.
+  bool is_wanted = false;                 // A move has asked for it since it last went on.
+  Moved move;                             // The latest, while it has `moved`.
   bool operator==(const Lifecycle&) const = default;
 };
 

@@ -22,8 +22,9 @@ struct Began {
 
 struct Imported {
   static constexpr std::string_view type = "imported";
-  std::string nonce;  // For its later calls, which must not share ids with the source's.
-  bool copy = false;  // The source can still run.
+  std::string nonce;     // For its later calls, which must not share ids with the source's.
+  bool copy = false;     // The source can still run.
+  bool vouched = false;  // See Trust.
   bool operator==(const Imported&) const = default;
 };
 
@@ -54,7 +55,7 @@ struct Quoted {
 
 struct Trusted {
   static constexpr std::string_view type = "trusted";
-  bool calls = true;  // If not, the open calls need fresh approval.
+  bool calls = true;  // If not, the open calls need fresh approval, unless they are vouched for.
   bool operator==(const Trusted&) const = default;
 };
 
@@ -62,6 +63,9 @@ enum class Trust {
   full,         // It began here, or a person has accepted what its bundle defines.
   unreviewed,   // It came in a bundle, and may not run.
   local_agent,  // It came in a bundle and runs by a local agent file, as its subagents must.
+  // It came in a move, whose operator answers for its approvals, answers and notes. That is no
+  // trust in what the bundle defines, so it may not run until it has a local agent.
+  vouched,
 };
 
 // The calls of a nonce that the session no longer uses, up to this number, are its own past.

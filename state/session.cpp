@@ -16,7 +16,8 @@ bool is_decision(const Event& event) {
          std::holds_alternative<Settled>(event) || std::holds_alternative<Cancelled>(event) ||
          std::holds_alternative<Pinned>(event) || std::holds_alternative<Unpinned>(event) ||
          std::holds_alternative<Excluded>(event) || std::holds_alternative<Answered>(event) ||
-         std::holds_alternative<Queued>(event) || std::holds_alternative<Signalled>(event);
+         std::holds_alternative<Queued>(event) || std::holds_alternative<Signalled>(event) ||
+         std::holds_alternative<MoveAsked>(event);
 }
 
 Status status_of(const Session& session) {

@@ -36,6 +36,11 @@ struct Session {
 };
 
 [[nodiscard]] inline bool is_trusted(const Session& session) {
+  return session.provenance.trust == Trust::full || session.provenance.trust == Trust::local_agent;
+}
+
+// Whether someone here answers for what the session has decided and noted, if not for its agent.
+[[nodiscard]] inline bool is_vouched_for(const Session& session) {
   return session.provenance.trust != Trust::unreviewed;
 }
 

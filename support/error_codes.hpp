@@ -26,6 +26,9 @@ BOOST_DEFINE_FIXED_ENUM_CLASS(ErrorCode, int,
     session_exists,     // session
     session_busy,       // session
     session_moved,      // session
+    session_sent,       // session, url
+    move_unfinished,    // session, url
+    no_such_move,
     session_diverged,   // session
     session_untrusted,  // session
     is_subagent,        // root, operation

@@ -58,15 +58,17 @@ struct Copied {
 };
 
 // An index is read only together with its twins. The ledger is made again, and users ask for new
-// tokens. The queue is made again too.
+// tokens. The queue is made again too. A move's outcome may be among what is lost, so the copy must
+// not take that move for one that is still open.
 bool is_left_out(std::string_view key) {
   return key.starts_with(ledger_prefix) || key.starts_with(twin_prefix) ||
-         key.starts_with("token/") || key.starts_with("u/");
+         key.starts_with("token/") || key.starts_with("u/") ||
+         (key.starts_with("move/") && key.ends_with("/opened"));
 }
 
 // Nothing could make these rows of an index again, so each that is sound gets a new twin.
 bool needs_twin(std::string_view key) {
-  return key.starts_with("hook/") || key.starts_with("cron/");
+  return key.starts_with("hook/") || key.starts_with("cron/") || key.starts_with("move/");
 }
 
 void put_rows(Transaction& transaction,

@@ -72,6 +72,8 @@ std::string error_text(const Error& error) {
       {session_moved,
        "if the bundle was lost, `perdure export {session} --move -o FILE` writes it again, and "
        "`perdure resume {session} --reclaim` takes the session back"},
+      {session_sent, "`perdure show {session}` tells whether that move is finished"},
+      {move_unfinished, "`perdure move {session} {url}` finishes the move"},
       {session_diverged,
        "to keep both, import it under another --id; to keep only the bundle's, first run `perdure "
        "delete {session}`"},
@@ -106,6 +108,11 @@ std::string next_steps_text(const SessionView& session, const std::string& store
     return fmt::format("    perdure {} {}{}{}\n", verb, root_of(session.id), rest,
                        store_option(store));
   };
+  if (session.move) {
+    return session.move->finished
+               ? ""
+               : "To finish the move:\n" + command("move", " " + shell_quote(session.move->url));
+  }
   if (session.status == SessionStatus::moved) {
     return "It will not run here. If the bundle is lost, write it again or take the session "
            "back:\n" +

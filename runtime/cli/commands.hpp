@@ -80,6 +80,7 @@ struct Options {
   std::optional<std::size_t> window;  // tune
   std::string format = "bundle";      // export
   bool move = false;                  // export
+  std::string url;                    // move
   std::string user;                   // erase
   std::string older_than;             // gc
   bool dry_run = false;               // gc
@@ -135,6 +136,7 @@ int exclude_command(const Options& options);
 
 int export_command(const Options& options);
 int import_command(const Options& options);
+int move_command(const Options& options);
 int fork_command(const Options& options);
 
 int memory_add_command(const Options& options);

@@ -266,6 +266,12 @@ class Grammar {
     in.add_option("--workspace", options_.settings.workspace, "Where its files go");
     in.add_flag("--trust", options_.settings.trust, "Let it run what it names");
 
+    CLI::App& move = session_command("move", "Hand a session to another server", move_command);
+    move.add_option("URL", options_.url, "The server, whose token is in PERDURE_TARGET_TOKEN")
+        ->required();
+    move.add_option("--agent", options_.settings.agent, "The name of the agent that runs it there");
+    move.add_option("--id", options_.new_id, "Another id for it there");
+
     CLI::App& fork = command("fork", "Start a new session from a past turn", fork_command);
     fork.add_option("ID", options_.session, "The session")->required();
     add_turn(fork, "--turn", "After this turn; 0 is the start")->required();

@@ -5,7 +5,9 @@
 
 #include "runtime/cli/reports.hpp"
 #include "runtime/service/memory.hpp"
-#include "runtime/service/transfer/transfers.hpp"
+#include "runtime/service/transfer/moves.hpp"
+#include "support/error_codes.hpp"
+#include "support/os/environment.hpp"
 #include "support/text.hpp"
 
 namespace perdure {
@@ -74,6 +76,16 @@ void review_import(const Options& options, const Requester& who, const std::stri
   }
 }
 
+// The usual advice for these is about this store, and not the target's.
+Error with_advice_on_target(const Error& error) {
+  using enum ErrorCode;
+  static const Advice advice = {
+      {forbidden, "PERDURE_TARGET_TOKEN has to hold that server's PERDURE_TOKEN"},
+      {no_such_agent, "--agent names the one that is to run it there"},
+      {session_diverged, "give it another --id there, or first delete the one that is there"}};
+  return advice.contains(error.code()) ? Error(error.kind(), with_advice(error, advice)) : error;
+}
+
 }  // namespace
 
 int export_command(const Options& options) {
@@ -110,6 +122,27 @@ int import_command(const Options& options) {
   Host host(storage);
   index_now(host);
   return acknowledge(options, view_session(who, {result.id}), arrival_text(result));
+}
+
+int move_command(const Options& options) try {
+  const OpenStore storage = open_store(options.store, Intent::change);
+  const MoveResult moved =
+      move_session({.storage = storage, .progress = progress_bar("Moving")},
+                   {options.session, options.url, first_set({"PERDURE_TARGET_TOKEN"}),
+                    options.settings.agent, options.new_id});
+  if (options.json) {
+    print_json(to_json(moved));
+    return exit_done;
+  }
+  print_line(Stream::err,
+             fmt::format("Session {} {} to {} at turn {}.{}", options.session,
+                         moved.repeated ? "had already moved" : "has moved", moved.url, moved.turn,
+                         moved.files ? " Its workspace went with it: " + files_text(*moved.files)
+                                     : " No files went with it, as it has no named workspace."));
+  print(Stream::err, omissions(moved.files), Style::attention);
+  return exit_done;
+} catch (const Error& error) {
+  throw with_advice_on_target(error);
 }
 
 int fork_command(const Options& options) {

@@ -260,13 +260,24 @@ class LiveRun final : public Run, ToolRunner {
       toolbox.runner = local_tools(host_->loop, host_->pool, host_->http, site_);
       toolbox.site = site_;
     }
-    driver_.emplace(*journal_, world(), host_->drafts.keep(*journal_, options_.observer),
+    driver_.emplace(*journal_, world(), host_->drafts.keep(*journal_, observer()),
                     [this](const std::exception_ptr& failure) { stop_soon(failure); });
     stopping_ = false;
     if (winding_down_) {
       driver_->wind_down();
     }
     tick();
+  }
+
+  Observer observer() {
+    Observer observer = options_.observer;
+    observer.on_entry = [this](const Session& now, const Entry& entry) {
+      options_.observer.on_entry(now, entry);
+      if (std::holds_alternative<MoveAsked>(entry.event)) {
+        wind_down();
+      }
+    };
+    return observer;
   }
 
   World world() {
@@ -531,6 +542,11 @@ std::optional<int> drive(Host& host, Journal& journal, RunOptions options) {
   host.loop.run_until([&] { return over; });
   run.reset();
   stop_catching(host.loop, std::move(signals));
+  if (const Status left = status_of(journal.session());
+      !caught && (left == Status::running || left == Status::sleeping)) {
+    throw Error(Error::Kind::owned,
+                fmt::format("session {} has stopped here, as it is being moved", journal.id()));
+  }
   return caught;
 }
 

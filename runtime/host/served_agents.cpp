@@ -17,6 +17,7 @@
 #include "runtime/loop/items.hpp"
 #include "runtime/memory/user_scopes.hpp"
 #include "runtime/sessions/input_events.hpp"
+#include "runtime/sessions/move_marks.hpp"
 #include "runtime/sessions/own_workspaces.hpp"
 #include "runtime/sessions/scripts.hpp"
 #include "runtime/sessions/starting.hpp"
@@ -83,13 +84,14 @@ std::shared_ptr<const Caller> read_functions(Store& store, const ServedAgent& se
   return functions;
 }
 
-// A pin or an exclusion changes what the next request holds, but is no reason to make one. The
-// state tells whether a signal is one.
+// A pin or an exclusion changes what the next request holds, but is no reason to make one, nor is a
+// move. The state tells whether a signal is one.
 bool has_mail(const Log& log, const Session& session) {
   const auto moves_it_on = [](const Log& member) {
     return std::ranges::any_of(inbox_events(member), [](const Event& event) {
       return !std::holds_alternative<Pinned>(event) && !std::holds_alternative<Unpinned>(event) &&
-             !std::holds_alternative<Excluded>(event) && !std::holds_alternative<Signalled>(event);
+             !std::holds_alternative<Excluded>(event) &&
+             !std::holds_alternative<Signalled>(event) && !std::holds_alternative<MoveAsked>(event);
     });
   };
   // A subagent whose own call waits for approval cannot read its inbox yet.
@@ -407,7 +409,9 @@ void ServedAgents::note_paths(const std::vector<std::string>& paths) {
 std::optional<Journal> load_claimed(const OpenStore& storage, const ServedAgents& agents,
                                     const Ownership& owner) {
   const Log log = find_session(storage, owner.session);
-  if (const Session session = current_state(log); can_go_on(log, session)) {
+  const Session session = current_state(log);
+  const bool is_leaving = session.lifecycle.is_wanted && log.store->is_owned(move_lock(log.id));
+  if (!is_leaving && can_go_on(log, session)) {
     // Taking over from a process that has died gives a failed step no new try either.
     const bool is_woken = status_of(session) == Status::interrupted
                               ? has_stuck_steps(session) && !has_mail(log, session)

@@ -223,7 +223,7 @@ void add_to_change(NoteChange& change, std::span<GivenNote> given) {
 // At the log's end it stays at the last event that it used, since a continuation that is imported
 // can take the place of those after it.
 BacklogStep next_backlog_step(const Log& log, const Session& session, Seq indexed) {
-  if (!is_trusted(session)) {
+  if (!is_vouched_for(session)) {
     return {.indexed = indexed};
   }
   const Span span{std::max(indexed, session.context.memory.after) + 1,

@@ -83,17 +83,33 @@ void check_kept_step(const Session& session, const Step& step, const Agent& agen
   }
 }
 
-// The session keeps only the ids of older steps, so their calls come from the log.
-std::vector<Step> done_steps(const Log& log, const Session& session) {
+FamilyPast past_in_store(const Journal& journal) {
+  return {[&journal](const std::string& id) {
+            const std::optional<Log> log = open_log(journal.store(), id);
+            return log ? std::optional(current_state(*log)) : std::nullopt;
+          },
+          [&journal](const std::string& id) {
+            const Log log =
+                id == journal.id() ? stored_past(journal) : open_log(journal.store(), id).value();
+            std::vector<Step> planned;
+            const auto note = [&](const Entry& entry, std::size_t) {
+              const std::vector<Step>& steps = std::get<StepsPlanned>(entry.event).steps;
+              planned.insert(planned.end(), steps.begin(), steps.end());
+              return true;
+            };
+            scan(log, {1, log.head.seq}, note, {StepsPlanned::type});
+            return planned;
+          }};
+}
+
+// The session keeps only the ids of older steps, so their calls come from its past.
+std::vector<Step> done_steps(const FamilyPast& past, const std::string& id,
+                             const Session& session) {
   std::map<std::string, Step> planned;
-  const auto note = [&](const Entry& entry, std::size_t) {
-    for (const Step& step : std::get<StepsPlanned>(entry.event).steps) {
+  if (!session.work.plan.retired.empty()) {
+    for (const Step& step : past.planned(id)) {
       planned[step.id] = step;
     }
-    return true;
-  };
-  if (!session.work.plan.retired.empty()) {
-    scan(log, {1, log.head.seq}, note, {StepsPlanned::type});
   }
   std::vector<Step> steps = session.work.plan.steps;
   std::erase_if(steps, is_open);
@@ -133,8 +149,8 @@ bool is_under_way(const Session& session, const std::string& step) {
 // The steps of a new definition that the session has not done and does not have in that form, and
 // the open ones of the old file that these take the place of. Throws bad input that names the open
 // call or step which depends on what the definition drops.
-StepsPlanned steps_after_change(const Log& log, const Session& session,
-                                const Definition& definition) {
+StepsPlanned steps_after_change(const FamilyPast& past, const std::string& id,
+                                const Session& session, const Definition& definition) {
   if (session.config.agent.model && !definition.agent.model) {
     throw refusal("the session has a conversation, and the file has no [model]");
   }
@@ -157,7 +173,7 @@ StepsPlanned steps_after_change(const Log& log, const Session& session,
       change.dropped.push_back(step.id);
     }
   }
-  std::vector<Step> gone = done_steps(log, session);
+  std::vector<Step> gone = done_steps(past, id, session);
   std::erase_if(gone, [&](const Step& done) {
     return std::ranges::count(definition.steps, done.id, &Step::id) > 0;
   });
@@ -211,20 +227,19 @@ void keep_listed_tools(Agent& agent, const Session& session) {
 
 // Throws what steps_after_change() would for a subagent that is at work, before its parent has
 // taken the change.
-void check_open_subagents(Store& store, const std::string& id, const Session& session,
+void check_open_subagents(const FamilyPast& past, const std::string& id, const Session& session,
                           const Agent& agent) {
   for (const Call& call : session.calls.open) {
     const Subagent* subagent = find_subagent(agent, call.tool);
-    const std::optional<Log> log =
-        subagent == nullptr ? std::nullopt : open_log(store, child_id(id, call.id));
-    if (!log) {
+    const std::string below = child_id(id, call.id);
+    const std::optional<Session> child = subagent == nullptr ? std::nullopt : past.subagent(below);
+    if (!child) {
       continue;
     }
-    const Session child = current_state(*log);
     Definition definition = definition_under(agent, *subagent);
-    keep_listed_tools(definition.agent, child);
-    static_cast<void>(steps_after_change(*log, child, definition));
-    check_open_subagents(store, log->id, child, definition.agent);
+    keep_listed_tools(definition.agent, *child);
+    static_cast<void>(steps_after_change(past, below, *child, definition));
+    check_open_subagents(past, below, *child, definition.agent);
   }
 }
 
@@ -278,10 +293,9 @@ void record_work(Journal& journal, const Input& input, const Variables& defaults
 }
 
 // The role keeps the values that it had, unless the user gives others.
-void record_agent(Journal& journal, Definition definition, const Input& input,
-                  Variables scope_values) {
+AgentSet with_role(const Session& session, Definition definition, const Input& input,
+                   Variables scope_values) {
   Agent& agent = definition.agent;
-  const Session& session = journal.session();
   Variables known = session.work.variables;
   assign(known, session.config.role_values);
   assign(known, definition.defaults);
@@ -302,32 +316,39 @@ void record_agent(Journal& journal, Definition definition, const Input& input,
        {describe_skills(agent), agent.instructions, answer_instructions(agent)}) {
     role += more.empty() || role.empty() ? more : "\n\n" + more;
   }
-  if (agent != session.config.agent || role != session.config.role ||
-      scope_values != session.config.scope_values) {
-    record_checked(journal, AgentSet{std::move(agent), std::move(role), std::move(values),
-                                     std::move(scope_values)});
+  return {std::move(agent), std::move(role), std::move(values), std::move(scope_values)};
+}
+
+void record_agent(Journal& journal, Definition definition, const Input& input,
+                  Variables scope_values) {
+  const Configuration& config = journal.session().config;
+  AgentSet set =
+      with_role(journal.session(), std::move(definition), input, std::move(scope_values));
+  if (set.agent != config.agent || set.role != config.role ||
+      set.scope_values != config.scope_values) {
+    record_checked(journal, std::move(set));
   }
 }
 
-Role read_role_file(const std::string& path, const Session& session, const Input& input) {
-  Role role{std::filesystem::path(path).filename(),
-            saved_text(read_file(path, max_message_bytes), path)};
-  check_template(role.text);
+Role with_values_checked(Role role, const Session& session, const Input& input) {
   for (const std::string& used : placeholders(role.text)) {
     if (variable_of(used, session.work.variables) == nullptr &&
         variable_of(used, input.variables) == nullptr) {
       const std::string name = first_name(used);
-      throw bad_input(fmt::format("{0}: the variable '{1}' has no value", path, name),
+      throw bad_input(fmt::format("{0}: the variable '{1}' has no value", input.role_file, name),
                       ErrorCode::missing_variable, {{"variable", name}});
     }
   }
   return role;
 }
 
+// A caller's tools are run by the caller, so none that a bundle calls so can run anything here.
 Caller caller_of(const Agent& agent) {
   Caller caller{{}, agent.instructions, agent.caller_schema, agent.sampling, agent.reviews_answer};
   caller.user = agent.supplier;
-  std::ranges::copy_if(agent.tools, std::back_inserter(caller.tools), &Tool::from_caller);
+  std::ranges::copy_if(agent.tools, std::back_inserter(caller.tools), [](const Tool& tool) {
+    return tool.from_caller && (tool.kind == ToolKind::function || tool.kind == ToolKind::question);
+  });
   return caller;
 }
 
@@ -351,12 +372,12 @@ struct Change {
 };
 
 // A session that nobody trusts keeps nothing of its own that could run, nor a path that it named.
-Change change_agent(Journal& journal, Input input) {
+Change change_agent(Journal& journal, Input input, const FamilyPast& past) {
   const Session& session = journal.session();
   require_supplier(session, input);
   Variables known = session.work.variables;
   assign(known, input.variables);
-  if (is_trusted(session) && !input.caller) {
+  if (is_vouched_for(session) && !input.caller) {
     input.caller = caller_of(session.config.agent);
   }
   Definition definition = read_definition(input, known);
@@ -380,8 +401,8 @@ Change change_agent(Journal& journal, Input input) {
   if (input.model == ModelOverride()) {
     keep_fallback(definition.agent, session.config.agent);
   }
-  StepsPlanned plan = steps_after_change(stored_past(journal), session, definition);
-  check_open_subagents(journal.store(), journal.id(), session, definition.agent);
+  StepsPlanned plan = steps_after_change(past, journal.id(), session, definition);
+  check_open_subagents(past, journal.id(), session, definition.agent);
 
   if (session.config.agent.source.empty()) {
     exclude_secrets(journal, secrets_of(definition.agent));
@@ -482,18 +503,46 @@ void record_start(Journal& journal, const Input& input, Definition definition,
 }
 
 void record_input(Journal& journal, const Input& input) {
+  record_input(journal, input, past_in_store(journal));
+}
+
+Role read_role(const std::string& path) {
+  Role role{std::filesystem::path(path).filename(),
+            saved_text(read_file(path, max_message_bytes), path)};
+  check_template(role.text);
+  return role;
+}
+
+AgentSet agent_after(const Session& session, Input input, const std::optional<Role>& role) {
+  Definition definition;
+  if (names_agent(input)) {
+    Variables known = session.work.variables;
+    assign(known, input.variables);
+    input.caller = caller_of(session.config.agent);
+    definition = read_definition(input, known);
+    keep_listed_tools(definition.agent, session);
+  } else {
+    definition = keep_agent(session, input);
+  }
+  if (role) {
+    definition.agent.role = with_values_checked(*role, session, input);
+  }
+  return with_role(session, std::move(definition), input, session.config.scope_values);
+}
+
+void record_input(Journal& journal, const Input& input, const FamilyPast& past) {
   const Session& session = journal.session();
   // With an agent of one's own, nobody has reviewed the scopes that a bundle names.
-  const bool is_reviewed = is_trusted(session) || !names_agent(input);
+  const bool is_reviewed = is_vouched_for(session) || !names_agent(input);
   Variables earlier = is_reviewed ? session.config.scope_values : Variables();
   Change change =
-      names_agent(input) ? change_agent(journal, input) : Change{keep_agent(session, input)};
+      names_agent(input) ? change_agent(journal, input, past) : Change{keep_agent(session, input)};
   Definition& definition = change.definition;
   std::erase_if(earlier, [&](const Variable& value) {
     return find_variable(definition.defaults, value.name) != nullptr;
   });
   if (!input.role_file.empty()) {
-    definition.agent.role = read_role_file(input.role_file, session, input);
+    definition.agent.role = with_values_checked(read_role(input.role_file), session, input);
   }
   check_message(definition.agent, input);
   const Input clean = without_secrets(input, definition.agent);

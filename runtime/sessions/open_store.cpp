@@ -171,6 +171,10 @@ Journal new_journal(const OpenStore& storage, const std::string& id, Session sta
 }
 
 void refuse_if_moved(const Session& session, const std::string& id) {
+  if (const std::string& url = session.lifecycle.move.to; !url.empty()) {
+    throw Error(Error::Kind::owned, fmt::format("session {} was moved to {}", id, url),
+                ErrorCode::session_sent, {{"session", id}, {"url", url}});
+  }
   if (session.lifecycle.moved) {
     throw Error(Error::Kind::owned,
                 fmt::format("session {} has moved away, and goes on where it is imported", id),

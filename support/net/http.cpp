@@ -8,6 +8,8 @@
 #include <curl/curl.h>
 #include <fmt/format.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "support/os/certificates.hpp"
 #include "support/os/environment.hpp"
@@ -125,6 +127,9 @@ class Transfer : public std::enable_shared_from_this<Transfer> {
         add_header("Content-Type: application/json");
       }
     }
+    if (request_.file >= 0) {
+      set_file();
+    }
     if (!request_.method.empty()) {
       set(CURLOPT_CUSTOMREQUEST, request_.method.c_str());
     }
@@ -134,6 +139,18 @@ class Transfer : public std::enable_shared_from_this<Transfer> {
       set(CURLOPT_PASSWORD, request_.signer->secret.c_str());
     }
     set(CURLOPT_HTTPHEADER, headers_.get());
+  }
+
+  void set_file() {
+    struct stat status{};
+    PERDURE_CHECK(fstat(request_.file, &status) == 0);
+    set(CURLOPT_POST, 1L);
+    set(CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(status.st_size));
+    set(CURLOPT_READFUNCTION, on_room);
+    set(CURLOPT_READDATA, this);
+    set(CURLOPT_UPLOAD_BUFFERSIZE, upload_buffer);
+    add_header("Content-Type: application/octet-stream");
+    add_header("Expect: 100-continue");
   }
 
   // CURLOPT_NOSIGNAL stays off, so that curl shields its own writes from SIGPIPE.
@@ -194,6 +211,13 @@ class Transfer : public std::enable_shared_from_this<Transfer> {
   static int on_connected(void* self, char*, char*, int, int) noexcept {
     static_cast<Transfer*>(self)->may_have_sent_ = true;
     return CURL_PREREQFUNC_OK;
+  }
+
+  static std::size_t on_room(char* room, std::size_t, std::size_t size, void* self) noexcept {
+    auto* transfer = static_cast<Transfer*>(self);
+    transfer->expect_bytes();
+    const ssize_t count = read(transfer->request_.file, room, size);
+    return count < 0 ? CURL_READFUNC_ABORT : static_cast<std::size_t>(count);
   }
 
   static std::size_t on_header(char*, std::size_t, std::size_t size, void* self) noexcept {

@@ -43,6 +43,9 @@ struct HttpRequest {
   // An environment variable that may name a file of CA certificates for this kind of request. It
   // comes before CURL_CA_BUNDLE and SSL_CERT_FILE, which hold for all.
   const char* ca_variable = nullptr;
+  // In place of `body`: this regular file, which the caller keeps open at its start. Its offset
+  // shows how much has been sent. The server is first given a moment to refuse it.
+  int file = -1;
 };
 
 struct HttpResponse {

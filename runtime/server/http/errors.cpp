@@ -44,7 +44,8 @@ const Advice& rest_advice() {
 }
 
 int status_of(const Error& error) {
-  if (error.code() == ErrorCode::no_such_session || error.code() == ErrorCode::no_such_agent) {
+  if (error.code() == ErrorCode::no_such_session || error.code() == ErrorCode::no_such_agent ||
+      error.code() == ErrorCode::no_such_move) {
     return 404;
   }
   if (error.code() == ErrorCode::forbidden) {

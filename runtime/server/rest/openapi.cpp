@@ -52,7 +52,7 @@ const std::map<std::string, FieldNote>& field_notes() {
       {"scopes", {.limits = R"({"maxItems":1000})"}},
       {"seconds", {.limits = R"({"minimum":0,"maximum":315360000})"}},
       {"session", {"A session.", R"({"pattern":"^[A-Za-z0-9_][A-Za-z0-9_.:-]{0,249}$"})"}},
-      {"ticket", {"From the event."}},
+      {"ticket", {"From the event, or from the opening of a move."}},
       {"to", {"Another turn."}},
       {"tool.name", {.limits = R"({"minLength":1,"maxLength":200})"}},
       {"tool.timeout", {"In seconds.", R"({"minimum":0.001,"maximum":2592000})"}},

@@ -7,7 +7,7 @@
 
 #include "runtime/server/rest/idempotency.hpp"
 #include "runtime/service/memory.hpp"
-#include "runtime/service/transfer/transfers.hpp"
+#include "runtime/service/transfer/moves.hpp"
 #include "runtime/service/upkeep/undelivered.hpp"
 #include "runtime/service/upkeep/upkeep.hpp"
 #include "runtime/service/users.hpp"
@@ -80,6 +80,14 @@ void upload(ApiCall& call) {
     request.source = {"the upload", call.request.upload.get()};
     const std::string id = import_session(call.who, request).id;
     return Response{201, serialize(to_json(view_session(call.who, {id})))};
+  });
+}
+
+void receive(ApiCall& call) {
+  respond_from_pool(call, Lane::lengthy, [&call] {
+    auto request = from_json<ReceiveRequest>(call.fields);
+    request.source = {"the upload", call.request.upload.get()};
+    return Response{200, serialize(to_json(receive_move(call.who, request)))};
   });
 }
 
@@ -189,6 +197,15 @@ Routes rest_routes() {
       {"POST", session + "/export", "exportSession", "Download a session", export_file, for_users},
       {"POST", "/v1/imports", "importSession",
        "Upload a bundle or a transcript; it runs only with a served agent", import_file, uploads},
+      {"POST", "/v1/moves", "openMove", "Get the ticket for one session to move here",
+       operation(open_move)},
+      {"POST", "/v1/moves/{ticket}/bundle", "receiveMove",
+       "Upload the session that was barred for this move; it goes on with a served agent",
+       Operation{takes<ReceiveRequest>(), {gives<MoveOutcome>()}, receive},
+       RouteTraits{.takes_file = true, .keeps_responses = false}},
+      {"POST", "/v1/moves/{ticket}/close", "closeMove",
+       "Tell whether the session has arrived; if it has not, it never will", operation(close_move),
+       RouteTraits{.keeps_responses = false}},
       {"GET", "/v1/scopes", "listScopes", "List the scopes of notes", operation(list_scopes),
        for_users},
       {"GET", "/v1/notes", "listNotes", "List a scope's notes, oldest first", operation(list_notes),

@@ -159,10 +159,10 @@ bool has_inbox_entries(Store& store, const std::string& id) {
 
 // Until this commit, senders are told that their entries are taken. So if one has come since the
 // inboxes were drained, it starts again.
-void bar(const Requester& who, Journal& journal) {
+void bar(const Requester& who, Journal& journal, const Moved& move) {
   for (;;) {
     journal.drain_inbox(wall_clock());
-    journal.record(Moved{}, wall_clock());
+    journal.record(move, wall_clock());
     journal.commit();
     if (!has_inbox_entries(*who.storage.store, journal.id())) {
       return;
@@ -181,52 +181,76 @@ Descriptor reserve_room(const OpenStore& storage) {
   return file;
 }
 
-void export_bundle(const Requester& who, const ExportRequest& request) {
+void export_copy(const Requester& who, const ExportRequest& request) {
   const OpenStore& storage = who.storage;
   std::optional<Journal> journal;
-  if (request.move || !storage.store->is_owned(request.session)) {
+  if (!storage.store->is_owned(request.session)) {
     Ownership owner = storage.store->own(request.session);
-    const Log log = find_session(storage, request.session);
-    journal.emplace(*storage.store, std::move(owner), load_state(log));
+    journal.emplace(*storage.store, std::move(owner),
+                    load_state(find_session(storage, request.session)));
     bring_up_to_date(who, *journal);
   }
+  const Log log = find_session(storage, request.session);
+  journal.reset();
+  deliver(who, request.target, [&](int file) { write_bundle(log, false, file, who.progress); });
+}
+
+void export_bundle(const Requester& who, const ExportRequest& request) {
+  if (!request.move) {
+    export_copy(who, request);
+    return;
+  }
+  Ownership owner = who.storage.store->own(request.session);
+  Journal journal(*who.storage.store, std::move(owner),
+                  load_state(find_session(who.storage, request.session)));
+  if (!journal.session().lifecycle.move.ticket.empty()) {
+    refuse_if_moved(journal.session(), journal.id());  // A server has it, or may yet take it.
+  }
+  export_moved(who, journal, {}, request.target);
+}
+
+}  // namespace
+
+void lift_bar(Journal& journal) {
+  journal.record(Reclaimed{random_name(12)}, wall_clock());
+  journal.commit();
+}
+
+void export_moved(const Requester& who, Journal& journal, const Moved& move,
+                  const Endpoint& target) {
+  bring_up_to_date(who, journal);
   // Barred first, so that no crash leaves both the source and a bundle that can run. Writing the
   // bundle of a moved session again is the first way back from losing it.
-  const bool bars = request.move && !journal->session().lifecycle.moved;
+  const bool bars = !journal.session().lifecycle.moved;
   Descriptor reserve;
   if (bars) {
-    reserve = reserve_room(storage);
-    bar(who, *journal);
+    reserve = reserve_room(who.storage);
+    bar(who, journal, move);
   }
-  const Log log = find_session(storage, request.session);
-  if (!request.move) {
-    journal.reset();
-  }
+  const Log log = find_session(who.storage, journal.id());
   bool is_written = false;
   try {
-    deliver(who, request.target, [&](int file) {
-      write_bundle(log, request.move, file, who.progress);
+    deliver(who, target, [&](int file) {
+      write_bundle(log, true, file, who.progress);
       is_written = true;
     });
   } catch (const std::exception& error) {
     const auto* ours = dynamic_cast<const Error*>(&error);
     const bool was_refused = ours != nullptr && ours->kind() == Error::Kind::bad_input;
-    if (bars && is_written && !was_refused) {
+    // A bundle for a server is still to be sent.
+    if (bars && is_written && !was_refused && move.ticket.empty()) {
       throw Error(
           Error::Kind::failed,
           fmt::format("{}. The bundle may have arrived, so session {} stays moved: export it again",
-                      error.what(), request.session));
+                      error.what(), journal.id()));
     }
     if (bars) {
       reserve = {};
-      journal->record(Reclaimed{random_name(12)}, wall_clock());
-      journal->commit();
+      lift_bar(journal);
     }
     throw;
   }
 }
-
-}  // namespace
 
 ExportResult export_session(const Requester& who, const ExportRequest& request) {
   const bool is_named = request.target.descriptor < 0;

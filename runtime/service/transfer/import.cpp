@@ -35,7 +35,7 @@ bool is_bookkeeping(const Event& event) {
                                 FilesRecorded::type, Resumed::type,       Stopped::type,
                                 ApprovalAsked::type, WindowLearned::type, WorkspaceSeen::type,
                                 ToolsListed::type,   Woken::type,         ClockSetBack::type,
-                                ToolsOffered::type,  AgentsMdRead::type};
+                                ToolsOffered::type,  AgentsMdRead::type,  MoveAsked::type};
   return std::ranges::count(types, type_of(event)) > 0;
 }
 
@@ -47,7 +47,8 @@ struct Comparison {
   Seq local_work = 0;  // Its last event that is not bookkeeping.
   Seq common = 0;
   int common_turn = 0;
-  Seq last = 0;  // In the bundle.
+  Seq last = 0;               // In the bundle.
+  std::vector<Step> planned;  // By the bundle's events, in their order.
 };
 
 std::uint64_t sum_of(const Entry& entry) { return checksum(serialize(encode(entry))); }
@@ -66,6 +67,9 @@ Comparison open_comparison(Store& store, const Ownership& owner) {
 
 void compare(Comparison& against, const Entry& entry) {
   against.last = entry.seq;
+  if (const auto* plan = std::get_if<StepsPlanned>(&entry.event)) {
+    against.planned.insert(against.planned.end(), plan->steps.begin(), plan->steps.end());
+  }
   if (entry.seq == against.common + 1 && entry.seq <= against.local_sums.size() &&
       against.local_sums[against.common] == sum_of(entry)) {
     against.common = entry.seq;
@@ -183,7 +187,7 @@ struct Journals {
   std::map<std::string, Journal> children;
 };
 
-// The second reading. Each journal then holds the bundle's log and its arrival, not yet committed.
+// The second reading. Each journal then holds the bundle's log, not yet committed.
 Journals replay_bundle(Store& store, const Survey& survey, const Endpoint& file,
                        const OnProgress& progress) {
   const Provenance& provenance = survey.bundle.session.provenance;
@@ -207,11 +211,31 @@ Journals replay_bundle(Store& store, const Survey& survey, const Endpoint& file,
                [&](const std::string& child, const Entry& entry) {
                  replay(journals.children.at(child), entry);
                }});
-  for (auto& [name, child] : journals.children) {
-    child.record(Imported{random_name(12), !survey.bundle.moved}, wall_clock());
-  }
-  journals.root.record(Imported{random_name(12), !survey.bundle.moved}, wall_clock());
   return journals;
+}
+
+// A subagent that has not run since an earlier import is trusted only by way of its root.
+void record_arrival(Journals& journals, const BundleContents& bundle, bool is_received) {
+  const bool vouches = is_received && is_vouched_for(bundle.session);
+  const bool covers_all = bundle.session.provenance.trust == Trust::full;
+  for (auto& [name, child] : journals.children) {
+    child.record(Imported{random_name(12), !bundle.moved,
+                          vouches && (covers_all || is_vouched_for(child.session()))},
+                 wall_clock());
+  }
+  journals.root.record(Imported{random_name(12), !bundle.moved, vouches}, wall_clock());
+}
+
+FamilyPast past_in_bundle(const Survey& survey, const Journals& journals) {
+  const auto name_of_child = [](const std::string& id) { return id.substr(id.find(':') + 1); };
+  return {[&, name_of_child](const std::string& id) {
+            const auto child = journals.children.find(name_of_child(id));
+            return child == journals.children.end() ? std::nullopt
+                                                    : std::optional(child->second.session());
+          },
+          [&, name_of_child](const std::string& id) {
+            return (is_child(id) ? survey.children.at(name_of_child(id)) : survey.root).planned;
+          }};
 }
 
 void commit_together(Journals& journals) {
@@ -225,12 +249,17 @@ void commit_together(Journals& journals) {
 // Adds the session with its subagents and files, or brings the store's copy of it forward. It
 // changes nothing if that copy has gone on in another way. The source is read twice, as nothing is
 // written until all of it has been checked.
-ImportResult import_bundle(const Requester& who, const ImportRequest& request) {
+ImportResult import_bundle(const Requester& who, const ImportRequest& request,
+                           const Reception* reception = nullptr) {
   const OpenStore& storage = who.storage;
   const Survey survey = survey_bundle(who, request);
   const BundleContents& bundle = survey.bundle;
   const Comparison& against = survey.root;
   const std::string& id = against.owner.session;
+  if (reception != nullptr &&
+      (!bundle.moved || bundle.session.lifecycle.move.ticket != reception->ticket)) {
+    throw bad_input("the bundle's session was not barred for this move. Nothing was imported");
+  }
   if (is_known(survey)) {
     finish_restoring(*against.local, current_state(*against.local));
     return {id, Arrival::known};
@@ -259,12 +288,16 @@ ImportResult import_bundle(const Requester& who, const ImportRequest& request) {
 
   try {
     Journals journals = replay_bundle(*storage.store, survey, request.source, who.progress);
+    record_arrival(journals, bundle, reception != nullptr);
     if (workspace != bundle.session.config.workspace || !request.workspace.empty() ||
         (same_place && local->config.placed_here)) {
       journals.root.record(workspace, wall_clock());
     }
     if (request.trust) {
       journals.root.record(Trusted{}, wall_clock());
+    }
+    if (reception != nullptr) {
+      reception->complete(journals.root, past_in_bundle(survey, journals));
     }
     if (files) {
       journals.root.store_blobs();
@@ -273,7 +306,8 @@ ImportResult import_bundle(const Requester& who, const ImportRequest& request) {
     }
     commit_with_files(files ? &*files : nullptr, [&] { commit_together(journals); });
   } catch (...) {
-    if (!local) {
+    // A commit whose answer was lost may have been made.
+    if (!local && !storage.store->head(id)) {
       storage.store->remove(against.owner);
     }
     throw;
@@ -357,6 +391,11 @@ ImportResult import_session(const Requester& who, const ImportRequest& request) 
   create_workspace(journal.session().config.workspace);
   journal.commit();
   return {journal.id(), Arrival::transcript};
+}
+
+ImportResult import_moved(const Requester& who, const ImportRequest& request,
+                          const Reception& reception) {
+  return import_bundle(who, request, &reception);
 }
 
 void trust_session(const Requester& who, const std::string& id) {

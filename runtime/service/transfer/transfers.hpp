@@ -3,11 +3,13 @@
 // The operations that copy a session: out of the store, into it, and from one of its past turns.
 // Each is all or nothing, and none runs the session.
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "runtime/service/views/session_view.hpp"
+#include "runtime/sessions/input_events.hpp"
 
 namespace perdure {
 
@@ -35,6 +37,13 @@ BOOST_DESCRIBE_STRUCT(ExportResult, (), (id, file, status, turn, files))
 // first, and lifts the bar if the bundle surely was not written.
 ExportResult export_session(const Requester& who, const ExportRequest& request);
 
+// The same for a move by the session's owner, with `move` as its bar.
+void export_moved(const Requester& who, Journal& journal, const Moved& move,
+                  const Endpoint& target);
+
+// For a session whose bundle surely runs nowhere. It commits.
+void lift_bar(Journal& journal);
+
 struct ImportRequest {
   Endpoint source;
   std::string id;  // Empty keeps the bundle's.
@@ -60,6 +69,17 @@ struct ImportResult {
 
 // Takes a bundle or a chat transcript.
 ImportResult import_session(const Requester& who, const ImportRequest& request);
+
+// What a server adds to the import of a session that another store has barred for it.
+struct Reception {
+  std::string ticket;  // The bar has to name it.
+  // Records in the root's journal, before any file is written. If it throws, nothing is imported.
+  std::function<void(Journal&, const FamilyPast&)> complete;
+};
+
+// The source is a file. What was trusted at the source is vouched for here.
+ImportResult import_moved(const Requester& who, const ImportRequest& request,
+                          const Reception& reception);
 
 // Lets an imported session run as its bundle defines it. For a local user only.
 void trust_session(const Requester& who, const std::string& id);

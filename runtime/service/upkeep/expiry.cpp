@@ -15,6 +15,7 @@
 #include "runtime/service/upkeep/removal.hpp"
 #include "runtime/sessions/branches.hpp"
 #include "runtime/sessions/input_events.hpp"
+#include "runtime/sessions/move_marks.hpp"
 #include "support/log.hpp"
 
 namespace perdure {
@@ -31,7 +32,7 @@ void date_inbox(const Log& log, const Ownership& owner) {
 bool is_over(const Log& log) {
   const Session session = current_state(log);
   const Status status = status_of(session);
-  return status == Status::moved ||
+  return (status == Status::moved && !is_unfinished(*log.store, session.lifecycle.move)) ||
          ((status == Status::done || status == Status::cancelled) &&
           session.calls.in_doubt.empty() &&
           std::ranges::count(session.calls.open, Effect::none, &Call::effect) ==

@@ -9,6 +9,7 @@
 #include "checkpoints/workspace/manifest.hpp"
 #include "runtime/loop/reasons.hpp"
 #include "runtime/loop/replies.hpp"
+#include "runtime/sessions/move_marks.hpp"
 #include "runtime/sessions/session_state.hpp"
 
 namespace perdure {
@@ -116,6 +117,11 @@ SessionView view_session(const Requester& who, const ViewRequest& request) {
   view.trusted = is_trusted(session);
   if (session.lifecycle.run_state.cause == StopCause::undone) {
     view.undone = true;
+  }
+  if (const Moved& move = session.lifecycle.move; !move.to.empty()) {
+    view.move = MoveView{move.to, !is_unfinished(*log.store, move)};
+    view.reason = view.move->finished ? "it has gone to " + move.to
+                                      : fmt::format("its move to {} is not finished", move.to);
   }
   if (agent.is_program) {
     view.program = true;

@@ -102,6 +102,12 @@ BOOST_DESCRIBE_STRUCT(UsageView, (),
 
 [[nodiscard]] UsageView usage_view(const Usage& usage);
 
+struct MoveView {
+  std::string url;
+  bool finished = false;  // That server has said that the session has arrived.
+};
+BOOST_DESCRIBE_STRUCT(MoveView, (), (url, finished))
+
 // The open calls include those of its subagents. A session that waits can have an answer too.
 struct SessionView : OpenCalls {
   std::string id;
@@ -133,13 +139,14 @@ struct SessionView : OpenCalls {
   std::vector<DecisionView> decisions;  // The latest 20.
   Seq seq = 0;
   bool trusted = false;
+  Omittable<MoveView> move;       // If it was moved to a server.
   Omittable<AgentReview> review;  // Unless it is trusted.
 };
 BOOST_DESCRIBE_STRUCT(SessionView, (OpenCalls),
                       (id, status, reason, wake_at, awaits, turn, agent, task, workspace, files,
                        parent, needs_agent, updated, answer, program, answer_is_json, variables,
                        undone, steps, activity, pins, model, queued, usage, children, user,
-                       decisions, seq, trusted, review))
+                       decisions, seq, trusted, move, review))
 
 struct ViewRequest {
   std::string session;
