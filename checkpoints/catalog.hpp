@@ -23,6 +23,7 @@ struct SessionFilter {
   std::string user;
   Milliseconds since = 0;          // The earliest time for its last event.
   std::vector<std::string> words;  // From search_words(). The task has all of them.
+  bool needs_person = false;       // By its stored summary. It goes with no status and no words.
 };
 
 // Visits the root sessions that may match, in the order of the list and from the one after `after`,

@@ -14,7 +14,8 @@
 // SHELF is the stored status. An entry in the inbox can change the status that is shown, so it adds
 // a place and a card on the shelf "+STATUS", with a space and its number after their keys. FACET is
 // a hash of an agent and a user, where either may be left open, so each combination of filters is
-// one range. POSITION is a countdown of the time when it last started or stopped, and then its id.
+// one range. A session that needs a person also has places, without a card, on person_shelf.
+// POSITION is a countdown of the time when it last started or stopped, and then its id.
 
 #include <cstdint>
 #include <map>
@@ -30,6 +31,7 @@
 namespace perdure {
 
 inline constexpr std::size_t max_task_words = 100;
+inline constexpr std::string_view person_shelf = "person";
 inline constexpr std::string_view running_prefix = "c/r/";
 
 // A place in the list of sessions, which has the latest first, and then goes by id.
@@ -88,6 +90,7 @@ class CatalogWriter {
   bool has_task_;
   DailyUsage daily_;
   bool is_daily_listed_;
+  bool needs_person_ = false;
   // The agent and the user, while this writer has the session listed as running.
   std::optional<std::pair<std::string, std::string>> running_as_;
   std::map<std::string, std::vector<IndexRow>> pending_;  // By name.

@@ -20,7 +20,8 @@ struct Summary {
   Milliseconds updated = 0;
   Milliseconds wake_at = 0;
   std::vector<std::string> awaits;
-  std::string needs;  // What it waits for from a person, in one word.
+  std::string needs;                         // What it waits for from a person, in one word.
+  StopCause interruption = StopCause::none;  // Why it is interrupted, or would be without an owner.
   bool operator==(const Summary&) const = default;
 };
 

@@ -38,7 +38,7 @@ BOOST_DESCRIBE_ENUM(Speaker, user, runtime)
 BOOST_DESCRIBE_ENUM(Status, running, interrupted, waiting, done, failed, cancelled, moved, sleeping)
 BOOST_DESCRIBE_ENUM(StopCause, none, not_started, approval, answer, subagent, in_doubt, steps_stuck,
                     undone, steps_open, limit, refused, bad_answer, cut_off, empty_replies, program,
-                    outage, time, event)
+                    outage, time, event, queued, released)
 BOOST_DESCRIBE_ENUM(Summarizer, model, extract)
 BOOST_DESCRIBE_ENUM(ToolKind, command, http, workspace, runtime, mcp, agent, question, function)
 BOOST_DESCRIBE_ENUM(Trust, full, unreviewed, local_agent, vouched)
@@ -147,7 +147,8 @@ BOOST_DESCRIBE_STRUCT(KeptSignal, (), (name, value, sent_at, call, taker, taken_
 BOOST_DESCRIBE_STRUCT(KeyCommand, (), (words, directory, script))
 BOOST_DESCRIBE_STRUCT(LeftOut, (), (path, reason))
 BOOST_DESCRIBE_STRUCT(Lifecycle, (),
-                      (run_state, moved, wake_at, outage_since, request_keys, is_wanted, move))
+                      (if_abandoned, before_message, run_state, moved, wake_at, outage_since,
+                       request_keys, is_wanted, move))
 BOOST_DESCRIBE_STRUCT(Limits, (),
                       (turns, repeats, output, tokens, cost, time, outage, wait, waits, sessions,
                        sessions_per_user))
@@ -178,7 +179,7 @@ BOOST_DESCRIBE_STRUCT(Moved, (), (to, ticket))
 BOOST_DESCRIBE_STRUCT(Notify, (), (url, on, secret_env))
 BOOST_DESCRIBE_STRUCT(Overflowed, (), (message, window, ceiling, guessed))
 BOOST_DESCRIBE_STRUCT(Override, (), (preset, mode))
-BOOST_DESCRIBE_STRUCT(PastDecision, (), (kind, call, tool, by, at))
+BOOST_DESCRIBE_STRUCT(PastDecision, (), (kind, call, tool, by, at, happened))
 BOOST_DESCRIBE_STRUCT(Pinned, (), (text, by))
 BOOST_DESCRIBE_STRUCT(Plan, (), (steps, retired))
 BOOST_DESCRIBE_STRUCT(Precedent, (), (call, asked_at))
@@ -195,6 +196,7 @@ BOOST_DESCRIBE_STRUCT(Queued, (), (message, key))
 BOOST_DESCRIBE_STRUCT(QueuedItem, (), (notice, message, subject, before, after))
 BOOST_DESCRIBE_STRUCT(Quoted, (), (json, replaces))
 BOOST_DESCRIBE_STRUCT(Reclaimed, (), (nonce))
+BOOST_DESCRIBE_STRUCT(Released, (), ())
 BOOST_DESCRIBE_STRUCT(Remembered, (), (scope, text, tags, replaces))
 BOOST_DESCRIBE_STRUCT(Resumed, (), (key))
 BOOST_DESCRIBE_STRUCT(RetiredStep, (), (id, done_at, tally))
@@ -233,7 +235,8 @@ BOOST_DESCRIBE_STRUCT(Subagent, (), (tool, share, definition))
 BOOST_DESCRIBE_STRUCT(SubagentWaits, (), (is_asleep, wake_at, events))
 BOOST_DESCRIBE_STRUCT(Summarized, (),
                       (span, failure, topics, recent, version, usage, last_turn, seen))
-BOOST_DESCRIBE_STRUCT(Summary, (), (agent, task, status, turn, updated, wake_at, awaits, needs))
+BOOST_DESCRIBE_STRUCT(Summary, (),
+                      (agent, task, status, turn, updated, wake_at, awaits, needs, interruption))
 BOOST_DESCRIBE_STRUCT(SummaryBegan, (), (span, reason, last_turn, on_prefix))
 BOOST_DESCRIBE_STRUCT(Synopsis, (), (covers, gaps, turn, topics, recent, last_turn, seen))
 BOOST_DESCRIBE_STRUCT(TimeUp, (), (call, deadline))
@@ -265,6 +268,7 @@ BOOST_DESCRIBE_STRUCT(Window, (),
                       (gathered_at, folded, pruned, excluded, inserts, broke, broke_at, unfold_due,
                        gather_due, without_images, without_reasoning, without_answer_schema))
 BOOST_DESCRIBE_STRUCT(WindowLearned, (), (tokens))
+BOOST_DESCRIBE_STRUCT(Withdrawn, (), (message, key))
 BOOST_DESCRIBE_STRUCT(Withheld, (), (what, span, reason))
 BOOST_DESCRIBE_STRUCT(Woken, (), (call))
 BOOST_DESCRIBE_STRUCT(Work, (),

@@ -258,6 +258,10 @@ void go_on(Session& s) {
 
 void on(Session&, const ClockSetBack&) {}
 
+void on(Session& s, const Released&) { s.lifecycle.if_abandoned = StopCause::released; }
+
+void on(Session&, const Withdrawn&) {}
+
 void on(Session& s, const Woken& e) {
   if (!e.call.empty()) {
     wake_subagent(s, e.call);

@@ -335,6 +335,7 @@ struct PastDecision {
   std::string tool;
   std::string by;  // "user:NAME", "operator" or "local:LOGIN". Format 1 did not record it.
   Milliseconds at = 0;
+  bool happened = false;  // For a settlement.
   bool operator==(const PastDecision&) const = default;
 };
 

@@ -45,6 +45,14 @@ struct Queued {
   bool operator==(const Queued&) const = default;
 };
 
+// A person takes back a queued message. Of equal ones, the last goes.
+struct Withdrawn {
+  static constexpr std::string_view type = "withdrawn";
+  std::string message;  // Its queued_id().
+  std::string key;      // As for Queued.
+  bool operator==(const Withdrawn&) const = default;
+};
+
 // A client that sends its whole history each time has been heard up to here.
 struct Exchanged {
   static constexpr std::string_view type = "exchanged";
@@ -139,6 +147,14 @@ struct QueuedItem {
   std::string after;    // and as a person approved them.
   bool operator==(const QueuedItem&) const = default;
 };
+
+[[nodiscard]] inline bool is_from_user(const QueuedItem& item) {
+  return item.notice == Notice::none && item.message.speaker == Speaker::user;
+}
+
+// Empty unless it is from a user. It is a hash of the text, since a message in the inbox has no
+// seq yet.
+[[nodiscard]] std::string queued_id(const QueuedItem& item);
 
 // The message that told the model of a pin, which has to leave the prompt if the pin does.
 struct Announcement {

@@ -19,17 +19,19 @@
 
 namespace perdure {
 
-using Event = std::variant<
-    Began, WorkspaceSet, WorkspaceSeen, AgentSet, Resumed, Imported, Moved, Reclaimed, Forked,
-    FilesRecorded, Quoted, GraphCheckpointed, GraphWritten, GraphPruned, Trusted, Cancelled,
-    Stopped, StepsPlanned, StepCompleted, VariablesSet, Pinned, MessageAdded, Queued, Unpinned,
-    Folded, Unfolded, Excluded, Retrieved, SummaryBegan, Summarized, Billed, Counted, WindowLearned,
-    Overflowed, ModelAsked, ModelReplied, TurnEnded, StepCalled, ApprovalAsked, Approved, Denied,
-    CallStarted, CallLost, InvestigationBegan, CallCleared, CallFinished, Settled, CallPaused,
-    Answered, ToolsListed, FellBack, Withheld, Exchanged, Remembered, Concluded, Consulted,
-    CallWithdrawn, CheckBegan, CheckEnded, Elicited, StepBegan, ItemSkipped, ItemFailed, Reviewed,
-    ProgramOpened, ProgramCalled, ProgramAsked, ProgramReturned, Woken, TimeUp, ClockSetBack,
-    Signalled, SignalTaken, ToolsOffered, AgentsMdRead, SkillLoaded, MoveAsked>;
+using Event =
+    std::variant<Began, WorkspaceSet, WorkspaceSeen, AgentSet, Resumed, Imported, Moved, Reclaimed,
+                 Forked, FilesRecorded, Quoted, GraphCheckpointed, GraphWritten, GraphPruned,
+                 Trusted, Cancelled, Stopped, StepsPlanned, StepCompleted, VariablesSet, Pinned,
+                 MessageAdded, Queued, Unpinned, Folded, Unfolded, Excluded, Retrieved,
+                 SummaryBegan, Summarized, Billed, Counted, WindowLearned, Overflowed, ModelAsked,
+                 ModelReplied, TurnEnded, StepCalled, ApprovalAsked, Approved, Denied, CallStarted,
+                 CallLost, InvestigationBegan, CallCleared, CallFinished, Settled, CallPaused,
+                 Answered, ToolsListed, FellBack, Withheld, Exchanged, Remembered, Concluded,
+                 Consulted, CallWithdrawn, CheckBegan, CheckEnded, Elicited, StepBegan, ItemSkipped,
+                 ItemFailed, Reviewed, ProgramOpened, ProgramCalled, ProgramAsked, ProgramReturned,
+                 Woken, TimeUp, ClockSetBack, Signalled, SignalTaken, ToolsOffered, AgentsMdRead,
+                 SkillLoaded, MoveAsked, Released, Withdrawn>;
 
 [[nodiscard]] std::string_view type_of(const Event& event);
 

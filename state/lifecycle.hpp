@@ -3,6 +3,7 @@
 // Whether a session runs, and why it has stopped.
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -32,6 +33,13 @@ struct Moved {
   bool operator==(const Moved&) const = default;
 };
 
+// Its process was asked to stop, and has let it go in good order. It is still to be run.
+struct Released {
+  static constexpr std::string_view type = "released";
+  bool operator==(const Released&) const = default;
+};
+
+// The users' messages that are queued go with it.
 struct Cancelled {
   static constexpr std::string_view type = "cancelled";
   std::string key;         // As for Queued.
@@ -46,7 +54,7 @@ enum class Status { running, interrupted, waiting, done, failed, cancelled, move
 enum class Limit { none, turns, repeats, tokens, cost, time, subagent };
 
 enum class StopCause {
-  none,         // It is done or cancelled, was interrupted, or failed with the error in `reason`.
+  none,         // It is done or cancelled, has crashed, or failed with the error in `reason`.
   not_started,  // A fork or an imported transcript, which only a person sets going.
   approval,
   answer,
@@ -64,6 +72,8 @@ enum class StopCause {
   outage,   // It sleeps until its model is worth asking again. `reason` is the last failure.
   time,     // Its calls all wait for a time.
   event,
+  queued,    // No process has begun to work on it since it was set going.
+  released,  // See Released.
 };
 
 struct Stopped {
@@ -78,6 +88,11 @@ struct Stopped {
 };
 
 struct Lifecycle {
+  // Why it is interrupted, should it be found running without an owner.
+  StopCause if_abandoned = StopCause::queued;
+  // The stop that a queued message has ended, while nothing else has happened. Withdrawing the
+  // message brings it back.
+  std::optional<Stopped> before_message;
   Stopped run_state;              // Its status is `running` while it has not stopped.
   bool moved = false;             // It may not run here. `run_state` is kept for where it goes.
   Milliseconds wake_at = 0;       // The end of its latest sleep for an outage.
@@ -87,6 +102,11 @@ struct Lifecycle {
   Moved move;                             // The latest, while it has `moved`.
   bool operator==(const Lifecycle&) const = default;
 };
+
+// The stop of a session that is found running without an owner.
+[[nodiscard]] inline Stopped abandonment(const Lifecycle& life) {
+  return {Status::interrupted, life.if_abandoned};
+}
 
 // Whether a person's decision can let it go on, which at a limit only resuming does.
 [[nodiscard]] inline bool awaits_decision(const Stopped& run_state) {

@@ -45,6 +45,8 @@ BOOST_DEFINE_FIXED_ENUM_CLASS(ErrorCode, int,
     workspace_in_use,
     call_in_doubt,      // session, call
     call_mismatch,      // session, call, key
+    call_changed,       // session, call
+    not_waiting,        // session, call
     no_such_pin,        // session
     no_such_ref,        // session
     turn_not_held,      // session

@@ -234,7 +234,7 @@ class Process final : public Service {
         timeout_(request.timeout),
         is_service_(on_output != nullptr),
         done_(std::move(done)),
-        output_(max_output_bytes, std::move(on_output)),
+        output_(max_output_bytes, is_service_ ? std::move(on_output) : request.on_output),
         errors_(max_error_bytes, std::move(on_errors)) {
     try {
       start(loop, request);
@@ -282,16 +282,17 @@ class Process final : public Service {
     const Descriptor output = output_.open(loop);
     const Descriptor errors = request.merge_errors ? Descriptor() : errors_.open(loop);
     const Descriptor lifeline = open_lifeline();
-    supervisor_ = start_supervisor({.program = program_.c_str(),
-                                    .arguments = arguments.data(),
-                                    .environment = environment.data(),
-                                    .directory = directory_.c_str(),
-                                    .input = input.get(),
-                                    .output = output.get(),
-                                    .errors = errors ? errors.get() : output.get(),
-                                    .lifeline = lifeline.get(),
-                                    .lock = request.lock.get(),
-                                    .deadline = request.deadline});
+    supervisor_ =
+        start_supervisor({.program = program_.c_str(),
+                          .arguments = arguments.data(),
+                          .environment = environment.data(),
+                          .directory = directory_.c_str(),
+                          .input = request.input_file >= 0 ? request.input_file : input.get(),
+                          .output = output.get(),
+                          .errors = errors ? errors.get() : output.get(),
+                          .lifeline = lifeline.get(),
+                          .lock = request.lock.get(),
+                          .deadline = request.deadline});
     if (supervisor_ < 0 && errno == EAGAIN) {
       throw Shortage(system_failure("cannot start a process"));
     }

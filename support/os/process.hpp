@@ -16,6 +16,8 @@
 
 namespace perdure {
 
+using OnOutput = std::function<void(std::string_view)>;
+
 struct ProcessRequest {
   // The program and its arguments. A bare name is looked up in the absolute folders of our PATH.
   std::vector<std::string> words;
@@ -26,6 +28,8 @@ struct ProcessRequest {
   Milliseconds timeout = 0;   // 0 for none.
   Milliseconds deadline = 0;  // By the wall clock, or 0. It holds even while we are stopped.
   Descriptor lock;            // If any: stays open for as long as one of the processes lives.
+  int input_file = -1;        // If any: it is read from where it stands, in place of `input`.
+  OnOutput on_output;         // If any: it takes the output as it comes, however much there is.
 };
 
 // The start of what a program wrote to one stream.
@@ -69,8 +73,6 @@ class Service {
   // Closes its input. SIGTERM follows after a second, and SIGKILL after another.
   virtual void stop() = 0;
 };
-
-using OnOutput = std::function<void(std::string_view)>;
 
 // As run_process, but its output goes to the two callbacks, which must not drop it.
 [[nodiscard]] std::unique_ptr<Service> start_service(EventLoop& loop, ProcessRequest request,

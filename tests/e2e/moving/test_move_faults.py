@@ -1,4 +1,4 @@
-"""However a move ends, the session can run on one side at most, and the same command finishes it."""
+"""However a move ends, the session runs on one side at most, and the same command finishes it."""
 
 import itertools
 import signal
