@@ -74,7 +74,9 @@ perdure_layer(runtime/agent USES runtime/models tools/builtin tools/mcp
   LINKS PkgConfig::absl_time PkgConfig::yaml tomlplusplus::tomlplusplus)
 perdure_layer(runtime/memory USES runtime/models checkpoints/workspace)
 perdure_layer(runtime/loop USES runtime/memory)
-perdure_layer(runtime/sessions USES runtime/agent runtime/loop checkpoints/lmdb checkpoints/postgres)
+perdure_layer(runtime/transcripts USES runtime/models)
+perdure_layer(runtime/sessions
+  USES runtime/agent runtime/loop runtime/transcripts checkpoints/lmdb checkpoints/postgres)
 perdure_layer(runtime/host USES runtime/sessions)
 
 include(runtime/service/layers.cmake)

@@ -56,6 +56,9 @@ class Verifier {
       for (const FileEntry& file : recorded->changed) {
         check_file(file, entry.turn);
       }
+      for (const FileEntry& part : recorded->repositories) {
+        check_file(part, entry.turn);
+      }
     }
     if (std::holds_alternative<TurnEnded>(entry.event) && files_are_whole_) {
       found_.last_good_turn = entry.turn;

@@ -5,6 +5,7 @@
 
 #include <fmt/format.h>
 
+#include "support/secrets.hpp"
 #include "support/text.hpp"
 
 namespace perdure {
@@ -22,13 +23,16 @@ bool is_plain_path(const std::string& text) {
          std::ranges::none_of(path, is_odd);
 }
 
+bool has_target(const FileEntry& link) {
+  return !link.target.empty() && link.target.find('\0') == std::string::npos;
+}
+
 // After a name, ".." would climb from wherever that name leads, so it may come only at the start.
 bool stays_inside(const FileEntry& link) {
   const fs::path target = link.target;
   const auto names =
       std::ranges::find_if(target, [](const auto& part) { return part != ".." && part != "."; });
-  return !link.target.empty() && link.target.find('\0') == std::string::npos &&
-         target.is_relative() &&
+  return has_target(link) && target.is_relative() &&
          std::count(target.begin(), names, "..") <= std::ranges::count(link.path, '/') &&
          std::count(names, target.end(), "..") == 0;
 }
@@ -48,7 +52,11 @@ Refusal check_entry(const FileEntry& entry) {
   if (!is_plain_path(entry.path)) {
     return fmt::format("the path '{}' leaves the workspace", brief(entry.path, 200));
   }
-  if (entry.kind == FileKind::link && !stays_inside(entry)) {
+  // What Git tracks would arrive with a clone too.
+  if (!entry.tracked && is_credential_path(entry.path)) {
+    return fmt::format("'{}' is a place for credentials", brief(entry.path, 200));
+  }
+  if (entry.kind == FileKind::link && !(entry.tracked ? has_target(entry) : stays_inside(entry))) {
     return fmt::format("the link '{}' leaves the workspace", brief(entry.path, 200));
   }
   // A bundle's files are written before anyone has trusted it.

@@ -8,7 +8,6 @@
 #include "state/items.hpp"
 #include "state/session.hpp"
 #include "support/json.hpp"
-#include "support/secrets.hpp"
 #include "support/text.hpp"
 
 namespace perdure {
@@ -163,13 +162,25 @@ Refusal validate(const Session& s, const Reclaimed&) {
   return unless(s.lifecycle.moved, "the session has not moved");
 }
 
+Refusal check_repository_part(const FileEntry& part) {
+  const std::size_t at = ('/' + part.path).find("/.git/");
+  if (at == std::string::npos || part.kind != FileKind::file) {
+    return fmt::format("'{}' is no part of a Git repository", brief(part.path, 200));
+  }
+  FileEntry plain = part;
+  plain.tracked = true;  // It may be called config, and its checkout may have any name.
+  return check_entry(plain);
+}
+
 Refusal validate(const Session&, const FilesRecorded& e) {
   for (const FileEntry& entry : e.changed) {
     if (Refusal refusal = check_entry(entry)) {
       return refusal;
     }
-    if (is_credential_path(entry.path)) {
-      return fmt::format("'{}' is a place for credentials", brief(entry.path, 200));
+  }
+  for (const FileEntry& part : e.repositories) {
+    if (Refusal refusal = check_repository_part(part)) {
+      return refusal;
     }
   }
   return {};

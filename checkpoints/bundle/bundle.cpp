@@ -25,6 +25,7 @@ constexpr std::size_t events_file_bytes = std::size_t{4} << 20U;
 constexpr std::size_t max_file_bytes = std::size_t{256} << 20U;
 constexpr std::uint64_t max_log_bytes = std::uint64_t{8} << 30U;
 constexpr std::uint64_t max_chunk_bytes = std::uint64_t{64} << 30U;
+constexpr std::uint64_t max_git_state_bytes = std::uint64_t{1} << 30U;  // It is held in memory.
 constexpr std::size_t max_children = 100'000;
 
 struct Chunk {
@@ -39,16 +40,11 @@ struct Holdings {
   std::uint64_t bytes = 0;
 };
 
-void note_files(Holdings& holdings, const Entry& entry) {
-  const auto* recorded = std::get_if<FilesRecorded>(&entry.event);
-  if (recorded == nullptr) {
-    return;
-  }
-  apply_changes(holdings.history, *recorded);
-  for (const FileEntry& file : recorded->changed) {
+void note_chunks(Holdings& holdings, const std::vector<FileEntry>& files, Seq seq) {
+  for (const FileEntry& file : files) {
     for (std::size_t i = 0; i < file.chunks.size(); ++i) {
       const std::size_t size = std::min<std::uint64_t>(chunk_bytes, file.size - (i * chunk_bytes));
-      const auto [known, is_new] = holdings.chunks.try_emplace(file.chunks[i], size, entry.seq);
+      const auto [known, is_new] = holdings.chunks.try_emplace(file.chunks[i], size, seq);
       holdings.bytes += is_new ? size : 0;
       if (known->second.size != size) {
         throw Error(Error::Kind::damaged, "one chunk is listed with two sizes");
@@ -56,6 +52,16 @@ void note_files(Holdings& holdings, const Entry& entry) {
     }
   }
 }
+
+void note_files(Holdings& holdings, const Entry& entry) {
+  if (const auto* recorded = std::get_if<FilesRecorded>(&entry.event)) {
+    apply_changes(holdings.history, *recorded);
+    note_chunks(holdings, recorded->changed, entry.seq);
+    note_chunks(holdings, recorded->repositories, entry.seq);
+  }
+}
+
+std::string pack_folder(std::size_t place) { return fmt::format("git/{}/", place); }
 
 std::string workspace_text(const Manifest& files) {
   std::string text;
@@ -111,11 +117,10 @@ class BundleReader {
     expect(file.name == "workspace.json" && file.content == workspace_text(holdings_.history.files),
            "its list of files does not follow from its events");
     check_files();
-    const std::string sums = sums_;
     read_chunks();
-    file = next(max_file_bytes);
+    file = read_packs();
     expect(file.name == "SHA256SUMS", "it holds the unknown file " + brief(file.name, 80));
-    expect(file.content == sums, "its content does not match its checksums");
+    expect(file.content == sums_, "its content does not match its checksums");
     expect(!archive_.next(0), "it goes on after its checksums");
     contents_.workspace = std::move(holdings_.history);
     return std::move(contents_);
@@ -125,7 +130,7 @@ class BundleReader {
   ArchiveReader::File next(std::size_t limit) {
     std::optional<ArchiveReader::File> file = archive_.next(limit);
     expect(file.has_value(), "it ends before its checksums");
-    if (!file->name.starts_with("blobs/")) {
+    if (!file->name.starts_with("blobs/") && file->name != "SHA256SUMS") {
       sums_ += sum_line(file->name, file->content);
     }
     return std::move(*file);
@@ -187,6 +192,30 @@ class BundleReader {
     const Refusal refusal = check_manifest(holdings_.history.files);
     expect(!refusal, refusal.value_or(""));
     expect(holdings_.bytes <= max_chunk_bytes, "its files unpack to over 64 GiB");
+    const Manifest& parts = holdings_.history.repositories;
+    std::uint64_t bytes = 0;
+    for (const auto& [path, part] : parts) {
+      bytes += part.size;
+    }
+    expect(checkouts_in(parts).size() <= max_repositories && bytes <= max_git_state_bytes,
+           "its Git repositories are too many, or their refs and indexes too large");
+  }
+
+  // Returns the file after them.
+  ArchiveReader::File read_packs() {
+    const std::vector<std::string> checkouts = checkouts_in(holdings_.history.repositories);
+    std::uint64_t bytes = holdings_.bytes;
+    ArchiveReader::File file = next(max_file_bytes);
+    for (std::size_t place = 0; place < checkouts.size(); ++place) {
+      for (; file.name.starts_with(pack_folder(place)); file = next(max_file_bytes)) {
+        bytes += file.content.size();
+        expect(bytes <= max_chunk_bytes, "its files unpack to over 64 GiB");
+        if (visit_->pack) {
+          visit_->pack(checkouts[place], file.content);
+        }
+      }
+    }
+    return file;
   }
 
   // In the order of their hashes, so that one too many or too few shows at once.
@@ -229,9 +258,26 @@ std::vector<Log> open_children(Log& root) {
   }
 }
 
+// Passes each piece to `add` with its offset.
+void cut_pack(int pack, const std::function<void(std::uint64_t, std::string_view)>& add) {
+  std::string piece(std::size_t{8} << 20U, '\0');
+  for (off_t offset = 0;;) {
+    const ssize_t count = pread(pack, piece.data(), piece.size(), offset);
+    if (count < 0) {
+      throw system_failure("cannot read a Git pack");
+    }
+    if (count == 0) {
+      return;
+    }
+    add(offset, std::string_view(piece).substr(0, count));
+    offset += count;
+  }
+}
+
 }  // namespace
 
-void write_bundle(Log log, bool moves, int descriptor, const OnProgress& progress) {
+void write_bundle(Log log, bool moves, int descriptor, const OnProgress& progress,
+                  const GitPacks& packs) {
   const std::vector<Log> children = open_children(log);
   ArchiveWriter archive(descriptor);
   std::string sums;
@@ -276,6 +322,15 @@ void write_bundle(Log log, bool moves, int descriptor, const OnProgress& progres
   for (const auto& [hash, chunk] : holdings.chunks) {
     archive.add("blobs/" + hash, decompress(log.store->blob(hash)));
     progress(done += chunk.size, holdings.bytes);
+  }
+  const std::vector<std::string> checkouts = checkouts_in(holdings.history.repositories);
+  for (std::size_t place = 0; place < checkouts.size(); ++place) {
+    if (const auto pack = packs.find(checkouts[place]); pack != packs.end()) {
+      cut_pack(pack->second.get(), [&](std::uint64_t offset, std::string_view piece) {
+        add(fmt::format("{}{:012}", pack_folder(place), offset), piece);
+        progress(done, holdings.bytes);
+      });
+    }
   }
   archive.add("SHA256SUMS", sums);
   archive.finish();

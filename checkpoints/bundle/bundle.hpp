@@ -9,7 +9,8 @@
 //   ledger.json       the effects of the family's other branches, if there are any
 //   workspace.json    the files at that point, each with the hashes of its chunks
 //   blobs/SHA256      each chunk that the workspace has ever held
-//   SHA256SUMS        of the files before the blobs, as sha256sum prints them
+//   git/N/OFFSET      in pieces, a pack of the objects of the workspace's Nth Git repository
+//   SHA256SUMS        of all files but the blobs, as sha256sum prints them
 
 #include <cstdint>
 #include <functional>
@@ -18,12 +19,14 @@
 
 #include "checkpoints/reader.hpp"
 #include "checkpoints/workspace/manifest.hpp"
+#include "checkpoints/workspace/repositories.hpp"
 #include "support/os/files.hpp"
 
 namespace perdure {
 
 // If it `moves` the session, the log must end in the event that bars the source.
-void write_bundle(Log log, bool moves, int descriptor, const OnProgress& progress);
+void write_bundle(Log log, bool moves, int descriptor, const OnProgress& progress,
+                  const GitPacks& packs = {});
 
 struct BundleContents {
   std::string id;
@@ -41,6 +44,8 @@ struct BundleVisitor {
   OnProgress progress;
   // Takes what follows the session's own id and a colon in the id of a descendant.
   std::function<void(const std::string&, const Entry&)> child_entry;
+  // If set, it takes the next piece of the pack of the checkout in a folder.
+  std::function<void(const std::string&, std::string_view)> pack;
 };
 
 // Reads a file from its start, and checks all of it: the log by applying it. Anything but a whole

@@ -112,11 +112,11 @@ bool LocalStore::rewrite() {
   if (!make_exclusive(in_use_, in_use)) {
     return false;
   }
-  // The draft of a rewrite that was killed has what has been deleted since.
+  // The draft of a rewrite or a patch that was killed has what has been deleted since.
   std::error_code ignored;
   for (const auto& entry : std::filesystem::directory_iterator(directory_, ignored)) {
-    if (entry.path().filename().string().starts_with(".perdure-") && entry.is_regular_file()) {
-      std::filesystem::remove(entry.path(), ignored);
+    if (entry.path().filename().string().starts_with(".perdure-")) {
+      std::filesystem::remove_all(entry.path(), ignored);
     }
   }
   database_->compact([&] {

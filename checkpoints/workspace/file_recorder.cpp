@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <filesystem>
 #include <iterator>
 #include <memory>
 #include <system_error>
@@ -13,6 +14,7 @@
 #include <fmt/format.h>
 #include <sys/stat.h>
 
+#include "checkpoints/git/git_paths.hpp"
 #include "support/error.hpp"
 #include "support/error_codes.hpp"
 #include "support/hash.hpp"
@@ -27,6 +29,10 @@ namespace {
 constexpr std::size_t most_left_out = 100;
 constexpr std::size_t overlap_bytes = 16'384;  // So that a secret across two chunks is seen whole.
 constexpr std::string_view holds_a_secret = "it holds a secret";
+
+bool is_for_a_secret(std::string_view reason) {
+  return reason == holds_a_secret || reason == tracked_with_a_secret;
+}
 
 // Every call pays for a walk. Looking names up in their open directory, and parsing no paths, makes
 // it several times faster than std::filesystem.
@@ -74,10 +80,7 @@ bool is_perdures_own(const std::string& name) {
   return name.starts_with(".perdure-") || name.ends_with(".perdure");
 }
 
-std::string_view why_ignored(const std::string& name, Ruler ruler) {
-  if (name == ".git") {
-    return "it is the repository's history";
-  }
+std::string_view why_ignored(Ruler ruler) {
   return ruler == Ruler::git ? "it is ignored by .gitignore" : "it is ignored by .perdureignore";
 }
 
@@ -89,7 +92,7 @@ bool may_hold_unset_secret(const Session& session, const Secrets& secrets,
     return secret_value(secrets, name).empty();
   };
   const auto held_one = [&](const LeftOut& file) {
-    return file.path == path && file.reason == holds_a_secret;
+    return file.path == path && is_for_a_secret(file.reason);
   };
   return std::ranges::any_of(session.work.files.left_out, held_one) &&
          std::ranges::any_of(secret_names(session.config.agent), is_unset);
@@ -106,11 +109,13 @@ struct FileRecorder::Walk {
   std::uint64_t bytes = 0;
   FilesRecorded changes;
   std::vector<LeftOut> ignored;  // Listed last, so that they crowd out no other.
+  // A tracked path that .perdureignore names, by the folder of its checkout.
+  std::map<std::string, std::string> withheld;
 
   // One that holds a secret is always listed, which is how it is known while the secret is unset.
   void leave_out(const std::string& path, const std::string& reason) {
     ++changes.left_out_total;
-    if (changes.left_out.size() < most_left_out || reason == holds_a_secret) {
+    if (changes.left_out.size() < most_left_out || is_for_a_secret(reason)) {
       changes.left_out.push_back({redact(*secrets, path), redact(*secrets, reason)});
     }
   }
@@ -129,7 +134,8 @@ struct FileRecorder::Folder {
   bool has_same_rules = false;      // As at the last walk, so a path that was wanted still is.
   bool is_ignored = false;          // By Git's rules. It is entered for the files that Git tracks.
   const GitIndex* index = nullptr;  // Of the nearest checkout, if there is one.
-  std::size_t checkout_size = 0;    // The length of that one's path.
+  std::string checkout;             // That one's path, like `path`.
+  std::string above;  // If that one is around the workspace: the workspace's path in it.
 };
 
 FileRecorder::FileRecorder(Journal& journal, std::string store, Secrets secrets)
@@ -145,17 +151,20 @@ std::optional<FilesRecorded> FileRecorder::changes(const std::stop_token& stop) 
   if (changes.directory == 0 && is_borrowing(session)) {
     return std::nullopt;
   }
-  if (!has_manifest_ && before.recorded_at > 0) {
+  if (!repositories_) {
     PERDURE_CHECK(before.recorded_at <= journal_->committed());
-    manifest_ =
-        manifest_at(open_log(journal_->store(), journal_->id()).value(), before.recorded_at);
+    FileHistory history = before.recorded_at == 0
+                              ? FileHistory()
+                              : file_history_at(open_log(journal_->store(), journal_->id()).value(),
+                                                before.recorded_at);
+    manifest_ = std::move(history.files);
+    repositories_.emplace(*journal_, secrets_, std::move(history.repositories));
   }
-  has_manifest_ = true;
-  // A repository's history can be huge, and can hold secrets that no scan would find. A bundle
-  // that was written into the workspace would be inside every later one.
-  add_ignore_rules(state.rules, "", ".git\n.perdure-*\n*.perdure", Ruler::perdure);
+  // A bundle that was written into the workspace would be inside every later one.
+  add_ignore_rules(state.rules, "", ".perdure-*\n*.perdure", Ruler::perdure);
   state.present.reserve(manifest_.size());
-  walk(state, {});
+  repositories_->begin_walk();
+  walk(state, root_folder(state));
   note_missing(state);
   rules_sums_ = std::move(state.rules_sums);
   for (const std::string& path : std::exchange(changed_, {})) {
@@ -165,8 +174,10 @@ std::optional<FilesRecorded> FileRecorder::changes(const std::stop_token& stop) 
   }
 
   std::ranges::move(state.ignored, std::back_inserter(changes.left_out));
-  if (changes.changed.empty() && changes.removed.empty() && changes.left_out == before.left_out &&
-      changes.left_out_total == before.left_out_total && !is_borrowing(session)) {
+  changes.repositories = repositories_->changes();
+  if (changes.changed.empty() && changes.removed.empty() && changes.repositories.empty() &&
+      changes.left_out == before.left_out && changes.left_out_total == before.left_out_total &&
+      !is_borrowing(session)) {
     return std::nullopt;
   }
   changes.count = manifest_.size();
@@ -208,6 +219,30 @@ void FileRecorder::note_missing(Walk& state) {
   }
 }
 
+// A workspace may be a folder of a larger checkout. That says which files are tracked, but its
+// history is also that of other folders, and so is none of the session's.
+FileRecorder::Folder FileRecorder::root_folder(Walk& state) {
+  std::filesystem::path checkout = state.root;
+  for (std::error_code absent; !exists(checkout / ".git", absent);
+       checkout = checkout.parent_path()) {
+    if (!checkout.has_relative_path()) {
+      return {};
+    }
+  }
+  if (checkout == state.root) {
+    return {};
+  }
+  const std::string above = std::filesystem::path(state.root).lexically_relative(checkout);
+  GitIndex& index = indexes_["../"];
+  index.refresh(checkout, checkout);
+  if (!index.tracks(above)) {
+    return {};
+  }
+  state.leave_out(checkout.lexically_relative(state.root) / ".git/",
+                  "the workspace is only one folder of that checkout");
+  return {.index = &index, .above = above + '/'};
+}
+
 void FileRecorder::walk(Walk& state, Folder folder) {
   const std::string absolute = state.root + '/' + folder.path;
   const Directory opened(absolute);
@@ -233,19 +268,44 @@ void FileRecorder::walk(Walk& state, Folder folder) {
   folder.has_same_rules = rules_sums_[folder.path] == folder.rules_sum;
   if (opened.has(".git")) {
     GitIndex& index = indexes_[folder.path];
-    index.refresh(absolute);
+    index.refresh(state.root, absolute);
     folder.index = &index;
-    folder.checkout_size = folder.path.size();
+    folder.checkout = folder.path;
+    folder.above.clear();
+    folder.is_ignored = false;
   }
   for (const std::string& name : opened.names) {
     throw_if_stopped(stop_);
+    if (name == ".git") {
+      continue;
+    }
     if (struct stat status{}; opened.look_at(name, status)) {
       look_at(state, folder, name, status);
     } else if (errno != ENOENT) {
       state.leave_out(folder.path + name, "it cannot be read");
     }
   }
+  if (opened.has(".git")) {
+    look_at_repository(state, folder);
+  }
   state.rules.resize(inherited_rules);
+}
+
+// Its history would give away a file that .perdureignore keeps back, so it goes only with them all.
+void FileRecorder::look_at_repository(Walk& state, const Folder& folder) {
+  const std::string path = folder.path + ".git";
+  Refusal refusal;
+  if (ignored_by(state.rules, path, true) == Ruler::perdure) {
+    refusal = why_ignored(Ruler::perdure);
+  } else if (state.withheld.contains(folder.path)) {
+    refusal = fmt::format("it tracks {}, which is ignored by .perdureignore",
+                          state.withheld[folder.path]);
+  } else {
+    refusal = repositories_->look_at(folder.path);
+  }
+  if (refusal) {
+    state.leave_out(path + '/', *refusal);
+  }
 }
 
 void FileRecorder::look_at(Walk& state, const Folder& folder, const std::string& name,
@@ -255,21 +315,37 @@ void FileRecorder::look_at(Walk& state, const Folder& folder, const std::string&
   if (is_folder && is_among(state.root + '/' + path, {store_, workspaces_beside(store_)})) {
     return;
   }
-  const bool was_wanted = folder.has_same_rules && !is_folder && manifest_.contains(path);
+  const bool tracked = is_tracked(folder, path);
+  const auto known = folder.has_same_rules && !is_folder ? manifest_.find(path) : manifest_.end();
+  const bool was_wanted = known != manifest_.end() && known->second.tracked == tracked;
   std::optional<Ruler> ruler = was_wanted ? std::nullopt : ignored_by(state.rules, path, is_folder);
-  if (!ruler && folder.is_ignored && !was_wanted) {
+  if (tracked && name.ends_with(".perdure")) {
+    ruler.reset();
+  } else if (!ruler && folder.is_ignored && !was_wanted) {
     ruler = Ruler::git;
   }
-  if (ruler == Ruler::perdure || (ruler && !is_tracked(folder, path))) {
+  if (ruler == Ruler::perdure || (ruler && !tracked)) {
     if (!is_perdures_own(name)) {
-      state.ignore(is_folder ? path + '/' : path, why_ignored(name, *ruler));
+      state.ignore(is_folder ? path + '/' : path, why_ignored(*ruler));
+    }
+    if (tracked) {
+      state.withheld.try_emplace(folder.checkout, path);
     }
     return;
   }
   std::optional<FileEntry> entry = entry_from(state.root, path, status);
-  if (!entry || (!was_wanted && is_credential_path(path))) {
-    state.leave_out(path,
-                    entry ? "it may hold credentials" : "it is not a file, a link or a directory");
+  const auto exists = [&](const std::string& other) { return !is_gone(state.root, other); };
+  Refusal refusal;
+  if (!entry) {
+    refusal = "it is not a file, a link or a directory";
+  } else if (!was_wanted && is_credential_path(path) &&
+             !(tracked && may_take_credential(folder, path))) {
+    refusal = "it may hold credentials";
+  } else if (!was_wanted && controls_git(path, entry->kind == FileKind::link, exists)) {
+    refusal = "Git could run a program through it";
+  }
+  if (refusal) {
+    state.leave_out(path, *refusal);
     return;
   }
   const std::size_t before = state.present.size();
@@ -280,7 +356,7 @@ void FileRecorder::look_at(Walk& state, const Folder& folder, const std::string&
     walk(state, std::move(inner));
   }
   if (state.present.size() == before) {
-    entry->tracked = !is_folder && is_tracked(folder, path);
+    entry->tracked = !is_folder && tracked;
     visit(state, std::move(*entry), was_wanted);
   }
 }
@@ -288,7 +364,7 @@ void FileRecorder::look_at(Walk& state, const Folder& folder, const std::string&
 // Where no repository has come along, the files that were tracked still are.
 bool FileRecorder::is_tracked(const Folder& folder, const std::string& path) const {
   if (folder.index != nullptr) {
-    return folder.index->tracks(std::string_view(path).substr(folder.checkout_size));
+    return folder.index->tracks(folder.above + path.substr(folder.checkout.size()));
   }
   if (const auto known = manifest_.find(path); known != manifest_.end()) {
     return known->second.tracked;
@@ -298,6 +374,14 @@ bool FileRecorder::is_tracked(const Folder& folder, const std::string& path) con
                      [](const auto& below) { return below.second.tracked; });
 }
 
+// A session's own copy has the credentials of the agent's workspace. A sandbox hides them and
+// guards the repositories that it finds, but a command could make a new one that claims them.
+bool FileRecorder::may_take_credential(const Folder& folder, const std::string& path) const {
+  const std::string& source = journal_->session().config.workspace.source;
+  return source.empty() || manifest_.contains(path) || has_below(manifest_, path) ||
+         !is_gone(source, folder.checkout + ".git");
+}
+
 void FileRecorder::visit(Walk& state, FileEntry entry, bool was_wanted) {
   const auto known = manifest_.find(entry.path);
   const FileEntry* before = known == manifest_.end() ? nullptr : &known->second;
@@ -305,8 +389,9 @@ void FileRecorder::visit(Walk& state, FileEntry entry, bool was_wanted) {
   if (state.present.size() == max_workspace_files ||
       state.bytes + entry.size > max_workspace_bytes) {
     refusal = "the workspace is over its limit of 200,000 files and 16 GiB";
-  } else if (before != nullptr && entry.stamp != 0 && entry.stamp == before->stamp) {
-    if (was_wanted && entry.tracked == before->tracked) {
+  } else if (before != nullptr && entry.stamp != 0 && entry.stamp == before->stamp &&
+             entry.tracked == before->tracked) {
+    if (was_wanted) {
       state.bytes += entry.size;
       state.present.insert(before);
       return;
@@ -334,21 +419,30 @@ void FileRecorder::visit(Walk& state, FileEntry entry, bool was_wanted) {
 }
 
 Refusal FileRecorder::read_content(FileEntry& entry, const FileEntry* before) {
+  // Tracking a file changes what is said of it, and not its stamp.
+  const std::uint64_t stamp = entry.stamp + (entry.tracked ? 1 : 0);
   if (const auto refused = refused_.find(entry.path);
-      refused != refused_.end() && entry.stamp != 0 && refused->second.first == entry.stamp) {
+      refused != refused_.end() && entry.stamp != 0 && refused->second.first == stamp) {
     return refused->second.second;
   }
+  std::string reason(entry.tracked ? tracked_with_a_secret : holds_a_secret);
   if (may_hold_unset_secret(journal_->session(), secrets_, entry.path)) {
-    return std::string(holds_a_secret);
+    return reason;
   }
   const std::string file = journal_->session().config.workspace.path + '/' + entry.path;
   std::string edge;
   const auto is_clean = [&](std::string_view chunk) {
     throw_if_stopped(stop_);
     const auto is_secret = [&](std::string_view text) {
+      if (holds_secret(secrets_, text)) {
+        return true;
+      }
       // A key that is under version control is a sample, or is shared with the repository anyway.
-      return holds_secret(secrets_, text) ||
-             (!entry.tracked && (holds_private_key(text) || is_key_file(entry.path, text)));
+      if (entry.tracked || !(holds_private_key(text) || is_key_file(entry.path, text))) {
+        return false;
+      }
+      reason = "it holds a private key";
+      return true;
     };
     const bool clean = !is_secret(chunk) &&
                        (edge.empty() || !is_secret(edge.append(chunk.substr(0, overlap_bytes))));
@@ -374,12 +468,12 @@ Refusal FileRecorder::read_content(FileEntry& entry, const FileEntry* before) {
     if ((!is_large || read_chunks(file, is_clean)) && read_chunks(file, keep)) {
       return {};
     }
-    refused_[entry.path] = {entry.stamp, std::string(holds_a_secret)};
+    refused_[entry.path] = {stamp, reason};
   } catch (const Error& error) {
     if (error.kind() != Error::Kind::bad_input) {
       throw;
     }
-    refused_[entry.path] = {entry.stamp, "it cannot be read"};
+    refused_[entry.path] = {stamp, "it cannot be read"};
   }
   return refused_[entry.path].second;
 }

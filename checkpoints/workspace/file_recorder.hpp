@@ -6,15 +6,20 @@
 #include <set>
 #include <stop_token>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "checkpoints/journal.hpp"
 #include "checkpoints/workspace/git_index.hpp"
 #include "checkpoints/workspace/ignore.hpp"
 #include "checkpoints/workspace/manifest.hpp"
+#include "checkpoints/workspace/repository_recorder.hpp"
 #include "support/secrets.hpp"
 
 namespace perdure {
+
+// Why a file is left out that then stops an export.
+inline constexpr std::string_view tracked_with_a_secret = "Git tracks it, and it holds a secret";
 
 // Finds what has changed in a named workspace. It reads only the files whose stamps have. It
 // blocks, and is for one thread at a time. The journal outlives it, and has committed the files
@@ -23,6 +28,9 @@ class FileRecorder {
  public:
   // It stays out of the directory `store`, and of the workspaces beside that.
   FileRecorder(Journal& journal, std::string store, Secrets secrets);
+  FileRecorder(const FileRecorder&) = delete;
+  FileRecorder& operator=(const FileRecorder&) = delete;
+  ~FileRecorder() = default;
 
   // Gives new content to the journal, which stores some ahead to keep its memory small. Nothing if
   // the workspace is as it was last recorded. The caller must record what it gets. Throws bad input
@@ -32,19 +40,22 @@ class FileRecorder {
  private:
   struct Walk;
   struct Folder;
+  [[nodiscard]] Folder root_folder(Walk& state);
   void walk(Walk& state, Folder folder);
   void look_at(Walk& state, const Folder& folder, const std::string& name,
                const struct stat& status);
+  void look_at_repository(Walk& state, const Folder& folder);
   void visit(Walk& state, FileEntry entry, bool was_wanted);
   void note_missing(Walk& state);
   [[nodiscard]] bool is_tracked(const Folder& folder, const std::string& path) const;
+  [[nodiscard]] bool may_take_credential(const Folder& folder, const std::string& path) const;
   [[nodiscard]] Refusal read_content(FileEntry& entry, const FileEntry* before);
 
   Journal* journal_;
   std::string store_;
   Secrets secrets_;
-  bool has_manifest_ = false;
-  Manifest manifest_;              // As last seen.
+  std::optional<RepositoryRecorder> repositories_;  // Made when the log is first read.
+  Manifest manifest_;                               // As last seen.
   std::set<std::string> changed_;  // Since the last changes that were given, if a walk threw.
   std::stop_token stop_;
   std::map<std::string, GitIndex> indexes_;  // By the folder of their checkouts.

@@ -7,10 +7,13 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "checkpoints/git/git_paths.hpp"
 #include "checkpoints/packing.hpp"
 #include "checkpoints/workspace/manifest.hpp"
+#include "support/log.hpp"
 #include "support/os/files.hpp"
 #include "support/os/shortage.hpp"
+#include "support/text.hpp"
 
 namespace perdure {
 namespace {
@@ -65,7 +68,15 @@ void write_entry(const FileEntry& entry, const fs::path& place, Store& store) {
 
 FileRestorer::FileRestorer(std::string root, const Manifest& wanted, const Manifest& base)
     : root_(std::move(root)) {
+  const auto will_exist = [&](const std::string& path) {
+    return wanted.contains(path) || has_below(wanted, path) ||
+           type_at(root_ + '/' + path) != fs::file_type::not_found;
+  };
   for (const auto& [path, entry] : wanted) {
+    if (controls_git(path, entry.kind == FileKind::link, will_exist)) {
+      withheld_.push_back(path);
+      continue;
+    }
     if (entry.kind == FileKind::directory) {
       empty_directories_.push_back(path);
     }
@@ -137,6 +148,10 @@ void FileRestorer::move(const fs::path& from, const fs::path& to) {
 
 void FileRestorer::restore(Store& store, const std::stop_token& stop) {
   PERDURE_CHECK(conflicts_.empty());
+  if (!withheld_.empty()) {
+    log_warning("these files are not written, as Git could run a program through them: " +
+                brief(join(withheld_, ", "), 600));
+  }
   make_directories(root_);
   aside_ = fs::path(root_) / aside_name;
   fs::remove_all(aside_);

@@ -4,6 +4,7 @@
 #include <functional>
 #include <stop_token>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "checkpoints/store.hpp"
@@ -17,7 +18,7 @@ class FileRestorer {
  public:
   // Only looks. `base` is what the directory is known to have held, and the store still has: a file
   // that is as it says may be replaced, and is removed if it is not wanted. Any other in the way is
-  // a conflict.
+  // a conflict. A file through which Git could run a program is passed over, with a warning.
   FileRestorer(std::string root, const Manifest& wanted, const Manifest& base);
   FileRestorer(const FileRestorer&) = delete;
   FileRestorer& operator=(const FileRestorer&) = delete;
@@ -34,6 +35,9 @@ class FileRestorer {
 
   // Writes the new files aside, and only then moves them into place. There must be no conflict.
   void restore(Store& store, const std::stop_token& stop = {});
+
+  // Adds work that followed restore() to what is undone. `step` must not throw.
+  void undo_with(std::function<void()> step) { undo_.push_back(std::move(step)); }
   void keep() { undo_.clear(); }
 
  private:
@@ -46,6 +50,7 @@ class FileRestorer {
   std::vector<std::string> to_remove_;
   std::vector<std::string> empty_directories_;
   std::vector<std::string> conflicts_;
+  std::vector<std::string> withheld_;
   std::filesystem::path aside_;
   std::vector<std::function<void()>> undo_;
 };

@@ -1,18 +1,15 @@
 #include "checkpoints/workspace/git_index.hpp"
 
 #include <algorithm>
-#include <filesystem>
 #include <optional>
 
+#include "checkpoints/git/git_command.hpp"
 #include "checkpoints/workspace/manifest.hpp"
 #include "support/os/files.hpp"
 #include "support/os/shortage.hpp"
-#include "support/text.hpp"
 
 namespace perdure {
 namespace {
-
-namespace fs = std::filesystem;
 
 constexpr std::size_t max_index_bytes = std::size_t{256} << 20U;
 constexpr std::size_t max_path_bytes = 4096;
@@ -43,6 +40,7 @@ std::size_t take_dropped(std::string_view& rest) {
 }
 
 // Nothing unless each entry's flags hold the length of its path, which a wrong size of hash fails.
+// Nor for a split index, which has most of its paths in another file.
 std::optional<std::vector<std::string>> paths_in(std::string_view index, std::size_t hash_bytes) {
   if (index.size() < header_bytes || !index.starts_with("DIRC")) {
     return std::nullopt;
@@ -69,34 +67,24 @@ std::optional<std::vector<std::string>> paths_in(std::string_view index, std::si
     const std::size_t padding = is_compressed ? 1 : 8 - ((fixed + end) % 8);
     rest.remove_prefix(std::min(end + padding, rest.size()));
   }
-  // A split index leaves the paths that it only updates empty.
-  std::erase(paths, "");
-  std::ranges::sort(paths);
+  if (rest.starts_with("link")) {
+    return std::nullopt;
+  }
   return paths;
-}
-
-// In a submodule or a second worktree, .git is a file that names the directory.
-fs::path git_directory(const std::string& checkout) {
-  constexpr std::string_view label = "gitdir: ";
-  const std::string git = checkout + ".git";
-  std::error_code absent;
-  const std::string text = fs::is_regular_file(git, absent) ? read_file(git, max_path_bytes) : "";
-  return text.starts_with(label)
-             ? fs::path(checkout) / trim(std::string_view(text).substr(label.size()))
-             : fs::path(git);
 }
 
 }  // namespace
 
-void GitIndex::refresh(const std::string& checkout) {
+void GitIndex::refresh(const std::string& workspace, const std::string& checkout) {
   try {
-    const std::string file = git_directory(checkout) / "index";
+    const GitDirectory directory = find_git_directory(workspace, checkout);
+    const std::string file = directory.own + "/index";
     struct stat status{};
-    if (stat(file.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) {
+    if (lstat(file.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) {
       *this = {};
       return;
     }
-    const std::uint64_t stamp = entry_from("/", file, status).value_or(FileEntry()).stamp;
+    const std::uint64_t stamp = stamp_of(status);
     if (stamp != 0 && stamp == stamp_) {
       return;
     }
@@ -105,7 +93,13 @@ void GitIndex::refresh(const std::string& checkout) {
     if (!paths) {
       paths = paths_in(index, 32);  // SHA-256
     }
-    paths_ = std::move(paths).value_or(std::vector<std::string>());
+    if (!paths) {
+      const std::string listing = run_git(directory, {.words = {"ls-files", "-z"}});
+      const std::vector<std::string_view> listed = git_items(listing, '\0');
+      paths.emplace(listed.begin(), listed.end());
+    }
+    paths_ = std::move(*paths);
+    std::ranges::sort(paths_);
     stamp_ = stamp;
   } catch (const Shortage&) {
     throw;

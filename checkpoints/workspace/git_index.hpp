@@ -7,14 +7,13 @@
 
 namespace perdure {
 
-// The paths that a Git checkout tracks. It reads the index, as gitformat-index(5) describes it,
-// since running git would obey a configuration that a tool may have written. An index that cannot
-// be understood tracks nothing, and a split one only what it lists itself. It blocks, and is for
-// one thread at a time.
+// The paths that a Git checkout tracks. It reads the index, as gitformat-index(5) describes it, so
+// that they are known where Git is not installed, and asks Git only about one that it does not
+// understand. If that fails too, nothing is tracked. It blocks, and is for one thread at a time.
 class GitIndex {
  public:
-  // Reads the index again if it has changed. `checkout` ends in a slash, and holds a .git.
-  void refresh(const std::string& checkout);
+  // Reads the index again if it has changed. The two are as find_git_directory() takes them.
+  void refresh(const std::string& workspace, const std::string& checkout);
 
   // Whether it has that path, which is relative to the checkout, or one below it.
   [[nodiscard]] bool tracks(std::string_view path) const;

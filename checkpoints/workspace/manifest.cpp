@@ -7,13 +7,13 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include "checkpoints/packing.hpp"
 #include "support/hash.hpp"
 #include "support/os/files.hpp"
 #include "support/os/shortage.hpp"
 #include "support/time.hpp"
 
 namespace perdure {
-namespace {
 
 namespace fs = std::filesystem;
 
@@ -34,7 +34,21 @@ std::uint64_t stamp_of(const struct stat& status) {
   return checksum({reinterpret_cast<const char*>(facts.data()), sizeof facts});
 }
 
-}  // namespace
+std::vector<std::string> chunks_of(std::string_view content) {
+  std::vector<std::string> chunks;
+  for (std::size_t at = 0; at < content.size(); at += chunk_bytes) {
+    chunks.push_back(digest(content.substr(at, chunk_bytes)));
+  }
+  return chunks;
+}
+
+std::string content_of(Store& store, const FileEntry& entry) {
+  std::string content;
+  for (const std::string& hash : entry.chunks) {
+    content += decompress(store.blob(hash));
+  }
+  return content;
+}
 
 Manifest manifest_at(const Log& log, Seq last) { return file_history_at(log, last).files; }
 
@@ -61,6 +75,12 @@ void apply_changes(FileHistory& history, const FilesRecorded& changes) {
     history.unrecorded.erase(entry.path);
     history.deleted.erase(entry.path);
     history.files[entry.path] = entry;
+  }
+  for (const FileEntry& part : changes.repositories) {
+    history.repositories[part.path] = part;
+    if (part.size == 0) {
+      history.repositories.erase(part.path);
+    }
   }
 }
 

@@ -9,6 +9,7 @@
 #include <stop_token>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include <sys/stat.h>
 
@@ -25,6 +26,7 @@ struct FileHistory {
   Manifest files;
   Manifest unrecorded;  // As last recorded. They were not seen to be deleted, so they may exist.
   std::set<std::string> deleted;
+  Manifest repositories;  // Apart from those: the parts of the states of its Git repositories.
 };
 
 [[nodiscard]] FileHistory file_history_at(const Log& log, Seq last);
@@ -35,6 +37,13 @@ void apply_changes(FileHistory& history, const FilesRecorded& changes);
 
 // Whether the session reads the source of its workspace, as no copy of that is recorded yet.
 [[nodiscard]] bool is_borrowing(const Session& session);
+
+// As a FileEntry has it.
+[[nodiscard]] std::uint64_t stamp_of(const struct stat& status);
+
+// The hashes that a FileEntry would list for this content, and the content of one that is stored.
+[[nodiscard]] std::vector<std::string> chunks_of(std::string_view content);
+[[nodiscard]] std::string content_of(Store& store, const FileEntry& entry);
 
 // All but the chunks. Nothing for what is not a file, a link or a directory. A link to an absolute
 // path inside `root` becomes a relative one.

@@ -140,11 +140,13 @@ class Api(ABC):
         path = path_of("sessions", id, "request")
         return await (await self._connect()).read("GET", path, params=query)
 
-    async def diff(self, id: str, first: int, second: int) -> Report:
-        """How the plan, the variables and the files differ between two turns."""
-        return dict(
-            await self._get(path_of("sessions", id, "diff"), **{"from": first, "to": second})
-        )
+    async def diff(self, id: str, first: int, second: int, *, patch: bool = False) -> Report:
+        """How the plan, the variables and the files differ between two turns.
+
+        With `patch`, that key of the result has the files' changes as `git diff` prints them.
+        """
+        turns = {"from": first, "to": second}
+        return dict(await self._get(path_of("sessions", id, "diff"), patch=patch or None, **turns))
 
     async def file(self, id: str, path: str, *, turn: int) -> File:
         """A checkpointed file as it was after a turn."""

@@ -74,6 +74,7 @@ struct Options {
   bool happened = false;              // settle
   bool undo = false;                  // cancel
   int from_turn = 0;                  // diff
+  bool patch = false;                 // diff
   bool request = false;               // explain
   bool ask = false;                   // explain
   std::string without;                // explain

@@ -192,6 +192,7 @@ class Grammar {
         ->required()
         ->check(CLI::Range(0, 1'000'000'000));
     add_turn(diff, "TO,--to", "Another turn")->required();
+    diff.add_flag("--patch", options_.patch, "Print the changes to the files, as git diff would");
     session_command("log", "Print a session's events", log_command);
     session_command("checkpoints", "List a session's deltas and snapshots", checkpoints_command);
     CLI::App& explain = session_command("explain", "Account for a model request", explain_command);

@@ -133,8 +133,13 @@ int explain_command(const Options& options) {
 
 int diff_command(const Options& options) {
   const OpenStore storage = open_store(options.store, Intent::read);
-  const DiffRequest request{options.session, options.from_turn, options.turn.value()};
-  return present(options, diff_turns({storage}, request), diff_text);
+  const TurnDiff diff = diff_turns(
+      {storage}, {options.session, options.from_turn, options.turn.value(), options.patch});
+  if (!diff.patch || options.json) {
+    return present(options, diff, diff_text);
+  }
+  print_data(*diff.patch);
+  return exit_done;
 }
 
 int tune_command(const Options& options) {

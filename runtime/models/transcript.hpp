@@ -1,6 +1,6 @@
 #pragma once
 
-// Files in OpenAI's chat format: transcripts of whole conversations, and recordings of a model's
+// Transcripts of whole conversations, which runtime/transcripts reads, and recordings of a model's
 // replies. The caller reads and writes the files; nothing here does I/O.
 
 #include <map>
@@ -31,10 +31,11 @@ struct Transcript {
 
 inline constexpr std::size_t max_transcript_bytes = std::size_t{256} << 20U;
 
-// A transcript is a JSON array of messages, an object with `messages` and perhaps `tools`, or JSON
-// Lines. Throws bad input that names the message at fault.
-[[nodiscard]] Transcript parse_transcript(std::string_view text, const std::string& name);
-[[nodiscard]] Transcript transcript_of(const Json& document, const std::string& name);
+// The `origin` of a reply that was imported.
+inline constexpr std::string_view transcript_origin = "transcript";
+
+// Refuses the `content` of a message if its words or calls would be passed over in silence.
+[[nodiscard]] Refusal check_chat_content(const Json& content);
 
 // Spells events as OpenAI chat messages. It must be given them in order.
 class MessageSpeller {

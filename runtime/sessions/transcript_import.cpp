@@ -59,7 +59,9 @@ class Scribe {
     const auto call = std::ranges::find(open_, result.call, &ProposedCall::model_id);
     const std::string id = call->id;
     open_.erase(call);
-    add_message(CallFinished{id, result.outcome, result.output, default_limits.output}, original);
+    CallFinished finished{id, result.outcome, result.output, default_limits.output};
+    finished.images = result.images;
+    add_message(std::move(finished), original);
   }
 
   void end_turn() {

@@ -10,6 +10,7 @@
 #include "checkpoints/family.hpp"
 #include "checkpoints/workspace/copy.hpp"
 #include "checkpoints/workspace/file_recorder.hpp"
+#include "checkpoints/workspace/repositories.hpp"
 #include "runtime/agent/agent_secrets.hpp"
 #include "runtime/sessions/own_workspaces.hpp"
 #include "support/error_codes.hpp"
@@ -148,6 +149,11 @@ void restore(const OpenStore& storage, Journal& journal, const std::stop_token& 
         "the checkpoint left out {} files and folders, such as {}, so they were not restored",
         before.left_out_total,
         brief(before.left_out.empty() ? "" : before.left_out.front().path, 200)));
+  }
+  for (const std::string& folder : checkouts_in(history.repositories)) {
+    if (std::error_code absent; !fs::exists(fs::path(workspace.path) / folder / ".git", absent)) {
+      log_warning(fmt::format("a checkpoint has no commits, so {}.git was not restored", folder));
+    }
   }
   mark_workspace(journal);
 }

@@ -1,12 +1,14 @@
 // An input describes a bundle; see bundle_builder.hpp. One that is accepted goes into a store and a
 // workspace, and out again.
 
+#include <algorithm>
 #include <filesystem>
 #include <map>
 
 #include "../unit/scratch.hpp"
 #include "bundle_builder.hpp"
 #include "checkpoints/bundle/bundle.hpp"
+#include "checkpoints/git/git_paths.hpp"
 #include "checkpoints/journal.hpp"
 #include "checkpoints/lmdb/store.hpp"
 #include "checkpoints/verify.hpp"
@@ -64,22 +66,32 @@ void check_paths(const Manifest& files) {
     PERDURE_CHECK(path == entry.path && path.find('\0') == std::string::npos);
     PERDURE_CHECK(!climbs_out(path) && fs::path(path).lexically_normal().string() == path);
     const fs::path folder = fs::path(path).parent_path();
-    PERDURE_CHECK(entry.kind != FileKind::link || !climbs_out(folder / entry.target));
+    PERDURE_CHECK(entry.kind != FileKind::link || entry.tracked || !climbs_out(folder / entry.target));
     for (fs::path above = folder; !above.empty(); above = above.parent_path()) {
       PERDURE_CHECK(!files.contains(above));
     }
   }
 }
 
+// A link that Git tracks may lead anywhere, and so may another that leads to it.
 void check_workspace(const fs::path& root, const Manifest& files, Store& store) {
+  const auto is_listed = [&](const std::string& path) {
+    return files.contains(path) || has_below(files, path);
+  };
+  const bool has_tracked_link = std::ranges::any_of(files, [](const auto& file) {
+    return file.second.tracked && file.second.kind == FileKind::link;
+  });
   try {
     FileRestorer restorer(root, files, {});
     restorer.restore(store);
     for (const auto& [path, entry] : files) {
+      if (controls_git(path, entry.kind == FileKind::link, is_listed)) {
+        continue;
+      }
       PERDURE_CHECK(same_content(entry_on_disk(root, path).value(), entry));
       std::error_code unresolved;
       const fs::path reached = fs::canonical(root / path, unresolved);
-      PERDURE_CHECK(unresolved || !climbs_out(reached.lexically_relative(root)));
+      PERDURE_CHECK(unresolved || has_tracked_link || !climbs_out(reached.lexically_relative(root)));
     }
   } catch (const fs::filesystem_error& error) {
     PERDURE_CHECK(error.code() == std::errc::filename_too_long);

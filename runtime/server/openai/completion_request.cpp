@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 
 #include "runtime/models/wire.hpp"
+#include "runtime/transcripts/transcripts.hpp"
 #include "support/text.hpp"
 #include "tools/schema/schema.hpp"
 

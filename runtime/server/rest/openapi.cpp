@@ -40,6 +40,7 @@ const std::map<std::string, FieldNote>& field_notes() {
       {"move", {"It will not run here again."}},
       {"notes", {.limits = R"({"maxItems":2000})"}},
       {"older_than", {"An age, such as 30d.", R"({"pattern":"^[0-9]{1,9}[smhdw]$"})"}},
+      {"patch", {"Also give the changes to the files, as `git diff --binary` would."}},
       {"path", {"As `diff` gives it."}},
       {"pin", {"Its text, or its number from 1."}},
       {"pins", {.limits = R"({"maxItems":1000,"items":{"type":"string","minLength":1}})"}},

@@ -129,6 +129,18 @@ void bring_up_to_date(const Requester& who, Journal& journal) {
   journal.commit();
 }
 
+GitPacks packs_of(const OpenStore& storage, const Log& log) {
+  const Agent agent = load_state(log).config.agent;
+  const Secrets secrets = secrets_of(agent);
+  GitPacks packs = pack_for_export(log, secrets, storage.directory);
+  for (const std::string& name : secret_names(agent)) {
+    if (!packs.empty() && secret_value(secrets, name).empty()) {
+      log_warning(name + " is not set, so Git's history was not searched for it");
+    }
+  }
+  return packs;
+}
+
 void deliver(const Requester& who, const Endpoint& to, const std::function<void(int)>& write) {
   const std::string& target = to.name;
   if (std::error_code absent; is_s3_url(target)) {
@@ -192,7 +204,9 @@ void export_copy(const Requester& who, const ExportRequest& request) {
   }
   const Log log = find_session(storage, request.session);
   journal.reset();
-  deliver(who, request.target, [&](int file) { write_bundle(log, false, file, who.progress); });
+  const GitPacks packs = packs_of(storage, log);
+  deliver(who, request.target,
+          [&](int file) { write_bundle(log, false, file, who.progress, packs); });
 }
 
 void export_bundle(const Requester& who, const ExportRequest& request) {
@@ -230,8 +244,9 @@ void export_moved(const Requester& who, Journal& journal, const Moved& move,
   const Log log = find_session(who.storage, journal.id());
   bool is_written = false;
   try {
+    const GitPacks packs = packs_of(who.storage, log);
     deliver(who, target, [&](int file) {
-      write_bundle(log, true, file, who.progress);
+      write_bundle(log, true, file, who.progress, packs);
       is_written = true;
     });
   } catch (const std::exception& error) {

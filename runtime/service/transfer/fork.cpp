@@ -6,6 +6,7 @@
 
 #include "checkpoints/codec.hpp"
 #include "checkpoints/workspace/manifest.hpp"
+#include "checkpoints/workspace/repositories.hpp"
 #include "runtime/service/transfer/transfers.hpp"
 #include "runtime/service/types/access.hpp"
 #include "runtime/sessions/input_events.hpp"
@@ -138,12 +139,12 @@ void require_same_parent(const Log& log, const Entry& last) {
   }
 }
 
-Manifest sound_manifest(const Log& log, Seq seq) {
-  Manifest manifest = manifest_at(log, seq);
-  if (const Refusal refusal = check_manifest(manifest)) {
+FileHistory sound_history(const Log& log, Seq seq) {
+  FileHistory history = file_history_at(log, seq);
+  if (const Refusal refusal = check_manifest(history.files)) {
     throw Error(Error::Kind::damaged, *refusal);
   }
-  return manifest;
+  return history;
 }
 
 }  // namespace
@@ -183,7 +184,8 @@ ForkResult fork_session(const Requester& who, const ForkRequest& request) {
   const bool borrows =
       is_rewound && is_borrowing(then) && now.provenance.imported_at < then.seq && is_trusted(now);
   workspace.source = borrows ? then.config.workspace.source : "";
-  FileRestorer files(workspace.path, is_rewound ? sound_manifest(log, then.seq) : Manifest(), {});
+  const FileHistory history = is_rewound ? sound_history(log, then.seq) : FileHistory();
+  FileRestorer files(workspace.path, history.files, {});
   refuse_conflicts(files, workspace);
   if (is_rewound && is_borrowing(then) && !borrows) {
     log_warning(
@@ -196,7 +198,12 @@ ForkResult fork_session(const Requester& who, const ForkRequest& request) {
   journal.record(Stopped{Status::interrupted, StopCause::not_started}, wall_clock());
   if (is_rewound && !borrows) {
     require_same_parent(log, last);  // Or its files would seem damaged.
+    const GitPacks packs =
+        pack_for_fork(*storage.store, now, history.repositories, storage.directory);
+    RepositoryRestorer repositories(*storage.store, workspace.path, history.repositories, {},
+                                    packs);
     files.restore(*storage.store);
+    repositories.restore(files, then.work.files.left_out);
     mark_workspace(journal);
   }
   commit_with_files(&files, [&] {

@@ -18,6 +18,7 @@
 #include "runtime/sessions/session_state.hpp"
 #include "runtime/sessions/transcript_import.hpp"
 #include "runtime/sessions/workspace.hpp"
+#include "runtime/transcripts/transcripts.hpp"
 #include "support/error_codes.hpp"
 #include "support/hash.hpp"
 #include "support/log.hpp"
@@ -162,7 +163,8 @@ WorkspaceSet workspace_for(const Requester& who, const ImportRequest& request,
   }
   std::error_code absent;
   if (!recorded.named || (fs::is_directory(recorded.path, absent) &&
-                          !FileRestorer(recorded.path, bundle.workspace.files, {}).has_work())) {
+                          !FileRestorer(recorded.path, bundle.workspace.files, {}).has_work() &&
+                          has_repositories(recorded.path, bundle.workspace.repositories))) {
     return {recorded.path, recorded.named, recorded.kind};
   }
   return named_workspace(id);
@@ -185,11 +187,13 @@ Journal journal_from_snapshot(Store& store, const Comparison& against) {
 struct Journals {
   Journal root;
   std::map<std::string, Journal> children;
+  GitPacks packs;
 };
 
 // The second reading. Each journal then holds the bundle's log, not yet committed.
-Journals replay_bundle(Store& store, const Survey& survey, const Endpoint& file,
+Journals replay_bundle(const OpenStore& storage, const Survey& survey, const Endpoint& file,
                        const OnProgress& progress) {
+  Store& store = *storage.store;
   const Provenance& provenance = survey.bundle.session.provenance;
   Journals journals{journal_from_snapshot(store, survey.root)};
   for (const auto& [child, comparison] : survey.children) {
@@ -210,6 +214,13 @@ Journals replay_bundle(Store& store, const Survey& survey, const Endpoint& file,
                [&](std::uint64_t done, std::uint64_t all) { progress(all + done, 2 * all); },
                [&](const std::string& child, const Entry& entry) {
                  replay(journals.children.at(child), entry);
+               },
+               [&](const std::string& checkout, std::string_view piece) {
+                 Descriptor& pack = journals.packs[checkout];
+                 if (!pack) {
+                   pack = temporary_file(storage.directory);
+                 }
+                 write_all(pack.get(), "a temporary file", piece);
                }});
   return journals;
 }
@@ -272,11 +283,11 @@ ImportResult import_bundle(const Requester& who, const ImportRequest& request,
   const WorkspaceSet workspace = workspace_for(who, request, bundle, id, local);
   const bool same_place = local && local->config.workspace.path == workspace.path;
   std::optional<FileRestorer> files;
+  // What was recorded here since the logs parted is about to be dropped, so it is no safe base.
+  const FileHistory base =
+      same_place ? file_history_at(*against.local, against.common) : FileHistory();
   if (workspace.named) {
-    // What was recorded here since the logs parted is about to be dropped, so it is no safe base.
-    const FileUpdate update = update_of(
-        workspace, same_place ? file_history_at(*against.local, against.common) : FileHistory(),
-        bundle.workspace);
+    const FileUpdate update = update_of(workspace, base, bundle.workspace);
     files.emplace(workspace.path, update.wanted, update.base);
     refuse_conflicts(*files, workspace);
   }
@@ -287,7 +298,7 @@ ImportResult import_bundle(const Requester& who, const ImportRequest& request,
   }
 
   try {
-    Journals journals = replay_bundle(*storage.store, survey, request.source, who.progress);
+    Journals journals = replay_bundle(storage, survey, request.source, who.progress);
     record_arrival(journals, bundle, reception != nullptr);
     if (workspace != bundle.session.config.workspace || !request.workspace.empty() ||
         (same_place && local->config.placed_here)) {
@@ -301,7 +312,10 @@ ImportResult import_bundle(const Requester& who, const ImportRequest& request,
     }
     if (files) {
       journals.root.store_blobs();
+      RepositoryRestorer repositories(*storage.store, workspace.path, bundle.workspace.repositories,
+                                      base.repositories, journals.packs);
       files->restore(*storage.store);
+      repositories.restore(*files, bundle.session.work.files.left_out);
       mark_workspace(journals.root);
     }
     commit_with_files(files ? &*files : nullptr, [&] { commit_together(journals); });

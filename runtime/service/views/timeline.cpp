@@ -7,6 +7,7 @@
 
 #include "checkpoints/packing.hpp"
 #include "checkpoints/workspace/manifest.hpp"
+#include "checkpoints/workspace/patch.hpp"
 #include "runtime/loop/reasons.hpp"
 #include "runtime/sessions/session_state.hpp"
 #include "support/text.hpp"
@@ -147,6 +148,7 @@ Moment moment_after(const Requester& who, const std::string& id, int turn) {
   }
   for (auto& [path, entry] : moment.files) {
     entry.stamp = 0;
+    entry.tracked = false;
   }
   return moment;
 }
@@ -239,12 +241,14 @@ TurnDiff diff_turns(const Requester& who, const DiffRequest& request) {
     }
     return moved == diff.to;
   });
-  return {request.session,
-          request.from,
-          request.to,
-          std::move(steps),
-          differences<VariableDiff>(before.variables, after.variables),
-          differences<FileDiff>(before.files, after.files)};
+  TurnDiff diff{request.session, request.from, request.to, std::move(steps)};
+  diff.variables = differences<VariableDiff>(before.variables, after.variables);
+  diff.files = differences<FileDiff>(before.files, after.files);
+  if (request.patch) {
+    diff.patch =
+        patch_between(*who.storage.store, before.files, after.files, who.storage.directory);
+  }
+  return diff;
 }
 
 FileView view_file(const Requester& who, const FileRequest& request) {

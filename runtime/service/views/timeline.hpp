@@ -105,9 +105,10 @@ struct DiffRequest {
   std::string session;
   int from = 0;
   int to = 0;
+  bool patch = false;
   static constexpr std::array required = {"from", "to"};
 };
-BOOST_DESCRIBE_STRUCT(DiffRequest, (), (session, from, to))
+BOOST_DESCRIBE_STRUCT(DiffRequest, (), (session, from, to, patch))
 
 BOOST_DEFINE_ENUM_CLASS(ChangeKind, added, removed, changed)
 
@@ -142,8 +143,9 @@ struct TurnDiff {
   std::vector<StepDiff> steps;
   std::vector<VariableDiff> variables;
   std::vector<FileDiff> files;
+  Omittable<std::string> patch;  // If it was asked for.
 };
-BOOST_DESCRIBE_STRUCT(TurnDiff, (), (id, from, to, steps, variables, files))
+BOOST_DESCRIBE_STRUCT(TurnDiff, (), (id, from, to, steps, variables, files, patch))
 
 [[nodiscard]] TurnDiff diff_turns(const Requester& who, const DiffRequest& request);
 

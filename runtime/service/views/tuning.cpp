@@ -20,6 +20,7 @@
 #include "runtime/sessions/input.hpp"
 #include "runtime/sessions/session_state.hpp"
 #include "runtime/sessions/starting.hpp"
+#include "runtime/transcripts/transcripts.hpp"
 #include "support/os/files.hpp"
 #include "support/tokens.hpp"
 

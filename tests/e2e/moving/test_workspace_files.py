@@ -250,8 +250,8 @@ def test_hooks_stay_behind_even_if_a_repository_is_asked_for(perdure, model):
 
     files = perdure.show()["files"]
 
-    assert files["count"] == 2
-    assert ".git/hooks/run" in [file["path"] for file in files["left_out"]]
+    assert files["count"] == 1
+    assert [file["path"] for file in files["left_out"]] == [".git/"]
 
 
 def test_a_url_is_refused_as_a_workspace(perdure):
