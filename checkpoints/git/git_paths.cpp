@@ -10,7 +10,8 @@ namespace {
 
 // Of a path in a .git folder. Logs of format 1 can have such files.
 bool is_only_data(std::string_view path) {
-  return is_among(path, {"HEAD", "index", "packed-refs", "shallow", "description", "info/exclude"}) ||
+  return is_among(path,
+                  {"HEAD", "index", "packed-refs", "shallow", "description", "info/exclude"}) ||
          path.starts_with("refs/") || path.starts_with("logs/") ||
          (path.starts_with("objects/") && !path.starts_with("objects/info/"));
 }

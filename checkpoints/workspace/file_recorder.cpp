@@ -75,7 +75,7 @@ bool is_gone(const std::string& root, const std::string& path) {
   return lstat((root + '/' + path).c_str(), &status) != 0 && (errno == ENOENT || errno == ENOTDIR);
 }
 
-// Bundles and drafts. Listing them would make each export change what the next one holds.
+// Bundles and drafts. Taking or listing them would make each export change what the next one holds.
 bool is_perdures_own(const std::string& name) {
   return name.starts_with(".perdure-") || name.ends_with(".perdure");
 }
@@ -98,6 +98,22 @@ bool may_hold_unset_secret(const Session& session, const Secrets& secrets,
          std::ranges::any_of(secret_names(session.config.agent), is_unset);
 }
 
+Refusal check_name(const std::string& root, const FileEntry& entry, bool may_hold_credentials) {
+  if (!may_hold_credentials && is_credential_path(entry.path)) {
+    return "it may hold credentials";
+  }
+  const auto exists = [&](const std::string& other) { return !is_gone(root, other); };
+  if (controls_git(entry.path, entry.kind == FileKind::link, exists)) {
+    return "Git could run a program through it";
+  }
+  return {};
+}
+
+// A key that is under version control is a sample, or is shared with the repository anyway.
+bool holds_untracked_key(const FileEntry& entry, std::string_view text) {
+  return !entry.tracked && (holds_private_key(text) || is_key_file(entry.path, text));
+}
+
 }  // namespace
 
 struct FileRecorder::Walk {
@@ -111,6 +127,12 @@ struct FileRecorder::Walk {
   std::vector<LeftOut> ignored;  // Listed last, so that they crowd out no other.
   // A tracked path that .perdureignore names, by the folder of its checkout.
   std::map<std::string, std::string> withheld;
+
+  [[nodiscard]] std::optional<Ruler> ruler_of(const std::string& path, bool is_folder,
+                                              bool is_in_ignored_folder) const {
+    const std::optional<Ruler> ruler = ignored_by(rules, path, is_folder);
+    return !ruler && is_in_ignored_folder ? Ruler::git : ruler;
+  }
 
   // One that holds a secret is always listed, which is how it is known while the secret is unset.
   void leave_out(const std::string& path, const std::string& reason) {
@@ -160,8 +182,6 @@ std::optional<FilesRecorded> FileRecorder::changes(const std::stop_token& stop) 
     manifest_ = std::move(history.files);
     repositories_.emplace(*journal_, secrets_, std::move(history.repositories));
   }
-  // A bundle that was written into the workspace would be inside every later one.
-  add_ignore_rules(state.rules, "", ".perdure-*\n*.perdure", Ruler::perdure);
   state.present.reserve(manifest_.size());
   repositories_->begin_walk();
   walk(state, root_folder(state));
@@ -312,37 +332,28 @@ void FileRecorder::look_at(Walk& state, const Folder& folder, const std::string&
                            const struct stat& status) {
   const std::string path = folder.path + name;
   const bool is_folder = S_ISDIR(status.st_mode);
-  if (is_folder && is_among(state.root + '/' + path, {store_, workspaces_beside(store_)})) {
+  const bool tracked = is_tracked(folder, path);
+  if ((is_perdures_own(name) && !tracked) ||
+      (is_folder && is_among(state.root + '/' + path, {store_, workspaces_beside(store_)}))) {
     return;
   }
-  const bool tracked = is_tracked(folder, path);
   const auto known = folder.has_same_rules && !is_folder ? manifest_.find(path) : manifest_.end();
   const bool was_wanted = known != manifest_.end() && known->second.tracked == tracked;
-  std::optional<Ruler> ruler = was_wanted ? std::nullopt : ignored_by(state.rules, path, is_folder);
-  if (tracked && name.ends_with(".perdure")) {
-    ruler.reset();
-  } else if (!ruler && folder.is_ignored && !was_wanted) {
-    ruler = Ruler::git;
-  }
+  const std::optional<Ruler> ruler =
+      was_wanted ? std::nullopt : state.ruler_of(path, is_folder, folder.is_ignored);
   if (ruler == Ruler::perdure || (ruler && !tracked)) {
-    if (!is_perdures_own(name)) {
-      state.ignore(is_folder ? path + '/' : path, why_ignored(*ruler));
-    }
+    state.ignore(is_folder ? path + '/' : path, why_ignored(*ruler));
     if (tracked) {
       state.withheld.try_emplace(folder.checkout, path);
     }
     return;
   }
   std::optional<FileEntry> entry = entry_from(state.root, path, status);
-  const auto exists = [&](const std::string& other) { return !is_gone(state.root, other); };
   Refusal refusal;
   if (!entry) {
     refusal = "it is not a file, a link or a directory";
-  } else if (!was_wanted && is_credential_path(path) &&
-             !(tracked && may_take_credential(folder, path))) {
-    refusal = "it may hold credentials";
-  } else if (!was_wanted && controls_git(path, entry->kind == FileKind::link, exists)) {
-    refusal = "Git could run a program through it";
+  } else if (!was_wanted) {
+    refusal = check_name(state.root, *entry, tracked && may_take_credential(folder, path));
   }
   if (refusal) {
     state.leave_out(path, *refusal);
@@ -431,19 +442,18 @@ Refusal FileRecorder::read_content(FileEntry& entry, const FileEntry* before) {
   }
   const std::string file = journal_->session().config.workspace.path + '/' + entry.path;
   std::string edge;
-  const auto is_clean = [&](std::string_view chunk) {
-    throw_if_stopped(stop_);
-    const auto is_secret = [&](std::string_view text) {
-      if (holds_secret(secrets_, text)) {
-        return true;
-      }
-      // A key that is under version control is a sample, or is shared with the repository anyway.
-      if (entry.tracked || !(holds_private_key(text) || is_key_file(entry.path, text))) {
-        return false;
-      }
+  const auto is_secret = [&](std::string_view text) {
+    if (holds_secret(secrets_, text)) {
+      return true;
+    }
+    if (holds_untracked_key(entry, text)) {
       reason = "it holds a private key";
       return true;
-    };
+    }
+    return false;
+  };
+  const auto is_clean = [&](std::string_view chunk) {
+    throw_if_stopped(stop_);
     const bool clean = !is_secret(chunk) &&
                        (edge.empty() || !is_secret(edge.append(chunk.substr(0, overlap_bytes))));
     edge = chunk.size() == chunk_bytes ? chunk.substr(chunk_bytes - overlap_bytes) : "";

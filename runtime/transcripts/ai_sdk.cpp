@@ -87,6 +87,17 @@ void add_sdk_ending(TranscriptBuilder& builder, const Json& call) {
   }
 }
 
+// Returns the object that has the call's state.
+const Json& add_sdk_call(TranscriptBuilder& builder, const Json& part) {
+  const std::string& type = part["type"].text();
+  const Json& call = type == "tool-invocation" ? part["toolInvocation"] : part;
+  builder.add_call(
+      required_text(call, "toolCallId"),
+      call["toolName"].is_string() ? call["toolName"].text() : type.substr(type.find('-') + 1),
+      either(call, "input", call.find("args") != nullptr ? "args" : "rawInput"));
+  return call;
+}
+
 Json::Array sdk_parts(const Json& message) {
   Json::Array parts = content_parts(either(message, "parts", "content"));
   for (const Json& call : message["toolInvocations"].items()) {
@@ -132,12 +143,7 @@ void add_sdk_message(TranscriptBuilder& builder, const Json& message) {
       end_step();
       add_sdk_result(builder, part);
     } else if (type.starts_with("tool-") || type == "dynamic-tool") {
-      const Json& call = type == "tool-invocation" ? part["toolInvocation"] : part;
-      builder.add_call(
-          required_text(call, "toolCallId"),
-          call["toolName"].is_string() ? call["toolName"].text() : type.substr(type.find('-') + 1),
-          either(call, "input", call.find("args") != nullptr ? "args" : "rawInput"));
-      calls.push_back(&call);
+      calls.push_back(&add_sdk_call(builder, part));
     } else if (type.ends_with("reasoning")) {
       builder.add_thoughts(either(part, "text", "reasoning").text());
     } else if (type != "step-start") {

@@ -80,7 +80,8 @@ void add_responses_item(TranscriptBuilder& builder, const Json& item) {
     builder.add_message(required_text(item, "role"), responses_content(item["content"]));
   } else if (is_call_item(type)) {
     add_call_item(builder, item);
-  } else if (type.ends_with("_call_output") || is_among(type, {"tool_search_output", "program_output"})) {
+  } else if (type.ends_with("_call_output") ||
+             is_among(type, {"tool_search_output", "program_output"})) {
     builder.add_result(first_member(item, {"call_id", "id"}).text(), output_of_item(item),
                        item["status"].text() == "failed" ? Outcome::failed : Outcome::succeeded);
   } else if (type == "reasoning") {

@@ -66,7 +66,8 @@ void check_paths(const Manifest& files) {
     PERDURE_CHECK(path == entry.path && path.find('\0') == std::string::npos);
     PERDURE_CHECK(!climbs_out(path) && fs::path(path).lexically_normal().string() == path);
     const fs::path folder = fs::path(path).parent_path();
-    PERDURE_CHECK(entry.kind != FileKind::link || entry.tracked || !climbs_out(folder / entry.target));
+    PERDURE_CHECK(entry.kind != FileKind::link || entry.tracked ||
+                  !climbs_out(folder / entry.target));
     for (fs::path above = folder; !above.empty(); above = above.parent_path()) {
       PERDURE_CHECK(!files.contains(above));
     }
@@ -91,7 +92,8 @@ void check_workspace(const fs::path& root, const Manifest& files, Store& store) 
       PERDURE_CHECK(same_content(entry_on_disk(root, path).value(), entry));
       std::error_code unresolved;
       const fs::path reached = fs::canonical(root / path, unresolved);
-      PERDURE_CHECK(unresolved || has_tracked_link || !climbs_out(reached.lexically_relative(root)));
+      PERDURE_CHECK(unresolved || has_tracked_link ||
+                    !climbs_out(reached.lexically_relative(root)));
     }
   } catch (const fs::filesystem_error& error) {
     PERDURE_CHECK(error.code() == std::errc::filename_too_long);

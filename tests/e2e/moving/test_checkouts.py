@@ -287,7 +287,9 @@ def test_no_hook_or_program_runs_here_or_arrives_there(perdure, elsewhere, model
 
     assert not trace.exists()
     assert "program" not in git(elsewhere.work, "config", "--list")
-    assert not any(elsewhere.work.glob("*/hooks")) and not (elsewhere.work / "inner/config").exists()
+    assert (
+        not any(elsewhere.work.glob("*/hooks")) and not (elsewhere.work / "inner/config").exists()
+    )
     assert git(perdure.work, "log", "-1", "--format=%s") == "There\n"
     git(perdure.work, "status")
     assert trace.exists()  # What was here has stayed.
@@ -446,8 +448,8 @@ def test_a_fork_does_not_take_a_file_with_a_secret_for_deleted(perdure, model):
 
 
 def test_a_repository_stays_behind_with_a_file_that_perdureignore_names(perdure, elsewhere, model):
-    repository(perdure.work)
-    fill(perdure.work, {".perdureignore": "b\n"})
+    commit(repository(perdure.work), {"old.perdure": "1"})
+    fill(perdure.work, {".perdureignore": "b\nold.*\n"})
     work(perdure, model)
 
     told = arrive(elsewhere, perdure.export()).err

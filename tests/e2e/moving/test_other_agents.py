@@ -64,7 +64,10 @@ def rollout(*items):
     start = {"type": "session_meta", "payload": {"id": "1", "base_instructions": {"text": "Old."}}}
     return lines(
         start,
-        *(each if "payload" in each else {"type": "response_item", "payload": each} for each in items),
+        *(
+            each if "payload" in each else {"type": "response_item", "payload": each}
+            for each in items
+        ),
     )
 
 
@@ -253,7 +256,11 @@ def test_codex_keeps_its_own_tools_and_compacted_turns_but_none_that_were_rolled
         rollout(
             said("Patch it."),
             {"type": "custom_tool_call", "call_id": "1", "name": "apply_patch", "input": "+1"},
-            {"type": "custom_tool_call_output", "call_id": "1", "output": [text("ok", "input_text")]},
+            {
+                "type": "custom_tool_call_output",
+                "call_id": "1",
+                "output": [text("ok", "input_text")],
+            },
             {"type": "web_search_call", "status": "completed", "action": {"query": "a"}},
             {"type": "web_search_call", "status": "completed", "action": {"query": "b"}},
             {"type": "program", "call_id": "2", "code": "f()"},
@@ -297,7 +304,9 @@ def test_what_atif_observed_without_an_id_answers_its_calls_or_becomes_a_note(pe
     calls = [{"tool_call_id": key, "function_name": "type", "arguments": {}} for key in "12"]
     screen = {"source": "agent", "message": "ls", "observation": {"results": [{"content": "$"}]}}
 
-    take(perdure, atif({"source": "user", "message": "Go."}, screen, screen | {"tool_calls": calls}))
+    take(
+        perdure, atif({"source": "user", "message": "Go."}, screen, screen | {"tool_calls": calls})
+    )
 
     assert story(perdure)[1:3] == ["assistant: ls", "user: $"]
     assert (story(perdure)[-1], perdure.show()["unknown"]) == ("tool: $", [])
