@@ -10,6 +10,7 @@ import pytest
 
 from harness.bundles import pack, replaced, unpack, with_checksums
 from harness.checkouts import COMMIT, as_git_sees, commit, git, repository
+from harness.moves import move
 from harness.served import JOB, Served
 from harness.stores import MIB, noise
 from harness.workspaces import SHELL, arrive, fill, shell, tree, work, work_on
@@ -287,9 +288,8 @@ def test_no_hook_or_program_runs_here_or_arrives_there(perdure, elsewhere, model
 
     assert not trace.exists()
     assert "program" not in git(elsewhere.work, "config", "--list")
-    assert (
-        not any(elsewhere.work.glob("*/hooks")) and not (elsewhere.work / "inner/config").exists()
-    )
+    assert not any(elsewhere.work.glob("*/hooks"))
+    assert not (elsewhere.work / "inner/config").exists()
     assert git(perdure.work, "log", "-1", "--format=%s") == "There\n"
     git(perdure.work, "status")
     assert trace.exists()  # What was here has stayed.
@@ -536,12 +536,12 @@ def test_an_update_that_git_refuses_halfway_is_taken_back(perdure, away):
     assert (as_git_sees(perdure.work), git(perdure.work, "remote")) == (before, "")
 
 
-def test_a_checkout_goes_through_a_server(perdure, elsewhere, model):
+def test_a_checkout_moves_to_a_server(perdure, elsewhere, model):
     daily_work(perdure.work)
     work(perdure, model)
-    server = Served(elsewhere, elsewhere.agent())
+    server = Served(elsewhere, elsewhere.agent(workspace="work", **SHELL))
 
-    assert server.request("POST", "/v1/imports", perdure.export().read_bytes()).status == 201
+    move(perdure, server)
 
     assert as_git_sees(Path(server.get(JOB)["workspace"])) == as_git_sees(perdure.work)
 

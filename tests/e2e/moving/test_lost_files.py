@@ -17,7 +17,11 @@ KEY = "-----BEGIN PRIVATE KEY-----\nc2FtcGxl\n-----END PRIVATE KEY-----\n"
 
 
 def texts(root):
-    return {name: entry[1].decode() for name, entry in tree(root).items() if entry[0] == "file"}
+    return {
+        name: entry[1].decode()
+        for name, entry in tree(root).items()
+        if entry[0] == "file" and not name.startswith(".git/")
+    }
 
 
 def test_a_move_back_deletes_only_what_was_seen_to_be_deleted(perdure, elsewhere, model):
