@@ -235,6 +235,18 @@ class Api(ABC):
         path = path_of("sessions", id, "ask")
         return dict(await self._post(path, turn=turn, without=",".join(map(str, without))))
 
+    async def compare(
+        self,
+        id: str,
+        *,
+        agent: str,
+        variables: Mapping[str, Any] | None = None,
+        calls_only: bool = False,
+    ) -> Report:
+        """Plays the session's turns against a served agent, and tells where the replies differ."""
+        path = path_of("sessions", id, "compare")
+        return dict(await self._post(path, agent=agent, variables=variables, calls_only=calls_only))
+
     async def tune(self, id: str, *, window: int | None = None) -> Report:
         """Compares the context modes on this session."""
         return dict(await self._post(path_of("sessions", id, "tune"), window=window))

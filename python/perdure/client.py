@@ -80,6 +80,7 @@ class Client:
     diff = blocking(AsyncClient.diff)
     file = blocking(AsyncClient.file)
     ask_again = blocking(AsyncClient.ask_again)
+    compare = blocking(AsyncClient.compare)
     tune = blocking(AsyncClient.tune)
     fork = blocking(AsyncClient.fork)
     export_session = blocking(AsyncClient.export_session)

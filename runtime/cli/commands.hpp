@@ -79,6 +79,8 @@ struct Options {
   bool ask = false;                   // explain
   std::string without;                // explain
   std::optional<std::size_t> window;  // tune
+  std::vector<std::string> sessions;  // compare
+  bool calls_only = false;            // compare
   std::string format = "bundle";      // export
   bool move = false;                  // export
   std::string url;                    // move
@@ -123,6 +125,7 @@ int checkpoints_command(const Options& options);
 int explain_command(const Options& options);
 int diff_command(const Options& options);
 int tune_command(const Options& options);
+int compare_command(const Options& options);
 
 int approve_command(const Options& options);
 int deny_command(const Options& options);

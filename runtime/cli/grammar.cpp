@@ -209,6 +209,15 @@ class Grammar {
     tune.add_option("--agent", options_.settings.agent, "Use this file's [context] and window");
     tune.add_option("--window", options_.window, "The window, in tokens")
         ->check(CLI::Range(256, 1'000'000'000));
+
+    CLI::App& compare = command(
+        "compare", "Play past sessions against another role, agent or model", compare_command);
+    compare.add_option("ID", options_.sessions, "The sessions")->required();
+    compare.add_option("--role", options_.settings.role_file, "A file with another role template");
+    compare.add_option("--agent", options_.settings.agent, "Another agent file");
+    add_model(compare);
+    add_many(compare, "--var", options_.assignments, "A value for the new role: NAME=VALUE");
+    compare.add_flag("--calls-only", options_.calls_only, "Let answers be worded in another way");
   }
 
   void add_recording() {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <chrono>
+#include <filesystem>
 #include <functional>
 #include <map>
 #include <string_view>
@@ -11,6 +12,7 @@
 #include <fmt/format.h>
 
 #include "support/log.hpp"
+#include "support/os/files.hpp"
 #include "support/os/lock.hpp"
 #include "support/os/process.hpp"
 #include "support/os/shortage.hpp"
@@ -450,6 +452,14 @@ class LocalTools final : public ToolRunner {
 std::unique_ptr<ToolRunner> local_tools(EventLoop& loop, Pool& pool, HttpClient& http,
                                         ToolSite site) {
   return std::make_unique<LocalTools>(loop, pool, http, std::move(site));
+}
+
+Listing list_tools(EventLoop& loop, Pool& pool, HttpClient& http, ToolSite site) {
+  const Descriptor locks = temporary_file(std::filesystem::temp_directory_path());
+  site.lock_file = fmt::format("/proc/self/fd/{}", locks.get());
+  const McpServer server = site.servers.at(0);
+  LocalTools tools(loop, pool, http, std::move(site));
+  return await<Listing>(loop, [&](const auto& done) { return tools.list(server, done); });
 }
 
 }  // namespace perdure

@@ -21,4 +21,8 @@ inline constexpr Milliseconds deadline_slack = 250;
 [[nodiscard]] std::unique_ptr<ToolRunner> local_tools(EventLoop& loop, Pool& pool, HttpClient& http,
                                                       ToolSite site);
 
+// Runs the loop until the site's one server has listed its tools, and ends that server. The site
+// needs no lock file.
+[[nodiscard]] Listing list_tools(EventLoop& loop, Pool& pool, HttpClient& http, ToolSite site);
+
 }  // namespace perdure

@@ -180,18 +180,20 @@ std::string answer_instructions(const Agent& agent) {
                                   : "";
 }
 
-std::string final_answer(const Session& session) {
+std::string_view without_fence(std::string_view answer) {
   constexpr std::string_view fence = "```";
-  if (answer_schema(session.config.agent).empty()) {
-    return session.conversation.answer;
-  }
-  std::string_view text = trim(session.conversation.answer);
+  std::string_view text = trim(answer);
   if (text.starts_with(fence) && text.ends_with(fence) &&
       text.find('\n') != std::string_view::npos) {
     text.remove_suffix(fence.size());
     text.remove_prefix(text.find('\n'));
   }
-  return std::string(trim(text));
+  return trim(text);
+}
+
+std::string final_answer(const Session& session) {
+  const std::string& answer = session.conversation.answer;
+  return has_answer_schema(session.config.agent) ? std::string(without_fence(answer)) : answer;
 }
 
 Json answer_of(const Session& session) {

@@ -5,6 +5,7 @@
 
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "runtime/models/model.hpp"
@@ -31,6 +32,9 @@ namespace perdure {
 
 // For the end of the role. Empty without a schema.
 [[nodiscard]] std::string answer_instructions(const Agent& agent);
+
+// Trimmed, and without a code fence around it.
+[[nodiscard]] std::string_view without_fence(std::string_view answer);
 
 // The session's answer; under a schema, without a code fence around it.
 [[nodiscard]] std::string final_answer(const Session& session);

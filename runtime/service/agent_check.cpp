@@ -117,15 +117,11 @@ class Checker {
  private:
   // The session gets the tools, so that the model is offered them too.
   void check_server(const std::string& owner, Session& session, const McpServer& server) {
-    const Descriptor locks = temporary_file(fs::temp_directory_path());
-    const auto tools = local_tools(loop_, pool_, http_,
-                                   {.workspace = workspace_,
-                                    .scripts = fs::path(session.config.agent.source).parent_path(),
-                                    .lock_file = fmt::format("/proc/self/fd/{}", locks.get()),
-                                    .secrets = secrets_,
-                                    .servers = {server}});
-    auto listing =
-        await<Listing>(loop_, [&](const auto& done) { return tools->list(server, done); });
+    Listing listing = list_tools(loop_, pool_, http_,
+                                 {.workspace = workspace_,
+                                  .scripts = fs::path(session.config.agent.source).parent_path(),
+                                  .secrets = secrets_,
+                                  .servers = {server}});
     const std::vector<std::string> names = tool_names({.tools = listing.tools});
     Event event = event_after(session, server.name, std::move(listing));
     const auto* stopped = std::get_if<Stopped>(&event);

@@ -123,6 +123,15 @@ def test_an_mcp_servers_question_is_answered(client_for, model, tmp_path):
     assert mcp.notes("marks") == ["reserved", "paid"]
 
 
+def test_a_session_is_compared_with_a_served_agent(client_for, model):
+    client = client_for()
+    model.replies("One.", "Two.", "Three.")
+    agent = client.run("Go.", id="job").agent
+
+    assert client.compare("job", agent=agent)["differences"][0]["now"]["text"] == "Two."
+    assert client.compare("job", agent=agent, calls_only=True)["same"]
+
+
 def test_a_session_is_read_changed_and_forked(client_for, model, monkeypatch):
     monkeypatch.setattr(api, "PAGE_SIZE", 2)
     client = client_for(workspace="files", builtin=["write_file"])

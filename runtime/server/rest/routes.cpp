@@ -11,6 +11,7 @@
 #include "runtime/service/upkeep/undelivered.hpp"
 #include "runtime/service/upkeep/upkeep.hpp"
 #include "runtime/service/users.hpp"
+#include "runtime/service/views/comparison.hpp"
 #include "runtime/service/views/listing.hpp"
 #include "runtime/service/views/past_requests.hpp"
 #include "runtime/service/views/timeline.hpp"
@@ -189,6 +190,9 @@ Routes rest_routes() {
        operation(diff_turns), for_users},
       {"GET", session + "/file", "getFile", "Read a checkpointed file as it was after a turn",
        operation(view_file), for_users},
+      {"POST", session + "/compare", "compareSession",
+       "Play its turns against a served agent, and run no tool",
+       operation(compare_session, Lane::lengthy)},
       {"POST", session + "/tune", "tuneSession", "Compare the context modes on this session",
        operation(tune, Lane::lengthy)},
       {"POST", session + "/fork", "forkSession",

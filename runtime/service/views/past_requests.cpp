@@ -77,14 +77,6 @@ std::string body_without_turns(PastRequest past, const AskRequest& request) {
   return body_of_past(past);
 }
 
-ReplyView reply_view(const ModelReplied& reply, const Secrets& secrets) {
-  ReplyView view{redact(secrets, reply.text)};
-  for (const ProposedCall& call : reply.calls) {
-    view.calls.push_back({call.tool, arguments_value(redact(secrets, call.arguments))});
-  }
-  return view;
-}
-
 ModelReplied ask_model(const Requester& who, const Agent& agent, const ModelRequest& request) {
   EventLoop loop;
   HttpClient http(loop);
@@ -278,6 +270,14 @@ PastRequest find_request(const Log& log, std::optional<int> turn) {
 std::string rebuild_request(const Requester& who, const AskRequest& request) {
   return body_without_turns(find_request(find_session(who.storage, request.session), request.turn),
                             request);
+}
+
+ReplyView reply_view(const ModelReplied& reply, const Secrets& secrets) {
+  ReplyView view{redact(secrets, reply.text)};
+  for (const ProposedCall& call : reply.calls) {
+    view.calls.push_back({call.tool, arguments_value(redact(secrets, call.arguments))});
+  }
+  return view;
 }
 
 SecondOpinion ask_again(const Requester& who, const AskRequest& request) {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "runtime/service/views/timeline.hpp"
+#include "support/secrets.hpp"
 
 namespace perdure {
 
@@ -140,6 +141,8 @@ struct ReplyView {
   std::vector<ReplyCall> calls;
 };
 BOOST_DESCRIBE_STRUCT(ReplyView, (), (text, calls))
+
+[[nodiscard]] ReplyView reply_view(const ModelReplied& reply, const Secrets& secrets);
 
 struct SecondOpinion {
   int turn = 0;

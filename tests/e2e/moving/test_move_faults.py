@@ -12,6 +12,7 @@ from harness.bundles import replaced
 from harness.holds import awaits_other_process, held_commits
 from harness.moves import Gateway, move, start_move
 from harness.served import JOB, Served
+from harness.stores import damage, records
 from harness.strace import needs_strace, traced
 from harness.workers import SharedMachine
 
@@ -358,3 +359,20 @@ def is_waiting_to_write(pid: int) -> bool:
     with suppress(OSError):
         return any(map(awaits_other_process, Path(f"/proc/{pid}/task").iterdir()))
     return False
+
+
+@pytest.mark.usefixtures("unfinished")
+@pytest.mark.parametrize("is_outcome_lost", [False, True])
+def test_a_rescued_target_never_denies_an_arrival(source, elsewhere, target, is_outcome_lost):
+    if "postgres" in elsewhere.env["PERDURE_STORE"]:
+        pytest.skip("only a store on LMDB is rescued")
+    target.process.crash()
+    rows = records(elsewhere)
+    [outcome] = [key for key in rows if key.startswith(b"move/") and key.endswith(b"/arrived")]
+    damage(elsewhere, outcome if is_outcome_lost else rows[b"s/job/w"])
+    elsewhere("backup", elsewhere.home / "copy", status=1)
+    elsewhere.env["PERDURE_STORE"] = str(elsewhere.home / "copy")
+
+    move(source, Served(elsewhere, elsewhere.home / "agent.toml"), status=int(is_outcome_lost))
+
+    assert not can_run(source)
