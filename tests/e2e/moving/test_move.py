@@ -72,6 +72,18 @@ def test_timers_and_signals_go_too(perdure, elsewhere, marks):
     assert marks.names == ["early"]
 
 
+def test_a_fork_takes_along_what_its_parent_has_paid_since(perdure, elsewhere, model, marks):
+    model.replies(call("pay", name="a"), "Done.", call("pay", name="a"))
+    perdure("run", perdure.agent(tools={"pay": marks.tool()}), "Go.", "--id", "parent")
+    perdure("fork", "parent", "--turn", 0, "--id", "job")
+    target = serve_a_copy(perdure, elsewhere)
+
+    move(perdure, target)
+
+    assert target.post(f"{JOB}/resume", wait=True)["status"] == "waiting"
+    assert marks.names == ["a"]
+
+
 def test_a_subagent_keeps_its_approval_and_its_notes(
     perdure, elsewhere, model, helper, family, marks
 ):
