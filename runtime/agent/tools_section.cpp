@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 
 #include "runtime/agent/sections.hpp"
+#include "runtime/context/tool_offer.hpp"
 #include "state/definition/template.hpp"
 #include "state/definition/waits.hpp"
 #include "support/net/http.hpp"
@@ -214,9 +215,8 @@ Tool read_own_tool(const Table& table, const std::string& name, Agent& agent) {
 }
 
 ToolSearchSettings read_tool_search(const Table& table) {
-  constexpr int usual_tokens = 10'000;
   table.allow({"tokens", "always"});
-  return {static_cast<std::size_t>(table.integer("tokens", 1, usual_tokens)),
+  return {static_cast<std::size_t>(table.integer("tokens", 1, default_tool_tokens)),
           table.texts("always")};
 }
 

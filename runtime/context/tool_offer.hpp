@@ -10,6 +10,7 @@
 
 namespace perdure {
 
+inline constexpr int default_tool_tokens = 10'000;
 inline constexpr std::size_t tools_per_search = 5;
 
 // Empty if all of the agent's tools are within its budget. It looks at each of them, so ask only

@@ -52,8 +52,9 @@ Decision prepare_and_ask(const Session& session) {
       session.config.agent.model->provider != Provider::replay) {
     return {{}, {FindWindow()}};
   }
-  // The tools hold still for as long as a provider may have them cached.
-  if (session.context.window.broke == Break::role) {
+  // The tools hold still for as long as a provider may have them cached, unless its refusal shows
+  // that the window is smaller.
+  if (session.context.window.broke == Break::role || session.context.accounting.overflows > 0) {
     ToolOffer offer = offer_for(session);
     if (const Refusal refusal = check_offer(session.config.agent, offer)) {
       return stop(Status::failed, StopCause::none, *refusal);

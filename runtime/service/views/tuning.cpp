@@ -15,6 +15,7 @@
 #include "runtime/context/history.hpp"
 #include "runtime/context/policy.hpp"
 #include "runtime/context/summary.hpp"
+#include "runtime/context/tool_offer.hpp"
 #include "runtime/context/wording.hpp"
 #include "runtime/models/transcript.hpp"
 #include "runtime/sessions/input.hpp"
@@ -22,6 +23,7 @@
 #include "runtime/sessions/starting.hpp"
 #include "runtime/transcripts/transcripts.hpp"
 #include "support/os/files.hpp"
+#include "support/text.hpp"
 #include "support/tokens.hpp"
 
 namespace perdure {
@@ -44,8 +46,9 @@ class Player {
  public:
   Player(const Transcript& transcript, Agent agent) {
     std::erase_if(agent.tools, [](const Tool& tool) { return tool.kind != ToolKind::runtime; });
+    const std::vector<std::string> own = tool_names(agent);
     for (const Tool& tool : transcript.tools) {
-      if (find_tool(agent, tool.name) == nullptr) {
+      if (!is_among(tool.name, own)) {
         agent.tools.push_back({tool.name, tool.description, tool.parameters, ToolKind::http});
       }
     }
@@ -54,6 +57,10 @@ class Player {
     agent.model.value().tokenizer = agent.model->tokenize_url = "";
     record(Began{"rehearsal"});
     record(AgentSet{std::move(agent), transcript.role});
+    if (ToolOffer offer = offer_for(session_);
+        !offer.tools.empty() && !check_offer(session_.config.agent, offer)) {
+      record(ToolsOffered{std::move(offer)});
+    }
   }
 
   void play(const MessageAdded& added) {
@@ -243,7 +250,8 @@ Agent agent_for(const TuneRequest& request) {
               .limits = default_limits,
               .context = default_context(),
               .summary_role = default_summary_role(),
-              .tools = runtime_tools()};
+              .tools = runtime_tools(),
+              .tool_search = {.tokens = default_tool_tokens}};
   if (!request.agent.empty()) {
     agent = read_definition({.agent_file = request.agent}, {}).agent;
     agent.model = agent.model.value_or(ModelSettings());

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from harness import call, shell_tool
+from harness import call, error, shell_tool
 from harness.context import SHORT, block
 from harness.mcp import Mcp
 from harness.mcp_core import tool
@@ -136,6 +136,22 @@ def test_few_tools_are_all_offered_until_they_exceed_the_budget(perdure, model, 
 
     assert [len(request.tools) for request in model.requests] == [43, 4, 43]
     assert model.requests[1].tools == ["call_tool", "mine", "search_tools", "shop__trackParcel"]
+
+
+def test_tools_are_deferred_when_a_refusal_shows_a_smaller_window(perdure, model, shop, shopper):
+    shop.offer(*gadgets(100))
+    model.replies(error(400, "This model's maximum context length is 2048 tokens."), "Done.")
+
+    perdure.run(shopper(), "Go.")
+
+    assert [len(request.tools) for request in model.requests] == [100, 2]
+
+
+def test_tune_defers_what_the_session_did(perdure, model, shopper):
+    model.replies(SEARCH, relayed("shop__refund_order", mark="A1"), "Done.")
+    perdure.run(shopper(), "Refund A1.")
+
+    assert perdure.json("tune", "job", "--window", "3000")["calls"] == 2
 
 
 def test_the_agent_s_own_tools_are_deferred_when_they_are_too_many(perdure, model, marks):
