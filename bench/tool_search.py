@@ -14,12 +14,13 @@ from counting import Counter
 from measure import BUILD, Bench, Figure, bytes_on_disk
 from scripted import harness, machine, mcp
 
-QUERIES = Path(__file__).with_name("tool_queries.tsv")
+QUERIES = {"first": "tool_queries.tsv", "held-out": "tool_queries_held_out.tsv"}
 FOUND_NAME = re.compile(r'^(?:\{"name":")?([\w-]+__[\w-]+)', re.MULTILINE)
 
 
-def labelled_queries() -> dict[str, set[str]]:
-    rows = [line.split("\t") for line in QUERIES.read_text().splitlines() if line[0] != "#"]
+def labelled_queries(file: str) -> dict[str, set[str]]:
+    lines = Path(__file__).with_name(file).read_text().splitlines()
+    rows = [line.split("\t") for line in lines if line[0] != "#"]
     return {query: set(tools.split()) for query, tools in rows}
 
 
@@ -74,7 +75,8 @@ def measure(bench: Bench) -> Iterator[Figure]:
         return
     installed = BUILD / "tool-search-servers"
     mcp_servers.install(installed)
-    queries = labelled_queries()
+    sets = {name: labelled_queries(file) for name, file in QUERIES.items()}
+    queries = [query for labelled in sets.values() for query in labelled]
     with harness.ScriptedModel() as model, machine(bench, model=model) as perdure:
         model.replies(*(harness.call("search_tools", query=query) for query in queries), "Done.")
         agent = perdure.agent(mcp=mcp_servers.entries(installed, perdure.home))
@@ -99,10 +101,11 @@ def measure(bench: Bench) -> Iterator[Figure]:
     yield Figure("the result of a search, on average", searched, "tokens", digits=0)
 
     found = dict(zip(queries, map(FOUND_NAME.findall, results), strict=True))
-    for top, least in [(1, None), (5, 0.9)]:
-        hits = [bool(right & set(found[query][:top])) for query, right in queries.items()]
-        name = f"a right tool in the top {top}, of {len(queries)} queries"
-        yield Figure(name, statistics.mean(hits), digits=3, least=least)
-    for query, right in queries.items():
-        if not right & set(found[query]):
-            print(f"  missed: {query}")
+    for name, labelled in sets.items():
+        for top, least in [(1, None), (5, 0.9)]:
+            hits = [bool(right & set(found[query][:top])) for query, right in labelled.items()]
+            label = f"a right tool in the top {top}, of {len(labelled)} {name} queries"
+            yield Figure(label, statistics.mean(hits), digits=3, least=least)
+        for query, right in labelled.items():
+            if not right & set(found[query]):
+                print(f"  missed: {query}")
