@@ -3,11 +3,14 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <deque>
 #include <functional>
 #include <numeric>
+#include <set>
 #include <sstream>
 
 #include "runtime/context/search.hpp"
+#include "runtime/context/tool_synonyms.hpp"
 #include "support/json.hpp"
 #include "support/ranges.hpp"
 #include "support/text.hpp"
@@ -15,91 +18,84 @@
 namespace perdure {
 namespace {
 
-// The name, the description and the parameters.
-constexpr std::array tool_field_weights = {3.0, 1.0, 0.3};
-using ToolFields = std::array<Terms, tool_field_weights.size()>;
+struct ToolField {
+  double weight = 0;
+  double length_weight = 0;  // How far a long field's words count for less, from 0 to 1.
+};
 
-// The customary values.
+// The name, the server, the description and the parameters. Many parameters mean that a tool does
+// much, and not that its author is wordy.
+constexpr std::array<ToolField, 4> tool_fields = {{{3, 0.75}, {3, 0}, {1, 0.75}, {0.5, 0.3}}};
+using ToolTerms = std::array<Terms, tool_fields.size()>;
+
 constexpr double tool_saturation = 1.2;
-constexpr double tool_length_weight = 0.75;
+constexpr double synonym_share = 0.7;
+// For a query that has every word of a name, so that get_page comes before get_page_views.
+constexpr double whole_name_bonus = 0.5;
 
 constexpr std::size_t most_indexed_bytes = 8192;  // Of one field.
-constexpr double synonym_share = 0.6;
 
-// The words of a schema that its author chose, as against those of JSON Schema.
-void add_schema_words(const Json& schema, std::string& text) {
-  for (const auto& [key, value] : schema.members()) {
-    if (key == "properties") {
-      for (const auto& [name, property] : value.members()) {
-        text += name + '\n';
-        add_schema_words(property, text);
+// The words of a schema that its author chose, as against those of JSON Schema. Many tools may
+// carry the same definitions, so only those that this one refers to count.
+std::string schema_words(const Json& root) {
+  std::string text;
+  std::set<std::string> followed;
+  std::deque<const Json*> pending = {&root};
+  for (; !pending.empty() && text.size() < most_indexed_bytes; pending.pop_front()) {
+    for (const auto& [key, value] : pending.front()->members()) {
+      if (key == "properties") {
+        for (const auto& [name, property] : value.members()) {
+          text += name + '\n';
+          pending.push_back(&property);
+        }
+      } else if (key == "description" || key == "enum") {
+        text += (value.is_array() ? join(texts_in(value), " ") : value.text()) + '\n';
+      } else if (key == "$ref" && followed.insert(value.text()).second) {
+        const std::string name = value.text().substr(value.text().rfind('/') + 1);
+        pending.insert(pending.end(), {&root["$defs"][name], &root["definitions"][name]});
+      } else if (key != "$defs" && key != "definitions") {
+        pending.push_back(&value);
       }
-    } else if (key == "description" || key == "enum") {
-      text += (value.is_array() ? join(texts_in(value), " ") : value.text()) + '\n';
-    } else if (key != "$defs" && key != "definitions") {  // Many tools may share those.
-      add_schema_words(value, text);
+    }
+    for (const Json& branch : pending.front()->items()) {
+      pending.push_back(&branch);
     }
   }
-  for (const Json& branch : schema.items()) {
-    add_schema_words(branch, text);
-  }
+  return text;
 }
 
-ToolFields fields_of(const Tool& tool) {
-  std::string parameters;
-  add_schema_words(parse_stored_json(tool.parameters), parameters);
-  return {terms_of(tool.server.empty() ? tool.name : tool.server + ' ' + tool.remote_name),
+ToolTerms terms_of_tool(const Tool& tool) {
+  std::string name = tool.server.empty() ? tool.name : tool.remote_name;
+  std::ranges::replace_if(name, [](char c) { return c == '_' || c == '-'; }, ' ');
+  return {terms_of(name), terms_of(tool.server),
           terms_of(head(tool.description, most_indexed_bytes)),
-          terms_of(head(parameters, most_indexed_bytes))};
-}
-
-// Interfaces have many words for the same few operations, and a model cannot know which one was
-// chosen. The result includes `term` if it is not empty.
-const std::vector<std::string>& synonyms_of(const std::string& term) {
-  static const auto groups = [] {
-    std::map<std::string, std::vector<std::string>> by_stem = {{"", {}}};
-    for (const char* group :
-         {"create add new make insert", "delete remove drop erase clear",
-          "get read fetch retrieve show view list", "search find query lookup",
-          "update edit modify change patch set", "send post publish", "run execute evaluate",
-          "write save store", "folder directory", "repository repo", "database db",
-          "information info details metadata", "image picture photo"}) {
-      std::istringstream words(group);
-      std::vector<std::string> stems;
-      for (std::string word; words >> word;) {
-        stems.push_back(stem_of(word));
-      }
-      for (const std::string& stem : stems) {
-        by_stem[stem] = stems;
-      }
-    }
-    return by_stem;
-  }();
-  return groups.at(groups.contains(term) ? term : "");
+          terms_of(head(schema_words(parse_stored_json(tool.parameters)), most_indexed_bytes))};
 }
 
 }  // namespace
 
 void ToolIndex::build() {
-  const std::vector<ToolFields> all = map_to_vector(tools_, fields_of);
-  std::array<double, tool_field_weights.size()> usual_lengths{};
-  for (const ToolFields& fields : all) {
+  const std::vector<ToolTerms> all = map_to_vector(tools_, terms_of_tool);
+  std::array<double, tool_fields.size()> usual_lengths{};
+  for (const ToolTerms& fields : all) {
     for (std::size_t field = 0; field < fields.size(); ++field) {
       usual_lengths.at(field) += fields.at(field).length / static_cast<double>(all.size());
     }
   }
   for (std::size_t tool = 0; tool < all.size(); ++tool) {
-    for (std::size_t field = 0; field < usual_lengths.size(); ++field) {
+    for (std::size_t field = 0; field < tool_fields.size(); ++field) {
       const Terms& terms = all[tool].at(field);
+      const auto [weight, length_weight] = tool_fields.at(field);
       const double length = terms.length / std::max(usual_lengths.at(field), 1.0);
-      const double weight =
-          tool_field_weights.at(field) / (1 - tool_length_weight + (tool_length_weight * length));
       for (const auto& [term, count] : terms.counts) {
         std::vector<Use>& uses = uses_[term];
         if (uses.empty() || uses.back().tool != tool) {
           uses.push_back({tool});
         }
-        uses.back().frequency += weight * count;
+        uses.back().frequency += weight * count / (1 - length_weight + (length_weight * length));
+        if (field == 0) {
+          uses.back().share_of_name = 1.0 / static_cast<double>(terms.counts.size());
+        }
       }
     }
   }
@@ -124,19 +120,43 @@ std::vector<std::string> ToolIndex::named_by(std::string_view query) const {
   return names;
 }
 
-void ToolIndex::raise_to_score(std::vector<double>& scores, const std::string& term,
-                               double share) const {
+std::span<const ToolIndex::Use> ToolIndex::uses_of(const std::string& term) const {
   const auto uses = uses_.find(term);
-  if (uses == uses_.end()) {
-    return;
+  return uses == uses_.end() ? std::span<const Use>() : uses->second;
+}
+
+// A term counts once for a tool, by itself or by its best synonym. No synonym counts as rarer than
+// the term is.
+std::vector<double> ToolIndex::scores_for(std::string_view query) const {
+  const auto rarity = [&](const std::string& term) {
+    const auto with = static_cast<double>(uses_of(term).size());
+    return std::log(1 + ((static_cast<double>(tools_.size()) - with + 0.5) / (with + 0.5)));
+  };
+  std::vector<double> totals(tools_.size());
+  std::set<std::string> sought;
+  for (const std::string& term : query_terms(query)) {
+    std::vector<double> scores(tools_.size());
+    const auto raise = [&](const std::string& word, double weight) {
+      sought.insert(word);
+      for (const Use& use : uses_of(word)) {
+        const double score = weight * use.frequency / (use.frequency + tool_saturation);
+        scores[use.tool] = std::max(scores[use.tool], score);
+      }
+    };
+    raise(term, rarity(term));
+    for (const std::string& synonym : synonyms_of(term)) {
+      raise(synonym, synonym_share * std::min(rarity(synonym), rarity(term)));
+    }
+    std::ranges::transform(totals, scores, totals.begin(), std::plus());
   }
-  const auto with = static_cast<double>(uses->second.size());
-  const double rarity =
-      std::log(1 + ((static_cast<double>(tools_.size()) - with + 0.5) / (with + 0.5)));
-  for (const auto& [tool, frequency] : uses->second) {
-    scores[tool] =
-        std::max(scores[tool], share * rarity * frequency / (frequency + tool_saturation));
+  std::vector<double> factors(tools_.size(), 1);
+  for (const std::string& word : sought) {
+    for (const Use& use : uses_of(word)) {
+      factors[use.tool] += whole_name_bonus * use.share_of_name;
+    }
   }
+  std::ranges::transform(totals, factors, totals.begin(), std::multiplies());
+  return totals;
 }
 
 std::vector<std::string> ToolIndex::search(std::string_view query, std::size_t count) {
@@ -145,15 +165,7 @@ std::vector<std::string> ToolIndex::search(std::string_view query, std::size_t c
     return named;
   }
   std::call_once(built_, [this] { build(); });
-  std::vector<double> totals(tools_.size());
-  for (const std::string& term : query_terms(query)) {
-    std::vector<double> scores(tools_.size());
-    raise_to_score(scores, term, 1);
-    for (const std::string& synonym : synonyms_of(term)) {
-      raise_to_score(scores, synonym, synonym_share);
-    }
-    std::ranges::transform(totals, scores, totals.begin(), std::plus());
-  }
+  const std::vector<double> totals = scores_for(query);
   std::vector<std::size_t> order(tools_.size());
   std::iota(order.begin(), order.end(), 0);
   std::erase_if(order, [&](std::size_t tool) { return totals[tool] == 0; });

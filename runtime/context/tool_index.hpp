@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <map>
 #include <mutex>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -13,8 +14,8 @@
 
 namespace perdure {
 
-// Ranks by BM25F over a tool's name, description and parameters. The first search builds the index,
-// which can take long, so searches belong on a pool. Any number of threads may search at once.
+// Ranks by BM25F over a tool's name, server, description and parameters. The first search builds
+// the index, which can take long, so searches belong on a pool. Any number of threads may search at once.
 class ToolIndex {
  public:
   explicit ToolIndex(std::vector<Tool> tools) : tools_(std::move(tools)) {}
@@ -27,11 +28,13 @@ class ToolIndex {
   struct Use {
     std::size_t tool = 0;
     double frequency = 0;  // Weighted by the fields that have the term, and by their lengths.
+    double share_of_name = 0;
   };
 
   void build();
   [[nodiscard]] std::vector<std::string> named_by(std::string_view query) const;
-  void raise_to_score(std::vector<double>& scores, const std::string& term, double share) const;
+  [[nodiscard]] std::span<const Use> uses_of(const std::string& term) const;
+  [[nodiscard]] std::vector<double> scores_for(std::string_view query) const;
 
   std::vector<Tool> tools_;
   std::once_flag built_;
