@@ -14,7 +14,7 @@ from counting import Counter
 from measure import BUILD, Bench, Figure, bytes_on_disk
 from scripted import harness, machine, mcp
 
-QUERIES = {"first": "tool_queries.tsv", "held-out": "tool_queries_held_out.tsv"}
+QUERIES = {"development": "tool_queries.tsv", "held-out": "tool_queries_held_out.tsv"}
 FOUND_NAME = re.compile(r'^(?:\{"name":")?([\w-]+__[\w-]+)', re.MULTILINE)
 
 
@@ -104,7 +104,7 @@ def measure(bench: Bench) -> Iterator[Figure]:
     for name, labelled in sets.items():
         for top, least in [(1, None), (5, 0.9)]:
             hits = [bool(right & set(found[query][:top])) for query, right in labelled.items()]
-            label = f"a right tool in the top {top}, of {len(labelled)} {name} queries"
+            label = f"right in the top {top}, of {len(labelled)} {name} queries"
             yield Figure(label, statistics.mean(hits), digits=3, least=least)
         for query, right in labelled.items():
             if not right & set(found[query]):
