@@ -36,7 +36,8 @@ std::vector<SessionListing> listings_of(const Log& log, std::string& root_user) 
     return true;
   };
   static_cast<void>(damage_in([&] { scan(log, {1, log.head.seq}, note); }));
-  const Summary summary = log.head.summary.empty() ? summary_of(session) : log.summary;
+  Summary summary = log.head.summary.empty() ? summary_of(session) : log.summary;
+  summary.needs = summary_of(session).needs;  // Format 1 did not store it.
   std::vector<SessionListing> listings = writer.take(summary, session.work.user);
   if (!is_child(log.id)) {
     root_user = session.work.user;
@@ -143,6 +144,10 @@ class Search {
  public:
   Search(Store& store, const SessionFilter& filter, const Listed& after)
       : store_(&store), catalog_(store), filter_(&filter), after_(position_of(after)) {
+    if (filter.needs_person) {
+      add_shelf(std::string(person_shelf), filter.since);
+      return;
+    }
     for (const Status status : stored_as(filter.status)) {
       // One that runs keeps the place where it started, however long ago.
       add_shelf(name_of(status), status == Status::running ? 0 : filter.since);

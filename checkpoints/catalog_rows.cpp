@@ -56,9 +56,7 @@ const MessageAdded* user_message_in(const Event& event) {
 
 bool has_task(const Conversation& conversation) {
   return conversation.first_user_message > 0 ||
-         std::ranges::any_of(conversation.queue, [](const QueuedItem& item) {
-           return item.notice == Notice::none && item.message.speaker == Speaker::user;
-         });
+         std::ranges::any_of(conversation.queue, is_from_user);
 }
 
 }  // namespace
@@ -190,10 +188,17 @@ void CatalogWriter::list_daily() {
 
 std::vector<SessionListing> CatalogWriter::take(const Summary& summary, const std::string& user) {
   const bool is_running = summary.status == Status::running;
-  if (!is_running || running_as_ != std::pair(summary.agent, user)) {
+  const bool needs_person = !summary.needs.empty() && !is_child(id_);
+  if (!is_running || running_as_ != std::pair(summary.agent, user) ||
+      needs_person != needs_person_) {
     std::vector<IndexRow>& rows = pending_["p"] =
         is_child(id_) ? std::vector<IndexRow>()
                       : place_rows(id_, name_of(summary.status), summary, user);
+    needs_person_ = needs_person;
+    if (needs_person) {
+      const std::vector<IndexRow> more = place_rows(id_, std::string(person_shelf), summary, user);
+      rows.insert(rows.end(), more.begin() + 1, more.end());
+    }
     if (is_running) {
       rows.push_back({std::string(running_prefix) + id_, {}});
       running_as_.emplace(summary.agent, user);

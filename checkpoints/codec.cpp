@@ -156,10 +156,16 @@ void upgrade(Event& event, const Json& json) {
   }
 }
 
+StopCause interruption_of(const Lifecycle& life) {
+  const Stopped stop =
+      life.run_state.status == Status::running ? abandonment(life) : life.run_state;
+  return stop.status == Status::interrupted ? stop.cause : StopCause::none;
+}
+
 std::string_view need_of(const Session& session) {
   const Stopped& run_state = session.lifecycle.run_state;
   const std::vector<Call>& calls = session.calls.open;
-  if (status_of(session) != Status::waiting) {
+  if (session.lifecycle.moved) {
     return {};
   }
   if (const auto call = std::ranges::find_if(calls, awaits_person); call != calls.end()) {
@@ -171,7 +177,8 @@ std::string_view need_of(const Session& session) {
   if (!session.calls.in_doubt.empty()) {
     return "settle";
   }
-  if (run_state.decided || !awaited_events(session).empty()) {
+  if (run_state.status != Status::waiting || run_state.decided ||
+      !awaited_events(session).empty()) {
     return {};
   }
   return run_state.cause == StopCause::subagent && run_state.limit == Limit::none ? "subagent"
@@ -183,10 +190,15 @@ std::string_view need_of(const Session& session) {
 Summary summary_of(const Session& session) {
   std::vector<std::string> awaits = awaited_events(session);
   std::erase_if(awaits, [&](const auto& name) { return free_signal(session, name) != nullptr; });
-  return {session.config.agent.name, session.conversation.task,
-          status_of(session),        session.turn,
-          session.updated,           wake_time(session).value_or(0),
-          std::move(awaits),         std::string(need_of(session))};
+  return {session.config.agent.name,
+          session.conversation.task,
+          status_of(session),
+          session.turn,
+          session.updated,
+          wake_time(session).value_or(0),
+          std::move(awaits),
+          std::string(need_of(session)),
+          interruption_of(session.lifecycle)};
 }
 
 Json encode(const Event& event) {

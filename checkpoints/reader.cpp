@@ -221,7 +221,7 @@ Session current_state(const Log& log) {
   Session session = load_state(log);
   const auto note_if_abandoned = [&] {
     if (status_of(session) == Status::running && is_abandoned(log)) {
-      advance(session, Stopped{Status::interrupted}, session.updated);
+      advance(session, abandonment(session.lifecycle), session.updated);
     }
   };
   note_if_abandoned();

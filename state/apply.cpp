@@ -65,9 +65,30 @@ void remember_decision(Session& s, const Choice& event) {
     decision.call = event.call;
     decision.tool = (open != nullptr ? open : find_in_doubt(s, event.call))->tool;
   }
+  if constexpr (requires { event.happened; }) {
+    decision.happened = event.happened;
+  }
   s.calls.decisions.push_back(std::move(decision));
   if (s.calls.decisions.size() > most) {
     s.calls.decisions.erase(s.calls.decisions.begin());
+  }
+}
+
+// Call it before the event has changed the session.
+void follow_run(Lifecycle& life, const Event& event) {
+  constexpr std::array beginnings = {ModelAsked::type,    CallStarted::type,
+                                     SummaryBegan::type,  CheckBegan::type,
+                                     ProgramCalled::type, InvestigationBegan::type};
+  const std::string_view type = type_of(event);
+  if (std::ranges::count(beginnings, type) > 0) {
+    life.if_abandoned = StopCause::none;
+  } else if (life.run_state.status != Status::running) {
+    life.if_abandoned = StopCause::queued;
+  }
+  const auto* stopped = std::get_if<Stopped>(&event);
+  if (type != Queued::type && type != Withdrawn::type &&
+      (stopped == nullptr || stopped->cause != StopCause::queued)) {
+    life.before_message.reset();
   }
 }
 
@@ -259,8 +280,6 @@ void go_on(Session& s) {
 void on(Session&, const ClockSetBack&) {}
 
 void on(Session& s, const Released&) { s.lifecycle.if_abandoned = StopCause::released; }
-
-void on(Session&, const Withdrawn&) {}
 
 void on(Session& s, const Woken& e) {
   if (!e.call.empty()) {
@@ -469,7 +488,21 @@ void on(Session& s, const Exchanged& e) {
 void on(Session& s, const Queued& e) {
   s.conversation.queue.push_back({.message = e.message});
   if (e.message.speaker == Speaker::user) {
-    s.lifecycle.run_state = {};
+    Lifecycle& life = s.lifecycle;
+    if (life.run_state.status != Status::running && !life.before_message) {
+      life.before_message = life.run_state;
+    }
+    life.run_state = {};
+  }
+}
+
+void on(Session& s, const Withdrawn& e) {
+  std::vector<QueuedItem>& queue = s.conversation.queue;
+  queue.erase(std::ranges::find(queue.rbegin(), queue.rend(), e.message, queued_id).base() - 1);
+  if (Lifecycle& life = s.lifecycle;
+      life.before_message && std::ranges::none_of(queue, is_from_user)) {
+    life.run_state = *life.before_message;
+    life.before_message.reset();
   }
 }
 
@@ -638,6 +671,7 @@ void apply(Session& session, const Entry& entry) {
       std::min(session.usage.counters.time + time_at_work(session, entry), last_time);
   follow_clock(session, entry.time);
   session.updated = entry.time;
+  follow_run(session.lifecycle, entry.event);
   std::visit(
       [&](const auto& event) {
         if constexpr (requires { event.key; }) {

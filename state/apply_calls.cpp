@@ -156,6 +156,7 @@ void forget_answers(Call& call) {
 void on(Session& s, const Cancelled& e) {
   s.calls.answered.clear();
   s.lifecycle.outage_since = 0;
+  std::erase_if(s.conversation.queue, is_from_user);
   if (e.undo && has_anything_to_undo(s)) {
     cancel_and_undo(s);
     return;

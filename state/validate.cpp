@@ -267,6 +267,12 @@ Refusal validate(const Session& s, const Queued& e) {
                 "that message was sent already");
 }
 
+Refusal validate(const Session& s, const Withdrawn& e) {
+  return unless(
+      !e.message.empty() && std::ranges::count(s.conversation.queue, e.message, queued_id) > 0,
+      "that message is not queued: it has been delivered or withdrawn");
+}
+
 Refusal validate(const Session& s, const MessageAdded&) {
   return unless(!s.conversation.in_turn, "a turn is open");
 }

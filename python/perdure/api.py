@@ -159,12 +159,16 @@ class Api(ABC):
         message: str,
         *,
         agent: str | None = None,
+        queue: bool = False,
         wait: bool = True,
         idempotency_key: str | None = None,
         **labels: Unpack[Labels],
     ) -> Session:
-        """Posts a message, which a busy session takes between two turns."""
-        body = {"message": message, "agent": agent, "wait": wait, **labels}
+        """Posts a message, which a busy session takes between two turns.
+
+        It answers a question that waits, unless `queue` is set.
+        """
+        body = {"message": message, "agent": agent, "queue": queue, "wait": wait, **labels}
         path = path_of("sessions", id, "messages")
         return self._session_of(await self._post(path, idempotency_key, **body))
 
@@ -183,24 +187,50 @@ class Api(ABC):
         )
 
     async def approve(
-        self, id: str, call: str, *, arguments: Mapping[str, Any] | None = None, wait: bool = True
+        self,
+        id: str,
+        call: str,
+        *,
+        arguments: Mapping[str, Any] | None = None,
+        version: str | None = None,
+        wait: bool = True,
     ) -> Session:
-        """Lets a waiting call run, with `arguments` in place of the model's if they are given."""
-        return await self._change(id, "calls", call, "approve", arguments=arguments, wait=wait)
+        """Lets a waiting call run, with `arguments` in place of the model's if they are given.
 
-    async def deny(self, id: str, call: str, reason: str = "", *, wait: bool = True) -> Session:
+        With the `version` of a Call, this and the other decisions apply only to that.
+        """
+        return await self._change(
+            id, "calls", call, "approve", arguments=arguments, version=version, wait=wait
+        )
+
+    async def deny(
+        self, id: str, call: str, reason: str = "", *, version: str | None = None, wait: bool = True
+    ) -> Session:
         """Refuses a waiting call. The model is told the reason."""
-        return await self._change(id, "calls", call, "deny", reason=reason, wait=wait)
+        return await self._change(
+            id, "calls", call, "deny", reason=reason, version=version, wait=wait
+        )
 
-    async def answer(self, id: str, call: str, text: str, *, wait: bool = True) -> Session:
+    async def answer(
+        self, id: str, call: str, text: str, *, version: str | None = None, wait: bool = True
+    ) -> Session:
         """Answers the agent's question."""
-        return await self._change(id, "calls", call, "answer", text=text, wait=wait)
+        return await self._change(
+            id, "calls", call, "answer", text=text, version=version, wait=wait
+        )
 
     async def settle(
-        self, id: str, call: str, *, happened: bool, result: str | None = None, wait: bool = True
+        self,
+        id: str,
+        call: str,
+        *,
+        happened: bool,
+        result: str | None = None,
+        version: str | None = None,
+        wait: bool = True,
     ) -> Session:
         """Says what became of a call whose outcome is in doubt."""
-        body = {"happened": happened, "result": result, "wait": wait}
+        body = {"happened": happened, "result": result, "version": version, "wait": wait}
         return await self._change(id, "calls", call, "settle", **body)
 
     async def signal(
@@ -215,6 +245,10 @@ class Api(ABC):
     async def cancel(self, id: str, *, undo: bool = False, wait: bool = True) -> Session:
         """Stops a session and its calls. With `undo`, it runs on to undo what its steps did."""
         return await self._change(id, "cancel", undo=undo, wait=wait)
+
+    async def withdraw(self, id: str, queued: str) -> Session:
+        """Takes back a message, given its id in the session's `queue`."""
+        return await self._change(id, "withdraw", queued=queued)
 
     async def pin(self, id: str, text: str) -> Session:
         """Has every later request carry this text."""

@@ -70,6 +70,7 @@ class Client:
     signal = blocking(AsyncClient.signal)
     cancel = blocking(AsyncClient.cancel)
     pin = blocking(AsyncClient.pin)
+    withdraw = blocking(AsyncClient.withdraw)
     unpin = blocking(AsyncClient.unpin)
     exclude = blocking(AsyncClient.exclude)
     agents = blocking(AsyncClient.agents)

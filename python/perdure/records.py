@@ -11,6 +11,7 @@ from perdure import values
 Status = Literal[
     "running", "interrupted", "waiting", "sleeping", "done", "failed", "cancelled", "moved"
 ]
+Interruption = Literal["crash", "queued", "stopped", "not_started"]
 Report = dict[str, Any]  # As the command line prints it with --json.
 
 
@@ -68,6 +69,15 @@ class Call(Record):
     arguments: Any
     reason: str
     question: bool = False  # It waits for an answer, and not for approval.
+    login: bool = False  # Its MCP server wants one.
+    until: datetime | None = None
+    subagent: str | None = None  # The session that has the call, if it is another.
+    version: str = ""  # A decision that names it applies only to the call as it is here.
+
+
+class QueuedMessage(Record):
+    id: str
+    text: str  # Its first 4 KiB.
 
 
 class Decision(Record):
@@ -76,6 +86,7 @@ class Decision(Record):
     tool: str | None
     by: str | None  # "user:NAME", "operator" or "local:LOGIN".
     time: datetime
+    happened: bool | None = None  # For a settlement.
 
 
 class Usage(Record):
@@ -95,6 +106,7 @@ class Summary(Record):
     wake_at: datetime | None = None
     awaits: list[str] = []
     needs: str | None = None  # What it waits for from a person.
+    interruption: Interruption | None = None
 
 
 class LeftOut(Record):
@@ -137,6 +149,8 @@ class Session(Record):
     decisions: list[Decision]
     children: list[Summary]
     queued: int
+    queue: list[QueuedMessage] = []
+    interruption: Interruption | None = None
     usage: Usage
     trusted: bool
     answer_is_json: bool = False

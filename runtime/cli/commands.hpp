@@ -66,6 +66,7 @@ struct Options {
   std::string after;
   std::optional<std::size_t> limit;
 
+  bool queue = false;                 // send
   bool detach = false;                // run
   bool thorough = false;              // check
   bool reclaim = false;               // resume
@@ -135,6 +136,7 @@ int settle_command(const Options& options);
 int signal_command(const Options& options);
 int cancel_command(const Options& options);
 int pin_command(const Options& options);
+int withdraw_command(const Options& options);
 int unpin_command(const Options& options);
 int exclude_command(const Options& options);
 

@@ -94,8 +94,8 @@ std::string account_text(const RequestAccount& account) {
     versions += fmt::format("  skill       sha256 {}, {}{}\n", cell(skill.version),
                             cell(skill.name), skill.loaded ? ", loaded" : "");
   }
-  const std::string notes =
-      table(account.notes, &RequestNote::score, &RequestNote::id, &RequestNote::scope, &RequestNote::source);
+  const std::string notes = table(account.notes, &RequestNote::score, &RequestNote::id,
+                                  &RequestNote::scope, &RequestNote::source);
   return fmt::format("The request of turn {}, in mode {}: {}\n", account.turn, cell(account.mode),
                      account.reason) +
          section("Tokens", zones_text(account)) + section("Since the last request", changes) +

@@ -230,7 +230,11 @@ class Grammar {
         session_command("send", "Queue a message, and do not run the session", send_command);
     send.add_option("MESSAGE", options_.message.message, "What to say; - reads standard input")
         ->required();
+    send.add_flag("--queue", options_.queue, "Never take it as the answer to a question");
     add_labels(send);
+    session_command("withdraw", "Take back a queued message", withdraw_command)
+        .add_option("MESSAGE", options_.text, "Its id, as `show` gives it")
+        ->required();
     CLI::App& signal = session_command(
         "signal", "Send an event, which is kept until the session waits for it", signal_command);
     signal.add_option("NAME", options_.event, "The event's name")->required();

@@ -170,6 +170,9 @@ std::string show_text(const SessionView& session) {
   }
   add("cost", cell(to_json(session.usage.cost)));
   add("queued", session.queued > 0 ? fmt::format("{} (messages and pins)", session.queued) : "");
+  for (const QueuedMessage& message : session.queue) {
+    add("message", fmt::format("{}  {}", message.id, brief(message.text, 200)));
+  }
   std::string steps;
   for (const StepView& step : session.steps) {
     steps += " " + step_text(step);

@@ -43,10 +43,14 @@ int resume_command(const Options& options) {
 }
 
 int send_command(const Options& options) {
-  const SendRequest request{message_of(options), options.session};
+  const SendRequest request{message_of(options), options.session, {}, options.queue};
   const OpenStore storage = open_store(options.store, Intent::change);
   send_message({storage}, request);
   return acknowledge(options, view_session({storage}, {options.session}), "Queued.");
+}
+
+int withdraw_command(const Options& options) {
+  return record(options, "Withdrawn.", WithdrawRequest{options.session, options.text});
 }
 
 int approve_command(const Options& options) {

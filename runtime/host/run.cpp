@@ -335,6 +335,13 @@ class LiveRun final : public Run, ToolRunner {
     if (!failure && !is_running() && std::ranges::any_of(session().calls.open, is_elicited)) {
       keep_tools(*host_, *journal_, options_.toolbox);
     }
+    if (!failure && winding_down_ && is_running() &&
+        session().lifecycle.if_abandoned == StopCause::none) {
+      journal_->record(Released{}, wall_clock());
+      timer_ = host_->committer.commit(
+          *journal_, [this](const std::exception_ptr& unstored) { stop_soon(unstored); });
+      return;
+    }
     if (failure || winding_down_ || !is_running()) {
       std::exchange(on_stop_, {})(failure);
       return;

@@ -153,6 +153,10 @@ Input firing_input(const Agent& agent, const Schedule& schedule, Milliseconds ti
   return input;
 }
 
+std::string last_firing(Store& store, const Definition& definition, std::size_t index) {
+  return read_marks(store, key_of_schedule(definition, index)).session;
+}
+
 class Scheduler::Timetable {
  public:
   struct Outcome {

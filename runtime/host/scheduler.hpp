@@ -23,6 +23,10 @@ namespace perdure {
 // What the firing at `time` brings to its session, apart from the id. Throws bad input.
 [[nodiscard]] Input firing_input(const Agent& agent, const Schedule& schedule, Milliseconds time);
 
+// The last session that this schedule of the definition has started, if any. This blocks.
+[[nodiscard]] std::string last_firing(Store& store, const Definition& definition,
+                                      std::size_t index);
+
 // It is for the loop's thread, and the host outlives it. It asks the store only when a firing is
 // due.
 class Scheduler {

@@ -162,6 +162,8 @@ std::string describe_stop(const Session& session) {
     case StopCause::not_started:
       return session.provenance.parent.empty() ? "its transcript ends before an answer"
                                                : "it is a fork that has not run yet";
+    case StopCause::released:
+      return "its process was asked to stop";
     case StopCause::approval:
       return describe_approval(session);
     case StopCause::answer:

@@ -38,18 +38,18 @@ std::vector<update::DecisionNeeded> open_decisions(const OpenCalls& calls) {
 DecideRequest request_for(const update::DecisionNeeded& needed, const Verdict& verdict) {
   const std::string& id = verdict.session;
   if (needed.kind == DecisionKind::doubt) {
-    return SettleRequest{id, needed.call, verdict.yes, verdict.text};
+    return SettleRequest{id, needed.call, verdict.yes, verdict.text, needed.version};
   }
   if (!verdict.yes) {
-    return DenyRequest{id, needed.call, verdict.text};
+    return DenyRequest{id, needed.call, verdict.text, needed.version};
   }
   if (needed.kind == DecisionKind::approval) {
-    return ApproveRequest{id, needed.call, verdict.arguments};
+    return ApproveRequest{id, needed.call, verdict.arguments, needed.version};
   }
   if (trim(verdict.text).empty()) {
     throw bad_input(fmt::format("call {} asks a question, so it needs an answer", needed.call));
   }
-  return AnswerRequest{id, needed.call, verdict.text};
+  return AnswerRequest{id, needed.call, verdict.text, needed.version};
 }
 
 // What people have said to the request that this verdict is about, if anything.

@@ -93,23 +93,24 @@ void post(const Requester& who, const ApproveRequest& request) {
   require_approver(who);
   const std::string arguments = request.arguments ? serialize(*request.arguments) : "";
   post_decision(who.storage, request.session,
-                Approved{request.call, 0, arguments, who.key, name_of(who)});
+                Approved{request.call, 0, arguments, who.key, name_of(who)}, request.version);
 }
 
 void post(const Requester& who, const DenyRequest& request) {
   post_decision(who.storage, request.session,
-                Denied{request.call, request.reason, who.key, name_of(who)});
+                Denied{request.call, request.reason, who.key, name_of(who)}, request.version);
 }
 
 void post(const Requester& who, const AnswerRequest& request) {
   post_decision(who.storage, request.session,
-                Answered{request.call, request.text, who.key, name_of(who)});
+                Answered{request.call, request.text, who.key, name_of(who)}, request.version);
 }
 
 void post(const Requester& who, const SettleRequest& request) {
   require_approver(who);
   post_decision(who.storage, request.session,
-                Settled{request.call, request.happened, request.result, who.key, name_of(who)});
+                Settled{request.call, request.happened, request.result, who.key, name_of(who)},
+                request.version);
 }
 
 void post(const Requester& who, const SignalRequest& request) {
@@ -127,6 +128,10 @@ void post(const Requester& who, const CancelRequest& request) {
         ErrorCode::forbidden);
   }
   post_decision(who.storage, request.session, Cancelled{who.key, name_of(who), request.undo});
+}
+
+void post(const Requester& who, const WithdrawRequest& request) {
+  post_decision(who.storage, request.session, Withdrawn{request.queued, who.key});
 }
 
 void post(const Requester& who, const PinRequest& request) {
@@ -188,6 +193,7 @@ Accepted resume_session(const Requester& who, const ResumeRequest& request) {
   input.history = request.history;
   input.has_sequel = request.has_sequel;
   input.is_woken = request.is_woken;
+  input.queue = request.queue;
   require_session(who.storage, id);
   refuse_child(id, "resume");
   if (who.served != nullptr && (names_agent(input) || !input.variables.empty())) {
@@ -225,11 +231,14 @@ Accepted send_message(const Requester& who, const SendRequest& request) {
     throw bad_input("the message is empty");
   }
   if (!request.agent.empty() || !may_send_to(who, id)) {
-    return resume_session(who,
-                          {Settings{request.agent}, static_cast<const UserMessage&>(request), id});
+    ResumeRequest resumption{Settings{request.agent}, static_cast<const UserMessage&>(request), id};
+    resumption.queue = request.queue;
+    return resume_session(who, resumption);
   }
   if (!is_repeat(who, id)) {
-    post_message(who.storage, input_of(who, id, {}, request));
+    Input input = input_of(who, id, {}, request);
+    input.queue = request.queue;
+    post_message(who.storage, input);
   }
   return {id};
 }

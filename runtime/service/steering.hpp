@@ -41,7 +41,8 @@ struct ResumeRequest : Settings, UserMessage {
   bool reclaim = false;  // Takes back a moved session whose bundle was lost.
   std::optional<Transcript> history;
   bool has_sequel = false;  // The caller records a message in the journal next.
-  bool is_woken = false;    // See Input.
+  bool is_woken = false;    // See Input for these two.
+  bool queue = false;
 };
 BOOST_DESCRIBE_STRUCT(ResumeRequest, (Settings, UserMessage), (session, reclaim))
 
@@ -56,19 +57,22 @@ BOOST_DESCRIBE_STRUCT(ResumeRequest, (Settings, UserMessage), (session, reclaim)
 struct SendRequest : UserMessage {
   std::string session;
   std::string agent;
+  bool queue = false;  // See Input.
   static constexpr std::array required = {"message"};
 };
-BOOST_DESCRIBE_STRUCT(SendRequest, (UserMessage), (session, agent))
+BOOST_DESCRIBE_STRUCT(SendRequest, (UserMessage), (session, agent, queue))
 
 // Through the inbox, unless the session has to be resumed with an agent to read the message.
 Accepted send_message(const Requester& who, const SendRequest& request);
 
+// A decision with the `version` of a CallView applies only to the call as that view showed it.
 struct ApproveRequest {
   std::string session;
   std::string call;
   std::optional<Json::Object> arguments;  // In place of the model's.
+  std::string version;
 };
-BOOST_DESCRIBE_STRUCT(ApproveRequest, (), (session, call, arguments))
+BOOST_DESCRIBE_STRUCT(ApproveRequest, (), (session, call, arguments, version))
 
 // Nothing for an empty text. Throws bad input unless any other is a JSON object.
 [[nodiscard]] std::optional<Json::Object> edited_arguments(const std::string& text);
@@ -77,25 +81,28 @@ struct DenyRequest {
   std::string session;
   std::string call;
   std::string reason;
+  std::string version;
 };
-BOOST_DESCRIBE_STRUCT(DenyRequest, (), (session, call, reason))
+BOOST_DESCRIBE_STRUCT(DenyRequest, (), (session, call, reason, version))
 
 struct AnswerRequest {
   std::string session;
   std::string call;
   std::string text;
+  std::string version;
   static constexpr std::array required = {"text"};
 };
-BOOST_DESCRIBE_STRUCT(AnswerRequest, (), (session, call, text))
+BOOST_DESCRIBE_STRUCT(AnswerRequest, (), (session, call, text, version))
 
 struct SettleRequest {
   std::string session;
   std::string call;
   bool happened = false;
   std::string result;
+  std::string version;
   static constexpr std::array required = {"happened"};
 };
-BOOST_DESCRIBE_STRUCT(SettleRequest, (), (session, call, happened, result))
+BOOST_DESCRIBE_STRUCT(SettleRequest, (), (session, call, happened, result, version))
 
 // Without a `key`, the requester's own counts.
 struct SignalRequest {
@@ -115,6 +122,13 @@ struct CancelRequest {
   bool undo = false;  // Its present or next run then undoes what its steps have done.
 };
 BOOST_DESCRIBE_STRUCT(CancelRequest, (), (session, undo))
+
+struct WithdrawRequest {
+  std::string session;
+  std::string queued;  // The id of a QueuedMessage.
+  static constexpr std::array required = {"queued"};
+};
+BOOST_DESCRIBE_STRUCT(WithdrawRequest, (), (session, queued))
 
 struct PinRequest {
   std::string session;
@@ -140,7 +154,7 @@ BOOST_DESCRIBE_STRUCT(ExcludeRequest, (), (session, ref))
 
 using DecideRequest =
     std::variant<ApproveRequest, DenyRequest, AnswerRequest, SettleRequest, CancelRequest,
-                 PinRequest, UnpinRequest, ExcludeRequest, SignalRequest>;
+                 PinRequest, UnpinRequest, ExcludeRequest, SignalRequest, WithdrawRequest>;
 
 // The decision is durable when this returns, and the session's present or next owner acts on it.
 // One that does not apply is bad input, so of two people who decide at once, the second is told.

@@ -8,9 +8,11 @@
 #include "checkpoints/family.hpp"
 #include "runtime/agent/agent_secrets.hpp"
 #include "runtime/loop/calls.hpp"
+#include "runtime/loop/reasons.hpp"
 #include "runtime/sessions/session_state.hpp"
 #include "state/definition/waits.hpp"
 #include "support/error_codes.hpp"
+#include "support/hash.hpp"
 #include "support/secrets.hpp"
 #include "support/text.hpp"
 #include "tools/schema/form.hpp"
@@ -138,19 +140,62 @@ Json without_secrets(const Json& value, const Secrets& secrets) {
   return parse_json(clean).value_or(clean);
 }
 
+// Nothing unless a person can approve, answer or settle it now.
+const Call* undecided_call(const Session& session, const std::string& id) {
+  const Call* call = find_call(session, id);
+  return call != nullptr && (awaits_person(*call) || call->state == CallState::interrupted)
+             ? call
+             : find_in_doubt(session, id);
+}
+
+Error about_call(const Addressee& to, const std::string& call, const std::string& message,
+                 ErrorCode code) {
+  return bad_input(message, code, {{"session", root_of(to.log.id)}, {"call", call}});
+}
+
+// It tells of the latest decision on the call, if there was one.
+Error not_waiting(const Addressee& to, const std::string& call, std::string otherwise) {
+  const std::vector<PastDecision>& past = to.session.calls.decisions;
+  if (const auto last = std::ranges::find(past.rbegin(), past.rend(), call, &PastDecision::call);
+      last != past.rend()) {
+    const char* verdict = last->happened ? " as having happened" : " as not having happened";
+    otherwise = fmt::format("call '{}' is not waiting for a person: it was already {}{}{}", call,
+                            last->kind, last->kind == Settled::type ? verdict : "",
+                            last->by.empty() ? "" : " by " + last->by);
+  }
+  return about_call(to, call, otherwise, ErrorCode::not_waiting);
+}
+
+void require_version(const Addressee& to, const std::string& id, const std::string& version) {
+  if (version.empty()) {
+    return;
+  }
+  const Call* call = undecided_call(to.session, id);
+  if (call == nullptr) {
+    throw not_waiting(to, id, fmt::format("call '{}' is not waiting for a person", id));
+  }
+  if (version_of(*call) != version) {
+    throw about_call(to, id, fmt::format("call {} has changed since it was shown", id),
+                     ErrorCode::call_changed);
+  }
+}
+
 // Throws bad input if the decision does not apply.
 InboxEntry entry_for(const Addressee& to, const Session& root, Event decision) {
   refuse_if_moved(root, root_of(to.log.id));
+  const std::string id = call_in(decision);
   if (const Refusal refusal = validate_event(to.session, decision)) {
-    const std::string call = call_in(decision);
-    const bool is_in_doubt = find_in_doubt(to.session, call) != nullptr;
-    throw is_in_doubt ? bad_input(*refusal, ErrorCode::call_in_doubt,
-                                  {{"session", root_of(to.log.id)}, {"call", call}})
-                      : bad_input(*refusal);
+    if (find_in_doubt(to.session, id) != nullptr) {
+      throw about_call(to, id, *refusal, ErrorCode::call_in_doubt);
+    }
+    throw id.empty() || undecided_call(to.session, id) != nullptr ? bad_input(*refusal)
+                                                                  : not_waiting(to, id, *refusal);
   }
-  if (const Call* call = find_call(to.session, call_in(decision)); is_past_deadline(call)) {
-    throw bad_input(fmt::format("the deadline of call {} passed at {}", call->id,
-                                format_time(*due_time(*call))));
+  if (const Call* call = find_call(to.session, id); is_past_deadline(call)) {
+    throw about_call(
+        to, id,
+        fmt::format("the deadline of call {} passed at {}", id, format_time(*due_time(*call))),
+        ErrorCode::not_waiting);
   }
   clean_text(decision, secrets_of(root.config.agent));  // With those of its subagents.
   if (const auto* settled = std::get_if<Settled>(&decision)) {
@@ -183,7 +228,8 @@ void refuse_if_left_behind(const OpenStore& storage, const std::string& id,
   }
 }
 
-void post(const OpenStore& storage, Addressee to, const Event& decision) {
+void post(const OpenStore& storage, Addressee to, const Event& decision,
+          const std::string& version = {}) {
   const std::string id = to.log.id;
   for (;; to = addressee(storage, id)) {
     if (const auto* signal = std::get_if<Signalled>(&decision);
@@ -193,6 +239,7 @@ void post(const OpenStore& storage, Addressee to, const Event& decision) {
     if (std::holds_alternative<Woken>(decision) && validate_event(to.session, decision)) {
       return;  // It has woken meanwhile.
     }
+    require_version(to, call_in(decision), version);
     const InboxEntry entry = is_child(id)
                                  ? entry_for(to, addressee(storage, root_of(id)).session, decision)
                                  : entry_for(to, to.session, decision);
@@ -263,7 +310,20 @@ std::string call_in(const Event& event) {
       event);
 }
 
-void post_decision(const OpenStore& storage, const std::string& id, const Event& decision) {
+std::string version_of(const Call& call) {
+  const Json shown = Json::Array{call.id,
+                                 call.tool,
+                                 call.arguments,
+                                 describe_hold(call),
+                                 static_cast<int>(call.state),
+                                 call.elicitations.size(),
+                                 call.started_at,
+                                 call.approved_at};
+  return digest(serialize(shown)).substr(0, 16);
+}
+
+void post_decision(const OpenStore& storage, const std::string& id, const Event& decision,
+                   const std::string& version) {
   const std::string call = call_in(decision);
   Addressee to = addressee(storage, id);
   const std::vector<Member> children = open_descendants(to.log, to.session);
@@ -272,7 +332,8 @@ void post_decision(const OpenStore& storage, const std::string& id, const Event&
            find_in_doubt(child.session, call) != nullptr;
   });
   const std::string& recipient = holder == children.end() ? id : holder->id;
-  post(storage, holder == children.end() ? std::move(to) : addressee(storage, recipient), decision);
+  post(storage, holder == children.end() ? std::move(to) : addressee(storage, recipient), decision,
+       version);
   if (std::holds_alternative<Cancelled>(decision)) {
     for (const Member& child : children) {
       // It may have finished by now.
@@ -296,7 +357,7 @@ void post_signal(const OpenStore& storage, const std::string& id, Signalled sign
 
 // Its own question comes before those of its subagents.
 std::optional<AddressedAnswer> answer_in(const OpenStore& storage, const Input& input) {
-  if (input.message.empty() || !input.images.empty()) {
+  if (input.message.empty() || !input.images.empty() || input.queue) {
     return std::nullopt;
   }
   const Addressee root = addressee(storage, input.id);

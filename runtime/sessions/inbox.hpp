@@ -12,8 +12,12 @@ namespace perdure {
 
 // One that does not apply is bad input, so of two people who decide on one call at once, the second
 // is told. A decision on a call goes to the subagent that has the call, and a cancellation to all
-// of them.
-void post_decision(const OpenStore& storage, const std::string& id, const Event& decision);
+// of them. With a `version`, it applies only while that is its call's.
+void post_decision(const OpenStore& storage, const std::string& id, const Event& decision,
+                   const std::string& version = {});
+
+// It stands for all that a person is shown of a call, and differs each time that the call waits.
+[[nodiscard]] std::string version_of(const Call& call);
 
 // The root keeps it, for itself and its subagents. One whose name and id the session has had before
 // changes nothing, however long ago that was. A session that can keep no more, or will never wait

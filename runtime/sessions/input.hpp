@@ -68,6 +68,7 @@ struct Input {
   bool is_woken = false;                 // A timer or a signal has it go on, and no person.
   // What a worker has registered for the agent. It replaces the functions that the session has.
   std::shared_ptr<const Caller> functions;
+  bool queue = false;  // Its message is never taken as the answer to a question.
 };
 
 // `text` itself, if it is UTF-8 and no longer than a message may be.

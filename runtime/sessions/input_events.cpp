@@ -480,7 +480,7 @@ void record_checked(Journal& journal, Event event) {
 
 void take_in_inbox(Journal& journal) {
   if (journal.session().lifecycle.run_state.status == Status::running) {
-    journal.record(Stopped{Status::interrupted}, wall_clock());
+    journal.record(abandonment(journal.session().lifecycle), wall_clock());
   }
   journal.drain_inbox(wall_clock());
 }

@@ -78,7 +78,7 @@ Journal resume_owned(const OpenStore& storage, Ownership owner, const Input& inp
   refuse_if_moved(session, input.id);
   if (session.lifecycle.run_state.status == Status::running) {
     // As those who wrote to the inbox saw it.
-    record_checked(journal, Stopped{Status::interrupted});
+    record_checked(journal, abandonment(session.lifecycle));
   }
   if (!is_trusted(session) && input.trust) {
     record_checked(journal, Trusted{});

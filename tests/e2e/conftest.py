@@ -34,6 +34,7 @@ ON_BOTH_STORES = {
     "test_signals",
     "test_timers",
     "test_schedules",
+    "test_server_people",
     "test_session_limits",
     "test_tokens",
     "test_undo",

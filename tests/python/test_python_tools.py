@@ -13,7 +13,7 @@ from pydantic import Field
 
 from harness import call
 from harness.gate import PATIENCE
-from perdure import Agent, AsyncClient, Context, current_call, tool
+from perdure import Agent, AsyncClient, Context, PerdureError, current_call, tool
 
 
 @dataclass
@@ -156,6 +156,21 @@ def test_a_call_waits_for_approval(client_for, model, machine):
 
     assert (client.resume("job").answer, paid) == ("Done.", [71])
     assert "Not ours." in model.requests[-1].results[1]
+
+
+def test_a_decision_names_what_was_seen_and_a_message_is_withdrawn(client_for, model):
+    model.replies(call("pay", invoice=17), "Done.")
+    client = client_for(tool(lambda invoice: "paid", name="pay", approval=True))
+    [waiting] = client.run("Go.", id="job").waiting
+    [queued] = client.send("job", "Pay twice.", queue=True, wait=False).queue
+
+    assert client.withdraw("job", queued.id).queue == []
+    with pytest.raises(PerdureError, match="has changed since it was shown"):
+        client.approve("job", waiting.call, version="another")
+    client.approve("job", waiting.call, version=waiting.version)
+
+    assert client.resume("job").answer == "Done."
+    assert "Pay twice." not in model.requests[-1].text
 
 
 def test_mistakes_in_a_tool_show_when_it_is_defined():

@@ -35,6 +35,7 @@ const Advice& rest_advice() {
       {agent_in_use, "resume without `agent`"},
       {missing_variable, "give '{variable}' under `variables`"},
       {call_in_doubt, "POST /v1/sessions/{session}/calls/{call}/settle says what became of it"},
+      {call_changed, "GET /v1/sessions/{session} shows it as it is now"},
       {no_such_pin, "GET /v1/sessions/{session} lists them"},
       {no_such_ref, "GET /v1/sessions/{session}/explain lists those"},
       {turn_not_held, "GET /v1/sessions/{session}/explain lists those that it holds"},

@@ -13,6 +13,7 @@
 #include "runtime/service/users.hpp"
 #include "runtime/service/views/comparison.hpp"
 #include "runtime/service/views/listing.hpp"
+#include "runtime/service/views/overviews.hpp"
 #include "runtime/service/views/past_requests.hpp"
 #include "runtime/service/views/timeline.hpp"
 #include "runtime/service/views/tuning.hpp"
@@ -51,6 +52,23 @@ Paged<AgentRow> list_agents(const Requester& who, const NoFields&) {
     page.data.push_back({agent.name});
   }
   return page;
+}
+
+struct FitRequest {
+  std::string session;
+};
+BOOST_DESCRIBE_STRUCT(FitRequest, (), (session))
+
+Paged<AgentRow> list_agents_by_fit(const Requester& who, const FitRequest& request) {
+  Paged<AgentRow> page;
+  for (std::string& name : agents_by_fit(who, request.session)) {
+    page.data.push_back({std::move(name)});
+  }
+  return page;
+}
+
+Paged<ScheduleRow> list_schedules(const Requester& who, const NoFields&) {
+  return {schedules_of(who)};
 }
 
 void send_request(ApiCall& call) {
@@ -143,6 +161,11 @@ Routes rest_routes() {
        for_users},
       {"GET", "/v1/sessions", "listSessions", "List sessions, latest first",
        operation(list_sessions), for_users},
+      {"GET", "/v1/waiting", "listWaiting",
+       "List the sessions that need a person, with their calls", operation(list_waiting),
+       for_users},
+      {"GET", "/v1/schedules", "listSchedules", "List the served schedules, the next to fire first",
+       operation(list_schedules)},
       {"GET", "/v1/usage", "getUsage", "Add up tokens and cost by agent, user or day",
        operation(report_usage), for_users},
       {"POST", "/v1/sessions", "createSession", "Start a session; the same id and task resume it",
@@ -153,6 +176,11 @@ Routes rest_routes() {
        operation(delete_session, Lane::steering), for_users},
       {"POST", session + "/messages", "sendMessage",
        "Send a message, which is queued if the session is busy", steering(send_message), for_users},
+      {"POST", session + "/withdraw", "withdrawMessage", "Take back a queued message",
+       operation(change_context<WithdrawRequest>), for_users},
+      {"GET", session + "/agents", "listAgentsByFit",
+       "List the served agents, the best match for a session first", operation(list_agents_by_fit),
+       for_users},
       {"POST", session + "/resume", "resumeSession",
        "Try again, renew a limit, or start a fork or an import", steering(resume_session),
        for_users},
@@ -178,6 +206,8 @@ Routes rest_routes() {
        operation(change_context<ExcludeRequest>), for_users},
       {"GET", session + "/turns", "listTurns", "List a short row for each turn",
        operation(list_turns), for_users},
+      {"GET", session + "/search", "findTurns", "Find the turns that hold some text",
+       operation(find_turns, Lane::lengthy), for_users},
       {"GET", session + "/checkpoints", "listCheckpoints", "List deltas and snapshots",
        operation(list_checkpoints), for_users},
       {"GET", session + "/explain", "explainRequest", "Account for a request to the model",

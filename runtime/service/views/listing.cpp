@@ -7,7 +7,6 @@
 
 #include <fmt/format.h>
 
-#include "checkpoints/catalog.hpp"
 #include "runtime/service/types/age.hpp"
 #include "support/text.hpp"
 
@@ -31,10 +30,6 @@ Listed place_after(const std::string& cursor) {
 
 Milliseconds time_since(const std::string& age) {
   return age.empty() ? 0 : std::max<Milliseconds>(wall_clock() - age_in(age), 0);
-}
-
-std::string user_for(const Requester& who, const std::string& asked) {
-  return who.user.empty() ? asked : who.user;
 }
 
 SessionFilter filter_of(const Requester& who, const ListRequest& request) {
@@ -64,20 +59,33 @@ std::string group_of(const DailyUsage& daily, UsageGrouping by) {
 
 }  // namespace
 
-Paged<SessionRow> list_sessions(const Requester& who, const ListRequest& request) {
-  const SessionFilter filter = filter_of(who, request);
-  const Listed after = place_after(request.after);
-  std::vector<SessionRow> rows;
+std::string user_for(const Requester& who, const std::string& asked) {
+  return who.user.empty() ? asked : who.user;
+}
+
+void visit_sessions(const Requester& who, const SessionFilter& filter, const std::string& after,
+                    const std::function<bool(SessionRow)>& visit) {
+  const Listed place = place_after(after);
   if (Store* store = who.storage.store.get()) {
-    find_sessions(*store, filter, after, [&](const Listed& listed) {
+    find_sessions(*store, filter, place, [&](const Listed& listed) {
       std::optional<SessionRow> row = row_of(*store, listed.session, filter.since);
-      if (row && (!request.status || request.status == row->status)) {
-        row->cursor = fmt::format("{}.{}", listed.time, listed.session);
-        rows.push_back(std::move(*row));
+      if (!row) {
+        return true;
       }
-      return rows.size() < request.limit;
+      row->cursor = fmt::format("{}.{}", listed.time, listed.session);
+      return visit(std::move(*row));
     });
   }
+}
+
+Paged<SessionRow> list_sessions(const Requester& who, const ListRequest& request) {
+  std::vector<SessionRow> rows;
+  visit_sessions(who, filter_of(who, request), request.after, [&](SessionRow row) {
+    if (!request.status || request.status == row.status) {
+      rows.push_back(std::move(row));
+    }
+    return rows.size() < request.limit;
+  });
   return page_of(std::move(rows), request);
 }
 

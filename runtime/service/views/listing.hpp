@@ -3,10 +3,12 @@
 // Lists the store's sessions, and adds up what they have spent. Both only read. The holder of a
 // user's token gets only what is that user's.
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "checkpoints/catalog.hpp"
 #include "runtime/service/views/session_view.hpp"
 
 namespace perdure {
@@ -24,6 +26,13 @@ BOOST_DESCRIBE_STRUCT(ListRequest, (Paging), (status, agent, user, since, search
 // Those that last started or stopped come first, and a subagent is listed only by its parent.
 // docs/scaling.md says how the work depends on the filters.
 [[nodiscard]] Paged<SessionRow> list_sessions(const Requester& who, const ListRequest& request);
+
+// The user to filter by: the holder of a user's token, or else the one that was `asked` for.
+[[nodiscard]] std::string user_for(const Requester& who, const std::string& asked);
+
+// Visits the rows of find_sessions() after that cursor, for as long as `visit` returns true.
+void visit_sessions(const Requester& who, const SessionFilter& filter, const std::string& after,
+                    const std::function<bool(SessionRow)>& visit);
 
 BOOST_DEFINE_ENUM_CLASS(UsageGrouping, agent, user, day)
 

@@ -1,6 +1,7 @@
 #include "runtime/service/views/session_view.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include <boost/describe/enum_from_string.hpp>
 #include <fmt/format.h>
@@ -9,8 +10,11 @@
 #include "checkpoints/workspace/manifest.hpp"
 #include "runtime/loop/reasons.hpp"
 #include "runtime/loop/replies.hpp"
+#include "runtime/sessions/inbox.hpp"
 #include "runtime/sessions/move_marks.hpp"
 #include "runtime/sessions/session_state.hpp"
+#include "state/transitions.hpp"
+#include "support/text.hpp"
 
 namespace perdure {
 namespace {
@@ -33,8 +37,76 @@ AgentReview review_of(const Session& session) {
   return review_agent(config.agent, config.workspace.path, config.scope_values);
 }
 
-CallView call_view(const Call& call, std::string reason) {
-  return {call.id, call.tool, arguments_value(call.arguments), std::move(reason)};
+void add_open_calls(OpenCalls& calls, const Session& session, const std::string& subagent) {
+  const auto view_of = [&](const Call& call, std::string reason) {
+    CallView view{call.id, call.tool, arguments_value(call.arguments), std::move(reason)};
+    view.version = version_of(call);
+    if (awaits_answer(call)) {
+      view.question = true;
+    }
+    if (awaits_login(call)) {
+      view.login = true;
+    }
+    if (const std::optional<Milliseconds> due = due_time(call); due && awaits_person(call)) {
+      view.until = format_time(*due);
+    }
+    if (!subagent.empty()) {
+      view.subagent = subagent;
+    }
+    return view;
+  };
+  for (const Call& call : session.calls.open) {
+    if (awaits_person(call)) {
+      calls.waiting.push_back(view_of(call, describe_hold(call)));
+    } else if (call.state == CallState::interrupted) {
+      calls.interrupted.push_back(view_of(
+          call, "it did not finish; resuming finds out what became of it, or you can settle it"));
+    }
+  }
+  for (const Call& call : session.calls.in_doubt) {
+    calls.unknown.push_back(view_of(call, describe_hold(call)));
+    if (call.origin != Origin::model) {
+      calls.waiting.push_back(calls.unknown.back());  // No model will carry on without it.
+    }
+  }
+}
+
+Omittable<Interruption> public_interruption(const Summary& summary) {
+  Omittable<Interruption> shown;
+  if (summary.status == Status::interrupted) {
+    shown = summary.interruption == StopCause::queued        ? Interruption::queued
+            : summary.interruption == StopCause::released    ? Interruption::stopped
+            : summary.interruption == StopCause::not_started ? Interruption::not_started
+                                                             : Interruption::crash;
+  }
+  return shown;
+}
+
+// What people have sent and decided, and what they still can.
+void add_steering(SessionView& view, const Session& session) {
+  constexpr std::size_t most_text = 4096;
+  for (const QueuedItem& item : session.conversation.queue) {
+    if (is_from_user(item)) {
+      const std::string& text = item.message.text;
+      view.queue.push_back({queued_id(item), std::string(head(text, most_text)) +
+                                                 (text.size() > most_text ? "…" : "")});
+    }
+  }
+  std::set<std::string> names;
+  for (const KeptSignal& signal : session.signals.kept) {
+    names.insert(signal.name);
+  }
+  view.signals.assign(names.begin(), names.end());
+  if (has_anything_to_undo(session) && !is_rolled_back(session.work)) {
+    view.can_undo = true;
+  }
+  for (const auto& [kind, call, tool, by, at, happened] : session.calls.decisions) {
+    view.decisions.push_back(
+        {kind, unless_empty(call), unless_empty(tool), unless_empty(by), format_time(at)});
+    if (kind == Settled::type) {
+      view.decisions.back().happened = happened;
+    }
+  }
 }
 
 SessionRow row_of(const Log& log) {
@@ -48,6 +120,7 @@ SessionRow row_of(const Log& log) {
     summary.wake_at = now.wake_at;
     summary.awaits = now.awaits;
     summary.needs = now.needs;
+    summary.interruption = now.interruption;
   }
   SessionRow row{log.id,       public_status(summary.status), summary.turn, summary.agent,
                  summary.task, format_time(summary.updated)};
@@ -60,29 +133,19 @@ SessionRow row_of(const Log& log) {
   if (!summary.needs.empty()) {
     row.needs = summary.needs;
   }
+  row.interruption = public_interruption(summary);
   return row;
 }
 
 }  // namespace
 
-void add_open_calls(OpenCalls& calls, const Session& session) {
-  for (const Call& call : session.calls.open) {
-    if (awaits_person(call)) {
-      calls.waiting.push_back(call_view(call, describe_hold(call)));
-      if (awaits_answer(call)) {
-        calls.waiting.back().question = true;
-      }
-    } else if (call.state == CallState::interrupted) {
-      calls.interrupted.push_back(call_view(
-          call, "it did not finish; resuming finds out what became of it, or you can settle it"));
-    }
+OpenCalls open_calls_of(const Log& log, const Session& session) {
+  OpenCalls calls;
+  add_open_calls(calls, session, {});
+  for (const Member& child : open_descendants(log, session)) {
+    add_open_calls(calls, child.session, child.id);
   }
-  for (const Call& call : session.calls.in_doubt) {
-    calls.unknown.push_back(call_view(call, describe_hold(call)));
-    if (call.origin != Origin::model) {
-      calls.waiting.push_back(calls.unknown.back());  // No model will carry on without it.
-    }
-  }
+  return calls;
 }
 
 std::vector<CallView> calls_to_decide(const OpenCalls& calls) {
@@ -97,7 +160,7 @@ SessionView view_session(const Requester& who, const ViewRequest& request) {
   const Log log = find_session(who.storage, request.session);
   const Session session = request.turn ? state_after_turn(log, *request.turn) : current_state(log);
   const Agent& agent = session.config.agent;
-  SessionView view;
+  SessionView view{open_calls_of(log, session)};
   view.id = log.id;
   view.status = public_status(status_of(session));
   view.reason = unless_empty(describe_stop(session));
@@ -135,7 +198,9 @@ SessionView view_session(const Requester& who, const ViewRequest& request) {
   if (const std::optional<Milliseconds> wake_at = wake_time(session)) {
     view.wake_at = format_time(*wake_at);
   }
-  view.awaits = summary_of(session).awaits;
+  const Summary summary = summary_of(session);
+  view.awaits = summary.awaits;
+  view.interruption = public_interruption(summary);
   if (agent.model) {
     view.model = agent.model->name;
   }
@@ -150,14 +215,7 @@ SessionView view_session(const Requester& who, const ViewRequest& request) {
   for (const Pinned& pin : session.work.pins) {
     view.pins.push_back(pin.text);
   }
-  for (const auto& [kind, call, tool, by, at] : session.calls.decisions) {
-    view.decisions.push_back(
-        {kind, unless_empty(call), unless_empty(tool), unless_empty(by), format_time(at)});
-  }
-  add_open_calls(view, session);
-  for (const Member& child : open_descendants(log, session)) {
-    add_open_calls(view, child.session);
-  }
+  add_steering(view, session);
   return view;
 }
 

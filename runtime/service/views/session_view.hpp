@@ -19,6 +19,10 @@ BOOST_DEFINE_ENUM_CLASS(SessionStatus, running, interrupted, waiting, done, fail
 
 [[nodiscard]] SessionStatus public_status(Status status);
 
+// Why a session is `interrupted`: its process died, it waits for one, its process was asked to
+// stop, or it is a fork or a transcript that nobody has set going.
+BOOST_DEFINE_ENUM_CLASS(Interruption, crash, queued, stopped, not_started)
+
 // A damaged session has a `reason` in place of what could not be read.
 struct SessionRow {
   std::string id;
@@ -32,10 +36,11 @@ struct SessionRow {
   Omittable<std::string> wake_at;  // These two are as in SessionView.
   Omittable<std::vector<std::string>> awaits;
   Omittable<std::string> needs;  // From a person.
+  Omittable<Interruption> interruption;
 };
 BOOST_DESCRIBE_STRUCT(SessionRow, (),
                       (id, status, turn, agent, task, updated, reason, cursor, wake_at, awaits,
-                       needs))
+                       needs, interruption))
 
 // Nothing if the session is not there, or has had no event from `since` on.
 [[nodiscard]] std::optional<SessionRow> row_of(Store& store, const std::string& id,
@@ -50,8 +55,13 @@ struct CallView {
   Json arguments;
   std::string reason;
   Omittable<bool> question;  // Set if it waits for an answer, and not for approval.
+  Omittable<bool> login;     // Set if its server wants one.
+  Omittable<std::string> until;
+  Omittable<std::string> subagent;  // The session that has the call, if it is another.
+  std::string version;              // For a decision to name.
 };
-BOOST_DESCRIBE_STRUCT(CallView, (), (call, tool, arguments, reason, question))
+BOOST_DESCRIBE_STRUCT(CallView, (),
+                      (call, tool, arguments, reason, question, login, until, subagent, version))
 
 struct OpenCalls {
   std::vector<CallView> waiting;
@@ -60,7 +70,8 @@ struct OpenCalls {
 };
 BOOST_DESCRIBE_STRUCT(OpenCalls, (), (waiting, unknown, interrupted))
 
-void add_open_calls(OpenCalls& calls, const Session& session);
+// `session` is a state of `log`. The calls of its subagents follow its own.
+[[nodiscard]] OpenCalls open_calls_of(const Log& log, const Session& session);
 
 // Those that wait for an approval or an answer, and not to be settled.
 [[nodiscard]] std::vector<CallView> calls_to_decide(const OpenCalls& calls);
@@ -71,8 +82,15 @@ struct DecisionView {
   std::optional<std::string> tool;
   std::optional<std::string> by;
   std::string time;
+  Omittable<bool> happened;  // For a settlement.
 };
-BOOST_DESCRIBE_STRUCT(DecisionView, (), (decision, call, tool, by, time))
+BOOST_DESCRIBE_STRUCT(DecisionView, (), (decision, call, tool, by, time, happened))
+
+struct QueuedMessage {
+  std::string id;    // Equal messages have the same.
+  std::string text;  // Its first 4 KiB.
+};
+BOOST_DESCRIBE_STRUCT(QueuedMessage, (), (id, text))
 
 struct LeftOutFile {
   std::string path;
@@ -132,7 +150,11 @@ struct SessionView : OpenCalls {
   std::vector<Activity> activity;  // Its own, without that of its subagents.
   std::vector<std::string> pins;
   std::optional<std::string> model;
-  std::size_t queued = 0;
+  std::size_t queued = 0;  // With the runtime's own notices.
+  std::vector<QueuedMessage> queue;
+  std::vector<std::string> signals;  // The names of those that it keeps, each once.
+  Omittable<bool> can_undo;
+  Omittable<Interruption> interruption;
   UsageView usage;
   std::vector<SessionRow> children;
   std::optional<std::string> user;
@@ -145,8 +167,8 @@ struct SessionView : OpenCalls {
 BOOST_DESCRIBE_STRUCT(SessionView, (OpenCalls),
                       (id, status, reason, wake_at, awaits, turn, agent, task, workspace, files,
                        parent, needs_agent, updated, answer, program, answer_is_json, variables,
-                       undone, steps, activity, pins, model, queued, usage, children, user,
-                       decisions, seq, trusted, move, review))
+                       undone, steps, activity, pins, model, queued, queue, signals, can_undo,
+                       interruption, usage, children, user, decisions, seq, trusted, move, review))
 
 struct ViewRequest {
   std::string session;

@@ -8,7 +8,7 @@
 #include "checkpoints/packing.hpp"
 #include "checkpoints/workspace/manifest.hpp"
 #include "checkpoints/workspace/patch.hpp"
-#include "runtime/loop/reasons.hpp"
+#include "runtime/service/views/turn_marks.hpp"
 #include "runtime/sessions/session_state.hpp"
 #include "support/text.hpp"
 
@@ -19,41 +19,36 @@ struct Row : TurnRow {
   std::map<std::string, std::size_t> places;  // Of its calls, by their ids.
 };
 
-void mark(Row& row, MarkKind kind, const std::string& detail) {
+void add_mark(Row& row, TurnMark mark) {
   constexpr std::size_t most_marks = 50;
-  if (row.marks.size() < most_marks) {
-    row.marks.push_back({kind, brief(detail, 200), row.last_seq});
+  const auto has_kind = [&] {
+    return std::ranges::count(row.marks, mark.kind, &TurnMark::kind) > 0;
+  };
+  if (row.marks.size() < most_marks || !has_kind()) {
+    mark.seq = row.last_seq;
+    row.marks.push_back(std::move(mark));
   }
+}
+
+// Models and tools often write all that is not ASCII as JSON escapes.
+std::string unescaped(const std::string& text) {
+  const std::optional<Json> value =
+      text.find("\\u") == std::string::npos ? std::nullopt : parse_json(text);
+  return value ? serialize(*value) : text;
 }
 
 void add_call(Row& row, const std::string& id, const std::string& tool,
               const std::string& arguments) {
   row.places[id] = row.calls.size();
-  row.calls.push_back({id, brief(tool, 64), brief(arguments, 160)});
+  row.calls.push_back({id, brief(tool, 64), brief(unescaped(arguments), 160)});
 }
 
 void note(Row&, const auto&) {}
 void note(Row& row, const StepCalled& e) {
   add_call(row, e.call, e.undo.empty() ? e.step : e.undo, e.arguments);
 }
-void note(Row& row, const ItemFailed& e) { mark(row, MarkKind::failure, e.reason); }
 void note(Row& row, const ProgramCalled& e) { add_call(row, e.call, e.tool, e.arguments); }
 void note(Row& row, const ProgramOpened& e) { row.input = brief(e.message, 300); }
-void note(Row& row, const StepCompleted& e) { mark(row, MarkKind::step, e.id); }
-void note(Row& row, const FellBack& e) { mark(row, MarkKind::fallback, e.reason); }
-void note(Row& row, const ApprovalAsked& e) {
-  if (e.hold <= Hold::answer) {
-    mark(row, MarkKind::approval, describe_hold(e));
-  }
-}
-void note(Row& row, const Elicited&) {
-  mark(row, MarkKind::approval, "its server asks a question");
-}
-void note(Row& row, const Forked& e) { mark(row, MarkKind::fork, e.parent); }
-
-void note(Row& row, const Imported& e) {
-  mark(row, MarkKind::import, e.copy ? "a copy" : "moved here");
-}
 
 void note(Row& row, const ModelAsked& e) {
   row.mode = e.account.mode;
@@ -80,7 +75,7 @@ void note(Row& row, const ModelReplied& e) {
 void note_result(Row& row, std::vector<TurnRow>& earlier, const CallFinished& e) {
   const auto end = [&](auto& call) {
     call.outcome = name_of(e.outcome);
-    call.result = brief(e.output, 160);
+    call.result = brief(unescaped(e.output), 160);
   };
   if (const auto place = row.places.find(e.call); place != row.places.end()) {
     end(row.calls[place->second]);
@@ -96,18 +91,20 @@ void note_result(Row& row, std::vector<TurnRow>& earlier, const CallFinished& e)
   }
 }
 
-void note(Row& row, const Folded& e) {
-  if (std::ranges::any_of(e.spans, [](Span span) { return span.first <= span.last; })) {
-    mark(row, MarkKind::fold, e.reason);
+// What find_turns() searches in an event, beside its mark.
+std::vector<std::string> texts_in(const auto&) { return {}; }
+std::vector<std::string> texts_in(const MessageAdded& e) { return {e.text}; }
+std::vector<std::string> texts_in(const ProgramOpened& e) { return {e.message}; }
+std::vector<std::string> texts_in(const StepCalled& e) { return {e.step, e.undo, e.arguments}; }
+std::vector<std::string> texts_in(const ProgramCalled& e) { return {e.tool, e.arguments}; }
+std::vector<std::string> texts_in(const CallFinished& e) { return {e.output}; }
+std::vector<std::string> texts_in(const Signalled& e) { return {e.value}; }
+std::vector<std::string> texts_in(const ModelReplied& e) {
+  std::vector<std::string> texts = {e.text};
+  for (const ProposedCall& call : e.calls) {
+    texts.insert(texts.end(), {call.id, call.tool, call.arguments});
   }
-}
-
-void note(Row& row, const Stopped& e) {
-  if (e.status == Status::interrupted && e.reason.empty()) {
-    mark(row, MarkKind::crash, "its process ended while it ran");
-  } else if (e.status == Status::failed || e.cause == StopCause::outage) {
-    mark(row, MarkKind::failure, describe_failure(e));
-  }
+  return texts;
 }
 
 template <class Diff, class Value>
@@ -199,6 +196,7 @@ Paged<TurnRow, int> list_turns(const Requester& who, const LogRequest& request) 
   const std::optional<Entry> end = after > 0 ? find_in_turn(log, after, TurnEnded::type) : Entry();
   Paged<TurnRow, int> page;
   Row row;
+  Marker marker;
   const auto finish_row = [&] {
     row.turn = after + static_cast<int>(page.data.size()) + 1;
     page.data.push_back(std::exchange(row, {}));
@@ -209,12 +207,15 @@ Paged<TurnRow, int> list_turns(const Requester& who, const LogRequest& request) 
          row.first_seq = row.first_seq == 0 ? entry.seq : row.first_seq;
          row.last_seq = entry.seq;
          std::visit([&](const auto& event) { note(row, event); }, entry.event);
+         if (std::optional<TurnMark> mark = marker.mark_of(entry.event)) {
+           add_mark(row, std::move(*mark));
+         }
          if (const auto* finished = std::get_if<CallFinished>(&entry.event)) {
            note_result(row, page.data, *finished);
          }
          if (std::holds_alternative<TurnEnded>(entry.event)) {
            if (entry.turn % turns_per_snapshot == 0) {
-             mark(row, MarkKind::snapshot, {});
+             add_mark(row, {MarkKind::snapshot});
            }
            finish_row();
          }
@@ -222,11 +223,51 @@ Paged<TurnRow, int> list_turns(const Requester& who, const LogRequest& request) 
        });
   if (page.data.size() == request.limit) {
     page.next = page.data.back().turn;
-  } else if (!row.input.empty() || !row.calls.empty() || !row.marks.empty() || !row.mode.empty()) {
+    return page;
+  }
+  // The log hears of a crash only from the session's next owner.
+  if (end && log.summary.status == Status::running && is_abandoned(log)) {
+    if (auto mark = marker.mark_of(Stopped{Status::interrupted, log.summary.interruption})) {
+      row.time = format_time(log.summary.updated);
+      row.first_seq = row.first_seq == 0 ? log.head.seq + 1 : row.first_seq;
+      row.last_seq = log.head.seq;
+      mark->seq = log.head.seq + 1;
+      row.marks.push_back(std::move(*mark));
+    }
+  }
+  if (!row.input.empty() || !row.calls.empty() || !row.marks.empty() || !row.mode.empty()) {
     row.open = true;
     finish_row();
   }
   return page;
+}
+
+FoundTurns find_turns(const Requester& who, const FindRequest& request) {
+  constexpr std::size_t longest = 500;
+  if (request.text.empty() || request.text.size() > longest) {
+    throw bad_input("the text to find must have 1 to 500 bytes");
+  }
+  const Log log = find_session(who.storage, request.session);
+  const std::string wanted = fold_case(request.text);
+  const auto has_it = [&](const std::string& text) {
+    return fold_case(unescaped(text)).find(wanted) != std::string::npos;
+  };
+  FoundTurns found;
+  Marker marker;
+  int turn = 1;
+  scan(log, {1, log.head.seq}, [&](const Entry& entry, std::size_t) {
+    const std::optional<TurnMark> mark = marker.mark_of(entry.event);
+    const auto texts = [&] {
+      return std::visit([](const auto& e) { return texts_in(e); }, entry.event);
+    };
+    if ((found.turns.empty() || found.turns.back() != turn) &&
+        ((mark && has_it(mark->detail)) || std::ranges::any_of(texts(), has_it))) {
+      found.turns.push_back(turn);
+    }
+    turn += std::holds_alternative<TurnEnded>(entry.event) ? 1 : 0;
+    return true;
+  });
+  return found;
 }
 
 TurnDiff diff_turns(const Requester& who, const DiffRequest& request) {

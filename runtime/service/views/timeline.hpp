@@ -68,15 +68,17 @@ struct TurnCall {
 BOOST_DESCRIBE_STRUCT(TurnCall, (), (call, tool, arguments, outcome, result))
 
 BOOST_DEFINE_ENUM_CLASS(MarkKind, snapshot, crash, fold, step, approval, failure, fallback, fork,
-                        import)
+                        import, move, pause, cancel, withdrawal, retry, undo, wait, signal,
+                        recovery)
 
 // Something that happened to the session before or during a turn.
 struct TurnMark {
   MarkKind kind = MarkKind::snapshot;
   std::string detail;
   Seq seq = 0;
+  Omittable<std::string> call;  // The one that it is about.
 };
-BOOST_DESCRIBE_STRUCT(TurnMark, (), (kind, detail, seq))
+BOOST_DESCRIBE_STRUCT(TurnMark, (), (kind, detail, seq, call))
 
 // Its texts are shortened.
 struct TurnRow {
@@ -100,6 +102,22 @@ BOOST_DESCRIBE_STRUCT(TurnRow, (),
                        input, text, calls, marks, open))
 
 [[nodiscard]] Paged<TurnRow, int> list_turns(const Requester& who, const LogRequest& request);
+
+struct FindRequest {
+  std::string session;
+  std::string text;
+  static constexpr std::array required = {"text"};
+};
+BOOST_DESCRIBE_STRUCT(FindRequest, (), (session, text))
+
+struct FoundTurns {
+  std::vector<int> turns;  // Ascending.
+};
+BOOST_DESCRIBE_STRUCT(FoundTurns, (), (turns))
+
+// Those of list_turns() that have the text, in any case, in a whole message, reply, call, result or
+// mark. It reads all of the log.
+[[nodiscard]] FoundTurns find_turns(const Requester& who, const FindRequest& request);
 
 struct DiffRequest {
   std::string session;

@@ -19,7 +19,7 @@ def test_a_restart_resumes_what_was_running(perdure, model, marks, gate):
     assert second.await_stop()["answer"] == "Done."
     assert marks.names == ["a"]
     marked = [mark["kind"] for turn in second.get(f"{JOB}/turns")["data"] for mark in turn["marks"]]
-    assert marked == ["crash"]
+    assert marked == ["crash", "recovery"]
 
 
 def test_a_restart_leaves_alone_what_is_not_its_own(perdure, elsewhere, model, gate):

@@ -3,6 +3,7 @@
 import { get, sessionPath } from "./api.js";
 import { fill, h } from "./dom.js";
 import { count, progressOf } from "./format.js";
+import { download, form } from "./forms.js";
 import { stringify } from "./json.js";
 import { hunks } from "./line_diff.js";
 import { visible } from "./text.js";
@@ -121,27 +122,38 @@ function group(title, changes, compare) {
 }
 
 /**
- * @param {string} id
+ * @param {import("./types.js").Session} session
  * @param {number} from
  * @param {number} to
  * @param {AbortSignal} signal
  */
-async function differences(id, from, to, signal) {
+async function differences({ id, files: kept }, from, to, signal) {
   const { steps, variables, files } = await get(sessionPath(id, "/diff", { from, to }), signal);
+  async function savePatch() {
+    const { patch } = await get(sessionPath(id, "/diff", { from, to, patch: "true" }));
+    download(new Blob([patch]), `${id}-${from}-${to}.patch`);
+  }
   const groups = [
     group("Files", files, ({ path }) => fileDiff(id, path, [from, to])),
     group("Variables", variables, (change) => valueDiff(change, variableText)),
     group("Steps", steps, (change) => valueDiff(change, stepText)),
   ];
-  return groups.some(Boolean) ? groups : empty("No step, variable or file has changed.");
+  const none = `No ${kept ? "step, variable or file" : "step or variable"} has changed.`;
+  const unnamed = "No workspace was named, so no files are kept.";
+  return [
+    ...groups,
+    files.length > 0 && part("Patch", form(savePatch, h("button", {}, "Download, for git apply"))),
+    !groups.some(Boolean) && empty(none),
+    !kept && empty(unnamed),
+  ];
 }
 
 /** @type {import("./turn_panel.js").Tab} */
-export async function changesTab({ id }, { turn, open }, signal) {
+export async function changesTab(session, { turn, open }, signal) {
   if (open) {
     return empty("Changes are shown once a turn has ended.");
   }
-  const view = h("div", {}, await differences(id, turn - 1, turn, signal));
+  const view = h("div", {}, await differences(session, turn - 1, turn, signal));
   const load = loader(view);
   const from = h("input", {
     type: "number",
@@ -150,11 +162,14 @@ export async function changesTab({ id }, { turn, open }, signal) {
     value: turn - 1,
     required: true,
   });
-  from.addEventListener("input", () => {
-    if (from.checkValidity()) {
-      load((again) => differences(id, from.valueAsNumber, turn, again));
-    }
-  });
+  const advice = `Give a whole number from 0 to ${turn - 1}.`;
+  from.addEventListener("input", () =>
+    load(async (again) =>
+      from.checkValidity()
+        ? differences(session, from.valueAsNumber, turn, again)
+        : h("p", { class: "empty error", role: "alert" }, advice),
+    ),
+  );
   const start = h("span", { class: "muted" }, "0 is the start");
   return [
     h("div", { class: "since" }, h("label", {}, "Since the end of turn ", from), start),

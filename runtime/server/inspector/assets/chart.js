@@ -111,10 +111,11 @@ export const key = (style, name, tokens) =>
   h("li", {}, h("i", { class: `swatch ${style}` }), `${name} `, h("b", {}, number(tokens)));
 
 /** @param {Turn} turn */
-const legendOf = ({ tokens, shared_tokens, usage }) => [
+const legendOf = ({ tokens, shared_tokens, usage, budget }) => [
   ...ZONES.map((zone) => key(zone, zone, tokens[zone])),
   key("shared", "same prefix", shared_tokens),
   usage.input_tokens > 0 && key("cached", "cache hit", usage.cached_tokens),
+  budget > 0 && key("budget", "budget", budget),
 ];
 
 /** @param {(turn: number) => void} onChoose */
@@ -167,13 +168,14 @@ export function tokenChart(onChoose) {
   slider.addEventListener("pointerleave", () => point(chosen));
   slider.addEventListener("click", (event) => onChoose(turnAt(event)?.turn ?? 1));
   slider.addEventListener("keydown", (event) => {
+    // As in the timeline, down is later.
     const steps = {
       ArrowLeft: -1,
-      ArrowDown: -1,
+      ArrowUp: -1,
       ArrowRight: 1,
-      ArrowUp: 1,
-      PageDown: -10,
-      PageUp: 10,
+      ArrowDown: 1,
+      PageDown: 10,
+      PageUp: -10,
     };
     const index = moved(event, chosen ? turns.indexOf(chosen) : 0, turns.length - 1, steps);
     if (index !== undefined) {

@@ -7,9 +7,8 @@ import { count, number, sentence } from "./format.js";
 import { stringify } from "./json.js";
 import { link } from "./route.js";
 import { visible } from "./text.js";
-import { disclosure, empty, facts, part } from "./widgets.js";
+import { disclosure, empty, facts, part, table } from "./widgets.js";
 
-/** @import { Content } from "./dom.js" */
 /** @import { Account, Turn } from "./types.js" */
 
 /** @param {Account} account */
@@ -41,36 +40,6 @@ function budget({ tokens, budget: most, window, mode, reason, cache }) {
     ]),
   ];
 }
-
-/**
- * @param {string[]} headings
- * @param {Content[][]} rows
- */
-const table = (headings, rows) =>
-  h(
-    "table",
-    {},
-    h(
-      "thead",
-      {},
-      h(
-        "tr",
-        {},
-        headings.map((heading) => h("th", { scope: "col" }, heading)),
-      ),
-    ),
-    h(
-      "tbody",
-      {},
-      rows.map((cells) =>
-        h(
-          "tr",
-          {},
-          cells.map((cell) => h("td", {}, cell)),
-        ),
-      ),
-    ),
-  );
 
 /**
  * @param {string} session
@@ -139,6 +108,27 @@ const keptTable = (id, { turns }) =>
     ]),
   );
 
+/** @param {Account} account */
+function offered({ tools, skills = [], agents_md }) {
+  const { deferred } = tools;
+  /** @param {boolean} loaded */
+  const skillNames = (loaded) =>
+    skills.flatMap((skill) => (skill.loaded === loaded ? skill.name : [])).join(", ");
+  return part(
+    "Tools and skills",
+    facts([
+      [
+        "Tools",
+        `${number(tools.count - deferred)} in the request${deferred > 0 ? `, and ${number(deferred)} to search for` : ""}`,
+      ],
+      ["Tools loaded", tools.loaded.join(", ")],
+      ["Skills read", skillNames(true)],
+      ["Skills listed", skillNames(false)],
+      ["AGENTS.md", agents_md && count(agents_md.bytes, "byte")],
+    ]),
+  );
+}
+
 /** @type {import("./turn_panel.js").Tab} */
 export async function contextTab({ id }, { turn, mode }, signal, turns) {
   if (!mode) {
@@ -146,7 +136,7 @@ export async function contextTab({ id }, { turn, mode }, signal, turns) {
   }
   /** @type {Account} */
   const account = await get(sessionPath(id, "/explain", { turn }), signal);
-  const { changes, notes = [], versions } = account;
+  const { changes, notes = [], skills = [], versions } = account;
   const changed = changes.map((change) => h("li", {}, visible(sentence(change))));
   return [
     budget(account),
@@ -160,6 +150,7 @@ export async function contextTab({ id }, { turn, mode }, signal, turns) {
     ),
     changed.length > 0 && part("Since the request before", h("ul", { class: "bullets" }, changed)),
     notes.length > 0 && part("Notes from memory", notesTable(notes)),
+    offered(account),
     disclosure(`${count(account.turns.length, "turn")} kept word for word`, () =>
       keptTable(id, account),
     ),
@@ -167,6 +158,8 @@ export async function contextTab({ id }, { turn, mode }, signal, turns) {
       facts([
         ["role", account.role_version],
         ...Object.entries(versions),
+        ["AGENTS.md", account.agents_md?.version],
+        ...skills.map(({ name, version }) => /** @type {[string, string]} */ ([name, version])),
         ["request", account.request_hash],
       ]),
     ),

@@ -1,15 +1,24 @@
-// The calls that need a person: to approve, to answer, or to settle.
+// The calls that need a person, as cards: to approve, to answer, or to settle.
+//
+// A decision names the version of the call that its card shows, and the server takes it for no
+// other. A card whose call no longer waits keeps its place and says what became of it, so that the
+// next one does not slide under the pointer. One that is new or has moved ignores clicks at first.
 
-import { post, sessionPath } from "./api.js";
-import { h, keyed } from "./dom.js";
-
-import { ask, button, buttons, field, form, submit } from "./forms.js";
+import { get, Refusal, sender, sessionPath } from "./api.js";
+import { fill, h, set } from "./dom.js";
+import { decisionText, moment, problem } from "./format.js";
+import { ask, button, buttons, field, form, keepDraft, submit } from "./forms.js";
 import { parseObject } from "./json.js";
-import { editable, exact, members } from "./text.js";
+import { link } from "./route.js";
+import { editable, exact, members, visible } from "./text.js";
 
 /** @import { Content } from "./dom.js" */
-/** @import { Call, Session } from "./types.js" */
-/** @typedef {(verb: string, fields?: object) => Promise<void>} Decide */
+/** @import { Call, OpenCalls, Session } from "./types.js" */
+/** @typedef {Call & {root: string, kind: keyof typeof KINDS}} Need */
+/** @typedef {(verb: string, outcome: string, fields?: object) => Promise<void>} Decide */
+
+const TIME_TO_SEE = 500;
+const TIME_TO_READ_OUTCOME = 5000;
 
 /**
  * Never shortened: what is cut off would be approved unseen.
@@ -18,137 +27,316 @@ import { editable, exact, members } from "./text.js";
  */
 const whole = (text, style) => h("div", { class: `block ${style}` }, exact(text));
 
-/**
- * @param {string} title
- * @param {Call} call
- * @param {...Content} content
- */
-const card = (title, call, ...content) =>
-  h(
-    "section",
-    { class: "card decision", "aria-label": title },
-    h(
-      "div",
-      { class: "line" },
-      h("h2", {}, title, ": ", h("code", {}, exact(call.tool))),
-      h("code", { class: "muted clip" }, call.call),
-    ),
-    ...content,
-  );
+/** @param {Call} call */
+const reasonOf = (call) => h("p", { class: "muted" }, exact(call.reason));
 
 /** @param {Call} call */
-const particulars = (call) => [
-  h("p", { class: "muted" }, exact(call.reason)),
-  h("div", { class: "arguments" }, members(call.arguments, whole)),
-];
+const argumentsOf = (call) => h("div", { class: "arguments" }, members(call.arguments, whole));
+
+/** @param {Need} need */
+const nameOf = ({ tool, call, root }) =>
+  h("p", {}, h("code", {}, exact(tool)), `, call ${call} of session ${root}`);
 
 /**
- * @param {Call} call
+ * @param {Need} need
  * @param {Decide} decide
  */
-function approval(call, decide) {
+const denyButton = (need, decide) =>
+  button("Deny", () =>
+    ask(
+      "Deny the call",
+      submit("Deny", { class: "danger" }),
+      ({ reason }) => decide("deny", "You denied it.", { reason }),
+      nameOf(need),
+      argumentsOf(need),
+      field("Reason, for the model (optional)", h("textarea", { name: "reason" })),
+    ),
+  );
+
+/** @type {(need: Need, decide: Decide) => Content[]} */
+function approval(need, decide) {
+  const editor = () =>
+    h(
+      "textarea",
+      { name: "text", class: "mono", rows: 8, spellcheck: "false" },
+      editable(need.arguments),
+    );
   const edit = () =>
     ask(
       "Approve with other arguments",
       submit("Approve as edited"),
-      async ({ text }) => decide("approve", { arguments: parseObject(text, "the arguments") }),
-      field(
-        "Arguments",
-        h(
-          "textarea",
-          { name: "text", class: "mono", rows: 8, spellcheck: "false" },
-          editable(call.arguments),
-        ),
-      ),
+      async ({ text }) =>
+        decide("approve", `You approved it with other arguments: ${text}`, {
+          arguments: parseObject(text, "the arguments"),
+        }),
+      nameOf(need),
+      field("Arguments", editor()),
     );
-  const deny = () =>
-    ask(
-      "Deny the call",
-      submit("Deny", { class: "danger" }),
-      ({ reason }) => decide("deny", { reason }),
-      field("Reason, for the model (optional)", h("textarea", { name: "reason" })),
-    );
-  const choices = buttons(submit("Approve"), button("Edit", edit), button("Deny", deny));
-  return card(
-    "Approval",
-    call,
-    particulars(call),
-    form(() => decide("approve"), choices),
-  );
+  const choices = buttons(submit("Approve"), button("Edit", edit), denyButton(need, decide));
+  return [
+    reasonOf(need),
+    argumentsOf(need),
+    form(() => decide("approve", "You approved it."), choices),
+  ];
 }
 
-/**
- * @param {Call} call
- * @param {Decide} decide
- */
-function question(call, decide) {
-  const asked = call.tool === "ask_user" ? call.arguments?.question : undefined;
-  return card(
-    "Question",
-    call,
+/** @type {(need: Need, decide: Decide) => Content[]} */
+const login = (need, decide) => [
+  whole(need.reason, "prose"),
+  argumentsOf(need),
+  form(
+    () => decide("approve", "You let it try again."),
+    buttons(submit("Try again"), denyButton(need, decide)),
+  ),
+];
+
+/** @type {(need: Need, decide: Decide) => Content[]} */
+function question(need, decide) {
+  const asked = need.tool === "ask_user" ? need.arguments?.question : undefined;
+  const answer = h("textarea", { name: "text", required: true });
+  const forget = keepDraft(answer, `answer ${need.version}`);
+  return [
     typeof asked === "string"
       ? whole(asked, "prose")
-      : [whole(call.reason, "prose"), particulars(call)[1]],
+      : [whole(need.reason, "prose"), argumentsOf(need)],
     form(
-      ({ text }) => decide("answer", { text }),
-      field("Your answer", h("textarea", { name: "text", required: true })),
-      buttons(submit("Answer")),
+      ({ text }) => decide("answer", "You answered it.", { text }).then(forget),
+      field("Your answer", answer),
+      buttons(submit("Answer"), denyButton(need, decide)),
     ),
-  );
+  ];
 }
 
-/**
- * @param {Call} call
- * @param {Decide} decide
- */
-function doubt(call, decide) {
-  return card(
-    "In doubt",
-    call,
-    particulars(call),
-    form(
-      ({ happened, result }) =>
-        decide("settle", happened ? { happened: true, result } : { happened: false }),
-      field("Its result, if it happened (optional)", h("textarea", { name: "result", rows: 1 })),
-      buttons(
-        h("button", { name: "happened", value: "yes" }, "It happened"),
-        h("button", {}, "It did not happen"),
-      ),
+/** @type {(need: Need, decide: Decide) => Content[]} */
+const doubt = (need, decide) => [
+  reasonOf(need),
+  argumentsOf(need),
+  form(
+    ({ happened, result }) =>
+      happened
+        ? decide("settle", "You settled it: it happened.", { happened: true, result })
+        : decide("settle", "You settled it: it did not happen.", { happened: false }),
+    field("Its result, if it happened (optional)", h("textarea", { name: "result", rows: 1 })),
+    buttons(
+      h("button", { name: "happened", value: "yes" }, "It happened"),
+      h("button", {}, "It did not happen"),
     ),
-  );
-}
+  ),
+];
 
-const CARDS = { approval, question, doubt };
+const KINDS = {
+  approval: { title: "Approval", content: approval, endedBy: ["approved", "denied"] },
+  login: { title: "Login", content: login, endedBy: ["approved", "denied"] },
+  question: { title: "Question", content: question, endedBy: ["answered", "denied"] },
+  doubt: { title: "In doubt", content: doubt, endedBy: ["settled"] },
+};
 
 /**
  * While a session runs, it settles its interrupted calls by itself.
- * @param {Session} session
- * @returns {(Call & {kind: keyof typeof CARDS})[]}
+ * @param {OpenCalls & {id: string, status: string}} session
+ * @returns {Need[]}
  */
-function openCalls({ status, waiting, unknown, interrupted }) {
+export function needsOf({ id, status, waiting, unknown, interrupted }) {
   const doubts = [...unknown, ...(status === "running" ? [] : interrupted)];
   const held = waiting.filter(({ call }) => !doubts.some((other) => other.call === call));
-  const calls = status === "moved" ? [] : [...doubts, ...held];
-  return calls.map((call) => ({
+  /** @param {Call} call */
+  const kindOfHeld = (call) => (call.question ? "question" : call.login ? "login" : "approval");
+  return (status === "moved" ? [] : [...doubts, ...held]).map((call) => ({
     ...call,
-    kind: doubts.includes(call) ? "doubt" : call.question ? "question" : "approval",
+    root: id,
+    kind: doubts.includes(call) ? "doubt" : kindOfHeld(call),
   }));
 }
 
 /**
- * @param {string} id
- * @param {() => void} onChange
+ * What became of a call that is no longer listed. Nothing if it still waits as it did.
+ * @param {Need} need
  */
-export function decisions(id, onChange) {
-  const element = h("div", { class: "decisions", tabindex: -1 });
-  /** @param {ReturnType<typeof openCalls>[number]} call */
-  const render = (call) =>
-    CARDS[call.kind](call, async (verb, fields) => {
-      await post(sessionPath(id, `/calls/${encodeURIComponent(call.call)}/${verb}`), fields);
+async function fateOf(need) {
+  /** @type {Session} */
+  const root = await get(sessionPath(need.root));
+  const now = needsOf(root).find((other) => other.call === need.call);
+  if (now) {
+    return now.version === need.version ? undefined : "This call has changed, and has a new card.";
+  }
+  /** @type {Session} */
+  const holder = need.subagent ? await get(sessionPath(need.subagent)) : root;
+  const decision = holder.decisions.findLast(
+    ({ call, decision }) => call === need.call && KINDS[need.kind].endedBy.includes(decision),
+  );
+  if (decision) {
+    return `Already decided: ${decisionText({ ...decision, tool: null })}.`;
+  }
+  const isOver = ["cancelled", "moved"].includes(root.status);
+  return isOver
+    ? `It no longer waits: the session was ${root.status}.`
+    : "It no longer waits. The session's timeline says what became of it.";
+}
+
+/**
+ * @param {Need} need
+ * @param {Content} context
+ * @param {() => void} onChange
+ * @param {() => void} onDismiss
+ */
+function card(need, context, onChange, onDismiss) {
+  const { title, content } = KINDS[need.kind];
+  const post = sender();
+  let isDeciding = false;
+  let isClosed = false;
+  let takenAt = Infinity;
+
+  const outcome = h("p", { class: "outcome", role: "status" });
+  const corner = h("div", { class: "corner" }, h("code", { class: "muted clip" }, need.call));
+  const element = h(
+    "section",
+    { class: "card decision", "aria-label": title, tabindex: -1 },
+    context,
+    h("div", { class: "line" }, h("h2", {}, title, ": ", h("code", {}, exact(need.tool))), corner),
+    need.subagent &&
+      h("p", {}, "From ", h("a", { href: link({ session: need.subagent }) }, "a subagent")),
+    need.until && h("p", { class: "muted" }, `It waits until ${moment(need.until)}.`),
+    ...content(need, decide),
+  );
+  element.querySelector(".buttons")?.after(outcome);
+
+  /**
+   * @param {string} words
+   * @param {string} tone
+   */
+  function close(words, tone) {
+    if (!isClosed) {
+      isClosed = true;
+      element.style.minHeight = `${element.offsetHeight}px`;
+      if (element.contains(document.activeElement)) {
+        element.focus({ preventScroll: true });
+      }
+      element.querySelector(".buttons")?.remove();
+      element.querySelectorAll("textarea").forEach((typed) => (typed.readOnly = true));
+      fill(corner, button("Dismiss", onDismiss));
+      set(element, { class: "card decision closed", "aria-label": `${title}, closed` });
+    }
+    set(fill(outcome, visible(words)), { class: `outcome ${tone}` });
+  }
+
+  /** @type {Decide} */
+  async function decide(verb, words, fields) {
+    const path = sessionPath(need.root, `/calls/${encodeURIComponent(need.call)}/${verb}`);
+    isDeciding = true;
+    try {
+      await post(path, { ...fields, version: need.version });
+      close(words, "done");
+      takenAt = performance.now();
+    } catch (error) {
+      if (!(error instanceof Refusal && ["not_waiting", "call_changed"].includes(error.code))) {
+        throw error;
+      }
+      close(`Your decision was not taken. ${problem(error)}`, "failed");
+    } finally {
+      isDeciding = false;
       onChange();
-    });
-  // The next call moves under the pointer, where the second half of a double click would decide it.
-  element.addEventListener("click", (event) => event.detail > 1 && event.preventDefault());
-  const showCalls = keyed(element, (call) => call.call, render);
-  return { element, show: (/** @type {Session} */ session) => showCalls(openCalls(session)) };
+    }
+  }
+
+  return {
+    element,
+    /** Whether it tells only of this page's own decision, and has done so for a while. */
+    isStale: () => performance.now() > takenAt + TIME_TO_READ_OUTCOME,
+    async noteAbsence() {
+      const isOpen = () => !isClosed && !isDeciding;
+      const gone = (/** @type {unknown} */ error) =>
+        error instanceof Refusal && error.status === 404 ? problem(error) : undefined;
+      const fate = isOpen() && (await fateOf(need).catch(gone));
+      if (fate && isOpen()) {
+        close(fate, "waiting");
+      }
+    },
+  };
+}
+
+/**
+ * Has the buttons of a card ignore clicks for a moment after it has appeared or moved. They are not
+ * `disabled`, which would take the focus from them.
+ * @param {HTMLElement} board
+ */
+function clickGuard(board) {
+  /** @type {WeakMap<Element, {place: string, timer: number}>} */
+  const seen = new WeakMap();
+  function look() {
+    for (const choices of board.querySelectorAll("form > .buttons")) {
+      const { offsetLeft, offsetTop } = /** @type {HTMLElement} */ (choices);
+      const place = `${offsetLeft} ${offsetTop}`;
+      if (seen.get(choices)?.place !== place) {
+        /** @param {true | undefined} value */
+        const mark = (value) =>
+          [...choices.children].forEach((each) => set(each, { "aria-disabled": value }));
+        clearTimeout(seen.get(choices)?.timer);
+        seen.set(choices, { place, timer: setTimeout(() => mark(undefined), TIME_TO_SEE) });
+        mark(true);
+      }
+    }
+  }
+  board.addEventListener(
+    "click",
+    (event) => {
+      if (/** @type {Element} */ (event.target).closest("[aria-disabled]")) {
+        event.preventDefault();
+        event.stopPropagation();
+      }
+    },
+    { capture: true },
+  );
+  new ResizeObserver(look).observe(board);
+  return look;
+}
+
+/** @param {() => void} onChange */
+export function decisionBoard(onChange) {
+  /** @type {Map<string, ReturnType<typeof card>>} */
+  const cards = new Map();
+  /** @type {Set<string>} A list that was read before a decision must not bring its card back. */
+  const removed = new Set();
+  const element = h("div", { class: "decisions", tabindex: -1 });
+  const guard = clickGuard(element);
+
+  /** @param {string} key */
+  function remove(key) {
+    cards.get(key)?.element.remove();
+    cards.delete(key);
+    removed.add(key);
+  }
+
+  /** @param {string} key */
+  function dismiss(key) {
+    remove(key);
+    element.focus({ preventScroll: true });
+    guard();
+  }
+
+  return {
+    element,
+    /**
+     * Call it after whatever is above the board has been drawn.
+     * @param {Need[]} needs
+     * @param {(need: Need) => Content} [contextOf]
+     */
+    show(needs, contextOf = () => null) {
+      const listed = new Map(needs.map((need) => [`${need.root} ${need.version}`, need]));
+      removed.forEach((key) => listed.has(key) || removed.delete(key));
+      const fresh = [...listed].filter(([key]) => !cards.has(key) && !removed.has(key));
+      for (const [key, old] of cards) {
+        if (fresh.length > 0 && old.isStale()) {
+          remove(key);
+        } else if (!listed.has(key)) {
+          old.noteAbsence().then(guard);
+        }
+      }
+      for (const [key, need] of fresh) {
+        const made = card(need, contextOf(need), onChange, () => dismiss(key));
+        cards.set(key, made);
+        element.append(made.element);
+      }
+      guard();
+    },
+  };
 }

@@ -46,20 +46,6 @@ const textOf = (value = "") =>
 export const entry = (style, heading, ...content) =>
   h("li", { class: `entry ${style}` }, h("div", { class: "who" }, heading), ...content);
 
-/**
- * @param {string} tool
- * @param {string} given
- * @param {(string | false | undefined)[]} [about]
- */
-function callEntry(tool, given, about = []) {
-  const remarks = h("span", { class: "muted" }, visible(about.filter(Boolean).join(" · ")));
-  return entry(
-    "call",
-    ["Call", h("code", {}, visible(tool)), remarks],
-    members(parseOrKeep(given)),
-  );
-}
-
 /** @type {(session: Session, id: string) => boolean} */
 const hasItems = ({ steps }, id) => steps.some((step) => step.id === id && step.items);
 
@@ -70,103 +56,145 @@ const hasItems = ({ steps }, id) => steps.some((step) => step.id === id && step.
 const remark = (kind, text) =>
   h("li", { class: "remark" }, markChip(kind), h("span", {}, visible(text)));
 
-/**
- * @param {Entry["event"]} event
- * @param {Session} session
- * @param {Turn} turn
- */
-function resultEntry({ call, outcome = "succeeded", output }, { id, children }, { calls }) {
-  const tool = calls.find((made) => made.call === call)?.tool ?? "";
-  const child = children.find((summary) => summary.id === `${id}:${call}`);
-  const subagent = child && h("a", { href: link({ session: child.id }) }, "Open the subagent");
-  const heading = ["Result", h("code", {}, visible(tool)), badge(outcome), subagent];
-  return entry("result", heading, block(textOf(output) || "(no output)", "mono"));
-}
-
-/**
- * Bookkeeping, such as the start of a call, is only in the raw events.
- * @param {Entry["event"]} event
- * @param {Session} session
- * @param {Turn} turn
- * @returns {HTMLElement | HTMLElement[]}
- */
-function describe(event, session, turn) {
-  switch (event.type) {
-    case "spoke":
-      return entry(
-        "user",
-        event.speaker === "runtime" ? "Runtime" : "User",
-        block(textOf(event.text)),
-      );
-    case "model_replied":
-      return [
-        ...(event.text ? [entry("assistant", "Model", block(textOf(event.text)))] : []),
-        ...(event.calls ?? []).map((/** @type {any} */ call) =>
-          callEntry(textOf(call.tool), textOf(call.arguments)),
-        ),
-      ];
-    case "step_called":
-      return callEntry(event.undo ?? event.step, textOf(event.arguments), [
-        event.undo && `undoes ${event.step}`,
-        hasItems(session, event.step) && `item ${event.item ?? 0}`,
-        event.attempt > 1 && `attempt ${event.attempt}`,
-      ]);
-    case "item_skipped":
-      return remark(
-        "step",
-        `Skipped ${event.step}${hasItems(session, event.step) ? `[${event.item ?? 0}]` : ""}.`,
-      );
-    case "program_opened":
-      return entry("user", "User", block(textOf(event.message)));
-    case "program_called":
-      return callEntry(textOf(event.tool), textOf(event.arguments), [event.call_key]);
-    case "program_returned":
-      return entry("assistant", "Returned", block(textOf(event.output), "mono"));
-    case "signalled":
-      return entry(
-        "user",
-        ["Event", h("code", {}, visible(event.name))],
-        block(textOf(event.value), "mono"),
-      );
-    case "call_finished":
-      return resultEntry(event, session, turn);
-    case "approved":
-      return remark("approval", event.arguments ? `Approved as ${event.arguments}` : "Approved.");
-    case "denied":
-      return remark("approval", event.reason ? `Denied: ${event.reason}` : "Denied.");
-    case "settled":
-      return remark("approval", `Settled: it ${event.happened ? "happened" : "did not happen"}.`);
-    case "investigation_began":
-      return remark("recovery", "Looked into what became of the interrupted call.");
-    case "call_cleared":
-      return remark("recovery", "It was safe to run the call again.");
-    default:
-      return [];
-  }
-}
-
 /** @param {Turn["marks"][number]} mark */
 function markText({ kind, detail }) {
   const words = { step: `completed ${detail}`, fork: `forked from ${detail}` }[kind] ?? detail;
-  // The reason for an approval starts with the name of a tool.
-  return kind === "approval" ? words : sentence(words || "the whole working state was saved");
+  return sentence(words || "the whole working state was saved");
+}
+
+/**
+ * A turn as a list, in the order of the log. What becomes of a call is put under that call, since
+ * calls that run side by side end in any order.
+ * @param {Session} session
+ * @param {Turn[]} turns
+ */
+function story(session, turns) {
+  const element = h("ol", { class: "stack" });
+  /** @type {Map<string, HTMLElement>} */
+  const sequels = new Map();
+
+  /**
+   * @param {string} id
+   * @param {string} tool
+   * @param {string} given
+   * @param {(string | false | undefined)[]} [about]
+   */
+  function addCall(id, tool, given, about = []) {
+    const remarks = h("span", { class: "muted" }, visible(about.filter(Boolean).join(" · ")));
+    const heading = ["Call", h("code", {}, visible(tool)), remarks];
+    const sequel = h("ol", { class: "stack" });
+    sequels.set(id, sequel);
+    element.append(entry("call", heading, members(parseOrKeep(given)), sequel));
+  }
+
+  /** @param {string | undefined} id A call, which may be from an earlier turn. */
+  function listFor(id) {
+    /** @param {{call: string}} made */
+    const isIt = (made) => made.call === id;
+    const earlier = id && !sequels.has(id) && turns.findLast(({ calls }) => calls.some(isIt));
+    const call = earlier && earlier.calls.find(isIt);
+    if (call) {
+      addCall(call.call, call.tool, call.arguments, [`made in turn ${earlier.turn}`]);
+    }
+    return sequels.get(id ?? "") ?? element;
+  }
+
+  /** @param {Entry["event"]} event */
+  function addResult({ call, outcome = "succeeded", output, earlier }) {
+    const child = session.children.find((summary) => summary.id === `${session.id}:${call}`);
+    const subagent = child && h("a", { href: link({ session: child.id }) }, "Open the subagent");
+    const reused = earlier && h("span", {}, "of an earlier call, which was not repeated");
+    const heading = ["Result", badge(outcome), reused, subagent];
+    listFor(call).append(entry("result", heading, block(textOf(output) || "(no output)", "mono")));
+  }
+
+  /** @type {(style: string, heading: Content, text: any, font?: string) => void} */
+  const say = (style, heading, text, font) =>
+    element.append(entry(style, heading, block(textOf(text), font)));
+
+  /**
+   * Bookkeeping, such as the start of a call, is only in the raw events.
+   * @param {Entry["event"]} event
+   */
+  function addEvent(event) {
+    const item = hasItems(session, event.step) && `item ${event.item ?? 0}`;
+    switch (event.type) {
+      case "spoke":
+        return say("user", event.speaker === "runtime" ? "Runtime" : "User", event.text);
+      case "model_replied":
+        if (event.text) {
+          say("assistant", "Model", event.text);
+        }
+        for (const call of event.calls ?? []) {
+          addCall(call.id, textOf(call.tool), textOf(call.arguments));
+        }
+        return;
+      case "step_called":
+        return addCall(event.call, event.undo ?? event.step, textOf(event.arguments), [
+          event.undo && `undoes ${event.step}`,
+          item,
+          event.attempt > 1 && `attempt ${event.attempt}`,
+        ]);
+      case "item_skipped":
+        return element.append(remark("step", `Skipped ${item ? `${item} of ` : ""}${event.step}.`));
+      case "program_opened":
+        return say("user", "User", event.message);
+      case "program_called":
+        return addCall(event.call, textOf(event.tool), textOf(event.arguments), [event.call_key]);
+      case "program_returned":
+        return say("assistant", "Returned", event.output, "mono");
+      case "signalled":
+        return say("user", ["Event", h("code", {}, visible(event.name))], event.value, "mono");
+      case "approved":
+        // A mark has only the start of a text, and these are what the call ran with.
+        return (
+          event.arguments &&
+          listFor(event.call).append(
+            entry("user", "Edited arguments", members(parseOrKeep(event.arguments))),
+          )
+        );
+      case "call_finished":
+        return addResult(event);
+    }
+  }
+
+  /** @param {Turn["marks"][number]} mark */
+  const addMark = (mark) => listFor(mark.call).append(remark(mark.kind, markText(mark)));
+
+  /** @param {Turn["calls"][number]} call */
+  function addLaterResult({ call, outcome, result = "" }) {
+    const list = sequels.get(call);
+    if (outcome && list && !list.querySelector(".result")) {
+      list.append(
+        entry("result", ["Result", badge(outcome), "in a later turn"], block(result, "mono")),
+      );
+    }
+  }
+
+  return { element, addEvent, addMark, addLaterResult };
 }
 
 /** @type {import("./turn_panel.js").Tab} */
-export async function eventsTab(session, turn, signal) {
+export async function eventsTab(session, turn, signal, turns) {
   const entries = await readEntries(session.id, turn, signal);
   const unread = turn.last_seq - turn.first_seq + 1 - entries.length;
-  const story = entries.flatMap(({ seq, event }) => [
-    ...turn.marks
-      .filter((mark) => mark.seq === seq)
-      .map((mark) => remark(mark.kind, markText(mark))),
-    describe(event, session, turn),
-  ]);
+  const told = story(session, turns);
+  const marks = Map.groupBy(turn.marks, (mark) => Math.min(mark.seq, turn.last_seq + 1));
+  for (const { seq, event } of entries) {
+    // The mark of a call that is made goes under it. Any other explains what comes next.
+    const makesCall = event.type === "step_called";
+    (makesCall ? [] : marks.get(seq))?.forEach(told.addMark);
+    told.addEvent(event);
+    (makesCall ? marks.get(seq) : [])?.forEach(told.addMark);
+  }
+  turn.calls.forEach(told.addLaterResult);
+  marks.get(turn.last_seq + 1)?.forEach(told.addMark); // These are not in the log yet.
   return [
-    h("ol", { class: "stack" }, story),
+    told.element,
     unread > 0 && empty(`${count(unread, "more event")} can be read with perdure log.`),
-    disclosure(`${count(entries.length, "raw event")}, up to ${moment(turn.time)}`, () =>
-      block(stringify(entries), "mono"),
-    ),
+    entries.length > 0 &&
+      disclosure(`${count(entries.length, "raw event")}, up to ${moment(turn.time)}`, () =>
+        block(stringify(entries), "mono"),
+      ),
   ];
 }

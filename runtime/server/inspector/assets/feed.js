@@ -1,5 +1,6 @@
-// Keeps one session and its turns up to date. An event only says that there is something to read,
-// so the page never has to work out a state by itself, and a gap in the stream loses nothing.
+// Keeps one session and its turns up to date. While it runs, its public events bring the reply so
+// far. Any other event only says that there is something to read, so the page never has to work out
+// a state by itself, and a gap in the stream loses nothing.
 
 import { connection, events, get, Refusal, sessionPath } from "./api.js";
 import { coalesced, pause, untilVisible } from "./pacing.js";
@@ -10,21 +11,26 @@ import { coalesced, pause, untilVisible } from "./pacing.js";
  * @typedef {object} Listeners
  * @property {(session: Session) => void} onSession
  * @property {(turns: Turn[], damage?: Refusal) => void} onTurns
- * @property {(text: string) => void} onDraft The end of the reply that the model is writing.
+ * @property {(text: string) => void} onDraft The reply that the model is writing, or else what
+ *   running calls say of their progress.
  * @property {(error: Refusal) => void} onRefusal
  */
 
 const RETRY_INTERVAL = 1000;
-const DRAFT_LENGTH = 2000;
+const DRAFT_LENGTH = 20_000;
 
 /**
- * A finished turn never changes, so only those after the last one are read.
+ * A finished turn changes only by the result of a call that was still open, so those before the first
+ * such turn are not read again.
  * @param {string} id
  * @param {Turn[]} known
  * @param {AbortSignal} signal
  */
 async function readTurns(id, known, signal) {
-  const turns = known.filter((turn) => !turn.open);
+  const firstOpen = known.findIndex(
+    ({ open, calls }) => open || calls.some((call) => !call.outcome),
+  );
+  const turns = firstOpen < 0 ? [...known] : known.slice(0, firstOpen);
   try {
     for (let after = turns.at(-1)?.turn ?? 0; after !== null;) {
       const page = await get(sessionPath(id, "/turns", { after, limit: 1000 }), signal);
@@ -40,6 +46,11 @@ async function readTurns(id, known, signal) {
   return { turns };
 }
 
+/** @type {(a: Turn[], b: Turn[]) => boolean} */
+const isSame = (a, b) =>
+  a.length === b.length &&
+  a.every((turn, index) => turn === b[index] || JSON.stringify(turn) === JSON.stringify(b[index]));
+
 /**
  * A browser opens six connections to a server, so a hidden tab gives up its own.
  * @param {AbortSignal} signal
@@ -51,7 +62,7 @@ function whileVisible(signal) {
 }
 
 /**
- * Returns a function that reads the session again, for changes that are not events yet.
+ * Returns a function that reads the session again, for changes that no event tells of.
  * @param {string} id
  * @param {AbortSignal} signal
  * @param {Listeners} listeners
@@ -59,7 +70,6 @@ function whileVisible(signal) {
 export function followSession(id, signal, { onSession, onTurns, onDraft, onRefusal }) {
   /** @type {Turn[]} */
   let turns = [];
-  let seq = 0;
   let isFollowing = false;
 
   const refresh = coalesced(async () => {
@@ -67,17 +77,14 @@ export function followSession(id, signal, { onSession, onTurns, onDraft, onRefus
       const session = await get(sessionPath(id), signal);
       onSession(session);
       const read = await readTurns(id, turns, signal);
-      turns = read.turns;
+      turns = isSame(turns, read.turns) ? turns : read.turns;
       onTurns(turns, read.damage);
-      // The session's own `seq` counts what is still in its inbox, which the stream would skip.
-      seq = Math.max(seq, turns.at(-1)?.last_seq ?? 0);
-      if (!isFollowing && !read.damage) {
+      if (!isFollowing && !read.damage && session.status === "running") {
         follow();
       }
     } catch (error) {
-      if (error instanceof Refusal && error.status !== 503) {
+      if (error instanceof Refusal) {
         turns = []; // Another session may take its id.
-        seq = 0;
         onRefusal(error);
       } else if (!signal.aborted) {
         pause(RETRY_INTERVAL).then(refresh);
@@ -90,6 +97,7 @@ export function followSession(id, signal, { onSession, onTurns, onDraft, onRefus
     await untilVisible();
     await listen().catch(() => {}); // Reading again tells a lost server from a lost session.
     onDraft("");
+    refresh();
     await pause(RETRY_INTERVAL);
     isFollowing = false;
     refresh();
@@ -97,16 +105,21 @@ export function followSession(id, signal, { onSession, onTurns, onDraft, onRefus
 
   async function listen() {
     let draft = "";
-    const path = sessionPath(id, "/events", { after: seq });
-    for await (const { name, data } of events(path, whileVisible(signal))) {
-      if (name === "text") {
-        draft = (draft + data.text).slice(-DRAFT_LENGTH);
-      } else if (name === "entry") {
-        draft = ["model_replied", "stopped", "cancelled"].includes(data.event.type) ? "" : draft;
-        seq = Math.max(seq, data.seq);
+    /** @type {Map<string, string>} */
+    const progress = new Map();
+    for await (const { name, data } of events(sessionPath(id, "/updates"), whileVisible(signal))) {
+      if (name === "text" || name === "reset") {
+        draft = ((name === "text" ? draft : "") + data.text).slice(-DRAFT_LENGTH);
+      } else if (name === "progress") {
+        progress.set(data.call, data.text);
+      } else {
+        draft = ["reply_start", "reply_end"].includes(name) ? "" : draft;
+        if (name === "call_end") {
+          progress.delete(data.call);
+        }
         refresh();
       }
-      onDraft(draft);
+      onDraft(draft || [...progress.values()].join("\n").slice(-DRAFT_LENGTH));
     }
   }
 

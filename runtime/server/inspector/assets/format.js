@@ -4,6 +4,15 @@ const plain = new Intl.NumberFormat("en");
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
 const clock = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
 
+/** By the age that the server takes as `since`. */
+export const PERIODS = {
+  "": "Any time",
+  "1h": "Last hour",
+  "1d": "Last day",
+  "7d": "Last 7 days",
+  "30d": "Last 30 days",
+};
+
 /** @param {number} value */
 export const number = (value) => plain.format(value);
 
@@ -33,6 +42,19 @@ export const waits = ({ awaits, wake_at }) =>
   [awaits?.length && `for ${awaits.join(", ")}`, wake_at && `until ${moment(wake_at)}`]
     .filter(Boolean)
     .join(" ");
+
+/**
+ * A session that has no process is "interrupted" to the API, whatever the cause.
+ * @param {{status: string, interruption?: string}} session
+ */
+export const stateOf = ({ status, interruption }) =>
+  interruption && interruption !== "crash" ? interruption : status;
+
+/** @param {import("./types.js").Decision} decision */
+export function decisionText({ decision, tool, happened, by, time }) {
+  const verdict = happened !== undefined && `as ${happened ? "" : "not "}having happened`;
+  return `${[decision, tool, verdict, by && `by ${by}`].filter(Boolean).join(" ")}, ${moment(time)}`;
+}
 
 /**
  * How far a step has come, in parts such as "2 skipped". There are none if its status says all.

@@ -2,6 +2,7 @@
 
 import { fill, h, set } from "./dom.js";
 import { problem } from "./format.js";
+import { tabStorage } from "./storage.js";
 import { visible } from "./text.js";
 
 /** @import { Attributes, Content } from "./dom.js" */
@@ -53,6 +54,17 @@ export const submit = (label, attributes = {}) =>
  */
 export const button = (label, onclick) => h("button", { type: "button", onclick }, label);
 
+/**
+ * @param {Attributes} attributes
+ * @param {Record<string, string>} labels By value.
+ */
+export const choice = (attributes, labels) =>
+  h(
+    "select",
+    attributes,
+    Object.entries(labels).map(([value, label]) => h("option", { value }, label)),
+  );
+
 /** @param {...Content} content */
 export const buttons = (...content) => h("div", { class: "buttons" }, ...content);
 
@@ -61,11 +73,32 @@ export const buttons = (...content) => h("div", { class: "buttons" }, ...content
  * @param {...Content} content
  */
 export function modal(title, ...content) {
-  const element = h("dialog", { "aria-label": title }, h("h2", {}, title), ...content);
+  const heading = h("h2", { tabindex: -1 }, title);
+  const element = h("dialog", { class: "modal", "aria-label": title }, heading, ...content);
   element.addEventListener("close", () => element.remove());
   document.body.append(element);
   element.showModal();
+  // The first control may be far below the start of what has to be read.
+  if (element.scrollTop > 0) {
+    heading.focus();
+    element.scrollTop = 0;
+  }
   return element;
+}
+
+/** A dialog is about the page that opened it, and must not outlast that. */
+export const closeModals = () =>
+  document.querySelectorAll("dialog").forEach((each) => each.matches(".modal") && each.close());
+
+/**
+ * Keeps what is typed into a control across a reload. Gives a function that forgets it.
+ * @param {HTMLTextAreaElement} control
+ * @param {string} name
+ */
+export function keepDraft(control, name) {
+  control.value = tabStorage.get(`draft ${name}`) ?? "";
+  control.addEventListener("input", () => tabStorage.set(`draft ${name}`, control.value));
+  return () => tabStorage.remove(`draft ${name}`);
 }
 
 /**

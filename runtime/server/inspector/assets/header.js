@@ -1,8 +1,16 @@
 // What a session is, how it stands, and what can be done with it as a whole.
 
-import { cancelSession, exportSession, forkSession, resumeSession } from "./actions.js";
+import {
+  cancelSession,
+  exportSession,
+  forkSession,
+  signalSession,
+  undoSession,
+  withAgent,
+} from "./actions.js";
+import { sender, sessionPath } from "./api.js";
 import { fill, h, keyed } from "./dom.js";
-import { count, sentence, short, waits } from "./format.js";
+import { count, sentence, short, stateOf, waits } from "./format.js";
 import { button, form, submit } from "./forms.js";
 import { stringify } from "./json.js";
 import { link, parentOf } from "./route.js";
@@ -15,17 +23,18 @@ export const backLink = () => h("a", { class: "back", href: "#" }, icon("back"),
 
 /** @param {Session} session */
 function figures(session) {
-  const { agent, user, model, turn, usage, queued } = session;
+  const { agent, user, model, turn, usage, program, queue } = session;
   const { input_tokens: input, cached_tokens: cached, output_tokens: output, cost } = usage;
   return [
     agent,
     user && `for ${user}`,
     model,
+    program && "driven by a program",
     count(turn, "turn"),
     input > 0 && `${short(input)} tokens in, ${short(output)} out`,
     cached > 0 && `${Math.round((100 * cached) / input)}% cached`,
     cost !== null && `cost ${stringify(cost)}`,
-    queued > 0 && `${count(queued, "message")} queued`,
+    queue?.length && `${count(queue.length, "message")} queued`,
     waits(session) && `waits ${waits(session)}`,
   ].flatMap((figure) => (figure ? [h("li", {}, visible(figure))] : []));
 }
@@ -42,12 +51,21 @@ function relatives({ id, parent }) {
  * A subagent is run, forked and exported through the session at the top.
  * @param {Session} session
  */
-function offers({ id, status, waiting, undone }) {
+function offers({ id, status, waiting, undone, can_undo, needs_agent, model }) {
   const canResume =
+    (needs_agent && status !== "moved") ||
     ["interrupted", "sleeping", "failed"].includes(status) ||
     (status === "waiting" && !waiting.length);
   const canCancel = ["running", "interrupted", "waiting", "sleeping"].includes(status);
-  const all = [canResume && !undone && "Resume", canCancel && "Cancel", "Fork", "Export"];
+  const canSignal = canCancel || (model !== null && ["done", "failed"].includes(status));
+  const all = [
+    canResume && !undone && "Resume",
+    canSignal && "Signal",
+    canCancel && "Cancel",
+    !canCancel && can_undo && status !== "moved" && "Undo",
+    "Fork",
+    "Export",
+  ];
   return parentOf(id) ? [] : all.flatMap((name) => name || []);
 }
 
@@ -55,13 +73,16 @@ function offers({ id, status, waiting, undone }) {
  * @param {Session} session
  * @returns {{title: string, tone: string, text: string}[]}
  */
-function notices({ status, reason, answer, trusted, waiting, unknown }) {
+function notices(session) {
+  const { status, reason, answer, trusted, waiting, unknown, signals = [] } = session;
   const hasAnswered = status === "done" || (status === "waiting" && unknown.length > 0);
+  const hasReason = reason && (!waiting.length || status === "moved");
   const untrusted = "It came from elsewhere. It runs here only with one of this server's agents.";
   return [
     { title: "Not trusted", tone: "waiting", text: trusted ? "" : untrusted },
     { title: "Answer", tone: "done", text: (hasAnswered && answer) || "" },
-    { title: "Reason", tone: status, text: reason && !waiting.length ? sentence(reason) : "" },
+    { title: "Reason", tone: stateOf(session), text: hasReason ? sentence(reason) : "" },
+    { title: "Events kept", tone: "ready", text: signals.join(", ") },
   ].filter((notice) => notice.text);
 }
 
@@ -83,7 +104,14 @@ export function sessionHeader(onChange, turnToFork) {
   let session;
   /** @type {Record<string, () => HTMLElement>} */
   const controls = {
-    Resume: () => form(() => resumeSession(session, onChange), submit("Resume")),
+    Resume() {
+      const post = sender();
+      /** @param {string} [agent] */
+      const resume = (agent) => post(sessionPath(session.id, "/resume"), { agent }).then(onChange);
+      return form(() => withAgent(session.id, "Resume", resume), submit("Resume"));
+    },
+    Signal: () => button("Signal", () => signalSession(session, onChange)),
+    Undo: () => button("Undo", () => undoSession(session, onChange)),
     Cancel: () => button("Cancel", () => cancelSession(session, onChange)),
     Fork: () => button("Fork", () => forkSession(session, turnToFork())),
     Export: () => button("Export", () => exportSession(session, onChange)),
@@ -105,11 +133,11 @@ export function sessionHeader(onChange, turnToFork) {
     backLink(),
     h("div", { class: "heading" }, h("div", { class: "name" }, title, status, task), actions),
     h("div", { class: "abouts" }, about, family),
-    remarks,
   );
 
   return {
     element,
+    notices: remarks,
     /** @param {Session} latest */
     show(latest) {
       if (!session) {
@@ -119,7 +147,7 @@ export function sessionHeader(onChange, turnToFork) {
       session = latest;
       fill(task, visible(session.task));
       fill(about, figures(session));
-      showStatus([session.status]);
+      showStatus([stateOf(session)]);
       showActions(offers(session));
       showNotices(notices(session));
     },

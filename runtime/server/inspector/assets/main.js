@@ -3,9 +3,10 @@
 import { startSession } from "./actions.js";
 import { connection } from "./api.js";
 import { fill, h } from "./dom.js";
-import { button } from "./forms.js";
+import { button, closeModals } from "./forms.js";
 import { keepsDigits } from "./json.js";
-import { currentRoute, takeToken } from "./route.js";
+import { OVERVIEWS } from "./overviews.js";
+import { currentRoute, link, takeToken } from "./route.js";
 import { sessionList } from "./session_list.js";
 import { sessionPage } from "./session_page.js";
 import { keepToken, signIn } from "./token.js";
@@ -23,7 +24,9 @@ const welcome = () =>
 
 function connectionNotice() {
   const notice = h("p", { class: "connection", role: "status" });
-  connection.addEventListener("lost", () => fill(notice, "The server is away. Reconnecting…"));
+  connection.addEventListener("lost", () =>
+    fill(notice, "The server does not answer. Reconnecting…"),
+  );
   connection.addEventListener("restored", () => fill(notice));
   return notice;
 }
@@ -31,9 +34,12 @@ function connectionNotice() {
 function start() {
   /** @type {ReturnType<typeof sessionPage> | undefined} */
   let page;
+  /** @type {string | undefined} */
+  let place;
+  let leaving = new AbortController();
   const main = h("main", { tabindex: -1 });
   const list = sessionList(
-    (summaries) => page?.compare(summaries),
+    () => page?.refresh(),
     () => page?.parents() ?? [],
   );
 
@@ -43,26 +49,31 @@ function start() {
       keepToken(token);
     }
     const route = currentRoute();
-    if (!route.session || route.session !== page?.id) {
-      page?.close();
-      page = route.session ? sessionPage(route.session, list.refresh) : undefined;
-      fill(main, page?.element ?? welcome());
+    const { session, view } = route;
+    const overview = session ? undefined : OVERVIEWS.get(view);
+    if (place !== link({ session, view })) {
+      place = link({ session, view });
+      closeModals();
+      leaving.abort();
+      leaving = new AbortController();
+      page = session ? sessionPage(session, leaving.signal, list.refresh) : undefined;
+      fill(main, page?.element ?? overview?.page(leaving.signal) ?? welcome());
     }
     page?.show(route);
-    list.choose(route.session);
-    document.title = route.session ? `${route.session} · Perdure` : "Perdure";
-    document.body.classList.toggle("in-session", page !== undefined);
+    list.choose(route);
+    const name = session ?? overview?.name;
+    document.title = name ? `${name} · Perdure` : "Perdure";
+    document.body.classList.toggle("has-page", Boolean(name));
   }
 
   const skip = h("button", { class: "skip", onclick: () => main.focus() }, "Skip the list");
-  fill(document.body, signIn, h("div", { class: "app" }, skip, list.element, main));
+  fill(document.body, h("div", { class: "app" }, skip, list.element, main), signIn);
   document.body.append(connectionNotice());
   window.addEventListener("hashchange", () => {
     navigate();
     main.focus();
   });
   navigate();
-  list.watch();
 }
 
 if (keepsDigits) {

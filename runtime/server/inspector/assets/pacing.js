@@ -35,3 +35,20 @@ export function coalesced(work) {
     isBusy = false;
   };
 }
+
+/**
+ * Does `work` now and then while the tab is visible, since only single sessions have a stream of
+ * events. Gives a function that asks for it at once.
+ * @param {AbortSignal | undefined} signal
+ * @param {() => Promise<void>} work It must not throw.
+ */
+export function polling(signal, work, interval = 1500) {
+  const refresh = coalesced(work);
+  (async () => {
+    for (await pause(0); !signal?.aborted; await untilVisible()) {
+      refresh();
+      await pause(interval);
+    }
+  })();
+  return refresh;
+}

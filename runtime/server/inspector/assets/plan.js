@@ -57,9 +57,13 @@ function box(step, onChoose) {
       { class: "line" },
       h("b", { class: "clip" }, visible(step.id)),
       status === "done" && icon("step"),
-      !isPlain && badge(status),
     ),
-    h("span", { class: "goal" }, progress || visible(step.goal.slice(0, 200))),
+    h(
+      "span",
+      { class: "goal" },
+      !isPlain && [badge(status), " "],
+      progress || visible(step.goal.slice(0, 200)),
+    ),
   );
 }
 

@@ -1,11 +1,15 @@
 // What is shown lives in the fragment, so that it can be linked to and survives a reload.
 
-/** @typedef {{session?: string, turn?: number, tab?: string}} Route No turn means the latest. */
+/**
+ * A session, or else a `view` of the whole store. No turn means whichever is the latest.
+ * @typedef {{session?: string, turn?: number, tab?: string, view?: string}} Route
+ */
 
 /** @returns {Route} */
 export function currentRoute() {
-  const { session, turn, tab } = Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
-  return { session, turn: /^[1-9]\d{0,8}$/.test(turn) ? Number(turn) : undefined, tab };
+  const named = new URLSearchParams(location.hash.slice(1));
+  const { session, turn, tab, view } = Object.fromEntries(named);
+  return { session, turn: /^[1-9]\d{0,8}$/.test(turn) ? Number(turn) : undefined, tab, view };
 }
 
 /** @param {Route} route */
@@ -19,6 +23,15 @@ export function link(route) {
  * @param {Route} route
  */
 export const rewrite = (route) => history.replaceState(null, "", link(route));
+
+/**
+ * As a click on a link, but the new page is shown by the time this returns.
+ * @param {Route} route
+ */
+export function go(route) {
+  history.pushState(null, "", link(route));
+  window.dispatchEvent(new HashChangeEvent("hashchange"));
+}
 
 /** Takes the token out of the address, where it would be bookmarked and shared. */
 export function takeToken() {

@@ -1,32 +1,113 @@
-// The sessions, latest first, with the subagents of the open one under it.
+// The side bar: links to the overviews, and the sessions that match its filters, latest first. The
+// open one has its subagents under it.
 
 import { startSession } from "./actions.js";
-import { get, Refusal, sessionPath } from "./api.js";
-import { fill, h, keyed } from "./dom.js";
-import { age, count, problem, waits } from "./format.js";
-import { coalesced, pause, untilVisible } from "./pacing.js";
+import { get, getLatest, Refusal, sessionPath } from "./api.js";
+import { fill, h, keyed, set } from "./dom.js";
+import { age, count, PERIODS, problem, stateOf, waits } from "./format.js";
+import { choice } from "./forms.js";
+import { OVERVIEWS } from "./overviews.js";
+import { polling } from "./pacing.js";
 import { link, parentOf } from "./route.js";
 import { visible } from "./text.js";
 import { badge, empty, icon } from "./widgets.js";
 
+/** @import { Route } from "./route.js" */
 /** @import { Session, Summary } from "./types.js" */
 /** @typedef {Summary & {depth: number, age: string, isChosen: boolean}} Row */
 
 const PAGE = 50;
-const POLL_INTERVAL = 1500; // Only single sessions have a stream of events.
+const MOST_COUNTED = 9;
+const STATUSES = [
+  "waiting",
+  "running",
+  "sleeping",
+  "interrupted",
+  "failed",
+  "done",
+  "cancelled",
+  "moved",
+  "damaged",
+];
 
-/** @param {number} wanted */
-async function fetchLatest(wanted) {
-  /** @type {Map<string, Summary>} */
-  const found = new Map();
-  let after = "";
-  do {
-    const limit = Math.min(wanted - found.size, 1000);
-    const page = await get(`/v1/sessions?limit=${limit}&after=${encodeURIComponent(after)}`);
-    page.data.forEach((/** @type {Summary} */ summary) => found.set(summary.id, summary));
-    after = page.next;
-  } while (after && found.size < wanted);
-  return { found, hasMore: Boolean(after) };
+/** @type {Record<string, string>} */
+const NEEDS = {
+  approval: "Needs an approval",
+  answer: "Needs an answer",
+  login: "Needs a login",
+  settle: "Has a call in doubt",
+  subagent: "Its subagent needs a person",
+  resume: "Needs to be resumed",
+};
+
+/** The server applies these to the whole store. Their names are its parameters. */
+function filterForm() {
+  /** @type {(name: string, label: string) => HTMLElement} */
+  const input = (name, label) =>
+    h("input", { name, type: "search", placeholder: label, "aria-label": `Only this ${name}` });
+  const statuses = Object.fromEntries(STATUSES.map((status) => [status, status]));
+  const summary = h("summary", {}, "Filters");
+  const element = h(
+    "form",
+    { role: "search", autocomplete: "off", onsubmit: (event) => event.preventDefault() },
+    h("input", {
+      name: "search",
+      type: "search",
+      placeholder: "Words of a task, or an id",
+      "aria-label": "Search sessions",
+    }),
+    h(
+      "details",
+      {},
+      summary,
+      h(
+        "div",
+        {},
+        choice(
+          { name: "status", "aria-label": "Only this status" },
+          { "": "Any status", ...statuses },
+        ),
+        choice({ name: "since", "aria-label": "Only this period" }, PERIODS),
+        input("agent", "Any agent"),
+        input("user", "Any user"),
+      ),
+    ),
+  );
+  const values = () =>
+    Object.fromEntries(
+      [...new FormData(element)].map(([name, value]) => [name, String(value).trim()]),
+    );
+  element.addEventListener("input", () => {
+    const inUse = Object.entries(values()).filter(([name, value]) => value && name !== "search");
+    fill(summary, inUse.length ? `Filters (${inUse.length})` : "Filters");
+  });
+  return { element, values };
+}
+
+/** @type {(session: Session) => Summary} */
+const summaryOf = ({ id, status, interruption, turn, agent, task, updated, wake_at, awaits }) => ({
+  id,
+  status,
+  interruption,
+  turn,
+  agent,
+  task,
+  updated,
+  wake_at,
+  awaits,
+});
+
+/**
+ * @param {Record<string, string>} filters
+ * @param {number} wanted
+ */
+async function findSessions(filters, wanted) {
+  const { rows, hasMore } = await getLatest("/v1/sessions", filters, wanted);
+  const mayBeId = /^\w[\w.-]{0,127}$/.test(filters.search);
+  const named = mayBeId && (await get(sessionPath(filters.search)).catch(() => undefined));
+  /** @type {Summary[]} */
+  const all = named ? [summaryOf(named), ...rows] : rows;
+  return { found: new Map(all.map((summary) => [summary.id, summary])), hasMore };
 }
 
 /**
@@ -39,8 +120,7 @@ async function addChildren(found, parents) {
     /** @type {Session | undefined} */
     const session = await get(sessionPath(id)).catch(() => undefined); // Its page says why not.
     if (session) {
-      const { status, turn, agent, task, updated, wake_at, awaits } = session;
-      found.set(id, { id, status, turn, agent, task, updated, wake_at, awaits });
+      found.set(id, found.get(id) ?? summaryOf(session));
       session.children.forEach((child) => found.set(child.id, child));
     }
   }
@@ -64,8 +144,9 @@ function rowElement(row) {
     h(
       "a",
       { href: link({ session: row.id }), "aria-current": row.isChosen ? "page" : undefined },
-      h("span", { class: "line" }, h("b", { class: "clip" }, visible(name)), badge(row.status)),
+      h("span", { class: "line" }, h("b", { class: "clip" }, visible(name)), badge(stateOf(row))),
       h("span", { class: "clip" }, visible(row.task ?? row.reason ?? "")),
+      row.needs && h("span", { class: "needs" }, NEEDS[row.needs]),
       waits(row) && h("span", { class: "muted" }, visible(`Waits ${waits(row)}`)),
       h("span", { class: "clip muted" }, visible(about.filter(Boolean).join(" · "))),
     ),
@@ -75,7 +156,7 @@ function rowElement(row) {
 }
 
 /**
- * @param {(summaries: Summary[]) => void} onRead
+ * @param {() => void} onRead
  * @param {() => string[]} openParents
  */
 export function sessionList(onRead, openParents) {
@@ -85,10 +166,15 @@ export function sessionList(onRead, openParents) {
   let chosen;
   let wanted = PAGE;
 
+  const filters = filterForm();
   const rows = h("ul", { tabindex: -1 });
   const showRows = keyed(rows, (/** @type {Row} */ row) => row.id, rowElement);
   const state = h("div", {}, empty("Loading…"));
   const more = h("button", { hidden: true }, "Show older sessions");
+  const waiting = h("span", { class: "badge waiting", hidden: true });
+  const views = [...OVERVIEWS].map(([view, { name }]) =>
+    h("a", { href: link({ view }) }, name, view === "waiting" && waiting),
+  );
 
   const draw = () =>
     showRows(
@@ -100,23 +186,39 @@ export function sessionList(onRead, openParents) {
       })),
     );
 
-  const refresh = coalesced(async () => {
-    try {
-      const { found, hasMore } = await fetchLatest(wanted);
-      await addChildren(found, openParents());
-      summaries = inFamilies([...found.values()]);
-      more.hidden = !hasMore;
-      fill(state, summaries.length === 0 && empty("No sessions yet."));
-      draw();
-      onRead(summaries);
-    } catch (error) {
-      const isNews = error instanceof Refusal || summaries.length === 0;
-      fill(state, isNews && empty(visible(problem(error))));
-    }
-  });
+  async function read() {
+    const query = filters.values();
+    const isFiltered = Object.values(query).some(Boolean);
+    const { found, hasMore } = await findSessions(query, wanted);
+    const parents = openParents();
+    await addChildren(found, isFiltered && !found.has(parents[0]) ? [] : parents);
+    summaries = inFamilies([...found.values()]);
+    more.hidden = !hasMore;
+    const none = isFiltered ? "No session matches." : "No sessions yet.";
+    fill(state, summaries.length === 0 && empty(none));
+    draw();
+    onRead();
+    const { length } = (await getLatest("/v1/waiting", {}, MOST_COUNTED + 1)).rows;
+    fill(waiting, length > MOST_COUNTED ? `${MOST_COUNTED}+` : length).hidden = length === 0;
+  }
+
+  const refresh = polling(undefined, () =>
+    read().catch((error) => {
+      if (error instanceof Refusal) {
+        summaries = []; // They are not what the filters ask for.
+        more.hidden = true;
+        draw();
+      }
+      fill(state, summaries.length === 0 && empty(visible(problem(error))));
+    }),
+  );
 
   more.addEventListener("click", () => {
     wanted += PAGE;
+    refresh();
+  });
+  filters.element.addEventListener("input", () => {
+    wanted = PAGE;
     refresh();
   });
 
@@ -134,23 +236,21 @@ export function sessionList(onRead, openParents) {
       ),
       h("button", { onclick: startSession, "aria-label": "New session" }, icon("plus"), "New"),
     ),
+    h("div", { class: "views" }, views),
+    filters.element,
     h("div", { class: "scroll" }, state, rows, more),
   );
 
   return {
     element,
     refresh,
-    /** @param {string | undefined} id */
-    choose(id) {
-      chosen = id;
-      draw();
-    },
-    async watch() {
-      for (;;) {
-        refresh();
-        await pause(POLL_INTERVAL);
-        await untilVisible();
+    /** @param {Route} route */
+    choose({ session, view }) {
+      chosen = session;
+      for (const each of views) {
+        set(each, { "aria-current": each.hash === link({ view }) ? "page" : undefined });
       }
+      draw();
     },
   };
 }

@@ -1,61 +1,29 @@
 // One session: its panels, and the turn that they have in common.
 
 import { activityCard } from "./activity.js";
-import { post, sessionPath } from "./api.js";
 import { tokenChart } from "./chart.js";
-import { decisions } from "./decisions.js";
+import { composer } from "./composer.js";
+import { decisionBoard, needsOf } from "./decisions.js";
 import { fill, h } from "./dom.js";
 import { followSession } from "./feed.js";
 import { problem } from "./format.js";
-import { form, submit } from "./forms.js";
 import { backLink, sessionHeader } from "./header.js";
 import { planGraph } from "./plan.js";
-import { ancestorsOf, parentOf, rewrite } from "./route.js";
+import { ancestorsOf, rewrite } from "./route.js";
 import { visible } from "./text.js";
 import { timeline } from "./timeline.js";
 import { turnPanel } from "./turn_panel.js";
 import { empty } from "./widgets.js";
 
 /** @import { Route } from "./route.js" */
-/** @import { Session, Summary, Turn } from "./types.js" */
+/** @import { Session, Turn } from "./types.js" */
 
 /**
  * @param {string} id
- * @param {() => void} onSent
- */
-function composer(id, onSent) {
-  const text = h("textarea", {
-    name: "message",
-    rows: 1,
-    required: true,
-    placeholder: "Send a message",
-    "aria-label": "Message",
-  });
-  const element = form(
-    async ({ message }) => {
-      await post(sessionPath(id, "/messages"), { message });
-      text.value = text.value === message ? "" : text.value;
-      onSent();
-    },
-    text,
-    submit("Send"),
-  );
-  text.addEventListener("keydown", (event) => {
-    if (event.key === "Enter" && !event.shiftKey && !event.isComposing) {
-      event.preventDefault();
-      element.requestSubmit();
-    }
-  });
-  element.classList.add("composer");
-  return element;
-}
-
-/**
- * @param {string} id
+ * @param {AbortSignal} closing
  * @param {() => void} onNews Called when the list of sessions has fallen behind.
  */
-export function sessionPage(id, onNews) {
-  const closing = new AbortController();
+export function sessionPage(id, closing, onNews) {
   /** @type {Session | undefined} */
   let session;
   /** @type {Turn[] | undefined} */
@@ -66,27 +34,38 @@ export function sessionPage(id, onNews) {
   const chosenTurn = () => turns?.find((turn) => turn.turn === route.turn) ?? turns?.at(-1);
   const lastFinished = () => turns?.findLast((turn) => !turn.open)?.turn ?? 0;
   /** @param {number | undefined} turn */
-  const chooseTurn = (turn) => choose({ turn: turn === turns?.at(-1)?.turn ? undefined : turn });
+  const chooseTurn = (turn) => choose({ turn });
   const changed = () => refresh();
 
   const header = sessionHeader(changed, () => Math.min(chosenTurn()?.turn ?? 0, lastFinished()));
-  const calls = decisions(id, changed);
+  const calls = decisionBoard(changed);
   const plan = planGraph();
   const open = activityCard();
   const chart = tokenChart(chooseTurn);
-  const list = timeline(chooseTurn);
-  const panel = turnPanel((tab) => choose({ tab }), closing.signal);
-  const draft = h("div", { class: "draft" });
-  const message = composer(id, changed);
+  const list = timeline(id, chooseTurn, closing);
+  const panel = turnPanel((tab) => choose({ tab }), closing);
+  const draft = h("div", { class: "draft", role: "group", "aria-label": "Reply so far" });
+  const message = composer(id, changed, () => {
+    chooseTurn(undefined);
+    changed();
+  });
   const damage = h("p", { class: "refusal", role: "alert" });
-  list.element.append(damage, draft, message);
+  list.element.append(damage, draft, ...message.elements);
 
   const panels = h(
     "div",
     { class: "panels" },
     [plan, open, chart, list, panel].map((each) => each.element),
   );
-  const content = h("div", { class: "session" }, header.element, calls.element, panels);
+  // Notices come and go, so they are below the cards, which must stay where they are.
+  const content = h(
+    "div",
+    { class: "session" },
+    header.element,
+    calls.element,
+    header.notices,
+    panels,
+  );
   const element = h("div", { class: "page" }, empty("Loading…"));
 
   /** @param {Route} change */
@@ -100,7 +79,7 @@ export function sessionPage(id, onNews) {
     if (session && turns) {
       const chosen = chosenTurn();
       chart.show(turns, chosen);
-      list.show(turns, chosen);
+      list.show(turns, chosen, route.turn === undefined);
       panel.show(session, turns, chosen, route.tab);
     }
   }
@@ -117,7 +96,7 @@ export function sessionPage(id, onNews) {
       onNews();
     }
     header.show(session);
-    calls.show(session);
+    calls.show(needsOf(session));
     plan.show(session);
     open.show(session.activity);
     // A session without a model has no tokens to chart. An imported transcript has.
@@ -126,14 +105,10 @@ export function sessionPage(id, onNews) {
     open.element.classList.toggle("is-busy", session.status === "running");
     const isIdle = session.status !== "running" && session.activity.length === 0;
     open.element.hidden = !chart.element.hidden || isIdle;
-    message.hidden =
-      session.model === null ||
-      !session.trusted ||
-      session.status === "moved" ||
-      parentOf(id) !== "";
+    message.show(session);
   }
 
-  const refresh = followSession(id, closing.signal, {
+  const refresh = followSession(id, closing, {
     onSession,
     onTurns(latest, error) {
       fill(damage, error && visible(problem(error)));
@@ -153,24 +128,14 @@ export function sessionPage(id, onNews) {
   });
 
   return {
-    id,
     element,
-    close: () => closing.abort(),
     parents: () => [...ancestorsOf(id), ...(session?.children.length ? [id] : [])],
     /** @param {Route} wanted */
     show(wanted) {
       route = wanted;
       showTurns();
     },
-    /**
-     * The death of another process, or a decision left in the inbox, changes a status with no event.
-     * @param {Summary[]} summaries
-     */
-    compare(summaries) {
-      const listed = summaries.find((summary) => summary.id === id);
-      if (listed && listed.status !== session?.status) {
-        refresh();
-      }
-    },
+    /** No event tells of a process that dies, or of a session at rest that is set going. */
+    refresh,
   };
 }

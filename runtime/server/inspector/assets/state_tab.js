@@ -2,7 +2,7 @@
 
 import { get, sessionPath } from "./api.js";
 import { h } from "./dom.js";
-import { count } from "./format.js";
+import { count, decisionText } from "./format.js";
 import { block, members, visible } from "./text.js";
 import { part } from "./widgets.js";
 
@@ -35,9 +35,7 @@ export async function stateTab(session, { turn, open }, signal) {
     ? session
     : await get(sessionPath(session.id, "", { turn }), signal);
   const pinned = pins.map((pin) => h("li", {}, block(pin)));
-  const decided = decisions.map(({ decision, tool, by }) =>
-    h("li", {}, visible([decision, tool, by && `by ${by}`].filter(Boolean).join(" "))),
-  );
+  const decided = decisions.map((decision) => h("li", {}, visible(decisionText(decision))));
   return [
     part("Variables", Object.keys(variables).length ? members(variables) : remark("None.")),
     part("Pins", pinned.length ? h("ul", { class: "bullets" }, pinned) : remark("None.")),

@@ -1,8 +1,11 @@
 // The turns, one row each. Only the rows in view exist, so its cost does not grow with the session.
 
+import { get, sessionPath } from "./api.js";
 import { sizeOf } from "./chart.js";
 import { fill, h, keyed, set } from "./dom.js";
-import { number, short } from "./format.js";
+import { number, problem, short } from "./format.js";
+import { button, choice } from "./forms.js";
+import { coalesced } from "./pacing.js";
 import { visible } from "./text.js";
 import { empty, markChip, moved } from "./widgets.js";
 
@@ -15,34 +18,38 @@ const FILTERS = {
   "": "All turns",
   message: "Messages",
   crash: "Crashes",
+  recovery: "Recoveries",
   fold: "Folds",
   snapshot: "Snapshots",
   step: "Completed steps",
   approval: "Decisions",
   failure: "Failures",
+  retry: "Retries",
+  wait: "Waits and timers",
+  signal: "Signals",
+  undo: "Undos",
+  cancel: "Cancellations",
 };
 
-/** @param {Turn} turn */
+/**
+ * A call that did not run has failed too, as for a tool that is unknown, unless a person stopped it.
+ * @param {Turn} turn
+ */
 function kindsOf({ marks, calls }) {
-  const failed = calls.some(({ outcome }) => outcome === "failed" || outcome === "unknown");
+  /** @param {string} call */
+  const wasStopped = (call) =>
+    marks.some(
+      (mark) => mark.kind === "cancel" || (mark.kind === "approval" && mark.call === call),
+    );
+  const failed = calls.some(({ call, outcome = "succeeded" }) =>
+    outcome === "not_run" ? !wasStopped(call) : outcome !== "succeeded",
+  );
   return [...new Set([...marks.map((mark) => mark.kind), ...(failed ? ["failure"] : [])])];
 }
 
-/**
- * @param {Turn} turn
- * @param {string} kind
- * @param {string} words In lower case.
- */
-function matches(turn, kind, words) {
-  if (kind && !(kind === "message" ? turn.input : kindsOf(turn).includes(kind))) {
-    return false;
-  }
-  if (!words || words === String(turn.turn)) {
-    return true;
-  }
-  const calls = turn.calls.flatMap((call) => [call.tool, call.arguments, call.result ?? ""]);
-  return [turn.input, turn.text, ...calls].some((text) => text.toLowerCase().includes(words));
-}
+/** @type {(turn: Turn, kind: string) => boolean} */
+const isOfKind = (turn, kind) =>
+  !kind || (kind === "message" ? turn.input !== "" : kindsOf(turn).includes(kind));
 
 /**
  * The arguments of a row are cut short, so they are thinned out as text and not parsed.
@@ -62,7 +69,8 @@ function linesOf({ input, text, calls, marks, mode, open }) {
     h("span", { class: "muted" }, " ", visible(gist(first.arguments))),
   ];
   const said = text && [h("b", {}, "Reply "), ...visible(text)];
-  const pending = mode && open ? "No reply yet" : marks.at(-1)?.detail;
+  const isCut = marks.some((mark) => ["cancel", "failure"].includes(mark.kind));
+  const pending = mode && open && !isCut ? "No reply yet" : marks.at(-1)?.detail;
   const did = called || said || visible(pending ?? (mode || input ? "" : "An earlier call ended"));
   return input
     ? [[h("b", {}, "User "), ...visible(input)], did]
@@ -97,8 +105,15 @@ function rowElement({ turn, index, total, isChosen }) {
   return element;
 }
 
-/** @param {(turn: number) => void} onChoose */
-export function timeline(onChoose) {
+/**
+ * @param {string} id
+ * @param {(turn: number | undefined) => void} onChoose No turn stands for whichever is the latest.
+ * @param {AbortSignal} closing
+ */
+export function timeline(id, onChoose, closing) {
+  /** @type {Set<number> | undefined} The turns that have the text of the Find box, if it has any. */
+  let found;
+  let trouble = "";
   /** @type {Turn[]} */
   let turns = [];
   /** @type {Turn[]} */
@@ -108,8 +123,13 @@ export function timeline(onChoose) {
   let isAtEnd = true; // As of the last scroll, so that a list that shrinks goes on following.
 
   const search = h("input", { type: "search", placeholder: "Find", "aria-label": "Find in turns" });
-  const options = Object.entries(FILTERS).map(([value, name]) => h("option", { value }, name));
-  const kind = h("select", { "aria-label": "Kind of turn" }, options);
+  const kind = choice({ "aria-label": "Kind of turn" }, FILTERS);
+  const follow = button("Follow", () => {
+    isAtEnd = true;
+    onChoose(undefined);
+    list.focus();
+  });
+  set(follow, { title: "Show the latest turn, and each new one", hidden: true });
   const tally = h("span", { class: "muted" });
   const state = empty("Loading…");
   const rows = h("div", { class: "rows" });
@@ -136,11 +156,12 @@ export function timeline(onChoose) {
   }
 
   function filter() {
-    const words = search.value.trim().toLowerCase();
-    matching = turns.filter((turn) => matches(turn, kind.value, words));
+    matching = turns.filter(
+      (turn) => isOfKind(turn, kind.value) && (found?.has(turn.turn) ?? true),
+    );
     rows.style.height = `${matching.length * ROW_HEIGHT}px`;
     state.hidden = matching.length > 0;
-    fill(state, turns.length ? "No turn matches." : "No turns yet.");
+    fill(state, visible(trouble || (turns.length ? "No turn matches." : "No turns yet.")));
     fill(tally, matching.length < turns.length && number(matching.length));
   }
 
@@ -152,8 +173,25 @@ export function timeline(onChoose) {
     list.scrollTop = Math.min(top, Math.max(list.scrollTop, top + ROW_HEIGHT - list.clientHeight));
   }
 
-  const filters = h("div", { class: "filters" }, search, kind);
-  filters.addEventListener("input", () => {
+  // The rows have only the start of each text, so the server searches the log.
+  const find = coalesced(async () => {
+    const text = search.value.trim();
+    try {
+      const hits = text && (await get(sessionPath(id, "/search", { text }), closing));
+      found = hits ? new Set([...hits.turns, Number(text)]) : undefined;
+      trouble = "";
+    } catch (error) {
+      found = new Set();
+      trouble = problem(error);
+    }
+    filter();
+    reveal();
+    draw();
+  });
+
+  const filters = h("div", { class: "filters" }, follow, search, kind);
+  search.addEventListener("input", find);
+  kind.addEventListener("input", () => {
     filter();
     reveal();
     draw();
@@ -190,15 +228,18 @@ export function timeline(onChoose) {
       state,
       list,
     ),
-    /** @type {(latest: Turn[], turn: Turn | undefined) => void} */
-    show(latest, turn) {
+    /** @type {(latest: Turn[], turn: Turn | undefined, isFollowing: boolean) => void} */
+    show(latest, turn, isFollowing) {
       // New turns do not pull the list away from someone who has scrolled up to read.
-
-      const mayScroll = latest === turns || !chosen || (isAtEnd && turn === latest.at(-1));
+      const mayScroll = isFollowing && chosen ? isAtEnd : turn?.turn !== chosen?.turn;
+      follow.hidden = isFollowing;
       chosen = turn;
       if (latest !== turns) {
         turns = latest;
         filter();
+        if (found) {
+          find();
+        }
       }
       if (mayScroll && position() >= 0) {
         reveal();

@@ -1,6 +1,7 @@
 // The bearer token. It is kept for this tab only, and asked for when there is none that works.
 
 import { fill, h } from "./dom.js";
+import { tabStorage } from "./storage.js";
 
 const KEY = "perdure-token";
 
@@ -14,13 +15,13 @@ const input = h("input", {
 });
 const refusal = h("p", { class: "refusal", role: "alert" });
 
+// It opens over whatever is on the page, so that a form which is half typed is still there after it.
 export const signIn = h(
-  "main",
-  { class: "sign-in" },
+  "dialog",
+  { class: "sign-in", "aria-label": "Sign in", closedby: "none" },
   h(
     "form",
     {
-      class: "card",
       onsubmit: (event) => {
         event.preventDefault();
         keepToken(input.value.trim());
@@ -44,28 +45,28 @@ export const signIn = h(
 
 /** @param {string} token */
 export function keepToken(token) {
-  sessionStorage.setItem(KEY, token);
+  tabStorage.set(KEY, token);
   input.value = "";
-  document.body.classList.remove("signed-out");
+  signIn.close();
   waiting.splice(0).forEach((resolve) => resolve(token));
 }
 
 /** @param {string} token */
 export function forgetToken(token) {
-  if (sessionStorage.getItem(KEY) === token) {
-    sessionStorage.removeItem(KEY);
+  if (tabStorage.get(KEY) === token) {
+    tabStorage.remove(KEY);
     fill(refusal, "The server refused the token. Unless one is set, each start makes a new one.");
   }
 }
 
 /** @returns {Promise<string>} */
 export async function currentToken() {
-  const token = sessionStorage.getItem(KEY);
+  const token = tabStorage.get(KEY);
   if (token) {
     return token;
   }
-  document.querySelector("dialog")?.close(); // It would keep the focus from the form.
-  document.body.classList.add("signed-out");
-  input.focus();
+  if (!signIn.open) {
+    signIn.showModal();
+  }
   return new Promise((resolve) => waiting.push(resolve));
 }

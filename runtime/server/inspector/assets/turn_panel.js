@@ -6,6 +6,7 @@ import { fill, h, set } from "./dom.js";
 import { eventsTab } from "./events_tab.js";
 import { pause } from "./pacing.js";
 import { promptTab } from "./prompt_tab.js";
+import { link } from "./route.js";
 import { stateTab } from "./state_tab.js";
 import { empty, loader, moved } from "./widgets.js";
 
@@ -33,6 +34,7 @@ export function turnPanel(onChoose, closing) {
   let shown = { place: "", version: "" };
 
   const title = h("h2", {}, "Turn");
+  const permalink = h("a", { title: "A link to this turn" });
   const body = h("div", { id: "turn-body", class: "turn-body", role: "tabpanel", tabindex: 0 });
   const load = loader(fill(body, empty("Loading…")));
   const tabs = TABS.map(({ name, label }) =>
@@ -60,10 +62,16 @@ export function turnPanel(onChoose, closing) {
       set(tabs[index], { "aria-selected": tab === current, tabindex: tab === current ? 0 : -1 }),
     );
     set(body, { "aria-labelledby": `tab-${current.name}` });
-    fill(title, turn ? `Turn ${turn.turn}` : "Turn");
+    if (title.contains(permalink) !== Boolean(turn)) {
+      fill(title, turn ? permalink : "Turn");
+    }
+    if (turn) {
+      const href = link({ session: session.id, turn: turn.turn, tab: name });
+      set(fill(permalink, `Turn ${turn.turn}`), { href });
+    }
 
     const before = shown;
-    shown = { place: `${turn?.turn} ${current.name}`, version: `${turn?.last_seq}` };
+    shown = { place: `${turn?.turn} ${current.name}`, version: JSON.stringify(turn) ?? "" };
     if (shown.place === before.place && shown.version === before.version) {
       return;
     }

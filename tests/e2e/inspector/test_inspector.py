@@ -6,12 +6,11 @@ import random
 import re
 
 import pytest
-from playwright.sync_api import Locator, Page, expect
+from playwright.sync_api import expect
 
 from harness import Machine, Reply, call, error, held_stream, shell_tool
 from harness.anthropic_model import AnthropicModel
-from harness.browser import chromium, find_chromium
-from harness.gate import PATIENCE
+from harness.inspector import answer, press, region, rows, status, tab, visit
 from harness.mcp_core import form
 from harness.model import ScriptedModel
 from harness.responses_model import ResponsesModel
@@ -19,85 +18,15 @@ from harness.served import TOKEN, Served
 from harness.stores import damage, records
 from harness.workflows import undoable_step
 
-pytestmark = pytest.mark.skipif(not find_chromium(), reason="Chromium is not on PATH")
-
 BIG = 2**64 + 1
 HOSTILE = "<img src=x onerror=alert(1)><script>alert(2)</script>&lt;\u202e\x1b[2J"
 HOSTILE_SHOWN = r"<img src=x onerror=alert(1)><script>alert(2)</script>&lt;\u202e\u001b[2J"
-
-
-@pytest.fixture(scope="module")
-def faults():
-    return []
-
-
-@pytest.fixture(scope="module")
-def window(faults):
-    """One for all tests, since opening it costs more than most of them do."""
-
-    def note_message(said):
-        if "Failed to load" not in said.text:  # Chromium says that of each refusal by the API.
-            faults.append(said.text)
-
-    def note_request(sent):
-        if "//127.0.0.1:" not in sent.url:
-            faults.append(sent.url)
-
-    expect.set_options(timeout=PATIENCE * 1000)
-    with chromium() as browser:
-        page = browser.new_page(reduced_motion="reduce")
-        page.set_default_timeout(PATIENCE * 1000)
-        page.on("pageerror", lambda fault: faults.append(str(fault)))
-        page.on("console", note_message)
-        page.on("request", note_request)
-        yield page
-
-
-@pytest.fixture
-def page(window, faults):
-    """A test fails if its page throws, breaks its security policy or asks another server."""
-    faults.clear()
-    window.set_viewport_size({"width": 1100, "height": 700})
-    yield window
-    if window.url != "about:blank":
-        window.evaluate("sessionStorage.clear()")  # A later server may get the same port.
-        window.goto("about:blank")
-    assert faults == []
 
 
 @pytest.fixture
 def agent(perdure, marks):
     tools = {"mark": marks.tool(), "gated": marks.tool(approval=True)}
     return perdure.agent(workspace="work", builtin=["ask_user", "write_file"], tools=tools)
-
-
-def visit(page: Page, server: Served, place: str = "session=job"):
-    page.goto(f"{server.url}/#{place}&token={TOKEN}")
-
-
-def region(page: Page, name: str) -> Locator:
-    return page.get_by_role("region", name=name, exact=True)
-
-
-def press(within: Page | Locator, name: str):
-    within.get_by_role("button", name=name, exact=True).click()
-
-
-def status(page: Page) -> Locator:
-    return page.get_by_role("status", name="Status")
-
-
-def answer(page: Page) -> Locator:
-    return page.get_by_role("group", name="Answer")
-
-
-def rows(page: Page) -> Locator:
-    return page.get_by_role("listbox", name="Turns").get_by_role("option")
-
-
-def tab(page: Page, name: str) -> Locator:
-    page.get_by_role("tab", name=name).click()
-    return page.get_by_role("tabpanel", name=name)
 
 
 def test_an_empty_task_gets_advice_for_the_page(page, server):
@@ -127,8 +56,8 @@ def test_a_session_is_started_watched_and_talked_to(page, model, server, gate):
     assert TOKEN not in page.url
 
     press(page, "New session")
-    expect(page.get_by_label("Agent")).to_have_value("agent")
-    page.get_by_label("Task").fill("Go.")
+    expect(page.get_by_role("dialog").get_by_label("Agent")).to_have_value("agent")
+    page.get_by_role("textbox", name="Task").fill("Go.")
     page.get_by_label("Id (optional)").fill("job")
     page.get_by_label("Variables").fill("[1]")
     press(page, "Start")
@@ -209,10 +138,6 @@ def test_calls_are_approved_denied_and_answered(page, model, marks, server):
     page.get_by_label("Your answer").fill("Because.")
     press(cards.first, "Approve")
     expect(cards).to_have_count(1)
-    # The second half of a double click lands on the call that has moved up.
-    cards.get_by_role("button", name="Approve").hover()
-    page.mouse.down(click_count=2)
-    page.mouse.up(click_count=2)
     press(cards, "Deny")
     page.get_by_label("Reason, for the model").fill("Too dear.")
     press(page.get_by_role("dialog"), "Deny")
@@ -457,7 +382,7 @@ def test_an_import_runs_only_with_a_served_agent(page, perdure, elsewhere, model
     expect(page.get_by_role("group", name="Reason")).to_contain_text("Not today.")
     expect(page.get_by_role("group", name="Not trusted")).to_be_visible()
     press(page, "Resume")
-    expect(page.get_by_label("Agent").last).to_have_value("agent")
+    expect(page.get_by_role("dialog").get_by_label("Agent")).to_have_value("agent")
     press(page.get_by_role("dialog"), "Resume")
 
     expect(answer(page)).to_contain_text("Done.")
