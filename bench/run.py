@@ -7,6 +7,7 @@ from pathlib import Path
 
 import fan_out
 import inspector
+import long_chat
 import long_session
 import many_notes
 import moving
@@ -27,6 +28,7 @@ BENCHMARKS = {
     module.__name__: module
     for module in [
         peers,
+        long_chat,
         long_session,
         small_window,
         recordings,

@@ -321,6 +321,17 @@ void find_sessions(Store& store, const SessionFilter& filter, const Listed& afte
   Search(store, filter, after).run(visit);
 }
 
+std::vector<std::string> sessions_marked(Store& store, const std::string& mark, std::size_t limit) {
+  const std::string prefix = mark_prefix(mark);
+  std::vector<std::string> ids;
+  static_cast<void>(damage_in([&] {
+    for (const IndexRow& row : store.read_listings({under(prefix)}, limit)) {
+      ids.push_back(row.key.substr(prefix.size()));
+    }
+  }));
+  return ids;
+}
+
 std::vector<std::string> sessions_of_user(Store& store, const std::string& user) {
   std::vector<std::string> ids;
   if (!user.empty()) {

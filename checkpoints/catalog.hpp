@@ -35,6 +35,11 @@ void find_sessions(Store& store, const SessionFilter& filter, const Listed& afte
 // The root sessions whose user this is now.
 [[nodiscard]] std::vector<std::string> sessions_of_user(Store& store, const std::string& user);
 
+// Up to `limit` sessions whose latest Exchanged event with marks has this one. Without a sound
+// catalog there are none, as the caller can do without them.
+[[nodiscard]] std::vector<std::string> sessions_marked(Store& store, const std::string& mark,
+                                                       std::size_t limit);
+
 // What the store's sessions have spent from `since` on, for `user` unless that is empty. Nothing is
 // in it twice: not what a fork shares, nor what a subagent spent, nor what a copy repeats.
 [[nodiscard]] std::vector<DailyUsage> find_daily_usage(Store& store, const std::string& user,

@@ -77,6 +77,8 @@ std::string places_prefix(std::string_view shelf, const std::string& agent,
 
 std::string word_prefix(std::string_view word) { return "c/w/" + number_bytes(checksum(word)); }
 
+std::string mark_prefix(std::string_view mark) { return "c/x/" + number_bytes(checksum(mark)); }
+
 std::string usage_prefix(const std::string& user) {
   return user.empty() ? "c/u/" : "c/v/" + facet_of({}, user);
 }
@@ -147,6 +149,14 @@ void CatalogWriter::note(const Session& session, const Event& event) {
     // Its parent has spent all that came before.
     std::erase_if(pending_, [](const auto& listing) { return listing.first.starts_with('u'); });
     daily_ = {};
+    pending_.erase("x");  // Its parent's client is not its own.
+  }
+  if (const auto* exchanged = std::get_if<Exchanged>(&event);
+      exchanged != nullptr && !exchanged->marks.empty() && !is_child(id_)) {
+    std::vector<IndexRow>& rows = pending_["x"] = {};
+    for (const std::string& mark : std::set(exchanged->marks.begin(), exchanged->marks.end())) {
+      rows.push_back({mark_prefix(mark) + id_, {}});
+    }
   }
   if (const DailyUsage& now = session.usage.daily; now != daily_) {
     if (now.since != daily_.since) {

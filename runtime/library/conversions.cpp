@@ -26,8 +26,9 @@ std::map<std::string, std::string> texts_by_name(const Json& object) {
 std::vector<api::OpenCall> open_calls(const std::vector<CallView>& views) {
   std::vector<api::OpenCall> calls;
   calls.reserve(views.size());
-  for (const auto& [id, tool, arguments, reason, question] : views) {
-    calls.push_back({public_call(id, tool, arguments), reason, question.has_value()});
+  for (const CallView& view : views) {
+    calls.push_back({public_call(view.call, view.tool, view.arguments), view.reason,
+                     view.question.has_value()});
   }
   return calls;
 }

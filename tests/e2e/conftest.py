@@ -31,6 +31,7 @@ ON_BOTH_STORES = {
     "test_random_moves",
     "test_programs",
     "test_recovery",
+    "test_responses_rejoining",
     "test_signals",
     "test_timers",
     "test_schedules",

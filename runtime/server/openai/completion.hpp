@@ -1,7 +1,6 @@
 #pragma once
 
-// Takes one Chat Completions request from its arrival to its response. What blocks is done on the
-// pool. A client that leaves is given nothing more, and its session runs on.
+// Answers one Chat Completions request.
 
 #include "runtime/server/rest/routes.hpp"
 

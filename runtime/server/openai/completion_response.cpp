@@ -53,7 +53,8 @@ int status_for(const Session& session) {
   return is_safe_to_repeat(session) ? 502 : must_be_resumed;
 }
 
-// An answer must not hide that a call may or may not have happened.
+}  // namespace
+
 void add_doubts(Json& message, const ChatOutcome& outcome) {
   Json::Array calls;
   for (const Call& call : outcome.in_doubt) {
@@ -64,7 +65,9 @@ void add_doubts(Json& message, const ChatOutcome& outcome) {
   }
 }
 
-}  // namespace
+std::vector<Header> session_headers(const std::string& id) {
+  return id.empty() ? std::vector<Header>() : std::vector<Header>{{"X-Perdure-Session", id}};
+}
 
 CompletionWriter::CompletionWriter(ApiCall& call, std::string session, Seq exchange)
     : call_(&call), session_(std::move(session)), exchange_(exchange) {}
@@ -80,7 +83,7 @@ Json CompletionWriter::envelope(const char* object, Json::Array choices) const {
 // The head waits for the first text, so that most errors can still have a status.
 void CompletionWriter::write_delta(Json delta, const Json& finish_reason) {
   if (!std::exchange(opened_, true)) {
-    call_->reply.open_stream({{"X-Perdure-Session", session_}}, [] {});
+    call_->reply.open_stream(session_headers(session_), [] {});
     delta.set("role", "assistant");
   }
   const Json choice =
@@ -135,7 +138,7 @@ void CompletionWriter::finish(const ChatOutcome& outcome) {
       {"index", 0}, {"message", std::move(message)}, {"finish_reason", finish_reason_of(outcome)}};
   Json body = envelope("chat.completion", Json::Array(1, choice));
   body.set("usage", usage_of(outcome.usage));
-  call_->reply.send({200, serialize(body), "application/json", {{"X-Perdure-Session", session_}}});
+  call_->reply.send({200, serialize(body), "application/json", session_headers(session_)});
 }
 
 Response unanswered_response(const Requester& who, const std::string& id,

@@ -14,6 +14,12 @@
 
 namespace perdure {
 
+// An answer must not hide that a call may or may not have happened.
+void add_doubts(Json& message, const ChatOutcome& outcome);
+
+// None for a side request, which has no session.
+[[nodiscard]] std::vector<Header> session_headers(const std::string& id);
+
 // It writes to the call's reply, so it is for the loop's thread while the client is there.
 class CompletionWriter {
  public:

@@ -109,7 +109,8 @@ std::string user_named(const Json& fields) {
     }
   }
   // A chat has no `variables`, and any other request's `metadata` is about its message.
-  const Json& value = fields[fields["messages"].is_array() ? "metadata" : "variables"]["user"];
+  const bool is_chat = fields["messages"].is_array() || !fields["input"].is_null();
+  const Json& value = fields[is_chat ? "metadata" : "variables"]["user"];
   return value.is_null() ? "" : as_text(value);
 }
 

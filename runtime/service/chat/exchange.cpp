@@ -9,6 +9,7 @@
 
 #include "runtime/agent/agent_secrets.hpp"
 #include "runtime/loop/calls.hpp"
+#include "runtime/service/chat/client_tools.hpp"
 #include "runtime/service/chat/match.hpp"
 #include "runtime/service/transfer/transfers.hpp"
 #include "runtime/service/types/access.hpp"
@@ -68,6 +69,7 @@ struct News {
   std::vector<CallFinished> results;
   std::span<const Line> lines;
   const Call* question = nullptr;  // The first of the lines answers it.
+  Exchanged exchange;              // What records it.
   bool all_given = false;          // Format 1 did not record which calls a client was given.
 };
 
@@ -137,9 +139,10 @@ void record_news(Journal& journal, const Requester& who, const ChatHistory& hist
   }
 }
 
-ChatExchange record_exchange(Accepted accepted, const ChatHistory& history) {
+ChatExchange record_exchange(Accepted accepted, Exchanged exchange) {
   Journal journal = journal_of(std::move(accepted));
-  record_checked(journal, history.exchange);
+  exchange.echo = redact(secrets_of(journal.session().config.agent), exchange.echo);
+  record_checked(journal, std::move(exchange));
   const Seq seq = journal.session().seq;
   return {{journal.id(), std::move(journal)}, seq};
 }
@@ -163,16 +166,18 @@ ChatExchange carry_on(const Requester& who, const std::string& id, const Session
     throw overtaken(id);
   }
   record_news(journal, who, history, news);
-  return record_exchange({id, std::move(journal)}, history);
+  return record_exchange({id, std::move(journal)}, news.exchange);
 }
 
 // Nothing if the history is an edit of the session's.
 std::optional<ChatExchange> submit_to(const Requester& who, const Log& log, const Session& session,
-                                      const ChatHistory& history, const ChatMatch& match) {
+                                      const ChatHistory& history, const ChatMatch& match,
+                                      const Exchanged& exchange) {
   const std::span<const Line> lines = history.lines;
   const Seq latest = session.conversation.exchanged_at;
   News news{
       .results = new_results(session, history),
+      .exchange = exchange,
       .all_given = latest > 0 && std::get<Exchanged>(entry_at(log, latest).event).earlier.empty()};
   if (!news.results.empty()) {
     news.lines = lines.subspan(next_in_dialogue(history, after_last_reply(history)));
@@ -197,6 +202,39 @@ std::optional<ChatExchange> submit_to(const Requester& who, const Log& log, cons
                        session.lifecycle.run_state.limit == Limit::none;
   return ChatExchange{goes_on ? resume_session(who, {.session = log.id}) : Accepted{log.id},
                       match.exchange.seq, outcome.kind == ChatOutcome::Kind::answer};
+}
+
+// A request that brings no line lets the session go on from the stop of the round that it follows.
+ChatExchange go_on_after_round(const Requester& who, const Log& log, const Session& session,
+                               const ChatHistory& history) {
+  const Round round = read_round(log, history.follows->seq);
+  if (round.state == Round::State::open) {
+    throw overtaken(log.id);
+  }
+  if (round.pending.empty() && history.verdicts.empty() &&
+      (round.outcome.kind != ChatOutcome::Kind::nothing ||
+       round.state >= Round::State::cancelled)) {
+    throw bad_input("the request adds nothing to that response");
+  }
+  const auto is_lost = [&](const Call& call) { return is_given(session, call, {}); };
+  if (std::ranges::any_of(session.calls.open, is_lost) &&
+      read_round(log, round.read_to).outcome.kind == ChatOutcome::Kind::calls) {
+    // A later history goes on from the same dialogue as before.
+    return carry_on(who, log.id, session, history, {.exchange = round.exchange});
+  }
+  const Stopped& stop = session.lifecycle.run_state;
+  const bool goes_on = session.conversation.exchanged_at < round.read_to &&
+                       stop.limit == Limit::none && stop.status != Status::done;
+  return {goes_on ? resume_session(who, {.session = log.id}) : Accepted{log.id}, round.read_to};
+}
+
+void require_own_results(const Session& session, const ChatHistory& history) {
+  for (std::size_t place = 0; const auto* result = line_at<CallFinished>(history, place); ++place) {
+    if (!is_own_call(session.provenance, result->call)) {
+      throw bad_input(fmt::format("there is a result for '{}', which is no call of that response",
+                                  brief(result->call, 80)));
+    }
+  }
 }
 
 void require_chat_of(const Requester& who, const std::string& id, const Session& session,
@@ -233,13 +271,15 @@ void hand_out(const OpenStore& storage, const std::string& id, const std::vector
   journal.commit();
 }
 
-}  // namespace
-
-ChatExchange submit(Requester who, ChatTarget target, const ChatHistory& history) {
-  who.key.clear();  // It has chosen the session. A repeat is known by its content.
+ChatExchange submit_lines(const Requester& who, ChatTarget target, const ChatHistory& history) {
   Store& store = *who.storage.store;
+  Exchanged exchange = history.exchange;
+  exchange.marks = target.marks;
   for (int depth = 0; depth < max_forks_deep; ++depth) {
     const std::optional<Log> log = open_log(store, target.id);
+    if (!log && history.follows) {
+      throw unknown_bookmark(target.id);
+    }
     if (!log) {
       const StartRequest request{history.settings, {},
                                  target.id,        Transcript{.lines = history.lines},
@@ -248,13 +288,21 @@ ChatExchange submit(Requester who, ChatTarget target, const ChatHistory& history
       if (!started.created) {
         throw overtaken(target.id);
       }
-      return record_exchange(std::move(started), history);
+      return record_exchange(std::move(started), exchange);
     }
     const Session session = current_state(*log);
     require_chat_of(who, log->id, session, history.settings);
+    if (history.lines.empty()) {
+      return go_on_after_round(who, *log, session, history);
+    }
+    require_own_results(session, history);
     const ChatMatch match = match_history(*log, session, history);
-    if (std::optional<ChatExchange> chat = submit_to(who, *log, session, history, match)) {
+    if (auto chat = submit_to(who, *log, session, history, match, exchange)) {
       return std::move(*chat);
+    }
+    if (history.follows && match.outcome.kind != ChatOutcome::Kind::answer) {
+      throw bad_input(
+          "another request has followed that response, and only an answer can be followed twice");
     }
     const std::string& parting = history.hashes[std::min(match.heard + 1, history.lines.size())];
     target = branch_of(target, parting);
@@ -265,6 +313,54 @@ ChatExchange submit(Requester who, ChatTarget target, const ChatHistory& history
     }
   }
   throw bad_input("that history has been edited too often in one place; name another session");
+}
+
+}  // namespace
+
+// The verdicts come last, when the session is held here. A worker would otherwise take it for them,
+// and the rest of the request would find it busy.
+ChatExchange submit(Requester who, ChatTarget target, const ChatHistory& history) {
+  who.key.clear();  // It has chosen the session. A repeat is known by its content.
+  ChatExchange chat = submit_lines(who, std::move(target), history);
+  for (const ChatVerdict& verdict : history.verdicts) {
+    if (!open_bookmark(*who.storage.store, verdict.round, user_in(history.settings.variables))) {
+      throw unknown_bookmark(verdict.round.session);
+    }
+    if (verdict.yes) {
+      respond(who, {verdict.round.session, verdict.decision, *verdict.yes, verdict.text});
+    }
+  }
+  return chat;
+}
+
+ChatExchange with_current_round(const Requester& who, ChatExchange chat) {
+  const std::optional<Log> log = open_log(*who.storage.store, chat.accepted.id);
+  if (!log || log->head.seq < chat.seq) {
+    return chat;
+  }
+  const Round round = current_round(*log, chat.seq);
+  const bool tries_again = round.state == Round::State::failed && chat.accepted.journal;
+  chat.seq = tries_again ? round.read_to : round.start.seq;
+  chat.is_answered = round.state != Round::State::open && !tries_again;
+  if (chat.is_answered) {
+    chat.accepted.journal.reset();
+  }
+  return chat;
+}
+
+void hand_out_calls(const Requester& who, const Round& round, bool is_rereading) {
+  const std::string& id = round.start.session;
+  std::vector<Call> calls = round.outcome.calls;
+  if (is_rereading) {
+    const Session session = current_state(find_session(who.storage, id));
+    std::erase_if(calls, [&](const Call& call) {
+      const Call* now = find_call(session, call.id);
+      return now == nullptr || !awaits_answer(*now) || now->may_have_happened;
+    });
+  }
+  if (!calls.empty()) {
+    hand_out(who.storage, id, calls);
+  }
 }
 
 ChatOutcome collect(const Requester& who, const std::string& id, Seq exchange,

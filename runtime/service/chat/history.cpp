@@ -30,6 +30,10 @@ std::string essence(const Line& line) {
 
 std::string short_digest(const std::string& text) { return digest(text).substr(0, 32); }
 
+std::string hash_alone(const Line* line) {
+  return line == nullptr ? "" : digest(essence(*line)).substr(0, 16);
+}
+
 bool is_dialogue(const Line& line) {
   const auto* reply = std::get_if<ModelReplied>(&line);
   return reply != nullptr ? reply->calls.empty() : std::holds_alternative<MessageAdded>(line);
@@ -49,27 +53,43 @@ std::string request_hash(const std::string& dialogue, const Settings& settings) 
 
 }  // namespace
 
-ChatHistory chat_history(std::vector<Line> lines, Settings settings) {
+ChatHistory chat_history(std::vector<Line> lines, Settings settings,
+                         std::optional<Bookmark> follows) {
   const std::string start = "start";
-  ChatHistory history{std::move(lines), std::move(settings), {""}, {{start, 0}}};
-  std::string dialogue;
+  std::string dialogue = follows ? follows->proof : "";
   std::string earlier;
+  ChatHistory history{std::move(lines), std::move(settings), {dialogue}, {{start, 0}}};
+  history.follows = std::move(follows);
+  history.places.reserve(history.lines.size() + 1);
+  const Line* newest = nullptr;
+  const Line* answered = nullptr;
   for (const Line& line : history.lines) {
     const std::string text = essence(line);
     const bool has_had_calls = dialogue != history.hashes.back();
     history.hashes.push_back(short_digest(history.hashes.back() + text));
     // Format 1 stored the hash with the calls.
     history.places.emplace(history.hashes.back(), history.hashes.size() - 1);
-    if (is_dialogue(line)) {
-      earlier = std::exchange(
-          dialogue, has_had_calls ? short_digest(dialogue + text) : history.hashes.back());
+    if (!is_dialogue(line)) {
+      continue;
+    }
+    if (std::holds_alternative<ModelReplied>(line)) {
+      history.answered.history = dialogue;
+      answered = newest;
+    }
+    earlier = std::exchange(dialogue,
+                            has_had_calls ? short_digest(dialogue + text) : history.hashes.back());
+    if (has_had_calls) {
       history.places.emplace(dialogue, history.hashes.size() - 1);
     }
+    newest = &line;
   }
+  history.answered.newest = hash_alone(answered);
   history.exchange = {.messages = history.lines.size(),
                       .history = dialogue.empty() ? start : dialogue,
                       .request = request_hash(dialogue, history.settings),
-                      .earlier = earlier.empty() ? start : earlier};
+                      .earlier = earlier.empty() ? start : earlier,
+                      .opening = hash_alone(history.lines.empty() ? nullptr : &history.lines[0]),
+                      .newest = hash_alone(newest)};
   return history;
 }
 

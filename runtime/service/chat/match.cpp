@@ -103,13 +103,71 @@ std::optional<ChatMatch> match_at(const Log& log, const Session& session, const 
   return is_answered ? std::optional(std::move(match)) : std::nullopt;
 }
 
+// A client that trims its history sends the last reply back, after fewer lines than it had sent for
+// it. The message before that reply is the exchange's newest, unless it was trimmed too.
+std::optional<ChatMatch> match_trimmed(const Log& log, const Session& session, const Entry& entry,
+                                       const ChatHistory& history) {
+  const auto& exchange = std::get<Exchanged>(entry.event);
+  const std::size_t heard = after_last_reply(history);
+  const bool is_latest = entry.seq == session.conversation.exchanged_at;
+  if (heard == 0 || heard > exchange.messages || line_at<MessageAdded>(history, heard) == nullptr) {
+    return std::nullopt;
+  }
+  const auto* bare = line_at<MessageAdded>(history, heard - 2);
+  const auto was_wrapped = [&] {
+    return bare != nullptr &&
+           newest_message(log, entry).find(trim(bare->text)) != std::string::npos;
+  };
+  const std::string& newest = history.answered.newest;
+  if (!(!newest.empty() && newest == exchange.newest) &&
+      !(is_latest && (newest.empty() || was_wrapped()))) {
+    return std::nullopt;
+  }
+  ChatMatch match{is_latest ? Kind::continued : Kind::edited, entry, outcome_of(log, entry), heard,
+                  true};
+  return is_reply(history, heard - 1, match.outcome) &&
+                 (is_latest || match.outcome.kind == ChatOutcome::Kind::answer)
+             ? std::optional(std::move(match))
+             : std::nullopt;
+}
+
+// Lines that follow a round are known by their hash, which starts from the round's bookmark.
+ChatMatch match_after_round(const Log& log, const ChatHistory& history) {
+  std::optional<Entry> same;
+  std::optional<Entry> other;
+  const auto look = [&](const Entry& entry, std::size_t) {
+    if (const auto& exchange = std::get<Exchanged>(entry.event); exchange.given.empty()) {
+      if (exchange.history == history.exchange.history) {
+        same = entry;
+      } else if (!other) {
+        other = entry;
+      }
+    }
+    return !same;
+  };
+  scan(log, {history.follows->seq + 1, log.head.seq}, look, {Exchanged::type});
+  if (same) {
+    return {Kind::same, *same, outcome_of(log, *same), history.lines.size()};
+  }
+  const Entry start = entry_at(log, history.follows->seq);
+  ChatMatch match{other ? Kind::edited : Kind::continued, start, outcome_of(log, start), 0, true};
+  if (other && match.outcome.turn > other->turn) {
+    match.outcome = {};  // That answer was to a later request.
+  }
+  return match;
+}
+
 }  // namespace
 
 ChatMatch match_history(const Log& log, const Session& session, const ChatHistory& history) {
+  if (history.follows) {
+    return match_after_round(log, history);
+  }
   Seq last = session.conversation.exchanged_at;
   if (last == 0) {
     return {session.calls.open.empty() ? Kind::continued : Kind::edited};
   }
+  std::optional<ChatMatch> trimmed;
   for (Seq length = 1; last > 0; length *= 8) {
     const Seq first = last - std::min(last, length) + 1;
     std::vector<Entry> exchanges;
@@ -119,13 +177,33 @@ ChatMatch match_history(const Log& log, const Session& session, const ChatHistor
     };
     scan(log, {first, last}, keep, {Exchanged::type});
     for (const Entry& entry : exchanges | std::views::reverse) {
-      if (std::optional<ChatMatch> found = match_at(log, session, entry, history)) {
+      std::optional<ChatMatch> found = match_at(log, session, entry, history);
+      // A history that has kept its opening may instead be an edit of an earlier place that ends
+      // alike. It is one if all of it, up to its last reply, is the session's.
+      if (found && !(trimmed && found->heard < trimmed->heard)) {
         return std::move(*found);
+      }
+      if (!trimmed) {
+        trimmed = match_trimmed(log, session, entry, history);
+      }
+      const auto& exchange = std::get<Exchanged>(entry.event);
+      if (trimmed && (found || exchange.opening != history.exchange.opening)) {
+        return std::move(*trimmed);
       }
     }
     last = first - 1;
   }
-  return {};
+  return trimmed.value_or(ChatMatch());
+}
+
+std::optional<ChatMatch> match_latest(const Log& log, const Session& session,
+                                      const ChatHistory& history) {
+  if (session.conversation.exchanged_at == 0) {
+    return std::nullopt;
+  }
+  const Entry entry = entry_at(log, session.conversation.exchanged_at);
+  std::optional<ChatMatch> match = match_at(log, session, entry, history);
+  return match ? std::move(match) : match_trimmed(log, session, entry, history);
 }
 
 }  // namespace perdure

@@ -22,4 +22,8 @@ struct ChatMatch {
 [[nodiscard]] ChatMatch match_history(const Log& log, const Session& session,
                                       const ChatHistory& history);
 
+// The same, but nothing unless the history fits the session's latest exchange.
+[[nodiscard]] std::optional<ChatMatch> match_latest(const Log& log, const Session& session,
+                                                    const ChatHistory& history);
+
 }  // namespace perdure

@@ -9,6 +9,7 @@
 #include "runtime/loop/reasons.hpp"
 #include "runtime/loop/replies.hpp"
 #include "runtime/models/wire.hpp"
+#include "runtime/service/chat/client_tools.hpp"
 #include "runtime/sessions/session_state.hpp"
 #include "support/text.hpp"
 
@@ -62,6 +63,9 @@ void read_waiting_calls(const Session& session, const ModelReplied& last, ChatOu
     outcome.kind = ChatOutcome::Kind::calls;
     outcome.text = last.text;
     std::ranges::copy_if(open, std::back_inserter(outcome.calls), is_clients);
+    for (Call& call : outcome.calls) {
+      call.tool = name_for_client(*find_tool(session.config.agent, call.tool));
+    }
   }
 }
 
@@ -100,6 +104,16 @@ ChatOutcome outcome_of(const Log& log, const Entry& exchange) {
   return outcome;
 }
 
+ChatOutcome outcome_at(const Session& session, const ModelReplied& last) {
+  ChatOutcome outcome;
+  if (follows_answer(session.lifecycle.run_state, last)) {
+    read_answer(session, last, outcome);
+  } else {
+    read_waiting_calls(session, last, outcome);
+  }
+  return outcome;
+}
+
 std::string call_behind(const ModelReplied& reply) {
   if (!reply.calls.empty()) {
     return reply.calls[0].model_id;
@@ -111,11 +125,6 @@ std::string call_behind(const ModelReplied& reply) {
   }
   text.remove_suffix(1);
   return std::string(text.substr(start + reference_start.size()));
-}
-
-bool awaits_client(const Session& session, const Call& call) {
-  return awaits_answer(call) && !is_elicited(call) &&
-         find_tool(session.config.agent, call.tool)->from_caller;
 }
 
 }  // namespace perdure

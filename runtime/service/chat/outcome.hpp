@@ -18,7 +18,7 @@ struct ChatOutcome {
   };
   Kind kind = Kind::nothing;
   std::string text;
-  std::vector<Call> calls;           // The question, or those calls.
+  std::vector<Call> calls;           // The question, or those calls under the client's names.
   std::vector<Call> in_doubt;        // When the answer was given.
   bool is_cut_off = false;           // At the client's own max_tokens.
   int turn = 0;                      // Of the answer.
@@ -30,8 +30,8 @@ struct ChatOutcome {
 // The first answer since the Exchanged event `exchange`. Without one, the session as it stands.
 [[nodiscard]] ChatOutcome outcome_of(const Log& log, const Entry& exchange);
 
-// Whether it is a call of one of the client's own tools, and waits for the client's result.
-[[nodiscard]] bool awaits_client(const Session& session, const Call& call);
+// What a session that has stopped has for the client, with no usage. `last` is its latest reply.
+[[nodiscard]] ChatOutcome outcome_at(const Session& session, const ModelReplied& last);
 
 // The id of the call that a reply in a client's history hands out or asks for; empty if none.
 [[nodiscard]] std::string call_behind(const ModelReplied& reply);

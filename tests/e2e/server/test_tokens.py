@@ -154,7 +154,7 @@ class TestEveryRoute:
                     answer = self.send(server, headers, method, target, operation, given)
                     assert answer.status in (403, 404), (name, given, answer.data)
                     assert SECRET.encode() not in answer.data
-            if method == "GET" and "{id}" not in path:
+            if method == "GET" and "{id}" not in path and "{response}" not in path:
                 answer = server.request(method, path.replace("{model}", "agent"), None, bob)
                 assert answer.status == (400 if self.fields_of(operation)[1] else 200), name
                 assert not re.search(rb"4711|ann|job|team", answer.data), name

@@ -1,0 +1,59 @@
+"""What a chat costs the server at 100 and at 1,000 exchanges, by each way to name its session."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from measure import Bench, Figure, usage_of
+from scripted import harness, machine, served
+
+SHORT, LONG = 100, 1000
+WORDS = "This sentence stands for what a person or a model says, and is about as long."
+WAYS: dict[str, dict[str, Any]] = {
+    "the session header": {"headers": {"X-Perdure-Session": "chat"}},
+    "a user": {"fields": {"user": "ada"}},
+    "no name": {},
+    "the header and the last 21 messages": {"headers": {"X-Perdure-Session": "chat"}, "keep": 21},
+    "previous_response_id": {"is_chained": True},
+}
+
+
+def chat(
+    server: Any,
+    headers: dict[str, str] | None = None,
+    fields: dict[str, str] | None = None,
+    keep: int = 2 * LONG,
+    is_chained: bool = False,
+) -> Iterator[None]:
+    """Each step is one message and its answer."""
+    messages: list[Any] = []
+    previous = None
+    while True:
+        messages.append({"role": "user", "content": f"{len(messages)}: {WORDS}"})
+        if is_chained:
+            sent = {"input": messages[-1:], "previous_response_id": previous}
+            previous = server.post("/v1/responses", model="agent", **sent)["id"]
+        else:
+            body = {"model": "agent", "messages": messages[-keep:]} | (fields or {})
+            answer = server.request("POST", "/v1/chat/completions", body, headers)
+            messages.append(answer.json["choices"][0]["message"])
+        yield
+
+
+def measure(bench: Bench) -> Iterator[Figure]:
+    reply = harness.Reply(WORDS).whole()
+    with harness.Server(lambda _post: reply) as model:
+        settings = {"name": "stub", "base_url": f"{model.url}/v1", "stream": False}
+        for number, (name, way) in enumerate(WAYS.items()):
+            with machine(bench, str(number)) as perdure:
+                agent = perdure.workflow(
+                    model=settings | {"context_window": 8000},
+                    role={"template": "You chat."},
+                    context={"summarizer": "extract"},
+                )
+                server = served.Served(perdure, agent)
+                spent = [usage_of(server.process.pid).processor_seconds]
+                for count, _ in zip(range(1, LONG + 1), chat(server, **way), strict=False):
+                    if count in (SHORT, LONG):
+                        spent.append(usage_of(server.process.pid).processor_seconds - spent[0])
+                yield Figure(f"{SHORT} with {name}", spent[1], "s of CPU")
+                yield Figure(f"{LONG:,} with {name}", spent[2], "s of CPU")

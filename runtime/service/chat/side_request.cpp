@@ -1,0 +1,179 @@
+#include "runtime/service/chat/side_request.hpp"
+
+#include <algorithm>
+#include <array>
+#include <memory>
+#include <utility>
+
+#include "runtime/agent/agent_secrets.hpp"
+#include "runtime/loop/replies.hpp"
+#include "runtime/models/model.hpp"
+#include "runtime/models/wire.hpp"
+#include "runtime/service/chat/client_tools.hpp"
+#include "state/definition/template.hpp"
+#include "support/hash.hpp"
+#include "support/text.hpp"
+
+namespace perdure {
+namespace {
+
+// How a prompt starts, and a phrase further on that a person's message would not have too.
+struct KnownPrompt {
+  std::string_view start;
+  std::string_view phrase;
+};
+
+constexpr auto known_prompts = std::to_array<KnownPrompt>({
+    // Open WebUI. Its title, tags, follow-ups, search queries, completions and image prompts all
+    // have the first form. A person's message with retrieved text starts so too, and lacks the tag.
+    {"### Task:", "</chat_history>"},
+    {"Available Tools:", "choose and return the correct tool"},
+    {"Your task is to reflect the speaker's", "emoji"},
+    {"You have been provided with a set of responses", "Responses from models:"},
+    // LibreChat.
+    {"Provide a concise, 5-word-or-less title", ""},
+    {"Please generate a concise, 5-word-or-less title", ""},
+    {"Please generate a concise title (max 40 characters)", ""},
+    {"Analyze this conversation and provide:", "concise title"},
+    // NextChat.
+    {"Please generate a four to five word title", ""},
+    {"Summarize the discussion briefly in", "prompt for future context"},
+    // Chatbox.
+    {"Based on the chat history, give this conversation a name", ""},
+    // Vercel's chatbot template.
+    {"- you will generate a short title", "first message"},
+});
+
+bool is_known_prompt(std::string_view text) {
+  return std::ranges::any_of(known_prompts, [text = trim(text)](const KnownPrompt& known) {
+    return text.starts_with(known.start) && text.find(known.phrase) != std::string_view::npos;
+  });
+}
+
+// As one text, since the dialogue is only the subject of its last message.
+std::string side_text(const std::vector<Line>& lines) {
+  std::vector<std::string> parts;
+  for (const Line& line : lines) {
+    if (const auto* added = std::get_if<MessageAdded>(&line)) {
+      parts.push_back((&line == &lines.back() ? "" : "User: ") + added->text);
+    } else if (const auto* reply = std::get_if<ModelReplied>(&line)) {
+      parts.push_back(reply->text.empty() ? "" : "Assistant: " + reply->text);
+    }
+  }
+  std::string text = paragraphs(std::move(parts));
+  return trim(text).empty() ? "(no text)" : std::move(text);
+}
+
+class SideAsker {
+ public:
+  SideAsker(Host& host, SideRequest request, std::function<void(SideOutcome)> done)
+      : host_(&host), request_(std::move(request)), done_(std::move(done)) {
+    for (const ModelSettings* settings : chat_models_of(request_.agent)) {
+      models_.emplace_back(*settings, connect_model(request_.agent, *settings, request_.secrets,
+                                                    host.loop, host.http, &host.backoffs));
+    }
+    ask();
+  }
+
+ private:
+  using Connection = std::pair<ModelSettings, std::unique_ptr<Model>>;
+
+  void ask() {
+    const Agent& agent = request_.agent;
+    Prompt prompt{.agent = &agent, .role = request_.role};
+    prompt.exchanges.push_back({request_.text});
+    if (sends_schema_) {
+      prompt.answer_schema = agent.caller_schema;
+    }
+    Model& model = *std::ranges::find(models_, *agent.model, &Connection::first)->second;
+    asking_ = model.ask({1, request_body(prompt)},
+                        {[](std::string_view) {},
+                         [this](ModelOutcome outcome) {
+                           next_ = host_->loop.after(0, [this, outcome = std::move(outcome)] {
+                             std::visit([this](const auto& held) { take(held); }, outcome);
+                           });
+                         }});
+  }
+
+  // As a session would: without what the server refuses, and then from each fallback.
+  void take(const ModelFailure& failure) {
+    Agent& agent = request_.agent;
+    if (std::optional<Agent> plainer = without_refused_sampling(agent, failure)) {
+      agent = std::move(*plainer);
+    } else if (failure.about_schema && sends_schema_) {
+      sends_schema_ = false;
+    } else if (failure.kind != ModelFailure::Kind::policy && tried_++ < agent.fallbacks.size()) {
+      fall_back(agent);
+    } else {
+      done_(redact(request_.secrets, failure.message));
+      return;
+    }
+    ask();
+  }
+
+  void take(const ModelReplied& reply) {
+    Session answered;
+    answered.config.agent = request_.agent;
+    answered.conversation.answer = redact(request_.secrets, reply.text);
+    ChatOutcome outcome{.kind = ChatOutcome::Kind::answer,
+                        .text = final_answer(answered),
+                        .is_cut_off = reply.finish == Finish::cut_off,
+                        .usage = reply.usage};
+    for (const ProposedCall& call : reply.calls) {
+      if (const Tool* tool = find_tool(request_.agent, call.tool)) {
+        outcome.kind = ChatOutcome::Kind::calls;
+        outcome.calls.push_back({"call_" + random_name(20), name_for_client(*tool),
+                                 redact(request_.secrets, call.arguments)});
+      }
+    }
+    done_(std::move(outcome));
+  }
+
+  Host* host_;
+  SideRequest request_;
+  std::function<void(SideOutcome)> done_;
+  std::vector<Connection> models_;
+  bool sends_schema_ = true;
+  std::size_t tried_ = 0;
+  Handle asking_;
+  Handle next_;
+};
+
+}  // namespace
+
+bool reads_as_side_request(const ChatHistory& history) {
+  const auto* last = line_at<MessageAdded>(history, history.lines.size() - 1);
+  return last != nullptr && !history.follows &&
+         (is_known_prompt(last->text) ||
+          is_known_prompt(history.settings.caller.value().instructions));
+}
+
+SideRequest side_request_of(const Requester& who, const ChatHistory& history) {
+  const Settings& settings = history.settings;
+  const std::shared_ptr<const Definition> definition =
+      who.served->definition(*who.served->named(settings.agent));
+  SideRequest request{definition->agent};
+  Agent& agent = request.agent;
+  check_message(agent, {.history = Transcript()});
+  request.secrets = secrets_of(agent);
+  // A client that wants its result in a structure forces a call of a tool that does nothing.
+  Caller caller = settings.caller.value();
+  if (stored_object(caller.sampling)["tool_choice"].is_null()) {
+    caller.tools.clear();
+  }
+  agent.tools.clear();
+  agent.answer = {};
+  add_caller(agent, std::move(caller));
+  Variables variables = definition->defaults;
+  assign(variables, settings.variables);
+  request.role = paragraphs({redact(request.secrets, expand(agent.role.text, variables).text),
+                             agent.instructions, answer_instructions(agent)});
+  request.text = redact(request.secrets, side_text(history.lines));
+  return request;
+}
+
+Handle ask_aside(Host& host, SideRequest request, std::function<void(SideOutcome)> done) {
+  return std::make_shared<SideAsker>(host, std::move(request), std::move(done));
+}
+
+}  // namespace perdure
