@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What the inspector's tests and checks need. ./dev sources this after install.sh.
+# What the tests and checks of web pages need. ./dev sources this after install.sh.
 
 # Ubuntu has Chromium only as a snap, so there the tests use a Chromium or Chrome that is on PATH.
 install_browser() {
@@ -9,12 +9,20 @@ install_browser() {
   fi
 }
 
-# Checks the inspector's types and layout. With `true`, it formats the files first.
+# The real clients of the streams for chat pages. Without npm, their tests are skipped.
+install_stream_clients() {
+  if command -v npm >/dev/null; then
+    install_npm_packages stream-clients ai@7.1.21 @ag-ui/client@1.0.5 zod@4.7.0
+  fi
+}
+
+# Checks the inspector's types, and the layout of all pages. With `true`, it formats the files first.
 # shellcheck disable=SC2154
 lint_browser_code() {
   local status=0 bin=$root/build/browser-tools/node_modules/.bin
   local prettier=("$bin/prettier" --print-width 100 --log-level warn)
   local files=("$root"/runtime/server/inspector/assets/*.{css,html,js})
+  files+=("$root"/examples/chat-page/*.{html,js} "$root"/tests/e2e/harness/*.js)
   command -v npm >/dev/null || install_packages nodejs npm
   install_npm_packages browser-tools prettier@3.10.3 typescript@7.1.2
   if [[ $1 == true ]]; then

@@ -315,6 +315,7 @@ class Grammar {
         ->check(CLI::Range(0, 65535));
     serve.add_option("--host", serving.address, "The address to listen on")->capture_default_str();
     add_many(serve, "--allow-host", serving.hosts, "A name that clients reach it by");
+    add_many(serve, "--allow-origin", serving.origins, "An origin whose pages may call it");
     add_fleet(serve, serving.fleet, false);  // Outside programs need none.
     serve.add_flag("--private", serving.fleet.is_private,
                    "Serve one program, whose sessions share a workspace unless they have a user");

@@ -28,10 +28,23 @@ void check_host(const Request& request, const ServeOptions& options) {
   }
 }
 
-void check_origin(const Request& request) {
+bool has_named_origin(const Request& request, const ServeOptions& options) {
+  const std::string origin = fold_case(header_value(request, "origin"));
+  return !origin.empty() && std::ranges::any_of(options.origins, [&](const std::string& named) {
+    return named == "*" || fold_case(named) == origin;
+  });
+}
+
+void check_origin(const Request& request, const ServeOptions& options, bool claims_a_user) {
   const std::string host = fold_case(header_value(request, "host"));
   const std::string origin = fold_case(header_value(request, "origin"));
-  if (!origin.empty() && origin != "http://" + host && origin != "https://" + host) {
+  if (origin.empty() || origin == "http://" + host || origin == "https://" + host) {
+    return;
+  }
+  if (!has_named_origin(request, options)) {
+    throw HttpError(403, "a page of this origin may not use the server; see --allow-origin");
+  }
+  if (!claims_a_user) {
     throw HttpError(403, "a page of another origin may use this server only with a user's token");
   }
 }
@@ -64,8 +77,28 @@ std::string user_token_in(const Request& request, const ServeOptions& options) {
   return may_be_token(token) && !has_servers_token(request, options) ? token : "";
 }
 
-std::vector<Header> cross_origin_headers() {
-  return {{"Access-Control-Allow-Origin", "*"}, {"Access-Control-Expose-Headers", "*"}};
+void check_origins(const ServeOptions& options) {
+  for (const std::string& origin : options.origins) {
+    const std::size_t mark = origin.find("://");
+    const std::string host = mark == std::string::npos ? "" : origin.substr(mark + 3);
+    const bool has_default_port = (origin.starts_with("http:") && host.ends_with(":80")) ||
+                                  (origin.starts_with("https:") && host.ends_with(":443"));
+    if (origin != "*" &&
+        (host.empty() || host.find_first_of("/?#*, ") != std::string::npos || has_default_port)) {
+      throw bad_input("'" + brief(origin, 100) +
+                      "' is not an origin as a browser sends it, such as https://shop.example or "
+                      "http://localhost:3000, with no path and no default port");
+    }
+  }
+}
+
+std::vector<Header> cross_origin_headers(const Request& request, const ServeOptions& options) {
+  if (!has_named_origin(request, options)) {
+    return {};
+  }
+  return {{"Access-Control-Allow-Origin", header_value(request, "origin")},
+          {"Access-Control-Expose-Headers", "*"},
+          {"Vary", "Origin"}};
 }
 
 std::optional<Response> preflight_response(const Router& router, const Request& request,
@@ -75,11 +108,12 @@ std::optional<Response> preflight_response(const Router& router, const Request& 
     return std::nullopt;
   }
   check_host(request, options);
+  check_origin(request, options, true);  // The request itself has to bring the token.
   const Route& route = router.find({method, request.target}).entry->route;
   if (route.traits.audience != Audience::users) {
     throw HttpError(403, "this path is not for a user's token");
   }
-  Response response{200, "{}", "application/json", cross_origin_headers()};
+  Response response{200, "{}"};
   response.headers.push_back({"Access-Control-Allow-Methods", route.method});
   // The wildcard does not stand for Authorization.
   response.headers.push_back({"Access-Control-Allow-Headers", "Authorization, *"});
@@ -91,9 +125,7 @@ Router::Match guarded_route(const Router& router, const Request& request,
                             const std::optional<Grant>& grant, const ServeOptions& options) {
   check_host(request, options);
   const bool claims_a_user = !user_token_in(request, options).empty();
-  if (!claims_a_user) {
-    check_origin(request);
-  }
+  check_origin(request, options, claims_a_user);
   Router::Match match = router.find(request);
   const Audience audience = match.entry->route.traits.audience;
   if (audience == Audience::anyone) {

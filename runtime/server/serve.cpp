@@ -72,8 +72,9 @@ Routes all_routes() {
                  Operation{nothing, {gives_text("text/html")}, send_inspector}, open},
                 {"GET", "/assets/{file}", "getAsset", "One of the inspector's files",
                  Operation{takes<FileName>(), {gives_text("*/*")}, send_asset}, open}};
-  for (const Routes& more : {rest_routes(), Routes{event_route()}, run_routes(), worker_routes(),
-                             program_routes(), graph_routes(), openai_routes()}) {
+  for (const Routes& more :
+       {rest_routes(), Routes{event_route()}, run_routes(), worker_routes(), program_routes(),
+        graph_routes(), openai_routes(), ui_message_routes(), Routes{ag_ui_route()}}) {
     all.insert(all.end(), more.begin(), more.end());
   }
   return all;
@@ -140,12 +141,12 @@ class Server {
 
   // A user's token is looked up first, so that no body is read for one who has none.
   void admit(Request& head, Reply& reply, const std::function<void(Admission)>& decided) {
+    reply.further_headers = cross_origin_headers(head, *options_);
     const std::string token = user_token_in(head, *options_);
     if (token.empty()) {
       decided(admission(head, {}));
       return;
     }
-    reply.further_headers = cross_origin_headers();
     reply.keep(host_.store_pool.run(
         [&store = *backend_.storage.store, token] { return grant_of(store, token); },
         [this, &head, decided](std::future<std::optional<Grant>> lookup) {
@@ -234,6 +235,7 @@ class Server {
 
 void serve(const OpenStore& storage, const ServeOptions& options,
            const std::function<void(const std::string&)>& on_ready) {
+  check_origins(options);
   Server(storage, options).run(on_ready);
 }
 

@@ -15,8 +15,9 @@ struct ServeOptions {
   FleetOptions fleet{.max_running = 2000, .grace = 25};  // Kubernetes allows 30 seconds.
   std::string address = "127.0.0.1";
   int port = 7383;
-  std::vector<std::string> hosts;  // Besides the names of loopback.
-  bool attached = false;           // To the program that holds the other end of standard input.
+  std::vector<std::string> hosts;    // Besides the names of loopback.
+  std::vector<std::string> origins;  // Of the pages that may call it; "*" stands for any.
+  bool attached = false;             // To the program that holds the other end of standard input.
   std::string token;
 };
 

@@ -16,6 +16,7 @@ from harness.workers import SharedMachine, Site
 
 # These run on PostgreSQL too. The others do with --postgres.
 ON_BOTH_STORES = {
+    "test_chat_pages",
     "test_ledger",
     "test_outages",
     "test_erasure",

@@ -76,12 +76,12 @@ def test_both_clients_have_every_operation():
 def test_the_client_covers_the_api(server):
     paths = server.get("/openapi.json")["paths"]
     source = "".join(file.read_text() for file in (ROOT / "python/perdure").rglob("*.py"))
-    for_openai_clients = ("/v1/chat/", "/v1/models")
+    for_other_clients = ("/v1/chat/", "/v1/ui/", "/v1/ag-ui/", "/v1/models")
 
     endings = {
         re.sub(r"/\{\w+\}$", "", path).rpartition("/")[2]
         for path in paths
-        if path.startswith("/v1/") and not path.startswith(for_openai_clients)
+        if path.startswith("/v1/") and not path.startswith(for_other_clients)
     }
 
     assert {ending for ending in endings if not re.search(f'["/]{ending}["/]', source)} == set()

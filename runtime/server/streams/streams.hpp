@@ -24,6 +24,12 @@ namespace perdure {
 // For the checkpointer of such a program, if it runs a graph.
 [[nodiscard]] Routes graph_routes();
 
+// For chat pages that use Vercel's AI SDK.
+[[nodiscard]] Routes ui_message_routes();
+
+// For those that use AG-UI.
+[[nodiscard]] Route ag_ui_route();
+
 // Ends a stream with the event `stop`, which has the session; or with `failure`, if there is one.
 void end_with_session(ApiCall& call, const std::string& id, const std::string& failure);
 

@@ -487,6 +487,8 @@ def test_a_user_approves_with_their_own_token_and_is_named(page, model, server):
 
 def test_a_page_of_another_origin_can_use_a_users_token(page, perdure, agent, model, server):
     model.replies("Done.")
+    origin = server.url  # Another port is another origin.
+    server = Served(perdure, agent, "--allow-origin", origin)
     token = server.post("/v1/tokens", user="ann")["token"]
     script = """async ([url, token, body]) => {
         const headers = {Authorization: `Bearer ${token}`, "Content-Type": "application/json"};
@@ -494,7 +496,7 @@ def test_a_page_of_another_origin_can_use_a_users_token(page, perdure, agent, mo
         return [response.headers.get("X-Perdure-Session"), await response.json()];
     }"""
     body = {"model": "agent", "messages": [{"role": "user", "content": "Go."}]}
-    page.goto(f"{Served(perdure, agent).url}/healthz")  # Another port is another origin.
+    page.goto(f"{origin}/healthz")
 
     session, reply = page.evaluate(script, [f"{server.url}/v1/chat/completions", token, body])
 

@@ -486,7 +486,9 @@ def test_an_id_that_is_taken_tells_nothing_of_its_session(server, model):
     assert b"ann" not in same.data
 
 
-def test_a_page_of_any_origin_can_use_a_users_token_and_not_the_servers(server):
+@pytest.mark.parametrize("named", ["https://Shop.example", "*"])
+def test_a_page_of_a_named_origin_can_use_a_users_token_and_not_the_servers(perdure, agent, named):
+    server = Served(perdure, agent, "--allow-origin", named)
     page = {"Origin": "https://shop.example"}
     asking = page | {"Authorization": None, "Access-Control-Request-Method": "POST"}
     ann = token_for(server, "ann")
@@ -495,11 +497,22 @@ def test_a_page_of_any_origin_can_use_a_users_token_and_not_the_servers(server):
     allowed = server.request("OPTIONS", "/v1/sessions", None, asking)
     answers = [server.request("GET", "/v1/agents", None, page | each) for each in (ann, stale, {})]
 
-    assert allowed.status == 200
     assert "Authorization" in allowed.headers["Access-Control-Allow-Headers"]
     assert server.request("OPTIONS", "/v1/tokens", None, asking).status == 403
-    seen = [(each.status, each.headers["Access-Control-Allow-Origin"]) for each in answers]
-    assert seen == [(200, "*"), (401, "*"), (403, None)]
+    assert [each.status for each in (allowed, *answers)] == [200, 200, 401, 403]
+    for each in (allowed, *answers):
+        assert each.headers.get_all("Access-Control-Allow-Origin") == [page["Origin"]]
+
+
+def test_a_page_of_any_other_origin_is_refused(perdure, agent):
+    server = Served(perdure, agent, "--allow-origin", "https://shop.example")
+    page = {"Origin": "https://shop.example.test"} | token_for(server, "ann")
+
+    for method, more in [("GET", {}), ("OPTIONS", {"Access-Control-Request-Method": "GET"})]:
+        answer = server.request(method, "/v1/agents", None, page | more)
+        assert (answer.status, answer.headers["Access-Control-Allow-Origin"]) == (403, None)
+    for wrong in ("shop.example", "https://shop.example/", "https://shop.example:443"):
+        assert "not an origin" in perdure("serve", "--allow-origin", wrong, status=2).err
 
 
 def test_no_error_shows_where_the_store_is(perdure, server):
