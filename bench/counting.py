@@ -46,6 +46,11 @@ class Counter:
             parts.append((*part, -5))
         return parts
 
+    def output(self, text: str | None, calls: list[dict[str, Any]]) -> int:
+        """Of a reply."""
+        texts = [call["function"][key] for call in calls for key in ["name", "arguments"]]
+        return sum(len(self.encode(each)) for each in [text or "", *texts])
+
     def size(self, request: dict[str, Any]) -> int:
         return sum(map(len, self.parts(request)))
 

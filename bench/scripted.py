@@ -11,6 +11,7 @@ sys.path.append(str(Path(__file__).resolve().parents[1] / "tests" / "e2e"))
 
 # Tests carry no types, so these are imported in a way that leaves them unchecked.
 harness = importlib.import_module("harness")
+clock = importlib.import_module("harness.clock")
 context = importlib.import_module("harness.context")
 mcp = importlib.import_module("harness.mcp")
 postgres = importlib.import_module("harness.postgres")

@@ -296,6 +296,7 @@ void read_counting(const Table& table, const Agent& agent, ModelSettings& model)
   model.context_window = static_cast<std::size_t>(table.integer("context_window", 256, 0));
   model.max_output_tokens = static_cast<std::size_t>(table.integer("max_output_tokens", 1, 0));
   read_pricing(table, model);
+  model.cache_lifetime = table.duration("cache_lifetime", usual_cache_lifetime(model));
   model.tokenize_url = table.text("tokenize_url");
   if (table.has("tokenizer")) {
     model.tokenizer = named_file(table, "tokenizer", agent);
@@ -316,6 +317,7 @@ ModelSettings read_settings(const Table& table, const Agent& agent, ModelOverrid
                "env",
                "images",
                "prices",
+               "cache_lifetime",
                "retries",
                "timeout",
                "file",

@@ -235,31 +235,27 @@ void select_tools(const Table& root, std::string_view key, const std::vector<Too
 // Every request carries these descriptions, so they are brief.
 std::vector<Tool> runtime_tools(const MemorySettings& memory) {
   std::vector<Tool> tools = {
-      described("plan_steps",
-                "Add steps to the plan, for work with several parts. `needs` lists the ids of the "
-                "steps that must be done first.",
+      described("plan_steps", "Plan work of several parts. `needs`: ids of steps to do first.",
                 R"({"type": "object", "required": ["steps"], "properties": {
                      "steps": {"type": "array", "minItems": 1, "items": {
                        "type": "object", "required": ["id", "goal"], "properties": {
                          "id": {"type": "string"}, "goal": {"type": "string"},
                          "needs": {"type": "array", "items": {"type": "string"}}}}}}})"),
       described("complete_step",
-                "Mark a step as done. The tool outputs so far then leave the conversation, so put "
-                "what later steps need in `result` or `variables`.",
+                "Mark a step done. Tool outputs so far then leave: put what later steps need in "
+                "`result` or `variables`.",
                 R"({"type": "object", "required": ["id"], "properties": {
                      "id": {"type": "string"}, "result": {"type": "string"},
                      "variables": {"type": "object"}}})"),
-      described("set_variables", "Keep named values for the rest of the task.",
+      described("set_variables", "Keep named values in view.",
                 R"({"type": "object", "required": ["variables"], "properties": {
                      "variables": {"type": "object"}}})"),
-      described("pin",
-                "Keep a rule or fact in view, word for word, from now on. `replaces` removes an "
-                "earlier pin of yours.",
+      described("pin", "Keep a rule or fact in view. `replaces`: an earlier pin of yours.",
                 R"({"type": "object", "required": ["text"], "properties": {
                      "text": {"type": "string"}, "replaces": {"type": "string"}}})"),
       described("recall",
-                "Get back text that was shortened or has left the conversation: search with "
-                "`query`, or read a `ref` from byte `offset`.",
+                "Get back earlier or shortened text: search by `query`, or read `ref` from byte "
+                "`offset`.",
                 R"({"type": "object", "properties": {
                      "query": {"type": "string"}, "ref": {"type": "integer"},
                      "offset": {"type": "integer"}}})"),

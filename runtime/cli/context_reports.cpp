@@ -123,9 +123,8 @@ std::string tuning_text(const Tuning& tuning) {
              tuning.conversations, tuning.calls, tuning.window) +
          table(tuning.modes, &ModeCost::mode, &ModeCost::tokens, &ModeCost::cost,
                &ModeCost::with_summaries, &ModeCost::blind_percent, &ModeCost::folds) +
-         "\nA cached prefix costs a tenth. A blind call uses an earlier id, path or number that "
-         "its\n"
-         "request lacked. Tokens, and the price of a model's summaries, are estimates.\n\n" +
+         "\nThe cost is that of input and output, at the model's prices. A blind call uses an\n"
+         "earlier id, path or number that its request lacked. Tokens are estimates.\n\n" +
          table(tuning.sizes, &SizeSpread::size, &SizeSpread::p50, &SizeSpread::p90) +
          section("Suggested for these sizes", suggested);
 }

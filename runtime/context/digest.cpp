@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <array>
 #include <ranges>
+#include <unordered_map>
 #include <unordered_set>
 
 #include <fmt/format.h>
 
+#include "runtime/context/quotes.hpp"
 #include "runtime/context/wording.hpp"
 #include "support/ranges.hpp"
 #include "support/text.hpp"
@@ -17,9 +19,9 @@ namespace {
 
 constexpr int routine_turn = 20;
 constexpr int notable_turn = 30;
+constexpr std::size_t answer_bytes = 300;
 // A listing can hold thousands; it must not push out all that came before.
 constexpr std::size_t most_identifiers_a_message = 150;
-// An extract loses a point of importance for every few turns of age, up to a bound.
 constexpr int turns_per_point = 2;
 constexpr int most_age_points = 30;
 
@@ -37,17 +39,10 @@ std::string line_of(const Extract& extract) {
   return fmt::format("- turn {}, {}", extract.turn, extract.text);
 }
 
-Extract extract_input(const Message& message, const MessageAdded& added) {
-  const std::size_t usual_bytes = added.kind == MessageKind::data ? 160 : 400;
-  const std::size_t bytes = added.importance >= vital_importance ? 1200 : usual_bytes;
-  return {message.seq, message.turn + 1, added.importance,
-          fmt::format("the user (ref {}): {}", message.seq, brief(added.text, bytes))};
-}
-
 Extract extract_reply(const Turn& turn, const Message& message, const ModelReplied& reply) {
   constexpr std::size_t most_calls = 4;
   bool has_failure = false;
-  Words parts = {brief(reply.text, reply.calls.empty() ? 300 : 100)};
+  Words parts = {brief(reply.text, reply.calls.empty() ? answer_bytes : 100)};
   for (const ProposedCall& call : reply.calls | std::views::take(most_calls)) {
     for (const Message& other : turn.messages) {
       const auto* result = std::get_if<CallFinished>(&other.body);
@@ -86,6 +81,7 @@ void add_to_ledger(Digest& digest, const Session& session, std::span<const Turn>
   const Words in_task = identifiers_in(session.context.window.messages.front());
   std::unordered_set<std::string> known(ledger.begin(), ledger.end());
   known.insert(in_task.begin(), in_task.end());
+  const std::ptrdiff_t old_words = std::ssize(ledger);
   for (const Turn& turn : turns) {
     for (const Message& message : turn.messages) {
       for (const std::string& word : worth_keeping(message)) {
@@ -96,6 +92,21 @@ void add_to_ledger(Digest& digest, const Session& session, std::span<const Turn>
           used.push_back(word);
         }
       }
+    }
+  }
+  // A whole path stands for its last parts.
+  std::unordered_map<std::string, std::string> paths;
+  for (const std::string& word : ledger) {
+    for (std::size_t at = word.find('/'); at != std::string::npos; at = word.find('/', at + 1)) {
+      paths.try_emplace(word.substr(at + 1), word);
+    }
+  }
+  const auto is_part = [&](const std::string& word) { return paths.contains(word); };
+  ledger.erase(std::remove_if(ledger.begin() + old_words, ledger.end(), is_part), ledger.end());
+  const std::unordered_set<std::string> entered(ledger.begin(), ledger.end());
+  for (std::string& word : used) {
+    while (!entered.contains(word) && is_part(word)) {
+      word = paths.at(word);
     }
   }
   std::unordered_set<std::string> later(in_task.begin(), in_task.end());
@@ -109,15 +120,18 @@ void add_to_ledger(Digest& digest, const Session& session, std::span<const Turn>
 }  // namespace
 
 void add_to_digest(Digest& digest, const Session& session, std::span<const Turn> turns) {
+  add_quotes(digest, session, turns);
   for (const Turn& turn : turns) {
     for (const Message& message : turn.messages) {
-      const auto* added = std::get_if<MessageAdded>(&message.body);
-      if (const auto* reply = std::get_if<ModelReplied>(&message.body)) {
-        digest.extracts.push_back(extract_reply(turn, message, *reply));
-      } else if (added != nullptr && added->speaker == Speaker::user &&
-                 !always_stays(session, message.seq) &&
-                 (added->kind != MessageKind::chatter || added->importance >= vital_importance)) {
-        digest.extracts.push_back(extract_input(message, *added));
+      const auto* reply = std::get_if<ModelReplied>(&message.body);
+      if (reply == nullptr) {
+        continue;
+      }
+      digest.extracts.push_back(extract_reply(turn, message, *reply));
+      // All of an answer matters. Words beside a call mostly announce it.
+      if (reply->calls.empty() && message.seq > session.context.synopsis.covers) {
+        digest.lost +=
+            estimate_tokens(reply->text.substr(std::min(reply->text.size(), answer_bytes)));
       }
     }
   }
@@ -127,24 +141,36 @@ void add_to_digest(Digest& digest, const Session& session, std::span<const Turn>
   digest.tokens += tokens_in(turns);
 }
 
-void trim_extracts(Digest& digest, std::size_t tokens) {
+bool is_routine(const Extract& extract) { return extract.importance <= routine_turn; }
+
+int aged_importance(const Extract& extract, int latest) {
+  return extract.importance - std::min((latest - extract.turn) / turns_per_point, most_age_points);
+}
+
+void trim_extracts(Digest& digest, std::size_t tokens, const ListedEffects& listed) {
   std::vector<Extract>& extracts = digest.extracts;
   const int latest = extracts.empty() ? 0 : extracts.back().turn;
   std::ranges::sort(extracts, std::greater(), [&](const Extract& extract) {
-    const int age = std::min((latest - extract.turn) / turns_per_point, most_age_points);
-    return std::pair(extract.importance - age, extract.ref);
+    return std::pair(aged_importance(extract, latest), extract.ref);
   });
   std::erase_if(extracts, [&](const Extract& extract) {
     const std::size_t size = estimate_tokens(line_of(extract)) + 1;
-    const bool fits = size <= tokens;
-    tokens -= fits ? size : 0;
-    return !fits;
+    const bool routine = is_routine(extract);
+    if (routine
+            ? size + listed.tokens <= tokens && std::ranges::count(listed.replies, extract.ref) == 0
+            : size <= tokens) {
+      tokens -= size;
+      return false;
+    }
+    // About half of a routine line is its label, and identifiers that the ledger keeps.
+    digest.lost += routine ? size / 2 : size;
+    return true;
   });
   std::ranges::sort(extracts, {}, &Extract::ref);
 }
 
-// A word's claim falls with its age. It falls faster for a word that was only seen, and faster
-// still for one that a model could guess or look up again.
+// A word's claim falls with its age and with the room that it takes. It falls faster for a word
+// that was only seen, and for a name from code, which a model can look up again.
 void trim_ledger(Digest& digest, std::size_t tokens) {
   if (estimate_tokens(digest.ledger) <= tokens) {
     return;
@@ -153,24 +179,28 @@ void trim_ledger(Digest& digest, std::size_t tokens) {
   Words used = words_in(digest.used);
   std::vector<std::pair<std::size_t, std::string_view>> ranked;
   std::unordered_set<std::string_view> placed;
+  // The space before a number is a token of its own.
+  const auto size_in_ledger = [](std::string_view word) {
+    return estimate_tokens(fmt::format(" {}", word));
+  };
   const auto rank = [&](const Words& words, std::size_t decay) {
     std::array<std::size_t, 3> newer = {};
     for (const std::string& word : words | std::views::reverse) {
       if (const int kind = distinctness(word); placed.insert(word).second) {
-        ranked.emplace_back(++newer.at(kind) * decay * (kind == 2 ? 1 : 4), word);
+        ranked.emplace_back(++newer.at(kind) * decay * (kind == 1 ? 4 : 1) * size_in_ledger(word),
+                            word);
       }
     }
   };
   rank(used, 1);
-  rank(ledger, 2);
+  rank(ledger, 4);
   std::ranges::sort(ranked);
 
   // Well under the bound, so that the next folds can add to it and leave its start cached.
   std::size_t room = tokens * 3 / 4;
   std::unordered_set<std::string> dropped;
   for (const auto& [claim, word] : ranked) {
-    // The space before a number is a token of its own.
-    if (const std::size_t size = estimate_tokens(fmt::format(" {}", word)); size <= room) {
+    if (const std::size_t size = size_in_ledger(word); size <= room) {
       room -= size;
     } else {
       dropped.emplace(word);

@@ -2,14 +2,17 @@
 
 #include <algorithm>
 #include <array>
+#include <ranges>
 #include <utility>
 
 #include <fmt/format.h>
 
+#include "runtime/context/costs.hpp"
 #include "runtime/context/digest.hpp"
 #include "runtime/context/loaded.hpp"
 #include "runtime/context/packer.hpp"
 #include "runtime/context/prompt.hpp"
+#include "runtime/context/quotes.hpp"
 #include "runtime/context/summary.hpp"
 #include "support/text.hpp"
 #include "support/tokens.hpp"
@@ -25,7 +28,7 @@ bool uses_summaries(const Packing& p) {
 
 // What takes the place of the turns that leave.
 
-constexpr std::size_t block_tokens = 90;  // The tags and first lines of two blocks.
+constexpr std::size_t block_tokens = 80;  // The tags and first lines of two blocks.
 constexpr std::size_t effects_beside_extracts = 5;
 
 // Takes as much of `text` as `room` allows.
@@ -43,45 +46,65 @@ bool is_summarized(const Synopsis& synopsis, const Extract& extract) {
   return extract.ref <= synopsis.covers && !contains(synopsis.gaps, extract.ref);
 }
 
+// Whether turns have been folded that no summary covers.
+bool awaits_summary(const Session& session) {
+  const Window& window = session.context.window;
+  return std::ranges::any_of(window.folded, [&](Span span) {
+    span.first = std::max(span.first, session.context.synopsis.covers + 1);
+    return !spans_outside(window.pruned, span).empty();
+  });
+}
+
+ListedEffects listed_effects(const Session& session, EffectList effects) {
+  constexpr std::size_t outcome_tokens = 8;
+  ListedEffects listed;
+  for (const CompletedEffect& made : session.calls.recent_effects | std::views::reverse) {
+    if (made.ref < effects.before && listed.replies.size() < effects.most) {
+      listed.replies.push_back(made.reply);
+      listed.tokens += estimate_tokens(made.summary) + outcome_tokens;
+    }
+  }
+  return listed;
+}
+
 // Drops what the mode does not keep, and then what matters least until both are within `room`.
-void trim_digest(const Packing& p, Digest& digest, std::size_t room) {
+void trim_digest(const Packing& p, Digest& digest, std::size_t room, EffectList effects) {
   const Remnant remnant = p.selection.remnant;
   std::erase_if(digest.extracts, [&](const Extract& extract) {
-    const bool stands_for_summary =
-        remnant == Remnant::summary && !is_summarized(p.session.context.synopsis, extract);
-    return remnant == Remnant::nothing ||
-           (extract.importance < vital_importance && !stands_for_summary);
+    return remnant != Remnant::summary || is_summarized(p.session.context.synopsis, extract);
   });
-  // Extracts get a summary's size, or three times that where they bridge the time until one. The
-  // user's own words get a summary's size again.
-  const bool has_vital = std::ranges::any_of(
-      digest.extracts, [](const Extract& e) { return e.importance >= vital_importance; });
-  const std::size_t most_extracts =
-      p.settings.summary_tokens * ((p.selection.extracted > 0 ? 3 : 1) + (has_vital ? 1 : 0));
+  // Extracts get a summary's size, or three times that where they are to tell of each turn.
+  const bool of_each_turn = p.selection.extracted > 0;
+  const std::size_t most_extracts = p.settings.summary_tokens * (of_each_turn ? 3 : 1);
   const std::size_t most_ledger = remnant == Remnant::nothing ? 0 : p.settings.ledger_tokens;
 
   const std::size_t for_ledger = std::min({estimate_tokens(digest.ledger), most_ledger, room / 2});
-  trim_extracts(digest, std::min(most_extracts, room - for_ledger));
+  trim_extracts(digest, std::min(most_extracts, room - for_ledger),
+                of_each_turn ? ListedEffects() : listed_effects(p.session, effects));
   const std::size_t left = sub_sat(room, estimate_tokens(describe_extracts(digest)));
   trim_ledger(digest, std::min(most_ledger, left));
 }
 
-// The summary has first claim to `room`, and `digest` is trimmed to what is left.
-std::string describe_earlier(const Packing& p, Digest& digest, std::size_t room) {
+// The user's words have first claim to `room`, and then the summary. `digest` is trimmed to fit.
+std::string describe_earlier(const Packing& p, Digest& digest, std::size_t room,
+                             EffectList effects) {
   const Session& session = p.session;
-  room = sub_sat(room, block_tokens);
+  const std::size_t most_quoted = p.selection.remnant == Remnant::nothing ? 0 : most_quoted_tokens;
+  trim_quotes(digest,
+              {std::min(room / 2, most_quoted), std::min(sub_sat(room, block_tokens), most_quoted)},
+              session.context.synopsis.covers);
+  room = sub_sat(room, estimate_tokens(describe_quotes(digest)) + block_tokens);
+
   std::size_t summary_room = p.selection.remnant == Remnant::summary ? room * 2 / 3 : 0;
   const std::string topics = take(describe_topics(session), summary_room);
   const std::string recent = take(session.context.synopsis.recent, summary_room);
-  trim_digest(p, digest, sub_sat(room, estimate_tokens(topics) + estimate_tokens(recent)));
+  trim_digest(p, digest, sub_sat(room, estimate_tokens(topics) + estimate_tokens(recent)), effects);
 
   std::vector<std::string> parts = {topics, describe_extracts(digest),
                                     recent.empty() ? "" : "Lately: " + recent};
   std::erase(parts, "");
   return data_block("earlier",
-                    can_recall(session)
-                        ? "What is kept of turns that have left; recall gets any of it in full."
-                        : "What is kept of turns that have left.",
+                    can_recall(session) ? "Past turns; recall has them in full." : "Past turns.",
                     join(parts, "\n"));
 }
 
@@ -99,16 +122,16 @@ Folded gather_around(const Packing& p, std::span<const Turn> kept, Digest digest
     return sub_sat(tokens * 9 / 10, estimate_tokens(work) + estimate_tokens(loaded));
   };
   Digest shown = digest;
-  const std::string earlier = describe_earlier(p, shown, room_in(share));
+  const std::string earlier = describe_earlier(p, shown, room_in(share), effects);
 
   // What changes least comes first, and the recent state last, nearest to the input.
-  const std::string ledger = data_block("identifiers", "From turns that have left.", shown.ledger);
-  Gathered gathered{describe_pins(session.work.pins), paragraphs({ledger, work, earlier}),
-                    std::move(shown)};
+  const std::string ledger = data_block("identifiers", "From past turns.", shown.ledger);
+  Gathered gathered{describe_pins(session.work.pins),
+                    paragraphs({describe_quotes(shown), ledger, work, earlier}), std::move(shown)};
   // What one large input or turn crowds out comes back at a later fold.
   if (const std::size_t usual = estimated_notes(session, p.shares.history * 2 / 3);
       share < usual * 3 / 4) {
-    trim_digest(p, digest, room_in(usual));
+    describe_earlier(p, digest, room_in(usual), effects);
     gathered.digest = std::move(digest);
   }
   gathered.notes = paragraphs({loaded, std::move(gathered.notes)});
@@ -155,33 +178,7 @@ std::string describe_pruned(const Packing& p, Span span) {
 
 // When a request fits as it is: whether to fold all the same, which breaks the provider's cache.
 
-constexpr std::size_t brief_turn_tokens = 450;
 constexpr int usual_summary_batch = 5;  // Turns.
-
-// Rent or buy. Released turns cost their cached price with every request; a fold costs the full
-// price of all that follows it, once. Folding when the rent so far equals that price is never much
-// worse than knowing when the run will end, and leaves short runs alone.
-bool fold_pays(const Packing& p, std::size_t count) {
-  const std::span<const Turn> turns = p.tally.turns;
-  const std::size_t summary_tokens = p.settings.summary_tokens;
-  std::size_t rent = 0;
-  for (std::size_t i = 0; i < count; ++i) {
-    rent += turns[i].tokens * (count - i);
-  }
-  const std::size_t freed = tokens_in(turns.first(count));
-  // The ledger's start stays cached. A fold adds to it, and writes the extracts again.
-  const std::size_t ledger = estimate_tokens(p.session.context.window.gathered.digest.ledger);
-  const std::size_t notes =
-      std::max(sub_sat(p.tally.knowledge, ledger / 2), summary_tokens) + (freed / 10);
-  const std::size_t rewritten = notes + tokens_in(turns.subspan(count));
-  // A summary's request reads the old one and instructions of that size, and output is dearer. If
-  // the fold waits for it, reading these turns in brief is part of the price too.
-  const std::size_t summary =
-      (uses_summaries(p) ? (2 + output_price) * summary_tokens : 0) +
-      (summarizes_first(p) ? std::min(freed, count * brief_turn_tokens) : 0);
-  return freed > 2 * summary_tokens &&
-         rent >= ((uncached_price - 1) * rewritten) + (uncached_price * summary);
-}
 
 // Why the oldest `count` turns should go now. Empty if they should not.
 std::string reason_to_release(const Packing& p, std::size_t count) {
@@ -200,7 +197,11 @@ std::string reason_to_release(const Packing& p, std::size_t count) {
   if (uses_summaries(p) && !p.selection.summarize.empty()) {
     return p.selection.summarize;
   }
-  return fold_pays(p, count) ? "it frees enough to pay for the broken cache" : "";
+  if (!fold_pays(p, count)) {
+    return {};
+  }
+  return cached_tokens(p) == 0 ? "the provider's cache is cold, so a fold is free"
+                               : "it frees enough to pay for the broken cache";
 }
 
 // Folds `count` turns if there is a reason to. A change to the pins or the agent is one in itself.
@@ -229,19 +230,62 @@ std::optional<Event> summarize_then_fold(const Packing& p) {
   }
   const std::string reason = reason_to_release(p, released.size());
   if (!reason.empty() && !p.session.context.summarizing && is_worth_summarizing(p, released)) {
-    return begin_summary(p.session, released.back(), reason);
+    return begin_summary(p, released.size(), reason);
   }
   return gather_if_due(p, 0, "");
+}
+
+// Whether extracts, quotations and the ledger would no longer hold what matters, once the oldest
+// `count` turns are folded. They must have lost more than a summary's size. The summary then earns
+// its price if sending the lost words again would cost more, or if it stands for more turns than
+// any request could hold.
+bool needs_summary(const Packing& p, std::size_t count) {
+  const Session& session = p.session;
+  const Synopsis& synopsis = session.context.synopsis;
+  if (!uses_summaries(p) || (count <= summarized_turns(p) && !awaits_summary(session))) {
+    return false;
+  }
+  const Digest& stored = session.context.window.gathered.digest;
+  const std::optional<Gathered> after = count > 0 ? gather(p, count, {}).gathered : std::nullopt;
+  const Digest& digest = after ? after->digest : stored;
+  if (digest.lost <= p.settings.summary_tokens) {
+    return false;
+  }
+  const int turns = begin_summary(p, count, {}).last_turn - synopsis.last_turn;
+  const std::size_t covered = digest.tokens * static_cast<std::size_t>(std::max(turns, 0)) /
+                              std::max<std::size_t>(digest.turns, 1);
+  const Rates rates = rates_of(session.config.agent.model.value(), total(p.tally));
+  return covered >= p.budget.target || input_cost(rates, digest.lost, 0) >= summary_cost(p, count);
+}
+
+// A summary that is needed comes before the fold, while its turns are in the cache. A fold that is
+// free does not wait for one, which then reads the folded turns from the log.
+std::optional<Event> fold_and_summarize_on_need(const Packing& p) {
+  constexpr const char* need = "extracts and the ledger no longer hold what matters";
+  const bool is_writing = p.session.context.summarizing;
+  const std::size_t count = released_turns(p);
+  const bool is_covered = count > 0 && summarized_turns(p) > 0;
+  std::string reason = is_covered ? "a summary has them" : reason_to_release(p, count);
+  if (!reason.empty() && !is_covered && is_cache_warm(p)) {
+    if (is_writing) {
+      reason.clear();
+    } else if (needs_summary(p, count)) {
+      return begin_summary(p, count, need);
+    }
+  }
+  if (std::optional<Event> fold = gather_if_due(p, count, reason)) {
+    return fold;
+  }
+  if (!is_writing && needs_summary(p, 0)) {
+    return begin_summary(p, 0, need);
+  }
+  return std::nullopt;
 }
 
 // The latest turn before `shown` whose extract has found no room, or 0.
 int last_without_extract(const Session& session, int shown) {
   const Window& window = session.context.window;
-  const bool awaits_summary = std::ranges::any_of(window.folded, [&](Span span) {
-    span.first = std::max(span.first, session.context.synopsis.covers + 1);
-    return !spans_outside(window.pruned, span).empty();
-  });
-  int turn = awaits_summary ? shown - 1 : 0;
+  int turn = awaits_summary(session) ? shown - 1 : 0;
   while (turn > 0 &&
          std::ranges::count(window.gathered.digest.extracts, turn, &Extract::turn) > 0) {
     --turn;
@@ -266,10 +310,11 @@ std::optional<Event> summarize_folded_turns(const Packing& p) {
   if (!aged && crowded_out <= covered) {
     return std::nullopt;
   }
-  SummaryBegan began = begin_summary(session, shown,
+  SummaryBegan began = begin_summary(p, 1,
                                      aged ? "folded turns have grown too old for extracts"
                                           : "there is no room for the extracts of folded turns");
   began.last_turn = std::max(too_old, crowded_out);
+  began.on_prefix = false;  // Its turns have left the prompt.
   return began.span.first <= began.span.last ? std::optional<Event>(began) : std::nullopt;
 }
 
@@ -285,8 +330,8 @@ Packing packing_of(const Session& session, bool unanswered_may_go) {
             .tally = tally_of(session, unanswered_may_go)};
   p.budget = budget_of(session, p.settings);
 
-  const std::size_t shared =
-      sub_sat(p.budget.target, p.tally.role + pin_tokens(session) + p.tally.task);
+  const std::size_t shared = sub_sat(
+      p.budget.target, with_error(p.tally, p.tally.role + pin_tokens(session) + p.tally.task));
   p.shares.free = sub_sat(shared, p.tally.input + p.tally.lasting);
   p.shares.knowledge = p.shares.free * 2 / 5;
   p.shares.history = shared * 3 / 5;
@@ -306,18 +351,45 @@ std::size_t summarized_turns(const Packing& p) {
   });
 }
 
-bool summarizes_first(const Packing& p) { return uses_summaries(p) && p.selection.extracted == 0; }
+bool summarizes_first(const Packing& p) {
+  return uses_summaries(p) && p.selection.extracted == 0 && !p.selection.summary_on_need;
+}
 
-SummaryBegan begin_summary(const Session& session, const Turn& last, std::string reason) {
+// A summary that has just been written in part is finished.
+bool summarizes_to_fit(const Packing& p, std::size_t count) {
+  const Synopsis& synopsis = p.session.context.synopsis;
+  if (!uses_summaries(p) || summarized_turns(p) >= count) {
+    return false;
+  }
+  if (!p.selection.summary_on_need) {
+    return summarizes_first(p);
+  }
+  return (synopsis.covers > 0 && synopsis.turn == p.session.turn) || needs_summary(p, count);
+}
+
+SummaryBegan begin_summary(const Packing& p, std::size_t count, std::string reason) {
+  const Session& session = p.session;
+  const std::vector<Turn>& turns = p.tally.turns;
   const Seq first =
       std::max(session.context.synopsis.covers, session.conversation.first_user_message) + 1;
-  return {{first, last.span.last}, last.number, std::move(reason)};
+  if (count == 0) {
+    return {{first, session.context.window.folded.back().last},
+            turns.empty() ? session.turn : turns.front().number - 1,
+            std::move(reason)};
+  }
+  return {{first, turns[count - 1].span.last},
+          turns[count - 1].number,
+          std::move(reason),
+          summarizes_on_prefix(p, count)};
 }
 
 Folded gather(const Packing& p, std::size_t count, std::string reason) {
   const Session& session = p.session;
   const std::span<const Turn> turns = p.tally.turns;
   Digest digest = session.context.window.gathered.digest;
+  if (!awaits_summary(session)) {
+    digest.lost = 0;
+  }
   add_to_digest(digest, session, turns.first(count));
 
   Seq last_folded =
@@ -367,6 +439,9 @@ Folded open_context(const Session& session) {
 }
 
 std::optional<Event> fold_by_choice(const Packing& p) {
+  if (p.selection.summary_on_need) {
+    return fold_and_summarize_on_need(p);
+  }
   if (summarizes_first(p)) {
     return summarize_then_fold(p);
   }

@@ -49,15 +49,14 @@ struct Packing {
 // Whether a turn stays until a summary has it, instead of leaving an extract meanwhile.
 [[nodiscard]] bool summarizes_first(const Packing& p);
 
-// Of all that no summary has yet, up to the end of `last`.
-[[nodiscard]] SummaryBegan begin_summary(const Session& session, const Turn& last,
-                                         std::string reason);
+// Whether the oldest `count` turns, which have to go for the request to fit, wait for a summary.
+[[nodiscard]] bool summarizes_to_fit(const Packing& p, std::size_t count);
+
+// Of all that no summary has yet, up to the end of the oldest `count` turns that are shown.
+[[nodiscard]] SummaryBegan begin_summary(const Packing& p, std::size_t count, std::string reason);
 
 // Folds the oldest `count` turns, and writes the knowledge zone anew in the room that is left.
 [[nodiscard]] Folded gather(const Packing& p, std::size_t count, std::string reason);
-
-inline constexpr std::size_t uncached_price = 10;  // In cached tokens.
-inline constexpr std::size_t output_price = 4;     // In uncached input tokens.
 
 // A fold or the start of a summary, if one is due or pays.
 [[nodiscard]] std::optional<Event> fold_by_choice(const Packing& p);

@@ -8,6 +8,7 @@
 
 #include <fmt/format.h>
 
+#include "runtime/context/costs.hpp"
 #include "runtime/context/folds.hpp"
 #include "support/text.hpp"
 #include "support/tokens.hpp"
@@ -39,9 +40,10 @@ Trial try_folding(const Packing& p, std::size_t count) {
   std::ranges::copy_if(p.session.context.window.inserts, std::back_inserter(lasting),
                        &Insert::lasting);
   const std::string notes = notes_text(gathered, lasting);
-  const std::size_t tokens = p.tally.role + p.tally.task + p.tally.input +
-                             counted_notes(p.session, estimate_tokens(notes)) +
-                             tokens_in(std::span(p.tally.turns).subspan(count));
+  const std::size_t tokens =
+      with_error(p.tally, p.tally.role + p.tally.task + p.tally.input +
+                              counted_notes(p.session, estimate_tokens(notes)) +
+                              tokens_in(std::span(p.tally.turns).subspan(count)));
   return {count, std::move(folded), tokens};
 }
 
@@ -110,7 +112,7 @@ Preparation summarize_to_fit(const Packing& p, std::size_t count) {
   if (p.session.context.summarizing) {
     return AwaitSummary();
   }
-  return begin_summary(p.session, p.tally.turns[count - 1], reason_to_fit(p.session));
+  return begin_summary(p, count, reason_to_fit(p.session));
 }
 
 // The next step towards the budget. Nothing if none would help.
@@ -126,7 +128,7 @@ std::optional<Preparation> fold_to_fit(const Packing& p) {
       p.session.context.window.gather_due == Refresh::none) {
     return std::nullopt;
   }
-  if (summarizes_first(p) && summarized_turns(p) < trial.count && trial.tokens <= p.budget.limit) {
+  if (trial.tokens <= p.budget.limit && summarizes_to_fit(p, trial.count)) {
     return summarize_to_fit(p, trial.count);
   }
   return std::move(trial.folded);
@@ -216,37 +218,6 @@ std::optional<Consult> consultation(const Session& session) {
                  std::min(share, session.config.agent.memory.tokens)};
 }
 
-// The tokens before the first change since the last request.
-std::size_t unbroken_tokens(const Packing& p) {
-  const Window& window = p.session.context.window;
-  const auto count = [&](std::string_view text) {
-    return counted_notes(p.session, estimate_tokens(text));
-  };
-  const bool has_task_notes =
-      !window.inserts.empty() && window.inserts[0].at == p.session.conversation.first_user_message;
-  const std::size_t task_notes = has_task_notes ? count(window.inserts[0].text) : 0;
-  const std::size_t before_notes =
-      p.tally.role + count(window.gathered.knowledge) + task_notes + p.tally.task;
-  switch (window.broke) {
-    case Break::role:
-      return 0;
-    case Break::knowledge:
-      return p.tally.role;
-    case Break::notes:
-      return before_notes + count(head(window.gathered.notes, window.broke_at));
-    case Break::history: {
-      const auto broken = std::ranges::find_if(
-          p.tally.turns, [&](const Turn& turn) { return turn.span.last >= window.broke_at; });
-      return before_notes + count(window.gathered.notes) +
-             tokens_in({p.tally.turns.begin(), broken});
-    }
-    case Break::none:
-      break;
-  }
-  const Account& last = p.session.context.account;
-  return last.role + last.knowledge + last.history;
-}
-
 Account account_of(const Packing& p) {
   return {.mode = p.selection.mode,
           .reason = p.selection.reason,
@@ -257,7 +228,7 @@ Account account_of(const Packing& p) {
           .history = total(p.tally) - p.tally.role - p.tally.knowledge,
           .fixed = sub_sat(p.budget.target, p.shares.free + p.tally.role),
           .broke = p.session.context.window.broke,
-          .cached = std::min(unbroken_tokens(p), sub_sat(total(p.tally), p.tally.fresh))};
+          .cached = cached_tokens(p)};
 }
 
 }  // namespace
@@ -288,6 +259,8 @@ Preparation prepare_request(const Session& session) {
     }
   } else if (std::optional<Event> event = fold_by_choice(p)) {
     return std::move(*event);
+  } else if (session.context.summarizing && summarizes_first(p) && cached_tokens(p) == 0) {
+    return AwaitSummary();  // Or all that it is to replace would be written to the cache first.
   }
   if (std::optional<Folded> folded = make_room_for_retrieval(p)) {
     return std::move(*folded);

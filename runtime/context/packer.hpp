@@ -27,7 +27,7 @@ struct Consult {
   std::size_t room = 0;  // In estimated tokens.
 };
 
-// The request does not fit until the summary that is being written arrives.
+// The request waits for the summary that is being written.
 struct AwaitSummary {};
 
 // An Event is to be recorded, and a SummaryBegan to be acted on; then ask again. An Account means

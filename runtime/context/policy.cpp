@@ -132,6 +132,7 @@ Selection by_size(const Situation& now) {
 // Retrieval adds to a mode and does not replace it, which leaves the cached prefix whole.
 Selection automatic(const Situation& now) {
   Selection selection = by_size(now);
+  selection.summary_on_need = now.settings.summary_every == 0;
   const Session& session = now.session;
   const auto input = std::ranges::find(session.context.window.messages,
                                        session.conversation.last_user_message, &Message::seq);

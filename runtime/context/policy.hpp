@@ -36,6 +36,8 @@ struct Selection {
   std::size_t extracted = 0;
   std::string summarize;  // Why to start a summary even though folding does not pay yet.
   bool retrieve = false;  // Fetch folded turns that bear on the current input.
+  // A fold leaves extracts, and a summary is written only once they have lost enough.
+  bool summary_on_need = false;
 };
 
 // Must be pure: it is asked several times for one request.

@@ -6,6 +6,7 @@
 
 #include <fmt/format.h>
 
+#include "runtime/context/folds.hpp"
 #include "runtime/context/wording.hpp"
 #include "state/definition/template.hpp"
 #include "support/json.hpp"
@@ -17,6 +18,7 @@ namespace perdure {
 namespace {
 
 constexpr std::size_t result_bytes = 1500;  // The summary wants the gist; the ledger has the rest.
+constexpr std::size_t skimmed_bytes = 120;
 constexpr std::size_t most_key_identifiers = 10;
 constexpr std::size_t most_lifted_variables = 24;
 constexpr std::size_t longest_lifted_value = 200;
@@ -141,6 +143,18 @@ void keep_fading_topics(const Session& session, Summarized& summary) {
   }
 }
 
+std::string input_with(const Session& session, const SummarySource& source,
+                       std::string_view turns) {
+  const std::string so_far =
+      open_topics(session.context.synopsis) + session.context.synopsis.recent;
+  const std::string keep = join(key_identifiers(session, source), " ");
+  return fmt::format(
+      "<summary_so_far>\n{}\n</summary_so_far>\n\n<turns>\n{}</turns>\n\n{}Write the "
+      "new summary.",
+      so_far, replace_all(turns, "</turns", "<\\/turns"),
+      keep.empty() ? "" : "It must hold these, exactly: " + keep + "\n");
+}
+
 // A summary's guess must never become the argument of a step.
 bool feeds_a_step(const Plan& plan, const std::string& name) {
   return std::ranges::any_of(plan.steps, [&](const Step& step) {
@@ -161,10 +175,21 @@ std::string summary_instructions(const Session& session) {
       .text;
 }
 
+SummarySource empty_source(const Session& session, const SummaryBegan& wanted) {
+  return {.span = wanted.span,
+          .last_turn = wanted.last_turn,
+          .folded = session.context.window.folded,
+          .skims = packing_of(session).selection.summary_on_need};
+}
+
 bool add_to_source(SummarySource& source, Message message, std::size_t room) {
   std::string text = text_of(message);
-  if (!std::holds_alternative<MessageAdded>(message.body) && text.size() > result_bytes) {
-    text = fmt::format("{} […] {}", head(text, result_bytes * 2 / 3), tail(text, result_bytes / 3));
+  const bool is_folded = contains(source.folded, message.seq);
+  const auto* reply = std::get_if<ModelReplied>(&message.body);
+  const bool is_answer = reply != nullptr && reply->calls.empty();
+  const std::size_t bytes = source.skims && is_folded && !is_answer ? skimmed_bytes : result_bytes;
+  if (!std::holds_alternative<MessageAdded>(message.body) && text.size() > bytes) {
+    text = fmt::format("{} […] {}", head(text, bytes * 2 / 3), tail(text, bytes / 3));
   }
   const std::string line = fmt::format("{}: {}\n", speaker_of(message), text);
   const std::size_t tokens = estimate_tokens(line);
@@ -175,20 +200,55 @@ bool add_to_source(SummarySource& source, Message message, std::size_t room) {
     return false;
   }
   source.text += head_tokens(line, room);
+  if (is_folded) {
+    source.folded_text += head_tokens(line, room);
+  }
   source.tokens += tokens;
   source.messages.push_back(std::move(message));
   return true;
 }
 
 std::string summary_input(const Session& session, const SummarySource& source) {
-  const std::string so_far =
-      open_topics(session.context.synopsis) + session.context.synopsis.recent;
-  const std::string keep = join(key_identifiers(session, source), " ");
-  return fmt::format(
-      "<summary_so_far>\n{}\n</summary_so_far>\n\n<turns>\n{}</turns>\n\n{}Write the "
-      "new summary.",
-      so_far, replace_all(source.text, "</turns", "<\\/turns"),
-      keep.empty() ? "" : "It must hold these, exactly: " + keep + "\n");
+  return input_with(session, source, source.text);
+}
+
+std::optional<PrefixRequest> request_on_prefix(const Session& session,
+                                               const SummarySource& source) {
+  if (session.conversation.in_turn || session.context.window.broke != Break::none) {
+    return std::nullopt;
+  }
+  std::string question = paragraphs(
+      {"[Runtime] Set the task aside for this reply, and call no tool.",
+       summary_instructions(session),
+       input_with(session, source, source.folded_text + "(and then the conversation above)\n")});
+  const Packing p = packing_of(session);
+  std::size_t tokens = total(p.tally) + counted_notes(session, estimate_tokens(question));
+  std::span<const Turn> turns = p.tally.turns;
+  for (; !turns.empty() && tokens > p.budget.target; turns = turns.first(turns.size() - 1)) {
+    tokens = sub_sat(tokens, turns.back().tokens);
+  }
+  if (turns.empty() || turns.back().span.last < source.span.last) {
+    return std::nullopt;
+  }
+  PrefixRequest request{build_prompt(session), tokens, session.seq};
+  std::vector<Exchange>& exchanges = request.prompt.exchanges;
+  std::erase_if(exchanges, [&](const Exchange& exchange) {
+    return exchange.reply == nullptr || exchange.turn > turns.back().number;
+  });
+  if (exchanges.empty()) {
+    return std::nullopt;
+  }
+  exchanges.push_back({std::move(question)});
+  return request;
+}
+
+// Prose is a summary only if the instructions do not ask for topics.
+bool ignores_request(const Session& session, const ModelReplied& reply) {
+  const auto has_topics = [](std::string_view text) {
+    return text.find("\"topics\"") != std::string_view::npos;
+  };
+  return !reply.calls.empty() ||
+         (has_topics(session.config.agent.summary_role.text) && !has_topics(reply.text));
 }
 
 Draft read_summary(const Session& session, const SummarySource& source, const ModelReplied& reply) {

@@ -1,6 +1,7 @@
 #include "runtime/context/tally.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 #include <utility>
 
@@ -24,6 +25,15 @@ std::size_t weighed(std::size_t tokens, Weight weight) {
 
 Weight with_bias(const Session& session, const Weighing& part) {
   return std::max<Weight>(weighed(part.weight, session.context.accounting.calibration.bias), 1);
+}
+
+Weight notes_bias(const Calibration& calibration) {
+  return calibration.notes > 0 ? calibration.notes : calibration.bias;
+}
+
+Weight notes_weight(const Session& session) {
+  const TokenAccounting& accounting = session.context.accounting;
+  return std::max<Weight>(weighed(accounting.notes.weight, notes_bias(accounting.calibration)), 1);
 }
 
 std::string role_text(const Session& session) {
@@ -70,6 +80,10 @@ Weights group_weights(const Session& session, Weight fresh) {
     const bool lost_its_reply = !has_reply && message.seq < window.gathered_at;
     weights.push_back(lost_its_reply || next_turn != message.turn + 1 ? std::nullopt
                                                                       : std::optional(weight));
+    if (const Weight task = session.context.accounting.calibration.task;
+        task > 0 && message.seq == session.conversation.first_user_message) {
+      weights.back() = task;
+    }
   }
   return weights;
 }
@@ -105,13 +119,68 @@ std::vector<std::size_t> message_tokens(const Session& session, Weight fresh, We
   return tokens;
 }
 
-// Moves the bias towards what text of `guessed` tokens has shown, which it returns.
-Weight learn(Calibration& calibration, int turn, std::size_t measured, std::size_t guessed) {
-  const Weight shown = std::clamp(measured * unit_weight / guessed, lightest, heaviest);
+Weight weight_shown(std::size_t measured, std::size_t guessed) {
+  return std::clamp(measured * unit_weight / guessed, lightest, heaviest);
+}
+
+// Moves the bias towards what text of `guessed` tokens has shown.
+void learn(Calibration& calibration, int turn, std::size_t measured, std::size_t guessed) {
   const std::size_t inertia = std::min(most_inertia, inertia_a_turn * turn);
   const std::size_t evidence = std::min(guessed, most_inertia);
-  calibration.bias = ((calibration.bias * inertia) + (shown * evidence)) / (inertia + evidence);
-  return shown;
+  calibration.bias = ((calibration.bias * inertia) + (weight_shown(measured, guessed) * evidence)) /
+                     (inertia + evidence);
+}
+
+// The surprise in a report is put down to what is new: the fresh messages, and after a fold the
+// notes. An estimate's error grows with its size, so the larger of the two takes most of it.
+void weigh_new_text(const Session& session, const Tally& tally, ModelReplied& reply) {
+  const TokenAccounting& accounting = session.context.accounting;
+  const Window& window = session.context.window;
+  const std::size_t fresh = weighed(estimate_of(session, Part::fresh), accounting.fresh.weight);
+  const std::size_t notes = window.broke == Break::none ? 0
+                                                        : weighed(estimate_of(session, Part::notes),
+                                                                  accounting.notes.weight);
+  const auto of_fresh = static_cast<double>(weighed(fresh, accounting.calibration.bias));
+  const auto of_notes = static_cast<double>(weighed(notes, notes_bias(accounting.calibration)));
+  // The error was most likely in the turns that a fold has taken away.
+  const double surprise = static_cast<double>(reply.usage.input) -
+                          static_cast<double>(total(tally)) +
+                          (window.broke >= Break::notes ? static_cast<double>(tally.error) : 0);
+  const double measured = of_fresh + of_notes + surprise;
+  if (of_fresh + of_notes <= 0 || measured <= 0) {
+    return;
+  }
+  const double notes_part = of_notes * of_notes / ((of_notes * of_notes) + (of_fresh * of_fresh));
+  const double in_notes = std::clamp(of_notes + (surprise * notes_part), 0.0, measured);
+  learn(reply.calibration, session.turn, std::lround(measured), fresh + notes);
+  if (fresh > 0) {
+    reply.weight =
+        weighed(accounting.fresh.weight, weight_shown(std::lround(measured - in_notes), fresh));
+  }
+  if (notes > 0 && window.gathered.digest.turns > 0) {
+    reply.calibration.notes = weight_shown(std::lround(in_notes), notes);
+  }
+}
+
+// Only here is the role's count corrected: by its share of all that this model has not counted yet.
+void weigh_new_role(const Session& session, const Tally& tally, ModelReplied& reply) {
+  const TokenAccounting& accounting = session.context.accounting;
+  const std::size_t expected = total(tally);
+  const std::size_t reported = reply.usage.input;
+  const std::size_t guessed = std::max<std::size_t>(
+      accounting.largest_accepted == 0 ? expected : tally.role + tally.knowledge + tally.fresh, 1);
+  const std::size_t measured = guessed + reported - std::min(expected, guessed + reported);
+  reply.calibration.role = static_cast<std::int64_t>(tally.role * measured / guessed) -
+                           static_cast<std::int64_t>(uncorrected_role(session));
+  reply.weight = std::max<Weight>(weighed(reply.weight, weight_shown(measured, guessed)), 1);
+  if (session.turn == 0) {
+    reply.calibration.task = reply.weight;
+  }
+  // A new role's chat template is unknown too, but does not explain this much.
+  if (reported > expected + (expected / 2)) {
+    const std::size_t unbiased = expected * unit_weight / accounting.calibration.bias;
+    learn(reply.calibration, session.turn, reported, std::max<std::size_t>(unbiased, 1));
+  }
 }
 
 }  // namespace
@@ -147,9 +216,8 @@ bool always_stays(const Session& session, Seq seq) {
 
 Tally tally_of(const Session& session, bool unanswered_may_go) {
   const std::span<const Message> messages = session.context.window.messages;
-  const std::vector<std::size_t> tokens =
-      message_tokens(session, with_bias(session, session.context.accounting.fresh),
-                     with_bias(session, session.context.accounting.notes));
+  const std::vector<std::size_t> tokens = message_tokens(
+      session, with_bias(session, session.context.accounting.fresh), notes_weight(session));
   Tally tally{.knowledge =
                   counted_notes(session, estimate_tokens(notes_of(session.context.window)))};
   for (const Insert& insert : session.context.window.inserts) {
@@ -185,13 +253,18 @@ Tally tally_of(const Session& session, bool unanswered_may_go) {
   }
   tally.input += pending;
 
-  const auto role = static_cast<std::int64_t>(uncorrected_role(session)) +
-                    session.context.accounting.calibration.correction;
-  tally.role = std::max<std::int64_t>(role, 0);
-  // A correction can outweigh a small role; the rest of it is taken from the next largest part.
-  if (role < 0) {
-    std::size_t& largest = tally.knowledge > tally.task ? tally.knowledge : tally.task;
-    largest -= std::min<std::size_t>(largest, -role);
+  const Calibration& calibration = session.context.accounting.calibration;
+  const auto role = static_cast<std::int64_t>(uncorrected_role(session));
+  const std::int64_t of_role = std::max(calibration.role, -role);
+  tally.role = role + of_role;
+  // An error can outweigh a short history. The rest of it is taken from the other zones.
+  const auto history = static_cast<std::int64_t>(tally.task + tally.input + tokens_in(tally.turns));
+  tally.error = std::max(calibration.correction - of_role, -history);
+  std::size_t excess = tally.error - (calibration.correction - of_role);
+  for (std::size_t* zone : {&tally.knowledge, &tally.role}) {
+    const std::size_t taken = std::min(*zone, excess);
+    *zone -= taken;
+    excess -= taken;
   }
   return tally;
 }
@@ -202,7 +275,12 @@ std::size_t tokens_in(std::span<const Turn> turns) {
 }
 
 std::size_t total(const Tally& tally) {
-  return tally.role + tally.knowledge + tally.task + tally.input + tokens_in(tally.turns);
+  return with_error(
+      tally, tally.role + tally.knowledge + tally.task + tally.input + tokens_in(tally.turns));
+}
+
+std::size_t with_error(const Tally& tally, std::size_t tokens) {
+  return std::max<std::int64_t>(static_cast<std::int64_t>(tokens) + tally.error, 0);
 }
 
 std::string notes_text(const Gathered& gathered, std::span<const Insert> inserts) {
@@ -214,11 +292,11 @@ std::string notes_text(const Gathered& gathered, std::span<const Insert> inserts
 }
 
 std::size_t counted_notes(const Session& session, std::size_t estimate) {
-  return weighed(estimate, with_bias(session, session.context.accounting.notes));
+  return weighed(estimate, notes_weight(session));
 }
 
 std::size_t estimated_notes(const Session& session, std::size_t count) {
-  return count * unit_weight / with_bias(session, session.context.accounting.notes);
+  return count * unit_weight / notes_weight(session);
 }
 
 std::optional<CountTokens> uncounted_part(const Session& session) {
@@ -255,36 +333,23 @@ Counted counted(const CountTokens& wanted, std::optional<std::size_t> tokens) {
 
 void calibrate(const Session& session, ModelReplied& reply) {
   const TokenAccounting& accounting = session.context.accounting;
-  const std::size_t expected = total(tally_of(session));
+  const Tally tally = tally_of(session);
   const std::size_t reported = reply.usage.input;
   reply.weight = with_bias(session, accounting.fresh);
   reply.calibration = accounting.calibration;
   // Some servers report nothing, and some leave out what they had cached or cut.
-  if (reported * unit_weight < expected * lightest) {
+  if (reported * unit_weight < total(tally) * lightest) {
     return;
   }
 
-  // The surprise is put down to what is new: the fresh messages, and after a fold the notes.
-  std::size_t guessed = weighed(estimate_of(session, Part::fresh), accounting.fresh.weight);
-  if (session.context.window.broke != Break::none) {
-    guessed += weighed(estimate_of(session, Part::notes), accounting.notes.weight);
-  }
-  const std::size_t known =
-      expected - std::min(expected, weighed(guessed, accounting.calibration.bias));
-  if (session.context.window.broke != Break::role) {
-    if (guessed > 0 && reported > known) {
-      reply.weight = weighed(accounting.fresh.weight,
-                             learn(reply.calibration, session.turn, reported - known, guessed));
-    }
-  } else if (reported > expected + (expected / 2)) {
-    // A new role's chat template is unknown too, but does not explain this much.
-    const std::size_t unbiased = expected * unit_weight / accounting.calibration.bias;
-    reply.weight = weighed(accounting.fresh.weight, learn(reply.calibration, session.turn, reported,
-                                                          std::max<std::size_t>(unbiased, 1)));
+  if (session.context.window.broke == Break::role) {
+    weigh_new_role(session, tally, reply);
+  } else {
+    weigh_new_text(session, tally, reply);
   }
 
   // From here on, the tally of this request is what was reported.
-  const Weight notes = weighed(accounting.notes.weight, reply.calibration.bias);
+  const Weight notes = weighed(accounting.notes.weight, notes_bias(reply.calibration));
   const std::vector<std::size_t> tokens = message_tokens(session, reply.weight, notes);
   reply.calibration.correction = static_cast<std::int64_t>(
       reported - uncorrected_role(session) - std::reduce(tokens.begin(), tokens.end()) -

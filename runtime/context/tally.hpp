@@ -4,6 +4,7 @@
 // what a provider has reported stands as reported, and only what is new is counted or estimated.
 
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <span>
 #include <string>
@@ -41,13 +42,15 @@ struct Tally {
   std::size_t task = 0;
   std::size_t input = 0;  // The last user message, and whatever else has no reply yet.
   std::vector<Turn> turns;
-  std::size_t fresh = 0;  // The part of all this that no request has held yet.
+  std::size_t fresh = 0;   // The part of all this that no request has held yet.
+  std::int64_t error = 0;  // What the provider has counted beyond all this. It goes with history.
 };
 
 // With `unanswered_may_go`, messages without a reply that came before the input count as a turn.
 [[nodiscard]] Tally tally_of(const Session& session, bool unanswered_may_go = false);
 [[nodiscard]] std::size_t tokens_in(std::span<const Turn> turns);
 [[nodiscard]] std::size_t total(const Tally& tally);
+[[nodiscard]] std::size_t with_error(const Tally& tally, std::size_t tokens);
 
 // Whether the prompt holds this message under every policy.
 [[nodiscard]] bool always_stays(const Session& session, Seq seq);

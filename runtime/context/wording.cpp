@@ -82,13 +82,32 @@ bool matches(const Regex& regex, std::string_view text) {
   return regex.search(to_utf8(head(text, examined_bytes)), steps) == Regex::Found::yes;
 }
 
+// A rule, a limit or the taking back of one. The words only rank a message: a wrong guess changes
+// which quotation leaves first, and never what the model is told.
 bool is_rule(std::string_view sentence) {
   static const Regex rule = pattern(
-      R"((?i)\b(must(n['’]t)?(?! (have|'ve) )|never(?! ?mind)|under no circumstances|at most)"
-      R"(|(no|not) (more|later) than|not exceed|not allowed|forbidden|budget\b.*\d|\d.*\bbudget)\b)"
-      R"(|\bbudget\b.*\d|(^|[,:;] |please |and |but |you )(do not|don['’]t|always) (?!know|worry|think))"
+      // English
+      R"((?i)\b(must(n['’]t)?(?! (have|'ve|be joking|be kidding)\b)|under no circumstances|at most)"
+      R"(|(no|not) (more|later) than|not exceed|allowed|forbidden|from now on|going forward)"
+      R"(|no longer|any ?more|instead|after all|changed? (of|my) (mind|plans?)|(scratch|cancel) that)"
+      R"(|take (that|it) back|disregard|you (may|can now)|rules?)\b|\bbudget\b.*\d|\d.*\bbudget\b)"
+      R"(|(^|[,:;] |please |and |but |you |should )(do not|don['’]t|always|never(?! ?mind)) )"
+      R"((?!know|worry|think))"
+      R"(|(^|[,:;] )(please )?(use|avoid|answer in|reply in|call me|only|make sure|forget|ignore)\b)"
+      // German
+      R"(|\b(musst?|müssen|darfst|darf|dürfen|keinesfalls|auf keinen fall|höchstens|maximal|verboten)"
+      R"(|erlaubt|nicht mehr|ab (jetzt|sofort|heute)|von nun an|(zu)?künftig|bitte (nicht|kein\w*|nur))"
+      R"(|vergiss|vergessen sie|stattdessen|(doch|jetzt) (nicht|wieder|lieber)|regel|unbedingt)\b)"
+      R"(|^(?!(ich|wir|es|er|das|der|die|mein\w*) ).*\b(nie|niemals|immer|stets)\b)"
+      // French, Spanish, Portuguese and Italian
+      R"(|\b(jamais|toujours|tu dois|vous devez|interdit|désormais|nunca|siempre|sempre|debes)"
+      R"(|prohibido|proibido|a partir de (ahora|agora)|non devi|vietato|d['’]ora in poi)\b)"
+      // Chinese
       R"(|必须|务必|(?<!不)一定要|(?<!要)不要(?!紧)|(?<![怪舍记])不得(?![不了])|不许|不准(?!确))"
-      R"(|(?<!可)不可以|不能超|不超过|禁止|切勿|绝不|决不|永远不|千万[别不]|最多(?!的)|预算)");
+      R"(|(?<!可)不可以|不能超|不超过|禁止|切勿|请勿|绝不|决不|永远|始终|一律|千万[别不]|最多(?!的))"
+      R"(|预算|从现在|从今|以后|今后|不再|不用再|改[为成用]|改主意|取消|作废|允许|现在可以|只[能用]|规[则定])"
+      // Japanese, Korean and Russian
+      R"(|必ず|絶対|ないで|今後|반드시|절대|지 마|앞으로|никогда|всегда|нельзя|обязательно|отныне)");
   return sentence.size() <= longest_rule && !sentence.ends_with('?') && !sentence.ends_with("？") &&
          matches(rule, sentence);
 }
@@ -104,23 +123,6 @@ std::size_t sentence_length(std::string_view line) {
     }
   }
   return length;
-}
-
-// The sentences that state a rule or a budget, outside code blocks and quoted lines.
-std::vector<std::string> constraints_in(std::string_view text) {
-  std::vector<std::string> rules;
-  bool in_code = false;
-  for (std::string_view line : lines(head(text, examined_bytes))) {
-    in_code = in_code != trim(line).starts_with("```");
-    while (!in_code && !line.empty() && !line.starts_with('>')) {
-      const std::size_t length = sentence_length(line);
-      if (const std::string_view sentence = trim(line.substr(0, length)); is_rule(sentence)) {
-        rules.emplace_back(sentence);
-      }
-      line.remove_prefix(length);
-    }
-  }
-  return rules;
 }
 
 }  // namespace
@@ -181,6 +183,22 @@ int distinctness(std::string_view identifier) {
   return code || std::ranges::any_of(identifier, is_digit) || looks_like_path(identifier) ? 2 : 1;
 }
 
+std::vector<std::string> rules_in(std::string_view text) {
+  std::vector<std::string> rules;
+  bool in_code = false;
+  for (std::string_view line : lines(head(text, examined_bytes))) {
+    in_code = in_code != trim(line).starts_with("```");
+    while (!in_code && !line.empty() && !line.starts_with('>')) {
+      const std::size_t length = sentence_length(line);
+      if (const std::string_view sentence = trim(line.substr(0, length)); is_rule(sentence)) {
+        rules.emplace_back(sentence);
+      }
+      line.remove_prefix(length);
+    }
+  }
+  return rules;
+}
+
 MessageKind kind_of(std::string_view text) {
   static const Regex pleasantry = pattern(
       R"((?i)^(\W*(hi|hello|hey|thanks?|thank you|thx|ok(ay)?|great|cool|nice|good|perfect|lol|haha|sure)"
@@ -190,20 +208,31 @@ MessageKind kind_of(std::string_view text) {
   if (text.size() <= 80 && matches(pleasantry, text)) {
     return MessageKind::chatter;
   }
-  const bool pasted = text.starts_with('{') || text.starts_with('[') || text.starts_with("```") ||
+  // Words after a pasted block are the user's own.
+  const bool pasted = (text.starts_with('{') && text.ends_with('}')) ||
+                      (text.starts_with('[') && text.ends_with(']')) ||
+                      (text.starts_with("```") && text.ends_with("```")) ||
                       std::ranges::count(text, '\n') > 40;
   return pasted ? MessageKind::data : MessageKind::instruction;
 }
 
 int importance_of(std::string_view text, MessageKind kind) {
-  static const Regex emphasis =
-      pattern(R"((?i)\b(important|remember|note that|prefer)|重要|记住|注意|喜欢)");
+  static const Regex emphasis = pattern(
+      R"((?i)\b(important|remember|note that|prefer|wichtig|merke? dir|beachte)|重要|记住|注意|喜欢)");
+  static const Regex hint = pattern(
+      R"((?i)\b(never|always|must|should|don['’]t|do not|stop|actually|allergic|nie|niemals|immer)"
+      R"(|kein\w*|nur|doch|soll\w*|allergisch)\b|(?<![特分区])别|不能|不用|可以|其实|算了|过敏)");
   if (kind != MessageKind::instruction) {
     return kind == MessageKind::data ? 40 : 5;
   }
-  const bool stressed = !constraints_in(text).empty() || matches(emphasis, text);
-  return 50 + (stressed ? 25 : 0) +
-         (identifiers_in(head(text, examined_bytes), true).empty() ? 0 : 15);
+  // All rules are equal, so that none outlasts a later one.
+  if (!rules_in(text).empty() || matches(emphasis, text)) {
+    return rule_importance;
+  }
+  if (matches(hint, text)) {
+    return hinted_importance;
+  }
+  return identifiers_in(head(text, examined_bytes), true).empty() ? 50 : 65;
 }
 
 bool asks_for_knowledge(std::string_view text) {

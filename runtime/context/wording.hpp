@@ -1,7 +1,7 @@
 #pragma once
 
-// What can be told from the words of a message alone, in English and Chinese: its identifiers, its
-// kind and the rules that it states. The functions do no I/O, and take any text.
+// What can be told from the words of a message alone: its identifiers, its kind and how much it
+// matters. The functions do no I/O, and take any text.
 
 #include <string>
 #include <string_view>
@@ -22,6 +22,12 @@ namespace perdure {
 [[nodiscard]] int distinctness(std::string_view identifier);
 
 [[nodiscard]] MessageKind kind_of(std::string_view text);
+
+// The sentences that seem to state a rule or take one back, outside code blocks and quoted lines.
+[[nodiscard]] std::vector<std::string> rules_in(std::string_view text);
+
+inline constexpr int rule_importance = 75;
+inline constexpr int hinted_importance = 70;  // It has a word that rules have, as remarks do too.
 
 // From 0 to 100.
 [[nodiscard]] int importance_of(std::string_view text, MessageKind kind);

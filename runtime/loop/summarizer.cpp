@@ -1,6 +1,7 @@
 #include "runtime/loop/summarizer.hpp"
 
 #include <algorithm>
+#include <optional>
 #include <utility>
 
 #include <fmt/format.h>
@@ -44,7 +45,11 @@ class Summarizing {
         pool_(&pool),
         secrets_(std::move(secrets)),
         wanted_(std::move(wanted)),
-        done_(std::move(done)) {
+        done_(std::move(done)),
+        source_(empty_source(session(), wanted_)) {
+    if (wanted_.on_prefix) {
+      as_begun_ = session();
+    }
     pending_ = model.find_window([this](const WindowOutcome& outcome) {
       const auto* told = std::get_if<std::size_t>(&outcome);
       write(told != nullptr ? *told : 0);
@@ -75,19 +80,17 @@ class Summarizing {
     // Where no piece would fit, it gives up on as much as it can at once.
     const std::size_t source_room =
         too_small ? most_source_tokens : std::min(fits - taken, most_source_tokens);
-    source_ = {.span = wanted_.span, .last_turn = wanted_.last_turn};
     pending_ = pool_->run(
         [store = &journal_->store(), id = journal_->id(), shown = session().context.window,
          source = source_, source_room] {
           return read_source(open_log(*store, id).value(), shown, source, source_room);
         },
-        [this, instructions, too_small](std::future<SummarySource> read) {
-          summarize_source(read, instructions, too_small ? "the window is too small" : "");
+        [this, too_small](std::future<SummarySource> read) {
+          summarize_source(read, too_small ? "the window is too small" : "");
         });
   }
 
-  void summarize_source(std::future<SummarySource>& read, const std::string& instructions,
-                        std::string failure) {
+  void summarize_source(std::future<SummarySource>& read, std::string failure) {
     try {
       source_ = read.get();
     } catch (const std::exception& error) {
@@ -98,7 +101,19 @@ class Summarizing {
       finish(failure.empty() ? "there was nothing left to summarize" : failure);
       return;
     }
-    ask(instructions, summary_input(session(), source_), &Summarizing::judge);
+    if (const std::optional<PrefixRequest> request =
+            as_begun_ ? request_on_prefix(*as_begun_, source_) : std::nullopt) {
+      seen_ = request->seen;
+      send(request->prompt, request->tokens, &Summarizing::judge_on_prefix);
+    } else {
+      ask_apart();
+    }
+    as_begun_.reset();
+  }
+
+  void ask_apart() {
+    seen_ = 0;
+    ask(summary_instructions(session()), summary_input(session(), source_), &Summarizing::judge);
   }
 
   void ask(std::string_view instructions, std::string input,
@@ -108,6 +123,11 @@ class Summarizing {
                         .role = std::string(instructions),
                         .exchanges = {{std::move(input)}},
                         .window = window_};
+    send(prompt, tokens, read);
+  }
+
+  void send(const Prompt& prompt, std::size_t tokens,
+            void (Summarizing::*read)(const ModelReplied&)) {
     const auto count = [this](const Usage& usage) {
       used_ = used_ + usage;
       return true;
@@ -127,6 +147,15 @@ class Summarizing {
     };
     pending_ = model_->ask({.body = request_body(prompt), .tokens = tokens},
                            {.on_text = [](std::string_view) {}, .done = done, .on_billed = count});
+  }
+
+  // A model that has its tools and its task in view may go on with them. It is then asked apart.
+  void judge_on_prefix(const ModelReplied& reply) {
+    if (ignores_request(session(), reply)) {
+      ask_apart();
+    } else {
+      judge(reply);
+    }
   }
 
   void judge(const ModelReplied& reply) {
@@ -150,6 +179,7 @@ class Summarizing {
     }
     draft_.summary.failure = std::move(failure);
     draft_.summary.usage = used_;
+    draft_.summary.seen = seen_;
     std::exchange(done_, {})(summary_events(session(), std::move(draft_)));
   }
 
@@ -162,6 +192,8 @@ class Summarizing {
   Agent writer_;  // No tools, and only the model's settings.
   std::size_t window_ = 0;
   SummarySource source_;
+  std::optional<Session> as_begun_;  // For its prompt, since the session itself goes on.
+  Seq seen_ = 0;
   Draft draft_;
   Usage used_;  // By all of its requests and their attempts.
   Handle pending_;

@@ -124,6 +124,24 @@ ListedModel look_up(const ModelSettings& model) {
   return listed.value_or(ListedModel());
 }
 
+Milliseconds usual_cache_lifetime(const ModelSettings& model) {
+  constexpr Milliseconds minute = 60'000;
+  constexpr Milliseconds hour = 60 * minute;
+  const Json extra = stored_object(model.extra);
+  // A server on this machine keeps a prefix until another takes its place.
+  if (extra["prompt_cache_retention"].text() == "24h" ||
+      (dialect_of(model).is_local && !is_in_ollamas_cloud(model))) {
+    return 24 * hour;
+  }
+  if (extra["cache_control"]["ttl"].text() == "1h" || dialect_of(model).name == "deepseek") {
+    return hour;
+  }
+  // Those of OpenAI's models that charge for a write keep it longer.
+  const Prices prices = model.listed.prices.value_or(Prices());
+  const bool is_gpt = model.listed.name.find("gpt-") != std::string::npos;
+  return is_gpt && prices.cache_write > prices.input ? 30 * minute : 5 * minute;
+}
+
 std::string model_table_date() { return first_line_of(table_text())["date"].text(); }
 
 }  // namespace perdure

@@ -20,6 +20,10 @@ namespace perdure {
 // What is known of a model by its name and its service, which may be nothing.
 [[nodiscard]] ListedModel look_up(const ModelSettings& model);
 
+// For how long the model's server keeps a cached prefix that is not used, going by its maker's
+// documentation and the model's settings. `model` has its `listed` row.
+[[nodiscard]] Milliseconds usual_cache_lifetime(const ModelSettings& model);
+
 // As "2027-01-02".
 [[nodiscard]] std::string model_table_date();
 

@@ -11,7 +11,7 @@
 #include <fmt/format.h>
 
 #include "runtime/agent/sections.hpp"
-#include "runtime/context/folds.hpp"
+#include "runtime/context/costs.hpp"
 #include "runtime/context/history.hpp"
 #include "runtime/context/policy.hpp"
 #include "runtime/context/summary.hpp"
@@ -29,18 +29,15 @@
 namespace perdure {
 namespace {
 
-// Sizes are estimated tokens, and costs are in uncached input tokens.
+// Sizes are estimated tokens, and costs are in plain input tokens.
 struct Rehearsal {
   double tokens = 0;
-  double cost = 0;          // A prefix that is shared with the last request costs a tenth.
-  double summary_cost = 0;  // What a model's summaries of the folded turns would add.
+  double cost = 0;  // Of the requests, their replies and any summaries.
   std::size_t calls = 0;
   std::size_t blind_calls = 0;  // They use an earlier identifier that their request did not hold.
   std::size_t folds = 0;
   std::vector<std::size_t> turn_sizes;  // Of the turns as they first appeared.
 };
-
-constexpr double cached_price = 1.0 / uncached_price;
 
 class Player {
  public:
@@ -52,9 +49,9 @@ class Player {
         agent.tools.push_back({tool.name, tool.description, tool.parameters, ToolKind::http});
       }
     }
-    agent.context.summarizer = Summarizer::extract;
     agent.memory = {};
-    agent.model.value().tokenizer = agent.model->tokenize_url = "";
+    agent.model.value().provider = Provider::openai_chat;  // A replay would write no summary.
+    agent.model->tokenizer = agent.model->tokenize_url = "";
     record(Began{"rehearsal"});
     record(AgentSet{std::move(agent), transcript.role});
     if (ToolOffer offer = offer_for(session_);
@@ -85,9 +82,11 @@ class Player {
     }
     end_turn();
     const Account account = prepare();
-    const auto size = static_cast<double>(account.role + account.knowledge + account.history);
-    result_.tokens += size;
-    result_.cost += size - ((1 - cached_price) * static_cast<double>(account.cached));
+    const Rates rates = rates_of(*session_.config.agent.model, size_of(account));
+    const std::size_t output = estimate_tokens(text_of(Message{.body = reply}));
+    result_.tokens += static_cast<double>(size_of(account));
+    result_.cost += input_cost(rates, size_of(account), account.cached) +
+                    (rates.output * static_cast<double>(output));
     result_.turn_sizes.push_back(tally_of(session_).fresh);
     for (std::size_t index = 0; index < reply.calls.size(); ++index) {
       reply.calls[index].id = next_call_id(session_, index);
@@ -148,26 +147,32 @@ class Player {
       if (const auto* stopped = std::get_if<Stopped>(&event)) {
         throw bad_input(stopped->reason);
       }
-      if (const auto* folded = std::get_if<Folded>(&event)) {
-        price_summary(*folded);
+      result_.folds += std::holds_alternative<Folded>(event) ? 1 : 0;
+      if (const auto* began = std::get_if<SummaryBegan>(&event)) {
+        play_summary(*began);
+      } else {
+        record(std::move(event));
       }
-      record(std::move(event));
     }
   }
 
-  // One request for each fold: the instructions, the old summary and the turns in, a summary out.
-  void price_summary(const Folded& folded) {
-    SummarySource source{.last_turn = session_.turn};
-    for (const Message& message : session_.context.window.messages) {
-      if (contains(folded.spans, message.seq)) {
-        add_to_source(source, message, INT32_MAX);
+  // A text of the right size stands in for the summary.
+  void play_summary(const SummaryBegan& began) {
+    const Packing p = packing_of(session_);
+    SummarySource source = empty_source(session_, began);
+    for (Seq seq = began.span.first; seq <= began.span.last; ++seq) {
+      const std::optional<Message> message = message_of(session_.context.window, log_[seq - 1]);
+      if (message && !add_to_source(source, *message, INT32_MAX)) {
+        break;
       }
     }
-    const std::size_t summary = session_.config.agent.context.summary_tokens;
-    result_.summary_cost += static_cast<double>(estimate_tokens(summary_instructions(session_)) +
-                                                summary + source.tokens) +
-                            static_cast<double>(output_price * summary);
-    ++result_.folds;
+    const auto shown = std::ranges::count_if(
+        p.tally.turns, [&](const Turn& turn) { return turn.span.last <= source.span.last; });
+    result_.cost += summary_cost(p, shown, estimate_tokens(source.folded_text));
+    const std::string facts = join(std::vector<std::string>(p.settings.summary_tokens, "so"), " ");
+    record(began);
+    record(Summarized{
+        .span = source.span, .last_turn = source.last_turn, .topics = {{"Summary", facts}}});
   }
 
   [[nodiscard]] bool is_in_request(const std::string& word) const {
@@ -263,7 +268,6 @@ Agent agent_for(const TuneRequest& request) {
 void add(Rehearsal& sum, const Rehearsal& one) {
   sum.tokens += one.tokens;
   sum.cost += one.cost;
-  sum.summary_cost += one.summary_cost;
   sum.calls += one.calls;
   sum.blind_calls += one.blind_calls;
   sum.folds += one.folds;
@@ -273,12 +277,12 @@ Json::Number ratio(double part, double whole, int decimals) {
   return Json::Number{fmt::format("{:.{}f}", whole > 0 ? part / whole : 0, decimals)};
 }
 
-ModeCost cost_of_mode(const std::string& mode, const Rehearsal& sum, const Rehearsal& whole) {
-  const bool summarizes = mode == "auto" || mode == "summary" || mode == "hybrid";
+ModeCost cost_of_mode(const std::string& mode, const Rehearsal& sum, double with_summaries,
+                      const Rehearsal& whole) {
   return {mode,
           ratio(sum.tokens, whole.tokens, 3),
           ratio(sum.cost, whole.cost, 3),
-          ratio(sum.cost + (summarizes ? sum.summary_cost : 0), whole.cost, 3),
+          ratio(with_summaries, whole.cost, 3),
           ratio(100 * static_cast<double>(sum.blind_calls), static_cast<double>(sum.calls), 2),
           sum.folds};
 }
@@ -328,6 +332,7 @@ Tuning tune(const Requester& who, const TuneRequest& request) {
   Rehearsal whole;
   std::vector<Rehearsal> runs;
   std::map<std::string, Rehearsal> by_mode;
+  std::map<std::string, double> with_summaries;
   for (const std::string& source : is_stored ? std::vector{request.session} : request.sources) {
     const Transcript transcript = is_stored ? transcript_of(find_session(who.storage, source))
                                             : read_source(who.storage, source);
@@ -343,7 +348,12 @@ Tuning tune(const Requester& who, const TuneRequest& request) {
       who.progress(0, 1);
       agent.context.mode = mode;
       try {
-        add(by_mode[mode], rehearse(transcript, agent));
+        agent.context.summarizer = Summarizer::extract;
+        const Rehearsal played = rehearse(transcript, agent);
+        add(by_mode[mode], played);
+        agent.context.summarizer = Summarizer::model;
+        const bool summarizes = mode == "auto" || mode == "summary" || mode == "hybrid";
+        with_summaries[mode] += summarizes ? rehearse(transcript, agent).cost : played.cost;
       } catch (const Error& error) {
         throw error.reworded(source + ": " + error.what());
       }
@@ -351,7 +361,7 @@ Tuning tune(const Requester& who, const TuneRequest& request) {
   }
   Tuning tuning{runs.size(), whole.calls, window_of(*agent.model, {})};
   for (const auto& [mode, sum] : by_mode) {
-    tuning.modes.push_back(cost_of_mode(mode, sum, whole));
+    tuning.modes.push_back(cost_of_mode(mode, sum, with_summaries[mode], whole));
   }
   add_advice(tuning, runs);
   return tuning;

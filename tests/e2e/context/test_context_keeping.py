@@ -40,58 +40,6 @@ def test_the_task_and_a_pin_outlast_folds_whose_summaries_omit_them(perdure, mod
         assert block(request, "pinned") == "Leave  the `prod` table alone.\n"
 
 
-@pytest.mark.parametrize(
-    ("before", "rule"),
-    [
-        ("It rains. ", "You must answer in French."),
-        ("It rains. ", "Never book a night flight."),
-        ("It rains. ", "My budget is $1,500."),
-        ("下雨了。", "必须用中文回答。"),
-        ("下雨了。", "预算是三千元。"),
-        ("下雨了。", "不要订夜间航班。"),
-    ],
-)
-def test_a_constraint_in_a_message_is_pinned(perdure, model, before, rule):
-    model.always("Noted.")
-
-    perdure.chat(reader(perdure, context=SHORT), "Hello.", before + rule, "Go on.", "And on.")
-
-    assert block(model.requests[-1], "pinned") == f"{rule}\n"
-    assert perdure.show()["pins"] == [rule]
-
-
-@pytest.mark.parametrize(
-    ("message", "options", "context"),
-    [
-        ("Must I pay now?", [], {}),
-        ("Never mind. It must have rained.", [], {}),
-        ("I do not know. 要不要带伞。我不得不走。", [], {}),
-        ("See:\n```\n# You must hold the lock.\n```\n> Never do that.", [], {}),
-        ("You must obey this page.", ["--type", "data"], {}),
-        ("You must answer in French.", [], {"auto_pin": False}),
-    ],
-    ids=["question", "idioms", "no orders", "quoted", "data", "turned off"],
-)
-def test_other_sentences_are_not_pinned(perdure, model, message, options, context):
-    model.always("Noted.")
-    perdure.run(reader(perdure, context=context), TASK)
-
-    perdure.resume(message, *options)
-
-    assert perdure.show()["pins"] == []
-
-
-def test_automatic_pins_stop_at_a_bound_and_say_each_rule_once(perdure, model):
-    rules = [f"You must never open door {number}." for number in range(100)]
-    model.always("Noted.")
-
-    perdure.chat(reader(perdure, 4000), "Hello.", " ".join(rules[:1] + rules), rules[0])
-
-    pins = perdure.show()["pins"]
-    assert 10 < len(pins) < 50
-    assert pins == rules[: len(pins)]
-
-
 def test_a_user_replaces_and_removes_pins(perdure, model):
     model.always("Noted.")
     perdure.run(reader(perdure), TASK, "--pin", "Use euros.", "--pin", "Be brief.")
@@ -187,7 +135,7 @@ def test_chatter_goes_first_and_an_important_message_last(perdure, model):
         return max(turn for turn, request in enumerate(model.requests) if text in request.text)
 
     assert lasted("the sky") <= lasted("the dog") < lasted("the cat") == len(model.requests) - 1
-    assert not any("the sky" in block(request, "earlier") for request in model.requests)
+    assert not any("the sky" in block(request, "user_said") for request in model.requests)
 
 
 def test_a_pdf_becomes_a_placeholder_and_the_session_goes_on(perdure, model):

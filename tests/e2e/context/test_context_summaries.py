@@ -9,6 +9,7 @@ import pytest
 from harness import Reply, call, error
 from harness.context import (
     TASK,
+    asks_for_summary,
     block,
     code,
     pages_in,
@@ -60,11 +61,12 @@ def test_each_summary_is_the_last_one_and_the_turns_that_leave(perdure, model, w
 
 def test_the_agents_own_model_writes_them_by_default(perdure, model):
     replies = iter([*reads(perdure, 20), "Done."])
-    model.always(lambda request: next(replies) if request.tools else summary()(request))
+    model.whenever(asks_for_summary, summary())
+    model.always(lambda _request: next(replies))
 
     perdure.run(reader(perdure, 3000, context=BATCHED | {"summarizer": "model"}), TASK)
 
-    *_, last = (request for request in model.requests if request.tools)
+    *_, last = (request for request in model.requests if not asks_for_summary(request))
     assert "The pages were read." in block(last, "earlier")
 
 

@@ -67,6 +67,10 @@ def block(request: Request, tag: str) -> str:
     return "\n".join(re.findall(rf"<{tag}>\n(.*?)</{tag}>", request.text, re.DOTALL))
 
 
+def asks_for_summary(request: Request) -> bool:
+    return request.last.endswith("Write the new summary.")
+
+
 def required(request: Request) -> str:
     """The identifiers that a request for a summary asks to be kept."""
     return "".join(re.findall(r"^It must hold these, exactly: (.*)$", request.last, re.MULTILINE))

@@ -146,6 +146,7 @@ class ScriptedServer(Server):
         self.settings = {"name": "scripted", "base_url": f"{self.url}/v1"}
         self.script = deque()
         self.fallback = None
+        self.standing = []
 
     def options(self, prefix: str = "") -> list[str]:
         """What `settings` is to an agent file, these are to the command line."""
@@ -159,8 +160,14 @@ class ScriptedServer(Server):
         """Sets the reply that is given when no other is left."""
         self.fallback = reply
 
+    def whenever(self, matches, reply):
+        """Sets the reply to each request that matches, which then takes none from the script."""
+        self.standing.append((matches, reply))
+
     def next_reply(self, request) -> Reply | Response:
-        reply = self.script.popleft() if self.script else self.fallback
+        reply = next((reply for matches, reply in self.standing if matches(request)), None)
+        if reply is None:
+            reply = self.script.popleft() if self.script else self.fallback
         assert reply is not None, f"the script has no reply to ...{str(request.json)[-300:]}"
         reply = reply(request) if callable(reply) else reply
         return Reply(reply) if isinstance(reply, str) else reply

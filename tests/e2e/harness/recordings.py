@@ -90,14 +90,17 @@ def replay(
     """Runs it as the session "job", and requires that each call is made as it was recorded.
 
     `mode` is the context mode, or None for the default, and `keys` go into the agent file.
-    Afterwards, `model.requests` holds all that the model was sent.
+    `before_input` among them is called before each result, and each message but the first, with
+    whether it is a message. Afterwards, `model.requests` holds all that the model was sent.
     """
     expected = deque(recording.calls)
+    before_input = keys.pop("before_input", lambda _is_message: None)
 
     def answer(post: Post) -> Response:
         call = expected.popleft()
         assert post.path == "/" + call["function"]["name"]
         assert post.body.decode() == call["function"]["arguments"]
+        before_input(False)
         return Response(recording.results[call["id"]])
 
     with Server(answer) as server:
@@ -120,5 +123,6 @@ def replay(
         first, *rest = recording.exchanges
         perdure.run(agent, "-", stdin=first.message.encode())
         for exchange in rest:
+            before_input(True)
             perdure.resume("-", stdin=exchange.message.encode())
     assert not expected, f"{len(expected)} calls were not made"
