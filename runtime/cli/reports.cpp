@@ -186,7 +186,7 @@ std::string show_text(const SessionView& session) {
     pins += fmt::format("  {}. {}\n", index + 1, session.pins[index]);
   }
   std::string decisions;
-  for (const auto& [decision, call, tool, by, time] : session.decisions) {
+  for (const auto& [decision, call, tool, by, time, happened] : session.decisions) {
     decisions +=
         fmt::format("  {}  {}{}{}{}\n", time, decision, after(" ", cell(tool.value_or(""))),
                     after(" ", cell(call.value_or(""))), after(" by ", cell(by.value_or(""))));

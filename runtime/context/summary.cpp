@@ -93,7 +93,7 @@ std::string whole_text(const Summarized& summary) {
 }
 
 // Models wrap JSON in fences, and a user's own template may ask for prose, which is then one topic.
-Refusal parse_reply(std::string_view text, int turn, Draft& draft) {
+Refusal parse_reply(std::string_view text, int turn, SummaryDraft& draft) {
   text = trim(text);
   Summarized& summary = draft.summary;
   const std::size_t open = text.find('{');
@@ -116,7 +116,8 @@ Refusal parse_reply(std::string_view text, int turn, Draft& draft) {
   return summary.topics.empty() ? Refusal("it was not in the form that was asked for") : Refusal();
 }
 
-Refusal check_content(const Session& session, const SummarySource& source, const Draft& draft) {
+Refusal check_content(const Session& session, const SummarySource& source,
+                      const SummaryDraft& draft) {
   std::string text = whole_text(draft.summary);
   if (estimate_tokens(text) > 3 * context_settings(session).summary_tokens) {
     return "it was over three times too long";
@@ -251,11 +252,12 @@ bool ignores_request(const Session& session, const ModelReplied& reply) {
          (has_topics(session.config.agent.summary_role.text) && !has_topics(reply.text));
 }
 
-Draft read_summary(const Session& session, const SummarySource& source, const ModelReplied& reply) {
-  Draft draft{{.span = source.span,
-               .last_turn = source.last_turn,
-               .version = session.config.agent.summary_role.version,
-               .usage = reply.usage}};
+SummaryDraft read_summary(const Session& session, const SummarySource& source,
+                          const ModelReplied& reply) {
+  SummaryDraft draft{{.span = source.span,
+                      .last_turn = source.last_turn,
+                      .version = session.config.agent.summary_role.version,
+                      .usage = reply.usage}};
   Refusal refusal = reply.finish == Finish::complete && reply.calls.empty()
                         ? parse_reply(reply.text, std::max(session.turn, 1), draft)
                         : "it was cut off, refused, or a call";
@@ -291,7 +293,7 @@ Refusal check_score(const ModelReplied& reply, int least) {
   return score < least ? Refusal(fmt::format("it scored {:.0f} of 100", score)) : Refusal();
 }
 
-std::vector<Event> summary_events(const Session& session, Draft draft) {
+std::vector<Event> summary_events(const Session& session, SummaryDraft draft) {
   Summarized& summary = draft.summary;
   if (!summary.failure.empty()) {
     return {Summarized{.span = summary.span,

@@ -194,7 +194,7 @@ class Summarizing {
   SummarySource source_;
   std::optional<Session> as_begun_;  // For its prompt, since the session itself goes on.
   Seq seen_ = 0;
-  Draft draft_;
+  SummaryDraft draft_;
   Usage used_;  // By all of its requests and their attempts.
   Handle pending_;
 };

@@ -26,7 +26,8 @@ if(PERDURE_PROGRAM)
   perdure_layer(runtime/server/inspector USES runtime/server/http)
   perdure_layer(runtime/server/rest
     USES runtime/service runtime/server/http runtime/server/telemetry)
-  perdure_layer(runtime/server/streams USES runtime/server/rest runtime/service/outside)
+  perdure_layer(runtime/server/streams
+    USES runtime/server/rest runtime/service/chat runtime/service/outside)
   perdure_layer(runtime/server/openai USES runtime/server/rest runtime/service/chat)
   perdure_layer(runtime/server USES runtime/server/openai runtime/server/streams runtime/server/inspector)
   perdure_embed(perdure_server_inspector runtime/server/inspector/assets
