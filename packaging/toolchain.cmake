@@ -8,7 +8,7 @@ cmake_path(GET DIST_TARGET FILENAME CMAKE_SYSTEM_PROCESSOR)
 set(CMAKE_C_COMPILER ${DIST_TARGET}/compiler/bin/${CMAKE_SYSTEM_PROCESSOR}-conda-linux-gnu-gcc)
 set(CMAKE_CXX_COMPILER ${DIST_TARGET}/compiler/bin/${CMAKE_SYSTEM_PROCESSOR}-conda-linux-gnu-g++)
 set(CMAKE_C_FLAGS_INIT "-O2 -fPIE -fstack-protector-strong -D_FORTIFY_SOURCE=2")
-set(CMAKE_CXX_FLAGS_INIT ${CMAKE_C_FLAGS_INIT})
+set(CMAKE_CXX_FLAGS_INIT "${CMAKE_C_FLAGS_INIT} -Wno-cpp") # This Abseil includes <ciso646>.
 set(CMAKE_EXE_LINKER_FLAGS_INIT "-pie -pthread -static-libgcc -static-libstdc++ -Wl,-z,relro,-z,now")
 
 set(CMAKE_FIND_ROOT_PATH ${DIST_TARGET}/libraries)

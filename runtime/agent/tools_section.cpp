@@ -280,7 +280,8 @@ Command command_in(const std::string& folder, std::vector<std::string> words, Ag
   const std::optional<std::size_t> script =
       relative_program ? std::optional<std::size_t>(0) : interpreted_script(words, folder);
   if (script) {
-    const AgentFile& file = attach_file(agent, fs::path(folder) / words[*script]);
+    const std::string path = fs::path(folder) / words[*script];
+    const AgentFile& file = attach_file(agent, path);
     if (relative_program && !file.executable) {
       throw bad_input(fmt::format("{0} is not executable; run chmod +x {0}", words[0]));
     }

@@ -16,9 +16,14 @@
 namespace perdure {
 namespace {
 
-#ifndef SYS_close_range  // Old headers lack these. The numbers are those of x86-64 and aarch64.
+// Old headers lack some of these. The numbers are those of x86-64 and aarch64.
+#ifndef SYS_pidfd_send_signal
 #define SYS_pidfd_send_signal 424
+#endif
+#ifndef SYS_pidfd_open
 #define SYS_pidfd_open 434
+#endif
+#ifndef SYS_close_range
 #define SYS_close_range 436
 #endif
 
