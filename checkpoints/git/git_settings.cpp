@@ -14,12 +14,26 @@ namespace {
 constexpr auto url_keys =
     std::to_array<std::string_view>({"remote.*.url", "remote.*.pushurl", "remote.pushdefault",
                                      "branch.*.remote", "branch.*.pushremote", "submodule.*.url"});
-constexpr auto plain_keys = std::to_array<std::string_view>(
-    {"remote.*.fetch", "remote.*.push", "remote.*.tagopt", "remote.*.promisor",
-     "remote.*.partialclonefilter", "branch.*.merge", "branch.*.rebase", "submodule.active",
-     "submodule.*.active", "submodule.*.ignore", "core.filemode", "core.autocrlf", "core.eol",
-     "core.sparsecheckout", "core.sparsecheckoutcone", "pull.rebase", "push.default", "user.name",
-     "user.email"});
+constexpr auto plain_keys = std::to_array<std::string_view>({"remote.*.fetch",
+                                                             "remote.*.push",
+                                                             "remote.*.tagopt",
+                                                             "remote.*.promisor",
+                                                             "remote.*.partialclonefilter",
+                                                             "branch.*.merge",
+                                                             "branch.*.rebase",
+                                                             "submodule.active",
+                                                             "submodule.*.active",
+                                                             "submodule.*.ignore",
+                                                             "core.filemode",
+                                                             "core.autocrlf",
+                                                             "core.eol",
+                                                             "core.sparsecheckout",
+                                                             "core.sparsecheckoutcone",
+                                                             "index.sparse",
+                                                             "pull.rebase",
+                                                             "push.default",
+                                                             "user.name",
+                                                             "user.email"});
 
 constexpr std::size_t max_settings = 10'000;  // Writing each takes a process.
 
@@ -31,6 +45,13 @@ std::string key_pattern(std::string_view key) {
     return std::string(key);
   }
   return std::string(key.substr(0, first)) + ".*" + std::string(key.substr(last));
+}
+
+// What follows a colon is otherwise a port.
+bool may_end_in_password(std::string_view authority) {
+  const std::size_t colon = authority.find(':');
+  return colon != std::string_view::npos &&
+         !std::ranges::all_of(authority.substr(colon + 1), is_digit);
 }
 
 // Nothing if Git would hand it to a helper program, or it is unclear where a password ends.
@@ -55,8 +76,7 @@ std::optional<std::string> portable_url(std::string_view url) {
   if (const std::size_t at = authority.rfind('@'); at != std::string_view::npos) {
     user = is_web ? "" : std::string(authority.substr(0, std::min(at, authority.find(':')))) + '@';
     rest.remove_prefix(at + 1);
-  } else if (is_web && authority.find(':') != std::string_view::npos &&
-             rest.find('@') != std::string_view::npos) {
+  } else if (is_web && may_end_in_password(authority) && rest.find('@') != std::string_view::npos) {
     return std::nullopt;
   }
   return std::string(scheme) + user +

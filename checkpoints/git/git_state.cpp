@@ -93,16 +93,13 @@ std::string read_index(const GitDirectory& directory, bool uses_sha256) {
   return index;
 }
 
-std::string read_stash(const GitDirectory& directory) {
-  std::string stash;
-  const std::string listing = run_git(
-      directory, {.words = {"rev-list", "--walk-reflogs", "--format=%H %gs", "refs/stash", "--"}});
-  for (const std::string_view line : lines(listing)) {
-    if (is_object_id(first_word(line))) {
-      stash.append(line) += '\n';
-    }
-  }
-  return stash;
+// An id and a message a line, the newest first. Checking a signature would run a program.
+std::string read_reflog(const GitDirectory& directory, const std::vector<std::string>& selection) {
+  std::vector<std::string> words = {"log", "--walk-reflogs", "--no-show-signature",
+                                    "--format=%H %gs"};
+  words.insert(words.end(), selection.begin(), selection.end());
+  words.emplace_back("--");
+  return run_git(directory, {.words = std::move(words)});
 }
 
 // A link could lead to the refs of somebody else, and reading a pipe would never end.
@@ -135,7 +132,11 @@ GitState read_git_state(const GitDirectory& directory, const Secrets& secrets) {
   }
   parts["index"] = read_index(directory, parts.contains("sha256"));
   if (parts["refs"].find("\nrefs/stash ") != std::string::npos) {
-    parts["stash"] = read_stash(directory);
+    parts["stash"] = read_reflog(directory, {"refs/stash"});
+  }
+  if (!parts["refs"].starts_with("HEAD ref: ")) {
+    parts["detached"] =
+        read_reflog(directory, {"--grep-reflog=^checkout: ", "--max-count=1", "HEAD"});
   }
   for (const std::string& name : copied_names()) {
     const fs::path file = copied_file(directory, name);
@@ -155,7 +156,8 @@ std::vector<fs::path> git_state_files(const GitDirectory& directory) {
   const fs::path common = directory.common;
   std::vector<fs::path> files = {
       own / "HEAD",      own / "index",          own / "config.worktree",
-      common / "config", common / "packed-refs", common / "logs/refs/stash"};
+      common / "config", common / "packed-refs", common / "logs/refs/stash",
+      own / "logs/HEAD"};
   for (const std::string& name : copied_names()) {
     files.push_back(copied_file(directory, name));
   }
@@ -203,8 +205,8 @@ GitState state_from(const GitTexts& parts) {
     }
   }
   for (const auto& [name, text] : parts) {
-    if (!text.empty() &&
-        (is_among(name, {"index", "stash", "sha256"}) || !copied_file({}, name).empty())) {
+    if (!text.empty() && (is_among(name, {"index", "stash", "detached", "sha256"}) ||
+                          !copied_file({}, name).empty())) {
       state.texts[name] = is_among(name, files_of_steps) ? without_commands(text) : text;
     }
   }

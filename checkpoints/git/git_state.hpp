@@ -21,8 +21,9 @@ struct GitState {
   GitTexts refs;  // HEAD and all below refs/ but the stash: an object's id, or "ref: " and a ref.
   GitSettings settings;
   // `index` is as `git ls-files -z --stage -v` prints it, with the tag N for an intent to add.
-  // `stash` has an id and a message a line, the newest first. `sha256` is there if that is the
-  // hash. The others are copies of files, such as those of a merge that is under way.
+  // `stash` has an id and a message a line, the newest first. `detached` has such a line for the
+  // checkout that detached HEAD. `sha256` is there if that is the hash. The others are copies of
+  // files, such as those of a merge that is under way.
   GitTexts texts;
   bool operator==(const GitState&) const = default;
 };

@@ -120,16 +120,29 @@ void write_refs(const GitDirectory& directory, const GitTexts& from, const GitTe
   }
 }
 
+void add_to_reflog(const GitDirectory& directory, const std::string& ref, std::string_view entry) {
+  const std::string_view id = entry.substr(0, entry.find(' '));
+  const std::string message(trim(entry.substr(id.size())));
+  run_git(directory,
+          {.words = {"update-ref", "--no-deref", "--create-reflog", "-m",
+                     message.empty() ? reflog_message : message, "--", ref, std::string(id)}});
+}
+
+// `git status` reads in the reflog where HEAD was detached, a commit that may have been left
+// behind.
+void note_detachment(const GitDirectory& directory, std::string_view entry) {
+  const std::string id(entry.substr(0, entry.find(' ')));
+  if (!id.empty() && present_objects(directory, {{id, ""}}).contains(id)) {
+    add_to_reflog(directory, "HEAD", entry);
+  }
+}
+
 // The stash is the log of one ref.
 void write_stash(const GitDirectory& directory, const std::string& stash) {
   run_git(directory, {.words = {"update-ref", "--no-deref", "-d", "refs/stash"}});
   const std::vector<std::string_view> entries = lines(stash);
   for (const std::string_view entry : entries | std::views::reverse) {
-    const std::string_view id = entry.substr(0, entry.find(' '));
-    const std::string message(trim(entry.substr(id.size())));
-    run_git(directory,
-            {.words = {"update-ref", "--create-reflog", "-m", message.empty() ? "stash" : message,
-                       "--", "refs/stash", std::string(id)}});
+    add_to_reflog(directory, "refs/stash", entry);
   }
 }
 
@@ -207,6 +220,7 @@ void create_repository(const std::string& checkout, const GitState& state, int p
     GitDirectory directory = init_git_directory(draft, state.texts.contains("sha256"));
     directory.checkout = checkout;
     add_pack(directory, pack, is_partial_clone(state.settings));
+    note_detachment(directory, text_named(state.texts, "detached"));
     write_git_state(directory, {}, marked);
     // This reads the files, which would run the filters of any other repository's configuration.
     run_git(directory, {.words = {"update-index", "-q", "--unmerged", "--refresh"},
@@ -229,7 +243,7 @@ GitMerge merge_git_states(const GitDirectory& directory, const GitState& base, c
   std::ranges::copy(merge_texts(base.texts, state.texts, arriving.texts),
                     std::back_inserter(merge.conflicts));
   std::erase_if(merge.conflicts, [](const std::string& name) {
-    return name.starts_with("refs/remotes/") || name == "info/exclude";
+    return name.starts_with("refs/remotes/") || is_among(name, {"info/exclude", "detached"});
   });
   if (!here.texts.contains("shallow")) {
     state.texts.erase("shallow");  // A whole history stays whole.

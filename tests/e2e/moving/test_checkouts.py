@@ -63,6 +63,12 @@ def detached(folder):
     commit(folder, {"on no branch": "1"})
 
 
+def at_a_tag(folder, has_reflog):
+    git(repository(folder), "tag", "--annotate", "--message", "A release", "v1", "HEAD~")
+    shutil.rmtree(folder / ".git/logs")
+    git(folder, "-c", f"core.logAllRefUpdates={has_reflog}", "checkout", "--quiet", "v1")
+
+
 def no_commits(folder):
     git(folder, "init", "--quiet", "--initial-branch=trunk")
 
@@ -101,6 +107,8 @@ def split_index(folder):
 CHECKOUTS = {
     "daily work": daily_work,
     "detached": detached,
+    "at a tag": lambda folder: at_a_tag(folder, "true"),
+    "without a reflog": lambda folder: at_a_tag(folder, "false"),
     "no commits": no_commits,
     "only staged": only_staged,
     "a merge in conflict": lambda folder: diverged(folder, "merge", "main"),
@@ -324,7 +332,7 @@ def test_a_strangers_repository_brings_nothing_that_runs(perdure, elsewhere, mod
         "config": "".join(f"{setting}\0" for setting in settings).encode(),
         "index": "".join(f"H 100755 {blob} 0\t{path}\0" for path in paths).encode(),
         "rebase-merge/git-rebase-todo": b"exec evil\n x evil\n",
-    } | dict.fromkeys(["hooks/evil", "commondir", "rebase-merge/strategy"], b"evil")
+    } | dict.fromkeys(["config.worktree", "commondir", "rebase-merge/strategy"], b"evil")
 
     arrive(elsewhere, "-", stdin=with_parts(perdure.export().read_bytes(), parts))
 
