@@ -58,7 +58,7 @@ function take(event) {
 async function* eventsOf(response) {
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
   let rest = "";
-  for (let piece; !(piece = await reader.read()).done; ) {
+  for (let piece; !(piece = await reader.read()).done;) {
     const lines = (rest + piece.value).split("\n");
     rest = lines.pop();
     for (const line of lines) {
@@ -102,7 +102,8 @@ async function run(resume = []) {
 function card({ id, reason, message, metadata }) {
   const form = element("form", { onsubmit: (event) => event.preventDefault() });
   const respond = (payload) => run([{ interruptId: id, status: "resolved", payload }]);
-  const button = (label, payload) => element("button", { onclick: () => respond(payload()) }, label);
+  const button = (label, payload) =>
+    element("button", { onclick: () => respond(payload()) }, label);
   if (reason === "input_required") {
     const input = element("input", { ariaLabel: message });
     const answer = button("Answer", () => ({ answer: input.value }));

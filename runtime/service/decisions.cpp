@@ -8,13 +8,12 @@
 #include "checkpoints/family.hpp"
 #include "runtime/service/steering.hpp"
 #include "runtime/sessions/inbox.hpp"
-#include "support/hash.hpp"
 #include "support/text.hpp"
 
 namespace perdure {
 namespace {
 
-// An id is the call's, this mark, the kind's first letter, and a hash of what the person is shown.
+// An id is the call's, this mark, the kind's first letter, and the start of the call's version.
 constexpr char decision_mark = '.';
 
 char letter_of(DecisionKind kind) { return boost::describe::enum_to_string(kind, "")[0]; }
@@ -22,9 +21,8 @@ char letter_of(DecisionKind kind) { return boost::describe::enum_to_string(kind,
 std::vector<update::DecisionNeeded> open_decisions(const OpenCalls& calls) {
   std::vector<update::DecisionNeeded> all;
   const auto add = [&](const CallView& call, DecisionKind kind) {
-    const std::string shown = digest(call.reason + '\n' + serialize(call.arguments));
-    all.push_back(
-        {call, kind, call.call + decision_mark + letter_of(kind) + shown.substr(shown.size() - 8)});
+    const std::string asked = letter_of(kind) + call.version.substr(0, 8);
+    all.push_back({call, kind, call.call + decision_mark + asked});
   };
   for (const CallView& call : calls_to_decide(calls)) {
     add(call, call.question ? DecisionKind::question : DecisionKind::approval);

@@ -109,8 +109,8 @@ class ThreadStream {
 
   void take(const update::CallStart& start) {
     if (awaited_.empty()) {
-      const auto [untold, is_a_steps] = untold_.try_emplace(start.call);
-      tell_call(is_a_steps ? start.call + "-call" : untold->second.group,
+      const auto proposed = untold_.extract(start.call);  // No reply proposes a step's call.
+      tell_call(proposed ? proposed.mapped().group : start.call + "-call",
                 {start.call, start.tool, start.arguments});
     }
   }
@@ -135,11 +135,6 @@ class ThreadStream {
 
   void take(const update::Stop& stop) {
     take(update::TextReset{});
-    if (stop.session && !stop.session->model) {  // The answer of steps is no reply of a model.
-      group_ = session_ + "-answer";
-      take(update::Text{stop.session->answer.value_or("")});
-      take(update::ReplyEnd{});
-    }
     ThreadEnding ending = stop.session ? ending_for(*stop.session, !decisions_.empty())
                                        : ThreadEnding{.reason = stop.failure};
     // For the same reason, a subagent's approval is kept apart from the call that runs it.
@@ -182,6 +177,7 @@ class ThreadStream {
 ThreadRequest authorized_request(const ApiCall& call, const Json& variables,
                                  ThreadRequest request) {
   static const Json start_schema = takes<StartRequest>();
+  check_new_id(call.fields["session"].text());
   Json start = Json::Object{{"agent", call.fields["agent"]}, {"id", call.fields["session"]}};
   if (!variables.is_null()) {
     start.set("variables", variables);

@@ -32,7 +32,11 @@ class VercelPage {
     });
   }
 
-  send = (text) => this.chat.sendMessage({ text });
+  send(text, png) {
+    const file = { type: "file", mediaType: "image/png", url: `data:image/png;base64,${png}` };
+    return this.chat.sendMessage({ text, files: png ? [file] : [] });
+  }
+
   rejoin = () => this.chat.resumeStream();
   resend = () => this.chat.sendMessage();
   regenerate = () => this.chat.regenerate();
@@ -77,10 +81,17 @@ class VercelPage {
 
 class AgUiPage {
   constructor(url, headers, threadId, initialMessages) {
-    this.agent = new HttpAgent({ url: `${url}/v1/ag-ui/agent`, headers, threadId, initialMessages });
+    this.agent = new HttpAgent({
+      url: `${url}/v1/ag-ui/agent`,
+      headers,
+      threadId,
+      initialMessages,
+    });
   }
 
-  send(content) {
+  send(text, png) {
+    const image = { type: "image", source: { type: "data", mimeType: "image/png", value: png } };
+    const content = png ? [{ type: "text", text }, image] : text;
     this.agent.addMessage({ id: crypto.randomUUID(), role: "user", content });
     return this.rejoin();
   }
@@ -110,7 +121,11 @@ class AgUiPage {
 
   view() {
     const { messages, pendingInterrupts } = this.agent;
-    const kinds = { tool_call: "approval", input_required: "question", "perdure:in_doubt": "doubt" };
+    const kinds = {
+      tool_call: "approval",
+      input_required: "question",
+      "perdure:in_doubt": "doubt",
+    };
     const hasResult = (call) => messages.some((message) => message.toolCallId === call.id);
     return {
       messages,

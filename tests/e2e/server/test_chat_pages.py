@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from harness import Response, call, chunk, error, held_stream, stream
+from harness import Response, call, chunk, error, held_stream, shell_tool, stream
 from harness.chat_pages import CLIENTS, ChatPage, node
 from harness.gate import until
 from harness.served import JOB, Served
@@ -13,6 +13,7 @@ from harness.server import EVENT_STREAM
 
 pytestmark = pytest.mark.skipif(not CLIENTS.exists(), reason="the clients are not installed")
 
+PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
 YES = {"approved": True}
 only_vercel = pytest.mark.parametrize("protocol", ["vercel"])
 only_ag_ui = pytest.mark.parametrize("protocol", ["ag-ui"])
@@ -65,6 +66,17 @@ def test_a_tool_loop_with_an_approval_and_a_second_message(page, model, server, 
     assert (session["user"], session["decisions"][0]["by"]) == ("ann", "user:ann")
 
 
+def test_an_image_goes_in_and_a_long_result_comes_out_cut(perdure, open_page, model):
+    agent = perdure.agent(tools={"read": shell_tool("yes | head -c 20000", effect="none")})
+    model.replies(call("read"), "Done.")
+    page = open_page(Served(perdure, agent))
+
+    shown = page.do("send", "Look.", PIXEL)
+
+    assert f"data:image/png;base64,{PIXEL}" in json.dumps(model.requests[0].messages)
+    assert f"[{20000 - 16384} more bytes]" in json.dumps(shown.messages)
+
+
 def test_a_denial_gives_the_model_its_reason(page, model, marks):
     model.replies(call("gated", name="a"), "Left alone.")
     page.do("send", "Go.")
@@ -100,16 +112,19 @@ def test_a_subagents_approval_is_asked_for(perdure, open_page, family, model, he
     assert marks.names == ["a"]
 
 
-@pytest.mark.parametrize("again", ["rejoin", "resend"])
+@pytest.mark.parametrize(
+    ("end", "again"), [("kill", "rejoin"), ("kill", "resend"), ("terminate", "rejoin")]
+)
 def test_a_kill_in_the_middle_of_a_text_repeats_nothing(
-    perdure, agent, page, model, server, gate, marks, again
+    perdure, agent, page, model, server, gate, marks, end, again
 ):
     last = held_stream("Half ", gate, "lost.")
     model.replies(saying("Marking.", call("gated", name="a")), last, "Whole.")
     page.begin("respond", {page.do("send", "Go.").asks[0]["id"]: YES})
     page.await_text("Half ")
 
-    server.process.crash()
+    getattr(server.process, end)()
+    server.process.wait()
     assert page.finish().error
     Served(perdure, agent, port=server.port)
     shown = page.do(again)
@@ -207,7 +222,7 @@ def test_a_token_reaches_no_more_than_elsewhere(open_page, model, server, marks)
     assert (marks.names, server.get(JOB)["queued"]) == ([], 0)
 
 
-def test_a_message_waits_for_no_open_approval(page, open_page, model, server):
+def test_a_message_is_refused_while_an_approval_is_awaited(page, open_page, model, server):
     model.replies(call("gated", name="a"))
     page.do("send", "Go.")
 
@@ -246,6 +261,21 @@ def test_a_page_without_messages_gets_the_whole_thread(page, open_page, model, s
 
 
 @only_ag_ui
+def test_a_page_follows_steps_and_approves_one(perdure, open_page, marks):
+    steps = [{"id": "first", "tool": "gated", "arguments": {"name": "a"}}]
+    server = Served(
+        perdure, perdure.workflow(tools={"gated": marks.tool(approval=True)}, steps=steps)
+    )
+    server.start("", variables={"user": "ann"})
+    page = open_page(server)
+    page.do("rejoin")
+
+    shown = page.respond(YES)
+
+    assert (shown.calls, shown.error, marks.names) == ([["gated", True]], None, ["a"])
+
+
+@only_ag_ui
 def test_an_interrupt_is_edited_or_cancelled(page, model, marks):
     model.replies(call("gated", name="a"), call("gated", name="c"), "Done.")
     page.do("send", "Go.")
@@ -279,4 +309,5 @@ def test_requests_that_cannot_be_carried_out_are_refused(model, server):
         answer = server.request("POST", "/v1/ui/agent", body | change)
         assert (answer.status, words in answer.error) == (status, True), answer.error
     assert server.request("POST", "/v1/ui/other", body).status == 404
-    assert server.request("POST", "/v1/ui/agent", body).data == first.data
+    assert b'"delta":"Done."' in server.request("POST", "/v1/ui/agent", body).data
+    assert len(model.requests) == 1

@@ -28,7 +28,9 @@ def origin():
         site.shutdown()
 
 
-def test_the_page_outlasts_a_reload_and_a_kill_in_the_middle_of_a_reply(perdure, model, gate, origin):
+def test_the_page_outlasts_a_reload_and_a_kill_in_the_middle_of_a_reply(
+    perdure, model, gate, origin
+):
     model.replies(
         call("ask_user", question="Which order?"),
         call("refund", order="A1", amount=5),

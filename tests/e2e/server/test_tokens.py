@@ -494,7 +494,7 @@ def test_a_page_of_a_named_origin_can_use_a_users_token_and_not_the_servers(perd
     ann = token_for(server, "ann")
     stale = {"Authorization": ann["Authorization"][:-4] + "0000"}
 
-    allowed = server.request("OPTIONS", "/v1/sessions", None, asking)
+    allowed = server.request("OPTIONS", "/v1/responses", None, asking)
     answers = [server.request("GET", "/v1/agents", None, page | each) for each in (ann, stale, {})]
 
     assert "Authorization" in allowed.headers["Access-Control-Allow-Headers"]
