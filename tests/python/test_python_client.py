@@ -76,7 +76,8 @@ def test_both_clients_have_every_operation():
 def test_the_client_covers_the_api(server):
     paths = server.get("/openapi.json")["paths"]
     source = "".join(file.read_text() for file in (ROOT / "python/perdure").rglob("*.py"))
-    for_other_clients = ("/v1/chat/", "/v1/ui/", "/v1/ag-ui/", "/v1/models")
+    for_chats = ("/v1/chat/", "/v1/responses", "/v1/models", "/v1/ui/", "/v1/ag-ui/")
+    for_other_clients = (*for_chats, "/v1/moves")  # Only `perdure move` speaks to those.
 
     endings = {
         re.sub(r"/\{\w+\}$", "", path).rpartition("/")[2]

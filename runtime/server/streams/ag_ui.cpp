@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <iterator>
+#include <map>
 #include <utility>
 
 #include <fmt/format.h>
@@ -82,7 +83,9 @@ class AgUi final : public ThreadProtocol {
       messages_.erase(std::next(last).base());
       has_dropped_text_ = true;
     }
-    for (const Json& message : messages_) {
+    for (std::size_t at = 0; at < messages_.size(); ++at) {
+      const Json& message = messages_[at];
+      places_[message["id"].text()] = at;
       held.messages.insert(message["id"].text());
       held.results.insert(message["toolCallId"].text());
       for (const Json& made : message["toolCalls"].items()) {
@@ -138,10 +141,10 @@ class AgUi final : public ThreadProtocol {
     send("TOOL_CALL_ARGS", {{"toolCallId", id}, {"delta", arguments}});
     send("TOOL_CALL_END", {{"toolCallId", id}});
 
-    const auto found = std::find_if(messages_.rbegin(), messages_.rend(),
-                                    [&](const Json& each) { return each["id"].text() == group; });
-    Json& parent =
-        found != messages_.rend() ? *found : keep({{"id", group}, {"role", "assistant"}});
+    if (!places_.contains(group)) {
+      keep({{"id", group}, {"role", "assistant"}});
+    }
+    Json& parent = messages_[places_.at(group)];
     const Json function = Json::Object{{"name", tool}, {"arguments", arguments}};
     Json::Array calls = parent["toolCalls"].items();
     calls.emplace_back(Json::Object{{"id", id}, {"type", "function"}, {"function", function}});
@@ -186,7 +189,10 @@ class AgUi final : public ThreadProtocol {
   }
 
  private:
-  Json& keep(Json::Object message) { return messages_.emplace_back(std::move(message)); }
+  void keep(Json::Object message) {
+    const Json& kept = messages_.emplace_back(std::move(message));
+    places_[kept["id"].text()] = messages_.size() - 1;
+  }
 
   void send_snapshot() { send("MESSAGES_SNAPSHOT", {{"messages", messages_}}); }
 
@@ -198,6 +204,7 @@ class AgUi final : public ThreadProtocol {
   Reply* reply_;
   Json::Object run_;      // The ids that its first and last events have.
   Json::Array messages_;  // As the client has them, without the text that is being written.
+  std::map<std::string, std::size_t> places_;  // Among those, by id.
   std::string text_;
   const char* role_ = "assistant";  // Of that text.
   bool has_dropped_text_ = false;

@@ -13,7 +13,10 @@ from harness.server import EVENT_STREAM
 
 pytestmark = pytest.mark.skipif(not CLIENTS.exists(), reason="the clients are not installed")
 
-PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
+PIXEL = (
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJ"
+    "AAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
+)
 YES = {"approved": True}
 only_vercel = pytest.mark.parametrize("protocol", ["vercel"])
 only_ag_ui = pytest.mark.parametrize("protocol", ["ag-ui"])
