@@ -5,6 +5,7 @@
 #include <cmath>
 #include <deque>
 #include <functional>
+#include <iterator>
 #include <numeric>
 #include <set>
 #include <sstream>
@@ -21,17 +22,18 @@ namespace {
 struct ToolField {
   double weight = 0;
   double length_weight = 0;  // How far a long field's words count for less, from 0 to 1.
+  double bonus = 0;  // The share that a score gains if the query has all of the field's words.
 };
 
 // The name, the server, the description and the parameters. Many parameters mean that a tool does
-// much, and not that its author is wordy.
-constexpr std::array<ToolField, 4> tool_fields = {{{3, 0.75}, {3, 0}, {1, 0.75}, {0.5, 0.3}}};
+// much, and not that its author is wordy. The bonus puts get_page before get_page_views.
+constexpr std::array<ToolField, 4> tool_fields = {
+    {{3, 0.75, 0.5}, {3, 0, 0.3}, {1, 0.75, 0}, {0.5, 0.3, 0}}};
 using ToolTerms = std::array<Terms, tool_fields.size()>;
 
 constexpr double tool_saturation = 1.2;
-constexpr double synonym_share = 0.7;
-// For a query that has every word of a name, so that get_page comes before get_page_views.
-constexpr double whole_name_bonus = 0.5;
+constexpr double stand_in_share = 0.7;
+constexpr std::size_t shortest_word_part = 3;
 
 constexpr std::size_t most_indexed_bytes = 8192;  // Of one field.
 
@@ -85,7 +87,7 @@ void ToolIndex::build() {
   for (std::size_t tool = 0; tool < all.size(); ++tool) {
     for (std::size_t field = 0; field < tool_fields.size(); ++field) {
       const Terms& terms = all[tool].at(field);
-      const auto [weight, length_weight] = tool_fields.at(field);
+      const auto [weight, length_weight, bonus] = tool_fields.at(field);
       const double length = terms.length / std::max(usual_lengths.at(field), 1.0);
       for (const auto& [term, count] : terms.counts) {
         std::vector<Use>& uses = uses_[term];
@@ -93,8 +95,9 @@ void ToolIndex::build() {
           uses.push_back({tool});
         }
         uses.back().frequency += weight * count / (1 - length_weight + (length_weight * length));
+        uses.back().bonus += bonus / static_cast<double>(terms.counts.size());
         if (field == 0) {
-          uses.back().share_of_name = 1.0 / static_cast<double>(terms.counts.size());
+          name_words_.insert(term);
         }
       }
     }
@@ -125,8 +128,17 @@ std::span<const ToolIndex::Use> ToolIndex::uses_of(const std::string& term) cons
   return uses == uses_.end() ? std::span<const Use>() : uses->second;
 }
 
-// A term counts once for a tool, by itself or by its best synonym. No synonym counts as rarer than
-// the term is.
+// Its synonyms, and the words of names that it is a part of, as "log" is of "worklog".
+std::vector<std::string> ToolIndex::stand_ins_for(const std::string& term) const {
+  std::vector<std::string> words = synonyms_of(term);
+  std::ranges::copy_if(name_words_, std::back_inserter(words), [&](const std::string& word) {
+    return term.size() >= shortest_word_part && (word.starts_with(term) || word.ends_with(term));
+  });
+  return words;
+}
+
+// A term counts once for a tool, by itself or by its best stand-in. None counts as rarer than the
+// term is.
 std::vector<double> ToolIndex::scores_for(std::string_view query) const {
   const auto rarity = [&](const std::string& term) {
     const auto with = static_cast<double>(uses_of(term).size());
@@ -134,7 +146,8 @@ std::vector<double> ToolIndex::scores_for(std::string_view query) const {
   };
   std::vector<double> totals(tools_.size());
   std::set<std::string> sought;
-  for (const std::string& term : query_terms(query)) {
+  const std::vector<std::string> terms = query_terms(query);
+  for (const std::string& term : terms) {
     std::vector<double> scores(tools_.size());
     const auto raise = [&](const std::string& word, double weight) {
       sought.insert(word);
@@ -144,15 +157,17 @@ std::vector<double> ToolIndex::scores_for(std::string_view query) const {
       }
     };
     raise(term, rarity(term));
-    for (const std::string& synonym : synonyms_of(term)) {
-      raise(synonym, synonym_share * std::min(rarity(synonym), rarity(term)));
+    for (const std::string& word : stand_ins_for(term)) {
+      if (!is_among(word, terms)) {
+        raise(word, stand_in_share * std::min(rarity(word), rarity(term)));
+      }
     }
     std::ranges::transform(totals, scores, totals.begin(), std::plus());
   }
   std::vector<double> factors(tools_.size(), 1);
   for (const std::string& word : sought) {
     for (const Use& use : uses_of(word)) {
-      factors[use.tool] += whole_name_bonus * use.share_of_name;
+      factors[use.tool] += use.bonus;
     }
   }
   std::ranges::transform(totals, factors, totals.begin(), std::multiplies());

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <map>
 #include <mutex>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
@@ -15,7 +16,8 @@
 namespace perdure {
 
 // Ranks by BM25F over a tool's name, server, description and parameters. The first search builds
-// the index, which can take long, so searches belong on a pool. Any number of threads may search at once.
+// the index, which can take long, so searches belong on a pool. Any number of threads may search at
+// once.
 class ToolIndex {
  public:
   explicit ToolIndex(std::vector<Tool> tools) : tools_(std::move(tools)) {}
@@ -28,17 +30,19 @@ class ToolIndex {
   struct Use {
     std::size_t tool = 0;
     double frequency = 0;  // Weighted by the fields that have the term, and by their lengths.
-    double share_of_name = 0;
+    double bonus = 0;
   };
 
   void build();
   [[nodiscard]] std::vector<std::string> named_by(std::string_view query) const;
   [[nodiscard]] std::span<const Use> uses_of(const std::string& term) const;
+  [[nodiscard]] std::vector<std::string> stand_ins_for(const std::string& term) const;
   [[nodiscard]] std::vector<double> scores_for(std::string_view query) const;
 
   std::vector<Tool> tools_;
   std::once_flag built_;
   std::map<std::string, std::vector<Use>> uses_;
+  std::set<std::string> name_words_;
 };
 
 }  // namespace perdure

@@ -10,11 +10,11 @@ namespace {
 
 // A line is a group. A word with several meanings is in several.
 constexpr const char* synonym_groups = R"(
-create add new make insert open
-delete remove drop erase clear forget destroy discard
-get read fetch retrieve show view list see inspect describe check
+create add new make insert open generate register define build
+delete remove drop erase clear forget destroy discard purge evict wipe trash
+get read fetch retrieve show view list see inspect describe check load display obtain
 search find query lookup look discover scan locate recall
-update edit modify change patch set adjust
+update edit modify change patch set adjust alter revise correct fix
 send post publish notify
 run execute evaluate invoke
 write save store put record remember
@@ -43,7 +43,7 @@ repository repo
 database db
 information info detail metadata overview summary
 image picture photo screenshot logo
-issue ticket bug story task
+issue ticket bug story task problem incident
 pr pull
 user member person people colleague account
 contact customer client lead
@@ -75,6 +75,25 @@ statistics stats metric analytics
 error failure exception
 network http xhr
 window viewport screen
+web website site browser
+approve accept confirm
+reject decline dismiss deny
+enable activate
+disable deactivate pause suspend
+validate verify
+convert transform
+type kind category
+type enter input fill
+name title
+date time timestamp
+schedule calendar
+schema structure
+team group
+company organization org
+owner assignee
+price cost
+server host instance machine
+file attachment
 )";
 
 std::map<std::string, std::vector<std::string>> synonyms_by_stem() {

@@ -102,6 +102,7 @@ def test_each_request_of_the_responses_protocol_extends_the_last(perdure, gpt, s
         ("track a parcel", ["shop__trackParcel"]),
         ("shipments", ["shop__trackParcel"]),
         ("gadget_7, shop__refund_order", ["shop__gadget_7", "shop__refund_order"]),
+        ("which parc", ["shop__trackParcel"]),
         ("juggle", []),
     ],
 )
@@ -139,7 +140,7 @@ def test_few_tools_are_all_offered_until_they_exceed_the_budget(perdure, model, 
 
 
 def test_tools_are_deferred_when_a_refusal_shows_a_smaller_window(perdure, model, shop, shopper):
-    shop.offer(*gadgets(100))
+    shop.offer(REFUND, *gadgets(99))
     model.replies(error(400, "This model's maximum context length is 2048 tokens."), "Done.")
 
     perdure.run(shopper(), "Go.")
@@ -196,7 +197,7 @@ def test_a_secret_in_a_relayed_call_is_not_stored(perdure, model, shop, shopper)
     perdure.env["SHOP_API_KEY"] = secret = "sk-live-8f3a9c1d7e5b2468"
     model.replies(relayed("shop__refund_order", mark=secret), "Done.")
 
-    perdure.run(shopper(), "Go.")
+    perdure.run(shopper(secrets={"SHOP_API_KEY": True}), "Go.")
 
     assert secret not in perdure("log", "job", "--json").out
     assert shop.notes("marks") == []
