@@ -59,7 +59,7 @@ const std::map<std::string, FieldNote>& field_notes() {
       {"to", {"Another turn."}},
       {"tool.name", {.limits = R"({"minLength":1,"maxLength":200})"}},
       {"tool.timeout", {"In seconds.", R"({"minimum":0.001,"maximum":2592000})"}},
-      {"tools", {.limits = R"({"maxItems":128})"}},
+      {"tools", {.limits = R"({"maxItems":1000})"}},
       {"tools.approval_deadline", {R"(In seconds, or a text such as "2d".)"}},
       {"tools.name", {.limits = R"({"pattern":"^[A-Za-z0-9_-]{1,64}$"})"}},
       {"tools.timeout", {"In seconds.", R"({"minimum":0.001,"maximum":2592000})"}},
