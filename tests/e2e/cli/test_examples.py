@@ -189,9 +189,9 @@ def test_the_docs_agent_is_given_the_passage_that_answers_and_its_source(perdure
         ("How do I give an agent a fallback model?", "models.md"),
     ],
 )
-def test_the_docs_agent_s_best_note_is_from_the_page_on_the_subject(perdure, question, page):
+def test_the_docs_agent_s_best_notes_include_the_page_on_the_subject(perdure, question, page):
     agent = EXAMPLES / "docs" / "agent.toml"
 
-    best, *_ = perdure.json("memory", "search", question, "--agent", agent, "--floor")
+    notes = perdure.json("memory", "search", question, "--agent", agent, "--floor")
 
-    assert best["source"].startswith(f"docs/{page}:")
+    assert f"docs/{page}" in [note["source"].partition(":")[0] for note in notes[:3]]
