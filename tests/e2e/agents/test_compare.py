@@ -83,7 +83,7 @@ def test_each_difference_is_reported_and_later_turns_get_the_recorded_history(
     ("turn", "reply", "options", "differs"),
     [
         (0, Reply("Let me see.") + call("mark", '{ "name" : "\\u0061" }'), [], None),
-        (0, call("mark", name="a") + call("mark", name="a"), [], "calls"),
+        (0, call("mark", name="a") + call("mark", name="b"), [], "calls"),
         (0, "No.", ["--calls-only"], "calls"),
         (1, call("mark", name="c") + call("mark", name="b"), [], None),
         (2, "Done.\n", [], None),
@@ -209,10 +209,11 @@ def test_signed_thinking_is_not_sent_under_another_role(perdure, claude, marks, 
 
 def test_a_refusal_for_size_is_met_with_a_fold(perdure, model, helper, long_script):
     script = iter(long_script)
-    too_long = error(400, "maximum context length is 4000 tokens", "context_length_exceeded")
-    helper.always(lambda request: too_long if size(request) > 4000 else next(script))
+    too_long = error(400, "maximum context length is 2048 tokens", "context_length_exceeded")
+    helper.always(lambda request: too_long if size(request) > 2048 else next(script))
+    agent = reader(perdure, 100_000, model=helper.settings, context={"mode": "full"})
 
-    compare(perdure, "--model", "small", "--base-url", helper.settings["base_url"])
+    compare(perdure, "--agent", agent)
 
     assert len(helper.requests) == len(long_script) + 1
 
@@ -252,7 +253,7 @@ def test_one_session_of_several_that_differs_fails_the_command(perdure, model, w
 
 @pytest.mark.usefixtures("recorded")
 def test_bad_input_is_refused_before_any_request(perdure, model, role):
-    workflow = perdure.workflow("flow.toml", steps=[{"id": "nap", "sleep": "0s"}])
+    workflow = perdure.workflow("flow.toml", steps=[{"id": "nap", "sleep": "1ms"}])
     perdure("run", workflow, "--id", "flow")
     replay = perdure.workflow("replay.toml", model=perdure.write_replies(Reply("Hi.")))
     perdure("run", replay, "Go.", "--id", "replayed")
