@@ -7,6 +7,7 @@ from measure import Bench, Figure, usage_of
 from scripted import harness, machine, served
 
 SHORT, LONG = 100, 1000
+MOST_GROWTH = 12
 WORDS = "This sentence stands for what a person or a model says, and is about as long."
 WAYS: dict[str, dict[str, Any]] = {
     "the session header": {"headers": {"X-Perdure-Session": "chat"}},
@@ -57,3 +58,6 @@ def measure(bench: Bench) -> Iterator[Figure]:
                         spent.append(usage_of(server.process.pid).processor_seconds - spent[0])
                 yield Figure(f"{SHORT} with {name}", spent[1], "s of CPU")
                 yield Figure(f"{LONG:,} with {name}", spent[2], "s of CPU")
+                # A client that sends all of its history sends a hundred times the bytes.
+                limit = MOST_GROWTH if way.keys() & {"keep", "is_chained"} else None
+                yield Figure("... its growth", spent[2] / spent[1], "times", limit=limit)
