@@ -97,9 +97,18 @@ class AgentsSDK:
                 yield event.data.delta
 
 
+@pytest.fixture(scope="module")
+def loop():
+    """The frameworks keep their connections between runs, and those belong to one loop."""
+    with asyncio.Runner() as runner:
+        yield runner
+
+
 @pytest.mark.parametrize("framework", [PydanticAI, LangChain, LangChainOnResponses, AgentsSDK])
 @pytest.mark.parametrize("is_killed", [False, True], ids=["whole", "killed"])
-def test_a_loop_with_an_approval(machine, model, gate, tmp_path, monkeypatch, framework, is_killed):
+def test_a_loop_with_an_approval(
+    machine, model, gate, loop, tmp_path, monkeypatch, framework, is_killed
+):
     marks = Marks(tmp_path / "marks")
     agent = machine.agent(tools={"pay": marks.tool(approval=True)})
     server = Served(machine, agent)
@@ -123,6 +132,6 @@ def test_a_loop_with_an_approval(machine, model, gate, tmp_path, monkeypatch, fr
             Served(machine, agent, port=server.port)
         return "".join([text async for text in client.approve()])
 
-    assert (asyncio.run(run()), marks.names) == ("It is booked.", ["hotel"])
+    assert (loop.run(run()), marks.names) == ("It is booked.", ["hotel"])
     assert model.requests[-1].results == ["dry in Oslo", 'marked {"name": "hotel"}']
     assert len(machine.json("list")) == 1

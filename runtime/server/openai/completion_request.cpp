@@ -6,10 +6,10 @@
 #include <fmt/format.h>
 
 #include "runtime/models/wire.hpp"
-#include "runtime/transcripts/transcripts.hpp"
 #include "runtime/server/openai/decision_calls.hpp"
 #include "runtime/service/chat/client_tools.hpp"
 #include "runtime/service/chat/side_request.hpp"
+#include "runtime/transcripts/transcripts.hpp"
 #include "support/text.hpp"
 #include "tools/schema/schema.hpp"
 
@@ -123,8 +123,8 @@ void add_images(MessageAdded& added, const Json& message) {
   }
 }
 
-Transcript transcript_in(const Json& messages) {
-  Transcript transcript = transcript_of(messages, "messages");
+Transcript transcript_in(const Json& messages, const std::string& field) {
+  Transcript transcript = transcript_of(messages, field);
   const std::size_t opening = transcript.originals.size() - transcript.lines.size();
   for (std::size_t index = 0; index < transcript.lines.size(); ++index) {
     if (auto* added = std::get_if<MessageAdded>(&transcript.lines[index])) {
@@ -136,7 +136,7 @@ Transcript transcript_in(const Json& messages) {
 
 // Messages that follow a round may begin with results, or be none at all. A reply that stands for
 // the round makes a transcript of them.
-Transcript transcript_after_round(Json::Array messages) {
+Transcript transcript_after_round(Json::Array messages, const std::string& field) {
   const auto has_role = [](std::initializer_list<std::string_view> roles, const Json& message) {
     return is_among(message["role"].text(), roles);
   };
@@ -148,7 +148,7 @@ Transcript transcript_after_round(Json::Array messages) {
                                     {"function", Json::Object{{"name", "unknown"}}}});
   }
   messages.insert(first, Json::Object{{"role", "assistant"}, {"tool_calls", std::move(calls)}});
-  Transcript transcript = transcript_in(std::move(messages));
+  Transcript transcript = transcript_in(std::move(messages), field);
   transcript.lines.erase(transcript.lines.begin());
   return transcript;
 }
@@ -156,8 +156,9 @@ Transcript transcript_after_round(Json::Array messages) {
 }  // namespace
 
 ChatRequest read_chat_request(const ApiCall& call, const Json& body, ChatContext context) {
-  Transcript transcript = context.follows ? transcript_after_round(body["messages"].items())
-                                          : transcript_in(body["messages"]);
+  Transcript transcript = context.follows
+                              ? transcript_after_round(body["messages"].items(), context.field)
+                              : transcript_in(body["messages"], context.field);
   std::vector<Line>& lines = transcript.lines;
   TakenDecisions decisions = take_decisions(lines);
   if (decisions.is_all) {

@@ -18,6 +18,7 @@ struct ChatRequest {
 
 // What Responses can say, and Chat Completions cannot.
 struct ChatContext {
+  std::string field = "messages";   // What an error calls the history.
   std::optional<Bookmark> follows;  // See ChatHistory.
   std::optional<Bookmark> clue;     // See ChatSender.
 };

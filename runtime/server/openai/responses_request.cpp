@@ -26,10 +26,22 @@ Json chat_content(const Json& content) {
       parts.emplace_back(Json::Object{{"type", "image_url"},
                                       {"image_url", Json::Object{{"url", part["image_url"]}}}});
     } else {
-      throw bad_input("a message can hold text and images, and no " + brief(type, 40));
+      throw bad_input(fmt::format(
+          "a message can hold text and images, and no part of the type '{}'", brief(type, 40)));
     }
   }
   return parts;
+}
+
+// A message and a reference may leave theirs out.
+std::string item_type(const Json& item) {
+  if (item["type"].is_string()) {
+    return item["type"].text();
+  }
+  if (!item["role"].is_string() && !item["id"].is_string()) {
+    throw bad_input("each item of input needs a type, or a role");
+  }
+  return item["role"].is_string() ? "message" : "item_reference";
 }
 
 // Chat Completions has one message where Responses has an item for each text and each call.
@@ -38,10 +50,7 @@ class ItemReader {
   explicit ItemReader(ChatContext& context) : context_(&context) {}
 
   void add(const Json& item) {
-    const std::string type =
-        item["type"].is_null() && item["role"].is_string()
-            ? "message"
-            : (item["type"].is_null() ? "item_reference" : item["type"].text());
+    const std::string type = item_type(item);
     std::optional<BookmarkedId> id = read_id(item["id"].text());
     if (id) {
       context_->clue = id->bookmark;
@@ -79,6 +88,9 @@ class ItemReader {
 
   [[nodiscard]] Json::Array take() {
     end_reply();
+    if (messages_.size() == opening_ && !context_->follows) {
+      throw bad_input("input needs a message, unless there is a previous_response_id");
+    }
     return std::move(messages_);
   }
 
@@ -187,7 +199,7 @@ ChatRequest read_responses_request(const ApiCall& call) {
           "this server has no {}s; use previous_response_id, and the agent's role", key));
     }
   }
-  ChatContext context;
+  ChatContext context{.field = "input"};
   if (body["previous_response_id"].is_string()) {
     context.follows = bookmark_of_response(body["previous_response_id"].text());
   }

@@ -82,10 +82,9 @@ def test_an_answer_in_a_request_that_is_refused_is_not_taken(perdure, ask, opena
     perdure.agent(builtin=["ask_user"])
     model.replies(call("ask_user", question="Which colour?"), "Painted.")
     history = ["Paint it.", ask("Paint it."), "Blue."]
-    clashing = {"type": "function", "function": {"name": "ask_user"}}
 
-    with pytest.raises(openai.BadRequestError, match="has a tool named ask_user already"):
-        ask(*history, tools=[clashing])
+    with pytest.raises(openai.BadRequestError, match="has a tool named weather already"):
+        ask(*history, tools=[WEATHER, WEATHER])
 
     assert [each["tool"] for each in server.get(JOB)["waiting"]] == ["ask_user"]
     assert (ask(*history)["content"], model.requests[-1].results) == ("Painted.", ["Blue."])

@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from harness import call, chunk, error, shell_tool, stream, until
+from harness import Reply, call, chunk, error, shell_tool, stream, until
 from harness.chat import NAMED, WEATHER, ids, post_chat, reply_in, result_for, user
 from harness.model import DONE
 from harness.served import JOB
@@ -235,9 +235,7 @@ def test_a_failure_may_be_retried_only_before_any_call(model, server):
 
 
 def test_an_error_in_mid_stream_is_of_no_kind_that_is_retried(model, server):
-    model.replies(
-        call("mark", name="a"), stream(chunk(content="It is"), cut=True), error(401, "No")
-    )
+    model.replies(Reply("Paying.") + call("mark", name="a"), error(401, "No"))
 
     answer = post_chat(server, "Pay.", stream=True)
 

@@ -313,6 +313,20 @@ def test_a_background_response_is_polled_or_cancelled(client, model, server, gat
     assert client.responses.cancel(second.id).output_text == "Done."
 
 
+def test_a_response_stays_in_progress_while_it_waits_for_an_event(perdure, client, model, server):
+    perdure.agent(builtin=["wait_for_event"])
+    model.replies(call("wait_for_event", name="shipped"), "It has shipped.")
+    begun = client.responses.create(
+        model="agent", input="Tell me.", background=True, extra_headers=NAMED
+    )
+    server.await_stop("job")
+    assert client.responses.retrieve(begun.id).status == "in_progress"
+
+    server.post(f"{JOB}/signals", name="shipped", wait=True)
+
+    assert client.responses.retrieve(begun.id).output_text == "It has shipped."
+
+
 def test_one_user_never_reaches_anothers_response(connect, openai, model, server, marks):
     model.replies(call("gated", name="a"), "For Bob.", "Paid.")
     ann, bob, timid = (
@@ -376,6 +390,9 @@ def test_bad_input_is_named_and_changes_nothing(client, model, server):
 
     for fields, named in [
         ({"input": []}, "adds nothing"),
+        ({"input": None, "previous_response_id": None}, "input needs a message"),
+        ({"input": [{}]}, "needs a type"),
+        ({"input": [stray], "previous_response_id": None}, "input: message 1"),
         ({"input": [stray]}, "call_9"),
         ({"input": [file]}, "input_file"),
         ({"input": [{"type": "computer_call"}]}, "computer_call"),

@@ -20,6 +20,7 @@ FIELDS = {
     "all": True,
     "from": 0,
     "happened": True,
+    "input": "Go.",
     "message": "Go.",
     "messages": [{"role": "user", "content": "Go."}],
     "model": "agent",
@@ -29,6 +30,7 @@ FIELDS = {
     "path": "diary.txt",
     "pin": "1",
     "query": "locker",
+    "queued": "1",
     "ref": 5,
     "text": "Planted.",
     "to": 1,
@@ -105,6 +107,7 @@ class TestEveryRoute:
 
     def send(self, server, headers, method, path, operation, given: dict) -> Answer:
         places, required = self.fields_of(operation)
+        required |= places.keys() & {"input"}  # Unless it follows a response.
         values = {name: FIELDS[name] for name in required - given.keys()} | given
         query, body, named = (
             {name: value for name, value in values.items() if places.get(name) == place}
