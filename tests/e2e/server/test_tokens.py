@@ -22,7 +22,9 @@ FIELDS = {
     "happened": True,
     "input": "Go.",
     "message": "Go.",
-    "messages": [{"role": "user", "content": "Go."}],
+    "messages": [
+        {"id": "1", "role": "user", "content": "Go.", "parts": [{"type": "text", "text": "Go."}]}
+    ],
     "model": "agent",
     "name": "confirmed",
     "notes": [{"text": "Planted."}],
@@ -32,6 +34,7 @@ FIELDS = {
     "query": "locker",
     "queued": "1",
     "ref": 5,
+    "runId": "1",
     "text": "Planted.",
     "to": 1,
     "turn": 1,
@@ -40,6 +43,7 @@ FIELDS = {
 NAMING = [
     {"id": "job"},
     {"id": "job", "resume": True},
+    {"threadId": "job"},
     {"X-Perdure-Session": "job"},
     {"user": "ann"},
     {"variables": {"user": "ann"}, "scope": "user:ann"},
@@ -119,8 +123,11 @@ class TestEveryRoute:
     def attempts(self, path, operation, sessions, waiting):
         """Each path, with the fields that name her data."""
         path = path.replace("{call}", waiting).replace("{model}", "agent")
+        path = path.replace("{agent}", "agent")
         if path.startswith("/v1/sessions/{id}"):
             return [(path.replace("{id}", each), {}) for each in sessions]
+        if "{chat}" in path:
+            return [(path.replace("{chat}", "job"), {})]
         places, required = self.fields_of(operation)
         if "{" in path:
             return [(re.sub(r"\{\w+\}", "ann", path), {})]
@@ -152,12 +159,13 @@ class TestEveryRoute:
                 continue
             attempts = self.attempts(path, operation, *hers)
             assert attempts or name in NAMING_NOTHING, f"say how {name} names a user's data"
+            refusals = (204,) if name == "rejoinUiMessages" else (403, 404)  # As for no chat.
             for target, given in attempts:
                 for headers in (bob, bob | STREAM):
                     answer = self.send(server, headers, method, target, operation, given)
-                    assert answer.status in (403, 404), (name, given, answer.data)
+                    assert answer.status in refusals, (name, given, answer.data)
                     assert SECRET.encode() not in answer.data
-            if method == "GET" and "{id}" not in path and "{response}" not in path:
+            if method == "GET" and not re.search(r"\{(id|response|chat)\}", path):
                 answer = server.request(method, path.replace("{model}", "agent"), None, bob)
                 assert answer.status == (400 if self.fields_of(operation)[1] else 200), name
                 assert not re.search(rb"4711|ann|job|team", answer.data), name
