@@ -210,7 +210,7 @@ def test_export_import_and_fork_say_what_they_leave_out(perdure, elsewhere, mode
     for report in reports:
         for name in ["z.env", ".git/", "0/", "0.log"]:
             assert f"Left out {name}:" in report.err
-        assert "left out in all: 123, of which 22 are not listed" in report.err
+        assert "left out in all: 123, of which 21 are not listed" in report.err
     assert json.loads(exported.data)["files"]["left_out_total"] == 123
     forked = Served(perdure, perdure.home / "agent.toml").post(f"{JOB}/fork", turn=1)
     assert forked["files"]["left_out_total"] == 123

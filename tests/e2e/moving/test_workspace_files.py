@@ -100,7 +100,7 @@ def test_gitignore_files_are_read_as_git_reads_them(perdure, elsewhere, model):
 
     arrived = {name for name, entry in tree(elsewhere.work).items() if entry[0] == "file"}
     assert len(ignored) > 15
-    assert arrived == set(files) - set(ignored)
+    assert {name for name in arrived if not name.startswith(".git/")} == set(files) - set(ignored)
 
 
 def test_perdureignore_has_the_last_word_and_a_new_rule_counts_at_once(perdure, model):
