@@ -34,8 +34,10 @@ def test_a_crashed_session_finishes_in_another_store_with_all_its_state(
     shutil.rmtree(perdure.home)
 
     after = elsewhere.show()
-    for key in ["id", "status", "turn", "steps", "variables", "pins", "interrupted", "usage"]:
+    for key in ["id", "status", "turn", "steps", "variables", "pins", "usage"]:
         assert after[key] == before[key]
+    [cut], [arrived] = before["interrupted"], after["interrupted"]
+    assert arrived == cut | {"version": arrived["version"]}  # The import has changed its state.
     assert elsewhere.resume().out == "Done.\n"
     assert marks.names == [*map(str, range(11)), "last"]
     assert model.requests[13].extends(model.requests[12])
