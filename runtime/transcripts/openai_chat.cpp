@@ -1,5 +1,7 @@
 #include <algorithm>
 
+#include <fmt/format.h>
+
 #include "runtime/models/chat_completions.hpp"
 #include "runtime/transcripts/formats.hpp"
 #include "support/text.hpp"
@@ -52,19 +54,27 @@ void add_chat_message(Transcript& transcript, const Json& message, std::vector<s
   }
 }
 
-// Reads what reading the texts has passed over. `line` is null for a part of the role.
-void add_other_parts(const Json& message, Line* line) {
+void refuse_words_outside_content(const Json& message) {
   const bool says_something =
       message.find("content") != nullptr || message["tool_calls"].is_array() ||
       message["function_call"].is_object() || message["refusal"].is_string();
-  if (!says_something) {
-    throw bad_input(R"(it has no "content")");
+  for (const Json::Member& member : message.members()) {
+    if (!says_something && !member.value.is_null() &&
+        !is_among(member.key, {"role", "name", "tool_call_id"})) {
+      throw bad_input(fmt::format(R"(it has no "content", and its "{}" cannot be read)",
+                                  brief(member.key, 60)));
+    }
   }
   for (const char* field : {"parts", "audio"}) {
     if (!message[field].is_null() && content_text(message["content"]).empty()) {
       throw unreadable_part(Json::Object{{"type", field}});
     }
   }
+}
+
+// Reads what reading the texts has passed over. `line` is null for a part of the role.
+void add_other_parts(const Json& message, Line* line) {
+  refuse_words_outside_content(message);
   auto* added = std::get_if<MessageAdded>(line);
   auto* result = std::get_if<CallFinished>(line);
   auto* reply = std::get_if<ModelReplied>(line);

@@ -367,7 +367,7 @@ UNREADABLE = [
     ([user([{"video": {}}])], "'video', which cannot be read. It was taken for Bedrock"),
     (atif({"source": "user", "message": [{"type": "image", "source": {"path": "a"}}]}), "an image"),
     (atif() | {"schema_version": "ATIF-v2.0"}, "ATIF-v2.0"),
-    ([{"role": "user", "text": "Go."}], 'it has no "content"'),
+    ([{"role": "user", "text": "Go."}], 'it has no "content", and its "text"'),
     ([user([{"type": "text", "content": "Go."}])], 'it lacks the string "text"'),
 ]
 
