@@ -16,12 +16,18 @@ from scripted import harness, machine, mcp
 
 QUERIES = {"development": "tool_queries.tsv", "held-out": "tool_queries_held_out.tsv"}
 FOUND_NAME = re.compile(r'^(?:\{"name":")?([\w-]+__[\w-]+)', re.MULTILINE)
+FURTHER_NAMES = re.compile(r"^If none fits.*: (.*)", re.MULTILINE)
 
 
 def labelled_queries(file: str) -> dict[str, set[str]]:
     lines = Path(__file__).with_name(file).read_text().splitlines()
     rows = [line.split("\t") for line in lines if line[0] != "#"]
     return {query: set(tools.split()) for query, tools in rows}
+
+
+def names_in(result: str) -> list[str]:
+    further = FURTHER_NAMES.search(result)
+    return FOUND_NAME.findall(result) + (further[1].split(", ") if further else [])
 
 
 def definition(tool: dict[str, Any]) -> dict[str, Any]:
@@ -79,9 +85,14 @@ def measure(bench: Bench) -> Iterator[Figure]:
     queries = [query for labelled in sets.values() for query in labelled]
     with harness.ScriptedModel() as model, machine(bench, model=model) as perdure:
         model.replies(*(harness.call("search_tools", query=query) for query in queries), "Done.")
-        agent = perdure.agent(mcp=mcp_servers.entries(installed, perdure.home))
+        agent = perdure.agent(
+            mcp=mcp_servers.entries(installed, perdure.home),
+            limits={"turns": len(queries) + 1},
+            context={"summarizer": "extract"},
+        )
         perdure.start(agent, "Find the tools.").communicate()
         tools = [tool for event in perdure.events("tools_listed") for tool in event["tools"]]
+        results = [event["output"] for event in perdure.events("call_finished")]
 
     def tokens(value: Any) -> int:
         return len(counter.encode(json.dumps(value, ensure_ascii=False, separators=(",", ":"))))
@@ -92,7 +103,6 @@ def measure(bench: Bench) -> Iterator[Figure]:
     assert overview, "no tool was deferred"
     offered = tokens(first.json["tools"]) + tokens(overview[0])
     everything = tokens([definition(tool) for tool in tools])
-    results = [request.results[-1] for request in model.requests[1:] if request.tools]
     searched = statistics.mean(len(counter.encode(result)) for result in results)
     yield Figure("tools that the servers list", len(tools), digits=0, least=200)
     yield Figure("all of them in a request", everything, "tokens", digits=0)
@@ -100,12 +110,12 @@ def measure(bench: Bench) -> Iterator[Figure]:
     yield Figure("  as a share of all", offered / everything, digits=3, limit=0.15)
     yield Figure("the result of a search, on average", searched, "tokens", digits=0)
 
-    found = dict(zip(queries, map(FOUND_NAME.findall, results), strict=True))
+    found = dict(zip(queries, map(names_in, results), strict=True))
     for name, labelled in sets.items():
-        for top, least in [(1, None), (5, 0.9)]:
+        for top, least in [(1, None), (5, 0.9), (15, None)]:
             hits = [bool(right & set(found[query][:top])) for query, right in labelled.items()]
             label = f"right in the top {top}, of {len(labelled)} {name} queries"
             yield Figure(label, statistics.mean(hits), digits=3, least=least)
         for query, right in labelled.items():
-            if not right & set(found[query]):
+            if not right & set(found[query][:5]):
                 print(f"  missed: {query}")

@@ -164,17 +164,25 @@ std::string describe_found_tools(const Session& session, const std::vector<std::
   if (names.empty()) {
     return "No tool matches. Try other words, or a name from more_tools.";
   }
-  for (std::size_t in_full = names.size();; --in_full) {
+  constexpr std::size_t most_described = 5;
+  const std::size_t described = std::min(names.size(), most_described);
+  const std::vector<std::string> others(names.begin() + static_cast<std::ptrdiff_t>(described),
+                                        names.end());
+  const auto fits = [&](const std::string& text) {
+    return text.size() <= shown_bytes(session, text, session.conversation.calls_in_reply);
+  };
+  for (std::size_t in_full = described;; --in_full) {
     std::string text = fmt::format("Best first. Call one with {}.", relay_tool);
-    for (std::size_t i = 0; i < names.size(); ++i) {
+    for (std::size_t i = 0; i < described; ++i) {
       const Tool& tool = *find_tool(session.config.agent, names[i]);
       text += i == in_full ? "\nFor the parameters of these, search by name:\n" : "\n";
       text += i < in_full ? definition_line(tool)
                           : tool.name + ": " + brief(tool.description, brief_bytes);
     }
-    if (in_full == 1 ||
-        text.size() <= shown_bytes(session, text, session.conversation.calls_in_reply)) {
-      return text;
+    if (in_full == 1 || fits(text)) {
+      const std::string longer =
+          text + "\nIf none fits, search for one of these by name: " + join(others, ", ");
+      return !others.empty() && fits(longer) ? longer : text;
     }
   }
 }

@@ -11,7 +11,7 @@
 namespace perdure {
 
 inline constexpr int default_tool_tokens = 10'000;
-inline constexpr std::size_t tools_per_search = 5;
+inline constexpr std::size_t tools_per_search = 15;
 
 // Empty if all of the agent's tools are within its budget. It looks at each of them, so ask only
 // when they or the model may have changed. The session has a model.
@@ -23,7 +23,8 @@ inline constexpr std::size_t tools_per_search = 5;
 // One line of JSON with all that the model needs to call it.
 [[nodiscard]] std::string definition_line(const Tool& tool);
 
-// The result of a search. Those that the model cannot be shown in full are named in brief.
+// The result of a search. It defines the best five, or gives in brief those that lack room, and
+// only names the rest.
 [[nodiscard]] std::string describe_found_tools(const Session& session,
                                                const std::vector<std::string>& names);
 

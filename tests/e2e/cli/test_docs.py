@@ -21,6 +21,7 @@ NAMED_FILES = {
     "mcp.json": '{"mcpServers": {"files": {"command": "true"}}}',
     "reader.toml": "",
     "replies.jsonl": '{"content": "Done."}\n',
+    "skills/refunds/SKILL.md": "---\ndescription: Refunds.\n---\n",
 }
 
 

@@ -114,6 +114,16 @@ def test_a_tool_is_found_by_its_words_or_its_name(perdure, model, shopper, query
     assert names_in(model.requests[-1].last) == best
 
 
+def test_a_result_defines_five_matches_and_names_ten_more(perdure, model, shopper):
+    model.replies(call("search_tools", query="operate a gadget"), "Done.")
+
+    perdure.run(shopper(), "Go.")
+
+    result = model.requests[-1].last
+    assert len(names_in(result)) == 5
+    assert len(set(re.findall(r"shop__gadget_\d+", result))) == 15
+
+
 def test_a_result_names_in_brief_what_would_not_fit(perdure, model, shopper):
     model.replies(call("search_tools", query="operate gadget"), "Done.")
 
