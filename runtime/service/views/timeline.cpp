@@ -19,13 +19,13 @@ struct Row : TurnRow {
   std::map<std::string, std::size_t> places;  // Of its calls, by their ids.
 };
 
-void add_mark(Row& row, TurnMark mark) {
+void add_mark(Row& row, TurnMark mark, Seq seq) {
   constexpr std::size_t most_marks = 50;
   const auto has_kind = [&] {
     return std::ranges::count(row.marks, mark.kind, &TurnMark::kind) > 0;
   };
   if (row.marks.size() < most_marks || !has_kind()) {
-    mark.seq = row.last_seq;
+    mark.seq = seq;
     row.marks.push_back(std::move(mark));
   }
 }
@@ -87,6 +87,25 @@ void note_result(Row& row, std::vector<TurnRow>& earlier, const CallFinished& e)
         end(call);
         return;
       }
+    }
+  }
+}
+
+// The log hears of a crash, and of what is in the inbox, only from the session's next owner. Their
+// marks come after its last event.
+void add_unlogged_marks(Row& row, Marker& marker, const Log& log) {
+  std::vector<Event> events = inbox_events(log);
+  if (log.summary.status == Status::running && is_abandoned(log)) {
+    events.insert(events.begin(), Stopped{Status::interrupted, log.summary.interruption});
+  }
+  if (row.first_seq == 0) {
+    row.time = format_time(log.summary.updated);
+    row.first_seq = log.head.seq + 1;
+    row.last_seq = log.head.seq;
+  }
+  for (const Event& event : events) {
+    if (std::optional<TurnMark> mark = marker.mark_of(event)) {
+      add_mark(row, std::move(*mark), log.head.seq + 1);
     }
   }
 }
@@ -208,14 +227,14 @@ Paged<TurnRow, int> list_turns(const Requester& who, const LogRequest& request) 
          row.last_seq = entry.seq;
          std::visit([&](const auto& event) { note(row, event); }, entry.event);
          if (std::optional<TurnMark> mark = marker.mark_of(entry.event)) {
-           add_mark(row, std::move(*mark));
+           add_mark(row, std::move(*mark), entry.seq);
          }
          if (const auto* finished = std::get_if<CallFinished>(&entry.event)) {
            note_result(row, page.data, *finished);
          }
          if (std::holds_alternative<TurnEnded>(entry.event)) {
            if (entry.turn % turns_per_snapshot == 0) {
-             add_mark(row, {MarkKind::snapshot});
+             add_mark(row, {MarkKind::snapshot}, entry.seq);
            }
            finish_row();
          }
@@ -225,15 +244,8 @@ Paged<TurnRow, int> list_turns(const Requester& who, const LogRequest& request) 
     page.next = page.data.back().turn;
     return page;
   }
-  // The log hears of a crash only from the session's next owner.
-  if (end && log.summary.status == Status::running && is_abandoned(log)) {
-    if (auto mark = marker.mark_of(Stopped{Status::interrupted, log.summary.interruption})) {
-      row.time = format_time(log.summary.updated);
-      row.first_seq = row.first_seq == 0 ? log.head.seq + 1 : row.first_seq;
-      row.last_seq = log.head.seq;
-      mark->seq = log.head.seq + 1;
-      row.marks.push_back(std::move(*mark));
-    }
+  if (end) {
+    add_unlogged_marks(row, marker, log);
   }
   if (!row.input.empty() || !row.calls.empty() || !row.marks.empty() || !row.mode.empty()) {
     row.open = true;

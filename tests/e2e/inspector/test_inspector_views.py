@@ -9,6 +9,7 @@ from harness import Reply, call, shell_tool
 from harness.inspector import answer, listed, press, region, rows, say, status, tab, visit
 from harness.mcp_core import MODERN
 from harness.model import together
+from harness.moves import move
 from harness.oauth import Authority, GuardedMcp, log_in
 from harness.served import JOB, Served
 from harness.workflows import only_for, pay_step, undoable_step
@@ -138,7 +139,8 @@ def test_small_things_fit_and_agree(page, perdure, model, marks):
     tools = {"mark": marks.tool(), "gated": marks.tool(approval=True)}
     flow = perdure.workflow("flow.toml", tools=tools, steps=[*steps, step])
     server = Served(perdure, perdure.agent(tools=tools), flow)
-    model.replies("Hello.", together(call("mark", name=str(n)) for n in range(12)), "Done.")
+    hello = Reply("Hello.").streamed({"prompt_tokens": 3000, "completion_tokens": 5})
+    model.replies(hello, together(call("mark", name=str(n)) for n in range(12)), "Done.")
     server.start("word " * 2000, wait=True)
     server.post(f"{JOB}/messages", message="More.", wait=True)
     server.start("", id="flow", agent="flow", wait=True)
@@ -258,6 +260,7 @@ def test_a_workflow_is_retried_signalled_and_undone(page, perdure, marks, tmp_pa
     server.start("", wait=True)
     visit(page, server)
     expect(rows(page).first).to_contain_text("retry")
+    expect(page.get_by_role("button", name="Resume")).to_have_count(0)
 
     press(page, "Signal")
     expect(page.get_by_label("Name")).to_have_value("confirmed")
@@ -274,6 +277,45 @@ def test_a_workflow_is_retried_signalled_and_undone(page, perdure, marks, tmp_pa
     expect(status(page)).to_have_text("cancelled")
     expect(rows(page).last).to_contain_text("undo")
     assert marks.names == ["a", "a"]
+
+
+def test_skills_and_instructions_are_shown_and_a_patch_is_saved(page, perdure, model):
+    for name in ["refunds", "returns"]:
+        perdure.write(
+            f"skills/{name}/SKILL.md", f"---\nname: {name}\ndescription: Of it.\n---\nDo."
+        )
+    workspace = perdure.write("files/AGENTS.md", "Be brief.\n").parent
+    agent = perdure.agent(skills=["skills"], builtin=["read_file", "write_file"])
+    write = call("write_file", path="note.txt", content="Paid.\n")
+    model.replies(call("read_skill", name="refunds"), write, "Done.")
+    perdure.run(agent, "Go.", "--workspace", workspace)
+
+    visit(page, Served(perdure, agent), "session=job&turn=2")
+
+    expected = "Skills read.?refunds.*Skills listed.?returns.*AGENTS.md.?10 bytes"
+    expect(tab(page, "Context")).to_contain_text(re.compile(expected))
+    with page.expect_download() as saved:
+        press(tab(page, "Changes"), "Download, for git apply")
+    assert "+Paid.\n" in saved.value.path().read_text()
+
+
+def test_a_moved_session_says_where_it_is_and_takes_decisions_only_there(
+    page, perdure, elsewhere, model, marks, agent
+):
+    model.replies(call("gated"))
+    perdure.run(agent, "Go.", status=3)
+    target = Served(elsewhere, elsewhere.agent(tools={"gated": marks.tool(approval=True)}))
+    visit(page, Served(perdure, agent))
+    expect(region(page, "Approval")).to_be_visible()
+
+    move(perdure, target)
+
+    expect(region(page, "Approval, closed")).to_contain_text("the session was moved")
+    expect(page.get_by_role("group", name="Reason")).to_contain_text(f"gone to {target.url}")
+    visit(page, target)
+    expect(calls_in(page)).to_contain_text("gated")
+    expect(tab(page, "Events")).to_contain_text("Moved here")
+    expect(region(page, "Approval")).to_be_visible()
 
 
 def test_a_call_that_lacks_a_login_says_how_to_give_it(page, perdure, model, tmp_path):

@@ -51,11 +51,13 @@ function relatives({ id, parent }) {
  * A subagent is run, forked and exported through the session at the top.
  * @param {Session} session
  */
-function offers({ id, status, waiting, undone, can_undo, needs_agent, model }) {
+function offers({ id, status, waiting, undone, can_undo, needs_agent, model, awaits, activity }) {
+  // Resuming does nothing for a session that waits only for an event.
+  const awaitsOnlyEvents = awaits.length > 0 && !activity.some((work) => work.status === "failed");
   const canResume =
     (needs_agent && status !== "moved") ||
     ["interrupted", "sleeping", "failed"].includes(status) ||
-    (status === "waiting" && !waiting.length);
+    (status === "waiting" && !waiting.length && !awaitsOnlyEvents);
   const canCancel = ["running", "interrupted", "waiting", "sleeping"].includes(status);
   const canSignal = canCancel || (model !== null && ["done", "failed"].includes(status));
   const all = [

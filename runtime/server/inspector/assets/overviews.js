@@ -224,7 +224,7 @@ function usageTable(heading, rows) {
       row.cost === null ? "–" : stringify(row.cost),
     ];
   });
-  const element = table([heading, "Input", "Of it cached", "Output", "Cost"], cells);
+  const element = table([heading, "Input", "Cached", "Output", "Cost"], cells);
   element.classList.add("figures");
   return element;
 }

@@ -74,8 +74,13 @@ export const facts = (rows) =>
  */
 export function table(headings, rows) {
   const head = headings.map((heading) => h("th", { scope: "col" }, heading));
-  /** @param {Content} cell */
-  const data = (cell) => h("td", { class: Array.isArray(cell) ? undefined : "whole" }, cell);
+  /** @type {(cell: Content, column: number) => HTMLElement} */
+  const data = (cell, column) =>
+    h(
+      "td",
+      { class: Array.isArray(cell) ? undefined : "whole", "data-heading": headings[column] },
+      cell,
+    );
   const body = rows.map((cells) => h("tr", {}, cells.map(data)));
   return h("table", {}, h("thead", {}, h("tr", {}, head)), h("tbody", {}, body));
 }
