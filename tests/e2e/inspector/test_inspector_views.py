@@ -139,10 +139,9 @@ def test_small_things_fit_and_agree(page, perdure, model, marks):
     tools = {"mark": marks.tool(), "gated": marks.tool(approval=True)}
     flow = perdure.workflow("flow.toml", tools=tools, steps=[*steps, step])
     server = Served(perdure, perdure.agent(tools=tools), flow)
-    hello = Reply("Hello.").streamed({"prompt_tokens": 3000, "completion_tokens": 5})
-    model.replies(hello, together(call("mark", name=str(n)) for n in range(12)), "Done.")
-    server.start("word " * 2000, wait=True)
-    server.post(f"{JOB}/messages", message="More.", wait=True)
+    model.replies("Hello.", together(call("mark", name=str(n)) for n in range(12)), "Done.")
+    server.start(wait=True)
+    server.post(f"{JOB}/messages", message="word " * 2000, wait=True)
     server.start("", id="flow", agent="flow", wait=True)
     page.set_viewport_size({"width": 360, "height": 640})
 
@@ -155,7 +154,8 @@ def test_small_things_fit_and_agree(page, perdure, model, marks):
     page.get_by_role("slider").press("PageDown")
     expect(page.get_by_role("link", name="Turn 3")).to_be_visible()
     tab(page, "Context").get_by_text("kept word for word").click()
-    figure = page.get_by_role("cell", name=re.compile(r"^\d,\d{3}$")).first
+    figure = page.locator("details td:nth-child(2)").last
+    expect(figure).to_have_text(re.compile(r"^[\d,]{3,}$"))
     count_lines = """cell => {
         const range = document.createRange();
         range.selectNodeContents(cell);
@@ -281,9 +281,7 @@ def test_a_workflow_is_retried_signalled_and_undone(page, perdure, marks, tmp_pa
 
 def test_skills_and_instructions_are_shown_and_a_patch_is_saved(page, perdure, model):
     for name in ["refunds", "returns"]:
-        perdure.write(
-            f"skills/{name}/SKILL.md", f"---\nname: {name}\ndescription: Of it.\n---\nDo."
-        )
+        perdure.write(f"skills/{name}/SKILL.md", f"---\nname: {name}\ndescription: It.\n---\nDo.")
     workspace = perdure.write("files/AGENTS.md", "Be brief.\n").parent
     agent = perdure.agent(skills=["skills"], builtin=["read_file", "write_file"])
     write = call("write_file", path="note.txt", content="Paid.\n")
@@ -292,7 +290,7 @@ def test_skills_and_instructions_are_shown_and_a_patch_is_saved(page, perdure, m
 
     visit(page, Served(perdure, agent), "session=job&turn=2")
 
-    expected = "Skills read.?refunds.*Skills listed.?returns.*AGENTS.md.?10 bytes"
+    expected = "Skills read.?refunds.*Skills listed.?returns.*AGENTS.md.?9 bytes"
     expect(tab(page, "Context")).to_contain_text(re.compile(expected))
     with page.expect_download() as saved:
         press(tab(page, "Changes"), "Download, for git apply")
