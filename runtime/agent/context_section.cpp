@@ -56,7 +56,7 @@ ContextSettings default_context() {
           .extract_turns = 20,
           .full_turns = 12,
           .full_tokens = 8000,
-          .ledger_tokens = 2000,
+          .ledger_tokens = 3000,
           .retrieve = 3,
           .summarizer = Summarizer::model,
           .summary_tokens = 400};

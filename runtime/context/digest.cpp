@@ -39,6 +39,9 @@ std::string line_of(const Extract& extract) {
   return fmt::format("- turn {}, {}", extract.turn, extract.text);
 }
 
+// Whether it is of a turn that only made calls, which all succeeded.
+bool is_routine(const Extract& extract) { return extract.importance <= routine_turn; }
+
 Extract extract_reply(const Turn& turn, const Message& message, const ModelReplied& reply) {
   constexpr std::size_t most_calls = 4;
   bool has_failure = false;
@@ -94,11 +97,16 @@ void add_to_ledger(Digest& digest, const Session& session, std::span<const Turn>
       }
     }
   }
-  // A whole path stands for its last parts.
+  // A whole path stands for its last parts and its folders, and `a.b` for `a`.
   std::unordered_map<std::string, std::string> paths;
   for (const std::string& word : ledger) {
     for (std::size_t at = word.find('/'); at != std::string::npos; at = word.find('/', at + 1)) {
       paths.try_emplace(word.substr(at + 1), word);
+    }
+    for (std::size_t at = 1; at < word.size(); ++at) {
+      if ((word[at] == '/' || word[at] == '.') && !is_digit(word[at - 1])) {
+        paths.try_emplace(word.substr(0, at), word);
+      }
     }
   }
   const auto is_part = [&](const std::string& word) { return paths.contains(word); };
@@ -141,13 +149,19 @@ void add_to_digest(Digest& digest, const Session& session, std::span<const Turn>
   digest.tokens += tokens_in(turns);
 }
 
-bool is_routine(const Extract& extract) { return extract.importance <= routine_turn; }
-
 int aged_importance(const Extract& extract, int latest) {
   return extract.importance - std::min((latest - extract.turn) / turns_per_point, most_age_points);
 }
 
-void trim_extracts(Digest& digest, std::size_t tokens, const ListedEffects& listed) {
+void drop_routine_extracts(Digest& digest, int turns, std::span<const Seq> listed) {
+  const int latest = digest.extracts.empty() ? 0 : digest.extracts.back().turn;
+  std::erase_if(digest.extracts, [&](const Extract& extract) {
+    return is_routine(extract) &&
+           (extract.turn <= latest - turns || std::ranges::count(listed, extract.ref) > 0);
+  });
+}
+
+void trim_extracts(Digest& digest, std::size_t tokens) {
   std::vector<Extract>& extracts = digest.extracts;
   const int latest = extracts.empty() ? 0 : extracts.back().turn;
   std::ranges::sort(extracts, std::greater(), [&](const Extract& extract) {
@@ -155,15 +169,11 @@ void trim_extracts(Digest& digest, std::size_t tokens, const ListedEffects& list
   });
   std::erase_if(extracts, [&](const Extract& extract) {
     const std::size_t size = estimate_tokens(line_of(extract)) + 1;
-    const bool routine = is_routine(extract);
-    if (routine
-            ? size + listed.tokens <= tokens && std::ranges::count(listed.replies, extract.ref) == 0
-            : size <= tokens) {
+    if (size <= tokens) {
       tokens -= size;
       return false;
     }
-    // About half of a routine line is its label, and identifiers that the ledger keeps.
-    digest.lost += routine ? size / 2 : size;
+    digest.lost += is_routine(extract) ? 0 : size;
     return true;
   });
   std::ranges::sort(extracts, {}, &Extract::ref);

@@ -29,7 +29,7 @@ bool uses_summaries(const Packing& p) {
 // What takes the place of the turns that leave.
 
 constexpr std::size_t block_tokens = 80;  // The tags and first lines of two blocks.
-constexpr std::size_t effects_beside_extracts = 5;
+constexpr int calls_told_of = 5;          // The latest that went well, as effects or in extracts.
 
 // Takes as much of `text` as `room` allows.
 std::string take(const std::string& text, std::size_t& room) {
@@ -40,6 +40,10 @@ std::string take(const std::string& text, std::size_t& room) {
 
 bool can_recall(const Session& session) {
   return find_tool(session.config.agent, "recall") != nullptr;
+}
+
+std::string_view about_past_turns(const Session& session) {
+  return can_recall(session) ? "From past turns; recall has all." : "From past turns.";
 }
 
 bool is_summarized(const Synopsis& synopsis, const Extract& extract) {
@@ -55,16 +59,15 @@ bool awaits_summary(const Session& session) {
   });
 }
 
-ListedEffects listed_effects(const Session& session, EffectList effects) {
-  constexpr std::size_t outcome_tokens = 8;
-  ListedEffects listed;
+// The replies whose calls the work context lists.
+std::vector<Seq> listed_replies(const Session& session, EffectList effects) {
+  std::vector<Seq> replies;
   for (const CompletedEffect& made : session.calls.recent_effects | std::views::reverse) {
-    if (made.ref < effects.before && listed.replies.size() < effects.most) {
-      listed.replies.push_back(made.reply);
-      listed.tokens += estimate_tokens(made.summary) + outcome_tokens;
+    if (made.ref < effects.before && replies.size() < effects.most) {
+      replies.push_back(made.reply);
     }
   }
-  return listed;
+  return replies;
 }
 
 // Drops what the mode does not keep, and then what matters least until both are within `room`.
@@ -73,14 +76,16 @@ void trim_digest(const Packing& p, Digest& digest, std::size_t room, EffectList 
   std::erase_if(digest.extracts, [&](const Extract& extract) {
     return remnant != Remnant::summary || is_summarized(p.session.context.synopsis, extract);
   });
-  // Extracts get a summary's size, or three times that where they are to tell of each turn.
   const bool of_each_turn = p.selection.extracted > 0;
+  if (!of_each_turn) {
+    drop_routine_extracts(digest, calls_told_of, listed_replies(p.session, effects));
+  }
+  // Extracts get a summary's size, or three times that where they are to tell of each turn.
   const std::size_t most_extracts = p.settings.summary_tokens * (of_each_turn ? 3 : 1);
   const std::size_t most_ledger = remnant == Remnant::nothing ? 0 : p.settings.ledger_tokens;
 
   const std::size_t for_ledger = std::min({estimate_tokens(digest.ledger), most_ledger, room / 2});
-  trim_extracts(digest, std::min(most_extracts, room - for_ledger),
-                of_each_turn ? ListedEffects() : listed_effects(p.session, effects));
+  trim_extracts(digest, std::min(most_extracts, room - for_ledger));
   const std::size_t left = sub_sat(room, estimate_tokens(describe_extracts(digest)));
   trim_ledger(digest, std::min(most_ledger, left));
 }
@@ -103,9 +108,7 @@ std::string describe_earlier(const Packing& p, Digest& digest, std::size_t room,
   std::vector<std::string> parts = {topics, describe_extracts(digest),
                                     recent.empty() ? "" : "Lately: " + recent};
   std::erase(parts, "");
-  return data_block("earlier",
-                    can_recall(session) ? "Past turns; recall has them in full." : "Past turns.",
-                    join(parts, "\n"));
+  return data_block("earlier", about_past_turns(session), join(parts, "\n"));
 }
 
 // `kept` turns stay. The work context comes first, and borrows from history if it has to.
@@ -125,7 +128,7 @@ Folded gather_around(const Packing& p, std::span<const Turn> kept, Digest digest
   const std::string earlier = describe_earlier(p, shown, room_in(share), effects);
 
   // What changes least comes first, and the recent state last, nearest to the input.
-  const std::string ledger = data_block("identifiers", "From past turns.", shown.ledger);
+  const std::string ledger = data_block("identifiers", about_past_turns(session), shown.ledger);
   Gathered gathered{describe_pins(session.work.pins),
                     paragraphs({describe_quotes(shown), ledger, work, earlier}), std::move(shown)};
   // What one large input or turn crowds out comes back at a later fold.
@@ -236,9 +239,8 @@ std::optional<Event> summarize_then_fold(const Packing& p) {
 }
 
 // Whether extracts, quotations and the ledger would no longer hold what matters, once the oldest
-// `count` turns are folded. They must have lost more than a summary's size. The summary then earns
-// its price if sending the lost words again would cost more, or if it stands for more turns than
-// any request could hold.
+// `count` turns are folded. A summary earns its price if it stands for more turns than any request
+// could hold, or if the words that were lost outweigh it and would cost more to send again.
 bool needs_summary(const Packing& p, std::size_t count) {
   const Session& session = p.session;
   const Synopsis& synopsis = session.context.synopsis;
@@ -248,14 +250,13 @@ bool needs_summary(const Packing& p, std::size_t count) {
   const Digest& stored = session.context.window.gathered.digest;
   const std::optional<Gathered> after = count > 0 ? gather(p, count, {}).gathered : std::nullopt;
   const Digest& digest = after ? after->digest : stored;
-  if (digest.lost <= p.settings.summary_tokens) {
-    return false;
-  }
   const int turns = begin_summary(p, count, {}).last_turn - synopsis.last_turn;
   const std::size_t covered = digest.tokens * static_cast<std::size_t>(std::max(turns, 0)) /
                               std::max<std::size_t>(digest.turns, 1);
   const Rates rates = rates_of(session.config.agent.model.value(), total(p.tally));
-  return covered >= p.budget.target || input_cost(rates, digest.lost, 0) >= summary_cost(p, count);
+  return covered >= p.budget.target ||
+         (digest.lost > p.settings.summary_tokens &&
+          input_cost(rates, digest.lost, 0) >= summary_cost(p, count));
 }
 
 // A summary that is needed comes before the fold, while its turns are in the cache. A fold that is
@@ -402,7 +403,7 @@ Folded gather(const Packing& p, std::size_t count, std::string reason) {
         spans_outside({{input, input}}, {session.conversation.first_user_message + 1, last_folded});
   }
   Folded folded = gather_around(p, turns.subspan(count), std::move(digest),
-                                {.before = last_folded + 1, .most = effects_beside_extracts});
+                                {.before = last_folded + 1, .most = calls_told_of});
   folded.reason = std::move(reason);
   folded.spans = std::move(spans);
   return folded;

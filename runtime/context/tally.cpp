@@ -337,8 +337,10 @@ void calibrate(const Session& session, ModelReplied& reply) {
   const std::size_t reported = reply.usage.input;
   reply.weight = with_bias(session, accounting.fresh);
   reply.calibration = accounting.calibration;
-  // Some servers report nothing, and some leave out what they had cached or cut.
-  if (reported * unit_weight < total(tally) * lightest) {
+  // Some servers report nothing, and some leave out what they had cached or cut. Earlier reports
+  // that were too low must not make the next one credible.
+  const std::size_t of_text = total(tally) + std::max<std::int64_t>(-tally.error, 0);
+  if (reported * unit_weight < of_text * lightest) {
     return;
   }
 

@@ -52,6 +52,14 @@ bool is_inside_sentence(std::string_view before) {
          (is_alphanumeric(before[before.size() - 2]) || before[before.size() - 2] == ',');
 }
 
+// Whether `word` only looks like an identifier, as in `</output>` and in code's "\nTotal".
+bool is_markup(std::string_view before, std::string_view word) {
+  const bool closes_tag = before.ends_with('<') && word.starts_with('/') && word.rfind('/') == 0;
+  const bool starts_line = before.ends_with('\\') && word.starts_with('n') && is_upper(word[1]) &&
+                           std::ranges::all_of(word.substr(2), is_lower);
+  return closes_tag || starts_line;
+}
+
 void add_values(const Json& value, std::vector<std::string>& found) {
   std::ranges::move(identifiers_in(value.is_number() ? value.digits() : value.text()),
                     std::back_inserter(found));
@@ -144,7 +152,7 @@ std::vector<std::string> identifiers_in(std::string_view text, bool names) {
     word.remove_prefix(std::min(word.find_first_not_of('-'), word.size()));
     word = word.substr(0, word.find_last_not_of("-./#@~") + 1);
     if (word.size() < 3 || word.size() > longest_identifier ||
-        std::ranges::none_of(word, is_alphanumeric)) {
+        std::ranges::none_of(word, is_alphanumeric) || is_markup(text.substr(0, start), word)) {
       continue;
     }
     const bool name = names && is_upper(word[0]) && is_inside_sentence(text.substr(0, start));

@@ -7,6 +7,7 @@ import pytest
 from harness import call
 from harness.clock import Clock
 from harness.context import (
+    SHORT,
     TASK,
     asks_for_summary,
     block,
@@ -117,6 +118,29 @@ def test_no_summary_is_written_while_extracts_and_the_ledger_will_do(perdure, mo
     assert 20 not in pages_in(model.requests[-1])
 
 
+def test_a_summary_is_written_once_the_folded_turns_would_fill_a_request(perdure, model):
+    model.whenever(asks_for_summary, summary("Many pages."))
+    model.replies(*reads(perdure, 32, words=300), "Done.")
+
+    perdure.run(reader(perdure, 8000, context=OWN), TASK)
+
+    (asked,) = filter(asks_for_summary, model.requests)
+    assert model.requests.index(asked) > 18
+    assert "Many pages." in block(model.requests[-1], "earlier")
+
+
+def test_the_ledger_takes_no_markup_for_an_identifier(perdure, model):
+    (perdure.work / "page").write_text("<output>See /srv/data and AB-123.</output>")
+    model.replies(call("read_file", path="page"), 'Use print("\\nTotal").', "Noted.")
+    perdure.run(reader(perdure, context=SHORT), TASK)
+
+    model.always("Noted.")
+    for _ in range(2):
+        perdure.resume("Go on.")
+
+    assert block(model.requests[-1], "identifiers").splitlines()[1] == "/srv/data AB-123"
+
+
 def talk(perdure, model, count, pause=lambda: None, **keys):
     """Long answers, which no extract can hold."""
     model.replies(
@@ -196,3 +220,12 @@ def test_the_counts_by_zone_stay_true_through_many_folds(perdure, model):
     notes = model.requests[-1].messages[1]["content"].removeprefix(TASK)
     assert accounts[-1]["knowledge"] == pytest.approx(tokens(notes), rel=0.1)
     assert accounts[-1]["total"] == pytest.approx(size(model.requests[-1]), rel=0.03)
+
+
+def test_a_server_that_reports_only_new_tokens_does_not_hide_the_history(perdure, model):
+    model.count = lambda _request: 200
+    model.replies(*reads(perdure, 40, words=150), "Done.")
+
+    perdure.run(reader(perdure, 3000, context={"mode": "full"}), TASK)
+
+    assert max(map(size, model.requests)) <= 3000

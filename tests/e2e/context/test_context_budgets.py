@@ -62,7 +62,10 @@ def test_a_large_work_context_shows_what_ready_steps_need_and_refs_to_the_rest(p
         ("the role and the tools", {"role": {"template": filler(2000)}}, [TASK]),
         (
             "the role and the tools",
-            {"tools": {"t": shell_tool(":", description=filler(2000))}},
+            {
+                "tools": {"t": shell_tool(":", description=filler(2000))},
+                "tool_search": {"always": ["t"]},
+            },
             [TASK],
         ),
         ("the task", {}, [filler(2000)]),

@@ -46,29 +46,17 @@ def test_an_excluded_payment_is_still_guarded_by_its_key(perdure, model, marks, 
     assert marks.names == ["invoice-17"]
 
 
-def test_an_excluded_message_takes_its_automatic_pin_along(perdure, model):
-    rule = "You must use the code HUSH-99."
-    model.always("Noted.")
-    perdure.chat(reader(perdure), "Hello.", f"It rains. {rule}", "/pin Be brief.")
-    assert perdure.show()["pins"] == [rule, "Be brief."]
-
-    perdure("exclude", "job", ref_of(perdure, rule, "spoke"))
-    perdure.resume("Go on.")
-
-    assert "HUSH-99" not in model.requests[-1].text
-    assert perdure.show()["pins"] == ["Be brief."]
-
-
-def test_excluding_a_message_that_repeats_a_rule_leaves_the_pin_of_the_first(perdure, model):
+def test_excluding_a_message_that_repeats_another_leaves_the_first_quoted(perdure, model):
     rule = "You must answer in French."
     model.always("Noted.")
-    perdure.chat(reader(perdure), "Hello.", f"It rains. {rule}", f"It snows. {rule}")
+    agent = reader(perdure, context=SHORT)
+    perdure.chat(agent, "Hello.", rule, "It snows.", rule, "Go on.", "And on.")
+    *_, again = (each for each in perdure.json("log", "job") if each["event"].get("text") == rule)
 
-    perdure("exclude", "job", ref_of(perdure, "It snows.", "spoke"))
-    perdure.resume("Go on.")
+    perdure("exclude", "job", again["seq"])
+    perdure.resume("Once more.")
 
-    assert "It snows." not in model.requests[-1].text
-    assert perdure.show()["pins"] == [rule]
+    assert block(model.requests[-1], "user_said").count(rule) == 1
 
 
 def test_excluding_what_the_provider_rejects_lets_the_session_go_on(perdure, model):

@@ -129,7 +129,7 @@ def test_chatter_goes_first_and_an_important_message_last(perdure, model):
     perdure.resume("the dog is brown")
     perdure.resume("the sky is blue", "--type", "chatter")
 
-    perdure.chat(agent, *[filler(150)] * 50)
+    perdure.chat(agent, *map(filler, range(125, 175)))
 
     def lasted(text):
         return max(turn for turn, request in enumerate(model.requests) if text in request.text)

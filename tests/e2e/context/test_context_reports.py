@@ -132,7 +132,8 @@ def test_tune_compares_every_mode_and_suggests_thresholds(perdure):
     assert len(modes) == 7
     assert (report["conversations"], report["calls"]) == (2, 100)
     assert [modes["full"][key] for key in ["tokens", "cost", "blind_percent"]] == [1, 1, 0]
-    assert modes["auto"]["tokens"] < modes["auto"]["cost"] < modes["auto"]["with_summaries"] < 1
+    assert modes["auto"]["tokens"] < modes["auto"]["cost"] == modes["auto"]["with_summaries"] < 1
+    assert modes["summary"]["cost"] < modes["summary"]["with_summaries"]
     assert {"size": "turns", "p50": 10, "p90": 90} in report["sizes"]
     assert not perdure.store.exists()
 

@@ -331,7 +331,7 @@ def test_summaries_in_small_pieces_leave_room_for_the_ledger(perdure, model, wri
 
 
 def test_a_writer_with_much_room_for_output_is_sent_less(perdure, model, writer):
-    model.replies(*reads(perdure, 30, words=300), "Done.")
+    model.replies(*reads(perdure, 45, words=300), "Done.")
     settings = {"context_window": 4000, "max_output_tokens": 2000}
 
     perdure.run(reader(perdure, 10_000, writer, summary_model=settings), TASK)
