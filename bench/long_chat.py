@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from measure import Bench, Figure, usage_of
+from measure import Bench, Figure, all_processor_seconds
 from scripted import harness, machine, served
 
 SHORT, LONG = 100, 1000
@@ -52,10 +52,10 @@ def measure(bench: Bench) -> Iterator[Figure]:
                     context={"summarizer": "extract"},
                 )
                 server = served.Served(perdure, agent)
-                spent = [usage_of(server.process.pid).processor_seconds]
+                spent = [all_processor_seconds(server.process.pid)]
                 for count, _ in zip(range(1, LONG + 1), chat(server, **way), strict=False):
                     if count in (SHORT, LONG):
-                        spent.append(usage_of(server.process.pid).processor_seconds - spent[0])
+                        spent.append(all_processor_seconds(server.process.pid) - spent[0])
                 yield Figure(f"{SHORT} with {name}", spent[1], "s of CPU")
                 yield Figure(f"{LONG:,} with {name}", spent[2], "s of CPU")
                 # A client that sends all of its history sends a hundred times the bytes.

@@ -1,6 +1,7 @@
 """What benchmarks share: figures, and ways to measure the real binary from outside."""
 
 import json
+import os
 import re
 import statistics
 import subprocess
@@ -67,6 +68,12 @@ class Usage(NamedTuple):
 def processor_seconds(pid: int) -> float:
     """Of one thread. A process's id is that of its main thread."""
     return int(Path(f"/proc/{pid}/schedstat").read_text().split()[0]) / 1e9
+
+
+def all_processor_seconds(pid: int) -> float:
+    """Of all of a process's threads, with those that have ended."""
+    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
 
 def usage_of(pid: int) -> Usage:
