@@ -90,6 +90,14 @@ bool Fleet::tell(const std::string& id, Proposal proposal) {
   return found != held_.end() && found->second.run && found->second.run->tell(std::move(proposal));
 }
 
+void Fleet::report_progress(const std::string& id, const std::string& call,
+                            const std::string& text) {
+  if (const auto found = held_.find(id); found != held_.end() && found->second.run) {
+    const std::string shown = redact(found->second.run->secrets(), text);
+    watchers_.tell(id, [&](const Watcher& watcher) { watcher.on_progress(call, shown); });
+  }
+}
+
 void Fleet::load(const std::string& id, std::function<std::optional<Journal>()> job,
                  bool is_claimed) {
   const auto take = [this, id](std::future<std::optional<Journal>> loaded) {

@@ -70,9 +70,8 @@ class Fleet {
 
   [[nodiscard]] std::size_t running() const { return running_; }
 
-  void report_progress(const std::string& id, const std::string& call, const std::string& text) {
-    watchers_.tell(id, [&](const Watcher& watcher) { watcher.on_progress(call, text); });
-  }
+  // Watchers get the text without the session's secrets. Nothing happens unless it runs here.
+  void report_progress(const std::string& id, const std::string& call, const std::string& text);
 
   [[nodiscard]] Handle watch(const std::string& id, Watcher watcher) {
     return watchers_.add(id, std::move(watcher));

@@ -114,6 +114,8 @@ class LiveRun final : public Run, ToolRunner {
   LiveRun& operator=(const LiveRun&) = delete;
   ~LiveRun() override { --host_->runs; }
 
+  [[nodiscard]] const Secrets& secrets() const override { return site_.secrets; }
+
   void nudge() override {
     if (driver_ && !stopping_) {
       timer_ = host_->loop.after(0, [this] { tick(); });

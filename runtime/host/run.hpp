@@ -58,6 +58,8 @@ class Run {
 
   [[nodiscard]] virtual bool has_calls_running() const = 0;
 
+  [[nodiscard]] virtual const Secrets& secrets() const = 0;
+
   // Whether the session's stop is recorded, so that the store may show it before OnStop is called.
   [[nodiscard]] virtual bool is_stopping() const = 0;
 };

@@ -186,6 +186,7 @@ class LogFollower : public std::enable_shared_from_this<LogFollower> {
     if (page.start) {
       session_ = std::move(page.start);
       asked_ = page.asked;
+      tell_.on_start(*session_);
       show_progress();
     }
     for (const auto& [entry, rendered] : page.entries) {

@@ -15,6 +15,8 @@ namespace perdure {
 
 // All but `render` are called on the loop, and may drop the follower's handle.
 struct LogListener {
+  // Once, with the session that the entries follow.
+  std::function<void(const Session&)> on_start = [](const Session&) {};
   // Each entry once and in order, with the session as that left it.
   std::function<void(const Session&, const Entry&, const std::string& rendered)> on_entry;
   // If set, it is called on a pool for each entry, and on_entry is given the result.
@@ -23,7 +25,7 @@ struct LogListener {
   std::function<void(Seq asked, std::string_view text)> on_text;
   // That text is void, as its attempt has failed.
   std::function<void()> on_retry;
-  // Only for a session that runs here.
+  // Only for a session that runs here. The text is without secrets.
   std::function<void(const std::string& call, const std::string& text)> on_progress =
       [](const std::string&, const std::string&) {};
   // Nothing is told while this is false. If it throws, that ends the following as a failure.

@@ -15,6 +15,15 @@ class Translator {
  public:
   explicit Translator(OnUpdate on_update) : tell_(std::move(on_update)) {}
 
+  // One who joins late is told of the end of calls that had started by then.
+  void note_running_calls(const Session& session) {
+    for (const Call& call : session.calls.open) {
+      if (call.started_at != 0) {
+        tools_[call.id] = call.tool;
+      }
+    }
+  }
+
   void take_text(Seq asked, std::string_view text) {
     if (!text.empty()) {
       open_reply(asked);
@@ -225,6 +234,7 @@ Handle subscribe(Fleet& fleet, const Requester& who, const std::string& id,
   };
   const auto translator = std::make_shared<Translator>(tell);
   LogListener listener;
+  listener.on_start = std::bind_front(&Translator::note_running_calls, translator);
   listener.on_entry = [translator](const Session& session, const Entry& entry, const std::string&) {
     translator->take_entry(session, entry);
   };

@@ -73,6 +73,38 @@ def test_a_retry_takes_the_text_back(model, gate, server, start, path, tmp_path)
             assert next(named) == {"event": "text", "data": {"text": "Right"}}
 
 
+def test_one_who_joins_during_a_call_is_told_which_tool_has_ended(perdure, model, gate, marks):
+    server = Served(perdure, perdure.agent(tools={"mark": marks.tool(after=gate)}))
+    model.replies(call("mark", name="a"), "Done.")
+    server.start()
+    gate.wait()
+
+    with following(server) as events:
+        next_data(events, "position")
+        gate.open()
+        assert next_data(events, "call_end")["tool"] == "mark"
+
+
+def test_no_secret_is_in_text_or_progress(perdure, model, gate):
+    secret = "sk-a-long-and-private-key"
+    agent = perdure.agent(model=model.settings | {"api_key_env": "KEY"})
+    server = Served(perdure, agent, env={"KEY": secret})
+    model.replies(call("work"), held_stream(f"It is {secret[:12]}", gate, f"{secret[12:]}."))
+
+    with server.attend({"name": "work"}) as events:
+        ticket = next_data(events, "run")["ticket"]
+        server.post(f"/v1/runs/progress/{ticket}", text=f"Using {secret}")
+        progress = next_data(events, "progress")["text"]
+        server.post(f"/v1/runs/results/{ticket}", outcome="succeeded")
+        gate.wait()
+        gate.open()
+        rest = [event["data"]["text"] for event in events if event["event"] in ("text", "reset")]
+
+    assert progress.startswith("Using ")
+    assert "".join(rest).startswith("It is ")
+    assert secret[:12] not in progress + "".join(rest)
+
+
 def test_a_repair_takes_the_text_back(perdure, model):
     server = Served(perdure, perdure.agent(answer={"schema": {"type": "object"}}))
     model.replies("Not JSON.", "{}")
