@@ -42,6 +42,7 @@ from perdure.updates import (
     Progress,
     Stopped,
     Text,
+    TextEnded,
     TextReset,
     Update,
 )
@@ -82,6 +83,7 @@ __all__ = [
     "Stopped",
     "Summary",
     "Text",
+    "TextEnded",
     "TextReset",
     "Tool",
     "ToolError",

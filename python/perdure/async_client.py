@@ -182,9 +182,16 @@ class AsyncClient(Api):
                 deadline = math.inf
                 bookmark.take(name, data)
 
+            left_at = None
             while True:
                 try:
-                    return await self._follow(id, take, bookmark.after)
+                    session = await self._follow(id, take, bookmark.after)
+                    # A server that shuts down stops its streams so too. Only one that gives the
+                    # same stop again means that nobody takes the session up.
+                    is_left = session.status in ("interrupted", "running")
+                    if not is_left or left_at == bookmark.after:
+                        return session
+                    left_at = bookmark.after
                 except UnavailableError:
                     deadline = min(deadline, time.monotonic() + REJOIN_SECONDS)
                     if self._server or time.monotonic() > deadline:

@@ -29,6 +29,11 @@ class TextReset:
 
 
 @dataclass(frozen=True)
+class TextEnded:
+    """The reply's text stands. Any more belongs to another reply."""
+
+
+@dataclass(frozen=True)
 class CallStarted:
     call: str
     tool: str
@@ -60,6 +65,7 @@ class DecisionNeeded:
     reason: str
     question: bool = False
     kind: Literal["approval", "question", "doubt"] = "approval"
+    version: str = ""  # A decision that is given this applies only to the call as it is here.
 
 
 @dataclass(frozen=True)
@@ -69,16 +75,20 @@ class Stopped:
     session: Session
 
 
-Update = Text | TextReset | CallStarted | Progress | CallEnded | DecisionNeeded | Stopped
+Update = (
+    Text | TextReset | TextEnded | CallStarted | Progress | CallEnded | DecisionNeeded | Stopped
+)
 
 _KINDS: dict[str, Any] = {
     "text": Text,
     "reset": TextReset,
+    "reply_end": TextEnded,
     "call_start": CallStarted,
     "progress": Progress,
     "call_end": CallEnded,
     "decision": DecisionNeeded,
 }
+_TEXT_EVENTS = ("text", "reset", "reply_end")
 
 
 def update_of(name: str, data: Any) -> Update | None:
@@ -99,13 +109,23 @@ class Bookmark:
         self.after: int | None = None
         self._on_event = on_event
         self._has_text = False  # Of a reply that has not ended, and so will be sent again.
+        self._held: list[tuple[str, Any]] = []
 
     def take(self, name: str, data: Any) -> None:
-        if name == "position":
+        # If the connection ends between one of these and its position, it is sent again.
+        if name in ("reply_end", "call", "call_start", "call_end"):
+            self._held.append((name, data))
+            return
+        held, self._held = self._held, []
+        if name == "start":
+            held = [("reset", {"text": ""})] if self._has_text else []
+        elif name == "position":
             self.after = data["seq"]
-        elif name == "start" and self._has_text:
-            self._on_event("reset", {"text": ""})
-        if name in ("start", "text", "reset", "reply_end"):
+        for each in [*held, (name, data)]:
+            self._pass_on(*each)
+
+    def _pass_on(self, name: str, data: Any) -> None:
+        if name in _TEXT_EVENTS:
             self._has_text = bool(data.get("text"))
         self._on_event(name, data)
 
@@ -119,8 +139,14 @@ def text_to(on_text: OnText | None) -> OnEvent | None:
 async def updates_of(work: Callable[[OnEvent], Awaitable[Session]]) -> AsyncGenerator[Update]:
     """The work does not wait for the reader, and is cancelled if that leaves."""
     queue: asyncio.Queue[Update | None] = asyncio.Queue()
+    has_text = False
 
     def take(name: str, data: Any) -> None:
+        nonlocal has_text
+        if name == "reply_end" and not has_text:
+            return
+        if name in _TEXT_EVENTS:
+            has_text = bool(data.get("text"))
         # The rest grows only as the session's log does.
         is_spare = name == "progress" and queue.qsize() >= MOST_UNREAD_EVENTS
         if not is_spare and (update := update_of(name, data)):

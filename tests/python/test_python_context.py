@@ -197,9 +197,9 @@ def test_a_stream_tells_of_text_calls_progress_and_decisions(client_for, model):
     assert progress == perdure.Progress(started.call, "refunding A1")
     assert ended == perdure.CallEnded(started.call, "refund", "succeeded", outputs(client)[0])
     assert (type(decision), decision.arguments["amount"]) == (perdure.DecisionNeeded, 500)
-    assert stopped.session.status == "waiting"
+    assert (stopped.session.status, bool(decision.version)) == ("waiting", True)
 
-    client.deny("job", decision.call)
+    client.deny("job", decision.call, version=decision.version)
     *updates, stopped = client.stream(id="job", resume=True)
 
     assert "".join(each.text for each in updates if isinstance(each, perdure.Text)) == "Done."
