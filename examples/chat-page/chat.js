@@ -2,11 +2,14 @@
 // messages brings the whole conversation, and then the rest of the reply.
 
 const given = new URLSearchParams(location.hash.slice(1));
-for (const name of ["server", "token"]) {
-  if (given.has(name)) sessionStorage[name] = given.get(name);
+// A link cannot send the token that the page has to another server.
+if (given.has("token")) {
+  sessionStorage.token = given.get("token");
+  sessionStorage.server = given.get("server") ?? "http://127.0.0.1:7383";
 }
+onhashchange = () => location.reload();
 history.replaceState(null, "", location.pathname);
-const server = sessionStorage.server ?? "http://127.0.0.1:7383";
+const { server, token } = sessionStorage;
 const threadId = (sessionStorage.chat ??= crypto.randomUUID());
 
 const composer = document.getElementById("composer");
@@ -71,7 +74,7 @@ async function* eventsOf(response) {
 async function request(resume) {
   const response = await fetch(`${server}/v1/ag-ui/shop`, {
     method: "POST",
-    headers: { Authorization: `Bearer ${sessionStorage.token}` },
+    headers: { Authorization: `Bearer ${token}` },
     body: JSON.stringify({ threadId, runId: crypto.randomUUID(), messages, resume }),
   });
   if (!response.ok) {
@@ -93,6 +96,14 @@ async function run(resume = []) {
   while (!(last = await request(resume).catch(() => undefined))) {
     status.textContent = "Reconnecting…";
     await new Promise((done) => setTimeout(done, 1000));
+  }
+  // The request was refused, perhaps as someone else had decided. The session has what is true.
+  const refusal = last.outcome || last.type === "RUN_ERROR" ? undefined : last.message;
+  if (refusal && messages.length > 0) {
+    messages = [];
+    await run();
+    status.textContent = refusal;
+    return;
   }
   status.textContent = last.message ?? "";
   decisions.replaceChildren(...(last.outcome?.interrupts ?? []).map(card));
@@ -130,4 +141,5 @@ composer.onsubmit = (event) => {
   run();
 };
 
-run();
+if (token) run();
+else status.textContent = "Open this page with #token=TOKEN after its address.";

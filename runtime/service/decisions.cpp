@@ -6,8 +6,10 @@
 #include <fmt/format.h>
 
 #include "checkpoints/family.hpp"
+#include "runtime/agent/agent_secrets.hpp"
 #include "runtime/service/steering.hpp"
 #include "runtime/sessions/inbox.hpp"
+#include "runtime/sessions/input.hpp"
 #include "support/text.hpp"
 
 namespace perdure {
@@ -50,16 +52,20 @@ DecideRequest request_for(const update::DecisionNeeded& needed, const Verdict& v
   return AnswerRequest{id, needed.call, verdict.text, needed.version};
 }
 
-// What people have said to the request that this verdict is about, if anything.
-std::optional<bool> said_before(Store& store, const Verdict& verdict) {
+bool is_yes(const Event& decision) {
+  const auto* settled = std::get_if<Settled>(&decision);
+  return settled != nullptr ? settled->happened : !std::holds_alternative<Denied>(decision);
+}
+
+// What people have said to the request that this verdict is about.
+std::vector<Event> said_before(Store& store, const Verdict& verdict) {
   const std::optional<DecisionKind> kind = kind_of_decision(verdict.call);
   const std::string call = verdict.call.substr(0, verdict.call.rfind(decision_mark));
-  std::optional<bool> said;
+  std::vector<Event> said;
   const auto note = [&](const Event& event) {
-    const auto* settled = std::get_if<Settled>(&event);
-    if (said != verdict.yes && call_in(event) == call && !std::holds_alternative<Woken>(event) &&
-        (!kind || (kind == DecisionKind::doubt) == (settled != nullptr))) {
-      said = settled != nullptr ? settled->happened : !std::holds_alternative<Denied>(event);
+    if (call_in(event) == call && !std::holds_alternative<Woken>(event) &&
+        (!kind || (kind == DecisionKind::doubt) == std::holds_alternative<Settled>(event))) {
+      said.push_back(event);
     }
     return true;
   };
@@ -72,6 +78,40 @@ std::optional<bool> said_before(Store& store, const Verdict& verdict) {
     }
   }
   return said;
+}
+
+// A yes to other arguments, or another answer, is another decision.
+bool is_same_decision(const Requester& who, const Event& said, const Verdict& verdict) {
+  if (is_yes(said) != verdict.yes) {
+    return false;
+  }
+  if (const auto* approved = std::get_if<Approved>(&said)) {
+    return approved->arguments == (verdict.arguments ? serialize(*verdict.arguments) : "");
+  }
+  if (const auto* answered = std::get_if<Answered>(&said)) {
+    const Session session = load_state(find_session(who.storage, verdict.session));
+    return answered->text ==
+           redact(secrets_of(session.config.agent), checked_text(verdict.text, "an answer"));
+  }
+  return true;
+}
+
+void require_same_decision(const Requester& who, const Verdict& verdict) {
+  const std::vector<Event> said = said_before(*who.storage.store, verdict);
+  if (std::ranges::any_of(
+          said, [&](const Event& each) { return is_same_decision(who, each, verdict); })) {
+    return;
+  }
+  const std::string name = brief(verdict.call, 80);
+  if (said.empty()) {
+    throw bad_input(fmt::format("nothing waits for a decision on '{}'", name));
+  }
+  std::string_view how = "decided the other way";
+  if (is_yes(said.back()) == verdict.yes) {
+    how = std::holds_alternative<Approved>(said.back()) ? "approved with other arguments"
+                                                        : "given another answer";
+  }
+  throw bad_input(fmt::format("'{}' has already been {}", name, how));
 }
 
 }  // namespace
@@ -102,14 +142,8 @@ void respond(const Requester& who, const Verdict& verdict) {
       return;
     }
   }
-  if (verdict.may_be_late) {
-    return;
-  }
-  if (const std::optional<bool> said = said_before(*who.storage.store, verdict);
-      said != verdict.yes) {
-    const std::string name = brief(verdict.call, 80);
-    throw bad_input(said ? fmt::format("'{}' has already been decided the other way", name)
-                         : fmt::format("nothing waits for a decision on '{}'", name));
+  if (!verdict.may_be_late) {
+    require_same_decision(who, verdict);
   }
 }
 

@@ -44,6 +44,17 @@ ThreadEnding ending_for(const SessionView& session, bool is_asking) {
   return {Kind::failed, reason.empty() ? "the session has stopped" : reason};
 }
 
+// The session outlasts an outage of its store, so the page has to come back.
+ThreadEnding ending_for_failure(const update::Stop& stop) {
+  try {
+    std::rethrow_exception(stop.cause);
+  } catch (const std::exception& cause) {
+    const auto* error = dynamic_cast<const Error*>(&cause);
+    const bool passes = error != nullptr && error->kind() == Error::Kind::unavailable;
+    return {passes ? ThreadEnding::Kind::left : ThreadEnding::Kind::failed, stop.failure};
+  }
+}
+
 class ThreadStream {
  public:
   ThreadStream(ApiCall& call, std::string session, const ThreadPlace& place, ClientHoldings held,
@@ -135,8 +146,8 @@ class ThreadStream {
 
   void take(const update::Stop& stop) {
     take(update::TextReset{});
-    ThreadEnding ending = stop.session ? ending_for(*stop.session, !decisions_.empty())
-                                       : ThreadEnding{.reason = stop.failure};
+    ThreadEnding ending =
+        stop.session ? ending_for(*stop.session, !decisions_.empty()) : ending_for_failure(stop);
     // For the same reason, a subagent's approval is kept apart from the call that runs it.
     const bool has_open_call =
         std::ranges::any_of(held_.calls, [this](const std::string& id) { return is_open(id); });

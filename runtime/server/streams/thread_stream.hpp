@@ -32,7 +32,7 @@ struct ThreadEnding {
     paused,  // It sleeps, or waits for an event.
     cancelled,
     failed,
-    left,  // This server has let go of the session, as it does when it shuts down.
+    left,  // This server has let go of the session, as when it shuts down, or has lost the store.
   };
   Kind kind = Kind::failed;
   std::string reason;

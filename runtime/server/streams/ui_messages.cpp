@@ -122,10 +122,7 @@ class UiMessages final : public ThreadProtocol {
 
   void call(const std::string& group, const update::CallProposed& proposed) override {
     enter_step(group);
-    send("tool-input-available", {{"toolCallId", proposed.call},
-                                  {"toolName", proposed.tool},
-                                  {"input", structured(proposed.arguments)},
-                                  {"providerExecuted", true}});
+    send_input(proposed.call, proposed.tool, structured(proposed.arguments));
   }
 
   void progress(const update::CallProgress& report) override {
@@ -191,6 +188,7 @@ class UiMessages final : public ThreadProtocol {
     }
     const bool is_prompt = kind_of_decision(id).has_value();
     (is_prompt ? prompts_ : held.calls).insert(id);
+    inputs_[id] = part["input"];
     if (state.starts_with("output-") && !part["preliminary"].is_true()) {
       held.results.insert(id);
       if (is_prompt && !part["providerExecuted"].is_true()) {
@@ -208,6 +206,10 @@ class UiMessages final : public ThreadProtocol {
   void ask(const std::string& group, const update::DecisionNeeded& needed) {
     if (needed.kind == DecisionKind::approval) {
       approvals_.erase(needed.call);
+      // The request names no arguments, and someone may have edited those that the page shows.
+      if (inputs_[needed.call] != needed.arguments) {
+        send_input(needed.call, needed.tool, needed.arguments);
+      }
       send("tool-approval-request",
            {{"approvalId", needed.id}, {"toolCallId", needed.call}, {"reason", needed.reason}});
     } else if (!prompts_.contains(needed.id)) {
@@ -230,6 +232,12 @@ class UiMessages final : public ThreadProtocol {
     }
   }
 
+  void send_input(const std::string& id, const std::string& tool, const Json& input) {
+    inputs_[id] = input;
+    send("tool-input-available",
+         {{"toolCallId", id}, {"toolName", tool}, {"input", input}, {"providerExecuted", true}});
+  }
+
   void send_output(const std::string& id, const Json& output, bool is_preliminary) {
     Json::Object chunk{{"toolCallId", id}, {"output", output}, {"providerExecuted", true}};
     if (is_preliminary) {
@@ -247,6 +255,7 @@ class UiMessages final : public ThreadProtocol {
   bool is_continuing_ = false;  // The client adds the stream to a message that it has.
   std::string step_;            // The open one. At first, that of a text which was cut short.
   std::map<std::string, bool> approvals_;  // By call, those of this request that await a result.
+  std::map<std::string, Json> inputs_;     // By call, the arguments that the client has.
   std::map<std::string, Json> outputs_;    // This request's responses to questions and doubts.
   std::set<std::string> prompts_;          // The questions and doubts that the client has.
 };

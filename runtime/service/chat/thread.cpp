@@ -97,7 +97,9 @@ void refuse_while_asking(const Requester& who, const std::string& id) {
 void refuse_edit(const Requester& who, const Session& session, const ThreadMessage& message,
                  const HeardMessage& heard) {
   const Input input = input_of(who, "", {}, {message.text});
-  if (!heard.text.ends_with(without_secrets(input, session.config.agent).message)) {
+  const std::string text = without_secrets(input, session.config.agent).message;
+  // It may have been joined to messages before it.
+  if (!text.empty() && heard.text != text && !heard.text.ends_with("\n\n" + text)) {
     throw bad_input("a message cannot be edited, as it has been acted on; send a new one");
   }
 }

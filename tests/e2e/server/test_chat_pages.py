@@ -214,6 +214,50 @@ def test_of_two_pages_the_second_is_told_that_it_is_late(page, open_page, model,
     assert marks.names == []
 
 
+@pytest.mark.parametrize(
+    ("proposed", "route", "decision", "response", "words"),
+    [
+        (call("gated", name="a"), "approve", {"arguments": {"name": "b"}}, YES, "other arguments"),
+        (
+            call("ask_user", question="?"),
+            "answer",
+            {"text": "A"},
+            {"answer": "B"},
+            "another answer",
+        ),
+    ],
+)
+def test_a_late_yes_is_not_taken_for_another_decision(
+    page, model, server, proposed, route, decision, response, words
+):
+    model.replies(proposed, "Done.")
+    page.do("send", "Go.")
+    [waiting] = server.get(JOB)["waiting"]
+    server.post(f"{JOB}/calls/{waiting['call']}/{route}", wait=True, **decision)
+
+    assert words in page.respond(response).error
+
+
+def test_an_answer_can_be_sent_again(page, model, server):
+    model.replies(call("ask_user", question="Which?"), "Done.")
+    [ask] = page.do("send", "Go.").asks
+    resume = [{"interruptId": ask["id"], "status": "resolved", "payload": {"answer": " Blue.\n"}}]
+    body = {"threadId": "job", "runId": "r", "messages": [], "resume": resume}
+
+    assert [server.request("POST", "/v1/ag-ui/agent", body).status for _ in range(2)] == [200, 200]
+
+
+@only_vercel
+def test_an_approval_is_asked_with_the_arguments_that_it_is_for(page, open_page, model, server):
+    model.replies(call("gated", name="a"))
+    messages = page.do("send", "Go.").messages
+    messages[-1]["parts"][-1]["input"] = {"name": "outdated"}
+
+    [ask] = open_page(server, messages).do("resend").asks
+
+    assert ask["arguments"] == {"name": "a"}
+
+
 def test_a_token_reaches_no_more_than_elsewhere(open_page, model, server, marks):
     model.replies(saying("Private.", call("gated", name="a")))
     page, strangers = open_page(server, may_approve=False), open_page(server, user="bob")
@@ -304,6 +348,7 @@ def test_requests_that_cannot_be_carried_out_are_refused(model, server):
 
     for change, status, words in [
         ({"messages": [said("Stop.")]}, 400, "cannot be edited"),
+        ({"messages": [said("o.")]}, 400, "cannot be edited"),
         ({"messages": [said(" ", "m2")]}, 400, "no text"),
         ({"messages": [said("Read.", "m2", file)]}, 400, "must be a data: URL"),
         ({"id": "job:child"}, 400, "not a session id"),

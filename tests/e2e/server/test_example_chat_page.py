@@ -70,3 +70,32 @@ def test_the_page_outlasts_a_reload_and_a_kill_in_the_middle_of_a_reply(
         [row] = server.get("/v1/sessions")["data"]
         workspace = Path(server.get(f"/v1/sessions/{row['id']}")["workspace"])
         assert len((workspace / "refunds.jsonl").read_text().splitlines()) == 1
+
+
+def test_a_refused_decision_shows_what_has_happened(perdure, model, origin):
+    model.replies(call("refund", order="A1", amount=5), "Not refunded.")
+    example = tomllib.loads((EXAMPLE / "agent.toml").read_text())
+    agent = perdure.agent(**example | {"model": model.settings})
+    expect.set_options(timeout=PATIENCE * 1000)
+
+    with chromium() as browser:
+        server = Served(perdure, agent, "--allow-origin", origin)
+        token = server.post("/v1/tokens", user="ann", may_approve=True)["token"]
+        page = browser.new_page()
+        page.set_default_timeout(PATIENCE * 1000)
+        page.goto(origin)
+        expect(page.get_by_role("status")).to_contain_text("#token=")
+        page.goto(f"{origin}/#server={server.url}&token={token}")
+        expect(page.get_by_role("button", name="Send")).to_be_enabled()
+        page.get_by_label("Message").fill("Refund A1.")
+        page.get_by_role("button", name="Send").click()
+        approve = page.get_by_role("button", name="Approve")
+        approve.wait_for()
+        [row] = server.get("/v1/sessions")["data"]
+        session = f"/v1/sessions/{row['id']}"
+        server.post(f"{session}/calls/{server.get(session)['waiting'][0]['call']}/deny")
+
+        approve.click()
+
+        expect(page.get_by_role("status")).to_contain_text("the other way")
+        expect(page.locator(".assistant")).to_have_text(["Not refunded."])
