@@ -61,7 +61,7 @@ std::string notes_of(const Window& window) { return notes_text(window.gathered, 
 using Weights = std::vector<std::optional<Weight>>;
 
 // One for each message; nothing for a loose one.
-Weights group_weights(const Session& session, Weight fresh) {
+Weights group_weights(const Session& session, Weight fresh, Weight task) {
   const Window& window = session.context.window;
   std::vector<std::pair<int, Weight>> replies;  // By turn.
   for (const Message& message : window.messages) {
@@ -80,8 +80,7 @@ Weights group_weights(const Session& session, Weight fresh) {
     const bool lost_its_reply = !has_reply && message.seq < window.gathered_at;
     weights.push_back(lost_its_reply || next_turn != message.turn + 1 ? std::nullopt
                                                                       : std::optional(weight));
-    if (const Weight task = session.context.accounting.calibration.task;
-        task > 0 && message.seq == session.conversation.first_user_message) {
+    if (task > 0 && message.seq == session.conversation.first_user_message) {
       weights.back() = task;
     }
   }
@@ -90,7 +89,8 @@ Weights group_weights(const Session& session, Weight fresh) {
 
 // The messages that are weighed as `part`.
 std::vector<const Message*> messages_of(const Session& session, Part part) {
-  const Weights weights = group_weights(session, unit_weight);
+  const Weights weights =
+      group_weights(session, unit_weight, session.context.accounting.calibration.task);
   std::vector<const Message*> found;
   for (std::size_t i = 0; i < weights.size(); ++i) {
     const Message& message = session.context.window.messages[i];
@@ -110,8 +110,9 @@ std::size_t estimate_of(const Session& session, Part part) {
   return tokens;
 }
 
-std::vector<std::size_t> message_tokens(const Session& session, Weight fresh, Weight loose) {
-  const Weights weights = group_weights(session, fresh);
+std::vector<std::size_t> message_tokens(const Session& session, Weight fresh, Weight loose,
+                                        Weight task) {
+  const Weights weights = group_weights(session, fresh, task);
   std::vector<std::size_t> tokens(weights.size());
   for (std::size_t i = 0; i < weights.size(); ++i) {
     tokens[i] = weighed(session.context.window.messages[i].tokens, weights[i].value_or(loose));
@@ -174,7 +175,9 @@ void weigh_new_role(const Session& session, const Tally& tally, ModelReplied& re
                            static_cast<std::int64_t>(uncorrected_role(session));
   reply.weight = std::max<Weight>(weighed(reply.weight, weight_shown(measured, guessed)), 1);
   if (session.turn == 0) {
-    reply.calibration.task = reply.weight;
+    // Until now the task was loose, since the context was gathered after it.
+    reply.calibration.task =
+        std::max<Weight>(weighed(notes_weight(session), weight_shown(measured, guessed)), 1);
   }
   // A new role's chat template is unknown too, but does not explain this much.
   if (reported > expected + (expected / 2)) {
@@ -216,8 +219,9 @@ bool always_stays(const Session& session, Seq seq) {
 
 Tally tally_of(const Session& session, bool unanswered_may_go) {
   const std::span<const Message> messages = session.context.window.messages;
-  const std::vector<std::size_t> tokens = message_tokens(
-      session, with_bias(session, session.context.accounting.fresh), notes_weight(session));
+  const std::vector<std::size_t> tokens =
+      message_tokens(session, with_bias(session, session.context.accounting.fresh),
+                     notes_weight(session), session.context.accounting.calibration.task);
   Tally tally{.knowledge =
                   counted_notes(session, estimate_tokens(notes_of(session.context.window)))};
   for (const Insert& insert : session.context.window.inserts) {
@@ -352,7 +356,8 @@ void calibrate(const Session& session, ModelReplied& reply) {
 
   // From here on, the tally of this request is what was reported.
   const Weight notes = weighed(accounting.notes.weight, notes_bias(reply.calibration));
-  const std::vector<std::size_t> tokens = message_tokens(session, reply.weight, notes);
+  const std::vector<std::size_t> tokens =
+      message_tokens(session, reply.weight, notes, reply.calibration.task);
   reply.calibration.correction = static_cast<std::int64_t>(
       reported - uncorrected_role(session) - std::reduce(tokens.begin(), tokens.end()) -
       weighed(estimate_tokens(notes_of(session.context.window)), notes));

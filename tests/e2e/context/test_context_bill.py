@@ -229,3 +229,13 @@ def test_a_server_that_reports_only_new_tokens_does_not_hide_the_history(perdure
     perdure.run(reader(perdure, 3000, context={"mode": "full"}), TASK)
 
     assert max(map(size, model.requests)) <= 3000
+
+
+def test_a_misjudged_task_does_not_throw_the_next_counts_off(perdure, model):
+    model.replies(*reads(perdure, 1, words=10), *reads(perdure, 1, words=1500, first=2), "Done.")
+
+    perdure.run(reader(perdure), "extraordinarily uncharacteristic " * 400)
+
+    counts = [account["total"] for account in perdure.accounts()]
+    assert counts[1] == pytest.approx(size(model.requests[1]), abs=25)
+    assert counts[2] == pytest.approx(size(model.requests[2]), rel=0.1)
