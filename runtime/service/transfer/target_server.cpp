@@ -94,12 +94,8 @@ std::optional<TargetServer::Failure> TargetServer::send(const std::string& ticke
   if (result_field(response, "arrived").is_true()) {
     return std::nullopt;
   }
-  // A server or a proxy gives these before it reads the body.
-  const bool is_turned_away =
-      is_answered(response) &&
-      (response.status == 401 || response.status == 403 || response.status == 413);
-  return Failure{error_in(response),
-                 !is_turned_away && response.ending != HttpResponse::Ending::unsent};
+  // No status proves a refusal: a proxy may have given it after it had passed the bundle on.
+  return Failure{error_in(response), response.ending != HttpResponse::Ending::unsent};
 }
 
 bool TargetServer::close(const std::string& ticket) {

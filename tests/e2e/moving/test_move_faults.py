@@ -134,9 +134,21 @@ def test_a_ticket_takes_only_the_bundle_that_names_it(source, elsewhere, target)
     assert elsewhere.json("list") == []
 
 
+def test_a_proxys_refusal_is_not_taken_for_the_targets(source, target, gateway, marks):
+    def block_response(post):
+        gateway.forward(post)
+        return Response("<h1>Forbidden</h1>", 403)
+
+    gateway.plan = {"bundle": block_response}
+
+    move(source, gateway)
+
+    assert_runs_once_at(target, source, marks)
+
+
 @pytest.mark.parametrize("status", [401, 413])
 def test_a_bundle_that_is_turned_away_unread_bars_nothing(source, gateway, status):
-    gateway.plan = {"bundle": lambda _: Response("No.", status), "close": gateway.lose_request}
+    gateway.plan = {"bundle": lambda _: Response("No.", status)}
 
     assert f"answered {status}" in move(source, gateway, status=2).err
 
