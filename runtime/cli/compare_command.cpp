@@ -17,8 +17,13 @@ std::string side_text(const char* side, const ReplyView& reply) {
     lines.push_back(fmt::format("> {} {}", cell(call.tool), serialize(call.arguments)));
   }
   const std::string_view answer = trim(reply.text).empty() ? "(no answer)" : trim(reply.text);
-  const std::string text = lines.empty() ? std::string(answer) : join(lines, "\n");
-  return fmt::format("    {:<6}{}\n", side, replace_all(text, "\n", "\n          "));
+  if (lines.empty()) {
+    lines.emplace_back(answer);
+  }
+  if (!reply.whole) {
+    lines.emplace_back("(cut off, refused or unreadable)");
+  }
+  return fmt::format("    {:<6}{}\n", side, replace_all(join(lines, "\n"), "\n", "\n          "));
 }
 
 std::string bill_text(const char* side, const UsageView& usage) {

@@ -33,19 +33,27 @@ std::string comparable_answer(const ModelReplied& reply, const Agent& agent) {
                                   : std::string(trim(reply.text));
 }
 
-bool is_an_answer(const ModelReplied& reply) {
-  return reply.finish == Finish::complete && !trim(reply.text).empty();
+// A transcript was stored before anyone knew which secrets to keep out of it.
+ModelReplied redacted_reply(ModelReplied reply, const Secrets& secrets) {
+  reply.text = redact(secrets, reply.text);
+  for (ProposedCall& call : reply.calls) {
+    call.arguments = redact(secrets, call.arguments);
+  }
+  return reply;
 }
 
+// The finish counts, as a run makes no call that was cut off or refused.
 std::optional<ReplyPart> differing_part(const ModelReplied& then, const ModelReplied& now,
                                         const Agent& agent, bool calls_only) {
   if (sorted_calls(then) != sorted_calls(now)) {
     return ReplyPart::calls;
   }
+  if (!then.calls.empty()) {
+    return then.finish == now.finish ? std::nullopt : std::optional(ReplyPart::calls);
+  }
   const bool is_same =
-      !then.calls.empty() ||
-      (is_an_answer(then) == is_an_answer(now) &&
-       (calls_only || comparable_answer(then, agent) == comparable_answer(now, agent)));
+      then.finish == now.finish && trim(then.text).empty() == trim(now.text).empty() &&
+      (calls_only || comparable_answer(then, agent) == comparable_answer(now, agent));
   return is_same ? std::nullopt : std::optional(ReplyPart::answer);
 }
 
@@ -80,8 +88,6 @@ SessionComparison compare_session(const Requester& who, const CompareRequest& re
   Usage recorded;
   for (int turn = 1; turn <= result.turns; result.compared = turn++) {
     waiter.progress(0, 1);
-    const auto then =
-        std::get<ModelReplied>(find_in_turn(log, turn, ModelReplied::type).value().event);
     ModelReplied now;
     try {
       now = player.play(turn);
@@ -89,6 +95,9 @@ SessionComparison compare_session(const Requester& who, const CompareRequest& re
       result.failure = error.what();  // What has been paid for so far is still reported.
       break;
     }
+    const ModelReplied then = redacted_reply(
+        std::get<ModelReplied>(find_in_turn(log, turn, ModelReplied::type).value().event),
+        player.secrets());
     recorded = recorded + then.usage;
     if (const auto part = differing_part(then, now, player.agent(), request.calls_only)) {
       result.differences.push_back({turn, *part, reply_view(then, {}), reply_view(now, {})});

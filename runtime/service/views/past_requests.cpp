@@ -273,7 +273,7 @@ std::string rebuild_request(const Requester& who, const AskRequest& request) {
 }
 
 ReplyView reply_view(const ModelReplied& reply, const Secrets& secrets) {
-  ReplyView view{redact(secrets, reply.text)};
+  ReplyView view{.text = redact(secrets, reply.text), .whole = reply.finish == Finish::complete};
   for (const ProposedCall& call : reply.calls) {
     view.calls.push_back({call.tool, arguments_value(redact(secrets, call.arguments))});
   }

@@ -139,8 +139,9 @@ BOOST_DESCRIBE_STRUCT(ReplyCall, (), (tool, arguments))
 struct ReplyView {
   std::string text;
   std::vector<ReplyCall> calls;
+  bool whole = true;  // It was not cut off or refused, and holds no call that cannot be read.
 };
-BOOST_DESCRIBE_STRUCT(ReplyView, (), (text, calls))
+BOOST_DESCRIBE_STRUCT(ReplyView, (), (text, calls, whole))
 
 [[nodiscard]] ReplyView reply_view(const ModelReplied& reply, const Secrets& secrets);
 

@@ -35,6 +35,7 @@ class TurnPlayer {
 
   // Of the agent as it was last played.
   [[nodiscard]] const Agent& agent() const { return played_.config.agent; }
+  [[nodiscard]] const Secrets& secrets() const { return secrets_; }
 
   // With the attempts that gave no reply.
   [[nodiscard]] const Usage& spent() const { return spent_; }

@@ -85,6 +85,8 @@ def test_each_difference_is_reported_and_later_turns_get_the_recorded_history(
         (0, Reply("Let me see.") + call("mark", '{ "name" : "\\u0061" }'), [], None),
         (0, call("mark", name="a") + call("mark", name="b"), [], "calls"),
         (0, "No.", ["--calls-only"], "calls"),
+        (0, Reply(finish="length") + SCRIPT[0], [], "calls"),
+        (0, Reply(finish="content_filter") + SCRIPT[0], [], "calls"),
         (1, call("mark", name="c") + call("mark", name="b"), [], None),
         (2, "Done.\n", [], None),
         (2, "Finished.", ["--calls-only"], None),
@@ -99,6 +101,15 @@ def test_what_counts_as_the_same(perdure, model, role, turn, reply, options, dif
     result = compare(perdure, *role, *options, status=1 if differs else 0)
 
     assert [each["differs"] for each in result["differences"]] == ([differs] if differs else [])
+
+
+@pytest.mark.usefixtures("recorded")
+def test_the_report_tells_a_reply_that_was_cut_off(perdure, model, role):
+    model.replies(*SCRIPT[:2], Reply("Done.", finish="length"))
+
+    report = perdure("compare", "job", *role, status=1).out
+
+    assert "then  Done.\n    now   Done.\n          (cut off," in report
 
 
 def test_answers_under_a_schema_are_compared_as_json(perdure, model, role):
@@ -285,22 +296,23 @@ def test_a_bundle_needs_no_trust_with_an_agent_file_and_is_not_used_without(
     assert (model.requests, helper.requests[-1].messages) == ([], recorded[-1].messages)
 
 
-def test_a_transcript_is_played_without_the_agents_secrets(perdure, model, marks):
+def test_a_transcript_is_played_and_reported_without_the_agents_secrets(perdure, model, marks):
     secret = "sk-0123456789abcdefghij"
     messages = [
         {"role": "user", "content": "Go."},
         {"role": "assistant", "tool_calls": SCRIPT[0].calls},
         {"role": "tool", "tool_call_id": "call_0", "content": f"Marked with {secret}."},
-        {"role": "assistant", "content": "Done."},
+        {"role": "assistant", "content": f"Done with {secret}."},
     ]
     perdure("import", perdure.write("chat.json", json.dumps(messages)), "--id", "job")
     perdure.env["SHOP_KEY"] = secret
     model.replies(SCRIPT[0], "Done.")
 
     agent = perdure.agent(model={"api_key_env": "SHOP_KEY"}, tools={"mark": marks.tool()})
-    compare(perdure, "--agent", agent)
+    [answer] = compare(perdure, "--agent", agent, status=1)["differences"]
 
     assert model.requests[1].results == ["Marked with [secret SHOP_KEY]."]
+    assert answer["then"]["text"] == "Done with [secret SHOP_KEY]."
 
 
 def test_a_subagent_is_compared_by_its_own_id(perdure, model, helper, family, role):
