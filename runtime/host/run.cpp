@@ -16,6 +16,7 @@
 #include "runtime/host/subagents.hpp"
 #include "runtime/loop/driver.hpp"
 #include "runtime/sessions/input_events.hpp"
+#include "runtime/sessions/move_marks.hpp"
 #include "runtime/sessions/scripts.hpp"
 #include "runtime/sessions/workspace.hpp"
 #include "support/error_codes.hpp"
@@ -204,6 +205,11 @@ class LiveRun final : public Run, ToolRunner {
     return site;
   }
 
+  struct Prepared {
+    std::string scripts;
+    bool is_leaving = false;  // A move's request came with the input, so no driver will report it.
+  };
+
   // Readies the vocabulary, the workspace and the scripts. If that fails, the input is not stored.
   void prepare() {
     if (!is_running()) {
@@ -217,12 +223,16 @@ class LiveRun final : public Run, ToolRunner {
           tiktoken_ = vocabulary_of(*host_, agent());
           adopt_workspace(*host_->storage, *journal_, stop);
           note_agents_md(*journal_, site_in_workspace());
-          return locate_scripts(agent(), scripts_directory(*host_->storage, journal_->id()));
+          return Prepared{
+              locate_scripts(agent(), scripts_directory(*host_->storage, journal_->id())),
+              is_leaving(journal_->store(), journal_->id(), session().lifecycle)};
         },
-        [this](std::future<std::string> scripts) {
+        [this](std::future<Prepared> outcome) {
           preparing_ = false;
           guarded([&] {
-            site_.scripts = scripts.get();
+            Prepared prepared = outcome.get();
+            winding_down_ = winding_down_ || prepared.is_leaving;
+            site_.scripts = std::move(prepared.scripts);
             site_ = site_in_workspace();
             store_input();
           });

@@ -410,8 +410,7 @@ std::optional<Journal> load_claimed(const OpenStore& storage, const ServedAgents
                                     const Ownership& owner) {
   const Log log = find_session(storage, owner.session);
   const Session session = current_state(log);
-  const bool is_leaving = session.lifecycle.is_wanted && log.store->is_owned(move_lock(log.id));
-  if (!is_leaving && can_go_on(log, session)) {
+  if (!is_leaving(*log.store, log.id, session.lifecycle) && can_go_on(log, session)) {
     // Taking over from a process that has died gives a failed step no new try either.
     const bool is_woken = status_of(session) == Status::interrupted
                               ? has_stuck_steps(session) && !has_mail(log, session)

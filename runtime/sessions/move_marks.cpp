@@ -11,6 +11,10 @@ std::string arrival_key(const Moved& move) { return "move/out/" + move.ticket; }
 
 }  // namespace
 
+bool is_leaving(Store& store, const std::string& id, const Lifecycle& lifecycle) {
+  return lifecycle.is_wanted && store.is_owned(move_lock(id));
+}
+
 std::string arrival_url(Store& store, const Moved& move) {
   const std::vector<IndexRow> rows = store.read_index({only(arrival_key(move))});
   return rows.empty() ? "" : rows.front().value;
