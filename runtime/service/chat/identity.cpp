@@ -181,7 +181,8 @@ class MarkFinder {
     return digest(scope_ + hash).substr(0, 24);
   }
 
-  // Of two sessions that fit, either may be another chat.
+  // Of two sessions that fit, either may be another chat. One that has moved is found for want of
+  // any other, so that the request is refused: a new session would do its work a second time.
   [[nodiscard]] std::string only_one(const std::string& hash, const Fits& fits) const {
     Store& store = *who_->storage.store;
     std::vector<std::string> ids;
@@ -191,20 +192,25 @@ class MarkFinder {
     if (ids.size() > most_candidates) {
       return {};
     }
-    std::erase_if(ids, [&](const std::string& id) {
-      bool is_fit = false;
+    std::vector<std::string> here;
+    std::vector<std::string> moved;
+    for (const std::string& id : ids) {
       static_cast<void>(damage_in([&] {
         const std::optional<Log> log = open_log(store, id);
         const Session session = log ? load_state(*log) : Session();
-        if (log && session.work.user == user_ && is_trusted(session) && !session.lifecycle.moved &&
+        if (log && session.work.user == user_ && is_trusted(session) &&
             who_->served->of(session) != nullptr) {
           const std::optional<ChatMatch> match = match_latest(*log, session, *history_);
-          is_fit = match && fits(*log, *match);
+          if (match && fits(*log, *match)) {
+            (session.lifecycle.moved ? moved : here).push_back(id);
+          }
         }
       }));
-      return !is_fit;
-    });
-    return ids.size() == 1 ? ids.front() : "";
+    }
+    if (here.empty()) {
+      return moved.empty() ? "" : moved.front();
+    }
+    return here.size() == 1 ? here.front() : "";
   }
 
   const Requester* who_;

@@ -5,9 +5,10 @@ from pathlib import Path
 import pytest
 
 from harness import Response, Server, call, shell_tool, until
+from harness.chat import NAMED, WEATHER, ids, post_chat, reply_in, result_for
 from harness.memory import texts
 from harness.moves import move, start_move
-from harness.served import JOB, Served
+from harness.served import JOB, TOKEN, Served
 from harness.workers import await_status
 
 
@@ -166,6 +167,77 @@ def test_a_server_takes_the_session_up_again_if_its_move_is_killed(
 
     await_status(perdure, "done")
     assert (marks.names, elsewhere.json("list")) == (["a"], [])
+
+
+def test_a_run_that_starts_with_the_request_in_its_inbox_lets_go(perdure, elsewhere):
+    running = perdure.start(perdure.workflow(steps=[{"id": "nap", "sleep": "1h"}]))
+    until(lambda: perdure.json("list") and perdure.show()["wake_at"], "the sleep")
+    running.freeze()
+    mover = start_move(perdure, serve_a_copy(perdure, elsewhere))
+    mover.await_error("waiting for its calls")
+    mover.freeze()
+    running.crash()
+
+    assert "it is being moved" in perdure.resume(status=4).err
+
+    mover.thaw()
+    mover.finish()
+
+
+def test_a_sleeping_subagent_wakes_at_the_target(perdure, elsewhere, marks):
+    pay = {"id": "pay", "needs": ["nap"], "tool": "mark", "arguments": {"name": "a"}}
+    steps = [{"id": "nap", "sleep": "3s"}, pay]
+    perdure.workflow("child.toml", tools={"mark": marks.tool()}, steps=steps)
+    agent = perdure.workflow(
+        tools={"child": {"agent": "child.toml"}},
+        steps=[{"id": "ask", "tool": "child", "arguments": {"task": "Pay."}}],
+    )
+    target = serve_a_copy(perdure, elsewhere)
+    running = perdure.start(agent)
+    until(lambda: perdure.json("list") and perdure.show()["wake_at"], "the sleep")
+    running.crash()
+
+    move(perdure, target)
+
+    await_status(elsewhere, "done")
+    assert marks.names == ["a"]
+
+
+def test_a_users_chat_takes_its_result_at_the_target_and_stays_that_users(
+    perdure, elsewhere, model
+):
+    def as_user(server: Served, name: str) -> dict:
+        return NAMED | {"Authorization": "Bearer " + server.post("/v1/tokens", user=name)["token"]}
+
+    model.replies(call("weather"), "It rains.")
+    source = Served(perdure, perdure.agent())
+    target = serve_a_copy(perdure, elsewhere)
+    reply = reply_in(post_chat(source, "Weather?", headers=as_user(source, "ann"), tools=[WEATHER]))
+    history = ["Weather?", reply, result_for(reply, "drizzle")]
+
+    move(perdure, target)
+
+    assert target.request("GET", JOB, None, as_user(target, "bob")).status == 404
+    assert (
+        post_chat(source, *history, headers=as_user(source, "ann"), tools=[WEATHER]).status == 423
+    )
+    final = reply_in(post_chat(target, *history, headers=as_user(target, "ann"), tools=[WEATHER]))
+    assert (final["content"], model.requests[-1].results) == ("It rains.", ["drizzle"])
+
+
+def test_a_chat_without_a_name_goes_on_only_at_the_target(perdure, elsewhere, model, marks):
+    model.replies("Hello.", call("pay", name="a"), "Paid.", "Welcome.")
+    source = Served(perdure, perdure.agent(tools={"pay": marks.tool()}))
+    target = serve_a_copy(perdure, elsewhere)
+    request = ["Hi.", reply_in(post_chat(source, "Hi.", user="ann")), "Pay."]
+    sequel = [*request, reply_in(post_chat(source, *request, user="ann")), "Thanks."]
+    [session] = ids(source)
+
+    perdure("move", session, target.url, env=perdure.env | {"PERDURE_TARGET_TOKEN": TOKEN})
+
+    assert [post_chat(source, *sent, user="ann").status for sent in (request, sequel)] == [423, 423]
+    assert reply_in(post_chat(target, *sequel, user="ann"))["content"] == "Welcome."
+    assert (ids(source), ids(target), marks.names) == ([session], [session], ["a"])
 
 
 def test_a_sleeping_command_lets_go_and_the_sleep_goes_on(perdure, elsewhere):
