@@ -145,14 +145,15 @@ class Search {
   Search(Store& store, const SessionFilter& filter, const Listed& after)
       : store_(&store), catalog_(store), filter_(&filter), after_(position_of(after)) {
     if (filter.needs_person) {
-      add_shelf(std::string(person_shelf), filter.since);
+      add_shelf(std::string(person_shelf), filter.agent, filter.since);
+      add_shelf('+' + std::string(person_shelf), {}, 0);  // Its places name no agent.
       return;
     }
     for (const Status status : stored_as(filter.status)) {
       // One that runs keeps the place where it started, however long ago.
-      add_shelf(name_of(status), status == Status::running ? 0 : filter.since);
+      add_shelf(name_of(status), filter.agent, status == Status::running ? 0 : filter.since);
       if (filter.status) {
-        add_shelf('+' + name_of(status), filter.since);
+        add_shelf('+' + name_of(status), filter.agent, filter.since);
       }
     }
   }
@@ -187,8 +188,8 @@ class Search {
     std::string end;
   };
 
-  void add_shelf(const std::string& name, Milliseconds since) {
-    const std::string prefix = places_prefix(name, filter_->agent, filter_->user);
+  void add_shelf(const std::string& name, const std::string& agent, Milliseconds since) {
+    const std::string prefix = places_prefix(name, agent, filter_->user);
     shelves_.push_back({prefix, prefix + position_of({since, "\xFF"})});
   }
 
@@ -269,11 +270,16 @@ class Search {
     }
   }
 
-  // The place of an inbox entry does not count if the search also meets the session's own.
+  // The place that an inbox entry or a subagent gives a session does not count if the search also
+  // meets the session's own.
   [[nodiscard]] bool is_listed_twice(const std::string& place, const std::string& id) const {
-    return position_in(place).substr(sizeof(Milliseconds)) != id &&
-           std::ranges::count(stored_as(filter_->status),
-                              readable_log(*store_, id).summary.status) > 0;
+    if (position_in(place).substr(sizeof(Milliseconds)) == id) {
+      return false;
+    }
+    const Summary stored = readable_log(*store_, id).summary;
+    return filter_->needs_person
+               ? !stored.needs.empty()
+               : std::ranges::count(stored_as(filter_->status), stored.status) > 0;
   }
 
   Store* store_;

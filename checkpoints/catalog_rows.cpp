@@ -45,6 +45,30 @@ std::vector<IndexRow> place_rows(const std::string& id, const std::string& shelf
   return rows;
 }
 
+// A subagent that needs a person gives its root a place on the shelf "+person", since the root's
+// own summary does not tell of it before the root has nothing else to do or to wait for. The
+// subagent knows neither its root's agent nor its time. With the time 0, the places of one family
+// lie together, so a cursor passes them all.
+std::vector<IndexRow> person_rows(const std::string& id, const Summary& summary,
+                                  const std::string& user) {
+  std::vector<IndexRow> rows = is_child(id)
+                                   ? place_rows(root_of(id), fmt::format("+{}", person_shelf), {},
+                                                user, ' ' + digest(id).substr(0, facet_size))
+                                   : place_rows(id, std::string(person_shelf), summary, user);
+  rows.erase(rows.begin());  // These places have no card.
+  return rows;
+}
+
+// Nobody can resume a subagent by itself, or settle a call of one that has ended.
+bool belongs_on_person_shelf(const std::string& id, const Summary& summary) {
+  if (!is_child(id)) {
+    return !summary.needs.empty();
+  }
+  const bool has_ended = summary.status == Status::done || summary.status == Status::failed ||
+                         summary.status == Status::cancelled;
+  return !has_ended && !summary.needs.empty() && summary.needs != "resume";
+}
+
 std::string inbox_name(std::uint64_t number) { return fmt::format("i{}", number); }
 
 // A task waits in the queue until the session first runs.
@@ -198,7 +222,7 @@ void CatalogWriter::list_daily() {
 
 std::vector<SessionListing> CatalogWriter::take(const Summary& summary, const std::string& user) {
   const bool is_running = summary.status == Status::running;
-  const bool needs_person = !summary.needs.empty() && !is_child(id_);
+  const bool needs_person = belongs_on_person_shelf(id_, summary);
   if (!is_running || running_as_ != std::pair(summary.agent, user) ||
       needs_person != needs_person_) {
     std::vector<IndexRow>& rows = pending_["p"] =
@@ -206,8 +230,9 @@ std::vector<SessionListing> CatalogWriter::take(const Summary& summary, const st
                       : place_rows(id_, name_of(summary.status), summary, user);
     needs_person_ = needs_person;
     if (needs_person) {
-      const std::vector<IndexRow> more = place_rows(id_, std::string(person_shelf), summary, user);
-      rows.insert(rows.end(), more.begin() + 1, more.end());
+      const std::vector<IndexRow> more =
+          person_rows(id_, summary, user.empty() ? default_user_ : user);
+      rows.insert(rows.end(), more.begin(), more.end());
     }
     if (is_running) {
       rows.push_back({std::string(running_prefix) + id_, {}});

@@ -16,6 +16,9 @@ namespace {
 
 // The shelf goes by the log, and a decision may be in the inbox, or in that of a subagent.
 std::optional<WaitingSession> waiting_session(Store& store, SessionRow row) {
+  if (row.status == SessionStatus::cancelled && !row.needs) {
+    return std::nullopt;  // A subagent keeps its place until it has read the cancellation.
+  }
   const std::optional<Log> log = open_log(store, row.id);
   if (!log) {
     return std::nullopt;
@@ -27,8 +30,12 @@ std::optional<WaitingSession> waiting_session(Store& store, SessionRow row) {
   if (std::string reason = describe_stop(session); !reason.empty()) {
     found.reason = std::move(reason);
   }
-  const bool has_calls = !found.waiting.empty() || !found.unknown.empty() ||
-                         (!found.interrupted.empty() && found.status != SessionStatus::running);
+  const bool is_asking = !found.waiting.empty() || !found.unknown.empty();
+  if (found.needs->empty() && is_asking && !session.lifecycle.moved) {
+    found.needs = "subagent";
+  }
+  const bool has_calls =
+      is_asking || (!found.interrupted.empty() && found.status != SessionStatus::running);
   if (found.needs->empty() || (!has_calls && *found.needs != "resume")) {
     return std::nullopt;
   }
@@ -42,9 +49,14 @@ Paged<WaitingSession> list_waiting(const Requester& who, const WaitingRequest& r
       .agent = request.agent, .user = user_for(who, request.user), .needs_person = true};
   std::vector<WaitingSession> rows;
   visit_sessions(who, filter, request.after, [&](SessionRow row) {
+    // The place that a subagent gives its root is under no agent, and under its own user.
+    if (!filter.agent.empty() && row.agent != filter.agent) {
+      return true;
+    }
     // A damaged session takes no decision, and must not hide the others.
     static_cast<void>(damage_in([&] {
-      if (auto found = waiting_session(*who.storage.store, std::move(row))) {
+      if (auto found = waiting_session(*who.storage.store, std::move(row));
+          found && (filter.user.empty() || found->user == filter.user)) {
         rows.push_back(std::move(*found));
       }
     }));

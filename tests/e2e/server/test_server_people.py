@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from harness import call, error
+from harness import call, error, shell_tool, until
 from harness.mcp_core import form
 from harness.served import JOB, Served
 
@@ -115,3 +115,36 @@ def test_what_waits_is_listed_only_to_its_user(model, server):
     server.request("DELETE", "/v1/sessions/bobs")
     server.post(f"{JOB}/cancel")
     assert server.get("/v1/waiting")["data"] == []
+
+
+@pytest.mark.parametrize("parent", ["runs", "awaits an event", "only waits"])
+def test_a_subagents_approval_is_listed_whatever_its_parent_does(
+    perdure, helper, marks, gate, parent
+):
+    perdure.agent("child.toml", model=helper.settings, tools={"pay": marks.tool(approval=True)})
+    helper.always(lambda asked: "Paid." if asked.results else call("pay", name="a"))
+    other = {"runs": {"tool": "slow"}, "awaits an event": {"wait_for": "go"}}.get(parent)
+    steps = [{"id": each, "tool": "child", "arguments": {"task": each}} for each in "ab"]
+    tools = {
+        "child": {"agent": "child.toml"},
+        "slow": shell_tool(f"{gate}", effect="none"),
+    }
+    steps += [{"id": "other"} | other] if other else []
+    server = Served(perdure, perdure.workflow(tools=tools, steps=steps))
+    server.start("", variables={"user": "ann"})
+    until(lambda: len(server.get(JOB)["waiting"]) == 2, "both approvals")
+    if parent != "runs":
+        server.await_stop()
+
+    [row] = server.all_pages("/v1/waiting", limit=1)
+
+    assert (row["id"], row["needs"]) == ("job", "subagent")
+    assert row["waiting"] == server.get(JOB)["waiting"]
+    assert row["status"] == ("running" if parent == "runs" else "waiting")
+    for query, count in {"user=ann": 1, "user=bob": 0, "agent=agent": 1, "agent=child": 0}.items():
+        assert len(server.get(f"/v1/waiting?{query}")["data"]) == count
+    for each in row["waiting"]:
+        server.post(f"{JOB}/calls/{each['call']}/approve", version=each["version"])
+    assert server.get("/v1/waiting")["data"] == []
+    gate.open()
+    until(lambda: marks.names == ["a", "a"], "both payments")
