@@ -75,7 +75,9 @@ function box(step, onChoose) {
  */
 function graph(steps, done, room, onChoose) {
   const { slots, columns, height } = layOut(steps);
-  const width = Math.max(150, Math.min(220, Math.floor((room + GAP) / columns - GAP)));
+  // Narrow boxes keep more steps in view, but have room only for short ids.
+  const least = steps.every((step) => step.id.length <= 6) ? 100 : 150;
+  const width = Math.max(least, Math.min(220, Math.floor((room + GAP) / columns - GAP)));
   /** @param {Slot} slot */
   const left = (slot) => slot.column * (width + GAP);
   /** @type {(from: Slot, to: Slot) => SVGElement} */
