@@ -64,6 +64,58 @@ def test_a_card_that_has_just_moved_takes_no_click(page, model, server):
     assert not is_sent
 
 
+def test_a_card_that_slides_as_the_page_shortens_takes_no_click(page, model, server):
+    model.always(call("gated", name="5") + call("gated", name="90000"))
+    server.start(wait=True)
+    page.set_viewport_size({"width": 700, "height": 300})
+    visit(page, server, "view=waiting")
+    expect(page.get_by_role("button", name="Approve").last).to_be_enabled()
+
+    is_sent = page.evaluate("""async () => {
+        const frame = () => new Promise((done) => requestAnimationFrame(() => setTimeout(done)));
+        const below = document.querySelector(".overview > .refusal");
+        below.textContent = "A notice.";
+        document.querySelector("main").scrollTop = 10000;
+        await frame();
+        below.textContent = "";
+        await frame();
+        document.querySelector(".decision button.primary").click();
+        return document.querySelector(".decision form").ariaBusy === "true";
+    }""")
+
+    assert not is_sent
+
+
+def test_the_second_click_of_a_double_click_decides_nothing(page, model, server):
+    model.replies(call("gated", name="90000"))
+    server.start(wait=True)
+    visit(page, server)
+
+    page.mouse.move(*middle_of(page.get_by_role("button", name="Approve")))
+    page.mouse.down(click_count=2)
+    page.mouse.up(click_count=2)
+
+    assert page.locator(".decision form").get_attribute("aria-busy") is None
+    assert len(server.get(JOB)["waiting"]) == 1
+
+
+def test_a_call_that_waits_again_can_be_decided(page, model, marks, server):
+    model.replies(call("gated", name="5"), "Done.")
+    shown = server.start(wait=True)
+    visit(page, server, "view=waiting")
+    expect(region(page, "Approval")).to_be_visible()
+    page.route("**/v1/waiting*", lambda route: route.fulfill(json={"data": [], "next": None}))
+    page.route(f"**{JOB}", lambda route: route.fulfill(json=shown | {"status": "moved"}))
+    expect(region(page, "Approval, closed")).to_contain_text("the session was moved")
+
+    page.unroute_all()
+    press(page, "Approve")
+
+    expect(region(page, "Approval, closed")).to_contain_text("You approved it.")
+    server.await_stop()
+    assert marks.names == ["5"]
+
+
 @PLACES
 def test_the_loser_of_two_verdicts_is_told(page, other_page, perdure, model, marks, place):
     server = Served(perdure, perdure.agent(tools={"pay": marks.tool(after="kill -9 $$")}))

@@ -240,6 +240,7 @@ function card(need, context, onChange, onDismiss) {
 
   return {
     element,
+    isClosed: () => isClosed,
     /** Whether it tells only of this page's own decision, and has done so for a while. */
     isStale: () => performance.now() > takenAt + TIME_TO_READ_OUTCOME,
     async noteAbsence() {
@@ -262,10 +263,19 @@ function card(need, context, onChange, onDismiss) {
 function clickGuard(board) {
   /** @type {WeakMap<Element, {place: string, timer: number}>} */
   const seen = new WeakMap();
+  const sizes = new ResizeObserver(look);
+  let pageHeight = 0;
+  let slides = 0;
   function look() {
+    // A page that is scrolled to its end slides down when it loses something below the cards.
+    const { scrollTop = 0, clientHeight = 0, scrollHeight = 0 } = board.closest("main") ?? {};
+    if (scrollHeight < pageHeight && scrollTop + clientHeight >= scrollHeight - 1) {
+      slides += 1;
+    }
+    pageHeight = scrollHeight;
     for (const choices of board.querySelectorAll("form > .buttons")) {
       const { offsetLeft, offsetTop } = /** @type {HTMLElement} */ (choices);
-      const place = `${offsetLeft} ${offsetTop}`;
+      const place = `${offsetLeft} ${offsetTop} ${slides}`;
       if (seen.get(choices)?.place !== place) {
         /** @param {true | undefined} value */
         const mark = (value) =>
@@ -286,8 +296,11 @@ function clickGuard(board) {
     },
     { capture: true },
   );
-  new ResizeObserver(look).observe(board);
-  return look;
+  sizes.observe(board);
+  return () => {
+    sizes.observe(board.parentElement ?? board);
+    look();
+  };
 }
 
 /** @param {() => void} onChange */
@@ -296,6 +309,8 @@ export function decisionBoard(onChange) {
   const cards = new Map();
   /** @type {Set<string>} A list that was read before a decision must not bring its card back. */
   const removed = new Set();
+  /** @type {Set<string>} The cards whose calls the last list lacked. Such a call may wait again. */
+  let absent = new Set();
   const element = h("div", { class: "decisions", tabindex: -1 });
   const guard = clickGuard(element);
 
@@ -323,6 +338,13 @@ export function decisionBoard(onChange) {
     show(needs, contextOf = () => null) {
       const listed = new Map(needs.map((need) => [`${need.root} ${need.version}`, need]));
       removed.forEach((key) => listed.has(key) || removed.delete(key));
+      for (const key of absent) {
+        if (listed.has(key) && cards.get(key)?.isClosed()) {
+          remove(key);
+          removed.delete(key);
+        }
+      }
+      absent = new Set([...cards.keys()].filter((key) => !listed.has(key)));
       const fresh = [...listed].filter(([key]) => !cards.has(key) && !removed.has(key));
       for (const [key, old] of cards) {
         if (fresh.length > 0 && old.isStale()) {

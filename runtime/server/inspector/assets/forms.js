@@ -16,6 +16,13 @@ import { visible } from "./text.js";
 export function form(act, ...content) {
   const refusal = h("p", { class: "refusal", role: "alert" });
   const element = h("form", {}, ...content, refusal);
+  // The first click of a double click may have closed a dialog, opened one or removed a row, and
+  // so have brought this form under the pointer.
+  element.addEventListener("click", (event) => {
+    if (event.detail > 1 && /** @type {Element} */ (event.target).closest("button")) {
+      event.preventDefault();
+    }
+  });
   element.addEventListener("submit", async (event) => {
     event.preventDefault();
     if (element.ariaBusy === "true") {
