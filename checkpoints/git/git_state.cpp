@@ -49,6 +49,13 @@ bool is_object_id(std::string_view word) {
   return (word.size() == 40 || word.size() == 64) && is_hex(word);
 }
 
+// Not every version of `git symbolic-ref` checks a name before it makes a path of it.
+bool is_ref_name(std::string_view name) {
+  return name.starts_with("refs/") && name.find("/.") == std::string_view::npos &&
+         !name.ends_with(".lock") &&
+         std::ranges::none_of(name, [](unsigned char byte) { return byte <= ' '; });
+}
+
 std::string without_commands(std::string_view steps) {
   std::string kept;
   for (const std::string_view line : lines(steps)) {
@@ -199,8 +206,8 @@ GitState state_from(const GitTexts& parts) {
   for (const std::string_view line : lines(text_named(parts, "refs"))) {
     const std::string_view name = first_word(line);
     const std::string_view value = line.substr(std::min(name.size() + 1, line.size()));
-    if ((name == "HEAD" || (name.starts_with("refs/") && name != "refs/stash")) &&
-        (is_object_id(value) || value.starts_with("ref: refs/"))) {
+    if ((name == "HEAD" || (is_ref_name(name) && name != "refs/stash")) &&
+        (is_object_id(value) || (value.starts_with("ref: ") && is_ref_name(value.substr(5))))) {
       state.refs[std::string(name)] = value;
     }
   }

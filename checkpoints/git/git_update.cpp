@@ -6,6 +6,8 @@
 #include <set>
 #include <utility>
 
+#include <fmt/format.h>
+
 #include "checkpoints/git/git_objects.hpp"
 #include "support/error.hpp"
 #include "support/os/files.hpp"
@@ -18,6 +20,23 @@ namespace fs = std::filesystem;
 
 constexpr std::string_view symbolic = "ref: ";
 constexpr const char* reflog_message = "perdure: arrived with a session";
+
+// For a command that writes refs or the index. Since Git 2.54 the configuration can define hooks
+// too, which core.hooksPath does not reach, and only a hook's own name turns it off in every
+// version.
+void run_without_hooks(const GitDirectory& directory, GitCommand command) {
+  const std::string keys = run_git(
+      directory, {.words = {"config", "-z", "--name-only", "--get-regexp", R"(^hook\..*\.event$)"},
+                  .may_fail = true});
+  std::size_t count = 0;
+  for (const std::string_view key : git_items(keys, '\0')) {
+    // An empty value clears the hook's list of events.
+    command.environment.push_back(fmt::format("GIT_CONFIG_KEY_{}={}", count, key));
+    command.environment.push_back(fmt::format("GIT_CONFIG_VALUE_{}=", count++));
+  }
+  command.environment.push_back(fmt::format("GIT_CONFIG_COUNT={}", count));
+  run_git(directory, std::move(command));
+}
 
 // The names under which the two differ.
 std::set<std::string> changed_names(const GitTexts& one, const GitTexts& other) {
@@ -110,22 +129,24 @@ void write_refs(const GitDirectory& directory, const GitTexts& from, const GitTe
   }
   for (const std::string& commands : {deletions, updates, head}) {
     if (!commands.empty()) {
-      run_git(directory, {.words = {"update-ref", "-m", reflog_message, "--no-deref", "--stdin"},
-                          .input = commands,
-                          .timeout = long_git_timeout});
+      run_without_hooks(directory,
+                        {.words = {"update-ref", "-m", reflog_message, "--no-deref", "--stdin"},
+                         .input = commands,
+                         .timeout = long_git_timeout});
     }
   }
   for (const std::string& name : links) {
-    run_git(directory, {.words = {"symbolic-ref", name, to.at(name).substr(symbolic.size())}});
+    run_without_hooks(directory,
+                      {.words = {"symbolic-ref", name, to.at(name).substr(symbolic.size())}});
   }
 }
 
 void add_to_reflog(const GitDirectory& directory, const std::string& ref, std::string_view entry) {
   const std::string_view id = entry.substr(0, entry.find(' '));
   const std::string message(trim(entry.substr(id.size())));
-  run_git(directory,
-          {.words = {"update-ref", "--no-deref", "--create-reflog", "-m",
-                     message.empty() ? reflog_message : message, "--", ref, std::string(id)}});
+  run_without_hooks(directory, {.words = {"update-ref", "--no-deref", "--create-reflog", "-m",
+                                          message.empty() ? reflog_message : message, "--", ref,
+                                          std::string(id)}});
 }
 
 // `git status` reads in the reflog where HEAD was detached, a commit that may have been left
@@ -139,7 +160,7 @@ void note_detachment(const GitDirectory& directory, std::string_view entry) {
 
 // The stash is the log of one ref.
 void write_stash(const GitDirectory& directory, const std::string& stash) {
-  run_git(directory, {.words = {"update-ref", "--no-deref", "-d", "refs/stash"}});
+  run_without_hooks(directory, {.words = {"update-ref", "--no-deref", "-d", "refs/stash"}});
   const std::vector<std::string_view> entries = lines(stash);
   for (const std::string_view entry : entries | std::views::reverse) {
     add_to_reflog(directory, "refs/stash", entry);
@@ -167,10 +188,10 @@ void write_index(const GitDirectory& directory, const std::string& index) {
     assumed += entry.tag == 'h' || entry.tag == 's' ? path : "";
   }
   const auto run = [&](std::vector<std::string> words, const std::string& input) {
-    run_git(directory, {.words = std::move(words),
-                        .input = input,
-                        .environment = {"GIT_INDEX_FILE=" + draft},
-                        .timeout = long_git_timeout});
+    run_without_hooks(directory, {.words = std::move(words),
+                                  .input = input,
+                                  .environment = {"GIT_INDEX_FILE=" + draft},
+                                  .timeout = long_git_timeout});
   };
   fs::remove(draft + ".lock");
   fs::remove(draft);

@@ -45,6 +45,25 @@ bool is_on_disk(const std::string& root, const FileEntry& entry) {
   return found && same_content(*found, entry);
 }
 
+// Whether it lies among the files that are set aside, where a link is not yet at its own path, or
+// in a repository that Git has made here. No configuration ever comes as a file.
+bool is_reserved(const std::string& root, const std::string& path) {
+  std::string lower = '/' + path + '/';
+  std::ranges::transform(lower, lower.begin(), to_lower);
+  constexpr std::string_view git = "/.git/";
+  const std::size_t at = lower.find(git);
+  return lower.starts_with('/' + std::string(aside_name) + '/') ||
+         (at != std::string::npos && type_at(root + ('/' + path + '/').substr(0, at + git.size()) +
+                                             "config") != fs::file_type::not_found);
+}
+
+// The plan has no such path, but a file system may take two names for one.
+void require_no_obstacle(const std::string& root, const std::string& path) {
+  if (!obstacle(root, path).empty()) {
+    throw bad_input("'" + brief(path, 200) + "' lies below a file or a link");
+  }
+}
+
 void write_entry(const FileEntry& entry, const fs::path& place, Store& store) {
   if (entry.kind == FileKind::link) {
     fs::create_symlink(entry.target, place);
@@ -73,7 +92,7 @@ FileRestorer::FileRestorer(std::string root, const Manifest& wanted, const Manif
            type_at(root_ + '/' + path) != fs::file_type::not_found;
   };
   for (const auto& [path, entry] : wanted) {
-    if (controls_git(path, entry.kind == FileKind::link, will_exist)) {
+    if (controls_git(path, entry.kind == FileKind::link, will_exist) || is_reserved(root_, path)) {
       withheld_.push_back(path);
       continue;
     }
@@ -94,7 +113,8 @@ FileRestorer::FileRestorer(std::string root, const Manifest& wanted, const Manif
   }
   for (const auto& [path, entry] : base) {
     const bool is_needed = wanted.contains(path) || has_below(wanted, path);
-    if (!is_needed && is_on_disk(root_, entry) && is_clear(path, base)) {
+    if (!is_needed && !is_reserved(root_, path) && is_on_disk(root_, entry) &&
+        is_clear(path, base)) {
       to_remove_.push_back(path);
     }
   }
@@ -149,8 +169,10 @@ void FileRestorer::move(const fs::path& from, const fs::path& to) {
 void FileRestorer::restore(Store& store, const std::stop_token& stop) {
   PERDURE_CHECK(conflicts_.empty());
   if (!withheld_.empty()) {
-    log_warning("these files are not written, as Git could run a program through them: " +
-                brief(join(withheld_, ", "), 600));
+    log_warning(
+        "these files are not written, as their place is a repository's or Perdure's, or Git could "
+        "run a program through them: " +
+        brief(join(withheld_, ", "), 600));
   }
   make_directories(root_);
   aside_ = fs::path(root_) / aside_name;
@@ -180,10 +202,12 @@ void FileRestorer::restore(Store& store, const std::stop_token& stop) {
   }
   for (std::size_t i = 0; i < to_write_.size(); ++i) {
     const fs::path place = fs::path(root_) / to_write_[i].path;
+    require_no_obstacle(root_, to_write_[i].path);
     make_directories(place.parent_path());
     move(aside_ / std::to_string(i), place);
   }
   for (const std::string& path : empty_directories_) {
+    require_no_obstacle(root_, path);
     make_directories(fs::path(root_) / path);
   }
   if (syncfs(open_to_read(root_).get()) != 0) {

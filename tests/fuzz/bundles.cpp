@@ -86,7 +86,8 @@ void check_workspace(const fs::path& root, const Manifest& files, Store& store) 
     FileRestorer restorer(root, files, {});
     restorer.restore(store);
     for (const auto& [path, entry] : files) {
-      if (controls_git(path, entry.kind == FileKind::link, is_listed)) {
+      if (controls_git(path, entry.kind == FileKind::link, is_listed) ||
+          path.starts_with(".perdure-restoring")) {
         continue;
       }
       PERDURE_CHECK(same_content(entry_on_disk(root, path).value(), entry));

@@ -278,6 +278,8 @@ def arm(folder, trace):
     program.chmod(0o755)
     for hook in ["pre-commit", "post-index-change", "reference-transaction"]:
         shutil.copy(program, folder / ".git/hooks" / hook)
+        git(folder, "config", "--add", "hook.mine.event", hook)  # Since Git 2.54.
+    git(folder, "config", "hook.mine.command", program)
     fill(folder, {".gitattributes": "* filter=mine diff=mine\n"})
     for key in ["core.fsmonitor", "filter.mine.clean", "diff.mine.textconv", "core.sshCommand"]:
         git(folder, "config", key, program)
@@ -357,6 +359,45 @@ def test_a_strangers_files_cannot_steer_git(perdure, elsewhere, model, path):
 
     assert f"Git could run a program through them: {path}" in told
     assert set(tree(elsewhere.work)) == {"HEAD", "objects/keep"}
+
+
+@pytest.mark.parametrize("name", ["refs/../../../escaped", "refs/../hooks/escaped"])
+def test_a_strangers_ref_is_not_written_outside_refs(perdure, elsewhere, model, name):
+    repository(perdure.work)
+    work(perdure, model)
+    refs = f"HEAD ref: refs/heads/main\n{name} ref: refs/heads/main\n"
+
+    arrive(elsewhere, "-", stdin=with_parts(perdure.export().read_bytes(), {"refs": refs.encode()}))
+
+    assert not list(elsewhere.home.rglob("escaped"))
+
+
+def test_no_file_is_written_through_a_link_that_is_still_set_aside(perdure, elsewhere, model):
+    outside = elsewhere.home / "outside"
+    outside.mkdir()
+    git(perdure.work, "init", "--quiet")
+    fill(perdure.work, {".perdure-restorinG/1/escaped": "evil"})
+    (perdure.work / "link").symlink_to(outside)
+    git(perdure.work, "add", ".")
+    work(perdure, model)
+    bundle = replaced(perdure.export().read_bytes(), '".perdure-restorinG', '".perdure-restoring')
+
+    told = arrive(elsewhere, "-", stdin=bundle).err
+
+    assert tree(outside) == {}
+    assert ".perdure-restoring/1/escaped" in told
+
+
+def test_a_strangers_files_do_not_enter_a_repository_that_is_here(perdure, elsewhere, model):
+    git(repository(elsewhere.work), "pack-refs", "--all")
+    before = as_git_sees(elsewhere.work)
+    fill(perdure.work, {".gjt/refs/heads/main": git(elsewhere.work, "rev-parse", "HEAD~")})
+    work(perdure, model)
+
+    told = arrive(elsewhere, "-", stdin=replaced(perdure.export().read_bytes(), ".gjt", ".git")).err
+
+    assert as_git_sees(elsewhere.work) == before
+    assert ".git/refs/heads/main" in told
 
 
 def test_a_bundle_with_a_broken_pack_leaves_nothing(perdure, elsewhere, model):
