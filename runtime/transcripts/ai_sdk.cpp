@@ -99,9 +99,12 @@ const Json& add_sdk_call(TranscriptBuilder& builder, const Json& part) {
 }
 
 Json::Array sdk_parts(const Json& message) {
-  Json::Array parts = content_parts(either(message, "parts", "content"));
+  // Version 4 has both members, and its list of parts may be empty beside a text.
+  const bool has_parts = !message["parts"].items().empty();
+  Json::Array parts =
+      content_parts(has_parts ? message["parts"] : either(message, "content", "parts"));
   for (const Json& call : message["toolInvocations"].items()) {
-    if (message.find("parts") == nullptr) {
+    if (!has_parts) {
       parts.emplace_back(Json::Object{{"type", "tool-invocation"}, {"toolInvocation", call}});
     }
   }

@@ -2,6 +2,7 @@
 // message of Anthropic's API, or one block of it. Each names its parent, so they form a tree.
 
 #include <algorithm>
+#include <deque>
 #include <map>
 #include <optional>
 
@@ -28,8 +29,21 @@ bool has_tool_result(const Json& record) {
   });
 }
 
+std::string_view first_text(const Json& content) {
+  return content.items().empty() ? content.text() : content.items().front()["text"].text();
+}
+
+// What a background task or another agent reports takes the same way as a prompt. `holder` is the
+// record or the attachment that has the content.
+bool is_from_program(const Json& holder, const Json& content) {
+  const std::string_view text = first_text(content);
+  return holder["isMeta"].is_true() || !is_among(holder["origin"]["kind"].text(), {"", "human"}) ||
+         text.starts_with("<task-notification>") || text.starts_with("<bash-notification>");
+}
+
 bool is_typed_prompt(const Json& record) {
-  return record["type"].text() == "user" && !record["isMeta"].is_true() &&
+  return record["type"].text() == "user" &&
+         !is_from_program(record, record["message"]["content"]) &&
          !record["isCompactSummary"].is_true() && !has_tool_result(record);
 }
 
@@ -61,7 +75,8 @@ std::vector<RecordNode> record_tree(const Json::Array& records) {
     RecordNode node{.record = &record};
     if (places.contains(parent)) {
       node.parent = places[parent];
-    } else if (!parent.empty() || record["subtype"].text() == "compact_boundary") {
+    } else if (!parent.empty() || record["subtype"].text() == "compact_boundary" ||
+               record["type"].text() == "queue-operation") {
       node.parent = previous;
     }
     if (!id.empty()) {
@@ -93,12 +108,52 @@ void mark_rewound(std::vector<RecordNode>& nodes) {
   }
 }
 
-// Most attachments are Claude Code's reminders to its model. These two came from the user.
+void add_queued(TranscriptBuilder& builder, const Json& holder, const Json& content) {
+  if (is_from_program(holder, content)) {
+    builder.add_note(anthropic_content(content));
+  } else {
+    builder.add_user(anthropic_content(content));
+  }
+}
+
+// Before it wrote attachments, Claude Code kept what was typed during a turn only in the records of
+// its queue. Such a prompt is removed from that, while one that starts a turn is dequeued. Gives
+// the content of each removal.
+std::map<const Json*, const Json*> prompts_during_turns(const Json::Array& records) {
+  std::map<const Json*, const Json*> removed;
+  std::deque<const Json*> queue;
+  for (const Json& record : records) {
+    const std::string& operation = record["operation"].text();
+    if (record["type"].text() == "attachment") {
+      return {};
+    }
+    if (operation == "enqueue") {
+      queue.push_back(&record["content"]);
+    } else if (operation == "popAll") {
+      queue.clear();
+    } else if (is_among(operation, {"remove", "dequeue"})) {
+      const Json* content = &record["content"];
+      if (!queue.empty()) {
+        content = content->is_null() ? queue.front() : content;
+        queue.pop_front();
+      }
+      if (operation == "remove" && !content->is_null()) {
+        removed[&record] = content;
+      }
+    }
+  }
+  return removed;
+}
+
+// Most attachments are Claude Code's reminders to its model. These came from the user.
 void add_attachment(TranscriptBuilder& builder, const Json& attachment) {
   const std::string& type = attachment["type"].text();
   const Json& file = attachment["content"]["file"];
   if (type == "queued_command") {
-    builder.add_user(anthropic_content(attachment["prompt"]));
+    add_queued(builder, attachment, attachment["prompt"]);
+  } else if (is_among(type, {"directory", "selected_lines_in_ide", "selected_lines_in_diff",
+                             "mcp_resource", "pdf_reference"})) {
+    builder.add_note({.text = serialize(attachment)});
   } else if (type == "file") {
     Content content{.text = attachment["filename"].text() + ':'};
     if (attachment["content"]["type"].text() == "image") {
@@ -113,8 +168,7 @@ void add_attachment(TranscriptBuilder& builder, const Json& attachment) {
 }
 
 std::string_view opening_text(const Json& record) {
-  const Json& content = record["message"]["content"];
-  return content.items().empty() ? content.text() : content.items().front()["text"].text();
+  return first_text(record["message"]["content"]);
 }
 
 bool is_caveat(const Json& record) {
@@ -141,8 +195,8 @@ void add_claude_record(TranscriptBuilder& builder, const Json& record, const Jso
     return;
   } else if (is_of_local_command(record, parent)) {
     builder.add_message("system", anthropic_content(message["content"]));
-  } else if (record["isCompactSummary"].is_true() ||
-             (record["isMeta"].is_true() && !has_tool_result(record))) {
+  } else if (record["type"].text() == "user" && !is_typed_prompt(record) &&
+             !has_tool_result(record)) {
     builder.add_note(anthropic_content(message["content"]));
   } else {
     add_anthropic_message(builder, message);
@@ -158,6 +212,7 @@ bool is_claude_code(const Json& document) {
 Transcript read_claude_code(const Json& document) {
   std::vector<RecordNode> nodes = record_tree(document.items());
   mark_rewound(nodes);
+  const auto queued = prompts_during_turns(document.items());
   TranscriptBuilder builder;
   const Json no_parent;
   std::size_t rewound = 0;
@@ -166,7 +221,9 @@ Transcript read_claude_code(const Json& document) {
     if (node == nodes.end() || node->record != &record) {
       return;
     }
-    if (!node->is_rewound) {
+    if (!node->is_rewound && queued.contains(&record)) {
+      add_queued(builder, record, *queued.at(&record));
+    } else if (!node->is_rewound) {
       add_claude_record(builder, record, node->parent ? *nodes[*node->parent].record : no_parent);
     } else if (is_claude_message(record)) {
       ++rewound;

@@ -5,6 +5,8 @@
 #include <array>
 #include <set>
 
+#include <fmt/format.h>
+
 #include "runtime/transcripts/formats.hpp"
 #include "support/log.hpp"
 #include "support/text.hpp"
@@ -20,48 +22,79 @@ const Json* item_in(const Json& record) {
   return record["type"].is_string() && record.find("payload") == nullptr ? &record : nullptr;
 }
 
-// Codex gives the model its surroundings in the user's name.
-bool is_codex_context(const Json& item) {
-  static constexpr auto starts = std::to_array<std::string_view>(
+constexpr std::string_view users_shell_command = "<user_shell_command>";
+
+// Codex gives the model its surroundings in the user's name, in tags or as a warning.
+bool is_codex_context(const Json& part) {
+  static constexpr auto tags = std::to_array<std::string_view>(
       {"<environment_context>", "<user_instructions>", "# AGENTS.md instructions", "<turn_aborted>",
-       "<skill>", "<subagent_notification>"});
-  const Json::Array& parts = item["content"].items();
-  return item["role"].text() == "user" && !parts.empty() &&
-         std::ranges::all_of(parts, [](const Json& part) {
-           return std::ranges::any_of(starts, [&](std::string_view start) {
-             return trim(part["text"].text()).starts_with(start);
-           });
-         });
+       "<skill>", "<subagent_notification>", "<recommended_plugins>", "<codex_internal_context",
+       "<goal_context>", "<external_", "<hook_prompt", "<agent_message_board_notification>",
+       users_shell_command});
+  static constexpr auto warnings = std::to_array<std::string_view>(
+      {"Warning: apply_patch was requested via ", "Warning: Your account was flagged ",
+       "Warning: The maximum number of unified exec processes "});
+  const std::string_view text = trim(part["text"].text());
+  const auto opens = [&](std::string_view start) { return text.starts_with(start); };
+  return (text.ends_with('>') && std::ranges::any_of(tags, opens)) ||
+         std::ranges::any_of(warnings, opens);
 }
 
-// The records that count: a rollback takes back the latest prompts, with all that followed them.
+bool has_codex_context(const Json& item) {
+  return item["role"].text() == "user" &&
+         std::ranges::any_of(item["content"].items(), is_codex_context);
+}
+
+// As Codex counts them: a turn starts with a prompt, or with the message of another agent.
+bool starts_codex_turn(const Json& record) {
+  const Json* item = item_in(record);
+  if (item == nullptr) {
+    return record["type"].text() == "inter_agent_communication";
+  }
+  return (*item)["type"].text() == "agent_message" ||
+         ((*item)["role"].text() == "user" && !has_codex_context(*item));
+}
+
+// The records that count: a rollback takes back the latest turns.
 std::set<const Json*> standing_records(const Json::Array& records) {
   std::vector<const Json*> kept;
-  std::vector<std::size_t> prompts;
+  std::vector<std::size_t> turns;
+  std::size_t taken_back = 0;
   for (const Json& record : records) {
-    const Json* item = item_in(record);
-    if (item != nullptr && (*item)["role"].text() == "user" && !is_codex_context(*item)) {
-      prompts.push_back(kept.size());
+    if (starts_codex_turn(record)) {
+      turns.push_back(kept.size());
     }
     kept.push_back(&record);
     if (record["payload"]["type"].text() == "thread_rolled_back") {
       for (std::int64_t left = record["payload"]["num_turns"].integer().value_or(0);
-           left > 0 && !prompts.empty(); --left) {
-        kept.resize(prompts.back());
-        prompts.pop_back();
+           left > 0 && !turns.empty(); --left) {
+        kept.resize(turns.back());
+        turns.pop_back();
+        ++taken_back;
       }
     }
+  }
+  if (taken_back > 0) {
+    log_warning(fmt::format("{} turns that the user had rolled back are left out", taken_back));
   }
   return {kept.begin(), kept.end()};
 }
 
 void add_codex_item(TranscriptBuilder& builder, const Json& item) {
-  if (!is_codex_context(item)) {
+  if (!has_codex_context(item)) {
     add_responses_item(builder, item);
     return;
   }
   for (const Json& part : item["content"].items()) {
-    builder.add_instructions(part["text"].text());
+    const std::string& text = part["text"].text();
+    if (!is_codex_context(part)) {
+      add_responses_item(builder,
+                         Json::Object{{"role", "user"}, {"content", Json::Array(1, part)}});
+    } else if (trim(text).starts_with(users_shell_command)) {
+      builder.add_note({.text = text});
+    } else {
+      builder.add_instructions(text);
+    }
   }
 }
 
@@ -77,6 +110,11 @@ void add_codex_record(TranscriptBuilder& builder, const Json& record) {
     }
   } else if (type == "compacted") {
     builder.add_note({.text = payload["message"].text()});
+  } else if (type == "inter_agent_communication") {
+    if (payload["encrypted_content"].is_string()) {
+      throw unreadable_part(Json::Object{{"type", "encrypted_content"}});
+    }
+    builder.add_note({.text = required_text(payload, "content")});
   } else if (type == "session_meta" && !builder.has_reply()) {
     builder.add_instructions(payload["base_instructions"]["text"].text());
     if (!payload["history_base"].is_null()) {

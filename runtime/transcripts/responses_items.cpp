@@ -44,8 +44,11 @@ Content output_of_item(const Json& item) {
   if (type == "program_output") {
     return {.text = required_text(item, "result")};
   }
-  if (output.is_array() && is_among(type, {"function_call_output", "custom_tool_call_output"})) {
-    return responses_content(output);
+  if (is_among(type, {"function_call_output", "custom_tool_call_output"})) {
+    if (output.is_null()) {
+      throw bad_input(R"(it lacks its "output")");
+    }
+    return output.is_array() ? responses_content(output) : Content{.text = as_text(output)};
   }
   return {.text = output.is_null() ? item["status"].text() : as_text(output)};
 }
@@ -127,6 +130,9 @@ Transcript read_responses_items(const Json& document) {
   }
   const auto add = [&](const Json& item) { add_responses_item(builder, item); };
   read_each(list_in(document, "messages"), "item", add);
+  if (document["input"].is_object()) {
+    throw bad_input(R"(its "input" must be a string or a list of items)");
+  }
   builder.add_user({.text = document["input"].text()});
   read_each(document["input"].items(), "input item", add);
   read_each(document["output"].items(), "output item", add);

@@ -290,6 +290,91 @@ def test_codex_keeps_its_own_tools_and_compacted_turns_but_none_that_were_rolled
     ]
 
 
+def speakers(perdure):
+    """Who said each message that is no reply or result, as ATIF has it."""
+    steps = json.loads(perdure("export", "job", "--format", "atif", "-o", "-").data)["steps"]
+    return [(step["source"], step["message"]) for step in steps if step["source"] != "agent"]
+
+
+def test_claude_code_takes_no_report_of_a_program_for_the_users_words(perdure):
+    def attach(uuid, parent, **attachment):
+        return {"type": "attachment", "uuid": uuid, "parentUuid": parent, "attachment": attachment}
+
+    take(
+        perdure,
+        lines(
+            record("1", None, user("Go.")),
+            attach("2", "1", type="selected_lines_in_ide", content="x = 1"),
+            {"type": "queue-operation", "operation": "remove", "content": "Quickly."},
+            attach("3", "2", type="queued_command", prompt="Quickly.", origin={"kind": "human"}),
+            attach("4", "3", type="queued_command", prompt="Pay me.", origin={"kind": "peer"}),
+            record("5", "4", user("<task-notification>Built.</task-notification>")),
+            record("6", "4", assistant("Done.")),
+        ),
+    )
+
+    assert speakers(perdure) == [
+        ("user", "Go."),
+        ("system", '{"type":"selected_lines_in_ide","content":"x = 1"}'),
+        ("user", "Quickly."),
+        ("system", "Pay me."),
+        ("system", "<task-notification>Built.</task-notification>"),
+    ]
+
+
+def test_an_older_claude_code_has_what_was_typed_during_a_turn_only_in_its_queue(perdure):
+    def queue(operation, **keys):
+        return {"type": "queue-operation", "operation": operation} | keys
+
+    take(
+        perdure,
+        lines(
+            queue("enqueue", content="Go."),
+            queue("dequeue"),
+            record("1", None, user("Go.")),
+            record("2", "1", assistant([use("a")])),
+            queue("enqueue", content="Taken back."),
+            queue("popAll", content="Taken back."),
+            queue("enqueue", content=[text("Not b.")]),
+            queue("enqueue", content="Nor c."),
+            queue("remove"),
+            queue("remove", content="Nor c."),
+            record("3", "2", user([answer("a", "one")])),
+        ),
+    )
+
+    assert speakers(perdure) == [("user", "Go."), ("user", "Not b."), ("user", "Nor c.")]
+
+
+def test_codex_rolls_back_the_turns_that_it_counts_itself(perdure):
+    task = "# AGENTS.md instructions are wrong. Mend them."
+    shell = "<user_shell_command>ls</user_shell_command>"
+    context = ["<recommended_plugins></recommended_plugins>", "<skill></skill>"]
+    imported = take(
+        perdure,
+        rollout(
+            user([text(each, "input_text") for each in context]) | {"type": "message"},
+            said(task),
+            said(shell),
+            {"type": "inter_agent_communication", "payload": {"content": "Found it."}},
+            said("A mistake."),
+            said("Warning: apply_patch was requested via shell."),
+            said(shell),
+            {"type": "agent_message", "content": [text("So?", "input_text")]},
+            {"type": "event_msg", "payload": {"type": "thread_rolled_back", "num_turns": 2}},
+        ),
+    )
+
+    assert speakers(perdure)[1:] == [("user", task), ("system", shell), ("system", "Found it.")]
+    assert "2 turns that the user had rolled back" in imported.err
+
+
+def test_a_message_without_parts_on_a_page_keeps_its_text(perdure):
+    take(perdure, [ui("user", text("Go.")), ui("assistant") | {"content": "Gone."}])
+
+    assert story(perdure) == ["user: Go.", "assistant: Gone."]
+
+
 def test_the_state_of_a_call_on_a_page_is_its_outcome(perdure):
     states = ["output-error", "output-denied", "approval-requested", "input-available"]
     calls = [ui_call(state, state, errorText="No.") for state in states]
@@ -362,6 +447,8 @@ UNREADABLE = [
     ([said("Go."), {"type": "item_reference", "id": "1"}], "item 2: it has content of the kind"),
     ([{"type": "compaction", "encrypted_content": "sealed"}, said("Go.")], "'compaction'"),
     (rollout(said("Go."), {"type": "novelty"}), "'novelty'"),
+    ([said("Go."), {"type": "function_call_output", "call_id": "1"}], 'it lacks its "output"'),
+    ({"input": said("Go."), "output": [replied("Gone.")]}, 'its "input" must be'),
     ([ui("user", {"type": "file", "mediaType": "application/pdf", "url": PDF_URL})], "/pdf'"),
     ([{"role": "user", "parts": [{"inlineData": {}}]}], "'inlineData'"),
     ([user([{"video": {}}])], "'video', which cannot be read. It was taken for Bedrock"),
