@@ -217,7 +217,7 @@ Routes rest_routes() {
       {"POST", session + "/ask", "askAgain", "Send a past request again, and run no tool",
        operation(ask_again, Lane::lengthy)},
       {"GET", session + "/diff", "diffTurns", "Compare the plan, variables and files of two turns",
-       operation(diff_turns), for_users},
+       operation(diff_turns, Lane::lengthy), for_users},
       {"GET", session + "/file", "getFile", "Read a checkpointed file as it was after a turn",
        operation(view_file), for_users},
       {"POST", session + "/compare", "compareSession",
