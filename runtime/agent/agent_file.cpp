@@ -322,7 +322,10 @@ Definition read_agent_file(const std::string& path, const ModelOverride& model,
                            const Variables& known, const std::vector<std::string>& modes,
                            const ProgramTools& functions) {
   std::size_t subagents = 0;
-  return read_definition(path, model, known, {modes, {}, {}, subagents, true, functions});
+  Definition definition =
+      read_definition(path, model, known, {modes, {}, {}, subagents, true, functions});
+  redact_skills(definition.agent);
+  return definition;
 }
 
 std::vector<Tool> declared_functions(const std::string& path) {

@@ -62,6 +62,8 @@ void read_memory(const Table& root, Agent& agent);
 // Once the subagents are read, as it is for their scopes too.
 void read_scope_defaults(const Table& variables, Agent& agent);
 void read_skills(const Table& root, Agent& agent);
+// Puts stand-ins for the secrets in its skills and its subagents', once all of the agent is read.
+void redact_skills(Agent& agent);
 // Takes a [tools.NAME] that names an agent file, and adds that agent to the one being read.
 using SubagentReader = std::function<Tool(const Table&, const std::string& name)>;
 void read_tools(const Table& root, const SubagentReader& read_subagent, Agent& agent);

@@ -6,6 +6,7 @@
 
 #include <fmt/format.h>
 
+#include "runtime/agent/agent_secrets.hpp"
 #include "runtime/agent/front_matter.hpp"
 #include "runtime/agent/sections.hpp"
 #include "support/hash.hpp"
@@ -26,6 +27,10 @@ constexpr std::size_t max_skill_entries = 5000;
 constexpr std::size_t max_skill_name_characters = 64;
 constexpr std::size_t max_skill_text_bytes = std::size_t{1} << 20U;
 
+bool is_skill_file(const fs::path& path) {
+  return fold_case(path.filename().string()) == "skill.md";
+}
+
 // Reads the skills of one agent. What it throws is bad input that names no line of the agent file.
 class SkillReader {
  public:
@@ -35,7 +40,8 @@ class SkillReader {
   void search(const fs::path& folder, int depth = 0) {
     const std::vector<fs::directory_entry> entries = entries_in(folder);
     const auto main = std::ranges::find_if(entries, [](const fs::directory_entry& entry) {
-      return fold_case(entry.path().filename().string()) == "skill.md" && entry.is_regular_file();
+      std::error_code dangling;
+      return is_skill_file(entry.path()) && entry.is_regular_file(dangling);
     });
     if (main != entries.end()) {
       add_skill(main->path());
@@ -74,6 +80,10 @@ class SkillReader {
   // A name that is not the folder's, or not in lower case, is taken, as other clients take it.
   void add_skill(const fs::path& file) {
     const fs::path folder = file.parent_path();
+    if (const Refusal refusal = why_left_out(fs::directory_entry(file), file)) {
+      log_warning(fmt::format("{} is left out: {}", file.string(), *refusal));
+      return;
+    }
     auto [fields, body] = read_front_matter(
         saved_text(read_file(file, max_skill_text_bytes), file.string()), file.string());
     Skill skill{.name = std::string(trim(fields["name"])),
@@ -86,9 +96,10 @@ class SkillReader {
       throw bad_input(fmt::format("{} needs a 'description' in its front matter", file.string()));
     }
     if (count_characters(skill.name) > max_skill_name_characters ||
-        brief(skill.name, SIZE_MAX) != skill.name) {
-      throw bad_input(fmt::format("{}: a skill's name is one line of at most {} characters",
-                                  file.string(), max_skill_name_characters));
+        brief(skill.name, SIZE_MAX) != skill.name || skill.name.find('<') != std::string::npos) {
+      throw bad_input(
+          fmt::format("{}: a skill's name is one line of at most {} characters, without '<'",
+                      file.string(), max_skill_name_characters));
     }
     if (fold_case(fields["disable-model-invocation"]) == "true") {
       return;
@@ -108,18 +119,18 @@ class SkillReader {
           fmt::format("{} needs a folder of its own, apart from the agent file", file.string()));
     }
     Sha256 version;
-    attach_below(folder, folder, version);
+    attach_below(folder, file, version);
     skill.version = version.digest();
     agent_->skills.push_back(std::move(skill));
   }
 
   // The files go to a model and into bundles, so no link may lead out of the skill.
-  void attach_below(const fs::path& folder, const fs::path& root, Sha256& version) {
+  void attach_below(const fs::path& folder, const fs::path& main, Sha256& version) {
     for (const fs::directory_entry& entry : entries_in(folder)) {
-      const std::string name = entry.path().lexically_relative(root);
+      const std::string name = entry.path().lexically_relative(main.parent_path());
       if (!entry.is_symlink() && entry.is_directory()) {
-        attach_below(entry.path(), root, version);
-      } else if (const Refusal refusal = why_left_out(entry, root)) {
+        attach_below(entry.path(), main, version);
+      } else if (const Refusal refusal = why_left_out(entry, main)) {
         log_warning(
             fmt::format("{} is left out of its skill: {}", entry.path().string(), *refusal));
       } else {
@@ -129,11 +140,13 @@ class SkillReader {
     }
   }
 
-  static Refusal why_left_out(const fs::directory_entry& entry, const fs::path& root) {
+  // `main` is the skill's SKILL.md. Dotfile managers make that a link to one that is kept
+  // elsewhere.
+  static Refusal why_left_out(const fs::directory_entry& entry, const fs::path& main) {
     std::error_code dangling;
     const std::string real = fs::canonical(entry.path(), dangling);
-    const std::string inside = fs::canonical(root).string() + '/';
-    const bool is_main = fold_case(entry.path().lexically_relative(root).string()) == "skill.md";
+    const std::string inside = fs::canonical(main.parent_path()).string() + '/';
+    const bool is_main = entry.path() == main && is_skill_file(real);
     if (!entry.is_regular_file(dangling) || (!real.starts_with(inside) && !is_main)) {
       return "it is not a file in that folder";
     }
@@ -151,7 +164,38 @@ class SkillReader {
   std::size_t seen_ = 0;
 };
 
+bool has_skills_at_any_depth(const Agent& agent) {
+  return !agent.skills.empty() || std::ranges::any_of(agent.subagents, [](const Subagent& below) {
+    return has_skills_at_any_depth(below.definition.agent);
+  });
+}
+
+void redact_skills_with(const Secrets& secrets, Agent& agent) {
+  for (Skill& skill : agent.skills) {
+    skill.description = redact(secrets, skill.description);
+    skill.instructions = redact(secrets, skill.instructions);
+    for (AgentFile& file : agent.files) {
+      if (file.path.starts_with(skill.folder) && holds_secret(secrets, file.content)) {
+        file.content = redact(secrets, file.content);
+        log_warning(
+            fmt::format("{} holds a secret, so the session has a copy with a stand-in; "
+                        "have scripts read secrets from their environment",
+                        file.path));
+      }
+    }
+  }
+  for (Subagent& below : agent.subagents) {
+    redact_skills_with(secrets, below.definition.agent);
+  }
+}
+
 }  // namespace
+
+void redact_skills(Agent& agent) {
+  if (has_skills_at_any_depth(agent)) {
+    redact_skills_with(secrets_of(agent), agent);
+  }
+}
 
 void read_skills(const Table& root, Agent& agent) {
   SkillReader reader(agent);
