@@ -7,6 +7,7 @@
 
 #include <fmt/format.h>
 
+#include "runtime/context/agents_md_block.hpp"
 #include "runtime/context/blocks.hpp"
 #include "runtime/context/tally.hpp"
 #include "state/items.hpp"
@@ -229,11 +230,7 @@ std::string system_message(const Session& session) {
                                  serialize(server)),
                      text));
   }
-  parts.push_back(
-      tagged_block("agents_md",
-                   "Follow the workspace's AGENTS.md, unless your role or the user says "
-                   "otherwise. A folder may have its own, which governs the files there.",
-                   session.config.agents_md));
+  parts.push_back(agents_md_block(session));
   return paragraphs(std::move(parts));
 }
 

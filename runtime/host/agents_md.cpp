@@ -6,6 +6,7 @@
 
 #include <fmt/format.h>
 
+#include "runtime/context/agents_md_block.hpp"
 #include "support/log.hpp"
 #include "support/os/shortage.hpp"
 #include "support/text.hpp"
@@ -28,11 +29,8 @@ std::optional<std::string> read_agents_md(const ToolSite& site) {
   if (bytes.find('\0') != std::string::npos) {
     throw bad_input("it is not text in UTF-8; save the file as UTF-8");
   }
-  const std::string text = workspace.redacted(trim(to_utf8(as_typed(bytes))));
-  return text.size() <= max_agents_md_bytes
-             ? text
-             : fmt::format("{}\n[The rest was left out. Read it in the file.]",
-                           head(text, max_agents_md_bytes));
+  return start_of_agents_md(workspace.redacted(trim(to_utf8(as_typed(bytes)))),
+                            max_agents_md_bytes);
 }
 
 }  // namespace
