@@ -181,17 +181,17 @@ def test_the_docs_agent_is_given_the_passage_that_answers_and_its_source(perdure
 
 
 @pytest.mark.parametrize(
-    ("question", "page"),
+    ("question", "heading"),
     [
-        ("How do I move a session to another machine?", "moving.md"),
-        ("How do I make a tool wait for approval?", "tools.md"),
-        ("How do I get a webhook when a session is done?", "unattended.md"),
-        ("How do I give an agent a fallback model?", "models.md"),
+        ("How do I move a session to another machine?", "Moving"),
+        ("How do I make a tool wait for approval?", "Approval"),
+        ("How do I get a webhook when a session is done?", "Webhooks"),
+        ("How do I give an agent a fallback model?", "Fallbacks"),
     ],
 )
-def test_the_docs_agent_s_best_notes_include_the_page_on_the_subject(perdure, question, page):
+def test_the_docs_agent_s_best_note_is_from_a_section_on_the_subject(perdure, question, heading):
     agent = EXAMPLES / "docs" / "agent.toml"
 
-    notes = perdure.json("memory", "search", question, "--agent", agent, "--floor")
+    best, *_ = perdure.json("memory", "search", question, "--agent", agent, "--floor")
 
-    assert f"docs/{page}" in [note["source"].partition(":")[0] for note in notes[:3]]
+    assert heading in best["text"].splitlines()[0]
