@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <iterator>
 #include <map>
+#include <ranges>
 #include <utility>
 
 #include <fmt/format.h>
@@ -72,9 +73,10 @@ class AgUi final : public ThreadProtocol {
     ThreadRequest request;
     request.messages = last_user_messages(messages_, messages_.size(), read_ag_ui_content);
     request.verdicts = verdicts_in_resume(fields["resume"]);
-    const auto last = std::find_if(messages_.rbegin(), messages_.rend(), [](const Json& message) {
-      return is_among(message["role"].text(), {"user", "assistant", "tool"});
-    });
+    const auto last =
+        std::ranges::find_if(messages_ | std::views::reverse, [](const Json& message) {
+          return is_among(message["role"].text(), {"user", "assistant", "tool"});
+        });
     request.has_reply = last != messages_.rend() && (*last)["role"].text() != "user";
     // Nothing shows whether the client has all of its last text, so that is told again.
     if (request.has_reply && (*last)["role"].text() == "assistant" &&

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 #include <utility>
 
 #include "runtime/server/streams/streams.hpp"
@@ -80,7 +81,8 @@ class UiMessages final : public ThreadProtocol {
       for (const Json& part : (*going_on)["parts"].items()) {
         read_part(part, request, held);
       }
-    } else if (const auto last = std::find_if(messages.rbegin(), messages.rend(), is_assistants);
+    } else if (const auto last =
+                   std::ranges::find_if(messages | std::views::reverse, is_assistants);
                last != messages.rend()) {
       read_late_verdicts(*last, request);
     }

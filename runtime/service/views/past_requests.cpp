@@ -122,6 +122,21 @@ std::string describe_fold(const Folded& folded) {
       folded.reason);
 }
 
+// Describes a change to the tools or instructions that the model is given. Empty for other events.
+std::string describe_provision(const Event& event) {
+  if (const auto* offered = std::get_if<ToolsOffered>(&event)) {
+    return offered->offer.tools.empty() ? "offered all tools again"
+                                        : "deferred the tools that exceed their budget";
+  }
+  if (const auto* read = std::get_if<AgentsMdRead>(&event)) {
+    return read->text.empty() ? "AGENTS.md is gone" : "read AGENTS.md";
+  }
+  if (const auto* loaded = std::get_if<SkillLoaded>(&event)) {
+    return "loaded the skill " + loaded->name;
+  }
+  return "";
+}
+
 // What was decided about the context since the request before, in words.
 std::string describe_change(const Event& event) {
   if (const auto* folded = std::get_if<Folded>(&event)) {
@@ -166,21 +181,11 @@ std::string describe_change(const Event& event) {
   if (const auto* fell_back = std::get_if<FellBack>(&event)) {
     return "fell back to another model: " + fell_back->reason;
   }
-  if (const auto* offered = std::get_if<ToolsOffered>(&event)) {
-    return offered->offer.tools.empty() ? "offered all tools again"
-                                        : "deferred the tools that exceed their budget";
-  }
-  if (const auto* read = std::get_if<AgentsMdRead>(&event)) {
-    return read->text.empty() ? "AGENTS.md is gone" : "read AGENTS.md";
-  }
-  if (const auto* loaded = std::get_if<SkillLoaded>(&event)) {
-    return "loaded the skill " + loaded->name;
-  }
   if (const auto* excluded = std::get_if<Excluded>(&event)) {
     return fmt::format("dropped ref {}: a user excluded it", excluded->ref);
   }
   return std::holds_alternative<Unfolded>(event) ? "brought all folded turns back, to choose again"
-                                                 : "";
+                                                 : describe_provision(event);
 }
 
 // All that the request holds, with the scores that they came with.

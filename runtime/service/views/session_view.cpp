@@ -73,11 +73,17 @@ void add_open_calls(OpenCalls& calls, const Session& session, const std::string&
 
 Omittable<Interruption> public_interruption(const Summary& summary) {
   Omittable<Interruption> shown;
-  if (summary.status == Status::interrupted) {
-    shown = summary.interruption == StopCause::queued        ? Interruption::queued
-            : summary.interruption == StopCause::released    ? Interruption::stopped
-            : summary.interruption == StopCause::not_started ? Interruption::not_started
-                                                             : Interruption::crash;
+  if (summary.status != Status::interrupted) {
+    return shown;
+  }
+  if (summary.interruption == StopCause::queued) {
+    shown = Interruption::queued;
+  } else if (summary.interruption == StopCause::released) {
+    shown = Interruption::stopped;
+  } else if (summary.interruption == StopCause::not_started) {
+    shown = Interruption::not_started;
+  } else {
+    shown = Interruption::crash;
   }
   return shown;
 }

@@ -135,19 +135,24 @@ MaybeMark mark_for(const CallCleared& e) {
 }
 
 MaybeMark mark_for(const CheckEnded& e) {
-  const char* finding = e.verdict == CheckVerdict::happened ? "found that it had happened"
-                        : e.verdict == CheckVerdict::not_happened
-                            ? "found that it had not happened"
-                            : "could not tell what became of it";
+  const char* finding = "could not tell what became of it";
+  if (e.verdict == CheckVerdict::happened) {
+    finding = "found that it had happened";
+  } else if (e.verdict == CheckVerdict::not_happened) {
+    finding = "found that it had not happened";
+  }
   return new_mark(MarkKind::recovery,
                   fmt::format("a check of the earlier call {} {}", e.earlier, finding), e.call);
 }
 
 // For a call that its investigation has ended.
 TurnMark mark_for_finding(const CallFinished& e) {
-  const char* finding = e.outcome == Outcome::succeeded ? "a check found that it had happened"
-                        : e.outcome == Outcome::unknown ? "nothing could tell whether it happened"
-                                                        : "it was not run again";
+  const char* finding = "it was not run again";
+  if (e.outcome == Outcome::succeeded) {
+    finding = "a check found that it had happened";
+  } else if (e.outcome == Outcome::unknown) {
+    finding = "nothing could tell whether it happened";
+  }
   return new_mark(MarkKind::recovery, fmt::format("it gave no result, and {}", finding), e.call);
 }
 
