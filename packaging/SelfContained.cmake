@@ -16,6 +16,9 @@ find_package(OpenSSL REQUIRED)
 target_link_libraries(CURL::libcurl INTERFACE OpenSSL::SSL)
 target_link_libraries(ICU::uc INTERFACE ICU::data ${CMAKE_DL_LIBS})
 target_link_libraries(LibArchive::LibArchive INTERFACE PkgConfig::zstd)
+# These drop libarchive's other formats, which would need five more libraries, and the libatomic that
+# Abseil names and does not use.
+target_link_options(perdure PRIVATE LINKER:--gc-sections,--as-needed)
 
 install(FILES ${gathered}/third-party-notices.txt DESTINATION ${CMAKE_INSTALL_DOCDIR}
   COMPONENT program)

@@ -49,6 +49,9 @@ fetch_compiler() {
     --channel conda-forge "gxx_impl_$conda=15.2" "sysroot_$conda=2.28"
 }
 
+# With this file, each program would look for libraries in the folder of the compiler that built it.
+drop_conda_specs() { rm -f "$target"/compiler/lib/gcc/*/*/specs; }
+
 fetch_compiled() {
   local deb name
   apt_get -o APT::Architecture="$debian" download "$@" libstemmer0d # It has libstemmer-dev's notice.
@@ -160,4 +163,5 @@ step build_with_cmake curl -DHTTP_ONLY=ON -DBUILD_CURL_EXE=OFF -DBUILD_TESTING=O
   -DCURL_USE_LIBPSL=OFF -DCURL_USE_LIBSSH2=OFF -DCURL_DISABLE_COOKIES=ON -DENABLE_MANUAL=OFF
 step build_libpq
 step trim_icu_data
+step drop_conda_specs
 write_notices >"$target/libraries/third-party-notices.txt"

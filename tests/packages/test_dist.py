@@ -147,7 +147,7 @@ def test_the_settings_of_the_machines_openssl_do_not_stop_it(root, machine, mode
 def test_it_knows_time_zones_and_words_without_the_machines_data(root, machine, marks):
     machine.binary = root.wrap(unpack("x86_64") / "bin/perdure")
     schedule = {"cron": "0 12 15 1,7 *", "timezone": "Australia/Adelaide"}
-    steps = [{"name": "tick", "tool": "mark"}]
+    steps = [{"id": "tick", "tool": "mark"}]
     workflow = machine.workflow(tools={"mark": marks.tool()}, steps=steps, schedules=[schedule])
     texts = {
         "zh": "我们明天去北京开会",
