@@ -136,7 +136,7 @@ bool is_vague(const std::string& term) {
 // Anserini's values. Length weighs little: a long output is where a rare word is likely to be
 // wanted.
 constexpr float saturation = 0.9F;
-constexpr float length_weight = 0.4F;
+constexpr float length_effect = 0.4F;
 
 double sum_over(const Lookup& lookup, const auto& measure) {
   double sum = 0;
@@ -220,7 +220,7 @@ std::vector<KeywordMatch> matches_in(const Lookup& lookup, std::size_t index) {
   constexpr std::uint64_t stretch = 1024;
   const double length = sum_over(lookup, [](const Postings& each) { return each.length; });
   const auto per_word =
-      static_cast<float>(saturation * length_weight * texts_in(lookup) / std::max(length, 1.0));
+      static_cast<float>(saturation * length_effect * texts_in(lookup) / std::max(length, 1.0));
   const Postings& postings = lookup.indexes[index];
   std::vector<std::span<const Posting>> rest(postings.lists.begin(), postings.lists.end());
   std::vector<float> weights;
@@ -238,7 +238,7 @@ std::vector<KeywordMatch> matches_in(const Lookup& lookup, std::size_t index) {
       for (; posting != rest[term].end() && posting->number < first + stretch; ++posting, --left) {
         const auto count = static_cast<float>(posting->count);
         const float damping =
-            (saturation * (1 - length_weight)) + (per_word * static_cast<float>(posting->length));
+            (saturation * (1 - length_effect)) + (per_word * static_cast<float>(posting->length));
         KeywordMatch& match = table[posting->number % stretch];
         match = {posting->number, match.score + (weights[term] * count / (count + damping)),
                  posting->length, match.terms | std::uint64_t{1} << term};
