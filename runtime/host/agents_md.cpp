@@ -51,7 +51,7 @@ void note_agents_md(Journal& journal, const ToolSite& site) {
   const bool stayed_behind = !session.config.workspace.named &&
                              session.provenance.imported_at > 0 &&
                              session.provenance.trust == Trust::full;
-  if (!(stayed_behind && !text) && text.value_or("") != session.config.agents_md) {
+  if ((!stayed_behind || text) && text.value_or("") != session.config.agents_md) {
     journal.record(AgentsMdRead{text.value_or("")}, wall_clock());
   }
 }

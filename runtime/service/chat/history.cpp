@@ -88,7 +88,7 @@ ChatHistory chat_history(std::vector<Line> lines, Settings settings,
                       .history = dialogue.empty() ? start : dialogue,
                       .request = request_hash(dialogue, history.settings),
                       .earlier = earlier.empty() ? start : earlier,
-                      .opening = hash_alone(history.lines.empty() ? nullptr : &history.lines[0]),
+                      .opening = hash_alone(history.lines.empty() ? nullptr : history.lines.data()),
                       .newest = hash_alone(newest)};
   return history;
 }
