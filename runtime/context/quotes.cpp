@@ -26,10 +26,27 @@ constexpr std::size_t most_overriders = 3;    // Of one message.
 constexpr std::size_t stem_bytes = 6;         // Other languages inflect the ends of their words.
 constexpr double rare_among_quotes = 4;       // A term in more of them than this counts for less.
 constexpr std::size_t most_compared = 64;     // Of the messages with one term.
+constexpr std::size_t most_referring_tokens = 16;  // As in "Scratch that, I changed my mind."
+constexpr std::size_t frame_tokens = 60;           // The tags, the first line and the notice.
+constexpr std::string_view cut_mark = " […";
+constexpr std::string_view gap_notice =
+    "[Some up to here are left out, and may override the rest.]";
 constexpr std::string_view old_quote_label = "the user (ref ";  // Of an extract in format 1.
 
 std::string quote_line(const Extract& quote) {
   return fmt::format("- turn {}: {}\n", quote.turn, quote.text);
+}
+
+// A quotation may have been shortened before, and a sentence ends where it was cut.
+std::vector<std::string> rules_between_cuts(std::string_view text) {
+  std::vector<std::string> rules;
+  while (!text.empty()) {
+    const std::size_t cut = text.find(cut_mark);
+    std::ranges::move(rules_in(text.substr(0, cut)), std::back_inserter(rules));
+    const std::size_t close = text.find(']', cut);
+    text.remove_prefix(close == std::string_view::npos ? text.size() : close + 1);
+  }
+  return rules;
 }
 
 // Its start and its end, which say what the rest is about, and the rules that are between them.
@@ -43,7 +60,7 @@ std::string abridged(const Extract& quote, std::size_t tokens) {
   std::vector<std::string> parts = {std::string(start)};
   std::size_t room = quote.importance >= hinted_importance ? tokens / 2 : 0;
   // The latest first, since they override the others.
-  const std::vector<std::string> rules = rules_in(text);
+  const std::vector<std::string> rules = rules_between_cuts(text);
   for (const std::string& rule : rules | std::views::reverse) {
     const std::size_t size = estimate_tokens(rule) + 3;
     if (start.find(rule) != std::string_view::npos || end.find(rule) != std::string_view::npos) {
@@ -122,6 +139,58 @@ class Subjects {
   std::map<std::string, std::vector<std::size_t>> holders_;
 };
 
+bool is_same_subject(double share) { return share * 3 >= 1; }
+
+// The rules that are never folded: the pins, and those in the task.
+std::vector<Extract> standing_rules(const Session& session) {
+  std::vector<Extract> rules =
+      map_to_vector(session.work.pins, [](const Pinned& pin) { return Extract{.text = pin.text}; });
+  const auto* task = std::get_if<MessageAdded>(&session.context.window.messages.front().body);
+  if (task != nullptr) {
+    const std::vector<std::string> sentences = rules_in(task->text);
+    for (const std::string& sentence : sentences) {
+      rules.push_back({.text = sentence});
+    }
+    if (sentences.empty() && task->importance >= hinted_importance) {
+      rules.push_back({.text = std::string(head_tokens(task->text, pasted_tokens))});
+    }
+  }
+  return rules;
+}
+
+// A message on the subject of a standing rule may take it back, so it outlasts remarks.
+void raise_overriders(const Session& session, std::vector<Extract>& quotes) {
+  if (quotes.empty()) {
+    return;
+  }
+  std::vector<Extract> all = standing_rules(session);
+  const std::size_t rules = all.size();
+  all.insert(all.end(), quotes.begin(), quotes.end());
+  const Subjects subjects(all);
+  for (std::size_t i = 0; i < rules; ++i) {
+    for (const auto& [share, later] : subjects.after(i)) {
+      if (later >= rules && is_same_subject(share)) {
+        int& importance = quotes[later - rules].importance;
+        importance = std::max(importance, hinted_importance);
+      }
+    }
+  }
+}
+
+// What is said again counts from the last time. But a short message, such as "Scratch that", may
+// be about the one before it, and then means something else each time.
+void add_quote(std::vector<Extract>& quotes, Extract quote) {
+  const bool may_refer = estimate_tokens(quote.text) <= most_referring_tokens;
+  const auto same = std::ranges::find_if(quotes, [&](const Extract& old) {
+    return old.text == quote.text && (!may_refer || &old == &quotes.back());
+  });
+  if (same != quotes.end()) {
+    quote.importance = std::max(quote.importance, same->importance);
+    quotes.erase(same);
+  }
+  quotes.push_back(std::move(quote));
+}
+
 // "The office is fine after all" reads like a remark, but must not leave before "Never ship to my
 // office" does. So a message lends its rank to later ones on its subject. Lent rank is not lent on,
 // or all remarks would come to have it.
@@ -136,7 +205,7 @@ std::vector<int> ranks_of(const std::vector<Extract>& quotes) {
     const std::vector<std::pair<double, std::size_t>> related = subjects.after(i);
     for (const auto& [share, later] : related | std::views::take(most_overriders)) {
       // One that shares little outlasts remarks, but pushes out no rule.
-      const int lent = share * 3 >= 1 ? own[i] : std::min(own[i], hinted_importance - 1);
+      const int lent = is_same_subject(share) ? own[i] : std::min(own[i], hinted_importance - 1);
       ranks[later] = std::max(ranks[later], lent);
     }
   }
@@ -151,6 +220,7 @@ void add_quotes(Digest& digest, const Session& session, std::span<const Turn> tu
   std::ranges::copy_if(digest.extracts, std::back_inserter(quotes), is_quote);
   std::erase_if(digest.extracts, is_quote);
 
+  std::vector<Extract> fresh;
   for (const Turn& turn : turns) {
     for (const Message& message : turn.messages) {
       const auto* added = std::get_if<MessageAdded>(&message.body);
@@ -169,14 +239,12 @@ void add_quotes(Digest& digest, const Session& session, std::span<const Turn> tu
           quote,
           added->kind == MessageKind::data && !is_vital ? pasted_tokens : most_quoted_tokens / 2,
           session.context.synopsis.covers, digest.lost);
-      // What is said again counts from the last time.
-      if (const auto same = std::ranges::find(quotes, quote.text, &Extract::text);
-          same != quotes.end()) {
-        quote.importance = std::max(quote.importance, same->importance);
-        quotes.erase(same);
-      }
-      quotes.push_back(std::move(quote));
+      fresh.push_back(std::move(quote));
     }
+  }
+  raise_overriders(session, fresh);
+  for (Extract& quote : fresh) {
+    add_quote(quotes, std::move(quote));
   }
   std::ranges::stable_sort(quotes, {}, &Extract::ref);
 }
@@ -186,15 +254,29 @@ void trim_quotes(Digest& digest, QuoteShare share, Seq summarized) {
   if (estimate_tokens(describe_quotes(digest)) <= share.usual) {
     return;
   }
-  for (Extract& quote : quotes) {
-    abridge(quote, std::max(share.for_rules / 2, least_cut_tokens), summarized, digest.lost);
+  // No choice by words finds every reversal, so a notice stands where the latest one went.
+  Extract gap{.text = std::string(gap_notice)};
+  if (const auto old = std::ranges::find(quotes, gap.text, &Extract::text); old != quotes.end()) {
+    gap = *old;
+    quotes.erase(old);
+  }
+  // A few long messages with a rule's word in them must not push out all earlier rules.
+  for (std::size_t most = share.for_rules / 2;; most /= 2) {
+    std::size_t of_rules = 0;
+    for (Extract& quote : quotes) {
+      abridge(quote, std::max(most, least_cut_tokens), summarized, digest.lost);
+      of_rules += quote.importance >= hinted_importance ? estimate_tokens(quote_line(quote)) : 0;
+    }
+    if (of_rules + frame_tokens <= share.for_rules || most <= least_cut_tokens) {
+      break;
+    }
   }
   const std::vector<int> ranks = ranks_of(quotes);
   std::vector<std::size_t> order(quotes.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::sort(order, {}, [&](std::size_t i) { return std::pair(ranks[i], i); });
 
-  std::size_t size = estimate_tokens(describe_quotes(digest));
+  std::size_t size = estimate_tokens(describe_quotes(digest)) + estimate_tokens(quote_line(gap));
   std::set<Seq> dropped;
   for (const std::size_t i : order) {
     if (size <= (ranks[i] >= hinted_importance - 1 ? share.for_rules : share.usual)) {
@@ -204,8 +286,16 @@ void trim_quotes(Digest& digest, QuoteShare share, Seq summarized) {
     size -= std::min(size, tokens);
     digest.lost += quotes[i].ref > summarized ? tokens : 0;
     dropped.insert(quotes[i].ref);
+    if (quotes[i].ref > gap.ref) {
+      gap.ref = quotes[i].ref;
+      gap.turn = quotes[i].turn;
+    }
   }
   std::erase_if(quotes, [&](const Extract& quote) { return dropped.contains(quote.ref); });
+  if (gap.ref > 0 && !quotes.empty()) {
+    const auto place = std::ranges::upper_bound(quotes, gap.ref, {}, &Extract::ref);
+    quotes.insert(place, std::move(gap));
+  }
 }
 
 std::string describe_quotes(const Digest& digest) {

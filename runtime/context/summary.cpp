@@ -6,6 +6,7 @@
 
 #include <fmt/format.h>
 
+#include "runtime/context/blocks.hpp"
 #include "runtime/context/folds.hpp"
 #include "runtime/context/wording.hpp"
 #include "state/definition/template.hpp"
@@ -45,6 +46,14 @@ std::string_view speaker_of(const Message& message) {
     return added->speaker == Speaker::user ? "user" : "runtime";
   }
   return std::holds_alternative<CallFinished>(message.body) ? "result" : "agent";
+}
+
+// No line inside a message may pass for the start of another speaker's.
+std::string spoken_line(const Message& message, std::string text) {
+  for (const std::string_view speaker : {"user", "runtime", "result", "agent"}) {
+    text = replace_all(text, fmt::format("\n{}:", speaker), fmt::format("\n> {}:", speaker));
+  }
+  return fmt::format("{}: {}\n", speaker_of(message), text);
 }
 
 // Not as part of a longer word: a summary that says 2500 has lost 250.
@@ -149,11 +158,9 @@ std::string input_with(const Session& session, const SummarySource& source,
   const std::string so_far =
       open_topics(session.context.synopsis) + session.context.synopsis.recent;
   const std::string keep = join(key_identifiers(session, source), " ");
-  return fmt::format(
-      "<summary_so_far>\n{}\n</summary_so_far>\n\n<turns>\n{}</turns>\n\n{}Write the "
-      "new summary.",
-      so_far, replace_all(turns, "</turns", "<\\/turns"),
-      keep.empty() ? "" : "It must hold these, exactly: " + keep + "\n");
+  return fmt::format("<summary_so_far>\n{}\n</summary_so_far>\n\n{}\n\n{}Write the new summary.",
+                     so_far, tagged_block("turns", "Oldest first.", trim(turns)),
+                     keep.empty() ? "" : "It must hold these, exactly: " + keep + "\n");
 }
 
 // A summary's guess must never become the argument of a step.
@@ -192,7 +199,7 @@ bool add_to_source(SummarySource& source, Message message, std::size_t room) {
   if (!std::holds_alternative<MessageAdded>(message.body) && text.size() > bytes) {
     text = fmt::format("{} […] {}", head(text, bytes * 2 / 3), tail(text, bytes / 3));
   }
-  const std::string line = fmt::format("{}: {}\n", speaker_of(message), text);
+  const std::string line = spoken_line(message, std::move(text));
   const std::size_t tokens = estimate_tokens(line);
   if (!source.messages.empty() &&
       (source.tokens + tokens > room || message.turn > source.last_turn)) {

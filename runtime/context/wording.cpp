@@ -209,18 +209,18 @@ std::vector<std::string> rules_in(std::string_view text) {
 
 MessageKind kind_of(std::string_view text) {
   static const Regex pleasantry = pattern(
-      R"((?i)^(\W*(hi|hello|hey|thanks?|thank you|thx|ok(ay)?|great|cool|nice|good|perfect|lol|haha|sure)"
+      R"((?i)^((hi|hello|hey|thanks?|thank you|thx|ok(ay)?|great|cool|nice|good|perfect|lol|haha|sure)"
       R"(|bye|got it|sounds good|morning|very much|so much|a lot|how are you)\b|[\s\p{P}\p{S}])"
       R"(|你好|您好|谢谢|多谢|好的|好|嗯|哈|收到|再见|明白了?)*$)");
   text = trim(text);
   if (text.size() <= 80 && matches(pleasantry, text)) {
     return MessageKind::chatter;
   }
-  // Words after a pasted block are the user's own.
+  // Words after a pasted block are the user's own, and many lines may be a list of their rules.
   const bool pasted = (text.starts_with('{') && text.ends_with('}')) ||
                       (text.starts_with('[') && text.ends_with(']')) ||
                       (text.starts_with("```") && text.ends_with("```")) ||
-                      std::ranges::count(text, '\n') > 40;
+                      (std::ranges::count(text, '\n') > 40 && rules_in(text).empty());
   return pasted ? MessageKind::data : MessageKind::instruction;
 }
 
