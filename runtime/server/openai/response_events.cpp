@@ -10,12 +10,13 @@
 namespace perdure {
 namespace {
 
-// A number's digits, from the lowest. Without a start over, the first 29 messages keep it within
-// the 32 bits that some clients have for it.
-constexpr std::int64_t checks = 1 << 8;
-constexpr std::int64_t steps = 1 << 18;
-constexpr std::int64_t slots = 1 << 12;
-constexpr std::int64_t parts = 1 << 5;
+// A number's digits, from the lowest: the check, the step, the content part and the slot. With the
+// short check, 29 messages fit in a signed 32-bit integer. With the long one, 1,021 fit in the 53
+// bits that JavaScript has.
+constexpr std::int64_t short_checks = 1 << 8;
+constexpr std::int64_t long_checks = 1 << 25;
+constexpr std::int64_t steps = 1 << 16;
+constexpr std::int64_t parts = 1 << 2;
 
 // The steps of a message. Its text has those in between, one for each byte.
 constexpr std::int64_t item_added = 0;
@@ -30,8 +31,10 @@ constexpr std::size_t most_sent_singly = 32'768;
 
 std::int64_t slot_of(std::size_t index) { return static_cast<std::int64_t>(index) + 1; }
 
-std::int64_t check_of(std::string_view text) {
-  return text.empty() ? 0 : static_cast<std::int64_t>(checksum(text) % checks);
+// A number past the opening shows its own form, and that is kept whoever brings it.
+std::int64_t checks_for(std::int64_t after, bool takes_long_numbers) {
+  const bool is_long = after > 1 ? after >= long_checks * steps * parts : takes_long_numbers;
+  return is_long ? long_checks : short_checks;
 }
 
 std::size_t character_end(std::string_view text, std::size_t start) {
@@ -44,22 +47,32 @@ std::size_t character_end(std::string_view text, std::size_t start) {
 
 }  // namespace
 
-ResponseEvents::ResponseEvents(std::int64_t after, bool may_skip)
-    : last_(after), restart_(place().restart), singly_(may_skip ? most_sent_singly : 0) {}
+ResponseEvents::ResponseEvents(std::int64_t after, bool may_skip, bool takes_long_numbers)
+    : last_(after),
+      checks_(checks_for(after, takes_long_numbers)),
+      singly_(may_skip ? most_sent_singly : 0) {}
 
 ResponseEvents::Place ResponseEvents::place() const {
   const std::int64_t number = std::max<std::int64_t>(last_, 0);
-  return {number / checks / steps / slots, number / checks / steps % slots, number / checks % steps,
-          number % checks};
+  return {number / checks_ / steps / parts, number / checks_ / steps % parts,
+          number / checks_ % steps, number % checks_};
 }
 
-std::int64_t ResponseEvents::part_of(std::size_t index) const {
-  return restart_ / parts == slot_of(index) ? restart_ % parts : 0;
+std::int64_t ResponseEvents::number_at(const Place& at) const {
+  return (((((at.slot * parts) + at.part) * steps) + at.step) * checks_) + at.check;
+}
+
+std::int64_t ResponseEvents::part_in(std::int64_t slot) const {
+  return place().slot == slot ? place().part : 0;
+}
+
+std::int64_t ResponseEvents::check_of(std::string_view text) const {
+  return text.empty() ? 0 : static_cast<std::int64_t>(checksum(text) >> 1) % checks_;
 }
 
 void ResponseEvents::emit(std::int64_t slot, std::int64_t step, std::string_view type,
                           Json::Object fields, std::int64_t check) {
-  const std::int64_t number = (((((restart_ * slots) + slot) * steps) + step) * checks) + check;
+  const std::int64_t number = number_at({slot, part_in(slot), step, check});
   if (number > last_) {
     last_ = number;
     fields.insert(fields.begin(), {{"type", type}, {"sequence_number", number}});
@@ -71,7 +84,7 @@ void ResponseEvents::emit_in_part(const Round& round, std::size_t index, std::in
                                   std::string_view type, Json::Object fields, std::int64_t check) {
   fields.insert(fields.begin(), {{"item_id", message_id(round, index)},
                                  {"output_index", index},
-                                 {"content_index", part_of(index)}});
+                                 {"content_index", part_in(slot_of(index))}});
   emit(slot_of(index), step, type, std::move(fields), check);
 }
 
@@ -98,11 +111,16 @@ void ResponseEvents::add_text(const Round& round, std::size_t index, std::string
   if (at.slot != slot || at.step >= rest_of_text || (text.size() < sent && !is_whole)) {
     return;
   }
-  if (text.size() < sent || check_of(text.substr(0, sent)) != at.check) {
-    if (part_of(index) == parts - 1) {
-      return;  // The text comes with the finished item.
+  // Only text from before the client joined again is known by its checksum alone.
+  const bool goes_on = sent_.size() == sent
+                           ? text.starts_with(sent_)
+                           : text.size() >= sent && check_of(text.substr(0, sent)) == at.check;
+  if (!goes_on) {
+    // The last part is kept for the text that stands.
+    if (at.part + (is_whole ? 1 : 2) >= parts) {
+      return;
     }
-    restart_ = (slot * parts) + part_of(index) + 1;
+    last_ = number_at({slot, at.part + 1});
     sent = 0;
     add_part();
   }
@@ -112,6 +130,7 @@ void ResponseEvents::add_text(const Round& round, std::size_t index, std::string
     singly_ -= std::min(singly_, end - sent);
     sent = end;
   }
+  sent_ = text.substr(0, sent);
   if (is_whole && sent < text.size()) {
     add_delta(rest_of_text, sent, text.size());
   }

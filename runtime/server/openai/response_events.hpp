@@ -22,8 +22,9 @@ namespace perdure {
 class ResponseEvents {
  public:
   // `after` is the number of the last event that the client has. One that `may_skip` reads from the
-  // start and drops the events up to such a number, so it gets text a character at a time.
-  ResponseEvents(std::int64_t after, bool may_skip);
+  // start and drops the events up to such a number, so it gets text a character at a time. One that
+  // `takes_long_numbers` has more than 32 bits for them, which leaves room for a longer checksum.
+  ResponseEvents(std::int64_t after, bool may_skip, bool takes_long_numbers);
 
   // They end with the last event of the response, if the round has ended.
   [[nodiscard]] std::string of_round(const Requester& who, const Round& round);
@@ -33,14 +34,16 @@ class ResponseEvents {
 
  private:
   struct Place {
-    std::int64_t restart = 0;  // The slot and the content part of the latest start over.
-    std::int64_t slot = 0;     // 0 is the opening. Then each message has one, and then the ending.
+    std::int64_t slot = 0;  // 0 is the opening. Then each message has one, and then the ending.
+    std::int64_t part = 0;
     std::int64_t step = 0;
     std::int64_t check = 0;
   };
 
   [[nodiscard]] Place place() const;
-  [[nodiscard]] std::int64_t part_of(std::size_t index) const;
+  [[nodiscard]] std::int64_t number_at(const Place& at) const;
+  [[nodiscard]] std::int64_t part_in(std::int64_t slot) const;
+  [[nodiscard]] std::int64_t check_of(std::string_view text) const;
   void emit(std::int64_t slot, std::int64_t step, std::string_view type, Json::Object fields,
             std::int64_t check = 0);
   void emit_in_part(const Round& round, std::size_t index, std::int64_t step, std::string_view type,
@@ -50,7 +53,8 @@ class ResponseEvents {
   void add_ending(const Requester& who, const Round& round, const ResponseOutput& output);
 
   std::int64_t last_;
-  std::int64_t restart_;
+  std::int64_t checks_;
+  std::string sent_;    // What the client has of its latest content part, once that is known.
   std::size_t singly_;  // How many more bytes of text go a character at a time.
   std::string events_;
 };

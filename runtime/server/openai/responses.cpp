@@ -14,6 +14,12 @@
 namespace perdure {
 namespace {
 
+// The OpenAI libraries that send this header have 53 bits or more for a sequence number. That for
+// .NET sends none, and fails on a number that does not fit in 32.
+bool takes_long_numbers(const ApiCall& call) {
+  return !header_value(call.request, "x-stainless-lang").empty();
+}
+
 // Sends one round, whole or as a stream. All that stands is read from the log. The session's
 // updates say when to read again, and bring the reply that is being written.
 class RoundSender final : public ChatResponder, public std::enable_shared_from_this<RoundSender> {
@@ -24,7 +30,8 @@ class RoundSender final : public ChatResponder, public std::enable_shared_from_t
         streams_(call.fields["stream"].is_true()),
         waits_(streams_ || (!is_rereading && !call.fields["background"].is_true())),
         events_(is_rereading ? call.fields["starting_after"].integer().value_or(-1) : -1,
-                is_rereading && call.fields["starting_after"].is_null()) {}
+                is_rereading && call.fields["starting_after"].is_null(), takes_long_numbers(call)) {
+  }
 
   ChatRequest read_request() override { return read_responses_request(*call_); }
 

@@ -36,7 +36,7 @@ def respond(request, client):
         events = list(client.responses.create(**options, stream=True))
         numbers = [event.sequence_number for event in events]
         assert numbers == sorted(set(numbers))
-        assert numbers[-1] < 2**31
+        assert numbers[-1] < 2**53
         response = events[-1].response
         done = [event.item for event in events if event.type == "response.output_item.done"]
         assert (text_in(events), done) == (response.output_text, response.output)

@@ -114,13 +114,7 @@ def test_a_reply_in_other_words_starts_over(responses_of, restart, server, model
 
 @pytest.mark.parametrize("second", [Reply("It is five."), call("weather")], ids=["text", "call"])
 def test_the_clients_helper_follows_a_retry_of_the_model(responses_of, server, model, gate, second):
-    def broken():
-        yield from stream(chunk(content="The total")).body
-        gate.hold()
-
-    cut = stream(cut=True)
-    cut.body = broken()
-    model.replies(cut, second)
+    model.replies(broken_after("The total", gate), second)
 
     with responses_of(server).stream(model="agent", input="Sum.", tools=[WEATHER]) as helper:
         read_until(helper, "The total")
@@ -128,6 +122,59 @@ def test_the_clients_helper_follows_a_retry_of_the_model(responses_of, server, m
         response = helper.get_final_response()
 
     assert (response.output_text, len(response.output)) == (second.text or "", 1)
+
+
+def broken_after(text: str, gate):
+    def body():
+        yield from stream(chunk(content=text)).body
+        gate.hold()
+
+    cut = stream(cut=True)
+    cut.body = body()
+    return cut
+
+
+@pytest.fixture
+def short_numbers(openai):
+    """The options of a client that does not say that it has more than 32 bits for a number."""
+    return {"extra_headers": {"X-Stainless-Lang": openai.Omit()}}
+
+
+@pytest.fixture
+def twins(responses_of, server, model, short_numbers) -> tuple[str, str]:
+    """Two texts of one length that get the same short number."""
+    seen: dict[int, str] = {}
+    for text in (f"Pay {amount}" for amount in range(100, 357)):
+        model.replies(text)
+        events = responses_of(server).create(
+            model="agent", input=text, stream=True, **short_numbers
+        )
+        if (twin := seen.setdefault(deltas(events)[-1].sequence_number, text)) != text:
+            return twin, text
+    raise AssertionError("a short number has more than 256 checksums")
+
+
+def test_other_words_with_the_same_short_checksum_start_over(
+    responses_of, restart, server, model, gate, twins
+):
+    model.replies(held_stream(twins[0], gate, ""), twins[1])
+    with responses_of(server).create(model="agent", input="Sum.", stream=True) as first:
+        seen = read_until(first, twins[0])
+        gate.wait()
+        responses = restart()
+
+    assert text_in(rejoin(responses, seen)) == twins[1]
+
+
+def test_an_open_stream_needs_no_checksum(responses_of, server, model, gate, twins, short_numbers):
+    model.replies(broken_after(twins[0], gate), twins[1])
+    events = responses_of(server).create(model="agent", input="Sum.", stream=True, **short_numbers)
+    read_until(events, twins[0])
+    gate.open()
+
+    rest = list(events)
+
+    assert (text_in(rest), rest[-1].sequence_number < 2**31) == (twins[1], True)
 
 
 def test_a_kill_in_mid_call_ends_in_a_doubt_and_one_payment(
