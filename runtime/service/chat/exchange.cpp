@@ -1,8 +1,10 @@
 #include "runtime/service/chat/exchange.hpp"
 
 #include <algorithm>
+#include <chrono>
 #include <optional>
 #include <span>
+#include <thread>
 #include <utility>
 
 #include <fmt/format.h>
@@ -24,6 +26,8 @@ namespace perdure {
 namespace {
 
 constexpr int max_forks_deep = 100;
+constexpr int max_release_waits = 40;
+constexpr std::chrono::milliseconds release_wait{25};
 
 Error overtaken(const std::string& id) {
   return {Error::Kind::owned,
@@ -315,13 +319,33 @@ ChatExchange submit_lines(const Requester& who, ChatTarget target, const ChatHis
   throw bad_input("that history has been edited too often in one place; name another session");
 }
 
+// A client sees a stop as soon as it is stored. Its next request may find the session still held,
+// by the server that ran it or by a worker that looks at it, with nothing left to do.
+ChatExchange submit_once_released(const Requester& who, const ChatTarget& target,
+                                  const ChatHistory& history) {
+  for (int waits = 0;; ++waits) {
+    try {
+      return submit_lines(who, target, history);
+    } catch (const Error& error) {
+      if (error.kind() != Error::Kind::owned || waits == max_release_waits) {
+        throw;
+      }
+      const std::optional<Log> log = open_log(*who.storage.store, target.id);
+      if (!log || load_state(*log).lifecycle.run_state.status == Status::running) {
+        throw;
+      }
+    }
+    std::this_thread::sleep_for(release_wait);
+  }
+}
+
 }  // namespace
 
 // The verdicts come last, when the session is held here. A worker would otherwise take it for them,
 // and the rest of the request would find it busy.
-ChatExchange submit(Requester who, ChatTarget target, const ChatHistory& history) {
+ChatExchange submit(Requester who, const ChatTarget& target, const ChatHistory& history) {
   who.key.clear();  // It has chosen the session. A repeat is known by its content.
-  ChatExchange chat = submit_lines(who, std::move(target), history);
+  ChatExchange chat = submit_once_released(who, target, history);
   for (const ChatVerdict& verdict : history.verdicts) {
     if (!open_bookmark(*who.storage.store, verdict.round, user_in(history.settings.variables))) {
       throw unknown_bookmark(verdict.round.session);

@@ -20,7 +20,8 @@ struct ChatExchange {
 
 // Gives the target what is new in the history, or a fork of it if the history was edited. Throws an
 // `owned` Error if the session is busy with another request.
-[[nodiscard]] ChatExchange submit(Requester who, ChatTarget target, const ChatHistory& history);
+[[nodiscard]] ChatExchange submit(Requester who, const ChatTarget& target,
+                                  const ChatHistory& history);
 
 // For a client that is sent a whole round: a request that was made before gets the round that now
 // stands for it, and sets the session going only if that one has failed.
