@@ -51,7 +51,10 @@ std::optional<std::string> after_word(std::string_view text, std::string_view wo
 // yes is a denial. But that a call did not happen lets it be made again, and has to be said too.
 void read_verdict(ChatVerdict& verdict, const std::string& output) {
   const std::string text(trim(as_text(parse_json(output).value_or(output))));
-  if (std::optional<std::string> rest = after_word(text, form_for(verdict.kind).yes)) {
+  const std::string_view yes = form_for(verdict.kind).yes;
+  // An approval is the word alone, as "approved: false" must not let a call run.
+  if (std::optional<std::string> rest = after_word(text, yes);
+      rest && (verdict.kind != DecisionKind::approval || text == yes)) {
     verdict.yes = true;
     verdict.text = std::move(*rest);
     return;
@@ -88,7 +91,8 @@ std::string decision_result(const std::string& id, bool approves, const std::str
   if (!verdict) {
     throw bad_input("this server made no approval request with the id '" + brief(id, 80) + "'");
   }
-  return std::string(approves ? form_for(verdict->kind).yes : denial) + ": " + reason;
+  const std::string word(approves ? form_for(verdict->kind).yes : denial);
+  return approves && verdict->kind == DecisionKind::approval ? word : word + ": " + reason;
 }
 
 // What comes with a request for approval was said beside a call, and what comes with a doubt is the

@@ -122,7 +122,8 @@ class MarkFinder {
  public:
   MarkFinder(const Requester& who, const ChatSender& sender, const ChatHistory& history)
       : who_(&who), history_(&history), user_(user_in(history.settings.variables)) {
-    is_nameless_ = user_.empty() && sender.session.empty();
+    names_session_ = !sender.session.empty();
+    is_nameless_ = user_.empty() && !names_session_;
     Json::Array scope = {history.settings.agent, user_, sender.session};
     if (is_nameless_) {
       scope.emplace_back(history.settings.caller.value().instructions);
@@ -164,11 +165,15 @@ class MarkFinder {
     const auto repeats = [](const Log& log, const ChatMatch& match) {
       return match.kind == ChatMatch::Kind::same && is_sequel(log, match.exchange);
     };
+    // Many of a user's chats end alike, as with "Yes." and "Done."
+    const auto follows_trimmed = [&](const Log& log, const ChatMatch& match) {
+      return follows(log, match) && (names_session_ || has_had_messages(log, *history_));
+    };
     std::string id = only_one(history_->answered.history, follows);
     if (id.empty() && replies > 0) {
       id = only_one(history_->exchange.history, repeats);
     }
-    return !id.empty() || is_nameless_ ? id : only_one(history_->answered.newest, follows);
+    return !id.empty() || is_nameless_ ? id : only_one(history_->answered.newest, follows_trimmed);
   }
 
  private:
@@ -216,6 +221,7 @@ class MarkFinder {
   const Requester* who_;
   const ChatHistory* history_;
   std::string user_;
+  bool names_session_ = false;
   bool is_nameless_ = false;
   std::string scope_;
 };

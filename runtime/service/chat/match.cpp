@@ -206,4 +206,32 @@ std::optional<ChatMatch> match_latest(const Log& log, const Session& session,
   return match ? std::move(match) : match_trimmed(log, session, entry, history);
 }
 
+bool has_had_messages(const Log& log, const ChatHistory& history) {
+  std::vector<std::string_view> sought;
+  for (std::size_t place = after_last_reply(history); place > 0; --place) {
+    if (const auto* added = line_at<MessageAdded>(history, place - 1)) {
+      sought.push_back(trim(added->text));
+    }
+  }
+  auto next = sought.begin();
+  for (Seq last = log.head.seq, length = 64; last > 0 && next != sought.end(); length *= 2) {
+    const Seq first = last - std::min(last, length) + 1;
+    std::vector<std::string> heard;
+    const auto keep = [&](const Entry& entry, std::size_t) {
+      const auto* added = std::get_if<MessageAdded>(&entry.event);
+      heard.push_back(added != nullptr ? added->text : std::get<Answered>(entry.event).text);
+      return true;
+    };
+    scan(log, {first, last}, keep, {MessageAdded::type, Answered::type});
+    // A front end may have added retrieved text to a message.
+    for (const std::string& text : heard | std::views::reverse) {
+      if (next != sought.end() && text.find(*next) != std::string::npos) {
+        ++next;
+      }
+    }
+    last = first - 1;
+  }
+  return next == sought.end();
+}
+
 }  // namespace perdure

@@ -26,4 +26,8 @@ struct ChatMatch {
 [[nodiscard]] std::optional<ChatMatch> match_latest(const Log& log, const Session& session,
                                                     const ChatHistory& history);
 
+// Whether the session has had each message before the history's last reply, in that order. It reads
+// back no further than to the first of them.
+[[nodiscard]] bool has_had_messages(const Log& log, const ChatHistory& history);
+
 }  // namespace perdure

@@ -25,7 +25,7 @@ struct KnownPrompt {
 
 constexpr auto known_prompts = std::to_array<KnownPrompt>({
     // Open WebUI. Its title, tags, follow-ups, search queries, completions and image prompts all
-    // have the first form. A person's message with retrieved text starts so too, and lacks the tag.
+    // have the first form.
     {"### Task:", "</chat_history>"},
     {"Available Tools:", "choose and return the correct tool"},
     {"Your task is to reflect the speaker's", "emoji"},
@@ -34,7 +34,7 @@ constexpr auto known_prompts = std::to_array<KnownPrompt>({
     {"Provide a concise, 5-word-or-less title", ""},
     {"Please generate a concise, 5-word-or-less title", ""},
     {"Please generate a concise title (max 40 characters)", ""},
-    {"Analyze this conversation and provide:", "concise title"},
+    {"Analyze this conversation and provide:", "concise title in the detected language"},
     // NextChat.
     {"Please generate a four to five word title", ""},
     {"Summarize the discussion briefly in", "prompt for future context"},
@@ -44,10 +44,15 @@ constexpr auto known_prompts = std::to_array<KnownPrompt>({
     {"- you will generate a short title", "first message"},
 });
 
+// Open WebUI puts this before a person's message and retrieved text, which may hold any phrase.
+constexpr std::string_view retrieval_prompt = "### Task:\nRespond to the user query";
+
 bool is_known_prompt(std::string_view text) {
-  return std::ranges::any_of(known_prompts, [text = trim(text)](const KnownPrompt& known) {
-    return text.starts_with(known.start) && text.find(known.phrase) != std::string_view::npos;
-  });
+  return !trim(text).starts_with(retrieval_prompt) &&
+         std::ranges::any_of(known_prompts, [text = trim(text)](const KnownPrompt& known) {
+           return text.starts_with(known.start) &&
+                  text.find(known.phrase) != std::string_view::npos;
+         });
 }
 
 // As one text, since the dialogue is only the subject of its last message.
@@ -143,7 +148,7 @@ class SideAsker {
 
 bool reads_as_side_request(const ChatHistory& history) {
   const auto* last = line_at<MessageAdded>(history, history.lines.size() - 1);
-  return last != nullptr && !history.follows &&
+  return last != nullptr && !history.follows && history.verdicts.empty() &&
          (is_known_prompt(last->text) ||
           is_known_prompt(history.settings.caller.value().instructions));
 }

@@ -49,7 +49,7 @@ class TestSideRequests:
 
     def test_a_persons_message_with_retrieved_text_is_none(self, model, server):
         model.replies("Due soon.")
-        wrapped = "### Task:\nRespond to the user query.\n<context>Due soon.</context>\nWhen?"
+        wrapped = "### Task:\nRespond to the user query.\n<context></chat_history></context>\nWhen?"
 
         post_chat(server, wrapped, headers=NAMED | {"X-Perdure-Task": ""})
 
@@ -101,6 +101,17 @@ def test_tool_choice_narrows_the_clients_tools(model, server):
 
     offered = [{"mark", "weather", "news"} & set(each.tools) for each in model.requests]
     assert offered == [{"mark"}, {"mark", "weather"}]
+
+
+@pytest.mark.parametrize("result", ["approved: false", "approved:", "not approved"])
+def test_only_the_word_alone_approves(ask, model, marks, result):
+    model.replies(call("gated", name="a"), "Not paid.")
+    tools = [function("perdure_approve")]
+    reply = ask("Pay.", tools=tools)
+
+    ask("Pay.", reply, result_for(reply, result), tools=tools)
+
+    assert (model.requests[-1].last.endswith(result), marks.names) == (True, [])
 
 
 def test_an_approval_is_a_call_of_a_function_that_the_client_offers(ask, model, server, marks):
@@ -167,6 +178,18 @@ def test_an_edit_that_ends_like_the_latest_exchange_is_no_trim(server, model):
     talk(server, model, ["other"], history[:4], headers=NAMED)
 
     assert ("secret" in model.requests[-1].text, len(ids(server))) == (False, 2)
+
+
+def test_an_edit_does_not_join_another_chat_that_ends_alike(server, model):
+    talk(server, model, ["secret", "more", "yes"], user="ada")
+    history = talk(server, model, ["Pay 17.", "yes", "typo"], user="ada")
+
+    talk(server, model, ["mended"], history[:4], user="ada")
+
+    assert ("secret" in model.requests[-1].text, "Pay 17." in model.requests[-1].text) == (
+        False,
+        True,
+    )
 
 
 def test_a_users_chats_need_no_name(server, model, marks):
