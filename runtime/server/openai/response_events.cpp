@@ -16,7 +16,7 @@ namespace {
 constexpr std::int64_t short_checks = 1 << 8;
 constexpr std::int64_t long_checks = 1 << 25;
 constexpr std::int64_t steps = 1 << 16;
-constexpr std::int64_t parts = 1 << 2;
+constexpr std::int64_t most_parts = 1 << 2;
 
 // The steps of a message. Its text has those in between, one for each byte.
 constexpr std::int64_t item_added = 0;
@@ -33,7 +33,7 @@ std::int64_t slot_of(std::size_t index) { return static_cast<std::int64_t>(index
 
 // A number past the opening shows its own form, and that is kept whoever brings it.
 std::int64_t checks_for(std::int64_t after, bool takes_long_numbers) {
-  const bool is_long = after > 1 ? after >= long_checks * steps * parts : takes_long_numbers;
+  const bool is_long = after > 1 ? after >= long_checks * steps * most_parts : takes_long_numbers;
   return is_long ? long_checks : short_checks;
 }
 
@@ -54,12 +54,12 @@ ResponseEvents::ResponseEvents(std::int64_t after, bool may_skip, bool takes_lon
 
 ResponseEvents::Place ResponseEvents::place() const {
   const std::int64_t number = std::max<std::int64_t>(last_, 0);
-  return {number / checks_ / steps / parts, number / checks_ / steps % parts,
+  return {number / checks_ / steps / most_parts, number / checks_ / steps % most_parts,
           number / checks_ % steps, number % checks_};
 }
 
 std::int64_t ResponseEvents::number_at(const Place& at) const {
-  return (((((at.slot * parts) + at.part) * steps) + at.step) * checks_) + at.check;
+  return (((((at.slot * most_parts) + at.part) * steps) + at.step) * checks_) + at.check;
 }
 
 std::int64_t ResponseEvents::part_in(std::int64_t slot) const {
@@ -117,7 +117,7 @@ void ResponseEvents::add_text(const Round& round, std::size_t index, std::string
                            : text.size() >= sent && check_of(text.substr(0, sent)) == at.check;
   if (!goes_on) {
     // The last part is kept for the text that stands.
-    if (at.part + (is_whole ? 1 : 2) >= parts) {
+    if (at.part + (is_whole ? 1 : 2) >= most_parts) {
       return;
     }
     last_ = number_at({slot, at.part + 1});

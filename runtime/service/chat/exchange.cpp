@@ -233,7 +233,11 @@ ChatExchange go_on_after_round(const Requester& who, const Log& log, const Sessi
 }
 
 void require_own_results(const Session& session, const ChatHistory& history) {
-  for (std::size_t place = 0; const auto* result = line_at<CallFinished>(history, place); ++place) {
+  for (const Line& line : history.lines) {
+    const auto* result = std::get_if<CallFinished>(&line);
+    if (result == nullptr) {
+      return;
+    }
     if (!is_own_call(session.provenance, result->call)) {
       throw bad_input(fmt::format("there is a result for '{}', which is no call of that response",
                                   brief(result->call, 80)));

@@ -119,8 +119,9 @@ std::optional<ChatMatch> match_trimmed(const Log& log, const Session& session, c
            newest_message(log, entry).find(trim(bare->text)) != std::string::npos;
   };
   const std::string& newest = history.answered.newest;
-  if (!(!newest.empty() && newest == exchange.newest) &&
-      !(is_latest && (newest.empty() || was_wrapped()))) {
+  const bool fits =
+      newest.empty() ? is_latest : newest == exchange.newest || (is_latest && was_wrapped());
+  if (!fits) {
     return std::nullopt;
   }
   ChatMatch match{is_latest ? Kind::continued : Kind::edited, entry, outcome_of(log, entry), heard,
@@ -180,7 +181,7 @@ ChatMatch match_history(const Log& log, const Session& session, const ChatHistor
       std::optional<ChatMatch> found = match_at(log, session, entry, history);
       // A history that has kept its opening may instead be an edit of an earlier place that ends
       // alike. It is one if all of it, up to its last reply, is the session's.
-      if (found && !(trimmed && found->heard < trimmed->heard)) {
+      if (found && (!trimmed || found->heard >= trimmed->heard)) {
         return std::move(*found);
       }
       if (!trimmed) {
