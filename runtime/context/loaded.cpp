@@ -6,6 +6,7 @@
 
 #include <fmt/format.h>
 
+#include "runtime/context/blocks.hpp"
 #include "runtime/context/prompt.hpp"
 #include "runtime/context/skills.hpp"
 #include "runtime/context/tool_offer.hpp"

@@ -46,11 +46,7 @@ struct Prompt {
 // only adds to this one. No call may be open.
 [[nodiscard]] Prompt build_prompt(const Session& session);
 
-// `text` between tags that nothing in it can close, under the line `about`. Empty for no text.
-[[nodiscard]] std::string tagged_block(std::string_view tag, std::string_view about,
-                                       std::string_view text);
-
-// The same, and that line says that it is data.
+// A `tagged_block` whose line `about` also says that the text is data.
 [[nodiscard]] std::string data_block(std::string_view tag, std::string_view about,
                                      std::string_view text);
 

@@ -6,6 +6,7 @@
 
 #include <fmt/format.h>
 
+#include "runtime/context/blocks.hpp"
 #include "runtime/context/prompt.hpp"
 #include "state/ledger.hpp"
 #include "support/image.hpp"

@@ -7,6 +7,7 @@
 #include <fmt/format.h>
 #include <fnmatch.h>
 
+#include "runtime/context/blocks.hpp"
 #include "runtime/context/packer.hpp"
 #include "runtime/context/prompt.hpp"
 #include "runtime/context/tally.hpp"

@@ -45,7 +45,7 @@ Drafts::~Drafts() {
 }
 
 Observer Drafts::keep(const Journal& journal, Observer next) {
-  const std::string id = journal.id();
+  const std::string& id = journal.id();
   const std::shared_ptr<Live> live(new Live{journal.committed()}, [this, id](Live* gone) {
     if (find(id) == gone) {
       live_.erase(id);

@@ -1,6 +1,7 @@
 #include "runtime/transcripts/builder.hpp"
 
 #include <algorithm>
+#include <ranges>
 
 #include <fmt/format.h>
 
@@ -118,8 +119,8 @@ void TranscriptBuilder::add_result(const std::string& id, Content content, Outco
          .outcome = outcome == Outcome::succeeded ? outcome_told_by(content.text) : outcome});
   }
   // A call that goes on in the background can report more than once.
-  CallFinished& result = *std::find_if(results.rbegin(), results.rend(),
-                                       [&](const CallFinished& each) { return each.call == id; });
+  CallFinished& result = *std::ranges::find_if(
+      results | std::views::reverse, [&](const CallFinished& each) { return each.call == id; });
   append_paragraph(result.output, content.text);
   std::ranges::move(content.images, std::back_inserter(result.images));
 }
