@@ -4,6 +4,7 @@
 #include <utility>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "runtime/models/wire.hpp"
 #include "runtime/server/openai/completion_response.hpp"
