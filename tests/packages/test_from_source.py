@@ -40,7 +40,7 @@ def check_command(program: Path):
         Machine(here / "home", model.settings) as machine,
     ):
         machine.binary = program
-        agent = machine.agent(tools={"mark": marks.tool(after=gate)})
+        agent = machine.agent(tools={"mark": marks.tool(after=gate, check=marks.check)})
         model.replies(call("mark", name="a"), "Done.")
         machine.start(agent, "Go.").crash_at(gate)
 
