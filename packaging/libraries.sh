@@ -40,7 +40,12 @@ fetch_lists() {
   apt-get indextargets --no-release-info --format '$(REPO_URI) $(RELEASE)' | sort -u |
     awk '$2 ~ /^bookworm(-security|-updates)?$/ { print "deb", $0, "main\ndeb-src", $0, "main" }' \
       >"$apt/sources.list"
-  apt_get update
+  # A release must not silently go without Debian's security fixes.
+  if ! grep --quiet ' bookworm-security ' "$apt/sources.list"; then
+    echo "apt has no list for bookworm-security; add that source, and run apt-get update"
+    return 1
+  fi
+  apt_get update --error-on=any
 }
 
 fetch_compiler() {
@@ -72,6 +77,7 @@ enter_source() {
 
 build_with_cmake() {
   enter_source "$1"
+  local -x CFLAGS=-ffile-prefix-map=$target/= CXXFLAGS=-ffile-prefix-map=$target/=
   cmake -S . -B out -G Ninja --toolchain "$here/toolchain.cmake" -DDIST_TARGET="$target" \
     -DCMAKE_BUILD_TYPE=None -DCMAKE_INSTALL_PREFIX=/usr -DCMAKE_INSTALL_LIBDIR="$lib" \
     -DBUILD_SHARED_LIBS=OFF "${@:2}"
@@ -122,8 +128,9 @@ adapt_compiled() {
   rm -rf "$usr"/share/zoneinfo/{right,posix,localtime,*.*,leapseconds}
   # Without its shared library, toml++ is used as headers.
   sed -i 's/if (True)/if (False)/' "$usr/$lib/cmake/tomlplusplus/tomlplusplusConfig.cmake"
-  # Debian's notices refer to this text.
+  # Debian's notices refer to the first text, and lack those of ICU's dictionaries.
   cp /usr/share/common-licenses/Apache-2.0 "$notices"
+  cp "$usr"/share/icu/*/LICENSE "$notices/libicu data"
 }
 
 # Runs a step in an empty folder, unless it and the steps before it have already run as they are now.
@@ -143,12 +150,13 @@ step() {
 }
 
 write_notices() {
-  local file
+  local file previous=/dev/null
   echo "The perdure program holds these libraries, in the versions of these Debian packages. It also"
   echo "holds GCC's runtime, which is under the GPL 3 with the GCC Runtime Library Exception."
   for file in "$notices"/*; do
     printf '\n======== %s\n\n' "${file##*/}"
-    cat "$file"
+    if cmp --silent "$file" "$previous"; then echo "The same as above."; else cat "$file"; fi
+    previous=$file
   done
 }
 

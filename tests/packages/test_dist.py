@@ -225,16 +225,19 @@ def test_each_file_holds_the_same_program_with_its_notices(processor, debian):
         assert (wheel / Path(name).name).read_bytes() == content
     notices = set(re.findall(r"^======== (\S+)", content.decode(), re.MULTILINE))
     assert {"curl", "libicu", "liblmdb", "libssl", "postgresql-15", "Apache-2.0"} <= notices
+    assert b"Nara Institute" in content  # The makers of one of ICU's dictionaries.
     assert run("dpkg-deb", "--field", deb, "Depends") == "libc6 (>= 2.28)\n"
     run("sha256sum", "--check", "SHA256SUMS", cwd=DIST)
 
 
 @pytest.mark.parametrize("processor", ["x86_64", "aarch64"])
 def test_the_program_asks_for_nothing_but_glibc_2_28(processor):
-    headers = run("readelf", "--dynamic", "--version-info", unpack(processor) / "bin/perdure")
+    program = unpack(processor) / "bin/perdure"
+    headers = run("readelf", "--dynamic", "--version-info", program)
 
     libraries = re.findall(r"Shared library: \[(.*)\]", headers)
     assert libraries
     assert [name for name in libraries if not re.fullmatch(GLIBC, name)] == []
     assert max(map(int, re.findall(r"GLIBC_2\.(\d+)", headers))) <= 28
     assert not re.search("RPATH|RUNPATH", headers)
+    assert program.read_bytes().count(bytes(ROOT / "build")) == 0
