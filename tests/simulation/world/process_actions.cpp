@@ -168,7 +168,9 @@ Handle Process::send(HttpRequest request, std::function<void(HttpResponse)> done
                  [done = std::move(done), response = side_response(request)] { done(response); });
   }
   std::string body = *request.body;
-  const bool is_summary = body.find(R"("tools":[)") == std::string::npos;
+  // A summary is asked for apart, without tools, or by a notice after the conversation.
+  const bool is_summary = body.find(R"("tools":[)") == std::string::npos ||
+                          body.find("Set the task aside for this reply") != std::string::npos;
   require(!acting_.expired(), "4. only an owner asks a model");
   judge_request(*acting_.lock(), body, is_summary);
   return after(world_->script.latency(), [this, is_summary, body = std::move(body),
