@@ -99,7 +99,7 @@ Rates rates_of(const ModelSettings& model, std::size_t tokens) {
 }
 
 double input_cost(const Rates& rates, std::size_t tokens, std::size_t cached) {
-  return times(rates.read, cached) + times(rates.write, sub_sat(tokens, cached));
+  return times(rates.read, cached) + times(rates.write, tokens - std::min(tokens, cached));
 }
 
 std::size_t cached_tokens(const Packing& p) {

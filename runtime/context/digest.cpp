@@ -77,6 +77,22 @@ Words worth_keeping(const Message& message) {
   return words;
 }
 
+// A whole path stands for its last parts and its folders, and `a.b` for `a`.
+std::unordered_map<std::string, std::string> wholes_by_part(const Words& words) {
+  std::unordered_map<std::string, std::string> paths;
+  for (const std::string& word : words) {
+    for (std::size_t at = word.find('/'); at != std::string::npos; at = word.find('/', at + 1)) {
+      paths.try_emplace(word.substr(at + 1), word);
+    }
+    for (std::size_t at = 1; at < word.size(); ++at) {
+      if ((word[at] == '/' || word[at] == '.') && !is_digit(word[at - 1])) {
+        paths.try_emplace(word.substr(0, at), word);
+      }
+    }
+  }
+  return paths;
+}
+
 void add_to_ledger(Digest& digest, const Session& session, std::span<const Turn> turns) {
   Words ledger = words_in(digest.ledger);
   Words used = words_in(digest.used);
@@ -97,18 +113,7 @@ void add_to_ledger(Digest& digest, const Session& session, std::span<const Turn>
       }
     }
   }
-  // A whole path stands for its last parts and its folders, and `a.b` for `a`.
-  std::unordered_map<std::string, std::string> paths;
-  for (const std::string& word : ledger) {
-    for (std::size_t at = word.find('/'); at != std::string::npos; at = word.find('/', at + 1)) {
-      paths.try_emplace(word.substr(at + 1), word);
-    }
-    for (std::size_t at = 1; at < word.size(); ++at) {
-      if ((word[at] == '/' || word[at] == '.') && !is_digit(word[at - 1])) {
-        paths.try_emplace(word.substr(0, at), word);
-      }
-    }
-  }
+  const std::unordered_map<std::string, std::string> paths = wholes_by_part(ledger);
   const auto is_part = [&](const std::string& word) { return paths.contains(word); };
   ledger.erase(std::remove_if(ledger.begin() + old_words, ledger.end(), is_part), ledger.end());
   const std::unordered_set<std::string> entered(ledger.begin(), ledger.end());

@@ -73,6 +73,7 @@ std::string list_by_server(const ToolList& deferred, std::size_t most) {
     // Evenly spaced, since the first by the alphabet would all be of one kind.
     const std::size_t count = std::min(most, names.size());
     std::vector<std::string> shown;
+    shown.reserve(count + 1);
     for (std::size_t i = 0; i < count; ++i) {
       shown.push_back(names[i * names.size() / count]);
     }

@@ -50,6 +50,16 @@ void check_view(const Session& stored, const std::vector<Entry>& log, const Json
   }
 }
 
+// The users' messages that are still queued go with a cancellation.
+void drop_queued(std::vector<std::string>& unheard, const std::vector<Entry>& log) {
+  for (auto entry = log.rbegin(); entry != log.rend() && !unheard.empty(); ++entry) {
+    if (const auto* sent = std::get_if<Queued>(&entry->event);
+        sent != nullptr && sent->message.speaker == Speaker::user) {
+      std::erase(unheard, sent->message.text);
+    }
+  }
+}
+
 }  // namespace
 
 void RequestReferee::recorded(const std::vector<Entry>& log) {
@@ -57,13 +67,7 @@ void RequestReferee::recorded(const std::vector<Entry>& log) {
   if (const auto* queued = std::get_if<Queued>(&event)) {
     unheard_.push_back(queued->message.text);
   } else if (std::holds_alternative<Cancelled>(event)) {
-    // The users' messages that are still queued go with a cancellation.
-    for (auto entry = log.rbegin(); entry != log.rend() && !unheard_.empty(); ++entry) {
-      if (const auto* sent = std::get_if<Queued>(&entry->event);
-          sent != nullptr && sent->message.speaker == Speaker::user) {
-        std::erase(unheard_, sent->message.text);
-      }
-    }
+    drop_queued(unheard_, log);
   } else if (const auto* asked = std::get_if<ModelAsked>(&event)) {
     recorded_hash_ = asked->request_hash;
   } else if (std::holds_alternative<AgentSet>(event)) {
