@@ -89,7 +89,8 @@ class Trial {
     replace_file(file, 0600, [&](int descriptor) { write_all(descriptor, file, trial_agent); });
     definition_ = read_definition({.agent_file = file}, {});
     definition_.agent.model = model;
-    definition_.agent.summary_model = summary_model;
+    // Naming it has a summary asked for apart, in one request, so that a refusal of that shows.
+    definition_.agent.summary_model = summary_model.value_or(model);
     definition_.workspace = folder_ / "work";
   }
 

@@ -315,11 +315,15 @@ class Connection final : public Reply, public std::enable_shared_from_this<Conne
   void send_head(const Response& response, const std::string& framing, Stage next) {
     stage_ = next;
     all_->handlers.on_status(response.status);
+    // A 204 has no content, and HTTP forbids it a length.
+    const std::string content =
+        response.status == 204 ? ""
+                               : fmt::format("Content-Type: {}\r\n{}\r\n", response.type, framing);
     std::string head = fmt::format(
-        "HTTP/1.1 {} {}\r\nContent-Type: {}\r\n{}\r\nCache-Control: no-store\r\n"
+        "HTTP/1.1 {} {}\r\n{}Cache-Control: no-store\r\n"
         "X-Content-Type-Options: nosniff\r\n{}",
         response.status, std::string(obsolete_reason(static_cast<http::status>(response.status))),
-        response.type, framing, reusable_ ? "" : "Connection: close\r\n");
+        content, reusable_ ? "" : "Connection: close\r\n");
     further_headers.insert(further_headers.end(), response.headers.begin(), response.headers.end());
     for (const auto& [name, value] : further_headers) {
       PERDURE_CHECK(value.find_first_of("\r\n") == std::string::npos);

@@ -180,6 +180,9 @@ Json operation_of(const Router::Entry& entry, Json& named) {
   Json responses;
   responses.set(route.traits.may_create ? "2XX" : "200",
                 response("Done.", route.operation.responses));
+  if (route.traits.may_be_empty) {
+    responses.set("204", Json::Object{{"description", "There is nothing to send."}});
+  }
   responses.set("default", response("Why not.", {gives<ErrorBody>()}));
   Json operation = Json::Object{{"operationId", route.name},
                                 {"summary", route.summary},

@@ -33,6 +33,7 @@ BOOST_DESCRIBE_ENUM(Audience, operators, users, anyone)
 struct RouteTraits {
   Audience audience = Audience::operators;
   bool may_create = false;
+  bool may_be_empty = false;  // It can answer with 204.
   bool takes_file = false;
   bool is_open_while_stopping = false;
   bool keeps_responses = true;  // For requests that repeat an Idempotency-Key.

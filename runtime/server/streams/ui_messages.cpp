@@ -307,11 +307,13 @@ void rejoin_ui_messages(ApiCall& call) {
 Routes ui_message_routes() {
   const Operation post{parse_stored_json(ui_request_schema), {gives_events()}, post_ui_messages};
   const Operation rejoin{takes<UiChat>(), {gives_events()}, rejoin_ui_messages};
-  return {{"POST", "/v1/ui/{agent}", "streamUiMessages",
-           "Chat with an agent by the UI message stream of Vercel's AI SDK", post, thread_traits()},
-          {"GET", "/v1/ui/{agent}/{chat}/stream", "rejoinUiMessages",
-           "The latest reply of such a chat, from its start; 204 if there is none", rejoin,
-           thread_traits()}};
+  RouteTraits rejoining = thread_traits();
+  rejoining.may_be_empty = true;
+  return {
+      {"POST", "/v1/ui/{agent}", "streamUiMessages",
+       "Chat with an agent by the UI message stream of Vercel's AI SDK", post, thread_traits()},
+      {"GET", "/v1/ui/{agent}/{chat}/stream", "rejoinUiMessages",
+       "The latest reply of such a chat, from its start; 204 if there is none", rejoin, rejoining}};
 }
 
 }  // namespace perdure

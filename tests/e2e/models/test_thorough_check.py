@@ -53,7 +53,10 @@ def test_a_sound_service_passes_in_each_protocol(request, perdure, fixture):
     assert list(findings) == STEPS
     assert "wrote a summary" in findings["fold"]["detail"]
     last = [sent.json for sent in server.requests if sent.json.get("tools")][-1]
-    assert "Call look_up for Lima" not in json.dumps(last)
+    before, _, rest = json.dumps(last).partition("<user_said>")
+    quoted, _, after = rest.partition("</user_said>")
+    assert "Call look_up for Lima" in quoted
+    assert "Call look_up for Lima" not in before + after
     assert "Fine." in json.dumps(last)
 
 

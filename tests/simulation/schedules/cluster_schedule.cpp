@@ -24,6 +24,13 @@ class Schedule {
 
   void play(std::size_t steps) {
     cluster_.world.script = paying_script(dice_, dice_.among<std::size_t>({0, 1, 1, 3}));
+    if (chats_) {
+      // A chat's client decides by the status of a failure whether to retry, so it meets many.
+      cluster_.world.script.answer =
+          [this, usual = cluster_.world.script.answer](const Session& session) {
+            return dice_.percent(8) ? Answer{.trouble = Answer::Trouble::refusal} : usual(session);
+          };
+    }
     network_ = {[this] { return dice_.below(6); }, [this] { return dice_.percent(10); },
                 [this] { return dice_.percent(30); }};
     for (std::size_t count = 2 + dice_.below(2), node = 0; node < count; ++node) {
