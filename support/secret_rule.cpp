@@ -298,7 +298,7 @@ std::vector<std::string_view> written_passwords(std::string_view word, std::stri
 
 bool holds_written_key(std::string_view word, std::string_view previous) {
   const auto is_secret = [&](std::string_view value) {
-    const std::string_view label(word.data(), value.data());
+    const std::string_view label = word.substr(0, value.data() - word.data());
     const bool is_password =
         label.empty() ? previous == "--password"
                       : fold_case(label.substr(0, label.rfind('='))).ends_with("password");
