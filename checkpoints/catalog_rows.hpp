@@ -10,11 +10,13 @@
 //   c/u/DAY SEQ ID                      a DailyUsage of any session
 //   c/v/USER DAY SEQ ID                 the same, if it has a user
 //   c/r/ID                              it is running, so its latest DailyUsage may have grown
+//   c/x/MARK ID                         a mark of its latest chat exchange
 //
 // SHELF is the stored status. An entry in the inbox can change the status that is shown, so it adds
 // a place and a card on the shelf "+STATUS", with a space and its number after their keys. FACET is
 // a hash of an agent and a user, where either may be left open, so each combination of filters is
-// one range. A session that needs a person also has places, without a card, on person_shelf.
+// one range. A session that needs a person also has places, without a card, on person_shelf. So
+// has the root of a subagent that needs one, on the shelf "+person".
 // POSITION is a countdown of the time when it last started or stopped, and then its id.
 
 #include <cstdint>

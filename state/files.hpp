@@ -43,7 +43,8 @@ inline constexpr std::uint64_t max_workspace_bytes = std::uint64_t{16} << 30U;
 
 [[nodiscard]] bool has_below(const Manifest& manifest, const std::string& folder);
 
-// Refuses a path or a link that could lead out of the workspace, and a size that its chunks lack.
+// Refuses a path that could lead out of the workspace, and a size that its chunks lack. Unless Git
+// tracks the entry, it also refuses a link that leads out, and a name that is kept for credentials.
 [[nodiscard]] Refusal check_entry(const FileEntry& entry);
 
 // Refuses a path below a file or a link, and a workspace over the limits.
