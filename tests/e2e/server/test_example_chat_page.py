@@ -20,6 +20,17 @@ EXAMPLE = Path(__file__).parents[3] / "examples/chat-page"
 
 
 @pytest.fixture
+def agent(perdure, model):
+    example = tomllib.loads((EXAMPLE / "agent.toml").read_text())
+    return perdure.agent(**example | {"model": model.settings})
+
+
+@pytest.fixture(autouse=True)
+def patience():
+    expect.set_options(timeout=PATIENCE * 1000)
+
+
+@pytest.fixture
 def origin():
     files = partial(SimpleHTTPRequestHandler, directory=EXAMPLE)
     with ThreadingHTTPServer(("127.0.0.1", 0), files) as site:
@@ -29,7 +40,7 @@ def origin():
 
 
 def test_the_page_outlasts_a_reload_and_a_kill_in_the_middle_of_a_reply(
-    perdure, model, gate, origin
+    perdure, model, agent, gate, origin
 ):
     model.replies(
         call("ask_user", question="Which order?"),
@@ -37,9 +48,6 @@ def test_the_page_outlasts_a_reload_and_a_kill_in_the_middle_of_a_reply(
         held_stream("Half ", gate, "lost."),
         held_stream("<b>Refunded</b>, ", gate, "once."),
     )
-    example = tomllib.loads((EXAMPLE / "agent.toml").read_text())
-    agent = perdure.agent(**example | {"model": model.settings})
-    expect.set_options(timeout=PATIENCE * 1000)
 
     with chromium() as browser:
         server = Served(perdure, agent, "--allow-origin", origin)
@@ -72,11 +80,8 @@ def test_the_page_outlasts_a_reload_and_a_kill_in_the_middle_of_a_reply(
         assert len((workspace / "refunds.jsonl").read_text().splitlines()) == 1
 
 
-def test_a_refused_decision_shows_what_has_happened(perdure, model, origin):
+def test_a_refused_decision_shows_what_has_happened(perdure, model, agent, origin):
     model.replies(call("refund", order="A1", amount=5), "Not refunded.")
-    example = tomllib.loads((EXAMPLE / "agent.toml").read_text())
-    agent = perdure.agent(**example | {"model": model.settings})
-    expect.set_options(timeout=PATIENCE * 1000)
 
     with chromium() as browser:
         server = Served(perdure, agent, "--allow-origin", origin)
