@@ -227,8 +227,8 @@ bool is_current_snapshot(std::string_view text) {
 Event decode_event(const Json& json) {
   const std::string& type = json["type"].text();
   std::optional<Event> event;
-  mp_for_each<boost::mp11::mp_iota<std::variant_size<Event>>>([&](auto index) {
-    using Candidate = std::variant_alternative_t<index, Event>;
+  mp_for_each<boost::mp11::mp_iota<std::variant_size<EventVariant>>>([&](auto index) {
+    using Candidate = std::variant_alternative_t<index, EventVariant>;
     if (type == Candidate::type) {
       event = decode<Candidate>(json);
     }

@@ -19,7 +19,7 @@
 
 namespace perdure {
 
-using Event =
+using EventVariant =
     std::variant<Began, WorkspaceSet, WorkspaceSeen, AgentSet, Resumed, Imported, Moved, Reclaimed,
                  Forked, FilesRecorded, Quoted, GraphCheckpointed, GraphWritten, GraphPruned,
                  Trusted, Cancelled, Stopped, StepsPlanned, StepCompleted, VariablesSet, Pinned,
@@ -32,6 +32,19 @@ using Event =
                  ItemFailed, Reviewed, ProgramOpened, ProgramCalled, ProgramAsked, ProgramReturned,
                  Woken, TimeUp, ClockSetBack, Signalled, SignalTaken, ToolsOffered, AgentsMdRead,
                  SkillLoaded, MoveAsked, Released, Withdrawn>;
+
+// This only moves the variant's special members out of line. They have a case for each event, and
+// every file that held an event would otherwise compile them again.
+struct Event : EventVariant {
+  using EventVariant::EventVariant;
+  Event();
+  Event(const Event& other);
+  Event(Event&& other) noexcept;
+  Event& operator=(const Event& other);
+  Event& operator=(Event&& other) noexcept;
+  ~Event();
+  bool operator==(const Event& other) const;
+};
 
 [[nodiscard]] std::string_view type_of(const Event& event);
 

@@ -9,19 +9,6 @@
 
 namespace perdure {
 
-std::string_view type_of(const Event& event) {
-  return std::visit([](const auto& e) { return e.type; }, event);
-}
-
-bool is_decision(const Event& event) {
-  return std::holds_alternative<Withdrawn>(event) || std::holds_alternative<Approved>(event) ||
-         std::holds_alternative<Denied>(event) || std::holds_alternative<Settled>(event) ||
-         std::holds_alternative<Cancelled>(event) || std::holds_alternative<Pinned>(event) ||
-         std::holds_alternative<Unpinned>(event) || std::holds_alternative<Excluded>(event) ||
-         std::holds_alternative<Answered>(event) || std::holds_alternative<Queued>(event) ||
-         std::holds_alternative<Signalled>(event) || std::holds_alternative<MoveAsked>(event);
-}
-
 std::string queued_id(const QueuedItem& item) {
   return is_from_user(item) ? digest(item.message.text).substr(0, 12) : "";
 }

@@ -17,7 +17,8 @@ std::vector<Event> every_event(std::index_sequence<indices...>) {
 
 TEST_CASE("every event comes back from its stored text, with its bytes and digits") {
   const std::string bytes("a\0b\xFF", 4);
-  std::vector<Event> events = every_event(std::make_index_sequence<std::variant_size_v<Event>>());
+  std::vector<Event> events =
+      every_event(std::make_index_sequence<std::variant_size_v<EventVariant>>());
   events.insert(
       events.end(),
       {CallFinished{.call = "c", .outcome = Outcome::unknown, .output = bytes, .shown = SIZE_MAX},
