@@ -1,4 +1,4 @@
-"""One WebSocket that carries many requests at once. docs/server.md describes its frames."""
+"""One WebSocket for many requests at once. docs/internals/client-protocol.md has its frames."""
 
 import asyncio
 import contextvars

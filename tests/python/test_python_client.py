@@ -39,7 +39,7 @@ def run(*command) -> subprocess.CompletedProcess:
 
 
 def test_the_quick_start_runs_and_is_short(machine, model):
-    code = re.search(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.S)[1]
+    code = re.search(r"```python\n(.*?)```", (ROOT / "docs/guides/python.md").read_text(), re.S)[1]
     program = machine.write("main.py", re.sub(r'model="[^"]+"', f"model={model.settings}", code))
     model.replies(call("pay", invoice=17), "It is paid.")
 

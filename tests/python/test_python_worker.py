@@ -93,7 +93,7 @@ def close_and_open(worker: Worker, gate):
 
 
 def test_the_manuals_program_runs(machine, model):
-    code = re.search(r"```python\n(.*?)```", (ROOT / "docs/worker.md").read_text(), re.S)[1]
+    code = re.search(r"```python\n(.*?)```", (ROOT / "docs/guides/worker.md").read_text(), re.S)[1]
     program = machine.write("main.py", re.sub(r'model="[^"]+"', f"model={model.settings}", code))
     model.always(paying(17))
 

@@ -27,8 +27,9 @@ def invoices(perdure, kind: str) -> list[int]:
 
 def test_the_manual_has_the_whole_file():
     text = EXAMPLE.read_text()
+    page = EXAMPLE.parents[2] / "docs/guides/workflows.md"
 
-    assert text[text.index("name = ") :] in (EXAMPLE.parents[2] / "docs/workflows.md").read_text()
+    assert text[text.index("name = ") :] in page.read_text()
 
 
 def test_it_pays_what_matches_and_waits_for_the_supplier(perdure):

@@ -1,15 +1,19 @@
 """The manual agrees with the files that it links to, and with the binary."""
 
 import re
+import subprocess
 import textwrap
 import tomllib
 from pathlib import Path
 
 import pytest
 
+from harness.gate import PATIENCE
+
 ROOT = Path(__file__).parents[3]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
 FENCED = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.DOTALL | re.MULTILINE)
+TIME = re.compile(r"\d{4}-\d\d-\d\dT[\d:]{8}Z")
 COMMON_OPTIONS = {"--help", "--json", "--store"}
 
 # The files that the manual's agents name.
@@ -75,13 +79,31 @@ def test_each_agent_file_is_accepted(perdure, text):
     assert perdure.show()["status"] == "interrupted"
 
 
+def test_the_tutorials_commands_print_what_it_shows(perdure):
+    page = ROOT / "docs" / "tutorial.md"
+    env = perdure.env | {"PATH": f"{perdure.binary.parent}:{perdure.env['PATH']}"}
+
+    ran = subprocess.run(
+        ["bash", "-e", "-c", "".join(blocks(page, "sh"))],
+        cwd=perdure.work,
+        env=env,
+        capture_output=True,
+        text=True,
+        timeout=PATIENCE,
+        check=False,
+    )
+
+    assert ran.returncode == 0, ran.stderr
+    assert TIME.sub("", ran.stdout) == TIME.sub("", "".join(blocks(page, "text")))
+
+
 def options_in(text: str) -> set[str]:
     return set(re.findall(r"--[a-z][a-z-]*", text))
 
 
 def documented_commands() -> dict[str, set[str]]:
     """Each command in the synopsis, with its options."""
-    page = ROOT / "docs" / "command-line.md"
+    page = ROOT / "docs" / "reference" / "command-line.md"
     synopsis = blocks(page, "text")[0]
     for group in ("Setting", "Label"):
         table = re.search(rf"^\| {group} \|.*?\n\n", prose(page), re.DOTALL | re.MULTILINE)[0]

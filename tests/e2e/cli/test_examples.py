@@ -176,7 +176,7 @@ def test_the_docs_agent_is_given_the_passage_that_answers_and_its_source(perdure
 
     perdure.run(EXAMPLES / "docs" / "agent.toml", question, *model.options())
 
-    assert "[docs/moving.md:" in model.requests[0].last
+    assert "[docs/guides/moving.md:" in model.requests[0].last
     assert "perdure import" in model.requests[0].last
 
 

@@ -1,4 +1,4 @@
-"""Each input has the limit that docs/limits.md gives it: the most passes, and more is refused."""
+"""Each input has the limit in docs/reference/limits.md: the most passes, and more is refused."""
 
 import json
 import os

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from harness.workspaces import tree, work
 
-MANUAL = (Path(__file__).parents[3] / "docs/moving.md").read_text()
+MANUAL = (Path(__file__).parents[3] / "docs/guides/moving.md").read_text()
 
 
 def run_line(machine, line: str):
@@ -15,7 +15,7 @@ def run_line(machine, line: str):
 
 
 def test_a_bundle_passes_through_age_as_the_manual_shows(perdure, elsewhere, model):
-    keygen, encrypt, decrypt = re.findall(r"^(?:age|perdure .*\| age).*", MANUAL, re.MULTILINE)
+    keygen, encrypt, decrypt = re.findall(r"^(?:age\b|perdure .*\| age).*", MANUAL, re.MULTILINE)
     work(perdure, model, "echo paid > ledger")
     perdure("fork", "job", "--turn", 2, "--id", "march")
 
