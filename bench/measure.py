@@ -59,6 +59,13 @@ class Figure:
         return "" if self.least is None else f"at least {self.least:g}"
 
 
+def as_table(heads: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    """In Markdown, as docs/benchmarks.md has it: a column of names, and then figures."""
+    lines = [f"| {' | '.join(cells)} |\n" for cells in [heads, *rows]]
+    lines.insert(1, "|---|" + "--:|" * (len(heads) - 1) + "\n")
+    return "".join(lines)
+
+
 class Usage(NamedTuple):
     processor_seconds: float
     heap_bytes: int  # With the stack.
@@ -96,12 +103,14 @@ class Cost:
 
 @dataclass(frozen=True)
 class Scope:
-    """How much of `peers` to run. An empty list stands for all."""
+    """How much of a benchmark to run. An empty list stands for all."""
 
     rows: Sequence[str] = ()
     contenders: Sequence[str] = ()
     turns: int = 1000
     rounds: int = 3
+    sessions: int = 5000
+    seconds: int = 600
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import argparse
 import sys
 import tempfile
+from dataclasses import fields
 from pathlib import Path
 
 import fan_out
@@ -17,6 +18,7 @@ import peers
 import recordings
 import sleeping
 import small_window
+import soak
 import tool_search
 import waiting
 import workers
@@ -28,6 +30,7 @@ BENCHMARKS = {
     module.__name__: module
     for module in [
         peers,
+        soak,
         long_chat,
         long_session,
         small_window,
@@ -79,6 +82,9 @@ def main() -> int:
     part.add_argument("--contenders", nargs="+", choices=CONTENDERS, default=())
     part.add_argument("--turns", type=positive, default=Scope.turns, help="scales every row")
     part.add_argument("--rounds", type=positive, default=Scope.rounds)
+    load = parser.add_argument_group("the size of soak")
+    load.add_argument("--sessions", type=positive, default=Scope.sessions, help="at once")
+    load.add_argument("--seconds", type=positive, default=Scope.seconds)
     options = parser.parse_args()
     if unknown := set(options.names) - set(BENCHMARKS):
         parser.error(f"no such benchmark: {', '.join(sorted(unknown))}")
@@ -96,7 +102,7 @@ def main() -> int:
                 options.vocabulary,
                 options.conversations,
                 options.models,
-                Scope(options.rows, options.contenders, options.turns, options.rounds),
+                Scope(**{each.name: getattr(options, each.name) for each in fields(Scope)}),
             )
             for figure in BENCHMARKS[name].measure(bench):
                 print(row(figure), flush=True)

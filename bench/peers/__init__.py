@@ -1,12 +1,12 @@
-"""Perdure beside LangGraph, DBOS, pi-durable and bare LMDB, in rounds that alternate."""
+"""Perdure beside LangGraph, DBOS, Absurd, Restate, pi-durable and bare LMDB."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 
 from measure import BUILD, Bench, Figure
 
-from peers import crowd, growth, in_process, listing, over_http, resuming, side_by_side
-from peers.contenders import PI_PLAYER
+from peers import growth, in_process, listing, over_http, resuming, side_by_side, slow_disk
+from peers.contenders import PEERS, is_installed
 from peers.markdown import markdown
 from peers.plots import save_plots, terminal_plot
 from peers.table import Table
@@ -14,12 +14,11 @@ from peers.table import Table
 ROWS = {
     "turn": in_process.turn,
     "recordings": in_process.recordings,
-    "syncs": in_process.syncs,
+    "slow_disk": slow_disk.slow_disk,
     "growth": growth.growth,
     "http": over_http.over_http,
     "resume": resuming.resuming,
     "sessions": side_by_side.side_by_side,
-    "crowd": crowd.crowd,
     "list": listing.listing,
 }
 
@@ -32,8 +31,8 @@ def measure_rows(bench: Bench) -> Iterator[Table]:
 
 
 def measure(bench: Bench) -> Iterator[Figure]:
-    if not PI_PLAYER.exists():
-        print("  pi-durable is left out: `./dev bench` installs it, given Node 22.19 or micromamba")
+    if missing := [name for name in PEERS if not is_installed(name)]:
+        print(f"  Left out for want of Node 22.19 or micromamba: {', '.join(missing)}")
     tables = []
     for table in measure_rows(bench):
         tables.append(table)

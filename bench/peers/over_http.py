@@ -59,4 +59,4 @@ def over_http(bench: Bench) -> Iterator[Table]:
         seconds = interleaved(bench, chosen(bench, trials), lambda name: trials[name](bench, stub))
     title = f"A turn over HTTP, full history, {bench.scope.turns:,} turns"
     table = Table(title, "ms", plotted=True).fill(seconds, lambda each: 1000 * each)
-    yield table.ratio(LANGGRAPH_BEST, PERDURE, least=30)
+    yield table.lead(PERDURE, least=30)

@@ -67,10 +67,10 @@ def resuming_at(bench: Bench, stub: Stub, turns: int) -> Iterator[Table]:
     times = interleaved(bench, commands, trial)
     in_full = times.pop(PERDURE_IN_FULL, None)
     table = Table(f"Resuming at turn {turns:,}", "ms", digits=1, plotted=turns > 1)
-    yield table.fill(times, float).ratio(LANGGRAPH_BEST, PERDURE, least=30 if turns > 1 else None)
+    yield table.fill(times, float).lead(PERDURE, least=30 if turns > 1 else None)
     if in_full and turns > 1:
         table = Table(f"{table.title}, Perdure in mode full", "ms", digits=1)
-        yield table.fill(times | {PERDURE: in_full}, float).ratio(LANGGRAPH_BEST, PERDURE)
+        yield table.fill(times | {PERDURE: in_full}, float).lead(PERDURE)
 
 
 def resuming(bench: Bench) -> Iterator[Table]:

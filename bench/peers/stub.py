@@ -53,6 +53,9 @@ class Stub(ExitStack):
                 child.kill()
                 self.hang_up()
 
+    def connect(self) -> socket.socket:
+        return socket.create_connection(self.listener.getsockname())
+
     def hang_up(self) -> None:
         if self.connection:
             self.connection.close()
@@ -81,13 +84,16 @@ class Stub(ExitStack):
         self.respond("404 Not Found", "{}")  # Such as to a question about the model's window.
         return self.receive(client)
 
-    def respond(self, status: str, body: str) -> None:
+    def respond(self, status: str, body: str) -> float:
         assert self.connection
         headers = f"Content-Type: application/json\r\nContent-Length: {len(body)}"
         self.connection.write(f"HTTP/1.1 {status}\r\n{headers}\r\n\r\n{body}".encode())
+        sent = time.perf_counter()
         self.connection.flush()
+        return sent
 
-    def answer(self, request: Request, reply: Reply) -> None:
+    def answer(self, request: Request, reply: Reply) -> float:
+        """Returns when it was sent, by perf_counter()."""
         finish = "tool_calls" if reply["calls"] else "stop"
         tokens = request.size // BYTES_A_TOKEN
         completion = {
@@ -97,4 +103,4 @@ class Stub(ExitStack):
             "choices": [{"index": 0, "message": chat_message(reply), "finish_reason": finish}],
             "usage": {"prompt_tokens": tokens, "completion_tokens": 9, "total_tokens": tokens + 9},
         }
-        self.respond("200 OK", json.dumps(completion))
+        return self.respond("200 OK", json.dumps(completion))

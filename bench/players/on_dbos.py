@@ -1,4 +1,4 @@
-"""DBOS: a session is a workflow, and each message, reply and call is a step."""
+"""DBOS: a session is a workflow, with the steps of steps.py."""
 
 import importlib
 import sqlite3
@@ -8,43 +8,23 @@ from pathlib import Path
 from typing import Any
 
 from players.playing import Play, play_work
-from players.script import Call, Reply, Script
+from players.script import Script
+from players.steps import act, ask, converse, hear
 
 dbos = importlib.import_module("dbos")
-
-Message = dict[str, Any]
-
-
-def hear(text: str) -> Message:
-    return {"role": "user", "content": text}
-
-
-def ask(reply: Reply) -> Message:
-    calls = [(call["id"], call["name"], call["arguments"]) for call in reply["calls"]]
-    return {"role": "assistant", "content": reply["text"], "tool_calls": calls}
-
-
-def act(call: Call) -> Message:
-    return {"role": "tool", "content": call["result"], "tool_call_id": call["id"]}
 
 
 def launch(url: str, executor: str) -> Play:
     runtime = dbos.DBOS
     settings = {"name": "bench", "system_database_url": url, "log_level": "ERROR"}
     runtime(config=settings | {"executor_id": executor})
-    hear_step, ask_step, act_step = (runtime.step()(function) for function in (hear, ask, act))
+    steps: dict[Any, Any] = {each: runtime.step()(each) for each in (hear, ask, act)}
     scripts: dict[str, Script] = {}  # A workflow's arguments are stored, and those of steps not.
 
-    def converse(name: str) -> int:
-        messages = []
-        for exchange in scripts.pop(name)["exchanges"]:
-            messages.append(hear_step(exchange["message"]))
-            for reply in exchange["replies"]:
-                messages.append(ask_step(reply))
-                messages += map(act_step, reply["calls"])
-        return sum(message["role"] == "tool" for message in messages)
+    def session(name: str) -> int:
+        return converse(scripts.pop(name), lambda function, argument: steps[function](argument))
 
-    workflow = runtime.workflow()(converse)
+    workflow = runtime.workflow()(session)
     runtime.launch()
 
     def play(script: Script) -> int:

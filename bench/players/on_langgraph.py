@@ -1,6 +1,7 @@
 """LangGraph, with its defaults or with the settings that are fastest and still sync each step."""
 
 import importlib
+import itertools
 import json
 import sys
 from collections.abc import Iterator
@@ -8,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from players.langgraph_loop import DeltaState, Message, ToolCall, agent_graph, graphs, thread
-from players.playing import Play, play_work
+from players.playing import AT_ONCE, Play, await_model, play_work, read_scripts
 from players.script import Reply, Script, calls_of, replies_of
 
 savers = importlib.import_module("langgraph.checkpoint.sqlite")
@@ -30,6 +31,7 @@ def player(saver: Any, best: bool) -> Play:
     results: dict[str, str] = {}
 
     def model(_history: list[Message]) -> Message:
+        await_model()
         reply = next(replies)
         calls = [
             {"id": call["id"], "name": call["name"], "args": json.loads(call["arguments"])}
@@ -59,7 +61,15 @@ def player(saver: Any, best: bool) -> Play:
 def main(settings: str, work: str, store: str) -> None:
     with savers.SqliteSaver.from_conn_string(f"{store}/langgraph.sqlite") as saver:
         saver.setup()
-        play_work(Path(work), player(saver, best=settings == "best"))
+        best = settings == "best"
+        # Compiling a graph is no part of a turn, so the players are made before the clock starts.
+        count = len(read_scripts(Path(work))) if AT_ONCE else 1
+        players = itertools.cycle([player(saver, best) for _ in range(count)])
+
+        def play(script: Script) -> int:
+            return next(players)(script)
+
+        play_work(Path(work), play)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-// Plays scripts through the public library: the replay model, and functions as tools.
+// Plays scripts through the public library: the agent file's model, and functions as tools.
 
 #include <stdexcept>
 #include <string>
@@ -34,6 +34,9 @@ std::size_t play_script(api::Store& store, const std::string& work, const Json& 
     function.name = tool["name"].text();
     function.description = tool["description"].text();
     function.parameters = serialize(tool["parameters"]);
+    if (tool["effect"].text() == "none") {
+      function.effect = api::Effect::none;
+    }
     function.run = [&](const api::Call&) { return *results.at(calls++); };
   }
   const Json::Array& exchanges = script["exchanges"].items();

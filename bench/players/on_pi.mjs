@@ -11,6 +11,8 @@ import { createRegistry, defineExtension, defineTool, Harness } from "@earendil-
 import { SqliteStorage } from "@earendil-works/pi-durable/storage/sqlite";
 import { openNodeSqliteDatabase } from "@earendil-works/pi-durable/storage/sqlite/node";
 
+import { awaitModel } from "./playing.mjs";
+
 let replies; // What is left of the script that is being played.
 let results;
 let calls = 0;
@@ -26,8 +28,10 @@ function answer(model) {
   const origin = { api: model.api, provider: model.provider, model: model.id };
   const message = { ...fauxAssistantMessage(content, { stopReason }), ...origin };
   const stream = createAssistantMessageEventStream();
-  stream.push({ type: "done", reason: stopReason, message });
-  stream.end(message);
+  awaitModel().then(() => {
+    stream.push({ type: "done", reason: stopReason, message });
+    stream.end(message);
+  });
   return stream;
 }
 

@@ -1,7 +1,6 @@
 """Perdure's Python package: an AsyncWorker on a private server, with plain functions as tools."""
 
 import asyncio
-import json
 import os
 import sys
 import time
@@ -10,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import perdure
+from players.playing import AT_ONCE, read_scripts
 from players.script import Script, calls_of
 
 
@@ -24,28 +24,25 @@ class Function(perdure.Tool[..., str]):
             return next_result()
 
         is_known = list(offered["parameters"].get("properties", ())) == ["path"]
-        super().__init__(read_file if is_known else next_result, name=offered["name"])
+        function = read_file if is_known else next_result
+        super().__init__(function, name=offered["name"], effect=offered.get("effect", "once"))
         self.description, self.parameters.schema = offered["description"], offered["parameters"]
 
 
-async def play(worker: perdure.AsyncWorker, script: Script, id: str) -> None:
+async def play(worker: perdure.AsyncWorker, script: Script) -> None:
+    id = script["name"]
     for number, exchange in enumerate(script["exchanges"]):
         if number == 0:
-            session = await worker.run(exchange["message"], id=id, agent=script["name"])
+            session = await worker.run(exchange["message"], id=id, agent=id)
         else:
-            session = await worker.resume(id, exchange["message"], agent=script["name"])
+            session = await worker.resume(id, exchange["message"], agent=id)
         if session.status != "done":
             sys.exit(f"{id} stopped: {session.reason}")
 
 
-async def main(copies: int, work: Path, store: str) -> None:
-    """Plays each script in that many sessions at once."""
-    scripts: list[Script] = json.loads((work / "scripts.json").read_text())
-    results = {
-        f"{script['name']}-{copy}": iter([call["result"] for call in calls_of(script)])
-        for script in scripts
-        for copy in range(copies)
-    }
+async def main(work: Path, store: str) -> None:
+    scripts = read_scripts(work)
+    results = {each["name"]: iter([call["result"] for call in calls_of(each)]) for each in scripts}
     agents = [
         perdure.Agent.from_file(
             work / f"{script['name']}.toml",
@@ -55,15 +52,14 @@ async def main(copies: int, work: Path, store: str) -> None:
     ]
     async with perdure.AsyncWorker(*agents, store=store) as worker:
         start = time.perf_counter()
-        for script in scripts:
-            ids = [f"{script['name']}-{copy}" for copy in range(copies)]
-            await asyncio.gather(*(play(worker, script, id) for id in ids))
+        for group in [scripts] if AT_ONCE else [[script] for script in scripts]:
+            await asyncio.gather(*(play(worker, script) for script in group))
         seconds = time.perf_counter() - start
     unused = sum(len(list(each)) for each in results.values())
-    print(seconds, copies * len(calls_of(*scripts)) - unused)
+    print(seconds, len(calls_of(*scripts)) - unused)
 
 
 if __name__ == "__main__":
-    binary, copies, work, store = sys.argv[1:]
+    binary, work, store = sys.argv[1:]
     os.environ |= {"PERDURE_BINARY": binary, "XDG_STATE_HOME": os.path.abspath(work)}
-    asyncio.run(main(int(copies), Path(work), store))
+    asyncio.run(main(Path(work), store))

@@ -23,7 +23,7 @@ class Exchange(TypedDict):
 class Script(TypedDict):
     name: str
     role: str
-    tools: list[dict[str, Any]]  # Each has a name, a description and parameters.
+    tools: list[dict[str, Any]]  # Each has a name, a description, parameters, and maybe an effect.
     exchanges: list[Exchange]
 
 
