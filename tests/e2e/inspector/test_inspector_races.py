@@ -177,6 +177,7 @@ def test_a_message_is_not_the_answer_to_a_question_that_came_meanwhile(page, mod
     freeze(page)
     gate.open()
     server.await_stop()
+    expect(page.get_by_text("The server does not answer")).to_be_visible()
 
     say(page, "Yes, be quick.")
     expect(page.get_by_label("Message", exact=True)).to_have_value("")
