@@ -465,10 +465,17 @@ void record_changes(Journal& journal, const Input& input, Change change, Variabl
   }
 }
 
+// This store does not learn what a session does after its move, so its ledger could not hold back a
+// repeat. The refusal does not name that session, which may be a stranger's.
 std::string resembled_family(Store& store, const Input& input) {
   const std::optional<Log> log =
       input.resembles.empty() ? std::nullopt : open_log(store, input.resembles);
-  return log ? load_state(*log).provenance.family : "";
+  const Session resembled = log ? load_state(*log) : Session();
+  if (resembled.lifecycle.moved) {
+    throw Error(Error::Kind::owned,
+                "this request may repeat one whose session has moved; send it where that went");
+  }
+  return resembled.provenance.family;
 }
 
 }  // namespace

@@ -240,6 +240,24 @@ def test_a_chat_without_a_name_goes_on_only_at_the_target(perdure, elsewhere, mo
     assert (ids(source), ids(target), marks.names) == ([session], [session], ["a"])
 
 
+def test_a_nameless_retry_at_the_source_cannot_repeat_what_the_target_did(
+    perdure, elsewhere, model, marks
+):
+    model.replies(call("gated", name="a"), "Paid.", call("gated", name="a"))
+    source = Served(perdure, perdure.agent(tools={"gated": marks.tool(approval=True)}))
+    target = serve_a_copy(perdure, elsewhere)
+    error = post_chat(source, "Pay.").json["error"]
+    session, [held] = error["session"], error["waiting"]
+    perdure("move", session, target.url, env=perdure.env | {"PERDURE_TARGET_TOKEN": TOKEN})
+    target.post(f"/v1/sessions/{session}/calls/{held['call']}/approve")
+    until(lambda: target.get(f"/v1/sessions/{session}")["status"] == "done", "the payment")
+
+    retry = post_chat(source, "Pay.", headers={"X-Stainless-Retry-Count": "1"})
+
+    assert (retry.status, ids(source), marks.names) == (423, [session], ["a"])
+    assert session.encode() not in retry.data
+
+
 def test_a_sleeping_command_lets_go_and_the_sleep_goes_on(perdure, elsewhere):
     running = perdure.start(perdure.workflow(steps=[{"id": "nap", "sleep": "1h"}]))
     wake_at = until(lambda: perdure.json("list") and perdure.show()["wake_at"], "the sleep")
