@@ -60,7 +60,7 @@ std::string error_text(const Error& error) {
        "`perdure verify` tells what is, and `perdure backup DIR` copies what is sound to a new "
        "store"},
       {store_in_use,
-       "stop that process and run this again, or ask the server that it is, with POST /v1/gc"},
+       "stop that process and run this again, or if it is a server, send it POST /v1/gc"},
       {store_rescued,
        "`perdure verify --store {copy}` names the sessions and scopes that are not whole"},
       {no_such_session, "`perdure list` shows those that there are"},

@@ -276,7 +276,8 @@ std::string diff_text(const TurnDiff& diff) {
 }
 
 std::string files_text(const FilesView& files) {
-  return fmt::format("{} files, {}", files.count, size_text(files.bytes));
+  return fmt::format("{} file{}, {}", files.count, files.count == 1 ? "" : "s",
+                     size_text(files.bytes));
 }
 
 std::string left_out_text(const std::vector<LeftOutFile>& files) {
