@@ -15,7 +15,8 @@ LEDGER = "commands.log"
 def write_agents(perdure: Any, url: str, files: list[bytes]) -> list[Path]:
     """`shop` has every tool but one, and `writer` writes files in a workspace for each session."""
     write_excerpts(perdure.work, files)
-    model = {"name": "stub", "base_url": f"{url}/model", "context_window": WINDOW}
+    # As a hosted service. Each run would ask a local server for its window.
+    model = {"name": "stub", "base_url": f"{url}/model", "dialect": "openai", "context_window": WINDOW}
     role = {"template": "You serve {{user}}."}
     common = {"model": model, "role": role, "variables": {"user": "nobody"}}
     invoice = {"type": "object", "properties": {"invoice": {"type": "string"}}}
@@ -25,7 +26,7 @@ def write_agents(perdure: Any, url: str, files: list[bytes]) -> list[Path]:
         "shop.toml",
         share_workspace=True,
         builtin=["read_file", "sleep", "wait_for_event"],
-        summary_model={"name": "stub", "base_url": f"{url}/summary", "context_window": WINDOW},
+        summary_model=model | {"base_url": f"{url}/summary"},
         memory={"write": "user:{{user}}"},
         tools={
             "look_up": {"url": f"{url}/look_up", "effect": "none"},
