@@ -32,7 +32,7 @@ from soak.wire import Client, Request, serve, stamped_socket
 FILES = 1000
 RAMP_SECONDS = 10  # Over which the users begin.
 SAMPLES = 5
-DESCRIPTORS_A_SESSION = 6  # What the server asks for.
+DESCRIPTORS_A_SESSION = 4  # What the server asks for.
 
 
 @dataclass(frozen=True)

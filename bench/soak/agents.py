@@ -16,7 +16,8 @@ def write_agents(perdure: Any, url: str, files: list[bytes]) -> list[Path]:
     """`shop` has every tool but one, and `writer` writes files in a workspace for each session."""
     write_excerpts(perdure.work, files)
     # As a hosted service. Each run would ask a local server for its window.
-    model = {"name": "stub", "base_url": f"{url}/model", "dialect": "openai", "context_window": WINDOW}
+    model = {"name": "stub", "dialect": "openai", "context_window": WINDOW}
+    model["base_url"] = f"{url}/model"
     role = {"template": "You serve {{user}}."}
     common = {"model": model, "role": role, "variables": {"user": "nobody"}}
     invoice = {"type": "object", "properties": {"invoice": {"type": "string"}}}

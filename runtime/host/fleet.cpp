@@ -15,8 +15,9 @@
 namespace perdure {
 namespace {
 
-// A lock, a connection to the model, a command's pipes and lifeline, and one to spare.
-constexpr std::size_t descriptors_a_session = 6;
+// A lock, a connection to the model, one to a client, and one to spare. If many sessions need more
+// at once, as for commands, adjust_capacity lets fewer run.
+constexpr std::size_t descriptors_a_session = 4;
 constexpr Milliseconds time_for_last_webhooks = 2000;
 
 std::exception_ptr failure_of(const std::function<void()>& work) {

@@ -434,6 +434,27 @@ bool make_room(Acceptor& server) {
   return true;
 }
 
+void open_connection(Acceptor& server, tcp::socket socket) {
+  error_code ignored;
+  static_cast<void>(socket.set_option(tcp::no_delay(true), ignored));
+  std::make_shared<Connection>(server.connections, std::move(socket))->start();
+}
+
+// A busy loop takes long to come back to the listener. If it took only one connection each time,
+// new clients would wait for ever longer while the running sessions went on.
+void accept_waiting(Acceptor& server) {
+  constexpr int most_at_once = 256;
+  error_code error;
+  for (int taken = 0; taken < most_at_once && server.connections.open.size() < max_connections;
+       ++taken) {
+    tcp::socket socket = server.acceptor.accept(error);
+    if (error) {
+      return;
+    }
+    open_connection(server, std::move(socket));
+  }
+}
+
 void accept(const std::shared_ptr<Acceptor>& server) {
   server->acceptor.async_accept([server](error_code error, tcp::socket socket) {
     if (!server->acceptor.is_open()) {
@@ -444,8 +465,8 @@ void accept(const std::shared_ptr<Acceptor>& server) {
       return;
     }
     if (make_room(*server)) {
-      static_cast<void>(socket.set_option(tcp::no_delay(true), error));
-      std::make_shared<Connection>(server->connections, std::move(socket))->start();
+      open_connection(*server, std::move(socket));
+      accept_waiting(*server);
     }
     accept(server);
   });
@@ -459,6 +480,7 @@ Listener listen(EventLoop& loop, const std::string& address, int port, HttpHandl
         asio::ip::make_address(address == "localhost" ? "127.0.0.1" : address),
         static_cast<unsigned short>(port));
     tcp::acceptor acceptor(loop.io(), endpoint);
+    acceptor.non_blocking(true);
     const auto server =
         std::make_shared<Acceptor>(Connections{&loop, std::move(handlers)}, std::move(acceptor));
     accept(server);
