@@ -15,15 +15,13 @@ from measure import Bench, bytes_on_disk
 from peers.contenders import (
     CONTENDERS,
     ENVIRONMENT,
-    LANGGRAPH_BEST,
-    LMDB,
     PERDURE,
     PYTHON,
     WITH_SERVERS,
     chosen,
     player,
 )
-from peers.rounds import empty_store, in_memory, interleaved
+from peers.rounds import empty_store, interleaved
 from peers.table import Table
 from peers.work import Work, reading_script, recorded_script, text_bytes, write_work
 
@@ -99,11 +97,6 @@ def turn(bench: Bench) -> Iterator[Table]:
     work = write_work(bench.folder / "work", [reading_script(source_excerpts(turns))])
     what = f"{turns:,} results of 2 KB"
     yield from compare(bench, work, turns * RESULT_BYTES, what, least={PERDURE: 3.5, PYTHON: 2})
-    with in_memory(bench) as diskless:
-        names = chosen(bench, [PERDURE, PYTHON, LMDB, LANGGRAPH_BEST])
-        played = interleaved(bench, names, lambda name: play(diskless, name, work))
-    table = Table("The same turn with the store in memory", "ms")
-    yield table.fill(played, lambda each: each.milliseconds_a_turn)
 
 
 def recordings(bench: Bench) -> Iterator[Table]:

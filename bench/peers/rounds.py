@@ -5,7 +5,6 @@ import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -37,10 +36,3 @@ def interleaved(
 def empty_store(bench: Bench) -> Iterator[Path]:
     with tempfile.TemporaryDirectory(prefix="store-", dir=bench.folder) as folder:
         yield Path(folder)
-
-
-@contextmanager
-def in_memory(bench: Bench) -> Iterator[Bench]:
-    """Where a sync costs nothing, so what is left is the processor's time."""
-    with tempfile.TemporaryDirectory(prefix="perdure-bench-", dir="/dev/shm") as folder:
-        yield replace(bench, folder=Path(folder))

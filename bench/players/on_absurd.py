@@ -10,13 +10,11 @@ from typing import Any
 
 from scripted import postgres
 
-from players.playing import AT_ONCE, play_work, read_scripts
+from players.playing import THREADS, play_work, read_scripts
 from players.script import Script
 from players.steps import converse
 
 absurd = importlib.import_module("absurd_sdk")
-
-SETTINGS = ["max_connections=200"]  # The others are its defaults, which sync every commit.
 
 
 def play_on(url: str, work: Path) -> None:
@@ -29,10 +27,10 @@ def play_on(url: str, work: Path) -> None:
 
         calls[name] = converse(scripts[name], step)
 
-    # A worker's tasks share its connection, so each session has a worker. Each has a queue too, so
+    # A worker's tasks share its connection, so each thread has a worker. Each has a queue too, so
     # that it claims its own task at once, and never polls.
     workers: queue.SimpleQueue[Any] = queue.SimpleQueue()
-    for number in range(len(scripts) if AT_ONCE else 1):
+    for number in range(THREADS):
         worker = absurd.Absurd(url, queue_name=f"queue{number}")
         worker.create_queue()
         worker.register_task("session")(session)
@@ -50,15 +48,17 @@ def play_on(url: str, work: Path) -> None:
 
 
 def main(work: str, store: str) -> None:
+    # Its default settings sync every commit.
     # For root the server runs as another user, who may not enter the store's folder.
-    with postgres.Cluster(SETTINGS, under=store if os.geteuid() else "/var/tmp") as cluster:
-        database = cluster.new_database()
+    with postgres.Cluster(settings=[], under=store if os.geteuid() else "/var/tmp") as cluster:
+        # By its Unix socket, which is faster than TCP.
+        url = f"postgresql://perdure@/postgres?host={cluster.folder}&port={cluster.port}"
         control = Path(sys.executable).with_name("absurdctl")
         path = {"PATH": str(postgres.PROGRAMS)}  # For psql.
         subprocess.run(
-            [control, "init", "-d", database.url], env=path, stdout=subprocess.DEVNULL, check=True
+            [control, "init", "-d", url], env=path, stdout=subprocess.DEVNULL, check=True
         )
-        play_on(database.url, Path(work))
+        play_on(url, Path(work))
 
 
 if __name__ == "__main__":

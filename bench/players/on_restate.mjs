@@ -69,7 +69,8 @@ async function whenUp(attempt) {
   }
 }
 
-// By default it syncs its log before a `run` completes.
+// By default it syncs its log before a `run` completes. On two cores, one partition is faster
+// than the default of 24.
 const [node, admin, ingress] = await freeAddresses(3);
 const settings = `
   disable-telemetry = true
@@ -80,23 +81,24 @@ const settings = `
   admin.bind-address = "${admin}"
   ingress.bind-address = "${ingress}"
   log-filter = "error,octocrab=off"
-  ${process.env.EXTRA ?? ""}
+  default-num-partitions = 1
 `;
 writeFileSync(`${store}/restate.toml`, settings);
-const server = spawn(new URL(SERVER, import.meta.url).pathname, ["--no-logo", "-c", "restate.toml"], {
-  cwd: store,
-  env: { RESTATE_DISABLE_TELEMETRY: "true" },
-  stdio: ["ignore", "ignore", "inherit"],
-});
+const server = spawn(
+  new URL(SERVER, import.meta.url).pathname,
+  ["--no-logo", "-c", "restate.toml"],
+  {
+    cwd: store,
+    env: { RESTATE_DISABLE_TELEMETRY: "true" },
+    stdio: ["ignore", "ignore", "inherit"],
+  },
+);
 
 const warm = (context) => context.run(() => 0);
 const services = [restate.service({ name: "agent", handlers: { converse, warm } })];
 const port = await listen(http2.createServer(restate.createEndpointHandler({ services })));
 await whenUp(() => post(`http://${admin}/deployments`, { uri: `http://127.0.0.1:${port}` }));
-// These wait until every partition has a leader.
-await Promise.all(
-  Array.from({ length: 16 }, () => whenUp(() => post(`http://${ingress}/agent/warm`, 0))),
-);
+await whenUp(() => post(`http://${ingress}/agent/warm`, 0)); // Until the partition has a leader.
 execFileSync("sync");
 
 const play = (number) => post(`http://${ingress}/agent/converse`, number);

@@ -12,6 +12,8 @@ from players.script import Script
 Play = Callable[[Script], int]  # Runs a script as a new session, and gives its number of calls.
 
 AT_ONCE = "BENCH_AT_ONCE" in os.environ
+# Nothing in these sessions waits but for the disk, so more threads would only contend.
+THREADS = 4 if AT_ONCE else 1
 HAS_MODEL = "BENCH_MODEL" in os.environ
 
 
@@ -28,7 +30,7 @@ def read_scripts(folder: Path) -> list[Script]:
 
 def play_work(folder: Path, play: Play) -> None:
     scripts = read_scripts(folder)
-    with ThreadPoolExecutor(len(scripts)) as pool:
+    with ThreadPoolExecutor(THREADS) as pool:
         start = time.perf_counter()
         calls = sum(pool.map(play, scripts) if AT_ONCE else map(play, scripts))
         print(time.perf_counter() - start, calls)
