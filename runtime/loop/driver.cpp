@@ -74,7 +74,7 @@ void Driver::guarded(const std::function<void()>& work) {
   } catch (const std::exception&) {
     broken_ = true;
     running_.clear();
-    step_.reset();
+    before_commit_ = commit_ = step_ = nullptr;
     failure = std::current_exception();
   }
   if (!busy()) {
@@ -84,11 +84,16 @@ void Driver::guarded(const std::function<void()>& work) {
 
 void Driver::proceed() {
   while (!step_ && news_) {
-    if (std::exchange(files_may_differ_, false)) {
+    // What was posted in time goes before a timer, whether we have heard or not.
+    const bool reads_inbox =
+        !inbox_is_read_ && !files_may_differ_ &&
+        (journal_->store().may_have_mail(journal_->owner()) || has_timer_due());
+    if (commit_ && (files_may_differ_ || reads_inbox)) {
+      await_commit();
+    } else if (std::exchange(files_may_differ_, false)) {
       record_files();
-    } else if (!inbox_is_read_ &&
-               (journal_->store().may_have_mail(journal_->owner()) || has_timer_due())) {
-      read_inbox();  // What was posted in time goes before a timer, whether we have heard or not.
+    } else if (reads_inbox) {
+      read_inbox();
     } else {
       news_ = false;
       inbox_is_read_ = false;
@@ -110,7 +115,13 @@ void Driver::finish_step(const std::function<void()>& take_outcome) {
 }
 
 // As a step. The job has the journal to itself, but the actions that run may read the session.
+// During a commit it is not run: the round ends, and the next one comes to the same point.
 void Driver::lend_journal(Pool& pool, std::function<Continuation(const std::stop_token&)> job) {
+  if (commit_) {
+    news_ = true;
+    commit();
+    return;
+  }
   held_outcomes_.emplace();
   step_ = pool.run_borrowing(std::move(job), [this](std::future<Continuation> next) {
     finish_step([&] { next.get()(); });
@@ -251,25 +262,71 @@ bool Driver::take(Decision decision) {
 }
 
 void Driver::commit() {
-  const Waiters waiters = std::exchange(awaiting_files_, {});
   set_alarm();
-  if (!journal_->has_changes()) {
-    report(waiters);
+  if (!commit_ && !journal_->has_changes()) {
+    report(std::exchange(awaiting_files_, {}));
     start_due(true);
     return;
   }
-  // An action that starts early can end early, and the observer must see the session as stored.
-  held_outcomes_.emplace();
-  step_ = world_.committer->commit(*journal_, [this, waiters](const std::exception_ptr& failure) {
+  // A model that answers at once, as a replay does, gets its request and its reply into one commit.
+  // No call starts like that, since it might hold up the loop, and so the result before it.
+  if (!commit_ && !before_commit_ && !is_report_overdue() && due_.size() == 1 &&
+      std::holds_alternative<ModelRequest>(due_.front())) {
+    start_due(false);
+    before_commit_ = world_.loop->after(0, [this] { advance(); });
+    return;
+  }
+  // So that reports are at most two commits behind.
+  const bool must_report = !commit_ && is_report_overdue();
+  if (!commit_) {
+    begin_commit();
+  }
+  start_due(false);
+  if (must_report || !may_go_ahead()) {
+    await_commit();
+  }
+}
+
+// The observer must see the session as stored, so one that has gone ahead is reported later.
+void Driver::begin_commit() {
+  const auto go_on = [this, waiters = std::exchange(awaiting_files_, {})] {
+    if (!journal_->has_changes()) {
+      report(waiters);
+      start_due(true);
+    } else if (due_.empty() && status_of(*session_) == Status::running) {
+      news_ = true;
+    } else {
+      commit();
+    }
+  };
+  before_commit_.reset();
+  commit_ = world_.committer->commit(*journal_, [this, go_on](const std::exception_ptr& failure) {
+    commit_.reset();
     finish_step([&] {
       if (failure) {
         std::rethrow_exception(failure);
       }
-      report(waiters);
-      start_due(true);
+      go_on();
     });
   });
-  start_due(false);
+}
+
+bool Driver::is_report_overdue() const {
+  return !unreported_.empty() && unreported_.front().seq <= journal_->committed();
+}
+
+// Whether rounds may be taken during a commit. A program waits for each report.
+bool Driver::may_go_ahead() const {
+  return !running_.empty() && due_.empty() && !news_ && !agent().is_program &&
+         session_->conversation.phase != Phase::asking &&
+         std::ranges::none_of(session_->calls.open, [this](const Call& call) {
+           return is_running(call) && (call.state != CallState::running || needs_commit(call));
+         });
+}
+
+void Driver::await_commit() {
+  held_outcomes_.emplace();
+  step_ = commit_;
 }
 
 void Driver::report(const Waiters& waiters) {
@@ -280,9 +337,9 @@ void Driver::report(const Waiters& waiters) {
       log_warning(fmt::format("session {} sleeps for {}: {}", journal_->id(),
                               format_duration(stop->sleep), stop->reason));
     }
-  }
-  if (const std::string text = std::exchange(held_text_, {}).value_or(""); !text.empty()) {
-    observer_.on_text(text);
+    if (const auto text = held_text_.extract(entry.seq); text && !text.mapped().empty()) {
+      observer_.on_text(text.mapped());
+    }
   }
   for (const auto& waiter : waiters) {
     if (const auto done = waiter.lock()) {

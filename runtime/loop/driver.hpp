@@ -23,8 +23,9 @@ namespace perdure {
 // leaves even that to the pool if it means asking a database for the ledger.
 //
 // An effect starts once the round's commit is durable, and the observer hears of it then. What has
-// no effect, such as a model request, starts while the commit is being synced. Nothing is decided
-// until the commit is over, so a failed one stops the session before any further effect.
+// no effect, such as a model request, starts while the commit is being synced. If only calls of
+// that kind run, further rounds are taken meanwhile, up to the next request or effect. One commit
+// is under way at a time, so a failed one stops the session before any further effect.
 //
 // Use it only on the loop's thread. While it is busy, others may read the journal's owner and its
 // session's status, and its actions the whole session. Dropping it ends whatever runs, which to the
@@ -54,7 +55,8 @@ class Driver {
   [[nodiscard]] SignalOffer offer_signal(const SignalWanted& wanted);
 
   [[nodiscard]] bool busy() const {
-    return !running_.empty() || step_ || is_asleep() || awaits_program();
+    return !running_.empty() || step_ || commit_ || before_commit_ || is_asleep() ||
+           awaits_program();
   }
 
   // Whether its session sleeps, and this Driver is to wake it.
@@ -86,6 +88,10 @@ class Driver {
   void decide_all();
   bool take(Decision decision);
   void commit();
+  void begin_commit();
+  [[nodiscard]] bool is_report_overdue() const;
+  [[nodiscard]] bool may_go_ahead() const;
+  void await_commit();
   void report(const Waiters& waiters);
   void start_due(bool is_durable);
   void record(std::vector<Event> events);
@@ -94,6 +100,7 @@ class Driver {
 
   // The actions, in driver_actions.cpp.
   [[nodiscard]] bool needs_commit(const Action& action) const;
+  [[nodiscard]] bool needs_commit(const Call& call) const;
   [[nodiscard]] std::optional<Event> answer_at_once(const Action& action) const;
   void start(ModelRequest request);
   void start(const RunCall& action);
@@ -107,7 +114,7 @@ class Driver {
   void start(const CountTokens& action);
   void start_after_ruling(const std::vector<std::string>& calls);
   void run_call(const Call& call, std::optional<CallWithdrawn> withdrawn);
-  void show_text(std::string_view text);
+  void show_text(Seq asked, std::string_view text);
   template <class Result>
   void conclude_call(const std::string& id, Result result);
   void postpone(const std::string& id, const std::string& why);
@@ -146,9 +153,10 @@ class Driver {
   OnIdle on_idle_;
   RequestWriter writer_;
   std::vector<Entry> unreported_;
-  std::vector<Action> due_;               // Decided, and not started yet.
-  std::optional<std::string> held_text_;  // Set until the model's request is durable.
-  // Set while a job has the journal. It holds the outcomes that have come meanwhile.
+  std::vector<Action> due_;  // Decided, and not started yet.
+  // What the model has written for each request that is not reported yet, by the request's seq.
+  std::map<Seq, std::string> held_text_;
+  // Set while a job has the journal, or a commit is awaited. It holds the outcomes that have come.
   std::optional<std::vector<Outcome>> held_outcomes_;
   Waiters awaiting_files_;
   Milliseconds pause_ = 0;  // After the last call, if that was postponed.
@@ -164,7 +172,9 @@ class Driver {
   Handle soon_;                            // For a round that a subagent has asked for.
   // Last, as their jobs borrow the rest.
   std::map<Slot, Handle> running_;
-  Handle step_;  // The step of the round that is under way.
+  Handle before_commit_;  // A commit is due once the loop has run what is ready.
+  Handle commit_;         // The one that is under way.
+  Handle step_;           // The step of the round that is under way, which may be that commit.
 };
 
 }  // namespace perdure

@@ -36,13 +36,17 @@ bool still_owns(const Journal& journal) {
 // An action waits for the commit if it may act on the world, or if it reads the stored log.
 bool Driver::needs_commit(const Action& action) const {
   if (const auto* run = std::get_if<RunCall>(&action)) {
-    const Call& call = *find_call(*session_, run->call);
-    const ToolKind kind = find_tool(agent(), call.tool)->kind;
-    return call.effect != Effect::none || kind == ToolKind::agent || kind == ToolKind::runtime;
+    return needs_commit(*find_call(*session_, run->call));
   }
   return !std::holds_alternative<ModelRequest>(action) &&
          !std::holds_alternative<FindWindow>(action) &&
          !std::holds_alternative<CountTokens>(action) && !std::holds_alternative<Consult>(action);
+}
+
+bool Driver::needs_commit(const Call& call) const {
+  const Tool* tool = find_tool(agent(), call.tool);
+  return call.effect != Effect::none || tool == nullptr || tool->kind == ToolKind::agent ||
+         tool->kind == ToolKind::runtime;
 }
 
 std::optional<Event> Driver::answer_at_once(const Action& action) const {
@@ -54,9 +58,9 @@ std::optional<Event> Driver::answer_at_once(const Action& action) const {
                                     : counted(*wanted, std::nullopt);
 }
 
-void Driver::show_text(std::string_view text) {
-  if (held_text_) {
-    held_text_->append(text);
+void Driver::show_text(Seq asked, std::string_view text) {
+  if (const auto held = held_text_.find(asked); held != held_text_.end()) {
+    held->second.append(text);
   } else {
     observer_.on_text(text);
   }
@@ -64,11 +68,14 @@ void Driver::show_text(std::string_view text) {
 
 void Driver::start(ModelRequest request) {
   const auto redactor = std::make_shared<Redactor>(world_.secrets);
-  const auto on_text = [this, redactor](std::string_view text) { show_text(redactor->add(text)); };
-  const auto on_retry = [this, redactor] {
+  const Seq asked = session_->seq;
+  const auto on_text = [this, asked, redactor](std::string_view text) {
+    show_text(asked, redactor->add(text));
+  };
+  const auto on_retry = [this, asked, redactor] {
     static_cast<void>(redactor->finish());
-    if (held_text_) {
-      held_text_->clear();
+    if (const auto held = held_text_.find(asked); held != held_text_.end()) {
+      held->second.clear();
     } else {
       observer_.on_retry();
     }
@@ -78,9 +85,9 @@ void Driver::start(ModelRequest request) {
     failed->add(usage);
     return !failed->stop();
   };
-  const auto done = [this, redactor, failed](ModelOutcome outcome) {
+  const auto done = [this, asked, redactor, failed](ModelOutcome outcome) {
     if (std::holds_alternative<ModelReplied>(outcome)) {
-      show_text(redactor->finish());
+      show_text(asked, redactor->finish());
     }
     conclude({Slot::Kind::request}, [this, failed, outcome = std::move(outcome)]() mutable {
       const auto* failure = std::get_if<ModelFailure>(&outcome);
@@ -94,9 +101,7 @@ void Driver::start(ModelRequest request) {
       return events;
     });
   };
-  if (step_) {
-    held_text_.emplace();
-  }
+  held_text_.try_emplace(asked);
   running_[{Slot::Kind::request}] =
       model().ask(std::move(request), {on_text, done, on_retry, on_billed});
 }

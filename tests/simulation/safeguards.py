@@ -35,14 +35,14 @@ SABOTAGES = {
     ),
     "report-before-its-commit": Sabotage(
         "runtime/loop/driver.cpp",
-        "start_due(false);",
-        "report({}), start_due(false);",
+        "begin_commit();",
+        "begin_commit(), report({});",
         "session",
         "1. an observer hears only of what is durable",
     ),
     "text-before-its-commit": Sabotage(
         "runtime/loop/driver_actions.cpp",
-        "held_text_.emplace();",
+        "held_text_.try_emplace(asked);",
         "",
         "session",
         "1. a reply is shown only once its request is durable",

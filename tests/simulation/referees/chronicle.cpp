@@ -27,6 +27,7 @@ constexpr auto kinds = std::to_array<std::string_view>({
     "group commit",
     "group commit failed",
     "reply before its request's commit",
+    "request or call two commits ahead",
     "call without an effect before its commit",
     "model unreachable",
     "model overloaded",

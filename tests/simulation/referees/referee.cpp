@@ -38,7 +38,7 @@ std::string words_in(const Event& event) {
 
 }  // namespace
 
-void Referee::committed(const Log& log) {
+void Referee::committed(const Log& log, const OnEntry& on_entry) {
   require(log.head.seq >= stored_.seq, "2. a log does not shrink");
   require(log.head.inbox.size() <= inbox_.size(), "2. an inbox holds only what was posted");
   const std::size_t drained = inbox_.size() - log.head.inbox.size();
@@ -48,6 +48,7 @@ void Referee::committed(const Log& log) {
     match_letter(entry.event, drained);
     check_new(log, entry);
     follow(entry);
+    on_entry(entry);
     ended_turn = ended_turn || std::holds_alternative<TurnEnded>(entry.event);
     return true;
   });

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -21,7 +22,9 @@ class Referee {
   Referee(EffectReferee& effects, bool thorough)
       : calls(effects), steps(effects), thorough_(thorough) {}
 
-  void committed(const Log& log);  // Reads what is new.
+  // Reads what is new. `on_entry` is called once stored() has taken each entry.
+  using OnEntry = std::function<void(const Entry&)>;
+  void committed(const Log& log, const OnEntry& on_entry = [](const Entry&) {});
   void posted(const Event& decision);
 
   // For a fork's first commit.

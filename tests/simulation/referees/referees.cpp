@@ -53,7 +53,8 @@ std::string Referees::home_of(const std::string& id) const {
 
 std::string Referees::family_of(const std::string& id) const { return families_.at(root_of(id)); }
 
-void Referees::committed(Store& store, const std::string& place, const Write& write) {
+void Referees::committed(Store& store, const std::string& place, const Write& write,
+                         const Referee::OnEntry& on_entry) {
   const std::string& id = write.owner->session;
   const std::optional<Ancestry>& ancestry = write.commit->ancestry;
   Referee& referee = of(id);
@@ -66,7 +67,7 @@ void Referees::committed(Store& store, const std::string& place, const Write& wr
   if (ancestry) {
     referee.inherit(log, of(ancestry->parent));
   } else {
-    referee.committed(log);
+    referee.committed(log, on_entry);
   }
   if (is_new && is_child(id)) {
     happened("subagent begun", id);

@@ -30,7 +30,8 @@ class Referees {
   [[nodiscard]] bool is_owed_a_waking(const std::string& id) const;
 
   // A commit away from home is part of an import, and is read once the session has arrived.
-  void committed(Store& store, const std::string& place, const Write& write);
+  void committed(Store& store, const std::string& place, const Write& write,
+                 const Referee::OnEntry& on_entry);
   void arrived(Store& store, const std::string& place, const std::string& root);
   void deleted(const std::string& root);
 

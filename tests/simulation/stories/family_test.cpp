@@ -81,13 +81,10 @@ TEST_CASE("of a fork and its parent that start the same payment at once, only on
   for (Simulation::Life& life : sim.lives()) {
     sim.choose(life);
     sim.say("Pay invoice 17.");
-    sim.run_until([&] { return sim.stored().conversation.phase == Phase::asking; });
-  }
-  for (Simulation::Life& life : sim.lives()) {
-    sim.choose(life);
     sim.run_until([&] {
       return std::ranges::count(sim.live().calls.open, CallState::running, &Call::state) > 0;
     });
+    REQUIRE(sim.stored().calls.open.empty());
   }
 
   sim.run_all_until_idle();

@@ -130,6 +130,26 @@ TEST_CASE("a lookup runs while its commit is under way, and a payment waits for 
   CHECK(sim.stored().calls.open.at(0).tool == "pay");
 }
 
+TEST_CASE("a lookup's result goes to the model without a wait for the disk") {
+  Story sim(payer() + scripted_tool("look", "effect = 'none'"));
+  sim.world.script.job_latency = [] { return 50; };
+  sim.will_call({call_of("look")});
+  int asked = 0;
+  sim.world.script.answer = [&](const Session&) {
+    ++asked;
+    return Answer{{.calls = {pay(17)}}};
+  };
+  sim.say("Look, and pay.");
+  sim.run_until_tool_acts();
+  const auto commits = sim.world.commits;
+
+  sim.run_until([&] { return asked > 0; });
+
+  CHECK(sim.world.commits == commits);
+  sim.run_until_tool_acts();
+  CHECK(sim.stored().calls.open.at(0).tool == "pay");
+}
+
 TEST_CASE("a crash never repeats a payment, and the reply's other calls keep their results") {
   Story sim(payer());
   sim.will_call({pay(16), pay(17), pay(18)});
@@ -288,9 +308,11 @@ TEST_CASE("an agent file can name a policy that a library user has registered") 
              says("Look twice.") && says("second result") && !says("first result"));
 }
 
-TEST_CASE("a turn takes at most two commits") {
+TEST_CASE("a turn takes at most two commits, and one if the model answers at once") {
   constexpr int turns = 25;
+  const Milliseconds latency = GENERATE(0, 1);
   Story sim(payer());
+  sim.world.script.latency = [=] { return latency; };
   for (int invoice = 1; invoice < turns; ++invoice) {
     sim.will_call({pay(invoice)});
   }
@@ -299,7 +321,7 @@ TEST_CASE("a turn takes at most two commits") {
 
   CHECK(sim.state().turn == turns);
   constexpr int to_begin = 1;  // The task is durable before the server is asked for its window.
-  CHECK(sim.world.commits <= to_begin + (2 * turns));
+  CHECK(sim.world.commits <= to_begin + (latency == 0 ? turns + 1 : 2 * turns));
 }
 
 }  // namespace perdure::sim

@@ -17,9 +17,13 @@ struct Lease {
   Handle lock;  // The store's own. Without it the lease has run out, and its holder is not told.
   bool has_committed = false;
   bool has_failed = false;  // A commit was reported as failed.
-  // What began while its commit was under way, which that commit has to record.
-  std::vector<std::string> early_requests;
-  std::vector<std::string> early_calls;
+  // What began before it was stored. The commit that was under way, or the next, has to record it.
+  struct Early {
+    std::string what;  // A request's body, or a call's id.
+    bool has_missed_commit = false;
+  };
+  std::vector<Early> early_requests;
+  std::vector<Early> early_calls;
   std::weak_ptr<void> calls;  // Alive while any call is under way.
 };
 

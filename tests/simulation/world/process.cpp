@@ -17,6 +17,29 @@ namespace {
 // The runtime may catch it, so from then on the process can neither write nor start anything.
 struct Crash : std::exception {};
 
+// Judges what began before `entry` was stored, by the session as that left it.
+void judge_early(Lease& lease, Referee& referee, const Entry& entry) {
+  if (const auto* started = std::get_if<CallStarted>(&entry.event)) {
+    const auto call = std::ranges::find(lease.early_calls, started->call, &Lease::Early::what);
+    if (call != lease.early_calls.end()) {
+      referee.calls.take_start(call->what);
+      lease.early_calls.erase(call);
+    }
+  }
+  std::vector<Lease::Early>& requests = lease.early_requests;
+  while (!requests.empty() && referee.requests.is_recorded(referee.stored(), requests[0].what)) {
+    referee.requests.asked(referee.stored(), referee.entries(), requests[0].what);
+    requests.erase(requests.begin());
+  }
+}
+
+void note_missed_commit(std::vector<Lease::Early>& unrecorded, const char* rule) {
+  for (Lease::Early& early : unrecorded) {
+    require(!std::exchange(early.has_missed_commit, true), rule);
+    count_one("request or call two commits ahead");
+  }
+}
+
 }  // namespace
 
 void Process::take_over_seams() {
@@ -171,18 +194,18 @@ void Process::committed(const std::vector<Write>& writes) {
       chronicle.fingerprint = checksum(batch.bytes, chronicle.fingerprint);
       require(decompress(batch.bytes).find(secret) == std::string::npos, "5. no secret is stored");
     }
-    world_->referees.committed(machine_->store(), machine_->place(), write);
+    world_->referees.committed(machine_->store(), machine_->place(), write,
+                               [&](const Entry& entry) {
+                                 if (lease) {
+                                   judge_early(*lease, world_->referees.of(id), entry);
+                                 }
+                               });
     if (!lease || write.commit->summary.empty()) {
       continue;
     }
     lease->has_committed = true;
-    Referee& referee = world_->referees.of(id);
-    for (const std::string& request : std::exchange(lease->early_requests, {})) {
-      referee.requests.asked(referee.stored(), referee.entries(), request);
-    }
-    for (const std::string& call : std::exchange(lease->early_calls, {})) {
-      referee.calls.take_start(call);
-    }
+    note_missed_commit(lease->early_requests, "3. each request's hash is recorded");
+    note_missed_commit(lease->early_calls, "1. each attempt is recorded");
   }
 }
 

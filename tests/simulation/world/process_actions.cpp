@@ -99,7 +99,7 @@ class Process::Tools final : public ToolRunner {
       calls.take_start(call);
     } else {
       count_one("call without an effect before its commit");
-      lease->early_calls.push_back(call);
+      lease->early_calls.push_back({call});
     }
   }
 
@@ -196,7 +196,7 @@ void Process::judge_request(Lease& lease, const std::string& request, bool is_su
   } else if (lease.has_committed && referee.requests.is_recorded(referee.stored(), request)) {
     referee.requests.asked(referee.stored(), referee.entries(), request);
   } else {
-    lease.early_requests.push_back(request);
+    lease.early_requests.push_back({request});
   }
 }
 
