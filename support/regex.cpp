@@ -66,20 +66,26 @@ int charge(pcre2_callout_block* progress, void* data) {
 struct Regex::Compiled {
   Owned<pcre2_code> code{nullptr, pcre2_code_free};
   Overhead overhead;
-  Owned<pcre2_match_context> context{pcre2_match_context_create(nullptr), pcre2_match_context_free};
 };
 
 std::optional<Regex> Regex::compile(std::string_view pattern, std::string* why) {
-  constexpr std::uint32_t options = PCRE2_UTF | PCRE2_NEVER_BACKSLASH_C | PCRE2_ALT_BSUX |
-                                    PCRE2_DOLLAR_ENDONLY | PCRE2_AUTO_CALLOUT;
+  return compile(pattern, false, why);
+}
+
+Regex Regex::trusted(std::string_view pattern) { return compile(pattern, true, nullptr).value(); }
+
+std::optional<Regex> Regex::compile(std::string_view pattern, bool is_trusted, std::string* why) {
+  const std::uint32_t options = PCRE2_UTF | PCRE2_NEVER_BACKSLASH_C | PCRE2_ALT_BSUX |
+                                PCRE2_DOLLAR_ENDONLY | (is_trusted ? 0 : PCRE2_AUTO_CALLOUT);
   auto compiled = std::make_shared<Compiled>();
-  PERDURE_CHECK(compiled->context);
-  pcre2_set_heap_limit(compiled->context.get(), heap_limit_kib);
   int error = 0;
   PCRE2_SIZE offset = 0;
   compiled->code.reset(
       pcre2_compile(units(pattern), pattern.size(), options, &error, &offset, nullptr));
   if (compiled->code) {
+    if (is_trusted) {
+      pcre2_jit_compile(compiled->code.get(), PCRE2_JIT_COMPLETE);  // Or else it is interpreted.
+    }
     compiled->overhead = overhead_of(compiled->code.get(), pattern);
     return Regex(std::move(compiled));
   }
@@ -94,16 +100,19 @@ std::optional<Regex> Regex::compile(std::string_view pattern, std::string* why) 
 Regex::Found Regex::search(std::string_view text, std::int64_t& steps) const {
   // Not kept with the pattern, since it holds on to all the memory that a search has used.
   const Owned<pcre2_match_data> match(pcre2_match_data_create(1, nullptr), pcre2_match_data_free);
-  PERDURE_CHECK(match);
+  const Owned<pcre2_match_context> context(pcre2_match_context_create(nullptr),
+                                           pcre2_match_context_free);
+  PERDURE_CHECK(match && context);
+  pcre2_set_heap_limit(context.get(), heap_limit_kib);
   const auto [groups, reach] = compiled_->overhead;
   const std::size_t unseen = (groups / 2) + (std::min(reach, text.size()) / 16);
   // Checking the encoding and skipping to a possible start are fast, but not free.
   Meter meter{.steps = steps - 1 - static_cast<std::int64_t>(text.size() / 8),
               .steps_per_item = 1 + static_cast<std::int64_t>(unseen)};
-  pcre2_set_callout(compiled_->context.get(), charge, &meter);
+  pcre2_set_callout(context.get(), charge, &meter);
   const int result = meter.steps < 0 ? PCRE2_ERROR_CALLOUT
                                      : pcre2_match(compiled_->code.get(), units(text), text.size(),
-                                                   0, 0, match.get(), compiled_->context.get());
+                                                   0, 0, match.get(), context.get());
   steps = meter.steps;
   if (result >= 0) {
     return Found::yes;

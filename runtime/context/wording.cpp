@@ -83,7 +83,7 @@ void add_text(const std::string& text, std::vector<std::string>& found) {
 constexpr std::size_t longest_rule = 400;
 constexpr std::size_t examined_bytes = 20'000;
 
-Regex pattern(std::string_view text) { return Regex::compile(text).value(); }
+Regex pattern(std::string_view text) { return Regex::trusted(text); }
 
 bool matches(const Regex& regex, std::string_view text) {
   std::int64_t steps = 10'000'000;

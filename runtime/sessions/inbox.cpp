@@ -360,12 +360,16 @@ std::optional<AddressedAnswer> answer_in(const OpenStore& storage, const Input& 
   if (input.message.empty() || !input.images.empty() || input.queue) {
     return std::nullopt;
   }
-  const Addressee root = addressee(storage, input.id);
-  std::vector<Member> members = open_descendants(root.log, root.session);
-  members.insert(members.begin(), {input.id, root.session});
+  const Log log = find_session(storage, input.id);
+  if (log.summary.status == Status::done) {
+    return std::nullopt;  // It has no open call, and need not be loaded.
+  }
+  const Session root = current_state(log);
+  std::vector<Member> members = open_descendants(log, root);
+  members.insert(members.begin(), {input.id, root});
   for (const auto& [id, session] : members) {
     if (const Call* question = open_question(session)) {
-      const std::string text = redact(secrets_of(root.session.config.agent), input.message);
+      const std::string text = redact(secrets_of(root.config.agent), input.message);
       return AddressedAnswer{id, Answered{question->id, text, input.key, input.sender}};
     }
   }
