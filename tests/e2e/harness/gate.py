@@ -56,18 +56,21 @@ def committers() -> Iterator[Path]:
 
 def await_commits():
     """A model request, or a call without an effect, starts while its commit is being synced. This
-    waits until each commit thread is out of work. A test may be holding one up, so it gives up."""
+    follows the work from the event loop to the commit thread, for that commit and the one that may
+    be ahead of it. A test may be holding one up, so it gives up."""
 
-    def is_at_work(thread: Path) -> bool:
+    def is_at_work(thread: Path, idle_in: str) -> bool:
         with suppress(OSError):
             state = (thread / "stat").read_text().rpartition(") ")[2][0]
-            return state in "RDS" and "futex" not in (thread / "wchan").read_text()
+            return state in "RD" or (state == "S" and idle_in not in (thread / "wchan").read_text())
         return False
 
     end = time.monotonic() + 2
-    for thread in committers():
-        while is_at_work(thread) and time.monotonic() < end:
-            time.sleep(0.001)
+    for committer in committers():
+        loop = committer.with_name(committer.parents[1].name)
+        for thread, idle_in in 2 * [(loop, ""), (committer, "futex")]:
+            while is_at_work(thread, idle_in) and time.monotonic() < end:
+                time.sleep(0.001)
 
 
 class Gate:
