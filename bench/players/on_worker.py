@@ -1,6 +1,7 @@
 """Perdure's Python package: an AsyncWorker on a private server, with plain functions as tools."""
 
 import asyncio
+import inspect
 import os
 import sys
 import time
@@ -17,15 +18,14 @@ class Function(perdure.Tool[..., str]):
     """Gives a script's results in turn. It is offered with the script's own schema."""
 
     def __init__(self, offered: dict[str, Any], results: dict[str, Iterator[str]]) -> None:
-        def next_result() -> str:
+        def next_result(**_: Any) -> str:
             return next(results[perdure.current_call().session])
 
-        def read_file(path: str) -> str:
-            return next_result()
-
-        is_known = list(offered["parameters"].get("properties", ())) == ["path"]
-        function = read_file if is_known else next_result
-        super().__init__(function, name=offered["name"], effect=offered.get("effect", "once"))
+        names = offered["parameters"].get("properties", ())
+        keyword = inspect.Parameter.KEYWORD_ONLY
+        parameters = [inspect.Parameter(name, keyword, default=None) for name in names]
+        vars(next_result)["__signature__"] = inspect.Signature(parameters)
+        super().__init__(next_result, name=offered["name"], effect=offered.get("effect", "once"))
         self.description, self.parameters.schema = offered["description"], offered["parameters"]
 
 
