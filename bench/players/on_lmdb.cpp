@@ -1,4 +1,4 @@
-// The floor for a durable turn: each message, reply and result is one put and one commit.
+// A durable turn with no runtime: each message, reply and result is one put and one commit.
 
 #include <memory>
 #include <stdexcept>
