@@ -26,12 +26,13 @@ from measure import (
 from scripted import machine, served
 
 from soak.agents import LEDGER, USER_DIGITS, USER_MARK, write_agents
-from soak.users import PATIENCE, Soak, User, event_stream
+from soak.users import Soak, User, event_stream
 from soak.wire import Client, Request, serve, stamped_socket
 
 FILES = 1000
-RAMP_SECONDS = 10  # Over which the users begin.
+RAMP_SECONDS = 30  # Over which the users begin: about the length of a session.
 SAMPLES = 5
+PATIENCE = 60  # Seconds without any turn, after which the sessions that are left have failed.
 DESCRIPTORS_A_SESSION = 4  # What the server asks for.
 
 
@@ -68,8 +69,7 @@ async def sample(soak: Soak, server: int, began: float) -> list[Sample]:
     """Each rate is for the time since the sample before."""
 
     def totals() -> list[float]:
-        turns = sum(map(len, soak.latencies.values()))
-        return [time.time(), turns, all_processor_seconds(server), time.process_time()]
+        return [time.time(), soak.turns, all_processor_seconds(server), time.process_time()]
 
     samples, before = [], totals()
     for number in range(1, SAMPLES + 1):
@@ -88,12 +88,15 @@ async def run(soak: Soak, listener: Any, count: int, server: int) -> list[Sample
     serve(listener, lambda request: route(soak, users, request))
     began = time.time()
     ramp = min(RAMP_SECONDS, (soak.ends - began) / 3)
-    working = [
+    working = {
         asyncio.create_task(user.work(began + ramp * number / count))
         for number, user in enumerate(users)
-    ]
+    }
     samples = await sample(soak, server, began)
-    await asyncio.wait(working, timeout=PATIENCE)
+    turns = -1
+    while working and turns < soak.turns:
+        turns = soak.turns
+        _, working = await asyncio.wait(working, timeout=PATIENCE)
     return samples  # asyncio.run cancels the users that are left, and they count as failures.
 
 

@@ -23,7 +23,6 @@ from soak.wire import Answer, Client, Request, response
 
 MODEL_SECONDS = 2
 PAUSE_SECONDS = 2  # Of a timer, and of a person before a decision, a signal or a message.
-PATIENCE = 120
 CALLS = (4, 20)  # The least and the most in a session.
 EXCHANGES = 3  # In a chat.
 FORKED = 0.05  # The share of sessions.
@@ -49,6 +48,10 @@ class Soak:
     paid: Counter[str] = field(default_factory=Counter)
     failures: list[str] = field(default_factory=list)
     sessions: int = 0
+
+    @property
+    def turns(self) -> int:
+        return sum(map(len, self.latencies.values()))
 
 
 def event_stream(request: Request, finish: str, *deltas: dict[str, Any]) -> bytes:
@@ -87,8 +90,8 @@ class User:
         self.soak.latencies[kind].append(self.added)
         self.added = 0
 
-    def send(self, path: str, body: Any, headers: str = "") -> Awaitable[Answer]:
-        self.handed, answer = self.soak.client.send(path, body, headers)
+    async def send(self, path: str, body: Any, headers: str = "") -> Awaitable[Answer]:
+        self.handed, answer = await self.soak.client.send(path, body, headers)
         return answer
 
     async def receive(self, path: bytes) -> Request:
@@ -130,8 +133,9 @@ class User:
 
     # Turns. Each begins and ends with a request to the model open.
 
-    def follow(self) -> Awaitable[Answer]:
-        return self.soak.client.send(f"/v1/sessions/{self.session}/updates")[1]
+    async def follow(self) -> Awaitable[Answer]:
+        _, stream = await self.soak.client.send(f"/v1/sessions/{self.session}/updates")
+        return stream
 
     def new_invoice(self) -> str:
         invoice = f"{self.name}-{next(self.serials)}"
@@ -183,22 +187,22 @@ class User:
         await self.is_asked("A timer")
 
     async def approval(self) -> None:
-        stream = self.follow()
+        stream = await self.follow()
         await self.call("refund", invoice=self.new_invoice())
         updates = await self.comes_to_rest(stream, b"event: decision")
         call = json.loads(re.findall(rb"event: decision\ndata: (.*)", updates.body)[0])["call"]
         await asyncio.sleep(PAUSE_SECONDS)
-        approved = self.send(f"/v1/sessions/{self.session}/calls/{call}/approve", {})
+        approved = await self.send(f"/v1/sessions/{self.session}/calls/{call}/approve", {})
         await self.be_paid()
         await self.is_asked("An approval")
         require(await approved)
 
     async def signal(self) -> None:
-        stream = self.follow()
+        stream = await self.follow()
         await self.call("wait_for_event", name="shipped")
         await self.comes_to_rest(stream, b'"status":"waiting"')
         await asyncio.sleep(PAUSE_SECONDS)
-        sent = self.send(f"/v1/sessions/{self.session}/signals", {"name": "shipped"})
+        sent = await self.send(f"/v1/sessions/{self.session}/signals", {"name": "shipped"})
         await self.is_asked("A signal")
         require(await sent)
 
@@ -224,23 +228,25 @@ class User:
 
     async def task(self, agent: str, mix: "Mix") -> None:
         body = {"agent": agent, "id": self.session, "variables": {"user": self.name}}
-        started = self.send("/v1/sessions", body | {"message": self.message()})
+        started = await self.send("/v1/sessions", body | {"message": self.message()})
         await self.is_asked("A session starts")
         require(await started)
         await self.take_turns(self.random.randint(*CALLS), mix)
-        await self.finish(self.follow(), b'"status":"done"')
+        await self.finish(await self.follow(), b'"status":"done"')
         if self.random.random() < FORKED and time.time() < self.soak.ends:
             await self.fork(mix)
 
     async def fork(self, mix: "Mix") -> None:
         origin, self.session = self.session, f"{self.session}-fork"
-        forked = self.send(f"/v1/sessions/{origin}/fork", {"turn": 2, "id": self.session})
+        forked = await self.send(f"/v1/sessions/{origin}/fork", {"turn": 2, "id": self.session})
         await self.comes_to_rest(forked, self.session.encode())
-        resumed = self.send(f"/v1/sessions/{self.session}/resume", {"message": self.message()})
+        resumed = await self.send(
+            f"/v1/sessions/{self.session}/resume", {"message": self.message()}
+        )
         await self.is_asked("A fork starts")
         require(await resumed)
         await self.take_turns(CALLS[0], mix)
-        await self.finish(self.follow(), b'"status":"done"')
+        await self.finish(await self.follow(), b'"status":"done"')
 
     async def chat(self, as_page: bool) -> None:
         """Streamed, by Chat Completions or by the UI message stream."""
@@ -251,12 +257,12 @@ class User:
                 parts = [{"type": "text", "text": text}]
                 said = {"id": f"m{number}", "role": "user", "parts": parts}
                 page = {"id": self.session, "messages": [said], "variables": {"user": self.name}}
-                stream = self.send("/v1/ui/shop", page)
+                stream = await self.send("/v1/ui/shop", page)
             else:
                 history.append({"role": "user", "content": text})
                 body = {"model": "shop", "messages": history, "user": self.name, "stream": True}
                 header = f"X-Perdure-Session: {self.session}\r\n"
-                stream = self.send("/v1/chat/completions", body, header)
+                stream = await self.send("/v1/chat/completions", body, header)
                 history.append({"role": "assistant", "content": f"Thank you. {ANSWER}"})
             await self.is_asked("A chat's message")
             await self.take_turns(CALLS[0], CHAT_TURNS)

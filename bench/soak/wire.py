@@ -10,11 +10,12 @@ import socket
 import struct
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 SO_TIMESTAMPNS = 35
 TIMESPEC = struct.Struct("ll")
+CONNECTIONS = 4000  # A server takes 4,096 at once.
 HEAD_END = b"\r\n\r\n"
 
 
@@ -111,15 +112,18 @@ def without_chunks(data: bytes) -> bytes:
 class Client:
     port: int
     token: str
+    places: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(CONNECTIONS))
 
-    def send(
+    async def send(
         self, path: str, body: Any = None, headers: str = ""
     ) -> tuple[float, asyncio.Future[Answer]]:
         """A POST, or without a body a GET. Returns when it began, and its answer to come."""
+        await self.places.acquire()
         answer: asyncio.Future[Answer] = asyncio.get_running_loop().create_future()
 
         def on_data(peer: Peer) -> None:
             if peer.is_closed and not answer.done():
+                self.places.release()
                 head, _, rest = peer.data.partition(HEAD_END)
                 content = without_chunks(rest) if b"chunked" in head else rest
                 answer.set_result(Answer(int(head[9:12] or 0), content, peer.arrived))

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <cstring>
 
 #include <fmt/format.h>
 #include <fnmatch.h>
@@ -21,10 +22,14 @@ Json first_line_of(std::string_view text) {
   return parse_stored_json(text.substr(0, text.find('\n')));
 }
 
-// Null if there is none.
+// Null if there is none. Each new session asks several times, and string_view::find would stop at
+// every line.
 Json row_named(std::string_view name) {
-  const std::size_t start = table_text().find(fmt::format("\n[{},", serialize(name)));
-  return start == std::string_view::npos ? Json() : first_line_of(table_text().substr(start + 1));
+  const std::string_view table = table_text();
+  const std::string key = fmt::format("\n[{},", serialize(name));
+  const auto* found =
+      static_cast<const char*>(memmem(table.data(), table.size(), key.data(), key.size()));
+  return found == nullptr ? Json() : first_line_of({found + 1, table.data() + table.size()});
 }
 
 // Makers write -2026-04-23 or -20260423 after a name, and Vertex writes @20260423.
