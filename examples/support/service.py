@@ -1,4 +1,8 @@
-"""A support service. Run it with MODEL, BANK_URL and STAFF_TOKEN set: uvicorn service:app"""
+"""A support service. Run it with MODEL, BANK_URL and STAFF_TOKEN set: uvicorn service:app
+
+The bank takes {reference, order, amount} at /refund. At /refunded, it takes {reference} and answers
+{"refunded": true} or false.
+"""
 
 import os
 import secrets
