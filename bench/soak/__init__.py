@@ -32,6 +32,7 @@ from soak.wire import Client, Request, serve, stamped_socket
 FILES = 1000
 RAMP_SECONDS = 30  # Over which the users begin: about the length of a session.
 SAMPLES = 5
+SHOWN = 5  # Of the failures, and of the server's warnings.
 PATIENCE = 60  # Seconds without any turn, after which the sessions that are left have failed.
 DESCRIPTORS_A_SESSION = 4  # What the server asks for.
 
@@ -129,6 +130,15 @@ def counted(metrics: str, name: str, label: str = "") -> float:
     return sum(map(float, re.findall(rf"^perdure_{name}\{{.*{label}.*\}} (\S+)", metrics, re.M)))
 
 
+def explain_failures(soak: Soak, server: Any) -> None:
+    for session, failure in list(soak.failures.items())[:SHOWN]:
+        shown = server.request("GET", f"/v1/sessions/{session}").json
+        state = {key: shown.get(key) for key in ["status", "reason", "turn", "waiting"]}
+        print(f"  {session}: {failure}; {state}", file=sys.stderr)
+    for line in server.log.read_text().splitlines()[-SHOWN:]:
+        print(f"  {line}", file=sys.stderr)
+
+
 def allow_descriptors(sessions: int) -> None:
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
@@ -151,8 +161,7 @@ def measure(bench: Bench) -> Iterator[Figure]:
         samples = asyncio.run(run(soak, listener, sessions, server.process.pid))
         gc.enable()
         metrics = server.request("GET", "/metrics").data.decode()
-        for line in [*soak.failures[:5], *server.log.read_text().splitlines()[-5:]]:
-            print(f"  {line}", file=sys.stderr)
+        explain_failures(soak, server)
         soak.paid.update(re.findall(rf"{USER_MARK}[\d-]+", ledger.read_text()))
         stored = bytes_on_disk(perdure.store)
 

@@ -10,6 +10,7 @@ import json
 import random
 import re
 import time
+import traceback
 from array import array
 from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable
@@ -46,7 +47,7 @@ class Soak:
     )
     ordered: set[str] = field(default_factory=set)  # The invoices that are to be paid, once each.
     paid: Counter[str] = field(default_factory=Counter)
-    failures: list[str] = field(default_factory=list)
+    failures: dict[str, str] = field(default_factory=dict)  # By session.
     sessions: int = 0
 
     @property
@@ -280,9 +281,11 @@ class User:
                 self.soak.sessions += 1
                 await self.random.choices(list(SESSIONS), list(SESSIONS.values()))[0](self)
         except (SoakError, OSError) as error:
-            self.soak.failures.append(f"{self.session}: {error}")
-        except asyncio.CancelledError:
-            self.soak.failures.append(f"{self.session}: it did not end")
+            self.soak.failures[self.session] = str(error)
+        except asyncio.CancelledError as error:
+            frames = traceback.extract_tb(error.__traceback__)
+            place = " > ".join(frame.name for frame in frames if frame.filename == __file__)
+            self.soak.failures[self.session] = f"it hangs in {place}"
 
 
 # Each with its share, in percent.
