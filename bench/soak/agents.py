@@ -20,6 +20,7 @@ def write_agents(perdure: Any, url: str, files: list[bytes]) -> list[Path]:
     model["base_url"] = f"{url}/model"
     role = {"template": "You serve {{user}}."}
     common = {"model": model, "role": role, "variables": {"user": "nobody"}}
+    common["summary_model"] = model | {"base_url": f"{url}/summary"}
     invoice = {"type": "object", "properties": {"invoice": {"type": "string"}}}
     paying = {"url": f"{url}/pay", "parameters": invoice, "key": ["invoice"]}
     perdure.workflow("reader.toml", builtin=["read_file"], **common)
@@ -27,7 +28,6 @@ def write_agents(perdure: Any, url: str, files: list[bytes]) -> list[Path]:
         "shop.toml",
         share_workspace=True,
         builtin=["read_file", "sleep", "wait_for_event"],
-        summary_model=model | {"base_url": f"{url}/summary"},
         memory={"write": "user:{{user}}"},
         tools={
             "look_up": {"url": f"{url}/look_up", "effect": "none"},
