@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -60,6 +61,11 @@ struct NoteChange {
 struct NoteCounts {
   std::size_t added = 0;
   std::size_t removed = 0;  // Without those that a note with the same id replaced.
+
+  void operator+=(const NoteCounts& more) {
+    added += more.added;
+    removed += more.removed;
+  }
 };
 
 // Counts and lengths stop at what these can hold.
@@ -116,7 +122,10 @@ class NoteStore {
  public:
   virtual ~NoteStore() = default;
 
-  virtual NoteCounts change(const NoteChange& change) = 0;
+  // Makes changes to one scope in order, in one transaction. The index of words is rewritten once
+  // for all of them.
+  virtual NoteCounts change_all(std::span<const NoteChange> changes) = 0;
+  NoteCounts change(const NoteChange& change) { return change_all({&change, 1}); }
 
   // Works on a damaged one too. Returns how many notes it had.
   virtual std::size_t remove_scope(const std::string& scope) = 0;

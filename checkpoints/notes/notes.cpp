@@ -42,9 +42,11 @@ class KeyedNotes final : public NoteStore {
  public:
   explicit KeyedNotes(OrderedKeys& keys) : keys_(&keys) {}
 
-  NoteCounts change(const NoteChange& change) override {
+  NoteCounts change_all(std::span<const NoteChange> changes) override {
     NoteCounts counts;
-    write([&](Transaction& transaction) { counts = change_scope(transaction, change); });
+    if (!changes.empty()) {
+      write([&](Transaction& transaction) { counts = change_scope(transaction, changes); });
+    }
     return counts;
   }
 
@@ -179,7 +181,7 @@ class KeyedNotes final : public NoteStore {
         return;
       }
       for (const NoteChange& change : changes) {
-        change_scope(transaction, change);
+        change_scope(transaction, {&change, 1});
         transaction.put(key_of(seen.session, "m/") + change.scope, {});
       }
       put_checked(transaction, mark, number_bytes(indexed));
@@ -341,8 +343,8 @@ void remove_notes_of(Transaction& transaction, const std::string& session) {
     watch_scope(transaction, scope);
     // A scope without its totals can only be removed whole.
     if (get_if_sound(transaction, totals_key(scope))) {
-      change_scope(transaction,
-                   {.scope = scope, .origin = session_origin(session), .clears = true});
+      const NoteChange clearing{.scope = scope, .origin = session_origin(session), .clears = true};
+      change_scope(transaction, {&clearing, 1});
     }
   }
   transaction.erase(backlog_key(session));

@@ -64,24 +64,28 @@ class Editor {
     totals_ = read_totals(transaction, scope);
   }
 
-  // Gets in two round trips the notes that the change may remove or replace.
-  void prefetch(const NoteChange& change) const {
+  // Gets in two round trips the notes that the changes may remove or replace.
+  void prefetch(std::span<const NoteChange> changes) const {
     std::vector<KeyRange> ids;
-    ids.reserve(change.removed.size() + change.added.size());
-    for (const std::string& id : change.removed) {
-      ids.push_back(only(id_key(id)));
-    }
-    for (const NewNote& added : change.added) {
-      ids.push_back(only(id_key(added.note.id)));
-    }
-    transaction_->prefetch(ids);
-    std::vector<KeyRange> notes;
-    for (const KeyRange& id : ids) {
-      if (const NoteNumber number = number_at(*transaction_, id.first); number > 0) {
-        notes.push_back(only(note_key(prefix_, number)));
+    std::vector<KeyRange> rest;
+    for (const NoteChange& change : changes) {
+      for (const std::string& id : change.removed) {
+        ids.push_back(only(id_key(id)));
+      }
+      for (const NewNote& added : change.added) {
+        ids.push_back(only(id_key(added.note.id)));
+      }
+      if (change.clears) {
+        rest.push_back(under(origin_prefix(prefix_, change.origin)));
       }
     }
-    transaction_->prefetch(notes);
+    transaction_->prefetch(ids);
+    for (const KeyRange& id : ids) {
+      if (const NoteNumber number = number_at(*transaction_, id.first); number > 0) {
+        rest.push_back(only(note_key(prefix_, number)));
+      }
+    }
+    transaction_->prefetch(rest);
   }
 
   std::size_t clear(const std::string& origin) {
@@ -97,7 +101,9 @@ class Editor {
     for (const std::string& number : numbers) {
       erase(number_after("", number));
     }
-    transaction_->erase_range(under(links));
+    if (!numbers.empty()) {
+      transaction_->erase_range(under(links));
+    }
     transaction_->erase(stamp_key(prefix_, origin));
     return gone_.size() - before;
   }
@@ -248,6 +254,23 @@ class Editor {
   std::set<NoteNumber> gone_;
 };
 
+NoteCounts carry_out(Editor& editor, const NoteChange& change) {
+  NoteCounts counts{.removed = change.clears ? editor.clear(change.origin) : 0};
+  for (const std::string& id : change.removed) {
+    counts.removed += editor.remove(id) ? 1 : 0;
+  }
+  for (const NewNote& note : change.added) {
+    counts.added += editor.add(note) ? 1 : 0;
+  }
+  if (!change.stamp.empty()) {
+    editor.stamp(change.origin, change.stamp);
+  }
+  for (const std::string& id : change.adopted) {
+    editor.adopt(id, change.origin);
+  }
+  return counts;
+}
+
 }  // namespace
 
 // Users choose names, and must not be able to make one collide with another's.
@@ -298,21 +321,14 @@ std::map<std::string, std::string> read_stamps(const Transaction& transaction,
   return stamps;
 }
 
-NoteCounts change_scope(Transaction& transaction, const NoteChange& change) {
-  Editor editor(transaction, change.scope);
-  editor.prefetch(change);
-  NoteCounts counts{.removed = change.clears ? editor.clear(change.origin) : 0};
-  for (const std::string& id : change.removed) {
-    counts.removed += editor.remove(id) ? 1 : 0;
-  }
-  for (const NewNote& note : change.added) {
-    counts.added += editor.add(note) ? 1 : 0;
-  }
-  if (!change.stamp.empty()) {
-    editor.stamp(change.origin, change.stamp);
-  }
-  for (const std::string& id : change.adopted) {
-    editor.adopt(id, change.origin);
+NoteCounts change_scope(Transaction& transaction, std::span<const NoteChange> changes) {
+  const std::string& scope = changes.front().scope;
+  Editor editor(transaction, scope);
+  editor.prefetch(changes);
+  NoteCounts counts;
+  for (const NoteChange& change : changes) {
+    PERDURE_CHECK(change.scope == scope);
+    counts += carry_out(editor, change);
   }
   editor.write();
   return counts;

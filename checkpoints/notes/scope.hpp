@@ -15,6 +15,7 @@
 
 #include <map>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -47,7 +48,8 @@ void mark_changed(Transaction& transaction, const std::string& prefix);
 [[nodiscard]] std::map<std::string, std::string> read_stamps(const Transaction& transaction,
                                                              const std::string& prefix);
 
-NoteCounts change_scope(Transaction& transaction, const NoteChange& change);
+// There is at least one change, and all are to one scope.
+NoteCounts change_scope(Transaction& transaction, std::span<const NoteChange> changes);
 
 // For a migration: adds notes under the numbers that they have, which must be past all others. The
 // scope then numbers its notes on from the `last` and `thread` of `end`.

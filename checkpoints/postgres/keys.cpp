@@ -56,7 +56,7 @@ class RemoteTransaction final : public Transaction {
     } else if (range.first < range.end) {
       known_.erase(known_.lower_bound(range.first), known_.lower_bound(range.end));
       written_.erase(written_.lower_bound(range.first), written_.lower_bound(range.end));
-      known_ranges_.push_back(erased_.emplace_back(range));
+      note_known(erased_.emplace_back(range));
     }
   }
 
@@ -102,10 +102,19 @@ class RemoteTransaction final : public Transaction {
 
  private:
   [[nodiscard]] bool is_known(const KeyRange& range) const {
+    const auto known = known_ranges_.lower_bound(range.end);
     return (is_one_key(range) && known_.contains(range.first)) ||
-           std::ranges::any_of(known_ranges_, [&](const KeyRange& known) {
-             return known.first <= range.first && range.end <= known.end;
-           });
+           (known != known_ranges_.end() && known->second <= range.first);
+  }
+
+  // Joins it with those that it touches.
+  void note_known(KeyRange range) const {
+    auto next = known_ranges_.lower_bound(range.first);
+    for (; next != known_ranges_.end() && next->second <= range.end;
+         next = known_ranges_.erase(next)) {
+      range = {std::min(range.first, next->second), std::max(range.end, next->first)};
+    }
+    known_ranges_.emplace_hint(next, std::move(range.end), std::move(range.first));
   }
 
   // The watched keys come along each time, so that no body goes on with reads that disagree. A
@@ -144,15 +153,16 @@ class RemoteTransaction final : public Transaction {
     for (KeyRange& range : ranges) {
       if (is_one_key(range)) {
         known_.try_emplace(range.first);
-      } else {
-        known_ranges_.push_back(std::move(range));
+      } else if (range.first < range.end) {
+        note_known(std::move(range));
       }
     }
   }
 
   const RemoteKeys::Fetch* fetch_;
-  mutable Records known_;                       // As this transaction sees them.
-  mutable std::vector<KeyRange> known_ranges_;  // `known_` has all the rows of these.
+  mutable Records known_;  // As this transaction sees them.
+  // `known_` has all the rows of these ranges, which lie apart. Each one's start, by its end.
+  mutable std::map<std::string, std::string> known_ranges_;
   std::set<std::string> written_;
   std::vector<KeyRange> erased_;  // The database erases these before it stores the written keys.
   Records watched_;

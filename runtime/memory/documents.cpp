@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <utility>
 
 #include <fmt/format.h>
 
@@ -20,6 +21,10 @@ namespace perdure {
 namespace {
 
 namespace fs = std::filesystem;
+
+// What the change of a file counts as, at the least. One that removes notes has no text to go by.
+constexpr std::size_t least_change_bytes = 1024;
+constexpr std::size_t files_forgotten_a_commit = 256;
 
 std::string origin_of(const std::string& path) { return "file:" + to_utf8(path); }
 
@@ -87,8 +92,12 @@ std::string knowledge_scope(const std::string& path) {
   return "knowledge:" + digest(path).substr(0, 24);
 }
 
-DocumentIndexer::DocumentIndexer(NoteStore& store, const std::string& path, Intake intake)
-    : store_(&store), intake_(std::move(intake)), root_(resolved(path)) {
+DocumentIndexer::DocumentIndexer(NoteStore& store, const std::string& path, Intake intake,
+                                 std::size_t bytes_a_commit)
+    : store_(&store),
+      intake_(std::move(intake)),
+      root_(resolved(path)),
+      bytes_a_commit_(bytes_a_commit) {
   std::error_code problem;
   const fs::file_status status = fs::status(root_, problem);
   if (fs::is_directory(status)) {
@@ -123,10 +132,23 @@ bool DocumentIndexer::step() {
       counts_.left_out.push_back({name_of(file), error.what()});
     }
   } else if (!stale_.empty()) {
-    const std::string origin = stale_.extract(stale_.begin()).key();
-    counts_.notes.removed += store_->change({intake_.scope, origin, true}).removed;
+    stage({intake_.scope, stale_.extract(stale_.begin()).key(), true});
   }
-  return !folders_.empty() || next_ < files_.size() || !stale_.empty();
+  const bool has_more = !folders_.empty() || next_ < files_.size() || !stale_.empty();
+  if (!has_more || staged_bytes_ >= bytes_a_commit_) {
+    staged_bytes_ = 0;
+    counts_.notes += store_->change_all(std::exchange(staged_, {}));
+  }
+  return has_more;
+}
+
+void DocumentIndexer::stage(NoteChange change) {
+  std::size_t bytes = 0;
+  for (const NewNote& added : change.added) {
+    bytes += added.note.text.size();
+  }
+  staged_bytes_ += std::max(bytes, least_change_bytes);
+  staged_.push_back(std::move(change));
 }
 
 // Links are not followed, as they could lead to anything.
@@ -195,12 +217,11 @@ void DocumentIndexer::index(const std::string& file) {
       add_chunks(change, name_of(file), text, intake_.tags);
     }
   }
-  if (change.stamp != before) {
-    const NoteCounts changed = store_->change(change);
-    counts_.notes = {counts_.notes.added + changed.added, counts_.notes.removed + changed.removed};
-  }
   ++counts_.files;
   counts_.unchanged += change.clears ? 0 : 1;
+  if (change.stamp != before) {
+    stage(std::move(change));
+  }
 }
 
 // From the name of what was given, so that a source tells nothing of the folders above that.
@@ -210,10 +231,14 @@ std::string DocumentIndexer::name_of(const std::string& file) const {
 
 std::size_t forget_documents(NoteStore& store, const std::string& scope, const std::string& path) {
   std::size_t removed = 0;
+  std::vector<NoteChange> changes;
   for (const auto& stamp : stamps_under(store, scope, resolved(path))) {
-    removed += store.change({scope, stamp.first, true}).removed;
+    changes.push_back({scope, stamp.first, true});
+    if (changes.size() == files_forgotten_a_commit) {
+      removed += store.change_all(std::exchange(changes, {})).removed;
+    }
   }
-  return removed;
+  return removed + store.change_all(changes).removed;
 }
 
 }  // namespace perdure

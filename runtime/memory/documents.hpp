@@ -29,11 +29,15 @@ struct DocumentCounts {
 // The scope that holds an entry of an agent file's `knowledge`.
 [[nodiscard]] std::string knowledge_scope(const std::string& path);
 
-// Each file is one transaction, so a run that is killed leaves every file whole, old or new.
+// No file is split between transactions, so a run that is killed leaves every file whole, old or
+// new.
 class DocumentIndexer {
  public:
+  // Files are committed together once they have `bytes_a_commit` of text. Each commit rewrites
+  // part of the index, so larger ones write less in all, but other writers wait longer for them.
   // Throws bad input if there is nothing at `path`.
-  DocumentIndexer(NoteStore& store, const std::string& path, Intake intake);
+  DocumentIndexer(NoteStore& store, const std::string& path, Intake intake,
+                  std::size_t bytes_a_commit);
 
   // Reads one folder or one file. False once all is done. What is wrong with a file in a folder
   // leaves it out; for a file that was named, it is bad input.
@@ -51,6 +55,7 @@ class DocumentIndexer {
 
   void list(const Folder& folder);
   void index(const std::string& file);
+  void stage(NoteChange change);
   [[nodiscard]] std::string name_of(const std::string& file) const;
 
   NoteStore* store_;
@@ -62,6 +67,9 @@ class DocumentIndexer {
   std::vector<IgnoreRule> rules_;
   std::vector<std::string> files_;  // Absolute.
   std::size_t next_ = 0;
+  std::size_t bytes_a_commit_;
+  std::vector<NoteChange> staged_;
+  std::size_t staged_bytes_ = 0;
   DocumentCounts counts_;
 };
 

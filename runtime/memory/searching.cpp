@@ -107,6 +107,8 @@ bool lacks_vectors(const Memory& memory, const std::string& scope) {
 // A search waits for this many notes of a scope to be embedded, and for all of an agent's
 // knowledge.
 constexpr std::size_t most_to_embed = 256;
+// Knowledge is indexed while other sessions run, and their commits wait for each of its.
+constexpr std::size_t knowledge_bytes_a_commit = std::size_t{128} << 10U;
 // A search without a floor has the reranker look at this many times the notes that it wants.
 constexpr std::size_t rerank_factor = 3;
 constexpr std::size_t most_to_rerank = 100;
@@ -155,7 +157,8 @@ class NoteSearch {
     try {
       if (!indexer_) {
         indexer_.emplace(*memory_.store, knowledge_.back(),
-                         Intake{knowledge_scope(knowledge_.back()), {}, memory_.secrets});
+                         Intake{knowledge_scope(knowledge_.back()), {}, memory_.secrets},
+                         knowledge_bytes_a_commit);
       }
       more = indexer_->step();
     } catch (const Error& error) {

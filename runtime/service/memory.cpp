@@ -27,6 +27,7 @@ namespace {
 
 constexpr std::size_t max_lines_bytes = std::size_t{256} << 20U;
 constexpr std::size_t notes_a_commit = 2000;
+constexpr std::size_t document_bytes_a_commit = std::size_t{4} << 20U;
 constexpr std::size_t max_scopes_searched = 1000;
 constexpr std::size_t max_notes_found = 1000;
 
@@ -39,10 +40,6 @@ Agent agent_of(const Requester& who, const MemoryAgent& named) {
 }
 
 Error scope_needed() { return bad_input("no scope is given", ErrorCode::no_scope); }
-
-void add_up(NoteCounts& sum, NoteCounts more) {
-  sum = {sum.added + more.added, sum.removed + more.removed};
-}
 
 // The file is only a carrier: a note that is no longer in it stays. All of it is checked first.
 NoteCounts add_lines(NoteStore& store, const std::string& path, const Intake& intake,
@@ -65,7 +62,7 @@ NoteCounts add_lines(NoteStore& store, const std::string& path, const Intake& in
     const std::size_t count = std::min(notes.size() - next, notes_a_commit);
     add_to_change(change, std::span(notes).subspan(next, count));
     next += count;
-    add_up(counts, store.change(change));
+    counts += store.change(change);
     progress(next, notes.size());
   }
   return counts;
@@ -73,7 +70,7 @@ NoteCounts add_lines(NoteStore& store, const std::string& path, const Intake& in
 
 DocumentCounts add_documents(NoteStore& store, const std::string& path, const Intake& intake,
                              const OnProgress& progress) {
-  DocumentIndexer indexer(store, path, intake);
+  DocumentIndexer indexer(store, path, intake, document_bytes_a_commit);
   while (indexer.step()) {
     progress(indexer.read(), indexer.found() + 1);
   }

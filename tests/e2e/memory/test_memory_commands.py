@@ -1,6 +1,7 @@
 """`perdure memory` by keywords: what goes in, what is found, and what is left after forgetting."""
 
 import json
+from pathlib import Path
 
 import pytest
 
@@ -266,6 +267,27 @@ def test_a_kill_while_adding_loses_and_duplicates_nothing(perdure):
     assert texts(perdure) == notes
     assert found(perdure, "number11999") == ["12000"]
     perdure("verify")
+
+
+def test_a_folder_writes_little_more_than_one_file_with_its_text(perdure):
+    notes = [f"entry number{n} of group{n % 7}" for n in range(500)]
+    fill(perdure.work, {f"docs/{n}.txt": text for n, text in enumerate(notes)})
+    add(perdure, {"id": "first", "text": "start"})
+
+    def bytes_written(*words) -> int:
+        """This process's count takes in that of each child that has ended."""
+        before = int(Path("/proc/self/io").read_text().split()[3])
+        perdure("memory", *words)
+        return int(Path("/proc/self/io").read_text().split()[3]) - before
+
+    file = perdure.write("notes.jsonl", as_lines(notes).decode())
+    as_one = bytes_written("add", file, "--scope", "one")
+
+    # So short a file's name and stamp are larger than its text.
+    assert bytes_written("add", "docs", "--scope", "shared") < 3 * as_one
+    assert sorted(texts(perdure)) == sorted([*notes, "start"])
+    assert bytes_written("forget", "--file", "docs", "--scope", "shared") < 3 * as_one
+    assert texts(perdure) == ["start"]
 
 
 def test_many_processes_add_at_once(perdure):
