@@ -10,6 +10,7 @@
 #include "runtime/host/fleet.hpp"
 #include "runtime/server/http/errors.hpp"
 #include "support/hash.hpp"
+#include "support/os/launcher.hpp"
 
 namespace perdure {
 
@@ -21,6 +22,7 @@ int serve_command(const Options& options) {
   if (!std::ranges::all_of(serving.token, [](unsigned char c) { return std::isgraph(c) != 0; })) {
     throw bad_input("PERDURE_TOKEN must be ASCII without spaces, as it goes into a header");
   }
+  const Launcher launcher;
   bool is_serving = false;
   const auto announce = [&](const std::string& url) {
     is_serving = true;
@@ -46,6 +48,7 @@ int serve_command(const Options& options) {
 }
 
 int worker_command(const Options& options) {
+  const Launcher launcher;
   work(open_store(options.store, Intent::create), options.working, [&] {
     if (options.json) {
       print_json(Json::Object{{"ready", true}});

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
-#include <csignal>
 #include <cstdlib>
 #include <cstring>
 #include <filesystem>
@@ -19,6 +18,7 @@
 #include <unistd.h>
 
 #include "support/error.hpp"
+#include "support/os/launcher.hpp"
 #include "support/os/shortage.hpp"
 #include "support/os/supervisor.hpp"
 #include "support/text.hpp"
@@ -266,7 +266,6 @@ class Process final : public Service {
     if (!is_service_ || send(lifeline_.get(), "", 1, MSG_NOSIGNAL) != 1) {
       shutdown(lifeline_.get(), SHUT_WR);
     }
-    kill(supervisor_, SIGCONT);
   }
 
  private:
@@ -282,17 +281,18 @@ class Process final : public Service {
     const Descriptor output = output_.open(loop);
     const Descriptor errors = request.merge_errors ? Descriptor() : errors_.open(loop);
     const Descriptor lifeline = open_lifeline();
-    supervisor_ =
-        start_supervisor({.program = program_.c_str(),
-                          .arguments = arguments.data(),
-                          .environment = environment.data(),
-                          .directory = directory_.c_str(),
-                          .input = request.input_file >= 0 ? request.input_file : input.get(),
-                          .output = output.get(),
-                          .errors = errors ? errors.get() : output.get(),
-                          .lifeline = lifeline.get(),
-                          .lock = request.lock.get(),
-                          .deadline = request.deadline});
+    const SupervisorOrders orders{
+        .program = program_.c_str(),
+        .arguments = arguments.data(),
+        .environment = environment.data(),
+        .directory = directory_.c_str(),
+        .input = request.input_file >= 0 ? request.input_file : input.get(),
+        .output = output.get(),
+        .errors = errors ? errors.get() : output.get(),
+        .lifeline = lifeline.get(),
+        .lock = request.lock.get(),
+        .deadline = request.deadline};
+    supervisor_ = launch_supervisor(orders) ? 0 : start_supervisor(orders);
     if (supervisor_ < 0 && errno == EAGAIN) {
       throw Shortage(system_failure("cannot start a process"));
     }
@@ -382,7 +382,7 @@ class Process final : public Service {
   Feed feed_;
   Capture output_;
   Capture errors_;
-  pid_t supervisor_ = -1;
+  pid_t supervisor_ = -1;  // As in EndingSupervisor, or -1 while there is none.
   Descriptor lifeline_;
   Handle watch_;
   Handle timer_;

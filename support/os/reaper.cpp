@@ -30,10 +30,10 @@ class Reaper : public std::enable_shared_from_this<Reaper> {
 
   ~Reaper() {
     pollfd end{.fd = stream_.release(), .events = POLLRDHUP};
-    if (TEMP_FAILURE_RETRY(poll(&end, 1, longest_stop)) > 0) {
-      TEMP_FAILURE_RETRY(waitpid(supervisor_.id, nullptr, 0));
-    } else {
+    if (TEMP_FAILURE_RETRY(poll(&end, 1, longest_stop)) <= 0) {
       log_warning("a process of " + supervisor_.program + " could not be killed, and lives on");
+    } else if (supervisor_.id > 0) {
+      TEMP_FAILURE_RETRY(waitpid(supervisor_.id, nullptr, 0));
     }
   }
 

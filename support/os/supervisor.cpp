@@ -181,6 +181,7 @@ SupervisorReport run_program(SupervisorOrders& orders) {
   if (!close_the_rest(orders) || !set_standard_streams(orders) || !detach()) {
     return {.ending = Reported::no_setup, .code = errno};
   }
+  continue_on_news(orders.lifeline);
   sigset_t child_ended;
   sigemptyset(&child_ended);
   sigaddset(&child_ended, SIGCHLD);
@@ -195,7 +196,9 @@ SupervisorReport run_program(SupervisorOrders& orders) {
       orders.deadline == 0
           ? Clock::time_point::max()
           : Clock::now() + std::chrono::milliseconds(orders.deadline - wall_clock());
-  if (deadline <= Clock::now()) {
+  // The orders may have waited for the launcher, and the runtime may have died meanwhile.
+  pollfd end{.fd = orders.lifeline, .events = POLLRDHUP};
+  if (deadline <= Clock::now() || poll(&end, 1, 0) > 0) {
     return {};
   }
   const pid_t program = start_program(orders);
@@ -218,6 +221,13 @@ SupervisorReport run_program(SupervisorOrders& orders) {
 }
 
 }  // namespace
+
+// SIGCONT takes effect even while it is blocked.
+void continue_on_news(int socket) {
+  if (fcntl(socket, F_SETSIG, SIGCONT) == 0 && fcntl(socket, F_SETOWN, getpid()) == 0) {
+    fcntl(socket, F_SETFL, O_ASYNC);
+  }
+}
 
 pid_t start_supervisor(const SupervisorOrders& orders) {
   // Blocked from before the fork, or one of the runtime's handlers could run in the copy.

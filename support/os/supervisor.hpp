@@ -47,9 +47,13 @@ struct SupervisorReport {
 // The supervisor's id, for the caller to reap; or -1, with errno set.
 [[nodiscard]] pid_t start_supervisor(const SupervisorOrders& orders);
 
+// Has the kernel continue this process, should it be stopped, whenever the socket gets data or
+// ends.
+void continue_on_news(int socket);
+
 // A supervisor that has ended, or has been told to.
 struct EndingSupervisor {
-  pid_t id = -1;
+  pid_t id = -1;        // 0 for one that is the launcher's to reap.
   Descriptor lifeline;  // Our end, which nothing else watches.
   std::string program;
   // Kept open, so that a program that says goodbye does not die of SIGPIPE.
