@@ -60,6 +60,8 @@ struct ToolResult {
   Usage usage;
   Elicitation question;
   SubagentWaits waits;
+  // From a tool that knows them all: the files that it may have written, relative to the workspace.
+  std::optional<std::vector<std::string>> written;
 };
 
 [[nodiscard]] inline ToolResult::Ending unbegun(bool for_shortage) {

@@ -1,6 +1,7 @@
 #include "checkpoints/workspace/file_recorder.hpp"
 
 #include <algorithm>
+#include <cctype>
 #include <cerrno>
 #include <filesystem>
 #include <iterator>
@@ -28,20 +29,28 @@ namespace {
 
 constexpr std::size_t most_left_out = 100;
 constexpr std::size_t overlap_bytes = 16'384;  // So that a secret across two chunks is seen whole.
+// Each look at single files pays for this many files of the next whole walk.
+constexpr std::size_t files_a_look = 256;
 constexpr std::string_view holds_a_secret = "it holds a secret";
 
 bool is_for_a_secret(std::string_view reason) {
   return reason == holds_a_secret || reason == tracked_with_a_secret;
 }
 
-// Every call pays for a walk. Looking names up in their open directory, and parsing no paths, makes
-// it several times faster than std::filesystem.
+// Every command pays for a walk. Looking names up in their open directory, and parsing no paths,
+// makes it several times faster than std::filesystem.
 class Directory {
  public:
-  explicit Directory(const std::string& path) : stream_(opendir(path.c_str())) {
+  // It lists all names, or else `only` that one.
+  Directory(const std::string& path, std::string_view only)
+      : stream_(opendir(path.c_str())), is_listed_(only.empty()) {
     if (!stream_) {
       throw_if_shortage("cannot read " + path);  // Or its files would be recorded as removed.
       problem = std::generic_category().message(errno);
+      return;
+    }
+    if (!is_listed_) {
+      names.emplace_back(only);
       return;
     }
     while (const dirent* entry = readdir(stream_.get())) {
@@ -57,7 +66,8 @@ class Directory {
   }
 
   [[nodiscard]] bool has(const std::string& name) const {
-    return std::ranges::binary_search(names, name);
+    struct stat status{};
+    return is_listed_ ? std::ranges::binary_search(names, name) : look_at(name, status);
   }
 
   std::vector<std::string> names;
@@ -68,11 +78,36 @@ class Directory {
     void operator()(DIR* stream) const { closedir(stream); }
   };
   std::unique_ptr<DIR, Closer> stream_;
+  bool is_listed_;
 };
 
 bool is_gone(const std::string& root, const std::string& path) {
   struct stat status{};
   return lstat((root + '/' + path).c_str(), &status) != 0 && (errno == ENOENT || errno == ENOTDIR);
+}
+
+// Where case is ignored, a file is listed as it was first spelt, and not as it was last written.
+bool has_other_spelling(const std::string& root, const std::string& path) {
+  std::string other = path;
+  for (char& letter : other) {
+    const auto byte = static_cast<unsigned char>(letter);
+    letter = static_cast<char>(std::islower(byte) != 0 ? std::toupper(byte) : std::tolower(byte));
+  }
+  return other != path && !is_gone(root, other);
+}
+
+// The outermost first, without final slashes.
+std::vector<std::string> folders_above(const std::string& path) {
+  std::vector<std::string> folders;
+  for (auto end = path.find('/'); end != std::string::npos; end = path.find('/', end + 1)) {
+    folders.push_back(path.substr(0, end));
+  }
+  return folders;
+}
+
+bool is_ignore_file(std::string_view path) {
+  const std::string name = fold_case(path.substr(path.rfind('/') + 1));
+  return std::ranges::any_of(ignore_files, [&](const auto& file) { return name == file.first; });
 }
 
 // Bundles and drafts. Taking or listing them would make each export change what the next one holds.
@@ -119,6 +154,8 @@ bool holds_untracked_key(const FileEntry& entry, std::string_view text) {
 struct FileRecorder::Walk {
   std::string root;
   const Secrets* secrets;
+  std::string_view only;   // If the walk goes straight to one file: its path.
+  std::size_t others = 0;  // The files that such a walk does not meet.
   std::vector<IgnoreRule> rules;
   std::map<std::string, std::uint64_t> rules_sums;
   std::unordered_set<const FileEntry*> present;
@@ -167,6 +204,7 @@ std::optional<FilesRecorded> FileRecorder::changes(const std::stop_token& stop) 
   const Session& session = journal_->session();
   const FileTotals& before = session.work.files;
   stop_ = stop;
+  looks_before_walk_ = 0;
   Walk state{.root = session.config.workspace.path, .secrets = &secrets_};
   FilesRecorded& changes = state.changes;
   changes.directory = identity_of(state.root);
@@ -180,6 +218,8 @@ std::optional<FilesRecorded> FileRecorder::changes(const std::stop_token& stop) 
                               : file_history_at(open_log(journal_->store(), journal_->id()).value(),
                                                 before.recorded_at);
     manifest_ = std::move(history.files);
+    has_tracked_ =
+        std::ranges::any_of(manifest_, [](const auto& file) { return file.second.tracked; });
     repositories_.emplace(*journal_, secrets_, std::move(history.repositories));
   }
   state.present.reserve(manifest_.size());
@@ -187,11 +227,8 @@ std::optional<FilesRecorded> FileRecorder::changes(const std::stop_token& stop) 
   walk(state, root_folder(state));
   note_missing(state);
   rules_sums_ = std::move(state.rules_sums);
-  for (const std::string& path : std::exchange(changed_, {})) {
-    if (manifest_.contains(path)) {
-      changes.changed.push_back(manifest_.at(path));
-    }
-  }
+  changes.changed = take_changed();
+  looks_before_walk_ = manifest_.size() / files_a_look;
 
   std::ranges::move(state.ignored, std::back_inserter(changes.left_out));
   changes.repositories = repositories_->changes();
@@ -203,6 +240,75 @@ std::optional<FilesRecorded> FileRecorder::changes(const std::stop_token& stop) 
   changes.count = manifest_.size();
   changes.bytes = state.bytes;
   return std::move(changes);
+}
+
+std::optional<FilesRecorded> FileRecorder::changes_at(const std::set<std::string>& paths,
+                                                      const std::stop_token& stop) {
+  const Session& session = journal_->session();
+  const FileTotals& before = session.work.files;
+  stop_ = stop;
+  FilesRecorded found;
+  found.directory = identity_of(session.config.workspace.path);
+  found.bytes = before.bytes;
+  const std::size_t looks = std::exchange(looks_before_walk_, 0);  // In case this throws.
+  if (looks == 0 || found.directory == 0 || found.directory != before.directory ||
+      !std::ranges::all_of(paths,
+                           [&](const std::string& path) { return look_only_at(path, found); })) {
+    return changes(stop);
+  }
+  looks_before_walk_ = looks - 1;
+  found.changed = take_changed();
+  if (found.changed.empty()) {
+    return std::nullopt;
+  }
+  // Only an empty folder has an entry.
+  for (const FileEntry& entry : found.changed) {
+    for (const std::string& folder : folders_above(entry.path)) {
+      if (manifest_.erase(folder) > 0) {
+        found.removed.push_back(folder);
+      }
+    }
+  }
+  found.deleted = found.removed;
+  found.count = manifest_.size();
+  found.left_out = before.left_out;
+  found.left_out_total = before.left_out_total;
+  return found;
+}
+
+// Returns false unless the file is in the manifest now, and nothing else has to change with it but
+// the total of bytes and the entries of folders that were empty.
+bool FileRecorder::look_only_at(const std::string& path, FilesRecorded& changes) {
+  const std::string& root = journal_->session().config.workspace.path;
+  const auto was_a_file = [&](const std::string& folder) {
+    const auto entry = manifest_.find(folder);
+    return entry != manifest_.end() && entry->second.kind != FileKind::directory;
+  };
+  const auto known = manifest_.find(path);
+  const bool is_new = known == manifest_.end();
+  if (is_ignore_file(path) || (is_new && (refused_.contains(path) || has_below(manifest_, path) ||
+                                          std::ranges::any_of(folders_above(path), was_a_file) ||
+                                          has_other_spelling(root, path)))) {
+    return false;
+  }
+  Walk state{.root = root,
+             .secrets = &secrets_,
+             .only = path,
+             .others = manifest_.size() - (is_new ? 0 : 1),
+             .bytes = changes.bytes - (is_new ? 0 : known->second.size)};
+  walk(state, root_folder(state));
+  changes.bytes = state.bytes;
+  return !state.present.empty();
+}
+
+std::vector<FileEntry> FileRecorder::take_changed() {
+  std::vector<FileEntry> entries;
+  for (const std::string& path : std::exchange(changed_, {})) {
+    if (const auto entry = manifest_.find(path); entry != manifest_.end()) {
+      entries.push_back(entry->second);
+    }
+  }
+  return entries;
 }
 
 // A file is seen to be deleted only if it is gone from the very directory that had it.
@@ -265,7 +371,8 @@ FileRecorder::Folder FileRecorder::root_folder(Walk& state) {
 
 void FileRecorder::walk(Walk& state, Folder folder) {
   const std::string absolute = state.root + '/' + folder.path;
-  const Directory opened(absolute);
+  const std::string_view rest = state.only.empty() ? "" : state.only.substr(folder.path.size());
+  const Directory opened(absolute, rest.substr(0, rest.find('/')));
   if (opened.problem) {
     state.leave_out(folder.path, *opened.problem);
     return;
@@ -305,7 +412,7 @@ void FileRecorder::walk(Walk& state, Folder folder) {
       state.leave_out(folder.path + name, "it cannot be read");
     }
   }
-  if (opened.has(".git")) {
+  if (state.only.empty() && opened.has(".git")) {
     look_at_repository(state, folder);
   }
   state.rules.resize(inherited_rules);
@@ -332,6 +439,9 @@ void FileRecorder::look_at(Walk& state, const Folder& folder, const std::string&
                            const struct stat& status) {
   const std::string path = folder.path + name;
   const bool is_folder = S_ISDIR(status.st_mode);
+  if (!state.only.empty() && is_folder == (path == state.only)) {
+    return;  // It has been replaced since the file was written.
+  }
   const bool tracked = is_tracked(folder, path);
   if ((is_perdures_own(name) && !tracked) ||
       (is_folder && is_among(state.root + '/' + path, {store_, workspaces_beside(store_)}))) {
@@ -366,7 +476,7 @@ void FileRecorder::look_at(Walk& state, const Folder& folder, const std::string&
     inner.is_ignored = ruler.has_value();
     walk(state, std::move(inner));
   }
-  if (state.present.size() == before) {
+  if (state.present.size() == before && (!is_folder || state.only.empty())) {
     entry->tracked = !is_folder && tracked;
     visit(state, std::move(*entry), was_wanted);
   }
@@ -376,6 +486,9 @@ void FileRecorder::look_at(Walk& state, const Folder& folder, const std::string&
 bool FileRecorder::is_tracked(const Folder& folder, const std::string& path) const {
   if (folder.index != nullptr) {
     return folder.index->tracks(folder.above + path.substr(folder.checkout.size()));
+  }
+  if (!has_tracked_) {
+    return false;
   }
   if (const auto known = manifest_.find(path); known != manifest_.end()) {
     return known->second.tracked;
@@ -397,7 +510,7 @@ void FileRecorder::visit(Walk& state, FileEntry entry, bool was_wanted) {
   const auto known = manifest_.find(entry.path);
   const FileEntry* before = known == manifest_.end() ? nullptr : &known->second;
   Refusal refusal;
-  if (state.present.size() == max_workspace_files ||
+  if (state.others + state.present.size() >= max_workspace_files ||
       state.bytes + entry.size > max_workspace_bytes) {
     refusal = "the workspace is over its limit of 200,000 files and 16 GiB";
   } else if (before != nullptr && entry.stamp != 0 && entry.stamp == before->stamp &&
@@ -424,6 +537,7 @@ void FileRecorder::visit(Walk& state, FileEntry entry, bool was_wanted) {
     changed_.insert(entry.path);
   }
   state.bytes += entry.size;
+  has_tracked_ = has_tracked_ || entry.tracked;
   FileEntry& kept = before != nullptr ? known->second : manifest_[entry.path];
   kept = std::move(entry);
   state.present.insert(&kept);

@@ -37,9 +37,16 @@ class FileRecorder {
   // if the workspace has gone, or another directory without its files has taken its place.
   [[nodiscard]] std::optional<FilesRecorded> changes(const std::stop_token& stop = {});
 
+  // The same, for a caller that has written only these files since the last time. Its cost does
+  // not grow with the workspace, so what others have changed is found only now and then.
+  [[nodiscard]] std::optional<FilesRecorded> changes_at(const std::set<std::string>& paths,
+                                                        const std::stop_token& stop = {});
+
  private:
   struct Walk;
   struct Folder;
+  [[nodiscard]] bool look_only_at(const std::string& path, FilesRecorded& changes);
+  [[nodiscard]] std::vector<FileEntry> take_changed();
   [[nodiscard]] Folder root_folder(Walk& state);
   void walk(Walk& state, Folder folder);
   void look_at(Walk& state, const Folder& folder, const std::string& name,
@@ -56,7 +63,9 @@ class FileRecorder {
   Secrets secrets_;
   std::optional<RepositoryRecorder> repositories_;  // Made when the log is first read.
   Manifest manifest_;                               // As last seen.
-  std::set<std::string> changed_;  // Since the last changes that were given, if a walk threw.
+  std::set<std::string> changed_;      // Since the last changes that were given, if a walk threw.
+  bool has_tracked_ = false;           // Whether the manifest has ever had a file that Git tracks.
+  std::size_t looks_before_walk_ = 0;  // How often changes_at() may still spare a whole walk.
   std::stop_token stop_;
   std::map<std::string, GitIndex> indexes_;  // By the folder of their checkouts.
   std::map<std::string, std::uint64_t>

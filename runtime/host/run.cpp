@@ -14,6 +14,7 @@
 #include "runtime/host/notes.hpp"
 #include "runtime/host/place.hpp"
 #include "runtime/host/subagents.hpp"
+#include "runtime/host/written_files.hpp"
 #include "runtime/loop/driver.hpp"
 #include "runtime/sessions/input_events.hpp"
 #include "runtime/sessions/move_marks.hpp"
@@ -314,8 +315,12 @@ class LiveRun final : public Run, ToolRunner {
     }
     if (session().config.workspace.named) {
       recorder_.emplace(*journal_, host_->storage->directory, site_.secrets);
-      world.changed_files = [this](const std::stop_token& stop) {
-        return recorder_->changes(stop);
+      // A local server can write at any time.
+      const bool has_server = std::ranges::count(agent().servers, "", &McpServer::url) > 0;
+      world.changed_files = [this, has_server](const std::stop_token& stop) {
+        const std::optional<std::set<std::string>> paths = written_.take();
+        return paths && !has_server ? recorder_->changes_at(*paths, stop)
+                                    : recorder_->changes(stop);
       };
     } else {
       world.commit_root_files = options_.record_files;
@@ -413,6 +418,13 @@ class LiveRun final : public Run, ToolRunner {
 
   Handle run(const Tool& tool, const Invocation& invocation,
              std::function<void(ToolResult)> done) override {
+    if (tool.kind != ToolKind::workspace || can_write(agent(), tool)) {
+      written_.note_start();
+      done = [this, then = std::move(done)](ToolResult result) {
+        written_.note_end(result.written);
+        then(std::move(result));
+      };
+    }
     if (tool.kind == ToolKind::agent) {
       return subagents_.run(invocation, std::move(done));
     }
@@ -457,6 +469,11 @@ class LiveRun final : public Run, ToolRunner {
   // Without a copy, a check or a server fails for want of its directory.
   Handle investigate(const Tool& tool, const Invocation& invocation,
                      std::function<void(Finding)> done) override {
+    written_.note_start();
+    done = [this, then = std::move(done)](Finding finding) {
+      written_.note_end(std::nullopt);
+      then(std::move(finding));
+    };
     if (tool.kind == ToolKind::agent) {
       return subagents_.investigate(invocation, std::move(done));
     }
@@ -495,6 +512,7 @@ class LiveRun final : public Run, ToolRunner {
   ToolSite site_;
   std::vector<Connection> models_;
   const Tiktoken* tiktoken_ = nullptr;
+  WrittenFiles written_;
   std::optional<FileRecorder> recorder_;
   std::optional<Driver> driver_;
   Place place_{*host_, *journal_, [this](const std::exception_ptr& failure) {

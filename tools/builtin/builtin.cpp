@@ -1,6 +1,7 @@
 #include "tools/builtin/builtin.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <cstring>
 #include <mutex>
@@ -10,6 +11,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "support/hash.hpp"
 #include "support/key_files.hpp"
 #include "support/os/files.hpp"
 #include "support/os/shortage.hpp"
@@ -108,7 +110,12 @@ void save(const Workspace& workspace, const fs::path& file, std::string_view con
   if (replaces && access(file.c_str(), W_OK) != 0) {
     throw system_failure("cannot write " + name);
   }
-  create_folders(file.parent_path());
+  {
+    // A folder that another thread has made is durable by the time that this one finds it.
+    static std::mutex creating;
+    const std::scoped_lock lock(creating);
+    create_folders(file.parent_path());
+  }
   replace_file(file, replaces ? old.st_mode & 0777U : mode_for_new_files(), [&](int draft) {
     write_all(draft, name, content);
     if (replaces) {
@@ -118,8 +125,7 @@ void save(const Workspace& workspace, const fs::path& file, std::string_view con
   });
 }
 
-std::string write_whole(const Workspace& workspace, const Json& arguments) {
-  const fs::path file = workspace.to_write(arguments["path"].text());
+std::string write_whole(const Workspace& workspace, const fs::path& file, const Json& arguments) {
   const std::string& content = arguments["content"].text();
   // What may not be read may not be replaced.
   const FormedText formed = in_form_of(fs::exists(file) ? workspace.content(file) : "", content);
@@ -164,8 +170,7 @@ std::size_t find_once(std::string_view text, std::string_view wanted, const std:
   return at;
 }
 
-std::string edit(const Workspace& workspace, const Json& arguments) {
-  const fs::path file = workspace.to_write(arguments["path"].text());
+std::string edit(const Workspace& workspace, const fs::path& file, const Json& arguments) {
   const std::string name = workspace.name(file);
   const std::string old_text = with_lf(arguments["old_text"].text());
   const std::string& new_text = arguments["new_text"].text();
@@ -187,15 +192,20 @@ std::string edit(const Workspace& workspace, const Json& arguments) {
   return workspace.redacted(fmt::format("Edited {} at line {}.", name, line));
 }
 
-std::string dispatch(const Workspace& workspace, std::string_view name, const Json& arguments) {
+std::string dispatch(const Workspace& workspace, std::string_view name, const Json& arguments,
+                     std::vector<std::string>& written) {
   if (name == "read_file") {
     return read_lines(workspace, arguments);
   }
   if (name == "write_file" || name == "edit_file") {
-    // Sessions can share a workspace, and one's edit must not undo another's.
-    static std::mutex writing;
-    const std::scoped_lock lock(writing);
-    return name == "edit_file" ? edit(workspace, arguments) : write_whole(workspace, arguments);
+    const fs::path file = workspace.to_write(arguments["path"].text());
+    // Sessions can share a workspace, and one's edit must not undo another's. Other files need not
+    // wait for this one's syncs.
+    static std::array<std::mutex, 64> writing;
+    const std::scoped_lock lock(writing.at(checksum(fold_case(file.native())) % writing.size()));
+    written.push_back(workspace.name(file));
+    return name == "edit_file" ? edit(workspace, file, arguments)
+                               : write_whole(workspace, file, arguments);
   }
   const FileSelection selection{.path = arguments["path"].text(),
                                 .glob = arguments["glob"].text(),
@@ -267,8 +277,10 @@ const std::vector<Tool>& builtin_tools() {
 
 ToolResult run_file_tool(const ToolSite& site, std::string_view name, const Json& arguments) {
   std::string problem;
+  std::vector<std::string> written;
   try {
-    return {.output = dispatch(Workspace(site), name, arguments)};
+    std::string output = dispatch(Workspace(site), name, arguments, written);
+    return {.output = std::move(output), .written = std::move(written)};
   } catch (const Shortage& error) {
     return {.ending = ToolResult::Ending::postponed, .output = redact(site.secrets, error.what())};
   } catch (const Error& error) {
@@ -276,7 +288,9 @@ ToolResult run_file_tool(const ToolSite& site, std::string_view name, const Json
   } catch (const fs::filesystem_error& error) {
     problem = fmt::format("{}: {}", error.path1().native(), error.code().message());
   }
-  return {.ending = ToolResult::Ending::failed, .output = redact(site.secrets, problem)};
+  return {.ending = ToolResult::Ending::failed,
+          .output = redact(site.secrets, problem),
+          .written = std::move(written)};
 }
 
 }  // namespace perdure

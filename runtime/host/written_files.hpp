@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstddef>
+#include <mutex>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+namespace perdure {
+
+// What a run's calls have written since its workspace was last looked at. Only the file tools can
+// say that; any other call may have changed anything. Any thread may use it.
+class WrittenFiles {
+ public:
+  // A call that is dropped never ends, so nothing is known for the rest of the run.
+  void note_start();
+  void note_end(const std::optional<std::vector<std::string>>& written);
+
+  // Nothing if any file may have changed. It begins anew.
+  [[nodiscard]] std::optional<std::set<std::string>> take();
+
+ private:
+  std::mutex mutex_;
+  std::size_t running_ = 0;
+  bool is_known_ = true;
+  std::set<std::string> paths_;
+};
+
+}  // namespace perdure

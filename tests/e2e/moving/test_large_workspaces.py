@@ -1,0 +1,115 @@
+"""After a file tool, a large workspace is not walked, and yet the same is recorded."""
+
+import subprocess
+
+import pytest
+
+from harness import call
+from harness.strace import needs_strace, under_strace
+from harness.workspaces import SHELL, fill, shell
+
+PADDING = 2600  # Enough for ten looks at single files between two walks.
+SECRET = "a-secret-value-of-this-test"
+TOOLS = SHELL | {"builtin": ["shell", "write_file", "edit_file"], "workspace": "work"}
+
+
+def write(path: str, content: str = "new"):
+    return call("write_file", path=path, content=content)
+
+
+def pad(machine):
+    fill(machine.work, {f"padding/{number}": "" for number in range(PADDING)})
+
+
+def recorded(machine, padding: int) -> list:
+    """What each checkpoint after the first says, but for what depends on the machine."""
+    return [
+        {
+            **event,
+            "changed": [file | {"stamp": 0} for file in event.get("changed", [])],
+            "count": event["count"] - padding,
+            "directory": 0,
+            "repositories": [],
+        }
+        for event in machine.events("files_recorded")[1:]
+    ]
+
+
+STORIES = {
+    "files": [
+        write("old.txt"),
+        write("old.txt"),
+        write("a/b/new.txt", "longer"),
+        write("empty/inner/first.txt"),
+        write("link-to-folder/through.txt"),
+        write("link-to-file"),
+        call("edit_file", path="folder/kept.txt", old_text="absent", new_text=""),
+        call("edit_file", path="folder/kept.txt", old_text="kept", new_text="edited"),
+        write("../outside.txt"),
+    ],
+    "left out": [
+        write("only-ignored/first.txt"),
+        write("new/folder/noise.log"),
+        write("old.txt", SECRET),
+        write("old.txt", "clean again"),
+        write("folder/.gitignore", "kept.txt\n"),
+        write("folder/.gitignore", ""),
+        write("old.txt/below"),
+        write("made/" + "n" * 300),
+    ],
+    "other tools": [
+        write("first.txt"),
+        shell("echo shell > second.txt; rm old.txt"),
+        call("quiet"),
+        write("third.txt"),
+    ],
+}
+
+
+@pytest.mark.parametrize("is_checkout", [False, True])
+@pytest.mark.parametrize("story", STORIES)
+def test_it_records_what_a_small_one_does(perdure, elsewhere, model, story, is_checkout):
+    quiet = {"command": ["sh", "-c", "echo x > quiet.txt"], "effect": "none", "env": ["KEY"]}
+    pad(elsewhere)
+    for machine in (perdure, elsewhere):
+        files = {"old.txt": "old", "folder/kept.txt": "kept", "only-ignored/x.log": ""}
+        fill(machine.work, files | {".gitignore": "*.log\n"})
+        (machine.work / "empty/inner").mkdir(parents=True)
+        (machine.work / "link-to-folder").symlink_to("folder")
+        (machine.work / "link-to-file").symlink_to("folder/through.txt")
+        if is_checkout:
+            subprocess.run(
+                "git init -q && git add folder", shell=True, cwd=machine.work, check=True
+            )
+        agent = machine.agent(**TOOLS | {"tools": TOOLS["tools"] | {"quiet": quiet}})
+        model.replies(*STORIES[story], "Done.")
+        machine.run(agent, "Go.", env=machine.env | {"KEY": SECRET})
+
+    assert len(recorded(perdure, 0)) >= 3
+    assert recorded(elsewhere, PADDING) == recorded(perdure, 0)
+
+
+def test_what_others_change_is_found_by_a_later_walk(perdure, model, gate):
+    pad(perdure)
+    model.replies(gate.before(write("0")), *(write(str(n)) for n in range(1, 11)), "Done.")
+    run = perdure.start(perdure.agent(**TOOLS), "Go.")
+    gate.wait()
+    fill(perdure.work, {"by-a-person": "text"})
+    gate.open()
+
+    run.finish()
+
+    last = perdure.events("files_recorded")[-1]
+    assert [file["path"] for file in last["changed"]] == ["10", "by-a-person"]
+
+
+@needs_strace
+def test_writes_look_at_no_other_file(perdure, model):
+    pad(perdure)
+    model.replies(*(write(f"padding/{n}") for n in range(9)), "Done.")
+
+    with under_strace(perdure, "-f --seccomp-bpf -e trace=%%stat") as trace:
+        perdure.run(perdure.agent(**TOOLS), "Go.")
+
+    assert len(perdure.events("files_recorded")) == 10
+    assert trace.read_text().count(f'"{PADDING - 1}"') == 1
