@@ -1,4 +1,4 @@
-# The programs that `./dev bench peers` runs. They land beside the perdure binary.
+# The programs that `./dev bench` runs. They land beside the perdure binary.
 if(NOT PERDURE_PROGRAM)
   return()
 endif()
@@ -14,6 +14,7 @@ function(bench_program name source)
 endfunction()
 
 bench_program(bench_perdure players/on_perdure.cpp perdure::perdure perdure_support_net)
+bench_program(bench_operations players/operations.cpp perdure::perdure perdure_support_net)
 bench_program(bench_lmdb players/on_lmdb.cpp perdure_support_net perdure_lmdb)
 bench_program(bench_fill peers/fill_store.cpp perdure_service)
 bench_program(bench_slow_disk peers/slow_disk.cpp perdure_support)

@@ -1,11 +1,11 @@
 """What benchmarks share: figures, and ways to measure the real binary from outside."""
 
 import json
-import os
 import re
 import statistics
 import subprocess
 import sys
+import time
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
@@ -79,8 +79,8 @@ def processor_seconds(pid: int) -> float:
 
 def all_processor_seconds(pid: int) -> float:
     """Of all of a process's threads, with those that have ended."""
-    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
-    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+    # The clock that clock_getcpuclockid() gives, which Python lacks. /proc counts only in ticks.
+    return time.clock_gettime((~pid << 3) | 2)
 
 
 def usage_of(pid: int) -> Usage:
@@ -111,6 +111,8 @@ class Scope:
     rounds: int = 3
     sessions: int = 5000
     seconds: int = 600
+    features: Sequence[str] = ()
+    interfaces: Sequence[str] = ()
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""What workspace checkpoints add to a turn, and the memory that moving a gigabyte takes."""
+"""The time and the memory that moving a gigabyte takes."""
 
 import filecmp
 import os
@@ -10,45 +10,16 @@ from dataclasses import replace
 from pathlib import Path
 
 from measure import MB, Bench, Cost, Figure
-from replay_file import REPLIES, calling, saying, write_replies
+from replay_file import REPLIES, saying, write_replies
 
-FILES = 10_000
-TURNS = 50
 LARGE_FILES = 10  # Of 100 MB each, which do not compress.
-IGNORED = "*.o\n*.log\n/build/\nnode_modules/\n**/cache/**\n!keep.log\n"
 
 
 def write_agent(folder: Path) -> Path:
-    """It answers once, and to the next message it rewrites one file in each turn."""
-    writes = [calling("write_file", path="0/0/0.txt", content=f"Turn {n}.") for n in range(TURNS)]
-    write_replies(folder, [saying("Ready."), *writes, saying("Done.")])
+    write_replies(folder, [saying("Ready.")])
     agent = folder / "agent.toml"
-    agent.write_text(
-        f'builtin = ["write_file"]\n[model]\nprovider = "replay"\nfile = "{REPLIES}"\n'
-    )
+    agent.write_text(f'[model]\nprovider = "replay"\nfile = "{REPLIES}"\n')
     return agent
-
-
-def seconds_a_turn(bench: Bench, session: str) -> float:
-    """Process start and the first look at every file are counted too."""
-    seconds = bench.run("resume", session, "Write.").seconds
-    if bench.report("show", session)["turn"] != TURNS + 2:
-        sys.exit(f"bench: session {session} did not take its turns")
-    return seconds / TURNS
-
-
-def checkpoints(bench: Bench, agent: Path) -> Iterator[Figure]:
-    many, empty = bench.folder / "many", bench.folder / "empty"
-    for number in range(FILES):
-        file = many / str(number // 1000) / str(number // 10 % 100) / f"{number}.txt"
-        file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_text(os.urandom(1000).hex())
-    (many / ".gitignore").write_text(IGNORED)
-    bench.run("run", agent, "Hello.", "--id", "empty", "--workspace", empty)
-    first = bench.run("run", agent, "Hello.", "--id", "many", "--workspace", many)
-    yield Figure("first checkpoint of 10,000 files", first.seconds, "s")
-    added = seconds_a_turn(bench, "many") - seconds_a_turn(bench, "empty")
-    yield Figure("added to a turn that changes one", added * 1000, "ms", limit=100, digits=1)
 
 
 def figures(name: str, cost: Cost) -> Iterator[Figure]:
@@ -68,7 +39,8 @@ def arrive(bench: Bench, source: Path, original: Path) -> Cost:
     return cost
 
 
-def gigabyte(bench: Bench, agent: Path) -> Iterator[Figure]:
+def measure(bench: Bench) -> Iterator[Figure]:
+    agent = write_agent(bench.folder)
     large, bundle, pipe = (bench.folder / name for name in ["large", "bundle", "pipe"])
     large.mkdir()
     for number in range(LARGE_FILES):
@@ -85,9 +57,3 @@ def gigabyte(bench: Bench, agent: Path) -> Iterator[Figure]:
         sent = pool.submit(bench.run, "export", "large", "-o", pipe)
         yield from figures("import from a pipe", arrive(bench, pipe, large))
         yield from figures("export to that pipe", sent.result())
-
-
-def measure(bench: Bench) -> Iterator[Figure]:
-    agent = write_agent(bench.folder)
-    yield from checkpoints(bench, agent)
-    yield from gigabyte(bench, agent)

@@ -10,7 +10,7 @@ Reply = dict[str, Any]
 REPLIES = "replies.jsonl"
 
 
-def calling(tool: str, **arguments: str) -> Reply:
+def calling(tool: str, **arguments: str | int) -> Reply:
     return {"tool_calls": [{"function": {"name": tool, "arguments": arguments}}]}
 
 

@@ -7,8 +7,8 @@ from dataclasses import fields
 from pathlib import Path
 
 import fan_out
+import features
 import inspector
-import long_chat
 import long_session
 import many_notes
 import moving
@@ -22,6 +22,7 @@ import soak
 import tool_search
 import waiting
 import workers
+from features.interfaces import INTERFACES
 from measure import BUILD, Bench, Figure, Scope
 from peers.contenders import CONTENDERS
 
@@ -30,8 +31,8 @@ BENCHMARKS = {
     module.__name__: module
     for module in [
         peers,
+        features,
         soak,
-        long_chat,
         long_session,
         small_window,
         recordings,
@@ -85,6 +86,9 @@ def main() -> int:
     load = parser.add_argument_group("the size of soak")
     load.add_argument("--sessions", type=positive, default=Scope.sessions, help="at once")
     load.add_argument("--seconds", type=positive, default=Scope.seconds)
+    part = parser.add_argument_group("a part of features")
+    part.add_argument("--features", nargs="+", choices=features.NAMES, default=())
+    part.add_argument("--interfaces", nargs="+", choices=INTERFACES, default=())
     options = parser.parse_args()
     if unknown := set(options.names) - set(BENCHMARKS):
         parser.error(f"no such benchmark: {', '.join(sorted(unknown))}")
