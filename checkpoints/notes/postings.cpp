@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <bitset>
+#include <utility>
 
 #include <boost/endian/conversion.hpp>
 
 #include "support/error.hpp"
+#include "support/ranges.hpp"
 
 namespace perdure {
 namespace {
@@ -55,18 +57,18 @@ std::vector<std::vector<Posting>> read_postings(const Transaction& transaction,
 }
 
 void PostingEdits::add(std::uint64_t number, const Terms& terms) {
-  const std::string era = era_key(prefix_, number);
+  auto& era = edits_[era_key(prefix_, number)];
   const std::uint64_t length = std::min<std::uint64_t>(terms.length, UINT16_MAX);
   for (const auto& [term, count] : terms.counts) {
     PERDURE_CHECK(term.size() <= max_term_bytes);
     const std::uint64_t packed =
         (number % era_size) << 24U | length << 8U | std::min<std::uint64_t>(count, UINT8_MAX);
-    edits_[era + term].added.append(number_bytes(packed), sizeof packed - posting_bytes);
+    era[term].added.append(number_bytes(packed), sizeof packed - posting_bytes);
   }
 }
 
 void PostingEdits::remove(std::uint64_t number, const std::string& term) {
-  edits_[era_key(prefix_, number) + term].removed.push_back(number % era_size);
+  edits_[era_key(prefix_, number)][term].removed.push_back(number % era_size);
 }
 
 void PostingEdits::remove_everywhere(const Transaction& transaction, std::uint64_t number) {
@@ -76,21 +78,23 @@ void PostingEdits::remove_everywhere(const Transaction& transaction, std::uint64
 }
 
 void PostingEdits::write(Transaction& transaction) const {
-  std::vector<KeyRange> wanted;
-  wanted.reserve(edits_.size());
-  for (const auto& [key, edit] : edits_) {
-    wanted.push_back(only(key));
+  std::vector<std::pair<std::string, const Edit*>> by_key;
+  for (const auto& [era, terms] : edits_) {
+    for (const auto& [term, edit] : terms) {
+      by_key.emplace_back(era + term, &edit);
+    }
   }
-  transaction.prefetch(wanted);
-  for (const auto& [key, edit] : edits_) {
+  std::ranges::sort(by_key);
+  transaction.prefetch(map_to_vector(by_key, [](const auto& each) { return only(each.first); }));
+  for (const auto& [key, edit] : by_key) {
     const std::optional<std::string_view> stored = transaction.get(key);
     // A damaged record stays as it is, for `verify` to report, and does not stop a deletion.
-    if (stored && edit.added.empty() && !is_sound({key, *stored})) {
+    if (stored && edit->added.empty() && !is_sound({key, *stored})) {
       continue;
     }
-    const std::string all = std::string(stored ? checked({key, *stored}) : "") + edit.added;
+    const std::string all = std::string(stored ? checked({key, *stored}) : "") + edit->added;
     std::bitset<era_size> gone;
-    for (const std::uint64_t number : edit.removed) {
+    for (const std::uint64_t number : edit->removed) {
       gone.set(number);
     }
     std::string kept;

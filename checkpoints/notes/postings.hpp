@@ -9,6 +9,7 @@
 #include <cstdint>
 #include <map>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "checkpoints/keys.hpp"
@@ -42,7 +43,7 @@ class PostingEdits {
   };
 
   std::string prefix_;
-  std::map<std::string, Edit> edits_;  // By key.
+  std::map<std::string, std::unordered_map<std::string, Edit>> edits_;  // By era's key, and term.
 };
 
 }  // namespace perdure
