@@ -4,6 +4,7 @@
 #include <optional>
 #include <ranges>
 #include <set>
+#include <unordered_set>
 
 #include <fmt/format.h>
 
@@ -64,7 +65,7 @@ struct View {
   std::size_t lines = SIZE_MAX;  // Of one list.
   EffectList effects;
   bool focused = false;
-  std::vector<const Step*> ready;
+  std::vector<const Step*> ready;      // In the plan's order, and so in that of their addresses.
   std::set<std::string> wanted_steps;  // By the ready ones.
   std::set<std::string> wanted_variables;
 };
@@ -107,7 +108,7 @@ void add_list(Lines& out, const char* title, Lines list, const View& view, const
 }
 
 std::string describe_step(const Session& session, const Step& step, const View& view) {
-  const bool ready = std::ranges::count(view.ready, &step) > 0;
+  const bool ready = std::ranges::binary_search(view.ready, &step);
   const char* if_open = ready ? "ready" : "blocked";
   const char* if_done = step.progress.tally.done == 0 && !has_list(step) ? "skipped" : "done";
   const std::string line =
@@ -141,18 +142,27 @@ std::string describe_step(const Session& session, const Step& step, const View& 
 
 void describe_plan(const Session& session, const View& view, Lines& out) {
   const Plan& plan = session.work.plan;
+  // Asking is_needed() for each retired step would take the square of a long plan's steps.
+  std::unordered_set<std::string_view> needed;
+  for (const Step& step : plan.steps) {
+    if (is_open(step)) {
+      needed.insert(step.needs.begin(), step.needs.end());
+    }
+  }
   Lines first;
   Lines rest;
   for (const RetiredStep& step : plan.retired) {
-    if (is_needed(plan, step.id)) {
+    if (needed.contains(step.id)) {
       first.push_back(
           fmt::format("- [done] {}, result at ref {}", serialize(step.id), step.done_at));
     }
   }
   for (const Step& step : plan.steps) {
     const bool wanted =
-        std::ranges::count(view.ready, &step) > 0 || view.wanted_steps.contains(step.id);
-    (view.focused && !wanted ? rest : first).push_back(describe_step(session, step, view));
+        std::ranges::binary_search(view.ready, &step) || view.wanted_steps.contains(step.id);
+    // A line that is cut from the list is only counted.
+    Lines& list = view.focused && !wanted ? rest : first;
+    list.push_back(list.size() < view.lines ? describe_step(session, step, view) : "");
   }
   if (!plan.retired.empty()) {
     rest.push_back(fmt::format("- [done] {} earlier steps", plan.retired.size()));
@@ -303,10 +313,14 @@ std::string paragraphs(std::vector<std::string> parts) {
 
 std::string describe_work(const Session& session, std::size_t room, EffectList effects) {
   constexpr std::size_t fewest_bytes = 80;
+  constexpr std::size_t fewest_tokens_a_step = 6;
   View view = full_view(session, effects);
-  std::string text = describe(session, view);
-  if (estimate_tokens(text) <= std::min(room, most_tokens_in_full)) {
-    return text;
+  std::string text;
+  if (session.work.plan.steps.size() * fewest_tokens_a_step <= most_tokens_in_full) {
+    text = describe(session, view);
+    if (estimate_tokens(text) <= std::min(room, most_tokens_in_full)) {
+      return text;
+    }
   }
   // Without a plan nothing is needed in full, so the bound holds for values too.
   if (session.work.plan.steps.empty()) {
