@@ -466,7 +466,7 @@ void set_timers_back(Store& store, const ServedAgents& agents, const std::stop_t
 std::optional<Milliseconds> next_activity(Store& store, const ServedAgents* claiming,
                                           const std::string& id) {
   const std::optional<Log> log = open_log(store, id);
-  if (!log) {
+  if (!log || (log->summary.status == Status::done && log->head.inbox.empty())) {
     return std::nullopt;
   }
   const Session session = current_state(*log);

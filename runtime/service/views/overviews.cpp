@@ -88,7 +88,10 @@ std::vector<std::string> agents_by_fit(const Requester& who, const std::string& 
     }
     return true;
   };
-  scan(log, {1, log.head.seq}, note_calls, {ModelReplied::type});
+  // The latest few hundred turns tell it as well as all would.
+  constexpr Seq most_events = 2000;
+  scan(log, {log.head.seq - std::min(log.head.seq, most_events) + 1, log.head.seq}, note_calls,
+       {ModelReplied::type});
 
   std::map<std::string, std::pair<bool, std::ptrdiff_t>> fit;
   for (const ServedAgent& served : who.served->all()) {
