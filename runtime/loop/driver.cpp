@@ -12,6 +12,16 @@
 #include "support/os/shortage.hpp"
 
 namespace perdure {
+namespace {
+
+// Writing it into a request would hold up other sessions. Later requests only copy it.
+bool ends_with_large_message(const Session& session) {
+  constexpr std::size_t many_tokens = 200'000;
+  const std::vector<Message>& messages = session.context.window.messages;
+  return !messages.empty() && messages.back().tokens > many_tokens;
+}
+
+}  // namespace
 
 Driver::Driver(Journal& journal, World world, Observer observer, OnIdle on_idle)
     : journal_(&journal),
@@ -213,16 +223,19 @@ void Driver::decide_all() {
       break;
     }
     has_looked = has_looked || between_turns;
-    if (std::ranges::any_of(session_->calls.open, asks_database)) {
-      lend_journal(*world_.store_pool, [this](const std::stop_token&) -> Continuation {
-        return [this, decision = decide(*session_, journal_->ledger(), writer_)]() mutable {
-          if (!winding_down_ && take(std::move(decision))) {
-            decide_all();
-          } else {
-            commit();
-          }
-        };
-      });
+    const bool is_large = ends_with_large_message(*session_);
+    if (is_large || std::ranges::any_of(session_->calls.open, asks_database)) {
+      lend_journal(is_large ? *world_.pool : *world_.store_pool,
+                   [this](const std::stop_token&) -> Continuation {
+                     return [this,
+                             decision = decide(*session_, journal_->ledger(), writer_)]() mutable {
+                       if (!winding_down_ && take(std::move(decision))) {
+                         decide_all();
+                       } else {
+                         commit();
+                       }
+                     };
+                   });
       return;
     }
     Decision decision = decide(*session_, journal_->ledger(), writer_);
