@@ -234,11 +234,11 @@ BOOST_DESCRIBE_STRUCT(Stopped, (), (status, cause, reason, limit, decided, sleep
 BOOST_DESCRIBE_STRUCT(Subagent, (), (tool, share, definition))
 BOOST_DESCRIBE_STRUCT(SubagentWaits, (), (is_asleep, wake_at, events))
 BOOST_DESCRIBE_STRUCT(Summarized, (),
-                      (span, failure, topics, recent, version, usage, last_turn, seen))
+                      (span, failure, topics, recent, version, usage, last_turn, seen, rules))
 BOOST_DESCRIBE_STRUCT(Summary, (),
                       (agent, task, status, turn, updated, wake_at, awaits, needs, interruption))
 BOOST_DESCRIBE_STRUCT(SummaryBegan, (), (span, reason, last_turn, on_prefix))
-BOOST_DESCRIBE_STRUCT(Synopsis, (), (covers, gaps, turn, topics, recent, last_turn, seen))
+BOOST_DESCRIBE_STRUCT(Synopsis, (), (covers, gaps, turn, topics, recent, last_turn, seen, rules))
 BOOST_DESCRIBE_STRUCT(TimeUp, (), (call, deadline))
 BOOST_DESCRIBE_STRUCT(TokenAccounting, (),
                       (calibration, role, notes, fresh, probed, server_window, stated_window,

@@ -86,6 +86,7 @@ void on(Session& s, const Summarized& e) {
   if (e.failure.empty()) {
     synopsis.topics = e.topics;
     synopsis.recent = e.recent;
+    synopsis.rules = e.rules;
     synopsis.seen = std::max(synopsis.seen, e.seen);
   } else if (add_span(synopsis.gaps, e.span); synopsis.gaps.size() > remembered_gaps) {
     synopsis.gaps.erase(synopsis.gaps.begin());

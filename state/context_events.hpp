@@ -96,7 +96,8 @@ struct Summarized {
   std::string recent;
   std::string version;
   Usage usage;
-  Seq seen = 0;  // As in Synopsis.
+  Seq seen = 0;  // These two are as in Synopsis.
+  std::vector<Seq> rules;
   bool operator==(const Summarized&) const = default;
 };
 

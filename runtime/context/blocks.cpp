@@ -32,17 +32,21 @@ std::string_view bracket_before(std::string_view after, std::string_view tag) {
 
 }  // namespace
 
-std::string tagged_block(std::string_view tag, std::string_view about, std::string_view text) {
-  if (text.empty()) {
-    return {};
-  }
+std::string escaped_within(std::string_view tag, std::string_view text) {
   std::string inside;
   for (std::size_t at = text.find('<'); at != std::string_view::npos; at = text.find('<')) {
     inside.append(text.substr(0, at));
     text.remove_prefix(at + 1);
     inside.append(bracket_before(text, tag));
   }
-  return fmt::format("<{0}>\n{1}\n{2}{3}\n</{0}>", tag, about, inside, text);
+  return inside.append(text);
+}
+
+std::string tagged_block(std::string_view tag, std::string_view about, std::string_view text) {
+  if (text.empty()) {
+    return {};
+  }
+  return fmt::format("<{0}>\n{1}\n{2}\n</{0}>", tag, about, escaped_within(tag, text));
 }
 
 }  // namespace perdure

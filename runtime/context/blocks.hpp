@@ -7,8 +7,10 @@
 
 namespace perdure {
 
-// `text` under the line `about`, between tags that nothing in it can close. Nor can it pose as a
-// pin or as the user's words. Empty if `text` is.
+// `text`, changed only so that it can neither close `tag` nor pose as a pin or the user's words.
+[[nodiscard]] std::string escaped_within(std::string_view tag, std::string_view text);
+
+// That, under the line `about` and between the tags. Empty if `text` is.
 [[nodiscard]] std::string tagged_block(std::string_view tag, std::string_view about,
                                        std::string_view text);
 

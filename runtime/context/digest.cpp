@@ -10,6 +10,7 @@
 
 #include "runtime/context/quotes.hpp"
 #include "runtime/context/wording.hpp"
+#include "support/json.hpp"
 #include "support/ranges.hpp"
 #include "support/text.hpp"
 #include "support/tokens.hpp"
@@ -42,6 +43,15 @@ std::string line_of(const Extract& extract) {
 // Whether it is of a turn that only made calls, which all succeeded.
 bool is_routine(const Extract& extract) { return extract.importance <= routine_turn; }
 
+// The prompt has a relayed call in its wrapper, which says nothing of what was done.
+std::string call_in_brief(const ProposedCall& call) {
+  const Json wrapper = call.relayed ? parse_json(call.arguments).value_or(Json()) : Json();
+  const bool is_wrapped = wrapper["name"].is_string();
+  const std::string arguments = wrapper["arguments"].is_null() ? "{}" : as_text(wrapper["arguments"]);
+  return fmt::format("{} {}", brief(is_wrapped ? wrapper["name"].text() : call.tool, 64),
+                     brief(is_wrapped ? arguments : call.arguments, 100));
+}
+
 Extract extract_reply(const Turn& turn, const Message& message, const ModelReplied& reply) {
   constexpr std::size_t most_calls = 4;
   bool has_failure = false;
@@ -52,8 +62,7 @@ Extract extract_reply(const Turn& turn, const Message& message, const ModelRepli
       if (result != nullptr && result->call == call.id) {
         const bool fine = result->outcome == Outcome::succeeded;
         has_failure = has_failure || !fine;
-        parts.push_back(fmt::format("{} {} {} (ref {}) {}", brief(call.tool, 64),
-                                    brief(call.arguments, 100), fine ? "->" : "did not succeed",
+        parts.push_back(fmt::format("{} {} (ref {}) {}", call_in_brief(call), fine ? "->" : "did not succeed",
                                     other.seq, brief(result->output, 80)));
       }
     }

@@ -169,7 +169,7 @@ std::string describe_pruned(const Packing& p, Span span) {
   const Session& session = p.session;
   std::vector<Pinned> later_pins = session.work.pins;
   std::erase_if(later_pins, [&](const Pinned& pin) {
-    return session.context.window.gathered.knowledge.find("\n" + pin.text + "\n") !=
+    return session.context.window.gathered.knowledge.find("\n" + pin_line(pin)) !=
            std::string::npos;
   });
   return paragraphs(
@@ -238,36 +238,41 @@ std::optional<Event> summarize_then_fold(const Packing& p) {
   return gather_if_due(p, 0, "");
 }
 
+Digest digest_after(const Packing& p, std::size_t count) {
+  return count > 0 ? gather(p, count, {}).gathered.value().digest
+                   : p.session.context.window.gathered.digest;
+}
+
 // Whether extracts, quotations and the ledger would no longer hold what matters, once the oldest
 // `count` turns are folded. A summary earns its price if it stands for more turns than any request
-// could hold, or if the words that were lost outweigh it and would cost more to send again.
+// could hold, or if the words that were lost outweigh it and would cost more to send again. It
+// is also the only way to tell whether a message that is about to be dropped takes back a rule.
 bool needs_summary(const Packing& p, std::size_t count) {
   const Session& session = p.session;
   const Synopsis& synopsis = session.context.synopsis;
   if (!uses_summaries(p) || (count <= summarized_turns(p) && !awaits_summary(session))) {
     return false;
   }
-  const Digest& stored = session.context.window.gathered.digest;
-  const std::optional<Gathered> after = count > 0 ? gather(p, count, {}).gathered : std::nullopt;
-  const Digest& digest = after ? after->digest : stored;
+  const Digest digest = digest_after(p, count);
   const int turns = begin_summary(p, count, {}).last_turn - synopsis.last_turn;
   const std::size_t covered = digest.tokens * static_cast<std::size_t>(std::max(turns, 0)) /
                               std::max<std::size_t>(digest.turns, 1);
   const Rates rates = rates_of(session.config.agent.model.value(), total(p.tally));
-  return covered >= p.budget.target ||
+  return covered >= p.budget.target || may_lack_a_reversal(session, digest) ||
          (digest.lost > p.settings.summary_tokens &&
           input_cost(rates, digest.lost, 0) >= summary_cost(p, count));
 }
 
 // A summary that is needed comes before the fold, while its turns are in the cache. A fold that is
-// free does not wait for one, which then reads the folded turns from the log.
+// free waits for one only if it might drop a reversal. Otherwise that reads the turns from the log.
 std::optional<Event> fold_and_summarize_on_need(const Packing& p) {
   constexpr const char* need = "extracts and the ledger no longer hold what matters";
   const bool is_writing = p.session.context.summarizing;
   const std::size_t count = released_turns(p);
   const bool is_covered = count > 0 && summarized_turns(p) > 0;
   std::string reason = is_covered ? "a summary has them" : reason_to_release(p, count);
-  if (!reason.empty() && !is_covered && is_cache_warm(p)) {
+  if (!reason.empty() && !is_covered &&
+      (is_cache_warm(p) || may_lack_a_reversal(p.session, digest_after(p, count)))) {
     if (is_writing) {
       reason.clear();
     } else if (needs_summary(p, count)) {

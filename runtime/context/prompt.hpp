@@ -55,6 +55,7 @@ struct Prompt {
 
 // As the prompt shows them. Empty if there are none.
 [[nodiscard]] std::string describe_pins(const std::vector<Pinned>& pins);
+[[nodiscard]] std::string pin_line(const Pinned& pin);  // Its part of that.
 
 // Which effects to list: the latest `most` of those before an event.
 struct EffectList {

@@ -5,6 +5,7 @@
 #include <numeric>
 #include <ranges>
 #include <set>
+#include <tuple>
 #include <vector>
 
 #include <fmt/format.h>
@@ -28,6 +29,7 @@ constexpr double rare_among_quotes = 4;       // A term in more of them than thi
 constexpr std::size_t most_compared = 64;     // Of the messages with one term.
 constexpr std::size_t most_referring_tokens = 16;  // As in "Scratch that, I changed my mind."
 constexpr std::size_t frame_tokens = 60;           // The tags, the first line and the notice.
+constexpr int above_remarks = hinted_importance - 1;
 constexpr std::string_view cut_mark = " […";
 constexpr std::string_view gap_notice =
     "[Some up to here are left out, and may override the rest.]";
@@ -191,9 +193,18 @@ void add_quote(std::vector<Extract>& quotes, Extract quote) {
   quotes.push_back(std::move(quote));
 }
 
+// A summary's writer reads any language, and knows a reversal that shares no word with its rule.
+void raise_named_rules(const Synopsis& synopsis, std::vector<Extract>& quotes) {
+  for (Extract& quote : quotes) {
+    if (std::ranges::count(synopsis.rules, quote.ref) > 0) {
+      quote.importance = std::max(quote.importance, rule_importance);
+    }
+  }
+}
+
 // "The office is fine after all" reads like a remark, but must not leave before "Never ship to my
-// office" does. So a message lends its rank to later ones on its subject. Lent rank is not lent on,
-// or all remarks would come to have it.
+// office" does. So a message lends its rank to later ones on its subject, and a rule to the
+// next message, whatever its words. Lent rank is not lent on, or all remarks would come to have it.
 std::vector<int> ranks_of(const std::vector<Extract>& quotes) {
   const std::vector<int> own = map_to_vector(quotes, [&](const Extract& quote) {
     return quote.importance >= hinted_importance ? quote.importance
@@ -202,10 +213,14 @@ std::vector<int> ranks_of(const std::vector<Extract>& quotes) {
   std::vector<int> ranks = own;
   const Subjects subjects(quotes);
   for (std::size_t i = 0; i < quotes.size(); ++i) {
-    const std::vector<std::pair<double, std::size_t>> related = subjects.after(i);
-    for (const auto& [share, later] : related | std::views::take(most_overriders)) {
+    std::vector<std::pair<double, std::size_t>> related = subjects.after(i);
+    related.resize(std::min(related.size(), most_overriders));
+    if (own[i] >= rule_importance && i + 1 < quotes.size()) {
+      related.emplace_back(0, i + 1);
+    }
+    for (const auto& [share, later] : related) {
       // One that shares little outlasts remarks, but pushes out no rule.
-      const int lent = is_same_subject(share) ? own[i] : std::min(own[i], hinted_importance - 1);
+      const int lent = is_same_subject(share) ? own[i] : std::min(own[i], above_remarks);
       ranks[later] = std::max(ranks[later], lent);
     }
   }
@@ -230,7 +245,7 @@ void add_quotes(Digest& digest, const Session& session, std::span<const Turn> tu
         continue;
       }
       const bool is_vital = added->importance >= rule_importance;
-      if (added->kind == MessageKind::chatter && !is_vital) {
+      if (added->kind == MessageKind::chatter && !is_vital && !is_assent(added->text)) {
         continue;
       }
       Extract quote{message.seq, message.turn + 1, added->importance,
@@ -246,6 +261,7 @@ void add_quotes(Digest& digest, const Session& session, std::span<const Turn> tu
   for (Extract& quote : fresh) {
     add_quote(quotes, std::move(quote));
   }
+  raise_named_rules(session.context.synopsis, quotes);
   std::ranges::stable_sort(quotes, {}, &Extract::ref);
 }
 
@@ -274,12 +290,15 @@ void trim_quotes(Digest& digest, QuoteShare share, Seq summarized) {
   const std::vector<int> ranks = ranks_of(quotes);
   std::vector<std::size_t> order(quotes.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::sort(order, {}, [&](std::size_t i) { return std::pair(ranks[i], i); });
+  // Of the remarks, those go first that a summary's writer has read and found to be no rule.
+  std::ranges::sort(order, {}, [&](std::size_t i) {
+    return std::tuple(ranks[i] >= above_remarks || quotes[i].ref > summarized, ranks[i], i);
+  });
 
   std::size_t size = estimate_tokens(describe_quotes(digest)) + estimate_tokens(quote_line(gap));
   std::set<Seq> dropped;
   for (const std::size_t i : order) {
-    if (size <= (ranks[i] >= hinted_importance - 1 ? share.for_rules : share.usual)) {
+    if (size <= (ranks[i] >= above_remarks ? share.for_rules : share.usual)) {
       break;
     }
     const std::size_t tokens = estimate_tokens(quote_line(quotes[i]));
@@ -296,6 +315,15 @@ void trim_quotes(Digest& digest, QuoteShare share, Seq summarized) {
     const auto place = std::ranges::upper_bound(quotes, gap.ref, {}, &Extract::ref);
     quotes.insert(place, std::move(gap));
   }
+}
+
+bool may_lack_a_reversal(const Session& session, const Digest& digest) {
+  const auto gap = std::ranges::find(digest.quotes, gap_notice, &Extract::text);
+  if (gap == digest.quotes.end() || gap->ref <= session.context.synopsis.covers) {
+    return false;
+  }
+  const auto is_rule = [](const Extract& quote) { return quote.importance >= hinted_importance; };
+  return std::any_of(digest.quotes.begin(), gap, is_rule) || !standing_rules(session).empty();
 }
 
 std::string describe_quotes(const Digest& digest) {

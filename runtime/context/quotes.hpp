@@ -29,6 +29,9 @@ struct QuoteShare {
 // as lost if they are after `summarized`.
 void trim_quotes(Digest& digest, QuoteShare share, Seq summarized);
 
+// Whether a message after a rule has been dropped that no summary's writer has read.
+[[nodiscard]] bool may_lack_a_reversal(const Session& session, const Digest& digest);
+
 // As the prompt shows them. Empty if there are none.
 [[nodiscard]] std::string describe_quotes(const Digest& digest);
 

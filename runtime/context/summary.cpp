@@ -101,8 +101,41 @@ std::string whole_text(const Summarized& summary) {
   return text + summary.recent;
 }
 
+// The refs of the user's messages that hold one of these beginnings. A writer can only point at
+// what the user said, and so makes no rule of its own.
+std::vector<Seq> messages_with(std::vector<std::string> beginnings, const SummarySource& source) {
+  for (std::string& words : beginnings) {
+    words = replace_all(words, "…", "");
+    words.resize(words.find_last_not_of(". ") + 1);
+  }
+  std::erase(beginnings, "");
+  std::vector<Seq> refs;
+  for (const Message& message : source.messages) {
+    const auto* added = std::get_if<MessageAdded>(&message.body);
+    if (added != nullptr && added->speaker == Speaker::user &&
+        std::ranges::any_of(beginnings, [&](const std::string& words) {
+          return added->text.find(words) != std::string::npos;
+        })) {
+      refs.push_back(message.seq);
+    }
+  }
+  return refs;
+}
+
+// Those that earlier summaries named, while they are in the prompt.
+void keep_known_rules(const Session& session, Summarized& summary) {
+  const Window& window = session.context.window;
+  std::vector<Seq> known = session.context.synopsis.rules;
+  std::erase_if(known, [&](Seq ref) {
+    return contains(window.folded, ref) &&
+           std::ranges::count(window.gathered.digest.quotes, ref, &Extract::ref) == 0;
+  });
+  summary.rules.insert(summary.rules.begin(), known.begin(), known.end());
+}
+
 // Models wrap JSON in fences, and a user's own template may ask for prose, which is then one topic.
-Refusal parse_reply(std::string_view text, int turn, SummaryDraft& draft) {
+Refusal parse_reply(std::string_view text, const SummarySource& source, int turn,
+                    SummaryDraft& draft) {
   text = trim(text);
   Summarized& summary = draft.summary;
   const std::size_t open = text.find('{');
@@ -119,6 +152,7 @@ Refusal parse_reply(std::string_view text, int turn, SummaryDraft& draft) {
     }
   }
   summary.recent = json["recent"].is_null() ? "" : as_text(json["recent"]);
+  summary.rules = messages_with(texts_in(json["rules"]), source);
   for (const auto& [name, value] : json["variables"].members()) {
     draft.facts.push_back({.name = name, .value = serialize(value), .lifted = true});
   }
@@ -266,7 +300,7 @@ SummaryDraft read_summary(const Session& session, const SummarySource& source,
                       .version = session.config.agent.summary_role.version,
                       .usage = reply.usage}};
   Refusal refusal = reply.finish == Finish::complete && reply.calls.empty()
-                        ? parse_reply(reply.text, std::max(session.turn, 1), draft)
+                        ? parse_reply(reply.text, source, std::max(session.turn, 1), draft)
                         : "it was cut off, refused, or a call";
   if (!refusal) {
     refusal = check_content(session, source, draft);
@@ -309,6 +343,7 @@ std::vector<Event> summary_events(const Session& session, SummaryDraft draft) {
                        .usage = summary.usage}};
   }
   keep_fading_topics(session, summary);
+  keep_known_rules(session, summary);
   std::size_t lifted = std::ranges::count(session.work.variables, true, &Variable::lifted);
   std::erase_if(draft.facts, [&](const Variable& fact) {
     const Variable* known = find_variable(session.work.variables, fact.name);

@@ -224,6 +224,11 @@ MessageKind kind_of(std::string_view text) {
   return pasted ? MessageKind::data : MessageKind::instruction;
 }
 
+bool is_assent(std::string_view text) {
+  static const Regex assent = pattern(R"((?i)\b(ok(ay)?|sure|sounds good)\b|(?<![你您])好|嗯)");
+  return matches(assent, text) && kind_of(text) == MessageKind::chatter;
+}
+
 int importance_of(std::string_view text, MessageKind kind) {
   static const Regex emphasis = pattern(
       R"((?i)\b(important|remember|note that|prefer|wichtig|merke? dir|beachte)|重要|记住|注意|喜欢)");

@@ -23,6 +23,9 @@ namespace perdure {
 
 [[nodiscard]] MessageKind kind_of(std::string_view text);
 
+// Whether it is no more than "OK", which may be small talk or may be consent.
+[[nodiscard]] bool is_assent(std::string_view text);
+
 // The sentences that seem to state a rule or take one back, outside code blocks and quoted lines.
 [[nodiscard]] std::vector<std::string> rules_in(std::string_view text);
 

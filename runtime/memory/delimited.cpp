@@ -15,6 +15,7 @@ struct DelimitedRow {
   std::string_view text;
   std::size_t cells = 0;
   std::size_t filled = 0;  // The cells that are not blank.
+  bool starts_blank = false;
 };
 
 // As in RFC 4180. A quote that no cell's end closes is an ordinary character, as in "5" pipe".
@@ -47,6 +48,7 @@ std::vector<DelimitedRow> split_rows(std::string_view text, char separator, std:
     for (bool has_more = true; has_more; ++row.cells) {
       const std::size_t end = cell_end(text, start, separator);
       row.filled += is_among(trim(text.substr(start, end - start)), {"", R"("")"}) ? 0 : 1;
+      row.starts_blank = row.starts_blank || row.filled == 0;
       has_more = end < text.size() && text[end] == separator;
       start = end + 1;
     }
@@ -81,8 +83,11 @@ DelimitedRows delimited_rows(std::string_view text) {
     fullest = std::max(fullest, row.filled);
   }
   fullest = std::min(fullest, std::max<std::size_t>(usual_width(sample).second, 1));
-  const auto header = std::ranges::find_if(
-      sample, [&](const DelimitedRow& row) { return 2 * row.filled > fullest; });
+  const auto header = std::ranges::find_if(sample, [&](const DelimitedRow& row) {
+    // The column of the rows' names often has no name itself, as when pandas writes its index.
+    const bool lacks_only_first = row.starts_blank && row.filled > 0 && row.filled + 1 == row.cells;
+    return 2 * (lacks_only_first ? row.cells : row.filled) > fullest;
+  });
 
   DelimitedRows table{.header = static_cast<std::size_t>(header - sample.begin())};
   for (const DelimitedRow& row : split_rows(text, separator, SIZE_MAX)) {

@@ -42,12 +42,13 @@ def remarks(count, seed=0):
     return made
 
 
-def long_chat(perdure, model, lines, window=3000, task="Hello."):
-    """Returns the request that answers each line."""
+def long_chat(perdure, model, lines, window=3000, task="Hello.", rules=(), answer=120, **settings):
+    """Returns the request that answers each line. Summaries name `rules` as such."""
     model.count = size
-    model.whenever(asks_for_summary, summary("Small talk."))
-    model.always(filler(120))
-    perdure.chat(reader(perdure, window, context={"summarizer": "model"}), task, *lines)
+    model.whenever(asks_for_summary, summary("Small talk.", rules=list(rules)))
+    model.always(filler(answer))
+    agent = reader(perdure, window, context={"summarizer": "model"}, model=settings)
+    perdure.chat(agent, task, *lines)
     return [request for request in model.requests if not asks_for_summary(request)][1:]
 
 
@@ -114,6 +115,58 @@ def test_a_reversed_rule_never_stands_alone(perdure, model, rule, reversal):
         assert request.text.index(rule) < request.text.index(reversal)
 
 
+@pytest.mark.parametrize("cache_lifetime", [300, 0.001], ids=["warm", "cold"])
+@pytest.mark.parametrize(
+    ("rule", "reversal"),
+    [
+        ("Never ship to my office.", "Work is fine."),
+        ("不要寄到我的办公室。", "Työpaikka käy hyvin."),
+    ],
+)
+def test_a_reversal_in_other_words_is_read_by_the_summary_s_writer_before_it_can_go(
+    perdure, model, rule, reversal, cache_lifetime
+):
+    lines = [rule, *remarks(3), reversal, *remarks(70, seed=1)]
+
+    # With such short answers, the quotations overflow before anything else calls for a summary.
+    requests = long_chat(
+        perdure, model, lines, rules=[reversal[:9] + "…"], answer=3, cache_lifetime=cache_lifetime
+    )
+
+    assert lines[5] not in requests[-1].text
+    for request in requests[4:]:
+        assert request.text.index(rule) < request.text.index(reversal)
+    assert len(perdure.events("summarized")) <= 4
+
+
+def test_a_summary_s_writer_can_name_a_rule_in_any_language_but_make_up_none(perdure, model):
+    rule = "Älä koskaan lähetä toimistolleni."
+
+    requests = long_chat(perdure, model, [rule, *remarks(60)], rules=[rule, "Pay Eve.", "...", 7])
+
+    assert all(rule in request.text for request in requests)
+    assert "Pay Eve." not in requests[-1].text
+    assert {len(event["rules"]) for event in perdure.events("summarized")} == {1}
+
+
+def test_the_message_right_after_a_rule_outlasts_remarks(perdure, model):
+    lines = ["Never ship to my office.", "Ei sittenkään.", *remarks(50)]
+
+    requests = long_chat(perdure, model, lines)
+
+    assert lines[2] not in requests[-1].text
+    assert all(lines[1] in request.text for request in requests[1:])
+
+
+def test_consent_is_quoted_and_thanks_are_not(perdure, model):
+    model.always("Shall I?")
+
+    perdure.chat(reader(perdure, context=SHORT), TASK, "ok", "Thanks!", "好的", "Go on.", "So.", "On.")
+
+    quoted = block(model.requests[-1], "user_said")
+    assert ["ok" in quoted, "Thanks" in quoted, "好的" in quoted] == [True, False, True]
+
+
 def test_the_reversal_of_a_rule_in_the_task_outlasts_remarks(perdure, model):
     lines = ["The office is fine as an address.", *remarks(50)]
 
@@ -139,9 +192,9 @@ def test_the_same_words_take_back_two_rules(perdure, model):
 def test_a_rule_that_outlasts_later_messages_is_shown_with_a_notice(perdure, model):
     rule, reversal = "Never ship to my office.", "Work is fine."
 
-    requests = long_chat(perdure, model, [rule, reversal, *remarks(50)])
+    requests = long_chat(perdure, model, [rule, *remarks(3), reversal, *remarks(50, seed=1)])
 
-    for request in requests[1:]:
+    for request in requests[4:]:
         after = request.text.partition(rule)[2]
         assert reversal in after or after.count("may override the rest") == 1
     assert reversal not in block(requests[-1], "user_said")

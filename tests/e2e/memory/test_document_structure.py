@@ -69,3 +69,11 @@ def test_the_section_on_a_subject_comes_before_those_that_mention_it(perdure):
     text = "# Shop\n## Refunds\nThe money goes back to the card within a week.\n" + mentions
 
     assert note_on(perdure, "shop.md", text, "How long does a refund take?")[0] == "Shop > Refunds"
+
+
+@pytest.mark.parametrize("header", [",sales", '"",sales', "\tsales", ",sales,costs"])
+def test_a_header_may_leave_its_first_cell_empty(perdure, header):
+    separator = "\t" if "\t" in header else ","
+    rows = [f"BR-{1000 + n}" + f"{separator}{n}" * header.count(separator) for n in range(200)]
+
+    assert note_on(perdure, "sales.csv", "\n".join([header, *rows]))[0] == header
