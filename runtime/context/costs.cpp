@@ -139,7 +139,7 @@ double summary_cost(const Packing& p, std::size_t count, std::size_t folded) {
 // the write price of all that it takes out of the cache. Folding when the rent so far equals that
 // is never much worse than knowing when the run will end, and leaves short runs alone. What is not
 // in the cache has to be written anyway, so there a fold costs less than nothing.
-bool fold_pays(const Packing& p, std::size_t count) {
+bool fold_pays(const Packing& p, std::size_t count, bool with_summary) {
   const std::span<const Turn> turns = p.tally.turns;
   const std::size_t freed = tokens_in(turns.first(count));
   const std::size_t saved = sub_sat(freed, growth_of_notes(p, turns.first(count)));
@@ -152,7 +152,7 @@ bool fold_pays(const Packing& p, std::size_t count) {
   const std::size_t before_notes = p.tally.role + pin_tokens(p.session) + p.tally.task;
   const double price = input_cost(rates, sub_sat(size, saved), std::min(cached, before_notes)) -
                        input_cost(rates, size, cached) +
-                       (summarizes_first(p) ? summary_cost(p, count) : 0);
+                       (with_summary ? summary_cost(p, count) : 0);
   if (price <= 0) {
     return true;
   }

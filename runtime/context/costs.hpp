@@ -37,6 +37,6 @@ struct Rates {
 [[nodiscard]] double summary_cost(const Packing& p, std::size_t count, std::size_t folded = 0);
 
 // Whether to fold the oldest `count` turns now, although the request would fit with them.
-[[nodiscard]] bool fold_pays(const Packing& p, std::size_t count);
+[[nodiscard]] bool fold_pays(const Packing& p, std::size_t count, bool with_summary);
 
 }  // namespace perdure

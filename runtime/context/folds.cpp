@@ -184,7 +184,7 @@ std::string describe_pruned(const Packing& p, Span span) {
 constexpr int usual_summary_batch = 5;  // Turns.
 
 // Why the oldest `count` turns should go now. Empty if they should not.
-std::string reason_to_release(const Packing& p, std::size_t count) {
+std::string reason_to_release(const Packing& p, std::size_t count, bool with_summary = false) {
   const int every = p.settings.summary_every;
   if (count == 0) {
     return {};
@@ -200,7 +200,7 @@ std::string reason_to_release(const Packing& p, std::size_t count) {
   if (uses_summaries(p) && !p.selection.summarize.empty()) {
     return p.selection.summarize;
   }
-  if (!fold_pays(p, count)) {
+  if (!fold_pays(p, count, with_summary)) {
     return {};
   }
   return cached_tokens(p) == 0 ? "the provider's cache is cold, so a fold is free"
@@ -231,7 +231,7 @@ std::optional<Event> summarize_then_fold(const Packing& p) {
   if (const std::size_t covered = std::min(released.size(), summarized_turns(p)); covered > 0) {
     return gather_if_due(p, covered, "a summary has them");
   }
-  const std::string reason = reason_to_release(p, released.size());
+  const std::string reason = reason_to_release(p, released.size(), true);
   if (!reason.empty() && !p.session.context.summarizing && is_worth_summarizing(p, released)) {
     return begin_summary(p, released.size(), reason);
   }
@@ -276,7 +276,10 @@ std::optional<Event> fold_and_summarize_on_need(const Packing& p) {
     if (is_writing) {
       reason.clear();
     } else if (needs_summary(p, count)) {
-      return begin_summary(p, count, need);
+      reason = reason_to_release(p, count, true);  // The summary is part of the fold's price.
+      if (!reason.empty()) {
+        return begin_summary(p, count, need);
+      }
     }
   }
   if (std::optional<Event> fold = gather_if_due(p, count, reason)) {
