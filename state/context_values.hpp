@@ -62,7 +62,7 @@ struct Synopsis {
   int turn = 0;            // When it was last brought up to date.
   std::vector<Topic> topics;
   std::string recent;
-  Seq seen = 0;  // The last event that its writer was shown, if that is after `covers`.
+  Seq seen = 0;            // The last event that its writer was shown, if that is after `covers`.
   std::vector<Seq> rules;  // The user's messages that set, change or take back a rule.
   bool operator==(const Synopsis&) const = default;
 };

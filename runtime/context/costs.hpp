@@ -36,7 +36,8 @@ struct Rates {
 // tokens of turns that have left the prompt.
 [[nodiscard]] double summary_cost(const Packing& p, std::size_t count, std::size_t folded = 0);
 
-// Whether to fold the oldest `count` turns now, although the request would fit with them.
+// Whether to fold the oldest `count` turns now, although the request would fit with them. With
+// `with_summary`, a summary of them is part of the price.
 [[nodiscard]] bool fold_pays(const Packing& p, std::size_t count, bool with_summary);
 
 }  // namespace perdure

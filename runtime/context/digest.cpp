@@ -47,7 +47,8 @@ bool is_routine(const Extract& extract) { return extract.importance <= routine_t
 std::string call_in_brief(const ProposedCall& call) {
   const Json wrapper = call.relayed ? parse_json(call.arguments).value_or(Json()) : Json();
   const bool is_wrapped = wrapper["name"].is_string();
-  const std::string arguments = wrapper["arguments"].is_null() ? "{}" : as_text(wrapper["arguments"]);
+  const std::string arguments =
+      wrapper["arguments"].is_null() ? "{}" : as_text(wrapper["arguments"]);
   return fmt::format("{} {}", brief(is_wrapped ? wrapper["name"].text() : call.tool, 64),
                      brief(is_wrapped ? arguments : call.arguments, 100));
 }
@@ -62,8 +63,9 @@ Extract extract_reply(const Turn& turn, const Message& message, const ModelRepli
       if (result != nullptr && result->call == call.id) {
         const bool fine = result->outcome == Outcome::succeeded;
         has_failure = has_failure || !fine;
-        parts.push_back(fmt::format("{} {} (ref {}) {}", call_in_brief(call), fine ? "->" : "did not succeed",
-                                    other.seq, brief(result->output, 80)));
+        parts.push_back(fmt::format("{} {} (ref {}) {}", call_in_brief(call),
+                                    fine ? "->" : "did not succeed", other.seq,
+                                    brief(result->output, 80)));
       }
     }
   }

@@ -74,6 +74,30 @@ ToolTerms terms_of_tool(const Tool& tool) {
           terms_of(head(schema_words(parse_stored_json(tool.parameters)), most_indexed_bytes))};
 }
 
+constexpr double tool_vector_weight = 0.6;
+
+// Neither measure has a scale of its own, as some models find all texts alike. So keywords count as
+// a share of the best, and a cosine by its place between the least and the greatest. A tool without
+// one goes by its keywords alone.
+void add_similarity(std::vector<double>& scores, std::span<const std::optional<float>> cosines) {
+  constexpr double tiny = 1e-9;
+  const double best = std::max(std::ranges::max(scores), tiny);
+  double least = 1;
+  double most = -1;
+  for (const std::optional<float>& cosine : cosines) {
+    if (cosine) {
+      least = std::min<double>(least, *cosine);
+      most = std::max<double>(most, *cosine);
+    }
+  }
+  for (std::size_t tool = 0; tool < scores.size(); ++tool) {
+    const std::optional<float>& cosine = cosines[tool];
+    const double keywords = scores[tool] / best;
+    const double meaning = cosine ? (*cosine - least) / std::max(most - least, tiny) : keywords;
+    scores[tool] = (tool_vector_weight * meaning) + ((1 - tool_vector_weight) * keywords);
+  }
+}
+
 }  // namespace
 
 void ToolIndex::build() {
@@ -105,15 +129,15 @@ void ToolIndex::build() {
 }
 
 // The overview lists a server's tools without the server's name, so that may be left out.
-std::vector<std::string> ToolIndex::named_by(std::string_view query) const {
-  std::vector<std::string> names;
-  std::istringstream words(replace_all(query, ",", " "));
+std::vector<std::size_t> ToolIndex::named_by(std::string_view query) const {
+  std::vector<std::size_t> names;
+  std::istringstream words(replace_all(head(query, most_indexed_bytes), ",", " "));
   for (std::string word; words >> word;) {
     const std::size_t before = names.size();
     const bool is_identifier = word.find_first_of("_-") != std::string::npos;
-    for (const Tool& tool : tools_) {
-      if (is_identifier && (tool.name == word || tool.remote_name == word)) {
-        names.push_back(tool.name);
+    for (std::size_t tool = 0; is_identifier && tool < tools_.size(); ++tool) {
+      if (tools_[tool].name == word || tools_[tool].remote_name == word) {
+        names.push_back(tool);
       }
     }
     if (names.size() == before) {
@@ -174,19 +198,19 @@ std::vector<double> ToolIndex::scores_for(std::string_view query) const {
   return totals;
 }
 
-std::vector<std::string> ToolIndex::search(std::string_view query, std::size_t count) {
-  if (std::vector<std::string> named = named_by(head(query, most_indexed_bytes)); !named.empty()) {
-    named.resize(std::min(named.size(), count));
-    return named;
-  }
+std::vector<std::size_t> ToolIndex::search(std::string_view query, std::size_t count,
+                                           std::span<const std::optional<float>> cosines) {
   std::call_once(built_, [this] { build(); });
-  const std::vector<double> totals = scores_for(query);
+  std::vector<double> totals = scores_for(query);
+  if (!cosines.empty()) {
+    add_similarity(totals, cosines);
+  }
   std::vector<std::size_t> order(tools_.size());
   std::iota(order.begin(), order.end(), 0);
   std::erase_if(order, [&](std::size_t tool) { return totals[tool] == 0; });
   std::ranges::sort(order, {}, [&](std::size_t tool) { return std::pair(-totals[tool], tool); });
   order.resize(std::min(order.size(), count));
-  return map_to_vector(order, [&](std::size_t tool) { return tools_[tool].name; });
+  return order;
 }
 
 }  // namespace perdure

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <map>
 #include <mutex>
+#include <optional>
 #include <set>
 #include <span>
 #include <string>
@@ -22,9 +23,16 @@ class ToolIndex {
  public:
   explicit ToolIndex(std::vector<Tool> tools) : tools_(std::move(tools)) {}
 
-  // The names of the best `count` or fewer, best first. A query that is only names of tools gives
-  // just those.
-  [[nodiscard]] std::vector<std::string> search(std::string_view query, std::size_t count);
+  // Elsewhere, a tool is its place in this list.
+  [[nodiscard]] const std::vector<Tool>& tools() const { return tools_; }
+
+  // Empty unless the query is only names of tools.
+  [[nodiscard]] std::vector<std::size_t> named_by(std::string_view query) const;
+
+  // The best `count` or fewer, best first. `cosines` is empty, or says how similar each tool is to
+  // the query, if that is known.
+  [[nodiscard]] std::vector<std::size_t> search(std::string_view query, std::size_t count,
+                                                std::span<const std::optional<float>> cosines);
 
  private:
   struct Use {
@@ -34,7 +42,6 @@ class ToolIndex {
   };
 
   void build();
-  [[nodiscard]] std::vector<std::string> named_by(std::string_view query) const;
   [[nodiscard]] std::span<const Use> uses_of(const std::string& term) const;
   [[nodiscard]] std::vector<std::string> stand_ins_for(const std::string& term) const;
   [[nodiscard]] std::vector<double> scores_for(std::string_view query) const;

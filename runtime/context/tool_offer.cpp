@@ -161,10 +161,12 @@ std::string definition_line(const Tool& tool) {
                      serialize(tool.description), tool.parameters);
 }
 
-std::string describe_found_tools(const Session& session, const std::vector<std::string>& names) {
+std::string describe_found_tools(const Session& session, const std::vector<std::string>& names,
+                                 bool is_complete) {
   constexpr std::size_t brief_bytes = 200;
+  const std::string_view caveat = is_complete ? "" : " The search by meaning failed.";
   if (names.empty()) {
-    return "No tool matches. Try other words, or a name from more_tools.";
+    return fmt::format("No tool matches. Try other words, or a name from more_tools.{}", caveat);
   }
   constexpr std::size_t most_described = 5;
   const std::size_t described = std::min(names.size(), most_described);
@@ -174,7 +176,7 @@ std::string describe_found_tools(const Session& session, const std::vector<std::
     return text.size() <= shown_bytes(session, text, session.conversation.calls_in_reply);
   };
   for (std::size_t in_full = described;; --in_full) {
-    std::string text = fmt::format("Best first. Call one with {}.", relay_tool);
+    std::string text = fmt::format("Best first. Call one with {}.{}", relay_tool, caveat);
     for (std::size_t i = 0; i < described; ++i) {
       const Tool& tool = *find_tool(session.config.agent, names[i]);
       text += i == in_full ? "\nFor the parameters of these, search by name:\n" : "\n";

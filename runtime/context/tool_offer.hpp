@@ -24,9 +24,10 @@ inline constexpr std::size_t tools_per_search = 15;
 [[nodiscard]] std::string definition_line(const Tool& tool);
 
 // The result of a search. It defines the best five, or gives in brief those that lack room, and
-// only names the rest.
+// only names the rest. Unless `is_complete`, it says that a model of the search has failed.
 [[nodiscard]] std::string describe_found_tools(const Session& session,
-                                               const std::vector<std::string>& names);
+                                               const std::vector<std::string>& names,
+                                               bool is_complete);
 
 // Makes a call of relay_tool a call of the tool that it names, so that every rule for that applies.
 // Returns whether it was such a call.

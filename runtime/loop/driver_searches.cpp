@@ -9,8 +9,10 @@
 #include "runtime/loop/calls.hpp"
 #include "runtime/loop/consulting.hpp"
 #include "runtime/loop/driver.hpp"
+#include "runtime/memory/tool_searching.hpp"
 #include "runtime/models/wire.hpp"
 #include "support/json.hpp"
+#include "support/log.hpp"
 #include "support/text.hpp"
 
 namespace perdure {
@@ -86,14 +88,21 @@ void Driver::start_tool_search(const Call& call) {
     tool_index_ = std::make_shared<ToolIndex>(agent().tools);
   }
   const Slot slot{Slot::Kind::call, call.id};
-  running_[slot] = world_.pool->run(
-      [index = tool_index_, query = parse_stored_json(call.arguments)["query"].text()] {
-        return index->search(query, tools_per_search);
-      },
-      [this, slot](std::future<std::vector<std::string>> found) {
+  running_[slot] = search_tools(
+      world_.memory.value_or(Memory{.pool = world_.pool}), tool_index_,
+      {parse_stored_json(call.arguments)["query"].text(), agent().name, journal_->id()},
+      [this, slot](FoundTools found) {
         guarded([&] {
-          conclude(slot, [this, id = slot.name, names = found.get()] {
-            return recalled(id, {.output = describe_found_tools(*session_, names)})();
+          if (found.failure) {
+            std::rethrow_exception(found.failure);
+          }
+          for (const std::string& warning : found.warnings) {
+            log_warning(warning);
+          }
+          conclude(slot, [this, id = slot.name, found = std::move(found)] {
+            return recalled(
+                id, {.output = describe_found_tools(*session_, found.names, found.warnings.empty()),
+                     .usage = found.usage})();
           });
         });
       });
@@ -134,7 +143,7 @@ void Driver::start_recall(const Call& call) {
         });
   } else if (trim(query).empty()) {
     record(recalled(call.id, {ToolResult::Ending::failed, "Error: give a `query` or a `ref`"})());
-  } else if (!world_.memory) {
+  } else if (!world_.memory || !has_notes_to_read(agent().memory)) {
     recall_from_history(call.id, query, {});
   } else {
     running_[slot] = search(query, [this, id = call.id, query](SearchResult result) {

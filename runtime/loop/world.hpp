@@ -63,7 +63,7 @@ struct World {
   bool stays_asleep = true;
   // While this is false, a sleep goes on past its time. Whoever makes it true calls advance().
   std::function<bool()> may_wake = [] { return true; };
-  std::optional<Memory> memory;  // For an agent with notes to read.
+  std::optional<Memory> memory;  // For an agent with notes to read, or models to search with.
 };
 
 // Hears only of what is durable, and of the text of a request that is.

@@ -212,6 +212,9 @@ std::string retrieval_version(const Session& session) {
     text += agent.rerank_model ? ", reranked by " + agent.rerank_model->name : "";
     text += agent.memory.judge ? ", judged by a model" : "";
   }
+  if (!agent.offer.tools.empty() && agent.embedding_model) {
+    text += "; tools: vectors of " + agent.embedding_model->name;
+  }
   return text;
 }
 

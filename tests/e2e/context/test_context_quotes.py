@@ -161,7 +161,9 @@ def test_the_message_right_after_a_rule_outlasts_remarks(perdure, model):
 def test_consent_is_quoted_and_thanks_are_not(perdure, model):
     model.always("Shall I?")
 
-    perdure.chat(reader(perdure, context=SHORT), TASK, "ok", "Thanks!", "好的", "Go on.", "So.", "On.")
+    perdure.chat(
+        reader(perdure, context=SHORT), TASK, "ok", "Thanks!", "好的", "Go on.", "So.", "On."
+    )
 
     quoted = block(model.requests[-1], "user_said")
     assert ["ok" in quoted, "Thanks" in quoted, "好的" in quoted] == [True, False, True]

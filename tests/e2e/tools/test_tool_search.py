@@ -293,7 +293,10 @@ def test_a_tool_that_was_called_stays_defined_when_its_search_is_folded(perdure,
 def test_an_extract_names_the_tool_that_a_relayed_call_ran(perdure, model, shopper):
     model.replies(relayed("shop__refund_order", mark=1), relayed("shop__gadget_1"), "Done.")
 
-    perdure.run(shopper(context=SHORT | {"mode": "summary", "summary_every": 1, "summarizer": "extract"}), "Go.")
+    perdure.run(
+        shopper(context=SHORT | {"mode": "summary", "summary_every": 1, "summarizer": "extract"}),
+        "Go.",
+    )
 
     assert 'you: shop__refund_order {"mark":1}' in block(model.requests[-1], "earlier")
 
