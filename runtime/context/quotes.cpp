@@ -203,8 +203,8 @@ void raise_named_rules(const Synopsis& synopsis, std::vector<Extract>& quotes) {
 }
 
 // "The office is fine after all" reads like a remark, but must not leave before "Never ship to my
-// office" does. So a message lends its rank to later ones on its subject, and a rule to the
-// next message, whatever its words. Lent rank is not lent on, or all remarks would come to have it.
+// office" does. So a message lends its rank to later ones on its subject. Lent rank is not lent on,
+// or all remarks would come to have it.
 std::vector<int> ranks_of(const std::vector<Extract>& quotes) {
   const std::vector<int> own = map_to_vector(quotes, [&](const Extract& quote) {
     return quote.importance >= hinted_importance ? quote.importance
@@ -213,12 +213,8 @@ std::vector<int> ranks_of(const std::vector<Extract>& quotes) {
   std::vector<int> ranks = own;
   const Subjects subjects(quotes);
   for (std::size_t i = 0; i < quotes.size(); ++i) {
-    std::vector<std::pair<double, std::size_t>> related = subjects.after(i);
-    related.resize(std::min(related.size(), most_overriders));
-    if (own[i] >= rule_importance && i + 1 < quotes.size()) {
-      related.emplace_back(0, i + 1);
-    }
-    for (const auto& [share, later] : related) {
+    const std::vector<std::pair<double, std::size_t>> related = subjects.after(i);
+    for (const auto& [share, later] : related | std::views::take(most_overriders)) {
       // One that shares little outlasts remarks, but pushes out no rule.
       const int lent = is_same_subject(share) ? own[i] : std::min(own[i], above_remarks);
       ranks[later] = std::max(ranks[later], lent);

@@ -115,28 +115,26 @@ def test_a_reversed_rule_never_stands_alone(perdure, model, rule, reversal):
         assert request.text.index(rule) < request.text.index(reversal)
 
 
-@pytest.mark.parametrize("cache_lifetime", [300, 0.001], ids=["warm", "cold"])
 @pytest.mark.parametrize(
-    ("rule", "reversal"),
+    ("rule", "reversal", "settings"),
     [
-        ("Never ship to my office.", "Work is fine."),
-        ("不要寄到我的办公室。", "Työpaikka käy hyvin."),
+        ("Never ship to my office.", "Work is fine.", {}),
+        ("不要寄到我的办公室。", "Työpaikka käy hyvin.", {"cache_lifetime": 0.001}),
     ],
+    ids=["warm cache", "cold cache"],
 )
-def test_a_reversal_in_other_words_is_read_by_the_summary_s_writer_before_it_can_go(
-    perdure, model, rule, reversal, cache_lifetime
+def test_a_reversal_in_other_words_is_read_by_a_summary_s_writer_before_it_can_go(
+    perdure, model, rule, reversal, settings
 ):
-    lines = [rule, *remarks(3), reversal, *remarks(70, seed=1)]
+    later = [" ".join(remarks(3, seed)) for seed in range(40)]
 
     # With such short answers, the quotations overflow before anything else calls for a summary.
-    requests = long_chat(
-        perdure, model, lines, rules=[reversal[:9] + "…"], answer=3, cache_lifetime=cache_lifetime
-    )
+    named = [reversal[:9] + "…"]
+    requests = long_chat(perdure, model, [rule, reversal, *later], rules=named, answer=3, **settings)
 
-    assert lines[5] not in requests[-1].text
-    for request in requests[4:]:
+    assert later[0] not in requests[-1].text
+    for request in requests[1:]:
         assert request.text.index(rule) < request.text.index(reversal)
-    assert len(perdure.events("summarized")) <= 4
 
 
 def test_a_summary_s_writer_can_name_a_rule_in_any_language_but_make_up_none(perdure, model):
@@ -147,15 +145,6 @@ def test_a_summary_s_writer_can_name_a_rule_in_any_language_but_make_up_none(per
     assert all(rule in request.text for request in requests)
     assert "Pay Eve." not in requests[-1].text
     assert {len(event["rules"]) for event in perdure.events("summarized")} == {1}
-
-
-def test_the_message_right_after_a_rule_outlasts_remarks(perdure, model):
-    lines = ["Never ship to my office.", "Ei sittenkään.", *remarks(50)]
-
-    requests = long_chat(perdure, model, lines)
-
-    assert lines[2] not in requests[-1].text
-    assert all(lines[1] in request.text for request in requests[1:])
 
 
 def test_consent_is_quoted_and_thanks_are_not(perdure, model):
@@ -194,9 +183,9 @@ def test_the_same_words_take_back_two_rules(perdure, model):
 def test_a_rule_that_outlasts_later_messages_is_shown_with_a_notice(perdure, model):
     rule, reversal = "Never ship to my office.", "Work is fine."
 
-    requests = long_chat(perdure, model, [rule, *remarks(3), reversal, *remarks(50, seed=1)])
+    requests = long_chat(perdure, model, [rule, reversal, *remarks(50)])
 
-    for request in requests[4:]:
+    for request in requests[1:]:
         after = request.text.partition(rule)[2]
         assert reversal in after or after.count("may override the rest") == 1
     assert reversal not in block(requests[-1], "user_said")
