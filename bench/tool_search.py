@@ -10,11 +10,16 @@ from pathlib import Path
 from typing import Any
 
 import mcp_servers
+import minilm
 from counting import Counter
 from measure import BUILD, Bench, Figure, bytes_on_disk
 from scripted import harness, machine, mcp
 
-QUERIES = {"development": "tool_queries.tsv", "held-out": "tool_queries_held_out.tsv"}
+QUERIES = {
+    "development": "tool_queries.tsv",
+    "hard": "tool_queries_hard.tsv",
+    "held-out": "tool_queries_held_out.tsv",
+}
 FOUND_NAME = re.compile(r'^(?:\{"name":")?([\w-]+__[\w-]+)', re.MULTILINE)
 FURTHER_NAMES = re.compile(r"^If none fits.*: (.*)", re.MULTILINE)
 
@@ -74,48 +79,69 @@ def growth(bench: Bench) -> Iterator[Figure]:
         yield Figure("  the whole of a run of 10 turns", short[0], "s")
 
 
-def measure(bench: Bench) -> Iterator[Figure]:
-    yield from growth(bench)
-    if bench.vocabulary is None or not (shutil.which("bwrap") and shutil.which("npm")):
-        print("  skipped the real servers: they need --vocabulary, bubblewrap and npm")
-        return
+def search(
+    bench: Bench, name: str, queries: list[str], **keys: Any
+) -> tuple[Any, list[Any], dict[str, str]]:
+    """A session's first request, the tools of the real servers, and each query's result."""
     installed = BUILD / "tool-search-servers"
     mcp_servers.install(installed)
-    sets = {name: labelled_queries(file) for name, file in QUERIES.items()}
-    queries = [query for labelled in sets.values() for query in labelled]
-    with harness.ScriptedModel() as model, machine(bench, model=model) as perdure:
+    with harness.ScriptedModel() as model, machine(bench, name, model) as perdure:
         model.replies(*(harness.call("search_tools", query=query) for query in queries), "Done.")
         agent = perdure.agent(
             mcp=mcp_servers.entries(installed, perdure.home),
             limits={"turns": len(queries) + 1},
             context={"summarizer": "extract"},
+            **keys,
         )
-        perdure.start(agent, "Find the tools.").communicate()
+        _, errors = perdure.start(agent, "Find the tools.").communicate()
+        assert b"without their vectors" not in errors, errors
         tools = [tool for event in perdure.events("tools_listed") for tool in event["tools"]]
         results = [event["output"] for event in perdure.events("call_finished")]
+    return model.requests[0], tools, dict(zip(queries, results, strict=True))
+
+
+def hits(
+    ranking: str, sets: dict[str, dict[str, set[str]]], results: dict[str, str]
+) -> Iterator[Figure]:
+    found = {query: names_in(result) for query, result in results.items()}
+    for name, labelled in sets.items():
+        for top, least in [(1, None), (5, 0.9), (15, None)]:
+            is_hit = [bool(right & set(found[query][:top])) for query, right in labelled.items()]
+            label = f"{ranking}: right in the top {top}, of {len(labelled)} {name} queries"
+            yield Figure(label, statistics.mean(is_hit), digits=3, least=least)
+        for query, right in labelled.items():
+            if not right & set(found[query][:5]):
+                print(f"  missed: {query}")
+
+
+def measure(bench: Bench) -> Iterator[Figure]:
+    yield from growth(bench)
+    if bench.vocabulary is None or not (shutil.which("bwrap") and shutil.which("npm")):
+        print("  skipped the real servers: they need --vocabulary, bubblewrap and npm")
+        return
+    sets = {name: labelled_queries(file) for name, file in QUERIES.items()}
+    queries = [query for labelled in sets.values() for query in labelled]
+    first, tools, results = search(bench, "keywords", queries)
 
     def tokens(value: Any) -> int:
         return len(counter.encode(json.dumps(value, ensure_ascii=False, separators=(",", ":"))))
 
     counter = Counter(bench.vocabulary)
-    first = model.requests[0]
     overview = re.search("<more_tools>.*</more_tools>", first.text, re.DOTALL)
     assert overview, "no tool was deferred"
     offered = tokens(first.json["tools"]) + tokens(overview[0])
     everything = tokens([definition(tool) for tool in tools])
-    searched = statistics.mean(len(counter.encode(result)) for result in results)
+    searched = statistics.mean(len(counter.encode(result)) for result in results.values())
     yield Figure("tools that the servers list", len(tools), digits=0, least=200)
     yield Figure("all of them in a request", everything, "tokens", digits=0)
     yield Figure("a request's tools, with the overview", offered, "tokens", digits=0)
     yield Figure("  as a share of all", offered / everything, digits=3, limit=0.15)
     yield Figure("the result of a search, on average", searched, "tokens", digits=0)
-
-    found = dict(zip(queries, map(names_in, results), strict=True))
-    for name, labelled in sets.items():
-        for top, least in [(1, None), (5, 0.9), (15, None)]:
-            hits = [bool(right & set(found[query][:top])) for query, right in labelled.items()]
-            label = f"right in the top {top}, of {len(labelled)} {name} queries"
-            yield Figure(label, statistics.mean(hits), digits=3, least=least)
-        for query, right in labelled.items():
-            if not right & set(found[query][:5]):
-                print(f"  missed: {query}")
+    yield from hits("keywords", sets, results)
+    if bench.model_cache is None:
+        print("  skipped the embedding model: pass --models FILE")
+        return
+    with minilm.serve(bench.model_cache) as url:
+        embedder = {"name": minilm.EMBEDDER, "base_url": url, "timeout": 600}
+        *_, results = search(bench, "vectors", queries, embedding_model=embedder)
+    yield from hits("with vectors", sets, results)

@@ -309,7 +309,7 @@ class LiveRun final : public Run, ToolRunner {
                 .stays_asleep = !options_.is_woken_by_workers && options_.parent == nullptr &&
                                 !agent().is_program,
                 .may_wake = [this] { return place_.is_held() || !place_.is_needed(); }};
-    if (has_notes_to_read(agent().memory) || agent().embedding_model || agent().rerank_model) {
+    if (has_notes_to_read(agent().memory) || agent().embedding_model) {
       world.memory = memory_of(*host_, agent());
       world.memory->secrets = site_.secrets;
     }

@@ -1,6 +1,6 @@
 #pragma once
 
-// A whole search of an agent's tools: by keywords, and by the models of its memory if it has them.
+// A whole search of an agent's tools: by keywords, and by meaning if it has an embedding model.
 // It runs on the event loop's thread. Dropping the Handle cancels it, and `done` is not called.
 
 #include <exception>
@@ -28,7 +28,7 @@ struct FoundTools {
 };
 
 // Each tool is a note in a scope of the agent's, so it is embedded once for as long as its
-// description stays the same. A model that fails is done without. Without any, `memory` needs only
+// description stays the same. If the model fails, keywords answer. Without one, `memory` needs only
 // its pool.
 [[nodiscard]] Handle search_tools(Memory memory, std::shared_ptr<ToolIndex> index, ToolQuery query,
                                   std::function<void(FoundTools)> done);
