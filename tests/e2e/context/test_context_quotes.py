@@ -126,11 +126,11 @@ def test_a_reversed_rule_never_stands_alone(perdure, model, rule, reversal):
 def test_a_reversal_in_other_words_is_read_by_a_summary_s_writer_before_it_can_go(
     perdure, model, rule, reversal, settings
 ):
-    later = [" ".join(remarks(3, seed)) for seed in range(40)]
+    later = [" ".join(remarks(3, seed)) for seed in range(30)]
 
     # With such short answers, the quotations overflow before anything else calls for a summary.
     named = [reversal[:9] + "…"]
-    requests = long_chat(perdure, model, [rule, reversal, *later], rules=named, answer=3, **settings)
+    requests = long_chat(perdure, model, [rule, reversal, *later], rules=named, answer=60, **settings)
 
     assert later[0] not in requests[-1].text
     for request in requests[1:]:

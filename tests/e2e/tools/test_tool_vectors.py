@@ -31,7 +31,7 @@ def test_a_tool_is_found_by_its_meaning_and_the_request_can_be_explained(
     model.replies(SEARCH, call("recall", query="puppy"), "Done.")
     services.usage = {"total_tokens": 1000}
 
-    perdure.run(agent(prices={"input": 1}), "Go.")
+    perdure.run(agent(prices={"input": 1, "output": 0}), "Go.")
     asked = len(services.embedded)
 
     assert first_found(model.requests[1]) == "book_visit"
