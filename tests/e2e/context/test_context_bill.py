@@ -155,7 +155,7 @@ def talk(perdure, model, count, pause=lambda: None, **keys):
 def test_a_summary_is_asked_for_at_the_end_of_the_cached_prefix(perdure, model):
     model.whenever(asks_for_summary, summary("Much was said."))
 
-    talk(perdure, model, 28)
+    talk(perdure, model, 33)
 
     (asked,) = filter(asks_for_summary, model.requests)
     before = model.requests[: model.requests.index(asked)]
@@ -170,7 +170,7 @@ def test_a_summary_is_asked_for_at_the_end_of_the_cached_prefix(perdure, model):
 def test_a_model_that_goes_on_with_its_task_is_asked_again_apart(perdure, model, stray):
     model.whenever(asks_for_summary, lambda r: stray if r.tools else summary("Much was said.")(r))
 
-    talk(perdure, model, 28)
+    talk(perdure, model, 33)
 
     _, apart = filter(asks_for_summary, model.requests)
     assert "That was 0." in block(apart, "turns")
@@ -195,7 +195,7 @@ def test_a_summary_that_saw_a_later_item_goes_when_that_is_excluded(perdure, mod
         )
 
     model.whenever(asks_for_summary, write)
-    talk(perdure, model, 28)
+    talk(perdure, model, 33)
     assert "It saw 20." in model.requests[-1].text
     ref = ref_of(perdure, "That was 20.", "model_replied")
     assert perdure.events("summarized")[-1]["span"]["last"] < ref
