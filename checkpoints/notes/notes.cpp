@@ -38,6 +38,14 @@ void naming_notes(const std::function<void()>& work) {
   }
 }
 
+// A session knows the scopes that have notes of its own, so that those are removed with it.
+void link_to_session(Transaction& transaction, const NoteChange& change) {
+  const std::string prefix = session_origin("");
+  if (change.origin.starts_with(prefix) && !change.added.empty()) {
+    transaction.put(key_of(change.origin.substr(prefix.size()), "m/") + change.scope, {});
+  }
+}
+
 class KeyedNotes final : public NoteStore {
  public:
   explicit KeyedNotes(OrderedKeys& keys) : keys_(&keys) {}
@@ -45,7 +53,12 @@ class KeyedNotes final : public NoteStore {
   NoteCounts change_all(std::span<const NoteChange> changes) override {
     NoteCounts counts;
     if (!changes.empty()) {
-      write([&](Transaction& transaction) { counts = change_scope(transaction, changes); });
+      write([&](Transaction& transaction) {
+        counts = change_scope(transaction, changes);
+        for (const NoteChange& change : changes) {
+          link_to_session(transaction, change);
+        }
+      });
     }
     return counts;
   }
@@ -182,7 +195,7 @@ class KeyedNotes final : public NoteStore {
       }
       for (const NoteChange& change : changes) {
         change_scope(transaction, {&change, 1});
-        transaction.put(key_of(seen.session, "m/") + change.scope, {});
+        link_to_session(transaction, change);
       }
       put_checked(transaction, mark, number_bytes(indexed));
       if (finished && number_at(transaction, due) == seen.due) {

@@ -62,6 +62,7 @@ void add_chunks(NoteChange& change, const std::string& name, std::string_view te
                 const std::vector<std::string>& tags) {
   const std::string id = digest(change.origin).substr(0, 12);
   const Markup markup = markup_of(name);
+  std::string section;
   for (Chunk& chunk : chunks_of(text, markup)) {
     // Neighbours tell what a passage is about, but they favour the middle of a text. Headings and
     // the names of columns tell it better.
@@ -76,8 +77,10 @@ void add_chunks(NoteChange& change, const std::string& name, std::string_view te
                  stands_alone ? "" : change.origin));
     const Terms headings = terms_of(chunk.headings);
     for (const auto& [term, count] : headings.counts) {
-      change.added.back().terms.counts[heading_term(term)] = 1;
+      // The start of a section says most about its subject.
+      change.added.back().terms.counts[heading_term(term)] = chunk.headings == section ? 1 : 2;
     }
+    section = std::move(chunk.headings);
   }
 }
 

@@ -130,7 +130,9 @@ def test_a_reversal_in_other_words_is_read_by_a_summary_s_writer_before_it_can_g
 
     # With such short answers, the quotations overflow before anything else calls for a summary.
     named = [reversal[:9] + "…"]
-    requests = long_chat(perdure, model, [rule, reversal, *later], rules=named, answer=60, **settings)
+    requests = long_chat(
+        perdure, model, [rule, reversal, *later], rules=named, answer=60, **settings
+    )
 
     assert later[0] not in requests[-1].text
     for request in requests[1:]:

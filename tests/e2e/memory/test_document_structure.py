@@ -77,3 +77,10 @@ def test_a_header_may_leave_its_first_cell_empty(perdure, header):
     rows = [f"BR-{1000 + n}" + f"{separator}{n}" * header.count(separator) for n in range(200)]
 
     assert note_on(perdure, "sales.csv", "\n".join([header, *rows]))[0] == header
+
+
+def test_the_start_of_a_section_comes_before_its_rest(perdure):
+    start, rest = (f"{word} words. " * 50 for word in ["Opening", "Closing"])
+    text = f"# Tools\n{start}\n\n{rest}\n# Models\nMany.\n"
+
+    assert note_on(perdure, "a.md", text, "tools")[1].startswith("Opening")
