@@ -134,8 +134,8 @@ SABOTAGES = {
     ),
     "subagent-outside-its-family": Sabotage(
         "checkpoints/ledger_index.cpp",
-        "is_child(id_) && !root_",
-        "false",
+        "root_ ? &*root_ : session",
+        "session",
         "family",
         f"{ANY_REPEAT}|{WAITS}",
     ),

@@ -207,6 +207,26 @@ TEST_CASE("a parent gets the result of the payment that its subagent has made") 
   CHECK_THAT(sim.last_request(), says("receipt 4711"));
 }
 
+TEST_CASE("a payment that is settled while its subagent is stopped counts for the family") {
+  const std::string key = "key = ['invoice']\n";
+  write_agent("helper", scripted_tool("pay", key) +
+                            "[[steps]]\nid = 'pay'\ntool = 'pay'\narguments = {invoice = 17}\n");
+  Story sim(payer(key) + "[tools.helper]\nagent = 'helper.toml'\n");
+  sim.world.script.attempts = {{.result = {.ending = ToolResult::Ending::lost}}};
+  sim.will_call({errand});
+  sim.say("Have invoice 17 paid.");
+  sim.run_until_idle();
+  const std::string helper = "first:" + sim.stored().calls.open.at(0).id;
+  sim.settle_truthfully(sim.world.referees.of(helper).stored().calls.in_doubt.at(0).id);
+  sim.will_call({payment});
+  sim.will_say("Paid.");
+
+  sim.resume_until_idle();
+
+  CHECK(sim.times_acted("pay") == 1);
+  CHECK(sim.status() == Status::done);
+}
+
 TEST_CASE("after a move, a subagent's payment does not hide its parent's later one from a fork") {
   Story sim(payer_with_helper());
   sim.will_call({errand});
