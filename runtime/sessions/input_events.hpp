@@ -2,12 +2,11 @@
 
 // Turns an Input into events of a session that is owned. These throw bad input, and commit nothing.
 
-#include <functional>
 #include <optional>
 #include <string>
-#include <vector>
 
 #include "checkpoints/journal.hpp"
+#include "runtime/sessions/agent_change.hpp"
 #include "runtime/sessions/input.hpp"
 
 namespace perdure {
@@ -25,12 +24,6 @@ void record_start(Journal& journal, const Input& input, Definition definition,
 // Whatever the input changes in a session that has begun: its agent, its workspace, its variables
 // and pins, and its messages.
 void record_input(Journal& journal, const Input& input);
-
-// What a change of agent is checked against, beside the session's state. Both take an id.
-struct FamilyPast {
-  std::function<std::optional<Session>(const std::string&)> subagent;
-  std::function<std::vector<Step>(const std::string&)> planned;  // All that ever were, in order.
-};
 
 // The same for a session that the store does not have yet.
 void record_input(Journal& journal, const Input& input, const FamilyPast& past);
