@@ -118,9 +118,10 @@ std::string tuning_text(const Tuning& tuning) {
     suggested += fmt::format("{} = {}\n", name, tuning.suggested.*member);
   });
   return fmt::format(
-             "{} conversations with {} calls, in a window of {} tokens, against the whole "
+             "{} conversation{} with {} calls, in a window of {} tokens, against the whole "
              "history\n\n",
-             tuning.conversations, tuning.calls, tuning.window) +
+             tuning.conversations, tuning.conversations == 1 ? "" : "s", tuning.calls,
+             tuning.window) +
          table(tuning.modes, &ModeCost::mode, &ModeCost::tokens, &ModeCost::cost,
                &ModeCost::with_summaries, &ModeCost::blind_percent, &ModeCost::folds) +
          "\nThe cost is that of input and output, at the model's prices. A blind call uses an\n"

@@ -273,8 +273,9 @@ Journal ServedAgents::resume(const Ownership& owner, const Session& session, Inp
   if (agent == nullptr || !is_trusted(session)) {
     throw bad_input(
         fmt::format("session {} {}, so it needs one of the served agents", input.id,
-                    is_trusted(session) ? "was begun with an agent file that is not served here"
-                                        : "came from a bundle, which nobody has trusted"),
+                    is_trusted(session)
+                        ? "was begun with an agent file that is not served here"
+                        : "came from a bundle or a damaged session, and is not trusted"),
         ErrorCode::needs_agent, {{"session", input.id}});
   }
   try {

@@ -32,8 +32,8 @@ void require_trusted_agent(const Session& session, const Input& input) {
         ErrorCode::needs_agent, {{"session", input.id}});
   }
   if (!is_trusted(session) && !names_agent(input)) {
-    throw bad_input(fmt::format("session {0} came from a bundle, which names commands to run and "
-                                "where to send your key",
+    throw bad_input(fmt::format("session {} came from a bundle or a damaged session, and names "
+                                "commands to run and where to send your key",
                                 input.id),
                     ErrorCode::session_untrusted, {{"session", input.id}});
   }
