@@ -70,7 +70,9 @@ def markdown(table: dict[str, dict[type[Interface], Cell]], others: list[Figure]
 def measure(bench: Bench) -> Iterator[Figure]:
     table: dict[str, dict[type[Interface], Cell]] = {}
     others: list[Figure] = []
+    file = BUILD / "features.md"
     with Lab(bench) as lab:
+        lab.callback(lambda: file.write_text(markdown(table, others)))  # Also if a row fails.
         for name in bench.scope.features or NAMES:
             if name in ratios.RATIOS:
                 figures = list(ratios.RATIOS[name](lab))
@@ -79,13 +81,12 @@ def measure(bench: Bench) -> Iterator[Figure]:
                 continue
             row = FEATURES[name]
             for key in bench.scope.interfaces or INTERFACES:
+                if row.only and key not in row.only:
+                    continue
                 try:
-                    if row.only and key not in row.only:
-                        continue
                     cell = measure_cell(lab, row, INTERFACES[key])
                 except LackingError:
                     continue
                 table.setdefault(name, {})[INTERFACES[key]] = cell
                 yield from (cell.usual, cell.growth, *cell.waits)
-    (BUILD / "features.md").write_text(markdown(table, others))
-    print(f"\n  The tables are in {BUILD / 'features.md'}")
+    print(f"\n  The tables are in {file}")
