@@ -28,7 +28,7 @@ def history(count: int) -> list[dict[str, str]]:
 
 
 def chatter(trial: Trial) -> None:
-    trial.agent(model={"context_window": 8000}, context={"summarizer": "extract"})
+    trial.agent(model={"context_window": 8000})
 
 
 def complete(

@@ -65,7 +65,7 @@ def reads(trial: Trial, count: int) -> None:
 @feature(100)
 def folds(trial: Trial, count: int) -> None:
     """The same in a window of 8,000 tokens."""
-    reader(trial, model={"context_window": 8000}, context={"summarizer": "extract"})
+    reader(trial, model={"context_window": 8000})
     run_reads(trial, count)
 
 

@@ -79,6 +79,7 @@ class Trial(ExitStack):
         model = {"name": "stub", "base_url": f"{self.lab.server.url}/v1", "stream": False}
         if (settings := keys.pop("model", {})) is not None:
             keys["model"] = model | {"context_window": 128_000} | settings
+            keys["context"] = {"summarizer": "extract"}  # A summary would take a scripted reply.
         keys["limits"] = {"turns": 1_000_000} | keys.get("limits", {})
         self.machine.workflow(file, **keys)
 
