@@ -84,7 +84,7 @@ void Driver::guarded(const std::function<void()>& work) {
   } catch (const std::exception&) {
     broken_ = true;
     running_.clear();
-    before_commit_ = commit_ = step_ = nullptr;
+    commit_ = step_ = nullptr;
     failure = std::current_exception();
   }
   if (!busy()) {
@@ -281,14 +281,6 @@ void Driver::commit() {
     start_due(true);
     return;
   }
-  // A model that answers at once, as a replay does, gets its request and its reply into one commit.
-  // No call starts like that, since it might hold up the loop, and so the result before it.
-  if (!commit_ && !before_commit_ && !is_report_overdue() && due_.size() == 1 &&
-      std::holds_alternative<ModelRequest>(due_.front())) {
-    start_due(false);
-    before_commit_ = world_.loop->after(0, [this] { advance(); });
-    return;
-  }
   // So that reports are at most two commits behind.
   const bool must_report = !commit_ && is_report_overdue();
   if (!commit_) {
@@ -312,7 +304,6 @@ void Driver::begin_commit() {
       commit();
     }
   };
-  before_commit_.reset();
   commit_ = world_.committer->commit(*journal_, [this, go_on](const std::exception_ptr& failure) {
     commit_.reset();
     finish_step([&] {

@@ -55,8 +55,7 @@ class Driver {
   [[nodiscard]] SignalOffer offer_signal(const SignalWanted& wanted);
 
   [[nodiscard]] bool busy() const {
-    return !running_.empty() || step_ || commit_ || before_commit_ || is_asleep() ||
-           awaits_program();
+    return !running_.empty() || step_ || commit_ || is_asleep() || awaits_program();
   }
 
   // Whether its session sleeps, and this Driver is to wake it.
@@ -172,9 +171,8 @@ class Driver {
   Handle soon_;                            // For a round that a subagent has asked for.
   // Last, as their jobs borrow the rest.
   std::map<Slot, Handle> running_;
-  Handle before_commit_;  // A commit is due once the loop has run what is ready.
-  Handle commit_;         // The one that is under way.
-  Handle step_;           // The step of the round that is under way, which may be that commit.
+  Handle commit_;  // The commit that is under way.
+  Handle step_;    // The step of the round that is under way, which may be that commit.
 };
 
 }  // namespace perdure

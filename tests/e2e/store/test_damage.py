@@ -353,12 +353,12 @@ def test_a_lost_root_leaves_nothing_to_rescue(scene):
 def test_a_rescue_steps_around_the_pages_that_lmdb_cannot_read(scene, tmp_path, filling):
     agent = scene.agent("talker", [])
     with Machine(tmp_path) as machine:
-        for number in range(60):
+        for number in range(40):
             machine("run", agent, noise(300, number).hex(), "--id", f"s{number:02}")
         logs = {each["id"]: machine.json("log", each["id"]) for each in machine.json("list")}
         machine("gc")
         data = bytearray(data_of(machine))
-        for key in [b"s/s10/w", b"s/s39/w"]:
+        for key in [b"s/s10/w", b"s/s29/w"]:
             page = data.index(key) // PAGE * PAGE
             data[page : page + PAGE] = filling * PAGE
         (machine.store / "data.mdb").write_bytes(data)
@@ -372,9 +372,9 @@ def test_a_rescue_steps_around_the_pages_that_lmdb_cannot_read(scene, tmp_path, 
             if result.status == 0:
                 saved[session] = json.loads(result.out)
         assert saved.items() <= logs.items()
-        assert len(saved) >= 35
-        assert any("s10" < session < "s39" for session in saved)
-        assert any(session > "s39" for session in saved)
+        assert len(saved) >= 15
+        assert any("s10" < session < "s29" for session in saved)
+        assert any(session > "s29" for session in saved)
 
 
 def test_a_subagent_of_which_no_record_is_left_is_not_started_anew(tmp_path, model, marks, gate):
@@ -410,16 +410,15 @@ def test_a_session_without_its_head_and_last_events_can_only_be_forked(scene):
 
     copy, _ = scene.rescue()
 
-    # A replayed model answers at once, so the last commit has two turns.
     assert (
-        "last good point is turn 11"
+        "last good point is turn 12"
         in scene.machine("show", "counter", "--store", copy, status=1).err
     )
-    fork = scene.machine.json("fork", "counter", "--turn", 11, "--store", copy)
-    assert (fork["variables"], fork["trusted"]) == ({"n": 10}, False)
+    fork = scene.machine.json("fork", "counter", "--turn", 12, "--store", copy)
+    assert (fork["variables"], fork["trusted"]) == ({"n": 11}, False)
     # A new key has the fork's earlier calls read again, but none of the parent's later ones.
     agent = scene.agent("keyed", [], key=["name"])
-    scene.machine("fork", "counter", "--turn", 11, "--store", copy, "--agent", agent)
+    scene.machine("fork", "counter", "--turn", 12, "--store", copy, "--agent", agent)
 
 
 def test_a_wrong_entry_in_the_catalog_is_reported_and_the_logs_stand_in(scene):

@@ -308,7 +308,7 @@ TEST_CASE("an agent file can name a policy that a library user has registered") 
              says("Look twice.") && says("second result") && !says("first result"));
 }
 
-TEST_CASE("a turn takes at most two commits, and one if the model answers at once") {
+TEST_CASE("a turn takes at most two commits") {
   constexpr int turns = 25;
   const Milliseconds latency = GENERATE(0, 1);
   Story sim(payer());
@@ -321,7 +321,7 @@ TEST_CASE("a turn takes at most two commits, and one if the model answers at onc
 
   CHECK(sim.state().turn == turns);
   constexpr int to_begin = 1;  // The task is durable before the server is asked for its window.
-  CHECK(sim.world.commits <= to_begin + (latency == 0 ? turns + 1 : 2 * turns));
+  CHECK(sim.world.commits <= to_begin + (2 * turns));
 }
 
 }  // namespace perdure::sim
