@@ -1,7 +1,7 @@
 #pragma once
 
 // Ordered keys with transactions: what a database has to give for notes to be kept in it. On LMDB
-// and in memory, sessions are kept on them too. docs/storage-format.md lists the keys.
+// and in memory, sessions are kept on them too. docs/internals/storage-format.md lists the keys.
 
 #include <cstdint>
 #include <functional>

@@ -226,7 +226,7 @@ class Blobs {
 };
 
 // What is derived from the logs, on ordered keys. Removing a session leaves these rows as they are.
-// docs/storage-format.md lists the prefixes that the store itself uses.
+// docs/internals/storage-format.md lists the prefixes that the store itself uses.
 class Indexes {
  public:
   virtual ~Indexes() = default;

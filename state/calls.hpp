@@ -1,7 +1,7 @@
 #pragma once
 
 // The life of a call: its events, and the state that they leave.
-// docs/architecture.md has the diagram.
+// docs/internals/architecture.md has the diagram.
 
 #include <cstddef>
 #include <optional>

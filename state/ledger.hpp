@@ -1,7 +1,7 @@
 #pragma once
 
 // The effect ledger: whether a call may run, given what the session's family has done before.
-// rule_on() is the only place that answers this, for calls of every origin. docs/durability.md has
+// rule_on() is the only place that answers this, for calls of every origin. docs/concepts.md has
 // its table. checkpoints/ledger_index.hpp finds the entries.
 
 #include <cstdint>

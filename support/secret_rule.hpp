@@ -1,7 +1,7 @@
 #pragma once
 
-// The rule that says which values, and which parts of them, are secrets. docs/tools.md states it
-// for users. The functions are pure.
+// The rule that says which values, and which parts of them, are secrets.
+// docs/internals/tool-calls.md states it. The functions are pure.
 
 #include <string>
 #include <string_view>

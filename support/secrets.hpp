@@ -1,8 +1,8 @@
 #pragma once
 
 // Finds secrets, and keeps their values out of text. Only read_secrets() reads the environment. Any
-// thread may use the functions, and a Redactor is for one thread at a time. docs/tools.md states
-// the rule.
+// thread may use the functions, and a Redactor is for one thread at a time.
+// docs/internals/tool-calls.md states the rule.
 
 #include <memory>
 #include <string>

@@ -1,6 +1,6 @@
 #pragma once
 
-// Runs agents inside your program, so that they survive its crashes. See docs/cpp.md.
+// Runs agents inside your program, so that they survive its crashes. See docs/guides/cpp.md.
 //
 // The library starts no thread of its own for your code: every function that you give it is called
 // on the thread that is in Store::run or Store::resume. It handles no signal, and never reads

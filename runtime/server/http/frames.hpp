@@ -1,8 +1,8 @@
 #pragma once
 
-// Many requests at once over one WebSocket. docs/server.md describes the frames. Each goes through
-// the handlers as any request does, with the Host, Origin and Authorization of the handshake. Only
-// the server's own file includes this, as Asio is slow to compile.
+// Many requests at once over one WebSocket. docs/internals/client-protocol.md describes the frames.
+// Each goes through the handlers as any request does, with the Host, Origin and Authorization of
+// the handshake. Only the server's own file includes this, as Asio is slow to compile.
 
 #include <cstddef>
 #include <functional>

@@ -24,7 +24,7 @@ struct ListRequest : Paging {
 BOOST_DESCRIBE_STRUCT(ListRequest, (Paging), (status, agent, user, since, search))
 
 // Those that last started or stopped come first, and a subagent is listed only by its parent.
-// docs/scaling.md says how the work depends on the filters.
+// docs/internals/postgres.md says how the work depends on the filters.
 [[nodiscard]] Paged<SessionRow> list_sessions(const Requester& who, const ListRequest& request);
 
 // The user to filter by: the holder of a user's token, or else the one that was `asked` for.

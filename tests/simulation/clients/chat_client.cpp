@@ -198,7 +198,7 @@ void ChatClient::take(const Response& response) {
   }
   const Json message = message_in(response);
   if (message.is_null()) {
-    // As docs/chat.md says, it names the session from now on.
+    // As docs/guides/chat.md says, it names the session from now on.
     session_ = session_.empty() ? session_in(response) : session_;
     state_ = session_.empty() ? State::gone : State::stalled;
     return;

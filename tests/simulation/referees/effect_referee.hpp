@@ -1,7 +1,7 @@
 #pragma once
 
 // Promise 1 across sessions: no effect happens twice unless a person says so. This referee goes by
-// what the tools really did and by the table in docs/durability.md. It never asks the product's
+// what the tools really did and by the table in docs/concepts.md. It never asks the product's
 // ledger.
 
 #include <functional>

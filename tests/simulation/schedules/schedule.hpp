@@ -5,8 +5,8 @@
 
 namespace perdure::sim {
 
-// docs/simulation.md describes the kinds of schedule. Of each 60 seeds, the first 50 have one of
-// the first ten here, by their last digit.
+// docs/internals/simulation.md describes the kinds of schedule. Of each 60 seeds, the first 50 have
+// one of the first ten here, by their last digit.
 inline constexpr std::array<std::string_view, 12> schedule_kinds = {
     "session", "session", "session", "session", "family",   "family",
     "family",  "family",  "service", "chat",    "workflow", "served-workflow"};
