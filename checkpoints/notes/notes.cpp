@@ -39,11 +39,9 @@ void naming_notes(const std::function<void()>& work) {
 }
 
 // A session knows the scopes that have notes of its own, so that those are removed with it.
-void link_to_session(Transaction& transaction, const NoteChange& change) {
-  const std::string prefix = session_origin("");
-  if (change.origin.starts_with(prefix) && !change.added.empty()) {
-    transaction.put(key_of(change.origin.substr(prefix.size()), "m/") + change.scope, {});
-  }
+void link_to_session(Transaction& transaction, const std::string& session,
+                     const std::string& scope) {
+  transaction.put(key_of(session, "m/") + scope, {});
 }
 
 class KeyedNotes final : public NoteStore {
@@ -55,8 +53,11 @@ class KeyedNotes final : public NoteStore {
     if (!changes.empty()) {
       write([&](Transaction& transaction) {
         counts = change_scope(transaction, changes);
+        const std::string prefix = session_origin("");
         for (const NoteChange& change : changes) {
-          link_to_session(transaction, change);
+          if (change.origin.starts_with(prefix) && !change.added.empty()) {
+            link_to_session(transaction, change.origin.substr(prefix.size()), change.scope);
+          }
         }
       });
     }
@@ -195,7 +196,7 @@ class KeyedNotes final : public NoteStore {
       }
       for (const NoteChange& change : changes) {
         change_scope(transaction, {&change, 1});
-        link_to_session(transaction, change);
+        link_to_session(transaction, seen.session, change.scope);
       }
       put_checked(transaction, mark, number_bytes(indexed));
       if (finished && number_at(transaction, due) == seen.due) {
