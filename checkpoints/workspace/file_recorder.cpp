@@ -105,6 +105,11 @@ std::vector<std::string> folders_above(const std::string& path) {
   return folders;
 }
 
+// Whether the file that was `written`, or a folder above it, is now of the other kind.
+bool was_replaced(std::string_view written, std::string_view path, bool is_folder) {
+  return !written.empty() && is_folder == (path == written);
+}
+
 bool is_ignore_file(std::string_view path) {
   const std::string name = fold_case(path.substr(path.rfind('/') + 1));
   return std::ranges::any_of(ignore_files, [&](const auto& file) { return name == file.first; });
@@ -439,8 +444,8 @@ void FileRecorder::look_at(Walk& state, const Folder& folder, const std::string&
                            const struct stat& status) {
   const std::string path = folder.path + name;
   const bool is_folder = S_ISDIR(status.st_mode);
-  if (!state.only.empty() && is_folder == (path == state.only)) {
-    return;  // It has been replaced since the file was written.
+  if (was_replaced(state.only, path, is_folder)) {
+    return;
   }
   const bool tracked = is_tracked(folder, path);
   if ((is_perdures_own(name) && !tracked) ||

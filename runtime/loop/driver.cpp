@@ -14,11 +14,15 @@
 namespace perdure {
 namespace {
 
-// Writing it into a request would hold up other sessions. Later requests only copy it.
-bool ends_with_large_message(const Session& session) {
+// Null if deciding is quick enough for the event loop. Writing a large message into a request is
+// not, though later requests only copy it.
+Pool* pool_to_decide_on(const World& world, const Session& session, bool asks_database) {
   constexpr std::size_t many_tokens = 200'000;
   const std::vector<Message>& messages = session.context.window.messages;
-  return !messages.empty() && messages.back().tokens > many_tokens;
+  if (!messages.empty() && messages.back().tokens > many_tokens) {
+    return world.pool;
+  }
+  return asks_database ? world.store_pool : nullptr;
 }
 
 }  // namespace
@@ -223,19 +227,17 @@ void Driver::decide_all() {
       break;
     }
     has_looked = has_looked || between_turns;
-    const bool is_large = ends_with_large_message(*session_);
-    if (is_large || std::ranges::any_of(session_->calls.open, asks_database)) {
-      lend_journal(is_large ? *world_.pool : *world_.store_pool,
-                   [this](const std::stop_token&) -> Continuation {
-                     return [this,
-                             decision = decide(*session_, journal_->ledger(), writer_)]() mutable {
-                       if (!winding_down_ && take(std::move(decision))) {
-                         decide_all();
-                       } else {
-                         commit();
-                       }
-                     };
-                   });
+    if (Pool* pool = pool_to_decide_on(world_, *session_,
+                                       std::ranges::any_of(session_->calls.open, asks_database))) {
+      lend_journal(*pool, [this](const std::stop_token&) -> Continuation {
+        return [this, decision = decide(*session_, journal_->ledger(), writer_)]() mutable {
+          if (!winding_down_ && take(std::move(decision))) {
+            decide_all();
+          } else {
+            commit();
+          }
+        };
+      });
       return;
     }
     Decision decision = decide(*session_, journal_->ledger(), writer_);

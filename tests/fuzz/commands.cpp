@@ -13,8 +13,8 @@ namespace {
 bool has_syntax(std::string_view command) {
   char quote = 0;
   for (const char c : trim(command)) {
-    const std::string_view special = quote == 0 ? ";&|<>(){}!$`\\\n" : quote == '"' ? "$`\\" : "";
-    if (special.find(c) != std::string_view::npos) {
+    const std::string_view special = quote == 0 ? ";&|<>(){}!$`\\\n" : "$`\\";
+    if (quote != '\'' && special.find(c) != std::string_view::npos) {
       return true;
     }
     if (c == quote) {
