@@ -248,17 +248,20 @@ def test_a_check_waits_for_an_attempt_in_another_process_that_lost_its_server(ma
 @pytest.mark.both_stores
 def test_it_starts_its_server_again_and_keeps_a_result_that_was_not_stored(worker_for, model):
     paid = []
+    has_started = threading.Event()
 
     @tool
     def pay(invoice: int):
         paid.append(invoice)
         if paid == [1]:
+            assert has_started.wait(PATIENCE)
             worker._client._server._process.kill()
         return f"Receipt {invoice}."
 
     model.always(paying(1, 2))
     worker = worker_for(pay)
     worker.start("Go.", id="job")
+    has_started.set()
 
     assert (worker.wait("job").status, paid) == ("done", [1, 2])
     assert model.requests[-1].results == ["Receipt 1.", "Receipt 2."]

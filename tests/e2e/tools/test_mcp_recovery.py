@@ -1,8 +1,11 @@
 """What becomes of an MCP call that is cut short, and of a server's processes."""
 
+import fcntl
 import json
 import os
+import re
 import signal
+from pathlib import Path
 
 import pytest
 
@@ -198,7 +201,7 @@ def test_the_old_process_is_gone_before_the_check_and_the_next_call(perdure, mod
 
 @pytest.mark.parametrize("blow", [None, signal.SIGSTOP, signal.SIGKILL])
 def test_after_a_crash_the_server_is_gone_before_the_check(perdure, model, stubborn, gate, blow):
-    """The blow hits the supervisor, so that it is slow to end the server, or never does."""
+    """The blow hits the supervisor, which then has to be woken, or never ends the server."""
     state = f"/proc/$(head -1 {stubborn.folder}/processes)/stat"
     gone = ["sh", "-c", f"! grep -qs ') [^Z]' {state} && printf gone"]
     model.replies(call("s__act", mark="a", shell=str(gate)), "Done.")
@@ -210,16 +213,34 @@ def test_after_a_crash_the_server_is_gone_before_the_check(perdure, model, stubb
         run.freeze()
         os.kill(supervisor, blow)
     run.crash()
-    resumed = perdure.spawn("resume", "job")
-    if blow == signal.SIGSTOP:
-        resumed.await_error("its server is still running")
-        os.kill(supervisor, signal.SIGCONT)
-    resumed.finish()
+    perdure.resume()
 
     assert model.requests[1].last == "gone"
     assert stubborn.notes("marks") == ["a"]
     assert survivors(stubborn) == []
     assert not is_alive(waiter)
+
+
+def test_the_check_waits_while_the_servers_lock_is_held(perdure, model, stubborn, gate):
+    """The test takes over the lock, as a slow supervisor would keep it."""
+    checked = stubborn.folder / "checked"
+    model.replies(call("s__act", mark="a", shell=str(gate)), "Done.")
+    run = perdure.start(agent_for(perdure, stubborn, check=["touch", str(checked)]), "Go.")
+    gate.wait()
+    supervisor = Path(f"/proc/{parent_of(parent_of(stubborn.notes('processes')[0]))}")
+    [info] = [info for info in (supervisor / "fdinfo").iterdir() if "OFDLCK" in info.read_text()]
+    held = re.findall(r"OFDLCK.* (\d+)$", info.read_text(), re.MULTILINE)
+
+    with (supervisor / "fd" / info.name).open("r+") as locks:
+        run.crash()
+        for byte in held:
+            fcntl.lockf(locks, fcntl.LOCK_EX, 1, int(byte))
+        resumed = perdure.spawn("resume", "job")
+        resumed.await_error("its server is still running")
+        assert not checked.exists()
+    resumed.finish()
+
+    assert checked.exists()
 
 
 def test_another_sessions_server_is_left_alone(perdure, model, stdio_mcp, gate):
