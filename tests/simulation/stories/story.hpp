@@ -2,6 +2,7 @@
 
 // A Simulation in the words of a test that tells one story.
 
+#include <algorithm>
 #include <string>
 #include <vector>
 
