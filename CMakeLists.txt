@@ -67,8 +67,10 @@ perdure_layer(tools/schema USES state/definition support/net)
 perdure_layer(tools/builtin USES tools)
 perdure_layer(tools/mcp USES tools tools/schema)
 
-perdure_layer(runtime/context USES checkpoints tools)
-perdure_layer(runtime/models USES runtime/context tools/schema LINKS PkgConfig::pcre2)
+perdure_layer(runtime/context/words USES checkpoints)
+perdure_layer(runtime/context USES runtime/context/words tools)
+perdure_layer(runtime/models/protocols USES runtime/context tools/schema)
+perdure_layer(runtime/models USES runtime/models/protocols LINKS PkgConfig::pcre2)
 perdure_embed(perdure_models runtime/models/table runtime/models/model_table.hpp find_table_file)
 perdure_layer(runtime/agent USES runtime/models tools/builtin tools/mcp
   LINKS PkgConfig::absl_time PkgConfig::yaml tomlplusplus::tomlplusplus)

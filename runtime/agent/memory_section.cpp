@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "runtime/agent/sections.hpp"
-#include "runtime/models/services.hpp"
+#include "runtime/models/protocols/services.hpp"
 #include "state/definition/template.hpp"
 #include "support/net/http.hpp"
 

@@ -10,8 +10,8 @@
 
 #include "runtime/agent/sections.hpp"
 #include "runtime/models/model_table.hpp"
-#include "runtime/models/protocol.hpp"
-#include "runtime/models/services.hpp"
+#include "runtime/models/protocols/protocol.hpp"
+#include "runtime/models/protocols/services.hpp"
 #include "support/error_codes.hpp"
 #include "support/log.hpp"
 #include "support/net/http.hpp"

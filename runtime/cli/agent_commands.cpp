@@ -7,7 +7,7 @@
 
 #include "runtime/cli/reports.hpp"
 #include "runtime/cli/terminal.hpp"
-#include "runtime/models/services.hpp"
+#include "runtime/models/protocols/services.hpp"
 #include "runtime/service/agent_check.hpp"
 #include "support/os/files.hpp"
 #include "support/text.hpp"

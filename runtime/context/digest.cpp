@@ -9,7 +9,7 @@
 #include <fmt/format.h>
 
 #include "runtime/context/quotes.hpp"
-#include "runtime/context/wording.hpp"
+#include "runtime/context/words/wording.hpp"
 #include "support/json.hpp"
 #include "support/ranges.hpp"
 #include "support/text.hpp"

@@ -13,7 +13,7 @@
 #include <vector>
 
 #include "runtime/context/packer.hpp"
-#include "runtime/context/search.hpp"
+#include "runtime/context/words/search.hpp"
 #include "state/session.hpp"
 #include "tools/tool_runner.hpp"
 

@@ -5,7 +5,7 @@
 
 #include <fmt/format.h>
 
-#include "runtime/context/wording.hpp"
+#include "runtime/context/words/wording.hpp"
 #include "support/ranges.hpp"
 #include "support/text.hpp"
 

@@ -12,8 +12,8 @@
 
 #include "runtime/context/blocks.hpp"
 #include "runtime/context/digest.hpp"
-#include "runtime/context/search.hpp"
-#include "runtime/context/wording.hpp"
+#include "runtime/context/words/search.hpp"
+#include "runtime/context/words/wording.hpp"
 #include "support/ranges.hpp"
 #include "support/text.hpp"
 #include "support/tokens.hpp"

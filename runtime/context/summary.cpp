@@ -8,7 +8,7 @@
 
 #include "runtime/context/blocks.hpp"
 #include "runtime/context/folds.hpp"
-#include "runtime/context/wording.hpp"
+#include "runtime/context/words/wording.hpp"
 #include "state/definition/template.hpp"
 #include "support/json.hpp"
 #include "support/ranges.hpp"

@@ -9,7 +9,7 @@
 #include <fmt/format.h>
 
 #include "runtime/context/prompt.hpp"
-#include "runtime/context/search.hpp"
+#include "runtime/context/words/search.hpp"
 #include "runtime/memory/notes.hpp"
 #include "support/hash.hpp"
 #include "support/log.hpp"

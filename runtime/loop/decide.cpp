@@ -12,7 +12,7 @@
 #include "runtime/loop/outages.hpp"
 #include "runtime/loop/replies.hpp"
 #include "runtime/loop/waits.hpp"
-#include "runtime/models/wire.hpp"
+#include "runtime/models/protocols/wire.hpp"
 #include "support/hash.hpp"
 #include "support/text.hpp"
 

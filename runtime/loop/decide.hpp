@@ -8,7 +8,7 @@
 
 #include "runtime/context/packer.hpp"
 #include "runtime/models/model.hpp"
-#include "runtime/models/request_writer.hpp"
+#include "runtime/models/protocols/request_writer.hpp"
 #include "state/ledger.hpp"
 
 namespace perdure {

@@ -11,7 +11,7 @@
 
 #include "checkpoints/journal.hpp"
 #include "runtime/context/history.hpp"
-#include "runtime/context/tool_index.hpp"
+#include "runtime/context/words/tool_index.hpp"
 #include "runtime/loop/decide.hpp"
 #include "runtime/loop/world.hpp"
 #include "runtime/memory/searching.hpp"

@@ -10,7 +10,7 @@
 #include "runtime/loop/consulting.hpp"
 #include "runtime/loop/driver.hpp"
 #include "runtime/memory/tool_searching.hpp"
-#include "runtime/models/wire.hpp"
+#include "runtime/models/protocols/wire.hpp"
 #include "support/json.hpp"
 #include "support/log.hpp"
 #include "support/text.hpp"

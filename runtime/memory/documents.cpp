@@ -7,7 +7,7 @@
 #include <fmt/format.h>
 
 #include "checkpoints/workspace/manifest.hpp"
-#include "runtime/context/search.hpp"
+#include "runtime/context/words/search.hpp"
 #include "runtime/memory/chunking.hpp"
 #include "runtime/memory/ranking.hpp"
 #include "support/hash.hpp"

@@ -6,8 +6,8 @@
 
 #include <fmt/format.h>
 
-#include "runtime/context/search.hpp"
-#include "runtime/context/wording.hpp"
+#include "runtime/context/words/search.hpp"
+#include "runtime/context/words/wording.hpp"
 #include "runtime/memory/chunking.hpp"
 #include "state/definition/memory.hpp"
 #include "support/hash.hpp"

@@ -11,7 +11,7 @@
 #include <boost/endian/conversion.hpp>
 #include <fmt/format.h>
 
-#include "runtime/context/search.hpp"
+#include "runtime/context/words/search.hpp"
 #include "runtime/memory/notes.hpp"
 #include "support/ranges.hpp"
 #include "support/text.hpp"

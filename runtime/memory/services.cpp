@@ -9,11 +9,11 @@
 #include <fmt/format.h>
 
 #include "runtime/context/prompt.hpp"
-#include "runtime/models/failures.hpp"
 #include "runtime/models/key_command.hpp"
 #include "runtime/models/model.hpp"
-#include "runtime/models/protocol.hpp"
-#include "runtime/models/wire.hpp"
+#include "runtime/models/protocols/failures.hpp"
+#include "runtime/models/protocols/protocol.hpp"
+#include "runtime/models/protocols/wire.hpp"
 #include "support/json.hpp"
 #include "support/text.hpp"
 #include "support/tokens.hpp"

@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/context/tool_index.hpp"
+#include "runtime/context/words/tool_index.hpp"
 #include "runtime/memory/services.hpp"
 
 namespace perdure {

@@ -11,7 +11,7 @@
 
 #include <fmt/format.h>
 
-#include "runtime/models/protocol.hpp"
+#include "runtime/models/protocols/protocol.hpp"
 #include "support/os/environment.hpp"
 #include "support/os/process.hpp"
 #include "support/secrets.hpp"

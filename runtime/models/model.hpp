@@ -12,7 +12,8 @@
 #include <string_view>
 #include <variant>
 
-#include "runtime/context/prompt.hpp"
+#include "runtime/models/protocols/outcome.hpp"
+#include "runtime/models/protocols/request_writer.hpp"
 #include "support/net/http.hpp"
 #include "support/os/event_loop.hpp"
 #include "support/secrets.hpp"
@@ -26,35 +27,6 @@ struct ModelRequest {
   Body body;
   std::size_t tokens = 0;  // Estimated, for an attempt that breaks off before its usage is told.
 };
-
-struct ModelFailure {
-  enum class Kind {
-    permanent,
-    transient,   // Trying again later may work.
-    overflow,    // The request does not fit the model's window.
-    exhausted,   // The account is out of money or quota.
-    reasoning,   // The server does not accept the reasoning that was sent back to it.
-    bad_sample,  // The server works, but this reply is of no use. Another may be.
-    policy,      // The service forbids the work, so neither it nor another model is asked again.
-  };
-  Kind kind = Kind::permanent;
-  std::string message;
-  std::size_t window = 0;      // If an overflow states it.
-  bool about_images = false;   // It may be the answer to an image in the request.
-  Milliseconds wait = 0;       // Until a transient one is worth another try.
-  bool never_reached = false;  // This process has never had a response from that server.
-  bool about_schema = false;   // It may be the answer to a request for structured output.
-  bool about_size = false;     // It may be an overflow, though it does not say so.
-  Usage usage;                 // What the server reported for the attempt, and so bills.
-};
-
-[[nodiscard]] inline bool is_worth_retrying(const ModelFailure& failure) {
-  return failure.kind == ModelFailure::Kind::transient ||
-         failure.kind == ModelFailure::Kind::bad_sample;
-}
-
-// The reply's calls have no ids of ours yet.
-using ModelOutcome = std::variant<ModelReplied, ModelFailure>;
 
 // 0 if the server does not tell. A failure means that there is no server.
 using WindowOutcome = std::variant<std::size_t, ModelFailure>;
@@ -79,9 +51,6 @@ class Model {
   [[nodiscard]] virtual Handle count_tokens(
       const std::string& text, std::function<void(std::optional<std::size_t>)> done) = 0;
 };
-
-// The exact bytes to send. Pure, which is how `explain` can rebuild a past request.
-[[nodiscard]] Body request_body(const Prompt& prompt);
 
 // One of the agent's models. Throws bad input if its key is not set or its recording does not
 // parse.

@@ -8,8 +8,8 @@
 #include <fmt/format.h>
 #include <fnmatch.h>
 
-#include "runtime/models/services.hpp"
-#include "runtime/models/wire.hpp"
+#include "runtime/models/protocols/services.hpp"
+#include "runtime/models/protocols/wire.hpp"
 #include "support/json.hpp"
 #include "support/text.hpp"
 

@@ -4,7 +4,7 @@
 
 #include <fmt/format.h>
 
-#include "runtime/models/chat_completions.hpp"
+#include "runtime/models/protocols/chat_completions.hpp"
 #include "support/saved_text.hpp"
 #include "support/text.hpp"
 

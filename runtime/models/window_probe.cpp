@@ -5,9 +5,9 @@
 #include <utility>
 
 #include "runtime/models/key_command.hpp"
-#include "runtime/models/protocol.hpp"
-#include "runtime/models/services.hpp"
-#include "runtime/models/wire.hpp"
+#include "runtime/models/protocols/protocol.hpp"
+#include "runtime/models/protocols/services.hpp"
+#include "runtime/models/protocols/wire.hpp"
 #include "support/text.hpp"
 
 namespace perdure {

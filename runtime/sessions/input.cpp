@@ -6,7 +6,7 @@
 
 #include "runtime/agent/agent_secrets.hpp"
 #include "runtime/context/policy.hpp"
-#include "runtime/context/wording.hpp"
+#include "runtime/context/words/wording.hpp"
 #include "state/definition/template.hpp"
 #include "support/error_codes.hpp"
 #include "support/hash.hpp"

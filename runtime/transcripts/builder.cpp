@@ -5,8 +5,8 @@
 
 #include <fmt/format.h>
 
-#include "runtime/models/chat_completions.hpp"
-#include "runtime/models/wire.hpp"
+#include "runtime/models/protocols/chat_completions.hpp"
+#include "runtime/models/protocols/wire.hpp"
 #include "support/text.hpp"
 
 namespace perdure {

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "runtime/models/chat_completions.hpp"
+#include "runtime/models/protocols/chat_completions.hpp"
 #include "runtime/transcripts/formats.hpp"
 #include "support/text.hpp"
 

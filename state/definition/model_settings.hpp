@@ -13,15 +13,15 @@
 
 namespace perdure {
 
-// A provider is a row of the table in runtime/models/protocol.cpp, or `replay`. These are the names
-// that code outside that table needs.
+// A provider is a row of the table in runtime/models/protocols/protocol.cpp, or `replay`. These are
+// the names that code outside that table needs.
 struct Provider {
   static constexpr const char* openai_chat = "openai_chat";
   static constexpr const char* anthropic = "anthropic";
   static constexpr const char* replay = "replay";
 };
 
-// Any other dialect is a row of the table in runtime/models/services.cpp.
+// Any other dialect is a row of the table in runtime/models/protocols/services.cpp.
 inline constexpr const char* plain_dialect = "plain";
 
 // What the table of models said when the agent file was read. A session keeps it, so that its

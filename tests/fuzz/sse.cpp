@@ -4,12 +4,12 @@
 #include <random>
 #include <set>
 
-#include "runtime/models/chat_completions.hpp"
-#include "runtime/models/pieces.hpp"
-#include "runtime/models/protocol.hpp"
-#include "runtime/models/text_calls.hpp"
-#include "runtime/models/thoughts.hpp"
-#include "runtime/models/wire.hpp"
+#include "runtime/models/protocols/chat_completions.hpp"
+#include "runtime/models/protocols/pieces.hpp"
+#include "runtime/models/protocols/protocol.hpp"
+#include "runtime/models/protocols/text_calls.hpp"
+#include "runtime/models/protocols/thoughts.hpp"
+#include "runtime/models/protocols/wire.hpp"
 #include "support/hash.hpp"
 #include "support/net/server_events.hpp"
 #include "support/text.hpp"

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "runtime/loop/replies.hpp"
-#include "runtime/models/wire.hpp"
+#include "runtime/models/protocols/wire.hpp"
 #include "runtime/server/openai/completion_response.hpp"
 #include "runtime/server/openai/decision_calls.hpp"
 #include "runtime/server/openai/submission.hpp"

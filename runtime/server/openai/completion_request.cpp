@@ -5,7 +5,7 @@
 
 #include <fmt/format.h>
 
-#include "runtime/models/wire.hpp"
+#include "runtime/models/protocols/wire.hpp"
 #include "runtime/server/openai/decision_calls.hpp"
 #include "runtime/service/chat/client_tools.hpp"
 #include "runtime/service/chat/side_request.hpp"

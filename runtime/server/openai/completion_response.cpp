@@ -5,7 +5,7 @@
 #include <boost/describe/enum_to_string.hpp>
 #include <fmt/format.h>
 
-#include "runtime/models/thoughts.hpp"
+#include "runtime/models/protocols/thoughts.hpp"
 #include "runtime/service/chat/exchange.hpp"
 #include "runtime/service/views/session_view.hpp"
 

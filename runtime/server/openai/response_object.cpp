@@ -6,7 +6,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "runtime/models/wire.hpp"
+#include "runtime/models/protocols/wire.hpp"
 #include "runtime/server/openai/completion_response.hpp"
 #include "runtime/server/openai/decision_calls.hpp"
 #include "runtime/server/openai/responses_request.hpp"

@@ -4,8 +4,8 @@
 
 #include <fmt/format.h>
 
-#include "runtime/models/chat_completions.hpp"
-#include "runtime/models/wire.hpp"
+#include "runtime/models/protocols/chat_completions.hpp"
+#include "runtime/models/protocols/wire.hpp"
 #include "runtime/server/openai/decision_calls.hpp"
 #include "support/text.hpp"
 

@@ -5,7 +5,7 @@
 #include <fmt/format.h>
 
 #include "checkpoints/codec.hpp"
-#include "runtime/models/services.hpp"
+#include "runtime/models/protocols/services.hpp"
 #include "support/hash.hpp"
 #include "support/text.hpp"
 

@@ -6,7 +6,7 @@
 
 #include <fmt/format.h>
 
-#include "runtime/models/wire.hpp"
+#include "runtime/models/protocols/wire.hpp"
 #include "support/hash.hpp"
 #include "tools/mcp/catalog.hpp"
 

@@ -8,7 +8,7 @@
 
 #include "runtime/loop/reasons.hpp"
 #include "runtime/loop/replies.hpp"
-#include "runtime/models/wire.hpp"
+#include "runtime/models/protocols/wire.hpp"
 #include "runtime/service/chat/client_tools.hpp"
 #include "runtime/sessions/session_state.hpp"
 #include "support/text.hpp"

@@ -6,7 +6,7 @@
 
 #include "runtime/loop/reasons.hpp"
 #include "runtime/loop/replies.hpp"
-#include "runtime/models/wire.hpp"
+#include "runtime/models/protocols/wire.hpp"
 #include "runtime/service/steering.hpp"
 #include "runtime/sessions/session_state.hpp"
 

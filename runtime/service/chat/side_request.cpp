@@ -8,7 +8,7 @@
 #include "runtime/agent/agent_secrets.hpp"
 #include "runtime/loop/replies.hpp"
 #include "runtime/models/model.hpp"
-#include "runtime/models/wire.hpp"
+#include "runtime/models/protocols/wire.hpp"
 #include "runtime/service/chat/client_tools.hpp"
 #include "state/definition/template.hpp"
 #include "support/hash.hpp"

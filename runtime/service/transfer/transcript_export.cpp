@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "runtime/models/chat_completions.hpp"
+#include "runtime/models/protocols/chat_completions.hpp"
 #include "runtime/models/transcript.hpp"
 #include "support/text.hpp"
 

@@ -16,7 +16,7 @@
 #include "runtime/context/policy.hpp"
 #include "runtime/context/summary.hpp"
 #include "runtime/context/tool_offer.hpp"
-#include "runtime/context/wording.hpp"
+#include "runtime/context/words/wording.hpp"
 #include "runtime/models/transcript.hpp"
 #include "runtime/sessions/input.hpp"
 #include "runtime/sessions/session_state.hpp"

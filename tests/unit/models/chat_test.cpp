@@ -1,5 +1,5 @@
-#include "runtime/models/chat_completions.hpp"
-#include "runtime/models/protocol.hpp"
+#include "runtime/models/protocols/chat_completions.hpp"
+#include "runtime/models/protocols/protocol.hpp"
 #include "testing.hpp"
 
 namespace perdure {

@@ -1,6 +1,6 @@
 // What a model's server means by an error.
 
-#include "runtime/models/failures.hpp"
+#include "runtime/models/protocols/failures.hpp"
 #include "support/json.hpp"
 #include "testing.hpp"
 

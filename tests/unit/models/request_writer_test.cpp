@@ -1,10 +1,10 @@
-#include "runtime/models/request_writer.hpp"
+#include "runtime/models/protocols/request_writer.hpp"
 
 #include <algorithm>
 #include <functional>
 
 #include "dice.hpp"
-#include "runtime/models/protocol.hpp"
+#include "runtime/models/protocols/protocol.hpp"
 #include "support/hash.hpp"
 #include "testing.hpp"
 

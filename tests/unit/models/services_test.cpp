@@ -1,6 +1,6 @@
 // Where each service's requests would go, and what the table says of a name. Nothing is sent.
 
-#include "runtime/models/services.hpp"
+#include "runtime/models/protocols/services.hpp"
 
 #include <cstdlib>
 #include <string>
@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "runtime/models/model_table.hpp"
-#include "runtime/models/protocol.hpp"
+#include "runtime/models/protocols/protocol.hpp"
 #include "testing.hpp"
 
 namespace perdure {

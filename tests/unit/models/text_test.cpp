@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
-#include "runtime/models/text_calls.hpp"
-#include "runtime/models/thoughts.hpp"
+#include "runtime/models/protocols/text_calls.hpp"
+#include "runtime/models/protocols/thoughts.hpp"
 #include "testing.hpp"
 
 namespace perdure {

@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "runtime/models/model.hpp"
+#include "runtime/models/protocols/outcome.hpp"
 
 namespace perdure {
 

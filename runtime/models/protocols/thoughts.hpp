@@ -8,7 +8,7 @@
 #include <string>
 #include <string_view>
 
-#include "runtime/models/text_calls.hpp"
+#include "runtime/models/protocols/text_calls.hpp"
 
 namespace perdure {
 

@@ -1,11 +1,11 @@
-#include "runtime/models/request_writer.hpp"
+#include "runtime/models/protocols/request_writer.hpp"
 
 #include <algorithm>
 #include <span>
 #include <utility>
 
-#include "runtime/models/protocol.hpp"
-#include "runtime/models/wire.hpp"
+#include "runtime/models/protocols/protocol.hpp"
+#include "runtime/models/protocols/wire.hpp"
 
 namespace perdure {
 namespace {

@@ -1,12 +1,12 @@
-#include "runtime/models/text_calls.hpp"
+#include "runtime/models/protocols/text_calls.hpp"
 
 #include <algorithm>
 #include <string>
 #include <utility>
 
-#include "runtime/models/call_formats.hpp"
-#include "runtime/models/services.hpp"
-#include "runtime/models/wire.hpp"
+#include "runtime/models/protocols/call_formats.hpp"
+#include "runtime/models/protocols/services.hpp"
+#include "runtime/models/protocols/wire.hpp"
 #include "support/text.hpp"
 
 namespace perdure {

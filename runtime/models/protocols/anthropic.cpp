@@ -6,12 +6,12 @@
 #include <utility>
 
 #include "runtime/context/tally.hpp"
-#include "runtime/models/answer_format.hpp"
-#include "runtime/models/failures.hpp"
-#include "runtime/models/pieces.hpp"
-#include "runtime/models/protocol.hpp"
-#include "runtime/models/services.hpp"
-#include "runtime/models/wire.hpp"
+#include "runtime/models/protocols/answer_format.hpp"
+#include "runtime/models/protocols/failures.hpp"
+#include "runtime/models/protocols/pieces.hpp"
+#include "runtime/models/protocols/protocol.hpp"
+#include "runtime/models/protocols/services.hpp"
+#include "runtime/models/protocols/wire.hpp"
 #include "support/ranges.hpp"
 #include "support/text.hpp"
 

@@ -1,4 +1,4 @@
-#include "runtime/context/search.hpp"
+#include "runtime/context/words/search.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -10,7 +10,7 @@
 
 #include <fmt/format.h>
 
-#include "runtime/context/wording.hpp"
+#include "runtime/context/words/wording.hpp"
 #include "support/hash.hpp"
 #include "support/ranges.hpp"
 #include "support/text.hpp"

@@ -1,4 +1,4 @@
-#include "runtime/models/wire.hpp"
+#include "runtime/models/protocols/wire.hpp"
 
 #include <algorithm>
 #include <array>
@@ -6,7 +6,7 @@
 
 #include <fmt/format.h>
 
-#include "runtime/models/protocol.hpp"
+#include "runtime/models/protocols/protocol.hpp"
 #include "support/text.hpp"
 #include "tools/schema/schema.hpp"
 

@@ -1,4 +1,4 @@
-#include "runtime/context/tool_synonyms.hpp"
+#include "runtime/context/words/tool_synonyms.hpp"
 
 #include <map>
 #include <sstream>

@@ -1,4 +1,4 @@
-#include "runtime/models/services.hpp"
+#include "runtime/models/protocols/services.hpp"
 
 #include <algorithm>
 #include <cstdlib>

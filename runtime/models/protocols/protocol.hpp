@@ -9,8 +9,11 @@
 #include <string_view>
 #include <vector>
 
-#include "runtime/models/model.hpp"
+#include "runtime/context/prompt.hpp"
+#include "runtime/models/protocols/outcome.hpp"
 #include "support/json.hpp"
+#include "support/net/http.hpp"
+#include "support/secrets.hpp"
 
 namespace perdure {
 

@@ -1,4 +1,4 @@
-#include "runtime/models/failures.hpp"
+#include "runtime/models/protocols/failures.hpp"
 
 #include <algorithm>
 #include <array>
@@ -8,11 +8,11 @@
 
 #include <fmt/format.h>
 
-#include "runtime/models/chat_completions.hpp"
-#include "runtime/models/protocol.hpp"
-#include "runtime/models/services.hpp"
-#include "runtime/models/text_calls.hpp"
-#include "runtime/models/thoughts.hpp"
+#include "runtime/models/protocols/chat_completions.hpp"
+#include "runtime/models/protocols/protocol.hpp"
+#include "runtime/models/protocols/services.hpp"
+#include "runtime/models/protocols/text_calls.hpp"
+#include "runtime/models/protocols/thoughts.hpp"
 #include "support/text.hpp"
 
 namespace perdure {

@@ -1,12 +1,12 @@
-#include "runtime/models/chat_completions.hpp"
+#include "runtime/models/protocols/chat_completions.hpp"
 
 #include <algorithm>
 #include <utility>
 
-#include "runtime/models/answer_format.hpp"
-#include "runtime/models/failures.hpp"
-#include "runtime/models/services.hpp"
-#include "runtime/models/wire.hpp"
+#include "runtime/models/protocols/answer_format.hpp"
+#include "runtime/models/protocols/failures.hpp"
+#include "runtime/models/protocols/services.hpp"
+#include "runtime/models/protocols/wire.hpp"
 #include "support/hash.hpp"
 #include "support/ranges.hpp"
 #include "support/text.hpp"

@@ -1,10 +1,10 @@
-#include "runtime/models/pieces.hpp"
+#include "runtime/models/protocols/pieces.hpp"
 
 #include <algorithm>
 #include <cstddef>
 #include <optional>
 
-#include "runtime/models/wire.hpp"
+#include "runtime/models/protocols/wire.hpp"
 #include "support/text.hpp"
 
 namespace perdure {

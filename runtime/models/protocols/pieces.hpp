@@ -8,7 +8,8 @@
 #include <string_view>
 #include <vector>
 
-#include "runtime/models/model.hpp"
+#include "runtime/context/prompt.hpp"
+#include "runtime/models/protocols/outcome.hpp"
 #include "state/conversation.hpp"
 #include "support/json.hpp"
 

@@ -4,11 +4,11 @@
 #include <optional>
 #include <utility>
 
-#include "runtime/models/answer_format.hpp"
-#include "runtime/models/failures.hpp"
-#include "runtime/models/pieces.hpp"
-#include "runtime/models/protocol.hpp"
-#include "runtime/models/wire.hpp"
+#include "runtime/models/protocols/answer_format.hpp"
+#include "runtime/models/protocols/failures.hpp"
+#include "runtime/models/protocols/pieces.hpp"
+#include "runtime/models/protocols/protocol.hpp"
+#include "runtime/models/protocols/wire.hpp"
 #include "support/ranges.hpp"
 #include "support/text.hpp"
 

@@ -9,8 +9,8 @@
 #include <string_view>
 #include <vector>
 
-#include "runtime/models/pieces.hpp"
-#include "runtime/models/protocol.hpp"
+#include "runtime/models/protocols/pieces.hpp"
+#include "runtime/models/protocols/protocol.hpp"
 #include "support/json.hpp"
 
 namespace perdure {

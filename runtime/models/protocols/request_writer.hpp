@@ -43,4 +43,7 @@ class RequestWriter {
   std::shared_ptr<std::string> body_;  // Of the last request.
 };
 
+// The exact bytes to send. Pure, which is how `explain` can rebuild a past request.
+[[nodiscard]] Body request_body(const Prompt& prompt);
+
 }  // namespace perdure

@@ -1,4 +1,4 @@
-#include "runtime/models/call_formats.hpp"
+#include "runtime/models/protocols/call_formats.hpp"
 
 #include <algorithm>
 #include <array>
@@ -7,7 +7,7 @@
 #include <string>
 #include <utility>
 
-#include "runtime/models/wire.hpp"
+#include "runtime/models/protocols/wire.hpp"
 #include "support/json.hpp"
 #include "support/text.hpp"
 

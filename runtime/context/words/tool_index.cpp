@@ -1,4 +1,4 @@
-#include "runtime/context/tool_index.hpp"
+#include "runtime/context/words/tool_index.hpp"
 
 #include <algorithm>
 #include <array>
@@ -10,8 +10,8 @@
 #include <set>
 #include <sstream>
 
-#include "runtime/context/search.hpp"
-#include "runtime/context/tool_synonyms.hpp"
+#include "runtime/context/words/search.hpp"
+#include "runtime/context/words/tool_synonyms.hpp"
 #include "support/json.hpp"
 #include "support/ranges.hpp"
 #include "support/text.hpp"

@@ -1,4 +1,4 @@
-#include "runtime/models/thoughts.hpp"
+#include "runtime/models/protocols/thoughts.hpp"
 
 #include <algorithm>
 #include <array>

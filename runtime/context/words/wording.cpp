@@ -1,4 +1,4 @@
-#include "runtime/context/wording.hpp"
+#include "runtime/context/words/wording.hpp"
 
 #include <algorithm>
 #include <array>

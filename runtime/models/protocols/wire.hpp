@@ -8,7 +8,8 @@
 #include <string>
 #include <string_view>
 
-#include "runtime/models/model.hpp"
+#include "runtime/context/prompt.hpp"
+#include "runtime/models/protocols/outcome.hpp"
 #include "support/json.hpp"
 
 namespace perdure {

@@ -1,4 +1,4 @@
-#include "runtime/models/answer_format.hpp"
+#include "runtime/models/protocols/answer_format.hpp"
 
 #include <algorithm>
 #include <string>

@@ -1,11 +1,11 @@
-#include "runtime/models/protocol.hpp"
+#include "runtime/models/protocols/protocol.hpp"
 
 #include <algorithm>
 
 #include <fmt/format.h>
 
-#include "runtime/models/chat_completions.hpp"
-#include "runtime/models/services.hpp"
+#include "runtime/models/protocols/chat_completions.hpp"
+#include "runtime/models/protocols/services.hpp"
 #include "support/hash.hpp"
 #include "support/text.hpp"
 
