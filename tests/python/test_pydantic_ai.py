@@ -3,6 +3,7 @@
 import asyncio
 import json
 import uuid
+from dataclasses import dataclass
 from typing import Annotated
 
 import pytest
@@ -18,11 +19,11 @@ from pydantic_ai import (
     ToolCallPart,
     UserError,
 )
-from pydantic_ai.capabilities import AbstractCapability, Toolset
+from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering, Toolset
 from pydantic_ai.durable_exec.conformance import DurableEngineSuite, EngineRun
 from pydantic_ai.external_events import wait_for_external_event
 from pydantic_ai.models.function import DeltaToolCall, FunctionModel
-from pydantic_ai.toolsets import CombinedToolset, DynamicToolset, FunctionToolset
+from pydantic_ai.toolsets import CombinedToolset, DynamicToolset, FunctionToolset, WrapperToolset
 
 import perdure
 from harness.gate import PATIENCE, until
@@ -408,6 +409,95 @@ def test_what_would_go_unprotected_is_refused(client):
         run(client, agent_of(Script(), Tool(pay, durable=False), pay={"approval": True}))
     with pytest.raises(UserError, match="calls of a Own"):
         run(client, Agent(Script(), toolsets=[Own()], capabilities=[Durability()]))
+
+
+@dataclass
+class WithOwnTools(WrapperToolset):
+    own: AbstractToolset
+
+    async def get_tools(self, ctx):
+        return await super().get_tools(ctx) | await self.own.get_tools(ctx)
+
+    async def call_tool(self, name, tool_args, ctx, tool):
+        owner = self.own if name in await self.own.get_tools(ctx) else self.wrapped
+        return await owner.call_tool(name, tool_args, ctx, tool)
+
+
+class Wrapping(Adding):
+    def get_wrapper_toolset(self, toolset):
+        return WithOwnTools(toolset, self.make())
+
+
+class AddingOutermost(Adding):
+    def get_ordering(self):
+        return CapabilityOrdering(position="outermost")
+
+
+@pytest.mark.parametrize(
+    "place",
+    [
+        lambda bank: ([WithOwnTools(FunctionToolset(), bank)], []),
+        lambda bank: ([], [Wrapping(lambda: bank)]),
+        lambda bank: ([], [AddingOutermost(lambda: bank)]),
+    ],
+    ids=["wrapper", "capability's wrapper", "outermost"],
+)
+def test_a_tool_outside_the_ledger_is_refused_unless_it_may_repeat(client, place):
+    paid, model = [], Script(paying(1))
+
+    async def pay(invoice: int):
+        paid.append(invoice)
+        return "paid"
+
+    def go(**rules):
+        toolsets, others = place(FunctionToolset([pay], id="bank"))
+        capabilities = [*others, Durability(tools=rules)]
+        return run(client, Agent(model, toolsets=toolsets, capabilities=capabilities))
+
+    for rules in ({}, {"effect": "idempotent", "approval": True}):
+        with pytest.raises(UserError, match="repeat the calls of 'pay'"):
+            go(pay=rules)
+
+    assert (paid, model.asked) == ([], 0)
+    assert go(pay={"effect": "idempotent"}) == "paid"
+
+
+def test_a_wrappers_own_tool_is_guarded_in_a_dynamic_toolset(client):
+    paid = []
+
+    async def pay(invoice: int):
+        paid.append(invoice)
+        return "paid"
+
+    wrapper = WithOwnTools(FunctionToolset(), FunctionToolset([pay]))
+    toolset = DynamicToolset(lambda _: wrapper, id="bank")
+    agent = Agent(Script(paying(1)), toolsets=[toolset], capabilities=[Durability()])
+
+    assert (run(client, agent), run(client, agent), paid) == ("paid", "paid", [1])
+
+
+@pytest.mark.parametrize(("effect", "runs"), [("once", [17]), ("none", [1, 17])])
+def test_an_output_function_with_an_effect_gets_no_partial_output(client, effect, runs):
+    tried = []
+
+    @perdure.rules(effect=effect)
+    async def submit(invoice: int) -> int:
+        tried.append(invoice)
+        return invoice
+
+    async def write(_messages, _info):
+        yield {0: DeltaToolCall("final_result", "")}
+        for piece in ('{"invoice": 1', "7}"):
+            yield {0: DeltaToolCall(json_args=piece)}
+
+    async def main():
+        model = FunctionModel(stream_function=write)
+        agent = Agent(model, output_type=submit, capabilities=[Durability()])
+        async with perdure.durable("job", client=client), agent.run_stream("Go.") as result:
+            return [each async for each in result.stream_output(debounce_by=None)]
+
+    assert asyncio.run(main())[-1] == 17
+    assert (tried if effect == "once" else sorted(set(tried))) == runs
 
 
 def test_another_prompt_never_gets_the_stored_reply(client):

@@ -10,6 +10,7 @@ from weakref import WeakKeyDictionary
 
 from pydantic_ai import (
     AbstractToolset,
+    ModelRetry,
     RunContext,
     ToolCallPart,
     ToolDefinition,
@@ -40,7 +41,13 @@ from perdure.pydantic_ai.calls import ToolCall
 from perdure.pydantic_ai.outputs import call_output_function, output_functions
 from perdure.pydantic_ai.replies import StoringModel
 from perdure.pydantic_ai.runs import Run, digest
-from perdure.pydantic_ai.toolsets import added_by_wrappers, give_ids, is_mcp, leaves_of
+from perdure.pydantic_ai.toolsets import (
+    added_by_wrappers,
+    give_ids,
+    is_mcp,
+    leaves_of,
+    unguarded_tools,
+)
 from perdure.tools import Policy, Rules, rules_of
 
 _RUNS: WeakKeyDictionary[Program, dict[str | None, Run]] = WeakKeyDictionary()  # By run id.
@@ -166,29 +173,52 @@ class Durability(BaseDurabilityCapability[Any]):
     ) -> list[ToolDefinition]:
         """Refuses what would leave a tool without its rules."""
         leaves = self._leaves()
-        names = {each.name for each in tool_defs} | self._output_functions().keys()
+        known = FunctionToolset | DynamicToolset | ExternalToolset | WrapperToolset
         for leaf in leaves:
-            if isinstance(leaf, FunctionToolset):
-                names |= leaf.tools.keys()
-            elif isinstance(leaf, DynamicToolset):
-                names |= self.tools.keys()  # It may have any of them later.
-            elif not (is_mcp(leaf) or isinstance(leaf, ExternalToolset | WrapperToolset)):
+            if not (is_mcp(leaf) or isinstance(leaf, known)):
                 raise UserError(
                     f"Pydantic AI would repeat the calls of a {type(leaf).__name__} after a crash. "
                     "Pass it as `DynamicToolset(lambda _: toolset, id=...)`."
                 )
-        if unknown := self.tools.keys() - names:
-            raise UserError(f"Durability has rules for {min(unknown)!r}, which is no tool here.")
         for each in tool_defs:
             if each.durable is False and (
                 each.name in self.tools or marked_rules(leaves, each.name)
             ):
                 raise UserError(f"{each.name!r} has rules, which `durable=False` would turn off.")
+        self.run_of(ctx.run_id).tool_names |= {each.name for each in tool_defs}
         return await super().prepare_tools(ctx, tool_defs)
+
+    async def _check_all_tools(self, ctx: RunContext[Any]) -> None:
+        """`prepare_tools` does not see the tools that other capabilities add around it."""
+        assert ctx.tool_manager
+        run = self.run_of(ctx.run_id)
+        names = run.tool_names | self._output_functions().keys() | ctx.tools.keys()
+        for tool in await unguarded_tools(ctx.tool_manager.toolset, ctx):
+            names.add(tool.name)
+            rules = self.tools.get(tool.name, {})
+            may_repeat = rules in ({"effect": "none"}, {"effect": "idempotent"})
+            if not (may_repeat or (tool.durable is False and not rules)):
+                raise UserError(
+                    f"Pydantic AI would repeat the calls of {tool.name!r} after a crash, since a "
+                    "wrapper toolset or an `outermost` capability adds it. Pass that toolset to "
+                    "`Agent` as `DynamicToolset(lambda _: toolset, id=...)`. If it may repeat, "
+                    "give it only the effect 'none' or 'idempotent' in `Durability(tools=...)`."
+                )
+        for leaf in self._leaves():
+            if isinstance(leaf, FunctionToolset):
+                names |= leaf.tools.keys()
+            elif isinstance(leaf, DynamicToolset):
+                names |= self.tools.keys()  # It may have any of them later.
+        if unknown := self.tools.keys() - names:
+            raise UserError(f"Durability has rules for {min(unknown)!r}, which is no tool here.")
+        run.has_checked_tools = True
 
     async def wrap_tool_execute(
         self, ctx: RunContext[Any], *, call: ToolCallPart, **rest: Any
     ) -> Any:
+        # A run whose history ends with calls makes those before it asks the model.
+        if self.in_durable_context and not self.run_of(ctx.run_id).has_checked_tools:
+            await self._check_all_tools(ctx)
         token = _SENT.set(call)
         try:
             return await super().wrap_tool_execute(ctx, call=call, **rest)
@@ -198,10 +228,14 @@ class Durability(BaseDurabilityCapability[Any]):
     async def wrap_output_process(
         self, ctx: RunContext[Any], *, output_context: OutputContext, output: Any, handler: Any
     ) -> Any:
-        if not output_context.has_function or ctx.partial_output:
+        if not output_context.has_function:
             return await handler(output)
         name = output_context.function_name or "output"
         rules = rules_of(self._output_functions().get(name)) | self.tools.get(name, {})
+        if ctx.partial_output:
+            if rules.get("effect") == "none":
+                return await handler(output)
+            raise ModelRetry("The output is not whole yet.")  # A stream then passes over it.
         run, sent = self.run_of(ctx.run_id), output_context.tool_call
         key = run.next_key(ctx.run_step, "output")
         return await call_output_function(run, key, name, rules, sent, output, handler)
@@ -214,6 +248,7 @@ class Durability(BaseDurabilityCapability[Any]):
     async def before_model_request(
         self, ctx: RunContext[Any], request_context: ModelRequestContext
     ) -> ModelRequestContext:
+        await self._check_all_tools(ctx)
         return await self.prepare_model_request(ctx, request_context)
 
     async def prepare_model_request(

@@ -24,6 +24,8 @@ class Run(ExternalEventWaiter):
     key: str
     prompt: object = None
     replies: int = 0  # A request that fails has none, so it takes no place in the record.
+    tool_names: set[str] = field(default_factory=set)  # All that its toolsets have had so far.
+    has_checked_tools: bool = False
     _uses: Counter[str] = field(default_factory=Counter)
     _calls: set[asyncio.Future[None]] = field(default_factory=set)
 

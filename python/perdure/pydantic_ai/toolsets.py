@@ -1,13 +1,14 @@
 """Finds an agent's toolsets, and names those that have no `id`, without which Pydantic AI hands no
-call to a durable engine."""
+call to a durable engine. Also finds the tools whose calls it hands to none even so."""
 
 from collections.abc import Sequence
 from typing import Any
 
-from pydantic_ai import AbstractToolset
+from pydantic_ai import AbstractToolset, RunContext, ToolDefinition
 from pydantic_ai.agent import AbstractAgent
 from pydantic_ai.durable_exec import BaseDurabilityCapability
-from pydantic_ai.toolsets import DynamicToolset, FunctionToolset
+from pydantic_ai.durable_exec._toolset import DurableToolsetBase
+from pydantic_ai.toolsets import CombinedToolset, DynamicToolset, FunctionToolset, WrapperToolset
 
 from perdure.pydantic_ai.runs import digest
 
@@ -58,3 +59,29 @@ def give_ids(leaves: Sequence[Any]) -> None:
             leaf._id = free_id(sorted(leaf.tools))
         elif isinstance(leaf, DynamicToolset) and leaf.id is None:
             leaf._id = free_id(getattr(leaf.toolset_func, "__qualname__", ""))
+
+
+def _may_run_tools_of_its_own(toolset: AbstractToolset[Any]) -> bool:
+    """Those that Pydantic AI's own wrappers add, such as its search for tools, only read."""
+    methods = (type(toolset).get_tools, type(toolset).call_tool)
+    return not any(method.__module__.startswith("pydantic_ai.") for method in methods)
+
+
+async def unguarded_tools(
+    toolset: AbstractToolset[Any], ctx: RunContext[Any]
+) -> list[ToolDefinition]:
+    """Those in a run's toolset that a wrapper adds, or that come from a toolset that Pydantic AI
+    has not made durable, as it does not for a capability in the `outermost` tier."""
+    if isinstance(toolset, DurableToolsetBase):
+        return []
+    inner: Sequence[AbstractToolset[Any]] = ()
+    if isinstance(toolset, WrapperToolset):
+        inner = [toolset.wrapped]
+    elif isinstance(toolset, CombinedToolset):
+        inner = toolset.toolsets
+    found = [tool for each in inner for tool in await unguarded_tools(each, ctx)]
+    if not inner or _may_run_tools_of_its_own(toolset):
+        passed_on = {name for each in inner for name in await each.get_tools(ctx)}
+        tools = await toolset.get_tools(ctx)
+        found += [tool.tool_def for name, tool in tools.items() if name not in passed_on]
+    return [tool for tool in found if tool.kind not in ("output", "external")]
