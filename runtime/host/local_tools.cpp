@@ -51,7 +51,7 @@ Descriptor try_call_lock(const LocalCall& call) {
   if (!has_spare_descriptors()) {
     throw_system_failure("cannot start the call", EMFILE);
   }
-  return try_exclusive_lock(call.site->lock_file, "call:" + call.invocation.call);
+  return try_sharded_lock(call.site->lock_file, "call:" + call.invocation.call);
 }
 
 // Any complaint may be of a write that was refused, so only a silent success counts. A script may

@@ -3,6 +3,7 @@
 #include <cerrno>
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "support/hash.hpp"
@@ -17,6 +18,25 @@ struct flock byte_for(std::string_view name) {
           .l_whence = SEEK_SET,
           .l_start = static_cast<off_t>(checksum(name) >> 2U),
           .l_len = 1};
+}
+
+// All processes that share the locks must agree on this.
+constexpr std::uint64_t shards = 32;
+
+std::string shard_folder(const std::string& file) { return file + ".d"; }
+
+std::string shard_file(const std::string& file, std::uint64_t number) {
+  return shard_folder(file) + '/' + std::to_string(number % shards);
+}
+
+// All at once, so that they have one owner, and a later lock needs no room on the disk. A failure
+// shows when the lock is taken.
+void make_shards(const std::string& file) {
+  mkdir(shard_folder(file).c_str(), 0700);
+  for (std::uint64_t number = 0; number < shards; ++number) {
+    const Descriptor made(
+        open(shard_file(file, number).c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
+  }
 }
 
 }  // namespace
@@ -60,6 +80,18 @@ bool is_locked(const std::string& file, std::string_view name) {
   }
   struct flock byte = byte_for(name);
   return probe && fcntl(probe.get(), F_OFD_GETLK, &byte) == 0 && byte.l_type != F_UNLCK;
+}
+
+Descriptor try_sharded_lock(const std::string& file, std::string_view name) {
+  const std::string shard = shard_file(file, checksum(name));
+  if (access(shard.c_str(), F_OK) != 0) {
+    make_shards(file);
+  }
+  return try_exclusive_lock(shard, name);
+}
+
+bool has_sharded_lock(const std::string& file, std::string_view name) {
+  return is_locked(shard_file(file, checksum(name)), name);
 }
 
 }  // namespace perdure

@@ -27,4 +27,9 @@ void unlock(const Descriptor& held);
 // Looks without taking the lock, so it never makes a try_exclusive_lock fail.
 [[nodiscard]] bool is_locked(const std::string& file, std::string_view name);
 
+// The same two for locks of which thousands are held at once. Linux walks all of a file's locks for
+// each change, so these are spread over the files of a folder beside `file`.
+[[nodiscard]] Descriptor try_sharded_lock(const std::string& file, std::string_view name);
+[[nodiscard]] bool has_sharded_lock(const std::string& file, std::string_view name);
+
 }  // namespace perdure

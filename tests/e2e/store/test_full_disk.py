@@ -107,7 +107,8 @@ def test_a_full_store_can_be_read_and_no_upkeep_leaves_half_a_file(machine, disk
         # A move bars the session before it writes, and takes that back.
         assert machine.show() | {"seq": shown["seq"], "updated": shown["updated"]} == shown
         machine("verify")
-        files = {path.name for path in disk.seen.rglob("*") if path.is_file()}
+        paths = [path for path in disk.seen.rglob("*") if path.parent.name != "owners.lock.d"]
+        files = {path.name for path in paths if path.is_file()}
         assert files == {"ballast", "data.mdb", "lock.mdb", "owners.lock", "witness"}
 
     disk.leave(0)

@@ -76,7 +76,7 @@ TEST_CASE("shell has no input and one stream of output") {
 TEST_CASE("neither a run nor a check begins while an earlier attempt holds the lock") {
   ToolBench bench;
   const Tool tool = tool_running("cat released", "cat released");
-  Descriptor lock = try_exclusive_lock(bench.site.lock_file, "call:" + bench.invocation.call);
+  Descriptor lock = try_sharded_lock(bench.site.lock_file, "call:" + bench.invocation.call);
   const Handle release = bench.loop.after(100, [&] {
     bench.put("released", "yes");
     lock = {};
