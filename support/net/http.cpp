@@ -1,7 +1,9 @@
 #include "support/net/http.hpp"
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
+#include <deque>
 #include <map>
 
 #include <arpa/inet.h>
@@ -55,9 +57,11 @@ class Transfer : public std::enable_shared_from_this<Transfer> {
         on_bytes_(std::move(on_bytes)) {}
   Transfer(const Transfer&) = delete;
   Transfer& operator=(const Transfer&) = delete;
-  ~Transfer() { leave_curl(); }
+  ~Transfer() { leave_group(); }
 
-  void start(CURLM* multi) {
+  // It counts itself in `group_size` until it ends.
+  void start(CURLM* multi, std::size_t& group_size) {
+    group_size_ = &++group_size;
     if (const Refusal refusal = check_request(request_)) {
       fail(*refusal);
       return;
@@ -119,7 +123,8 @@ class Transfer : public std::enable_shared_from_this<Transfer> {
     if (request_.body) {
       set(CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(request_.body->size()));
       set(CURLOPT_POSTFIELDS, request_.body->data());
-      set(CURLOPT_UPLOAD_BUFFERSIZE, upload_buffer);
+      set(CURLOPT_UPLOAD_BUFFERSIZE,
+          std::min(upload_buffer, static_cast<long>(request_.body->size())));
       if (!request_.signer) {
         add_header("Expect:");  // curl before 8.3 would sign this as if it were a header.
       }
@@ -274,7 +279,7 @@ class Transfer : public std::enable_shared_from_this<Transfer> {
 
   void end() {
     read_head();
-    leave_curl();
+    leave_group();
     idle_.reset();
     ended_ = true;
     deliver_soon();
@@ -283,6 +288,13 @@ class Transfer : public std::enable_shared_from_this<Transfer> {
   void leave_curl() {
     if (multi_ != nullptr) {
       curl_multi_remove_handle(std::exchange(multi_, nullptr), easy_.get());
+    }
+  }
+
+  void leave_group() {
+    leave_curl();
+    if (group_size_ != nullptr) {
+      --*std::exchange(group_size_, nullptr);
     }
   }
 
@@ -321,55 +333,46 @@ class Transfer : public std::enable_shared_from_this<Transfer> {
   std::unique_ptr<curl_slist, void (*)(curl_slist*)> headers_{nullptr, curl_slist_free_all};
   std::unique_ptr<CURL, void (*)(CURL*)> easy_{nullptr, curl_easy_cleanup};
   CURLM* multi_ = nullptr;  // Set while the transfer is part of it.
+  std::size_t* group_size_ = nullptr;
 };
 
-}  // namespace
-
-bool is_loopback(const std::string& host) {
-  const std::string name = fold_case(host);
-  in_addr address{};
-  if (inet_pton(AF_INET, name.c_str(), &address) == 1) {
-    return ntohl(address.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
-  }
-  return name == "localhost" || name.ends_with(".localhost") || name == "[::1]";
-}
-
-// Tells curl when its sockets are ready and its timer is due.
-class HttpClient::Transfers {
+// Transfers that share connections. It tells curl when their sockets are ready and its timer is
+// due.
+class TransferGroup {
  public:
-  explicit Transfers(EventLoop& loop) : loop_(loop) {}
+  explicit TransferGroup(EventLoop& loop) : loop_(loop) {
+    static const CURLcode started = curl_global_init(CURL_GLOBAL_DEFAULT);
+    multi_.reset(started == CURLE_OK ? curl_multi_init() : nullptr);
+    if (!multi_) {
+      throw Error(Error::Kind::failed, "cannot start libcurl");
+    }
+    curl_multi_setopt(multi_.get(), CURLMOPT_SOCKETFUNCTION, on_socket);
+    curl_multi_setopt(multi_.get(), CURLMOPT_SOCKETDATA, this);
+    curl_multi_setopt(multi_.get(), CURLMOPT_TIMERFUNCTION, on_timer);
+    curl_multi_setopt(multi_.get(), CURLMOPT_TIMERDATA, this);
+  }
+  TransferGroup(const TransferGroup&) = delete;
+  TransferGroup& operator=(const TransferGroup&) = delete;
 
-  Handle send(HttpRequest request, std::function<void(HttpResponse)> done, OnBytes on_bytes) {
+  Handle send(HttpRequest request, std::function<void(HttpResponse)> done,
+              HttpClient::OnBytes on_bytes) {
     auto transfer =
         std::make_shared<Transfer>(loop_, std::move(request), std::move(done), std::move(on_bytes));
-    transfer->start(multi());
+    transfer->start(multi_.get(), size_);
     return transfer;
   }
 
- private:
-  // Made on first use: starting the TLS library would slow down commands that send nothing.
-  CURLM* multi() {
-    if (!multi_) {
-      static const CURLcode started = curl_global_init(CURL_GLOBAL_DEFAULT);
-      multi_.reset(started == CURLE_OK ? curl_multi_init() : nullptr);
-      if (!multi_) {
-        throw Error(Error::Kind::failed, "cannot start libcurl");
-      }
-      curl_multi_setopt(multi_.get(), CURLMOPT_SOCKETFUNCTION, on_socket);
-      curl_multi_setopt(multi_.get(), CURLMOPT_SOCKETDATA, this);
-      curl_multi_setopt(multi_.get(), CURLMOPT_TIMERFUNCTION, on_timer);
-      curl_multi_setopt(multi_.get(), CURLMOPT_TIMERDATA, this);
-    }
-    return multi_.get();
-  }
+  // The transfers that have not ended.
+  [[nodiscard]] std::size_t size() const { return size_; }
 
+ private:
   static int on_socket(CURL*, curl_socket_t socket, int wanted, void* self, void*) noexcept {
-    static_cast<Transfers*>(self)->watch(socket, wanted);
+    static_cast<TransferGroup*>(self)->watch(socket, wanted);
     return 0;
   }
 
   static int on_timer(CURLM*, long delay, void* self) noexcept {
-    static_cast<Transfers*>(self)->wake_after(delay);
+    static_cast<TransferGroup*>(self)->wake_after(delay);
     return 0;
   }
 
@@ -408,10 +411,44 @@ class HttpClient::Transfers {
   }
 
   EventLoop& loop_;
+  std::size_t size_ = 0;
   std::map<curl_socket_t, Handle> watches_;
   Handle timer_;
   // Last, because closing its connections calls back.
   std::unique_ptr<CURLM, CURLMcode (*)(CURLM*)> multi_{nullptr, curl_multi_cleanup};
+};
+
+}  // namespace
+
+bool is_loopback(const std::string& host) {
+  const std::string name = fold_case(host);
+  in_addr address{};
+  if (inet_pton(AF_INET, name.c_str(), &address) == 1) {
+    return ntohl(address.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+  }
+  return name == "localhost" || name.ends_with(".localhost") || name == "[::1]";
+}
+
+// curl looks through all of a group's connections for each request, so groups are small. The first
+// is made on first use: starting the TLS library would slow down commands that send nothing.
+class HttpClient::Transfers {
+ public:
+  explicit Transfers(EventLoop& loop) : loop_(loop) {}
+
+  TransferGroup& group_with_room() {
+    constexpr std::size_t most_transfers = 100;  // As many as HTTP/2 usually has on a connection.
+    // After a rush, this closes the connections that are left over, but for one spare group.
+    while (groups_.size() > 2 && groups_.back().size() + groups_[groups_.size() - 2].size() == 0) {
+      groups_.pop_back();
+    }
+    const auto found = std::ranges::find_if(
+        groups_, [](const TransferGroup& group) { return group.size() < most_transfers; });
+    return found != groups_.end() ? *found : groups_.emplace_back(loop_);
+  }
+
+ private:
+  EventLoop& loop_;
+  std::deque<TransferGroup> groups_;
 };
 
 HttpClient::HttpClient(EventLoop& loop) : transfers_(std::make_unique<Transfers>(loop)) {}
@@ -420,7 +457,8 @@ HttpClient::~HttpClient() = default;
 
 Handle HttpClient::send(HttpRequest request, std::function<void(HttpResponse)> done,
                         OnBytes on_bytes) {
-  return transfers_->send(std::move(request), std::move(done), std::move(on_bytes));
+  return transfers_->group_with_room().send(std::move(request), std::move(done),
+                                            std::move(on_bytes));
 }
 
 }  // namespace perdure
