@@ -61,11 +61,29 @@ class KeyedStore::Claim {
     std::string passed;  // The rest of the last key that was looked at.
   };
 
-  // Empty if there is none.
+  [[nodiscard]] std::string session_in(std::string_view key) const {
+    return std::string(
+        key.substr(prefix_.size() + lane_without_user.size() + sizeof(Milliseconds)));
+  }
+
+  // Of a session that is not left out. Empty if there is none. All that run here are in the queue
+  // too, so it passes over those in ever longer strides.
   [[nodiscard]] std::string first_key(const KeyRange& range) const {
+    constexpr std::size_t longest_stride = 1024;
     return store_->keys_->query([&](const Transaction& transaction) {
-      const std::vector<Row> rows = transaction.rows(range, 1);
-      return rows.empty() ? std::string() : std::string(rows.front().key);
+      KeyRange rest = range;
+      for (std::size_t stride = 1;; stride = std::min(2 * stride, longest_stride)) {
+        const std::vector<Row> rows = transaction.rows(rest, stride);
+        const auto found = std::ranges::find_if(
+            rows, [&](const Row& row) { return !except_->contains(session_in(row.key)); });
+        if (found != rows.end()) {
+          return std::string(found->key);
+        }
+        if (rows.size() < stride) {
+          return std::string();
+        }
+        rest.first = only(rows.back().key).end;
+      }
     });
   }
 
@@ -80,8 +98,8 @@ class KeyedStore::Claim {
   bool take_from(Lane& lane, std::vector<Ownership>& owners) {
     for (std::string key; !(key = first_key(following(lane.prefix, lane.passed))).empty();) {
       lane.passed = key.substr(lane.prefix.size());
-      const std::string id = lane.passed.substr(sizeof(Milliseconds));
-      if (except_->contains(id) || store_->is_owned(id)) {
+      const std::string id = session_in(key);
+      if (store_->is_owned(id)) {
         continue;
       }
       if (!agent_place_) {

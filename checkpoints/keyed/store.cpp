@@ -94,9 +94,12 @@ bool KeyedStore::post(const std::string& session, const InboxEntry& entry,
   return is_next;
 }
 
+// Every round asks. The commit that drains an entry erases it, so one look is mostly enough.
 std::vector<InboxEntry> KeyedStore::inbox(const Ownership& owner) {
   return keys_->query([&](const Transaction& transaction) {
-    return read_head(transaction, owner.session).value_or(Head()).inbox;
+    return any_in(transaction, under(key_of(owner.session, "i/")))
+               ? read_head(transaction, owner.session).value_or(Head()).inbox
+               : std::vector<InboxEntry>();
   });
 }
 

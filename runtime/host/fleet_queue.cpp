@@ -111,8 +111,8 @@ void Fleet::claim() {
   }
   std::erase_if(aside_, [](const auto& entry) { return entry.second < wall_clock(); });
   std::set<std::string> except;
-  std::ranges::copy(std::views::keys(aside_), std::inserter(except, except.end()));
   std::ranges::copy(std::views::keys(held_), std::inserter(except, except.end()));
+  std::ranges::copy(std::views::keys(aside_), std::inserter(except, except.end()));
   std::vector<std::string> names = agents_->worker_queues();
   names.insert(names.end(), claimed_names_.begin(), claimed_names_.end());
   claim_ = host_->store_pool.run(

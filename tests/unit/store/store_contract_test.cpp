@@ -327,6 +327,19 @@ TEST_CASE("an agent's users take turns, each with the session that is oldest", "
   CHECK(store.claim({"clerk"}, {}, 9).size() == 4);
 }
 
+TEST_CASE("a claim finds the one session among many that is not left out", "[stores]") {
+  const Shelf shelf(GENERATE(from_range(backends_and_memory())));
+  Store& store = shelf.store();
+  const Ids ids = {"a1", "a2", "a3", "a4", "a5", "b1", "c1", "d1", "d2", "_1", "_2", "_3"};
+  queue_for_clerk(store, ids);
+
+  for (const std::string& wanted : ids) {
+    std::set<std::string> others(ids.begin(), ids.end());
+    others.erase(wanted);
+    CHECK(sessions_in(store.claim({"clerk"}, others, 9)) == std::set{wanted});
+  }
+}
+
 TEST_CASE("a quota's places are taken by claims and by owners, until they let go", "[stores]") {
   const Shelf shelf(GENERATE(from_range(backends_and_memory())));
   Store& store = shelf.store();
