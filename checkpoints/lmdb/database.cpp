@@ -1,8 +1,11 @@
 #include "checkpoints/lmdb/database.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
+#include <sstream>
 
+#include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/file.h>
 #include <sys/stat.h>
@@ -21,6 +24,19 @@ constexpr std::size_t most_resident_bytes = std::size_t{16} << 20U;
 // Only a count of all keys shows that a damaged page hides some. Up to this size, that takes well
 // under a millisecond, and so is done whenever a store is opened. Beyond it, verify() does it.
 constexpr std::size_t most_pages_counted = 256;
+
+// Of all the files that this process has mapped. Nothing if Linux does not say.
+std::optional<std::size_t> resident_file_bytes() {
+  const Descriptor file(open("/proc/self/statm", O_RDONLY | O_CLOEXEC));
+  std::array<char, 128> text{};
+  std::istringstream fields(file && read(file.get(), text.data(), text.size() - 1) > 0 ? text.data()
+                                                                                       : "");
+  std::size_t pages = 0;
+  if (fields >> pages >> pages >> pages) {  // It is the third.
+    return pages * getpagesize();
+  }
+  return std::nullopt;
+}
 
 constexpr std::size_t rows_a_step = 16;
 constexpr std::size_t bytes_copied_a_commit = std::size_t{8} << 20U;
@@ -236,7 +252,7 @@ void Database::with_map(const std::function<void()>& work) {
       } else if (resident_ > most_resident_bytes) {
         // This can be left for a later transaction, so it waits for none.
         if (const std::unique_lock alone(map_, std::try_to_lock); alone) {
-          remap(0);
+          shed_pages();
         }
       }
       std::shared_lock held(map_);
@@ -283,6 +299,16 @@ void Database::open() {
   file_ = std::move(opened);
 }
 
+// The count is a high estimate, and pages that are let go have to be faulted in again. So this asks
+// how much there really is. No transaction may be open.
+void Database::shed_pages() {
+  const std::size_t now = resident_file_bytes().value_or(SIZE_MAX);
+  resident_ = now - std::min(now, resident_when_mapped_);
+  if (resident_ > most_resident_bytes / 2) {
+    remap(0);
+  }
+}
+
 // To at least that size. No transaction may be open.
 void Database::remap(std::size_t size) {
   resident_ = 0;
@@ -295,6 +321,7 @@ void Database::remap(std::size_t size) {
     file_ = {};  // It has no map now.
     throw lmdb::Failure(code);
   }
+  resident_when_mapped_ = resident_file_bytes().value_or(0);
 }
 
 void Database::transact(unsigned flags, const Body& body) {

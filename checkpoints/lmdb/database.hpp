@@ -72,6 +72,7 @@ class Database final : public OrderedKeys {
 
   void with_map(const std::function<void()>& work);
   void open();
+  void shed_pages();
   void remap(std::size_t size);
   void transact(unsigned flags, const Body& body);
   void check_version(const lmdb::CheckedTransaction& transaction,
@@ -90,6 +91,7 @@ class Database final : public OrderedKeys {
   std::shared_mutex map_;  // Shared by transactions, and exclusive to change any of the rest.
   lmdb::File file_;
   std::size_t map_size_ = 0;
+  std::size_t resident_when_mapped_ = 0;  // Of the process's files. It is 0 until the first remap.
   Descriptor measure_;  // Of the data file. LMDB's own descriptor has an offset that it relies on.
 };
 
