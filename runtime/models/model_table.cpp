@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <cstring>
 
 #include <fmt/format.h>
 #include <fnmatch.h>
@@ -22,14 +21,16 @@ Json first_line_of(std::string_view text) {
   return parse_stored_json(text.substr(0, text.find('\n')));
 }
 
-// Null if there is none. Each new session asks several times, and string_view::find would stop at
-// every line.
+// Null if there is none. Each new session asks several times.
 Json row_named(std::string_view name) {
-  const std::string_view table = table_text();
-  const std::string key = fmt::format("\n[{},", serialize(name));
-  const auto* found =
-      static_cast<const char*>(memmem(table.data(), table.size(), key.data(), key.size()));
-  return found == nullptr ? Json() : first_line_of({found + 1, table.data() + table.size()});
+  static const std::vector<std::string_view> rows = [] {
+    std::vector<std::string_view> all = lines(table_text());
+    std::ranges::sort(all);
+    return all;
+  }();
+  const std::string key = fmt::format("[{},", serialize(name));
+  const auto found = std::ranges::lower_bound(rows, std::string_view(key));
+  return found != rows.end() && found->starts_with(key) ? parse_stored_json(*found) : Json();
 }
 
 // Makers write -2026-04-23 or -20260423 after a name, and Vertex writes @20260423.

@@ -168,7 +168,10 @@ bool is_host_of(const ModelService& service, const std::string& host) {
     return fnmatch(replace_all(pattern, ".", "/").c_str(), replace_all(host, ".", "/").c_str(),
                    FNM_PATHNAME) == 0;
   };
-  return (!is_cloud(service) && host == url_host(std::string(service.base_url))) ||
+  // Parsing the URL of every service would take most of the time to read an agent file.
+  const bool may_be_own =
+      !is_cloud(service) && service.base_url.find(host) != std::string_view::npos;
+  return (may_be_own && host == url_host(std::string(service.base_url))) ||
          std::ranges::any_of(service.other_hosts, matches);
 }
 
@@ -275,9 +278,9 @@ const ModelService* service_named(std::string_view model_name) {
 
 const ModelService* service_at(const std::string& url) {
   const std::string host = url_host(url);
+  const std::string by_address = replace_all(url, "//localhost:", "//127.0.0.1:");
   return find_service([&](const ModelService& service) {
-    return service.is_local ? replace_all(url, "//localhost:", "//127.0.0.1:") == service.base_url
-                            : is_host_of(service, host);
+    return service.is_local ? by_address == service.base_url : is_host_of(service, host);
   });
 }
 
