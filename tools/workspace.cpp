@@ -9,6 +9,7 @@
 #include "state/files.hpp"
 #include "support/key_files.hpp"
 #include "support/os/files.hpp"
+#include "support/os/kernel.hpp"
 #include "support/os/process.hpp"
 #include "support/os/shortage.hpp"
 #include "support/os/user_folders.hpp"
@@ -21,6 +22,13 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::size_t max_file_bytes = std::size_t{32} << 20U;
+
+// The same as weakly_canonical, which makes a system call for each part of even a plain path.
+fs::path without_links(const fs::path& path) {
+  const bool is_plain = path.is_absolute() && path.has_filename() &&
+                        path.native() == path.lexically_normal().native();
+  return is_plain && is_free_of_links(path) ? path : fs::weakly_canonical(path);
+}
 
 // weakly_canonical leaves a link in place only if it leads nowhere, and a write would follow it.
 bool has_dangling_link(fs::path path, const fs::path& root) {
@@ -139,9 +147,9 @@ Workspace::Workspace(const ToolSite& site)
   if (!fs::is_directory(root)) {
     throw bad_input(fmt::format("the workspace {} does not exist", root));
   }
-  root_ = fs::canonical(root);
+  root_ = without_links(root);
   if (!site.store.empty()) {
-    store_ = fs::weakly_canonical(site.store);
+    store_ = without_links(site.store);
   }
   if (is_source_) {
     user_prefixes_ = user_prefixes(workspaces_beside(store_), root_);
@@ -160,7 +168,7 @@ fs::path Workspace::to_read(const std::string& given) const {
   if (given.size() > PATH_MAX) {
     throw bad_input(fmt::format("a path has at most {} bytes", PATH_MAX));
   }
-  fs::path path = fs::weakly_canonical(as_written(given));
+  fs::path path = without_links(as_written(given));
   if (!is_within(path, root_)) {
     throw bad_input(fmt::format("{} is outside the workspace", given));
   }
@@ -187,7 +195,7 @@ fs::path Workspace::to_write(const std::string& given) const {
     throw bad_input(fmt::format("{} is part of .git, which file tools do not write", given));
   }
   if (std::ranges::any_of(read_only_, [&](const std::string& file) {
-        return is_within(path, fs::weakly_canonical(file));
+        return is_within(path, without_links(file));
       })) {
     throw bad_input(fmt::format("{} defines this agent, so file tools do not write it", given));
   }

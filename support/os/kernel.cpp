@@ -4,6 +4,7 @@
 #include <cerrno>
 #include <charconv>
 #include <csignal>
+#include <cstdint>
 #include <string_view>
 
 #include <dirent.h>
@@ -26,6 +27,17 @@ namespace {
 #ifndef SYS_close_range
 #define SYS_close_range 436
 #endif
+#ifndef SYS_openat2
+#define SYS_openat2 437
+#endif
+
+// The kernel's `struct open_how`, and its RESOLVE_NO_SYMLINKS.
+struct OpenHow {
+  std::uint64_t flags = 0;
+  std::uint64_t mode = 0;
+  std::uint64_t resolve = 0;
+};
+constexpr std::uint64_t resolve_no_links = 0x04;
 
 // It calls getdents64 since opendir allocates.
 bool close_listed(int first, int last) {
@@ -67,6 +79,13 @@ void kill_stranger(pid_t process, const std::function<bool()>& is_target) {
   } else {
     kill(process, SIGKILL);
   }
+}
+
+bool is_free_of_links(const std::string& path) {
+  const OpenHow how{.flags = O_PATH | O_CLOEXEC, .resolve = resolve_no_links};
+  const Descriptor found(
+      static_cast<int>(syscall(SYS_openat2, AT_FDCWD, path.c_str(), &how, sizeof(how))));
+  return static_cast<bool>(found);
 }
 
 }  // namespace perdure

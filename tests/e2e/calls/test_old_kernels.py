@@ -9,7 +9,7 @@ from harness import await_exit, call, is_alive, parent_of, shell_tool
 from harness.clock import DAY, HOUR
 from harness.strace import needs_strace, under_strace
 
-CALLS = "close_range,pidfd_open,pidfd_send_signal"
+CALLS = "close_range,openat2,pidfd_open,pidfd_send_signal"
 
 pytestmark = needs_strace
 
