@@ -1,5 +1,6 @@
 // Reads and writes Json as text. The only file that includes Boost.JSON.
 
+#include <algorithm>
 #include <charconv>
 #include <stdexcept>
 
@@ -117,7 +118,15 @@ class Builder {
   std::string text_;
 };
 
+bool needs_no_escape(char c) { return c >= ' ' && c <= '~' && c != '"' && c != '\\'; }
+
 void write_string(std::string& out, std::string_view text) {
+  // Most strings are keys and names, for which setting a serializer up takes longer than its work.
+  if (constexpr std::size_t short_text = 80;
+      text.size() <= short_text && std::ranges::all_of(text, needs_no_escape)) {
+    out.append(1, '"').append(text).append(1, '"');
+    return;
+  }
   if (!is_utf8(text)) {
     write_string(out, to_utf8(text));
     return;

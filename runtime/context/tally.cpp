@@ -39,7 +39,9 @@ Weight notes_weight(const Session& session) {
 std::string role_text(const Session& session) {
   std::string text = system_message(session);
   for (const Tool& tool : offered_tools(session.config.agent)) {
-    text.append("\n" + tool.name + "\n" + tool.description + "\n").append(tool.parameters);
+    for (const std::string* part : {&tool.name, &tool.description, &tool.parameters}) {
+      text.append(1, '\n').append(*part);
+    }
   }
   return text;
 }
