@@ -12,20 +12,6 @@
 #include "support/os/shortage.hpp"
 
 namespace perdure {
-namespace {
-
-// Null if deciding is quick enough for the event loop. Writing a large message into a request is
-// not, though later requests only copy it.
-Pool* pool_to_decide_on(const World& world, const Session& session, bool asks_database) {
-  constexpr std::size_t many_tokens = 200'000;
-  const std::vector<Message>& messages = session.context.window.messages;
-  if (!messages.empty() && messages.back().tokens > many_tokens) {
-    return world.pool;
-  }
-  return asks_database ? world.store_pool : nullptr;
-}
-
-}  // namespace
 
 Driver::Driver(Journal& journal, World world, Observer observer, OnIdle on_idle)
     : journal_(&journal),
@@ -119,11 +105,11 @@ void Driver::proceed() {
 
 void Driver::finish_step(const std::function<void()>& take_outcome) {
   step_.reset();
-  std::vector<Outcome> held = std::exchange(held_outcomes_, {}).value_or(std::vector<Outcome>());
+  auto held = std::exchange(held_outcomes_, {}).value_or(std::vector<HeldOutcome>());
   guarded([&] {
     take_outcome();
-    for (Outcome& outcome : held) {
-      record_or_hold(std::move(outcome));
+    for (HeldOutcome& each : held) {
+      record_or_hold(std::move(each.outcome), each.bytes);
     }
   });
 }
@@ -207,14 +193,25 @@ bool Driver::is_ledger_remote(const Call& call) const {
   return journal_->store().is_shared() && effect_of(*session_, call) == Effect::once;
 }
 
+// Null if deciding is quick enough for the event loop. Writing a large message into a request is
+// not, though later requests only copy it.
+Pool* Driver::pool_to_decide_on() const {
+  constexpr std::size_t bytes_a_token = 3;
+  const std::vector<Message>& messages = session_->context.window.messages;
+  if (!messages.empty() && messages.back().tokens * bytes_a_token > large_text_bytes) {
+    return world_.pool;
+  }
+  const auto asks_database = [this](const Call& call) {
+    return call.state == CallState::proposed && is_ledger_remote(call);
+  };
+  return std::ranges::any_of(session_->calls.open, asks_database) ? world_.store_pool : nullptr;
+}
+
 // Decides until there is nothing more to record, and then commits.
 void Driver::decide_all() {
   if (!session_->context.summarizing) {
     running_.erase({Slot::Kind::summary});
   }
-  const auto asks_database = [this](const Call& call) {
-    return call.state == CallState::proposed && is_ledger_remote(call);
-  };
   bool has_looked = false;  // Looking takes system calls, so once is enough.
   for (bool more = may_decide(); more;) {
     const bool between_turns = !session_->conversation.in_turn && session_->calls.open.empty();
@@ -227,8 +224,7 @@ void Driver::decide_all() {
       break;
     }
     has_looked = has_looked || between_turns;
-    if (Pool* pool = pool_to_decide_on(world_, *session_,
-                                       std::ranges::any_of(session_->calls.open, asks_database))) {
+    if (Pool* pool = pool_to_decide_on()) {
       lend_journal(*pool, [this](const std::stop_token&) -> Continuation {
         return [this, decision = decide(*session_, journal_->ledger(), writer_)]() mutable {
           if (!winding_down_ && take(std::move(decision))) {
@@ -387,19 +383,31 @@ void Driver::record(std::vector<Event> events) {
   }
 }
 
-void Driver::record_or_hold(Outcome outcome) {
+// A job records a large outcome, once the commit is over. It cannot while an action runs, which
+// might read the session meanwhile, and a result must not wait for another call to become durable.
+void Driver::record_or_hold(Outcome outcome, std::size_t bytes) {
+  const bool takes_job = bytes > large_text_bytes && running_.empty() && !step_;
+  if (takes_job && commit_) {
+    await_commit();
+  }
   if (held_outcomes_) {
-    held_outcomes_->push_back(std::move(outcome));
+    held_outcomes_->push_back({std::move(outcome), bytes});
+  } else if (takes_job) {
+    lend_journal(*world_.pool, [this, outcome = std::move(outcome)](const std::stop_token&) {
+      record(outcome());
+      return Continuation([] {});
+    });
   } else {
     record(outcome());
   }
 }
 
 // The arguments are copies, since the action's handle may own the originals.
-void Driver::conclude(Slot slot, Outcome outcome) {  // NOLINT(performance-unnecessary-value-param)
+// NOLINTNEXTLINE(performance-unnecessary-value-param)
+void Driver::conclude(Slot slot, Outcome outcome, std::size_t bytes) {
   running_.erase(slot);
   news_ = true;
-  guarded([&] { record_or_hold(std::move(outcome)); });
+  guarded([&] { record_or_hold(std::move(outcome), bytes); });
 }
 
 }  // namespace perdure

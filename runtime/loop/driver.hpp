@@ -71,8 +71,15 @@ class Driver {
   };
   // Gives an action's outcome as events for the session as it is when they are recorded.
   using Outcome = std::function<std::vector<Event>()>;
+  struct HeldOutcome {
+    Outcome outcome;
+    std::size_t bytes = 0;
+  };
   using Continuation = std::function<void()>;  // What a job leaves for the loop to do.
   using Waiters = std::vector<std::weak_ptr<std::function<void()>>>;
+
+  // Recording a text beyond this, or writing it into a request, would hold up other sessions.
+  static constexpr std::size_t large_text_bytes = std::size_t{512} << 10U;
 
   // The round, in driver.cpp.
   void guarded(const std::function<void()>& work);
@@ -84,6 +91,7 @@ class Driver {
   [[nodiscard]] bool awaits_program() const;
   [[nodiscard]] bool may_decide() const;
   [[nodiscard]] bool is_ledger_remote(const Call& call) const;
+  [[nodiscard]] Pool* pool_to_decide_on() const;
   void decide_all();
   bool take(Decision decision);
   void commit();
@@ -94,8 +102,8 @@ class Driver {
   void report(const Waiters& waiters);
   void start_due(bool is_durable);
   void record(std::vector<Event> events);
-  void record_or_hold(Outcome outcome);
-  void conclude(Slot slot, Outcome outcome);
+  void record_or_hold(Outcome outcome, std::size_t bytes = 0);
+  void conclude(Slot slot, Outcome outcome, std::size_t bytes = 0);
 
   // The actions, in driver_actions.cpp.
   [[nodiscard]] bool needs_commit(const Action& action) const;
@@ -156,7 +164,7 @@ class Driver {
   // What the model has written for each request that is not reported yet, by the request's seq.
   std::map<Seq, std::string> held_text_;
   // Set while a job has the journal, or a commit is awaited. It holds the outcomes that have come.
-  std::optional<std::vector<Outcome>> held_outcomes_;
+  std::optional<std::vector<HeldOutcome>> held_outcomes_;
   Waiters awaiting_files_;
   Milliseconds pause_ = 0;  // After the last call, if that was postponed.
   bool news_ = false;       // There may be more to decide.

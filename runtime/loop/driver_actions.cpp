@@ -152,26 +152,11 @@ void Driver::conclude_call(const std::string& id, Result result) {
   if (call.effect != Effect::none && find_tool(agent(), call.tool)->kind != ToolKind::http) {
     files_may_differ_ = true;
   }
-  // Hashing and compressing a large result would hold up other sessions. A job can do that unless
-  // another action runs, which might read the session meanwhile.
-  constexpr std::size_t large_result_bytes = std::size_t{512} << 10U;
-  const bool takes_job =
-      result.output.size() > large_result_bytes && running_.size() == 1 && !step_ && !commit_;
+  const std::size_t bytes = result.output.size();
   Outcome outcome = [this, id, result = std::move(result)]() mutable {
     return events_after(*session_, *find_call(*session_, id), std::move(result));
   };
-  if (!takes_job) {
-    conclude({Slot::Kind::call, id}, std::move(outcome));
-    return;
-  }
-  running_.clear();
-  news_ = true;
-  guarded([&] {
-    lend_journal(*world_.pool, [this, outcome = std::move(outcome)](const std::stop_token&) {
-      record(outcome());
-      return Continuation([] {});
-    });
-  });
+  conclude({Slot::Kind::call, id}, std::move(outcome), bytes);
 }
 
 void Driver::start(const RunCall& action) {
