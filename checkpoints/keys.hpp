@@ -56,6 +56,10 @@ class OrderedKeys {
   // Atomic and durable. `body` may run more than once, and nothing changes if it throws.
   virtual void write(const std::function<void(Transaction&)>& body) = 0;
 
+  // The same, for one that may be too long for other writers to wait for. `body` must watch() as it
+  // would for a remote database.
+  virtual void write_large(const std::function<void(Transaction&)>& body) { write(body); }
+
   // These two are for a database that damage can set back by one commit without a trace.
   // write_twice() is a write that outlasts such a step back. If it throws, the write may have
   // happened. Others can read it a moment before it is durable, so whoever is going to report what

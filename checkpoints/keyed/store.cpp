@@ -10,6 +10,7 @@
 #include "checkpoints/keyed/lists.hpp"
 #include "checkpoints/keyed/log.hpp"
 #include "checkpoints/keyed/sharing.hpp"
+#include "checkpoints/keyed/staging.hpp"
 #include "checkpoints/notes/notes.hpp"
 
 namespace perdure {
@@ -53,9 +54,11 @@ void write_commit(Transaction& transaction, const Ownership& owner, const Commit
 }  // namespace
 
 KeyedStore::KeyedStore(std::shared_ptr<OrderedKeys> keys)
-    : keys_(std::move(keys)), notes_(notes_on(*keys_)) {}
+    : keys_(std::move(keys)), note_keys_(std::make_unique<StagingKeys>(*keys_)), notes_(notes_on(*note_keys_)) {}
 
 KeyedStore::~KeyedStore() = default;
+
+void KeyedStore::settle_writes() { note_keys_->settle(); }
 
 std::optional<Ownership> KeyedStore::try_to_own(const std::string& session) {
   Ownership owner{session, 1, try_lock(session)};
@@ -117,7 +120,7 @@ void KeyedStore::commit_all(const std::vector<Write>& writes) {
 }
 
 void KeyedStore::remove(const Ownership& owner) {
-  keys_->write([&](Transaction& transaction) {
+  note_keys_->write([&](Transaction& transaction) {
     remove_from_lists(transaction, owner.session);
     remove_notes_of(transaction, owner.session);
     remove_session(transaction, owner.session);

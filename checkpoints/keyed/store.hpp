@@ -16,6 +16,7 @@
 namespace perdure {
 
 class OrderedKeys;
+class StagingKeys;
 
 // Each of a quota's places is a lock, so it ends with its process and leaves nothing in the store.
 struct HeldPlace {
@@ -61,6 +62,10 @@ class KeyedStore : public Store {
                       const std::string& unless_present) final;
   NoteStore& notes() final { return *notes_; }
 
+ protected:
+  // Finishes or removes what is left of large writes, with the deleted notes that those may hold.
+  void settle_writes();
+
  private:
   class Claim;
 
@@ -71,6 +76,7 @@ class KeyedStore : public Store {
   [[nodiscard]] std::optional<Ownership> try_to_own(const std::string& session);
 
   std::shared_ptr<OrderedKeys> keys_;
+  std::unique_ptr<StagingKeys> note_keys_;  // The same, for all that uses the notes' rows.
   std::unique_ptr<NoteStore> notes_;
 
   std::mutex claiming_;

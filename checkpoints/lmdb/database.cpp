@@ -4,6 +4,7 @@
 #include <array>
 #include <cerrno>
 #include <sstream>
+#include <utility>
 
 #include <fcntl.h>
 #include <fmt/format.h>
@@ -39,7 +40,11 @@ std::optional<std::size_t> resident_file_bytes() {
 }
 
 constexpr std::size_t rows_a_step = 16;
-constexpr std::size_t bytes_copied_a_commit = std::size_t{8} << 20U;
+// Other syncs on the disk wait for that of a copy, so it is made in small parts.
+constexpr std::size_t bytes_copied_a_commit = std::size_t{1} << 20U;
+// Writes wait while this many keys are copied again, or while more are after so many rounds.
+constexpr std::size_t few_keys = 256;
+constexpr int most_rounds_of_copying = 8;
 
 // No map can double so often. A damaged file can claim a size that none will ever have.
 constexpr std::size_t most_tries = 64;
@@ -88,6 +93,22 @@ std::size_t copy_some(const Transaction& from, KeyRange& rest, CheckedTransactio
     rest.first = only(rows.back().key).end;
   }
   return count;
+}
+
+// It is written twice, so that neither of the commits that LMDB keeps is half a store.
+lmdb::Witness finish_copy(lmdb::Draft& draft, std::size_t rows, bool has_deleted_bytes,
+                          const std::string& directory) {
+  for (int count = 0; count < 2; ++count) {
+    draft.write([&](CheckedTransaction& copy) {
+      if (count == 0 && copy.statistics().ms_entries != rows) {
+        throw lmdb::damage(directory, "its records do not add up");
+      }
+      if (rows > 0) {
+        put_stamp(copy, {copy.last_id() + 1, false, has_deleted_bytes});
+      }
+    });
+  }
+  return draft.finish();
 }
 
 }  // namespace
@@ -189,16 +210,28 @@ void Database::verify(const std::function<void(Row)>& visit) {
 
 void Database::copy_to(const std::string& directory) {
   std::optional<lmdb::Draft> draft;
-  copy_rows(draft, directory);
-  const lmdb::Witness witness = draft->finish();
+  std::size_t rows = 0;
+  transact(MDB_RDONLY, [&](const CheckedTransaction& source) {
+    draft.emplace(directory, length());
+    rows = source.statistics().ms_entries;
+    KeyRange rest{std::string(1, '\0'), "\xFF"};
+    for (std::size_t more = 1; more > 0;) {
+      draft->write([&](CheckedTransaction& copy) { more = copy_some(source, rest, copy); });
+    }
+  });
+  const lmdb::Witness witness = finish_copy(*draft, rows, false, directory_);
   draft->install();
   lmdb::WitnessFile(directory, true).write(witness);
 }
 
 void Database::compact(const std::function<void()>& on_closed) {
-  const std::scoped_lock writing(writing_);
-  Descriptor replaced;  // Freeing a large file takes a while, which no reader should wait for.
+  Descriptor replaced;  // Freeing a large file takes a while, which nobody should wait for.
+  std::unique_lock writing(writing_, std::defer_lock);
   const auto close = [&](const std::optional<lmdb::Witness>& witness) {
+    if (!writing.owns_lock()) {
+      writing.lock();
+    }
+    written_keys_.reset();
     const std::scoped_lock alone(map_);
     file_ = {};
     replaced = std::move(measure_);
@@ -210,11 +243,16 @@ void Database::compact(const std::function<void()>& on_closed) {
   };
   lmdb::Witness witness;
   try {
-    std::optional<lmdb::Draft> draft;
-    copy_rows(draft, directory_);
-    witness = draft->finish();
+    lmdb::Draft draft(directory_, 0);
+    bool has_deleted = copy_beside_writes(draft);
+    writing.lock();
+    has_deleted = copy_again(draft, *written_keys_) || has_deleted;
+    std::size_t rows = 0;
+    transact(MDB_RDONLY,
+             [&](const CheckedTransaction& source) { rows = source.statistics().ms_entries; });
+    witness = finish_copy(draft, rows, has_deleted, directory_);
     witness_file_.clear();
-    draft->install();
+    draft.install();
   } catch (...) {
     close({});  // The new file may be in place all the same.
     throw;
@@ -222,22 +260,55 @@ void Database::compact(const std::function<void()>& on_closed) {
   close(witness);
 }
 
-void Database::copy_rows(std::optional<lmdb::Draft>& draft, const std::string& directory) {
-  std::size_t copied = 0;
-  transact(MDB_RDONLY, [&](const CheckedTransaction& source) {
-    draft.emplace(directory, length());
-    KeyRange rest{std::string(1, '\0'), "\xFF"};
-    for (std::size_t more = 1; more > 0; copied += more) {
-      draft->write([&](CheckedTransaction& copy) { more = copy_some(source, rest, copy); });
-    }
-    if (copied != source.statistics().ms_entries) {
-      throw lmdb::damage(directory_, "its records do not add up");
-    }
-  });
-  // Twice, so that neither of the commits that LMDB keeps is half a store.
-  for (int count = 0; count < 2 && copied > 0; ++count) {
-    draft->write([](CheckedTransaction& copy) { put_stamp(copy, {copy.last_id() + 1}); });
+// The copy then has every row but those in `written_keys_`. Returns whether it has deleted bytes.
+bool Database::copy_beside_writes(lmdb::Draft& draft) {
+  const auto take_written_keys = [this] {
+    const std::scoped_lock writing(writing_);
+    return std::exchange(written_keys_, std::set<std::string>()).value_or(std::set<std::string>());
+  };
+  take_written_keys();
+  KeyRange rest{std::string(1, '\0'), "\xFF"};
+  for (std::size_t more = 1; more > 0; draft.sync()) {
+    copy_step(draft, [&](const CheckedTransaction& source, CheckedTransaction& copy) {
+      more = copy_some(source, rest, copy);
+    });
   }
+  bool has_deleted = false;
+  for (int round = 0; round < most_rounds_of_copying; ++round) {
+    const std::set<std::string> keys = take_written_keys();
+    has_deleted = copy_again(draft, keys) || has_deleted;
+    draft.sync();
+    if (keys.size() <= few_keys) {
+      break;
+    }
+  }
+  return has_deleted;
+}
+
+// Returns whether that has left deleted bytes in the copy.
+bool Database::copy_again(lmdb::Draft& draft, const std::set<std::string>& keys) {
+  bool has_deleted = false;
+  for (auto key = keys.begin(); key != keys.end();) {
+    copy_step(draft, [&](const CheckedTransaction& source, CheckedTransaction& copy) {
+      for (std::size_t count = 0; key != keys.end() && count < few_keys; ++key, ++count) {
+        if (const std::optional<std::string_view> value = source.get(*key)) {
+          copy.put(*key, *value);
+        } else {
+          copy.erase(*key);
+        }
+      }
+      has_deleted = has_deleted || copy.has_deleted();
+    });
+  }
+  return has_deleted;
+}
+
+// Each step is a read of its own, since the map cannot grow while one is open.
+void Database::copy_step(lmdb::Draft& draft, const CopyStep& step) {
+  transact(MDB_RDONLY, [&](const CheckedTransaction& source) {
+    draft.make_room(length());
+    draft.write([&](CheckedTransaction& copy) { step(source, copy); });
+  });
 }
 
 // Runs `work` while the file is mapped, and again each time that the map has to grow.
@@ -335,6 +406,9 @@ void Database::transact(unsigned flags, const Body& body) {
     check_version(transaction, witness);
     if (flags != MDB_RDONLY) {
       prepare_to_write(transaction.last_id());
+      if (written_keys_) {
+        transaction.note_keys_in(*written_keys_);
+      }
     }
     body(transaction);
   });

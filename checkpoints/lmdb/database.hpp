@@ -3,7 +3,7 @@
 // A store's directory as ordered keys, with a map that grows by itself. LMDB forbids opening one
 // directory twice in a process, so all threads share one Database.
 //
-// Writes take turns. Reads wait for no write, except at the few moments in a store's life when its
+// Writes take turns, in order. Reads wait for no write, except at the few moments in a store's life when its
 // map doubles. Each transaction first holds the file against its witness, and throws a `damaged`
 // Error if it is shorter or older.
 //
@@ -16,11 +16,13 @@
 #include <functional>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <shared_mutex>
 #include <string>
 #include <string_view>
 
 #include "checkpoints/lmdb/draft.hpp"
+#include "checkpoints/lmdb/fair_mutex.hpp"
 #include "checkpoints/lmdb/transaction.hpp"
 #include "checkpoints/lmdb/witness.hpp"
 
@@ -62,12 +64,14 @@ class Database final : public OrderedKeys {
   // Gives `directory` a data file that holds the rows of one instant, and no byte of any other.
   void copy_to(const std::string& directory);
 
-  // The same, in place, while writes wait. No other process may have it open until `on_closed` is
-  // called.
+  // The same, in place, for one thread at a time. Writes go on, and wait only while the last of them
+  // are copied too. What they delete may stay in the new file. No other process may have it open
+  // until `on_closed` is called.
   void compact(const std::function<void()>& on_closed);
 
  private:
   using Body = std::function<void(lmdb::CheckedTransaction&)>;
+  using CopyStep = std::function<void(const lmdb::CheckedTransaction&, lmdb::CheckedTransaction&)>;
   enum class Role { whole, first, twin };  // Of a commit.
 
   void with_map(const std::function<void()>& work);
@@ -79,7 +83,9 @@ class Database final : public OrderedKeys {
                      const lmdb::Witness& witness) const;
   void prepare_to_write(std::size_t id) const;
   void commit(lmdb::CheckedTransaction& transaction, Role role);
-  void copy_rows(std::optional<lmdb::Draft>& draft, const std::string& directory);
+  [[nodiscard]] bool copy_beside_writes(lmdb::Draft& draft);
+  [[nodiscard]] bool copy_again(lmdb::Draft& draft, const std::set<std::string>& keys);
+  void copy_step(lmdb::Draft& draft, const CopyStep& step);
   [[nodiscard]] std::size_t length() const;
 
   std::string directory_;
@@ -87,7 +93,9 @@ class Database final : public OrderedKeys {
   lmdb::WitnessFile witness_file_;
   std::atomic<std::size_t> resident_ = 0;  // Since the file was last mapped.
   std::atomic<std::size_t> synced_ = 0;    // The last commit that await_durable() has synced.
-  std::mutex writing_;
+  lmdb::FairMutex writing_;
+  // While compact() runs: the keys that it has to copy again. `writing_` guards them.
+  std::optional<std::set<std::string>> written_keys_;
   std::shared_mutex map_;  // Shared by transactions, and exclusive to change any of the rest.
   lmdb::File file_;
   std::size_t map_size_ = 0;

@@ -30,7 +30,7 @@ void copy_access(const std::string& from, const std::string& to) {
 }  // namespace
 
 Draft::Draft(std::string directory, std::size_t length)
-    : directory_(std::move(directory)), path_(directory_ + '/' + draft_prefix + random_name(8)) {
+    : directory_(std::move(directory)), path_(directory_ + '/' + draft_prefix + random_name(8)), room_for_(length) {
   try {
     file_ = open_file(path_, MDB_NOSUBDIR | MDB_NOLOCK | MDB_NOSYNC);
     require(mdb_env_set_mapsize(file_.environment.get(), (2 * length) + spare_room));
@@ -43,6 +43,13 @@ Draft::Draft(std::string directory, std::size_t length)
 
 Draft::~Draft() { unlink(path_.c_str()); }
 
+void Draft::make_room(std::size_t length) {
+  if (length > room_for_) {
+    room_for_ = length;
+    explaining([&] { require(mdb_env_set_mapsize(file_.environment.get(), (2 * length) + spare_room)); });
+  }
+}
+
 void Draft::write(const std::function<void(CheckedTransaction&)>& body) {
   explaining([&] {
     CheckedTransaction transaction(file_, 0, directory_, resident_);
@@ -51,10 +58,14 @@ void Draft::write(const std::function<void(CheckedTransaction&)>& body) {
   });
 }
 
+void Draft::sync() {
+  explaining([&] { require(mdb_env_sync(file_.environment.get(), 1)); });
+}
+
 Witness Draft::finish() {
+  sync();
   Witness witness;
   explaining([&] {
-    require(mdb_env_sync(file_.environment.get(), 1));
     const MDB_envinfo last = information(file_);
     witness = {last.me_last_txnid, last.me_last_pgno, fs::file_size(path_), last.me_last_txnid};
   });

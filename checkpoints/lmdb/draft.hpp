@@ -27,8 +27,12 @@ class Draft {
   Draft& operator=(const Draft&) = delete;
   ~Draft();
 
+  // For a file that has grown to this length.
+  void make_room(std::size_t length);
+
   // One transaction, which is not synced.
   void write(const std::function<void(CheckedTransaction&)>& body);
+  void sync();
 
   // Syncs and closes it, and gives its witness.
   Witness finish();
@@ -42,6 +46,7 @@ class Draft {
   std::string directory_;
   std::string path_;
   File file_;
+  std::size_t room_for_;
   std::atomic<std::size_t> resident_ = 0;
 };
 

@@ -15,6 +15,7 @@
 #include "checkpoints/keyed/lists.hpp"
 #include "checkpoints/keyed/log.hpp"
 #include "checkpoints/keyed/sharing.hpp"
+#include "checkpoints/keyed/staging.hpp"
 #include "checkpoints/lmdb/database.hpp"
 #include "checkpoints/lmdb/salvage.hpp"
 #include "checkpoints/lmdb/store.hpp"
@@ -55,6 +56,7 @@ struct Copied {
   bool is_latest = true;  // As far as the witness and the file itself can tell.
   std::set<std::string> sessions;
   std::vector<std::string> headless;
+  std::string staged;  // The prefix of a large write's edits that were not in place yet.
 };
 
 // An index is read only together with its twins. The ledger is made again, and users ask for new
@@ -183,11 +185,12 @@ void mend_session(Transaction& transaction, const std::string& id, const Losses&
   }
 }
 
-void mend_scopes(Transaction& transaction, const Losses& lost) {
+// Some of the notes' rows were under the prefix `staged`, if there is one.
+void mend_scopes(Transaction& transaction, const Losses& lost, const std::string& staged) {
   std::set<std::string> prefixes;
   for (const std::string& scope : names_under(transaction, totals_key(""))) {
     prefixes.insert(prefix_of(scope));
-    if (lost.in(under(prefix_of(scope)))) {
+    if (lost.in(under(prefix_of(scope))) || lost.in(under(staged + prefix_of(scope)))) {
       transaction.put(totals_key(scope), lost_record);
     }
   }
@@ -215,6 +218,8 @@ Copied copy_store(const std::string& source, const std::string& directory) {
              copied.lost.of(transaction, head_key(id));
     });
   });
+  copied.staged = copy.query(visible_edits);
+  StagingKeys(copy).settle();
   return copied;
 }
 
@@ -255,7 +260,7 @@ Copied fill(const std::string& directory, const std::string& source) {
       mend_session(transaction, id, lost);
     }
     mend_sharing(transaction, ids);
-    mend_scopes(transaction, lost);
+    mend_scopes(transaction, lost, copied.staged);
   });
   const std::vector<std::string> vanished = vanished_children(directory, copied);
   Database(directory, true).write([&](Transaction& transaction) {

@@ -111,6 +111,7 @@ void LocalStore::copy_to(const std::string& directory) {
 bool LocalStore::rewrite() {
   const std::scoped_lock rewriting(rewriting_);
   verify_file();  // While there is still a witness to hold it against.
+  settle_writes();
   if (!make_exclusive(in_use_, in_use)) {
     return false;
   }

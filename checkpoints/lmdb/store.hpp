@@ -29,8 +29,8 @@ class LocalStore final : public KeyedStore {
   // Writes a whole store as of one instant, while others go on using this one.
   void copy_to(const std::string& directory);
 
-  // Writes the data file anew, without its free pages or any byte that was deleted, while writes
-  // wait. False if another process has the store open.
+  // Writes the data file anew, without its free pages or any byte that was deleted before. Other
+  // threads go on writing meanwhile. False if another process has the store open.
   [[nodiscard]] bool rewrite();
 
   // Whether sessions or notes have been removed since then, and so may still be in the file.

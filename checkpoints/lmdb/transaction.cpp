@@ -101,7 +101,14 @@ void CheckedTransaction::put_at(const Cursor& cursor, Row row, unsigned flags) {
   MDB_val room{mark.size() + row.value.size(), nullptr};
   require(mdb_cursor_put(cursor.get(), &at, &room, flags | MDB_RESERVE));
   std::ranges::copy(row.value, std::ranges::copy(mark, static_cast<char*>(room.mv_data)).out);
+  note_written(row.key);
+}
+
+void CheckedTransaction::note_written(std::string_view key) {
   has_written_ = true;
+  if (written_keys_ != nullptr) {
+    written_keys_->emplace(key);
+  }
 }
 
 void CheckedTransaction::erase_range(const KeyRange& range) {
@@ -112,7 +119,7 @@ void CheckedTransaction::erase_range(const KeyRange& range) {
   for (const std::string& key : keys) {
     MDB_val at = value_of(key);
     require(mdb_del(handle_.get(), table_, &at, nullptr));
-    has_written_ = true;
+    note_written(key);
     has_deleted_ =
         has_deleted_ || key.starts_with("h/") || key.starts_with("b/") || key.starts_with("n/");
   }

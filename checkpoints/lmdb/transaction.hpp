@@ -5,6 +5,7 @@
 // astray, throws a `damaged` Error instead of passing for an absent row.
 
 #include <atomic>
+#include <set>
 #include <string>
 
 #include "checkpoints/lmdb/api.hpp"
@@ -21,6 +22,9 @@ class CheckedTransaction final : public Transaction {
   [[nodiscard]] std::vector<Row> rows(const KeyRange& range, std::size_t limit) const override;
   void put(std::string_view key, std::string_view value) override;
   void erase_range(const KeyRange& range) override;
+
+  // Adds to `keys` each that it puts or erases from now on.
+  void note_keys_in(std::set<std::string>& keys) { written_keys_ = &keys; }
 
   // For a key that sorts after all others. It fills each page before it starts the next.
   void append(Row row);
@@ -42,6 +46,7 @@ class CheckedTransaction final : public Transaction {
   [[nodiscard]] Row intact(Row stored) const;
   [[nodiscard]] std::optional<Row> seek(const Cursor& cursor, std::string_view key) const;
   void put_at(const Cursor& cursor, Row row, unsigned flags);
+  void note_written(std::string_view key);
   void count_resident(std::string_view key, std::size_t bytes) const;
 
   TransactionHandle handle_;
@@ -49,6 +54,7 @@ class CheckedTransaction final : public Transaction {
   bool is_writable_;
   const std::string* directory_;
   std::atomic<std::size_t>* resident_;
+  std::set<std::string>* written_keys_ = nullptr;
   bool has_written_ = false;
   bool has_deleted_ = false;
 };

@@ -51,7 +51,7 @@ class KeyedNotes final : public NoteStore {
   NoteCounts change_all(std::span<const NoteChange> changes) override {
     NoteCounts counts;
     if (!changes.empty()) {
-      write([&](Transaction& transaction) {
+      write_large([&](Transaction& transaction) {
         counts = change_scope(transaction, changes);
         const std::string prefix = session_origin("");
         for (const NoteChange& change : changes) {
@@ -66,7 +66,7 @@ class KeyedNotes final : public NoteStore {
 
   std::size_t remove_scope(const std::string& scope) override {
     std::size_t count = 0;
-    write([&](Transaction& transaction) {
+    write_large([&](Transaction& transaction) {
       watch_scope(transaction, scope);
       count = get_if_sound(transaction, totals_key(scope))
                   ? read_totals(transaction, scope).notes
@@ -164,7 +164,7 @@ class KeyedNotes final : public NoteStore {
   }
 
   void remove_vectors(const std::string& scope) override {
-    write([&](Transaction& transaction) { erase_all_vectors(transaction, scope); });
+    write_large([&](Transaction& transaction) { erase_all_vectors(transaction, scope); });
   }
 
   void scan_vectors(const std::string& scope, const std::string& model,
@@ -338,6 +338,10 @@ class KeyedNotes final : public NoteStore {
 
   void write(const std::function<void(Transaction&)>& body) {
     naming_notes([&] { keys_->write(body); });
+  }
+
+  void write_large(const std::function<void(Transaction&)>& body) {
+    naming_notes([&] { keys_->write_large(body); });
   }
 
   OrderedKeys* keys_;
