@@ -68,12 +68,12 @@ def large_workspace(lab: Lab) -> Iterator[Figure]:
         files.writes(trial, 400)
 
     def commands(trial: Trial) -> None:
-        trial.script(harness.call("act", number=number) for number in range(10))
+        trial.script(harness.call("act", number=number) for number in range(400))
 
-    for tool, script, limit in [("`write_file`", writes, 2), ("a command", commands, None)]:
+    for tool, script in [("`write_file`", writes), ("a command", commands)]:
         small = turn(100, script)
         yield Figure(f"A turn with {tool} among 100 files", small * 1000, "ms")
-        yield Figure("... among 100,000", turn(100_000, script) / small, "times", limit=limit)
+        yield Figure("... among 100,000", turn(100_000, script) / small, "times", limit=2)
 
 
 def bytes_written() -> int:

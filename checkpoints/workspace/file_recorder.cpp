@@ -1,7 +1,8 @@
+// The walk over a workspace. file_recorder_paths.cpp decides when it can be spared.
+
 #include "checkpoints/workspace/file_recorder.hpp"
 
 #include <algorithm>
-#include <cctype>
 #include <cerrno>
 #include <filesystem>
 #include <iterator>
@@ -22,15 +23,12 @@
 #include "support/key_files.hpp"
 #include "support/log.hpp"
 #include "support/os/shortage.hpp"
-#include "support/text.hpp"
 
 namespace perdure {
 namespace {
 
 constexpr std::size_t most_left_out = 100;
 constexpr std::size_t overlap_bytes = 16'384;  // So that a secret across two chunks is seen whole.
-// Each look at single files pays for this many files of the next whole walk.
-constexpr std::size_t files_a_look = 256;
 constexpr std::string_view holds_a_secret = "it holds a secret";
 
 bool is_for_a_secret(std::string_view reason) {
@@ -81,38 +79,9 @@ class Directory {
   bool is_listed_;
 };
 
-bool is_gone(const std::string& root, const std::string& path) {
-  struct stat status{};
-  return lstat((root + '/' + path).c_str(), &status) != 0 && (errno == ENOENT || errno == ENOTDIR);
-}
-
-// Where case is ignored, a file is listed as it was first spelt, and not as it was last written.
-bool has_other_spelling(const std::string& root, const std::string& path) {
-  std::string other = path;
-  for (char& letter : other) {
-    const auto byte = static_cast<unsigned char>(letter);
-    letter = static_cast<char>(std::islower(byte) != 0 ? std::toupper(byte) : std::tolower(byte));
-  }
-  return other != path && !is_gone(root, other);
-}
-
-// The outermost first, without final slashes.
-std::vector<std::string> folders_above(const std::string& path) {
-  std::vector<std::string> folders;
-  for (auto end = path.find('/'); end != std::string::npos; end = path.find('/', end + 1)) {
-    folders.push_back(path.substr(0, end));
-  }
-  return folders;
-}
-
 // Whether the file that was `written`, or a folder above it, is now of the other kind.
 bool was_replaced(std::string_view written, std::string_view path, bool is_folder) {
   return !written.empty() && is_folder == (path == written);
-}
-
-bool is_ignore_file(std::string_view path) {
-  const std::string name = fold_case(path.substr(path.rfind('/') + 1));
-  return std::ranges::any_of(ignore_files, [&](const auto& file) { return name == file.first; });
 }
 
 // Bundles and drafts. Taking or listing them would make each export change what the next one holds.
@@ -162,7 +131,7 @@ struct FileRecorder::Walk {
   std::string_view only;   // If the walk goes straight to one file: its path.
   std::size_t others = 0;  // The files that such a walk does not meet.
   std::vector<IgnoreRule> rules;
-  std::map<std::string, std::uint64_t> rules_sums;
+  Findings found;
   std::unordered_set<const FileEntry*> present;
   std::uint64_t bytes = 0;
   FilesRecorded changes;
@@ -179,6 +148,7 @@ struct FileRecorder::Walk {
   // One that holds a secret is always listed, which is how it is known while the secret is unset.
   void leave_out(const std::string& path, const std::string& reason) {
     ++changes.left_out_total;
+    found.left_out.insert(path);
     if (changes.left_out.size() < most_left_out || is_for_a_secret(reason)) {
       changes.left_out.push_back({redact(*secrets, path), redact(*secrets, reason)});
     }
@@ -186,6 +156,7 @@ struct FileRecorder::Walk {
 
   void ignore(const std::string& path, std::string_view reason) {
     ++changes.left_out_total;
+    found.left_out.insert(path);
     if (ignored.size() < most_left_out) {
       ignored.push_back({redact(*secrets, path), std::string(reason)});
     }
@@ -229,9 +200,17 @@ std::optional<FilesRecorded> FileRecorder::changes(const std::stop_token& stop) 
   }
   state.present.reserve(manifest_.size());
   repositories_->begin_walk();
+  static_cast<void>(take_watched());  // The walk finds those too.
+  if (watch_) {
+    watch_->begin_walk();
+    watch_->add("");
+  }
   walk(state, root_folder(state));
+  if (watch_) {
+    watch_->end_walk();
+  }
   note_missing(state);
-  rules_sums_ = std::move(state.rules_sums);
+  last_walk_ = std::move(state.found);
   changes.changed = take_changed();
   looks_before_walk_ = manifest_.size() / files_a_look;
 
@@ -247,63 +226,36 @@ std::optional<FilesRecorded> FileRecorder::changes(const std::stop_token& stop) 
   return std::move(changes);
 }
 
-std::optional<FilesRecorded> FileRecorder::changes_at(const std::set<std::string>& paths,
-                                                      const std::stop_token& stop) {
-  const Session& session = journal_->session();
-  const FileTotals& before = session.work.files;
-  stop_ = stop;
-  FilesRecorded found;
-  found.directory = identity_of(session.config.workspace.path);
-  found.bytes = before.bytes;
-  const std::size_t looks = std::exchange(looks_before_walk_, 0);  // In case this throws.
-  if (looks == 0 || found.directory == 0 || found.directory != before.directory ||
-      !std::ranges::all_of(paths,
-                           [&](const std::string& path) { return look_only_at(path, found); })) {
-    return changes(stop);
-  }
-  looks_before_walk_ = looks - 1;
-  found.changed = take_changed();
-  if (found.changed.empty()) {
-    return std::nullopt;
-  }
-  // Only an empty folder has an entry.
-  for (const FileEntry& entry : found.changed) {
-    for (const std::string& folder : folders_above(entry.path)) {
-      if (manifest_.erase(folder) > 0) {
-        found.removed.push_back(folder);
-      }
-    }
-  }
-  found.deleted = found.removed;
-  found.count = manifest_.size();
-  found.left_out = before.left_out;
-  found.left_out_total = before.left_out_total;
-  return found;
-}
-
-// Returns false unless the file is in the manifest now, and nothing else has to change with it but
-// the total of bytes and the entries of folders that were empty.
-bool FileRecorder::look_only_at(const std::string& path, FilesRecorded& changes) {
-  const std::string& root = journal_->session().config.workspace.path;
-  const auto was_a_file = [&](const std::string& folder) {
-    const auto entry = manifest_.find(folder);
-    return entry != manifest_.end() && entry->second.kind != FileKind::directory;
-  };
-  const auto known = manifest_.find(path);
-  const bool is_new = known == manifest_.end();
-  if (is_ignore_file(path) || (is_new && (refused_.contains(path) || has_below(manifest_, path) ||
-                                          std::ranges::any_of(folders_above(path), was_a_file) ||
-                                          has_other_spelling(root, path)))) {
-    return false;
-  }
-  Walk state{.root = root,
+// Returns whether the file is in the manifest now. `bytes` is the total of all others, and then of
+// all.
+bool FileRecorder::walk_to(const std::string& path, std::uint64_t& bytes) {
+  Walk state{.root = journal_->session().config.workspace.path,
              .secrets = &secrets_,
              .only = path,
-             .others = manifest_.size() - (is_new ? 0 : 1),
-             .bytes = changes.bytes - (is_new ? 0 : known->second.size)};
+             .others = manifest_.size() - manifest_.count(path),
+             .bytes = bytes};
   walk(state, root_folder(state));
-  changes.bytes = state.bytes;
+  bytes = state.bytes;
   return !state.present.empty();
+}
+
+// Whether Git tracks the files that it did at the last walk, and the same repositories can come
+// along. It looks at those as a walk does.
+bool FileRecorder::has_same_checkouts() {
+  Walk state{.root = journal_->session().config.workspace.path, .secrets = &secrets_};
+  static_cast<void>(root_folder(state));
+  repositories_->begin_walk();
+  const auto tracks_the_same = [&](const auto& checkout) {
+    GitIndex& index = indexes_[checkout.first];
+    index.refresh(state.root, state.root + '/' + checkout.first);
+    return index.sum() == checkout.second;
+  };
+  const auto has_same_fate = [&](const auto& repository) {
+    return repositories_->look_at(repository.first) == repository.second;
+  };
+  return state.found.tracked_from_above == last_walk_.tracked_from_above &&
+         std::ranges::all_of(last_walk_.tracked, tracks_the_same) &&
+         std::ranges::all_of(last_walk_.repositories, has_same_fate);
 }
 
 std::vector<FileEntry> FileRecorder::take_changed() {
@@ -369,6 +321,7 @@ FileRecorder::Folder FileRecorder::root_folder(Walk& state) {
   if (!index.tracks(above)) {
     return {};
   }
+  state.found.tracked_from_above = checksum(above, index.sum());
   state.leave_out(checkout.lexically_relative(state.root) / ".git/",
                   "the workspace is only one folder of that checkout");
   return {.index = &index, .above = above + '/'};
@@ -385,7 +338,7 @@ void FileRecorder::walk(Walk& state, Folder folder) {
   const std::size_t inherited_rules = state.rules.size();
   try {
     for (const auto& [name, ruler] : ignore_files) {
-      const std::string rules = opened.has(name) ? read_ignore_file(absolute + name) : "";
+      const std::string rules = opened.has(name) ? read_rules(state, folder.path + name) : "";
       add_ignore_rules(state.rules, folder.path, rules, ruler);
       folder.rules_sum = checksum(rules, folder.rules_sum);
     }
@@ -396,11 +349,12 @@ void FileRecorder::walk(Walk& state, Folder folder) {
     state.leave_out(folder.path, error.what());
     return;
   }
-  state.rules_sums[folder.path] = folder.rules_sum;
-  folder.has_same_rules = rules_sums_[folder.path] == folder.rules_sum;
+  state.found.rules_sums[folder.path] = folder.rules_sum;
+  folder.has_same_rules = last_walk_.rules_sums[folder.path] == folder.rules_sum;
   if (opened.has(".git")) {
     GitIndex& index = indexes_[folder.path];
     index.refresh(state.root, absolute);
+    state.found.tracked[folder.path] = index.sum();
     folder.index = &index;
     folder.checkout = folder.path;
     folder.above.clear();
@@ -423,6 +377,14 @@ void FileRecorder::walk(Walk& state, Folder folder) {
   state.rules.resize(inherited_rules);
 }
 
+// They are watched even if they ignore their own file.
+std::string FileRecorder::read_rules(const Walk& state, const std::string& path) {
+  if (watch_) {
+    watch_->add(path);
+  }
+  return read_ignore_file(state.root + '/' + path);
+}
+
 // Its history would give away a file that .perdureignore keeps back, so it goes only with them all.
 void FileRecorder::look_at_repository(Walk& state, const Folder& folder) {
   const std::string path = folder.path + ".git";
@@ -434,6 +396,7 @@ void FileRecorder::look_at_repository(Walk& state, const Folder& folder) {
                           state.withheld[folder.path]);
   } else {
     refusal = repositories_->look_at(folder.path);
+    state.found.repositories.emplace_back(folder.path, refusal);
   }
   if (refusal) {
     state.leave_out(path + '/', *refusal);
@@ -473,6 +436,9 @@ void FileRecorder::look_at(Walk& state, const Folder& folder, const std::string&
   if (refusal) {
     state.leave_out(path, *refusal);
     return;
+  }
+  if (watch_) {
+    watch_->add(path, status);
   }
   const std::size_t before = state.present.size();
   if (is_folder) {

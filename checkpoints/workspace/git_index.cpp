@@ -5,6 +5,7 @@
 
 #include "checkpoints/git/git_command.hpp"
 #include "checkpoints/workspace/manifest.hpp"
+#include "support/hash.hpp"
 #include "support/os/files.hpp"
 #include "support/os/shortage.hpp"
 
@@ -100,6 +101,10 @@ void GitIndex::refresh(const std::string& workspace, const std::string& checkout
     }
     paths_ = std::move(*paths);
     std::ranges::sort(paths_);
+    sum_ = 0;
+    for (const std::string& path : paths_) {
+      sum_ = checksum(path, sum_);
+    }
     stamp_ = stamp;
   } catch (const Shortage&) {
     throw;

@@ -18,7 +18,11 @@ class GitIndex {
   // Whether it has that path, which is relative to the checkout, or one below it.
   [[nodiscard]] bool tracks(std::string_view path) const;
 
+  // A checksum of its paths.
+  [[nodiscard]] std::uint64_t sum() const { return sum_; }
+
  private:
+  std::uint64_t sum_ = 0;
   std::uint64_t stamp_ = 0;
   std::vector<std::string> paths_;  // Sorted.
 };

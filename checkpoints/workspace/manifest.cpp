@@ -1,6 +1,7 @@
 #include "checkpoints/workspace/manifest.hpp"
 
 #include <array>
+#include <cerrno>
 #include <filesystem>
 
 #include <fcntl.h>
@@ -98,6 +99,11 @@ std::uint64_t identity_of(const std::string& directory) {
 bool is_borrowing(const Session& session) {
   const WorkspaceSet& workspace = session.config.workspace;
   return workspace.named && !workspace.source.empty() && session.work.files.directory == 0;
+}
+
+bool is_gone(const std::string& root, const std::string& path) {
+  struct stat status{};
+  return lstat((root + '/' + path).c_str(), &status) != 0 && (errno == ENOENT || errno == ENOTDIR);
 }
 
 std::optional<FileEntry> entry_from(const std::string& root, const std::string& path,

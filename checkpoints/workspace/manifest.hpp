@@ -38,6 +38,9 @@ void apply_changes(FileHistory& history, const FilesRecorded& changes);
 // Whether the session reads the source of its workspace, as no copy of that is recorded yet.
 [[nodiscard]] bool is_borrowing(const Session& session);
 
+// Whether there is surely nothing at `path`, which is relative to `root`.
+[[nodiscard]] bool is_gone(const std::string& root, const std::string& path);
+
 // As a FileEntry has it.
 [[nodiscard]] std::uint64_t stamp_of(const struct stat& status);
 

@@ -318,9 +318,12 @@ class LiveRun final : public Run, ToolRunner {
       // A local server can write at any time.
       const bool has_server = std::ranges::count(agent().servers, "", &McpServer::url) > 0;
       world.changed_files = [this, has_server](const std::stop_token& stop) {
-        const std::optional<std::set<std::string>> paths = written_.take();
-        return paths && !has_server ? recorder_->changes_at(*paths, stop)
-                                    : recorder_->changes(stop);
+        const std::optional<WrittenFiles::Known> known = written_.take();
+        if (!known || has_server) {
+          return recorder_->changes(stop);
+        }
+        return known->has_commands ? recorder_->changes_after_commands(known->paths, stop)
+                                   : recorder_->changes_at(known->paths, stop);
       };
     } else {
       world.commit_root_files = options_.record_files;
@@ -349,6 +352,11 @@ class LiveRun final : public Run, ToolRunner {
   // A session that is still running has stopped for its changed agent file.
   void stop(const std::exception_ptr& failure) {
     driver_.reset();
+    if (recorder_ && recorder_->is_large()) {
+      timer_ = host_->pool.run_borrowing([this] { recorder_.reset(); },
+                                         [this, failure](std::future<void>) { stop(failure); });
+      return;
+    }
     if (!failure && !is_running() && std::ranges::any_of(session().calls.open, is_elicited)) {
       keep_tools(*host_, *journal_, options_.toolbox);
     }
@@ -420,8 +428,10 @@ class LiveRun final : public Run, ToolRunner {
              std::function<void(ToolResult)> done) override {
     if (tool.kind != ToolKind::workspace || can_write(agent(), tool)) {
       written_.note_start();
-      done = [this, then = std::move(done)](ToolResult result) {
-        written_.note_end(result.written);
+      const bool is_command = tool.kind == ToolKind::command ||
+                              (tool.kind == ToolKind::workspace && tool.name == "shell");
+      done = [this, is_command, then = std::move(done)](ToolResult result) {
+        written_.note_end(result.written, is_command);
         then(std::move(result));
       };
     }
@@ -471,7 +481,7 @@ class LiveRun final : public Run, ToolRunner {
                      std::function<void(Finding)> done) override {
     written_.note_start();
     done = [this, then = std::move(done)](Finding finding) {
-      written_.note_end(std::nullopt);
+      written_.note_end(std::nullopt, false);
       then(std::move(finding));
     };
     if (tool.kind == ToolKind::agent) {
