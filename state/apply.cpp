@@ -425,7 +425,7 @@ void on(Session& s, const StepCompleted& e) {
   s.work.turns_due += s.config.agent.model ? 0 : 1;
   // The latest reply stays, with its results: the model has not seen those yet. So does all else if
   // it holds the work of steps still open, which a model that lost sight of it would do again.
-  s.work.worked_ahead = s.work.worked_ahead && !open_step_ids(s.work.plan).empty();
+  s.work.worked_ahead = s.work.worked_ahead && has_open_steps(s.work.plan);
   const Seq end = std::max(s.conversation.last_reply, s.conversation.last_user_message + 1);
   s.work.prunable = Span{s.work.worked_ahead ? end : s.conversation.last_user_message + 1, end - 1};
 }
@@ -593,12 +593,12 @@ void on(Session& s, const ModelReplied& e) {
   count.outages = 0;
   s.lifecycle.outage_since = 0;
   count.answers +=
-      s.conversation.phase == Phase::answered && open_step_ids(s.work.plan).empty() ? 1 : 0;
+      s.conversation.phase == Phase::answered && !has_open_steps(s.work.plan) ? 1 : 0;
   count.unusable_replies =
       s.conversation.phase == Phase::empty || s.conversation.phase == Phase::cut_off
           ? count.unusable_replies + 1
           : 0;
-  if (s.conversation.phase == Phase::answered && !open_step_ids(s.work.plan).empty()) {
+  if (s.conversation.phase == Phase::answered && has_open_steps(s.work.plan)) {
     ++count.reminders;
     s.work.worked_ahead = !s.calls.recent_effects.empty() &&
                           !contains(s.context.window.pruned, s.calls.recent_effects.back().ref);

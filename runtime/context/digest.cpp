@@ -2,11 +2,14 @@
 
 #include <algorithm>
 #include <array>
+#include <deque>
+#include <memory_resource>
 #include <ranges>
 #include <unordered_map>
 #include <unordered_set>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "runtime/context/quotes.hpp"
 #include "runtime/context/words/wording.hpp"
@@ -27,14 +30,6 @@ constexpr int turns_per_point = 2;
 constexpr int most_age_points = 30;
 
 using Words = std::vector<std::string>;
-
-Words words_in(const std::string& text) {
-  Words words;
-  for (const auto word : std::views::split(text, ' ')) {
-    words.emplace_back(word.begin(), word.end());
-  }
-  return words;
-}
 
 std::string line_of(const Extract& extract) {
   return fmt::format("- turn {}, {}", extract.turn, extract.text);
@@ -88,57 +83,78 @@ Words worth_keeping(const Message& message) {
   return words;
 }
 
-// A whole path stands for its last parts and its folders, and `a.b` for `a`.
-std::unordered_map<std::string, std::string> wholes_by_part(const Words& words) {
-  std::unordered_map<std::string, std::string> paths;
-  for (const std::string& word : words) {
-    for (std::size_t at = word.find('/'); at != std::string::npos; at = word.find('/', at + 1)) {
-      paths.try_emplace(word.substr(at + 1), word);
+using WordViews = std::vector<std::string_view>;
+
+// Calls `visit` with each part for which the word stands: a whole path for its last parts and its
+// folders, and `a.b` for `a`.
+template <class Visit>
+void visit_parts(std::string_view word, const Visit& visit) {
+  for (std::size_t at = 0; at < word.size(); ++at) {
+    if (word[at] == '/') {
+      visit(word.substr(at + 1));
     }
-    for (std::size_t at = 1; at < word.size(); ++at) {
-      if ((word[at] == '/' || word[at] == '.') && !is_digit(word[at - 1])) {
-        paths.try_emplace(word.substr(0, at), word);
-      }
+    if (at > 0 && (word[at] == '/' || word[at] == '.') && !is_digit(word[at - 1])) {
+      visit(word.substr(0, at));
     }
   }
-  return paths;
 }
 
+WordViews words_in(std::string_view text) {
+  WordViews words;
+  for (const auto word : std::views::split(text, ' ')) {
+    words.emplace_back(word.begin(), word.end());
+  }
+  return words;
+}
+
+// The words may be views of the digest's own.
+void set_ledger(Digest& digest, const WordViews& ledger, const WordViews& used) {
+  std::string all = fmt::to_string(fmt::join(ledger, " "));
+  digest.used = fmt::to_string(fmt::join(used, " "));
+  digest.ledger = std::move(all);
+}
+
+// Every fold goes through the whole ledger, so none of its words is copied.
 void add_to_ledger(Digest& digest, const Session& session, std::span<const Turn> turns) {
-  Words ledger = words_in(digest.ledger);
-  Words used = words_in(digest.used);
+  WordViews ledger = words_in(digest.ledger);
+  WordViews used = words_in(digest.used);
   // The task never leaves, so its identifiers need no place here.
   const Words in_task = identifiers_in(session.context.window.messages.front());
-  std::unordered_set<std::string> known(ledger.begin(), ledger.end());
-  known.insert(in_task.begin(), in_task.end());
+  std::pmr::monotonic_buffer_resource arena;
+  std::pmr::unordered_set<std::string_view> entered(ledger.begin(), ledger.end(), ledger.size(),
+                                                    &arena);
+  std::unordered_set<std::string_view> later(in_task.begin(), in_task.end());
   const std::ptrdiff_t old_words = std::ssize(ledger);
+  std::deque<Words> fresh;
   for (const Turn& turn : turns) {
     for (const Message& message : turn.messages) {
-      for (const std::string& word : worth_keeping(message)) {
-        if (known.insert(word).second) {
-          ledger.push_back(word);
+      for (const std::string& word : fresh.emplace_back(worth_keeping(message))) {
+        if (!later.contains(word) && entered.insert(word).second) {
+          ledger.emplace_back(word);
         }
         if (!std::holds_alternative<CallFinished>(message.body)) {
-          used.push_back(word);
+          used.emplace_back(word);
         }
       }
     }
   }
-  const std::unordered_map<std::string, std::string> paths = wholes_by_part(ledger);
-  const auto is_part = [&](const std::string& word) { return paths.contains(word); };
-  ledger.erase(std::remove_if(ledger.begin() + old_words, ledger.end(), is_part), ledger.end());
-  const std::unordered_set<std::string> entered(ledger.begin(), ledger.end());
-  for (std::string& word : used) {
-    while (!entered.contains(word) && is_part(word)) {
-      word = paths.at(word);
+  std::pmr::unordered_map<std::string_view, std::string_view> wholes(ledger.size(), &arena);
+  for (const std::string_view word : ledger) {
+    visit_parts(word, [&](std::string_view part) { wholes.try_emplace(part, word); });
+  }
+  const auto leaves = [&](std::string_view word) {
+    return wholes.contains(word) && entered.erase(word) > 0;
+  };
+  ledger.erase(std::remove_if(ledger.begin() + old_words, ledger.end(), leaves), ledger.end());
+  for (std::string_view& word : used) {
+    while (!entered.contains(word) && wholes.contains(word)) {
+      word = wholes.at(word);
     }
   }
-  std::unordered_set<std::string> later(in_task.begin(), in_task.end());
   std::ranges::reverse(used);
-  std::erase_if(used, [&](const std::string& word) { return !later.insert(word).second; });
+  std::erase_if(used, [&](std::string_view word) { return !later.insert(word).second; });
   std::ranges::reverse(used);
-  digest.ledger = join(ledger, " ");
-  digest.used = join(used, " ");
+  set_ledger(digest, ledger, used);
 }
 
 }  // namespace
@@ -201,17 +217,17 @@ void trim_ledger(Digest& digest, std::size_t tokens) {
   if (estimate_tokens(digest.ledger) <= tokens) {
     return;
   }
-  Words ledger = words_in(digest.ledger);
-  Words used = words_in(digest.used);
+  WordViews ledger = words_in(digest.ledger);
+  WordViews used = words_in(digest.used);
   std::vector<std::pair<std::size_t, std::string_view>> ranked;
   std::unordered_set<std::string_view> placed;
   // The space before a number is a token of its own.
   const auto size_in_ledger = [](std::string_view word) {
     return estimate_tokens(fmt::format(" {}", word));
   };
-  const auto rank = [&](const Words& words, std::size_t decay) {
+  const auto rank = [&](const WordViews& words, std::size_t decay) {
     std::array<std::size_t, 3> newer = {};
-    for (const std::string& word : words | std::views::reverse) {
+    for (const std::string_view word : words | std::views::reverse) {
       if (const int kind = distinctness(word); placed.insert(word).second) {
         ranked.emplace_back(++newer.at(kind) * decay * (kind == 1 ? 4 : 1) * size_in_ledger(word),
                             word);
@@ -224,7 +240,7 @@ void trim_ledger(Digest& digest, std::size_t tokens) {
 
   // Well under the bound, so that the next folds can add to it and leave its start cached.
   std::size_t room = tokens * 3 / 4;
-  std::unordered_set<std::string> dropped;
+  std::unordered_set<std::string_view> dropped;
   for (const auto& [claim, word] : ranked) {
     if (const std::size_t size = size_in_ledger(word); size <= room) {
       room -= size;
@@ -232,11 +248,10 @@ void trim_ledger(Digest& digest, std::size_t tokens) {
       dropped.emplace(word);
     }
   }
-  for (Words* words : {&ledger, &used}) {
-    std::erase_if(*words, [&](const std::string& word) { return dropped.contains(word); });
+  for (WordViews* words : {&ledger, &used}) {
+    std::erase_if(*words, [&](std::string_view word) { return dropped.contains(word); });
   }
-  digest.ledger = join(ledger, " ");
-  digest.used = join(used, " ");
+  set_ledger(digest, ledger, used);
 }
 
 std::string describe_extracts(const Digest& digest) {

@@ -247,13 +247,14 @@ Digest digest_after(const Packing& p, std::size_t count) {
 // `count` turns are folded. A summary earns its price if it stands for more turns than any request
 // could hold, or if the words that were lost outweigh it and would cost more to send again. It
 // is also the only way to tell whether a message that is about to be dropped takes back a rule.
-bool needs_summary(const Packing& p, std::size_t count) {
+// `known` is the digest_after() that fold, if the caller has it.
+bool needs_summary(const Packing& p, std::size_t count, std::optional<Digest> known = {}) {
   const Session& session = p.session;
   const Synopsis& synopsis = session.context.synopsis;
   if (!uses_summaries(p) || (count <= summarized_turns(p) && !awaits_summary(session))) {
     return false;
   }
-  const Digest digest = digest_after(p, count);
+  const Digest digest = known ? std::move(*known) : digest_after(p, count);
   const int turns = begin_summary(p, count, {}).last_turn - synopsis.last_turn;
   const std::size_t covered = digest.tokens * static_cast<std::size_t>(std::max(turns, 0)) /
                               std::max<std::size_t>(digest.turns, 1);
@@ -271,11 +272,15 @@ std::optional<Event> fold_and_summarize_on_need(const Packing& p) {
   const std::size_t count = released_turns(p);
   const bool is_covered = count > 0 && summarized_turns(p) > 0;
   std::string reason = is_covered ? "a summary has them" : reason_to_release(p, count);
-  if (!reason.empty() && !is_covered &&
-      (is_cache_warm(p) || may_lack_a_reversal(p.session, digest_after(p, count)))) {
+  const bool is_due = !reason.empty() && !is_covered;
+  std::optional<Digest> if_free;
+  if (is_due && !is_cache_warm(p)) {
+    if_free = digest_after(p, count);
+  }
+  if (is_due && (!if_free || may_lack_a_reversal(p.session, *if_free))) {
     if (is_writing) {
       reason.clear();
-    } else if (needs_summary(p, count)) {
+    } else if (needs_summary(p, count, std::move(if_free))) {
       reason = reason_to_release(p, count, true);  // The summary is part of the fold's price.
       if (!reason.empty()) {
         return begin_summary(p, count, need);

@@ -4,7 +4,6 @@
 #include <optional>
 #include <ranges>
 #include <set>
-#include <unordered_set>
 
 #include <fmt/format.h>
 
@@ -66,6 +65,7 @@ struct View {
   EffectList effects;
   bool focused = false;
   std::vector<const Step*> ready;      // In the plan's order, and so in that of their addresses.
+  std::vector<std::string_view> needed;  // The done steps, by any open one.
   std::set<std::string> wanted_steps;  // By the ready ones.
   std::set<std::string> wanted_variables;
 };
@@ -73,7 +73,8 @@ struct View {
 View full_view(const Session& session, EffectList effects) {
   View view{.bytes = session.config.agent.limits.output,
             .effects = effects,
-            .ready = ready_steps(session.work.plan)};
+            .ready = ready_steps(session.work.plan),
+            .needed = needed_results(session.work.plan)};
   for (const Step* step : view.ready) {
     for (const std::string& need : step->needs) {
       view.wanted_steps.insert(need);
@@ -134,7 +135,7 @@ std::string describe_step(const Session& session, const Step& step, const View& 
       saved->value == variable_from_output(step.save_as, step.result).value) {
     return goal + ", result in variable " + step.save_as;
   }
-  if (!view.ready.empty() && !is_needed(session.work.plan, step.id)) {
+  if (!view.ready.empty() && !std::ranges::binary_search(view.needed, step.id)) {
     return fmt::format("{}, result at ref {}", goal, step.done_at);
   }
   return goal + ", result: " + quoted(step.result, view, step.done_at);
@@ -142,17 +143,10 @@ std::string describe_step(const Session& session, const Step& step, const View& 
 
 void describe_plan(const Session& session, const View& view, Lines& out) {
   const Plan& plan = session.work.plan;
-  // Asking is_needed() for each retired step would take the square of a long plan's steps.
-  std::unordered_set<std::string_view> needed;
-  for (const Step& step : plan.steps) {
-    if (is_open(step)) {
-      needed.insert(step.needs.begin(), step.needs.end());
-    }
-  }
   Lines first;
   Lines rest;
   for (const RetiredStep& step : plan.retired) {
-    if (needed.contains(step.id)) {
+    if (std::ranges::binary_search(view.needed, step.id)) {
       first.push_back(
           fmt::format("- [done] {}, result at ref {}", serialize(step.id), step.done_at));
     }

@@ -46,12 +46,14 @@ Variables variables_in(const Json& arguments) {
   return variables;
 }
 
-std::string outlook(const Plan& plan) {
-  if (open_step_ids(plan).empty()) {
+// A plan has no cycle, so a step is ready while any is open.
+std::string outlook(const std::vector<const Step*>& next) {
+  if (next.empty()) {
     return "No step is open.";
   }
   std::vector<std::string> ready;
-  for (const Step* step : ready_steps(plan)) {
+  ready.reserve(next.size());
+  for (const Step* step : next) {
     ready.push_back(step->id + (step->tool.empty() ? "" : " (runs by itself)") +
                     (step->when && !step->progress.has_begun ? " (if its condition holds)" : ""));
   }
@@ -74,7 +76,7 @@ Answer plan_steps(const Session& session, const Json& arguments) {
   }
   Plan after = session.work.plan;
   add_steps(after, steps);
-  return {"Planned. " + outlook(after), {StepsPlanned{std::move(steps)}}};
+  return {"Planned. " + outlook(ready_steps(after)), {StepsPlanned{std::move(steps)}}};
 }
 
 Answer complete_step(const Session& session, const Json& arguments) {
@@ -98,11 +100,10 @@ Answer complete_step(const Session& session, const Json& arguments) {
     return {*refusal};
   }
 
-  Plan after = session.work.plan;
-  complete(after, id, {}, session.seq + 1);
+  const std::vector<const Step*> ready = ready_steps(session.work.plan, &step);
   Variables known = session.work.variables;
   assign(known, changes);
-  for (const Step* next : ready_steps(after)) {
+  for (const Step* next : ready) {
     if (const auto name = lacking_variable(*next, known)) {
       return {
           fmt::format("step '{}' comes next and needs the variable '{}'; complete '{}' again "
@@ -110,9 +111,9 @@ Answer complete_step(const Session& session, const Json& arguments) {
                       next->id, *name, id)};
     }
   }
-  const bool ahead = session.work.worked_ahead && !open_step_ids(after).empty();
+  const bool ahead = session.work.worked_ahead && !ready.empty();
   Answer answer{fmt::format(
-      "Step '{}' is done. {}{}", id, outlook(after),
+      "Step '{}' is done. {}{}", id, outlook(ready),
       ahead ? " If you have done a step's work already, do not repeat it: call complete_step."
             : "")};
   if (!changes.empty()) {

@@ -34,7 +34,7 @@ struct DocumentCounts {
 class DocumentIndexer {
  public:
   // Files are committed together once they have `bytes_a_commit` of text. Each commit rewrites
-  // part of the index, so larger ones write less in all, but other writers wait longer for them.
+  // part of the index, so larger ones write less in all, but take more memory and time.
   // Throws bad input if there is nothing at `path`.
   DocumentIndexer(NoteStore& store, const std::string& path, Intake intake,
                   std::size_t bytes_a_commit);

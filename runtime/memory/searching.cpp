@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 
 #include "runtime/memory/documents.hpp"
+#include "runtime/memory/step_runner.hpp"
 #include "support/ranges.hpp"
 #include "support/text.hpp"
 
@@ -107,7 +108,7 @@ bool lacks_vectors(const Memory& memory, const std::string& scope) {
 // A search waits for this many notes of a scope to be embedded, and for all of an agent's
 // knowledge.
 constexpr std::size_t most_to_embed = 256;
-// Knowledge is indexed while other sessions run, and their commits wait for each of its.
+// A search that is dropped waits for the commit that is under way.
 constexpr std::size_t knowledge_bytes_a_commit = std::size_t{128} << 10U;
 // A search without a floor has the reranker look at this many times the notes that it wants.
 constexpr std::size_t rerank_factor = 3;
@@ -125,24 +126,15 @@ class NoteSearch {
     begin();
   }
 
- private:
-  // Steps run on the loop and ask servers. Jobs run on the pool, use the store, and name the next
-  // step. Only one of either is under way at a time.
-  using Step = void (NoteSearch::*)();
-  using Job = Step (NoteSearch::*)();
-
-  void off_loop(Job job) {
-    pending_ = memory_.pool->run_borrowing([this, job] { return (this->*job)(); },
-                                           [this](std::future<Step> next) {
-                                             Step step = &NoteSearch::finish;
-                                             try {
-                                               step = next.get();
-                                             } catch (const std::exception&) {
-                                               result_.failure = std::current_exception();
-                                             }
-                                             (this->*step)();
-                                           });
+  void fail(std::exception_ptr failure) {
+    result_.failure = std::move(failure);
+    finish();
   }
+
+ private:
+  using Step = SearchStep<NoteSearch>;
+
+  void off_loop(SearchJob<NoteSearch> job) { pending_ = run_off_loop(*memory_.pool, *this, job); }
 
   void begin() { off_loop(&NoteSearch::read_documents); }
 

@@ -9,6 +9,7 @@
 #include "runtime/memory/chunking.hpp"
 #include "runtime/memory/notes.hpp"
 #include "runtime/memory/searching.hpp"
+#include "runtime/memory/step_runner.hpp"
 #include "support/hash.hpp"
 #include "support/ranges.hpp"
 #include "support/text.hpp"
@@ -51,23 +52,15 @@ class ToolSearching {
     off_loop(&ToolSearching::begin);
   }
 
- private:
-  // Steps run on the loop and ask servers. Jobs run on the pool, and name the next step.
-  using Step = void (ToolSearching::*)();
-  using Job = Step (ToolSearching::*)();
-
-  void off_loop(Job job) {
-    pending_ = memory_.pool->run_borrowing([this, job] { return (this->*job)(); },
-                                           [this](std::future<Step> next) {
-                                             Step step = &ToolSearching::finish;
-                                             try {
-                                               step = next.get();
-                                             } catch (const std::exception&) {
-                                               result_.failure = std::current_exception();
-                                             }
-                                             (this->*step)();
-                                           });
+  void fail(std::exception_ptr failure) {
+    result_.failure = std::move(failure);
+    finish();
   }
+
+ private:
+  using Step = SearchStep<ToolSearching>;
+
+  void off_loop(SearchJob<ToolSearching> job) { pending_ = run_off_loop(*memory_.pool, *this, job); }
 
   Step begin() {
     best_ = index_->named_by(query_.text);

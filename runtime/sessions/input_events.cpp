@@ -155,21 +155,28 @@ void keep_fallback(Agent& agent, const Agent& before) {
   }
 }
 
-struct Change {
-  Definition definition;
-  StepsPlanned plan;
-};
-
-// A session that nobody trusts keeps nothing of its own that could run, nor a path that it named.
-Change change_agent(Journal& journal, Input input, const FamilyPast& past) {
-  const Session& session = journal.session();
-  require_supplier(session, input);
+// As the session would have it, with its variables and the tools that its servers have listed.
+Definition definition_for(const Session& session, Input input) {
   Variables known = session.work.variables;
   assign(known, input.variables);
   if (is_vouched_for(session) && !input.caller) {
     input.caller = caller_of(session.config.agent);
   }
   Definition definition = read_definition(input, known);
+  keep_listed_tools(definition.agent, session);
+  return definition;
+}
+
+struct Change {
+  Definition definition;
+  StepsPlanned plan;
+};
+
+// A session that nobody trusts keeps nothing of its own that could run, nor a path that it named.
+Change change_agent(Journal& journal, const Input& input, const FamilyPast& past) {
+  const Session& session = journal.session();
+  require_supplier(session, input);
+  Definition definition = definition_for(session, input);
   if (definition.agent.is_program != session.config.agent.is_program) {
     throw bad_input("a session cannot pass between an agent and an outside program");
   }
@@ -178,7 +185,6 @@ Change change_agent(Journal& journal, Input input, const FamilyPast& past) {
     kept.agent.name = definition.agent.name;
     return {std::move(kept)};
   }
-  keep_listed_tools(definition.agent, session);
   if (is_trusted(session) && session.config.agent.model_is_chosen && input.keeps_chosen_model &&
       input.model == ModelOverride() && definition.agent.name == session.config.agent.name) {
     definition.agent.model = session.config.agent.model;
@@ -310,16 +316,9 @@ Role read_role(const std::string& path) {
 }
 
 AgentSet agent_after(const Session& session, Input input, const std::optional<Role>& role) {
-  Definition definition;
-  if (names_agent(input)) {
-    Variables known = session.work.variables;
-    assign(known, input.variables);
-    input.caller = caller_of(session.config.agent);
-    definition = read_definition(input, known);
-    keep_listed_tools(definition.agent, session);
-  } else {
-    definition = keep_agent(session, input);
-  }
+  const bool is_named = names_agent(input);
+  input.caller = caller_of(session.config.agent);
+  Definition definition = is_named ? definition_for(session, input) : keep_agent(session, input);
   if (role) {
     definition.agent.role = with_values_checked(*role, session, input);
   }

@@ -1,8 +1,10 @@
 #include "state/definition/plan.hpp"
 
 #include <algorithm>
+#include <iterator>
 #include <map>
 #include <set>
+#include <unordered_set>
 #include <utility>
 
 #include <fmt/format.h>
@@ -83,13 +85,39 @@ Refusal check_step(const Plan& plan, const Step& step, const Needs& open) {
   return {};
 }
 
+// Finds the open steps by their ids. Every turn asks that for every need, and most steps need the
+// one before them, so the others are hashed only when the plan turns out to be of another kind.
+class OpenSteps {
+ public:
+  OpenSteps(const Plan& plan, const Step* completed) : plan_(&plan), completed_(completed) {}
+
+  [[nodiscard]] bool has(const Step& step) const { return is_open(step) && &step != completed_; }
+
+  // For a need of the plan's step `of`.
+  [[nodiscard]] bool has(std::string_view id, const Step& of) {
+    if (&of != plan_->steps.data() && std::prev(&of)->id == id) {
+      return has(*std::prev(&of));
+    }
+    if (ids_.empty()) {
+      for (const Step& step : plan_->steps) {
+        if (has(step)) {
+          ids_.emplace(step.id);
+        }
+      }
+    }
+    return ids_.contains(id);
+  }
+
+ private:
+  const Plan* plan_;
+  const Step* completed_;
+  std::unordered_set<std::string_view> ids_;
+};
+
 void retire_old_steps(Plan& plan) {
-  std::set<std::string_view> needed;
   std::set<Seq, std::greater<>> done;
   for (const Step& step : plan.steps) {
-    if (is_open(step)) {
-      needed.insert(step.needs.begin(), step.needs.end());
-    } else {
+    if (!is_open(step)) {
       done.insert(step.done_at);
     }
   }
@@ -97,9 +125,10 @@ void retire_old_steps(Plan& plan) {
     return;
   }
   const Seq newest_to_go = *std::next(done.begin(), recent_done_steps);
+  const std::vector<std::string_view> needed = needed_results(plan);
   std::set<Seq> going;
   for (const Step& step : plan.steps) {
-    if (!is_open(step) && step.done_at <= newest_to_go && !needed.contains(step.id) &&
+    if (!is_open(step) && step.done_at <= newest_to_go && !std::ranges::binary_search(needed, step.id) &&
         step.undo.tool.empty() &&
         &step != &plan.steps.back()) {  // The last step's result is a workflow's answer.
       plan.retired.push_back({step.id, step.done_at, step.progress.tally});
@@ -127,6 +156,8 @@ bool is_done(const Plan& plan, std::string_view id) {
              : std::ranges::find(plan.retired, id, &RetiredStep::id) != plan.retired.end();
 }
 
+bool has_open_steps(const Plan& plan) { return std::ranges::any_of(plan.steps, is_open); }
+
 std::vector<std::string> open_step_ids(const Plan& plan) {
   std::vector<std::string> ids;
   for (const Step& step : plan.steps) {
@@ -141,23 +172,29 @@ std::string goal_text(const Step& step, const Variables& variables) {
   return step.from_file ? expand(step.goal, variables).text : step.goal;
 }
 
-std::vector<const Step*> ready_steps(const Plan& plan) {
-  std::vector<std::string> open = open_step_ids(plan);
-  std::ranges::sort(open);
-  const auto blocks = [&](const std::string& id) { return std::ranges::binary_search(open, id); };
+std::vector<const Step*> ready_steps(const Plan& plan, const Step* completed) {
+  OpenSteps open(plan, completed);
   std::vector<const Step*> ready;
   for (const Step& step : plan.steps) {
-    if (is_open(step) && std::ranges::none_of(step.needs, blocks)) {
+    const auto blocks = [&](const std::string& need) { return open.has(need, step); };
+    if (open.has(step) && std::ranges::none_of(step.needs, blocks)) {
       ready.push_back(&step);
     }
   }
   return ready;
 }
 
-bool is_needed(const Plan& plan, std::string_view id) {
-  return std::ranges::any_of(plan.steps, [&](const Step& step) {
-    return is_open(step) && std::ranges::find(step.needs, id) != step.needs.end();
-  });
+std::vector<std::string_view> needed_results(const Plan& plan) {
+  OpenSteps open(plan, nullptr);
+  std::vector<std::string_view> needed;
+  for (const Step& step : plan.steps) {
+    if (is_open(step)) {
+      std::ranges::copy_if(step.needs, std::back_inserter(needed),
+                           [&](const std::string& need) { return !open.has(need, step); });
+    }
+  }
+  std::ranges::sort(needed);
+  return needed;
 }
 
 Refusal check_steps(const Plan& plan, const std::vector<Step>& steps, std::string* culprit) {

@@ -78,14 +78,16 @@ inline constexpr std::size_t max_items = 100'000;
 [[nodiscard]] const Step* find_step(const Plan& plan, std::string_view id);
 [[nodiscard]] Step* find_step(Plan& plan, std::string_view id);
 [[nodiscard]] bool is_done(const Plan& plan, std::string_view id);
+[[nodiscard]] bool has_open_steps(const Plan& plan);
 [[nodiscard]] std::vector<std::string> open_step_ids(const Plan& plan);
 [[nodiscard]] std::string goal_text(const Step& step, const Variables& variables);
 
-// The open steps whose needs are all done.
-[[nodiscard]] std::vector<const Step*> ready_steps(const Plan& plan);
+// The open steps whose needs are all done, or will be once `completed` is.
+[[nodiscard]] std::vector<const Step*> ready_steps(const Plan& plan,
+                                                   const Step* completed = nullptr);
 
-// Whether an open step names this one among its needs.
-[[nodiscard]] bool is_needed(const Plan& plan, std::string_view id);
+// The ids of done steps that an open step names among its needs, sorted. They refer to the plan.
+[[nodiscard]] std::vector<std::string_view> needed_results(const Plan& plan);
 
 // Refuses repeated ids, changes to done steps, unknown dependencies and cycles. `culprit`, if
 // given, receives the id of the step at fault.
