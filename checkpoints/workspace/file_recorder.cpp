@@ -23,6 +23,7 @@
 #include "support/key_files.hpp"
 #include "support/log.hpp"
 #include "support/os/shortage.hpp"
+#include "support/text.hpp"
 
 namespace perdure {
 namespace {

@@ -1,6 +1,7 @@
-"""After a file tool, a large workspace is not walked, and yet the same is recorded."""
+"""After a file tool or a command, a large workspace is not walked, and yet the same is recorded."""
 
 import subprocess
+import sys
 
 import pytest
 
@@ -11,10 +12,16 @@ from harness.workspaces import SHELL, fill, shell
 PADDING = 2600  # Enough for ten looks at single files between two walks.
 SECRET = "a-secret-value-of-this-test"
 TOOLS = SHELL | {"builtin": ["shell", "write_file", "edit_file"], "workspace": "work"}
+WRITE_BY_MAPPING = 'import mmap; f = open("old.txt", "r+b"); mmap.mmap(f.fileno(), 0)[0] = 33'
 
 
 def write(path: str, content: str = "new"):
     return call("write_file", path=path, content=content)
+
+
+def commands(*lines: str) -> list:
+    """The watch begins after the first."""
+    return [shell(line) for line in ["touch first", *lines]]
 
 
 def pad(machine):
@@ -29,7 +36,7 @@ def recorded(machine, padding: int) -> list:
             "changed": [file | {"stamp": 0} for file in event.get("changed", [])],
             "count": event["count"] - padding,
             "directory": 0,
-            "repositories": [],
+            "repositories": [part["path"] for part in event.get("repositories", [])],
         }
         for event in machine.events("files_recorded")[1:]
     ]
@@ -63,6 +70,38 @@ STORIES = {
         call("quiet"),
         write("third.txt"),
     ],
+    "commands": commands(
+        "echo more >> old.txt; chmod +x folder/kept.txt",
+        "echo a > folder/a.txt; echo b > temporary; mv temporary b.txt; mkdir t; rmdir t",
+        "mv folder/a.txt empty/inner; ln -sfn b.txt link-to-file",
+        "rm b.txt; echo again >> empty/inner/a.txt",
+        "rm empty/inner/a.txt",
+        "mv folder renamed; mkdir -p new/deep",
+        "echo moved >> renamed/kept.txt; touch new/deep/file",
+        "rm -r new; touch new",
+    ),
+    "hard links and mappings": commands(
+        "ln old.txt ../outside; echo through a link >> ../outside",
+        "ln old.txt second; ln old.txt brief; echo briefly >> brief; rm brief",
+        "echo to both >> second",
+        f"{sys.executable} -c '{WRITE_BY_MAPPING}'",
+        "rm old.txt; truncate -s 1 ../outside",
+    ),
+    "rules and checkouts": commands(
+        "echo x >> only-ignored/x.log; echo y > y.log; echo '*' > folder/.gitignore",
+        ": > folder/.gitignore",
+        "rm y.log; echo z > old.txt",
+        "git init -q",
+        "git add -f only-ignored/x.log",
+        "git symbolic-ref HEAD refs/heads/other",
+        "echo tracked >> only-ignored/x.log",
+        "rm -rf .git",
+    ),
+    # The kernel's queue holds 16,384 events by default.
+    "lost events": commands(
+        "for n in $(seq 9000); do : >> old.txt; : >> folder/kept.txt; done; echo last > last.txt",
+        "echo later > old.txt",
+    ),
 }
 
 
@@ -113,3 +152,31 @@ def test_writes_look_at_no_other_file(perdure, model):
 
     assert len(perdure.events("files_recorded")) == 10
     assert trace.read_text().count(f'"{PADDING - 1}"') == 1
+
+
+@needs_strace
+def test_commands_look_at_no_other_file_once_it_is_watched(perdure, model):
+    pad(perdure)
+    lines = (f"echo {n} > new; mv new padding/{n}; rm padding/{n + 10}" for n in range(9))
+    model.replies(*commands(*lines), "Done.")
+
+    with under_strace(perdure, "-f --seccomp-bpf -e trace=%%stat,inotify_add_watch") as trace:
+        perdure.run(perdure.agent(**TOOLS), "Go.")
+
+    if "inotify_add_watch" not in trace.read_text():
+        pytest.skip("this file system is not watched")
+    assert len(perdure.events("files_recorded")) == 11
+    assert trace.read_text().count(f'"{PADDING - 1}"') == 2
+
+
+@needs_strace
+def test_it_is_walked_when_the_watches_run_out(perdure, model):
+    pad(perdure)
+    model.replies(*commands(f"echo x > padding/{PADDING - 1}"), "Done.")
+    fault = "-e trace=inotify_add_watch -e inject=inotify_add_watch:error=ENOSPC:when=5+"
+
+    with under_strace(perdure, f"-f --seccomp-bpf {fault}"):
+        perdure.run(perdure.agent(**TOOLS), "Go.")
+
+    [changed] = perdure.events("files_recorded")[-1]["changed"]
+    assert changed["path"] == f"padding/{PADDING - 1}"
