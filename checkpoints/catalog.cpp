@@ -338,6 +338,14 @@ std::vector<std::string> sessions_marked(Store& store, const std::string& mark, 
   return ids;
 }
 
+bool may_have_message(Store& store, const std::string& session, const std::string& id) {
+  std::vector<IndexRow> rows;
+  static_cast<void>(damage_in([&] {
+    rows = store.read_listings({only(catalog_complete_key()), only(message_key(session, id))}, 1);
+  }));
+  return rows.size() != 1 || rows[0].key != catalog_complete_key();
+}
+
 std::vector<std::string> sessions_of_user(Store& store, const std::string& user) {
   std::vector<std::string> ids;
   if (!user.empty()) {

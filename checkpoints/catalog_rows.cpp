@@ -103,6 +103,14 @@ std::string word_prefix(std::string_view word) { return "c/w/" + number_bytes(ch
 
 std::string mark_prefix(std::string_view mark) { return "c/x/" + number_bytes(checksum(mark)); }
 
+std::string id_from_client(const std::string& metadata) {
+  return metadata.empty() ? "" : parse_json(metadata).value_or(Json())[client_id_field].text();
+}
+
+std::string message_key(const std::string& session, std::string_view id) {
+  return "c/m/" + number_bytes(checksum(id)) + session;
+}
+
 std::string usage_prefix(const std::string& user) {
   return user.empty() ? "c/u/" : "c/v/" + facet_of({}, user);
 }
@@ -168,6 +176,11 @@ CatalogWriter::CatalogWriter(std::string id, const Session& session, std::string
 void CatalogWriter::note(const Session& session, const Event& event) {
   if (const MessageAdded* message = has_task_ ? nullptr : user_message_in(event)) {
     note_task(message->text);
+  }
+  if (const auto* added = std::get_if<MessageAdded>(&event)) {
+    if (const std::string given = id_from_client(added->metadata); !given.empty()) {
+      pending_[fmt::format("m{}", checksum(given))] = {{message_key(id_, given), {}}};
+    }
   }
   if (std::holds_alternative<Forked>(event)) {
     // Its parent has spent all that came before.

@@ -11,6 +11,7 @@
 //   c/v/USER DAY SEQ ID                 the same, if it has a user
 //   c/r/ID                              it is running, so its latest DailyUsage may have grown
 //   c/x/MARK ID                         a mark of its latest chat exchange
+//   c/m/MESSAGE ID                      a client has given one of its user's messages this id
 //
 // SHELF is the stored status. An entry in the inbox can change the status that is shown, so it adds
 // a place and a card on the shelf "+STATUS", with a space and its number after their keys. FACET is
@@ -53,6 +54,11 @@ struct Listed {
 [[nodiscard]] std::string word_prefix(std::string_view word);
 [[nodiscard]] std::string usage_prefix(const std::string& user);
 [[nodiscard]] std::string mark_prefix(std::string_view mark);
+
+// A chat's client may give a message an id, which is then this member of its metadata.
+inline constexpr const char* client_id_field = "message_id";
+[[nodiscard]] std::string id_from_client(const std::string& metadata);
+[[nodiscard]] std::string message_key(const std::string& session, std::string_view id);
 
 // The whole keys of the places that a card stands for.
 [[nodiscard]] KeyRange cards_of(const std::string& id);

@@ -6,6 +6,7 @@
 
 #include <fmt/format.h>
 
+#include "checkpoints/catalog.hpp"
 #include "runtime/service/types/access.hpp"
 #include "support/error_codes.hpp"
 #include "support/text.hpp"
@@ -13,16 +14,10 @@
 namespace perdure {
 namespace {
 
-constexpr const char* thread_id_field = "message_id";
-
 struct HeardMessage {
   ThreadPlace place;
   std::string text;
 };
-
-std::string id_from_client(const std::string& metadata) {
-  return parse_json(metadata).value_or(Json())[thread_id_field].text();
-}
 
 // In order, and with those that are still queued.
 std::vector<HeardMessage> heard_messages(const Log& log, const Session& session) {
@@ -43,6 +38,15 @@ std::vector<HeardMessage> heard_messages(const Log& log, const Session& session)
   return heard;
 }
 
+// Most requests bring only new messages, and then the log need not be read.
+bool are_surely_new(const Log& log, const Session& session, std::span<const ThreadMessage> messages) {
+  const auto may_be_known = [&](const ThreadMessage& message) {
+    return message.id.starts_with(log.id + '-') || may_have_message(*log.store, log.id, message.id);
+  };
+  return session.provenance.parent.empty() && session.conversation.queue.empty() &&
+         std::ranges::none_of(messages, may_be_known);
+}
+
 const HeardMessage* find_heard(const std::vector<HeardMessage>& heard, const std::string& id) {
   const auto found = std::ranges::find_if(
       heard, [&](const HeardMessage& each) { return each.place.message == id; });
@@ -58,7 +62,7 @@ UserMessage as_one_message(std::span<const ThreadMessage> messages) {
   if (trim(joined.message).empty()) {
     throw bad_input("the message has no text");
   }
-  joined.metadata = Json::Object{{thread_id_field, messages.back().id}};
+  joined.metadata = Json::Object{{client_id_field, messages.back().id}};
   return joined;
 }
 
@@ -114,7 +118,9 @@ ThreadTurn start_thread(const Requester& who, const ThreadRequest& request) {
 
 ThreadTurn reply_in_thread(const Requester& who, const ThreadRequest& request, const Log& log,
                            const Session& session) {
-  const std::vector<HeardMessage> heard = heard_messages(log, session);
+  const std::vector<HeardMessage> heard = are_surely_new(log, session, request.messages)
+                                              ? std::vector<HeardMessage>()
+                                              : heard_messages(log, session);
   const ThreadMessage& latest = request.messages.back();
   ResumeRequest resume{.session = log.id};
   if (const HeardMessage* known = find_heard(heard, latest.id)) {
