@@ -42,7 +42,8 @@ void find_sessions(Store& store, const SessionFilter& filter, const Listed& afte
 
 // False only if no message that the session has logged itself has this id from a client. What a
 // fork shares does not count.
-[[nodiscard]] bool may_have_message(Store& store, const std::string& session, const std::string& id);
+[[nodiscard]] bool may_have_message(Store& store, const std::string& session,
+                                    const std::string& id);
 
 // What the store's sessions have spent from `since` on, for `user` unless that is empty. Nothing is
 // in it twice: not what a fork shares, nor what a subagent spent, nor what a copy repeats.

@@ -592,8 +592,7 @@ void on(Session& s, const ModelReplied& e) {
   count.calls += std::ssize(e.calls);
   count.outages = 0;
   s.lifecycle.outage_since = 0;
-  count.answers +=
-      s.conversation.phase == Phase::answered && !has_open_steps(s.work.plan) ? 1 : 0;
+  count.answers += s.conversation.phase == Phase::answered && !has_open_steps(s.work.plan) ? 1 : 0;
   count.unusable_replies =
       s.conversation.phase == Phase::empty || s.conversation.phase == Phase::cut_off
           ? count.unusable_replies + 1

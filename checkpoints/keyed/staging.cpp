@@ -168,8 +168,9 @@ bool StagingKeys::reveal(const std::string& name, const PlannedWrite& planned) {
 
 // This changes nothing that can be seen, so anyone may do it, for any write.
 void StagingKeys::move_into_place() {
-  const std::string name = keys_->query(
-      [](const Transaction& transaction) { return first_name_under(transaction, visible_key("")); });
+  const std::string name = keys_->query([](const Transaction& transaction) {
+    return first_name_under(transaction, visible_key(""));
+  });
   if (name.empty()) {
     return;
   }

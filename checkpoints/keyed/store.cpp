@@ -54,7 +54,9 @@ void write_commit(Transaction& transaction, const Ownership& owner, const Commit
 }  // namespace
 
 KeyedStore::KeyedStore(std::shared_ptr<OrderedKeys> keys)
-    : keys_(std::move(keys)), note_keys_(std::make_unique<StagingKeys>(*keys_)), notes_(notes_on(*note_keys_)) {}
+    : keys_(std::move(keys)),
+      note_keys_(std::make_unique<StagingKeys>(*keys_)),
+      notes_(notes_on(*note_keys_)) {}
 
 KeyedStore::~KeyedStore() = default;
 

@@ -3,9 +3,9 @@
 // A store's directory as ordered keys, with a map that grows by itself. LMDB forbids opening one
 // directory twice in a process, so all threads share one Database.
 //
-// Writes take turns, in order. Reads wait for no write, except at the few moments in a store's life when its
-// map doubles. Each transaction first holds the file against its witness, and throws a `damaged`
-// Error if it is shorter or older.
+// Writes take turns, in order. Reads wait for no write, except at the few moments in a store's life
+// when its map doubles. Each transaction first holds the file against its witness, and throws a
+// `damaged` Error if it is shorter or older.
 //
 // LMDB keeps its last two commits and opens the one with the higher id, so one wrong bit can take
 // the last commit back, and only the witness would tell. write_twice() therefore follows its commit
@@ -64,9 +64,9 @@ class Database final : public OrderedKeys {
   // Gives `directory` a data file that holds the rows of one instant, and no byte of any other.
   void copy_to(const std::string& directory);
 
-  // The same, in place, for one thread at a time. Writes go on, and wait only while the last of them
-  // are copied too. What they delete may stay in the new file. No other process may have it open
-  // until `on_closed` is called.
+  // The same, in place, for one thread at a time. Writes go on, and wait only while the last of
+  // them are copied too. What they delete may stay in the new file. No other process may have it
+  // open until `on_closed` is called.
   void compact(const std::function<void()>& on_closed);
 
  private:

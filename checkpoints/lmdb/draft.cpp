@@ -30,7 +30,9 @@ void copy_access(const std::string& from, const std::string& to) {
 }  // namespace
 
 Draft::Draft(std::string directory, std::size_t length)
-    : directory_(std::move(directory)), path_(directory_ + '/' + draft_prefix + random_name(8)), room_for_(length) {
+    : directory_(std::move(directory)),
+      path_(directory_ + '/' + draft_prefix + random_name(8)),
+      room_for_(length) {
   try {
     file_ = open_file(path_, MDB_NOSUBDIR | MDB_NOLOCK | MDB_NOSYNC);
     require(mdb_env_set_mapsize(file_.environment.get(), (2 * length) + spare_room));
@@ -46,7 +48,8 @@ Draft::~Draft() { unlink(path_.c_str()); }
 void Draft::make_room(std::size_t length) {
   if (length > room_for_) {
     room_for_ = length;
-    explaining([&] { require(mdb_env_set_mapsize(file_.environment.get(), (2 * length) + spare_room)); });
+    explaining(
+        [&] { require(mdb_env_set_mapsize(file_.environment.get(), (2 * length) + spare_room)); });
   }
 }
 

@@ -64,9 +64,9 @@ struct View {
   std::size_t lines = SIZE_MAX;  // Of one list.
   EffectList effects;
   bool focused = false;
-  std::vector<const Step*> ready;      // In the plan's order, and so in that of their addresses.
+  std::vector<const Step*> ready;        // In the plan's order, and so in that of their addresses.
   std::vector<std::string_view> needed;  // The done steps, by any open one.
-  std::set<std::string> wanted_steps;  // By the ready ones.
+  std::set<std::string> wanted_steps;    // By the ready ones.
   std::set<std::string> wanted_variables;
 };
 

@@ -9,7 +9,8 @@ void WrittenFiles::note_start() {
   ++running_;
 }
 
-void WrittenFiles::note_end(const std::optional<std::vector<std::string>>& written, bool is_command) {
+void WrittenFiles::note_end(const std::optional<std::vector<std::string>>& written,
+                            bool is_command) {
   const std::scoped_lock lock(mutex_);
   --running_;
   if (written) {

@@ -60,7 +60,9 @@ class ToolSearching {
  private:
   using Step = SearchStep<ToolSearching>;
 
-  void off_loop(SearchJob<ToolSearching> job) { pending_ = run_off_loop(*memory_.pool, *this, job); }
+  void off_loop(SearchJob<ToolSearching> job) {
+    pending_ = run_off_loop(*memory_.pool, *this, job);
+  }
 
   Step begin() {
     best_ = index_->named_by(query_.text);

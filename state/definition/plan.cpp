@@ -128,8 +128,8 @@ void retire_old_steps(Plan& plan) {
   const std::vector<std::string_view> needed = needed_results(plan);
   std::set<Seq> going;
   for (const Step& step : plan.steps) {
-    if (!is_open(step) && step.done_at <= newest_to_go && !std::ranges::binary_search(needed, step.id) &&
-        step.undo.tool.empty() &&
+    if (!is_open(step) && step.done_at <= newest_to_go &&
+        !std::ranges::binary_search(needed, step.id) && step.undo.tool.empty() &&
         &step != &plan.steps.back()) {  // The last step's result is a workflow's answer.
       plan.retired.push_back({step.id, step.done_at, step.progress.tally});
       going.insert(step.done_at);

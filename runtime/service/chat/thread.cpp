@@ -39,7 +39,8 @@ std::vector<HeardMessage> heard_messages(const Log& log, const Session& session)
 }
 
 // Most requests bring only new messages, and then the log need not be read.
-bool are_surely_new(const Log& log, const Session& session, std::span<const ThreadMessage> messages) {
+bool are_surely_new(const Log& log, const Session& session,
+                    std::span<const ThreadMessage> messages) {
   const auto may_be_known = [&](const ThreadMessage& message) {
     return message.id.starts_with(log.id + '-') || may_have_message(*log.store, log.id, message.id);
   };
