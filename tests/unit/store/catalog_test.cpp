@@ -200,6 +200,26 @@ TEST_CASE("the catalog follows a change of user, and is the same when made from 
   CHECK(store.read_listings({under("c/"), under("s/a/")}, SIZE_MAX).size() == 1);  // The key "c/".
 }
 
+TEST_CASE("a message is known to be new only while the catalog is whole", "[stores]") {
+  const Shelf shelf(GENERATE(from_range(backends())));
+  Store& store = shelf.store();
+  ensure_catalog(store);
+  Journal journal = begun(store, "a", "agent", "", "Go.", 1);
+  journal.record(MessageAdded{.text = "More.", .metadata = R"({"message_id":"m1"})"}, 1);
+  journal.commit();
+  const auto check = [&](bool is_whole) {
+    CHECK(may_have_message(store, "a", "m1"));
+    CHECK(may_have_message(store, "a", "m2") == !is_whole);
+    CHECK(may_have_message(store, "b", "m1") == !is_whole);
+  };
+
+  check(true);
+  drop_catalog(store);
+  check(false);
+  ensure_catalog(store);
+  check(true);
+}
+
 TEST_CASE("words are found in any script, case and form") {
   CHECK(search_words("Fix report.TXT, fix INV-17!") == Ids{"fix", "report", "txt", "inv", "17"});
   CHECK(search_words("ÉCOLE Straße") == search_words("école strasse"));
