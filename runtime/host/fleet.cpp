@@ -155,7 +155,7 @@ void Fleet::start(Held& held) {
   options.on_stored = [this, &held, id] {
     held.phase = Phase::running;
     aside_.erase(id);
-    tell_settled();
+    tell_settled(id);
     if (held.on_stored) {
       std::exchange(held.on_stored, {})(nullptr);
     }
@@ -219,7 +219,7 @@ void Fleet::conclude(const std::string& id, const std::exception_ptr& failure) {
   if (more_to_claim_) {
     claim_after(0);
   }
-  tell_settled();
+  tell_settled(id);
   if (!problem.empty() || !held_.contains(id)) {
     watchers_.tell(id, [&](const Watcher& watcher) { watcher.on_stop(problem); });
   }
@@ -251,7 +251,7 @@ Observer Fleet::observer(const std::string& id) {
   return {[this, id](const Session& session, const Entry& entry) {
             on_entry_(id, session, entry);
             watchers_.tell(id, [&](const Watcher& watcher) { watcher.on_entry(session, entry); });
-            tell_settled();  // A message may have taken back its stop.
+            tell_settled(id);  // A message may have taken back its stop.
           },
           [this, id](std::string_view text) {
             watchers_.tell(id, [&](const Watcher& watcher) { watcher.on_text(text); });
@@ -292,7 +292,7 @@ void Fleet::run_until_signal(const std::function<void()>& on_ready) {
   scheduler_.reset();
   timer_.reset();
   claim_.reset();
-  tell_settled();  // Some were waiting for that claim.
+  tell_all_settled();  // Some were waiting for that claim.
   const auto cut_short =
       std::make_exception_ptr(Error(Error::Kind::unavailable, "the server is stopping"));
   while (!held_.empty()) {

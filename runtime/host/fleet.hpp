@@ -139,7 +139,8 @@ class Fleet {
 
   // Those who wait, in fleet_waiting.cpp.
   [[nodiscard]] bool is_settled(const std::string& id) const;
-  void tell_settled();
+  void tell_settled(const std::string& id);
+  void tell_all_settled();
 
   Host* host_;
   std::shared_ptr<ServedAgents> agents_;
@@ -151,7 +152,7 @@ class Fleet {
   OnEntry on_entry_;
   FindWorker find_worker_ = [](const std::string&, const Session&) { return Handle(); };
   Watchers watchers_;
-  std::vector<std::weak_ptr<Settling>> settling_;
+  std::multimap<std::string, std::weak_ptr<Settling>> settling_;  // By the session awaited.
   NoteIndexer notes_;
   Courier courier_{*host_, agents_};
   std::optional<Scheduler> scheduler_;

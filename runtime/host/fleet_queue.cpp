@@ -147,7 +147,7 @@ void Fleet::take_claimed(std::future<std::vector<Ownership>> claimed, std::size_
       log_warning(trouble_);
     }
   }
-  tell_settled();
+  tell_all_settled();
 }
 
 void Fleet::watch_clock() {

@@ -9,7 +9,7 @@
 namespace perdure {
 
 struct Fleet::Settling {
-  std::vector<std::string> ids;  // Of the sessions that it still waits for.
+  std::size_t sessions = 0;  // That it still waits for.
   std::function<void()> done;
   Handle soon;
 };
@@ -25,32 +25,41 @@ bool Fleet::is_settled(const std::string& id) const {
 
 Handle Fleet::when_settled(const std::string& id, std::function<void()> done) {
   const auto waiter = std::make_shared<Settling>(Settling{.done = std::move(done)});
-  if (!id.empty()) {
-    waiter->ids = {id};
-  } else {
+  const auto wait_for = [&](const std::string& session) {
+    settling_.emplace(session, waiter);
+    ++waiter->sessions;
+  };
+  if (id.empty()) {
     for (const auto& [other, held] : held_) {
       if (held.phase == Phase::leaving || (held.run && held.run->is_stopping())) {
-        waiter->ids.push_back(other);
+        wait_for(other);
       }
     }
+  } else if (!is_settled(id)) {
+    wait_for(id);
   }
-  settling_.push_back(waiter);
-  tell_settled();
-  return waiter;
+  return waiter->sessions > 0 ? waiter : host_->loop.after(0, std::move(waiter->done));
 }
 
-void Fleet::tell_settled() {
-  std::erase_if(settling_, [this](const std::weak_ptr<Settling>& weak) {
-    const std::shared_ptr<Settling> waiter = weak.lock();
-    if (!waiter) {
-      return true;
-    }
-    std::erase_if(waiter->ids, [this](const std::string& id) { return is_settled(id); });
-    if (waiter->ids.empty()) {
+void Fleet::tell_settled(const std::string& id) {
+  const auto [first, end] = settling_.equal_range(id);
+  if (first == end || !is_settled(id)) {
+    return;
+  }
+  for (auto at = first; at != end; ++at) {
+    if (const auto waiter = at->second.lock(); waiter && --waiter->sessions == 0) {
       waiter->soon = host_->loop.after(0, std::move(waiter->done));
     }
-    return waiter->ids.empty();
-  });
+  }
+  settling_.erase(first, end);
+}
+
+void Fleet::tell_all_settled() {
+  for (auto at = settling_.begin(); at != settling_.end();) {
+    const std::string id = at->first;
+    at = settling_.upper_bound(id);
+    tell_settled(id);
+  }
 }
 
 // It hears of the end of a run here. Of any other, only the store can tell.
