@@ -72,12 +72,14 @@ std::optional<std::string> portable_url(std::string_view url) {
   }
   std::string_view rest = url.substr(scheme.size());
   const std::string_view authority = rest.substr(0, rest.find('/'));
+  if (is_web && may_end_in_password(authority) &&
+      rest.find('@', authority.size()) != std::string_view::npos) {
+    return std::nullopt;
+  }
   std::string user;  // On the web, a token often stands in its place.
   if (const std::size_t at = authority.rfind('@'); at != std::string_view::npos) {
     user = is_web ? "" : std::string(authority.substr(0, std::min(at, authority.find(':')))) + '@';
     rest.remove_prefix(at + 1);
-  } else if (is_web && may_end_in_password(authority) && rest.find('@') != std::string_view::npos) {
-    return std::nullopt;
   }
   return std::string(scheme) + user +
          std::string(is_web ? rest.substr(0, rest.find_first_of("?#")) : rest);

@@ -242,6 +242,7 @@ def test_a_fork_says_so_if_the_commits_are_gone(perdure, model):
 
 
 REMOTES = {
+    "https://me:p@pw-8/pw-9@example.com/a.git": "",
     "https://ann:pw-1@example.com/a.git": "https://example.com/a.git",
     "https://token-2@example.com:8443/@a/b?access=token-3": "https://example.com:8443/@a/b",
     "ssh://git:pw-4@example.com/a": "ssh://git@example.com/a",
