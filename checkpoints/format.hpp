@@ -20,7 +20,7 @@ BOOST_DESCRIBE_ENUM(Effect, none, idempotent, once)
 BOOST_DESCRIBE_ENUM(FileKind, file, executable, link, directory)
 BOOST_DESCRIBE_ENUM(Finish, complete, cut_off, refused, unclear)
 BOOST_DESCRIBE_ENUM(Hold, approval, untrusted, copied, in_doubt, repeat, same_key, other_branch,
-                    unverified, namesake, login, undo, answer, time, event, subagent,
+                    unverified, namesake, renamed, login, undo, answer, time, event, subagent,
                     subagent_asleep, subagent_at_limit, subagent_failed)
 BOOST_DESCRIBE_ENUM(Limit, none, turns, repeats, tokens, cost, time, subagent)
 BOOST_DESCRIBE_ENUM(MessageKind, instruction, data, chatter)

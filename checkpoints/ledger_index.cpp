@@ -6,6 +6,7 @@
 #include "checkpoints/family.hpp"
 #include "checkpoints/ledger_rows.hpp"
 #include "checkpoints/reader.hpp"
+#include "support/hash.hpp"
 
 namespace perdure {
 namespace {
@@ -116,7 +117,7 @@ void LedgerIndex::note_committed(Seq last) {
   std::erase_if(uncommitted_, [&](const Uncommitted& event) { return event.seq <= last; });
 }
 
-std::vector<LedgerEntry> LedgerIndex::read(const std::vector<KeyRange>& ranges) {
+std::vector<IndexRow> LedgerIndex::read(const std::vector<KeyRange>& ranges) {
   if (!is_complete_) {
     ensure_ledger(*store_);
     is_complete_ = true;
@@ -134,11 +135,41 @@ std::vector<LedgerEntry> LedgerIndex::read(const std::vector<KeyRange>& ranges) 
       }
     }
   }
-  std::vector<LedgerEntry> entries;
-  for (const auto& [key, value] : rows) {
+  std::vector<IndexRow> present;
+  for (auto& [key, value] : rows) {
     if (value) {
-      entries.push_back(entry_in(*value));
+      present.push_back({key, std::move(*value)});
     }
+  }
+  return present;
+}
+
+// It takes one read, unless the tool may have been renamed.
+std::vector<LedgerEntry> LedgerIndex::stored_entries(const Session& session, const Call& call) {
+  const std::string& family = root(&session)->provenance.family;
+  const Tool& tool = *find_tool(session.config.agent, call.tool);
+  const Fingerprint arguments = fingerprint_of(&tool, call.arguments);
+  const KeyRange remarked = remarks_of(family);
+  std::vector<KeyRange> ranges = ledger_ranges(family, checksum(tool.name), tool, arguments);
+  if (!is_built_in(&tool)) {
+    ranges.push_back(remarked);
+  }
+  std::vector<IndexRow> remarks;
+  std::vector<LedgerEntry> entries;
+  for (IndexRow& row : read(ranges)) {
+    if (row.key >= remarked.first) {
+      remarks.push_back(std::move(row));
+    } else {
+      entries.push_back(entry_in(row.value));
+    }
+  }
+  for (const std::uint64_t name : former_names(remarks, id_, session.config.agent, tool)) {
+    for (const IndexRow& row : read(ledger_ranges(family, name, tool, arguments))) {
+      entries.emplace_back(entry_in(row.value)).is_renamed = true;
+    }
+  }
+  for (LedgerEntry& entry : entries) {
+    add_remarks(entry, remarks);
   }
   return entries;
 }
@@ -147,8 +178,7 @@ std::vector<LedgerEntry> LedgerIndex::entries_for(const Session& session, const 
   const Session& top = *root(&session);
   const Tool& tool = *find_tool(session.config.agent, call.tool);
   std::vector<LedgerEntry> entries;
-  for (LedgerEntry& entry :
-       read(ledger_ranges(top.provenance.family, tool, fingerprint_of(&tool, call.arguments)))) {
+  for (LedgerEntry& entry : stored_entries(session, call)) {
     const bool is_open = entry.state == EntryState::running;
     const bool is_inherited = is_own_call(top.provenance, root_call_of(entry));
     // A copy has the same open calls as its source, which may have run them since.

@@ -38,7 +38,8 @@ class LedgerIndex {
   };
 
   [[nodiscard]] const Session* root(const Session* session);
-  [[nodiscard]] std::vector<LedgerEntry> read(const std::vector<KeyRange>& ranges);
+  [[nodiscard]] std::vector<IndexRow> read(const std::vector<KeyRange>& ranges);
+  [[nodiscard]] std::vector<LedgerEntry> stored_entries(const Session& session, const Call& call);
 
   Store* store_;
   std::string id_;

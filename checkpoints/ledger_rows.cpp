@@ -18,6 +18,7 @@ using Changes = std::vector<IndexChange>;
 
 constexpr const char* complete_key = "l/";
 constexpr std::size_t max_key_bytes = 100;
+constexpr std::size_t hex_digits = 16;
 
 std::string hex(std::uint64_t sum) { return fmt::format("{:016x}", sum); }
 std::string member_key(const std::string& id) { return 'm' + hex(checksum(id)); }
@@ -29,20 +30,21 @@ std::string open_key(const std::string& id, const Call& call) {
   return 'o' + hex(checksum(call.tool)) + hex(checksum_of_all({id, call.id}, 0));
 }
 
-std::string declaration_prefix(const Tool& tool) {
+std::string declaration_prefix(std::uint64_t tool_name, const Tool& tool) {
   std::uint64_t names = 0;
   for (const std::string& name : tool.key) {
     names += checksum(name);
   }
-  return 'd' + hex(checksum(tool.name)) + hex(names).substr(8);
+  return 'd' + hex(tool_name) + hex(names).substr(8);
 }
 
-std::string identity_prefix(const Tool& tool, const Fingerprint& arguments) {
+std::string identity_prefix(std::uint64_t tool_name, const Tool& tool,
+                            const Fingerprint& arguments) {
   std::uint64_t identity = 0;
   for (const auto& [name, value] : identity_of(tool, arguments)) {
     identity += checksum(hex(value), name);
   }
-  return declaration_prefix(tool) + hex(identity);
+  return declaration_prefix(tool_name, tool) + hex(identity);
 }
 
 std::string row_value(const LedgerEntry& entry) {
@@ -60,6 +62,36 @@ IndexChange open_row(const std::string& id, const Session& session, const Call& 
           row_value({id, call.id, EntryState::running, fingerprint_of(tool, call.arguments)})};
 }
 
+std::string tools_prefix(const std::string& id, const Agent& agent) {
+  return 't' + hex(checksum(is_child(id) ? agent.name : ""));
+}
+
+std::string doubt_key(std::string_view call) { return 'u' + hex(checksum(call)); }
+std::string undoing_key(std::string_view call) { return 'v' + hex(checksum(call)); }
+
+std::string_view call_above(std::string_view child) { return child.substr(child.rfind(':') + 1); }
+
+// The agent's other tools are not this one under a later name. One that is left out may be, which
+// is the safe side. A session that has used the tool lately has written the row already.
+void add_tool(Changes& changes, const std::string& id, const Session& session, const Call& call) {
+  constexpr std::size_t most_others = 64;
+  const Agent& agent = session.config.agent;
+  const auto is_its_call = [start = call.tool + ' '](const CompletedEffect& made) {
+    return made.summary.starts_with(start);
+  };
+  if (is_built_in(find_tool(agent, call.tool)) ||
+      std::ranges::any_of(session.calls.recent_effects, is_its_call)) {
+    return;
+  }
+  std::string others;
+  for (const Tool& tool : agent.tools) {
+    if (tool.effect == Effect::once && others.size() < most_others * hex_digits) {
+      others += hex(checksum(tool.name));
+    }
+  }
+  changes.push_back({tools_prefix(id, agent) + hex(checksum(call.tool)), std::move(others)});
+}
+
 // A tool that is not `once` today may be tomorrow, and a transcript may not describe its tools.
 void add_result(Changes& changes, const std::string& id, const Session& session, const Call& call,
                 EntryState state) {
@@ -74,7 +106,8 @@ void add_result(Changes& changes, const std::string& id, const Session& session,
                           session.seq + 1,
                           implementation_of(session.config.agent, known)};
   const std::string slot =
-      identity_prefix(known != nullptr ? *known : Tool{call.tool}, entry.arguments) +
+      identity_prefix(checksum(call.tool), known != nullptr ? *known : Tool{call.tool},
+                      entry.arguments) +
       hex(checksum_of_all({id, call.id.substr(0, call.id.rfind('-'))}, 0)).substr(8);
   const auto key = [&](EntryState of) { return slot + std::to_string(static_cast<int>(of)); };
   if (state == EntryState::succeeded) {
@@ -86,7 +119,11 @@ void add_result(Changes& changes, const std::string& id, const Session& session,
 Changes changes_on(const std::string& id, const Session& session, const Call& call,
                    const CallFinished& finished) {
   if (finished.outcome == Outcome::unknown) {
-    return {open_row(id, session, call)};
+    Changes changes = {open_row(id, session, call)};
+    if (find_subagent(session.config.agent, call.tool) != nullptr) {
+      changes.push_back({doubt_key(call.id), ""});
+    }
+    return changes;
   }
   Changes changes;
   if (effect_of(session, call) == Effect::once) {
@@ -134,7 +171,11 @@ Changes changes_on(const std::string& id, const Session& session, const Call& ca
   if ((!opens && !closes) || effect_of(session, call) != Effect::once) {
     return {};
   }
-  return {opens ? open_row(id, session, call) : IndexChange{open_key(id, call)}};
+  Changes changes = {opens ? open_row(id, session, call) : IndexChange{open_key(id, call)}};
+  if (opens) {
+    add_tool(changes, id, session, call);
+  }
+  return changes;
 }
 
 template <class E>
@@ -143,6 +184,11 @@ constexpr bool bears_on_key = std::is_same_v<E, ProgramAsked> || std::is_same_v<
 
 IndexChange key_row(const Session& session, const std::string& key) {
   return {call_key_prefix(key) + hex(session.seq + 1), ""};
+}
+
+IndexChange request_row(const std::string& id, const Session& session, const std::string& key) {
+  const std::string child = id.substr(root_of(id).size());
+  return {request_key_prefix(key) + hex(session.seq + 1) + hex(checksum(child)), child};
 }
 
 // What can be read of a damaged log still counts.
@@ -173,6 +219,8 @@ std::string family_prefix(const std::string& family) {
 
 std::string call_key_prefix(const std::string& key) { return 'k' + hex(checksum(key)); }
 
+std::string request_key_prefix(const std::string& key) { return 'r' + hex(checksum(key)); }
+
 Changes ledger_changes(const std::string& id, const Session& session, const Event& event) {
   return std::visit(
       [&]<class E>(const E& e) {
@@ -183,6 +231,9 @@ Changes ledger_changes(const std::string& id, const Session& session, const Even
           const Call* call = find_call(session, e.call);
           call = call != nullptr ? call : find_in_doubt(session, e.call);
           changes = call != nullptr ? changes_on(id, session, *call, e) : Changes();
+          if (std::is_same_v<E, CallStarted> && call != nullptr && call->undoes && is_child(id)) {
+            changes.push_back({undoing_key(call_above(id)), ""});
+          }
           if (bears_on_key<E> && call != nullptr && call->origin == Origin::program) {
             changes.push_back(key_row(session, call->step));
           }
@@ -191,24 +242,64 @@ Changes ledger_changes(const std::string& id, const Session& session, const Even
             changes.push_back({member_key(id), id});
           }
         }
+        if constexpr (requires { e.key; }) {
+          if (!e.key.empty()) {
+            changes.push_back(request_row(id, session, e.key));
+          }
+        }
         return changes;
       },
       event);
 }
 
-std::vector<KeyRange> ledger_ranges(const std::string& family, const Tool& tool,
+std::vector<KeyRange> ledger_ranges(const std::string& family, std::uint64_t name, const Tool& tool,
                                     const Fingerprint& arguments) {
   const std::string prefix = family_prefix(family);
-  const KeyRange results = range_of(prefix + 'd' + hex(checksum(tool.name)));
-  const KeyRange declared = range_of(prefix + declaration_prefix(tool));
+  const KeyRange results = range_of(prefix + 'd' + hex(name));
+  const KeyRange declared = range_of(prefix + declaration_prefix(name, tool));
   return {{results.first, declared.first},
-          range_of(prefix + identity_prefix(tool, arguments)),
+          range_of(prefix + identity_prefix(name, tool, arguments)),
           {declared.end, results.end},
-          range_of(prefix + 'o' + hex(checksum(tool.name)))};
+          range_of(prefix + 'o' + hex(name))};
+}
+
+KeyRange remarks_of(const std::string& family) {
+  return {family_prefix(family) + 't', family_prefix(family) + 'w'};
+}
+
+std::vector<std::uint64_t> former_names(const std::vector<IndexRow>& remarks, const std::string& id,
+                                        const Agent& agent, const Tool& tool) {
+  const std::string start = '/' + tools_prefix(id, agent);
+  const std::string present = hex(checksum(tool.name));
+  std::vector<std::uint64_t> names;
+  for (const auto& [key, others] : remarks) {
+    const std::size_t at = key.find(start);
+    if (at == std::string::npos || others.find(present) != std::string::npos) {
+      continue;
+    }
+    const std::string_view digits = std::string_view(key).substr(at + start.size());
+    std::uint64_t name = 0;
+    std::from_chars(digits.begin(), digits.end(), name, 16);
+    if (std::ranges::none_of(agent.tools,
+                             [&](const Tool& kept) { return checksum(kept.name) == name; })) {
+      names.push_back(name);
+    }
+  }
+  return names;
+}
+
+void add_remarks(LedgerEntry& entry, const std::vector<IndexRow>& remarks) {
+  const auto has = [&](const std::string& key) {
+    return std::ranges::any_of(remarks,
+                               [&](const IndexRow& row) { return row.key.ends_with(key); });
+  };
+  for (std::string_view id = entry.session; is_child(id); id = id.substr(0, id.rfind(':'))) {
+    entry.is_cut_short = entry.is_cut_short || has(doubt_key(call_above(id)));
+    entry.may_be_undone = entry.may_be_undone || has(undoing_key(call_above(id)));
+  }
 }
 
 LedgerEntry entry_in(std::string_view row_value) {
-  constexpr std::size_t digits = 16;
   const Json row = parse_json(row_value).value_or(Json());
   const Json::Array& fields = row.items();
   const std::int64_t state = fields.size() == 6 ? fields[2].integer().value_or(-1) : -1;
@@ -220,11 +311,11 @@ LedgerEntry entry_in(std::string_view row_value) {
                     static_cast<EntryState>(state),
                     {},
                     static_cast<Seq>(fields[3].integer().value_or(0))};
-  for (std::string_view sums = fields[4].text(); sums.size() >= 2 * digits;
-       sums.remove_prefix(2 * digits)) {
+  for (std::string_view sums = fields[4].text(); sums.size() >= 2 * hex_digits;
+       sums.remove_prefix(2 * hex_digits)) {
     ArgumentSum& argument = entry.arguments.emplace_back();
-    std::from_chars(sums.begin(), sums.begin() + digits, argument.name, 16);
-    std::from_chars(sums.begin() + digits, sums.begin() + (2 * digits), argument.value, 16);
+    std::from_chars(sums.begin(), sums.begin() + hex_digits, argument.name, 16);
+    std::from_chars(sums.begin() + hex_digits, sums.begin() + (2 * hex_digits), argument.value, 16);
   }
   const std::string_view implementation = fields[5].text();
   std::from_chars(implementation.begin(), implementation.end(), entry.implementation, 16);
@@ -268,6 +359,11 @@ Json foreign_rows(Store& store, const std::string& id, const Provenance& provena
       rows.push_back({key.substr(prefix.size()), row_value(entry)});
     }
   }
+  if (!rows.empty()) {
+    for (const auto& [key, others] : store.read_index({range_of(prefix + 't')})) {
+      rows.push_back({key.substr(prefix.size()), others});
+    }
+  }
   return rows;
 }
 
@@ -275,8 +371,8 @@ Changes ledger_rows_in(const Json& rows) {
   Changes changes;
   for (const auto& [key, value] : rows.members()) {
     if (key.size() > max_key_bytes ||
-        key.find_first_not_of("0123456789abcdefo") != std::string::npos ||
-        !root_of(entry_in(value.text()).session).empty()) {
+        key.find_first_not_of("0123456789abcdefot") != std::string::npos ||
+        (!key.starts_with('t') && !root_of(entry_in(value.text()).session).empty())) {
       throw Error(Error::Kind::damaged, "a row of the effect ledger cannot be read");
     }
     changes.push_back({key, value.text()});

@@ -42,6 +42,7 @@ enum class Hold {
   other_branch,  // Another branch of the family has made it.
   unverified,    // A call like it failed, and the check cannot rule out that it acted.
   namesake,      // Another agent has made it with another tool of that name.
+  renamed,       // It was made with a tool that the agent has lost, which may be this one.
   login,         // Its server turned it away for want of one. Resuming lets it go too.
   undo,          // It is an undo that has failed. Resuming lets it go too, unless it is gated.
   // For its result, or for what its server has asked, from outside:

@@ -54,6 +54,18 @@ bool may_repeat(const Candidate& next, const Call& earlier) {
          find_tool(next.session->config.agent, earlier.tool) == nullptr;
 }
 
+// A parameter of the key that the earlier call lacks may have had another name. Then its value is
+// among that call's arguments.
+bool is_same_call(const Candidate& next, const Fingerprint& identity, const Fingerprint& earlier) {
+  const Fingerprint shared = identity_of(*next.tool, earlier);
+  const auto was_given = [&](const ArgumentSum& part) {
+    return std::ranges::count(shared, part.name, &ArgumentSum::name) > 0 ||
+           (!next.tool->key.empty() &&
+            std::ranges::count(earlier, part.value, &ArgumentSum::value) > 0);
+  };
+  return std::ranges::includes(identity, shared) && std::ranges::all_of(identity, was_given);
+}
+
 Ruling hold_for(Hold hold, const Entries& entries) {
   Ruling ruling{Ruling::Kind::hold, hold};
   for (const LedgerEntry& entry : entries) {
@@ -110,7 +122,7 @@ bool is_namesake(const Candidate& next, const LedgerEntry& entry) {
 // The rows for calls that succeeded. `made` has those with the call's key, or else its arguments.
 Ruling rule_on_successes(const Candidate& next, const Entries& made, const Ledger& ledger) {
   const auto any = [&](const auto& holds) { return std::ranges::any_of(made, holds); };
-  if (any([](const LedgerEntry& entry) { return entry.other_branch; })) {
+  if (any(&LedgerEntry::other_branch)) {
     return hold_for(Hold::other_branch, made);
   }
   // It was held for a call in doubt, which has turned out to have happened.
@@ -120,8 +132,15 @@ Ruling rule_on_successes(const Candidate& next, const Entries& made, const Ledge
       })) {
     return hold_for(Hold::repeat, made);
   }
+  // A subagent that takes another's place does not know what that one has done.
   if (made.empty() || next.tool->key.empty()) {
-    return {};
+    return any(&LedgerEntry::is_cut_short) ? hold_for(Hold::repeat, made) : Ruling();
+  }
+  if (any([](const LedgerEntry& entry) { return entry.may_be_undone && !entry.is_own; })) {
+    return hold_for(Hold::repeat, made);
+  }
+  if (any(&LedgerEntry::is_renamed)) {
+    return hold_for(Hold::renamed, made);
   }
   if (any([&](const LedgerEntry& entry) { return entry.arguments != next.arguments; })) {
     return hold_for(Hold::same_key, made);
@@ -155,7 +174,8 @@ bool is_made_good(const LedgerEntry& failed, const Entries& made) {
 // The row for a call that failed, where the tool has a check: it may have acted first.
 Ruling rule_on_failure(const Candidate& next, const LedgerEntry& failed, const Ledger& ledger) {
   // A check may read the workspace, and each branch has one of its own.
-  if (is_namesake(next, failed) || (failed.other_branch && failed.has_other_files)) {
+  if (failed.is_renamed || is_namesake(next, failed) ||
+      (failed.other_branch && failed.has_other_files)) {
     return hold_for(Hold::unverified, {failed});
   }
   const auto checked = std::ranges::find(next.call->checks, failed.call, &CheckEnded::earlier);
@@ -270,7 +290,7 @@ Ruling rule_on(const Session& session, const Call& call, const Tool& tool, const
   Entries made;
   Entries failed;
   for (const LedgerEntry& entry : entries) {
-    if (entry.state > EntryState::in_doubt && identity_of(tool, entry.arguments) == identity &&
+    if (entry.state > EntryState::in_doubt && is_same_call(next, identity, entry.arguments) &&
         !is_overridden(call, entry.call)) {
       (entry.state == EntryState::failed ? failed : made).push_back(entry);
     }

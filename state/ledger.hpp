@@ -42,7 +42,7 @@ enum class EntryState {
   failed,
 };
 
-// An earlier call of the same tool.
+// An earlier call of the same tool, or of one that may be the same.
 struct LedgerEntry {
   std::string session;
   std::string call;
@@ -53,6 +53,9 @@ struct LedgerEntry {
   bool is_own = false;           // That log is the asking session's own.
   bool other_branch = false;     // The asking session's past does not hold it.
   bool has_other_files = false;  // On another branch, it worked in another directory.
+  bool is_renamed = false;       // Its tool has left the agent, and the asking one has come since.
+  bool is_cut_short = false;     // It was made by a subagent whose own call came into doubt.
+  bool may_be_undone = false;    // It was made by a subagent that has since undone its steps.
 };
 
 // What a log has about an entry.

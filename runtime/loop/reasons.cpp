@@ -133,6 +133,10 @@ std::string describe(Hold hold, const std::string& tool, const std::string& earl
       return fmt::format(
           "it may repeat call {}, which another agent made with its own tool of that name",
           earlier);
+    case Hold::renamed:
+      return fmt::format(
+          "it may repeat call {}, whose tool has left the agent and may be this one, renamed",
+          earlier);
     case Hold::answer:
       return "it needs an answer";
     case Hold::time:

@@ -85,7 +85,10 @@ std::vector<Step> done_steps(const FamilyPast& past, const std::string& id,
 void check_new_step(const Step& step, const std::vector<Step>& gone, const Agent& agent) {
   const Tool* tool = find_tool(agent, step.tool);
   for (const Step& done : gone) {
-    if (tool != nullptr && tool->effect != Effect::none && done.tool == step.tool &&
+    // A tool that is gone too may have been renamed with its step.
+    const bool is_same_tool = done.tool == step.tool ||
+                              (!done.tool.empty() && find_callable(agent, done.tool) == nullptr);
+    if (tool != nullptr && tool->effect != Effect::none && is_same_tool &&
         done.for_each == step.for_each &&
         fingerprint_of(tool, done.arguments) == fingerprint_of(tool, step.arguments)) {
       throw bad_input(

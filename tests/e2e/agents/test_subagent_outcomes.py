@@ -135,3 +135,23 @@ def test_a_child_that_is_cancelled_alone_after_it_has_acted_gates_the_next_child
     assert result["outcome"] == "unknown"
     assert "invoice-17" in result["output"].partition("did take effect")[2]
     assert marks.names == ["invoice-17"]
+
+
+@pytest.mark.parametrize("decision", ["approve", "settle"])
+def test_a_child_that_takes_the_place_of_one_in_doubt_asks_before_it_repeats_a_call(
+    perdure, model, helper, family, marks, decision
+):
+    agent = family({"tools": {"pay": marks.tool(), "mail": shell_tool("kill -9 $$")}})
+    model.replies(call("child", task="Pay."), call("child", task="Try again."))
+    helper.replies(call("pay", name="a"), call("mail"), "It may have failed.")
+    helper.replies(call("pay", name="b"), call("pay", name="a"))
+    perdure.run(agent, "Go.", status=3)
+
+    if decision == "approve":
+        perdure("approve", "job", *perdure.waiting())
+    else:
+        perdure("settle", "job", perdure.show()["unknown"][0]["call"], "--not-happened")
+    waiting = perdure.resume(status=3)
+
+    assert marks.names == ["a", "b"]
+    assert marks.ids[0] in waiting.err
