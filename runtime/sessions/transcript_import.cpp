@@ -100,7 +100,7 @@ class Scribe {
 }  // namespace
 
 void record_transcript(Journal& journal, const Transcript& transcript,
-                       const WorkspaceSet& workspace) {
+                       const WorkspaceSet& workspace, const std::string& request_key) {
   Agent agent{.name = "transcript",
               .model = ModelSettings{.provider = Provider::replay},
               .limits = default_limits,
@@ -109,7 +109,7 @@ void record_transcript(Journal& journal, const Transcript& transcript,
     agent.tools.push_back({tool.name, tool.description, tool.parameters, ToolKind::runtime});
   }
   Scribe scribe(journal);
-  scribe.record(Began{random_name(12)});
+  scribe.record(Began{.nonce = random_name(12), .key = request_key});
   scribe.record(workspace);
   scribe.record(AgentSet{std::move(agent), transcript.role});
   const std::size_t opening = transcript.originals.size() - transcript.lines.size();

@@ -12,6 +12,7 @@
 #include "checkpoints/bundle/bundle.hpp"
 #include "checkpoints/family.hpp"
 #include "checkpoints/ledger_rows.hpp"
+#include "checkpoints/request_keys.hpp"
 #include "checkpoints/workspace/manifest.hpp"
 #include "runtime/service/transfer/transfers.hpp"
 #include "runtime/sessions/own_workspaces.hpp"
@@ -392,16 +393,24 @@ ImportResult import_session(const Requester& who, const ImportRequest& request) 
         who, {Endpoint{name, file.get()}, request.id, request.workspace, request.trust});
   }
   lseek(file.get(), 0, SEEK_SET);
-  const Transcript transcript =
-      parse_transcript(read_all(file.get(), name, max_transcript_bytes), name);
-  Journal journal = new_journal(who.storage, request.id);
+  const std::string text = read_all(file.get(), name, max_transcript_bytes);
+  // The session's key covers the upload, so that another one under the same key is refused. A
+  // bundle needs none, as its log tells a repeat.
+  const std::string key = who.key.empty() ? "" : digest(who.key + digest(text));
+  const std::string id = key.empty() ? request.id : new_session_id(who, request.id);
+  if (const auto log = key.empty() ? std::nullopt : open_log(*who.storage.store, id);
+      log && has_had_request(*log, key)) {
+    return {id, Arrival::known};
+  }
+  const Transcript transcript = parse_transcript(text, name);
+  Journal journal = new_journal(who.storage, id);
   WorkspaceSet workspace{fs::current_path()};
   if (who.served != nullptr) {
     workspace = own_workspace(who.storage, journal.id());
   } else if (!request.workspace.empty()) {
     workspace = named_workspace(request.workspace);
   }
-  record_transcript(journal, transcript, workspace);
+  record_transcript(journal, transcript, workspace, key);
   create_workspace(journal.session().config.workspace);
   journal.commit();
   return {journal.id(), Arrival::transcript};
