@@ -7,7 +7,7 @@
 
 #include <fmt/format.h>
 
-#include "checkpoints/family.hpp"
+#include "checkpoints/request_keys.hpp"
 #include "runtime/service/types/access.hpp"
 #include "runtime/sessions/inbox.hpp"
 #include "runtime/sessions/input_events.hpp"
@@ -24,12 +24,9 @@ Session state_of(const Requester& who, const std::string& id) {
   return current_state(find_session(who.storage, id));
 }
 
-// Whether a request with this key has been carried out, among the latest of the session's family.
+// Whether a request with this key has been carried out.
 bool is_repeat(const Requester& who, const std::string& id) {
-  return !who.key.empty() &&
-         std::ranges::any_of(family_of(*who.storage.store, id), [&](const std::string& member) {
-           return std::ranges::count(state_of(who, member).lifecycle.request_keys, who.key) > 0;
-         });
+  return !who.key.empty() && has_had_request(find_session(who.storage, id), who.key);
 }
 
 // A repeated request must not retry a failure or renew a limit. But a session whose tools are the
@@ -131,7 +128,7 @@ void post(const Requester& who, const CancelRequest& request) {
 }
 
 void post(const Requester& who, const WithdrawRequest& request) {
-  post_decision(who.storage, request.session, Withdrawn{request.queued, who.key});
+  withdraw_message(who.storage, request.session, {request.queued, who.key});
 }
 
 void post(const Requester& who, const PinRequest& request) {

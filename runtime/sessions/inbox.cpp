@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <charconv>
+#include <chrono>
+#include <thread>
 
 #include <fmt/format.h>
 
@@ -180,6 +182,14 @@ void require_version(const Addressee& to, const std::string& id, const std::stri
   }
 }
 
+// The call of an approval or a denial, if a resume could start it without either.
+const Call* contested_call(const Session& session, const Event& decision) {
+  const bool is_verdict =
+      std::holds_alternative<Approved>(decision) || std::holds_alternative<Denied>(decision);
+  const Call* call = is_verdict ? find_call(session, call_in(decision)) : nullptr;
+  return call != nullptr && goes_on_by_resuming(*call) ? call : nullptr;
+}
+
 // Throws bad input if the decision does not apply.
 InboxEntry entry_for(const Addressee& to, const Session& root, Event decision) {
   refuse_if_moved(root, root_of(to.log.id));
@@ -196,6 +206,11 @@ InboxEntry entry_for(const Addressee& to, const Session& root, Event decision) {
         to, id,
         fmt::format("the deadline of call {} passed at {}", id, format_time(*due_time(*call))),
         ErrorCode::not_waiting);
+  }
+  if (const Call* call = contested_call(to.session, decision);
+      call != nullptr && !awaits_person(*call) && status_of(to.session) == Status::running) {
+    throw about_call(to, id, fmt::format("call {} has been let go by a resume", id),
+                     ErrorCode::not_waiting);
   }
   clean_text(decision, secrets_of(root.config.agent));  // With those of its subagents.
   if (const auto* settled = std::get_if<Settled>(&decision)) {
@@ -228,30 +243,86 @@ void refuse_if_left_behind(const OpenStore& storage, const std::string& id,
   }
 }
 
-void post(const OpenStore& storage, Addressee to, const Event& decision,
-          const std::string& version = {}) {
+// An entry in an inbox, and the last event that its sender saw.
+struct Receipt {
+  InboxEntry entry;
+  Seq seen = 0;
+};
+
+// Whether the entry has been recorded, or will be by the next owner. Nothing while an owner has yet
+// to read it.
+std::optional<bool> has_been_taken(Log log, const Receipt& receipt) {
+  const Event decision = decode_event(parse_stored_json(receipt.entry.bytes));
+  std::vector<InboxEntry>& inbox = log.head.inbox;
+  if (const auto own = std::ranges::find(inbox, receipt.entry.number, &InboxEntry::number);
+      own != inbox.end()) {
+    inbox.erase(own, inbox.end());
+    return is_abandoned(log) ? std::optional(!validate_event(current_state(log), decision))
+                             : std::nullopt;
+  }
+  bool is_recorded = false;
+  const auto look = [&](const Entry& entry, std::size_t) {
+    is_recorded = entry.event == decision;
+    return !is_recorded;
+  };
+  scan(log, {receipt.seen + 1, log.head.seq}, look, {type_of(decision)});
+  return is_recorded;
+}
+
+// For a decision that the session's owner may have overtaken.
+void require_taken(const OpenStore& storage, const std::string& id, const Receipt& receipt,
+                   const Error& too_late) {
+  using namespace std::chrono_literals;
+  const auto deadline = std::chrono::steady_clock::now() + 10s;
+  for (; std::chrono::steady_clock::now() < deadline; std::this_thread::sleep_for(20ms)) {
+    if (const std::optional<bool> is_taken = has_been_taken(find_session(storage, id), receipt)) {
+      if (!*is_taken) {
+        throw Error(too_late);
+      }
+      return;
+    }
+  }
+  throw Error(Error::Kind::owned,
+              fmt::format("this is stored, but the process that runs session {} has not read it "
+                          "yet, and it may have come too late",
+                          id),
+              ErrorCode::session_busy, {{"session", root_of(id)}});
+}
+
+// The receipt is empty if there was no need to post.
+Receipt post(const OpenStore& storage, Addressee to, const Event& decision,
+             const std::string& version = {}) {
   const std::string id = to.log.id;
   for (;; to = addressee(storage, id)) {
     if (const auto* signal = std::get_if<Signalled>(&decision);
         signal != nullptr && !signal->id.empty() && has_had(to.log, *signal)) {
-      return;
+      return {};
     }
     if (std::holds_alternative<Woken>(decision) && validate_event(to.session, decision)) {
-      return;  // It has woken meanwhile.
+      return {};  // It has woken meanwhile.
     }
     require_version(to, call_in(decision), version);
-    const InboxEntry entry = is_child(id)
-                                 ? entry_for(to, addressee(storage, root_of(id)).session, decision)
-                                 : entry_for(to, to.session, decision);
+    const bool is_contested = contested_call(to.session, decision) != nullptr;
+    InboxEntry entry = is_child(id)
+                           ? entry_for(to, addressee(storage, root_of(id)).session, decision)
+                           : entry_for(to, to.session, decision);
     std::vector<SessionListing> listings;
     if (!is_child(id)) {
       advance(to.session, decision, to.session.updated);
       listings.push_back(inbox_listing(id, entry.number, to.log.summary, to.session));
     }
-    if (storage.store->post(id, entry, listings)) {
-      refuse_if_left_behind(storage, id, entry);
-      return;
+    if (!storage.store->post(id, entry, listings)) {
+      continue;
     }
+    refuse_if_left_behind(storage, id, entry);
+    Receipt receipt{std::move(entry), to.log.head.seq};
+    if (is_contested && find_session(storage, id).head.seq != receipt.seen) {
+      const std::string call = call_in(decision);
+      require_taken(storage, id, receipt,
+                    about_call(to, call, fmt::format("a resume has started call {}", call),
+                               ErrorCode::not_waiting));
+    }
+    return receipt;
   }
 }
 
@@ -386,6 +457,17 @@ void post_message(const OpenStore& storage, const Input& input) {
   check_message(to.session.config.agent, input);
   const Queued queued{message_in(without_secrets(input, to.session.config.agent)), input.key};
   post(storage, std::move(to), queued);
+}
+
+void withdraw_message(const OpenStore& storage, const std::string& id,
+                      const Withdrawn& withdrawal) {
+  require_taken(storage, id, post(storage, addressee(storage, id), withdrawal),
+                bad_input("that message has just been delivered"));
+}
+
+bool goes_on_by_resuming(const Call& call) {
+  return (call.hold == Hold::login || call.hold == Hold::undo) &&
+         (call.state == CallState::waiting || call.state == CallState::proposed);
 }
 
 void unpin(const OpenStore& storage, const std::string& id, const std::string& pin,

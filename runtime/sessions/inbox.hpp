@@ -40,6 +40,15 @@ struct AddressedAnswer {
 // As that answer, or else to be delivered between turns.
 void post_message(const OpenStore& storage, const Input& input);
 
+// Takes a queued message back, or throws bad input if it has been delivered. A running session may
+// deliver it at this very moment, so this waits until its owner has read the inbox.
+void withdraw_message(const OpenStore& storage, const std::string& id, const Withdrawn& withdrawal);
+
+// Resuming lets go of a failed undo, and of a call that lacked a login, though a person may be
+// deciding on it. An owner that finds such a call among the open ones therefore commits, and reads
+// the inbox again, before it starts anything. Whoever posts after that commit learns of it.
+[[nodiscard]] bool goes_on_by_resuming(const Call& call);
+
 // `pin` is its text, or its number as `show` lists them.
 void unpin(const OpenStore& storage, const std::string& id, const std::string& pin,
            const std::string& key);

@@ -1,9 +1,11 @@
 #include "runtime/sessions/starting.hpp"
 
+#include <algorithm>
 #include <filesystem>
 
 #include <fmt/format.h>
 
+#include "runtime/sessions/inbox.hpp"
 #include "runtime/sessions/input_events.hpp"
 #include "runtime/sessions/own_workspaces.hpp"
 #include "runtime/sessions/workspace.hpp"
@@ -105,6 +107,10 @@ Journal resume_owned(const OpenStore& storage, Ownership owner, const Input& inp
     record_checked(journal, Resumed{});  // The cancellation was still in the inbox.
   }
   record_input(journal, input);
+  if (std::ranges::any_of(session.calls.open, goes_on_by_resuming)) {
+    journal.commit();
+    journal.record_inbox(find_session(storage, input.id).head.inbox, wall_clock());
+  }
   return journal;
 }
 

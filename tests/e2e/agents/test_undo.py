@@ -3,6 +3,7 @@
 import pytest
 
 from harness import Marks, await_exit, until
+from harness.holds import await_write, held_commits
 from harness.served import Served
 from harness.workflows import bank, only_for, pay_step, undoable_step
 
@@ -142,6 +143,22 @@ def test_an_undo_that_fails_is_retried_and_then_waits(perdure, write, refunds, d
     (perdure.work / "mended").touch()
     perdure.resume(status=1)
     assert refunds.names == undone
+
+
+def test_a_denial_that_races_a_resume_either_holds_or_is_refused(perdure, write, refunds):
+    broken = {"before": "test -e mended || exit 1"}
+    perdure.run(write(undoable_step(), FAILS, unmark=broken), status=3)
+    [undo] = perdure.waiting()
+    (perdure.work / "mended").touch()
+
+    with held_commits(perdure.store):
+        resuming = perdure.spawn("resume", "job")
+        await_write(resuming.pid)
+        denying = perdure.spawn("deny", "job", undo)
+        await_write(denying.pid)
+
+    resuming.finish(1)
+    assert (denying.finish(None).status, refunds.names) in [(0, []), (2, ["pay"])]
 
 
 def test_an_undo_that_cannot_be_filled_needs_its_arguments_from_a_person(perdure, write, refunds):
@@ -300,3 +317,23 @@ def test_an_undo_from_a_bundle_that_nobody_trusts_needs_approval(
     elsewhere.resume(status=1)
 
     assert refunds.names == ["pay"]
+
+
+def test_a_subagent_that_is_tried_again_does_not_take_an_undone_call_for_made(
+    perdure, marks, refunds
+):
+    keyed = {"key": ["name"]}
+    ship = {"id": "ship", "needs": ["pay"], "tool": "ship", "on_failure": "undo"}
+    tools = bank(marks, refunds, keyed, keyed) | {
+        "ship": {"command": ["sh", "-c", "test -e tried || { touch tried; exit 1; }"]}
+    }
+    perdure.workflow("child.toml", tools=tools, steps=[undoable_step(), ship])
+    retry = {"attempts": 2, "delay": "1ms"}
+    step = {"id": "order", "tool": "child", "arguments": {"task": "Go."}, "retry": retry}
+
+    perdure.run(perdure.workflow(tools={"child": {"agent": "child.toml"}}, steps=[step]), status=3)
+
+    assert (marks.names, refunds.names) == (["pay"], ["pay"])
+    perdure("approve", "job", *perdure.waiting())
+    perdure.resume()
+    assert (marks.names, refunds.names) == (["pay", "pay"], ["pay"])

@@ -28,6 +28,12 @@ def awaits_other_process(thread: Path) -> bool:
     return len(call) > 3 and "futex" in (thread / "wchan").read_text() and call[2] == "0x0"
 
 
+def await_write(pid: int):
+    """Waits until a thread of the process wants the transaction that held_commits() has."""
+    threads = Path(f"/proc/{pid}/task")
+    until(lambda: any(map(awaits_other_process, threads.iterdir())), "a write", 0.01)
+
+
 @contextmanager
 def held_commits(store: Path) -> Iterator[Callable[[], object]]:
     """Keeps a write transaction of LMDB open. Yields a function that waits until a commit waits."""

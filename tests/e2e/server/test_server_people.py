@@ -5,6 +5,7 @@ import signal
 import pytest
 
 from harness import call, error, shell_tool, until
+from harness.holds import await_write, held_commits
 from harness.mcp_core import form
 from harness.served import JOB, Served
 
@@ -68,6 +69,41 @@ def test_a_session_whose_message_is_withdrawn_stays_as_it_had_ended(perdure, mod
     assert (perdure.show()["status"], perdure.show()["queued"]) == (ending, 0)
     perdure.export()  # This takes the inbox into the log.
     assert perdure.show()["status"] == ending
+
+
+def queue_behind_a_reply(perdure, model, gate):
+    """Returns the run, which waits for its model at the gate, and the id of a queued message."""
+    model.replies(gate.before("First."), "Second.")
+    run = perdure.start(perdure.agent(), "Go.")
+    gate.wait()
+    perdure("send", "job", "Again.")
+    until(lambda: perdure.events("queued"), "the message to be recorded")
+    return run, perdure.show()["queue"][0]["id"]
+
+
+def test_a_running_session_has_given_a_message_up_when_withdraw_ends(perdure, model, gate):
+    run, message = queue_behind_a_reply(perdure, model, gate)
+
+    perdure("withdraw", "job", message)
+
+    assert len(perdure.events("withdrawn")) == 1
+    gate.open()
+    assert run.finish().out == "First.\n"
+
+
+def test_a_message_that_is_delivered_as_it_is_withdrawn_is_not_called_withdrawn(
+    perdure, model, gate
+):
+    run, message = queue_behind_a_reply(perdure, model, gate)
+
+    with held_commits(perdure.store):
+        gate.open()
+        until(lambda: len(model.requests) == 2, "the message to reach the model")
+        withdrawal = perdure.spawn("withdraw", "job", message)
+        await_write(withdrawal.pid)
+
+    assert "delivered" in withdrawal.finish(2).err
+    run.finish()
 
 
 @pytest.mark.parametrize("is_served", [False, True])

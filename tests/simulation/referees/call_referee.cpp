@@ -54,8 +54,6 @@ void CallReferee::follow(const Session& stored, const Event& event) {
     said_to_repeat_[asked->call].insert(asked->precedents.begin(), asked->precedents.end());
     if (asked->hold == Hold::answer) {
       made_.insert(asked->call);
-    } else if (asked->hold == Hold::undo || asked->hold == Hold::login) {
-      freed_by_resuming_.insert(asked->call);
     }
   } else if (const auto* denied = std::get_if<Denied>(&event)) {
     denied_.insert(denied->call);
@@ -88,8 +86,7 @@ void CallReferee::posted(const Event& decision) {
     for (auto& [call, doubt] : doubts_) {
       doubt.approved_despite.insert(approved->call);
     }
-  } else if (const auto* denied = std::get_if<Denied>(&decision);
-             denied != nullptr && !freed_by_resuming_.contains(denied->call)) {
+  } else if (const auto* denied = std::get_if<Denied>(&decision)) {
     denied_.insert(denied->call);
   } else if (const auto* settled = std::get_if<Settled>(&decision)) {
     effects_->settled(*settled);

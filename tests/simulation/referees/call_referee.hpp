@@ -49,8 +49,6 @@ class CallReferee {
   std::set<std::string> unused_starts_;
   std::set<std::string> approved_;
   std::set<std::string> denied_;
-  // A resume that is under way may start one of these before a denial is read.
-  std::set<std::string> freed_by_resuming_;
   std::set<std::string> done_steps_;
 };
 

@@ -115,6 +115,7 @@ constexpr auto kinds = std::to_array<std::string_view>({
     "settled",
     "cancelled",
     "queued",
+    "withdrawn",
     "step_completed",
     "folded",
     "unfolded",

@@ -68,6 +68,10 @@ void RequestReferee::recorded(const std::vector<Entry>& log) {
     unheard_.push_back(queued->message.text);
   } else if (std::holds_alternative<Cancelled>(event)) {
     drop_queued(unheard_, log);
+  } else if (const auto* withdrawn = std::get_if<Withdrawn>(&event)) {
+    std::erase_if(unheard_, [&](const std::string& text) {
+      return digest(text).starts_with(withdrawn->message);
+    });
   } else if (const auto* asked = std::get_if<ModelAsked>(&event)) {
     recorded_hash_ = asked->request_hash;
   } else if (std::holds_alternative<AgentSet>(event)) {

@@ -256,6 +256,11 @@ class Schedule {
     if (!takes_messages()) {
       return;
     }
+    if (const std::vector<QueuedItem> queue = members().front().session.conversation.queue;
+        !queue.empty() && is_from_user(queue.back()) && dice_.percent(50)) {
+      offer(Withdrawn{queued_id(queue.back())});
+      return;
+    }
     const std::vector<Entry>& entries = sim_.referee().entries();
     const Entry& recent =
         entries[entries.size() - 1 - dice_.below(std::min<Seq>(entries.size(), 20))];
