@@ -22,6 +22,12 @@ struct Call {
   std::string user;                              // The session's; empty if it has none.
 };
 
+// Thrown by a tool that has done nothing. The call fails, and the model is told why.
+class ToolError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
 // Thrown by a tool that may have acted. The call is then settled as it is after a crash.
 class OutcomeUnknown : public std::runtime_error {
  public:
@@ -38,8 +44,10 @@ struct Tool {
   std::vector<std::string> key;  // The parameters that make two calls the same effect.
   bool approval = false;         // Whether each call waits for Store::approve.
 
-  // Called once the call's start is durable, and returns its result. A std::exception fails the
-  // call, and the model is told its what(). Any other exception leaves the run as a crash would.
+  // Called once the call's start is durable, and returns its result. A std::exception other than
+  // ToolError counts as OutcomeUnknown if the tool is `once` and has a key, or if it is a
+  // std::system_error for a timeout or a lost connection. Otherwise it fails the call, and the
+  // model is told its what(). Any other exception leaves the run as a crash would.
   std::function<std::string(const Call&)> run;
 
   // Optional. Finds out about an interrupted call: it returns the result if the call happened,

@@ -1,7 +1,9 @@
 #include "runtime/library/embedded_run.hpp"
 
 #include <algorithm>
+#include <array>
 #include <filesystem>
+#include <system_error>
 #include <utility>
 #include <vector>
 
@@ -76,13 +78,28 @@ api::Call call_of(const api::Tool& function, const Invocation& invocation) {
   return call;
 }
 
+// A request may have arrived before it timed out or lost its connection.
+bool left_a_request_open(const std::exception& error) {
+  using enum std::errc;
+  constexpr std::array causes = {timed_out, connection_reset, connection_aborted, broken_pipe};
+  const auto* failure = dynamic_cast<const std::system_error*>(&error);
+  return failure != nullptr &&
+         std::ranges::any_of(causes, [&](std::errc cause) { return failure->code() == cause; });
+}
+
+// By the same rule as for a Python function. A key marks an effect that must not repeat, and the
+// function may have thrown after it.
 ToolResult attempt(const api::Tool& function, const api::Call& call) {
   try {
     return {ToolResult::Ending::succeeded, function.run(call)};
   } catch (const api::OutcomeUnknown& error) {
     return {ToolResult::Ending::lost, error.what()};
-  } catch (const std::exception& error) {
+  } catch (const api::ToolError& error) {
     return {ToolResult::Ending::failed, error.what()};
+  } catch (const std::exception& error) {
+    const bool may_have_acted = (function.effect == api::Effect::once && !function.key.empty()) ||
+                                left_a_request_open(error);
+    return {may_have_acted ? ToolResult::Ending::lost : ToolResult::Ending::failed, error.what()};
   }
 }
 

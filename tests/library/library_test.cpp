@@ -1,5 +1,7 @@
 #include <algorithm>
+#include <cerrno>
 #include <csignal>
+#include <system_error>
 #include <thread>
 
 #include <netinet/in.h>
@@ -178,6 +180,31 @@ TEST_CASE("an exception leaves no doubt to check, and the model goes on") {
   CHECK(session.status == Status::done);
   CHECK(session.unknown.empty());
   CHECK(desk.paid == Texts{"17"});
+}
+
+TEST_CASE("an exception leaves a call with a key in doubt, unless it is a ToolError") {
+  Desk desk({call_to_pay("17"), call_to_pay("18"), done_reply});
+  desk.pay().key = {"invoice"};
+  desk.afterwards = [](const Call& call) {
+    if (call.arguments.at("invoice") == "17") {
+      throw ToolError("no funds");
+    }
+    throw std::runtime_error("the receipt cannot be read");
+  };
+
+  const Session session = desk.run();
+
+  REQUIRE(session.unknown.size() == 1);
+  CHECK(session.unknown.at(0).call.arguments.at("invoice") == "18");
+}
+
+TEST_CASE("a timeout leaves a call in doubt") {
+  Desk desk({call_to_pay("17"), done_reply});
+  desk.afterwards = [](const Call&) {
+    throw std::system_error(ETIMEDOUT, std::system_category(), "read");
+  };
+
+  CHECK(desk.run().unknown.size() == 1);
 }
 
 TEST_CASE("a person approves, edits and denies calls") {
