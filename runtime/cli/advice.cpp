@@ -57,8 +57,7 @@ std::string error_text(const Error& error) {
   static const Advice advice = {
       {no_store_location, "name one with --store or PERDURE_STORE"},
       {store_damaged,
-       "`perdure verify` tells what is, and `perdure backup DIR` copies what is sound to a new "
-       "store"},
+       "`perdure backup DIR` copies what is sound to a new store, and tells what was lost"},
       {store_in_use,
        "stop that process and run this again, or if it is a server, send it POST /v1/gc"},
       {store_rescued,

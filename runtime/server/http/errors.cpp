@@ -14,7 +14,7 @@ namespace {
 const Advice& rest_advice() {
   using enum ErrorCode;
   static const Advice advice = {
-      {store_damaged, "POST /v1/verify finds what else is damaged"},
+      {store_damaged, "stop the server, and copy what is sound with `perdure backup DIR`"},
       {store_in_use, "stop that process, and POST /v1/gc"},
       {no_such_session, "GET /v1/sessions lists those that there are"},
       {session_damaged,

@@ -363,6 +363,8 @@ def test_a_rescue_steps_around_the_pages_that_lmdb_cannot_read(scene, tmp_path, 
             data[page : page + PAGE] = filling * PAGE
         (machine.store / "data.mdb").write_bytes(data)
 
+        advice = machine("verify", status=1).err
+        assert ("perdure backup" in advice, "perdure verify" in advice) == (True, False)
         machine("backup", tmp_path / "copy", status=1)
 
         saved = {}
