@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "checkpoints/family.hpp"
+#include "checkpoints/kept_usage.hpp"
 #include "checkpoints/keys.hpp"
 #include "checkpoints/reader.hpp"
 
@@ -294,7 +295,7 @@ Usage spent_since(Store& store, const std::string& id, const DailyUsage& daily,
                   Milliseconds since) {
   const std::optional<Log> log = open_log(store, id);
   if (!log) {
-    return {};
+    return daily.usage;
   }
   Usage spent;
   Session session = load_state(*log, daily.since - 1, entry_at(*log, daily.since).turn);
@@ -309,6 +310,28 @@ Usage spent_since(Store& store, const std::string& id, const DailyUsage& daily,
     return is_same;
   });
   return spent;
+}
+
+// Each DailyUsage leads to the one before it, and a fork begins with none.
+void add_days_in_log(std::vector<DailyUsage>& days, const Log& log) {
+  for (DailyUsage daily = load_state(log).usage.daily; daily.since > 0;) {
+    const Seq since = days.emplace_back(std::move(daily)).since;
+    daily = load_state(log, since - 1, entry_at(log, since).turn).usage.daily;
+  }
+}
+
+std::string session_in_usage_key(const std::string& key, const std::string& prefix) {
+  return key.substr(prefix.size() + (2 * sizeof(Seq)));
+}
+
+// This reads the rows of all sessions.
+void add_days_in_catalog(std::vector<DailyUsage>& days, Store& store, const std::string& id) {
+  const std::string prefix = usage_prefix({});
+  Catalog(store).each_row(under(prefix), [&](const IndexRow& row) {
+    if (session_in_usage_key(row.key, prefix) == id) {
+      days.push_back(decode_daily_usage(parse_stored_json(row.value)));
+    }
+  });
 }
 
 }  // namespace
@@ -357,18 +380,33 @@ std::vector<std::string> sessions_of_user(Store& store, const std::string& user)
   return ids;
 }
 
+std::vector<DailyUsage> daily_usage_of(Store& store, const std::string& id) {
+  std::vector<DailyUsage> days;
+  for (const std::string& member : family_of(store, id)) {
+    const auto read_log = [&] {
+      if (const std::optional<Log> log = open_log(store, member)) {
+        add_days_in_log(days, *log);
+      }
+    };
+    if (damage_in(read_log)) {
+      static_cast<void>(damage_in([&] { add_days_in_catalog(days, store, member); }));
+    }
+  }
+  return days;
+}
+
 std::vector<DailyUsage> find_daily_usage(Store& store, const std::string& user,
                                          Milliseconds since) {
   // Of the copies of one DailyUsage, the one that has grown most. Each is with the id of its
-  // session.
+  // session, unless it is a kept one.
   std::map<std::pair<std::string, Seq>, std::pair<std::string, DailyUsage>> found;
   const auto size_of = [](const DailyUsage& daily) {
-    return daily.usage.input + daily.usage.output;
+    return std::pair(daily.usage.input + daily.usage.output, daily.usage.cost);
   };
   const auto add = [&](std::string id, const DailyUsage& daily) {
     if (daily.since > 0 && daily.last >= since && (user.empty() || daily.user == user)) {
       auto& known = found[{daily.nonce, daily.since}];
-      if (known.first.empty() || size_of(daily) > size_of(known.second)) {
+      if (known.second.since == 0 || size_of(daily) > size_of(known.second)) {
         known = {std::move(id), daily};
       }
     }
@@ -384,14 +422,19 @@ std::vector<DailyUsage> find_daily_usage(Store& store, const std::string& user,
   const std::string prefix = usage_prefix(user);
   catalog.each_row({prefix + number_bytes(since / one_day), under(prefix).end},
                    [&](const IndexRow& row) {
-                     add(row.key.substr(prefix.size() + (2 * sizeof(Seq))),
+                     add(session_in_usage_key(row.key, prefix),
                          decode_daily_usage(parse_stored_json(row.value)));
                    });
+  // These come last, so that a session which is deleted meanwhile is among them.
+  for (const DailyUsage& daily : find_kept_usage(store, user, since)) {
+    add({}, daily);
+  }
   std::vector<DailyUsage> days;
   days.reserve(found.size());
   for (auto& [name, kept] : found) {
     auto& [id, daily] = kept;
-    if (daily.first < since) {
+    // Without a log, all of it counts at the time of its last request.
+    if (daily.first < since && !id.empty()) {
       daily.usage = spent_since(store, id, daily, since);
     }
     days.push_back(std::move(daily));

@@ -45,8 +45,12 @@ void find_sessions(Store& store, const SessionFilter& filter, const Listed& afte
 [[nodiscard]] bool may_have_message(Store& store, const std::string& session,
                                     const std::string& id);
 
-// What the store's sessions have spent from `since` on, for `user` unless that is empty. Nothing is
-// in it twice: not what a fork shares, nor what a subagent spent, nor what a copy repeats.
+// What the session and its subagents have spent themselves. It works on a damaged session.
+[[nodiscard]] std::vector<DailyUsage> daily_usage_of(Store& store, const std::string& id);
+
+// What has been spent from `since` on, for `user` unless that is empty, with the kept usage.
+// Nothing is in it twice: not what a fork shares, nor what a subagent spent, nor what a copy
+// repeats.
 [[nodiscard]] std::vector<DailyUsage> find_daily_usage(Store& store, const std::string& user,
                                                        Milliseconds since);
 

@@ -11,6 +11,7 @@
 
 #include "checkpoints/catalog_rows.hpp"
 #include "checkpoints/family.hpp"
+#include "checkpoints/kept_usage.hpp"
 #include "checkpoints/keyed/index.hpp"
 #include "checkpoints/keyed/lists.hpp"
 #include "checkpoints/keyed/log.hpp"
@@ -70,7 +71,8 @@ bool is_left_out(std::string_view key) {
 
 // Nothing could make these rows of an index again, so each that is sound gets a new twin.
 bool needs_twin(std::string_view key) {
-  return key.starts_with("hook/") || key.starts_with("cron/") || key.starts_with("move/");
+  return key.starts_with("hook/") || key.starts_with("cron/") || key.starts_with("move/") ||
+         key.starts_with(kept_usage_prefix);
 }
 
 void put_rows(Transaction& transaction,

@@ -7,6 +7,7 @@
 #include <fmt/format.h>
 #include <sys/stat.h>
 
+#include "checkpoints/kept_usage.hpp"
 #include "checkpoints/keyed/index.hpp"
 #include "checkpoints/lmdb/database.hpp"
 #include "checkpoints/lmdb/faults.hpp"
@@ -100,6 +101,7 @@ void LocalStore::verify_file() {
   });
   database_->read([&](const Transaction& transaction) {
     static_cast<void>(index_rows(transaction, under(std::string(ledger_prefix))));
+    static_cast<void>(index_rows(transaction, under(std::string(kept_usage_prefix))));
   });
 }
 

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "runtime/host/drafts.hpp"
+#include "runtime/host/meter.hpp"
 #include "runtime/loop/committer.hpp"
 #include "runtime/models/backoff.hpp"
 #include "runtime/models/tiktoken.hpp"
@@ -41,6 +42,7 @@ struct Host {
   Pool store_pool{loop, 4, "store"};
   Pool pool{loop, 24};  // For what may take long: workspaces, searches, users' operations.
   Drafts drafts{storage->store.get(), loop, store_pool};
+  Meter meter{storage->store.get(), store_pool};
   ToolRunner* functions = nullptr;  // For the tools that the program itself provides.
   // The files of all agents that run here, if set. One that could write another's could run
   // anything.

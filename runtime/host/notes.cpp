@@ -44,6 +44,10 @@ Memory memory_of(Host& host, const Agent& agent) {
   if (const ModelSettings* judge = judge_of(agent); agent.memory.judge && judge != nullptr) {
     memory.reranker = *judge;
   }
+  // A search counts its own.
+  memory.on_billed = [&host, name = agent.name](Money cost) {
+    host.meter.add(name, {}, {.cost = cost});
+  };
   return memory;
 }
 

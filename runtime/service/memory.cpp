@@ -225,7 +225,7 @@ MemorySearch prepare_search(const Requester& who, const SearchRequest& request) 
       request.floor, request.floor};
   std::vector<std::string> knowledge =
       request.scopes.empty() ? agent.memory.knowledge : std::vector<std::string>();
-  return {std::move(agent), std::move(query), std::move(knowledge)};
+  return {std::move(agent), std::move(query), std::move(knowledge), who.user};
 }
 
 Handle search_memory(Host& host, const MemorySearch& search,
@@ -234,8 +234,12 @@ Handle search_memory(Host& host, const MemorySearch& search,
   if (memory.store == nullptr) {
     return host.loop.after(0, [done] { done({}); });
   }
-  return search_notes(memory, search.query, search.knowledge,
-                      [done](const SearchResult& result) { done(found_notes(result)); });
+  return search_notes(
+      memory, search.query, search.knowledge,
+      [&host, done, agent = search.agent.name, user = search.user](const SearchResult& result) {
+        host.meter.add(agent, user, result.usage);
+        done(found_notes(result));
+      });
 }
 
 Paged<NoteView> list_notes(const Requester& who, const ListNotesRequest& request) {

@@ -119,6 +119,7 @@ struct MemorySearch {
   Agent agent;
   NoteQuery query;
   std::vector<std::string> knowledge;  // The files to index first.
+  std::string user;                    // Whose usage it is.
 };
 
 // A search in two halves. The first reads the agent's file, and throws bad input. The second waits

@@ -32,6 +32,8 @@ ON_BOTH_STORES = {
     "test_random_moves",
     "test_programs",
     "test_recovery",
+    "test_renamed_tools",
+    "test_request_keys",
     "test_responses_rejoining",
     "test_signals",
     "test_timers",
@@ -41,6 +43,7 @@ ON_BOTH_STORES = {
     "test_tokens",
     "test_undo",
     "test_updates",
+    "test_usage_outside_sessions",
     "test_users",
     "test_webhooks",
 }
@@ -49,6 +52,8 @@ ON_BOTH_STORES = {
 # and a copy of an agent file is the same agent.
 ONLY_ON_LMDB = {
     "test_a_bundle_that_was_not_written_bars_nothing",
+    "test_a_denial_that_races_a_resume_either_holds_or_is_refused",
+    "test_a_message_that_is_delivered_as_it_is_withdrawn_is_not_called_withdrawn",
     "test_a_restart_leaves_alone_what_is_not_its_own",
     "test_a_result_that_could_not_be_committed_is_found_by_its_check",
     "test_a_replaced_workspace_stops_the_run_until_it_is_named_again",

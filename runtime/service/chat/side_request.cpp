@@ -6,6 +6,8 @@
 #include <utility>
 
 #include "runtime/agent/agent_secrets.hpp"
+#include "runtime/host/place.hpp"
+#include "runtime/loop/outages.hpp"
 #include "runtime/loop/replies.hpp"
 #include "runtime/models/model.hpp"
 #include "runtime/models/protocols/wire.hpp"
@@ -13,6 +15,8 @@
 #include "state/definition/template.hpp"
 #include "support/hash.hpp"
 #include "support/text.hpp"
+#include "support/tokens.hpp"
+#include "tools/external_tool.hpp"
 
 namespace perdure {
 namespace {
@@ -69,19 +73,72 @@ std::string side_text(const std::vector<Line>& lines) {
   return trim(text).empty() ? "(no text)" : std::move(text);
 }
 
+Session session_with(const Agent& agent) {
+  Session session;
+  session.config.agent = agent;
+  return session;
+}
+
 class SideAsker {
  public:
   SideAsker(Host& host, SideRequest request, std::function<void(SideOutcome)> done)
-      : host_(&host), request_(std::move(request)), done_(std::move(done)) {
+      : host_(&host),
+        request_(std::move(request)),
+        done_(std::move(done)),
+        attempts_(session_with(request_.agent)) {
     for (const ModelSettings* settings : chat_models_of(request_.agent)) {
       models_.emplace_back(*settings, connect_model(request_.agent, *settings, request_.secrets,
                                                     host.loop, host.http, &host.backoffs));
     }
-    ask();
+    if (const std::optional<Quota> quota = quota_of(request_.agent)) {
+      take_place(*quota);
+    } else {
+      ask();
+    }
   }
 
  private:
   using Connection = std::pair<ModelSettings, std::unique_ptr<Model>>;
+
+  // A place belongs to an ownership, here that of a session which never comes to exist.
+  void take_place(const Quota& quota) {
+    constexpr Milliseconds between_tries = 200;
+    const auto try_to_take = [this, quota] {
+      Store& store = *host_->storage->store;
+      if (!owner_) {
+        owner_ = store.own("side-" + random_name(20));
+      }
+      return store.take_place(*owner_, quota, request_.user);
+    };
+    next_ = host_->store_pool.run_borrowing(try_to_take, [this, quota](std::future<bool> taken) {
+      try {
+        if (taken.get()) {
+          ask();
+        } else {
+          next_ = host_->loop.after(between_tries, [this, quota] { take_place(quota); });
+        }
+      } catch (const std::exception& error) {
+        finish(error.what());
+      }
+    });
+  }
+
+  void finish(SideOutcome outcome) {
+    next_ = host_->store_pool.run_borrowing(
+        [this] { owner_.reset(); },
+        [this, outcome = std::move(outcome)](const std::future<void>&) { done_(outcome); });
+  }
+
+  // Returns whether another attempt can be afforded.
+  bool bill(const Usage& usage) {
+    host_->meter.add(request_.agent.name, request_.user, usage);
+    attempts_.add(usage);
+    return !attempts_.stop();
+  }
+
+  [[nodiscard]] std::size_t estimated_input() const {
+    return estimate_tokens(request_.role) + estimate_tokens(request_.text);
+  }
 
   void ask() {
     const Agent& agent = request_.agent;
@@ -91,18 +148,25 @@ class SideAsker {
       prompt.answer_schema = agent.caller_schema;
     }
     Model& model = *std::ranges::find(models_, *agent.model, &Connection::first)->second;
-    asking_ = model.ask({1, request_body(prompt)},
-                        {[](std::string_view) {},
-                         [this](ModelOutcome outcome) {
-                           next_ = host_->loop.after(0, [this, outcome = std::move(outcome)] {
-                             std::visit([this](const auto& held) { take(held); }, outcome);
-                           });
-                         }});
+    const auto done = [this](ModelOutcome outcome) {
+      next_ = host_->loop.after(0, [this, outcome = std::move(outcome)] {
+        std::visit([this](const auto& held) { take(held); }, outcome);
+      });
+    };
+    asking_ = model.ask({1, request_body(prompt), estimated_input()},
+                        {.on_text = [](std::string_view) {},
+                         .done = done,
+                         .on_billed = [this](const Usage& usage) { return bill(usage); }});
   }
 
   // As a session would: without what the server refuses, and then from each fallback.
   void take(const ModelFailure& failure) {
     Agent& agent = request_.agent;
+    if (attempts_.stop()) {
+      finish("the failed attempts have reached a limit of the agent: " +
+             redact(request_.secrets, failure.message));
+      return;
+    }
     if (std::optional<Agent> plainer = without_refused_sampling(agent, failure)) {
       agent = std::move(*plainer);
     } else if (failure.about_schema && sends_schema_) {
@@ -110,20 +174,23 @@ class SideAsker {
     } else if (failure.kind != ModelFailure::Kind::policy && tried_++ < agent.fallbacks.size()) {
       fall_back(agent);
     } else {
-      done_(redact(request_.secrets, failure.message));
+      finish(redact(request_.secrets, failure.message));
       return;
     }
     ask();
   }
 
   void take(const ModelReplied& reply) {
-    Session answered;
-    answered.config.agent = request_.agent;
+    Usage usage = reply.usage;
+    const Usage estimated{.input = estimated_input(), .output = estimate_tokens(reply.text)};
+    usage.cost = cost_of(usage.input > 0 ? usage : estimated, request_.agent.model.value());
+    bill(usage);
+    Session answered = session_with(request_.agent);
     answered.conversation.answer = redact(request_.secrets, reply.text);
     ChatOutcome outcome{.kind = ChatOutcome::Kind::answer,
                         .text = final_answer(answered),
                         .is_cut_off = reply.finish == Finish::cut_off,
-                        .usage = reply.usage};
+                        .usage = usage};
     for (const ProposedCall& call : reply.calls) {
       if (const Tool* tool = find_tool(request_.agent, call.tool)) {
         outcome.kind = ChatOutcome::Kind::calls;
@@ -131,12 +198,14 @@ class SideAsker {
                                  redact(request_.secrets, call.arguments)});
       }
     }
-    done_(std::move(outcome));
+    finish(std::move(outcome));
   }
 
   Host* host_;
   SideRequest request_;
   std::function<void(SideOutcome)> done_;
+  Attempts attempts_;
+  std::optional<Ownership> owner_;
   std::vector<Connection> models_;
   bool sends_schema_ = true;
   std::size_t tried_ = 0;
@@ -173,6 +242,8 @@ SideRequest side_request_of(const Requester& who, const ChatHistory& history) {
   assign(variables, settings.variables);
   request.role = paragraphs({redact(request.secrets, expand(agent.role.text, variables).text),
                              agent.instructions, answer_instructions(agent)});
+  request.user = who.user.empty() ? user_in(settings.variables) : who.user;
+  throw_if_refused(check_user(request.user));
   request.text = redact(request.secrets, side_text(history.lines));
   return request;
 }

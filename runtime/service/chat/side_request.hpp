@@ -3,7 +3,8 @@
 // Chat front ends send requests of their own beside a person's: for a title, for tags, for
 // questions to suggest. These quote the chat, so an agent would carry out its orders a second time.
 // A side request therefore goes straight to the agent's model, with the role and none of the
-// agent's tools, and nothing of it is stored.
+// agent's tools, and only its usage is stored. The agent's limits hold for it as for a session
+// of one turn.
 
 #include <functional>
 #include <string>
@@ -23,6 +24,7 @@ struct SideRequest {
   std::string role;
   std::string text;
   Secrets secrets;
+  std::string user;
 };
 
 // It reads the agent's files, and so blocks. Throws bad input.

@@ -8,6 +8,7 @@
 
 #include "checkpoints/catalog.hpp"
 #include "checkpoints/family.hpp"
+#include "checkpoints/kept_usage.hpp"
 #include "checkpoints/ledger_rows.hpp"
 #include "checkpoints/note_store.hpp"
 #include "checkpoints/records.hpp"
@@ -157,6 +158,7 @@ Erasure erase_user(const Requester& who, const EraseRequest& request) {
   revoke_tokens(*storage.store, user);
   Erasure erasure{.user = user, .sessions = erase_sessions(storage, user)};
   remove_remains(storage);
+  disown_usage(*storage.store, user);
   erasure.scopes = erase_scopes(storage.store->notes(), user);
   storage.store->notes().remove_origin(kept_origin(user));
   erasure.kept_folders = remove_user_folders(storage, user);

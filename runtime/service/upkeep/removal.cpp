@@ -6,7 +6,9 @@
 
 #include <fmt/format.h>
 
+#include "checkpoints/catalog.hpp"
 #include "checkpoints/family.hpp"
+#include "checkpoints/kept_usage.hpp"
 #include "checkpoints/ledger_rows.hpp"
 #include "checkpoints/note_store.hpp"
 #include "checkpoints/outbox.hpp"
@@ -47,6 +49,7 @@ void remove_owned(const OpenStore& storage, const Ownership& owner) {
   const std::string& id = owner.session;
   const std::optional<std::string> family = family_name(store, id);
   record_user_templates(store, id);
+  keep_usage(store, daily_usage_of(store, id));
   fs::remove_all(scripts_directory(storage, id));
   if (!is_child(id)) {
     remove_workspaces(storage, id);

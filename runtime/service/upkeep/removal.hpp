@@ -10,7 +10,8 @@
 
 namespace perdure {
 
-// With its subagents, its notes and Perdure's copies of its files. It works on a damaged session.
+// With its subagents, its notes and Perdure's copies of its files. Its usage is kept. It works
+// on a damaged session.
 void remove_owned(const OpenStore& storage, const Ownership& owner);
 
 // What killed imports and deletions left, and the files here of sessions that another machine has

@@ -26,7 +26,8 @@ def data_of(machine: Machine) -> bytes:
 
 def records(machine: Machine) -> dict[bytes, bytes]:
     """Each key and value, as LMDB's own tool reads them, less the key's checksum. It leaves out
-    the last transaction's id, and the rows that say that the indexes are complete."""
+    the last transaction's id, the rows that say that the indexes are complete, and the usage that
+    outlives its session."""
     dump = subprocess.check_output(["mdb_dump", machine.store], text=True)
     fields = [bytes.fromhex(line) for line in dump.splitlines() if line.startswith(" ")]
     rows = zip(fields[::2], fields[1::2], strict=True)
@@ -34,6 +35,7 @@ def records(machine: Machine) -> dict[bytes, bytes]:
         key: value[4:]
         for key, value in rows
         if key not in (b"commit", b"l/", b"i/l/", b"c/", b"i/c/")
+        and not key.startswith((b"usage/", b"i/usage/"))
     }
 
 

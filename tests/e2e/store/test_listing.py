@@ -89,7 +89,7 @@ def test_a_session_is_found_while_it_runs_and_after_a_crash(perdure, model, mark
     assert tokens(perdure) == {"agent": 10}
 
 
-def test_usage_is_grouped_and_goes_with_its_session(perdure, office):
+def test_usage_is_grouped_and_outlives_its_session(perdure, office):
     assert tokens(perdure) == {"clerk": 20, "guide": 10}
     assert tokens(perdure, "user") == {"": 10, "ann": 10, "bob": 10}
     assert tokens(perdure, "agent", "--user", "bob", "--since", "1h") == {"clerk": 10}
@@ -101,7 +101,9 @@ def test_usage_is_grouped_and_goes_with_its_session(perdure, office):
 
     perdure("delete", "a")
 
-    assert tokens(perdure, "user") == {"": 10, "bob": 10}
+    assert tokens(perdure, "user") == {"": 10, "ann": 10, "bob": 10}
+    assert tokens(perdure, "agent", "--user", "ann", "--since", "1h") == {"clerk": 10}
+    assert tokens(perdure, "agent", "--since", "0s") == {}
     assert ids(perdure, "--search", "invoice") == "c"
 
 
