@@ -155,7 +155,8 @@ struct FileRecorder::Walk {
     }
   }
 
-  void ignore(const std::string& path, std::string_view reason) {
+  void ignore(const std::string& name, bool is_folder, std::string_view reason) {
+    const std::string path = is_folder ? name + '/' : name;
     ++changes.left_out_total;
     found.left_out.insert(path);
     if (ignored.size() < most_left_out) {
@@ -421,7 +422,7 @@ void FileRecorder::look_at(Walk& state, const Folder& folder, const std::string&
   const std::optional<Ruler> ruler =
       was_wanted ? std::nullopt : state.ruler_of(path, is_folder, folder.is_ignored);
   if (ruler == Ruler::perdure || (ruler && !tracked)) {
-    state.ignore(is_folder ? path + '/' : path, why_ignored(*ruler));
+    state.ignore(path, is_folder, why_ignored(*ruler));
     if (tracked) {
       state.withheld.try_emplace(folder.checkout, path);
     }
