@@ -208,7 +208,9 @@ std::optional<FilesRecorded> FileRecorder::changes(const std::stop_token& stop) 
     watch_->add("");
   }
   walk(state, root_folder(state));
-  if (watch_) {
+  if (watch_ && watch_->is_refused()) {
+    static_cast<void>(take_watched());  // It may hold all the watches that the user had left.
+  } else if (watch_) {
     watch_->end_walk();
   }
   note_missing(state);

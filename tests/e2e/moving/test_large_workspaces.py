@@ -1,5 +1,6 @@
 """After a file tool or a command, a large workspace is not walked, and yet the same is recorded."""
 
+import re
 import subprocess
 import sys
 
@@ -170,13 +171,19 @@ def test_commands_look_at_no_other_file_once_it_is_watched(perdure, model):
 
 
 @needs_strace
-def test_it_is_walked_when_the_watches_run_out(perdure, model):
+def test_it_is_walked_when_the_watches_run_out_and_gives_them_back_at_once(perdure, model):
     pad(perdure)
     model.replies(*commands(f"echo x > padding/{PADDING - 1}"), "Done.")
-    fault = "-e trace=inotify_add_watch -e inject=inotify_add_watch:error=ENOSPC:when=5+"
+    calls = "-y -s 100 -e trace=inotify_add_watch,close,execve"
+    fault = "-e inject=inotify_add_watch:error=ENOSPC:when=5+"
 
-    with under_strace(perdure, f"-f --seccomp-bpf {fault}"):
+    with under_strace(perdure, f"-f --seccomp-bpf {calls} {fault}") as trace:
         perdure.run(perdure.agent(**TOOLS), "Go.")
 
     [changed] = perdure.events("files_recorded")[-1]["changed"]
     assert changed["path"] == f"padding/{PADDING - 1}"
+    # The thread that walks closes it. A command's process would only close a copy.
+    before_second_command = trace.read_text().partition("echo x > padding")[0]
+    watchers = re.findall(r"^(\d+) +inotify_add_watch", before_second_command, re.M)
+    for thread in set(watchers):
+        assert re.search(rf"^{thread} +close\(\d+<anon_inode:inotify>", before_second_command, re.M)
