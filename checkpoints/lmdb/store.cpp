@@ -80,10 +80,8 @@ bool LocalStore::has_previous_format() {
   });
 }
 
-// A reader may share the store with an older version, which has all its locks in one file.
 bool LocalStore::is_owned(const std::string& session) {
-  const std::string name = "session:" + session;
-  return has_sharded_lock(lock_file_, name) || (in_use_as_format_1_ && is_locked(lock_file_, name));
+  return has_sharded_lock(lock_file_, "session:" + session);
 }
 
 std::shared_ptr<void> LocalStore::try_lock(const std::string& session) {

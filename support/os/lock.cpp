@@ -82,7 +82,11 @@ bool is_locked(const std::string& file, std::string_view name) {
   return probe && fcntl(probe.get(), F_OFD_GETLK, &byte) == 0 && byte.l_type != F_UNLCK;
 }
 
+// Older versions hold these locks in `file` itself, and their commands can outlive them.
 Descriptor try_sharded_lock(const std::string& file, std::string_view name) {
+  if (is_locked(file, name)) {
+    return {};
+  }
   const std::string shard = shard_file(file, checksum(name));
   if (access(shard.c_str(), F_OK) != 0) {
     make_shards(file);
@@ -91,7 +95,7 @@ Descriptor try_sharded_lock(const std::string& file, std::string_view name) {
 }
 
 bool has_sharded_lock(const std::string& file, std::string_view name) {
-  return is_locked(shard_file(file, checksum(name)), name);
+  return is_locked(shard_file(file, checksum(name)), name) || is_locked(file, name);
 }
 
 }  // namespace perdure

@@ -28,4 +28,16 @@ TEST_CASE("each sharded lock has one holder, whichever others share its file") {
   }
 }
 
+TEST_CASE("a sharded lock is not free while an older version holds it in the one file") {
+  const Scratch scratch;
+  const std::string file = scratch.path() / "locks";
+  Descriptor older = try_exclusive_lock(file, "call");
+
+  CHECK(has_sharded_lock(file, "call"));
+  CHECK_FALSE(static_cast<bool>(try_sharded_lock(file, "call")));
+  CHECK(static_cast<bool>(try_sharded_lock(file, "another call")));
+  older = {};
+  CHECK(static_cast<bool>(try_sharded_lock(file, "call")));
+}
+
 }  // namespace perdure
