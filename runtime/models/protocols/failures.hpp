@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "runtime/models/protocols/outcome.hpp"
+#include "state/definition/model_settings.hpp"
 
 namespace perdure {
 
