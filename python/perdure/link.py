@@ -7,6 +7,7 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable, Coroutine, Iterator, Mapping
 from contextlib import aclosing, contextmanager, suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from perdure.attendant import ORDERS, Attendant, Order
@@ -17,6 +18,7 @@ from perdure.context import OpenDeps
 from perdure.errors import ConflictError, PerdureError, UnavailableError
 from perdure.records import Session
 from perdure.replay import Replay
+from perdure.stand_ins import changed_secret_in, hide, reveal
 
 if TYPE_CHECKING:
     from perdure.async_client import AsyncClient
@@ -32,8 +34,14 @@ Answer = dict[str, Any]
 Serve = Callable[[Order], Coroutine[Any, Any, None]]
 
 
+class ProgramAttendant(Attendant):
+    def report(self, order: Order, result: Result, **more: Any) -> None:
+        super().report(order, replace(result, output=hide(result.output)), **more)
+
+
 class Link:
-    """It holds the session from `open` until `stopped` is done."""
+    """It holds the session from `open` until `stopped` is done. What the program's own calls take
+    and give passes it with stand-ins for secrets."""
 
     id: str
     variables: dict[str, Any]
@@ -77,7 +85,7 @@ class Link:
                 if name == "start":
                     self.id, self.token = data["id"], data["program"]
                     self.variables, self.recorded_calls = data["variables"], data["calls"]
-                    self.attendant = Attendant(self.connection, self.id, deps=self._deps)
+                    self.attendant = ProgramAttendant(self.connection, self.id, deps=self._deps)
                     started.set_result(None)
                 elif name == "stop":
                     return self.client._session_of(data)
@@ -118,7 +126,7 @@ class Link:
                 await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
                 continue
             with suppress(ConflictError):
-                await self.post("stop", {"status": status, "output": output})
+                await self.post("stop", {"status": status, "output": hide(output)})
                 break
             await asyncio.wait([self.stopped], timeout=RETRY_INTERVAL)
         return await self.stopped
@@ -215,12 +223,17 @@ class Call:
             await link.replay.admit(self.key)
             async with link.room:
                 self._has_begun = True
+                if route == "begin":
+                    body = {**body, "arguments": hide(body["arguments"])}
                 answer = await link.post(route, body)
                 link.replay.note_asked(self.key)
                 while (goes_on := self._take(answer)) and answer["state"] not in HOLDS:
                     answer = await self._next(answer)
             while goes_on:
                 goes_on = self._take(answer := await self._next(answer))
+            # Other outputs have words of people or agents, who must not be able to name a secret.
+            if route == "begin" and answer["state"] in ("succeeded", "failed"):
+                answer["output"] = reveal(answer.get("output", ""))
             if not self._answer.done():
                 self._answer.set_result(answer)
         except Exception as error:
@@ -241,10 +254,17 @@ class Call:
         if state not in ORDERS:
             return False
         order = Order.of(state, answer["order"])
+        changed = None
+        if order.session == link.id:
+            changed, order.arguments = changed_secret_in(order.arguments), reveal(order.arguments)
         self._is_running = state == "run"
         if self.is_abandoned and state == "run" and order.session == link.id:
             self._drop()
             link.attendant.report(order, Result("failed", "Its program no longer wanted it."))
+        elif changed and state != "review":
+            # A check with other arguments could miss the effect, so it gives no verdict.
+            reason = f"Its arguments need a value that {changed} no longer has."
+            link.attendant.report(order, Result("failed" if state == "run" else "unknown", reason))
         elif self._serve is None:
             raise PerdureError(f"nothing can carry out {order.tool} under the key {self.key!r}")
         else:

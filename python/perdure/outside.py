@@ -31,6 +31,7 @@ from perdure.errors import (
 )
 from perdure.link import HOLDS, Answer, Call, Link
 from perdure.records import Session
+from perdure.stand_ins import hide
 from perdure.tools import Policy, Rules
 
 __all__ = [
@@ -294,7 +295,7 @@ class Program:
         self._loop = None if isinstance(client, AsyncClient) else blocking.shared_loop()
         self._link = Link(self.client)
         variables = {**(variables or {}), **({} if user is None else {"user": user})}
-        self._request = {"name": name, "id": id, "message": task, "variables": variables}
+        self._request = {"name": name, "id": id} | hide({"message": task, "variables": variables})
         self._is_paused = False
         self._is_workflow = False
         self._root = Branch()

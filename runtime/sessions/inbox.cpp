@@ -40,6 +40,21 @@ void refuse_if_running(const Log& log, const std::string& id) {
   }
 }
 
+// A program stores stand-ins for its secrets, and puts the values back in what it reads. So nobody
+// else may write one where it reads.
+void refuse_stand_ins(const Event& decision) {
+  std::string text;
+  if (const auto* settled = std::get_if<Settled>(&decision)) {
+    text = settled->result;
+  } else if (const auto* approved = std::get_if<Approved>(&decision)) {
+    text = serialize(parse_json(approved->arguments).value_or(Json()));
+  }
+  if (text.find("[secret ") != std::string::npos) {
+    throw bad_input(
+        "a result or an edit for a program's call cannot hold a secret or its stand-in");
+  }
+}
+
 void check_edit(const Session& session, const Approved& approved) {
   if (const std::string_view stand_in = find_stand_in(approved.arguments); !stand_in.empty()) {
     throw bad_input(fmt::format(
@@ -213,6 +228,9 @@ InboxEntry entry_for(const Addressee& to, const Session& root, Event decision) {
                      ErrorCode::not_waiting);
   }
   clean_text(decision, secrets_of(root.config.agent));  // With those of its subagents.
+  if (to.session.config.agent.is_program) {
+    refuse_stand_ins(decision);
+  }
   if (const auto* settled = std::get_if<Settled>(&decision)) {
     refuse_if_running(to.log, settled->call);
   } else if (auto* approved = std::get_if<Approved>(&decision)) {

@@ -26,6 +26,7 @@ from pydantic import BaseModel
 import perdure
 import perdure.langgraph
 import perdure.openai_agents
+from harness.bundles import unpack
 from harness.gate import PATIENCE, until
 from harness.model import call as any_call
 from harness.model import error
@@ -150,6 +151,32 @@ def test_a_run_waits_for_approval_and_goes_on_with_no_reply_or_call_repeated(
     session = client.show("job")
     assert (session.status, session.usage.output_tokens) == ("done", 30)
     assert [piece for piece in run.pieces if piece] == (["All ", "paid."] if run.streams else [])
+
+
+def test_a_secret_is_not_stored_and_the_run_goes_on_after_it_has_changed(
+    run, model, client, machine, monkeypatch, pay
+):
+    monkeypatch.setenv("BANK_TOKEN", old := "tok-4fQ9zLm27Xw")
+
+    def log_in(token: str) -> str:
+        """Log in."""
+        return f"In with {token}."
+
+    tools, rules = (log_in, pay), {"pay": {"approval": True}}
+    model.replies(call("log_in", token=old), call("pay", invoice=1), "Done.")
+    assert run(*tools, rules=rules) is WAITS
+    monkeypatch.setenv("BANK_TOKEN", "a-longer-tok-8Hh31kPq77Zz")
+    approve(client)
+
+    assert run(*tools, rules=rules) == "Done."
+    assert model.requests[-1].results[0].startswith("In with [secret BANK_TOKEN as ")
+    machine("export", "job", "-o", "job.perdure")
+    kept = b"".join(unpack((machine.work / "job.perdure").read_bytes()).values())
+    assert [part in kept for part in (b"zLm27Xw", b"8Hh31k", b"[secret BANK")] == [
+        False,
+        False,
+        True,
+    ]
 
 
 def test_the_model_is_told_of_a_denial(run, model, client, pay, paid):

@@ -3,9 +3,12 @@
 import asyncio
 import operator
 import random
+import uuid
+from datetime import UTC, date, datetime
 from typing import Annotated, TypedDict
 
 import pytest
+from langchain_core.messages import AIMessage
 from langgraph.channels.delta import DeltaChannel
 from langgraph.channels.transcript import TranscriptChannel
 from langgraph.checkpoint.conformance import checkpointer_test, validate
@@ -17,6 +20,7 @@ from langgraph.checkpoint.conformance.test_utils import (
 from langgraph.graph import START, StateGraph
 
 import perdure
+from harness.bundles import unpack
 from harness.proxy import Proxy
 from harness.stores import data_of
 from perdure.langgraph import Checkpointer, session_id
@@ -192,3 +196,28 @@ def test_a_channel_that_could_not_be_read_back_is_refused(saver):
     graph = StateGraph(State).add_node("say", lambda _: {"messages": ["Hello."]})
     with pytest.raises(TypeError, match="cannot store a TranscriptChannel"):
         graph.add_edge(START, "say").compile(checkpointer=saver).invoke({}, thread("job"))
+
+
+def test_a_secret_in_the_state_or_the_config_is_not_stored(saver, machine, monkeypatch):
+    def values(token: str) -> list:
+        keyed = {token: 1, 2: {token}, (3, 4): token.encode(), uuid.UUID(int=5): date(2027, 1, 2)}
+        rest = [datetime(2027, 1, 2, tzinfo=UTC), 2**64 - 1, 0.1, f"[secret A as text {0:016}]"]
+        return [AIMessage(f"Use {token}."), keyed, *rest]
+
+    def as_stored(token: str) -> list:
+        return saver.serde.loads_typed(saver.serde.dumps_typed([*values(token), len(values(""))]))
+
+    monkeypatch.setenv("BANK_TOKEN", old := "tok-4fQ9zLm27Xw")
+    graph = counting(saver)
+    graph.invoke({"items": values(old)}, thread("job", key=old))
+
+    assert items_of(graph, "job") == as_stored(old)
+    assert next(saver.list(thread("job"), filter={"key": old})).metadata["key"] == old
+    machine("export", "job", "-o", "job.perdure")
+    assert old.encode() not in b"".join(
+        unpack((machine.work / "job.perdure").read_bytes()).values()
+    )
+    monkeypatch.setenv("BANK_TOKEN", "a-much-longer-token-than-before-8Hh31kPq77Zz")
+    stand_in = next(saver.list(thread("job"))).metadata["key"]
+    assert stand_in.startswith("[secret BANK_TOKEN as text ")
+    assert items_of(graph, "job") == as_stored(stand_in)

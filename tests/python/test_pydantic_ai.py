@@ -26,6 +26,7 @@ from pydantic_ai.models.function import DeltaToolCall, FunctionModel
 from pydantic_ai.toolsets import CombinedToolset, DynamicToolset, FunctionToolset, WrapperToolset
 
 import perdure
+from harness.bundles import unpack
 from harness.gate import PATIENCE, until
 from perdure.outside import MismatchError
 from perdure.pydantic_ai import Durability
@@ -498,6 +499,17 @@ def test_an_output_function_with_an_effect_gets_no_partial_output(client, effect
 
     assert asyncio.run(main())[-1] == 17
     assert (tried if effect == "once" else sorted(set(tried))) == runs
+
+
+def test_a_secret_stays_out_of_the_record_and_comes_back_for_a_replay(client, machine, monkeypatch):
+    monkeypatch.setenv("BANK_TOKEN", token := "tok-4fQ9zLm27Xw")
+    model = Script([("log_in", {"token": token})])
+    agent = agent_of(model, Tool(lambda token: f"in with {token}", name="log_in"))
+
+    assert (run(client, agent), run(client, agent), model.asked) == (*[f"in with {token}"] * 2, 2)
+    machine("export", "job", "-o", "job.perdure")
+    kept = b"".join(unpack((machine.work / "job.perdure").read_bytes()).values())
+    assert (token.encode() in kept, b"[secret BANK_TOKEN" in kept) == (False, True)
 
 
 def test_another_prompt_never_gets_the_stored_reply(client):

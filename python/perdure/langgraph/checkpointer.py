@@ -31,8 +31,10 @@ from perdure.async_client import AsyncClient
 from perdure.blocking import iterate, wait_for
 from perdure.client import Client
 from perdure.errors import NotFoundError
+from perdure.langgraph.packing import dump, load
 from perdure.langgraph.progress import PROGRESS, Progress
 from perdure.outside import Program, current_program
+from perdure.stand_ins import hide, reveal
 
 R = TypeVar("R")
 
@@ -45,17 +47,6 @@ def session_id(thread_id: object) -> str:
     return "thread-" + hashlib.sha256(thread.encode(errors="surrogatepass")).hexdigest()[:40]
 
 
-def dump(serde: SerializerProtocol, value: object) -> str:
-    """A character for each byte, which unlike base64 leaves the text inside fit to compress."""
-    kind, data = serde.dumps_typed(value)
-    return f"{kind} {data.decode('latin-1')}"
-
-
-def load(serde: SerializerProtocol, text: str) -> Any:
-    kind, data = text.split(" ", 1)
-    return serde.loads_typed((kind, data.encode("latin-1")))
-
-
 def _place(config: RunnableConfig) -> tuple[Any, str]:
     return config["configurable"]["thread_id"], config["configurable"].get("checkpoint_ns", "")
 
@@ -65,7 +56,8 @@ def _config(thread: object, namespace: str, id: str) -> RunnableConfig:
 
 
 def _as_json(metadata: Mapping[str, Any]) -> Any:
-    return to_jsonable_python(metadata, fallback=str, bytes_mode="base64", inf_nan_mode="strings")
+    plain = to_jsonable_python(metadata, fallback=str, bytes_mode="base64", inf_nan_mode="strings")
+    return hide(plain)
 
 
 class Checkpointer(BaseCheckpointSaver[int]):
@@ -146,7 +138,7 @@ class Checkpointer(BaseCheckpointSaver[int]):
         return CheckpointTuple(
             _config(thread, found["ns"], found["checkpoint"]),
             checkpoint | {"channel_values": self._values(found["values"])},
-            found["metadata"],
+            reveal(found["metadata"]),
             _config(thread, found["ns"], found["parent"]) if found["parent"] else None,
             self._writes(found["writes"]),
         )

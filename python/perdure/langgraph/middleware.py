@@ -23,7 +23,8 @@ from pydantic_core import to_jsonable_python
 
 from perdure.calling import as_text
 from perdure.errors import ToolError
-from perdure.langgraph.checkpointer import dump, load, session_id
+from perdure.langgraph.checkpointer import session_id
+from perdure.langgraph.packing import dump, load
 from perdure.langgraph.progress import PROGRESS
 from perdure.outside import CallFailedError, WaitingError, current_program
 from perdure.tools import Rules, rules_of
