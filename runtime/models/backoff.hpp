@@ -54,7 +54,8 @@ class Backoff {
 // What a process has learned of one model at one service.
 struct ServiceState {
   Backoff backoff;
-  bool opens_thoughts = false;  // Its last reply began inside a think block.
+  // Whether its replies begin inside a think block: by the last one, or else by its chat template.
+  std::optional<bool> opens_thoughts;
 };
 
 // Services count requests by key and model, so each such pair at an address has its own state.

@@ -1,6 +1,7 @@
 // The Model that sends requests over HTTP, in any protocol.
 
 #include <algorithm>
+#include <array>
 #include <utility>
 #include <vector>
 
@@ -72,11 +73,20 @@ std::size_t tokens_in(const Json& chunk) {
   return tokens_in_strings((choices.empty() ? chunk : choices.front())["delta"]);
 }
 
+// A server that sends reasoning apart leaves none in the text.
+bool has_reasoning(const Json& chunk) {
+  const Json::Array& choices = chunk["choices"].items();
+  const Json& delta = (choices.empty() ? chunk : choices.front())["delta"];
+  return chunk["type"].text().starts_with("response.reasoning") ||
+         std::ranges::any_of(std::array{"reasoning_content", "reasoning", "thinking"},
+                             [&](const char* field) { return !delta[field].text().empty(); });
+}
+
 // What one attempt has received.
 struct Reception {
   std::unique_ptr<ReplyReader> reply;
   EventStream events;
-  LiveText text;
+  std::optional<LiveText> text;  // From the first reasoning or text on.
   std::string last_event;
   std::size_t written = 0;  // Estimated tokens.
   bool ended = false;
@@ -135,8 +145,7 @@ class ModelCall {
         .url = request_url(settings), .headers = endpoint_->headers, .body = request_.body};
     sent_at_ = wall_clock();
     note_progress();
-    reception_ = {.reply = protocol_of(settings).reader(),
-                  .text = LiveText(endpoint_->service->opens_thoughts)};
+    reception_ = {.reply = protocol_of(settings).reader()};
     pending_ = send_with_key(
         *endpoint_->loop, *endpoint_->http, settings, std::move(request),
         [this](const HttpResponse& response) { conclude(response); },
@@ -160,10 +169,28 @@ class ModelCall {
           reception_.written += tokens_in(*chunk);
         }
         reception_.last_event = data;
-        callbacks_.on_text(reception_.text.add(text));
+        show(*chunk, text);
       } else {
         reception_.garbled = true;
       }
+    }
+  }
+
+  void show(const Json& chunk, const std::string& text) {
+    if (!reception_.text && has_reasoning(chunk)) {
+      reception_.text.emplace();
+    } else if (!reception_.text && !text.empty()) {
+      const std::optional<bool> known = endpoint_->service->opens_thoughts;
+      reception_.text.emplace(known ? *known : is_known_to_open_thoughts(endpoint_->settings.name));
+    }
+    callbacks_.on_text(reception_.text ? reception_.text->add(text) : "");
+  }
+
+  // A reply that was cut off or has only calls may lack the closing tag under any template.
+  void separate_thoughts(ModelReplied& reply) const {
+    const bool opened = take_out_thoughts(reply);
+    if (opened || (reply.finish == Finish::complete && !reply.text.empty())) {
+      endpoint_->service->opens_thoughts = opened;
     }
   }
 
@@ -213,7 +240,7 @@ class ModelCall {
     auto* failure = std::get_if<ModelFailure>(&outcome);
     if (failure == nullptr) {
       endpoint_->service->backoff.note_success();
-      endpoint_->service->opens_thoughts = take_out_thoughts(std::get<ModelReplied>(outcome));
+      separate_thoughts(std::get<ModelReplied>(outcome));
       std::exchange(callbacks_.done, {})(std::move(outcome));  // It may drop this object.
       return;
     }
@@ -288,6 +315,9 @@ class WindowQuery {
 
   void conclude(const ProbeResult& result) {
     const std::string problem = no_reply(*endpoint_, result.unreachable);
+    if (result.opens_thoughts && !endpoint_->service->opens_thoughts.has_value()) {
+      endpoint_->service->opens_thoughts = true;
+    }
     if (result.unreachable.empty()) {
       std::exchange(done_, {})(result.window);
     } else if (failures_++ < endpoint_->settings.retries) {

@@ -7,6 +7,7 @@
 #include "runtime/models/key_command.hpp"
 #include "runtime/models/protocols/protocol.hpp"
 #include "runtime/models/protocols/services.hpp"
+#include "runtime/models/protocols/thoughts.hpp"
 #include "runtime/models/protocols/wire.hpp"
 #include "support/text.hpp"
 
@@ -72,7 +73,8 @@ class Probe {
 
   void read_llama_cpp(const Json& props) {
     if (const std::size_t window = count_of(props["default_generation_settings"]["n_ctx"])) {
-      finish({window});
+      finish({.window = window,
+              .opens_thoughts = template_opens_thoughts(props["chat_template"].text())});
     } else {
       ask_model_list();
     }
@@ -87,7 +89,9 @@ class Probe {
           std::max({count_of(model["max_model_len"]), count_of(model["context_length"]),
                     count_of(model["max_context_length"]), count_of(model["context_window"])});
       if (window > 0 && model["id"].text() == model_.name) {
-        finish({window});
+        // Under an alias, vLLM has the model's own name as its root.
+        finish(
+            {.window = window, .opens_thoughts = is_known_to_open_thoughts(model["root"].text())});
         return;
       }
     }

@@ -15,8 +15,9 @@
 namespace perdure {
 
 struct ProbeResult {
-  std::size_t window = 0;   // 0 if the server does not tell.
-  std::string unreachable;  // Why, if there was no server to ask.
+  std::size_t window = 0;       // 0 if the server does not tell.
+  std::string unreachable;      // Why, if there was no server to ask.
+  bool opens_thoughts = false;  // The server has shown that its chat template does.
 };
 
 // Tries the ways of Anthropic, llama.cpp, vLLM, LM Studio and Ollama that the model's dialect

@@ -28,7 +28,13 @@ constexpr auto think_tags = std::to_array<Tags>({
     {"<|start|>assistant<|channel|>final", "<|message|>"},
 });
 
+constexpr std::string_view lone_opener = "<think>";
 constexpr std::string_view lone_closer = "</think>";
+
+// Parts of models' names. One too many only keeps a first reply from being streamed.
+constexpr auto thought_openers =
+    std::to_array<std::string_view>({"-r1", "qwq", "think", "qwen3.5", "qwen3.6", "glm-4.7",
+                                     "glm-5", "glm-z1", "minimax-m2", "nemotron", "exaone-deep"});
 
 // Some chat templates write the opening tag into the prompt. A closing tag is then all that shows,
 // unless the text quotes it: as a word, in a string or in code.
@@ -42,7 +48,7 @@ bool ends_in_thoughts(std::string_view before) {
   const auto is_open = [&](char mark) { return std::ranges::count(line, mark) % 2 == 1; };
   return fences % 2 == 0 && !is_open('"') && (!is_open('`') || line.ends_with("```")) &&
          !before.ends_with(' ') && !before.ends_with('\'') &&
-         before.find("<think>") == std::string_view::npos;
+         before.find(lone_opener) == std::string_view::npos;
 }
 
 // Where a whole text goes on after its think blocks, or 0.
@@ -99,6 +105,26 @@ bool take_out_thoughts(ModelReplied& reply) {
   reply.thoughts = reply.text.substr(0, size);
   reply.text.erase(0, size);
   return size > 0 && after_thoughts(reply.thoughts, false) == 0;
+}
+
+// A template turns thinking off with an empty block, whose line ends it writes as escapes.
+bool template_opens_thoughts(std::string_view chat_template) {
+  for (std::size_t at =
+           chat_template.find(lone_opener, chat_template.rfind("add_generation_prompt"));
+       at != std::string_view::npos; at = chat_template.find(lone_opener, at)) {
+    at = std::min(chat_template.find_first_not_of(" \n\\n", at + lone_opener.size()),
+                  chat_template.size());
+    if (!chat_template.substr(at).starts_with(lone_closer)) {
+      return true;
+    }
+  }
+  return false;
+}
+
+bool is_known_to_open_thoughts(std::string_view model) {
+  return std::ranges::any_of(thought_openers, [name = fold_case(model)](std::string_view part) {
+    return name.find(part) != std::string::npos;
+  });
 }
 
 std::string LiveText::add(std::string_view piece) {

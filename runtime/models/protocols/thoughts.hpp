@@ -36,6 +36,12 @@ class ThoughtSkipper {
 // opened its block.
 bool take_out_thoughts(ModelReplied& reply);
 
+// Whether a Jinja chat template can leave a think block open at the end of its prompt.
+[[nodiscard]] bool template_opens_thoughts(std::string_view chat_template);
+
+// Whether the model of this name was published with such a template.
+[[nodiscard]] bool is_known_to_open_thoughts(std::string_view model);
+
 // The part of a streamed text that is safe to show: no think block, and nothing from where a call
 // may begin. If that is no call after all, the whole reply has the rest.
 class LiveText {

@@ -1,14 +1,16 @@
 """What follows from a refusal, an overflow or a text over more than one request."""
 
 import json
+from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
 
 from harness import Reply, Response, call, chunk, error, stream
 from harness.context import pages_in, reader, reads, size
-from harness.model import DONE
+from harness.model import DONE, EVENT_STREAM
 from harness.protocol_server import think
+from harness.served import TOKEN, Served
 
 CALL = '<tool_call>\n{"name": "mark", "arguments": {"name": "a"}}\n</tool_call>'
 
@@ -86,6 +88,72 @@ def test_a_block_that_the_template_opens_is_not_streamed_once_that_is_known(mode
     first, *later = [ask(text, session=None)["content"] for text in ("A.", "B.", "C.")]
 
     assert (first.endswith("One."), later) == (True, ["Two.", "Three."])
+
+
+def llama_cpp(ending: str) -> dict:
+    template = "{% if add_generation_prompt %}{{ '<|im_start|>assistant\\n" + ending + "' }}"
+    return {"/props": {"default_generation_settings": {"n_ctx": 99_000}, "chat_template": template}}
+
+
+@pytest.fixture
+def first_stream(perdure, openai):
+    """The text that a client is streamed by a new server, whose model has this name."""
+
+    def read(name: str) -> Iterator[str]:
+        url = Served(perdure, perdure.agent(model={"name": name})).url
+        with openai.OpenAI(base_url=f"{url}/v1", api_key=TOKEN) as client:
+            pieces = client.chat.completions.create(
+                model="agent", messages=[{"role": "user", "content": "Go."}], stream=True
+            )
+            yield from (it.delta.content or "" for piece in pieces for it in piece.choices)
+
+    return read
+
+
+ALIAS = {"id": "scripted", "root": "Qwen/QwQ-32B", "max_model_len": 99_000}
+
+
+@pytest.mark.parametrize(
+    ("name", "pages"),
+    [
+        ("DeepSeek-R1-Distill-Qwen-7B", {}),
+        ("scripted", llama_cpp("<think>\\n")),
+        ("scripted", {"/v1/models": {"data": [ALIAS]}}),
+    ],
+    ids=["name", "llama.cpp", "vLLM"],
+)
+def test_a_first_reply_is_streamed_without_a_block_that_the_template_opens(
+    first_stream, model, name, pages
+):
+    model.pages = pages
+    model.replies(by_letter("Hm.\n</think>\n\nOne."))
+
+    assert "".join(first_stream(name)) == "One."
+
+
+@pytest.mark.parametrize(
+    ("name", "pages", "opening"),
+    [
+        ("DeepSeek-R1", {}, [chunk(reasoning_content="Hm.")]),
+        ("scripted", llama_cpp("<think>\\n\\n</think>"), []),
+    ],
+    ids=["reasoning apart", "an empty block"],
+)
+def test_a_first_reply_without_such_a_block_is_not_held_back(
+    first_stream, model, gate, name, pages, opening
+):
+    def body():
+        yield from stream(*opening, chunk(content="Half")).body
+        gate.hold()
+        yield from stream(chunk("stop", content=" a reply."), DONE).body
+
+    model.pages = pages
+    model.replies(Response(body(), headers=EVENT_STREAM))
+
+    texts = filter(None, first_stream(name))
+    assert next(texts) == "Half"
+    gate.open()
+    assert "".join(texts) == " a reply."
 
 
 def test_asking_about_a_call_is_no_repair_of_the_answer(perdure, model, marks):
