@@ -111,10 +111,18 @@ void ResponseEvents::add_text(const Round& round, std::size_t index, std::string
   if (at.slot != slot || at.step >= rest_of_text || (text.size() < sent && !is_whole)) {
     return;
   }
-  // Only text from before the client joined again is known by its checksum alone.
-  const bool goes_on = sent_.size() == sent
-                           ? text.starts_with(sent_)
-                           : text.size() >= sent && check_of(text.substr(0, sent)) == at.check;
+  // Only text from before the client joined again is known by its checksum alone. A short one
+  // proves too little, so the log has to show that there was no other text, which it can only once
+  // the reply is whole. The last part never had another.
+  const bool is_known = sent == 0 || sent_.size() == sent;
+  const bool is_unproven = !is_known && checks_ == short_checks && at.part + 1 < most_parts;
+  if (is_unproven && !is_whole) {
+    return;
+  }
+  const bool goes_on = is_known
+                           ? text.starts_with(std::string_view(sent_).substr(0, sent))
+                           : text.size() >= sent && check_of(text.substr(0, sent)) == at.check &&
+                                 !(is_unproven && round.rewritten.contains(index));
   if (!goes_on) {
     // The last part is kept for the text that stands.
     if (at.part + (is_whole ? 1 : 2) >= most_parts) {

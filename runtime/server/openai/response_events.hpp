@@ -6,8 +6,8 @@
 // was once its server has died. A sequence number is therefore a place in the response: the
 // message, the bytes of its text so far, and a checksum of those. Numbers rise with gaps, and mean
 // the same on every server. If the model was asked again and has begun in the same words, the text
-// goes on from that place. If not, it starts over in a further content part, and the finished item
-// has that part alone.
+// goes on from that place. If not, or if the number is too short to tell, it starts over in a
+// further content part, and the finished item has that part alone.
 
 #include <cstdint>
 #include <optional>

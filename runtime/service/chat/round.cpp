@@ -116,11 +116,16 @@ void read_on(const Log& log, Round& round) {
       round.outcome.usage = round.outcome.usage + reply->usage;
       if (!reply->calls.empty()) {
         round.last_calls = entry.seq;
+        round.is_asking = false;
         // Clients join a response's texts, which must then still follow the schema.
         if (round.is_live && !reply->text.empty()) {
           round.remarks.push_back(reply->text);
         }
       }
+    } else if (std::holds_alternative<Billed>(entry.event) ||
+               (std::holds_alternative<ModelAsked>(entry.event) &&
+                std::exchange(round.is_asking, true))) {
+      round.rewritten.insert(round.remarks.size());
     } else if (const std::optional<Round::State> ending = ending_of(entry.event)) {
       round.state = *ending;
       round.read_to = entry.seq;
@@ -132,8 +137,8 @@ void read_on(const Log& log, Round& round) {
     return round.state == Round::State::open;
   };
   scan(log, {first, log.head.seq}, read,
-       {ModelReplied::type, Stopped::type, Cancelled::type, Exchanged::type, Resumed::type,
-        Woken::type, Approved::type, Denied::type});
+       {ModelAsked::type, Billed::type, ModelReplied::type, Stopped::type, Cancelled::type,
+        Exchanged::type, Resumed::type, Woken::type, Approved::type, Denied::type});
   round.has_begun = round.has_begun || has_news(log);
 }
 

@@ -8,6 +8,7 @@
 // as it is. These functions only read the store, and throw what that does.
 
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -39,9 +40,11 @@ struct Round {
   bool has_begun = false;  // For a round after a stop: the session has been set going since.
   Seq read_to = 0;         // The last event that was read, and so its stop if it has ended.
   Milliseconds ended_at = 0;
-  std::vector<std::string> remarks;             // What the model has said beside its calls.
-  Seq last_calls = 0;                           // Its latest reply with calls.
-  ChatOutcome outcome;                          // Its usage is that of this round.
+  std::vector<std::string> remarks;  // What the model has said beside its calls.
+  Seq last_calls = 0;                // Its latest reply with calls.
+  bool is_asking = false;            // The model has been asked since that reply.
+  std::set<std::size_t> rewritten;   // The messages for which it was asked more than once.
+  ChatOutcome outcome;               // Its usage is that of this round.
   std::vector<update::DecisionNeeded> pending;  // A question of its own is the outcome instead.
   std::string failure;
 };

@@ -154,16 +154,36 @@ def twins(responses_of, server, model, short_numbers) -> tuple[str, str]:
     raise AssertionError("a short number has more than 256 checksums")
 
 
+@pytest.mark.parametrize("is_short", [False, True])
 def test_other_words_with_the_same_short_checksum_start_over(
-    responses_of, restart, server, model, gate, twins
+    responses_of, restart, server, model, gate, twins, short_numbers, is_short
 ):
     model.replies(held_stream(twins[0], gate, ""), twins[1])
-    with responses_of(server).create(model="agent", input="Sum.", stream=True) as first:
+    options = short_numbers if is_short else {}
+    with responses_of(server).create(model="agent", input="Sum.", stream=True, **options) as first:
         seen = read_until(first, twins[0])
         gate.wait()
         responses = restart()
 
     assert text_in(rejoin(responses, seen)) == twins[1]
+
+
+@pytest.mark.parametrize("is_retried", [False, True])
+def test_a_short_number_goes_on_unless_the_model_was_asked_again(
+    responses_of, server, model, gate, twins, short_numbers, is_retried
+):
+    responses = responses_of(server)
+    if is_retried:
+        model.replies(broken_after(twins[0], gate), twins[1] + " now.")
+    else:
+        model.replies(held_stream(twins[0], gate, " now."))
+    with responses.create(model="agent", input="Sum.", stream=True, **short_numbers) as first:
+        seen = read_until(first, twins[0])
+
+    rest = rejoin(responses, seen)
+    gate.open()
+
+    assert text_in(rest) == (twins[1] if is_retried else "") + " now."
 
 
 def test_an_open_stream_needs_no_checksum(responses_of, server, model, gate, twins, short_numbers):
