@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <unordered_set>
 #include <utility>
 
 #include <fmt/format.h>
@@ -25,6 +26,7 @@ namespace fs = std::filesystem;
 // What the change of a file counts as, at the least. One that removes notes has no text to go by.
 constexpr std::size_t least_change_bytes = 1024;
 constexpr std::size_t files_forgotten_a_commit = 256;
+constexpr std::size_t notes_a_page = 1000;
 
 std::string origin_of(const std::string& path) { return "file:" + to_utf8(path); }
 
@@ -41,11 +43,12 @@ std::string resolved(const std::string& path) {
 }
 
 std::map<std::string, std::string> stamps_under(NoteStore& store, const std::string& scope,
-                                                const std::string& root) {
+                                                const std::vector<std::string>& roots) {
   std::map<std::string, std::string> stamps = store.stamps(scope);
-  const std::string origin = origin_of(root);
   std::erase_if(stamps, [&](const auto& stamp) {
-    return stamp.first != origin && !stamp.first.starts_with(origin + '/');
+    return std::ranges::none_of(roots, [&](const std::string& root) {
+      return stamp.first == root || stamp.first.starts_with(root + '/');
+    });
   });
   return stamps;
 }
@@ -112,7 +115,7 @@ DocumentIndexer::DocumentIndexer(NoteStore& store, const std::string& path, Inta
     throw bad_input(fmt::format("cannot read {}: {}", path,
                                 problem ? problem.message() : "it is not a file or a folder"));
   }
-  stale_ = stamps_under(store, intake_.scope, root_);
+  stale_ = stamps_under(store, intake_.scope, {origin_of(root_)});
 }
 
 bool DocumentIndexer::step() {
@@ -232,10 +235,36 @@ std::string DocumentIndexer::name_of(const std::string& file) const {
   return redact(intake_.secrets, to_utf8(file.substr(root_.rfind('/') + 1)));
 }
 
+std::string lines_origin(const std::string& path) { return "lines:" + to_utf8(resolved(path)); }
+
+std::vector<std::string> lost_lines(NoteStore& store, const std::string& scope,
+                                    const std::string& path,
+                                    const std::vector<GivenNote>& present) {
+  const auto origins = stamps_under(store, scope, {origin_of(resolved(path)), lines_origin(path)});
+  if (origins.empty()) {
+    return {};
+  }
+  std::unordered_set<std::string_view> ids;
+  for (const GivenNote& given : present) {
+    ids.insert(given.note.id);
+  }
+  std::vector<std::string> lost;
+  for (std::vector<Note> page = store.notes(scope, 0, notes_a_page); !page.empty();
+       page = store.notes(scope, page.back().number, notes_a_page)) {
+    for (const Note& note : page) {
+      if (origins.contains(note.origin) && !ids.contains(note.id)) {
+        lost.push_back(note.id);
+      }
+    }
+  }
+  return lost;
+}
+
 std::size_t forget_documents(NoteStore& store, const std::string& scope, const std::string& path) {
   std::size_t removed = 0;
   std::vector<NoteChange> changes;
-  for (const auto& stamp : stamps_under(store, scope, resolved(path))) {
+  for (const auto& stamp :
+       stamps_under(store, scope, {origin_of(resolved(path)), lines_origin(path)})) {
     changes.push_back({scope, stamp.first, true});
     if (changes.size() == files_forgotten_a_commit) {
       removed += store.change_all(std::exchange(changes, {})).removed;

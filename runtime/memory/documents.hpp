@@ -73,6 +73,15 @@ class DocumentIndexer {
   DocumentCounts counts_;
 };
 
+// The origin of the notes of a JSON Lines file that was added by name. It differs from that of the
+// same file in a folder, as adding the folder removes the notes of files that are too large for it.
+[[nodiscard]] std::string lines_origin(const std::string& path);
+
+// The ids of the notes that the scope has from that file, and that are not among `present`.
+[[nodiscard]] std::vector<std::string> lost_lines(NoteStore& store, const std::string& scope,
+                                                  const std::string& path,
+                                                  const std::vector<GivenNote>& present);
+
 // Removes the notes of the files at or below `path`, which need not exist. Returns how many.
 std::size_t forget_documents(NoteStore& store, const std::string& scope, const std::string& path);
 

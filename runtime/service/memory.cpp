@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <utility>
 
 #include <fmt/format.h>
 #include <unistd.h>
@@ -41,7 +42,8 @@ Agent agent_of(const Requester& who, const MemoryAgent& named) {
 
 Error scope_needed() { return bad_input("no scope is given", ErrorCode::no_scope); }
 
-// The file is only a carrier: a note that is no longer in it stays. All of it is checked first.
+// All of it is checked first. Standard input only adds notes. A file also takes back those that it
+// has lost, and does that last, so that a kill loses none that it still has.
 NoteCounts add_lines(NoteStore& store, const std::string& path, const Intake& intake,
                      const OnProgress& progress) {
   const std::string name = path == "-" ? "standard input" : path;
@@ -57,13 +59,22 @@ NoteCounts add_lines(NoteStore& store, const std::string& path, const Intake& in
     throw bad_input(fmt::format("{}, {}. None of it was added", name, error.what()));
   }
   NoteCounts counts;
+  const std::string origin = path == "-" ? "" : lines_origin(path);
+  const std::vector<std::string> lost =
+      path == "-" ? std::vector<std::string>() : lost_lines(store, intake.scope, path, notes);
   for (std::size_t next = 0; next < notes.size();) {
-    NoteChange change{intake.scope};
+    NoteChange change{
+        .scope = intake.scope, .origin = origin, .stamp = origin.empty() ? "" : "added"};
     const std::size_t count = std::min(notes.size() - next, notes_a_commit);
     add_to_change(change, std::span(notes).subspan(next, count));
     next += count;
     counts += store.change(change);
     progress(next, notes.size());
+  }
+  for (auto next = lost.begin(); next != lost.end();) {
+    const auto first =
+        std::exchange(next, next + std::min<std::ptrdiff_t>(lost.end() - next, notes_a_commit));
+    counts += store.change({.scope = intake.scope, .removed = {first, next}});
   }
   return counts;
 }
@@ -165,7 +176,7 @@ AddedFiles add_files(const Requester& who, const AddFilesRequest& request) {
     throw scope_needed();
   }
   if (intake.scope.empty()) {
-    intake.scope = expand_scope(agent.memory.writes, scope_values_for(agent, request.variables));
+    intake.scope = scope_to_write(agent.memory, scope_values_for(agent, request.variables));
   }
   check_intake(intake);
   NoteStore& store = who.storage.store->notes();

@@ -252,6 +252,33 @@ def test_a_path_that_cannot_be_resolved_forgets_nothing(perdure):
     assert texts(perdure) == ["apples"]
 
 
+def test_a_line_that_a_file_has_lost_is_no_note_any_more(perdure):
+    def add_file(*notes, name="faq.jsonl") -> tuple[int, int]:
+        fill(perdure.work, {name: as_lines(notes)})
+        counts = add_paths(perdure, name)
+        return counts["added"], counts["removed"]
+
+    add(perdure, {"id": "piped", "text": "cherries"})
+    add_file({"id": "other", "text": "dates"}, name="other.jsonl")
+    add_file("apples", "bananas")
+
+    assert add_file("apples") == (0, 1)
+    assert (texts(perdure), found(perdure, "bananas")) == (["cherries", "dates", "apples"], [])
+    assert add_file() == (0, 1)
+    perdure("memory", "forget", "--file", "other.jsonl", "--scope", "shared")
+    assert texts(perdure) == ["cherries"]
+    perdure("verify")
+
+
+def test_adding_a_folder_keeps_the_lines_of_a_file_that_is_too_large_for_it(perdure):
+    fill(perdure.work, {"docs/large.jsonl": as_lines([{"text": "apples", "x": "x" * 3_000_000}])})
+    add_paths(perdure, "docs/large.jsonl")
+
+    add_paths(perdure, "docs")
+
+    assert texts(perdure) == ["apples"]
+
+
 def test_a_kill_while_adding_loses_and_duplicates_nothing(perdure):
     notes = [f"entry number{n}" for n in range(12_000)]
     file = perdure.write("notes.jsonl", as_lines(notes).decode())

@@ -301,3 +301,18 @@ def test_retrieval_waits_until_a_long_history_is_indexed(perdure, model):
 )
 def test_a_mistake_in_the_file_is_refused(perdure, keys, reason):
     assert reason in perdure.run(perdure.agent(**keys), "Go.", status=2).err
+
+
+def test_a_line_that_knowledge_has_lost_is_not_shown(perdure, model):
+    lines = ['{"text": "Refunds take five days."}\n', '{"text": "Refunds need a receipt."}\n']
+    model.always("Okay.")
+    shown = []
+    for kept in (lines, lines[:1]):
+        perdure.write("faq.jsonl", "".join(kept))
+        agent = perdure.agent(knowledge=["faq.jsonl"])
+        shown.append(ask(perdure, model, agent, "Do refunds need a receipt, or take days?"))
+
+    assert [("five days" in each, "receipt" in each) for each in shown] == [
+        (True, True),
+        (True, False),
+    ]
