@@ -162,7 +162,7 @@ BOOST_DESCRIBE_STRUCT(McpServer, (),
                        without_instructions))
 BOOST_DESCRIBE_STRUCT(MemorySettings, (),
                       (reads, writes, defaults, knowledge, tags, turns, top, tokens, vector_weight,
-                       min_overlap, min_similarity, judge, keep, min_score))
+                       min_overlap, min_similarity, judge, keep, min_score, writes_per_user))
 BOOST_DESCRIBE_STRUCT(MemoryState, (), (consulted, unnoted, after))
 BOOST_DESCRIBE_STRUCT(MessageAdded, (),
                       (speaker, text, settles, kind, importance, metadata, override, images))

@@ -18,6 +18,9 @@ std::vector<std::string> scopes_of(const MemorySettings& memory, const Variables
   for (const std::string& text : scope_templates(memory)) {
     scopes.push_back(expand_scope(text, values));
   }
+  if (memory.writes_per_user) {
+    scopes.push_back(scope_to_write(memory, values));
+  }
   return scopes;
 }
 

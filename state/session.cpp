@@ -90,7 +90,7 @@ ContextSettings context_settings(const Session& session) {
 }
 
 std::string written_scope(const Session& session) {
-  return expand_scope(session.config.agent.memory.writes, session.config.scope_values);
+  return scope_to_write(session.config.agent.memory, session.config.scope_values);
 }
 
 std::string next_call_id(const Session& session, std::size_t offset) {

@@ -122,6 +122,11 @@ Refusal validate(const Session&, const AgentSet& e) {
       return refusal;
     }
   }
+  if (e.agent.memory.writes_per_user) {
+    if (Refusal refusal = check_scope(scope_to_write(e.agent.memory, e.scope_values))) {
+      return refusal;
+    }
+  }
   return flaw_in(e.agent);
 }
 

@@ -36,6 +36,8 @@ void read_scopes(const Table& table, MemorySettings& memory) {
     const char* key = scope == memory.writes ? "write" : "read";
     table.throw_if_refused(key, check_scope_template(scope));
   }
+  memory.writes_per_user = !table.flag("share", false) && !memory.writes.empty() &&
+                           !uses_variable(placeholders(memory.writes), "user");
 }
 
 // A search goes on without these, so it does not wait as long for them as for a reply.
@@ -88,8 +90,8 @@ void read_memory(const Table& root, Agent& agent) {
   if (!table.exists() && !root.has("knowledge")) {
     return;
   }
-  table.allow({"read", "write", "tags", "turns", "top", "tokens", "vector_weight", "min_overlap",
-               "min_similarity", "judge", "keep", "min_score"});
+  table.allow({"read", "write", "share", "tags", "turns", "top", "tokens", "vector_weight",
+               "min_overlap", "min_similarity", "judge", "keep", "min_score"});
   MemorySettings& memory = agent.memory = default_memory();
   read_scopes(table, memory);
   for (const std::string& path : root.texts("knowledge")) {

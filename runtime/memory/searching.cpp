@@ -289,8 +289,8 @@ std::vector<SearchTarget> search_targets(const MemorySettings& settings, const V
       targets.push_back(std::move(target));
     }
   };
-  for (const std::string& text : settings.reads) {
-    add({expand_scope(text, values), settings.tags});
+  for (const std::string& scope : scopes_to_read(settings, values)) {
+    add({scope, settings.tags});
   }
   for (const std::string& path : settings.knowledge) {
     add({knowledge_scope(path)});

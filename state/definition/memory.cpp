@@ -1,6 +1,7 @@
 #include "state/definition/memory.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include <fmt/format.h>
 
@@ -70,6 +71,24 @@ std::vector<std::string> scope_templates(const MemorySettings& memory) {
     templates.push_back(memory.writes);
   }
   return templates;
+}
+
+std::string scope_to_write(const MemorySettings& memory, const Variables& values) {
+  const bool is_apart = memory.writes_per_user && !user_in(values).empty();
+  return expand_scope(is_apart ? "user:{{user}}:" + memory.writes : memory.writes, values);
+}
+
+std::vector<std::string> scopes_to_read(const MemorySettings& memory, const Variables& values) {
+  std::vector<std::string> scopes;
+  for (const std::string& text : memory.reads) {
+    scopes.push_back(expand_scope(text, values));
+    if (text == memory.writes) {
+      if (std::string own = scope_to_write(memory, values); own != scopes.back()) {
+        scopes.push_back(std::move(own));
+      }
+    }
+  }
+  return scopes;
 }
 
 Refusal check_note(std::string_view text, const std::vector<std::string>& tags) {

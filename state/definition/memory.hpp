@@ -27,6 +27,7 @@ struct MemorySettings {
   bool judge = false;  // A chat model reranks.
   std::size_t keep = 0;
   int min_score = 0;
+  bool writes_per_user = false;  // `writes` names no user, and users must not meet there.
   bool operator==(const MemorySettings&) const = default;
 };
 
@@ -47,6 +48,14 @@ inline constexpr std::size_t max_tags = 16;
 
 // `reads`, and `writes` if there is one.
 [[nodiscard]] std::vector<std::string> scope_templates(const MemorySettings& memory);
+
+// With `writes_per_user` and a `user` among the values, this is a scope below that user's own, so
+// that other users' sessions are never shown its notes and erasing the user removes them all.
+[[nodiscard]] std::string scope_to_write(const MemorySettings& memory, const Variables& values);
+
+// Whoever reads `writes` also reads the scope that takes its place.
+[[nodiscard]] std::vector<std::string> scopes_to_read(const MemorySettings& memory,
+                                                      const Variables& values);
 
 [[nodiscard]] Refusal check_note(std::string_view text, const std::vector<std::string>& tags);
 

@@ -266,6 +266,9 @@ std::vector<std::string> placeholders_of(const Definition& definition) {
 
 std::vector<std::string> scope_placeholders(const Agent& agent) {
   std::vector<std::string> names = placeholders(join(scope_templates(agent.memory), " "));
+  if (agent.memory.writes_per_user) {
+    names.emplace_back("user");
+  }
   for (const Subagent& subagent : agent.subagents) {
     std::ranges::move(scope_placeholders(subagent.definition.agent), std::back_inserter(names));
   }

@@ -73,11 +73,11 @@ void add_memory(AgentReview& review, const MemorySettings& memory, const Variabl
   for (const std::string& path : memory.knowledge) {
     add_once(review.memory_reads, path);
   }
-  for (const std::string& scope : memory.reads) {
-    add_once(review.memory_reads, expand_scope(scope, values));
+  for (const std::string& scope : scopes_to_read(memory, values)) {
+    add_once(review.memory_reads, scope);
   }
   if (!memory.writes.empty()) {
-    add_once(review.memory_writes, expand_scope(memory.writes, values));
+    add_once(review.memory_writes, scope_to_write(memory, values));
   }
 }
 

@@ -20,6 +20,7 @@ from harness.strace import needs_strace, traced
 from harness.workers import SharedMachine
 
 ZSTD = re.escape(b"\x28\xb5\x2f\xfd")
+SHARED = {"write": "team", "read": [], "share": True}
 
 
 def bytes_in(*folders: Path) -> bytes:
@@ -103,6 +104,26 @@ def test_erase_leaves_nothing_of_a_user_and_all_of_the_others(perdure, model, he
     assert "The password is timbuktu." in texts(perdure, "customer:bob")
     perdure("verify")
     assert "Sessions: 0." in perdure("erase", "--user", "quokka").out
+
+
+@pytest.mark.parametrize("share", [False, True])
+def test_a_users_notes_reach_others_only_if_the_agent_shares_them(perdure, model, helper, share):
+    question, memory = "Where is the spare key kept?", {"write": "team", "share": share}
+    perdure.agent("child.toml", model=helper.settings, memory=memory)
+    agent = perdure.agent(memory=memory, tools={"child": {"agent": "child.toml"}})
+    add(perdure, "The spare key opens the shed.", scope="team")
+    helper.replies(call("remember", text="The spare key is kept in zanzibar too."), "Noted.")
+    model.replies(call("child", task="Note it."), "Noted.")
+    run_as(perdure, agent, "ann", "job", "My spare key is kept in timbuktu.")
+    model.always("Let me see.")
+
+    def shown_to(user: str) -> list[bool]:
+        run_as(perdure, agent, user, f"{user}s", question)
+        return [word in model.requests[-1].text for word in ("shed", "zanzibar", "timbuktu")]
+
+    assert (shown_to("ann"), shown_to("bob")) == ([True] * 3, [True, share, share])
+    perdure("erase", "--user", "ann")
+    assert bool(re.search(rb"zanzibar|timbuktu", all_kept(perdure))) == share
 
 
 def test_deleted_text_leaves_the_disk_while_the_server_runs(perdure, model):
@@ -235,7 +256,7 @@ def test_what_an_expired_session_remembered_goes_with_the_user_who_said_it(perdu
         call("remember", text="Bob is in Timbuktu."),
         "Noted.",
     )
-    run_as(perdure, perdure.agent(memory={"write": "team", "read": []}), "ann", "job")
+    run_as(perdure, perdure.agent(memory=SHARED), "ann", "job")
     perdure("resume", "job", "Go on.", "--var", "user=bob")
     perdure("gc", "--older-than", "0s")
 
@@ -324,7 +345,7 @@ def test_expiry_keeps_what_was_remembered_until_it_is_erased_or_forgotten(perdur
         return "It is noted for later." if request.results else call("remember", text=f"{fact}!")
 
     model.always(remember)
-    agent = perdure.agent(memory={"write": "team", "read": []})
+    agent = perdure.agent(memory=SHARED)
     run_as(perdure, agent, "cy", "job", "Cy is allergic to peanuts")
     perdure("run", agent, "The office closes at five", "--id", "nobodys")
     notes = perdure.json("memory", "list", "--scope", "team")
