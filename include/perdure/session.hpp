@@ -69,7 +69,7 @@ struct Spent {
   std::size_t input_tokens = 0;
   std::size_t cached_tokens = 0;
   std::size_t output_tokens = 0;
-  double cost = 0;
+  std::optional<double> cost;  // None if nothing was spent at a known price.
 };
 
 struct Summary {

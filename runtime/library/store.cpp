@@ -149,7 +149,7 @@ std::vector<Spent> Store::usage(By by, const std::string& user, const std::strin
   spent.reserve(report.data.size());
   for (const UsageRow& row : report.data) {
     spent.push_back({name_in(row), row.input_tokens, row.cached_tokens, row.output_tokens,
-                     row.cost ? Json(*row.cost).number().value_or(0) : 0});
+                     row.cost ? Json(*row.cost).number() : std::nullopt});
   }
   return spent;
 }
