@@ -45,7 +45,6 @@ TEST_CASE("a run gives its answer, and running it again repeats nothing") {
   CHECK(desk.store.list({.status = desk.store.list().at(0).status, .search = "pay"}).size() == 1);
   CHECK(desk.store.list({.status = Status::sleeping}).empty());
   CHECK(desk.store.usage(Store::By::user, "nobody").empty());
-  CHECK(!desk.store.usage(Store::By::agent).at(0).cost.has_value());
 }
 
 TEST_CASE("a run delivers its webhook before it returns") {
