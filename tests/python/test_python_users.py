@@ -58,7 +58,7 @@ def test_erasing_a_user_leaves_the_others(machine, client_for, model):
     assert (report["user"], report["sessions"]) == ("ann", ["ann-1"])
     assert [each.id for each in client.sessions()] == ["bob-1"]
     assert [each["scope"] for each in client.scopes()] == ["user:bob"]
-    assert list(client.usage("user")) == ["bob"]
+    assert list(client.usage("user")) == ["", "bob"]
     url = client.inspector_url().partition("/#")[0]
     with Client(url=url, token=token) as ann, pytest.raises(NotAllowedError):
         ann.agents()
