@@ -76,7 +76,7 @@ def median_of(name: str, trial: Callable[[], float]) -> Figure:
 
 
 def measure(bench: Bench) -> Iterator[Figure]:
-    browser = importlib.import_module("harness.browser")  # Only this needs Playwright.
+    browser = importlib.import_module("harness.clients.browser")  # Only this needs Playwright.
     if not browser.find_chromium():
         print("  not run: it needs Chromium or Chrome on PATH")
         return

@@ -15,17 +15,13 @@ from counting import Counter
 from measure import BUILD, Bench, Figure, bytes_on_disk
 from scripted import harness, machine, mcp
 
-QUERIES = {
-    "development": "tool_queries.tsv",
-    "hard": "tool_queries_hard.tsv",
-    "held-out": "tool_queries_held_out.tsv",
-}
+QUERIES = Path(__file__).with_name("tool_queries")
 FOUND_NAME = re.compile(r'^(?:\{"name":")?([\w-]+__[\w-]+)', re.MULTILINE)
 FURTHER_NAMES = re.compile(r"^If none fits.*: (.*)", re.MULTILINE)
 
 
-def labelled_queries(file: str) -> dict[str, set[str]]:
-    lines = Path(__file__).with_name(file).read_text().splitlines()
+def labelled_queries(file: Path) -> dict[str, set[str]]:
+    lines = file.read_text().splitlines()
     rows = [line.split("\t") for line in lines if line[0] != "#"]
     return {query: set(tools.split()) for query, tools in rows}
 
@@ -119,7 +115,7 @@ def measure(bench: Bench) -> Iterator[Figure]:
     if bench.vocabulary is None or not (shutil.which("bwrap") and shutil.which("npm")):
         print("  skipped the real servers: they need --vocabulary, bubblewrap and npm")
         return
-    sets = {name: labelled_queries(file) for name, file in QUERIES.items()}
+    sets = {file.stem: labelled_queries(file) for file in sorted(QUERIES.glob("*.tsv"))}
     queries = [query for labelled in sets.values() for query in labelled]
     first, tools, results = search(bench, "keywords", queries)
 

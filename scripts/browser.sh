@@ -22,7 +22,7 @@ lint_browser_code() {
   local status=0 bin=$root/build/browser-tools/node_modules/.bin
   local prettier=("$bin/prettier" --print-width 100 --log-level warn)
   local files=("$root"/runtime/server/inspector/assets/*.{css,html,js})
-  files+=("$root"/examples/chat-page/*.{html,js} "$root"/tests/e2e/harness/*.js)
+  files+=("$root"/examples/chat-page/*.{html,js} "$root"/tests/e2e/harness/clients/*.js)
   command -v npm >/dev/null || install_packages nodejs npm
   install_npm_packages browser-tools prettier@3.10.3 typescript@7.1.2
   if [[ $1 == true ]]; then

@@ -11,7 +11,7 @@ import tempfile
 from pathlib import Path
 
 from harness import Machine, Reply, Request, ScriptedModel, call, together
-from harness.oauth import begin_login, browse
+from harness.mcp.oauth import begin_login, browse
 from harness.terminal import Terminal
 
 EXAMPLES = {"string": "a", "number": 2, "integer": 2, "boolean": True}

@@ -3,16 +3,16 @@ import importlib
 import pytest
 
 from harness import Gate, Machine, Marks, ScriptedModel
-from harness.anthropic_model import AnthropicModel
 from harness.clock import Clock
 from harness.context import summary
-from harness.mcp import KINDS, Mcp, serve
+from harness.mcp.servers import KINDS, Mcp, serve
 from harness.memory import Services
-from harness.postgres import PROGRAMS, Cluster
+from harness.models.anthropic import AnthropicModel
+from harness.models.responses import ResponsesModel
 from harness.recordings import recording_files
-from harness.responses_model import ResponsesModel
 from harness.served import TOKEN, Served
-from harness.workers import SharedMachine, Site
+from harness.stores.postgres import PROGRAMS, Cluster
+from harness.stores.workers import SharedMachine, Site
 
 # These run on PostgreSQL too. The others do with --postgres.
 ON_BOTH_STORES = {

@@ -5,10 +5,10 @@ import shutil
 from pathlib import Path
 
 from harness import Machine, ScriptedModel, call
-from harness.bundles import zstd
-from harness.chat import WEATHER, post_chat, reply_in, result_for, user
+from harness.clients.chat import WEATHER, post_chat, reply_in, result_for, user
 from harness.served import Served
-from harness.stores import data_of
+from harness.stores.bundles import zstd
+from harness.stores.lmdb import data_of
 
 FOLDER = Path(__file__).parent / "fixtures/format-1"
 HOME = Path("/tmp/perdure-chat-fixture")  # A session records its paths, so they are nobody's own.

@@ -8,10 +8,10 @@ import tempfile
 from pathlib import Path
 
 from harness import Machine, Reply, ScriptedModel
-from harness.anthropic_model import AnthropicModel
 from harness.context import SHORT, reader, reads
-from harness.protocol_server import think
-from harness.responses_model import ResponsesModel
+from harness.models.anthropic import AnthropicModel
+from harness.models.protocol_server import think
+from harness.models.responses import ResponsesModel
 
 BUNDLE = Path(__file__).parent / "fixtures/format-1/dialects.perdure"
 SCHEMA = {"type": "object", "required": ["a"], "properties": {"a": {"type": "integer"}}}

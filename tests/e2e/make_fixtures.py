@@ -10,11 +10,11 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from harness import Gate, Machine, Reply, call, shell_tool
-from harness.bundles import unpack, zstd
 from harness.memory import Services, add
-from harness.postgres import Cluster
-from harness.stores import data_of
-from harness.workers import SharedMachine
+from harness.stores.bundles import unpack, zstd
+from harness.stores.lmdb import data_of
+from harness.stores.postgres import Cluster
+from harness.stores.workers import SharedMachine
 from harness.workspaces import fill
 
 FIXTURES = Path(__file__).parent / "fixtures"

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import perdure
 from harness import Machine, ScriptedModel, call
-from harness.bundles import zstd
 from harness.machine import BINARY
-from harness.stores import data_of
+from harness.stores.bundles import zstd
+from harness.stores.lmdb import data_of
 
 STORE = Path(__file__).parent / "fixtures/format-1/functions.mdb.zst"
 HOME = Path("/tmp/perdure-function-fixture")  # A session records its paths.

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from harness import Machine, shell_tool
-from harness.protocol_server import png
+from harness.models.protocol_server import png
 
 PROVIDERS = ["openai-chat", "openai-responses", "anthropic"]
 INVOICE = {

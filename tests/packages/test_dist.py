@@ -13,7 +13,7 @@ from commands import ROOT, check_payer, run
 
 from harness import Gate, Machine, Marks, ScriptedModel, call
 from harness.memory import add, found
-from harness.postgres import Cluster
+from harness.stores.postgres import Cluster
 from harness.tls import Certificate
 
 DIST = ROOT / "build/dist"

@@ -4,9 +4,9 @@ import pytest
 
 from harness import Gate, Machine, ScriptedModel
 from harness.machine import BINARY
-from harness.postgres import PROGRAMS, Cluster
 from harness.served import TOKEN, Served
-from harness.workers import SharedMachine
+from harness.stores.postgres import PROGRAMS, Cluster
+from harness.stores.workers import SharedMachine
 from perdure import Agent, Client
 
 

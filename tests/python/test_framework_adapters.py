@@ -26,10 +26,10 @@ from pydantic import BaseModel
 import perdure
 import perdure.langgraph
 import perdure.openai_agents
-from harness.bundles import unpack
 from harness.gate import PATIENCE, until
-from harness.model import call as any_call
-from harness.model import error
+from harness.models.chat_completions import call as any_call
+from harness.models.chat_completions import error
+from harness.stores.bundles import unpack
 
 agents.set_tracing_disabled(True)
 langsmith.configure(enabled=False)

@@ -16,7 +16,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 
 from harness import Marks, call
-from harness.model import held_stream
+from harness.models.chat_completions import held_stream
 from harness.served import TOKEN, Served
 
 

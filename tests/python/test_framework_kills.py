@@ -17,7 +17,7 @@ from pathlib import Path
 import pytest
 
 from harness.gate import PATIENCE
-from harness.model import Reply, call
+from harness.models.chat_completions import Reply, call
 from harness.server import Post, Response, Server
 
 KILLS = int(os.environ.get("PERDURE_KILLS", "3"))

@@ -20,9 +20,9 @@ from langgraph.checkpoint.conformance.test_utils import (
 from langgraph.graph import START, StateGraph
 
 import perdure
-from harness.bundles import unpack
-from harness.proxy import Proxy
-from harness.stores import data_of
+from harness.stores.bundles import unpack
+from harness.stores.lmdb import data_of
+from harness.stores.proxy import Proxy
 from perdure.langgraph import Checkpointer, session_id
 
 

@@ -26,8 +26,8 @@ from pydantic_ai.models.function import DeltaToolCall, FunctionModel
 from pydantic_ai.toolsets import CombinedToolset, DynamicToolset, FunctionToolset, WrapperToolset
 
 import perdure
-from harness.bundles import unpack
 from harness.gate import PATIENCE, until
+from harness.stores.bundles import unpack
 from perdure.outside import MismatchError
 from perdure.pydantic_ai import Durability
 

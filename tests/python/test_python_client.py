@@ -15,8 +15,8 @@ import pytest
 from harness import call
 from harness.gate import PATIENCE
 from harness.machine import BINARY
-from harness.mcp import Mcp
-from harness.mcp_core import form
+from harness.mcp.mcp_core import form
+from harness.mcp.servers import Mcp
 from harness.served import TOKEN
 from perdure import (
     Agent,

@@ -9,7 +9,7 @@ from urllib.parse import quote
 import pytest
 
 import perdure
-from harness.bundles import unpack
+from harness.stores.bundles import unpack
 
 TOKEN = 'tök/4fQ9"zLm27Xw'
 

@@ -11,7 +11,7 @@ import pytest
 
 from harness import call
 from harness.gate import PATIENCE, until
-from harness.model import held_stream
+from harness.models.chat_completions import held_stream
 from harness.server import Response, Server
 
 EXAMPLE = Path(__file__).parents[2] / "examples/support/service.py"

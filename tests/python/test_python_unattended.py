@@ -10,7 +10,7 @@ from standardwebhooks import Webhook
 from harness import Response, Server, until
 from harness.gate import PATIENCE
 from harness.served import TOKEN, Served
-from harness.workers import start_worker
+from harness.stores.workers import start_worker
 from perdure import Agent, BadInputError, Flow, Worker, tool, workflow
 
 EACH_SECOND = {"cron": "* * * * * *", "overlap": "allow"}

@@ -18,10 +18,10 @@ from fastapi.testclient import TestClient
 from pydantic import BaseModel
 
 from harness import Gate, Response, call, until
-from harness.bundles import zstd
 from harness.gate import PATIENCE, await_readable
 from harness.machine import Process
 from harness.served import JOB, TOKEN, Served
+from harness.stores.bundles import zstd
 from harness.workspaces import fill
 from perdure import (
     Agent,

@@ -7,11 +7,11 @@ import pytest
 
 from harness import Reply, call
 from harness.context import page, pages_in, reader, reads, ref_of, size, summary
-from harness.mcp_core import tool
-from harness.model import error
-from harness.protocol_server import think
+from harness.mcp.mcp_core import tool
+from harness.models.chat_completions import error
+from harness.models.protocol_server import think
 from harness.served import JOB, Served
-from harness.stores import data_of
+from harness.stores.lmdb import data_of
 
 SCRIPT = [call("mark", name="a"), call("mark", name="b") + call("mark", name="c"), "Done."]
 

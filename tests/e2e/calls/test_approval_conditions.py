@@ -5,7 +5,7 @@ import json
 import pytest
 
 from harness import Response, Server, call
-from harness.mcp_core import tool
+from harness.mcp.mcp_core import tool
 
 OVER_100 = {"value": "{{order.total}}", "exclusiveMinimum": 100}
 ANY_ORDER = {"type": "object", "properties": {"order": {}}}

@@ -8,7 +8,7 @@ import pytest
 
 from harness import call, shell_tool
 from harness.gate import until
-from harness.stores import records
+from harness.stores.lmdb import records
 from harness.workspaces import arrive
 
 PARAMETERS = {"type": "object", "properties": {"name": {"type": "string"}, "memo": {}}}

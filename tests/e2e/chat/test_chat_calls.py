@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from harness import call, error
-from harness.chat import WEATHER, ids, post_chat, reply_in, result_for
+from harness.clients.chat import WEATHER, ids, post_chat, reply_in, result_for
 from harness.served import JOB
 
 

@@ -3,8 +3,8 @@
 import pytest
 
 from harness import chunk, error, held_stream, shell_tool, stream
-from harness.chat import ids
-from harness.model import DONE
+from harness.clients.chat import ids
+from harness.models.chat_completions import DONE
 from harness.served import JOB, TOKEN, Served, next_data
 
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from harness.bundles import zstd
-from harness.chat import WEATHER, ids, result_for
+from harness.clients.chat import WEATHER, ids, result_for
 from harness.served import Served
+from harness.stores.bundles import zstd
 from harness.workspaces import fill
 
 FOLDER = Path(__file__).parents[1] / "fixtures/format-1"

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from harness import Reply, call, error
-from harness.chat import NAMED, WEATHER, ids, post_chat, reply_in, result_for, user
+from harness.clients.chat import NAMED, WEATHER, ids, post_chat, reply_in, result_for, user
 
 CHAT = "USER: Pay invoice 17.\nASSISTANT: Paid."
 SIDE_REQUESTS = {

@@ -3,7 +3,7 @@
 import pytest
 
 from harness import Reply, call, error
-from harness.chat import WEATHER, clock, ids, result_for
+from harness.clients.chat import WEATHER, clock, ids, result_for
 from harness.served import JOB
 
 

@@ -7,8 +7,8 @@ from contextlib import closing
 import pytest
 
 from harness import Reply, call, chunk, error, shell_tool, stream, until
-from harness.chat import NAMED, WEATHER, ids, post_chat, reply_in, result_for, user
-from harness.model import DONE
+from harness.clients.chat import NAMED, WEATHER, ids, post_chat, reply_in, result_for, user
+from harness.models.chat_completions import DONE
 from harness.served import JOB
 
 RETRY = {"X-Stainless-Retry-Count": "1"}

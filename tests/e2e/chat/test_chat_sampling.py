@@ -3,9 +3,9 @@
 import pytest
 
 from harness import Reply, ScriptedModel, call
-from harness.anthropic_model import AnthropicModel, anthropic_error
-from harness.chat import NAMED, WEATHER, post_chat, reply_in
-from harness.responses_model import ResponsesModel
+from harness.clients.chat import NAMED, WEATHER, post_chat, reply_in
+from harness.models.anthropic import AnthropicModel, anthropic_error
+from harness.models.responses import ResponsesModel
 from harness.served import JOB
 
 ASKED = {"temperature": 0.5, "max_tokens": 99, "stop": "END", "tool_choice": "required"}

@@ -5,8 +5,8 @@ import json
 import pytest
 
 from harness import Reply, call, error, shell_tool
-from harness.chat import NAMED, ids
-from harness.responses import APPROVALS, WEATHER, output_for, text_in, types_in, verdict
+from harness.clients.chat import NAMED, ids
+from harness.clients.responses import APPROVALS, WEATHER, output_for, text_in, types_in, verdict
 from harness.served import JOB, TOKEN
 
 

@@ -3,8 +3,7 @@
 import pytest
 
 from harness import Reply, call, chunk, stream
-from harness.model import held_stream
-from harness.responses import (
+from harness.clients.responses import (
     APPROVALS,
     WEATHER,
     deltas,
@@ -14,6 +13,7 @@ from harness.responses import (
     types_in,
     verdict,
 )
+from harness.models.chat_completions import held_stream
 from harness.served import TOKEN, Served
 
 

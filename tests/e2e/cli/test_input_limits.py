@@ -11,7 +11,7 @@ import pytest
 
 from harness import call
 from harness.memory import texts
-from harness.stores import MIB
+from harness.stores.lmdb import MIB
 from harness.workspaces import fill
 
 MODEL = '[model]\nprovider = "replay"\nfile = "replies.jsonl"\n'

@@ -19,7 +19,7 @@ from harness.context import (
     recall_the_match,
     size,
 )
-from harness.model import together
+from harness.models.chat_completions import together
 
 PAY = call("pay", name="invoice-17")
 

@@ -6,7 +6,7 @@ import pytest
 
 from harness import call
 from harness.context import SHORT, block, reads
-from harness.protocol_server import png
+from harness.models.protocol_server import png
 from harness.served import Served
 from harness.tools import can_run
 

@@ -2,7 +2,7 @@
 
 from harness.gate import Gate, await_exit, is_alive, parent_of, until
 from harness.machine import Machine, Process, Result
-from harness.model import (
+from harness.models.chat_completions import (
     Reply,
     Request,
     ScriptedModel,

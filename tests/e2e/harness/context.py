@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from harness.machine import Machine
-from harness.model import Reply, Request, call
+from harness.models.chat_completions import Reply, Request, call
 
 TASK = "Read the pages."
 SHORT = {"mode": "sliding", "recent_turns": 1}  # A context that folds after every turn.

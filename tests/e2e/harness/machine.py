@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness.gate import PATIENCE, Gate, await_exit, await_readable
-from harness.model import Reply
+from harness.models.chat_completions import Reply
 
 BINARY = Path(os.environ.get("PERDURE_BINARY", Path(__file__).parents[3] / "build/release/perdure"))
 

@@ -6,7 +6,7 @@ import re
 import zlib
 
 from harness.machine import Machine
-from harness.model import Request
+from harness.models.chat_completions import Request
 from harness.server import Post, Response, Server
 
 # Words of one meaning share a dimension. Any other word has a faint one, chosen by its hash.

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness.machine import Machine
-from harness.model import Reply, ScriptedModel
+from harness.models.chat_completions import Reply, ScriptedModel
 from harness.server import Post, Response, Server
 
 UNLIMITED = 1_000_000

@@ -6,8 +6,8 @@ import ssl
 import subprocess
 from pathlib import Path
 
-from harness.postgres import Cluster
 from harness.server import Server
+from harness.stores.postgres import Cluster
 
 REQUEST = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes"
 

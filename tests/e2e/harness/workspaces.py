@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from harness.machine import Machine
-from harness.model import Reply, call
+from harness.models.chat_completions import Reply, call
 
 SHELL = {"builtin": ["shell", "write_file"], "tools": {"shell": {"approval": False}}}
 

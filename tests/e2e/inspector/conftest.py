@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import Page, expect
 
-from harness.browser import chromium, find_chromium
+from harness.clients.browser import chromium, find_chromium
 from harness.gate import PATIENCE
 
 

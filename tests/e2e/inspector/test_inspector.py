@@ -9,13 +9,13 @@ import pytest
 from playwright.sync_api import expect
 
 from harness import Machine, Reply, call, error, held_stream, shell_tool
-from harness.anthropic_model import AnthropicModel
-from harness.inspector import answer, press, region, rows, status, tab, visit
-from harness.mcp_core import form
-from harness.model import ScriptedModel
-from harness.responses_model import ResponsesModel
+from harness.clients.inspector import answer, press, region, rows, status, tab, visit
+from harness.mcp.mcp_core import form
+from harness.models.anthropic import AnthropicModel
+from harness.models.chat_completions import ScriptedModel
+from harness.models.responses import ResponsesModel
 from harness.served import TOKEN, Served
-from harness.stores import damage, records
+from harness.stores.lmdb import damage, records
 from harness.workflows import undoable_step
 
 BIG = 2**64 + 1

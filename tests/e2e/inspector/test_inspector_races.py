@@ -6,8 +6,8 @@ import pytest
 from playwright.sync_api import Locator, Page, expect
 
 from harness import call, held_stream
-from harness.inspector import answer, listed, press, region, rows, say, status, tab, visit
-from harness.model import chunk, stream
+from harness.clients.inspector import answer, listed, press, region, rows, say, status, tab, visit
+from harness.models.chat_completions import chunk, stream
 from harness.served import JOB, TOKEN, Served
 
 PLACES = pytest.mark.parametrize("place", ["session=job", "view=waiting"])

@@ -6,11 +6,11 @@ import re
 from playwright.sync_api import expect
 
 from harness import Reply, call, shell_tool
-from harness.inspector import answer, listed, press, region, rows, say, status, tab, visit
-from harness.mcp_core import MODERN
-from harness.model import together
+from harness.clients.inspector import answer, listed, press, region, rows, say, status, tab, visit
+from harness.mcp.mcp_core import MODERN
+from harness.mcp.oauth import Authority, GuardedMcp, log_in
+from harness.models.chat_completions import together
 from harness.moves import move
-from harness.oauth import Authority, GuardedMcp, log_in
 from harness.served import JOB, Served
 from harness.workflows import only_for, pay_step, undoable_step
 

@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from harness.memory import add, as_lines, found, texts
-from harness.stores import data_of, records
+from harness.stores.lmdb import data_of, records
 from harness.strace import needs_strace, traced
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from harness import until
 from harness.memory import add, as_lines, found, texts
-from harness.stores import damage, records
+from harness.stores.lmdb import damage, records
 from harness.workspaces import fill
 
 GUIDE = """\

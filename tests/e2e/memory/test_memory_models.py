@@ -6,7 +6,7 @@ import pytest
 
 from harness import HANG_UP, Response, call, error
 from harness.memory import add, found, notes_in
-from harness.stores import data_of
+from harness.stores.lmdb import data_of
 
 FACTS = ["Ann is vegetarian.", "Ann wants an aisle seat.", "The printer is on floor two."]
 READER = {"read": ["shared"]}

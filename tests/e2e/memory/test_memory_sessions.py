@@ -5,7 +5,7 @@ import pytest
 from harness import call, shell_tool
 from harness.context import filler, ref_of
 from harness.memory import add, found, notes_in, texts
-from harness.stores import damage, records
+from harness.stores.lmdb import damage, records
 from harness.workspaces import fill
 
 PERSONAL = {"write": "user:{{user}}"}

@@ -5,9 +5,9 @@ import json
 import pytest
 
 from harness import Reply, call, shell_tool, together
-from harness.anthropic_model import anthropic_error, blocks_of, unmarked
 from harness.context import reader, reads
-from harness.protocol_server import named_events, think
+from harness.models.anthropic import anthropic_error, blocks_of, unmarked
+from harness.models.protocol_server import named_events, think
 
 BUDGETED = {"thinking": {"type": "enabled", "budget_tokens": 1024}}
 

@@ -7,7 +7,7 @@ import pytest
 
 from harness import Machine, ScriptedModel
 from harness.machine import BINARY
-from harness.postgres import PROGRAMS, Cluster
+from harness.stores.postgres import PROGRAMS, Cluster
 from harness.tls import Certificate
 from harness.tools import can_run
 

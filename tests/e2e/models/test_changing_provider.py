@@ -4,10 +4,11 @@ import json
 
 import pytest
 
-from harness import Reply, call, error, sdk
-from harness.anthropic_model import anthropic_error
+from harness import Reply, call, error
 from harness.context import filler, reader, reads
-from harness.protocol_server import think
+from harness.models import sdk
+from harness.models.anthropic import anthropic_error
+from harness.models.protocol_server import think
 
 KEY = "dummy-key-0123456789"
 PRICES = {"input": 3, "output": 15}

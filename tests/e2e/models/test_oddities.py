@@ -10,10 +10,10 @@ from dataclasses import dataclass, field
 import pytest
 
 from harness import Reply, Response, call, chunk, error, stream
-from harness.anthropic_model import anthropic_error
-from harness.model import DONE
-from harness.protocol_server import named_events
-from harness.responses_model import message
+from harness.models.anthropic import anthropic_error
+from harness.models.chat_completions import DONE
+from harness.models.protocol_server import named_events
+from harness.models.responses import message
 
 ORDER = {
     "type": "object",

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from harness import Reply, call
-from harness.model import chunk, stream
+from harness.models.chat_completions import chunk, stream
 from harness.served import Served
 
 TABLE = Path(__file__).parents[3] / "runtime/models/table/models.jsonl"

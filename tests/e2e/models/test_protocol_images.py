@@ -5,10 +5,10 @@ import base64
 import pytest
 
 from harness import Response, call, error, shell_tool
-from harness.anthropic_model import AnthropicModel, anthropic_error
-from harness.protocol_server import ProtocolServer, png
-from harness.responses_model import ResponsesModel
-from harness.strict import check_pairing, check_roles
+from harness.models.anthropic import AnthropicModel, anthropic_error
+from harness.models.protocol_server import ProtocolServer, png
+from harness.models.responses import ResponsesModel
+from harness.models.strict import check_pairing, check_roles
 
 GIVEN, SEEN = png(1), png(2)
 REFUSALS = {

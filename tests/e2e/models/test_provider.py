@@ -5,7 +5,7 @@ import json
 import pytest
 
 from harness import HANG_UP, Reply, Response, ScriptedModel, Server, call, chunk, error, stream
-from harness.model import DONE
+from harness.models.chat_completions import DONE
 
 A, B = '{"name": "a"}', '{"name": "b"}'
 SIGNATURE = {"google": {"thought_signature": "signed"}}

@@ -8,8 +8,8 @@ import pytest
 
 from harness import Reply, Response, call, chunk, error, stream
 from harness.context import pages_in, reader, reads, size
-from harness.model import DONE, EVENT_STREAM
-from harness.protocol_server import think
+from harness.models.chat_completions import DONE, EVENT_STREAM
+from harness.models.protocol_server import think
 from harness.served import TOKEN, Served
 
 CALL = '<tool_call>\n{"name": "mark", "arguments": {"name": "a"}}\n</tool_call>'

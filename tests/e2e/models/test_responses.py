@@ -4,8 +4,8 @@ import pytest
 
 from harness import Reply, call
 from harness.context import reader, reads
-from harness.protocol_server import named_events, think
-from harness.responses_model import message
+from harness.models.protocol_server import named_events, think
+from harness.models.responses import message
 
 
 @pytest.fixture

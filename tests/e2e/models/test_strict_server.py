@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from harness import sdk
-from harness.strict import RejectedError, accept
+from harness.models import sdk
+from harness.models.strict import RejectedError, accept
 
 SYSTEM = {"role": "system", "content": "Be brief."}
 USER = {"role": "user", "content": "Hello."}

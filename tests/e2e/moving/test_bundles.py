@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from harness import call
-from harness.bundles import pack, unpack, with_checksums
+from harness.stores.bundles import pack, unpack, with_checksums
 
 EVENTS = "events/0000000001.jsonl"
 

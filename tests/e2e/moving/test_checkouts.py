@@ -8,11 +8,11 @@ from pathlib import Path
 
 import pytest
 
-from harness.bundles import pack, replaced, unpack, with_checksums
 from harness.checkouts import COMMIT, as_git_sees, commit, git, repository
 from harness.moves import move
 from harness.served import JOB, Served
-from harness.stores import MIB, noise
+from harness.stores.bundles import pack, replaced, unpack, with_checksums
+from harness.stores.lmdb import MIB, noise
 from harness.workspaces import SHELL, arrive, fill, shell, tree, work, work_on
 
 ROOT = Path(__file__).parents[3]

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from harness import call
-from harness.stores import records
+from harness.stores.lmdb import records
 from harness.workspaces import SHELL, arrive, fill, shell, tree, work, work_on
 
 

@@ -5,11 +5,11 @@ from pathlib import Path
 import pytest
 
 from harness import Response, Server, call, shell_tool, until
-from harness.chat import NAMED, WEATHER, ids, post_chat, reply_in, result_for
+from harness.clients.chat import NAMED, WEATHER, ids, post_chat, reply_in, result_for
 from harness.memory import texts
 from harness.moves import move, start_move
 from harness.served import JOB, TOKEN, Served
-from harness.workers import await_status
+from harness.stores.workers import await_status
 
 
 def serve_a_copy(source, machine) -> Served:

@@ -8,13 +8,13 @@ from pathlib import Path
 import pytest
 
 from harness import HANG_UP, Machine, Response, shell_tool, until
-from harness.bundles import replaced
 from harness.holds import awaits_other_process, held_commits
 from harness.moves import Gateway, move, start_move
 from harness.served import JOB, Served
-from harness.stores import damage, records
+from harness.stores.bundles import replaced
+from harness.stores.lmdb import damage, records
+from harness.stores.workers import SharedMachine
 from harness.strace import needs_strace, traced
-from harness.workers import SharedMachine
 
 
 @pytest.fixture

@@ -7,8 +7,8 @@ import time
 import pytest
 
 from harness import Machine, call, shell_tool
-from harness.bundles import pack, unpack, with_checksums
-from harness.stores import disk_of, noise, records
+from harness.stores.bundles import pack, unpack, with_checksums
+from harness.stores.lmdb import disk_of, noise, records
 from harness.strace import needs_strace, traced
 from harness.terminal import Terminal
 from harness.workspaces import arrive, fill, shell, tree, work, work_on

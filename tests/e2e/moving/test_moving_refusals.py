@@ -5,8 +5,8 @@ import tarfile
 import pytest
 
 from harness import Machine, ScriptedModel
-from harness.bundles import pack, replaced, unpack, with_checksums, zstd
-from harness.stores import disk_of, noise, records
+from harness.stores.bundles import pack, replaced, unpack, with_checksums, zstd
+from harness.stores.lmdb import disk_of, noise, records
 from harness.workspaces import arrive, fill, tree, work
 
 

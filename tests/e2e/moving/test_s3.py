@@ -2,8 +2,8 @@
 
 import pytest
 
-from harness.s3 import BUCKET, WEED, s3_server
-from harness.stores import noise
+from harness.stores.lmdb import noise
+from harness.stores.s3 import BUCKET, WEED, s3_server
 from harness.workspaces import arrive, fill, tree, work
 
 pytestmark = pytest.mark.skipif(not WEED, reason="SeaweedFS's `weed` is not installed")

@@ -8,7 +8,7 @@ import pytest
 from harness import call, shell_tool
 from harness.memory import texts
 from harness.served import JOB, Served
-from harness.workers import await_status, start_worker
+from harness.stores.workers import await_status, start_worker
 from harness.workspaces import arrive, tree
 
 

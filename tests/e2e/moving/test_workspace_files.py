@@ -7,8 +7,8 @@ import subprocess
 import pytest
 
 from harness import shell_tool, until
-from harness.bundles import unpack
-from harness.stores import MIB, data_of, noise
+from harness.stores.bundles import unpack
+from harness.stores.lmdb import MIB, data_of, noise
 from harness.workspaces import SHELL, arrive, fill, shell, tree, work, work_on
 
 

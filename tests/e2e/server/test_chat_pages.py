@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from harness import Response, call, chunk, error, held_stream, shell_tool, stream
-from harness.chat_pages import CLIENTS, ChatPage, node
+from harness.clients.chat_pages import CLIENTS, ChatPage, node
 from harness.gate import until
 from harness.served import JOB, Served
 from harness.server import EVENT_STREAM

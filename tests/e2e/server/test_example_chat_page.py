@@ -10,7 +10,7 @@ import pytest
 from playwright.sync_api import expect
 
 from harness import call, held_stream
-from harness.browser import chromium, find_chromium
+from harness.clients.browser import chromium, find_chromium
 from harness.gate import PATIENCE
 from harness.served import Served
 

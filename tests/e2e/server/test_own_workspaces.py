@@ -8,8 +8,8 @@ import pytest
 
 from harness import call, shell_tool
 from harness.served import JOB, Served
+from harness.stores.workers import await_status, start_worker
 from harness.tools import can_run
-from harness.workers import await_status, start_worker
 from harness.workspaces import fill, shell, tree, work_on
 
 FILES = {

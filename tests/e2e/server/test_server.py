@@ -5,7 +5,7 @@ import itertools
 import pytest
 
 from harness import call, shell_tool, until
-from harness.model import Reply, chunk, stream
+from harness.models.chat_completions import Reply, chunk, stream
 from harness.served import JOB, Served, next_data
 
 KEY = {"Idempotency-Key": "k"}

@@ -10,7 +10,7 @@ import pytest
 from harness import call, until
 from harness.gate import await_exit, is_alive, parent_of
 from harness.holds import held_commits, held_file
-from harness.mcp import Mcp
+from harness.mcp.servers import Mcp
 from harness.served import JOB, Served, next_data
 
 

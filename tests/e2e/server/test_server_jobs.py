@@ -4,8 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 
 from harness import call, shell_tool, until
-from harness.bundles import unpack
 from harness.served import JOB, Served
+from harness.stores.bundles import unpack
 
 
 def test_a_session_moves_between_servers_with_its_files(perdure, elsewhere, model):

@@ -6,7 +6,7 @@ import pytest
 
 from harness import call, error, shell_tool, until
 from harness.holds import await_write, held_commits
-from harness.mcp_core import form
+from harness.mcp.mcp_core import form
 from harness.served import JOB, Served
 
 

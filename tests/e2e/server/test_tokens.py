@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 
 from harness import call, shell_tool, until
-from harness.chat import NAMED, WEATHER, ids, post_chat, reply_in, result_for
+from harness.clients.chat import NAMED, WEATHER, ids, post_chat, reply_in, result_for
 from harness.served import JOB, Answer, Served, next_data, server_events
 
 SECRET = "locker 4711"

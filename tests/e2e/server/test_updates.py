@@ -6,7 +6,7 @@ import pytest
 
 from harness import Gate, Response, call, held_stream
 from harness.gate import until
-from harness.model import chunk, stream
+from harness.models.chat_completions import chunk, stream
 from harness.served import JOB, Served, next_data, server_events
 from harness.server import EVENT_STREAM
 

@@ -17,7 +17,7 @@ import pytest
 
 from harness import Gate, Machine, Marks, Reply, call
 from harness.memory import add
-from harness.stores import data_of, noise
+from harness.stores.lmdb import data_of, noise
 
 PAGE = os.sysconf("SC_PAGE_SIZE")
 SESSIONS = ["counter", "fork", "job", "stopped"]

@@ -15,9 +15,9 @@ import pytest
 from harness import Machine, call
 from harness.memory import add, texts
 from harness.served import Served
-from harness.stores import noise, records
+from harness.stores.lmdb import noise, records
+from harness.stores.workers import SharedMachine
 from harness.strace import needs_strace, traced
-from harness.workers import SharedMachine
 
 ZSTD = re.escape(b"\x28\xb5\x2f\xfd")
 SHARED = {"write": "team", "read": [], "share": True}

@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 
 from harness import Machine
-from harness.bundles import unpack, zstd
 from harness.memory import found, texts
-from harness.stores import data_of, records
-from harness.workers import SharedMachine
+from harness.stores.bundles import unpack, zstd
+from harness.stores.lmdb import data_of, records
+from harness.stores.workers import SharedMachine
 from harness.workspaces import arrive, fill, tree, work
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from harness import Machine, call
-from harness.stores import noise
+from harness.stores.lmdb import noise
 
 PAGE = os.sysconf("SC_PAGE_SIZE")
 

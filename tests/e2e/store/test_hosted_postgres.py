@@ -5,10 +5,10 @@ import subprocess
 import pytest
 
 from harness import call
-from harness.pgbouncer import PGBOUNCER, pooler
-from harness.postgres import PROGRAMS
-from harness.proxy import Proxy, Relay
-from harness.workers import await_status, start_worker
+from harness.stores.pgbouncer import PGBOUNCER, pooler
+from harness.stores.postgres import PROGRAMS
+from harness.stores.proxy import Proxy, Relay
+from harness.stores.workers import await_status, start_worker
 
 needs_pooler = pytest.mark.skipif(not PGBOUNCER, reason="PgBouncer is not installed")
 

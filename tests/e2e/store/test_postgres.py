@@ -8,9 +8,9 @@ import pytest
 
 from harness import await_exit, call, until
 from harness.machine import BINARY
-from harness.postgres import PROGRAMS, Cluster, free_port
-from harness.proxy import Proxy, Relay
-from harness.workers import SHORT_LEASE, Site
+from harness.stores.postgres import PROGRAMS, Cluster, free_port
+from harness.stores.proxy import Proxy, Relay
+from harness.stores.workers import SHORT_LEASE, Site
 
 
 def test_it_keeps_the_contract_of_a_store(database, tmp_path):

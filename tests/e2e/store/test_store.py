@@ -6,7 +6,7 @@ import stat
 from pathlib import Path
 
 from harness import Response, Server, call, shell_tool
-from harness.stores import MIB, disk_of, noise
+from harness.stores.lmdb import MIB, disk_of, noise
 from harness.workspaces import fill
 
 

@@ -6,7 +6,7 @@ import time
 import pytest
 
 from harness import call, until
-from harness.stores import MIB, damage, data_of, noise, records
+from harness.stores.lmdb import MIB, damage, data_of, noise, records
 from harness.strace import needs_strace, traced
 from harness.workspaces import arrive, fill, work, work_on
 

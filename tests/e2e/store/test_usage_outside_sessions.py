@@ -3,7 +3,7 @@
 import pytest
 
 from harness import call, until
-from harness.chat import post_chat
+from harness.clients.chat import post_chat
 from harness.memory import add
 from harness.served import Served
 

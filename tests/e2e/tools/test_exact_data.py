@@ -6,7 +6,7 @@ import re
 import pytest
 
 from harness import Response, Server, call, shell_tool, together
-from harness.bundles import unpack
+from harness.stores.bundles import unpack
 
 CAP = 20_000  # The default of [limits] output.
 NOTE = 200  # Room for the note that says what is left out.

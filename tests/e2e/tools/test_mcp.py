@@ -7,10 +7,10 @@ import re
 import pytest
 
 from harness import call, together
-from harness.anthropic_model import AnthropicModel
-from harness.mcp import HttpMcp, Mcp, serve
-from harness.mcp_core import MODERN, text, tool
-from harness.protocol_server import png
+from harness.mcp.mcp_core import MODERN, text, tool
+from harness.mcp.servers import HttpMcp, Mcp, serve
+from harness.models.anthropic import AnthropicModel
+from harness.models.protocol_server import png
 from harness.server import Response
 
 

@@ -6,8 +6,8 @@ import pytest
 
 from harness import call
 from harness.machine import toml
-from harness.mcp import HttpMcp
-from harness.mcp_core import tool
+from harness.mcp.mcp_core import tool
+from harness.mcp.servers import HttpMcp
 
 ALL = ["read", "read_all", "wipe"]
 

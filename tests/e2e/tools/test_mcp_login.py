@@ -9,11 +9,11 @@ import pytest
 
 from harness import call
 from harness.gate import PATIENCE
-from harness.mcp import HttpMcp
-from harness.mcp_core import LEGACY, MODERN, form
-from harness.oauth import Authority, GuardedMcp, begin_login, browse, log_in
+from harness.mcp.mcp_core import LEGACY, MODERN, form
+from harness.mcp.oauth import Authority, GuardedMcp, begin_login, browse, log_in
+from harness.mcp.servers import HttpMcp
 from harness.server import Response
-from harness.stores import all_that_is_kept
+from harness.stores.lmdb import all_that_is_kept
 
 either_era = pytest.mark.parametrize("mcp", [LEGACY, MODERN], indirect=True)
 

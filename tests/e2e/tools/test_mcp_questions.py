@@ -6,10 +6,10 @@ import os
 import pytest
 
 from harness import call, together
-from harness.chat import NAMED, ids, post_chat, reply_in, user
+from harness.clients.chat import NAMED, ids, post_chat, reply_in, user
 from harness.gate import await_exit
-from harness.mcp import HttpMcp, Mcp
-from harness.mcp_core import LEGACY, MODERN, form, tool
+from harness.mcp.mcp_core import LEGACY, MODERN, form, tool
+from harness.mcp.servers import HttpMcp, Mcp
 from harness.served import JOB, Served
 from harness.terminal import Terminal
 

@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 from harness import Response, await_exit, call, is_alive, parent_of, shell_tool
-from harness.mcp import HttpMcp, Mcp
-from harness.mcp_core import LEGACY, MODERN, tool
+from harness.mcp.mcp_core import LEGACY, MODERN, tool
+from harness.mcp.servers import HttpMcp, Mcp
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from harness import call
-from harness.oauth import begin_login, browse
+from harness.mcp.oauth import begin_login, browse
 
 ROOT = Path(__file__).parents[3]
 SERVERS = ROOT / "build" / "mcp-servers"
@@ -86,7 +86,7 @@ def sdk_server() -> list[str]:
     python = SERVERS / "venv" / "bin" / "python"
     if not python.exists():
         pytest.skip("./dev test installs the Python SDK")
-    return [str(python), "-I", str(ROOT / "tests" / "e2e" / "harness" / "sdk_server.py")]
+    return [str(python), "-I", str(ROOT / "tests" / "e2e" / "harness/mcp/sdk_server.py")]
 
 
 def test_a_server_of_the_python_sdk_is_answered_after_its_process_has_ended(

@@ -7,11 +7,12 @@ from pathlib import Path
 
 import pytest
 
-from harness import call, mcp_core, shell_tool
-from harness.bundles import replaced
-from harness.mcp import HttpMcp
-from harness.mcp_core import tool
-from harness.stores import all_that_is_kept
+from harness import call, shell_tool
+from harness.mcp import mcp_core
+from harness.mcp.mcp_core import tool
+from harness.mcp.servers import HttpMcp
+from harness.stores.bundles import replaced
+from harness.stores.lmdb import all_that_is_kept
 
 TOKEN = "dummy-token-abcdefghij"
 OTHER = "dummy-other-0123456789"

@@ -8,9 +8,9 @@ from urllib.parse import quote
 import pytest
 
 from harness import call, chunk, error, shell_tool, stream
-from harness.mcp import HttpMcp
+from harness.mcp.servers import HttpMcp
 from harness.served import Served
-from harness.stores import all_that_is_kept
+from harness.stores.lmdb import all_that_is_kept
 
 KEY = "dummy-key-0123456789"
 TOKEN = "dummy-token-abcdefghij"

@@ -7,9 +7,9 @@ import pytest
 
 from harness import call, error, shell_tool
 from harness.context import SHORT, block
-from harness.mcp import Mcp
-from harness.mcp_core import tool
-from harness.protocol_server import think
+from harness.mcp.mcp_core import tool
+from harness.mcp.servers import Mcp
+from harness.models.protocol_server import think
 from harness.served import Served
 
 MARK = {"type": "object", "properties": {"mark": {"type": "string"}}, "required": ["mark"]}

@@ -10,7 +10,7 @@ import pytest
 from harness import Machine, call, until
 from harness.clock import DAY, HOUR
 from harness.served import Served
-from harness.workers import await_status, start_worker
+from harness.stores.workers import await_status, start_worker
 
 EACH_SECOND = "* * * * * *"
 

@@ -7,7 +7,7 @@ import pytest
 
 from harness import shell_tool, until
 from harness.served import Served
-from harness.workers import await_status, start_worker
+from harness.stores.workers import await_status, start_worker
 
 
 class Door:

@@ -8,8 +8,8 @@ from standardwebhooks import Webhook
 
 from harness import Response, Server, call, error, shell_tool, until
 from harness.served import Served
-from harness.stores import all_that_is_kept, damage, records
-from harness.workers import SharedMachine, await_status, start_worker
+from harness.stores.lmdb import all_that_is_kept, damage, records
+from harness.stores.workers import SharedMachine, await_status, start_worker
 
 SECRET = "whsec_" + base64.b64encode(bytes(range(200, 232))).decode()
 

@@ -9,9 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from harness import until
-from harness.hosts import Hosts, may_make_hosts
-from harness.postgres import PROGRAMS, Cluster
-from harness.workers import Site, start_worker
+from harness.stores.hosts import Hosts, may_make_hosts
+from harness.stores.postgres import PROGRAMS, Cluster
+from harness.stores.workers import Site, start_worker
 
 SESSIONS = 300
 TOOLS = ["pay", "pay", "mail"]

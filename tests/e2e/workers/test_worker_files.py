@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from harness import call, shell_tool
-from harness.workers import SHORT_LEASE, await_status, start_worker
+from harness.stores.workers import SHORT_LEASE, await_status, start_worker
 from harness.workspaces import arrive, fill, tree
 
 REPORT = {"write": shell_tool("echo draft >report.txt"), "read": shell_tool("cat report.txt")}

@@ -4,7 +4,7 @@ import shlex
 
 from harness import await_exit, call, error, is_alive, shell_tool, until
 from harness.served import Served
-from harness.workers import SHORT_LEASE, await_status, start_worker
+from harness.stores.workers import SHORT_LEASE, await_status, start_worker
 
 
 def test_a_worker_runs_what_is_queued_and_goes_on_after_an_approval(site, model, marks):

@@ -6,7 +6,7 @@ import threading
 from contextlib import suppress
 from socketserver import BaseRequestHandler, ThreadingTCPServer
 
-from harness.postgres import Database
+from harness.stores.postgres import Database
 
 SYNC = b"S\0\0\0\4"  # Ends each request for a prepared statement.
 READY = b"Z\0\0\0\5I"  # Ends each answer.

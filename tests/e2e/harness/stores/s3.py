@@ -11,7 +11,7 @@ from pathlib import Path
 
 from harness.gate import until
 
-INSTALLED = Path(__file__).parents[3] / "build" / "seaweedfs" / "bin"
+INSTALLED = Path(__file__).parents[4] / "build" / "seaweedfs" / "bin"
 WEED = shutil.which("weed") or shutil.which("weed", path=INSTALLED)
 BUCKET = "sessions"
 KEY, SECRET = "test-key", "test/secret+of:the=bucket"

@@ -11,7 +11,7 @@ from pathlib import Path
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from harness.machine import Machine, Process, Result
-from harness.mcp import HttpMcp, McpHandler
+from harness.mcp.servers import HttpMcp, McpHandler
 from harness.server import Handler, Post, Response, Server
 
 

@@ -6,8 +6,8 @@ import sys
 import threading
 from pathlib import Path
 
-from harness import mcp_core
-from harness.mcp_core import LEGACY, MODERN, Core, tool
+from harness.mcp import mcp_core
+from harness.mcp.mcp_core import LEGACY, MODERN, Core, tool
 from harness.server import EVENT_STREAM, HANG_UP, Handler, Post, Response, Server
 
 KINDS = [(way, revision) for way in ["stdio", "http"] for revision in [LEGACY, MODERN]]

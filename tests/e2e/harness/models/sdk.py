@@ -9,7 +9,7 @@ import types
 import typing
 from functools import cache
 
-from harness.strict import RejectedError, require
+from harness.models.strict import RejectedError, require
 
 REQUESTS = {
     "anthropic": ("anthropic.types.message_create_params", "MessageCreateParams"),

@@ -7,8 +7,8 @@ import struct
 import zlib
 from dataclasses import dataclass
 
-from harness import sdk, strict
-from harness.model import Reply, ScriptedServer
+from harness.models import sdk, strict
+from harness.models.chat_completions import Reply, ScriptedServer
 from harness.server import EVENT_STREAM, Post, Response
 
 

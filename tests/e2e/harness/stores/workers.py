@@ -7,7 +7,7 @@ from unittest import SkipTest
 
 from harness.gate import until
 from harness.machine import Machine, Process
-from harness.postgres import Database
+from harness.stores.postgres import Database
 
 SHORT_LEASE = {"PERDURE_LEASE_SECONDS": "3"}
 

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from email.message import Message
 
-from harness import strict
 from harness.gate import Gate
+from harness.models import strict
 from harness.server import EVENT_STREAM, Post, Response, Server
 
 USAGE = {"prompt_tokens": 100, "completion_tokens": 10}

@@ -2,11 +2,11 @@
 
 import json
 
-from harness import strict
-from harness.model import Reply, error, halves
-from harness.protocol_server import ProtocolServer, Sent, fingerprint, named_events
+from harness.models import strict
+from harness.models.chat_completions import Reply, error, halves
+from harness.models.protocol_server import ProtocolServer, Sent, fingerprint, named_events
+from harness.models.strict import require
 from harness.server import Response
-from harness.strict import require
 
 USAGE = {
     "input_tokens": 100,

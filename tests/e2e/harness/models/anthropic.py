@@ -3,11 +3,11 @@
 import json
 import re
 
-from harness import strict
-from harness.model import Reply, halves
-from harness.protocol_server import ProtocolServer, Sent, fingerprint, named_events
+from harness.models import strict
+from harness.models.chat_completions import Reply, halves
+from harness.models.protocol_server import ProtocolServer, Sent, fingerprint, named_events
+from harness.models.strict import require
 from harness.server import Response
-from harness.strict import require
 
 THINKING = ("thinking", "redacted_thinking")
 LOOK_BACK = 20

@@ -12,7 +12,7 @@ import playwright
 
 from harness.gate import await_readable, until
 
-CLIENTS = Path(__file__).parents[3] / "build/stream-clients"
+CLIENTS = Path(__file__).parents[4] / "build/stream-clients"
 NODE = Path(playwright.__file__).parent / "driver/node"  # Debian's is too old for `ai`.
 
 

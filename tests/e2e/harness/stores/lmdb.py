@@ -4,8 +4,8 @@ import random
 import resource
 import subprocess
 
-from harness.bundles import unpack
 from harness.machine import Machine
+from harness.stores.bundles import unpack
 
 MIB = 1 << 20
 

@@ -1,0 +1,1 @@
+"""What talks to Perdure's server: chat clients and a browser."""

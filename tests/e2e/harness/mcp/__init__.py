@@ -1,0 +1,1 @@
+"""MCP servers for tests: scripted, behind a login, or on the official SDK."""

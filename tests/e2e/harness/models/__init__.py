@@ -1,0 +1,1 @@
+"""Scripted model servers, and the rules that they hold requests to."""

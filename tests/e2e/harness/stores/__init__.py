@@ -1,0 +1,1 @@
+"""Real databases and buckets, faults on the way to them, and what is stored there."""
