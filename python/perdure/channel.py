@@ -16,8 +16,6 @@ from pydantic_core import from_json
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.asyncio.connection import broadcast
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
-from websockets.frames import DATA_OPCODES, Frame
-from websockets.protocol import Event
 
 from perdure.errors import BadInputError, PerdureError, UnavailableError, error_for
 
@@ -60,30 +58,11 @@ def frame_of(head: Mapping[str, Any], body: bytes = b"") -> bytes:
 
 
 class BufferedSocket(ClientConnection, asyncio.BufferedProtocol):
-    """It reads into one buffer. Otherwise asyncio maps and unmaps 256 KiB for each read.
-
-    It hands each message over as it is read, which saves a round of the event loop.
-    """
-
-    on_message: Callable[[bytes], None] | None = None
+    """It reads into one buffer. Otherwise asyncio maps and unmaps 256 KiB for each read."""
 
     @functools.cached_property
     def _read_buffer(self) -> memoryview:
         return memoryview(bytearray(READ_BYTES))
-
-    @functools.cached_property
-    def _fragments(self) -> list[bytes]:
-        return []
-
-    def process_event(self, event: Event) -> None:
-        if not (self.on_message and isinstance(event, Frame) and event.opcode in DATA_OPCODES):
-            super().process_event(event)
-            return
-        self._fragments.append(bytes(event.data))
-        if event.fin:
-            message = b"".join(self._fragments)
-            self._fragments.clear()
-            self.on_message(message)
 
     def get_buffer(self, sizehint: int) -> memoryview:
         return self._read_buffer
@@ -102,13 +81,12 @@ class Exchange:
 class Channel:
     """It belongs to one event loop, and does not open again once it has closed."""
 
-    def __init__(self, socket: BufferedSocket, url: str) -> None:
+    def __init__(self, socket: ClientConnection, url: str) -> None:
         self._socket = socket
         self._url = url
         self._ids = itertools.count()
         self._open: dict[int, Exchange] = {}
-        self._lifetime = asyncio.create_task(self._await_end())
-        socket.on_message = self._take
+        self._reader = asyncio.create_task(self._read())
         _channels.add(self)
 
     @classmethod
@@ -131,16 +109,15 @@ class Channel:
             raise refusal(error.response.status_code, bytes(error.response.body)) from None
         except (OSError, EOFError, WebSocketException) as error:
             raise UnavailableError(f"no answer from the server at {url}: {error!r}") from error
-        assert isinstance(socket, BufferedSocket)
         return cls(socket, url)
 
     @property
     def is_open(self) -> bool:
-        return not self._lifetime.done()
+        return not self._reader.done()
 
     async def close(self) -> None:
         await self._socket.close()
-        await asyncio.wait([self._lifetime])
+        await asyncio.wait([self._reader])
 
     def tell(self, head: Mapping[str, Any], body: bytes = b"") -> None:
         """Sends a frame that gets no response, at once. A closed channel drops it."""
@@ -164,7 +141,7 @@ class Channel:
         response: asyncio.Future[bytes] = asyncio.Future()
         self._open[id] = Exchange(response, on_event, contextvars.copy_context())
         try:
-            with suppress(ConnectionClosed):  # _await_end says so.
+            with suppress(ConnectionClosed):  # The reader says so.
                 await self._socket.send(frame)
             return await response
         finally:
@@ -174,9 +151,12 @@ class Channel:
     def _loss(self) -> UnavailableError:
         return UnavailableError(f"the connection to the server at {self._url} has ended")
 
-    async def _await_end(self) -> None:
+    async def _read(self) -> None:
         try:
-            await self._socket.wait_closed()
+            with suppress(ConnectionClosed):
+                while True:
+                    line, _, body = (await self._socket.recv(decode=False)).partition(b"\n")
+                    self._take(from_json(line), body)
         finally:
             self._socket.transport.abort()
             for exchange in self._open.values():
@@ -184,9 +164,7 @@ class Channel:
                     exchange.response.set_exception(self._loss())
             self._open.clear()
 
-    def _take(self, message: bytes) -> None:
-        line, _, body = message.partition(b"\n")
-        head = from_json(line)
+    def _take(self, head: Mapping[str, Any], body: bytes) -> None:
         exchange = self._open.get(head["id"])
         if exchange is None or exchange.response.done():
             return
