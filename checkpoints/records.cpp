@@ -43,7 +43,8 @@ bool has_checksum(std::string_view place, std::string_view record) {
 
 std::string_view without_checksum(std::string_view place, std::string_view record) {
   if (!has_checksum(place, record)) {
-    throw Error(Error::Kind::damaged, "a record fails its checksum");
+    throw Error(Error::Kind::damaged, "a stored record is damaged, and fails its checksum",
+                ErrorCode::store_damaged);
   }
   return record.substr(number_size);
 }

@@ -233,7 +233,7 @@ def test_a_session_inherits_no_child_from_a_killed_delete(
     helper.replies("Paid.")
     perdure.run(family(), "Go.")
     [child] = perdure.show()["children"]
-    with traced(perdure, "fdatasync", "signal=KILL:when=2"):
+    with traced(perdure, "fdatasync", "signal=KILL:when=3"):  # The first keeps its usage.
         perdure("delete", "job", status=-signal.SIGKILL)
     perdure("show", "job", status=2)
     perdure("log", child["id"])
