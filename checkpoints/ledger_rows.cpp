@@ -186,6 +186,26 @@ IndexChange key_row(const Session& session, const std::string& key) {
   return {call_key_prefix(key) + hex(session.seq + 1), ""};
 }
 
+// For an event that names a call.
+template <class E>
+Changes changes_for_call(const std::string& id, const Session& session, const E& event) {
+  const Call* call = find_call(session, event.call);
+  if (call == nullptr) {
+    call = find_in_doubt(session, event.call);
+  }
+  if (call == nullptr) {
+    return {};
+  }
+  Changes changes = changes_on(id, session, *call, event);
+  if (std::is_same_v<E, CallStarted> && call->undoes && is_child(id)) {
+    changes.push_back({undoing_key(call_above(id)), ""});
+  }
+  if (bears_on_key<E> && call->origin == Origin::program) {
+    changes.push_back(key_row(session, call->step));
+  }
+  return changes;
+}
+
 IndexChange request_row(const std::string& id, const Session& session, const std::string& key) {
   const std::string child = id.substr(root_of(id).size());
   return {request_key_prefix(key) + hex(session.seq + 1) + hex(checksum(child)), child};
@@ -228,15 +248,7 @@ Changes ledger_changes(const std::string& id, const Session& session, const Even
         if constexpr (std::is_same_v<E, ProgramCalled>) {
           changes = {key_row(session, e.call_key)};
         } else if constexpr (requires { e.call; }) {
-          const Call* call = find_call(session, e.call);
-          call = call != nullptr ? call : find_in_doubt(session, e.call);
-          changes = call != nullptr ? changes_on(id, session, *call, e) : Changes();
-          if (std::is_same_v<E, CallStarted> && call != nullptr && call->undoes && is_child(id)) {
-            changes.push_back({undoing_key(call_above(id)), ""});
-          }
-          if (bears_on_key<E> && call != nullptr && call->origin == Origin::program) {
-            changes.push_back(key_row(session, call->step));
-          }
+          changes = changes_for_call(id, session, e);
         } else if constexpr (requires { e.nonce; }) {
           if (!is_child(id)) {
             changes.push_back({member_key(id), id});
