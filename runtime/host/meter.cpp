@@ -1,7 +1,5 @@
 #include "runtime/host/meter.hpp"
 
-#include <utility>
-
 #include <fmt/format.h>
 
 #include "checkpoints/kept_usage.hpp"
@@ -29,9 +27,10 @@ void Meter::add(const std::string& agent, const std::string& user, const Usage& 
 }
 
 void Meter::begin_writing() {
-  if (writing_ || !std::exchange(has_news_, false)) {
+  if (writing_ || !has_news_) {
     return;
   }
+  has_news_ = false;
   writing_ = pool_->run_borrowing([this] { write(); },
                                   [this](const std::future<void>&) {
                                     writing_.reset();

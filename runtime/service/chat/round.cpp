@@ -122,9 +122,10 @@ void read_on(const Log& log, Round& round) {
           round.remarks.push_back(reply->text);
         }
       }
-    } else if (std::holds_alternative<Billed>(entry.event) ||
-               (std::holds_alternative<ModelAsked>(entry.event) &&
-                std::exchange(round.is_asking, true))) {
+    } else if (std::holds_alternative<ModelAsked>(entry.event) && !round.is_asking) {
+      round.is_asking = true;
+    } else if (std::holds_alternative<ModelAsked>(entry.event) ||
+               std::holds_alternative<Billed>(entry.event)) {
       round.rewritten.insert(round.remarks.size());
     } else if (const std::optional<Round::State> ending = ending_of(entry.event)) {
       round.state = *ending;
